@@ -1,0 +1,381 @@
+"""Writes LLVM IR as text, from Python expressions.
+
+A `Value` is a scalar or a vector with a NumPy dtype. Its operators append instructions to the
+function being written; Python numbers and scalars are widened to fit the other operand.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.compiler.cpu.target import Target
+
+DType = np.dtype[Any]
+BOOL, BYTE, INT32, INT64 = (np.dtype(name) for name in ("bool", "uint8", "int32", "int64"))
+
+
+def type_name(dtype: DType, lanes: int = 1) -> str:
+    if dtype.kind == "f":
+        element = "float" if dtype.itemsize == 4 else "double"
+    else:
+        element = "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
+    return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+def _suffix(dtype: DType, lanes: int) -> str:
+    """How a type is spelt in the name of an intrinsic."""
+    element = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else type_name(dtype)
+    return element if lanes == 1 else f"v{lanes}{element}"
+
+
+def _literal(number: Any, dtype: DType) -> str:
+    if dtype.kind == "f":
+        return "0x" + struct.pack(">d", dtype.type(number)).hex()
+    return str(int(number))
+
+
+def _operator(floating: str, signed: str, unsigned: str = "", swap: bool = False) -> Callable[..., Value]:
+    def method(self: Value, other: Value | float) -> Value:
+        a, b = self.function.match(*((other, self) if swap else (self, other)))
+        opcode = {"f": floating, "i": signed}.get(a.dtype.kind, unsigned or signed)
+        return self.function.emit(BOOL if "cmp" in opcode else a.dtype, a.lanes, f"{opcode} {a}, {b.name}")
+
+    return method
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    function: Function
+    dtype: DType
+    lanes: int
+    name: str
+
+    def __str__(self) -> str:
+        return f"{type_name(self.dtype, self.lanes)} {self.name}"
+
+    __add__ = __radd__ = _operator("fadd", "add")
+    __mul__ = __rmul__ = _operator("fmul", "mul")
+    __sub__, __rsub__ = _operator("fsub", "sub"), _operator("fsub", "sub", swap=True)
+    __truediv__ = _operator("fdiv", "sdiv", "udiv")
+    __rtruediv__ = _operator("fdiv", "sdiv", "udiv", swap=True)
+    __mod__ = _operator("frem", "srem", "urem")  # takes the sign of the dividend, as in C
+    __and__, __or__, __xor__ = _operator("", "and"), _operator("", "or"), _operator("", "xor")
+    __lshift__, __rshift__ = _operator("", "shl"), _operator("", "ashr", "lshr")
+    __lt__ = _operator("fcmp olt", "icmp slt", "icmp ult")
+    __le__ = _operator("fcmp ole", "icmp sle", "icmp ule")
+    __gt__ = _operator("fcmp ogt", "icmp sgt", "icmp ugt")
+    __ge__ = _operator("fcmp oge", "icmp sge", "icmp uge")
+    eq, ne = _operator("fcmp oeq", "icmp eq"), _operator("fcmp une", "icmp ne")
+
+    def __neg__(self) -> Value:
+        return self.function.emit(self.dtype, self.lanes, f"fneg {self}") if self.dtype.kind == "f" else 0 - self
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __bool__(self) -> bool:
+        raise TypeError("a Value is not known until the code runs; use select or Function.branch")
+
+    def select(self, if_true: Value | float, if_false: Value | float) -> Value:
+        """Lane by lane, `if_true` where this boolean holds and `if_false` elsewhere."""
+        a, b = self.function.match(if_true, if_false, lanes=self.lanes)
+        return self.function.emit(a.dtype, a.lanes, f"select {self}, {a}, {b}")
+
+    def intrinsic(self, name: str, *others: Value | float) -> Value:
+        """Calls `llvm.<name>`, for intrinsics whose operands and result share one type."""
+        operands = self.function.match(self, *others)
+        dtype, lanes = self.dtype, operands[0].lanes
+        return self.function.intrinsic(f"{name}.{_suffix(dtype, lanes)}", operands, dtype, lanes)
+
+    def fma(self, factor: Value | float, addend: Value | float) -> Value:
+        """self * factor + addend: rounded once where the processor can, and twice elsewhere."""
+        return self.intrinsic("fmuladd", factor, addend)
+
+    def astype(self, dtype: DType) -> Value:
+        """Converts as NumPy does. A float outside an integer type's range gives some fixed integer."""
+        source = self.dtype
+        if dtype == source:
+            return self
+        if dtype.kind == "b":
+            return self.ne(0)
+        if source.kind == "f" and dtype.kind == "f":
+            opcode = "fpext" if dtype.itemsize > source.itemsize else "fptrunc"
+        elif source.kind == "f":
+            if dtype.itemsize < 4 or dtype == np.uint32:
+                return self.astype(INT32 if dtype.itemsize < 4 else INT64).astype(dtype)
+            result = self._convert("fptosi" if dtype.kind == "i" else "fptoui", dtype)
+            return self.function.emit(dtype, self.lanes, f"freeze {result}")
+        elif dtype.kind == "f":
+            opcode = "sitofp" if source.kind == "i" else "uitofp"
+        elif source.kind == "b" or dtype.itemsize > source.itemsize:
+            opcode = "sext" if source.kind == "i" else "zext"
+        else:
+            opcode = "trunc" if dtype.itemsize < source.itemsize else "bitcast"
+        return self._convert(opcode, dtype)
+
+    def view(self, dtype: DType) -> Value:
+        """The same bits, read as another dtype of the same size."""
+        return self._convert("bitcast", dtype)
+
+    def _convert(self, opcode: str, dtype: DType) -> Value:
+        return self.function.emit(dtype, self.lanes, f"{opcode} {self} to {type_name(dtype, self.lanes)}")
+
+    def any(self) -> Value:
+        """Whether any lane of this boolean holds."""
+        if self.lanes == 1:
+            return self
+        return self.function.intrinsic(f"vector.reduce.or.{_suffix(BOOL, self.lanes)}", [self], BOOL, 1)
+
+    def splat(self, lanes: int) -> Value:
+        """This scalar in every lane."""
+        if lanes == self.lanes:
+            return self
+        if not self.name.startswith("%"):
+            return Value(self.function, self.dtype, lanes, f"splat ({self})")
+        empty = f"{type_name(self.dtype, lanes)} poison"
+        first = self.function.emit(self.dtype, lanes, f"insertelement {empty}, {self}, i32 0")
+        return self.function.emit(
+            self.dtype, lanes, f"shufflevector {first}, {empty}, <{lanes} x i32> zeroinitializer"
+        )
+
+    def shuffle(self, picks: Sequence[int], other: Value | None = None) -> Value:
+        """The lanes numbered in `picks`, counting on into `other`."""
+        if len(picks) == 1:
+            return self.function.emit(self.dtype, 1, f"extractelement {self}, i32 {picks[0]}")
+        order = self.function.vector(picks, INT32)
+        second = self if other is None else other
+        return self.function.emit(self.dtype, len(picks), f"shufflevector {self}, {second}, {order}")
+
+    def pointer(self, dtype: DType) -> Pointer:
+        """This integer as the address of `dtype` elements."""
+        return Pointer(self.function, dtype, self.function.assign(f"inttoptr {self} to ptr"))
+
+
+Index = Value | int
+
+
+@dataclass(eq=False, slots=True)
+class Pointer:
+    """The address of an element, or one address per lane. Booleans are bytes in memory.
+
+    A load or store may take a `mask`: the number of leading lanes to touch, or a boolean vector.
+    """
+
+    function: Function
+    dtype: DType
+    name: str
+    lanes: int = 1
+
+    def __str__(self) -> str:
+        return f"ptr {self.name}" if self.lanes == 1 else f"<{self.lanes} x ptr> {self.name}"
+
+    @property
+    def _stored(self) -> DType:
+        return BYTE if self.dtype.kind == "b" else self.dtype
+
+    def __add__(self, elements: Index) -> Pointer:
+        if isinstance(elements, int):
+            if elements == 0:
+                return self
+            elements = self.function.constant(elements, INT64)
+        name = self.function.assign(f"getelementptr {type_name(self._stored)}, {self}, {elements}")
+        return Pointer(self.function, self.dtype, name, max(self.lanes, elements.lanes))
+
+    def __getitem__(self, index: Index) -> Value:
+        return (self + index).load()
+
+    def __setitem__(self, index: Index, value: Value | float) -> None:
+        (self + index).store(value if isinstance(value, Value) else self.function.constant(value, self.dtype))
+
+    def address(self) -> Value:
+        return self.function.emit(INT64, self.lanes, f"ptrtoint {self} to {type_name(INT64, self.lanes)}")
+
+    def load(self, lanes: int = 1, mask: Index | None = None) -> Value:
+        function, dtype = self.function, self._stored
+        if self.lanes == 1 and _is_full(mask, lanes):
+            value = function.emit(dtype, lanes, f"load {type_name(dtype, lanes)}, {self}, align {dtype.itemsize}")
+        else:
+            name, where = self._masked("load", "gather", lanes, mask)
+            value = function.intrinsic(name, [*where, function.constant(0, dtype, lanes)], dtype, lanes)
+        return value.astype(self.dtype)
+
+    def store(self, value: Value, mask: Index | None = None) -> None:
+        value = value.astype(self._stored)
+        if self.lanes == 1 and isinstance(mask, int) and mask < value.lanes and not self.function.has_masks:
+            value = value.shuffle(range(mask))
+        if self.lanes == 1 and _is_full(mask, value.lanes):
+            self.function.do(f"store {value}, {self}, align {value.dtype.itemsize}")
+        else:
+            name, where = self._masked("store", "scatter", value.lanes, mask)
+            self.function.intrinsic(name, [value, *where])
+
+    def _masked(self, dense: str, sparse: str, lanes: int, mask: Index | None) -> tuple[str, list[Any]]:
+        if not isinstance(mask, Value):
+            mask = self.function.first_lanes(lanes if mask is None else mask, lanes)
+        kind, pointer = (dense, "p0") if self.lanes == 1 else (sparse, f"v{lanes}p0")
+        alignment = self.function.constant(self._stored.itemsize, INT32)
+        return f"masked.{kind}.{_suffix(self._stored, lanes)}.{pointer}", [self, alignment, mask]
+
+
+def _is_full(mask: Index | None, lanes: int) -> bool:
+    return mask is None or (isinstance(mask, int) and mask >= lanes)
+
+
+class Function:
+    """The body of one function, under construction."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.target = module.target
+        self.has_masks = module.target.has("avx512f")  # elsewhere a masked store is slow or missing
+        self.lines = ["start:"]
+        self._block = "start"
+        self._names = 0
+
+    def fresh(self, prefix: str = "%v") -> str:
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+
+    def assign(self, instruction: str) -> str:
+        name = self.fresh()
+        self.lines.append(f"  {name} = {instruction}")
+        return name
+
+    def emit(self, dtype: DType, lanes: int, instruction: str) -> Value:
+        return Value(self, dtype, lanes, self.assign(instruction))
+
+    def constant(self, number: Any, dtype: DType, lanes: int = 1) -> Value:
+        return Value(self, dtype, 1, _literal(number, dtype)).splat(lanes)
+
+    def vector(self, numbers: Sequence[Any], dtype: DType) -> Value:
+        element = type_name(dtype)
+        items = ", ".join(f"{element} {_literal(number, dtype)}" for number in numbers)
+        return Value(self, dtype, len(numbers), f"<{items}>")
+
+    def first_lanes(self, count: int, lanes: int) -> Value:
+        return self.vector([lane < count for lane in range(lanes)], BOOL)
+
+    def match(self, *operands: Value | float, lanes: int = 1) -> list[Value]:
+        """The operands with one dtype and width. Numbers alone are taken as int64."""
+        dtype = INT64
+        for operand in operands:
+            if isinstance(operand, Value):
+                dtype, lanes = operand.dtype, max(lanes, operand.lanes)
+        return [x.splat(lanes) if isinstance(x, Value) else self.constant(x, dtype, lanes) for x in operands]
+
+    def stack(self, dtype: DType, count: int) -> Pointer:
+        """Room for `count` elements, which lasts until the function returns."""
+        name = self.fresh()
+        self.lines.insert(1, f"  {name} = alloca {type_name(dtype)}, i64 {count}, align 64")
+        return Pointer(self, dtype, name)
+
+    def call(self, callee: str | Value, arguments: Sequence[Any], dtype: DType | None = None, lanes: int = 1) -> Any:
+        """Calls a function by name or address. Returns a Value if a result `dtype` is given."""
+        name = f"@{callee}" if isinstance(callee, str) else callee.pointer(BYTE).name
+        listed = ", ".join(f"i64 {x}" if isinstance(x, int) else str(x) for x in arguments)
+        if dtype is None:
+            return self.do(f"call void {name}({listed})")
+        return self.emit(dtype, lanes, f"call {type_name(dtype, lanes)} {name}({listed})")
+
+    def intrinsic(self, name: str, arguments: Sequence[Any], dtype: DType | None = None, lanes: int = 1) -> Any:
+        if name not in self.module.declarations:
+            types = ", ".join(str(x).removesuffix(f" {x.name}") for x in arguments)
+            result = "void" if dtype is None else type_name(dtype, lanes)
+            self.module.declarations[name] = f"declare {result} @llvm.{name}({types})"
+        return self.call(f"llvm.{name}", arguments, dtype, lanes)
+
+    def _enter(self, block: str) -> None:
+        self.lines.append(f"{block}:")
+        self._block = block
+
+    def repeat(self, body: Callable[..., Sequence[Value]], carried: Sequence[Value] = ()) -> list[Value]:
+        """A do-while loop. `body(*carried)` returns whether to go on, then the next carried values."""
+        before, head, after = self._block, self.fresh("loop"), self.fresh("done")
+        self.do(f"br label %{head}")
+        self._enter(head)
+        current = [Value(self, x.dtype, x.lanes, self.fresh()) for x in carried]
+        again, *following = body(*current)
+        at = self.lines.index(f"{head}:") + 1
+        self.lines[at:at] = [
+            _phi(x, (first, before), (later, self._block)) for x, first, later in zip(current, carried, following)
+        ]
+        self.do(f"br {again}, label %{head}, label %{after}")
+        self._enter(after)
+        return following
+
+    def loop(self, count: Index, body: Callable[..., Any], carried: Sequence[Value] = ()) -> list[Value]:
+        """Runs `carried = body(i, *carried)` for i in range(count). A count that is a Value must be positive."""
+        if isinstance(count, int) and count <= 1:
+            return list(body(0, *carried) or ()) if count else list(carried)
+
+        def step(i: Value, *values: Value) -> list[Value]:
+            results = body(i, *values) or ()
+            following = i + 1
+            return [following < count, following, *results]
+
+        return self.repeat(step, [self.constant(0, INT64), *carried])[1:]
+
+    def branch(self, condition: Value, then: Callable[[], Any], otherwise: Sequence[Value] = ()) -> list[Value]:
+        """The values that `then()` returns if the scalar `condition` holds, or else `otherwise`."""
+        before, taken, after = self._block, self.fresh("then"), self.fresh("join")
+        self.do(f"br {condition}, label %{taken}, label %{after}")
+        self._enter(taken)
+        results = then()
+        last = self._block
+        self.do(f"br label %{after}")
+        self._enter(after)
+        merged = [Value(self, x.dtype, x.lanes, self.fresh()) for x in otherwise]
+        self.lines += [_phi(x, (results[i], last), (otherwise[i], before)) for i, x in enumerate(merged)]
+        return merged
+
+    def return_if(self, condition: Value, result: Value) -> None:
+        def leave() -> None:
+            self.do(f"ret {result}")
+            self._enter(self.fresh("unreachable"))
+
+        self.branch(condition, leave)
+
+
+def _phi(result: Value, *sources: tuple[Value, str]) -> str:
+    edges = ", ".join(f"[{value.name}, %{block}]" for value, block in sources)
+    return f"  {result.name} = phi {type_name(result.dtype, result.lanes)} {edges}"
+
+
+class Module:
+    """Functions to be compiled together. Two with the same text are compiled once."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.declarations: dict[str, str] = {}
+        self._names: dict[tuple[str, str], str] = {}
+
+    def define(self, body: Callable[..., Value | None], *parameters: DType | tuple[DType, int] | None) -> str:
+        """Writes `body(function, *arguments)` as a function, and returns its name.
+
+        A parameter is a dtype for a pointer to it, (dtype, lanes) for a value, or None for an int64.
+        """
+        function = Function(self)
+        arguments = [
+            Pointer(function, kind, function.fresh())
+            if isinstance(kind, np.dtype)
+            else Value(function, *(kind or (INT64, 1)), function.fresh())
+            for kind in parameters
+        ]
+        result = body(function, *arguments)
+        function.do("ret void" if result is None else f"ret {result}")
+        returns = "void" if result is None else type_name(result.dtype, result.lanes)
+        lines = "\n".join(function.lines)
+        text = f"({', '.join(map(str, arguments))}) nounwind {{\n{lines}\n}}"
+        return self._names.setdefault((returns, text), f"f{len(self._names)}")
+
+    def __str__(self) -> str:
+        definitions = [f"define {returns} @{name}{text}" for (returns, text), name in self._names.items()]
+        return "\n".join([*self.declarations.values(), *definitions])
