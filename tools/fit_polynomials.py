@@ -73,7 +73,7 @@ def fits(single: bool) -> list[Fit]:
             lambda x: mp.log(mp.erfc(x)) / x + 1,
             lambda x: x * mp.erfc(x) / mp.erf(x),
             (0, 4 if single else 6),
-            9 if single else 23,
+            9 if single else 24,
         ),
         Fit(
             "SIN",

@@ -47,6 +47,12 @@ def compiled(name, dtype, target, lanes=None):
     return run
 
 
+@pytest.fixture(scope="module", autouse=True)
+def free_the_compiled_code():
+    yield
+    compiled.cache_clear()
+
+
 def in_float64(name, x):
     with np.errstate(all="ignore"):
         return (scipy.special.erf if name == "erf" else getattr(np, name))(x.astype(np.float64))

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tapegrad.backends.compiler.cpu import coefficients
-from tapegrad.backends.compiler.cpu.ir import DType, Value
+from tapegrad.backends.compiler.cpu.ir import INT32, DType, Value
 
 # The first whole number at which erf rounds to 1. Its polynomial is fitted up to there.
 _ERF_SATURATES = {"float32": 4.0, "float64": 6.0}
@@ -22,11 +22,13 @@ _LARGEST_ANGLE = {"float32": 1.5 * 2**12, "float64": 1.5 * 2**20}
 
 def exp(x: Value) -> Value:
     bias = _bias(x.dtype)
-    limit = 2 * bias * math.log(2)
+    limit = 2 * bias * math.log(2)  # the widest range in which both halves of n below are exponents
     x = _at_least(_at_most(x, limit), -limit)
     n, exponents = _round(x, 1 / math.log(2), offset=2 * bias)
     r = _reduce(x, n, coefficients.LN2)
     mantissa = _polynomial(r, coefficients.EXP).fma(r, 1).fma(r, 1)
+    if x.function.target.has("avx512f") and x.lanes * x.dtype.itemsize == 64:
+        return _scale_avx512(mantissa, n)
     # 2ⁿ is applied in two halves, so that the last product rounds to a denormal or overflows as it should.
     half = exponents >> 1
     return mantissa * _power_of_two(half) * _power_of_two(exponents - half)
@@ -34,6 +36,7 @@ def exp(x: Value) -> Value:
 
 def expm1(x: Value) -> Value:
     info = np.finfo(x.dtype)
+    # Beyond these limits the result is infinite or rounds to -1.
     clamped = _at_least(_at_most(x, (info.maxexp + 0.25) * math.log(2)), -40)
     # Half the result is computed, because 2ⁿ overflows a little before the result does.
     n, exponent = _round(clamped, 1 / math.log(2), offset=_bias(x.dtype) - 1)
@@ -59,8 +62,9 @@ def log1p(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    """With |x| = n ln(2) / 2 + r and c = r / tanh(r), tanh|x| = (u + r) / (u + c) for u = (2ⁿ - 1)(c + r) / 2.
+    """tanh|x| = (u + r) / (u + c), by the addition formula.
 
+    Here |x| = n ln(2) / 2 + r, c = r / tanh(r) and u = (2ⁿ - 1)(c + r) / 2.
     Near 0, u is 0 and nothing cancels. The quotient cannot pass 1, because r < c.
     """
     size = _at_most(x.intrinsic("fabs"), 20)
@@ -73,7 +77,7 @@ def tanh(x: Value) -> Value:
 
 
 def erf(x: Value) -> Value:
-    """erf|x| = -expm1(log(erfc|x|)). The logarithm is nearly a parabola, so one polynomial spans the range."""
+    """erf|x| = -expm1(log(erfc|x|)). The logarithm is nearly a parabola, so one polynomial covers it."""
     size = _at_most(x.intrinsic("fabs"), _ERF_SATURATES[x.dtype.name])
     logarithm = _polynomial(size, coefficients.ERF).fma(size, -size)
     n, exponent = _round(logarithm, 1 / math.log(2), offset=_bias(x.dtype))
@@ -98,12 +102,12 @@ FUNCTIONS: dict[str, Callable[[Value], Value]] = {
 
 # The largest error in units in the last place, for both dtypes, with or without fused multiply-add.
 ULP_BOUNDS: dict[str, float] = {
-    "exp": 2.0,
-    "expm1": 3.0,
-    "log": 2.0,
-    "log1p": 3.0,
-    "tanh": 4.0,
-    "erf": 3.0,
+    "exp": 1.5,
+    "expm1": 2.5,
+    "log": 1.5,
+    "log1p": 2.0,
+    "tanh": 3.5,
+    "erf": 2.5,
     "sin": 3.0,
     "cos": 3.0,
 }
@@ -147,6 +151,7 @@ def _sine(x: Value, quarter_turns: int) -> Value:
     square = r * r
     sine = _polynomial(square, coefficients.SIN).fma(square * r, r)
     cosine = _polynomial(square, coefficients.COS).fma(square, 1)
+    # Bit 0 of the quadrant chooses the curve, and bit 1 its sign.
     result = (quadrant & 1).eq(0).select(sine, cosine)
     return _times_sign(result, _float(quadrant << (8 * x.dtype.itemsize - 2)))
 
@@ -159,10 +164,15 @@ def _libm_if_huge(name: str, x: Value, size: Value, result: Value) -> Value:
 
 
 def _polynomial(x: Value, table: dict[str, list[float]]) -> Value:
-    *lower, second, highest = table[x.dtype.name]
-    result = x.fma(highest, second)
-    for coefficient in reversed(lower):
-        result = result.fma(x, coefficient)
+    terms = [x.function.constant(number, x.dtype) for number in table[x.dtype.name]]
+    if len(terms) >= 8:
+        # A long chain of dependent steps stalls the processor. Pairing the terms halves it (Estrin's scheme).
+        unpaired = terms[-1:] if len(terms) % 2 else []
+        terms = [x.fma(odd, even) for even, odd in zip(terms[::2], terms[1::2])] + unpaired
+        x = x * x
+    result = terms.pop()
+    for term in reversed(terms):
+        result = result.fma(x, term)
     return result
 
 
@@ -183,6 +193,14 @@ def _reduce(x: Value, n: Value, period: dict[str, list[float]]) -> Value:
 def _power_of_two(exponent: Value) -> Value:
     """The float whose biased exponent is in the low bits of `exponent`."""
     return _float(exponent << np.finfo(f"f{exponent.dtype.itemsize}").nmant)
+
+
+def _scale_avx512(x: Value, n: Value) -> Value:
+    """2ⁿ x in one instruction, for a full register."""
+    name = f"x86.avx512.mask.scalef.{'ps' if x.dtype == np.float32 else 'pd'}.512"
+    all_lanes = x.function.constant(-1, np.dtype(f"i{x.lanes // 8}"))
+    current_rounding = x.function.constant(4, INT32)
+    return x.function.intrinsic(name, [x, n, x, all_lanes, current_rounding], x.dtype, x.lanes)
 
 
 def _times_sign(x: Value, source: Value) -> Value:
