@@ -16,9 +16,7 @@ import numpy as np
 
 Real = Any  # mpmath's numbers have no annotations
 OUTPUT = Path(__file__).parents[1] / "backends/compiler/cpu/coefficients.py"
-HEADER = (
-    '''"""Polynomials for `maths`, by dtype, constant term first. Written by tools/fit_polynomials.py."""\n'''
-)
+HEADER = '''"""Polynomials for `maths`, by dtype, constant term first. Written by tools/fit_polynomials.py."""\n'''
 GRID_POINTS = 400
 
 
@@ -98,9 +96,7 @@ def remez(points: list[Real], values: list[Real], weights: list[Real], terms: in
     """The polynomial with the least maximum weighted error on `points`, by Remez's exchange."""
     chosen = [(2 * k + 1) * len(points) // (2 * terms + 2) for k in range(terms + 1)]
     for _ in range(50):
-        rows = [
-            [*(points[i] ** j for j in range(terms)), (-1) ** k / weights[i]] for k, i in enumerate(chosen)
-        ]
+        rows = [[*(points[i] ** j for j in range(terms)), (-1) ** k / weights[i]] for k, i in enumerate(chosen)]
         *polynomial, level = mp.lu_solve(rows, [values[i] for i in chosen])
         errors = [w * (mp.polyval(polynomial[::-1], x) - y) for x, y, w in zip(points, values, weights)]
         if max(map(abs, errors)) < 1.001 * abs(level):
@@ -154,9 +150,7 @@ def main() -> None:
             ("HALF_PI", mp.pi / 2, 4, 12 if single else 20),
         ]:
             pieces = split(number, parts, np.finfo(dtype).nmant + 1 - spare, dtype)
-            comment = (
-                "A sum. The leading parts are short, so that their products with whole numbers are exact."
-            )
+            comment = "A sum. The leading parts are short, so that their products with whole numbers are exact."
             tables.setdefault((name, comment), {})[dtype.name] = pieces
 
     lines = [HEADER]

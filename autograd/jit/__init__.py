@@ -1,0 +1,1 @@
+"""`tg.jit`: traces a function once, compiles it, and checks on each call that the trace still holds."""

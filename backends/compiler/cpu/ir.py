@@ -7,7 +7,7 @@ function being written; Python numbers and scalars are widened to fit the other 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -139,9 +139,7 @@ class Value:
             return Value(self.function, self.dtype, lanes, f"splat ({self})")
         empty = f"{type_name(self.dtype, lanes)} poison"
         first = self.function.emit(self.dtype, lanes, f"insertelement {empty}, {self}, i32 0")
-        return self.function.emit(
-            self.dtype, lanes, f"shufflevector {first}, {empty}, <{lanes} x i32> zeroinitializer"
-        )
+        return self.function.emit(self.dtype, lanes, f"shufflevector {first}, {empty}, <{lanes} x i32> zeroinitializer")
 
     def shuffle(self, picks: Sequence[int], other: Value | None = None) -> Value:
         """The lanes numbered in `picks`, counting on into `other`."""
@@ -356,17 +354,19 @@ class Module:
         self.target = target
         self.declarations: dict[str, str] = {}
         self._names: dict[tuple[str, str], str] = {}
+        self._keys: dict[Hashable, str] = {}
 
-    def define(self, body: Callable[..., Value | None], *parameters: DType | tuple[DType, int] | None) -> str:
+    def define(self, body: Callable[..., Value | None], *parameters: DType | None, key: Hashable = None) -> str:
         """Writes `body(function, *arguments)` as a function, and returns its name.
 
-        A parameter is a dtype for a pointer to it, (dtype, lanes) for a value, or None for an int64.
+        A parameter is a dtype for a pointer to it, or None for an int64. A `key` that was seen
+        before stands for the same function, which saves writing it.
         """
+        if key is not None and key in self._keys:
+            return self._keys[key]
         function = Function(self)
         arguments = [
-            Pointer(function, kind, function.fresh())
-            if isinstance(kind, np.dtype)
-            else Value(function, *(kind or (INT64, 1)), function.fresh())
+            Value(function, INT64, 1, function.fresh()) if kind is None else Pointer(function, kind, function.fresh())
             for kind in parameters
         ]
         result = body(function, *arguments)
@@ -374,7 +374,8 @@ class Module:
         returns = "void" if result is None else type_name(result.dtype, result.lanes)
         lines = "\n".join(function.lines)
         text = f"({', '.join(map(str, arguments))}) nounwind {{\n{lines}\n}}"
-        return self._names.setdefault((returns, text), f"f{len(self._names)}")
+        name = self._keys[key] = self._names.setdefault((returns, text), f"f{len(self._names)}")
+        return name
 
     def __str__(self) -> str:
         definitions = [f"define {returns} @{name}{text}" for (returns, text), name in self._names.items()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,16 +58,17 @@ class Library:
 
     def __init__(self, source: str, target: Target) -> None:
         # A context of its own, or LLVM would keep every constant it ever saw.
-        self._context = llvm.create_context()
-        module = llvm.parse_assembly(source, self._context)
+        context = llvm.create_context()
+        module = llvm.parse_assembly(source, context)
         module.triple = target.triple
         self._engine = llvm.create_mcjit_compiler(module, target.machine())
         self._engine.finalize_object()
+        weakref.finalize(self, _close, self._engine, context).atexit = False
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
 
-    def __del__(self) -> None:
-        # The engine's module lives in the context, so the engine must go first.
-        if hasattr(self, "_engine"):
-            self._engine.close()
+
+def _close(engine: Any, context: Any) -> None:
+    engine.close()  # first, since its module lives in the context
+    context.close()

@@ -1,0 +1,6 @@
+"""The optimizers."""
+
+from tapegrad.nn.optimizer import Optimizer
+from tapegrad.nn.optimizers import SGD, Adam
+
+__all__ = ["SGD", "Adam", "Optimizer"]

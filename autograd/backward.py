@@ -1,0 +1,70 @@
+"""Reverse-mode differentiation: replays the tape, newest entry first.
+
+An entry is newer than all that it was computed from. So by the time it is reached, every branch that
+used its result has added its share, and its gradient is complete.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.op import Kind
+from tapegrad.autograd.scalars import ScalarEntry, replay_scalars
+from tapegrad.autograd.shares import Partial, add_selected, fit
+from tapegrad.autograd.tape import RELEASED, WALKED, Entry
+from tapegrad.backends.dtypes import Array
+
+
+@np.errstate(all="ignore")  # rules also run on elements that the user's `where` left out
+def replay(
+    xp: Any,
+    seeds: dict[Entry, Array],
+    deliver: Callable[[Entry, Array], None],
+    release: bool,
+    only: Container[Entry] | None = None,
+) -> None:
+    """Sends the gradients in `seeds` back, and calls `deliver(entry, gradient)` as each is complete.
+
+    Rules compute with the namespace `xp`. If `only` is given, gradients go to no other entries.
+    Leaves are delivered last, so a pass that fails adds nothing to any of them.
+    """
+    totals = dict(seeds)
+    queue = sorted((-entry.number, entry) for entry in seeds if entry.op)
+    while queue:
+        entry = heappop(queue)[1]
+        gradient, selected, op = totals.pop(entry), None, entry.op
+        assert op is not None
+        if type(entry) is ScalarEntry and only is None and replay_scalars(entry, gradient, queue, totals, release):
+            continue  # that was this same loop, unrolled for a run of float64 scalars
+        if type(gradient) is Partial:
+            gradient, selected = gradient.value, gradient.selected
+        deliver(entry, gradient)
+
+        if only is not None and not any(parent in only for parent in entry.parents):
+            continue
+        if entry.state == RELEASED:
+            raise entry.refusal()
+        out, args = xp.recall(entry) if xp.records else (entry.out, entry.args)
+        for parent, rule in zip(entry.parents, op.rules):
+            if parent is None or rule is None or (only is not None and parent not in only):
+                continue
+            total = totals.get(parent)
+            if total is None and parent.op:
+                heappush(queue, (-parent.number, parent))
+            share = rule(xp, gradient, out, *args)
+            if selected is None and op.kind is not Kind.SELECTION:
+                share = fit(xp, share, parent.shape, parent.dtype)
+                totals[parent] = share if total is None else total + share
+            else:
+                totals[parent] = add_selected(xp, total, share, selected, entry, rule, parent)
+        if release:
+            entry.state = WALKED
+            if entry.holds_arrays:
+                entry.release()
+
+    for leaf, total in totals.items():
+        deliver(leaf, total.value if type(total) is Partial else total)

@@ -1,0 +1,198 @@
+"""The two ways to start a backward pass: `Tensor.backward` and `tg.autograd.grad`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tapegrad.autograd.backward import replay
+from tapegrad.autograd.modes import RECORDING, setting
+from tapegrad.autograd.op import OPS, Kind, Op
+from tapegrad.autograd.operands import as_tensor, namespace
+from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tape import Entry, history
+from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.backends.dtypes import Array, DType, Shape
+from tapegrad.backends.namespace import Namespace
+
+
+class TensorNamespace(Namespace):
+    """The primitives as recorded ops. Rules that compute with it give gradients that can be differentiated."""
+
+    records = True
+    concatenate = staticmethod(concatenate)
+    run = staticmethod(apply)
+
+    def __init__(self, plain: Namespace) -> None:
+        self.plain = plain
+
+    def __getattr__(self, name: str) -> Callable[..., Tensor]:
+        return functools.partial(apply, OPS[name])
+
+    def full(self, shape: Shape, value: float, dtype: DType) -> Tensor:
+        return wrap(self.plain.full(shape, value, dtype))
+
+    def arange(self, count: int) -> Tensor:
+        return wrap(self.plain.arange(count))
+
+    def recall(self, entry: Entry) -> tuple[Tensor | None, list[Any]]:
+        """An entry's saved arrays, as the tensors that they were."""
+        args = list(entry.args)
+        for i, (x, parent) in enumerate(zip(args, entry.parents)):
+            if hasattr(x, "size"):
+                args[i] = wrap(x, parent)
+        return None if entry.out is None else wrap(entry.out, entry), args
+
+
+def as_gradient(caller: str, value: Any, tensor: Tensor, allow_number: bool = False) -> Tensor:
+    """`value` with the shape and dtype of a gradient of `tensor`."""
+    gradient = as_tensor(value)
+    if gradient.shape != tensor.shape and (gradient.shape or not (allow_number or tensor._data.size == 1)):
+        raise ValueError(
+            f"{caller}: the tensor has shape {tensor.shape} but the gradient has shape {gradient.shape}; "
+            "reshape the gradient to match"
+        )
+    return apply(OPS["broadcast_to"], apply(OPS["astype"], gradient, tensor.dtype), tensor.shape)
+
+
+def _seeds(caller: str, xp: Any, outputs: Sequence[Tensor], gradients: Sequence[Any]) -> dict[Entry, Array]:
+    seeds: dict[Entry, Array] = {}
+    for output, gradient in zip(outputs, gradients):
+        entry = output._live()._entry
+        if entry is None:
+            raise RuntimeError(
+                f"{caller}: nothing was recorded for this tensor; give its inputs requires_grad=True, "
+                "and compute it outside no_grad"
+            )
+        if gradient is not None:
+            seed = as_gradient(caller, gradient, output)
+            seed = seed if xp.records else seed._data
+        elif output._data.size == 1:
+            seed = xp.full(entry.shape, 1, entry.dtype)
+        else:
+            raise ValueError(
+                f"{caller}: expected a scalar, but the tensor has shape {output.shape}; "
+                "reduce it with .sum() or .mean(), or pass a gradient of that shape"
+            )
+        seeds[entry] = seeds[entry] + seed if entry in seeds else seed
+    return seeds
+
+
+def _store(entry: Entry, gradient: Array) -> None:
+    if not entry.shape:
+        entry.grad = gradient if entry.op or not isinstance(gradient, Tensor) else gradient._data
+    tensor = entry.tensor() if entry.tensor else None
+    if tensor is None or tensor._entry is not entry:
+        return
+    if entry.op is None and (earlier := tensor._grad) is not None:
+        if isinstance(earlier, Tensor) and not isinstance(gradient, Tensor):
+            earlier = earlier._live()._data
+        gradient = gradient + earlier
+    if entry.op is None or entry.shape:
+        tensor._grad = gradient.copy() if isinstance(gradient, Tensor) else gradient
+
+
+def backward(output: Tensor, gradient: Any, retain_graph: bool, create_graph: bool) -> None:
+    if not create_graph:
+        xp = namespace()
+        return replay(xp, _seeds("backward", xp, [output], [gradient]), _store, release=not retain_graph)
+    xp = TensorNamespace(namespace())
+    with setting(RECORDING, True):
+        replay(xp, _seeds("backward", xp, [output], [gradient]), _store, release=False)
+
+
+def between(outputs: Sequence[Entry], inputs: Sequence[Entry]) -> set[Entry]:
+    """The entries on a path from an input to an output."""
+    sources, found = set(inputs), set()
+    for entry in history(outputs, since=min(entry.number for entry in inputs)):
+        if entry in sources or not found.isdisjoint(entry.parents):
+            found.add(entry)
+    return found
+
+
+def grad(
+    outputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor],
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to `inputs`, as a tuple. No `.grad` is changed.
+
+    `grad_outputs` weights outputs of several elements. With `create_graph` the results can be
+    differentiated again. An input that no output depends on is an error, or None with `allow_unused`.
+
+    >>> x = Tensor(2.0, requires_grad=True)
+    >>> (slope,) = tg.autograd.grad(x**3, x, create_graph=True)
+    >>> tg.autograd.grad(slope, x)
+    (Tensor(12.),)
+    """
+    if isinstance(outputs, Tensor):
+        is_listed = isinstance(grad_outputs, (list, tuple)) and len(grad_outputs) == 1
+        outputs, grad_outputs = (
+            [outputs],
+            grad_outputs if is_listed and isinstance(grad_outputs[0], Tensor) else [grad_outputs],
+        )
+    outputs = list(outputs)
+    if grad_outputs is None or isinstance(grad_outputs, Tensor):
+        grad_outputs = [grad_outputs] * (len(outputs) if grad_outputs is None else 1)
+    if len(grad_outputs) != len(outputs):
+        raise ValueError(f"grad: got {len(outputs)} outputs but {len(grad_outputs)} grad_outputs; give one for each")
+    targets = [_input_entry(i, x) for i, x in enumerate([inputs] if isinstance(inputs, Tensor) else inputs)]
+
+    xp = TensorNamespace(namespace()) if create_graph else namespace()
+    found: dict[Entry, Array] = dict.fromkeys(targets)
+
+    def collect(entry: Entry, gradient: Array) -> None:
+        if entry in found:
+            found[entry] = gradient
+
+    with setting(RECORDING, create_graph):
+        seeds = _seeds("grad", xp, outputs, grad_outputs)
+        path = between(list(seeds), targets) if targets else set()
+        for i, entry in enumerate(targets):
+            if entry not in path and not allow_unused:
+                raise RuntimeError(
+                    f"grad: no output was computed from input {i}. Pass the very tensor that was used (not a "
+                    "slice or copy made afterwards), or set allow_unused=True to get None for it"
+                )
+        release = not (create_graph if retain_graph is None else retain_graph)
+        replay(xp, {entry: g for entry, g in seeds.items() if entry in path}, collect, release, only=path)
+
+    results = []
+    for entry in targets:
+        gradient = xp.full(entry.shape, 0, entry.dtype) if found[entry] is None else found[entry]
+        if entry not in path:
+            results.append(None)
+        else:
+            results.append(_linked(gradient, entry, list(seeds)) if create_graph else wrap(gradient))
+    return tuple(results)
+
+
+def _input_entry(place: int, x: Any) -> Entry:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"grad: input {place} is a {type(x).__name__}, not a Tensor; for plain arrays use tg.grad")
+    entry = x._live()._entry
+    if entry is None:
+        raise RuntimeError(f"grad: input {place} does not have requires_grad=True; set it before using the tensor")
+    return entry
+
+
+def _linked(gradient: Tensor, source: Entry, outputs: list[Entry]) -> Tensor:
+    """The gradient, with an entry that also leads to the outputs that it came from.
+
+    So its derivative by anything that they depend on is 0 at the least, even if it is a constant.
+    """
+    shape, dtype = gradient.shape, gradient.dtype
+    if gradient._entry is None:
+        parent, rule = source, lambda xp, g, out: xp.full(shape, 0, dtype)
+    else:
+        parent, rule = gradient._entry, lambda xp, g, out: g
+    op = Op("gradient", lambda xp, g: g, [rule, *[None] * len(outputs)], kind=Kind.ELEMENTWISE)
+    result = wrap(gradient._data)
+    result._attach(Entry(shape, dtype, op, [parent, *outputs], out=None if shape else gradient._data))
+    return result

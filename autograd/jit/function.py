@@ -1,0 +1,93 @@
+"""`jit` itself: the cache of programs for one function, and the making of a new one."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from tapegrad.autograd.jit.script import Miss
+from tapegrad.autograd.modes import current_trace
+from tapegrad.backends.compiler.symbolic import TraceError
+from tapegrad.backends.threads import state_lock
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MOST_PROGRAMS = 32
+_TRACES_BEFORE_WARNING = 10
+
+
+class _Cache:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.programs: list[Any] = []  # the last one used comes first
+        self.traces = 0
+        self.clear()
+
+    def clear(self) -> None:
+        self.programs.clear()
+        self.launch: Callable[..., Any] = lambda args, kwargs: Miss(-1, "")
+
+    def call_another(self, args: tuple[Any, ...], kwargs: dict[str, Any], nearest: Miss) -> Any:
+        for program in self.programs[1:]:
+            result = program.launch(args, kwargs)
+            if type(result) is not Miss:
+                self.programs.remove(program)
+                self._promote(program)
+                return result
+            nearest = max(nearest, result)
+
+        from tapegrad.autograd.jit.program import Program  # LLVM loads on first use
+
+        if self.traces + 1 == _TRACES_BEFORE_WARNING:
+            warnings.warn(
+                f"jit: {getattr(self.function, '__name__', 'the function')} has been compiled {_TRACES_BEFORE_WARNING} "
+                f"times, this time because {nearest.cause} changed. Pass what changes as a tensor, array or float "
+                "argument, and pad data to a few fixed shapes",
+                stacklevel=3,
+            )
+        self._promote(Program(self.function, args, kwargs))
+        self.traces += 1
+        result = self.launch(args, kwargs)
+        if type(result) is Miss:
+            raise TraceError(f"jit: {result.cause} changed while the function was being compiled; call it again")
+        return result
+
+    def _promote(self, program: Any) -> None:
+        self.programs[:] = [program, *self.programs[: MOST_PROGRAMS - 1]]
+        self.launch = program.launch
+
+
+def jit(function: Callable[P, R]) -> Callable[P, R]:
+    """Compiles a function, such as a whole training step, to native code.
+
+    The result is eager code's, to rounding, or else a `TraceError` that says why it cannot be.
+    Tensors that the function reaches (weights, gradients, optimizer state) are read and written on
+    every call. New shapes, dtypes or Python values compile it again; `.programs` lists the programs
+    that are kept, and `.clear_cache()` drops them.
+
+    >>> w = Tensor([1.0, 2.0], requires_grad=True)
+    >>> @tg.jit
+    ... def step(rate):
+    ...     w.grad = None
+    ...     (w * w).sum().backward()
+    ...     w.data -= rate * w.grad
+    >>> step(0.25); step(0.125); w.numpy()
+    array([0.375, 0.75 ])
+    """
+    if not callable(function):
+        raise TypeError(f"jit: expected a function, but got a {type(function).__name__}; pass f, not f(x)")
+    cache = _Cache(function)
+
+    def jitted(*args: Any, **kwargs: Any) -> Any:
+        if current_trace() is not None:
+            return function(*args, **kwargs)
+        with state_lock:
+            result = cache.launch(args, kwargs)
+            return result if type(result) is not Miss else cache.call_another(args, kwargs, result)
+
+    functools.update_wrapper(jitted, function, updated=())
+    vars(jitted).update(programs=cache.programs, clear_cache=cache.clear)
+    return jitted

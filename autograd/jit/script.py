@@ -1,0 +1,80 @@
+"""The Python function that launches one compiled program, written a line at a time.
+
+A small step runs for microseconds, so the checks before it are straight-line code, not a list to interpret.
+"""
+
+from __future__ import annotations
+
+import types
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Miss(NamedTuple):
+    """What a launcher returns if its trace does not hold for a call. `passed` lines ran before it knew."""
+
+    passed: int
+    cause: str
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two immutable values are interchangeable, as 1 and 1.0, or 0.0 and -0.0, are not."""
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(x is y or (is_value(y) and same(x, y)) for x, y in zip(a, b))
+    return repr(a) == repr(b) if isinstance(a, (float, complex, np.inexact)) else bool(a == b)
+
+
+_VALUES = (int, float, complex, str, bytes, tuple, frozenset, range, slice, np.generic, np.dtype, types.MethodType)
+
+
+def is_value(x: Any) -> bool:
+    """Whether an equal object would do as well as this very one."""
+    return isinstance(x, _VALUES)
+
+
+class Script:
+    def __init__(self) -> None:
+        self.names: dict[str, Any] = {"same": same}
+        self.lines: list[str] = []
+        self._constants: dict[int, str] = {}
+        self._variables: dict[str, str] = {}
+
+    def constant(self, thing: Any) -> str:
+        """A name for an object."""
+        if thing is None or type(thing) is bool:
+            return str(thing)
+        name = self._constants.setdefault(id(thing), f"c{len(self._constants)}")
+        self.names[name] = thing
+        return name
+
+    def let(self, expression: str) -> str:
+        """A variable that holds the value of an expression, which is computed once."""
+        if expression.isidentifier():
+            return expression
+        if expression not in self._variables:
+            self._variables[expression] = f"v{len(self._variables)}"
+            self.lines.append(f"{self._variables[expression]} = {expression}")
+        return self._variables[expression]
+
+    def miss(self, cause: str) -> str:
+        return self.constant(Miss(len(self.lines), cause))
+
+    def guard(self, condition: str, cause: str) -> None:
+        self.lines.append(f"if not ({condition}): return {self.miss(cause)}")
+
+    def unchanged(self, expression: str, value: Any) -> str:
+        """The condition that an expression still gives `value`."""
+        name = self.constant(value)
+        by_value = is_value(value) and type(value) is not bool
+        return f"{expression} is {name}" + (f" or same({expression}, {name})" if by_value else "")
+
+    def define(self, parameters: str, guards: list[str], rest: list[str]) -> Any:
+        """Makes a function. A guard that raises, say on a deleted attribute, is a guard that fails."""
+        failure = f"except Exception: return {self.miss('an object that it uses')}"
+        body = ["try:", *(f"    {line}" for line in guards or ["pass"]), failure, *rest]
+        source = "\n    ".join([f"def launch({parameters}):", *body])
+        exec(compile(source, "<tapegrad.jit>", "exec"), self.names)
+        return self.names.pop("launch")

@@ -1,0 +1,85 @@
+"""Whether operations are being recorded or traced. Each thread and asyncio task has its own answer."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar, Token
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.jit.trace import Trace
+
+RECORDING: ContextVar[bool] = ContextVar("recording", default=True)
+TRACE: ContextVar[Trace | None] = ContextVar("trace", default=None)
+IN_TRANSFORM: ContextVar[bool] = ContextVar("in_transform", default=False)
+_OPEN_BLOCKS: ContextVar[tuple[Token[bool], ...]] = ContextVar("open_blocks", default=())
+
+is_grad_enabled = RECORDING.get
+current_trace = TRACE.get
+
+T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+class _GradMode:
+    records: ClassVar[bool]
+
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
+        mode = super().__new__(cls)
+        return mode if function is None else mode(function)
+
+    def __enter__(self) -> None:
+        _OPEN_BLOCKS.set((*_OPEN_BLOCKS.get(), RECORDING.set(self.records)))
+
+    def __exit__(self, *exception: object) -> None:
+        *outer, token = _OPEN_BLOCKS.get()
+        _OPEN_BLOCKS.set(tuple(outer))
+        RECORDING.reset(token)
+
+    def __call__(self, function: Callable[..., T]) -> Callable[..., T]:
+        deferred = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
+        if any(test(function) for test in deferred):
+            name = type(self).__name__
+            raise TypeError(f"{name}: the body of {function.__name__} runs after its call; use `with {name}():` in it")
+
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> T:
+            with self:
+                return function(*args, **kwargs)
+
+        return wrapper
+
+
+class no_grad(_GradMode):
+    """Stops recording, in a `with` block or as a decorator.
+
+    >>> w = Tensor(2.0, requires_grad=True)
+    >>> with tg.no_grad():
+    ...     w -= 0.5
+    >>> w
+    Tensor(1.5, requires_grad=True)
+    """
+
+    records = False
+
+
+class enable_grad(_GradMode):
+    """Records again inside `no_grad`.
+
+    >>> with tg.no_grad(), tg.enable_grad():
+    ...     (Tensor(2.0, requires_grad=True) * 3).requires_grad
+    True
+    """
+
+    records = True

@@ -1,0 +1,108 @@
+"""Activation functions. None of them overflows."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tapegrad.autograd.op import Kind, define
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.elementwise import elementwise
+from tapegrad.autograd.ops.reductions import as_float, shifted_exponentials
+from tapegrad.autograd.publish import as_axis, method
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import Array, Shape
+
+relu = elementwise(
+    "relu",
+    "max(x, 0), whose slope at 0 is 0.",
+    lambda xp, x: xp.maximum(x, 0),
+    lambda xp, g, out, x: xp.where(out > 0, g, 0),
+    saves=["out"],
+)
+
+LEAKY_RELU = define(
+    "leaky_relu",
+    lambda xp, x, slope: xp.where(x > 0, x, x * slope),
+    [
+        lambda xp, g, out, x, slope: xp.where(x > 0, g, g * slope),
+        lambda xp, g, out, x, slope: xp.where(x > 0, 0, g * x),
+    ],
+    saves=("x slope", "x"),
+    kind=Kind.ELEMENTWISE,
+)
+
+
+@method
+def leaky_relu(x: Any, negative_slope: Any = 0.01) -> Tensor:
+    """x where it is positive, and `negative_slope * x` elsewhere, 0 included.
+
+    >>> tg.leaky_relu([-2.0, 3.0], 0.1)
+    Tensor([-0.2,  3. ])
+    """
+    return apply(LEAKY_RELU, as_tensor(x), negative_slope)
+
+
+def _sigmoid(xp: Any, x: Array) -> Array:
+    x = as_float(xp, x)
+    small = xp.exp(-xp.absolute(x))
+    return xp.where(x >= 0, 1, small) / (1 + small)
+
+
+sigmoid = elementwise(
+    "sigmoid", "1 / (1 + exp(-x)).", _sigmoid, lambda xp, g, out, x: g * (out * (1 - out)), saves=["out"]
+)
+
+
+def _normal_cdf(xp: Any, x: Array) -> Array:
+    return 0.5 + 0.5 * xp.erf(x * math.sqrt(0.5))
+
+
+gelu = elementwise(
+    "gelu",
+    "x times the standard normal distribution function of x.",
+    lambda xp, x: x * _normal_cdf(xp, x),
+    lambda xp, g, out, x: g * (_normal_cdf(xp, x) + x * xp.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))),
+    saves=["x"],
+)
+
+
+def _softmax(xp: Any, x: Array, axes: Shape) -> Array:
+    _, _, exponentials, total = shifted_exponentials(xp, x, axes)
+    return exponentials / xp.maximum(total, 1)  # the total is below 1 only if every element is -inf
+
+
+def _log_softmax(xp: Any, x: Array, axes: Shape) -> Array:
+    _, shifted, _, total = shifted_exponentials(xp, x, axes)
+    return shifted - xp.log(xp.maximum(total, 1))
+
+
+SOFTMAX = define(
+    "softmax", _softmax, [lambda xp, g, out, x, axes: out * (g - xp.sum(g * out, axes, True))], saves=["out"]
+)
+LOG_SOFTMAX = define(
+    "log_softmax", _log_softmax, [lambda xp, g, out, x, axes: g - xp.exp(out) * xp.sum(g, axes, True)], saves=["out"]
+)
+
+
+@method
+def softmax(x: Any, axis: int = -1) -> Tensor:
+    """exp(x), scaled to sum to 1 along an axis. A row of nothing but -inf gives zeros.
+
+    >>> tg.softmax([1000.0, 1000.0])
+    Tensor([0.5, 0.5])
+    """
+    x = as_tensor(x)
+    return apply(SOFTMAX, x, (as_axis("softmax", axis, x.ndim),))
+
+
+@method
+def log_softmax(x: Any, axis: int = -1) -> Tensor:
+    """log(softmax(x)), accurate where the softmax is tiny.
+
+    >>> tg.log_softmax([0.0, -1000.0])
+    Tensor([    0., -1000.])
+    """
+    x = as_tensor(x)
+    return apply(LOG_SOFTMAX, x, (as_axis("log_softmax", axis, x.ndim),))

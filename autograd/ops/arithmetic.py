@@ -1,0 +1,153 @@
+"""Arithmetic, with broadcasting and NumPy's promotion."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tapegrad.autograd.op import Kind, define
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.elementwise import elementwise
+from tapegrad.autograd.publish import FUNCTIONS, method, method_only
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import Array, as_dtype
+from tapegrad.backends.switch import resolve
+
+add = elementwise(
+    "add",
+    "a + b.",
+    lambda xp, a, b: a + b,
+    lambda xp, g, out, a, b: g,
+    lambda xp, g, out, a, b: g,
+    operator="add",
+)
+subtract = elementwise(
+    "subtract",
+    "a - b.",
+    lambda xp, a, b: a - b,
+    lambda xp, g, out, a, b: g,
+    lambda xp, g, out, a, b: -g,
+    operator="sub",
+)
+multiply = elementwise(
+    "multiply",
+    "a * b.",
+    lambda xp, a, b: a * b,
+    lambda xp, g, out, a, b: g * b,
+    lambda xp, g, out, a, b: g * a,
+    saves=("b", "a"),
+    operator="mul",
+)
+divide = elementwise(
+    "divide",
+    "a / b.",
+    lambda xp, a, b: a / b,
+    lambda xp, g, out, a, b: g / b,
+    lambda xp, g, out, a, b: -g * (out / b),
+    saves=("b", "out b"),
+    operator="truediv",
+)
+negative = elementwise("negative", "-x.", lambda xp, x: -x, lambda xp, g, out, x: -g, operator="neg")
+
+
+def flat(xp: Any, g: Array, *unused: Any) -> Array:
+    """The rule of a step function."""
+    return xp.full(g.shape, 0, g.dtype)
+
+
+floor_divide = elementwise("floor_divide", "a // b.", lambda xp, a, b: a // b, flat, flat, operator="floordiv")
+remainder = elementwise(
+    "remainder",
+    "a % b, which has the sign of b.",
+    lambda xp, a, b: a % b,
+    lambda xp, g, out, a, b: g,
+    lambda xp, g, out, a, b: -g * (a // b),
+    saves=("", "a b"),
+    operator="mod",
+)
+
+
+def _power_by_base(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Array:
+    if not hasattr(b, "shape"):
+        return flat(xp, g) if b == 0 else g * (b * a ** (b - 1))
+    b = xp.astype(b, g.dtype)
+    return g * (b * a ** xp.where((a == 0) & (b == 0), 0, b - 1))  # not 0 * 0 ** -1
+
+
+def _power_by_exponent(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Array:
+    return g * (out * xp.log(xp.where(a == 0, 1.0, a * 1.0)))  # 0 ** b is flat in b
+
+
+power = elementwise(
+    "power",
+    "a ** b.",
+    lambda xp, a, b: a**b,
+    _power_by_base,
+    _power_by_exponent,
+    saves=("a b", "out a"),
+    operator="pow",
+)
+
+
+def _if_ahead(xp: Any, g: Array, a: Array, b: Array) -> Array:
+    """All of `g` where a > b, half at a tie, and none where a < b."""
+    return xp.where(a < b, 0, xp.where(a == b, g * 0.5, g))
+
+
+maximum = elementwise(
+    "maximum",
+    "The larger of a and b, or NaN if either is. A tie shares the gradient equally.",
+    lambda xp, a, b: xp.maximum(a, b),
+    lambda xp, g, out, a, b: _if_ahead(xp, g, a, b),
+    lambda xp, g, out, a, b: _if_ahead(xp, g, b, a),
+    saves=("a b", "a b"),
+)
+minimum = elementwise(
+    "minimum",
+    "The smaller of a and b, or NaN if either is. A tie shares the gradient equally.",
+    lambda xp, a, b: xp.minimum(a, b),
+    lambda xp, g, out, a, b: _if_ahead(xp, g, b, a),
+    lambda xp, g, out, a, b: _if_ahead(xp, g, a, b),
+    saves=("a b", "a b"),
+)
+
+ASTYPE = define(
+    "astype", lambda xp, x, dtype: xp.astype(x, dtype), [lambda xp, g, out, x, dtype: g], kind=Kind.ELEMENTWISE
+)
+
+
+@method
+def astype(x: Any, dtype: Any) -> Tensor:
+    """A copy in another dtype. Between floats, the gradient passes.
+
+    >>> Tensor([1.5, 2.5]).astype("float32")
+    Tensor([1.5, 2.5], dtype=float32)
+    """
+    return apply(ASTYPE, x, as_dtype(dtype))
+
+
+@method
+def copy(x: Any) -> Tensor:
+    """A tensor with the same values and a path to the same gradient, which later writes do not share."""
+    x = as_tensor(x)
+    return apply(ASTYPE, x, x.dtype)
+
+
+@method_only
+def to(x: Tensor, target: Any = None, dtype: Any = None, *, device: str | None = None) -> Tensor:
+    """The tensor on a device or in a dtype: `x.to("cpu")`, `x.to("float32")`. It is `x` if nothing changes."""
+    device, dtype = split_target(target, device, dtype)
+    resolve(device)
+    return x if dtype is None or dtype == x.dtype else astype(x, dtype)
+
+
+def split_target(target: Any, device: str | None, dtype: Any) -> tuple[str | None, Any]:
+    """The device and dtype that the arguments of a `.to(...)` name."""
+    if isinstance(target, str) and not target.startswith(("float", "int", "uint", "bool", "double")):
+        device = target
+    elif target is not None:
+        dtype = target
+    return device, None if dtype is None else as_dtype(dtype)
+
+
+Tensor.__pos__ = FUNCTIONS["positive"] = copy  # type: ignore[assignment]

@@ -1,0 +1,46 @@
+"""Declares an elementwise op together with its function, its method and its operators."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+from tapegrad.autograd.op import Kind, Op, Rule, define
+from tapegrad.autograd.publish import FUNCTIONS, in_place
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.scalars import with_fast_path
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import Array
+
+
+def _callable(op: Op, swap: bool = False) -> Callable[..., Tensor]:
+    general = (lambda x, y: apply(op, y, x)) if swap else functools.partial(apply, op)
+
+    def without_fast_path(*operands: Array) -> Tensor:
+        if len(operands) != op.arity:
+            raise TypeError(f"{op.name}: expected {op.arity} operands, but got {len(operands)}")
+        return general(*operands)
+
+    return with_fast_path(Tensor, op, general, swap) if all(op.rules) else without_fast_path
+
+
+def elementwise(
+    name: str,
+    doc: str,
+    forward: Callable[..., Array],
+    *rules: Rule | None,
+    saves: Sequence[str] = (),
+    operator: str = "",
+) -> Callable[..., Tensor]:
+    """The public function of a new op. `operator` is the middle of a name such as `__add__`."""
+    op = define(name, forward, rules, saves, Kind.ELEMENTWISE)
+    function = FUNCTIONS[name] = _callable(op)
+    function.__name__ = function.__qualname__ = name
+    function.__doc__, function.__module__ = doc, "tapegrad"
+    setattr(Tensor, name, function)
+    if operator:
+        setattr(Tensor, f"__{operator}__", function)
+    if hasattr(int, f"__r{operator}__"):
+        setattr(Tensor, f"__r{operator}__", _callable(op, swap=True))
+        setattr(Tensor, f"__i{operator}__", in_place(name, function))
+    return function

@@ -1,0 +1,200 @@
+"""Reading and writing by index, with NumPy's rules."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.modes import current_trace
+from tapegrad.autograd.op import Kind, broadcast_problem, define
+from tapegrad.autograd.operands import as_operand, as_tensor
+from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.shapes import RESHAPE
+from tapegrad.autograd.publish import method_only
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.shares import Scattered
+from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.autograd.views import View, view
+from tapegrad.backends.compiler.symbolic import Symbol, TraceError
+from tapegrad.backends.dtypes import BOOL, INT64, Array
+from tapegrad.backends.namespace import references
+
+Index = tuple[Any, ...]
+_BASIC = {int, slice, type(None), type(...)}
+
+
+def _to_last_writers(xp: Any, g: Array, out: Array, x: Array, value: Array, index: Index, reuse: bool) -> Array:
+    share = xp.getitem(g, index)
+    if _BASIC.issuperset(map(type, index)):
+        return share
+    # Where an index repeats, only the last of its values was kept.
+    writers = xp.reshape(xp.arange(math.prod(share.shape)), share.shape)
+    kept = xp.getitem(xp.setitem(xp.full(g.shape, -1, INT64), writers, index, True), index)
+    return xp.where(kept == writers, share, False)
+
+
+def _diagnose_write(x: Array, value: Array, index: Index, reuse: bool) -> str | None:
+    try:
+        plain = tuple(np.zeros(item.shape, int) if type(item) is Symbol else item for item in index)
+        place = np.broadcast_to(0, x.shape)[plain].shape
+    except IndexError:
+        return None
+    return (
+        f"the place has shape {place} but the value has shape {getattr(value, 'shape', ())}; reshape the value to fit"
+    )
+
+
+GETITEM = define(
+    "getitem",
+    lambda xp, x, index: xp.getitem(x, index),
+    [lambda xp, g, out, x, index: Scattered(g, index)],
+    kind=Kind.SELECTION,
+)
+SETITEM = define(
+    "setitem",
+    lambda xp, *args: xp.setitem(*args),
+    [lambda xp, g, out, x, value, index, reuse: xp.setitem(g, False, index, False), _to_last_writers],
+    kind=Kind.SELECTION,
+    diagnose=_diagnose_write,
+)
+ADD_AT = define(
+    "add_at",
+    lambda xp, *args: xp.add_at(*args),
+    [lambda xp, g, out, x, value, index, reuse: g, lambda xp, g, out, x, value, index, reuse: xp.getitem(g, index)],
+    kind=Kind.VIEW,
+)
+
+
+def _as_index(x: Tensor, index: Any) -> Index:
+    """A tuple of ints, slices, None, Ellipsis and integer arrays that the user cannot change later."""
+    items = index if type(index) is tuple else (index,)
+    if _BASIC.issuperset(map(type, items)):
+        return tuple([_plain_slice(item) if type(item) is slice else item for item in items])
+    items = [_as_item(item) for item in items]
+    if sum(item is ... for item in items) > 1:
+        raise IndexError("an index can have only one ellipsis (...)")
+    widths = [item.ndim if _is_mask(item) else int(item is not None and item is not ...) for item in items]
+    result, axis = [], 0
+    for item, width in zip(items, widths):
+        if _is_mask(item):
+            if item.shape != x.shape[axis : axis + width] or not width:
+                raise IndexError(
+                    f"a boolean index of shape {item.shape} does not match the axes {x.shape[axis : axis + (width or 1)]} "
+                    f"of a tensor of shape {x.shape}; build the mask from those axes"
+                )
+            result += _known_mask(item).nonzero()
+        else:
+            result.append(item)
+        axis += x.ndim - sum(widths) if item is ... else width
+    return tuple(result)
+
+
+def _plain_slice(item: slice) -> slice:
+    start, stop, step = item.start, item.stop, item.step
+    if _BASIC.issuperset((type(start), type(stop), type(step))):
+        return item
+    return slice(*(None if bound is None else operator.index(bound) for bound in (start, stop, step)))
+
+
+def _as_item(item: Any) -> Any:
+    if type(item) in _BASIC or isinstance(item, np.integer):
+        return _plain_slice(item) if type(item) is slice else int(item) if isinstance(item, np.integer) else item
+    operand = as_operand(item)
+    array = operand._live()._data if isinstance(operand, Tensor) else operand.copy()
+    if array.size == 0 and isinstance(item, (list, tuple)):
+        return array.astype(INT64)
+    if array.dtype.kind == "f":
+        raise IndexError(f"an index must hold integers or booleans, not {array.dtype}; use .astype('int64')")
+    return np.asarray(array) if isinstance(array, np.generic) else array
+
+
+def _is_mask(item: Any) -> bool:
+    return hasattr(item, "dtype") and item.dtype == BOOL
+
+
+def _known_mask(mask: Array) -> np.ndarray:
+    known = mask.xp.known_value(mask) if type(mask) is Symbol else mask
+    if known is None:
+        raise TraceError(
+            "the shape of x[mask] depends on the mask's values, so it cannot be compiled; "
+            "keep the shape with tg.where(mask, x, 0)"
+        )
+    return known
+
+
+def _getitem(x: Tensor, index: Any) -> Tensor:
+    items = _as_index(x, index)
+    kinds = set(map(type, items))
+    if not kinds <= _BASIC or (kinds <= {int} and len(items) == x.ndim):
+        return apply(GETITEM, x, items)  # a copy, as in NumPy
+    return view(GETITEM, x, items)
+
+
+def _setitem(self: Tensor, index: Any, value: Any) -> None:
+    x = self._live()
+    x._check_writable()
+    if type(value) not in (float, int, bool):
+        value = as_tensor(value)
+        if value.shape[:1] == (1,):  # so that a tensor of one element fits in a single cell
+            first = next((axis for axis, length in enumerate(value.shape) if length != 1), value.ndim)
+            value = apply(RESHAPE, value, value.shape[first:])
+    if current_trace() and (mask := _as_mask(x, index, value)) is not None:
+        return x._write(where(mask, as_tensor(value).astype(x.dtype), x))
+    items = _as_index(x, index)
+    if type(value) is View and value._base is x and value._op is GETITEM and _same_slices(value._argument, items):
+        return None  # the last step of `x[1:] += v`
+    reuse = x._base is None and references(x._data) == _SOLE
+    return x._write(apply(SETITEM, x, value, items, reuse))
+
+
+def _same_slices(basic: Index, other: Index) -> bool:
+    return _BASIC.issuperset(map(type, other)) and basic == other
+
+
+def _as_mask(x: Tensor, index: Any, value: Any) -> Tensor | None:
+    """For `x[mask] = value`, the mask in a shape for `where`, if the value is the same for all it selects."""
+    item = None if type(index) is tuple else _as_item(index)
+    if not _is_mask(item) or not item.ndim or item.shape != x.shape[: item.ndim]:
+        return None
+    rest, shape = x.shape[item.ndim :], getattr(value, "shape", ())
+    if len(shape) > len(rest) or broadcast_problem(rest, shape) or np.broadcast_shapes(rest, shape) != rest:
+        return None
+    return apply(RESHAPE, item, item.shape + (1,) * len(rest))
+
+
+def _count_sole_references() -> int:
+    x = wrap(np.empty(1))
+    return references(x._data)
+
+
+_SOLE = _count_sole_references()
+
+
+def _iterate(x: Tensor) -> Iterator[Tensor]:
+    return map(x.__getitem__, range(len(x)))
+
+
+Tensor.__getitem__, Tensor.__setitem__, Tensor.__iter__ = _getitem, _setitem, _iterate  # type: ignore[assignment]
+
+
+@method_only
+def copy_(x: Tensor, source: Any) -> Tensor:
+    """Writes `source`, broadcast and cast, over the whole tensor, and returns the tensor."""
+    x[...] = source
+    return x
+
+
+@method_only
+def fill_(x: Tensor, value: Any) -> Tensor:
+    """Sets every element to `value`, and returns the tensor."""
+    return copy_(x, value)
+
+
+@method_only
+def zero_(x: Tensor) -> Tensor:
+    """Sets every element to 0, and returns the tensor."""
+    return copy_(x, 0)

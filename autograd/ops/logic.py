@@ -1,0 +1,80 @@
+"""Comparisons, boolean algebra and `where`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tapegrad.autograd.op import Kind, broadcast_problem, define
+from tapegrad.autograd.operands import Proxy, as_tensor
+from tapegrad.autograd.ops.elementwise import elementwise
+from tapegrad.autograd.publish import function
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import BOOL, Array
+
+equal = elementwise("equal", "a == b.", lambda xp, a, b: a == b, None, None)
+not_equal = elementwise("not_equal", "a != b.", lambda xp, a, b: a != b, None, None)
+less = elementwise("less", "a < b.", lambda xp, a, b: a < b, None, None, operator="lt")
+less_equal = elementwise("less_equal", "a <= b.", lambda xp, a, b: a <= b, None, None, operator="le")
+greater = elementwise("greater", "a > b.", lambda xp, a, b: a > b, None, None, operator="gt")
+greater_equal = elementwise("greater_equal", "a >= b.", lambda xp, a, b: a >= b, None, None, operator="ge")
+
+
+def _is_data(x: Any) -> bool:
+    return isinstance(x, (int, float, list, tuple, Proxy)) or hasattr(x, "__array__")
+
+
+# Against None or a string, equality falls back on identity, so that `tensor in [None, ...]` works.
+Tensor.__eq__ = lambda a, b: equal(a, b) if _is_data(b) else NotImplemented  # type: ignore[assignment]
+Tensor.__ne__ = lambda a, b: not_equal(a, b) if _is_data(b) else NotImplemented  # type: ignore[assignment]
+
+bitwise_and = elementwise("bitwise_and", "a & b.", lambda xp, a, b: a & b, None, None, operator="and")
+bitwise_or = elementwise("bitwise_or", "a | b.", lambda xp, a, b: a | b, None, None, operator="or")
+bitwise_xor = elementwise("bitwise_xor", "a ^ b.", lambda xp, a, b: a ^ b, None, None, operator="xor")
+invert = elementwise("invert", "~x.", lambda xp, x: ~x, None, operator="invert")
+
+logical_and = elementwise("logical_and", "Whether both are not 0.", lambda xp, a, b: (a != 0) & (b != 0), None, None)
+logical_or = elementwise("logical_or", "Whether either is not 0.", lambda xp, a, b: (a != 0) | (b != 0), None, None)
+logical_xor = elementwise("logical_xor", "Whether just one is 0.", lambda xp, a, b: (a != 0) ^ (b != 0), None, None)
+logical_not = elementwise("logical_not", "Whether x is 0.", lambda xp, x: x == 0, None)
+
+_INFINITY = float("inf")
+isnan = elementwise("isnan", "Whether x is NaN.", lambda xp, x: x != x, None)
+isinf = elementwise("isinf", "Whether x is infinite.", lambda xp, x: xp.absolute(x) == _INFINITY, None)
+isfinite = elementwise(
+    "isfinite", "Whether x is neither NaN nor infinite.", lambda xp, x: xp.absolute(x) < _INFINITY, None
+)
+
+
+def _diagnose_where(*operands: Array) -> str | None:
+    return broadcast_problem(*(getattr(x, "shape", ()) for x in operands))
+
+
+# False is a 0 that suits a gradient of any dtype, and a mask as well.
+WHERE = define(
+    "where",
+    lambda xp, condition, a, b: xp.where(condition, a, b),
+    [
+        None,
+        lambda xp, g, out, condition, a, b: xp.where(condition, g, False),
+        lambda xp, g, out, condition, a, b: xp.where(condition, False, g),
+    ],
+    saves=("", "condition", "condition"),
+    kind=Kind.SELECTION,
+    diagnose=_diagnose_where,
+)
+
+
+@function
+def where(condition: Any, a: Any, b: Any) -> Tensor:
+    """`a` where the condition holds, and `b` elsewhere.
+
+    What is not chosen gets a gradient of exactly 0, even if its slope is NaN or infinite.
+
+    >>> x = Tensor([0.0, 4.0], requires_grad=True)
+    >>> tg.where(x > 0, tg.sqrt(x), x).sum().backward()
+    >>> x.grad
+    Tensor([1.  , 0.25])
+    """
+    condition = as_tensor(condition)
+    return apply(WHERE, condition if condition.dtype == BOOL else condition != 0, a, b)

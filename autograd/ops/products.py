@@ -1,0 +1,70 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tapegrad.autograd.op import broadcast_problem, define
+from tapegrad.autograd.publish import in_place, method
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import Array
+
+
+def swap_last(xp: Any, x: Array) -> Array:
+    return xp.transpose(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+
+def as_rows(xp: Any, x: Array) -> Array:
+    """A matrix with all of x's leading axes as one."""
+    return x if x.ndim == 2 else xp.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+def _by_left(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Array:
+    if b.ndim == 1:
+        return xp.reshape(g, (*g.shape, 1)) * b
+    if a.ndim == 1:
+        g = xp.reshape(g, (*g.shape[:-1], 1, g.shape[-1]))
+    return xp.matmul(g, swap_last(xp, b))
+
+
+def _by_right(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Array:
+    if b.ndim == 1:
+        return xp.matmul(xp.reshape(g, (math.prod(g.shape),)), as_rows(xp, a))
+    if a.ndim == 1:
+        return xp.reshape(a, (*a.shape, 1)) * xp.reshape(g, (*g.shape[:-1], 1, g.shape[-1]))
+    if b.ndim == 2:  # one large product, not a stack of them to be summed
+        a, g = as_rows(xp, a), as_rows(xp, g)
+    return xp.matmul(swap_last(xp, a), g)
+
+
+def _diagnose(a: Array, b: Array) -> str | None:
+    if not a.ndim or not b.ndim:
+        return f"got shapes {a.shape} and {b.shape}, but a scalar has no axis to sum over; use * to scale"
+    inner = b.shape[-min(b.ndim, 2)]
+    if a.shape[-1] != inner:
+        return (
+            f"shapes {a.shape} and {b.shape} do not line up: rows of length {a.shape[-1]} meet columns of length "
+            f"{inner}; transpose one with .T, or swap them"
+        )
+    problem = broadcast_problem(a.shape[:-2], b.shape[:-2])
+    return problem and f"in {a.shape} and {b.shape}, the leading {problem}"
+
+
+MATMUL = define("matmul", lambda xp, a, b: xp.matmul(a, b), [_by_left, _by_right], ("b", "a"), diagnose=_diagnose)
+
+
+@method
+def matmul(a: Any, b: Any) -> Tensor:
+    """`a @ b`: (..., m, k) by (..., k, n) gives (..., m, n). A vector counts as one row or column.
+
+    >>> Tensor([[1, 2], [3, 4]]) @ [1, 1]
+    Tensor([3, 7])
+    """
+    return apply(MATMUL, a, b)
+
+
+Tensor.__matmul__ = matmul  # type: ignore[assignment]
+Tensor.__rmatmul__ = lambda b, a: apply(MATMUL, a, b)  # type: ignore[assignment]
+Tensor.__imatmul__ = in_place("matmul", matmul)  # type: ignore[attr-defined]

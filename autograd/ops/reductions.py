@@ -1,0 +1,225 @@
+"""Reductions. `axis` is an int, a tuple of ints, or None for all; `keepdims` leaves those axes at length 1."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from typing import Any
+
+from tapegrad.autograd.op import OPS, Op, define
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.publish import FUNCTIONS, as_axes, as_axis, method
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import FLOAT64, Array, Shape
+
+
+def _reduce(op: Op, x: Any, axis: Any, keepdims: bool, *settings: Any) -> Tensor:
+    x = as_tensor(x)
+    return apply(op, x, as_axes(op.name, axis, x.ndim), bool(keepdims), *settings)
+
+
+def _restore(xp: Any, reduced: Array, x: Array, axes: Shape) -> Array:
+    """A reduced array with its axes back, at length 1."""
+    if reduced.ndim in (0, x.ndim):
+        return reduced
+    return xp.reshape(reduced, tuple([1 if axis in axes else length for axis, length in enumerate(x.shape)]))
+
+
+def _count(x: Array, axes: Shape) -> int:
+    return math.prod([x.shape[axis] for axis in axes])
+
+
+def as_float(xp: Any, x: Array) -> Array:
+    return x if x.dtype.kind == "f" else xp.astype(x, FLOAT64)
+
+
+def _spread(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+    return xp.broadcast_to(_restore(xp, g, x, axes), x.shape)
+
+
+def average(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
+    return xp.sum(as_float(xp, x), axes, keepdims) / _count(x, axes)
+
+
+SUM = define("sum", lambda xp, *args: xp.sum(*args), [_spread])
+MEAN = define("mean", average, [lambda xp, g, out, x, axes, keep: _spread(xp, g / _count(x, axes), out, x, axes, keep)])
+
+
+@method
+def sum(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The sum.
+
+    >>> tg.sum([[1, 2], [3, 4]], axis=0)
+    Tensor([4, 6])
+    """
+    return _reduce(SUM, x, axis, keepdims)
+
+
+@method
+def mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The arithmetic mean."""
+    return _reduce(MEAN, x, axis, keepdims)
+
+
+def _to_extremes(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+    wins = x == _restore(xp, out, x, axes)
+    ties = xp.sum(xp.astype(wins, g.dtype), axes, True)
+    return xp.where(wins | (x != x), _restore(xp, g, x, axes) / ties, 0)
+
+
+def _diagnose_empty(x: Array, *settings: Any) -> str | None:
+    return f"there is no element to choose in shape {x.shape}; check for an empty batch" if 0 in x.shape else None
+
+
+MAX = define("max", lambda xp, *args: xp.max(*args), [_to_extremes], ["out x"], diagnose=_diagnose_empty)
+MIN = define("min", lambda xp, *args: xp.min(*args), [_to_extremes], ["out x"], diagnose=_diagnose_empty)
+
+
+@method
+def max(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element. Ties share the gradient equally."""
+    return _reduce(MAX, x, axis, keepdims)
+
+
+@method
+def min(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The smallest element. Ties share the gradient equally."""
+    return _reduce(MIN, x, axis, keepdims)
+
+
+FUNCTIONS.update(amax=max, amin=min)
+
+
+def _others(xp: Any, x: Array) -> Array:
+    """For each element, the product of the others along the last axis. Dividing would fail at a 0."""
+    *outer, length = x.shape
+    if length <= 1:
+        return xp.full(x.shape, 1, x.dtype)
+    if length % 2:
+        x = xp.concatenate([x, xp.full((*outer, 1), 1, x.dtype)], x.ndim - 1)
+    front, back = (xp.getitem(x, (..., half)) for half in (slice(x.shape[-1] // 2), slice(x.shape[-1] // 2, None)))
+    rest = _others(xp, front * back)
+    return xp.getitem(xp.concatenate([rest * back, rest * front], x.ndim - 1), (..., slice(length)))
+
+
+def _to_factors(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+    order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
+    moved = xp.transpose(x, order)
+    rows = xp.reshape(moved, (*moved.shape[: x.ndim - len(axes)], _count(x, axes)))
+    others = xp.transpose(xp.reshape(_others(xp, rows), moved.shape), tuple(map(order.index, range(x.ndim))))
+    return _restore(xp, g, x, axes) * others
+
+
+PROD = define("prod", lambda xp, *args: xp.prod(*args), [_to_factors], ["x"])
+
+
+@method
+def prod(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The product."""
+    return _reduce(PROD, x, axis, keepdims)
+
+
+def _deviations(xp: Any, x: Array, axes: Shape) -> Array:
+    return x - average(xp, x, axes, True)
+
+
+def _variance(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
+    deviations = _deviations(xp, x, axes)
+    return xp.sum(deviations * deviations, axes, keepdims) / builtins.max(_count(x, axes) - ddof, 0)
+
+
+def _variance_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
+    return _deviations(xp, x, axes) * (2 * _restore(xp, g, x, axes) / builtins.max(_count(x, axes) - ddof, 0))
+
+
+def _deviation_rule(xp: Any, g: Array, out: Array, x: Array, *settings: Any) -> Array:
+    return _variance_rule(xp, g / xp.where(out == 0, math.inf, 2 * out), out, x, *settings)
+
+
+VAR = define("var", _variance, [_variance_rule], ["x"])
+STD = define("std", lambda xp, *args: xp.sqrt(_variance(xp, *args)), [_deviation_rule], ["out x"])
+
+
+@method
+def var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    """The variance. It divides by n - ddof, so by n as in NumPy, where PyTorch divides by n - 1."""
+    return _reduce(VAR, x, axis, keepdims, ddof)
+
+
+@method
+def std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    """The square root of `var`. Where it is 0, so is its gradient."""
+    return _reduce(STD, x, axis, keepdims, ddof)
+
+
+def shifted_exponentials(xp: Any, x: Array, axes: Shape) -> tuple[Array, Array, Array, Array]:
+    """The largest element, x less that, the exponentials of those, and their sum: none can overflow."""
+    x = as_float(xp, x)
+    largest = xp.max(x, axes, True) if _count(x, axes) else xp.sum(x, axes, True)
+    largest = xp.where(xp.absolute(largest) == math.inf, 0, largest)
+    shifted = x - largest
+    exponentials = xp.exp(shifted)
+    return largest, shifted, exponentials, xp.sum(exponentials, axes, True)
+
+
+def _logsumexp(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
+    largest, _, _, total = shifted_exponentials(xp, x, axes)
+    result = xp.where(total == 0, -math.inf, largest + xp.log(xp.maximum(total, 1)))
+    return result if keepdims else xp.reshape(result, tuple(n for axis, n in enumerate(x.shape) if axis not in axes))
+
+
+def _logsumexp_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+    return _restore(xp, g, x, axes) * xp.run(OPS["softmax"], x, axes)
+
+
+LOGSUMEXP = define("logsumexp", _logsumexp, [_logsumexp_rule], ["x"])
+
+
+@method
+def logsumexp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """log(sum(exp(x))), without overflow.
+
+    >>> tg.logsumexp([1000.0, -tg.inf])
+    Tensor(1000.)
+    """
+    return _reduce(LOGSUMEXP, x, axis, keepdims)
+
+
+@method
+def any(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """Whether any element is not 0."""
+    return sum(as_tensor(x) != 0, axis, keepdims=keepdims) > 0
+
+
+@method
+def all(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """Whether no element is 0."""
+    return sum(as_tensor(x) == 0, axis, keepdims=keepdims) == 0
+
+
+ARGMAX = define("argmax", lambda xp, x, axis: xp.argmax(x, axis), [None], diagnose=_diagnose_empty)
+ARGMIN = define("argmin", lambda xp, x, axis: xp.argmin(x, axis), [None], diagnose=_diagnose_empty)
+
+
+def _position(op: Op, x: Any, axis: int | None, keepdims: bool) -> Tensor:
+    x = as_tensor(x)
+    axes = as_axes(op.name, axis, x.ndim)
+    found = apply(op, x.ravel(), 0) if axis is None else apply(op, x, as_axis(op.name, axis, x.ndim))
+    return found.reshape([1 if i in axes else length for i, length in enumerate(x.shape)]) if keepdims else found
+
+
+@method
+def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The position of the first largest element, along one axis or in the flattened tensor.
+
+    >>> tg.argmax([[1, 9], [8, 2]], axis=1)
+    Tensor([1, 0])
+    """
+    return _position(ARGMAX, x, axis, keepdims)
+
+
+@method
+def argmin(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The position of the first smallest element, along one axis or in the flattened tensor."""
+    return _position(ARGMIN, x, axis, keepdims)

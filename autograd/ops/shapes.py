@@ -1,0 +1,135 @@
+"""Ops that rearrange elements. As in NumPy, their results are views: writes pass between them and the base."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tapegrad.autograd.op import Kind, define
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.publish import as_axes, as_axis, as_shape, function, method, method_only
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.views import view
+
+RESHAPE = define(
+    "reshape",
+    lambda xp, x, shape: xp.reshape(x, shape),
+    [lambda xp, g, out, x, shape: xp.reshape(g, x.shape)],
+    kind=Kind.VIEW,
+)
+TRANSPOSE = define(
+    "transpose",
+    lambda xp, x, axes: xp.transpose(x, axes),
+    [lambda xp, g, out, x, axes: xp.transpose(g, tuple(map(axes.index, range(len(axes)))))],
+    kind=Kind.VIEW,
+)
+BROADCAST_TO = define(
+    "broadcast_to",
+    lambda xp, x, shape: xp.broadcast_to(x, shape),
+    [lambda xp, g, out, x, shape: g],
+    kind=Kind.VIEW,
+    diagnose=lambda x, shape: f"shape {x.shape} cannot become {shape}; only axes of length 1 can be stretched",
+)
+
+
+@method
+def reshape(x: Any, *lengths: Any, shape: Any = None) -> Tensor:
+    """The same elements, in row-major order, in another shape. One length may be -1, to be worked out.
+
+    >>> tg.arange(6).reshape(2, -1).shape
+    (2, 3)
+    """
+    x, asked = as_tensor(x), as_shape("reshape", lengths if shape is None else (shape,))
+    size, given = math.prod(x.shape), -math.prod(asked)
+    new = tuple([size // given if n == -1 else n for n in asked]) if asked.count(-1) == 1 and given > 0 else asked
+    if math.prod(new) != size or min(new, default=0) < 0:
+        raise ValueError(
+            f"reshape: shape {x.shape} has {size} elements, which do not fill {asked}; "
+            "change the lengths, or give -1 for one of them"
+        )
+    return view(RESHAPE, x, new)
+
+
+@method
+def ravel(x: Any) -> Tensor:
+    """The elements as one axis."""
+    return reshape(x, -1)
+
+
+@method_only
+def flatten(x: Tensor, *torch_style: Any, **torch_keywords: Any) -> Tensor:
+    """A copy of the elements as one axis."""
+    if torch_style or torch_keywords:
+        raise TypeError("flatten: it takes no axes, as in NumPy; to keep the first axis use x.reshape(len(x), -1)")
+    return apply(RESHAPE, x, (math.prod(x.shape),))
+
+
+@method
+def transpose(x: Any, *order: Any, axes: Any = None) -> Tensor:
+    """The axes in a new order, or reversed if none is given. `x.T` is short for that.
+
+    >>> tg.zeros((2, 3, 4)).transpose(2, 0, 1).shape
+    (4, 2, 3)
+    """
+    x = as_tensor(x)
+    if axes is None and order in ((), (None,)):
+        return view(TRANSPOSE, x, tuple(reversed(range(x.ndim))))
+    new = as_axes("transpose", as_shape("transpose", order if axes is None else (axes,)), x.ndim)
+    if len(new) != x.ndim or (len(order) == 2 and new == (0, 1)):
+        raise ValueError(
+            f"transpose: as in NumPy, it takes the new order of all {x.ndim} axes, and got {new}; "
+            "to exchange two axes use swapaxes"
+        )
+    return view(TRANSPOSE, x, new)
+
+
+@method
+def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
+    """The tensor with two axes exchanged. `x.mT` exchanges the last two."""
+    x = as_tensor(x)
+    order, i, j = list(range(x.ndim)), as_axis("swapaxes", axis1, x.ndim), as_axis("swapaxes", axis2, x.ndim)
+    order[i], order[j] = j, i
+    return view(TRANSPOSE, x, tuple(order))
+
+
+Tensor.T = property(transpose)  # type: ignore[attr-defined]
+Tensor.mT = property(lambda x: swapaxes(x, -2, -1))  # type: ignore[attr-defined]
+
+
+@function
+def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
+    """The tensor with some axes moved to new places, and the others in their old order."""
+    x = as_tensor(x)
+    sources, destinations = as_axes("moveaxis", source, x.ndim), as_axes("moveaxis", destination, x.ndim)
+    if len(sources) != len(destinations):
+        raise ValueError(f"moveaxis: got the sources {sources} but the destinations {destinations}; give one for each")
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for place, axis in sorted(zip(destinations, sources)):
+        order.insert(place, axis)
+    return view(TRANSPOSE, x, tuple(order))
+
+
+@function
+def expand_dims(x: Any, axis: Any) -> Tensor:
+    """The tensor with new axes of length 1, at these places in the result."""
+    x = as_tensor(x)
+    ndim = x.ndim + (len(axis) if isinstance(axis, (tuple, list)) else 1)
+    added, lengths = as_axes("expand_dims", axis, ndim), iter(x.shape)
+    return view(RESHAPE, x, tuple([1 if i in added else next(lengths) for i in range(ndim)]))
+
+
+@method
+def squeeze(x: Any, axis: Any = None) -> Tensor:
+    """The tensor without these axes of length 1, or without all such."""
+    x = as_tensor(x)
+    axes = as_axes("squeeze", axis, x.ndim)
+    if axis is not None and any(x.shape[i] != 1 for i in axes):
+        raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have length 1; index it instead")
+    return view(RESHAPE, x, tuple([length for i, length in enumerate(x.shape) if length != 1 or i not in axes]))
+
+
+@function
+def broadcast_to(x: Any, shape: Any) -> Tensor:
+    """A read-only view in which axes of length 1 repeat to fill `shape`."""
+    return view(BROADCAST_TO, x, as_shape("broadcast_to", (shape,)))

@@ -1,0 +1,122 @@
+"""Random numbers from a counter, so that one seed gives the same stream eager and compiled.
+
+The generator is SplitMix64: the n-th number of a stream is a hash of `key + n · γ`. Each draw takes
+the next number of the seed's stream as the key of a stream of its own, which fills the tensor.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.creation import create, like, new_shape
+from tapegrad.autograd.operands import namespace
+from tapegrad.autograd.publish import as_shape
+from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.backends.dtypes import INT64, UINT64, Array, DType, Shape
+from tapegrad.backends.namespace import NUMPY
+from tapegrad.backends.threads import state_lock
+
+_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+_ROUNDS = ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB)))
+
+_counter = wrap(np.uint64(int.from_bytes(os.urandom(8))))
+
+
+def _hash(xp: Any, x: Array) -> Array:
+    for shift, factor in _ROUNDS:
+        x = xp.multiply(x ^ (x >> shift), factor)  # NumPy's `*` warns when scalars wrap around
+    return x ^ (x >> 31)
+
+
+def manual_seed(seed: int) -> None:
+    """Restarts the random stream of the whole process.
+
+    >>> tg.manual_seed(0); first = tg.rand(3)
+    >>> tg.manual_seed(0); bool((tg.rand(3) == first).all())
+    True
+    """
+    start = _hash(NUMPY, np.uint64(operator.index(seed) % 2**64))
+    with state_lock:
+        _counter._live()._data = namespace().asarray(start)
+
+
+def _bits(xp: Any, shape: Shape) -> Array:
+    with state_lock:
+        counter = _counter._live()
+        counter._data = xp.add(counter._data, _GAMMA)
+        key = _hash(xp, counter._data)
+    positions = xp.astype(xp.reshape(xp.arange(math.prod(shape)), shape), UINT64)
+    return _hash(xp, xp.add(xp.multiply(positions, _GAMMA), key))
+
+
+def _uniform(xp: Any, shape: Shape, dtype: DType) -> Array:
+    if dtype.kind != "f":
+        raise TypeError(f"random: expected float32 or float64, but got {dtype}; for integers use tg.randint")
+    digits = np.finfo(dtype).nmant + 1
+    whole = xp.astype(_bits(xp, shape) >> (64 - digits), np.dtype(f"i{dtype.itemsize}"))
+    return xp.astype(whole, dtype) * 2.0**-digits
+
+
+def _normal(xp: Any, shape: Shape, dtype: DType) -> Array:
+    """The Box-Muller transform."""
+    radius = xp.sqrt(-2 * xp.log(1 - _uniform(xp, shape, dtype)))
+    return radius * xp.cos(2 * math.pi * _uniform(xp, shape, dtype))
+
+
+def rand(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """Uniform numbers in [0, 1).
+
+    >>> tg.rand(4, 1).shape == tg.rand((4, 1)).shape == (4, 1)
+    True
+    """
+    lengths, dtype = new_shape("rand", shape, dtype)
+    return create(lambda xp, dtype: _uniform(xp, lengths, dtype), dtype, **options)
+
+
+def randn(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """Normal numbers with mean 0 and variance 1."""
+    lengths, dtype = new_shape("randn", shape, dtype)
+    return create(lambda xp, dtype: _normal(xp, lengths, dtype), dtype, **options)
+
+
+def rand_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """`rand`, with the shape and dtype of `x`."""
+    shape, options = like(x, dtype, options)
+    return rand(shape, **options)
+
+
+def randn_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """`randn`, with the shape and dtype of `x`."""
+    shape, options = like(x, dtype, options)
+    return randn(shape, **options)
+
+
+def randint(low: Any, high: Any = None, size: Any = (), *, dtype: Any = INT64, **options: Any) -> Tensor:
+    """Integers from `low` up to but not including `high`. `randint(high, size)` starts from 0.
+
+    >>> tg.randint(0, 10, (2, 3)).shape
+    (2, 3)
+    """
+    if high is None or isinstance(high, (tuple, list)):
+        low, high, size = 0, low, size if high is None else high
+    low, high, shape = operator.index(low), operator.index(high), as_shape("randint", (size,))
+    if high <= low:
+        raise ValueError(f"randint: there is no integer in [{low}, {high}); make high larger than low")
+
+    def draw(xp: Any, dtype: DType) -> Array:
+        if dtype.kind in "iu" and not np.iinfo(dtype).min <= low < high <= np.iinfo(dtype).max + 1:
+            raise ValueError(f"randint: {dtype} cannot hold all of [{low}, {high}); use a wider dtype")
+        return xp.astype(xp.add(xp.astype(_bits(xp, shape) % (high - low), INT64), low), dtype)
+
+    return create(draw, dtype, **options)
+
+
+def randperm(n: int, *, dtype: Any = INT64, **options: Any) -> Tensor:
+    """The integers below `n` in a random order."""
+    (count,), _ = new_shape("randperm", (n,), dtype)
+    return create(lambda xp, dtype: xp.astype(xp.argsort(_bits(xp, (count,)), 0), dtype), dtype, **options)

@@ -1,0 +1,74 @@
+"""`apply`: every operation on tensors passes through here, to be computed and put on the tape."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.modes import current_trace, is_grad_enabled
+from tapegrad.autograd.op import Op
+from tapegrad.autograd.operands import as_operand
+from tapegrad.autograd.tape import Entry
+from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.backends.compiler.symbolic import LateNumber
+from tapegrad.backends.dtypes import SUPPORTED
+from tapegrad.backends.namespace import NUMPY
+
+
+def apply(op: Op, *arguments: Any) -> Tensor:
+    """Computes `op` on its operands and settings, and records it if an operand needs a gradient."""
+    trace = current_trace()
+    xp = NUMPY if trace is None else trace.xp
+    args: list[Any] = list(arguments)
+    parents: list[Entry | None] = [None] * op.arity
+    borrowed = numbers = needs = 0
+    needs_gradient = False
+    for i in range(op.arity):
+        x = args[i]
+        if not isinstance(x, Tensor):
+            if type(x) is float or type(x) is int or type(x) is bool or isinstance(x, LateNumber):
+                numbers += 1
+                if numbers < op.arity and op.takes_numbers:
+                    continue  # it stays a number, which yields to the dtype of the other operands
+            x = as_operand(x)
+            if not isinstance(x, Tensor):
+                args[i] = xp.asarray(x if x.shape else x[()])
+                borrowed |= 2 << i
+                continue
+        if trace is not None:
+            x = trace.adopt(x)
+        args[i] = x._data
+        if x._entry is not None and op.rules[i] is not None:
+            parents[i], needs, needs_gradient = x._entry, needs | op.needs[i], True
+
+    try:
+        out = op.forward(xp, *args)
+    except (ValueError, TypeError, IndexError) as error:
+        raise op.explain(args, error) from None
+    if type(out) is np.ndarray:
+        if not out.shape:
+            out = out[()]
+        elif borrowed and any(np.may_share_memory(out, x) for i, x in enumerate(args) if borrowed & (2 << i)):
+            out = out.copy()
+    result = wrap(out)
+    if not needs_gradient or not is_grad_enabled() or out.dtype.kind != "f":
+        if out.dtype not in SUPPORTED:
+            raise op.explain(args, TypeError())
+        return result
+
+    # Keep the arrays that the rules will read. The user may refill a plain array, so that is copied.
+    holds_arrays = bool(needs & 1 and out.shape)
+    for i in range(op.arity):
+        if getattr(args[i], "shape", None):
+            if not needs & (2 << i):
+                args[i] = parents[i]
+                continue
+            holds_arrays = True
+            if borrowed & (2 << i) and trace is None:
+                args[i] = args[i].copy()
+    kept = out if needs & 1 or not out.shape else None
+    result._entry = entry = Entry(out.shape, out.dtype, op, parents, args, kept, holds_arrays)
+    entry.tensor = weakref.ref(result)
+    return result

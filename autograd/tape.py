@@ -1,0 +1,81 @@
+"""The tape: one entry for each recorded operation.
+
+There is no global list. A tensor holds its entry, and an entry holds those of its operands, so a
+computation is freed as soon as nobody holds a result of it. Entries are numbered as they are made.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tapegrad.autograd.op import Op
+from tapegrad.backends.dtypes import Array, DType, Shape
+
+next_number = itertools.count(1).__next__
+
+# An entry is FRESH until a backward pass has WALKED it. If that freed arrays, it is RELEASED.
+FRESH, WALKED, RELEASED = range(3)
+
+
+class Entry:
+    """`out = op(*args)`. `parents` has the entry of each operand, or None if it needs no gradient.
+
+    A leaf, such as a parameter, has no op and no parents. `out` and the arrays in `args` are here
+    only if a rule reads them, or if they are scalars. A scalar's gradient is kept here as well;
+    any other goes to the `tensor`, if that is still alive.
+    """
+
+    __slots__ = ("args", "dtype", "grad", "holds_arrays", "number", "op", "out", "parents", "shape", "state", "tensor")
+
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DType,
+        op: Op | None = None,
+        parents: Sequence[Entry | None] = (),
+        args: Sequence[Any] = (),
+        out: Array = None,
+        holds_arrays: bool = False,
+    ) -> None:
+        self.shape, self.dtype, self.op = shape, dtype, op
+        self.parents, self.args, self.out = parents, args, out
+        self.holds_arrays = holds_arrays
+        self.number = next_number()
+        self.state = FRESH
+        self.grad: Array = None
+        self.tensor: weakref.ref[Any] | None = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def release(self) -> None:
+        """Frees the saved arrays. Gradients can no longer pass."""
+        self.state, self.args = RELEASED, ()
+        if self.shape:
+            self.out = None
+
+    def refusal(self) -> Exception:
+        """The error for a gradient that reaches this entry after its release."""
+        assert self.op is not None
+        return RuntimeError(
+            f"backward: an earlier pass released the part of the graph that ends in this {self.op.name}; "
+            "compute it again, .detach() it, or give that pass retain_graph=True"
+        )
+
+
+def history(results: Iterable[Entry], since: int = 0) -> list[Entry]:
+    """The entries that `results` depend on, oldest first. It looks no further back than number `since`."""
+    found = set(results)
+    pending = list(found)
+    while pending:
+        entry = pending.pop()
+        if entry.number >= since:
+            for parent in entry.parents:
+                if parent is not None and parent not in found:
+                    found.add(parent)
+                    pending.append(parent)
+    return sorted(found, key=lambda entry: entry.number)

@@ -1,0 +1,30 @@
+"""Nested lists, tuples and dicts, whose leaves are anything else."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+
+def children(x: Any) -> Iterable[tuple[Any, Any]] | None:
+    """A container's keys and items, or None for a leaf."""
+    if type(x) in (dict, OrderedDict):
+        return x.items()
+    return enumerate(x) if type(x) in (list, tuple) or (isinstance(x, tuple) and hasattr(x, "_make")) else None
+
+
+def rebuild(kind: type, keys: Iterable[Any], items: Iterable[Any]) -> Any:
+    if kind in (dict, OrderedDict):
+        return kind(zip(keys, items))
+    return getattr(kind, "_make", kind)(items)
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    pairs = children(tree)
+    return function(tree) if pairs is None else rebuild(type(tree), tree, [map_leaves(function, x) for _, x in pairs])
+
+
+def leaves(tree: Any) -> list[Any]:
+    pairs = children(tree)
+    return [tree] if pairs is None else [leaf for _, x in pairs for leaf in leaves(x)]

@@ -1,0 +1,137 @@
+"""Slices, transposes and reshapes stay tied to their base, as in NumPy.
+
+No array is shared for writing, so the tie is kept by hand: a view is computed again when its base
+has changed, and a write to a view is passed on to the base.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.modes import RECORDING, TRACE, current_trace, is_grad_enabled, setting
+from tapegrad.autograd.op import OPS, Op
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tape import Entry
+from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.backends.compiler.symbolic import Symbol
+from tapegrad.backends.dtypes import Array
+from tapegrad.backends.namespace import NUMPY
+
+
+class View(Tensor):
+    """`op(base, argument)`, kept up to date. With no op it is `base.data`."""
+
+    __slots__ = ("_argument", "_base", "_op", "_recorded", "_seen_data", "_seen_entry", "_value")
+    _base: Tensor
+    _op: Op | None
+    _argument: Any
+    _recorded: bool
+    _value: Tensor
+
+    def _current(self) -> Tensor:
+        base, value = self._base, self._value
+        if (base._data is not self._seen_data or base._entry is not self._seen_entry) and not self._is_copy():
+            trace = current_trace() if type(base._data) is Symbol else None
+            with setting(TRACE, trace), setting(RECORDING, self._recorded):
+                fresh = apply(self._op, base, self._argument) if self._op else base.detach()
+            value._data = fresh._data
+            if not self._is_own_leaf():
+                value._attach(fresh._entry)
+            self._seen_data, self._seen_entry = base._data, base._entry
+        return value
+
+    def _is_own_leaf(self) -> bool:
+        """Whether `requires_grad` was set on the view itself."""
+        return self._value._entry is not None and self._value._entry.op is None
+
+    def _is_copy(self) -> bool:
+        """Whether NumPy would have had to copy, as it does to flatten a transposed matrix."""
+        if self._op is not OPS["reshape"] or not isinstance(self._base, View):
+            return False
+        before = self._base._layout()
+        return not np.may_share_memory(before, before.reshape(self._argument))
+
+    def _layout(self) -> np.ndarray:
+        base = self._base._layout() if isinstance(self._base, View) else np.empty(self._base.shape, bool)
+        return self._op.forward(NUMPY, base, self._argument) if self._op else base
+
+    @property
+    def _data(self) -> Array:
+        return self._current()._data
+
+    @_data.setter
+    def _data(self, data: Array) -> None:
+        with setting(RECORDING, False):
+            self._write(wrap(data))
+
+    @property
+    def _entry(self) -> Entry | None:  # type: ignore[override]
+        return self._current()._entry
+
+    @property
+    def _grad(self) -> Array:
+        return self._value._grad
+
+    @_grad.setter
+    def _grad(self, grad: Array) -> None:
+        self._value._grad = grad
+
+    def _attach(self, entry: Entry | None) -> None:
+        self._value._attach(entry)
+
+    def _check_writable(self) -> None:
+        self._value._check_writable()
+        if self._op is OPS["broadcast_to"]:
+            raise ValueError("a broadcast tensor is read-only, since its elements repeat; write to a .copy() of it")
+        if self._op and not self._is_copy():
+            self._base._check_writable()
+
+    def _write(self, new: Tensor) -> None:
+        self._check_writable()
+        base, op = self._base, self._op
+        if self._is_copy():
+            return self._value._write(new)
+        if op is None:
+            with setting(RECORDING, False):
+                return base._write(new)
+        self._value._data, self._seen_data = new._data, None  # let go of the base's array, so it can be reused
+        if op is OPS["getitem"]:
+            base[self._argument] = new
+        else:
+            inverse = base.shape if op is OPS["reshape"] else tuple(np.argsort(self._argument).tolist())
+            base._write(apply(op, new, inverse))
+
+
+def view(op: Op | None, x: Any, argument: Any = None) -> Tensor:
+    """Applies one of the ops that NumPy does without copying."""
+    base = as_tensor(x)._live()
+    result = object.__new__(View)
+    result._value = apply(op, base, argument) if op else base.detach()
+    result._base, result._op, result._argument = base, op, argument
+    result._recorded, result._seen_data, result._seen_entry = is_grad_enabled(), base._data, base._entry
+    return result
+
+
+def root(tensor: Tensor) -> Tensor:
+    """The tensor that a chain of views starts from."""
+    while tensor._base is not None:
+        tensor = tensor._base
+    return tensor
+
+
+def _set_data(self: Tensor, value: Any) -> None:
+    tensor = self._live()
+    if isinstance(value, View) and value._op is None and value._base is tensor:
+        return  # the last step of `p.data += step`
+    new = as_tensor(value)._live()
+    if tensor.requires_grad:  # `p.data = p.data - float64_array` should not turn one layer into float64
+        new = apply(OPS["astype"], new, tensor.dtype)
+    tensor._replace(new._data)
+
+
+Tensor.data = property(
+    lambda self: view(None, self), _set_data, doc="The same values off the tape. Writes to it reach this tensor."
+)

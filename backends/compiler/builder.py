@@ -1,0 +1,175 @@
+"""Builds a graph, and simplifies it on the way.
+
+Each new node is put in a canonical form (no axes of length 1, no work repeated along a broadcast),
+folded if its operands are constants, and shared with an equal node if there is one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.compiler.graph import Node, View, dense_strides
+from tapegrad.backends.dtypes import INT64, DType, Shape
+from tapegrad.backends.namespace import NUMPY
+
+_LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
+
+
+def constant_value(view: View) -> np.ndarray | None:
+    """The elements of a view of a constant, or None if it is not one."""
+    if view.node.op != "constant":
+        return None
+    size = view.dtype.itemsize
+    strides = [stride * size for stride in view.strides]
+    return np.ndarray(view.shape, view.dtype, view.node.detail, view.offset * size, strides)
+
+
+def uniform_value(view: View) -> Any:
+    """The one number that fills a view, or None if it is not known to be so."""
+    return view.node.detail.flat[view.offset] if view.node.op == "constant" and not any(view.strides) else None
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.inputs: list[Node] = []
+        self.checks: dict[Node, None] = {}
+        self._known: dict[Hashable, Node] = {}
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def node(self, op: str, inputs: Sequence[View], shape: Shape, dtype: DType, detail: Any = None) -> View:
+        """A node, seen in `shape`."""
+        if 0 in shape:
+            return self.full(shape, 0, dtype)
+        key = (op, tuple(inputs), tuple([length for length in shape if length != 1]), dtype, detail)
+        node = self._known.get(key)
+        if node is None:
+            node = self._known[key] = Node(*key)
+        return View(node, shape, dense_strides(shape), 0)
+
+    def input(self, shape: Shape, dtype: DType) -> View:
+        self.inputs.append(Node("input", (), shape, dtype, len(self.inputs)))
+        return self.inputs[-1].view if 0 not in shape else self.full(shape, 0, dtype)
+
+    def constant(self, array: np.ndarray | np.generic) -> View:
+        if array.size == 0:
+            return self.full(array.shape, 0, array.dtype)
+        key = (array.dtype, array.tobytes())
+        node = self._known.get(key)
+        if node is None:
+            data = np.frombuffer(key[1], array.dtype)
+            node = self._known[key] = Node("constant", (), data.shape, data.dtype, data)
+        return View(node, array.shape, dense_strides(array.shape), 0)
+
+    def full(self, shape: Shape, value: Any, dtype: DType) -> View:
+        return self.constant(np.array(value, dtype)).broadcast(shape)
+
+    def iota(self, count: int) -> View:
+        return self.node("iota", (), (count,), INT64)
+
+    def empty(self, shape: Shape, dtype: DType) -> View:
+        return View(Node("empty", (), shape, dtype), shape, dense_strides(shape), 0)
+
+    def copy(self, x: View) -> View:
+        return self.node("copy", [x.pick(_long_axes(x.shape))], x.shape, x.dtype)
+
+    def reshape(self, x: View, shape: Shape) -> View:
+        return x.reshape(shape) or View(self.copy(x).node, shape, dense_strides(shape), 0)
+
+    def map(self, op: str, operands: Sequence[View], dtype: DType) -> View:
+        """An elementwise op on operands that broadcast together."""
+        shape = operands[0].shape
+        if any(x.shape != shape for x in operands):
+            shape = np.broadcast_shapes(*(x.shape for x in operands))
+            operands = [x.broadcast(shape) for x in operands]
+        if 0 in shape:
+            return self.full(shape, 0, dtype)
+        simpler = self._identity(op, operands, dtype)
+        if simpler is not None:
+            return simpler
+        varies = [any(strides) for strides in zip(*(x.strides for x in operands))]
+        core = tuple([length if flag else 1 for length, flag in zip(shape, varies)])
+        axes = _long_axes(core)
+        operands = [x.pick(axes) for x in operands]
+        if op != "gather" and all(x.node.op == "constant" for x in operands) and math.prod(core) <= _LARGEST_FOLD:
+            return self.constant(_evaluate(op, operands, dtype).reshape(core)).broadcast(shape)
+        return self.node(op, operands, core, dtype).broadcast(shape)
+
+    def _identity(self, op: str, operands: Sequence[View], dtype: DType) -> View | None:
+        """A cheaper form of an op with a constant operand. NaN and infinity rule out x·0 and x - x."""
+        x, first, last = operands[0], uniform_value(operands[0]), uniform_value(operands[-1])
+        if op == "cast" and x.dtype == dtype:
+            return x
+        if op == "where" and first is not None:
+            return operands[1 if first else 2]
+        if op == "multiply" and first == 1:
+            return operands[1]
+        if op in ("multiply", "divide", "power") and last == 1:
+            return x
+        if op == "power" and last in (2, 3, 4):
+            return self.map("multiply", [self.map("power", [x, self.full((), last - 1, dtype)], dtype), x], dtype)
+        if op == "power" and last == 0:
+            return self.full(x.shape, 1, dtype)
+        if op == "power" and dtype.kind == "f" and last == 0.5:
+            return self.map("sqrt", [x], dtype)
+        if op == "power" and dtype.kind == "f" and last == -1:
+            return self.map("divide", [self.full((), 1, dtype), x], dtype)
+        return None
+
+    def reduce(self, op: str, x: View, axes: Shape) -> View:
+        """A reduction that keeps its axes, at length 1."""
+        shape = tuple(1 if i in axes else length for i, length in enumerate(x.shape))
+        if x.size == 0 or (x.node.op == "constant" and x.size <= _LARGEST_FOLD):
+            result = getattr(NUMPY, op)(constant_value(x), axes, True)
+            return self.constant(result.astype(x.dtype))
+        long = _long_axes(x.shape)
+        reduced = tuple(place for place, axis in enumerate(long) if axis in axes)
+        return self.node(op, [x.pick(long)], shape, x.dtype, reduced) if reduced else x
+
+    def matmul(self, a: View, b: View) -> View:
+        """The product of two stacks of matrices of one dtype."""
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        (rows, inner), columns = a.shape[-2:], b.shape[-1]
+        a, b, shape = a.broadcast((*batch, rows, inner)), b.broadcast((*batch, inner, columns)), (*batch, rows, columns)
+        if a.dtype.kind != "f" or min(rows, inner, columns) <= 1:
+            # With no matrix to reuse, a product is a sum of multiples, which fuses with its neighbours.
+            pair = [self.reshape(a, (*a.shape, 1)), self.reshape(b, (*batch, 1, inner, columns))]
+            terms = self.map("multiply", pair, a.dtype)
+            return self.reshape(self.reduce("sum", terms, (len(batch) + 1,)), shape)
+        tall = None if any(b.strides[:-2]) else a.reshape((math.prod(batch) * rows, inner))
+        axes = [*_long_axes(batch), -2, -1]
+        operands = [tall, b.pick((-2, -1))] if tall else [a.pick(axes), b.pick(axes)]
+        product = self.node("matmul", operands, (*operands[0].shape[:-1], columns), a.dtype)
+        return self.reshape(product, shape)
+
+    def update(self, op: str, base: View, place: View, value: View, offsets: View | None) -> View:
+        """`base` with `value` written at `place`, a view that is laid out as if `base` were dense."""
+        if place.size == 0:
+            return base
+        if op == "set" and offsets is None and place.fills(base.size):
+            return self.reshape(value, base.shape)
+        axes = _long_axes(place.shape)
+        operands = [x.broadcast(place.shape).pick(axes) for x in (value, offsets) if x is not None]
+        detail = (place.pick(axes).strides, place.offset)
+        return self.node(op, [base.pick(_long_axes(base.shape)), *operands], base.shape, base.dtype, detail)
+
+    def check(self, failed: View, operands: Sequence[View], complain: Callable[..., Any]) -> None:
+        """Stops the program if `failed` holds, by calling `complain` on the operands' values."""
+        if uniform_value(failed) is None or uniform_value(failed):
+            self.checks[self.node("check", [failed, *operands], (), failed.dtype, complain).node] = None
+
+
+def _long_axes(shape: Shape) -> list[int]:
+    return [axis for axis, length in enumerate(shape) if length != 1]
+
+
+def _evaluate(op: str, operands: Sequence[View], dtype: DType) -> np.ndarray:
+    values = [constant_value(x) for x in operands]
+    with np.errstate(all="ignore"):
+        result = values[0] if op == "cast" else (getattr(NUMPY, op, None) or getattr(np, op))(*values)
+        return np.asarray(result).astype(dtype)

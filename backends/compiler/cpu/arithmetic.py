@@ -1,0 +1,73 @@
+"""The elementwise primitives on LLVM values, with NumPy's results for NaN, zero divisors and booleans."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+from tapegrad.backends.compiler.cpu.ir import Value
+from tapegrad.backends.compiler.cpu.maths import FUNCTIONS
+
+
+def _extreme(beats: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    def choose(a: Value, b: Value) -> Value:
+        chosen = beats(a, b).select(a, b)  # b, if either is NaN
+        return a.ne(a).select(a, chosen) if a.dtype.kind == "f" else chosen
+
+    return choose
+
+
+def _safe_divisor(b: Value) -> tuple[Value, Value]:
+    """Integer division traps on 0, and on -1 with the least integer. Returns those lanes, and a stand-in."""
+    traps = b.eq(0) | b.eq(-1) if b.dtype.kind == "i" else b.eq(0)
+    return traps, traps.select(1, b)
+
+
+def _divide(a: Value, b: Value) -> Value:
+    if a.dtype.kind == "f":
+        return a / b
+    traps, divisor = _safe_divisor(b)
+    return traps.select(a * b, a / divisor)
+
+
+def _absolute(x: Value) -> Value:
+    return x.intrinsic("fabs") if x.dtype.kind == "f" else (x < 0).select(-x, x)
+
+
+def _right_shift(a: Value, b: Value) -> Value:
+    top = 8 * a.dtype.itemsize - 1
+    return ((b < 0) | (b > top)).select((a >> top) >> 1, a >> b)
+
+
+OPERATIONS: dict[str, Callable[..., Value]] = {
+    **FUNCTIONS,
+    "add": lambda a, b: a | b if a.dtype.kind == "b" else a + b,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": _divide,
+    "fmod": lambda a, b: a % (b if a.dtype.kind == "f" else _safe_divisor(b)[1]),
+    "power": lambda a, b: a.intrinsic("pow", b),
+    "negative": operator.neg,
+    "absolute": _absolute,
+    "sign": lambda x: (x > 0).select(1, (x < 0).select(-1, x)),
+    "floor": lambda x: x.intrinsic("floor") if x.dtype.kind == "f" else x,
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "maximum": _extreme(operator.gt),
+    "minimum": _extreme(operator.lt),
+    "equal": Value.eq,
+    "not_equal": Value.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "invert": operator.invert,
+    "right_shift": _right_shift,
+    "where": Value.select,
+}
+
+CYCLES = {**dict.fromkeys(FUNCTIONS, 12.0), "divide": 4.0, "sqrt": 5.0, "power": 400.0, "fmod": 400.0, "constant": 0.0}
+"""Rough cycles per vector, for ops that take more than `CHEAP`. They decide only what is worth a thread."""
+CHEAP = 0.7

@@ -1,0 +1,143 @@
+"""The native entry point of every program: it checks the caller's arrays, then runs the phases.
+
+It is a CPython builtin that takes one tuple, and it reads NumPy's array objects directly. At a few
+microseconds a step, asking for each array's address and layout from Python would cost more than the step.
+A program is data for it (see `Header`), so it is compiled once per process.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.compiler.cpu.ir import BOOL, BYTE, INT32, INT64, Function, Index, Module, Pointer, Value
+from tapegrad.backends.compiler.cpu.native import c_function, keep_forever, load_forever
+from tapegrad.backends.compiler.cpu.pool import run_task
+from tapegrad.backends.compiler.cpu.target import host
+from tapegrad.backends.compiler.memory import ALIGNMENT
+from tapegrad.backends.compiler.plan import Slot
+
+MISFIT = -1
+"""The status when an array is not as the program needs it. Nothing has run."""
+
+
+class Header(enum.IntEnum):
+    """The words that describe a program."""
+
+    SLOT_COUNT = 0
+    SPECS = 1  # the address of each slot's `spec`
+    ADDRESSES = 2  # filled in: 0, then the address of each slot's data
+    MISFITS = 3  # filled in: whether each slot failed its spec
+    PHASES = 4  # for each: a number of tasks, the address of their addresses, and that of a flag or 0
+    PHASE_COUNT = 5
+    RESUME_AT = 6  # 0 for a new call, or else 1 + the phase to go on from, with arrays that are known to fit
+    RUN_TOGETHER = 7
+    RELEASES_GIL = 8
+
+
+# Positions in words, as fixed by the ABIs of CPython and NumPy.
+_BODY = object.__basicsize__ // 8
+_REFERENCES, _TYPE, _ITEMS = 0, _BODY - 1, tuple.__basicsize__ // 8
+_DATA, _NDIM, _SHAPE, _, _BASE, _DTYPE, _FLAGS = range(_BODY, _BODY + 7)
+_CONTIGUOUS, _OWNS_DATA, _ALIGNED, _WRITEABLE = 0x1, 0x4, 0x100, 0x400
+
+
+def spec(slot: Slot) -> list[int]:
+    """What an item must be. A number that is only read may be a scalar object, which holds its value inline."""
+    scalars = [slot.dtype.type, float if slot.dtype == np.float64 else None]
+    if slot.shape or slot.written:
+        scalars = [None, None]
+    return [slot.written, id(slot.dtype), *map(id, scalars), len(slot.shape), *slot.shape]
+
+
+def _bind(function: Function, item: Pointer, wanted: Pointer) -> tuple[Value, Value]:
+    """Whether an item meets its spec, and the address of its data."""
+    no = function.constant(False, BOOL)
+
+    def small(thing: Pointer, field: int) -> Value:
+        return (thing + field).address().pointer(INT32)[0].astype(INT64)
+
+    def owns_data(thing: Pointer) -> Value:
+        is_array = thing[_TYPE].eq(id(np.ndarray))
+        return function.branch(is_array, lambda: [(small(thing, _FLAGS) & _OWNS_DATA).ne(0)], [no])[0]
+
+    def is_unshared() -> list[Value]:
+        base = item[_BASE].pointer(INT64)
+        (private,) = function.branch(
+            item[_BASE].ne(0), lambda: [owns_data(base) & base[_REFERENCES].eq(1)], [owns_data(item)]
+        )
+        placed = (item[_DATA] % ALIGNMENT).eq(0) & (small(item, _FLAGS) & _WRITEABLE).ne(0)
+        return [private & placed & item[_REFERENCES].eq(2)]  # its tensor, and the tuple
+
+    def same_length(i: Index, same: Value) -> list[Value]:
+        return [same & item[_SHAPE].pointer(INT64)[i].eq((wanted + 5)[i])]
+
+    def as_array() -> list[Value]:
+        dense = (small(item, _FLAGS) & (_CONTIGUOUS | _ALIGNED)).eq(_CONTIGUOUS | _ALIGNED)
+        fits = dense & item[_DTYPE].eq(wanted[1]) & small(item, _NDIM).eq(wanted[4])
+        (fits,) = function.branch(fits & (wanted[4] > 0), lambda: function.loop(wanted[4], same_length, [fits]), [fits])
+        (fits,) = function.branch(fits & wanted[0].ne(0), is_unshared, [fits])
+        return [fits, item[_DATA]]
+
+    as_scalar = [item[_TYPE].eq(wanted[2]) | item[_TYPE].eq(wanted[3]), (item + _BODY).address()]
+    fits, address = function.branch(item[_TYPE].eq(id(np.ndarray)), as_array, as_scalar)
+    return fits, address
+
+
+def _run(function: Function, description: Pointer, items: Pointer) -> Value:
+    """Returns 0, MISFIT, or 1 + the phase whose flag stopped the program."""
+    header, zero = description[_DATA].pointer(INT64), function.constant(0, INT64)
+    resume_at, slots = header[Header.RESUME_AT], header[Header.ADDRESSES]
+    header[Header.RESUME_AT] = 0
+
+    def to_python(status: Index) -> Value:
+        return function.call(c_function(function, "PyLong_FromSsize_t"), [status], INT64)
+
+    def bind(i: Index, all_fit: Value) -> list[Value]:
+        wanted = header[Header.SPECS].pointer(INT64)[i].pointer(INT64)
+        fits, (slots.pointer(INT64) + 1)[i] = _bind(function, (items + _ITEMS)[i].pointer(INT64), wanted)
+        header[Header.MISFITS].pointer(INT64)[i] = (~fits).astype(INT64)
+        return [all_fit & fits]
+
+    yes, count = function.constant(True, BOOL), header[Header.SLOT_COUNT]
+    (all_fit,) = function.branch(count > 0, lambda: function.loop(count, bind, [yes]), [yes])
+    function.return_if(~all_fit & resume_at.eq(0), to_python(MISFIT))
+
+    def run_phase(i: Value, _: Value) -> list[Value]:
+        phase = header[Header.PHASES].pointer(INT64) + i * 3
+        tasks = phase[1].pointer(INT64)
+        function.branch(phase[0].eq(1), lambda: run_task(function, tasks[0], slots))
+        function.branch(phase[0] > 1, lambda: function.call(header[Header.RUN_TOGETHER], [tasks, phase[0], slots]))
+        (stops,) = function.branch(phase[2].ne(0), lambda: [phase[2].pointer(BYTE)[0].ne(0)], [~yes])
+        return [~stops & (i + 1 < header[Header.PHASE_COUNT]), i + 1, stops.select(i + 1, zero)]
+
+    releases = header[Header.RELEASES_GIL].ne(0)
+    (thread,) = function.branch(
+        releases, lambda: [function.call(c_function(function, "PyEval_SaveThread"), [], INT64)], [zero]
+    )
+    _, status = function.repeat(run_phase, [(resume_at > 0).select(resume_at - 1, zero), zero])
+    function.branch(releases, lambda: function.call(c_function(function, "PyEval_RestoreThread"), [thread]))
+    return to_python(status)
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+@functools.cache
+def _definition() -> _MethodDef:
+    module = Module(host())
+    name = module.define(_run, INT64, INT64)
+    takes_one_object = 0x8
+    return keep_forever(_MethodDef(b"run", load_forever(module).address(name), takes_one_object, None))
+
+
+def entry_point(header: np.ndarray) -> Callable[[tuple[Any, ...]], int]:
+    """The builtin that runs the program which `header` describes."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    return prototype(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(_definition()), header, None)

@@ -1,0 +1,161 @@
+"""A plan, compiled for the CPU and ready to run."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.compiler.cpu import driver
+from tapegrad.backends.compiler.cpu.driver import Header
+from tapegrad.backends.compiler.cpu.ir import BYTE, INT64, Function, Module, Pointer
+from tapegrad.backends.compiler.cpu.loops import emit_loop
+from tapegrad.backends.compiler.cpu.matmul import emit_matmul
+from tapegrad.backends.compiler.cpu.native import Tables, address_of, aligned_empty
+from tapegrad.backends.compiler.cpu.phases import cycles, make_phases
+from tapegrad.backends.compiler.cpu.pool import MOST_THREADS, pool
+from tapegrad.backends.compiler.cpu.target import Library, Target, host
+from tapegrad.backends.compiler.kernel import Access, Kernel
+from tapegrad.backends.compiler.memory import place_temporaries
+from tapegrad.backends.compiler.plan import Plan
+from tapegrad.backends.dtypes import Shape
+from tapegrad.backends.threads import get_num_threads
+
+_RELEASE_GIL_ABOVE = 200_000  # cycles: taking the GIL back from a busy thread costs milliseconds
+_ALWAYS = np.ones(1, BYTE)
+
+
+def define_kernel(module: Module, kernel: Kernel) -> str:
+    """Writes a kernel as a function of the slots' addresses and of a (slot, byte offset) per access."""
+    dtypes = [x.buffer.dtype if x.buffer else BYTE for x in kernel.accesses]
+
+    def body(function: Function, slots: Pointer, places: Pointer) -> None:
+        pointers = [(slots[places[2 * i]] + places[2 * i + 1]).pointer(dtype) for i, dtype in enumerate(dtypes)]
+        (emit_matmul if kernel.kind == "matmul" else emit_loop)(function, kernel, pointers)
+
+    layouts = [(dtype, *x[2:], x.buffer is None) for dtype, x in zip(dtypes, kernel.accesses)]
+    # Constants go in by their text, since 0.0 == -0.0.
+    steps = [step._replace(detail=repr(step.detail)) if step.op == "constant" else step for step in kernel.steps]
+    return module.define(body, INT64, INT64, key=(kernel.kind, kernel.shape, kernel.reduced, *layouts, *steps))
+
+
+class Executable:
+    """Call `run` with a tuple that holds an array for each slot. One thread at a time may do so.
+
+    It returns 0 when the program has run. Any other status goes to `conform`, then to `finish`.
+    A slot that is written must be referred to once outside the tuple, or it does not fit.
+    """
+
+    def __init__(self, plan: Plan, target: Target | None = None) -> None:
+        target = target or host()
+        self.slots = plan.slots
+        self.phases = make_phases(plan.kernels, min(get_num_threads(), MOST_THREADS), target)
+        self._offsets, size = place_temporaries([([part for _, part in x.parts], x.divisions()) for x in self.phases])
+        self._arena = aligned_empty((size,), BYTE)
+        self._arena_address = address_of(self._arena)
+
+        module = Module(target)
+        names = {part: define_kernel(module, part) for x in self.phases for _, part in x.parts if not part.on_host}
+        self._library = Library(str(module), target)
+        code = functools.cache(self._library.address)
+        self._tables = tables = Tables()
+
+        def calls(task: list[Kernel]) -> int:
+            words = []
+            for part in task:
+                words += [code(names[part]), 2 + 2 * len(part.accesses)]
+                words += itertools.chain(*map(self._place, part.accesses))
+            return tables.address([*words, 0])
+
+        # Kernels that one thread runs in a row make one task, which ends where Python may be needed.
+        rows: list[tuple[int, int, int]] = []
+        self._stops: dict[int, Kernel] = {}
+        serial: list[Kernel] = []
+        for tasks in (phase.tasks() for phase in self.phases):
+            if len(tasks) > 1:
+                rows += [(1, tables.address([calls(serial)]), 0)] if serial else []
+                rows.append((len(tasks), tables.address(map(calls, tasks)), 0))
+                serial = []
+            elif (kernel := tasks[0][0]).on_host:
+                flag = self._place(kernel.accesses[0])[1] if kernel.kind == "check" else address_of(_ALWAYS)
+                rows.append((1, tables.address([calls(serial)]), flag))
+                self._stops[len(rows)], serial = kernel, []
+            else:
+                serial += tasks[0]
+        rows.append((1, tables.address([calls(serial)]), 0))
+
+        self.threads = max(count for count, _, _ in rows)
+        if self.threads > 1:
+            pool().grow(self.threads)
+        self._misfits = tables.add([0] * len(plan.slots))
+        words = {
+            Header.SLOT_COUNT: len(plan.slots),
+            Header.SPECS: tables.address(tables.address(driver.spec(slot)) for slot in plan.slots),
+            Header.ADDRESSES: tables.address([0] * (1 + len(plan.slots))),
+            Header.MISFITS: address_of(self._misfits),
+            Header.PHASES: tables.address(itertools.chain(*rows)),
+            Header.PHASE_COUNT: len(rows),
+            Header.RESUME_AT: 0,
+            Header.RUN_TOGETHER: pool().run_together if self.threads > 1 else 0,
+            Header.RELEASES_GIL: sum(cycles(kernel, target) for kernel in plan.kernels) > _RELEASE_GIL_ABOVE,
+        }
+        self._header = tables.add(words[field] for field in Header)
+        self.run = driver.entry_point(self._header)
+
+    def _place(self, access: Access) -> tuple[int, int]:
+        """Which of the driver's addresses an access starts from, and how many bytes further on."""
+        buffer = access.buffer
+        if buffer is None:
+            return 0, access.offset
+        offset = access.offset * buffer.dtype.itemsize
+        if buffer.slot is not None:
+            return 1 + buffer.slot, offset
+        if buffer.data is not None:
+            return 0, address_of(buffer.data) + offset
+        return 0, self._arena_address + self._offsets[buffer] + offset
+
+    def conform(
+        self, status: int, items: tuple[Any, ...], unread: frozenset[int] = frozenset()
+    ) -> tuple[Any, ...] | None:
+        """The items, with a copy in place of each that did not fit; None if a shape or dtype is wrong.
+
+        The slots in `unread` are only written, so whatever they hold can be replaced by an empty array.
+        """
+        if status != driver.MISFIT:
+            return items
+        fitting = list(items)
+        for i in self._misfits.nonzero()[0].tolist():
+            shape, dtype, _ = self.slots[i]
+            fitting[i] = aligned_empty(shape, dtype)
+            if i not in unread:
+                if getattr(items[i], "shape", None) != shape or items[i].dtype != dtype:
+                    return None
+                fitting[i][...] = items[i]
+        return tuple(fitting)
+
+    def finish(self, status: int, items: tuple[Any, ...]) -> None:
+        """Runs the rest of the program on items that conform, with the steps that need Python."""
+        while status:
+            if status != driver.MISFIT:
+                self._call_host(self._stops[status], items)
+            self._header[Header.RESUME_AT] = 1 + max(status, 0)
+            status = self.run(items)
+
+    def _call_host(self, kernel: Kernel, items: tuple[Any, ...]) -> None:
+        arrays = [self._array(access, shape, items) for access, shape in zip(kernel.accesses, kernel.shapes)]
+        if kernel.kind == "check":
+            kernel.function(*arrays[1:])
+        else:
+            arrays[-1][...] = np.reshape(kernel.function(*arrays[:-1]), arrays[-1].shape)
+
+    def _array(self, access: Access, shape: Shape, items: Sequence[Any]) -> np.ndarray:
+        buffer = access.buffer
+        assert buffer is not None
+        memory = self._arena[self._offsets[buffer] :] if buffer.is_temporary else buffer.data
+        if buffer.slot is not None:
+            memory = np.asarray(items[buffer.slot])
+        size = buffer.dtype.itemsize
+        return np.ndarray(shape, buffer.dtype, memory, access.offset * size, [x * size for x in access.strides])

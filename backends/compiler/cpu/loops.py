@@ -1,0 +1,152 @@
+"""Generates a fused loop: one axis in vector registers, and each value computed as far out as it can be."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.compiler.cpu.arithmetic import OPERATIONS
+from tapegrad.backends.compiler.cpu.ir import INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.target import Target
+from tapegrad.backends.compiler.graph import UPDATES
+from tapegrad.backends.compiler.kernel import Kernel, Step
+from tapegrad.backends.dtypes import FLOAT32, FLOAT64, DType
+from tapegrad.backends.namespace import REDUCTIONS
+
+_LONGEST_FLOAT32_SUM = 512  # terms in one lane; past it, rounding errors would outgrow NumPy's pairwise sum
+
+
+def choose_vectors(kernel: Kernel, target: Target) -> tuple[int | None, int]:
+    """The axis that is cheapest to vectorise, and how many lanes to use."""
+    lanes = target.lanes(FLOAT32 if any(step.dtype.itemsize == 4 for step in kernel.steps) else FLOAT64)
+    best, least = None, float(len(kernel.steps))
+    for axis, length in enumerate(kernel.shape):
+        if any(x.writes and x.scattered and not x.strides[axis] for x in kernel.accesses):
+            continue  # lanes might write to one address
+        apart = sum(x.strides[axis] not in (0, 1) or (x.scattered and not x.strides[axis]) for x in kernel.accesses)
+        cost = -(-length // lanes) * (len(kernel.steps) + 2 * lanes * apart) / length
+        if cost <= least:
+            best, least = axis, cost
+    if best is None:
+        return None, 1
+    if kernel.reduced and len(kernel.steps) < 12:
+        lanes *= 4  # several accumulators hide the latency of an addition
+    return best, min(lanes, 1 << (kernel.shape[best] - 1).bit_length())
+
+
+class _Nest:
+    def __init__(self, function: Function, kernel: Kernel) -> None:
+        self.function, self.kernel = function, kernel
+        self.axis, self.lanes = choose_vectors(kernel, function.target)
+        # Kept axes go outside reduced ones. The vector axis goes inside its kind, unless it takes one pass.
+        inward = 1 if self.axis is not None and kernel.shape[self.axis] > 2 * self.lanes else -1
+        self.order = sorted(range(len(kernel.shape)), key=lambda i: (i in kernel.reduced, inward * (i == self.axis)))
+        self.reductions = [step for step in kernel.steps if step.op in REDUCTIONS]
+        self.depths: list[int] = []
+        for step in kernel.steps:
+            depth = max((self.depths[i] for i in step.operands), default=0)
+            if step.op == "load":
+                strides = kernel.accesses[step.detail].strides
+                depth = max([depth, *(at + 1 for at, axis in enumerate(self.order) if strides[axis])])
+            self.depths.append(len(self.order) if step.op in UPDATES or step.op in REDUCTIONS else depth)
+        self.values: list[Any] = [None] * len(kernel.steps)
+
+    def enter(self, depth: int, pointers: Sequence[Pointer], active: int, totals: list[Value]) -> list[Value]:
+        """Writes the code inside `depth` loops, where `active` lanes hold real elements."""
+        owns_totals = depth == len(self.order) - len(self.kernel.reduced)
+        if owns_totals:
+            totals = [self.identity(step) for step in self.reductions]
+        for place, step in enumerate(self.kernel.steps):
+            if self.depths[place] == depth and step.op not in REDUCTIONS:
+                self.values[place] = self.compute(step, pointers, active)
+        if depth == len(self.order):
+            totals = [self.accumulate(step, total, active) for step, total in zip(self.reductions, totals)]
+        else:
+            totals = self.sweep(depth, pointers, active, totals)
+        if not owns_totals:
+            return totals
+        for step, total in zip(self.reductions, totals):
+            while self.axis in self.kernel.reduced and total.lanes > 1:
+                half = total.lanes // 2
+                total = _combine(step, total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
+            self.address(step, pointers, []).store(total.astype(step.dtype), active if total.lanes > 1 else None)
+        return []
+
+    def sweep(self, depth: int, pointers: Sequence[Pointer], active: int, totals: list[Value]) -> list[Value]:
+        axis = self.order[depth]
+        width = self.lanes if axis == self.axis else 1
+        count, rest = divmod(self.kernel.shape[axis], width)
+
+        def turn(i: Index, *totals: Value, active: int = active) -> list[Value]:
+            strides = [x.strides[axis] for x in self.kernel.accesses]
+            moves = {stride: i * (stride * width) if stride else 0 for stride in dict.fromkeys(strides)}
+            return self.enter(depth + 1, [p + moves[s] for p, s in zip(pointers, strides)], active, list(totals))
+
+        totals = self.function.loop(count, turn, totals)
+        return turn(count, *totals, active=rest) if rest else totals
+
+    def address(self, step: Step, pointers: Sequence[Pointer], offsets: Sequence[Value]) -> Pointer:
+        pointer = pointers[step.detail] + (offsets[0] if offsets else 0)
+        access = self.kernel.accesses[step.detail]
+        stride = 0 if self.axis is None else access.strides[self.axis]
+        if stride and (stride != 1 or pointer.lanes > 1 or access.buffer is None):
+            return pointer + self.function.vector([lane * stride for lane in range(self.lanes)], INT64)
+        return pointer
+
+    def width(self, step: Step, pointer: Pointer) -> int:
+        moves = self.axis is not None and self.kernel.accesses[step.detail].strides[self.axis]
+        return self.lanes if moves else pointer.lanes
+
+    def compute(self, step: Step, pointers: Sequence[Pointer], active: int) -> Value | None:
+        operands = [self.values[i] for i in step.operands]
+        if step.op == "constant":
+            return self.function.constant(step.detail, step.dtype)
+        if step.op == "cast":
+            return operands[0].astype(step.dtype)
+        if step.op == "load":
+            pointer = self.address(step, pointers, operands)
+            if self.kernel.accesses[step.detail].buffer is None:
+                return pointer.address()
+            return pointer.load(self.width(step, pointer), active)
+        if step.op not in UPDATES:
+            return OPERATIONS[step.op](*operands)
+        pointer, value = self.address(step, pointers, operands[1:]), operands[0].splat(self.lanes)
+        pointer.store(
+            OPERATIONS["add"](pointer.load(self.lanes, active), value) if step.op == "add_to" else value, active
+        )
+        return None
+
+    def identity(self, step: Step) -> Value:
+        terms = np.prod([self.kernel.shape[axis] for axis in self.kernel.reduced], dtype=int)
+        if self.axis in self.kernel.reduced:
+            terms //= self.lanes
+        widen = step.op == "sum" and step.dtype == FLOAT32 and terms > _LONGEST_FLOAT32_SUM
+        dtype = FLOAT64 if widen else step.dtype
+        return self.function.constant(neutral_value(step.op, dtype), dtype, self.lanes)
+
+    def accumulate(self, step: Step, total: Value, active: int) -> Value:
+        result = _combine(step, total, self.values[step.operands[0]].astype(total.dtype))
+        if active < self.lanes and self.axis in self.kernel.reduced:
+            return self.function.first_lanes(active, self.lanes).select(result, total)
+        return result
+
+
+def neutral_value(op: str, dtype: DType) -> Any:
+    """The number that a reduction starts from."""
+    if op in ("sum", "prod"):
+        return int(op == "prod")
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max
+    return op == "min" if dtype.kind == "b" else -np.inf if op == "max" else np.inf
+
+
+def _combine(step: Step, total: Value, value: Value) -> Value:
+    return OPERATIONS[REDUCTIONS[step.op]](value, total)
+
+
+def emit_loop(function: Function, kernel: Kernel, pointers: Sequence[Pointer]) -> None:
+    """Writes a "loop" kernel, given the address of each access at its first point."""
+    nest = _Nest(function, kernel.coalesced())
+    nest.enter(0, pointers, nest.lanes, [])

@@ -1,0 +1,198 @@
+"""Divides kernels among threads, with as few barriers as it can.
+
+A phase gives each thread one task: a list of kernel parts to run in order. A kernel joins the phase
+if no thread would touch what another writes. Threads keep the same rows from kernel to kernel, so a
+whole forward and backward pass often fits in one phase.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from tapegrad.backends.compiler.cpu.arithmetic import CHEAP, CYCLES
+from tapegrad.backends.compiler.cpu.loops import choose_vectors
+from tapegrad.backends.compiler.cpu.target import Target
+from tapegrad.backends.compiler.kernel import Access, Buffer, Kernel, Step
+from tapegrad.backends.compiler.schedule import Frontier
+from tapegrad.backends.namespace import REDUCTIONS
+
+# In estimated cycles:
+_SMALL = 1_000  # a kernel is divided only to avoid a barrier
+_PER_THREAD = 25_000  # the work that pays for one more thread
+_LARGE = 1_000_000  # a barrier costs nothing beside it, and running others first would hold memory
+_LOOKAHEAD = 256  # kernels that may wait for the next phase
+
+
+def cycles(kernel: Kernel, target: Target) -> float:
+    """A rough cost. It depends on shapes and dtypes alone, so that runs repeat."""
+    if kernel.kind == "matmul":
+        buffer, columns = kernel.accesses[0].buffer, kernel.shape[-2]
+        assert buffer is not None
+        return kernel.points / columns * -(-columns // target.lanes(buffer.dtype)) / 2
+    if kernel.on_host:
+        return 0
+    lanes = min(choose_vectors(kernel, target)[1], target.vector_bytes // 4)
+    return kernel.points / lanes * sum(CYCLES.get(step.op, CHEAP) for step in kernel.steps)
+
+
+class _Split(NamedTuple):
+    """Each thread's part of a kernel. If they make partial sums, `merges` finish the job."""
+
+    parts: dict[int, Kernel]
+    merges: tuple[Kernel, ...] = ()
+
+
+class Phase:
+    def __init__(self) -> None:
+        self.parts: list[tuple[int, Kernel]] = []
+        self.loads: dict[int, float] = defaultdict(float)
+        # The span of each buffer that each thread has read (False) or written (True).
+        self._touched: dict[Hashable, dict[tuple[int, bool], tuple[int, int]]] = defaultdict(dict)
+
+    def accepts(self, split: _Split) -> bool:
+        return not any(
+            other != thread and (access.writes or wrote) and start < high and low < stop
+            for thread, access, (start, stop) in _spans(split)
+            for (other, wrote), (low, high) in self._touched[_storage(access)].items()
+        )
+
+    def add(self, split: _Split, cost: float) -> None:
+        self.parts += split.parts.items()
+        for thread in split.parts:
+            self.loads[thread] += cost / len(split.parts)
+        for thread, access, (start, stop) in _spans(split):
+            spans = self._touched[_storage(access)]
+            low, high = spans.get((thread, access.writes), (start, stop))
+            spans[thread, access.writes] = min(low, start), max(high, stop)
+
+    def tasks(self) -> list[list[Kernel]]:
+        count = 1 + max(thread for thread, _ in self.parts)
+        return [[part for owner, part in self.parts if owner == thread] for thread in range(count)]
+
+    def divisions(self) -> dict[Buffer, Hashable]:
+        """For each temporary that no two threads overlap in, the bytes that each touches."""
+        labels: dict[Buffer, Hashable] = {}
+        for buffer, spans in self._touched.items():
+            if isinstance(buffer, Buffer):
+                size = buffer.dtype.itemsize
+                shares = sorted({(low * size, high * size, thread) for (thread, _), (low, high) in spans.items()})
+                if all(a[1] <= b[0] for a, b in itertools.pairwise(shares)):
+                    labels[buffer] = tuple(shares)
+        return labels
+
+
+def _storage(access: Access) -> Hashable:
+    return access.buffer if access.buffer is None or access.buffer.slot is None else access.buffer.slot
+
+
+def _spans(split: _Split) -> Iterator[tuple[int, Access, tuple[int, int]]]:
+    return ((thread, x, part.span(x)) for thread, part in split.parts.items() for x in part.accesses if x.buffer)
+
+
+def _alone(kernel: Kernel) -> Phase:
+    phase = Phase()
+    phase.parts.append((0, kernel))
+    return phase
+
+
+def make_phases(kernels: list[Kernel], most_threads: int, target: Target) -> list[Phase]:
+    costs = {kernel: cycles(kernel, target) for kernel in kernels}
+    threads = min(most_threads, int(sum(cost for cost in costs.values() if cost > _SMALL) // _PER_THREAD))
+    if threads < 2:
+        return [_alone(kernel) for kernel in kernels]
+
+    frontier, phases, waiting = Frontier(kernels), [], []
+    while frontier:  # settings and checks come first, before any thread is woken
+        kernel = frontier.pop()
+        if costs[kernel] > _SMALL:
+            waiting.append(kernel)
+        else:
+            phases.append(_alone(kernel))
+            frontier.finish(kernel)
+
+    remaining = {kernel: [kernel] for kernel in kernels}  # or the merges of its partial results
+    while waiting:
+        frontier.restore(waiting)
+        phase, waiting = Phase(), []
+        while frontier and len(waiting) < _LOOKAHEAD:
+            kernel = frontier.pop()
+            work = remaining[kernel]
+            if kernel.on_host and not phase.parts:
+                phases.append(_alone(work.pop()))
+            while work and not kernel.on_host:
+                cost = costs.get(work[-1]) or cycles(work[-1], target)
+                split = next(filter(phase.accepts, _splits(work[-1], cost, phase, threads, target)), None)
+                if split is None:
+                    break
+                phase.add(split, cost)
+                work[-1:] = split.merges
+            if not work:
+                frontier.finish(kernel)
+                continue
+            waiting.append(kernel)
+            if costs.get(work[-1], 0) > _LARGE:
+                break
+        if phase.parts:
+            phases.append(phase)
+    return phases
+
+
+def _splits(kernel: Kernel, cost: float, phase: Phase, threads: int, target: Target) -> Iterator[_Split]:
+    """The ways to run a kernel, best first."""
+    axes = _axes(kernel, threads)
+    whole = [_Split({thread: kernel}) for thread in sorted(range(threads), key=lambda i: phase.loads[i])]
+    if cost <= _SMALL or not axes:
+        yield from whole
+    for axis in axes:
+        length = kernel.shape[axis]
+        # Columns are divided between cache lines. Rows are divided alike in every kernel.
+        unit = target.vector_bytes // 4 if _is_columns(kernel, axis) or length >= 1024 * threads else 1
+        size = -(-length // (threads * unit)) * unit
+        parts = [kernel.part(axis, start, min(start + size, length)) for start in range(0, length, size)]
+        yield _partial_results(kernel, parts) if axis in kernel.reduced else _Split(dict(enumerate(parts)))
+
+
+def _is_columns(kernel: Kernel, axis: int) -> bool:
+    return axis > 0 and axis == len(kernel.shape) - (2 if kernel.kind == "matmul" else 1)
+
+
+def _axes(kernel: Kernel, threads: int) -> list[int]:
+    """The axes to try dividing, best first."""
+    shape = kernel.shape
+    scatters = [x for x in kernel.accesses if x.writes and x.scattered]
+    kept = [
+        i
+        for i, length in enumerate(shape)
+        if i not in kernel.reduced and length > 1 and all(x.strides[i] for x in scatters)
+    ]
+    kept.sort(key=lambda i: shape[i] < 4 * threads and shape[i] % threads > 0)
+    if kernel.kind == "matmul" and len(shape) == 3 and shape[1] > shape[0] and shape[1] * shape[2] > 65_536:
+        kept.reverse()  # B is large, so each thread should read only its own part
+    if not kernel.reduced:
+        return kept[:1]
+    axis = kernel.reduced[0]
+    if kernel.kind == "matmul":
+        worthwhile = shape[axis] >= 2 * threads * max(shape[-3:-1])
+    else:
+        worthwhile = axis == 0 and shape[axis] >= 8 * threads
+    return [axis, *kept[:1]] if worthwhile else kept[:1]
+
+
+def _partial_results(kernel: Kernel, parts: list[Kernel]) -> _Split:
+    """Parts of a reduced axis each write their own result, and a small kernel combines them."""
+    ops = {2: "sum"} if kernel.kind == "matmul" else {x.detail: x.op for x in kernel.steps if x.op in REDUCTIONS}
+    merges = []
+    for place, op in ops.items():
+        result = kernel.accesses[place].buffer
+        assert result is not None
+        apart = -(-result.size // 16) * 16  # no two threads share a cache line
+        partial = Buffer(apart * len(parts), result.dtype)
+        for i, part in enumerate(parts):
+            part.accesses[place] = part.accesses[place]._replace(buffer=partial, offset=i * apart)
+        accesses = [Access(partial, 0, (1, apart)), Access(result, 0, (1, 0), writes=True)]
+        steps = (Step("load", result.dtype, (), 0), Step(op, result.dtype, (0,), 1))
+        merges.append(Kernel("loop", (result.size, len(parts)), (1,), accesses, steps))
+    return _Split(dict(enumerate(parts)), tuple(merges))

@@ -1,0 +1,76 @@
+"""Groups nodes that can share one loop, so that values pass between them in registers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from tapegrad.backends.compiler.graph import ELEMENTWISE, FUSIBLE, SOURCES, UPDATES, Graph, Node, View
+from tapegrad.backends.dtypes import Shape
+from tapegrad.backends.namespace import REDUCTIONS
+
+LARGEST_GROUP = 96  # nodes: LLVM's time grows faster than a function's length
+
+
+class _Rank(NamedTuple):
+    """Which loop a node runs in. Loops of greater rank run earlier."""
+
+    depth: int
+    shape: Shape
+    reduced: tuple[int, ...]
+    owner: int  # keeps apart nodes that cannot share a loop with their like
+
+
+def loop_shape(node: Node) -> Shape:
+    return node.inputs[0].shape if node.op in REDUCTIONS else node.inputs[1].shape if node.op in UPDATES else node.shape
+
+
+def is_aligned(reader: Node, place: int, view: View) -> bool:
+    """Whether `reader` needs just the element of this input that one loop over both has in hand."""
+    return (
+        view.node.op in ELEMENTWISE
+        and reader.op in FUSIBLE
+        and not (place == 0 and (reader.op == "gather" or reader.op in UPDATES))
+        and view.shape == view.node.shape
+        and view.is_whole
+    )
+
+
+def fuse(graph: Graph) -> list[list[Node]]:
+    """The computed nodes in groups, each in topological order.
+
+    Every node runs as late as it can: in the loop of its earliest reader if the two are aligned,
+    and just before that loop otherwise. Data only flows to lower ranks, so groups form no cycle.
+    """
+    nodes = [node for node in graph.nodes() if node.op not in SOURCES]
+    readers: dict[Node, list[tuple[Node, bool]]] = defaultdict(list)
+    ranks: dict[Node, _Rank] = {}
+    leaders = {node: node for node in nodes}
+
+    def leader(node: Node) -> Node:
+        while leaders[node] is not node:
+            leaders[node] = leaders[leaders[node]]
+            node = leaders[node]
+        return node
+
+    for node in reversed(nodes):
+        first = max((ranks[reader] for reader, _ in readers[node]), default=None)
+        earliest = [(reader, aligned) for reader, aligned in readers[node] if ranks[reader] == first]
+        if first and all(aligned for _, aligned in earliest):
+            ranks[node] = first
+            for reader, _ in earliest:
+                leaders[leader(reader)] = node
+        else:
+            ranks[node] = _Rank(
+                first.depth + 1 if first else 0,
+                loop_shape(node),
+                node.detail if node.op in REDUCTIONS else (),
+                node.number if node.op in UPDATES else 0,
+            )
+        for place, view in enumerate(node.inputs):
+            readers[view.node].append((node, is_aligned(node, place, view)))
+
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[leader(node)].append(node)
+    return [group[i : i + LARGEST_GROUP] for group in groups.values() for i in range(0, len(group), LARGEST_GROUP)]

@@ -1,0 +1,47 @@
+"""The passes that all targets share, from a graph to an ordered list of kernels."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tapegrad.backends.compiler.fusion import fuse
+from tapegrad.backends.compiler.graph import Graph
+from tapegrad.backends.compiler.kernel import Kernel
+from tapegrad.backends.compiler.layout import insert_copies, transpose_products
+from tapegrad.backends.compiler.lowering import lower
+from tapegrad.backends.compiler.schedule import schedule
+from tapegrad.backends.dtypes import DType, Shape
+
+
+class Slot(NamedTuple):
+    """An array that the caller passes, and whether the program writes to it."""
+
+    shape: Shape
+    dtype: DType
+    written: bool
+
+
+class Plan(NamedTuple):
+    """The slots are the graph's inputs, then those of its outputs that replace none."""
+
+    slots: list[Slot]
+    kernels: list[Kernel]
+
+
+def plan(graph: Graph) -> Plan:
+    graph = insert_copies(transpose_products(graph))
+    kernels, buffers = lower(graph, fuse(graph))
+    replaced = {output.replaces for output in graph.outputs}
+    slots = [Slot(node.shape, node.dtype, node.detail in replaced) for node in graph.inputs]
+    replacements, fresh = {}, {}
+    for view, replaces in graph.outputs:
+        if replaces is None:
+            fresh[len(slots)] = view
+            slots.append(Slot(view.shape, view.dtype, written=False))
+        elif view.size:
+            replacements[buffers[view.node]] = replaces
+    kernels = schedule(kernels, replacements)
+    for slot, view in fresh.items():
+        if view.size:
+            buffers[view.node].slot = slot
+    return Plan(slots, kernels)

@@ -1,0 +1,276 @@
+"""The array namespace on symbols: running a kernel with it records the kernel as a graph."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from tapegrad.backends.compiler.builder import Builder, constant_value, uniform_value
+from tapegrad.backends.compiler.graph import View, dense_strides
+from tapegrad.backends.compiler.subscripts import locate
+from tapegrad.backends.dtypes import BOOL, FLOAT64, INT64, Array, DType, Shape, as_dtype
+from tapegrad.backends.namespace import NUMPY, REDUCTIONS, UFUNCS, Namespace
+
+
+class TraceError(RuntimeError):
+    """A function did something that compiled code cannot repeat."""
+
+
+class LateNumber:
+    """A Python float that a program receives at run time."""
+
+    __slots__ = ()
+
+    def symbol(self) -> Symbol:
+        raise NotImplementedError
+
+
+class Symbol(NDArrayOperatorsMixin):
+    """An array with a shape and a dtype, but no values yet."""
+
+    __slots__ = ("dtype", "shape", "view", "xp")
+
+    def __init__(self, xp: SymbolicNamespace, view: View) -> None:
+        self.xp, self.view, self.shape, self.dtype = xp, view, view.shape, view.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.view.size
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Symbol:
+        return getattr(self.xp, ufunc.__name__)(*operands)
+
+    def __bool__(self) -> bool:
+        raise TraceError("a kernel cannot branch on an array's values")
+
+    def __repr__(self) -> str:
+        return f"Symbol({self.dtype}{list(self.shape)})"
+
+
+@dataclass(frozen=True)
+class _HostCall:
+    """A primitive of the NumPy namespace with its trailing arguments. Equal calls share a node."""
+
+    name: str
+    settings: tuple[Any, ...] = ()
+
+    def __call__(self, *arrays: np.ndarray) -> Array:
+        return getattr(NUMPY, self.name)(*arrays, *self.settings)
+
+
+class SymbolicNamespace(Namespace):
+    """Each primitive takes symbols, NumPy arrays and numbers, and follows NumPy's rules for dtypes."""
+
+    name = "symbolic"
+
+    def __init__(self) -> None:
+        self.builder = Builder()
+        self.closed = False
+        for name in UFUNCS:
+            if not hasattr(self, name):
+                setattr(self, name, functools.partial(self._ufunc, name))
+        for name in REDUCTIONS:
+            setattr(self, name, functools.partial(self._reduce, name))
+
+    def input(self, shape: Shape, dtype: DType) -> Symbol:
+        return Symbol(self, self.builder.input(shape, dtype))
+
+    def view(self, x: Any, dtype: DType | None = None) -> View:
+        """Any operand as a view, cast to `dtype` if one is given."""
+        if isinstance(x, LateNumber):
+            x = x.symbol()
+        if type(x) is not Symbol:
+            with np.errstate(over="ignore"):
+                return self.builder.constant(np.asarray(x, dtype))
+        if x.xp is not self or self.closed:
+            raise TraceError(
+                "this tensor was made inside a jitted function and has no values outside that call; "
+                "return it from the function to keep it"
+            )
+        return x.view if dtype is None or dtype == x.dtype else self.builder.map("cast", [x.view], dtype)
+
+    def asarray(self, array: Array) -> Symbol:
+        return Symbol(self, self.view(array))
+
+    def full(self, shape: Shape, value: float, dtype: DType) -> Symbol:
+        return Symbol(self, self.view(value, dtype).broadcast(shape))
+
+    def arange(self, count: int) -> Symbol:
+        return Symbol(self, self.builder.iota(count))
+
+    def astype(self, x: Array, dtype: DType) -> Symbol:
+        return Symbol(self, self.view(x, dtype))
+
+    def host_call(
+        self, function: Callable[..., Array], operands: Sequence[Array], shape: Shape, dtype: DType
+    ) -> Symbol:
+        """For an op with no native form: the program calls `function` on NumPy arrays."""
+        return Symbol(self, self.builder.node("host", [self.view(x) for x in operands], shape, dtype, function))
+
+    # Elementwise
+
+    def _cast(self, name: str, operands: Sequence[Array]) -> tuple[list[Symbol], DType]:
+        """The operands in the dtypes that NumPy would compute in, and the dtype of the result."""
+        *dtypes, result = _resolve(name, tuple([_kind(x) for x in operands]))
+        return [self.astype(x, dtype) for x, dtype in zip(operands, dtypes)], result
+
+    def _ufunc(self, name: str, *operands: Array) -> Symbol:
+        if name in _COMPARISONS:
+            operands = _widen_for_comparison(self, operands)
+        symbols, dtype = self._cast(name, operands)
+        return Symbol(self, self.builder.map(name, [x.view for x in symbols], dtype))
+
+    def erf(self, x: Symbol) -> Symbol:
+        dtype = x.dtype if x.dtype.kind == "f" else FLOAT64
+        return Symbol(self, self.builder.map("erf", [self.view(x, dtype)], dtype))
+
+    def power(self, base: Array, exponent: Array) -> Symbol:
+        (base, exponent), dtype = self._cast("power", (base, exponent))
+        if dtype.kind == "f" or uniform_value(exponent.view) in range(5):
+            return self._ufunc("power", base, exponent)
+        shape = np.broadcast_shapes(base.shape, exponent.shape)
+        return self.host_call(_HostCall("power"), [base, exponent], shape, dtype)
+
+    def remainder(self, a: Array, b: Array) -> Symbol:
+        (a, b), _ = self._cast("remainder", (a, b))
+        rest = self._ufunc("fmod", a, b)
+        return self.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+    def floor_divide(self, a: Array, b: Array) -> Symbol:
+        (a, b), dtype = self._cast("floor_divide", (a, b))
+        rest = self._ufunc("fmod", a, b)
+        overshoots = self.astype((rest != 0) & ((rest < 0) != (b < 0)), dtype)
+        quotient = Symbol(self, self.builder.map("divide", [(a - rest).view, b.view], dtype)) - overshoots
+        if dtype.kind != "f":
+            return quotient
+        whole = self.floor(quotient)
+        return self.where(b == 0, a / b, self.where(quotient - whole > 0.5, whole + 1, whole))
+
+    def where(self, condition: Array, a: Array, b: Array) -> Symbol:
+        dtype = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in map(_kind, (a, b))))
+        operands = [self.view(condition, BOOL), self.view(a, dtype), self.view(b, dtype)]
+        return Symbol(self, self.builder.map("where", operands, dtype))
+
+    def check_range(self, x: Symbol, low: int, high: int, message: str) -> Symbol:
+        outside = ~((x >= low) & (x <= high))
+        if x.size:
+            failed = self.max(outside, tuple(range(x.ndim)), False)
+            self.builder.check(failed.view, [x.view], _HostCall("check_range", (low, high, message)))
+        # Whatever runs before the check must stay inside its buffers.
+        return self.where(outside, 0, x)
+
+    # Reductions and products
+
+    def _reduce(self, name: str, x: Symbol, axes: Shape, keepdims: bool) -> Symbol:
+        dtype = getattr(NUMPY, name)(np.zeros(1, x.dtype), (0,), False).dtype
+        result = self.builder.reduce(name, self.view(x, dtype), axes)
+        return Symbol(self, result if keepdims else result.pick([i for i in range(x.ndim) if i not in axes]))
+
+    def argmax(self, x: Symbol, axis: int) -> Symbol:
+        return self._first_match(x, self.max(x, (axis,), True), axis)
+
+    def argmin(self, x: Symbol, axis: int) -> Symbol:
+        return self._first_match(x, self.min(x, (axis,), True), axis)
+
+    def _first_match(self, x: Symbol, extreme: Symbol, axis: int) -> Symbol:
+        length = x.shape[axis]
+        places = self.reshape(self.arange(length), (length,) + (1,) * (x.ndim - 1 - axis))
+        return self.min(self.where((x == extreme) | (x != x), places, length), (axis,), False)
+
+    def argsort(self, x: Symbol, axis: int) -> Symbol:
+        return self.host_call(_HostCall("argsort", (axis,)), [x], x.shape, INT64)
+
+    def matmul(self, a: Array, b: Array) -> Symbol:
+        (a, b), _ = self._cast("matmul", (a, b))
+        if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+            raise ValueError(f"shapes {a.shape} and {b.shape} are not aligned")
+        left = self.reshape(a, (1, *a.shape)) if a.ndim == 1 else a
+        right = self.reshape(b, (*b.shape, 1)) if b.ndim == 1 else b
+        product = self.builder.matmul(left.view, right.view)
+        kept = [*range(len(product.shape) - 2), *[-2] * (a.ndim > 1), *[-1] * (b.ndim > 1)]
+        return Symbol(self, product.pick(kept))
+
+    # Views and writes
+
+    def reshape(self, x: Symbol, shape: Shape) -> Symbol:
+        if math.prod(shape) != x.size:
+            raise ValueError(f"cannot reshape {x.shape} to {shape}")
+        return Symbol(self, self.builder.reshape(self.view(x), shape))
+
+    def transpose(self, x: Symbol, axes: Shape) -> Symbol:
+        return Symbol(self, self.view(x).pick(axes))
+
+    def broadcast_to(self, x: Symbol, shape: Shape) -> Symbol:
+        return Symbol(self, self.view(x).broadcast(shape))
+
+    def concatenate(self, parts: Sequence[Symbol], axis: int) -> Symbol:
+        before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
+        if any((*x.shape[:axis], x.ndim, *x.shape[axis + 1 :]) != (*before, parts[0].ndim, *after) for x in parts):
+            raise ValueError("the shapes differ outside the joined axis")
+        shape = (*before, sum(x.shape[axis] for x in parts), *after)
+        dtype = np.result_type(*{x.dtype for x in parts})
+        if 0 in shape:
+            return self.full(shape, 0, dtype)
+        result, start = Symbol(self, self.builder.empty(shape, dtype)), 0
+        for part in parts:
+            stop = start + part.shape[axis]
+            result, start = self.setitem(result, part, (*[slice(None)] * axis, slice(start, stop))), stop
+        return result
+
+    def getitem(self, x: Symbol, index: tuple[Any, ...]) -> Symbol:
+        place, offsets = locate(self, self.view(x), index)
+        return Symbol(self, place if offsets is None else self.builder.map("gather", [place, offsets], x.dtype))
+
+    def setitem(self, x: Symbol, value: Array, index: tuple[Any, ...], reuse: bool = False) -> Symbol:
+        return self._update("set", x, index, value)
+
+    def add_at(self, x: Symbol, value: Array, index: tuple[Any, ...], reuse: bool = False) -> Symbol:
+        return self._update("add_to", x, index, value)
+
+    def _update(self, op: str, x: Symbol, index: tuple[Any, ...], value: Array) -> Symbol:
+        base, written = self.view(x), self.view(value, x.dtype)
+        place, offsets = locate(self, base._replace(strides=dense_strides(x.shape), offset=0), index)
+        return Symbol(self, self.builder.update(op, base, place, written.broadcast(place.shape), offsets))
+
+    def known_value(self, x: Symbol) -> np.ndarray | None:
+        """The values of `x` if they are the same on every call."""
+        return constant_value(self.view(x))
+
+
+_COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
+
+
+def _kind(x: Any) -> Any:
+    """A dtype, or the type of a Python number, which yields to the other operand's dtype."""
+    if isinstance(x, LateNumber):
+        return float
+    return BOOL if type(x) is bool else type(x) if type(x) in (int, float) else x.dtype
+
+
+@functools.cache
+def _resolve(name: str, kinds: tuple[Any, ...]) -> list[DType]:
+    return [as_dtype(dtype) for dtype in getattr(np, name).resolve_dtypes((*kinds, None))]
+
+
+def _widen_for_comparison(xp: SymbolicNamespace, operands: tuple[Array, ...]) -> tuple[Array, ...]:
+    """NumPy compares integers exactly, even where no dtype holds both, as in uint8 against -1."""
+    kinds = [_kind(x) for x in operands]
+    for number, array, kind in zip(operands, operands[::-1], kinds[::-1]):
+        if type(number) is int and isinstance(kind, np.dtype) and kind.kind in "iu":
+            limits = np.iinfo(kind)
+            if not limits.min <= number <= limits.max:
+                zeros = xp.full(array.shape, 0, INT64)
+                return tuple((1 if number > 0 else -1) if x is number else zeros for x in operands)
+    if {getattr(kind, "kind", "") for kind in kinds} == {"i", "u"} and np.result_type(*kinds) == FLOAT64:
+        raise TraceError("comparing uint64 with signed integers is not compiled; cast one side with .astype")
+    return operands

@@ -1,0 +1,47 @@
+"""The dtypes that every backend supports, and the conversion of users' data to arrays of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+Array = Any
+"""Whatever the namespace in use computes with: a NumPy array or scalar, a Symbol, or a Tensor."""
+
+BOOL, INT64, UINT64 = np.dtype("bool"), np.dtype("int64"), np.dtype("uint64")
+FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
+_INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
+SUPPORTED = {dtype: dtype for dtype in (BOOL, *_INTEGERS, FLOAT32, FLOAT64)}
+
+
+def as_dtype(requested: Any) -> DType:
+    """The supported dtype that `requested` names, in this machine's byte order."""
+    dtype = np.dtype(requested)
+    supported = SUPPORTED.get(dtype) or SUPPORTED.get(dtype.newbyteorder("="))
+    if supported is None:
+        remedy = {
+            "c": "keep the real and imaginary parts in two arrays",
+            "f": "convert it with .astype('float32') or .astype('float64')",
+        }.get(dtype.kind, "encode the values as numbers")
+        raise TypeError(f"dtype {dtype} is not supported, only bool, integers, float32 and float64; {remedy}")
+    return supported
+
+
+def as_numpy(data: Any) -> np.ndarray:
+    """Numbers, nested lists, pandas objects and the like as a NumPy array, which may share their memory."""
+    if hasattr(data, "_mask") and isinstance(data, np.ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask; pass array.filled(value)")
+    array = np.asarray(data)
+    if array.dtype.kind == "O":  # as from a frame whose columns have different types
+        items = array.ravel().tolist()
+        for item in items:
+            if not isinstance(item, (int, float, np.number, np.bool_)):
+                raise TypeError(
+                    f"the data holds {item!r} of type {type(item).__name__}, which is not a number; "
+                    "fill in missing values, and drop text or encode it as numbers"
+                )
+        array = np.array(items).reshape(array.shape)
+    return array if array.dtype in SUPPORTED else array.astype(as_dtype(array.dtype))

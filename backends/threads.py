@@ -1,0 +1,34 @@
+"""How many threads compiled code may use, and the lock that keeps Python threads out of each other's way."""
+
+from __future__ import annotations
+
+import operator
+import os
+import threading
+
+_requested: int | None = None
+
+state_lock = threading.RLock()
+"""Held while compiled code is made or run, and while the random counter moves."""
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit half a step, or a lock that nobody will release
+    os.register_at_fork(
+        before=state_lock.acquire,
+        after_in_parent=state_lock.release,
+        after_in_child=state_lock._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+def get_num_threads() -> int:
+    """The count given to `set_num_threads`, or else the number of CPUs that this process may run on."""
+    if _requested is not None:
+        return _requested
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def set_num_threads(count: int | None) -> None:
+    """Limits functions compiled from now on to `count` threads. None restores the default."""
+    global _requested
+    if count is not None and operator.index(count) < 1:
+        raise ValueError(f"set_num_threads: expected 1 or more threads, or None for the default, but got {count}")
+    _requested = count

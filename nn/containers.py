@@ -1,0 +1,158 @@
+"""Modules that are made of others."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.nn.activations import GELU, ReLU
+from tapegrad.nn.dropout import Dropout
+from tapegrad.nn.linear import Linear, cast
+from tapegrad.nn.module import Module
+from tapegrad.nn.normalization import LayerNorm
+
+
+class Function(Module):
+    """A plain function, such as `tg.sin`, as a layer."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, input: Any) -> Any:
+        return self.function(input)
+
+    def extra_repr(self) -> str:
+        return getattr(self.function, "__name__", "")
+
+
+def _as_module(caller: str, layer: Any) -> Module:
+    if isinstance(layer, Module):
+        return layer
+    if isinstance(layer, type):
+        raise TypeError(f"{caller}: got the class {layer.__name__}; make a layer of it with {layer.__name__}(...)")
+    if not callable(layer):
+        raise TypeError(
+            f"{caller}: expected a module or a function, but got a {type(layer).__name__}; unpack a list with *"
+        )
+    return Function(layer)
+
+
+class Sequential(Module):
+    """Applies modules or functions in order. They are named "0", "1" and so on, or by the keys of a dict.
+
+    >>> model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
+    >>> model(tg.ones((3, 4))).shape, model[0].weight.shape
+    ((3, 1), (8, 4))
+    """
+
+    def __init__(self, *layers: Any) -> None:
+        super().__init__()
+        is_named = len(layers) == 1 and isinstance(layers[0], Mapping)
+        for name, layer in layers[0].items() if is_named else enumerate(layers):
+            setattr(self, str(name), _as_module("Sequential", layer))
+
+    def _layers(self) -> dict[str, Module]:
+        return {name: x for name, x in vars(self).items() if isinstance(x, Module)}
+
+    def forward(self, input: Any) -> Any:
+        for layer in self:
+            input = layer(input)
+        return input
+
+    def append(self, layer: Any) -> Self:
+        name = next(str(i) for i in itertools.count(len(self)) if str(i) not in vars(self))
+        setattr(self, name, _as_module("Sequential", layer))
+        return self
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter(self._layers().values())
+
+    def __len__(self) -> int:
+        return len(self._layers())
+
+    def __getitem__(self, index: int | slice) -> Any:
+        picked = list(self._layers().items())[index]
+        return Sequential(dict(picked)) if isinstance(picked, list) else picked[1]
+
+    def __setitem__(self, index: int, layer: Any) -> None:
+        setattr(self, list(self._layers())[index], _as_module("Sequential", layer))
+
+
+def _new_activation(activation: Any) -> Any:
+    return activation() if isinstance(activation, type) else copy.deepcopy(activation)
+
+
+class MLP(Sequential):
+    """Dense layers of the given widths, with an activation between them and a linear output.
+
+    `activation` is a module class, a module to copy, or a function. `options` go to each `Linear`.
+
+    >>> nn.MLP([4, 8, 6, 3], activation=nn.Tanh).num_parameters()
+    115
+    """
+
+    def __init__(self, sizes: Sequence[int], activation: Any = ReLU, dropout: float = 0.0, **options: Any) -> None:
+        if not hasattr(sizes, "__len__") or len(sizes) < 2:
+            raise ValueError(f"MLP: expected a list of widths from input to output, such as [4, 8, 3], but got {sizes}")
+        super().__init__()
+        for inputs, outputs in itertools.pairwise(sizes):
+            if len(self):
+                self.append(_new_activation(activation))
+                if dropout:
+                    self.append(Dropout(dropout))
+            self.append(Linear(inputs, outputs, **options))
+
+
+class Residual(Module):
+    """x + body(x), or shortcut(x) + body(x). The two must have the same shape.
+
+    >>> nn.Residual(nn.Linear(4, 8), shortcut=nn.Linear(4, 8))(tg.ones((2, 4))).shape
+    (2, 8)
+    """
+
+    def __init__(self, body: Any, shortcut: Any = None) -> None:
+        super().__init__()
+        self.body = _as_module("Residual", body)
+        self.shortcut = None if shortcut is None else _as_module("Residual", shortcut)
+
+    def forward(self, input: Any) -> Tensor:
+        x = as_tensor(input)
+        skip = x if self.shortcut is None else self.shortcut(x)
+        change = as_tensor(self.body(x))
+        if change.shape != skip.shape:
+            raise ValueError(
+                f"Residual: the body returns shape {change.shape} but the skip has shape {skip.shape}; "
+                "make the body keep the shape, or pass a shortcut that changes it in the same way"
+            )
+        return (cast(skip, change.dtype) if change.dtype.kind == "f" else skip) + change
+
+
+class ResidualBlock(Residual):
+    """x + Linear(GELU(Linear(LayerNorm(x)))), through `hidden` features, which default to `width`.
+
+    >>> nn.ResidualBlock(16, hidden=32)(tg.ones((2, 16))).shape
+    (2, 16)
+    """
+
+    def __init__(
+        self,
+        width: int,
+        hidden: int | None = None,
+        activation: Any = GELU,
+        dropout: float = 0.0,
+        device: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        hidden = width if hidden is None else hidden
+        body = Sequential(
+            LayerNorm(width, device=device, dtype=dtype),
+            Linear(width, hidden, device=device, dtype=dtype),
+            _new_activation(activation),
+            Linear(hidden, width, device=device, dtype=dtype),
+        )
+        super().__init__(body.append(Dropout(dropout)) if dropout else body)

@@ -1,0 +1,97 @@
+"""Initialisers. Each fills a tensor in place, off the tape, and returns it."""
+
+from __future__ import annotations
+
+import math
+
+from tapegrad.autograd.random import rand_like, randn_like
+from tapegrad.autograd.tensor import Tensor
+
+_GAINS = {"linear": 1.0, "conv1d": 1.0, "conv2d": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2)}
+
+
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    """One value everywhere."""
+    tensor.data.fill_(val)
+    return tensor
+
+
+def zeros_(tensor: Tensor) -> Tensor:
+    """Zeros."""
+    return constant_(tensor, 0)
+
+
+def ones_(tensor: Tensor) -> Tensor:
+    """Ones."""
+    return constant_(tensor, 1)
+
+
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+    """Uniform between a and b."""
+    tensor.data.copy_(a + (b - a) * rand_like(tensor))
+    return tensor
+
+
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """Normal."""
+    tensor.data.copy_(mean + std * randn_like(tensor))
+    return tensor
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor that makes up for an activation's effect on variance. `param` is leaky ReLU's slope."""
+    if nonlinearity == "leaky_relu":
+        return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
+    if nonlinearity not in _GAINS:
+        raise ValueError(f"calculate_gain: unknown nonlinearity {nonlinearity!r}; use one of {[*_GAINS, 'leaky_relu']}")
+    return _GAINS[nonlinearity]
+
+
+def _fans(tensor: Tensor) -> dict[str, int]:
+    if tensor.ndim < 2:
+        raise ValueError(
+            f"init: expected a weight of shape (outputs, inputs, ...), but got shape {tensor.shape}; "
+            "for a bias use zeros_ or uniform_"
+        )
+    outputs, inputs, *window = tensor.shape
+    return {"fan_in": max(inputs * math.prod(window), 1), "fan_out": max(outputs * math.prod(window), 1)}
+
+
+def _xavier_std(tensor: Tensor, gain: float) -> float:
+    return gain * math.sqrt(2 / sum(_fans(tensor).values()))
+
+
+def _he_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    fans = _fans(tensor)
+    if mode not in fans:
+        raise ValueError(f"init: unknown mode {mode!r}; use 'fan_in' or 'fan_out'")
+    return calculate_gain(nonlinearity, a) / math.sqrt(fans[mode])
+
+
+def _uniform_with_std(tensor: Tensor, std: float) -> Tensor:
+    return uniform_(tensor, -math.sqrt(3) * std, math.sqrt(3) * std)
+
+
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Uniform with variance gain² · 2 / (inputs + outputs), which suits tanh and sigmoid."""
+    return _uniform_with_std(tensor, _xavier_std(tensor, gain))
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Normal, with the variance of `xavier_uniform_`."""
+    return normal_(tensor, 0, _xavier_std(tensor, gain))
+
+
+def kaiming_uniform_(tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> Tensor:
+    """He's initialisation: uniform with variance 2 / inputs by default, which suits ReLU.
+
+    >>> weight = nn.init.kaiming_uniform_(nn.Linear(200, 300).weight)
+    >>> round(weight.std().item(), 2)
+    0.1
+    """
+    return _uniform_with_std(tensor, _he_std(tensor, a, mode, nonlinearity))
+
+
+def kaiming_normal_(tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> Tensor:
+    """Normal, with the variance of `kaiming_uniform_`."""
+    return normal_(tensor, 0, _he_std(tensor, a, mode, nonlinearity))

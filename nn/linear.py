@@ -1,0 +1,100 @@
+"""The dense layer."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tapegrad.autograd.creation import zeros
+from tapegrad.autograd.op import define
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.products import as_rows
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import FLOAT32, Array, DType, Shape
+from tapegrad.nn import init
+from tapegrad.nn.module import Module, Parameter
+
+
+def cast(x: Any, dtype: DType) -> Tensor:
+    """Features in a layer's dtype. Plain data is copied once, by the cast itself."""
+    if not isinstance(x, (Tensor, list, tuple)):
+        return Tensor(x, dtype=dtype)
+    x = as_tensor(x)
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def new_parameter(shape: Shape, dtype: Any, device: str | None) -> Parameter:
+    return Parameter(zeros(shape, dtype=FLOAT32 if dtype is None else dtype, device=device), device=device)
+
+
+def _times(xp: Any, x: Array, matrix: Array) -> Array:
+    if x.ndim == 2:
+        return xp.matmul(x, matrix)
+    return xp.reshape(xp.matmul(as_rows(xp, x), matrix), (*x.shape[:-1], matrix.shape[1]))
+
+
+def _linear(xp: Any, x: Array, weight: Array, *bias: Array) -> Array:
+    product = _times(xp, x, xp.transpose(weight, (1, 0)))
+    return product + bias[0] if bias else product
+
+
+_RULES = [
+    lambda xp, g, out, x, weight, *bias: _times(xp, g, weight),
+    lambda xp, g, out, x, weight, *bias: xp.matmul(xp.transpose(as_rows(xp, g), (1, 0)), as_rows(xp, x)),
+    lambda xp, g, *unused: g,
+]
+LINEAR = define("linear", _linear, _RULES, saves=("weight", "x"))
+LINEAR_WITHOUT_BIAS = define("linear_without_bias", _linear, _RULES[:2], saves=("weight", "x"))
+
+
+def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
+    """input @ weight.T + bias: (..., in) with a weight of (out, in) and a bias of (out,) gives (..., out)."""
+    weight = as_tensor(weight)
+    x = cast(input, weight.dtype) if weight.dtype.kind == "f" else as_tensor(input)
+    if weight.ndim != 2:
+        raise ValueError(f"linear: expected a weight of shape (outputs, inputs), but got shape {weight.shape}")
+    if x.shape[-1:] != weight.shape[1:]:
+        inputs = weight.shape[1]
+        remedy = "use x.reshape(-1, 1)" if inputs == 1 and x.ndim < 2 else "put examples in rows, or change in_features"
+        raise ValueError(
+            f"linear: the input has shape {x.shape} but the weight has shape {weight.shape}, "
+            f"so the input's last axis must have length {inputs}; {remedy}"
+        )
+    if bias is None:
+        return apply(LINEAR_WITHOUT_BIAS, x, weight)
+    bias = as_tensor(bias)
+    if bias.shape != weight.shape[:1]:
+        raise ValueError(
+            f"linear: the bias has shape {bias.shape} but the weight has shape {weight.shape}; give one bias per output"
+        )
+    return apply(LINEAR, x, weight, bias)
+
+
+class Linear(Module):
+    """x Wᵀ + b, from (..., in_features) to (..., out_features). Both start uniform in ±1/√in_features.
+
+    >>> nn.Linear(5, 3)(tg.ones((2, 5))).shape
+    (2, 3)
+    """
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, device: str | None = None, dtype: Any = None
+    ) -> None:
+        super().__init__()
+        self.in_features, self.out_features = in_features, out_features
+        self.weight = new_parameter((out_features, in_features), dtype, device)
+        self.bias = new_parameter((out_features,), dtype, device) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        bound = 1 / math.sqrt(max(self.in_features, 1))
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
+
+    def forward(self, input: Any) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"

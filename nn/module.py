@@ -1,0 +1,220 @@
+"""`Module`: an object that finds the parameters and the other modules among its attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.arithmetic import split_target
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.watch import Watched
+from tapegrad.backends.switch import resolve
+
+
+class Parameter(Tensor):
+    """A tensor that a module lists among its `parameters()`. It is a copy of `data`, and needs gradients.
+
+    >>> nn.Parameter([1.0, 2.0])
+    Parameter([1., 2.], requires_grad=True)
+    """
+
+    __slots__ = ()
+
+    def __init__(self, data: Any, requires_grad: bool = True, **options: Any) -> None:
+        super().__init__(data.detach() if isinstance(data, Tensor) else data, requires_grad=requires_grad, **options)
+
+
+class KeyReport(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """An attribute, or the items of the lists, tuples and dicts that it is made of."""
+    if isinstance(value, (list, tuple, dict)):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(item, (Tensor, Module, list, tuple, dict)):
+                yield from _flatten(f"{name}.{key}", item)
+    else:
+        yield name, value
+
+
+class Module(Watched):
+    """The base of layers and models. Set parameters and modules as attributes, and define `forward`.
+
+    Those in plain lists, tuples and dicts are found too.
+
+    >>> class Scale(nn.Module):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.factor = nn.Parameter(2.0)
+    ...     def forward(self, x):
+    ...         return self.factor * x
+    >>> Scale()(3).item(), list(Scale().state_dict())
+    (6.0, ['factor'])
+    """
+
+    training = True
+    _buffers: tuple[str, ...] = ()
+
+    def __init__(self) -> None:
+        self.training = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no forward method; define forward(self, x)")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, (Parameter, Module, type(None))):
+            raise TypeError(
+                f"{type(self).__name__}.{name} is a Parameter, and a {type(value).__name__} in its place would not "
+                f"be trained; wrap it in nn.Parameter, or change the values with .{name}.data = ..."
+            )
+        super().__setattr__(name, value)
+
+    def register_buffer(self, name: str, tensor: Any) -> None:
+        """Sets an attribute that `state_dict` includes but optimizers leave alone, such as a running mean."""
+        setattr(self, name, None if tensor is None else as_tensor(tensor))
+        self._buffers = (*self._buffers, name)
+
+    # What it holds
+
+    def _members(self, kind: type) -> Iterator[tuple[str, Any]]:
+        return (pair for item in list(vars(self).items()) for pair in _flatten(*item) if isinstance(pair[1], kind))
+
+    def _walk(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        """Every module, once for each path that leads to it."""
+        yield prefix, self
+        for name, child in self._members(Module):
+            yield from child._walk(f"{prefix}{name}.")
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return _unique(self._members(Module))
+
+    def children(self) -> Iterator[Module]:
+        return (child for _, child in self.named_children())
+
+    def named_modules(self) -> Iterator[tuple[str, Module]]:
+        """This module, named "", and all inside it."""
+        return _unique((prefix.removesuffix("."), module) for prefix, module in self._walk())
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def _own_buffers(self) -> Iterator[tuple[str, Tensor]]:
+        return (pair for pair in self._members(Tensor) if pair[0] in self._buffers)
+
+    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter once, with its path, such as "blocks.0.weight"."""
+        return _unique((prefix + name, x) for prefix, module in self._walk() for name, x in module._members(Parameter))
+
+    def parameters(self) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters())
+
+    def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
+        return _unique((prefix + name, x) for prefix, module in self._walk() for name, x in module._own_buffers())
+
+    def buffers(self) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers())
+
+    def num_parameters(self) -> int:
+        """How many numbers the parameters hold."""
+        return sum(parameter.size for parameter in self.parameters())
+
+    # Changing all of it
+
+    def apply(self, function: Callable[[Module], Any]) -> Self:
+        """Calls `function` on every module, inner ones first."""
+        for child in self.children():
+            child.apply(function)
+        function(self)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Switches layers such as `Dropout` to their training behaviour, or back with `eval()`."""
+        self.training = bool(mode)
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def zero_grad(self) -> None:
+        """Sets every parameter's gradient to None."""
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freezes the parameters, or thaws them."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def to(self, target: Any = None, dtype: Any = None, *, device: str | None = None) -> Self:
+        """Moves the module to a device, or casts its floats to a dtype: `model.to("float64")`."""
+        device, dtype = split_target(target, device, dtype)
+        resolve(device)
+        if dtype is not None and dtype.kind != "f":
+            raise TypeError(f"to: a module's parameters must be float32 or float64, not {dtype}")
+        for tensor in (*self.parameters(), *self.buffers()):
+            if dtype is not None and tensor.dtype.kind == "f" and tensor.dtype != dtype:
+                grad = tensor.grad
+                tensor._replace(tensor.detach().astype(dtype)._data)
+                tensor.grad = grad
+        return self
+
+    # State
+
+    def _state(self) -> dict[str, Tensor]:
+        own = ((prefix, (*module._members(Parameter), *module._own_buffers())) for prefix, module in self._walk())
+        return {prefix + name: tensor for prefix, pairs in own for name, tensor in pairs}
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A snapshot of the parameters and buffers, by path. Later training does not change it."""
+        return {name: tensor.detach() for name, tensor in self._state().items()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> KeyReport:
+        """Copies values in, from tensors or arrays. If any does not fit, it changes nothing and lists them all.
+
+        Without `strict`, keys may be missing or unexpected, and the result lists those.
+        """
+        own = self._state()
+        report = KeyReport([x for x in own if x not in state_dict], [x for x in state_dict if x not in own])
+        values = {name: as_tensor(state_dict[name]).detach() for name in own if name in state_dict}
+        problems = [
+            f"{name} has shape {own[name].shape} here but {value.shape} in the state"
+            for name, value in values.items()
+            if value.shape != own[name].shape
+        ]
+        if strict:
+            problems += [f"{name} is missing" for name in report.missing_keys]
+            problems += [f"{name} is not in this module" for name in report.unexpected_keys]
+        if problems:
+            raise ValueError(
+                f"load_state_dict: the state does not fit this {type(self).__name__}, so nothing was changed; build "
+                "the module as it was when saved, or pass strict=False to skip keys:\n  " + "\n  ".join(problems)
+            )
+        for name, value in values.items():
+            own[name].data = value.astype(own[name].dtype)
+        return report
+
+    def extra_repr(self) -> str:
+        """The settings to show in the module's `repr`."""
+        return ""
+
+    def __repr__(self) -> str:
+        lines = [f"({name}): {child!r}".replace("\n", "\n  ") for name, child in self._members(Module)]
+        inside = "".join(f"\n  {line}" for line in lines) + "\n" if lines else ""
+        return f"{type(self).__name__}({self.extra_repr()}{inside})"
+
+
+def _unique(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    seen = set()
+    for name, thing in pairs:
+        if id(thing) not in seen:
+            seen.add(id(thing))
+            yield name, thing

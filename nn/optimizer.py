@@ -1,0 +1,168 @@
+"""What all optimizers share. A subclass says what state a parameter has, and how one step changes both."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.modes import TRACE, current_trace, enable_grad, setting
+from tapegrad.autograd.operands import as_tensor, namespace
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.watch import Watched, WatchedDict
+from tapegrad.backends.dtypes import FLOAT64, Array
+
+Settings = dict[str, Any]
+
+
+def _as_float(x: Any) -> Any:
+    """A NumPy float64 as a rate would promote float32 weights; a Python float does not."""
+    return float(x) if isinstance(x, (numbers.Real, np.ndarray)) and not isinstance(x, bool) else x
+
+
+class Optimizer(Watched):
+    """`params` is tensors, or groups of them as dicts with the key "params" and any settings of their own.
+
+    The settings stay in `param_groups`, where they can be changed between steps, compiled ones too.
+    """
+
+    _guards_itself = ("param_groups", "state", "defaults")  # it tells `jit` what it reads
+
+    def __init__(self, params: Iterable[Any], defaults: Settings) -> None:
+        name = type(self).__name__
+        if isinstance(params, Tensor) or not isinstance(params, Iterable) or hasattr(params, "parameters"):
+            raise TypeError(
+                f"{name}: expected a list of tensors, but got a {type(params).__name__}; pass model.parameters() or [x]"
+            )
+        items = list(params)
+        if not items:
+            raise ValueError(
+                f"{name}: got no parameters; call model.parameters() anew, and wrap weights in nn.Parameter"
+            )
+        self.defaults = defaults
+        self.state: dict[Tensor, dict[str, Tensor]] = WatchedDict()
+        self.param_groups: list[Settings] = []
+        for group in items if isinstance(items[0], dict) else [{"params": items}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Settings) -> None:
+        """Adds parameters. One that is listed twice, such as a tied weight, still takes one step."""
+        name, given = type(self).__name__, param_group["params"]
+        params = list({id(x): x for x in ([given] if isinstance(given, Tensor) else given)}.values())
+        taken = {id(x) for x in self._parameters()}
+        for x in params:
+            if not isinstance(x, Tensor):
+                raise TypeError(f"{name}: expected tensors, but got a {type(x).__name__}; pass model.parameters()")
+            if not x.is_leaf:
+                raise ValueError(f"{name}: a tensor was computed from others, so it cannot be trained; pass the leaves")
+            if id(x) in taken:
+                raise ValueError(f"{name}: a parameter of shape {x.shape} is in two groups; keep it in one")
+        group = {**self.defaults, **param_group, "params": params}
+        for key in self.defaults:
+            if any(isinstance(x, numbers.Real) and not float(x) >= 0 for x in trees.leaves(group[key])):
+                raise ValueError(f"{name}: {key} must be 0 or more, but got {group[key]}")
+        self.check(group)
+        self.param_groups.append(group)
+
+    def check(self, settings: Settings) -> None:
+        """Raises if the settings make no sense."""
+
+    def state_names(self, settings: Settings) -> tuple[str, ...]:
+        """The state that a parameter needs. All starts at 0: "step" as a number, the rest in its shape."""
+        raise NotImplementedError
+
+    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+        """The weight after one step. It puts the new state in `state`, where "step" already counts this step."""
+        raise NotImplementedError
+
+    def _parameters(self) -> list[Tensor]:
+        return [x for group in self.param_groups for x in group["params"]]
+
+    def _groups(self) -> list[Settings]:
+        if (trace := current_trace()) is not None:
+            return trace.settings(self, "param_groups")
+        return [
+            {key: x if key == "params" else trees.map_leaves(_as_float, x) for key, x in group.items()}
+            for group in self.param_groups
+        ]
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Clears the parameters' gradients, which `backward` would otherwise add to."""
+        for group in self._groups() if current_trace() else self.param_groups:
+            for x in group["params"]:
+                x.grad = None if set_to_none or x.grad is None else 0
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Moves each parameter that has a gradient. A `closure` is called first, and its result returned."""
+        result = None if closure is None else enable_grad()(closure)()
+        xp = namespace()
+        for group in self._groups():
+            names = self.state_names(group)
+            for parameter in group["params"]:
+                grad = parameter.grad
+                if grad is None:
+                    continue
+                weight = parameter._live()
+                tensors = self._state_of(parameter, names)
+                state = {name: x._data + 1 if name == "step" else x._data for name, x in tensors.items()}
+                weight._data = self.update(xp, weight._data, grad._live()._data, state, group)
+                for name, x in tensors.items():
+                    x._data = state[name]
+        if (trace := current_trace()) is not None:
+            trace.depend_on(self, "state")
+        return result
+
+    def _state_of(self, parameter: Tensor, names: tuple[str, ...]) -> dict[str, Tensor]:
+        if names and parameter not in self.state:
+            self.state[parameter] = WatchedDict()
+        state = self.state.get(parameter, {})
+        for name in names:
+            shape, dtype = ((), FLOAT64) if name == "step" else (parameter.shape, parameter.dtype)
+            if name not in state or state[name].dtype != dtype:
+                with setting(TRACE, None):  # the state outlives a trace, so it is made of real arrays
+                    state[name] = Tensor(state.get(name, np.zeros(shape)), dtype=dtype)
+        return {name: state[name]._live() for name in names}
+
+    def state_dict(self) -> dict[str, Any]:
+        """A snapshot of the state and settings, with parameters numbered in order."""
+        numbered = {x: i for i, x in enumerate(self._parameters())}
+        return {
+            "state": {
+                i: {name: x.detach() for name, x in self.state[p].items()}
+                for p, i in numbered.items()
+                if p in self.state
+            },
+            "param_groups": [
+                {**group, "params": [numbered[x] for x in group["params"]]} for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Takes the state and settings from `state_dict()`. If any does not fit, nothing is changed."""
+        groups, problems, state = state_dict["param_groups"], [], WatchedDict()
+        sizes = [[len(group["params"]) for group in each] for each in (self.param_groups, groups)]
+        if sizes[0] != sizes[1]:
+            problems.append(f"the groups have {sizes[0]} parameters here but {sizes[1]} in the state")
+        problems += [
+            f"the setting {key} is missing" for key in self.defaults if any(key not in group for group in groups)
+        ]
+        for number, parameter in zip((i for group in groups for i in group["params"]), self._parameters()):
+            for name, value in state_dict["state"].get(number, {}).items():
+                tensor = state.setdefault(parameter, WatchedDict())[name] = as_tensor(value).detach()
+                if tensor.shape != (() if name == "step" else parameter.shape):
+                    problems.append(f"parameter {number} has shape {parameter.shape} but its {name} has {tensor.shape}")
+        if problems:
+            raise ValueError(
+                f"load_state_dict: the state does not fit this {type(self).__name__}, so nothing was changed; "
+                "use the same kind of optimizer, on the same parameters in the same order:\n  " + "\n  ".join(problems)
+            )
+        self.state = state
+        for own, loaded in zip(self.param_groups, groups):
+            own.update(loaded, params=own["params"])
+
+    def __repr__(self) -> str:
+        groups = [", ".join(f"{key}={group[key]}" for key in self.defaults) for group in self.param_groups]
+        return f"{type(self).__name__}({'; '.join(groups)})"
