@@ -1,0 +1,29 @@
+"""The engines, and the settings under which each is tried.
+
+An engine's module offers `training_step(workload, **settings)`, which returns a step and its batches,
+or `leaf_maker(**settings)` for the programs of small ops, or both.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any, NamedTuple
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Engine(NamedTuple):
+    name: str
+    module: str
+    packages: tuple[str, ...]
+    variants: list[dict[str, Any]]  # each runs in a process of its own, and the best counts
+
+
+_THREADS = [{"threads": count} for count in sorted({1, min(2, CORES), CORES})]
+
+JIT = Engine("tapegrad jit", "with_tapegrad", ("tapegrad",), [{"jit": True}])
+EAGER = Engine("tapegrad eager", "with_tapegrad", ("tapegrad",), [{"jit": False}])
+JAX = Engine("JAX", "with_jax", ("jax", "optax"), [{"async_dispatch": True}, {"async_dispatch": False}])
+TORCH = Engine("PyTorch", "with_torch", ("torch",), _THREADS)
+TORCH_COMPILE = Engine("torch.compile", "with_torch", ("torch",), [{**x, "compiled": True} for x in _THREADS])
+MICROGRAD = Engine("micrograd", "with_micrograd", ("micrograd",), [{}])

@@ -1,0 +1,22 @@
+"""tapegrad, with its default settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from workloads import Workload
+
+import tapegrad as tg
+from engines.torch_style import build_batches, build_loss, build_model, build_step
+
+
+def training_step(workload: Workload, jit: bool) -> tuple[Callable[..., Any], list[Any]]:
+    model = build_model(tg, workload, tg.nn.ResidualBlock)
+    optimizer = getattr(tg.optim, workload.optimizer)(model.parameters(), **workload.settings)
+    step = build_step(build_loss(tg, workload, model), optimizer)
+    return tg.jit(step) if jit else step, build_batches(tg, workload)
+
+
+def leaf_maker(jit: bool) -> Callable[[Any], Any]:
+    return lambda value: tg.Tensor(value, requires_grad=True)
