@@ -16,10 +16,11 @@ import numpy as np
 
 from tapegrad.backends.dtypes import FLOAT64, INT64, Array, DType, Shape
 
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 UFUNCS = (
     *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power", "negative"),
     *("absolute", "sign", "floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh"),
-    *("maximum", "minimum", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+    *("maximum", "minimum", *COMPARISONS),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "right_shift"),
 )
 REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}

@@ -14,8 +14,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from tapegrad.backends.compiler.builder import Builder, constant_value, uniform_value
 from tapegrad.backends.compiler.graph import View, dense_strides
 from tapegrad.backends.compiler.subscripts import locate
-from tapegrad.backends.dtypes import BOOL, FLOAT64, INT64, Array, DType, Shape, as_dtype
-from tapegrad.backends.namespace import NUMPY, REDUCTIONS, UFUNCS, Namespace
+from tapegrad.backends.dtypes import BOOL, FLOAT64, INT64, UINT64, Array, DType, Shape, as_dtype
+from tapegrad.backends.namespace import COMPARISONS, NUMPY, REDUCTIONS, UFUNCS, Namespace
 
 
 class TraceError(RuntimeError):
@@ -78,7 +78,7 @@ class SymbolicNamespace(Namespace):
         self.closed = False
         for name in UFUNCS:
             if not hasattr(self, name):
-                setattr(self, name, functools.partial(self._ufunc, name))
+                setattr(self, name, functools.partial(self._compare if name in COMPARISONS else self._ufunc, name))
         for name in REDUCTIONS:
             setattr(self, name, functools.partial(self._reduce, name))
 
@@ -125,10 +125,21 @@ class SymbolicNamespace(Namespace):
         return [self.astype(x, dtype) for x, dtype in zip(operands, dtypes)], result
 
     def _ufunc(self, name: str, *operands: Array) -> Symbol:
-        if name in _COMPARISONS:
-            operands = _widen_for_comparison(self, operands)
         symbols, dtype = self._cast(name, operands)
         return Symbol(self, self.builder.map(name, [x.view for x in symbols], dtype))
+
+    def _compare(self, name: str, a: Array, b: Array) -> Symbol:
+        """NumPy compares integers exactly, even where no dtype holds both, as in uint8 against -1."""
+        for x, other, order in ((a, b, 1), (b, a, -1)):
+            kind, other_kind = _kind(x), _kind(other)
+            if not isinstance(other_kind, np.dtype) or other_kind.kind not in "iu":
+                continue
+            if kind is int and not np.iinfo(other_kind).min <= x <= np.iinfo(other_kind).max:
+                return self.full(other.shape, getattr(np, name)(*(1 if x > 0 else -1, 0)[::order]), BOOL)
+            if other_kind == UINT64 and isinstance(kind, np.dtype) and kind.kind == "i":
+                unsigned = self._ufunc(name, *(self.astype(x, UINT64), other)[::order])
+                return self.where(x < 0, getattr(np, name)(*(-1, 0)[::order]), unsigned)
+        return self._ufunc(name, a, b)
 
     def erf(self, x: Symbol) -> Symbol:
         dtype = x.dtype if x.dtype.kind == "f" else FLOAT64
@@ -247,9 +258,6 @@ class SymbolicNamespace(Namespace):
         return constant_value(self.view(x))
 
 
-_COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
-
-
 def _kind(x: Any) -> Any:
     """A dtype, or the type of a Python number, which yields to the other operand's dtype."""
     if isinstance(x, LateNumber):
@@ -260,17 +268,3 @@ def _kind(x: Any) -> Any:
 @functools.cache
 def _resolve(name: str, kinds: tuple[Any, ...]) -> list[DType]:
     return [as_dtype(dtype) for dtype in getattr(np, name).resolve_dtypes((*kinds, None))]
-
-
-def _widen_for_comparison(xp: SymbolicNamespace, operands: tuple[Array, ...]) -> tuple[Array, ...]:
-    """NumPy compares integers exactly, even where no dtype holds both, as in uint8 against -1."""
-    kinds = [_kind(x) for x in operands]
-    for number, array, kind in zip(operands, operands[::-1], kinds[::-1]):
-        if type(number) is int and isinstance(kind, np.dtype) and kind.kind in "iu":
-            limits = np.iinfo(kind)
-            if not limits.min <= number <= limits.max:
-                zeros = xp.full(array.shape, 0, INT64)
-                return tuple((1 if number > 0 else -1) if x is number else zeros for x in operands)
-    if {getattr(kind, "kind", "") for kind in kinds} == {"i", "u"} and np.result_type(*kinds) == FLOAT64:
-        raise TraceError("comparing uint64 with signed integers is not compiled; cast one side with .astype")
-    return operands

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -17,7 +17,7 @@ class Target:
 
     triple: str
     cpu: str
-    features: str
+    features: str = field(repr=False)
 
     def has(self, feature: str) -> bool:
         return f"+{feature}," in f"{self.features},"

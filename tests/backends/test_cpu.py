@@ -1,0 +1,206 @@
+"""Generated CPU code against NumPy."""
+
+import itertools
+import os
+import platform
+import time
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from programs import Program, execute, trace
+
+from tapegrad import backends
+from tapegrad.backends.compiler.cpu import phases
+from tapegrad.backends.compiler.cpu.executable import Executable, define_kernel
+from tapegrad.backends.compiler.cpu.ir import Module
+from tapegrad.backends.compiler.cpu.target import Target, host
+from tapegrad.backends.compiler.plan import plan
+from tapegrad.backends.namespace import NUMPY
+
+TARGETS = {"host": host()}
+if platform.machine() in ("x86_64", "AMD64"):
+    TARGETS["sse2"] = Target(host().triple, "x86-64", "")
+    if host().has("avx512f"):
+        TARGETS["avx2"] = Target(host().triple, "haswell", "+avx,+avx2,+fma")
+
+seeds = st.integers(0, 2**32)
+
+
+def examples(count):
+    return settings(max_examples=count, derandomize=True, deadline=None, database=None)
+
+
+@pytest.fixture(scope="module", params=TARGETS)
+def target(request):
+    return TARGETS[request.param]
+
+
+@pytest.fixture(scope="class")
+def three_eager_threads():
+    """Divides even tiny kernels, and unevenly."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(phases, "_SMALL", 10)
+        patch.setattr(phases, "_PER_THREAD", 1)
+        backends.set_num_threads(3)
+        yield
+        backends.set_num_threads(None)
+
+
+def compiled(function, *arrays, target=None):
+    return execute(Executable(plan(trace(function, *arrays)), target), arrays)[len(arrays)]
+
+
+def whole_numbers(*shape, dtype="float32"):
+    return np.random.default_rng(sum(shape)).integers(-4, 5, shape).astype(dtype)
+
+
+@examples(60)
+@given(seed=seeds)
+def test_random_programs(target, seed):
+    Program(seed).check(lambda plan, inputs: execute(Executable(plan, target), inputs))
+
+
+@pytest.mark.usefixtures("three_eager_threads")
+class TestThreads:
+    @examples(40)
+    @given(seeds)
+    def test_random_programs(self, seed):
+        Program(seed).check(lambda plan, inputs: execute(Executable(plan), inputs))
+
+    @examples(40)
+    @given(seed=seeds, step=st.sampled_from([1, -1]))
+    def test_no_thread_depends_on_another_within_a_phase(self, seed, step):
+        """A race would show only by luck. Running whole tasks in turn, in either order, always shows it."""
+        tasks = phases.Phase.tasks
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(phases.Phase, "tasks", lambda self: [list(itertools.chain(*tasks(self)[::step]))])
+            Program(seed, steps=40).check(lambda plan, inputs: execute(Executable(plan), inputs))
+
+    def test_rows_stay_with_their_thread_through_several_layers(self):
+        def network(xp, x, w):
+            for _ in range(4):
+                x = xp.tanh(xp.matmul(x, w))
+                x = x - xp.max(x, (1,), True)
+            return x
+
+        executable = Executable(plan(trace(network, whole_numbers(50, 20), whole_numbers(20, 20))))
+        assert [len(phase.tasks()) for phase in executable.phases] == [3]
+
+    def test_workers_use_no_cpu_when_idle(self):
+        compiled(lambda xp, x: xp.exp(x), whole_numbers(64, 64))
+        for _ in range(50):  # until the workers, and any that BLAS left spinning, have gone to sleep
+            before = time.process_time()
+            time.sleep(0.1)
+            if (used := time.process_time() - before) < 0.01:
+                break
+        assert used < 0.01
+
+    @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork on this platform")
+    @pytest.mark.filterwarnings("ignore:.*fork")
+    def test_a_forked_child_can_run_a_threaded_program(self):
+        x = whole_numbers(300, 64)
+        executable = Executable(plan(trace(lambda xp, x: xp.sum(x * x, (0,), False), x)))
+        assert executable.threads == 3
+        execute(executable, [x])
+        if (child := os.fork()) == 0:
+            os._exit(int(not np.array_equal(execute(executable, [x])[1], (x * x).sum(0))))
+        assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("rows", "inner", "columns"), [(2, 2, 2), (13, 37, 10), (67, 300, 131), (900, 130, 70)])
+def test_products_in_every_layout(target, dtype, rows, inner, columns):
+    def products(xp, a, b, a_transposed, b_transposed, b_spaced):
+        lefts = [a, xp.transpose(a_transposed, (1, 0))]
+        rights = [
+            b,
+            xp.transpose(b_transposed, (1, 0)),
+            xp.getitem(b_spaced, (slice(None, None, -1), slice(None, None, 2))),
+        ]
+        return xp.concatenate([xp.matmul(left, right) for left in lefts for right in rights], 0)
+
+    shapes = [(rows, inner), (inner, columns), (inner, rows), (columns, inner), (inner, 2 * columns)]
+    arrays = [whole_numbers(*shape, dtype=dtype) for shape in shapes]
+    np.testing.assert_array_equal(compiled(products, *arrays, target=target), products(NUMPY, *arrays))
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((3_000_001,), (0,)), ((200_000, 3), (0,)), ((3, 200_000), (1,))])
+def test_long_float32_sums_do_not_drift(shape, axes):
+    x = np.full(shape, 0.1, "float32")
+    total = compiled(lambda xp, x: xp.sum(x, axes, False), x)
+    np.testing.assert_allclose(total, x.sum(axes, "float64"), rtol=1e-5)
+
+
+def test_a_product_is_rounded_before_it_is_subtracted():
+    x = np.random.default_rng(0).random(100, "float32")
+    np.testing.assert_array_equal(compiled(lambda xp, a, b: xp.sqrt(a * a - b * b), x, x), 0)
+
+
+@pytest.mark.parametrize("name", ["floor_divide", "remainder", "divide", "power", "maximum", "minimum"])
+def test_special_floats(name):
+    values = np.array([0.0, -0.0, 0.1, 1, -1, 2.5, -7, 1e30, np.inf, -np.inf, np.nan], "float32")
+    a, b = values[:, None], values[None]
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(
+            compiled(lambda xp, a, b: getattr(xp, name)(a, b), a, b), getattr(np, name)(a, b), 1e-6
+        )
+
+
+@pytest.mark.parametrize("name", ["floor_divide", "remainder", "right_shift"])
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint64"])
+def test_special_integers(name, dtype):
+    limits = np.iinfo(dtype)
+    values = np.array([limits.min, limits.max, 0, 1, 2, 7, 70, *([-1, -7] if limits.min else [])], dtype)
+    a, b = values[:, None], values[None]
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(compiled(lambda xp, a, b: getattr(xp, name)(a, b), a, b), getattr(np, name)(a, b))
+
+
+@pytest.mark.parametrize("bad", [5, -6, 2**62])
+def test_a_bad_index_raises_before_any_input_is_overwritten(bad):
+    def step(xp, weights, index):
+        return weights + 1, xp.getitem(weights, (index,))
+
+    arrays = [np.zeros(5), np.array([0, bad])]
+    executable = Executable(plan(trace(step, *arrays, replacing=[0])))
+    items = (*arrays, np.empty(2))
+    status = executable.run(items)
+    items = executable.conform(status, items)
+    with pytest.raises(IndexError, match=f"index {bad} is out of bounds for axis 0 with size 5"):
+        executable.finish(status, items)
+    np.testing.assert_array_equal(items[0], 0)
+
+
+def test_an_array_is_overwritten_only_if_nothing_else_can_see_it():
+    executable = Executable(plan(trace(lambda xp, x: x + 1, np.zeros(4), replacing=[0])))
+    holder = list(execute(executable, [np.zeros(4)]))
+    assert executable.run((holder[0],)) == 0
+    for alias in (lambda: holder[0], lambda: holder[0][1:], lambda: memoryview(holder[0])):
+        kept = alias()
+        assert executable.run((holder[0],)) != 0
+        del kept
+    np.testing.assert_array_equal(holder[0], 2)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"),
+        Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f"),
+        Target("x86_64-unknown-linux-gnu", "x86-64", ""),
+    ],
+    ids=lambda other: other.cpu,
+)
+def test_code_for_other_processors_is_valid_and_compiles(other):
+    module = Module(other)
+    for seed in range(12):
+        for kernel in plan(Program(seed).graph()).kernels:
+            if not kernel.on_host:
+                define_kernel(module, kernel)
+    parsed = llvm.parse_assembly(str(module))
+    parsed.triple = other.triple
+    parsed.verify()
+    assert ("fmla" if "aarch64" in other.triple else "mul") in other.machine().emit_assembly(parsed)

@@ -1,0 +1,213 @@
+"""Random programs of primitives, which run on any namespace, and the means to compile and compare them.
+
+Inputs are small whole numbers, NaN and infinities, so most results are exact in any order of summing.
+A result that was rounded goes only into ops that cannot magnify the error.
+"""
+
+import math
+import random
+
+import numpy as np
+
+from tapegrad.backends.compiler.graph import Graph, Output
+from tapegrad.backends.compiler.plan import plan
+from tapegrad.backends.compiler.symbolic import SymbolicNamespace
+from tapegrad.backends.dtypes import SUPPORTED
+from tapegrad.backends.namespace import NUMPY
+
+LENGTHS = [1, 2, 3, 5, 8, 16, 17, 33, 70]
+DTYPES = ["float32"] * 5 + ["float64"] * 3 + ["int64", "int32", "uint8", "bool"]
+EXACT_UNARY = ["negative", "absolute", "sign", "floor", "invert"]
+EXACT_BINARY = ["add", "subtract", "multiply"] * 2 + ["maximum", "minimum", "less", "equal", "greater_equal"]
+EXACT_BINARY += ["not_equal", "bitwise_and", "bitwise_xor", "remainder", "floor_divide"]
+ROUNDED_UNARY = ["exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tanh", "erf"]
+
+
+class Program:
+    def __init__(self, seed, steps=25):
+        self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
+        self.lengths = self.random.choices(LENGTHS, k=3)
+        self.inputs, self.lines, self.values, self.rounded = [], [], [], {}
+        self.new_input(self.shape())
+        makers = [self.unary, self.binary, self.binary, self.binary, self.where, self.cast, self.view, self.view]
+        makers += [self.reduce, self.reduce, self.matmul, self.gather, self.update, self.concatenate]
+        while len(self.lines) < steps:
+            self.random.choice(makers)(self.pick())
+        self.outputs = sorted({len(self.values) - 1, *self.random.sample(range(len(self.values)), 6)})
+        # Some inputs are overwritten, as weights are.
+        self.replacements = {}
+        for place, x in enumerate(self.inputs):
+            alike = [i for i, y in enumerate(self.values) if (y.shape, y.dtype) == (x.shape, x.dtype)]
+            if self.random.random() < 0.6:
+                self.replacements[place] = self.random.choice(alike)
+
+    def shape(self):
+        return tuple(self.random.choices(self.lengths, k=self.random.choice([0, 1, 2, 2, 2, 3])))
+
+    def pick(self, fits=lambda x: True):
+        found = [i for i, x in enumerate(self.values) if i not in self.rounded and fits(x)]
+        return self.random.choice(found[-6:] if self.random.random() < 0.7 else found) if found else None
+
+    def new_input(self, shape, dtype=None, low=-3, high=4):
+        array = np.array(self.numbers.integers(low, high, shape)).astype(dtype or self.random.choice(DTYPES))
+        if array.dtype.kind == "f" and self.random.random() < 0.3:
+            odd = self.numbers.choice([np.nan, np.inf, -np.inf], shape)
+            array = np.where(self.numbers.random(shape) < 0.02, odd, array).astype(array.dtype)
+        self.inputs.append(array)
+        self.lines.append((None, len(self.inputs) - 1))
+        self.values.append(array)
+        return len(self.values) - 1
+
+    def partner(self, shape):
+        """A value that broadcasts to `shape`."""
+        found = self.pick(
+            lambda x: x.ndim <= len(shape) and all(a in (1, b) for a, b in zip(x.shape[::-1], shape[::-1]))
+        )
+        if found is not None and self.random.random() < 0.7:
+            return found
+        tail = shape[self.random.choice([0, 0, self.random.randint(0, len(shape))]) :]
+        return self.new_input(tuple(1 if self.random.random() < 0.2 else length for length in tail))
+
+    def add(self, function, *operands, is_rounded=False):
+        try:
+            with np.errstate(all="ignore"):
+                value = np.asarray(function(NUMPY, *(self.values[i] for i in operands)))
+        except (TypeError, ValueError, OverflowError):  # NumPy has no such op for these dtypes, or no elements
+            return None
+        is_small = value.size < 30_000 and np.all(np.abs(value[np.isfinite(value)].astype(float)) < 500)
+        if value.dtype not in SUPPORTED or not is_small:
+            return None
+        if is_rounded and value.dtype.kind == "f":
+            inherited = [self.rounded.get(i, 0) for i in operands]
+            self.rounded[len(self.values)] = max(10 * np.finfo(value.dtype).eps, *inherited)
+        self.lines.append((function, operands))
+        self.values.append(value)
+        return len(self.values) - 1
+
+    def unary(self, i):
+        is_rounded = self.random.random() < 0.5
+        name = self.random.choice(ROUNDED_UNARY if is_rounded else EXACT_UNARY)
+        result = self.add(lambda xp, x: getattr(xp, name)(x), i, is_rounded=is_rounded)
+        if result is not None and is_rounded:
+            self.add(lambda xp, a, b: xp.multiply(a, b), result, self.partner(self.values[i].shape), is_rounded=True)
+
+    def binary(self, i):
+        name = self.random.choice([*EXACT_BINARY, "divide", "power"])
+        is_rounded = name in ("divide", "power")
+        if name in ("divide", "power", "floor_divide", "remainder"):  # they tell -0 from 0, which sums need not keep
+            number = self.random.choice([2, 3, -1, 0.5, 0, -2.0])
+            return self.add(lambda xp, x: getattr(xp, name)(xp.maximum(x, -9), number), i, is_rounded=is_rounded)
+        if self.random.random() < 0.2:
+            number = self.random.choice([0, 1, 2, -1.0, 1.0, math.inf])
+            return self.add(lambda xp, x: getattr(xp, name)(number, x), i)
+        return self.add(lambda xp, a, b: getattr(xp, name)(a, b), i, self.partner(self.values[i].shape))
+
+    def where(self, i):
+        others = [self.partner(self.values[i].shape) for _ in range(2)]
+        self.add(lambda xp, a, b, c: xp.where(b > 0, a, c), i, *others)
+
+    def cast(self, i):
+        dtype, x = np.dtype(self.random.choice(DTYPES)), self.values[i]
+        if dtype.kind in "fb" or x.dtype.kind != "f" or (np.isfinite(x).all() and dtype.kind == "i"):
+            self.add(lambda xp, x: xp.astype(x, dtype), i)
+
+    def basic_item(self, length):
+        choices = [slice(None), slice(None), slice(None, None, -1), slice(1, None), slice(None, None, 2), slice(-2)]
+        return self.random.choice([*choices, self.random.randrange(-length, length)] if length else choices)
+
+    def view(self, i):
+        shape, kind = self.values[i].shape, self.random.randrange(4)
+        order = tuple(self.random.sample(range(len(shape)), len(shape)))
+        if kind == 0:
+            self.add(lambda xp, x: xp.transpose(x, order), i)
+        elif kind == 1:
+            new = tuple(shape[axis] for axis in order)
+            new = self.random.choice([new, (math.prod(new[:2]), *new[2:]), (*new, 1)])
+            self.add(lambda xp, x: xp.reshape(x, new), i)
+        elif kind == 2:
+            length = self.random.choice(self.lengths)
+            self.add(lambda xp, x: xp.broadcast_to(x, (length, *shape)), i)
+        else:
+            index = tuple(map(self.basic_item, shape))
+            self.add(lambda xp, x: xp.getitem(x, index), i)
+
+    def reduce(self, i):
+        x, name = self.values[i], self.random.choice(["sum", "sum", "sum", "max", "min", "prod", "argmax"])
+        axes = tuple(axis for axis in range(x.ndim) if self.random.random() < 0.6)
+        keepdims = self.random.random() < 0.6
+        if name == "argmax" and axes:
+            self.add(lambda xp, x: xp.argmax(x, axes[0]), i)
+        elif name == "prod":
+            self.add(lambda xp, x: xp.prod(xp.sign(x), axes, keepdims), i)
+        elif name != "argmax":
+            self.add(lambda xp, x: getattr(xp, name)(x, axes, keepdims), i)
+
+    def matmul(self, i):
+        shape = self.values[i].shape
+        if shape:
+            other = self.pick(lambda x: x.ndim > 1 and x.shape[-2] == shape[-1])
+            if other is None or self.random.random() < 0.5:
+                fresh = self.new_input((self.random.choice(LENGTHS), shape[-1]))
+                other = self.add(lambda xp, x: xp.transpose(x, (1, 0)), fresh)
+            if other is not None:
+                self.add(lambda xp, a, b: xp.matmul(a, b), i, other)
+
+    def index(self, shape):
+        """A function from index arrays to an index, and the values that are those arrays."""
+        places = [axis for axis, length in enumerate(shape) if length and self.random.random() < 0.4]
+        picks, items = self.shape()[:2], list(map(self.basic_item, shape))
+        arrays = [self.new_input(picks, "int64", -shape[axis], shape[axis]) for axis in places]
+        return lambda *given: tuple(dict(zip(places, given)).get(axis, x) for axis, x in enumerate(items)), arrays
+
+    def gather(self, i):
+        index, arrays = self.index(self.values[i].shape)
+        self.add(lambda xp, x, *arrays: xp.getitem(x, index(*arrays)), i, *arrays)
+
+    def update(self, i):
+        x, name = self.values[i], self.random.choice(["setitem", "add_at"])
+        index, arrays = self.index(x.shape)
+        value = self.partner(np.shape(x[index(*(self.values[k] for k in arrays))]))
+        if np.can_cast(self.values[value].dtype, x.dtype):
+            self.add(lambda xp, x, v, *arrays: getattr(xp, name)(x, v, index(*arrays)), i, value, *arrays)
+
+    def concatenate(self, i):
+        shape = self.values[i].shape
+        if shape:
+            axis = self.random.randrange(len(shape))
+            self.add(lambda xp, *parts: xp.concatenate(parts, axis), i, self.pick(lambda x: x.shape == shape), i)
+
+    def graph(self):
+        xp = SymbolicNamespace()
+        inputs, values = [xp.input(x.shape, x.dtype) for x in self.inputs], []
+        for function, operands in self.lines:
+            values.append(inputs[operands] if function is None else function(xp, *(values[i] for i in operands)))
+        outputs = [Output(values[i].view) for i in self.outputs]
+        outputs += [Output(values[i].view, place) for place, i in self.replacements.items()]
+        return Graph(xp.builder.inputs, outputs, list(xp.builder.checks))
+
+    def check(self, run):
+        """`run(plan, inputs)` returns the arrays in all slots after the program has run."""
+        slots = run(plan(self.graph()), self.inputs)
+        expected = [(self.replacements.get(place), x) for place, x in enumerate(self.inputs)]
+        for got, (i, unchanged) in zip(slots, [*expected, *((i, None) for i in self.outputs)], strict=True):
+            want = unchanged if i is None else self.values[i]
+            np.testing.assert_allclose(got, want, rtol=self.rounded.get(i, 0), atol=0, strict=True)
+
+
+def trace(function, *arrays, replacing=()):
+    """The graph of `function(xp, *arrays)`. Its first results overwrite the inputs numbered in `replacing`."""
+    xp = SymbolicNamespace()
+    results = function(xp, *(xp.input(x.shape, x.dtype) for x in arrays))
+    results = results if isinstance(results, tuple) else (results,)
+    places = [*replacing, *[None] * len(results)]
+    return Graph(xp.builder.inputs, [Output(x.view, at) for x, at in zip(results, places)], list(xp.builder.checks))
+
+
+def execute(executable, inputs):
+    """Runs a program on copies of the inputs, and returns all its slots."""
+    fresh = [np.empty(slot.shape, slot.dtype) for slot in executable.slots[len(inputs) :]]
+    items = (*(np.array(x) for x in inputs), *fresh)
+    status = executable.run(items)
+    items = executable.conform(status, items)
+    executable.finish(status, items)
+    return items
