@@ -109,7 +109,7 @@ class NumPyNamespace(Namespace):
         return result
 
     def add_at(self, x: Array, value: Array, index: tuple[Any, ...], reuse: bool = False) -> Array:
-        """Like `setitem`, but adds, and does so once for each time that an index repeats."""
+        """Like `setitem`, but adds, once for each time that an index repeats. `value` is not broadcast."""
         result = _writable(x, reuse)
         for item in index:
             if isinstance(item, np.ndarray):

@@ -166,9 +166,14 @@ class Program:
     def update(self, i):
         x, name = self.values[i], self.random.choice(["setitem", "add_at"])
         index, arrays = self.index(x.shape)
-        value = self.partner(np.shape(x[index(*(self.values[k] for k in arrays))]))
+        shape = np.shape(x[index(*(self.values[k] for k in arrays))])
+        value = self.partner(shape)
+
+        def write(xp, x, value, *arrays):
+            return getattr(xp, name)(x, xp.broadcast_to(value, shape), index(*arrays))
+
         if np.can_cast(self.values[value].dtype, x.dtype):
-            self.add(lambda xp, x, v, *arrays: getattr(xp, name)(x, v, index(*arrays)), i, value, *arrays)
+            self.add(write, i, value, *arrays)
 
     def concatenate(self, i):
         shape = self.values[i].shape

@@ -204,3 +204,14 @@ def test_code_for_other_processors_is_valid_and_compiles(other):
     parsed.triple = other.triple
     parsed.verify()
     assert ("fmla" if "aarch64" in other.triple else "mul") in other.machine().emit_assembly(parsed)
+
+
+@pytest.mark.parametrize("length", [9, 10, 17])
+@pytest.mark.parametrize(("wide", "narrow"), [("int64", "uint8"), ("int32", "int16"), ("float64", "float32")])
+def test_a_narrowing_store_stays_inside_its_row(target, length, wide, narrow):
+    def narrowed(xp, x, row):
+        return xp.astype(xp.astype(x, row.dtype) + row, x.dtype)
+
+    arrays = [whole_numbers(3, length, dtype=narrow), whole_numbers(length, dtype=wide)]
+    executable = Executable(plan(trace(narrowed, *arrays, replacing=[0])), target)
+    np.testing.assert_array_equal(execute(executable, arrays)[0], narrowed(NUMPY, *arrays))

@@ -204,7 +204,9 @@ class Pointer:
 
     def store(self, value: Value, mask: Index | None = None) -> None:
         value = value.astype(self._stored)
-        if self.lanes == 1 and isinstance(mask, int) and mask < value.lanes and not self.function.has_masks:
+        # LLVM 22 miscompiles a narrowing masked store of one lane: it writes the value at its old width.
+        is_narrow = isinstance(mask, int) and mask < value.lanes and (mask == 1 or not self.function.has_masks)
+        if self.lanes == 1 and isinstance(mask, int) and is_narrow:
             value = value.shuffle(range(mask))
         if self.lanes == 1 and _is_full(mask, value.lanes):
             self.function.do(f"store {value}, {self}, align {value.dtype.itemsize}")
