@@ -32,7 +32,7 @@ def create(
 def new_shape(caller: str, lengths: tuple[Any, ...], dtype: Any) -> tuple[Shape, Any]:
     """The shape and dtype in `f(2, 3)`, `f((2, 3))` or NumPy's `f((2, 3), dtype)`."""
     if len(lengths) == 2 and isinstance(lengths[1], (str, type, np.dtype)):
-        lengths, dtype = lengths[:1], lengths[1]
+        dtype, lengths = lengths[1], lengths[:1]
     shape = as_shape(caller, lengths)
     if min(shape, default=0) < 0:
         raise ValueError(f"{caller}: lengths cannot be negative, but got {shape}")

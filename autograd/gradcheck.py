@@ -35,6 +35,8 @@ def gradcheck(
     >>> tg.gradcheck(lambda a, b: tg.tanh(a @ b), (tg.randn(2, 3), tg.randn(3)), order=2)
     True
     """
+    if order < 1:
+        raise ValueError(f"gradcheck: order is {order}, which would check nothing; use 1 or more")
     is_many = isinstance(inputs, tuple) or (isinstance(inputs, list) and any(hasattr(x, "shape") for x in inputs))
     arguments = list(inputs) if is_many else [inputs]
     places = [i for i, x in enumerate(arguments) if isinstance(x, Tensor) and x.requires_grad]

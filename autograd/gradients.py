@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tapegrad.autograd import trees
 from tapegrad.autograd.backward import replay
 from tapegrad.autograd.modes import RECORDING, setting
 from tapegrad.autograd.op import OPS, Kind, Op
@@ -105,7 +106,8 @@ def backward(output: Tensor, gradient: Any, retain_graph: bool, create_graph: bo
 
 def between(outputs: Sequence[Entry], inputs: Sequence[Entry]) -> set[Entry]:
     """The entries on a path from an input to an output."""
-    sources, found = set(inputs), set()
+    sources = set(inputs)
+    found: set[Entry] = set()
     for entry in history(outputs, since=min(entry.number for entry in inputs)):
         if entry in sources or not found.isdisjoint(entry.parents):
             found.add(entry)
@@ -133,11 +135,12 @@ def grad(
     """
     if isinstance(outputs, Tensor):
         is_listed = isinstance(grad_outputs, (list, tuple)) and len(grad_outputs) == 1
-        outputs, grad_outputs = (
-            [outputs],
-            grad_outputs if is_listed and isinstance(grad_outputs[0], Tensor) else [grad_outputs],
-        )
-    outputs = list(outputs)
+        is_listed = is_listed and (grad_outputs[0] is None or getattr(grad_outputs[0], "shape", None) == outputs.shape)
+        outputs, grad_outputs = [outputs], grad_outputs if is_listed else [grad_outputs]
+    outputs = trees.leaves(outputs)
+    for i, output in enumerate(outputs):
+        if not isinstance(output, Tensor):
+            raise TypeError(f"grad: output {i} is a {type(output).__name__}, not a Tensor; compute it from tensors")
     if grad_outputs is None or isinstance(grad_outputs, Tensor):
         grad_outputs = [grad_outputs] * (len(outputs) if grad_outputs is None else 1)
     if len(grad_outputs) != len(outputs):
@@ -163,7 +166,7 @@ def grad(
         release = not (create_graph if retain_graph is None else retain_graph)
         replay(xp, {entry: g for entry, g in seeds.items() if entry in path}, collect, release, only=path)
 
-    results = []
+    results: list[Tensor | None] = []
     for entry in targets:
         gradient = xp.full(entry.shape, 0, entry.dtype) if found[entry] is None else found[entry]
         if entry not in path:

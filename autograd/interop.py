@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import inspect
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -19,9 +19,15 @@ _LAYOUT_QUERIES = {"shape", "ndim", "size", "result_type", "iscomplexobj", "isre
 _NO_GRADIENT = {"allclose", "isclose", "array_equal", "array_equiv", "argsort", "count_nonzero", "nonzero"}
 
 
+def _accepts(ours: Callable[..., Any], keywords: dict[str, Any]) -> bool:
+    return not keywords or keywords.keys() <= inspect.signature(ours).parameters.keys()
+
+
 def call_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """Our function of that name, which is recorded; or else NumPy's own, if no gradient can be lost."""
-    if name in FUNCTIONS and not (kwargs and ("out" in kwargs or isinstance(function, np.ufunc))):
+    if name == "where" and len(args) == 1:
+        name = "nonzero"
+    if name in FUNCTIONS and _accepts(FUNCTIONS[name], kwargs):
         return FUNCTIONS[name](*args, **kwargs)
     called = f"np.{name} with {', '.join(f'{key}=' for key in kwargs)}" if name in FUNCTIONS else f"np.{name}"
 
@@ -98,11 +104,3 @@ def refuse_torch_spelling(name: str) -> NoReturn:
 for _name in TORCH_SPELLINGS.keys() - {"cat", "from_numpy"}:
     # Not `__getattr__`, whose presence slows down every attribute of a class.
     setattr(Tensor, _name, property(lambda self, name=_name: refuse_torch_spelling(name)))  # type: ignore[misc]
-
-
-class _Size(int):
-    def __call__(self, *axis: Any, **keywords: Any) -> NoReturn:
-        raise TypeError("`size` is the number of elements, as in NumPy; for size(axis) use x.shape[axis]")
-
-
-Tensor.size = property(lambda self: _Size(math.prod(self.shape)), doc="The number of elements.")  # type: ignore[attr-defined]

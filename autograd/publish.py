@@ -74,6 +74,11 @@ def in_place(name: str, compute: Callable[[Tensor, Any], Tensor]) -> Callable[[T
 
 def as_axis(caller: str, axis: Any, ndim: int) -> int:
     """An axis counted from the front."""
+    if isinstance(axis, Tensor) and axis.shape:
+        remedy = f"to compare two tensors use tg.{caller}imum" if caller in ("max", "min") else "put tensors in a list"
+        raise TypeError(f"{caller}: got a tensor of shape {axis.shape} in the place of the axis; {remedy}")
+    if not hasattr(axis, "__index__"):
+        raise TypeError(f"{caller}: an axis must be an int, but got {axis!r}")
     number = operator.index(axis)
     if not -ndim <= number < ndim:
         choices = f"use one from {-ndim} to {ndim - 1}" if ndim else "a scalar has none"

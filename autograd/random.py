@@ -15,7 +15,6 @@ import numpy as np
 
 from tapegrad.autograd.creation import create, like, new_shape
 from tapegrad.autograd.operands import namespace
-from tapegrad.autograd.publish import as_shape
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.dtypes import INT64, UINT64, Array, DType, Shape
 from tapegrad.backends.namespace import NUMPY
@@ -104,7 +103,8 @@ def randint(low: Any, high: Any = None, size: Any = (), *, dtype: Any = INT64, *
     """
     if high is None or isinstance(high, (tuple, list)):
         low, high, size = 0, low, size if high is None else high
-    low, high, shape = operator.index(low), operator.index(high), as_shape("randint", (size,))
+    low, high = operator.index(low), operator.index(high)
+    shape, _ = new_shape("randint", (size,), dtype)
     if high <= low:
         raise ValueError(f"randint: there is no integer in [{low}, {high}); make high larger than low")
 

@@ -11,7 +11,7 @@ from tapegrad.autograd.modes import current_trace, is_grad_enabled
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.operands import as_operand
 from tapegrad.autograd.tape import Entry
-from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.autograd.tensor import Size, Tensor, wrap
 from tapegrad.backends.compiler.symbolic import LateNumber
 from tapegrad.backends.dtypes import SUPPORTED
 from tapegrad.backends.namespace import NUMPY
@@ -28,6 +28,8 @@ def apply(op: Op, *arguments: Any) -> Tensor:
     for i in range(op.arity):
         x = args[i]
         if not isinstance(x, Tensor):
+            if type(x) is Size:  # NumPy would take a subclass of int for an int64, and widen float32
+                x = args[i] = int(x)
             if type(x) is float or type(x) is int or type(x) is bool or isinstance(x, LateNumber):
                 numbers += 1
                 if numbers < op.arity and op.takes_numbers:

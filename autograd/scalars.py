@@ -56,13 +56,13 @@ class ScalarEntry:
     refusal = Entry.refusal
 
 
-def with_fast_path(tensor_type: type, op: Op, general: Callable[..., Any], swap: bool = False) -> Callable[..., Any]:
+def with_fast_path(tensor_type: Any, op: Op, general: Callable[..., Any], swap: bool = False) -> Callable[..., Any]:
     """`general`, a function of one or two operands, made quick for a float64 scalar and a number."""
     new, forward, is_unary = object.__new__, op.forward, op.arity == 1
 
     def function(x: Any, y: Any = None, /) -> Any:
         if not isinstance(x, tensor_type) or type(a := x._data) is not float64 or current_trace():
-            return general(x) if y is None and is_unary else general(x, y)
+            return general(x, y)
         left, right, b = x._entry, None, y
         if isinstance(y, tensor_type):
             right, b = y._entry, y._data

@@ -27,10 +27,10 @@ def fit(xp: Any, share: Array, shape: Shape, dtype: DType) -> Array:
 
 
 class Scattered(NamedTuple):
-    """A share that is `value` at `index` and 0 elsewhere. It is added in place, so a loop over x[i] is linear."""
+    """A share that is `value` at the index `place` and 0 elsewhere. It is added in place, so a loop over x[i] is linear."""
 
     value: Array
-    index: tuple[Any, ...]
+    place: tuple[Any, ...]
 
 
 class Partial:
@@ -70,4 +70,4 @@ def _add(xp: Any, total: Array, owned: bool, share: Any, shape: Shape, dtype: DT
         return share if total is None else total + share
     if total is None:
         total, owned = xp.full(shape, 0, dtype), True
-    return xp.add_at(total, share.value, share.index, owned)
+    return xp.add_at(total, share.value, share.place, owned)

@@ -8,7 +8,7 @@ The files under `ops/` add the operators and the array methods.
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -18,6 +18,13 @@ from tapegrad.autograd.tape import FRESH, Entry
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import FLOAT64, Array, DType, Shape, as_dtype
 from tapegrad.backends.switch import resolve
+
+
+class Size(int):
+    """An int that answers PyTorch's `x.size(0)` with our spelling."""
+
+    def __call__(self, *axis: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("`size` is the number of elements, as in NumPy; for size(axis) use x.shape[axis]")
 
 
 class Tensor(Signatures):
@@ -65,6 +72,11 @@ class Tensor(Signatures):
     @property
     def ndim(self) -> int:
         return self._data.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return Size(self._data.size)
 
     @property
     def dtype(self) -> DType:
@@ -246,6 +258,9 @@ class Tensor(Signatures):
 
     def __int__(self) -> int:
         return int(self._number("int(tensor)"))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number("round(tensor)"), digits)
 
     def __index__(self) -> int:
         if self.dtype.kind not in "iu" or self.shape:

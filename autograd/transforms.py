@@ -9,7 +9,8 @@ from typing import Any
 from tapegrad.autograd import gradients, trees
 from tapegrad.autograd.modes import IN_TRANSFORM, RECORDING, current_trace, is_grad_enabled, setting
 from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.tape import history, next_number
+from tapegrad.autograd.ops.arithmetic import copy
+from tapegrad.autograd.tape import Entry, history, next_number
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64
 
@@ -20,6 +21,11 @@ def _variable(x: Any, stays_connected: bool) -> Tensor:
     if stays_connected and x.requires_grad:
         return x.copy()
     return x.detach().to(dtype=x.dtype if x.dtype.kind == "f" else FLOAT64).requires_grad_()
+
+
+def _is_live_leaf(entry: Entry) -> bool:
+    """Whether somebody could still read its gradient. Nobody can for the variables of a finished inner transform."""
+    return entry.op is None and entry.tensor is not None and entry.tensor() is not None
 
 
 def as_plain(x: Any) -> Any:
@@ -39,6 +45,11 @@ def value_and_grad(
     >>> print(value, slope)
     8.0 12.0
     """
+    if not callable(function):
+        raise TypeError(
+            f"grad: expected a function, but got a {type(function).__name__}; "
+            "for the gradient of a computed tensor use tg.autograd.grad"
+        )
     places = [argnums] if isinstance(argnums, int) else list(argnums)
 
     @functools.wraps(function)
@@ -54,14 +65,14 @@ def value_and_grad(
             entries = {x._entry for x in inputs}
             # The function gets copies, which it is free to write to.
             for i in places:
-                arguments[i] = trees.map_leaves(Tensor.copy, arguments[i])
+                arguments[i] = trees.map_leaves(copy, arguments[i])
             result = function(*arguments, **kwargs)
             value, aux = _split(result, has_aux)
 
         entry = value._live()._entry
         recorded = [x._live()._entry for x in trees.leaves((value, aux)) if isinstance(x, Tensor)]
         past = history(filter(None, recorded), since=start) if is_recording else []
-        is_connected = any(x.number < start or (x.op is None and x not in entries) for x in past)
+        is_connected = any(x.number < start or (_is_live_leaf(x) and x not in entries) for x in past)
         found = (
             gradients.grad(value, inputs, None, True, is_connected, allow_unused=True)
             if entry

@@ -24,24 +24,39 @@ from tapegrad.backends.namespace import NUMPY
 class View(Tensor):
     """`op(base, argument)`, kept up to date. With no op it is `base.data`."""
 
-    __slots__ = ("_argument", "_base", "_op", "_recorded", "_seen_data", "_seen_entry", "_value")
+    __slots__ = ("_argument", "_base", "_op", "_recorded", "_root", "_seen_data", "_seen_entry", "_value")
     _base: Tensor
     _op: Op | None
     _argument: Any
     _recorded: bool
     _value: Tensor
+    _root: Tensor  # where the chain of views starts. Every write ends there, so it alone need be watched
+    _seen_data: Array
+    _seen_entry: Entry | None
 
     def _current(self) -> Tensor:
-        base, value = self._base, self._value
-        if (base._data is not self._seen_data or base._entry is not self._seen_entry) and not self._is_copy():
-            trace = current_trace() if type(base._data) is Symbol else None
-            with setting(TRACE, trace), setting(RECORDING, self._recorded):
-                fresh = apply(self._op, base, self._argument) if self._op else base.detach()
-            value._data = fresh._data
-            if not self._is_own_leaf():
-                value._attach(fresh._entry)
-            self._seen_data, self._seen_entry = base._data, base._entry
-        return value
+        data, entry = self._root._data, self._root._entry
+        if data is not self._seen_data or entry is not self._seen_entry:
+            for link in self._chain():
+                if data is not link._seen_data or entry is not link._seen_entry:
+                    link._recompute()
+                    link._seen_data, link._seen_entry = data, entry
+        return self._value
+
+    def _recompute(self) -> None:
+        trace = current_trace() if type(self._root._data) is Symbol else None
+        with setting(TRACE, trace), setting(RECORDING, self._recorded):
+            fresh = apply(self._op, self._base, self._argument) if self._op else self._base.detach()
+        self._value._data = fresh._data
+        if not self._is_own_leaf():
+            self._value._attach(fresh._entry)
+
+    def _chain(self) -> list[View]:
+        """The views that lead from the root to this one."""
+        chain = [self]
+        while isinstance(base := chain[-1]._base, View):
+            chain.append(base)
+        return chain[::-1]
 
     def _is_own_leaf(self) -> bool:
         """Whether `requires_grad` was set on the view itself."""
@@ -52,11 +67,14 @@ class View(Tensor):
         if self._op is not OPS["reshape"] or not isinstance(self._base, View):
             return False
         before = self._base._layout()
-        return not np.may_share_memory(before, before.reshape(self._argument))
+        return before.size > 0 and not np.may_share_memory(before, before.reshape(self._argument))
 
     def _layout(self) -> np.ndarray:
-        base = self._base._layout() if isinstance(self._base, View) else np.empty(self._base.shape, bool)
-        return self._op.forward(NUMPY, base, self._argument) if self._op else base
+        """A blank array with the strides that this view would have in NumPy."""
+        layout = np.empty(self._root.shape, bool)
+        for link in self._chain():
+            layout = link._op.forward(NUMPY, layout, link._argument) if link._op else layout
+        return layout
 
     @property
     def _data(self) -> Array:
@@ -86,14 +104,17 @@ class View(Tensor):
         self._value._check_writable()
         if self._op is OPS["broadcast_to"]:
             raise ValueError("a broadcast tensor is read-only, since its elements repeat; write to a .copy() of it")
-        if self._op and not self._is_copy():
+        if self._op:
             self._base._check_writable()
+            if not self._recorded and is_grad_enabled() and self._base._entry is not None:
+                raise RuntimeError(
+                    "this view was made under no_grad, so a write to it would cut its base's gradient; "
+                    "take the view again outside no_grad, or write to it inside"
+                )
 
     def _write(self, new: Tensor) -> None:
         self._check_writable()
         base, op = self._base, self._op
-        if self._is_copy():
-            return self._value._write(new)
         if op is None:
             with setting(RECORDING, False):
                 return base._write(new)
@@ -111,15 +132,14 @@ def view(op: Op | None, x: Any, argument: Any = None) -> Tensor:
     result = object.__new__(View)
     result._value = apply(op, base, argument) if op else base.detach()
     result._base, result._op, result._argument = base, op, argument
-    result._recorded, result._seen_data, result._seen_entry = is_grad_enabled(), base._data, base._entry
-    return result
+    result._recorded, result._root = is_grad_enabled(), root(base)
+    result._seen_data, result._seen_entry = result._root._data, result._root._entry
+    return result._value if result._is_copy() else result
 
 
 def root(tensor: Tensor) -> Tensor:
     """The tensor that a chain of views starts from."""
-    while tensor._base is not None:
-        tensor = tensor._base
-    return tensor
+    return tensor._root if isinstance(tensor, View) else tensor
 
 
 def _set_data(self: Tensor, value: Any) -> None:

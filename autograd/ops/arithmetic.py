@@ -150,4 +150,4 @@ def split_target(target: Any, device: str | None, dtype: Any) -> tuple[str | Non
     return device, None if dtype is None else as_dtype(dtype)
 
 
-Tensor.__pos__ = FUNCTIONS["positive"] = copy  # type: ignore[assignment]
+Tensor.__pos__ = FUNCTIONS["positive"] = copy

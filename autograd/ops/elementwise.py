@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tapegrad.autograd.op import Kind, Op, Rule, define
 from tapegrad.autograd.publish import FUNCTIONS, in_place
@@ -14,14 +14,20 @@ from tapegrad.backends.dtypes import Array
 
 
 def _callable(op: Op, swap: bool = False) -> Callable[..., Tensor]:
-    general = (lambda x, y: apply(op, y, x)) if swap else functools.partial(apply, op)
+    is_unary = op.arity == 1
 
-    def without_fast_path(*operands: Array) -> Tensor:
-        if len(operands) != op.arity:
-            raise TypeError(f"{op.name}: expected {op.arity} operands, but got {len(operands)}")
-        return general(*operands)
+    def general(x: Any, y: Any = None, /) -> Tensor:
+        if (y is None) != is_unary:
+            raise TypeError(f"{op.name}: expected {'1 operand' if is_unary else '2 operands'}, but got {_types(x, y)}")
+        return apply(op, x) if is_unary else apply(op, y, x) if swap else apply(op, x, y)
 
-    return with_fast_path(Tensor, op, general, swap) if all(op.rules) else without_fast_path
+    return with_fast_path(Tensor, op, general, swap) if all(op.rules) else general
+
+
+def _types(x: Any, y: Any) -> str:
+    if y is None:
+        return f"a {type(x).__name__} and None (a .grad is None until backward() has run)"
+    return f"a {type(x).__name__} and a {type(y).__name__}"
 
 
 def elementwise(

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.modes import current_trace
+from tapegrad.autograd.modes import current_trace, is_grad_enabled
 from tapegrad.autograd.op import Kind, broadcast_problem, define
 from tapegrad.autograd.operands import as_operand, as_tensor
 from tapegrad.autograd.ops.logic import where
@@ -71,19 +71,21 @@ ADD_AT = define(
 
 def _as_index(x: Tensor, index: Any) -> Index:
     """A tuple of ints, slices, None, Ellipsis and integer arrays that the user cannot change later."""
-    items = index if type(index) is tuple else (index,)
+    items: Sequence[Any] = index if type(index) is tuple else (index,)
     if _BASIC.issuperset(map(type, items)):
         return tuple([_plain_slice(item) if type(item) is slice else item for item in items])
     items = [_as_item(item) for item in items]
     if sum(item is ... for item in items) > 1:
         raise IndexError("an index can have only one ellipsis (...)")
     widths = [item.ndim if _is_mask(item) else int(item is not None and item is not ...) for item in items]
-    result, axis = [], 0
+    result: list[Any] = []
+    axis = 0
     for item, width in zip(items, widths):
         if _is_mask(item):
-            if item.shape != x.shape[axis : axis + width] or not width:
+            covered = x.shape[axis : axis + (width or 1)]
+            if item.shape != covered or not width:
                 raise IndexError(
-                    f"a boolean index of shape {item.shape} does not match the axes {x.shape[axis : axis + (width or 1)]} "
+                    f"a boolean index of shape {item.shape} does not match the axes {covered} "
                     f"of a tensor of shape {x.shape}; build the mask from those axes"
                 )
             result += _known_mask(item).nonzero()
@@ -139,6 +141,11 @@ def _setitem(self: Tensor, index: Any, value: Any) -> None:
     x._check_writable()
     if type(value) not in (float, int, bool):
         value = as_tensor(value)
+        if x.dtype.kind != "f" and value.requires_grad and is_grad_enabled():
+            raise TypeError(
+                f"setitem: the tensor is {x.dtype}, so it would round the value and cut its gradient; "
+                "start from floats (tg.zeros), or assign value.detach()"
+            )
         if value.shape[:1] == (1,):  # so that a tensor of one element fits in a single cell
             first = next((axis for axis, length in enumerate(value.shape) if length != 1), value.ndim)
             value = apply(RESHAPE, value, value.shape[first:])
@@ -157,7 +164,7 @@ def _same_slices(basic: Index, other: Index) -> bool:
 
 def _as_mask(x: Tensor, index: Any, value: Any) -> Tensor | None:
     """For `x[mask] = value`, the mask in a shape for `where`, if the value is the same for all it selects."""
-    item = None if type(index) is tuple else _as_item(index)
+    item: Any = None if type(index) is tuple else _as_item(index)
     if not _is_mask(item) or not item.ndim or item.shape != x.shape[: item.ndim]:
         return None
     rest, shape = x.shape[item.ndim :], getattr(value, "shape", ())

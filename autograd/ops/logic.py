@@ -25,8 +25,8 @@ def _is_data(x: Any) -> bool:
 
 
 # Against None or a string, equality falls back on identity, so that `tensor in [None, ...]` works.
-Tensor.__eq__ = lambda a, b: equal(a, b) if _is_data(b) else NotImplemented  # type: ignore[assignment]
-Tensor.__ne__ = lambda a, b: not_equal(a, b) if _is_data(b) else NotImplemented  # type: ignore[assignment]
+Tensor.__eq__ = lambda a, b: equal(a, b) if _is_data(b) else NotImplemented  # type: ignore[method-assign]
+Tensor.__ne__ = lambda a, b: not_equal(a, b) if _is_data(b) else NotImplemented  # type: ignore[method-assign]
 
 bitwise_and = elementwise("bitwise_and", "a & b.", lambda xp, a, b: a & b, None, None, operator="and")
 bitwise_or = elementwise("bitwise_or", "a | b.", lambda xp, a, b: a | b, None, None, operator="or")

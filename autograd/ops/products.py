@@ -65,6 +65,6 @@ def matmul(a: Any, b: Any) -> Tensor:
     return apply(MATMUL, a, b)
 
 
-Tensor.__matmul__ = matmul  # type: ignore[assignment]
-Tensor.__rmatmul__ = lambda b, a: apply(MATMUL, a, b)  # type: ignore[assignment]
+Tensor.__matmul__ = matmul
+Tensor.__rmatmul__ = lambda b, a: apply(MATMUL, a, b)
 Tensor.__imatmul__ = in_place("matmul", matmul)  # type: ignore[attr-defined]

@@ -10,7 +10,7 @@ from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.publish import as_axes, as_axis, as_shape, function, method, method_only
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.autograd.views import view
+from tapegrad.autograd.views import View, view
 
 RESHAPE = define(
     "reshape",
@@ -53,8 +53,8 @@ def reshape(x: Any, *lengths: Any, shape: Any = None) -> Tensor:
 
 @method
 def ravel(x: Any) -> Tensor:
-    """The elements as one axis."""
-    return reshape(x, -1)
+    """The elements as one axis. As in NumPy, it is a view only if they are contiguous."""
+    return flatten(x) if isinstance(x, View) and not x._layout().flags.c_contiguous else reshape(x, -1)
 
 
 @method_only
