@@ -29,8 +29,12 @@ def create(
     return tensor.requires_grad_() if requires_grad else tensor
 
 
-def new_shape(caller: str, lengths: tuple[Any, ...], dtype: Any) -> tuple[Shape, Any]:
-    """The shape and dtype in `f(2, 3)`, `f((2, 3))` or NumPy's `f((2, 3), dtype)`."""
+def new_shape(
+    caller: str, lengths: tuple[Any, ...], dtype: Any, options: dict[str, Any] | None = None
+) -> tuple[Shape, Any]:
+    """The shape and dtype in `f(2, 3)`, `f((2, 3))`, `f((2, 3), dtype)`, or `f(shape=...)` and `f(size=...)`."""
+    if options and not lengths:
+        lengths = (options.pop("shape") if "shape" in options else options.pop("size", ()),)
     if len(lengths) == 2 and isinstance(lengths[1], (str, type, np.dtype)):
         dtype, lengths = lengths[1], lengths[:1]
     shape = as_shape(caller, lengths)
@@ -75,13 +79,13 @@ def zeros(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
     >>> tg.zeros(2, 3).shape == tg.zeros((2, 3)).shape == (2, 3)
     True
     """
-    lengths, dtype = new_shape("zeros", shape, dtype)
+    lengths, dtype = new_shape("zeros", shape, dtype, options)
     return create(lambda xp, dtype: xp.full(lengths, 0, dtype), dtype, **options)
 
 
 def ones(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
     """A tensor of ones."""
-    lengths, dtype = new_shape("ones", shape, dtype)
+    lengths, dtype = new_shape("ones", shape, dtype, options)
     return create(lambda xp, dtype: xp.full(lengths, 1, dtype), dtype, **options)
 
 

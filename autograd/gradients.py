@@ -81,11 +81,16 @@ def _seeds(caller: str, xp: Any, outputs: Sequence[Tensor], gradients: Sequence[
     return seeds
 
 
+def _is_same_leaf(now: Entry | None, then: Entry) -> bool:
+    """A parameter that was frozen and thawed since the forward pass has a new entry, but is still owed its gradient."""
+    return now is not None and now.op is then.op is None and (now.shape, now.dtype) == (then.shape, then.dtype)
+
+
 def _store(entry: Entry, gradient: Array) -> None:
     if not entry.shape:
         entry.grad = gradient if entry.op or not isinstance(gradient, Tensor) else gradient._data
     tensor = entry.tensor() if entry.tensor else None
-    if tensor is None or tensor._entry is not entry:
+    if tensor is None or (tensor._entry is not entry and not _is_same_leaf(tensor._entry, entry)):
         return
     if entry.op is None and (earlier := tensor._grad) is not None:
         if isinstance(earlier, Tensor) and not isinstance(gradient, Tensor):

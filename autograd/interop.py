@@ -78,6 +78,10 @@ TORCH_SPELLINGS = {
     "numel": "x.size",
     "dim": "x.ndim",
     "pow": "x ** y",
+    "mul": "x * y",
+    "sub": "x - y",
+    "div": "x / y",
+    "dot": "a @ b",
     "mm": "a @ b",
     "bmm": "a @ b",
     "t": "x.T",
@@ -93,6 +97,7 @@ TORCH_SPELLINGS = {
     "sub_": "x -= y",
     "mul_": "x *= y",
     "div_": "x /= y",
+    "grad_fn": "x.requires_grad or x.is_leaf",
     "retain_grad": "x.grad, which every tensor that you hold gets",
 }
 
@@ -101,6 +106,6 @@ def refuse_torch_spelling(name: str) -> NoReturn:
     raise AttributeError(f"`{name}` is PyTorch's spelling; in tapegrad, use {TORCH_SPELLINGS[name]}")
 
 
-for _name in TORCH_SPELLINGS.keys() - {"cat", "from_numpy"}:
+for _name in TORCH_SPELLINGS.keys() - {"cat", "from_numpy", *vars(Tensor)}:
     # Not `__getattr__`, whose presence slows down every attribute of a class.
     setattr(Tensor, _name, property(lambda self, name=_name: refuse_torch_spelling(name)))  # type: ignore[misc]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd import trees
 from tapegrad.autograd.modes import current_trace
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.compiler.symbolic import Symbol
@@ -72,7 +73,9 @@ def array_for_new_tensor(data: Any, dtype: DType | None, backend: Namespace, cop
         dtype = FLOAT64 if needs_float and source.dtype.kind != "f" else source.dtype
     xp = backend if trace is None else trace.xp
     if isinstance(source, Tensor):
-        source._leave_tape("making a new Tensor")
+        for part in trees.leaves(data):
+            if isinstance(part, Tensor):
+                part._leave_tape("making a new Tensor")
         return xp.astype(source._live()._data, dtype)
     array = source.astype(dtype, order="C" if copy else "K", copy=copy)
     return xp.asarray(array if array.shape else array[()])

@@ -73,13 +73,13 @@ def rand(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
     >>> tg.rand(4, 1).shape == tg.rand((4, 1)).shape == (4, 1)
     True
     """
-    lengths, dtype = new_shape("rand", shape, dtype)
+    lengths, dtype = new_shape("rand", shape, dtype, options)
     return create(lambda xp, dtype: _uniform(xp, lengths, dtype), dtype, **options)
 
 
 def randn(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
     """Normal numbers with mean 0 and variance 1."""
-    lengths, dtype = new_shape("randn", shape, dtype)
+    lengths, dtype = new_shape("randn", shape, dtype, options)
     return create(lambda xp, dtype: _normal(xp, lengths, dtype), dtype, **options)
 
 

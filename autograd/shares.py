@@ -27,7 +27,7 @@ def fit(xp: Any, share: Array, shape: Shape, dtype: DType) -> Array:
 
 
 class Scattered(NamedTuple):
-    """A share that is `value` at the index `place` and 0 elsewhere. It is added in place, so a loop over x[i] is linear."""
+    """A share that is `value` at `place` and 0 elsewhere. Adding it in place keeps a loop over x[i] linear."""
 
     value: Array
     place: tuple[Any, ...]

@@ -147,6 +147,8 @@ def _set_data(self: Tensor, value: Any) -> None:
     if isinstance(value, View) and value._op is None and value._base is tensor:
         return  # the last step of `p.data += step`
     new = as_tensor(value)._live()
+    if isinstance(value, (int, float)):  # `p.data = 0` fills p, as `p.grad = 0` fills its gradient
+        new = apply(OPS["broadcast_to"], new, tensor.shape)
     if tensor.requires_grad:  # `p.data = p.data - float64_array` should not turn one layer into float64
         new = apply(OPS["astype"], new, tensor.dtype)
     tensor._replace(new._data)

@@ -113,6 +113,7 @@ row(
     "clip",
     [(real(2, 3), -1, 1), (real(4), None, 0.1), (real(), 0.1, None), (real(2, 3), -positive(3), positive(2, 1))],
 )
+row("clip", [(whole(2), np.nan, 3), (whole(2), 0, np.nan), (whole(4), 2, 3)])
 
 SPECIAL = np.array([0.0, -1.5, np.inf, -np.inf, np.nan])
 for name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"):

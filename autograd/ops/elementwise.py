@@ -18,16 +18,11 @@ def _callable(op: Op, swap: bool = False) -> Callable[..., Tensor]:
 
     def general(x: Any, y: Any = None, /) -> Tensor:
         if (y is None) != is_unary:
-            raise TypeError(f"{op.name}: expected {'1 operand' if is_unary else '2 operands'}, but got {_types(x, y)}")
+            problem = "1 operand, but got 2" if is_unary else "2 operands, but one is missing or None (an unset .grad?)"
+            raise TypeError(f"{op.name}: expected {problem}")
         return apply(op, x) if is_unary else apply(op, y, x) if swap else apply(op, x, y)
 
     return with_fast_path(Tensor, op, general, swap) if all(op.rules) else general
-
-
-def _types(x: Any, y: Any) -> str:
-    if y is None:
-        return f"a {type(x).__name__} and None (a .grad is None until backward() has run)"
-    return f"a {type(x).__name__} and a {type(y).__name__}"
 
 
 def elementwise(

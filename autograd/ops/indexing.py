@@ -12,7 +12,7 @@ import numpy as np
 from tapegrad.autograd.modes import current_trace, is_grad_enabled
 from tapegrad.autograd.op import Kind, broadcast_problem, define
 from tapegrad.autograd.operands import as_operand, as_tensor
-from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.logic import equal, where
 from tapegrad.autograd.ops.shapes import RESHAPE
 from tapegrad.autograd.publish import method_only
 from tapegrad.autograd.record import apply
@@ -185,6 +185,7 @@ def _iterate(x: Tensor) -> Iterator[Tensor]:
     return map(x.__getitem__, range(len(x)))
 
 
+Tensor.__contains__ = lambda x, value: bool(equal(x, value).any())  # type: ignore[operator]
 Tensor.__getitem__, Tensor.__setitem__, Tensor.__iter__ = _getitem, _setitem, _iterate  # type: ignore[assignment]
 
 

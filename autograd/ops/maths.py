@@ -8,7 +8,7 @@ from typing import Any
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import flat
 from tapegrad.autograd.ops.elementwise import elementwise
-from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.logic import isnan, where
 from tapegrad.autograd.publish import FUNCTIONS, method
 from tapegrad.autograd.tensor import Tensor
 
@@ -63,5 +63,5 @@ def clip(x: Any, min: Any = None, max: Any = None) -> Tensor:
     """
     x = as_tensor(x).copy()
     if min is not None:
-        x = where(x < min, min, x)
-    return x if max is None else where(x > max, max, x)
+        x = where((x < min) | isnan(min), min, x)
+    return x if max is None else where((x > max) | isnan(max), max, x)

@@ -133,8 +133,9 @@ def _variance_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdim
     return _deviations(xp, x, axes) * (2 * _restore(xp, g, x, axes) / builtins.max(_count(x, axes) - ddof, 0))
 
 
-def _deviation_rule(xp: Any, g: Array, out: Array, x: Array, *settings: Any) -> Array:
-    return _variance_rule(xp, g / xp.where(out == 0, math.inf, 2 * out), out, x, *settings)
+def _deviation_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, *settings: Any) -> Array:
+    x = _deviations(xp, x, axes)  # centred twice, or equal values would have the mean's rounding error for a slope
+    return _variance_rule(xp, g / xp.where(out == 0, math.inf, 2 * out), out, x, axes, *settings)
 
 
 VAR = define("var", _variance, [_variance_rule], ["x"])

@@ -46,6 +46,8 @@ CASES = {
     "logsumexp of only -inf": (tg.logsumexp, [-inf, -inf], [0, 0]),
     "fully masked row": (lambda x: tg.softmax(x + [[-inf], [0]]) * [1, 3], [[1, 2], [0, 0]], [[0, 0], [-0.5, 0.5]]),  # noqa: RUF005
     "std of equal values": (tg.std, [4, 4, 4], [0, 0, 0]),
+    "std of equal values whose mean is rounded": (tg.std, [0.1] * 7, [0] * 7),
+    "std of three such values": (tg.std, [0.1] * 3, [0] * 3),
     "prod with a zero": (tg.prod, [5, 0, -3], [0, -15, 0]),
     "prod with two zeros": (tg.prod, [0, 0, 2], [0, 0, 0]),
     "prod with a zero at second order": (_slope(tg.prod), [5, 0, -3], [-3, 2, 5]),

@@ -315,6 +315,18 @@ def test_leaves_accumulate_until_cleared(mode, variable):
         assert x.grad.dtype == "float64"
 
 
+def test_leaf_frozen_and_thawed_since_the_forward_pass_gets_its_gradient(mode, variable):
+    @mode
+    def run(w):
+        first = w * w
+        second = w.requires_grad_(False) * 10
+        w.requires_grad_()
+        (first + second).sum().backward()
+
+    run(w := variable(3))
+    assert_all(w.grad, 6)
+
+
 def test_released_graph_raises_and_changes_no_leaf():
     x, other = tg.ones(2, requires_grad=True), tg.ones(2, requires_grad=True)
     hidden = x.exp()

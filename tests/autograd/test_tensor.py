@@ -95,6 +95,15 @@ def test_operators_from_both_sides_and_in_place(name):
     assert_allclose(x.numpy(), plain(a, b).astype("float32"), strict=True)
 
 
+def test_shape_by_keyword():
+    assert tg.zeros(shape=(2, 3)).shape == tg.randn(size=(2, 3)).shape == tg.empty(size=[2, 3]).shape == (2, 3)
+    assert tg.ones(requires_grad=True).shape == ()
+
+
+def test_in_looks_at_every_element():
+    assert 4 in Tensor(MATRIX) and 9 not in Tensor(MATRIX)
+
+
 def test_micrograd_example():
     a, b = Tensor(-4.0, requires_grad=True), Tensor(2.0, requires_grad=True)
     c, d = a + b, a * b + b**3
@@ -118,7 +127,16 @@ def _store_in_array(x):
     return array[0]
 
 
-CONVERSIONS = [float, np.asarray, np.float64, math.fabs, _store_in_array, Tensor, lambda x: np.array([x, x])[0]]
+CONVERSIONS = [
+    float,
+    np.asarray,
+    np.float64,
+    math.fabs,
+    _store_in_array,
+    Tensor,
+    lambda x: np.array([x, x])[0],
+    lambda x: Tensor([x, x])[0],
+]
 
 
 @pytest.mark.parametrize("convert", CONVERSIONS)
@@ -270,6 +288,7 @@ ERRORS = [
     (lambda: tg.zeros(-1), ValueError, r"zeros.*negative"),
     (lambda: tg.zeros(2.5), TypeError, r"zeros.*ints"),
     (lambda: tg.add(ones(2)), TypeError, r"add: expected 2 operands"),
+    (lambda: ones(2) - ones(2).grad, TypeError, r"subtract.*None.*\.grad"),
     # PyTorch's spellings
     (lambda: ones(2).sum(dim=0), TypeError, r"axis= in place of dim="),
     (lambda: ones(2).mean(0, keepdim=True), TypeError, r"keepdims="),

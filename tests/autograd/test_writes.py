@@ -85,6 +85,13 @@ def test_gradients_through_random_views_and_writes(program):
     assert (slopes[0] * direction).sum() + slopes[1] == pytest.approx(exact, 1e-9)
 
 
+@settings(max_examples=60, derandomize=True, database=None, deadline=None)
+@given(programs)
+def test_second_derivatives_through_random_views_and_writes(program):
+    slope = tg.grad(lambda value: score(run(program, (value * START).sin(), value.exp())))
+    assert tg.grad(slope)(0.3) == pytest.approx((slope(0.3 + 1e-5) - slope(0.3 - 1e-5)) / 2e-5, 1e-6, 1e-5)
+
+
 @settings(max_examples=20, derandomize=True, database=None, deadline=None)
 @given(programs)
 def test_random_views_and_writes_under_jit(program):
@@ -172,6 +179,8 @@ def test_assigning_data_keeps_a_parameters_dtype():
     p = tg.ones(2, dtype="float32", requires_grad=True)
     p.data = p.data - np.ones(2)
     assert (p.tolist(), p.dtype, p.requires_grad, p.data.requires_grad) == ([0, 0], "float32", True, False)
+    p.data = 3
+    assert (p.tolist(), p.dtype) == ([3, 3], "float32")
 
 
 @pytest.mark.parametrize("write", [_fill, _add, _scale_tail, _assign_through_slices, Tensor.fill_])
