@@ -2,31 +2,69 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
+from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops import activations, maths
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.nn.module import Module
 
 
-def softmax(input: Any, dim: int = -1) -> Tensor:
-    """exp(input), scaled to sum to 1 along `dim`."""
-    return activations.softmax(input, dim)
+def written_back(input: Any, result: Tensor, inplace: bool) -> Tensor:
+    """With `inplace`, the input tensor takes the result. That saves no memory here, but a program may rely on it."""
+    return input.copy_(result) if inplace and isinstance(input, Tensor) else result
 
 
-def log_softmax(input: Any, dim: int = -1) -> Tensor:
+def relu(input: Any, inplace: bool = False) -> Tensor:
+    """max(input, 0), whose slope at 0 is 0."""
+    return written_back(input, activations.relu(input), inplace)
+
+
+def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """The input where it is positive, and `negative_slope * input` elsewhere."""
+    return written_back(input, activations.leaky_relu(input, negative_slope), inplace)
+
+
+def gelu(input: Any, approximate: str = "none") -> Tensor:
+    """x times the standard normal distribution function of x, or times its approximation by "tanh"."""
+    if approximate == "none":
+        return activations.gelu(input)
+    if approximate != "tanh":
+        raise ValueError(f"gelu: unknown approximation {approximate!r}; use 'none' or 'tanh'")
+    x = as_tensor(input)
+    return 0.5 * x * (1 + maths.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+
+
+def _along(function: Callable[[Tensor, int], Tensor], input: Any, dim: int | None) -> Tensor:
+    x = as_tensor(input)
+    if dim is None and x.ndim > 2:  # PyTorch would take axis 0 or 1, and `tg.softmax` the last
+        raise ValueError(
+            f"{function.__name__}: the axis is ambiguous for shape {x.shape}; pass dim, such as dim=-1 for the last"
+        )
+    return function(x, -1 if dim is None else dim)
+
+
+def softmax(input: Any, dim: int | None = None) -> Tensor:
+    """exp(input), scaled to sum to 1 along `dim`. For a vector or a batch of rows, that defaults to the last axis."""
+    return _along(activations.softmax, input, dim)
+
+
+def log_softmax(input: Any, dim: int | None = None) -> Tensor:
     """The logarithm of `softmax`, accurate where that is tiny."""
-    return activations.log_softmax(input, dim)
+    return _along(activations.log_softmax, input, dim)
 
 
 class ReLU(Module):
-    """max(x, 0). `inplace` is accepted for PyTorch's sake, and the input is never changed."""
+    """max(x, 0)."""
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
 
     def forward(self, input: Any) -> Tensor:
-        return activations.relu(input)
+        return relu(input, self.inplace)
 
 
 class LeakyReLU(Module):
@@ -34,10 +72,10 @@ class LeakyReLU(Module):
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__()
-        self.negative_slope = negative_slope
+        self.negative_slope, self.inplace = negative_slope, inplace
 
     def forward(self, input: Any) -> Tensor:
-        return activations.leaky_relu(input, self.negative_slope)
+        return leaky_relu(input, self.negative_slope, self.inplace)
 
     def extra_repr(self) -> str:
         return f"negative_slope={self.negative_slope}"
@@ -58,14 +96,18 @@ class Tanh(Module):
 
 
 class GELU(Module):
-    """x times the standard normal distribution function of x."""
+    """x times the standard normal distribution function of x, or times its approximation by "tanh"."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        self.approximate = approximate
 
     def forward(self, input: Any) -> Tensor:
-        return activations.gelu(input)
+        return gelu(input, self.approximate)
 
 
 class _AlongAxis(Module):
-    def __init__(self, dim: int = -1) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim
 

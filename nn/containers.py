@@ -35,10 +35,11 @@ def _as_module(caller: str, layer: Any) -> Module:
         return layer
     if isinstance(layer, type):
         raise TypeError(f"{caller}: got the class {layer.__name__}; make a layer of it with {layer.__name__}(...)")
+    if isinstance(getattr(layer, "__wrapped__", None), Module):
+        raise TypeError(f"{caller}: a wrapped module hides its parameters; pass the module, and jit the whole model")
     if not callable(layer):
-        raise TypeError(
-            f"{caller}: expected a module or a function, but got a {type(layer).__name__}; unpack a list with *"
-        )
+        remedy = "unpack it with *" if isinstance(layer, (list, tuple, Iterator)) else "use one such as nn.ReLU()"
+        raise TypeError(f"{caller}: expected a module or a function, but got a {type(layer).__name__}; {remedy}")
     return Function(layer)
 
 
@@ -55,6 +56,10 @@ class Sequential(Module):
         is_named = len(layers) == 1 and isinstance(layers[0], Mapping)
         for name, layer in layers[0].items() if is_named else enumerate(layers):
             setattr(self, str(name), _as_module("Sequential", layer))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        replaces_layer = isinstance(vars(self).get(name), Module) and value is not None
+        super().__setattr__(name, _as_module("Sequential", value) if replaces_layer else value)
 
     def _layers(self) -> dict[str, Module]:
         return {name: x for name, x in vars(self).items() if isinstance(x, Module)}
@@ -83,8 +88,8 @@ class Sequential(Module):
         setattr(self, list(self._layers())[index], _as_module("Sequential", layer))
 
 
-def _new_activation(activation: Any) -> Any:
-    return activation() if isinstance(activation, type) else copy.deepcopy(activation)
+def _new_activation(caller: str, activation: Any) -> Module:
+    return _as_module(caller, activation() if isinstance(activation, type) else copy.deepcopy(activation))
 
 
 class MLP(Sequential):
@@ -102,7 +107,7 @@ class MLP(Sequential):
         super().__init__()
         for inputs, outputs in itertools.pairwise(sizes):
             if len(self):
-                self.append(_new_activation(activation))
+                self.append(_new_activation("MLP", activation))
                 if dropout:
                     self.append(Dropout(dropout))
             self.append(Linear(inputs, outputs, **options))
@@ -152,7 +157,7 @@ class ResidualBlock(Residual):
         body = Sequential(
             LayerNorm(width, device=device, dtype=dtype),
             Linear(width, hidden, device=device, dtype=dtype),
-            _new_activation(activation),
+            _new_activation("ResidualBlock", activation),
             Linear(hidden, width, device=device, dtype=dtype),
         )
         super().__init__(body.append(Dropout(dropout)) if dropout else body)

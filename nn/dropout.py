@@ -8,6 +8,7 @@ from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.random import rand_like
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT32
+from tapegrad.nn.activations import written_back
 from tapegrad.nn.module import Module
 
 
@@ -16,13 +17,13 @@ def _check(p: float) -> None:
         raise ValueError(f"dropout: p is the probability of dropping an element, from 0 to 1, but got {p}")
 
 
-def dropout(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zeroes each element with probability `p`, and scales the others so that the mean is kept."""
     _check(p)
     x = as_tensor(input)
     if not training or p == 0:
         return x
-    return x * (rand_like(x, FLOAT32) >= p) * (1 / (1 - p) if p < 1 else 0.0)
+    return written_back(input, x * (rand_like(x, FLOAT32) >= p) * (1 / (1 - p) if p < 1 else 0.0), inplace)
 
 
 class Dropout(Module):
@@ -35,10 +36,10 @@ class Dropout(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
         _check(p)
-        self.p = p
+        self.p, self.inplace = p, inplace
 
     def forward(self, input: Any) -> Tensor:
-        return dropout(input, self.p, self.training)
+        return dropout(input, self.p, self.training, self.inplace)
 
     def extra_repr(self) -> str:
         return f"p={self.p}"

@@ -1,8 +1,8 @@
 """The layers and losses as functions, with PyTorch's names and arguments."""
 
-from tapegrad.autograd.ops.activations import gelu, leaky_relu, relu, sigmoid
+from tapegrad.autograd.ops.activations import sigmoid
 from tapegrad.autograd.ops.maths import tanh
-from tapegrad.nn.activations import log_softmax, softmax
+from tapegrad.nn.activations import gelu, leaky_relu, log_softmax, relu, softmax
 from tapegrad.nn.dropout import dropout
 from tapegrad.nn.linear import linear
 from tapegrad.nn.losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss

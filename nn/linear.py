@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.creation import zeros
+from tapegrad.autograd.creation import new_shape, zeros
 from tapegrad.autograd.op import define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.products import as_rows
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT32, Array, DType, Shape
+from tapegrad.backends.dtypes import FLOAT32, Array, DType, Shape, as_dtype
 from tapegrad.nn import init
 from tapegrad.nn.module import Module, Parameter
 
@@ -24,8 +24,12 @@ def cast(x: Any, dtype: DType) -> Tensor:
     return x if x.dtype == dtype else x.astype(dtype)
 
 
-def new_parameter(shape: Shape, dtype: Any, device: str | None) -> Parameter:
-    return Parameter(zeros(shape, dtype=FLOAT32 if dtype is None else dtype, device=device), device=device)
+def new_parameter(layer: str, shape: Shape, dtype: Any, device: str | None) -> Parameter:
+    """Zeros, in float32 unless told otherwise."""
+    shape, dtype = new_shape(layer, (shape,), FLOAT32 if dtype is None else as_dtype(dtype))
+    if dtype.kind != "f":
+        raise TypeError(f"{layer}: parameters cannot be {dtype}; use float32 or float64")
+    return Parameter(zeros(shape, dtype=dtype, device=device), device=device)
 
 
 def _times(xp: Any, x: Array, matrix: Array) -> Array:
@@ -83,8 +87,8 @@ class Linear(Module):
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
-        self.weight = new_parameter((out_features, in_features), dtype, device)
-        self.bias = new_parameter((out_features,), dtype, device) if bias else None
+        self.weight = new_parameter("Linear", (out_features, in_features), dtype, device)
+        self.bias = new_parameter("Linear", (out_features,), dtype, device) if bias else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

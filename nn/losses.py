@@ -33,9 +33,9 @@ def _pair(caller: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
     wanted = cast(target, prediction.dtype)
     if wanted.shape != prediction.shape:
         lengths = ", ".join(map(str, (-1, *prediction.shape[1:]))) if prediction.shape else "()"
-        remedy = (
-            f"use target.reshape({lengths})" if wanted.size == prediction.size else "give one target for each element"
-        )
+        # Reshaping anything else, such as a transposed target, would pair the wrong elements.
+        only_ones_differ = wanted.squeeze().shape == prediction.squeeze().shape
+        remedy = f"use target.reshape({lengths})" if only_ones_differ else "give one target for each element"
         raise ValueError(
             f"{caller}: prediction has shape {prediction.shape} but target has shape {wanted.shape}; {remedy}"
         )

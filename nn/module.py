@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,8 @@ from tapegrad.autograd.ops.arithmetic import split_target
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.watch import Watched
 from tapegrad.backends.switch import resolve
+
+_CONTAINERS = (list, tuple, dict, deque)
 
 
 class Parameter(Tensor):
@@ -31,10 +34,10 @@ class KeyReport(NamedTuple):
 
 
 def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """An attribute, or the items of the lists, tuples and dicts that it is made of."""
-    if isinstance(value, (list, tuple, dict)):
+    """An attribute, or the items of the containers that it is made of."""
+    if isinstance(value, _CONTAINERS):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(item, (Tensor, Module, list, tuple, dict)):
+            if isinstance(item, (Tensor, Module, *_CONTAINERS)):
                 yield from _flatten(f"{name}.{key}", item)
     else:
         yield name, value
@@ -73,23 +76,28 @@ class Module(Watched):
                 f"{type(self).__name__}.{name} is a Parameter, and a {type(value).__name__} in its place would not "
                 f"be trained; wrap it in nn.Parameter, or change the values with .{name}.data = ..."
             )
-        super().__setattr__(name, value)
+        super().__setattr__(name, as_tensor(value) if name in self._buffers and value is not None else value)
 
     def register_buffer(self, name: str, tensor: Any) -> None:
         """Sets an attribute that `state_dict` includes but optimizers leave alone, such as a running mean."""
-        setattr(self, name, None if tensor is None else as_tensor(tensor))
         self._buffers = (*self._buffers, name)
+        setattr(self, name, tensor)
 
     # What it holds
 
     def _members(self, kind: type) -> Iterator[tuple[str, Any]]:
         return (pair for item in list(vars(self).items()) for pair in _flatten(*item) if isinstance(pair[1], kind))
 
-    def _walk(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+    def _walk(self, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Module]]:
         """Every module, once for each path that leads to it."""
+        if id(self) in above:
+            raise ValueError(
+                f"{type(self).__name__} holds itself, as {prefix[:-1]}; modules in lists and dicts count as "
+                "children too, so refer to an enclosing module with weakref.ref"
+            )
         yield prefix, self
         for name, child in self._members(Module):
-            yield from child._walk(f"{prefix}{name}.")
+            yield from child._walk(f"{prefix}{name}.", (*above, id(self)))
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         return _unique(self._members(Module))
@@ -135,7 +143,12 @@ class Module(Watched):
 
     def train(self, mode: bool = True) -> Self:
         """Switches layers such as `Dropout` to their training behaviour, or back with `eval()`."""
-        self.training = bool(mode)
+        if not isinstance(mode, bool):
+            raise TypeError(
+                f"train: expected True or False, but got a {type(mode).__name__}; "
+                "it only sets the mode, so call model.train() or model.eval()"
+            )
+        self.training = mode
         for child in self.children():
             child.train(mode)
         return self
@@ -143,10 +156,10 @@ class Module(Watched):
     def eval(self) -> Self:
         return self.train(False)
 
-    def zero_grad(self) -> None:
-        """Sets every parameter's gradient to None."""
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Clears the parameters' gradients, which `backward` would otherwise add to."""
         for parameter in self.parameters():
-            parameter.grad = None
+            parameter.grad = None if set_to_none or parameter.grad is None else 0
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Freezes the parameters, or thaws them."""
@@ -167,6 +180,12 @@ class Module(Watched):
                 tensor.grad = grad
         return self
 
+    def float(self) -> Self:
+        return self.to("float32")
+
+    def double(self) -> Self:
+        return self.to("float64")
+
     # State
 
     def _state(self) -> dict[str, Tensor]:
@@ -182,6 +201,10 @@ class Module(Watched):
 
         Without `strict`, keys may be missing or unexpected, and the result lists those.
         """
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(
+                f"load_state_dict: expected a dict, but got a {type(state_dict).__name__}; pass model.state_dict()"
+            )
         own = self._state()
         report = KeyReport([x for x in own if x not in state_dict], [x for x in state_dict if x not in own])
         values = {name: as_tensor(state_dict[name]).detach() for name in own if name in state_dict}

@@ -70,8 +70,8 @@ class LayerNorm(Module):
         super().__init__()
         self.normalized_shape = shape = as_shape("LayerNorm", (normalized_shape,))
         self.eps = eps
-        self.weight = init.ones_(new_parameter(shape, dtype, device)) if elementwise_affine else None
-        self.bias = new_parameter(shape, dtype, device) if elementwise_affine and bias else None
+        self.weight = init.ones_(new_parameter("LayerNorm", shape, dtype, device)) if elementwise_affine else None
+        self.bias = new_parameter("LayerNorm", shape, dtype, device) if elementwise_affine and bias else None
 
     def forward(self, input: Any) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,22 @@ from tapegrad.autograd.modes import TRACE, current_trace, enable_grad, setting
 from tapegrad.autograd.operands import as_tensor, namespace
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.watch import Watched, WatchedDict
+from tapegrad.backends.compiler.symbolic import LateNumber
 from tapegrad.backends.dtypes import FLOAT64, Array
 
 Settings = dict[str, Any]
 
+# PyTorch's groups may hold these. They change the formula, so they cannot be passed over like other extra keys.
+_TORCH_VARIANTS = ("amsgrad", "maximize", "decoupled_weight_decay")
 
-def _as_float(x: Any) -> Any:
-    """A NumPy float64 as a rate would promote float32 weights; a Python float does not."""
-    return float(x) if isinstance(x, (numbers.Real, np.ndarray)) and not isinstance(x, bool) else x
+
+def _as_list(caller: str, params: Any) -> list[Any]:
+    """Sets are refused because saved state is matched to parameters by their order."""
+    if isinstance(params, (Tensor, Set, Mapping)) or not isinstance(params, Iterable) or hasattr(params, "parameters"):
+        raise TypeError(
+            f"{caller}: expected a list of tensors, but got a {type(params).__name__}; pass model.parameters() or [x]"
+        )
+    return list(params)
 
 
 class Optimizer(Watched):
@@ -33,11 +41,7 @@ class Optimizer(Watched):
 
     def __init__(self, params: Iterable[Any], defaults: Settings) -> None:
         name = type(self).__name__
-        if isinstance(params, Tensor) or not isinstance(params, Iterable) or hasattr(params, "parameters"):
-            raise TypeError(
-                f"{name}: expected a list of tensors, but got a {type(params).__name__}; pass model.parameters() or [x]"
-            )
-        items = list(params)
+        items = _as_list(name, params)
         if not items:
             raise ValueError(
                 f"{name}: got no parameters; call model.parameters() anew, and wrap weights in nn.Parameter"
@@ -51,7 +55,7 @@ class Optimizer(Watched):
     def add_param_group(self, param_group: Settings) -> None:
         """Adds parameters. One that is listed twice, such as a tied weight, still takes one step."""
         name, given = type(self).__name__, param_group["params"]
-        params = list({id(x): x for x in ([given] if isinstance(given, Tensor) else given)}.values())
+        params = list({id(x): x for x in ([given] if isinstance(given, Tensor) else _as_list(name, given))}.values())
         taken = {id(x) for x in self._parameters()}
         for x in params:
             if not isinstance(x, Tensor):
@@ -61,11 +65,19 @@ class Optimizer(Watched):
             if id(x) in taken:
                 raise ValueError(f"{name}: a parameter of shape {x.shape} is in two groups; keep it in one")
         group = {**self.defaults, **param_group, "params": params}
+        self._check_group(group)
+        self.param_groups.append(group)
+
+    def _check_group(self, group: Settings) -> None:
+        name = type(self).__name__
+        group = self._settings(group)
         for key in self.defaults:
             if any(isinstance(x, numbers.Real) and not float(x) >= 0 for x in trees.leaves(group[key])):
                 raise ValueError(f"{name}: {key} must be 0 or more, but got {group[key]}")
+        for key in _TORCH_VARIANTS:
+            if key not in self.defaults and group.get(key):
+                raise ValueError(f"{name}: {key} is not supported; the settings are {', '.join(self.defaults)}")
         self.check(group)
-        self.param_groups.append(group)
 
     def check(self, settings: Settings) -> None:
         """Raises if the settings make no sense."""
@@ -82,16 +94,26 @@ class Optimizer(Watched):
         return [x for group in self.param_groups for x in group["params"]]
 
     def _groups(self) -> list[Settings]:
-        if (trace := current_trace()) is not None:
-            return trace.settings(self, "param_groups")
-        return [
-            {key: x if key == "params" else trees.map_leaves(_as_float, x) for key, x in group.items()}
-            for group in self.param_groups
-        ]
+        trace = current_trace()
+        return self.param_groups if trace is None else trace.settings(self, "param_groups")
+
+    def _settings(self, group: Settings) -> Settings:
+        """The group, with Python floats for its numbers. Users may have put anything there since the last step."""
+        return group | {key: self._as_floats(key, group[key]) for key in self.defaults}
+
+    def _as_floats(self, key: str, x: Any) -> Any:
+        if type(x) is float or type(x) is bool or isinstance(x, LateNumber):
+            return x  # converting a `LateNumber` would compile the step anew for each value
+        if isinstance(x, (tuple, list)):
+            return tuple([self._as_floats(key, item) for item in x])
+        if isinstance(x, Tensor) or (isinstance(x, str) and key == "lr"):
+            raise TypeError(f"{type(self).__name__}: {key} must be a number, but got {x!r}; use .item() or float()")
+        # A NumPy float64 as a rate would promote float32 weights; a Python float does not.
+        return float(x) if isinstance(x, (numbers.Real, np.ndarray)) else x
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clears the parameters' gradients, which `backward` would otherwise add to."""
-        for group in self._groups() if current_trace() else self.param_groups:
+        for group in self._groups():
             for x in group["params"]:
                 x.grad = None if set_to_none or x.grad is None else 0
 
@@ -99,7 +121,7 @@ class Optimizer(Watched):
         """Moves each parameter that has a gradient. A `closure` is called first, and its result returned."""
         result = None if closure is None else enable_grad()(closure)()
         xp = namespace()
-        for group in self._groups():
+        for group in map(self._settings, self._groups()):
             names = self.state_names(group)
             for parameter in group["params"]:
                 grad = parameter.grad
@@ -119,6 +141,9 @@ class Optimizer(Watched):
         if names and parameter not in self.state:
             self.state[parameter] = WatchedDict()
         state = self.state.get(parameter, {})
+        if "step" in names and state and "step" not in state:  # as in PyTorch's SGD, which keeps no count
+            with setting(TRACE, None):
+                state["step"] = Tensor(1.0)
         for name in names:
             shape, dtype = ((), FLOAT64) if name == "step" else (parameter.shape, parameter.dtype)
             if name not in state or state[name].dtype != dtype:
@@ -142,6 +167,10 @@ class Optimizer(Watched):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Takes the state and settings from `state_dict()`. If any does not fit, nothing is changed."""
+        if not isinstance(state_dict, Mapping) or not {"state", "param_groups"} <= state_dict.keys():
+            raise ValueError(
+                "load_state_dict: expected a dict with the keys 'state' and 'param_groups'; pass optimizer.state_dict()"
+            )
         groups, problems, state = state_dict["param_groups"], [], WatchedDict()
         sizes = [[len(group["params"]) for group in each] for each in (self.param_groups, groups)]
         if sizes[0] != sizes[1]:
@@ -159,6 +188,8 @@ class Optimizer(Watched):
                 f"load_state_dict: the state does not fit this {type(self).__name__}, so nothing was changed; "
                 "use the same kind of optimizer, on the same parameters in the same order:\n  " + "\n  ".join(problems)
             )
+        for group in groups:
+            self._check_group(group)
         self.state = state
         for own, loaded in zip(self.param_groups, groups):
             own.update(loaded, params=own["params"])

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from tapegrad.backends.dtypes import Array
 from tapegrad.nn.optimizer import Optimizer, Settings
 
@@ -85,7 +87,7 @@ class Adam(Optimizer):
         super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
 
     def check(self, settings: Settings) -> None:
-        if len(settings["betas"]) != 2 or max(settings["betas"]) >= 1:
+        if np.shape(settings["betas"]) != (2,) or max(settings["betas"]) >= 1:
             raise ValueError(f"{type(self).__name__}: betas must be two numbers below 1, but got {settings['betas']}")
 
     def state_names(self, settings: Settings) -> tuple[str, ...]:
