@@ -24,6 +24,7 @@ UFUNCS = (
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "right_shift"),
 )
 REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
 
 class OutOfRangeError(IndexError, ValueError):
@@ -34,6 +35,7 @@ class Namespace:
     """What all namespaces share."""
 
     name: str
+    device: str
     records = False  # whether its arrays are tensors, whose ops go on the tape
 
     def run(self, op: Any, *arguments: Any) -> Array:
@@ -48,7 +50,7 @@ class Namespace:
 class NumPyNamespace(Namespace):
     """The primitives on NumPy arrays. This class is also the definition of what each one means."""
 
-    name = "numpy"
+    name, device = "numpy", "cpu"
 
     def __init__(self) -> None:
         for name in (*UFUNCS, "matmul", "where"):
@@ -57,8 +59,8 @@ class NumPyNamespace(Namespace):
             setattr(self, name, functools.partial(_reduce, getattr(np, ufunc).reduce))
 
     def asarray(self, array: Array) -> Array:
-        """A NumPy array as an array of this namespace."""
-        return array
+        """An array of any device as one of this device. It may share the memory."""
+        return array if isinstance(array, (np.ndarray, np.generic)) else array.get()[()]
 
     def full(self, shape: Shape, value: float, dtype: DType) -> Array:
         return np.full(shape, value, dtype) if shape else dtype.type(value)
@@ -138,7 +140,10 @@ def references(array: Array) -> int:
 
     Compare it with a count taken in the same way of an array known to have one holder.
     """
-    if type(array) is not np.ndarray or not array.flags.writeable or not array.flags.forc:
+    if type(array) is not np.ndarray:
+        is_own = hasattr(type(array), "__cuda_array_interface__") and array.base is None
+        return sys.getrefcount(array) if is_own else sys.maxsize
+    if not array.flags.writeable or not array.flags.forc:
         return sys.maxsize
     if array.base is None:
         return sys.getrefcount(array) if array.flags.owndata else sys.maxsize

@@ -1,29 +1,82 @@
-"""Chooses the backend that new tensors are made on."""
+"""Chooses the backend that new tensors are made on, and finds the one that an array belongs to."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
+from typing import Any
 
+from tapegrad.backends.dtypes import Array
 from tapegrad.backends.namespace import NUMPY, Namespace
 
 _default: Namespace = NUMPY
 _override: ContextVar[Namespace | None] = ContextVar("backend", default=None)
+
+DEVICE_ARRAYS: dict[type, Any] = {}
+"""CuPy's array type and its namespace, once the GPU has been asked for. Until then there is nothing to look up."""
+
+_INSTALL = 'pip install "cupy-cuda13x[ctk]" (or cupy-cuda12x, if nvidia-smi shows CUDA 12)'
+_NO_DRIVER, _NO_DEVICE = 35, 100  # CUDA's error codes
+
+
+class BackendError(RuntimeError):
+    """The backend that was asked for cannot run on this machine."""
+
+
+def _gpu() -> Namespace:
+    if DEVICE_ARRAYS:
+        return next(iter(DEVICE_ARRAYS.values()))
+    try:
+        import cupy
+    except ImportError as error:
+        problem = "CuPy is not installed" if error.name == "cupy" else f"CuPy does not load ({error})"
+        raise BackendError(f"no GPU: {problem}; run {_INSTALL}") from None
+    runtime = cupy.cuda.runtime
+    try:
+        status = 0 if runtime.getDeviceCount() else _NO_DEVICE
+    except runtime.CUDARuntimeError as error:
+        status = error.status
+    if status == _NO_DRIVER and runtime.driverGetVersion() == 0:
+        raise BackendError(f"no GPU: there is no NVIDIA driver; install one, check it with nvidia-smi, then {_INSTALL}")
+    if status == _NO_DRIVER:
+        raise BackendError(f"no GPU: the NVIDIA driver is older than this CuPy needs; update it, or {_INSTALL}")
+    if status == _NO_DEVICE:
+        raise BackendError("no GPU: the driver finds no device; check nvidia-smi and CUDA_VISIBLE_DEVICES")
+    if status:
+        raise BackendError(f"no GPU: CUDA does not start (error {status}); check nvidia-smi, then {_INSTALL}")
+
+    from tapegrad.backends.cupy_namespace import CuPyNamespace
+
+    return DEVICE_ARRAYS.setdefault(cupy.ndarray, CuPyNamespace())
 
 
 def resolve(name: str | None) -> Namespace:
     """The namespace of a backend or device, or of the current one for None."""
     if name is None:
         return _override.get() or _default
-    if name in ("numpy", "cpu", "auto"):
+    if name in ("numpy", "cpu"):
         return NUMPY
-    raise ValueError(f"unknown backend or device {name!r}; use 'numpy' (also called 'cpu') or 'auto'")
+    if name in ("cupy", "cuda", "cuda:0"):
+        return _gpu()
+    if name == "auto":
+        return resolve(available()[-1])
+    raise ValueError(f"unknown backend or device {name!r}; use 'numpy' (or 'cpu'), 'cupy' (or 'cuda'), or 'auto'")
+
+
+def namespace_of(array: Array) -> Any:
+    """The namespace of a real array."""
+    return DEVICE_ARRAYS.get(type(array), NUMPY)
 
 
 def use(name: str) -> None:
-    """Makes `name` the backend of the whole process.
+    """Makes new tensors and layers, in the whole process, on "numpy", on "cupy", or on "auto": the GPU if usable.
 
+    If the backend cannot run, a `BackendError` says why, and the current one stays.
+
+    >>> backends.use("auto")
+    >>> backends.current() in backends.available()
+    True
     >>> backends.use("numpy")
     """
     global _default
@@ -32,7 +85,7 @@ def use(name: str) -> None:
 
 @contextlib.contextmanager
 def using(name: str) -> Iterator[None]:
-    """Makes `name` the backend of this thread or task, for the length of a `with` block.
+    """Like `use`, for this thread or task and for the length of a `with` block.
 
     >>> with backends.using("cpu"):
     ...     backends.current()
@@ -52,4 +105,7 @@ def current() -> str:
 
 def available() -> list[str]:
     """The names of the backends that work on this machine."""
-    return [NUMPY.name]
+    try:
+        return [NUMPY.name, _gpu().name]
+    except BackendError:
+        return [NUMPY.name]

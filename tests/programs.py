@@ -94,9 +94,14 @@ class Program:
     def binary(self, i):
         name = self.random.choice([*EXACT_BINARY, "divide", "power"])
         is_rounded = name in ("divide", "power")
-        if name in ("divide", "power", "floor_divide", "remainder"):  # they tell -0 from 0, which sums need not keep
+        if name in (
+            "divide",
+            "power",
+            "floor_divide",
+            "remainder",
+        ):  # adding 0 turns -0, which sums need not keep, into 0
             number = self.random.choice([2, 3, -1, 0.5, 0, -2.0])
-            return self.add(lambda xp, x: getattr(xp, name)(xp.maximum(x, -9), number), i, is_rounded=is_rounded)
+            return self.add(lambda xp, x: getattr(xp, name)(x + 0, number), i, is_rounded=is_rounded)
         if self.random.random() < 0.2:
             number = self.random.choice([0, 1, 2, -1.0, 1.0, math.inf])
             return self.add(lambda xp, x: getattr(xp, name)(number, x), i)

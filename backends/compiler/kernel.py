@@ -6,7 +6,10 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from tapegrad.backends.dtypes import DType, Shape
+import numpy as np
+
+from tapegrad.backends.dtypes import FLOAT32, FLOAT64, DType, Shape
+from tapegrad.backends.namespace import REDUCTIONS
 
 
 @dataclass(eq=False, slots=True)
@@ -38,6 +41,11 @@ class Access(NamedTuple):
     strides: Shape
     writes: bool = False
     scattered: bool = False
+
+    @property
+    def storage(self) -> Buffer | int | None:
+        """What identifies the memory. A result shares the slot of the input that it replaces."""
+        return self.buffer if self.buffer is None or self.buffer.slot is None else self.buffer.slot
 
 
 class Step(NamedTuple):
@@ -121,7 +129,33 @@ class Kernel:
         return f"{self.kind}{list(self.shape)} {' '.join(ops)}".rstrip()
 
 
-def copy_kernel(source: Buffer, destination: Buffer) -> Kernel:
-    accesses = [Access(source, 0, (1,)), Access(destination, 0, (1,), writes=True)]
-    steps = (Step("load", source.dtype, (), 0), Step("set", source.dtype, (0,), 1))
-    return Kernel("loop", (source.size,), (), accesses, steps)
+def copy_kernel(shape: Shape, source: Access, destination: Access) -> Kernel:
+    assert source.buffer is not None
+    steps = (Step("load", source.buffer.dtype, (), 0), Step("set", source.buffer.dtype, (0,), 1))
+    return Kernel("loop", shape, (), [source._replace(writes=False), destination._replace(writes=True)], steps)
+
+
+def reductions(kernel: Kernel) -> dict[int, str]:
+    """The position of each access that receives a reduction, and the op."""
+    return {2: "sum"} if kernel.kind == "matmul" else {x.detail: x.op for x in kernel.steps if x.op in REDUCTIONS}
+
+
+def merge_kernel(op: str, partial: Buffer, parts: int, result: Buffer) -> Kernel:
+    """Reduces `parts` partial results, which lie evenly spaced in one buffer."""
+    accesses = [Access(partial, 0, (1, partial.size // parts)), Access(result, 0, (1, 0), writes=True)]
+    steps = (Step("load", result.dtype, (), 0), Step(op, result.dtype, (0,), 1))
+    return Kernel("loop", (result.size, parts), (1,), accesses, steps)
+
+
+def neutral_value(op: str, dtype: DType) -> Any:
+    """The number that a reduction starts from."""
+    if op in ("sum", "prod"):
+        return int(op == "prod")
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max
+    return op == "min" if dtype.kind == "b" else -np.inf if op == "max" else np.inf
+
+
+def total_dtype(step: Step, terms: int) -> DType:
+    """The dtype in which to accumulate. In a long float32 sum, rounding would outgrow NumPy's pairwise sum's."""
+    return FLOAT64 if step.op == "sum" and step.dtype == FLOAT32 and terms > 512 else step.dtype

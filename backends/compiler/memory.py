@@ -40,7 +40,7 @@ class _Arena:
 
 
 def place_temporaries(
-    stages: Sequence[tuple[Sequence[Kernel], Mapping[Buffer, Hashable]]],
+    stages: Sequence[tuple[Sequence[Kernel], Mapping[Buffer, Hashable]]], alignment: int = ALIGNMENT
 ) -> tuple[dict[Buffer, int], int]:
     """The byte offset of each temporary, and the size of the arena.
 
@@ -54,7 +54,7 @@ def place_temporaries(
         spare: dict[tuple[int, Hashable], list[int]] = defaultdict(list)
         for kernel in kernels:
             buffers = {
-                x.buffer: -(-x.buffer.nbytes // ALIGNMENT) * ALIGNMENT
+                x.buffer: -(-x.buffer.nbytes // alignment) * alignment
                 for x in kernel.accesses
                 if x.buffer and x.buffer.is_temporary
             }

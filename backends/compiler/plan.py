@@ -12,6 +12,9 @@ from tapegrad.backends.compiler.lowering import lower
 from tapegrad.backends.compiler.schedule import schedule
 from tapegrad.backends.dtypes import DType, Shape
 
+MISFIT = -1
+"""What running a program returns if an array is not as its slot needs it. Nothing has run."""
+
 
 class Slot(NamedTuple):
     """An array that the caller passes, and whether the program writes to it."""

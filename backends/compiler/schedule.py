@@ -6,7 +6,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable
 
-from tapegrad.backends.compiler.kernel import Buffer, Kernel, copy_kernel
+from tapegrad.backends.compiler.kernel import Access, Buffer, Kernel, copy_kernel
 
 
 class Frontier:
@@ -87,7 +87,8 @@ def schedule(kernels: list[Kernel], replacements: dict[Buffer, int]) -> list[Ker
     copies = []
     for buffer, slot in replacements.items():
         if buffer.slot is None:
-            copies.append(copy_kernel(buffer, Buffer(buffer.size, buffer.dtype, slot)))
+            final = Buffer(buffer.size, buffer.dtype, slot)
+            copies.append(copy_kernel((buffer.size,), Access(buffer, 0, (1,)), Access(final, 0, (1,))))
             writers = {kernel for kernel in kernels if any(x.buffer is buffer and x.writes for x in kernel.accesses)}
             copies[-1].after = writers | readers[slot] | fallible
     return [*order, *copies]

@@ -8,6 +8,7 @@ import numpy as np
 
 from tapegrad.backends.compiler.graph import View
 from tapegrad.backends.dtypes import INT64
+from tapegrad.backends.namespace import OUT_OF_BOUNDS
 
 if TYPE_CHECKING:
     from tapegrad.backends.compiler.symbolic import SymbolicNamespace
@@ -39,7 +40,7 @@ def locate(xp: SymbolicNamespace, source: View, index: tuple[Any, ...]) -> tuple
         else:
             axis, (length, stride) = axes.pop(0)
             picks.append((place, len(kept)))
-            message = f"index {{}} is out of bounds for axis {axis} with size {length}"
+            message = OUT_OF_BOUNDS.format("{}", axis, length)
             if isinstance(item, int):
                 if not -length <= item < length:
                     raise IndexError(message.format(item))

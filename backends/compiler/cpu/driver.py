@@ -20,10 +20,7 @@ from tapegrad.backends.compiler.cpu.native import c_function, keep_forever, load
 from tapegrad.backends.compiler.cpu.pool import run_task
 from tapegrad.backends.compiler.cpu.target import host
 from tapegrad.backends.compiler.memory import ALIGNMENT
-from tapegrad.backends.compiler.plan import Slot
-
-MISFIT = -1
-"""The status when an array is not as the program needs it. Nothing has run."""
+from tapegrad.backends.compiler.plan import MISFIT, Slot
 
 
 class Header(enum.IntEnum):

@@ -20,7 +20,7 @@ from tapegrad.backends.compiler.cpu.pool import MOST_THREADS, pool
 from tapegrad.backends.compiler.cpu.target import Library, Target, host
 from tapegrad.backends.compiler.kernel import Access, Kernel
 from tapegrad.backends.compiler.memory import place_temporaries
-from tapegrad.backends.compiler.plan import Plan
+from tapegrad.backends.compiler.plan import MISFIT, Plan
 from tapegrad.backends.dtypes import Shape
 from tapegrad.backends.threads import get_num_threads
 
@@ -120,18 +120,21 @@ class Executable:
     def conform(
         self, status: int, items: tuple[Any, ...], unread: frozenset[int] = frozenset()
     ) -> tuple[Any, ...] | None:
-        """The items, with a copy in place of each that did not fit; None if a shape or dtype is wrong.
+        """The items, with a copy in place of each that did not fit; None if a shape, dtype or device is wrong.
 
         The slots in `unread` are only written, so whatever they hold can be replaced by an empty array.
         """
-        if status != driver.MISFIT:
+        if status != MISFIT:
             return items
         fitting = list(items)
         for i in self._misfits.nonzero()[0].tolist():
             shape, dtype, _ = self.slots[i]
             fitting[i] = aligned_empty(shape, dtype)
             if i not in unread:
-                if getattr(items[i], "shape", None) != shape or items[i].dtype != dtype:
+                if not isinstance(items[i], (np.ndarray, np.generic)) or (items[i].shape, items[i].dtype) != (
+                    shape,
+                    dtype,
+                ):
                     return None
                 fitting[i][...] = items[i]
         return tuple(fitting)
@@ -139,7 +142,7 @@ class Executable:
     def finish(self, status: int, items: tuple[Any, ...]) -> None:
         """Runs the rest of the program on items that conform, with the steps that need Python."""
         while status:
-            if status != driver.MISFIT:
+            if status != MISFIT:
                 self._call_host(self._stops[status], items)
             self._header[Header.RESUME_AT] = 1 + max(status, 0)
             status = self.run(items)

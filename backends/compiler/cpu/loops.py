@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from tapegrad.backends.compiler.cpu.arithmetic import OPERATIONS
 from tapegrad.backends.compiler.cpu.ir import INT64, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.target import Target
 from tapegrad.backends.compiler.graph import UPDATES
-from tapegrad.backends.compiler.kernel import Kernel, Step
-from tapegrad.backends.dtypes import FLOAT32, FLOAT64, DType
+from tapegrad.backends.compiler.kernel import Kernel, Step, neutral_value, total_dtype
+from tapegrad.backends.dtypes import FLOAT32, FLOAT64
 from tapegrad.backends.namespace import REDUCTIONS
-
-_LONGEST_FLOAT32_SUM = 512  # terms in one lane; past it, rounding errors would outgrow NumPy's pairwise sum
 
 
 def choose_vectors(kernel: Kernel, target: Target) -> tuple[int | None, int]:
@@ -119,11 +116,8 @@ class _Nest:
         return None
 
     def identity(self, step: Step) -> Value:
-        terms = np.prod([self.kernel.shape[axis] for axis in self.kernel.reduced], dtype=int)
-        if self.axis in self.kernel.reduced:
-            terms //= self.lanes
-        widen = step.op == "sum" and step.dtype == FLOAT32 and terms > _LONGEST_FLOAT32_SUM
-        dtype = FLOAT64 if widen else step.dtype
+        terms = math.prod(self.kernel.shape[axis] for axis in self.kernel.reduced)
+        dtype = total_dtype(step, terms // self.lanes if self.axis in self.kernel.reduced else terms)
         return self.function.constant(neutral_value(step.op, dtype), dtype, self.lanes)
 
     def accumulate(self, step: Step, total: Value, active: int) -> Value:
@@ -131,15 +125,6 @@ class _Nest:
         if active < self.lanes and self.axis in self.kernel.reduced:
             return self.function.first_lanes(active, self.lanes).select(result, total)
         return result
-
-
-def neutral_value(op: str, dtype: DType) -> Any:
-    """The number that a reduction starts from."""
-    if op in ("sum", "prod"):
-        return int(op == "prod")
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max
-    return op == "min" if dtype.kind == "b" else -np.inf if op == "max" else np.inf
 
 
 def _combine(step: Step, total: Value, value: Value) -> Value:

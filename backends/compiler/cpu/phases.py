@@ -15,9 +15,8 @@ from typing import NamedTuple
 from tapegrad.backends.compiler.cpu.arithmetic import CHEAP, CYCLES
 from tapegrad.backends.compiler.cpu.loops import choose_vectors
 from tapegrad.backends.compiler.cpu.target import Target
-from tapegrad.backends.compiler.kernel import Access, Buffer, Kernel, Step
+from tapegrad.backends.compiler.kernel import Access, Buffer, Kernel, merge_kernel, reductions
 from tapegrad.backends.compiler.schedule import Frontier
-from tapegrad.backends.namespace import REDUCTIONS
 
 # In estimated cycles:
 _SMALL = 1_000  # a kernel is divided only to avoid a barrier
@@ -56,7 +55,7 @@ class Phase:
         return not any(
             other != thread and (access.writes or wrote) and start < high and low < stop
             for thread, access, (start, stop) in _spans(split)
-            for (other, wrote), (low, high) in self._touched[_storage(access)].items()
+            for (other, wrote), (low, high) in self._touched[access.storage].items()
         )
 
     def add(self, split: _Split, cost: float) -> None:
@@ -64,7 +63,7 @@ class Phase:
         for thread in split.parts:
             self.loads[thread] += cost / len(split.parts)
         for thread, access, (start, stop) in _spans(split):
-            spans = self._touched[_storage(access)]
+            spans = self._touched[access.storage]
             low, high = spans.get((thread, access.writes), (start, stop))
             spans[thread, access.writes] = min(low, start), max(high, stop)
 
@@ -82,10 +81,6 @@ class Phase:
                 if all(a[1] <= b[0] for a, b in itertools.pairwise(shares)):
                     labels[buffer] = tuple(shares)
         return labels
-
-
-def _storage(access: Access) -> Hashable:
-    return access.buffer if access.buffer is None or access.buffer.slot is None else access.buffer.slot
 
 
 def _spans(split: _Split) -> Iterator[tuple[int, Access, tuple[int, int]]]:
@@ -183,16 +178,13 @@ def _axes(kernel: Kernel, threads: int) -> list[int]:
 
 def _partial_results(kernel: Kernel, parts: list[Kernel]) -> _Split:
     """Parts of a reduced axis each write their own result, and a small kernel combines them."""
-    ops = {2: "sum"} if kernel.kind == "matmul" else {x.detail: x.op for x in kernel.steps if x.op in REDUCTIONS}
     merges = []
-    for place, op in ops.items():
+    for place, op in reductions(kernel).items():
         result = kernel.accesses[place].buffer
         assert result is not None
         apart = -(-result.size // 16) * 16  # no two threads share a cache line
         partial = Buffer(apart * len(parts), result.dtype)
         for i, part in enumerate(parts):
             part.accesses[place] = part.accesses[place]._replace(buffer=partial, offset=i * apart)
-        accesses = [Access(partial, 0, (1, apart)), Access(result, 0, (1, 0), writes=True)]
-        steps = (Step("load", result.dtype, (), 0), Step(op, result.dtype, (0,), 1))
-        merges.append(Kernel("loop", (result.size, len(parts)), (1,), accesses, steps))
+        merges.append(merge_kernel(op, partial, len(parts), result))
     return _Split(dict(enumerate(parts)), tuple(merges))

@@ -1,0 +1,185 @@
+"""Writes CUDA C: a device function for each loop, and a kernel for each level that calls them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from tapegrad.backends.compiler.cuda import launches
+from tapegrad.backends.compiler.cuda.expressions import c_type, expression, literal
+from tapegrad.backends.compiler.cuda.launches import Chain, Level, kept_axes, reduces_along_memory, results
+from tapegrad.backends.compiler.kernel import Access, Kernel, Step, neutral_value, total_dtype
+from tapegrad.backends.namespace import REDUCTIONS
+
+OPTIONS = ("--fmad=false",)  # a * a - b * b must be 0 where a == b, as in eager code
+
+_PREAMBLE = """typedef unsigned long long word;
+
+// Adds to a value of any size, through the aligned 32 bits around it.
+template <typename T> __device__ void add_small(T* at, T value) {
+  unsigned* whole = (unsigned*)((word)at & ~3ULL);
+  unsigned shift = ((word)at & 3) * 8, mask = (sizeof(T) == 1 ? 0xFFu : 0xFFFFu) << shift, seen = *whole, old;
+  do {
+    old = seen;
+    unsigned sum = (unsigned)(T)((T)((old & mask) >> shift) + value);
+    seen = atomicCAS(whole, old, (old & ~mask) | ((sum << shift) & mask));
+  } while (seen != old);
+}
+"""
+
+
+def _indent(lines: Sequence[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _coordinates(kernel: Kernel, axes: Sequence[int], flat: str) -> list[str]:
+    lines, inner = [], 1
+    for axis in reversed(axes):
+        wraps = f" % {kernel.shape[axis]}" if axis != axes[0] else ""
+        lines.append(f"const index x{axis} = {flat} / {inner}{wraps};")
+        inner *= kernel.shape[axis]
+    return lines
+
+
+def _position(strides: Sequence[int]) -> str:
+    return " + ".join(f"x{axis} * {stride}" for axis, stride in enumerate(strides) if stride) or "0"
+
+
+def _element(kernel: Kernel, place: int, offsets: Sequence[str] = ()) -> str:
+    access = kernel.accesses[place]
+    position = " + ".join([_position(access.strides), *offsets])
+    return f"p{place}[{position}]" if access.buffer else f"p{place} + {position}"
+
+
+def _statement(kernel: Kernel, place: int, step: Step) -> str:
+    operands, kind = [f"v{i}" for i in step.operands], c_type(step.dtype)
+    if step.op in ("bid", "set_if_highest"):
+        bid = f"(word)({_position([math.prod(kernel.shape[i + 1 :]) for i in range(len(kernel.shape))])})"
+        if step.op == "bid":
+            return f"atomicMax(&{_element(kernel, step.detail, operands[1:])}, {bid});"
+        target, highest = (_element(kernel, at, operands[1:]) for at in step.detail)
+        return f"if ({highest} == {bid}) {target} = {operands[0]};"
+    if step.op in ("set", "add_to"):
+        target = _element(kernel, step.detail, operands[1:])
+        if step.op == "set" or len(operands) == 1:
+            return f"{target} {'=' if step.op == 'set' else '+='} {operands[0]};"
+        if step.dtype.itemsize < 4:
+            return f"add_small(&{target}, {operands[0]});"
+        atomic = "word" if step.dtype.kind != "f" and step.dtype.itemsize == 8 else kind
+        return f"atomicAdd(({atomic}*)&{target}, ({atomic}){operands[0]});"
+    if step.op == "constant":
+        value = literal(step.detail, step.dtype)
+    elif step.op == "load":
+        value = _element(kernel, step.detail, operands)
+    else:
+        value = expression(step.op, step.dtype, *operands)
+    return f"const {kind} v{place} = {value};"
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()
+
+
+def _reduction(kernel: Kernel, share: int, body: list[str]) -> list[str]:
+    """A team of threads works on each result, and combines its totals through shared memory."""
+    threads, terms = launches.THREADS, kernel.points // results(kernel)
+    along = reduces_along_memory(kernel)
+    team = min(max(threads // _power_of_two(share), 8 if along else 1), _power_of_two(terms), threads)
+    teams = threads // team
+    member, which, apart = (f"% {team}", f"/ {team}", 1) if along else (f"/ {teams}", f"% {teams}", teams)
+    start, add, finish = [], [], []
+    for n, step in enumerate(x for x in kernel.steps if x.op in REDUCTIONS):
+        dtype = total_dtype(step, terms // team)
+        kind, combine = c_type(dtype), REDUCTIONS[step.op]
+        start.append(f"{kind} total{n} = {literal(neutral_value(step.op, dtype), dtype)};")
+        add.append(f"total{n} = {expression(combine, dtype, f'({kind})v{step.operands[0]}', f'total{n}')};")
+        if team > 1:
+            mine, other = (f"(({kind}*)shared)[threadIdx.x{more}]" for more in ("", f" + half * {apart}"))
+            finish += [
+                f"{mine} = total{n};",
+                f"for (int half = {team // 2}; half > 0; half /= 2) {{",
+                "  __syncthreads();",
+                f"  if (member < half) {mine} = total{n} = {expression(combine, dtype, other, f'total{n}')};",
+                "}",
+                "__syncthreads();",
+            ]
+        finish.append(f"if (member == 0 && i < stop) {_element(kernel, step.detail)} = total{n};")
+    inner = [*_coordinates(kernel, kernel.reduced, "j"), *body, *add]
+    return [
+        f"const int member = threadIdx.x {member};",
+        f"for (index first = start; first < stop; first += {teams}) {{",
+        *_indent(
+            [f"const index i = first + threadIdx.x {which};", *_coordinates(kernel, kept_axes(kernel), "i"), *start]
+        ),
+        "  #pragma unroll 4",
+        f"  for (index j = member; j < (i < stop ? {terms} : 0); j += {team}) {{",
+        *_indent(_indent(inner)),
+        "  }",
+        *_indent(finish),
+        "}",
+    ]
+
+
+def _function(kernel: Kernel, share: int) -> str:
+    """The parameters and body of a function in which block number `block` computes `share` results."""
+    reach = max(kernel.points, *(abs(bound) for x in kernel.accesses for bound in kernel.span(x)))
+    body = [_statement(kernel, i, step) for i, step in enumerate(kernel.steps) if step.op not in REDUCTIONS]
+    lines = [
+        f"typedef {'int' if reach < 2**30 else 'long long'} index;",
+        f"const index start = (index)block * {share}, left = {results(kernel)} - start;",
+        f"const index stop = start + (left < {share} ? left : {share});",
+    ]
+    if kernel.reduced:
+        lines += _reduction(kernel, share, body)
+    else:
+        loop = f"for (index i = start + threadIdx.x; i < stop; i += {launches.THREADS}) {{"
+        lines += [loop, *_indent([*_coordinates(kernel, kept_axes(kernel), "i"), *body]), "}"]
+    pointers = [f"{_parameter(x)} p{i}" for i, x in enumerate(kernel.accesses)]
+    return "\n".join([f"({', '.join(['int block', 'word* shared', *pointers])}) {{", *_indent(lines), "}"])
+
+
+def _parameter(access: Access) -> str:
+    return f"{c_type(access.buffer.dtype)}*" if access.buffer else "long long"
+
+
+class Source:
+    """`address(access)` gives C for where an access starts, from the kernels' parameters `table` and `arena`.
+
+    `guard(kernel)` gives a condition for running a loop at all, or "".
+    """
+
+    def __init__(self, address: Callable[[Access], str], guard: Callable[[Kernel], str]) -> None:
+        self._address, self._guard = address, guard
+        self._functions: dict[str, str] = {}
+        self._kernels: list[str] = []
+
+    def add(self, level: Level) -> tuple[str, int]:
+        """Writes the kernel for a level's chains. Returns its name, and how many blocks it needs."""
+        lines, first = [f"__shared__ word shared[{launches.THREADS}];"], 0
+        for chain in level.chains:
+            lines += [
+                f"if (blockIdx.x < {first + chain.blocks}) {{",
+                *_indent(self._calls(chain, first)),
+                "  return;",
+                "}",
+            ]
+            first += chain.blocks
+        name = f"level{len(self._kernels)}"
+        head = f'extern "C" __global__ void __launch_bounds__({launches.THREADS}) {name}(const word* table, char* arena) {{'
+        self._kernels.append("\n".join([head, *_indent(lines), "}"]))
+        return name, first
+
+    def _calls(self, chain: Chain, first: int) -> list[str]:
+        lines, rows = [], chain.rows_per_block
+        for kernel in chain.kernels:
+            text = _function(kernel.coalesced(), results(kernel) // chain.rows * rows)
+            name = self._functions.setdefault(text, f"loop{len(self._functions)}")
+            pointers = [f"({_parameter(x)})({self._address(x)})" for x in kernel.accesses]
+            guard = self._guard(kernel)
+            call = f"{name}({', '.join([f'blockIdx.x - {first}', 'shared', *pointers])});"
+            lines += [f"if ({guard}) {call}" if guard else call, "__syncthreads();"]
+        return lines[:-1]
+
+    def __str__(self) -> str:
+        functions = [f"__device__ __noinline__ void {name}{text}" for text, name in self._functions.items()]
+        return "\n\n".join([_PREAMBLE, *functions, *self._kernels]) + "\n"

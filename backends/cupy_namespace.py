@@ -1,0 +1,104 @@
+"""The primitives on CuPy arrays. Only those are here that CuPy spells or does differently from NumPy."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import cupy
+import numpy as np
+
+from tapegrad.backends.dtypes import BOOL, FLOAT64, INT64, UINT64, Array, DType, Shape
+from tapegrad.backends.namespace import OUT_OF_BOUNDS, REDUCTIONS, UFUNCS, NumPyNamespace
+
+Index = tuple[Any, ...]
+
+
+def _reduce(name: str, x: Array, axes: Shape, keepdims: bool) -> Array:
+    if not axes:
+        x, axes, keepdims = x[None], (0,), False
+    return getattr(x, name)(axis=axes, keepdims=keepdims)
+
+
+class CuPyNamespace(NumPyNamespace):
+    name, device = "cupy", "cuda"
+    array_type = cupy.ndarray
+
+    def __init__(self) -> None:
+        for name in (*UFUNCS, "matmul"):
+            setattr(self, name, getattr(cupy, name))
+        for name in REDUCTIONS:
+            setattr(self, name, functools.partial(_reduce, name))
+
+    def asarray(self, array: Array) -> Array:
+        return cupy.asarray(array)
+
+    def full(self, shape: Shape, value: float, dtype: DType) -> Array:
+        return cupy.full(shape, value, dtype)
+
+    def arange(self, count: int) -> Array:
+        return cupy.arange(count, dtype=INT64)
+
+    def erf(self, x: Array) -> Array:
+        from cupyx.scipy.special import erf
+
+        return erf(x if x.dtype.kind == "f" else x.astype(FLOAT64))
+
+    def where(self, condition: Array, a: Array, b: Array) -> Array:
+        dtype = np.result_type(*(getattr(x, "dtype", x) for x in (a, b)))
+        a, b = (x if isinstance(x, cupy.ndarray) else dtype.type(x) for x in (a, b))
+        return cupy.where(cupy.asarray(condition), a, b)
+
+    def argsort(self, x: Array, axis: int) -> Array:
+        return x.argsort(axis)
+
+    def broadcast_to(self, x: Array, shape: Shape) -> Array:
+        return x if x.shape == shape else cupy.broadcast_to(x, shape)
+
+    def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
+        return cupy.concatenate(parts, axis)
+
+    def getitem(self, x: Array, index: Index) -> Array:
+        return x[self._checked(index, x.shape)]
+
+    def setitem(self, x: Array, value: Array, index: Index, reuse: bool = False) -> Array:
+        index, result = self._checked(index, x.shape), x if reuse else x.copy()
+        if _has_arrays(index) and isinstance(value, cupy.ndarray):
+            # CuPy lets any of the writers to one element win, so all of them get the last one's value.
+            addresses = cupy.arange(x.size).reshape(x.shape)[index]
+            last = cupy.zeros(x.size, UINT64)
+            cupy.maximum.at(last, addresses.ravel(), cupy.arange(addresses.size, dtype=UINT64))
+            value = cupy.broadcast_to(value, addresses.shape).ravel()[last[addresses].astype(INT64)]
+        elif isinstance(value, cupy.ndarray):
+            value = cupy.broadcast_to(value, result[index].shape)
+        result[index] = value.astype(x.dtype, copy=False) if isinstance(value, cupy.ndarray) else x.dtype.type(value)
+        return result
+
+    def add_at(self, x: Array, value: Array, index: Index, reuse: bool = False) -> Array:
+        index, result = self._checked(index, x.shape), x if reuse else x.copy()
+        if not _has_arrays(index):
+            result[index] += value
+            return result
+        dtype = x.dtype if x.dtype.kind == "f" else UINT64  # atomic addition exists for few dtypes
+        total = result.astype(dtype, copy=False)
+        cupy.add.at(total, index, value.astype(dtype, copy=False))
+        return total != 0 if x.dtype == BOOL else total.astype(x.dtype, copy=False)
+
+    def _checked(self, index: Index, shape: Shape) -> Index:
+        """The index with its arrays on the device. One that is out of range raises, where CuPy would wrap it."""
+        if not _has_arrays(index):
+            return index
+        named = sum(item is not None and item is not ... for item in index)
+        items, axis = [], 0
+        for item in index:
+            if (isinstance(item, int) or hasattr(item, "dtype")) and axis < len(shape):
+                length, positions = shape[axis], item if hasattr(item, "dtype") else np.asarray(item)
+                self.check_range(positions, -length, length - 1, OUT_OF_BOUNDS.format("{}", axis, length))
+            items.append(cupy.asarray(item).astype(INT64, copy=False) if hasattr(item, "dtype") else item)
+            axis += len(shape) - named if item is ... else item is not None
+        return tuple(items)
+
+
+def _has_arrays(index: Index) -> bool:
+    return any(hasattr(item, "dtype") for item in index)
