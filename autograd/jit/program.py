@@ -2,79 +2,123 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
+import random
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
-from tapegrad.autograd import trees
+from tapegrad.autograd.jit.arguments import Arguments
+from tapegrad.autograd.jit.effects import as_stream, watching_calls
 from tapegrad.autograd.jit.launcher import Launcher
-from tapegrad.autograd.jit.origins import users_line
+from tapegrad.autograd.jit.origins import Refusal, place, users_line
 from tapegrad.autograd.jit.reach import Reach
-from tapegrad.autograd.jit.snapshot import Snapshot
+from tapegrad.autograd.jit.results import Results
+from tapegrad.autograd.jit.snapshot import Changes, Snapshot
 from tapegrad.autograd.jit.trace import Trace
 from tapegrad.autograd.modes import IN_TRANSFORM, RECORDING, TRACE, setting
 from tapegrad.backends.compiler.cpu.executable import Executable
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.symbolic import TraceError
 
+_MOST_ATTEMPTS = 4
+
 
 class Program:
-    """`launch(args, kwargs)` returns the function's result, or a `Miss` if this program does not suit the call."""
+    """`launch(args, kwargs)` returns the function's result, or a `Miss` if this program does not suit the call.
+
+    `source` is the code of `launch`, and `graph` is what it computes.
+    """
 
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        trace = Trace()
         try:
-            launcher = _run(trace, function, args, kwargs)
-        except TraceError as error:
-            line = users_line(error.__traceback__) or _definition(function)
-            error.args = (f"jit: {error} ({line})",)
-            raise
-        finally:
-            trace.xp.closed = True
+            trace, launcher = _trace(function, args, kwargs)
+        except Exception as error:
+            # NumPy reports a value that it could not convert in words of its own, which hide the reason.
+            refusal = error.__cause__ if isinstance(error, (ValueError, TypeError)) else error
+            if not isinstance(refusal, TraceError):
+                raise
+            line = getattr(refusal, "line", "") or users_line(error.__traceback__) or _definition(function)
+            raise TraceError(f"jit: {refusal} ({line})").with_traceback(error.__traceback__) from None
         self.graph = launcher.graph
         self.plan = plan(self.graph)
         self.executable = Executable(self.plan)
         self.launch = launcher.define(self.executable)
+        self.source = trace.script.source
 
 
 def _definition(function: Any) -> str:
-    code = getattr(function, "__code__", None)
-    return f"{code.co_filename}, line {code.co_firstlineno}" if code else f"in {type(function).__name__}"
+    function = getattr(function, "forward", getattr(function, "func", function))
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return place(code) if code else f"in {type(function).__name__}"
 
 
-def _run(trace: Trace, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Launcher:
-    script = trace.script
+def _trace(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, Launcher]:
+    for _ in range(_MOST_ATTEMPTS):
+        trace = Trace()
+        try:
+            launcher = _attempt(trace, function, args, kwargs)
+        finally:
+            trace.xp.closed = True
+        if launcher is not None:
+            return trace, launcher
+    raise TraceError("the function makes new state on every call; make it once, outside")
+
+
+def _attempt(
+    trace: Trace, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Launcher | None:
+    """None if the function loaded or set up something on first use, which only a second trace can guard."""
+    script, arguments = trace.script, Arguments(trace)
     for mode, name in ((RECORDING, "no_grad"), (IN_TRANSFORM, "the enclosing transform")):
         script.guard(f"{script.constant(mode.get)}() is {mode.get()}", name)
-    arguments = trace.bind(args, "args", "the arguments"), trace.bind(kwargs, "kwargs", "the keyword arguments")
-    passed = trees.map_leaves(id, arguments)
+    positional = arguments.bind(args, "args", "the arguments")
+    keywords = arguments.bind(kwargs, "kwargs", "the keyword arguments")
 
     snapshot = Snapshot(script)
-    snapshot.global_generators()
-    reach = _reach(snapshot, function, args, trace.objects)
+    reach = _reach(snapshot, function, args, arguments.objects)
     try:
-        with setting(TRACE, trace):
-            result = function(*arguments[0], **arguments[1])
+        with setting(TRACE, trace), watching_calls() if reach.is_suspect else contextlib.nullcontext():
+            result = function(*positional, **keywords)
     finally:
-        changed = snapshot.undo_changes()
+        changes, moved = snapshot.undo_changes(), snapshot.rewind_streams()
 
-    changed += ["a list or dict among its arguments"] if trees.map_leaves(id, arguments) != passed else []
-    changed = [f"`{path}`" for path in changed] + [path for x, symbol, path in trace.arrays if x._data is not symbol]
-    if changed:
-        raise TraceError(
-            f"the function changes {' and '.join(changed)}, which would happen only once; "
-            "do that outside it, or keep the value in a Tensor and write to it in place (t += 1, t[...] = v)"
-        )
-    if drawn := snapshot.drawn_from():
-        raise TraceError(
-            f"the function draws from {drawn[0]}, which would give the same numbers on every call; "
-            "use tg.rand, tg.randn or tg.randint, or draw outside and pass the numbers in"
-        )
+    _check_repeatable(trace, reach, arguments, changes, moved)
+    if changes.has_set_up or any(name in sys.modules for name in reach.unloaded):
+        return None
+
     with setting(TRACE, trace):
-        launcher = Launcher(trace, result, reach.seen)
+        launcher = Launcher(trace, Results(trace, reach.seen, arguments.variables), result, changes.flags)
+    library = Reach(snapshot)
+    for holder, name in trace.library_state:
+        path = f"{type(holder).__name__}.{name}"
+        library.escape(library.attribute(holder, name, path), path)
+    library.finish()
     snapshot.write_guards()
-    trace.library_state.write_guards()
     return launcher
+
+
+def _check_repeatable(trace: Trace, reach: Reach, arguments: Arguments, changes: Changes, moved: list[str]) -> None:
+    if changed := [f"`{path}`" for path in changes.refused] + arguments.changed():
+        raise Refusal(
+            f"the function changes {' and '.join(changed)}, which would happen only once. Do that outside it, or keep "
+            "the value in a Tensor and write to it in place (t += 1, t[...] = v). If it is a one-time set-up, "
+            "call the function once without jit first",
+            reach.where(changes.refused[0]) if changes.refused else "",
+        )
+    if moved:
+        raise Refusal(
+            f"the function advances `{moved[0]}`, which would happen only once; "
+            "use tg.rand, tg.randn or tg.randint for random numbers, or do that outside and pass the values in",
+            reach.where(moved[0]),
+        )
+    if trace.xp.has_refused:
+        raise TraceError(
+            "the function asks for a tensor's values, which are not known while it is traced, and catches the error; "
+            "eager code would take another path, so move that part outside"
+        )
 
 
 def _reach(snapshot: Snapshot, function: Any, args: tuple[Any, ...], objects: list[tuple[Any, str]]) -> Reach:
@@ -90,4 +134,9 @@ def _reach(snapshot: Snapshot, function: Any, args: tuple[Any, ...], objects: li
             reach.escape(thing, path)
     reach.finish()
     reach.seen.update({id(x): x for x in known.values()})
+    for module, path in ((random, "random"), (sys.modules.get("numpy.random"), "np.random")):
+        if (stream := as_stream(module)) is not None:
+            snapshot.stream(stream, path)
+        else:
+            reach.unloaded.add("numpy.random")
     return reach

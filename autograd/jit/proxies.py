@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tapegrad.autograd import interop, trees
 from tapegrad.autograd.operands import Proxy
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.compiler.symbolic import LateNumber, Symbol, TraceError
+from tapegrad.backends.dtypes import Shape
 
 if TYPE_CHECKING:
     from tapegrad.autograd.jit.trace import Trace
@@ -39,7 +40,7 @@ class Live(Proxy):
 
     def symbol(self) -> Symbol:
         if self._symbol is None:
-            self._symbol = self._trace.read_number(self._variable, np.result_type(self._value))
+            self._symbol = self._trace.feed(self._variable, (), np.result_type(self._value))
         return self._symbol
 
     def as_tensor(self) -> Tensor:
@@ -51,7 +52,7 @@ class Live(Proxy):
         return self._value
 
     def _derive(self, template: str, compute: Callable[..., Any], *operands: Any) -> Any:
-        if not all(isinstance(x, (Live, int, float, np.number)) for x in operands):
+        if not all(isinstance(x, (Live, int, float, complex, np.number, np.bool_)) for x in operands):
             return NotImplemented
         script = self._trace.script
         value = compute(*(x._value if isinstance(x, Live) else x for x in operands))
@@ -59,10 +60,14 @@ class Live(Proxy):
             template.format(*(x._variable if isinstance(x, Live) else script.constant(x) for x in operands))
         )
         result = live(self._trace, value, variable, self._path)
-        return result if isinstance(value, (float, np.floating)) else result._pin()
+        if not isinstance(value, (float, np.floating)):
+            return result._pin()
+        if "**" in template:  # the power of a negative float may be complex
+            script.guard(f"type({variable}) is {script.constant(type(value))}", self._path)
+        return result
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        if any(issubclass(type(x), (Symbol, Tensor, Plain)) for x in operands):
+        if any(issubclass(type(x), (Symbol, Tensor, Plain, Data)) for x in operands):
             return NotImplemented
         if method == "__call__" and not options:
             template = f"{self._trace.script.constant(ufunc)}({', '.join(['{}'] * len(operands))})"
@@ -83,6 +88,11 @@ class Live(Proxy):
 
     def __bool__(self) -> bool:
         return bool(self != 0)
+
+    def __deepcopy__(self, memo: Any = None) -> Live:
+        return self
+
+    __copy__ = __deepcopy__
 
     def __neg__(self) -> Any:
         return self._derive("-{}", operator.neg, self)
@@ -119,24 +129,25 @@ for _name, _sign in (_ARITHMETIC | _COMPARISONS).items():
     setattr(Live, f"__{_name}__", _live_operator(_name, _sign))
     if _name in _ARITHMETIC:
         setattr(Live, f"__r{_name}__", _live_operator(_name, _sign, swap=True))
-for _name in ("float", "int", "round", "trunc", "floor", "ceil", "divmod", "hash", "format", "repr", "str"):
+for _name in ("float", "int", "round", "trunc", "floor", "ceil", "divmod", "rdivmod", "hash", "format", "repr", "str"):
     setattr(Live, f"__{_name}__", _pinning(f"__{_name}__"))
 
 
 class Plain(Proxy):
     """A NumPy array. It computes as a tensor does, and its results stay plain until they meet a real one."""
 
-    __slots__ = ("_tensor",)
+    __slots__ = ("_is_number", "_tensor")
 
-    def __init__(self, tensor: Tensor) -> None:
+    def __init__(self, tensor: Tensor, is_array: bool = False) -> None:
         self._tensor = tensor
+        self._is_number = not (is_array or tensor.shape)  # NumPy's results with no axes are immutable scalars
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return np.ndarray
 
     def as_tensor(self) -> Tensor:
-        return self._tensor
+        return self._tensor.detach()  # eager code would copy, so writes must not reach this array
 
     def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return _forward(interop.array_ufunc, None, ufunc, method, *args, **kwargs)
@@ -145,7 +156,10 @@ class Plain(Proxy):
         return _forward(interop.array_function, None, *arguments)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        raise TraceError("an array argument has no values while the function is traced; use tg.asarray, not NumPy's")
+        raise TraceError(
+            "an array that depends on an argument has no values while the function is traced; "
+            "use tg.asarray and tg.array in place of NumPy's, and index or fill Tensors, not plain arrays"
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
@@ -159,75 +173,117 @@ class Plain(Proxy):
     def __iter__(self) -> Iterator[Plain]:
         return map(Plain, self._tensor)
 
+    def __setitem__(self, index: Any, value: Any) -> None:
+        _forward(Tensor.__setitem__, self, index, _off_the_tape(value))
+
+    def __deepcopy__(self, memo: Any = None) -> Plain:
+        return Plain(self._tensor.copy(), is_array=not self._is_number)
+
+    __copy__ = __deepcopy__
+
+
+def _off_the_tape(value: Any) -> Any:
+    """A value to be written to a plain array, which cannot carry a gradient."""
+    if not isinstance(value, Tensor):
+        return value
+    value._leave_tape("writing to a NumPy array")
+    return value.detach()
+
 
 def _forward(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    has_tensor = any(isinstance(x, Tensor) for x in trees.leaves((args, kwargs)))
-    args, kwargs = trees.map_leaves(lambda x: x._tensor if type(x) is Plain else x, (args, kwargs))
+    leaves = trees.leaves((args, kwargs))
+    has_tensor = any(isinstance(x, Tensor) for x in leaves)
+    if not has_tensor and (frames := [x for x in leaves if type(x) is Data and x._kind is not list]):
+        frames[0]._refuse("arithmetic on it")  # pandas would match labels and skip missing values
+    args, kwargs = trees.map_leaves(_as_operand, (args, kwargs))
     result = function(*args, **kwargs)
     return result if has_tensor else trees.map_leaves(lambda x: Plain(x) if isinstance(x, Tensor) else x, result)
+
+
+def _as_operand(x: Any) -> Any:
+    return x._tensor if type(x) is Plain else x.as_tensor() if type(x) is Data else x
 
 
 def _forwarding(name: str) -> Callable[..., Any]:
     return lambda *args: _forward(getattr(Tensor, name), *args)
 
 
-_BINARY = [f"{prefix}{name}" for name in (*_ARITHMETIC, "matmul", "and", "or", "xor") for prefix in ("", "r", "i")]
-_OTHERS = (
-    "neg",
-    "pos",
-    "abs",
-    "invert",
-    "getitem",
-    "setitem",
-    "len",
-    "bool",
-    "float",
-    "int",
-    "index",
-    "format",
-    "repr",
-)
-for _name in (*_BINARY, *_COMPARISONS, *_OTHERS):
+def _in_place(name: str) -> Callable[..., Any]:
+    def method(self: Plain, other: Any) -> Any:
+        if self._is_number:
+            return NotImplemented  # so Python computes a new one
+        _forward(getattr(operator, f"i{name}"), self, _off_the_tape(other))
+        return self
+
+    return method
+
+
+_BINARY = (*_ARITHMETIC, "matmul", "and", "or", "xor")
+_UNARY = ("neg", "pos", "abs", "invert", "len", "bool", "float", "int", "index", "format", "repr")
+for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_COMPARISONS, *_UNARY, "getitem"):
     setattr(Plain, f"__{_name}__", _forwarding(f"__{_name}__"))
+for _name in _BINARY:
+    setattr(Plain, f"__i{_name}__", _in_place(_name))
 
 
 class Data(Proxy):
-    """A pandas object or a long list of numbers. It is one array to the ops, and little else."""
+    """A pandas object or a long list of numbers, which is the launcher's `variable`.
 
-    __slots__ = ("_array", "_item", "_kind")
+    It is one array to the ops, and little else. `read` gives that array, and `item` one of its parts.
+    """
+
+    __slots__ = ("_item", "_kind", "_read", "_shape", "_variable")
     __array_ufunc__ = Plain.__array_ufunc__
     __array_function__ = Plain.__array_function__
     __array__ = Plain.__array__
 
-    def __init__(self, array: Tensor, kind: type, item: Callable[[Any], Any]) -> None:
-        self._array, self._kind, self._item = array, kind, item
+    def __init__(
+        self, kind: type, variable: str, shape: Shape, read: Callable[[], Symbol], item: Callable[[Any], Any]
+    ) -> None:
+        self._kind, self._variable, self._shape, self._read, self._item = kind, variable, shape, read, item
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return self._kind
 
     def as_tensor(self) -> Tensor:
-        return self._array
+        return wrap(self._read())
 
     def __len__(self) -> int:
-        return len(self._array)
+        return self._shape[0]
 
     def __getitem__(self, key: Any) -> Any:
+        if any(isinstance(x, (Tensor, Proxy)) for x in trees.leaves(key)):
+            self._refuse("indexing it by computed values")
         return self._item(key)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self._item, range(len(self))) if self._kind is list else self.__getattr__("__iter__()")
+        return map(self._item, range(len(self))) if self._kind is list else self._refuse("iterating over it")
 
     def __getattr__(self, name: str) -> Any:
-        if (name.startswith("_") and name != "__iter__()") or not hasattr(self._kind, name.removesuffix("()")):
-            raise AttributeError(name)
+        if name.startswith("_") or (self._kind is list and not hasattr(list, name)):
+            raise AttributeError(f"{self._kind.__name__!r} object has no attribute {name!r}")
         if name in ("shape", "ndim"):
-            return getattr(self._array, name)
+            return self._shape if name == "shape" else len(self._shape)
         if name == "values":
-            return Plain(self._array)
+            return Plain(self.as_tensor())
         if name == "to_numpy":
-            return lambda dtype=None: Plain(self._array.to(dtype=dtype))
+            return lambda dtype=None: Plain(self.as_tensor().to(dtype=dtype))
+        return self._refuse(f".{name}")
+
+    def _refuse(self, action: str) -> NoReturn:
         raise TraceError(
-            f"a {self._kind.__name__} argument can only be used as an array, so .{name} cannot be compiled; "
-            "use it before the call"
+            f"a {self._kind.__name__} argument can only be used as an array, so {action} cannot be compiled; "
+            "do that before the call, or convert it with tg.asarray"
         )
+
+
+def _data_operator(self: Data, *others: Any) -> Any:
+    is_for_the_other = any(isinstance(x, Tensor) or type(x) is Plain for x in others[:1])
+    return NotImplemented if is_for_the_other else self._refuse("this operator")
+
+
+for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_COMPARISONS, "neg", "abs", "invert"):
+    setattr(Data, f"__{_name}__", _data_operator)
+for _name in ("setitem", "delitem", "iadd", "imul"):
+    setattr(Data, f"__{_name}__", lambda self, *args: self._refuse("changing it"))

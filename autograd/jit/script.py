@@ -24,6 +24,10 @@ def same(a: Any, b: Any) -> bool:
         return False
     if isinstance(a, tuple):
         return len(a) == len(b) and all(x is y or (is_value(y) and same(x, y)) for x, y in zip(a, b))
+    if isinstance(a, slice):
+        return same((a.start, a.stop, a.step), (b.start, b.stop, b.step))
+    if type(a) is float and a:
+        return a == b or (a != a and b != b)
     return repr(a) == repr(b) if isinstance(a, (float, complex, np.inexact)) else bool(a == b)
 
 
@@ -32,13 +36,14 @@ _VALUES = (int, float, complex, str, bytes, tuple, frozenset, range, slice, np.g
 
 def is_value(x: Any) -> bool:
     """Whether an equal object would do as well as this very one."""
-    return isinstance(x, _VALUES)
+    return issubclass(type(x), _VALUES)  # not isinstance, which a proxy can fool
 
 
 class Script:
     def __init__(self) -> None:
         self.names: dict[str, Any] = {"same": same}
         self.lines: list[str] = []
+        self.source = ""
         self._constants: dict[int, str] = {}
         self._variables: dict[str, str] = {}
 
@@ -49,6 +54,10 @@ class Script:
         name = self._constants.setdefault(id(thing), f"c{len(self._constants)}")
         self.names[name] = thing
         return name
+
+    def literal(self, key: Any) -> str:
+        """A key, as a reader would write it where that is possible."""
+        return repr(key) if type(key) in (str, int) else self.constant(key)
 
     def let(self, expression: str) -> str:
         """A variable that holds the value of an expression, which is computed once."""
@@ -76,5 +85,6 @@ class Script:
         failure = f"except Exception: return {self.miss('an object that it uses')}"
         body = ["try:", *(f"    {line}" for line in guards or ["pass"]), failure, *rest]
         source = "\n    ".join([f"def launch({parameters}):", *body])
+        self.source = source
         exec(compile(source, "<tapegrad.jit>", "exec"), self.names)
         return self.names.pop("launch")

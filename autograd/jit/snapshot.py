@@ -2,105 +2,142 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import operator
-import random
 import types
 import warnings
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, MappingView
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd import watch
-from tapegrad.autograd.jit.script import Script, is_value, same
+from tapegrad.autograd import trees, watch
+from tapegrad.autograd.jit.effects import Stream
+from tapegrad.autograd.jit.members import own_attributes
+from tapegrad.autograd.jit.script import Script, same
+from tapegrad.autograd.operands import Proxy
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.compiler.symbolic import Symbol
 
 MISSING: Any = object()
-CONTAINERS = (list, dict, set, deque, bytearray)
-_LARGE_ARRAY = 1 << 20  # bytes
+CONTAINERS = (list, dict, set, deque, bytearray, array.array, types.MappingProxyType, MappingView)
+_LARGE_ARRAY = 1 << 17  # elements
+_SHORT_LIST = 8  # items: up to here, comparing them one by one beats calling a function
 
 
 class _Check(NamedTuple):
     condition: str
     path: str
     restore: Callable[[], object]
-    is_announced: bool  # the holder is watched, so this can fail only after the version has changed
+    is_announced: bool = False  # the holder is watched, so this can fail only after the version has changed
+    flag: str = ""  # its expression, if it is a bool that can be assigned to
+    is_set_up: Callable[[], bool] = bool  # whether a change is just the making of state on first use
+
+
+class Changes(NamedTuple):
+    """What a trace did to the values in a snapshot."""
+
+    refused: list[str]  # paths
+    flags: list[str]  # statements that repeat it, as for `model.train()`
+    has_set_up: bool  # it made state on first use, which is kept; the snapshot is out of date
 
 
 def _contents(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+    return [*container, *container.values()] if isinstance(container, Mapping) else list(container)
 
 
 def _has_contents(container: Any, before: list[Any]) -> bool:
     now = _contents(container)
-    return len(now) == len(before) and (
-        all(map(operator.is_, now, before)) or all(a is b or (is_value(b) and same(a, b)) for a, b in zip(now, before))
+    return len(now) == len(before) and (all(map(operator.is_, now, before)) or same(tuple(now), tuple(before)))
+
+
+def _is_real(value: Any) -> bool:
+    """Whether it means anything after the trace."""
+    return not any(
+        isinstance(x, Proxy) or (isinstance(x, Tensor) and type(x._data) is Symbol) for x in trees.leaves(value)
     )
 
 
-def _generator_state(generator: Any) -> Any:
-    if isinstance(generator, (np.random.Generator, np.random.BitGenerator)):
-        return repr((generator.bit_generator if isinstance(generator, np.random.Generator) else generator).state)
-    if hasattr(generator, "get_state"):
-        return [np.asarray(part).tobytes() for part in generator.get_state()]
-    return generator.getstate()
+def _has_gained_state(container: dict[Any, Any], before: dict[Any, Any]) -> bool:
+    def is_state(x: Any) -> bool:
+        return all(map(is_state, x.values())) if type(x) is watch.WatchedDict else type(x) is Tensor and _is_real(x)
+
+    is_kept = all(container.get(key) is value for key, value in before.items())
+    return is_kept and all(is_state(value) for key, value in container.items() if key not in before)
 
 
 class Snapshot:
     def __init__(self, script: Script) -> None:
         self.script = script
         self._checks: dict[Hashable, _Check] = {}
-        self._generators: list[tuple[Any, Any, str]] = []
-
-    def _add(
-        self, key: Hashable, condition: str, path: str, restore: Callable[[], object], announced: bool = False
-    ) -> None:
-        self._checks.setdefault(key, _Check(condition, path, restore, announced))
+        self._streams: list[tuple[Stream, Any, str]] = []
 
     def attribute(self, holder: Any, name: str, value: Any, path: str) -> None:
         owner = self.script.constant(holder)
-        if value is MISSING:
-            condition = f"not hasattr({owner}, {name!r})"
-        else:
-            read = f"{owner}.{name}" if name.isidentifier() else f"getattr({owner}, {name!r})"
-            condition = self.script.unchanged(read, value)
-        announced = isinstance(holder, watch.Watched) and name in vars(holder)
+        read = f"{owner}.{name}" if name.isidentifier() else f"getattr({owner}, {name!r})"
+        condition = f"not hasattr({owner}, {name!r})" if value is MISSING else self.script.unchanged(read, value)
+        was_own = name in own_attributes(holder)
+        is_inherited = (
+            not was_own and getattr(holder if isinstance(holder, type) else type(holder), name, MISSING) is value
+        )
 
         def restore() -> None:
-            delattr(holder, name) if value is MISSING else setattr(holder, name, value)
+            delattr(holder, name) if value is MISSING or is_inherited else setattr(holder, name, value)
 
-        self._add((id(holder), ".", name), condition, path, restore, announced)
+        announced = isinstance(holder, watch.Watched) and was_own
+        flag = read if type(value) is bool and name.isidentifier() and not is_inherited else ""
+        self._checks.setdefault((id(holder), ".", name), _Check(condition, path, restore, announced, flag))
+
+    def member(self, holder: Any, name: str, member: Any, path: str) -> None:
+        """That a method or property has not been replaced, on its class or on the object."""
+        kinds = (holder if isinstance(holder, type) else type(holder)).__mro__
+        constant = self.script.constant
+        if type(member) is types.FunctionType and not isinstance(holder, (type, watch.Watched)):
+            condition = f"{constant(holder)}.{name}.__func__ is {constant(member)}"
+        elif type(member) in (types.FunctionType, property):
+            holder, condition = kinds[0], f"{constant(kinds[0])}.{name} is {constant(member)}"
+        else:
+            holder = next(kind for kind in kinds if name in vars(kind))
+            condition = f"{constant(vars(holder))}[{name!r}] is {constant(member)}"
+        self._checks.setdefault((id(holder), ".", name), _Check(condition, path, bool))
+
+    def cached_property(self, holder: Any, name: str, path: str) -> None:
+        """That it has not been computed yet."""
+        own = vars(holder)
+        condition = f"{name!r} not in {self.script.constant(own)}"
+        check = _Check(condition, path, lambda: own.pop(name), is_set_up=lambda: _is_real(own[name]))
+        self._checks.setdefault((id(holder), ".", name), check)
 
     def attribute_names(self, holder: Any, path: str) -> None:
         """That no attribute is added."""
         names = set(vars(holder))
-        condition = f"len(vars({self.script.constant(holder)})) == {len(names)}"
 
         def restore() -> None:
             for name in vars(holder).keys() - names:
                 delattr(holder, name)
 
-        self._add(
-            (id(holder), "names"), condition, f"the attributes of {path}", restore, isinstance(holder, watch.Watched)
-        )
+        condition = f"len(vars({self.script.constant(holder)})) == {len(names)}"
+        check = _Check(condition, f"vars({path})", restore, isinstance(holder, watch.Watched))
+        self._checks.setdefault((id(holder), "names"), check)
 
     def item(self, holder: Any, key: Any, value: Any, path: str) -> None:
-        owner, index = self.script.constant(holder), repr(key) if type(key) in (str, int) else self.script.constant(key)
-        condition = f"{index} not in {owner}" if value is MISSING else self.script.unchanged(f"{owner}[{index}]", value)
+        read = f"{self.script.constant(holder)}[{self.script.literal(key)}]"
+        absent = f"{self.script.literal(key)} not in {self.script.constant(holder)}"
 
         def restore() -> None:
             holder.pop(key) if value is MISSING else operator.setitem(holder, key, value)
 
-        self._add((id(holder), "[", key), condition, path, restore, isinstance(holder, watch.WatchedDict))
-
-    def cell(self, cell: types.CellType, value: Any, path: str) -> None:
-        self.attribute(cell, "cell_contents", value, path)
+        condition = absent if value is MISSING else self.script.unchanged(read, value)
+        flag = read if type(value) is bool else ""
+        check = _Check(condition, path, restore, isinstance(holder, watch.WatchedDict), flag)
+        self._checks.setdefault((id(holder), "[", key), check)
 
     def contents(self, container: Any, path: str) -> None:
         owner, before = self.script.constant(container), _contents(container)
-        kept = dict(container) if isinstance(container, dict) else before
-        if type(container) is list and len(before) <= 8:
+        kept: Any = dict(container) if isinstance(container, dict) else before
+        if type(container) is list and len(before) <= _SHORT_LIST:
             items = [f"({self.script.unchanged(f'{owner}[{i}]', x)})" for i, x in enumerate(before)]
             condition = " and ".join([f"len({owner}) == {len(before)}", *items])
         else:
@@ -110,48 +147,60 @@ class Snapshot:
             container.clear()
             (getattr(container, "update", None) or container.extend)(kept)
 
-        self._add((id(container), "contents"), condition, path, restore, isinstance(container, watch.WatchedDict))
+        check = _Check(condition, path, restore)
+        if isinstance(container, watch.WatchedDict):
+            check = check._replace(is_announced=True, is_set_up=lambda: _has_gained_state(container, kept))
+        self._checks.setdefault((id(container), "contents"), check)
 
-    def array(self, array: Any, path: str) -> None:
+    def array(self, data: Any, path: str) -> None:
         """The values in a NumPy array or a pandas object, from which the trace may have computed anything."""
-        owner, before = self.script.constant(array), array.copy()
-        if isinstance(array, np.ndarray):
-            condition = (
-                f"{owner}.shape == {array.shape} and {owner}.tobytes() == {self.script.constant(array.tobytes())}"
-            )
-        else:
-            condition = f"{owner}.equals({self.script.constant(before)})"
-        if np.size(array) * 8 > _LARGE_ARRAY:
+        if data.size > _LARGE_ARRAY:
             warnings.warn(
                 f"jit: `{path}` is a large array, and each call must check that it has not changed; "
                 "make it a Tensor, or pass it as an argument",
                 stacklevel=1,
             )
-        self._add((id(array), "values"), condition, path, lambda: np.copyto(array, before))
+        owner, before = self.script.constant(data), data.copy()
+        if isinstance(data, np.ndarray):
+            condition = f"{owner}.shape == {data.shape} and {owner}.tobytes() == {self.script.constant(data.tobytes())}"
+        else:
+            condition = f"{owner}.equals({self.script.constant(before)})"
 
-    def generator(self, generator: Any, path: str) -> None:
-        self._generators.append((generator, _generator_state(generator), path))
+        def restore() -> None:
+            np.copyto(data, before) if isinstance(data, np.ndarray) else data._update_inplace(before)
 
-    def global_generators(self) -> None:
-        self.generator(random, "Python's random generator")
-        self.generator(np.random, "NumPy's random generator")
+        self._checks.setdefault((id(data), "values"), _Check(condition, path, restore))
 
-    def drawn_from(self) -> list[str]:
-        return [path for generator, state, path in self._generators if _generator_state(generator) != state]
+    def stream(self, stream: Stream, path: str) -> None:
+        self._streams.append((stream, stream.tell(), path))
 
-    def undo_changes(self) -> list[str]:
-        """Puts back whatever has changed, as far as it can, and returns the paths of those values."""
-        changed = [check for check in self._checks.values() if not self._holds(check)]
+    def rewind_streams(self) -> list[str]:
+        """Puts back the generators and files that have moved, and returns their paths."""
+        moved = [(x, state, path) for x, state, path in self._streams if _differ(x.tell(), state)]
+        for stream, state, _ in moved:
+            stream.seek(state)
+        return [path for _, _, path in moved]
+
+    def undo_changes(self) -> Changes:
+        """Puts back whatever has changed, as far as it can."""
+        failed = [check for check in self._checks.values() if not self._evaluate(check.condition)]
+        changed = [check for check in failed if not check.is_set_up()]
+        refused, flags = [], []
+        for check in changed:
+            if check.flag and type(value := self._evaluate(check.flag)) is bool:
+                flags.append(f"{check.flag} = {value}")
+            else:
+                refused.append(check.path)
         for check in changed:
             with contextlib.suppress(Exception):
                 check.restore()
-        return [check.path for check in changed]
+        return Changes(refused, flags, has_set_up=len(changed) < len(failed))
 
-    def _holds(self, check: _Check) -> bool:
+    def _evaluate(self, expression: str) -> Any:
         try:
-            return bool(eval(check.condition, self.script.names))
+            return eval(expression, self.script.names)
         except Exception:
-            return False
+            return None
 
     def write_guards(self) -> None:
         script, announced = self.script, []
@@ -163,3 +212,10 @@ class Snapshot:
             version, seen = script.constant(watch.version), script.constant([None])
             script.lines.append(f"if {version}[0] != {seen}[0]:")
             script.lines += [f"    {line}" for line in (f"now = {version}[0]", *announced, f"{seen}[0] = now")]
+
+
+def _differ(a: Any, b: Any) -> bool:
+    """Compares two states of a stream, which may hold arrays."""
+    if isinstance(a, dict):
+        return any(_differ(a[key], b[key]) for key in a)
+    return not np.array_equal(a, b) if isinstance(a, np.ndarray) else bool(a != b)

@@ -8,27 +8,23 @@ the stand-ins says which of them the compiled program must write.
 from __future__ import annotations
 
 import itertools
-import numbers
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd import trees
-from tapegrad.autograd.jit.proxies import Data, Plain, live
-from tapegrad.autograd.jit.reach import Reach
+from tapegrad.autograd.jit.arguments import Arguments, Settings
+from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.script import Script
-from tapegrad.autograd.jit.snapshot import Snapshot
 from tapegrad.autograd.modes import RECORDING, TRACE, setting
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.tape import RELEASED, Entry
-from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.views import View, view
 from tapegrad.backends.compiler.symbolic import Symbol, SymbolicNamespace, TraceError
-from tapegrad.backends.dtypes import SUPPORTED, Array, DType, as_numpy
+from tapegrad.backends.dtypes import Array, DType
 
 UNREAD: Any = object()
-_LONGEST_CONTAINER = 16  # numbers: a longer list of them is data, and is passed as one array
 
 
 class _Outside(Entry):
@@ -82,16 +78,29 @@ class Source:
     entry: Entry | None
     grad: Any = UNREAD
 
+    @property
+    def is_written(self) -> bool:
+        return bool(self.stand_in._data.view != self.symbol.view)
+
+
+class _Namespace(SymbolicNamespace):
+    """Remembers a refusal to give values, since the user's `except` might swallow it and take another path."""
+
+    has_refused = False
+
+    def known_value(self, x: Symbol) -> np.ndarray | None:
+        value = super().known_value(x)
+        self.has_refused |= value is None
+        return value
+
 
 class Trace:
     def __init__(self) -> None:
-        self.xp = SymbolicNamespace()
+        self.xp = _Namespace()
         self.script = Script()
         self.feeds: list[str] = []  # the launcher's expression for each input of the program
         self.sources: dict[int, Source] = {}
-        self.objects: list[tuple[Any, str]] = []  # arguments that are neither data nor containers
-        self.arrays: list[tuple[Tensor, Symbol, str]] = []  # the plain arrays among the arguments
-        self.library_state = Snapshot(self.script)
+        self.library_state: list[tuple[Any, str]] = []
         self._derived: dict[int, tuple[Tensor, Tensor]] = {}
         self._settings: dict[tuple[int, str], Any] = {}
         self._leaves: list[Entry] = []
@@ -101,9 +110,6 @@ class Trace:
         """A new input of the program."""
         self.feeds.append(expression)
         return self.xp.input(shape, dtype)
-
-    def read_number(self, variable: str, dtype: DType) -> Symbol:
-        return self.feed(variable, (), dtype)
 
     def as_plain(self, tensor: Tensor) -> Plain:
         return Plain(tensor.detach())
@@ -149,44 +155,10 @@ class Trace:
     def read_grad(self, source: Source) -> Tensor | None:
         with setting(TRACE, None):
             grad = source.original.grad
-        return self.bind(grad, f"{source.variable}.grad", f"the gradient of {source.path}")
+        return Arguments(self).bind(grad, f"{source.variable}.grad", f"the gradient of {source.path}")
 
-    def bind(self, value: Any, expression: str, path: str, is_setting: bool = False) -> Any:
-        """What the function gets in place of a value that the launcher reads anew on each call."""
-        script, kind = self.script, type(value)
-        if is_setting and isinstance(value, numbers.Real) and kind is not bool:
-            return live(self, float(value), script.let(f"float({expression})"), path)
-        if is_setting and isinstance(value, Tensor):
-            script.guard(f"{expression} is {script.constant(value)}", path)
-            return value
-        pairs = trees.children(value)
-        is_data = _is_long_list(value) or (hasattr(kind, "__array__") and not isinstance(value, (Tensor, np.generic)))
-        if not (is_data or pairs is not None or isinstance(value, (Tensor, float, np.floating))):
-            script.guard(script.unchanged(expression, value), path)
-            self.objects.append((value, path))
-            return value
-
-        variable = script.let(expression)
-        if isinstance(value, Tensor):
-            return self._bind_tensor(value, variable, path)
-        if expression not in ("args", "kwargs"):
-            script.guard(f"type({variable}) is {script.constant(kind)}", f"the type of {path}")
-        if is_data:
-            return self._bind_data(value, variable, path)
-        if pairs is None:
-            return live(self, value, variable, path)
-        if isinstance(value, dict) and value and not is_setting:
-            script.guard(f"list({variable}) == {script.constant(list(value))}", f"the keys of {path}")
-        else:
-            script.guard(f"len({variable}) == {len(value)}", f"the length of {path}")
-        items = []
-        for key, item in pairs:
-            index = repr(key) if type(key) in (str, int) else script.constant(key)
-            place = f"argument {key!r}" if expression in ("args", "kwargs") else f"{path}[{key!r}]"
-            items.append(self.bind(item, f"{variable}[{index}]", place, is_setting))
-        return trees.rebuild(kind, value, items)
-
-    def _bind_tensor(self, tensor: Tensor, variable: str, path: str) -> Tensor:
+    def bind_tensor(self, tensor: Tensor, variable: str, path: str) -> Tensor:
+        """The stand-in for a tensor that may be another one on each call."""
         if type(tensor._data) is Symbol:
             self.xp.view(tensor._data)  # it leaked from another trace, which this reports
         earlier = self.sources.get(id(tensor))
@@ -197,43 +169,14 @@ class Trace:
         self.script.guard(f"{variable}._data.shape == {tensor.shape}", f"the shape of {path}")
         return self._add_source(tensor, variable, path, is_captured=False).stand_in
 
-    def _bind_data(self, data: Any, variable: str, path: str) -> Plain | Data:
-        script, array = self.script, as_numpy(data)
-        is_ready = type(data) is np.ndarray and data.dtype in SUPPORTED
-        converted = variable if is_ready else script.let(f"{script.constant(as_numpy)}({variable})")
-        script.guard(f"{converted}.shape == {array.shape}", f"the shape of {path}")
-        tensor = wrap(self.feed(converted, array.shape, array.dtype))
-        self.arrays.append((tensor, tensor._data, path))
-        if isinstance(data, np.ndarray):
-            return Plain(tensor)
-
-        def item(key: Any) -> Any:
-            return self.bind(data[key], f"{variable}[{script.constant(key)}]", f"{path}[{key!r}]")
-
-        return Data(tensor, type(data), item)
-
     def settings(self, holder: Any, name: str) -> Any:
         """A copy of a library object's nested settings, in which every number is read on each call."""
         key = id(holder), name
         if key not in self._settings:
             expression, path = f"{self.script.constant(holder)}.{name}", f"`{type(holder).__name__}.{name}`"
-            self._settings[key] = self.bind(getattr(holder, name), expression, path, is_setting=True)
+            self._settings[key] = Settings(self).bind(getattr(holder, name), expression, path)
         return self._settings[key]
 
     def depend_on(self, holder: Any, name: str) -> None:
-        """Notes state that a library object may have made during the trace."""
-        reach, path = Reach(self.library_state), f"{type(holder).__name__}.{name}"
-        reach.escape(reach.attribute(holder, name, path), path)
-        reach.finish()
-
-
-def _is_long_list(value: Any) -> bool:
-    if type(value) is not list:
-        return False
-    leaves = trees.leaves(value)
-    if len(leaves) <= _LONGEST_CONTAINER or not all(isinstance(x, (int, float, np.number)) for x in leaves):
-        return False
-    try:
-        return np.ndim(value) > 0
-    except ValueError:  # its rows differ in length
-        return False
+        """Notes state that a library object may make during the trace, to be guarded as the trace leaves it."""
+        self.library_state.append((holder, name))

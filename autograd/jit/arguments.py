@@ -1,0 +1,179 @@
+"""Gives a traced function stand-ins for its arguments, and guards what the trace assumes about them."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import numbers
+import operator
+import types
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.jit.proxies import Data, Plain, live
+from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.autograd.watch import Watched
+from tapegrad.backends.compiler.symbolic import Symbol, TraceError
+from tapegrad.backends.dtypes import SUPPORTED, as_numpy
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.jit.trace import Trace
+
+_LONGEST_CONTAINER = 16  # numbers: a longer list of them is data, and is passed as one array
+_ROOTS = ("args", "kwargs")
+
+
+def is_record(x: Any) -> bool:
+    """Whether it is a dataclass or a namespace, which `make_record` can copy."""
+    return type(x) is types.SimpleNamespace or dataclasses.is_dataclass(type(x))
+
+
+def fields(record: Any) -> dict[str, Any]:
+    declared = [] if type(record) is types.SimpleNamespace else dataclasses.fields(record)
+    return {x.name: getattr(record, x.name, None) for x in declared} | getattr(record, "__dict__", {})
+
+
+def make_record(kind: Any, values: dict[str, Any]) -> Any:
+    record = kind.__new__(kind)
+    for name, value in values.items():
+        object.__setattr__(record, name, value)  # it may be frozen
+    return record
+
+
+def _is_batch(x: Any) -> bool:
+    """Whether it is a record of data, which callers make anew for each call, and not a model or its settings."""
+    leaves = trees.leaves(fields(x)) if is_record(x) and not isinstance(x, Watched) else []
+    data = (Tensor, np.ndarray, float, np.floating)
+    return bool(leaves) and all(leaf is None or isinstance(leaf, (*data, str, bool)) for leaf in leaves)
+
+
+def _is_long_list(value: Any) -> bool:
+    if type(value) is not list:
+        return False
+    leaves = trees.leaves(value)
+    if len(leaves) <= _LONGEST_CONTAINER or not all(isinstance(x, (int, float, np.number)) for x in leaves):
+        return False
+    try:
+        return np.ndim(value) > 0
+    except ValueError:  # its rows differ in length
+        return False
+
+
+def _parts(container: Any) -> list[Any]:
+    named = fields(container) if is_record(container) else container
+    return [*named, *named.values()] if isinstance(named, dict) else list(named)
+
+
+class Arguments:
+    """Binds values that the launcher reads anew on each call."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.objects: list[tuple[Any, str]] = []  # those that are passed on as they are, or whose methods may run
+        self.variables: dict[int, str] = {}  # the launcher's name for the original of each container that is copied
+        self._trace, self._script = trace, trace.script
+        self._arrays: list[tuple[Tensor, Symbol, str]] = []
+        self._containers: list[tuple[Any, list[Any], str]] = []
+
+    def bind(self, value: Any, expression: str, path: str) -> Any:
+        """What the function gets in place of `value`, which the launcher finds at `expression`."""
+        script, kind = self._script, type(value)
+        if isinstance(value, Tensor):
+            return self._trace.bind_tensor(value, script.let(expression), path)
+        if isinstance(value, (float, np.floating)):
+            make: Any = functools.partial(live, self._trace)
+        elif isinstance(value, np.ndarray):
+            make = self._array
+        elif _is_long_list(value) or (hasattr(kind, "__array__") and not isinstance(value, np.generic)):
+            make = self._data
+        elif trees.children(value) is not None or _is_batch(value):
+            make = self._container
+        else:
+            script.guard(script.unchanged(expression, value), path)
+            self.objects.append((value, path))
+            return value
+        variable = script.let(expression)
+        if expression not in _ROOTS:
+            script.guard(f"type({variable}) is {script.constant(kind)}", f"the type of {path}")
+        return make(value, variable, path)
+
+    def changed(self) -> list[str]:
+        """The arguments that the function has written to, where the caller would not see it."""
+        changed = [path for tensor, symbol, path in self._arrays if tensor._data is not symbol]
+        for container, before, path in self._containers:
+            now = _parts(container)
+            if len(now) != len(before) or not all(map(operator.is_, now, before)):
+                changed.append(path)
+        return changed
+
+    def _container(self, value: Any, variable: str, path: str) -> Any:
+        script, kind = self._script, type(value)
+        if is_record(value):
+            copy = make_record(
+                kind, self._items(fields(value), script.let(f"{script.constant(fields)}({variable})"), path)
+            )
+        else:
+            copy = self._items(value, variable, path)
+        if kind.__module__ not in ("builtins", "collections", "types"):
+            self.objects.append((kind, path))
+        self._containers.append((copy, _parts(copy), path))
+        self.variables[id(copy)] = variable
+        return copy
+
+    def _items(self, value: Any, variable: str, path: str) -> Any:
+        script, items = self._script, []
+        self._guard_keys(value, variable, path)
+        for key, item in trees.children(value) or ():
+            place = f"argument {key!r}" if variable in _ROOTS else f"{path}[{key!r}]"
+            items.append(self.bind(item, f"{variable}[{script.literal(key)}]", place))
+        return trees.rebuild(type(value), value, items)
+
+    def _guard_keys(self, value: Any, variable: str, path: str) -> None:
+        if isinstance(value, dict) and value:
+            self._script.guard(f"list({variable}) == {self._script.constant(list(value))}", f"the keys of {path}")
+        else:
+            self._script.guard(f"len({variable}) == {len(value)}", f"the length of {path}")
+
+    def _array(self, array: np.ndarray, variable: str, path: str) -> Plain:
+        if type(array) not in (np.ndarray, np.memmap):
+            raise TraceError(f"{path} is a {type(array).__name__}, whose arithmetic is its own; pass a plain array")
+        tensor = wrap(self._read(array, variable, path))
+        self._arrays.append((tensor, tensor._data, path))
+        return Plain(tensor, is_array=True)
+
+    def _data(self, data: Any, variable: str, path: str) -> Data:
+        script = self._script
+        shape = (len(data),) if type(data) is list else np.shape(data)
+        measure = f"(len({variable}),)" if type(data) is list else f"{script.constant(np.shape)}({variable})"
+        script.guard(f"{measure} == {shape}", f"the shape of {path}")
+
+        def item(key: Any) -> Any:
+            return self.bind(data[key], f"{variable}[{script.literal(key)}]", f"{path}[{key!r}]")
+
+        # A frame may hold text beside the columns that are used, so it is converted only on demand.
+        return Data(type(data), variable, shape, functools.cache(lambda: self._read(data, variable, path)), item)
+
+    def _read(self, data: Any, variable: str, path: str) -> Symbol:
+        script, array = self._script, as_numpy(data)
+        is_ready = type(data) is np.ndarray and data.dtype in SUPPORTED
+        converted = variable if is_ready else script.let(f"{script.constant(as_numpy)}({variable})")
+        script.guard(f"{converted}.shape == {array.shape}", f"the shape of {path}")
+        return self._trace.feed(converted, array.shape, array.dtype)
+
+
+class Settings(Arguments):
+    """Binds an optimizer's settings, where every number is a float and the tensors stay the same."""
+
+    def bind(self, value: Any, expression: str, path: str) -> Any:
+        script = self._script
+        if isinstance(value, Tensor):
+            script.guard(f"{expression} is {script.constant(value)}", path)
+            return value
+        is_number = isinstance(value, numbers.Real) or (type(value) is np.ndarray and not value.shape)
+        if is_number and type(value) is not bool:
+            return live(self._trace, float(value), script.let(f"float({expression})"), path)
+        return super().bind(value, expression, path)
+
+    def _guard_keys(self, value: Any, variable: str, path: str) -> None:
+        self._script.guard(f"len({variable}) == {len(value)}", f"the length of {path}")  # their order is of no account

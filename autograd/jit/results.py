@@ -1,0 +1,131 @@
+"""Writes the launcher's code that makes real arrays, tensors and tape entries from symbolic ones."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.jit.arguments import fields, is_record, make_record
+from tapegrad.autograd.jit.proxies import Data, Live, Plain
+from tapegrad.autograd.jit.script import is_value
+from tapegrad.autograd.jit.trace import Trace
+from tapegrad.autograd.tape import FRESH, Entry
+from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.backends.compiler.graph import Output
+from tapegrad.backends.compiler.symbolic import Symbol, TraceError
+from tapegrad.backends.dtypes import Array
+
+
+def _tensor(data: Array, entry: Entry | None, name: str | None = None) -> Tensor:
+    tensor = wrap(data)
+    tensor._attach(entry)
+    tensor._name = name
+    return tensor
+
+
+class Results:
+    """Each method returns an expression, which holds once the program and `lines` have run.
+
+    `known_objects` has the ids of those that existed before the call, and `passed` the launcher's
+    variable for each container among the arguments.
+    """
+
+    def __init__(self, trace: Trace, known_objects: Container[int], passed: dict[int, str]) -> None:
+        self.outputs: list[Output] = []
+        self.allocations: list[tuple[str, str]] = []  # a variable and its expression, for each fresh output
+        self.lines: list[str] = []
+        self._trace, self._script, self._known_objects, self._passed = trace, trace.script, known_objects, passed
+        self._sources = list(trace.sources.values())
+        self._fresh: dict[Any, str] = {}
+        self._entries = {source.entry: f"{source.variable}._entry" for source in self._sources if source.entry}
+        self._tensors: dict[int, str] = {id(source.stand_in): source.variable for source in self._sources}
+        self._script.names |= {"empty": np.empty, "Entry": Entry, "wrap": wrap, "tensor": _tensor}
+
+    def array(self, symbol: Array, is_private: bool = False) -> str:
+        """The expression for a symbol's value. Nobody writes to a tensor's array, so tensors can share one."""
+        view = self._trace.xp.view(symbol)
+        key = len(self.outputs) if is_private else view
+        if key not in self._fresh:
+            name = self._fresh[key] = f"out{len(self._fresh)}"
+            self.outputs.append(Output(view))
+            self.allocations.append((name, f"empty({view.shape}, {self._script.constant(view.dtype)})"))
+        return self._fresh[key] if view.shape else f"{self._fresh[key]}[()]"
+
+    def entry(self, entry: Entry | None) -> str:
+        """The expression for a copy of a symbolic entry, and of its history, with real arrays in it."""
+        needed, pending = set(), [entry]
+        while pending:
+            each = pending.pop()
+            if each is not None and each not in self._entries and each not in needed:
+                needed.add(each)
+                pending += each.parents if each.state == FRESH else ()
+        constant = self._script.constant
+        for each in sorted(needed, key=lambda x: x.number):
+            if each.state != FRESH:
+                released = Entry(each.shape, each.dtype, each.op)
+                released.release()
+                self._entries[each] = constant(released)
+                continue
+            parents = "".join(f"{self.entry(parent)}, " for parent in each.parents)
+            saved = f"{self._saved(tuple(each.args))}, {self._saved(each.out)}, {each.holds_arrays}"
+            name = self._entries[each] = f"entry{len(self._entries)}"
+            self.lines.append(
+                f"{name} = Entry({each.shape}, {constant(each.dtype)}, {constant(each.op)}, ({parents}), {saved})"
+            )
+        return "None" if entry is None else self._entries[entry]
+
+    def _saved(self, x: Any) -> str:
+        if type(x) is tuple:
+            return f"({''.join(f'{self._saved(item)}, ' for item in x)})"
+        if type(x) is list:
+            return f"list({self._saved(tuple(x))})"
+        if type(x) is Symbol:
+            same = (source for source in self._sources if source.symbol is x and not source.is_written)
+            return next((f"{source.variable}._data" for source in same), None) or self.array(x)
+        if isinstance(x, Live):
+            return x._variable
+        return self.entry(x) if isinstance(x, Entry) else self._script.constant(x)
+
+    def export(self, x: Any) -> str:
+        """The expression for what eager code would have returned."""
+        constant, pairs = self._script.constant, trees.children(x)
+        if isinstance(x, (Live, Data)):
+            return x._variable
+        if type(x) is Plain:
+            return self.array(x._tensor._data, is_private=True).removesuffix("" if x._is_number else "[()]")
+        if id(x) in self._passed:
+            return self._passed[id(x)]
+        if id(x) in self._known_objects:
+            return constant(x)
+        if isinstance(x, Tensor):
+            return constant(x) if type(x._data) is not Symbol else self._export_tensor(x)
+        if pairs is not None:
+            items = f"({''.join(f'{self.export(item)}, ' for _, item in pairs)})"
+            keys = constant(list(x) if isinstance(x, dict) else None)
+            return items if type(x) is tuple else f"{constant(trees.rebuild)}({constant(type(x))}, {keys}, {items})"
+        if is_record(x):
+            return f"{constant(make_record)}({constant(type(x))}, {self.export(fields(x))})"
+        if x is None or is_value(x) or isinstance(x, enum.Enum):
+            return constant(x)
+        if type(x) is np.ndarray and x.dtype != object:
+            return f"{constant(x)}.copy()"
+        raise TraceError(
+            f"it returns a {type(x).__name__}, which cannot be made anew on each call; "
+            "return tensors, arrays and numbers in tuples, lists, dicts, named tuples or dataclasses"
+        )
+
+    def _export_tensor(self, x: Tensor) -> str:
+        if id(x) not in self._tensors:
+            data, entry = self.array(x._data), self.entry(x._entry)
+            name = self._tensors[id(x)] = f"tensor{len(self._tensors)}"
+            if x.name is None and (x._entry is None or x._entry.state != FRESH):
+                self.lines.append(f"{name} = wrap({data}, {entry})")
+            else:
+                self.lines.append(f"{name} = tensor({data}, {entry}, {self._script.constant(x.name)})")
+            if x.is_leaf and x.grad is not None:
+                self.lines.append(f"{name}._grad = {self.export(x.grad)}")
+        return self._tensors[id(x)]
