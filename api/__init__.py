@@ -22,6 +22,7 @@ from tapegrad.autograd.creation import (
     zeros,
     zeros_like,
 )
+from tapegrad.autograd.devices import from_dlpack
 from tapegrad.autograd.gradcheck import gradcheck
 from tapegrad.autograd.jit.function import jit
 from tapegrad.autograd.modes import enable_grad, is_grad_enabled, no_grad

@@ -17,6 +17,7 @@ from tapegrad.autograd.scalars import ScalarEntry, replay_scalars
 from tapegrad.autograd.shares import Partial, add_selected, fit
 from tapegrad.autograd.tape import RELEASED, WALKED, Entry
 from tapegrad.backends.dtypes import Array
+from tapegrad.backends.namespace import DEVICE_ARRAYS
 
 
 @np.errstate(all="ignore")  # rules also run on elements that the user's `where` left out
@@ -48,6 +49,8 @@ def replay(
             continue
         if entry.state == RELEASED:
             raise entry.refusal()
+        if DEVICE_ARRAYS:
+            xp = xp.of(gradient)
         out, args = xp.recall(entry) if xp.records else (entry.out, entry.args)
         for parent, rule in zip(entry.parents, op.rules):
             if parent is None or rule is None or (only is not None and parent not in only):

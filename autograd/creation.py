@@ -57,7 +57,8 @@ def asarray(data: Any, dtype: Any = None) -> Tensor:
     >>> x.grad
     Tensor(3.)
     """
-    return as_tensor(data).to(dtype=dtype)
+    converted = as_tensor(data)
+    return converted.to(converted.device, dtype)
 
 
 @function
@@ -69,7 +70,8 @@ def array(data: Any, dtype: Any = None) -> Tensor:
 def full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tensor:
     """A tensor filled with one value, whose dtype it takes by default. A tensor as the value gets its gradient."""
     shape, _ = new_shape("full", (shape,), dtype)
-    filled = apply(BROADCAST_TO, asarray(fill_value, dtype), shape)
+    value = as_tensor(fill_value).to(options.get("device"), dtype)
+    filled = apply(BROADCAST_TO, value, shape)
     return filled if filled.requires_grad else Tensor(filled, dtype=dtype, **options)
 
 
@@ -147,6 +149,6 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype:
     if not isinstance(start, (Tensor, Proxy)) and not isinstance(stop, (Tensor, Proxy)):
         return Tensor(np.linspace(start, stop, num, endpoint, dtype=dtype), **options)
     kind = (as_tensor(start) * 1.0 + stop if isinstance(start, Tensor) else start + as_tensor(stop) * 1.0).detach()
-    fractions = Tensor(np.linspace(0, 1, num, endpoint).reshape(num, *[1] * kind.ndim), dtype=kind.dtype)
+    fractions = as_tensor(np.linspace(0, 1, num, endpoint).reshape(num, *[1] * kind.ndim), kind.dtype)
     points = asarray(start * (1 - fractions) + stop * fractions, dtype)
     return points if points.requires_grad else Tensor(points, **options)

@@ -81,7 +81,7 @@ def _slopes(outputs: Tensor, weights: np.ndarray, variables: list[Tensor], creat
     found: Any = [None] * len(variables)
     if outputs.requires_grad:
         found = gradients.grad(outputs, variables, weights, True, create_graph, allow_unused=True)
-    return [Tensor(np.zeros(x.shape)) if slope is None else slope for x, slope in zip(variables, found)]
+    return [x.detach().zero_() if slope is None else slope for x, slope in zip(variables, found)]
 
 
 def _jacobian(evaluate: Callable[[], Tensor], x: Tensor) -> np.ndarray:

@@ -17,6 +17,7 @@ from tapegrad.autograd.tape import Entry, history
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.dtypes import Array, DType, Shape
 from tapegrad.backends.namespace import Namespace
+from tapegrad.backends.switch import namespace_of
 
 
 class TensorNamespace(Namespace):
@@ -28,6 +29,9 @@ class TensorNamespace(Namespace):
 
     def __init__(self, plain: Namespace) -> None:
         self.plain = plain
+
+    def of(self, array: Tensor) -> TensorNamespace:
+        return TensorNamespace(namespace_of(array._data))
 
     def __getattr__(self, name: str) -> Callable[..., Tensor]:
         return functools.partial(apply, OPS[name])
@@ -49,13 +53,18 @@ class TensorNamespace(Namespace):
 
 def as_gradient(caller: str, value: Any, tensor: Tensor, allow_number: bool = False) -> Tensor:
     """`value` with the shape and dtype of a gradient of `tensor`."""
-    gradient = as_tensor(value)
+    gradient = as_tensor(value).to(tensor.device)
     if gradient.shape != tensor.shape and (gradient.shape or not (allow_number or tensor._data.size == 1)):
         raise ValueError(
             f"{caller}: the tensor has shape {tensor.shape} but the gradient has shape {gradient.shape}; "
             "reshape the gradient to match"
         )
     return apply(OPS["broadcast_to"], apply(OPS["astype"], gradient, tensor.dtype), tensor.shape)
+
+
+def _filled(xp: Any, like: Tensor, value: float) -> Array:
+    data = namespace_of(like._live()._data).full(like.shape, value, like.dtype)
+    return wrap(data) if xp.records else data
 
 
 def _seeds(caller: str, xp: Any, outputs: Sequence[Tensor], gradients: Sequence[Any]) -> dict[Entry, Array]:
@@ -71,7 +80,7 @@ def _seeds(caller: str, xp: Any, outputs: Sequence[Tensor], gradients: Sequence[
             seed = as_gradient(caller, gradient, output)
             seed = seed if xp.records else seed._data
         elif output._data.size == 1:
-            seed = xp.full(entry.shape, 1, entry.dtype)
+            seed = _filled(xp, output, 1)
         else:
             raise ValueError(
                 f"{caller}: expected a scalar, but the tensor has shape {output.shape}; "
@@ -102,9 +111,9 @@ def _store(entry: Entry, gradient: Array) -> None:
 
 def backward(output: Tensor, gradient: Any, retain_graph: bool, create_graph: bool) -> None:
     if not create_graph:
-        xp = namespace()
+        xp = namespace("cpu")
         return replay(xp, _seeds("backward", xp, [output], [gradient]), _store, release=not retain_graph)
-    xp = TensorNamespace(namespace())
+    xp = TensorNamespace(namespace("cpu"))
     with setting(RECORDING, True):
         replay(xp, _seeds("backward", xp, [output], [gradient]), _store, release=False)
 
@@ -150,9 +159,10 @@ def grad(
         grad_outputs = [grad_outputs] * (len(outputs) if grad_outputs is None else 1)
     if len(grad_outputs) != len(outputs):
         raise ValueError(f"grad: got {len(outputs)} outputs but {len(grad_outputs)} grad_outputs; give one for each")
-    targets = [_input_entry(i, x) for i, x in enumerate([inputs] if isinstance(inputs, Tensor) else inputs)]
+    inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
+    targets = [_input_entry(i, x) for i, x in enumerate(inputs)]
 
-    xp = TensorNamespace(namespace()) if create_graph else namespace()
+    xp = TensorNamespace(namespace("cpu")) if create_graph else namespace("cpu")
     found: dict[Entry, Array] = dict.fromkeys(targets)
 
     def collect(entry: Entry, gradient: Array) -> None:
@@ -172,8 +182,8 @@ def grad(
         replay(xp, {entry: g for entry, g in seeds.items() if entry in path}, collect, release, only=path)
 
     results: list[Tensor | None] = []
-    for entry in targets:
-        gradient = xp.full(entry.shape, 0, entry.dtype) if found[entry] is None else found[entry]
+    for x, entry in zip(inputs, targets):
+        gradient = _filled(xp, x, 0) if found[entry] is None else found[entry]
         if entry not in path:
             results.append(None)
         else:

@@ -64,6 +64,8 @@ class Op:
         if isinstance(error, OutOfRangeError):
             return error
         shapes = [getattr(x, "shape", ()) for x in arguments[: self.arity]]
+        if isinstance(error, MemoryError):
+            return out_of_memory(f"{self.name} on shapes {' and '.join(map(str, shapes))}", error)
         reason = self.diagnose(*arguments) if self.diagnose else None
         if reason is None and isinstance(error, TypeError):
             dtypes = " and ".join(str(getattr(x, "dtype", type(x).__name__)) for x in arguments[: self.arity])
@@ -75,6 +77,13 @@ class Op:
 
     def __repr__(self) -> str:
         return f"Op({self.name})"
+
+
+def out_of_memory(action: str, error: Exception) -> MemoryError:
+    return MemoryError(
+        f"{action}: out of memory; use a smaller batch, drop tensors that you no longer need, "
+        f"or evaluate under no_grad ({error})"
+    )
 
 
 def define(name: str, *args: Any, **kwargs: Any) -> Op:

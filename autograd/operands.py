@@ -9,9 +9,9 @@ import numpy as np
 from tapegrad.autograd import trees
 from tapegrad.autograd.modes import current_trace
 from tapegrad.autograd.tensor import Tensor, wrap
-from tapegrad.backends.compiler.symbolic import Symbol
-from tapegrad.backends.dtypes import FLOAT64, Array, DType, as_numpy
-from tapegrad.backends.namespace import Namespace
+from tapegrad.backends.compiler.symbolic import LateNumber, Symbol
+from tapegrad.backends.dtypes import FLOAT64, Array, DType, as_dtype, as_numpy
+from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
 from tapegrad.backends.switch import resolve
 
 _NUMBERS = {float, int, bool}
@@ -29,7 +29,18 @@ class Proxy:
 def namespace(device: str | None = None) -> Any:
     """The namespace in which to make a new array."""
     backend, trace = resolve(device), current_trace()
-    return backend if trace is None else trace.xp
+    return backend if trace is None else trace.xp.on(backend.device)
+
+
+def is_number(x: Any) -> bool:
+    return type(x) in _NUMBERS or isinstance(x, LateNumber)
+
+
+def roaming(tensor: Tensor) -> Tensor:
+    """Marks a tensor that stands for plain data, so that it moves to the device where it is needed."""
+    if DEVICE_ARRAYS:
+        tensor._roams = True
+    return tensor
 
 
 def as_operand(x: Any) -> Tensor | np.ndarray:
@@ -37,9 +48,11 @@ def as_operand(x: Any) -> Tensor | np.ndarray:
     if isinstance(x, Tensor):
         return x
     if isinstance(x, Proxy):
-        return x.as_tensor()
+        return roaming(x.as_tensor())
     if type(x) is Symbol:
         return wrap(x)
+    if type(x).__module__ == "cupy":
+        return roaming(wrap(namespace("cuda").asarray(x.astype(as_dtype(x.dtype), order="C"))))
     if isinstance(x, (list, tuple)) and _holds_tensors(x):
         from tapegrad.autograd.ops.joining import stack
 
@@ -56,26 +69,27 @@ def _holds_tensors(items: list[Any] | tuple[Any, ...]) -> bool:
     )
 
 
-def as_tensor(x: Any) -> Tensor:
+def as_tensor(x: Any, dtype: DType | None = None) -> Tensor:
     """`x` itself if it is a tensor, or else a tensor with a copy of its values and any history they have."""
-    if isinstance(x, Tensor):
-        return x
-    operand = as_operand(x)
-    return operand if isinstance(operand, Tensor) else Tensor(operand)
+    operand = x if isinstance(x, Tensor) else as_operand(x)
+    if not isinstance(operand, Tensor):
+        return roaming(Tensor(operand, dtype=dtype))
+    return operand if dtype is None or operand.dtype == dtype else operand.astype(dtype)
 
 
-def array_for_new_tensor(data: Any, dtype: DType | None, backend: Namespace, copy: bool, needs_float: bool) -> Array:
-    trace = current_trace()
-    if type(data) is float and dtype is None and trace is None:
+def array_for_new_tensor(data: Any, dtype: DType | None, device: str | None, copy: bool, needs_float: bool) -> Array:
+    xp = namespace(device)
+    if type(data) is float and dtype is None and xp is NUMPY:
         return np.float64(data)
     source = as_operand(data)
     if dtype is None:
         dtype = FLOAT64 if needs_float and source.dtype.kind != "f" else source.dtype
-    xp = backend if trace is None else trace.xp
     if isinstance(source, Tensor):
         for part in trees.leaves(data):
             if isinstance(part, Tensor):
                 part._leave_tape("making a new Tensor")
-        return xp.astype(source._live()._data, dtype)
-    array = source.astype(dtype, order="C" if copy else "K", copy=copy)
+        if device is None and not isinstance(data, Proxy):
+            xp = namespace(source.device)
+        return xp.astype(xp.asarray(source._live()._data), dtype)
+    array = source.astype(dtype, order="C" if copy else "K", copy=copy and xp is NUMPY)
     return xp.asarray(array if array.shape else array[()])

@@ -24,6 +24,7 @@ _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB)))
 
 _counter = wrap(np.uint64(int.from_bytes(os.urandom(8))))
+_counter._roams = True  # a program that runs on the GPU takes it along
 
 
 def _hash(xp: Any, x: Array) -> Array:
@@ -41,14 +42,16 @@ def manual_seed(seed: int) -> None:
     """
     start = _hash(NUMPY, np.uint64(operator.index(seed) % 2**64))
     with state_lock:
-        _counter._live()._data = namespace().asarray(start)
+        _counter._data = NUMPY.asarray(_counter._data)
+        _counter._live()._data = namespace("cpu").asarray(start)
 
 
 def _bits(xp: Any, shape: Shape) -> Array:
     with state_lock:
-        counter = _counter._live()
-        counter._data = xp.add(counter._data, _GAMMA)
-        key = _hash(xp, counter._data)
+        _counter._data = NUMPY.asarray(_counter._data)
+        counter, host = _counter._live(), namespace("cpu")
+        counter._data = host.add(counter._data, _GAMMA)
+        key = _hash(host, counter._data)
     positions = xp.astype(xp.reshape(xp.arange(math.prod(shape)), shape), UINT64)
     return _hash(xp, xp.add(xp.multiply(positions, _GAMMA), key))
 

@@ -7,20 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd.devices import settle
 from tapegrad.autograd.modes import current_trace, is_grad_enabled
 from tapegrad.autograd.op import Op
-from tapegrad.autograd.operands import as_operand
+from tapegrad.autograd.operands import as_operand, roaming
 from tapegrad.autograd.tape import Entry
 from tapegrad.autograd.tensor import Size, Tensor, wrap
 from tapegrad.backends.compiler.symbolic import LateNumber
 from tapegrad.backends.dtypes import SUPPORTED
-from tapegrad.backends.namespace import NUMPY
+from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
 
 
 def apply(op: Op, *arguments: Any) -> Tensor:
     """Computes `op` on its operands and settings, and records it if an operand needs a gradient."""
     trace = current_trace()
     xp = NUMPY if trace is None else trace.xp
+    if DEVICE_ARRAYS:
+        xp, arguments, result_roams = settle(op, arguments)
     args: list[Any] = list(arguments)
     parents: list[Entry | None] = [None] * op.arity
     borrowed = numbers = needs = 0
@@ -47,7 +50,7 @@ def apply(op: Op, *arguments: Any) -> Tensor:
 
     try:
         out = op.forward(xp, *args)
-    except (ValueError, TypeError, IndexError) as error:
+    except (ValueError, TypeError, IndexError, MemoryError) as error:
         raise op.explain(args, error) from None
     if type(out) is np.ndarray:
         if not out.shape:
@@ -58,7 +61,7 @@ def apply(op: Op, *arguments: Any) -> Tensor:
     if not needs_gradient or not is_grad_enabled() or out.dtype.kind != "f":
         if out.dtype not in SUPPORTED:
             raise op.explain(args, TypeError())
-        return result
+        return roaming(result) if DEVICE_ARRAYS and result_roams else result
 
     # Keep the arrays that the rules will read. The user may refill a plain array, so that is copied.
     holds_arrays = bool(needs & 1 and out.shape)

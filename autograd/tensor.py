@@ -17,7 +17,8 @@ from tapegrad.autograd.signatures import Signatures
 from tapegrad.autograd.tape import FRESH, Entry
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import FLOAT64, Array, DType, Shape, as_dtype
-from tapegrad.backends.switch import resolve
+from tapegrad.backends.namespace import NUMPY
+from tapegrad.backends.switch import namespace_of
 
 
 class Size(int):
@@ -39,10 +40,11 @@ class Tensor(Signatures):
     Tensor([2., 4., 6.])
     """
 
-    __slots__ = ("__weakref__", "_data", "_entry", "_grad", "_name")
+    __slots__ = ("__weakref__", "_data", "_entry", "_grad", "_name", "_roams")
     _data: Array
     _entry: Entry | None
     _grad: Array  # None, an array, or a Tensor once somebody has asked for it
+    _roams: bool  # unset on most; see `devices`
     _base: Tensor | None = None  # only a `View` has one
 
     def __init__(
@@ -59,7 +61,7 @@ class Tensor(Signatures):
 
         if dtype is not None:
             dtype = as_dtype(dtype)
-        self._data = array_for_new_tensor(data, dtype, resolve(device), copy, needs_float=requires_grad)
+        self._data = array_for_new_tensor(data, dtype, device, copy, needs_float=requires_grad)
         self._entry = self._grad = None
         self._name = name
         if requires_grad:
@@ -84,7 +86,8 @@ class Tensor(Signatures):
 
     @property
     def device(self) -> str:
-        return "cpu"
+        """Where the values are: "cpu" or "cuda"."""
+        return namespace_of(self._data).device
 
     @property
     def name(self) -> str | None:
@@ -195,14 +198,14 @@ class Tensor(Signatures):
             self._attach(new._entry)
 
     def _replace(self, data: Array) -> None:
-        """Takes new values, unrecorded. A leaf may change its shape or dtype, which drops its gradient."""
-        if (data.shape, data.dtype) == (self.shape, self.dtype):
+        """Takes new values, unrecorded. A leaf may change its shape, dtype or device, which drops its gradient."""
+        if (data.shape, data.dtype, namespace_of(data).device) == (self.shape, self.dtype, self.device):
             self._data = data
             return
         if not self.is_leaf or self._base is not None or current_trace():
             raise ValueError(
-                f"data: this tensor must stay {self.dtype} of shape {self.shape}, but got {data.dtype} of shape "
-                f"{data.shape}; make a new tensor instead"
+                f"data: this tensor must stay {self.dtype} of shape {self.shape} on {self.device}, but got "
+                f"{data.dtype} of shape {data.shape} on {namespace_of(data).device}; make a new tensor instead"
             )
         needs_gradient = self._entry is not None
         self._data, self._entry, self._grad = data, None, None
@@ -211,6 +214,9 @@ class Tensor(Signatures):
     # Leaving the tape
 
     def _values(self, action: str) -> np.ndarray | np.generic:
+        return NUMPY.asarray(self._known(action))
+
+    def _known(self, action: str) -> Array:
         data = self._live()._data
         if type(data) is not Symbol:
             return data
@@ -285,7 +291,7 @@ class Tensor(Signatures):
             self._leave_tape("copying or pickling")
         kind = Tensor if self._base is not None else type(self)
         grad = None if self.grad is None else self.grad.numpy()
-        return _restore, (kind, self.numpy(), self.requires_grad and self.is_leaf, self.name, grad)
+        return _restore, (kind, self.numpy(), self.requires_grad and self.is_leaf, self.name, grad, self.device)
 
     # Text
 
@@ -301,11 +307,13 @@ class Tensor(Signatures):
         data, opening = self._live()._data, "Tensor(" if self._base is not None else f"{type(self).__name__}("
         if type(data) is Symbol:
             return f"Tensor(<traced>, shape={self.shape}, dtype={self.dtype})"
-        parts = [np.array2string(np.asarray(data), separator=", ", prefix=opening)]
+        parts = [np.array2string(self.numpy(), separator=", ", prefix=opening)]
         if data.size == 0 or data.size > np.get_printoptions()["threshold"]:
             parts.append(f"shape={self.shape}")
         if self.dtype not in (FLOAT64, np.int64, np.bool_):
             parts.append(f"dtype={self.dtype}")
+        if self.device != "cpu":
+            parts.append(f"device={self.device!r}")
         if self.requires_grad:
             parts.append("requires_grad=True")
         if self.name is not None:
@@ -326,8 +334,10 @@ def wrap(data: Array, entry: Entry | None = None) -> Tensor:
     return tensor
 
 
-def _restore(kind: type[Tensor], data: np.ndarray, requires_grad: bool, name: str | None, grad: Any) -> Tensor:
+def _restore(
+    kind: type[Tensor], data: np.ndarray, requires_grad: bool, name: str | None, grad: Any, device: str
+) -> Tensor:
     tensor = object.__new__(kind)
-    Tensor.__init__(tensor, data, requires_grad=requires_grad, name=name)
+    Tensor.__init__(tensor, data, requires_grad=requires_grad, name=name, device=device)
     tensor.grad = grad
     return tensor

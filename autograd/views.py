@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd.devices import roams
 from tapegrad.autograd.modes import RECORDING, TRACE, current_trace, is_grad_enabled, setting
 from tapegrad.autograd.op import OPS, Op
 from tapegrad.autograd.operands import as_tensor
@@ -146,7 +147,8 @@ def _set_data(self: Tensor, value: Any) -> None:
     tensor = self._live()
     if isinstance(value, View) and value._op is None and value._base is tensor:
         return  # the last step of `p.data += step`
-    new = as_tensor(value)._live()
+    new = as_tensor(value)
+    new = (new.to(tensor.device) if roams(new) else new)._live()
     if isinstance(value, (int, float)):  # `p.data = 0` fills p, as `p.grad = 0` fills its gradient
         new = apply(OPS["broadcast_to"], new, tensor.shape)
     if tensor.requires_grad:  # `p.data = p.data - float64_array` should not turn one layer into float64

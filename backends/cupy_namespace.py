@@ -23,7 +23,6 @@ def _reduce(name: str, x: Array, axes: Shape, keepdims: bool) -> Array:
 
 class CuPyNamespace(NumPyNamespace):
     name, device = "cupy", "cuda"
-    array_type = cupy.ndarray
 
     def __init__(self) -> None:
         for name in (*UFUNCS, "matmul"):
@@ -33,6 +32,9 @@ class CuPyNamespace(NumPyNamespace):
 
     def asarray(self, array: Array) -> Array:
         return cupy.asarray(array)
+
+    def from_dlpack(self, array: Any) -> Array:
+        return cupy.from_dlpack(array)
 
     def full(self, shape: Shape, value: float, dtype: DType) -> Array:
         return cupy.full(shape, value, dtype)

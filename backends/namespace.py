@@ -26,6 +26,9 @@ UFUNCS = (
 REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
+DEVICE_ARRAYS: dict[type, Any] = {}
+"""CuPy's array type and its namespace, once the GPU has been asked for. Until then, no op looks at devices."""
+
 
 class OutOfRangeError(IndexError, ValueError):
     """A label, an index or a target has a value that it may not have."""
@@ -37,6 +40,10 @@ class Namespace:
     name: str
     device: str
     records = False  # whether its arrays are tensors, whose ops go on the tape
+
+    def of(self, array: Array) -> Any:
+        """The namespace that is to `array`'s device what this one is to its own."""
+        return DEVICE_ARRAYS.get(type(array), NUMPY)
 
     def run(self, op: Any, *arguments: Any) -> Array:
         """Calls one op from another's kernel or rule."""
@@ -61,6 +68,9 @@ class NumPyNamespace(Namespace):
     def asarray(self, array: Array) -> Array:
         """An array of any device as one of this device. It may share the memory."""
         return array if isinstance(array, (np.ndarray, np.generic)) else array.get()[()]
+
+    def from_dlpack(self, array: Any) -> Array:
+        return np.from_dlpack(array)
 
     def full(self, shape: Shape, value: float, dtype: DType) -> Array:
         return np.full(shape, value, dtype) if shape else dtype.type(value)

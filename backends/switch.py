@@ -8,13 +8,10 @@ from contextvars import ContextVar
 from typing import Any
 
 from tapegrad.backends.dtypes import Array
-from tapegrad.backends.namespace import NUMPY, Namespace
+from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY, Namespace
 
 _default: Namespace = NUMPY
 _override: ContextVar[Namespace | None] = ContextVar("backend", default=None)
-
-DEVICE_ARRAYS: dict[type, Any] = {}
-"""CuPy's array type and its namespace, once the GPU has been asked for. Until then there is nothing to look up."""
 
 _INSTALL = 'pip install "cupy-cuda13x[ctk]" (or cupy-cuda12x, if nvidia-smi shows CUDA 12)'
 _NO_DRIVER, _NO_DEVICE = 35, 100  # CUDA's error codes
@@ -65,8 +62,8 @@ def resolve(name: str | None) -> Namespace:
 
 
 def namespace_of(array: Array) -> Any:
-    """The namespace of a real array."""
-    return DEVICE_ARRAYS.get(type(array), NUMPY)
+    """The namespace that an array or a symbol belongs to."""
+    return getattr(array, "xp", None) or NUMPY.of(array)
 
 
 def use(name: str) -> None:

@@ -11,7 +11,7 @@ from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.nn.activations import GELU, ReLU
 from tapegrad.nn.dropout import Dropout
-from tapegrad.nn.linear import Linear, cast
+from tapegrad.nn.linear import Linear
 from tapegrad.nn.module import Module
 from tapegrad.nn.normalization import LayerNorm
 
@@ -134,7 +134,7 @@ class Residual(Module):
                 f"Residual: the body returns shape {change.shape} but the skip has shape {skip.shape}; "
                 "make the body keep the shape, or pass a shortcut that changes it in the same way"
             )
-        return (cast(skip, change.dtype) if change.dtype.kind == "f" else skip) + change
+        return (as_tensor(skip, change.dtype) if change.dtype.kind == "f" else skip) + change
 
 
 class ResidualBlock(Residual):

@@ -11,17 +11,9 @@ from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.products import as_rows
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT32, Array, DType, Shape, as_dtype
+from tapegrad.backends.dtypes import FLOAT32, Array, Shape, as_dtype
 from tapegrad.nn import init
 from tapegrad.nn.module import Module, Parameter
-
-
-def cast(x: Any, dtype: DType) -> Tensor:
-    """Features in a layer's dtype. Plain data is copied once, by the cast itself."""
-    if not isinstance(x, (Tensor, list, tuple)):
-        return Tensor(x, dtype=dtype)
-    x = as_tensor(x)
-    return x if x.dtype == dtype else x.astype(dtype)
 
 
 def new_parameter(layer: str, shape: Shape, dtype: Any, device: str | None) -> Parameter:
@@ -55,7 +47,7 @@ LINEAR_WITHOUT_BIAS = define("linear_without_bias", _linear, _RULES[:2], saves=(
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """input @ weight.T + bias: (..., in) with a weight of (out, in) and a bias of (out,) gives (..., out)."""
     weight = as_tensor(weight)
-    x = cast(input, weight.dtype) if weight.dtype.kind == "f" else as_tensor(input)
+    x = as_tensor(input, weight.dtype) if weight.dtype.kind == "f" else as_tensor(input)
     if weight.ndim != 2:
         raise ValueError(f"linear: expected a weight of shape (outputs, inputs), but got shape {weight.shape}")
     if x.shape[-1:] != weight.shape[1:]:

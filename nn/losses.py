@@ -12,7 +12,6 @@ from tapegrad.autograd.ops.shapes import moveaxis
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64, INT64, Array
-from tapegrad.nn.linear import cast
 from tapegrad.nn.module import Module
 
 
@@ -30,7 +29,7 @@ def _pair(caller: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
     """A prediction and a target of its shape and dtype. Broadcasting them would train on nonsense."""
     prediction = as_tensor(input)
     prediction = prediction if prediction.dtype.kind == "f" else prediction.astype(FLOAT64)
-    wanted = cast(target, prediction.dtype)
+    wanted = as_tensor(target, prediction.dtype)
     if wanted.shape != prediction.shape:
         lengths = ", ".join(map(str, (-1, *prediction.shape[1:]))) if prediction.shape else "()"
         # Reshaping anything else, such as a transposed target, would pair the wrong elements.

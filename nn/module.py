@@ -168,15 +168,20 @@ class Module(Watched):
         return self
 
     def to(self, target: Any = None, dtype: Any = None, *, device: str | None = None) -> Self:
-        """Moves the module to a device, or casts its floats to a dtype: `model.to("float64")`."""
+        """Moves the module to a device, or casts its floats to a dtype: `model.to("cuda")`, `model.to("float64")`."""
         device, dtype = split_target(target, device, dtype)
         resolve(device)
         if dtype is not None and dtype.kind != "f":
             raise TypeError(f"to: a module's parameters must be float32 or float64, not {dtype}")
-        for tensor in (*self.parameters(), *self.buffers()):
-            if dtype is not None and tensor.dtype.kind == "f" and tensor.dtype != dtype:
-                grad = tensor.grad
-                tensor._replace(tensor.detach().astype(dtype)._data)
+
+        def converted(x: Tensor | None) -> Tensor | None:
+            return None if x is None else x.detach().to(device, dtype if x.dtype.kind == "f" else None)
+
+        # All is converted before any is changed, so that running out of memory leaves the module whole.
+        changes = [(x, converted(x), converted(x.grad)) for x in (*self.parameters(), *self.buffers())]
+        for tensor, values, grad in changes:
+            if values is not None and (values.dtype, values.device) != (tensor.dtype, tensor.device):
+                tensor._replace(values._data)
                 tensor.grad = grad
         return self
 
@@ -222,7 +227,7 @@ class Module(Watched):
                 "the module as it was when saved, or pass strict=False to skip keys:\n  " + "\n  ".join(problems)
             )
         for name, value in values.items():
-            own[name].data = value.astype(own[name].dtype)
+            own[name].data = value.to(own[name].device, own[name].dtype)
         return report
 
     def extra_repr(self) -> str:

@@ -12,7 +12,7 @@ from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
 from tapegrad.nn import init
-from tapegrad.nn.linear import cast, new_parameter
+from tapegrad.nn.linear import new_parameter
 from tapegrad.nn.module import Module
 
 
@@ -38,7 +38,7 @@ def layer_norm(input: Any, normalized_shape: Any, weight: Any = None, bias: Any 
     """Gives the last axes, of `normalized_shape`, mean 0 and variance 1; then scales and shifts them."""
     shape = as_shape("layer_norm", (normalized_shape,))
     weight, bias = (None if x is None else as_tensor(x) for x in (weight, bias))
-    x = cast(input, weight.dtype) if weight is not None and weight.dtype.kind == "f" else as_tensor(input)
+    x = as_tensor(input, weight.dtype) if weight is not None and weight.dtype.kind == "f" else as_tensor(input)
     first = x.ndim - len(shape)
     for name, given in (("input", x), ("weight", weight), ("bias", bias)):
         if given is not None and (given.shape[first:] if given is x and first >= 0 else given.shape) != shape:

@@ -10,11 +10,12 @@ import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.modes import TRACE, current_trace, enable_grad, setting
-from tapegrad.autograd.operands import as_tensor, namespace
+from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.watch import Watched, WatchedDict
 from tapegrad.backends.compiler.symbolic import LateNumber
 from tapegrad.backends.dtypes import FLOAT64, Array
+from tapegrad.backends.switch import namespace_of
 
 Settings = dict[str, Any]
 
@@ -120,7 +121,6 @@ class Optimizer(Watched):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Moves each parameter that has a gradient. A `closure` is called first, and its result returned."""
         result = None if closure is None else enable_grad()(closure)()
-        xp = namespace()
         for group in map(self._settings, self._groups()):
             names = self.state_names(group)
             for parameter in group["params"]:
@@ -128,6 +128,7 @@ class Optimizer(Watched):
                 if grad is None:
                     continue
                 weight = parameter._live()
+                xp = namespace_of(weight._data)
                 tensors = self._state_of(parameter, names)
                 state = {name: x._data + 1 if name == "step" else x._data for name, x in tensors.items()}
                 weight._data = self.update(xp, weight._data, grad._live()._data, state, group)
@@ -146,9 +147,9 @@ class Optimizer(Watched):
                 state["step"] = Tensor(1.0)
         for name in names:
             shape, dtype = ((), FLOAT64) if name == "step" else (parameter.shape, parameter.dtype)
-            if name not in state or state[name].dtype != dtype:
+            if name not in state or (state[name].dtype, state[name].device) != (dtype, parameter.device):
                 with setting(TRACE, None):  # the state outlives a trace, so it is made of real arrays
-                    state[name] = Tensor(state.get(name, np.zeros(shape)), dtype=dtype)
+                    state[name] = Tensor(state.get(name, np.zeros(shape)), dtype=dtype, device=parameter.device)
         return {name: state[name]._live() for name in names}
 
     def state_dict(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tapegrad.autograd.devices import TRANSFER, roams
 from tapegrad.autograd.op import Kind, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.elementwise import elementwise
@@ -135,10 +136,15 @@ def copy(x: Any) -> Tensor:
 
 @method_only
 def to(x: Tensor, target: Any = None, dtype: Any = None, *, device: str | None = None) -> Tensor:
-    """The tensor on a device or in a dtype: `x.to("cpu")`, `x.to("float32")`. It is `x` if nothing changes."""
+    """The tensor on a device or in a dtype: `x.to("cuda")`, `x.to("float32")`. Gradients flow back.
+
+    It is `x` itself if nothing changes.
+    """
     device, dtype = split_target(target, device, dtype)
-    resolve(device)
-    return x if dtype is None or dtype == x.dtype else astype(x, dtype)
+    if device is not None and (roams(x) or resolve(device).device != x.device):
+        x = apply(TRANSFER, x, x.device, resolve(device).device)
+        x._roams = False
+    return as_tensor(x, dtype)
 
 
 def split_target(target: Any, device: str | None, dtype: Any) -> tuple[str | None, Any]:

@@ -21,7 +21,8 @@ from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.autograd.views import View, view
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import BOOL, INT64, Array
-from tapegrad.backends.namespace import references
+from tapegrad.backends.namespace import DEVICE_ARRAYS, references
+from tapegrad.backends.switch import namespace_of
 
 Index = tuple[Any, ...]
 _BASIC = {int, slice, type(None), type(...)}
@@ -75,6 +76,10 @@ def _as_index(x: Tensor, index: Any) -> Index:
     if _BASIC.issuperset(map(type, items)):
         return tuple([_plain_slice(item) if type(item) is slice else item for item in items])
     items = [_as_item(item) for item in items]
+    if DEVICE_ARRAYS and x.device == "cpu" and any(namespace_of(item).device != "cpu" for item in items):
+        raise RuntimeError(
+            "index: the tensor is on cpu but its index is on cuda; move one with .to('cpu') or .to('cuda')"
+        )
     if sum(item is ... for item in items) > 1:
         raise IndexError("an index can have only one ellipsis (...)")
     widths = [item.ndim if _is_mask(item) else int(item is not None and item is not ...) for item in items]

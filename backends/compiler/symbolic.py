@@ -15,7 +15,7 @@ from tapegrad.backends.compiler.builder import Builder, constant_value, uniform_
 from tapegrad.backends.compiler.graph import View, dense_strides
 from tapegrad.backends.compiler.subscripts import locate
 from tapegrad.backends.dtypes import BOOL, FLOAT64, INT64, UINT64, Array, DType, Shape, as_dtype
-from tapegrad.backends.namespace import COMPARISONS, NUMPY, REDUCTIONS, UFUNCS, Namespace
+from tapegrad.backends.namespace import COMPARISONS, DEVICE_ARRAYS, NUMPY, REDUCTIONS, UFUNCS, Namespace
 
 
 class TraceError(RuntimeError):
@@ -73,14 +73,27 @@ class SymbolicNamespace(Namespace):
 
     name = "symbolic"
 
-    def __init__(self) -> None:
-        self.builder = Builder()
-        self.closed = False
+    def __init__(self, device: str = "cpu", sibling: SymbolicNamespace | None = None) -> None:
+        self.device = device
+        self.builder: Builder = sibling.builder if sibling else Builder()
+        self.devices: dict[str, SymbolicNamespace] = sibling.devices if sibling else {}
+        self.devices[device] = self
         for name in UFUNCS:
             if not hasattr(self, name):
                 setattr(self, name, functools.partial(self._compare if name in COMPARISONS else self._ufunc, name))
         for name in REDUCTIONS:
             setattr(self, name, functools.partial(self._reduce, name))
+
+    def on(self, device: str) -> SymbolicNamespace:
+        """The namespace that adds to the same graph, and whose symbols stand for arrays on `device`."""
+        return self.devices.get(device) or SymbolicNamespace(device, self)
+
+    def of(self, array: Array) -> SymbolicNamespace:
+        return array.xp
+
+    def close(self) -> None:
+        """Ends the trace. Any symbol that outlives it raises when it is used."""
+        self.devices.clear()
 
     def input(self, shape: Shape, dtype: DType) -> Symbol:
         return Symbol(self, self.builder.input(shape, dtype))
@@ -91,8 +104,8 @@ class SymbolicNamespace(Namespace):
             x = x.symbol()
         if type(x) is not Symbol:
             with np.errstate(over="ignore"):
-                return self.builder.constant(np.asarray(x, dtype))
-        if x.xp is not self or self.closed:
+                return self.builder.constant(np.asarray(NUMPY.asarray(x) if type(x) in DEVICE_ARRAYS else x, dtype))
+        if x.xp.builder is not self.builder or not self.devices:
             raise TraceError(
                 "this tensor was made inside a jitted function and has no values outside that call; "
                 "return it from the function to keep it"

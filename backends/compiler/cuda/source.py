@@ -165,8 +165,8 @@ class Source:
             ]
             first += chain.blocks
         name = f"level{len(self._kernels)}"
-        head = f'extern "C" __global__ void __launch_bounds__({launches.THREADS}) {name}(const word* table, char* arena) {{'
-        self._kernels.append("\n".join([head, *_indent(lines), "}"]))
+        head = f'extern "C" __global__ void __launch_bounds__({launches.THREADS})'
+        self._kernels.append("\n".join([head, f"{name}(const word* table, char* arena) {{", *_indent(lines), "}"]))
         return name, first
 
     def _calls(self, chain: Chain, first: int) -> list[str]:

@@ -1,0 +1,70 @@
+"""Which device an op runs on, and tensors' passage between devices and libraries.
+
+A tensor stays where it was put. One that was made from plain data on the user's behalf *roams*: it
+goes to the device of whatever it is combined with, as the plain data would have.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.op import Op
+from tapegrad.autograd.operands import as_tensor, is_number, namespace
+from tapegrad.autograd.tensor import Size, Tensor, wrap
+from tapegrad.backends.namespace import NUMPY
+from tapegrad.backends.switch import namespace_of, resolve
+
+TRANSFER: Op = Op(
+    "to",
+    lambda xp, x, source, target: namespace(target).asarray(x),
+    [lambda xp, g, out, x, source, target: xp.run(TRANSFER, g, target, source)],
+)
+
+
+def roams(x: Tensor) -> bool:
+    return getattr(getattr(x, "_root", x), "_roams", False) and x._entry is None
+
+
+def settle(op: Op, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...], bool]:
+    """The namespace for an op, its arguments with all arrays there, and whether its result roams."""
+    tensors = {i: as_tensor(x) for i, x in enumerate(arguments[: op.arity]) if not is_number(x) and type(x) is not Size}
+    fixed = {x.device: i for i, x in tensors.items() if not roams(x)}
+    if len(fixed) > 1:
+        (first, i), (second, j) = fixed.items()
+        raise RuntimeError(
+            f"{op.name}: operand {i} is on {first} but operand {j} is on {second}; "
+            f"move one with .to({first!r}) or .to({second!r})"
+        )
+    xp = namespace(next(iter(fixed or [x.device for x in tensors.values()]), None))
+    moved = {i: x if x.device == xp.device else wrap(xp.asarray(x._live()._data)) for i, x in tensors.items()}
+    return xp, tuple([moved.get(i, x) for i, x in enumerate(arguments)]), not fixed
+
+
+def from_dlpack(x: Any) -> Tensor:
+    """A copy of another library's array, such as a PyTorch tensor, on the same device.
+
+    >>> tg.from_dlpack(np.arange(3))
+    Tensor([0, 1, 2])
+    """
+    if not hasattr(x, "__dlpack_device__"):
+        raise TypeError(f"from_dlpack: a {type(x).__name__} does not support DLPack; use Tensor(data)")
+    xp = resolve("cpu" if x.__dlpack_device__()[0] == np.zeros(0).__dlpack_device__()[0] else "cuda")
+    return Tensor(xp.from_dlpack(x), device=xp.device)
+
+
+def _export(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
+    """A copy, since the other library could write to it."""
+    if copy is False:
+        raise BufferError("a tensor does not share its memory; export it with a copy")
+    array = self.numpy() if self.device == NUMPY.device else self._known("DLPack").copy()
+    self._leave_tape("exporting through DLPack")
+    return array.__dlpack__(**options)
+
+
+def _export_device(self: Tensor) -> tuple[int, int]:
+    return namespace_of(self._known("DLPack")).full((1,), 0, self.dtype).__dlpack_device__()
+
+
+Tensor.__dlpack__, Tensor.__dlpack_device__ = _export, _export_device  # type: ignore[attr-defined]
