@@ -7,6 +7,7 @@ import functools
 import numbers
 import operator
 import types
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,18 +68,21 @@ def _parts(container: Any) -> list[Any]:
 
 
 class Arguments:
-    """Binds values that the launcher reads anew on each call."""
+    """Binds values that the launcher reads anew on each call. `as_they_are` has the ids of tensors to pass on."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, as_they_are: Container[int] = ()) -> None:
         self.objects: list[tuple[Any, str]] = []  # those that are passed on as they are, or whose methods may run
         self.variables: dict[int, str] = {}  # the launcher's name for the original of each container that is copied
-        self._trace, self._script = trace, trace.script
+        self._trace, self._script, self._as_they_are = trace, trace.script, as_they_are
         self._arrays: list[tuple[Tensor, Symbol, str]] = []
         self._containers: list[tuple[Any, list[Any], str]] = []
 
     def bind(self, value: Any, expression: str, path: str) -> Any:
         """What the function gets in place of `value`, which the launcher finds at `expression`."""
         script, kind = self._script, type(value)
+        if id(value) in self._as_they_are:
+            script.guard(script.unchanged(expression, value), f"the identity of {path}")
+            return value
         if isinstance(value, Tensor):
             return self._trace.bind_tensor(value, script.let(expression), path)
         if isinstance(value, (float, np.floating)):

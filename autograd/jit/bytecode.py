@@ -26,11 +26,13 @@ class Usage:
     attributes: set[str] = field(default_factory=set)
     optional: set[str] = field(default_factory=set)  # those that need not exist: assigned, or asked for by `getattr`
     is_reflective: bool = False  # it may use attributes that it does not spell out
+    tests_identity: bool = False  # with `id`, or with `is` against anything but a constant
 
     def include(self, other: Usage) -> None:
         self.attributes |= other.attributes
         self.optional |= other.optional
         self.is_reflective |= other.is_reflective
+        self.tests_identity |= other.tests_identity
 
     def include_path(self, path: Path, start: int = 0) -> None:
         """Adds the steps of a path whose value is not known from `start` on."""
@@ -110,6 +112,7 @@ class _Reader:
 def names_in(code: types.CodeType) -> Names:
     """What `code` and the functions written inside it name."""
     names = Names([], Usage(is_reflective=not _REFLECTION.isdisjoint(code.co_names)), set(), set(code.co_names))
+    names.usage.tests_identity = "id" in code.co_names
     reader = _Reader(code)
     while reader.at < len(reader.instructions):
         instruction = reader.instructions[reader.at]
@@ -118,6 +121,8 @@ def names_in(code: types.CodeType) -> Names:
         line = (instruction.positions and instruction.positions.lineno) or code.co_firstlineno
         if name in (*_READS, *_WRITES):
             names.usage.include_path(Path("local", "", ((".", argument),), line, name in _WRITES))
+        elif name == "IS_OP":
+            names.usage.tests_identity |= reader.instructions[reader.at - 2].opname != "LOAD_CONST"
         elif name == "IMPORT_NAME":
             names.paths.append(Path("module", argument, (), line))
         elif name == "LOAD_GLOBAL" and argument in _BY_NAME:

@@ -75,7 +75,8 @@ def _foreign_data(thing: Any) -> Iterator[str]:
     slots = [name for kind in _kinds(thing) for name in vars(kind).get("__slots__", ()) if not name.startswith("__")]
     data = (np.ndarray, list, types.FunctionType, *([dict] if isinstance(thing, Mapping) else []))
     for name, value in {**{name: getattr(thing, name, None) for name in slots}, **own_attributes(thing)}.items():
-        if is_value(value) or isinstance(value, data):
+        is_delegate = callable(value) and name.startswith("_") and not isinstance(value, (type, types.MethodType))
+        if is_value(value) or isinstance(value, data) or is_delegate:
             yield name
 
 

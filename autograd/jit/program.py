@@ -56,22 +56,26 @@ def _definition(function: Any) -> str:
 
 
 def _trace(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, Launcher]:
+    recognised: set[int] = set()
     for _ in range(_MOST_ATTEMPTS):
         trace = Trace()
         try:
-            launcher = _attempt(trace, function, args, kwargs)
+            launcher = _attempt(trace, function, args, kwargs, recognised)
         finally:
-            trace.xp.closed = True
+            trace.xp.close()
         if launcher is not None:
             return trace, launcher
     raise TraceError("the function makes new state on every call; make it once, outside")
 
 
 def _attempt(
-    trace: Trace, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    trace: Trace, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], recognised: set[int]
 ) -> Launcher | None:
-    """None if the function loaded or set up something on first use, which only a second trace can guard."""
-    script, arguments = trace.script, Arguments(trace)
+    """None if it has learnt something that calls for another trace.
+
+    That is something loaded or set up on first use, or arguments to add to `recognised`, which get no stand-in.
+    """
+    script, arguments = trace.script, Arguments(trace, recognised)
     for mode, name in ((RECORDING, "no_grad"), (IN_TRANSFORM, "the enclosing transform")):
         script.guard(f"{script.constant(mode.get)}() is {mode.get()}", name)
     positional = arguments.bind(args, "args", "the arguments")
@@ -79,6 +83,14 @@ def _attempt(
 
     snapshot = Snapshot(script)
     reach = _reach(snapshot, function, args, arguments.objects)
+    if recognisable := reach.recognisable():
+        if not recognisable.isdisjoint(trace.sources):
+            recognised |= recognisable
+            return None
+        for source in trace.sources.values():
+            script.guard(
+                f"id({source.variable}) not in {script.constant(recognisable)}", f"the identity of {source.path}"
+            )
     try:
         with setting(TRACE, trace), watching_calls() if reach.is_suspect else contextlib.nullcontext():
             result = function(*positional, **keywords)
@@ -91,13 +103,23 @@ def _attempt(
 
     with setting(TRACE, trace):
         launcher = Launcher(trace, Results(trace, reach.seen, arguments.variables), result, changes.flags)
-    library = Reach(snapshot)
+    _write_guards(trace, reach)
+    return launcher
+
+
+def _write_guards(trace: Trace, reach: Reach) -> None:
+    script, library = trace.script, Reach(reach.snapshot)
     for holder, name in trace.library_state:
         path = f"{type(holder).__name__}.{name}"
         library.escape(library.attribute(holder, name, path), path)
     library.finish()
-    snapshot.write_guards()
-    return launcher
+    reach.snapshot.write_guards()
+    # The program checks the shapes of its own inputs, but Python code may have asked for another tensor's.
+    for key, (tensor, path) in reach.tensors.items():
+        if key not in trace.sources and tensor._base is None:
+            data = script.let(f"{script.constant(tensor)}._data")
+            condition = f"{data}.shape == {tensor.shape} and {data}.dtype == {script.constant(tensor.dtype)}"
+            script.guard(condition, f"the shape or dtype of `{path}`")
 
 
 def _check_repeatable(trace: Trace, reach: Reach, arguments: Arguments, changes: Changes, moved: list[str]) -> None:

@@ -36,16 +36,20 @@ class Reach:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.seen: dict[int, Any] = {}
+        self.tensors: dict[int, tuple[Tensor, str]] = {}
         self.is_suspect = False  # it may read a clock or the like
         self.unloaded: set[str] = set()  # modules that it may import, and whose variables cannot be followed yet
         self.mentions: list[tuple[str, str, bool]] = []  # a path, where the code has it, and whether it is assigned
         self._usage = Usage()
+        self._keys: set[int] = set()
         self._analysed: set[tuple[int, ...]] = set()
         self._objects: list[tuple[Any, str, set[str]]] = []  # escaped, with the names already followed
         self._pending: list[tuple[Any, str]] = []
 
     def escape(self, value: Any, path: str) -> None:
-        if value is not MISSING and not isinstance(value, _ATOMS) and id(value) not in self.seen:
+        if isinstance(value, Tensor):
+            self.tensors.setdefault(id(value), (value, path))
+        elif value is not MISSING and not isinstance(value, _ATOMS) and id(value) not in self.seen:
             self.seen[id(value)] = value
             self._pending.append((value, path))
 
@@ -65,6 +69,10 @@ class Reach:
                     self.escape(tuple(members.functions_of(member)), path)
                 if self._usage.is_reflective and _has_plain_attributes(thing):
                     self.snapshot.attribute_names(thing, path)
+
+    def recognisable(self) -> set[int]:
+        """The ids of the tensors that the code could tell from a stand-in, as in `velocity[p]` or `p is bias`."""
+        return set(self.tensors) if self._usage.tests_identity else self._keys & self.tensors.keys()
 
     def where(self, path: str) -> str:
         """The line of the user's that most likely changed the value at `path`, if any names it."""
@@ -259,7 +267,8 @@ class Reach:
             self.snapshot.contents(container, path)
         for key, item in container.items() if isinstance(container, Mapping) else enumerate(container):
             self.escape(key, f"a key of {path}")
-            if not isinstance(item, _ATOMS):
+            self._keys.add(id(item if isinstance(container, (set, frozenset)) else key))
+            if isinstance(item, Tensor) or not isinstance(item, _ATOMS):
                 self.escape(item, f"{path}[{key!r}]" if isinstance(key, (str, int)) else f"{path}[...]")
         if is_users(type(container)):
             self._object(container, path)

@@ -179,6 +179,14 @@ def test_aliased_arguments(mode):
     assert [f(*pair).item() for pair in [(p, q), (p, p), (w, q), (q, w), (p, q)]] == [2, 4, 3, 4, 4]
 
 
+def test_an_argument_is_recognised(mode):
+    p, q, other = Tensor(1.0), Tensor(1.0), Tensor(1.0)
+    scales = {p: 2, q: 3}
+    by_key, by_identity = mode(lambda x: x * scales.get(x, 1)), mode(lambda x: x * (x is p))
+    assert [by_key(x).item() for x in (other, p, q, other)] == [1, 2, 3, 1]
+    assert [by_identity(x).item() for x in (other, p, q)] == [0, 1, 0]
+
+
 @pytest.mark.parametrize("select", [lambda x: x, lambda x: x[1], lambda x: x.T, lambda x: x.data])
 def test_a_write_to_an_argument_reaches_the_caller(select):
     def f(x):

@@ -34,6 +34,7 @@ CHANGES = {
     "global": ("s = 2", "x * s", "s = 3"),
     "zero's sign": ("s = 0.0", "x * np.copysign(1, s)", "s = -0.0"),
     "global tensor": ("s = tg.ones(1)", "x * s", "s = tg.zeros(1)"),
+    "length of a tensor": ("t = tg.ones(2)", "x * len(t)", "t.data = tg.ones(3)"),
     "closure": ("def make(s):\n def put(v):\n  nonlocal s; s = v\n return (lambda: s), put\ng, put = make(2)", "x * g()", "put(3)"),
     "attribute path": (BOX + "b.b = Box(); b.b.s = 2", "x * b.b.s", "b.b.s = 3"),
     "middle of a path": (BOX + "b.b = b", "x * b.b.s", "b.b = Box(); b.b.s = 3"),
