@@ -1,11 +1,12 @@
 """tapegrad: automatic differentiation for scalars and tensors, with a compiler for whole training steps."""
 
-# ruff: noqa: F401
+# ruff: noqa: F401, F403
 from typing import TYPE_CHECKING
 
 from numpy import bool_, e, float32, float64, inf, int8, int16, int32, int64, nan, newaxis, pi, uint8
 
 from tapegrad import autograd, backends, nn, optim
+from tapegrad.autograd import linalg
 from tapegrad.autograd.creation import (
     arange,
     array,
@@ -23,8 +24,11 @@ from tapegrad.autograd.creation import (
     zeros_like,
 )
 from tapegrad.autograd.devices import from_dlpack
+from tapegrad.autograd.display import *
+from tapegrad.autograd.extras import *
 from tapegrad.autograd.gradcheck import gradcheck
 from tapegrad.autograd.jit.function import jit
+from tapegrad.autograd.linalg.products import *
 from tapegrad.autograd.modes import enable_grad, is_grad_enabled, no_grad
 from tapegrad.autograd.ops.activations import gelu, leaky_relu, log_softmax, relu, sigmoid, softmax
 from tapegrad.autograd.ops.arithmetic import (
@@ -95,6 +99,7 @@ from tapegrad.autograd.random import manual_seed, rand, rand_like, randint, rand
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.transforms import grad, value_and_grad
 from tapegrad.backends.compiler.symbolic import TraceError
+from tapegrad.nn.files import *
 
 __version__ = "0.1.0"
 

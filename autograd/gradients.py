@@ -12,11 +12,12 @@ from tapegrad.autograd.modes import RECORDING, setting
 from tapegrad.autograd.op import OPS, Kind, Op
 from tapegrad.autograd.operands import as_tensor, namespace
 from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.publish import FUNCTIONS
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tape import Entry, history
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.dtypes import Array, DType, Shape
-from tapegrad.backends.namespace import Namespace
+from tapegrad.backends.namespace import LINALG_OPTIONS, Namespace, Window
 from tapegrad.backends.switch import namespace_of
 
 
@@ -35,6 +36,16 @@ class TensorNamespace(Namespace):
 
     def __getattr__(self, name: str) -> Callable[..., Tensor]:
         return functools.partial(apply, OPS[name])
+
+    def special(self, x: Tensor, name: str, *order: int) -> Tensor:
+        return apply(OPS[name], x, *order)
+
+    def linalg(self, name: str, *matrices: Tensor) -> tuple[Tensor, ...]:
+        results = FUNCTIONS[f"linalg.{name}"](*matrices, **LINALG_OPTIONS.get(name, {}))
+        return tuple(results) if isinstance(results, tuple) else (results,)
+
+    def add_windows(self, values: Tensor, shape: Shape, windows: Sequence[Window]) -> Tensor:
+        return apply(OPS["add_windows"], values, shape, windows)
 
     def full(self, shape: Shape, value: float, dtype: DType) -> Tensor:
         return wrap(self.plain.full(shape, value, dtype))

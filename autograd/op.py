@@ -61,7 +61,7 @@ class Op:
 
     def explain(self, arguments: Sequence[Any], error: Exception) -> Exception:
         """An error from `forward`, restated with the op's name, what it was given and what to do."""
-        if isinstance(error, OutOfRangeError):
+        if isinstance(error, (OutOfRangeError, np.linalg.LinAlgError)):
             return error
         shapes = [getattr(x, "shape", ()) for x in arguments[: self.arity]]
         if isinstance(error, MemoryError):

@@ -11,7 +11,7 @@ from tapegrad.autograd.devices import settle
 from tapegrad.autograd.modes import current_trace, is_grad_enabled
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.operands import as_operand, roaming
-from tapegrad.autograd.tape import Entry
+from tapegrad.autograd.tape import Constant, Entry
 from tapegrad.autograd.tensor import Size, Tensor, wrap
 from tapegrad.backends.compiler.symbolic import LateNumber
 from tapegrad.backends.dtypes import SUPPORTED
@@ -65,8 +65,12 @@ def apply(op: Op, *arguments: Any) -> Tensor:
 
     # Keep the arrays that the rules will read. The user may refill a plain array, so that is copied.
     holds_arrays = bool(needs & 1 and out.shape)
+    constants = {}
     for i in range(op.arity):
-        if getattr(args[i], "shape", None):
+        shape = getattr(args[i], "shape", None)
+        if parents[i] is None and shape is not None and ((name := getattr(arguments[i], "_name", None)) or shape):
+            constants[i] = Constant(name, shape, args[i].dtype, id(args[i]))
+        if shape:
             if not needs & (2 << i):
                 args[i] = parents[i]
                 continue
@@ -76,4 +80,6 @@ def apply(op: Op, *arguments: Any) -> Tensor:
     kept = out if needs & 1 or not out.shape else None
     result._entry = entry = Entry(out.shape, out.dtype, op, parents, args, kept, holds_arrays)
     entry.tensor = weakref.ref(result)
+    if constants:
+        entry.constants = constants
     return result

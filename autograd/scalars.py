@@ -10,7 +10,7 @@ from numpy import float64
 
 from tapegrad.autograd.modes import current_trace, is_grad_enabled
 from tapegrad.autograd.op import Op
-from tapegrad.autograd.tape import FRESH, RELEASED, WALKED, Entry, next_number
+from tapegrad.autograd.tape import FRESH, NOTES, RELEASED, WALKED, Constant, Entry, next_number
 from tapegrad.backends.dtypes import FLOAT64
 from tapegrad.backends.namespace import NumPyNamespace
 
@@ -30,7 +30,7 @@ SCALARS = _ScalarNamespace()
 class ScalarEntry:
     """An `Entry` for `out = op(a)` or `op(a, b)`, whose operands have the entries `left` and `right`."""
 
-    __slots__ = ("a", "b", "grad", "left", "number", "op", "out", "right", "state")
+    __slots__ = ("a", "b", "grad", "left", "number", "op", "out", "right", "state", *NOTES)
     shape, ndim, dtype, holds_arrays, tensor = (), 0, FLOAT64, False, None
     a: Any
     b: Any
@@ -82,9 +82,16 @@ def with_fast_path(tensor_type: Any, op: Op, general: Callable[..., Any], swap: 
         entry.op, entry.a, entry.b = op, a, b
         entry.left, entry.right, entry.out = left, right, out
         entry.number, entry.state, entry.grad = next_number(), FRESH, None
+        if (left is None or right is None) and isinstance(y, tensor_type):
+            _note_name(entry, int(right is None), y if (right is None) != swap else x)
         return result
 
     return function
+
+
+def _note_name(entry: Any, place: int, operand: Any) -> None:
+    if (name := getattr(operand, "_name", None)) is not None:
+        entry.constants = {place: Constant(name, (), FLOAT64, id(operand))}
 
 
 def replay_scalars(entry: Any, gradient: Any, queue: list[Any], totals: dict[Any, Any], release: bool) -> bool:

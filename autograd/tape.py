@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tapegrad.autograd.op import Op
 from tapegrad.backends.dtypes import Array, DType, Shape
@@ -18,6 +18,23 @@ next_number = itertools.count(1).__next__
 
 # An entry is FRESH until a backward pass has WALKED it. If that freed arrays, it is RELEASED.
 FRESH, WALKED, RELEASED = range(3)
+
+NOTES = ("calls", "constants", "hooks", "name", "origin")
+"""Attributes for looking at the tape. They are unset on most entries, so that they cost nothing.
+
+`name` is its tensor's. `constants` describes, by position, the arrays and named scalars among the operands
+that have no entry. `calls` are the modules that returned it. `hooks` see its gradient. `origin` is the
+user's line, under `detect_anomaly`.
+"""
+
+
+class Constant(NamedTuple):
+    """An operand that needed no gradient, as a picture shows it. Those with one `identity` are one array."""
+
+    name: str | None
+    shape: Shape
+    dtype: DType
+    identity: int
 
 
 class Entry:
@@ -29,6 +46,12 @@ class Entry:
     """
 
     __slots__ = ("args", "dtype", "grad", "holds_arrays", "number", "op", "out", "parents", "shape", "state", "tensor")
+    __slots__ += NOTES  # type: ignore[assignment]
+    name: str | None
+    constants: dict[int, Constant]
+    calls: tuple[Any, ...]
+    hooks: dict[object, Any]
+    origin: str
 
     def __init__(
         self,
@@ -54,7 +77,8 @@ class Entry:
 
     def release(self) -> None:
         """Frees the saved arrays. Gradients can no longer pass."""
-        self.state, self.args = RELEASED, ()
+        self.state = RELEASED
+        self.args = [None if getattr(x, "shape", None) else x for x in self.args]
         if self.shape:
             self.out = None
 

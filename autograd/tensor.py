@@ -96,6 +96,8 @@ class Tensor(Signatures):
     @name.setter
     def name(self, name: str | None) -> None:
         self._name = name
+        if self._entry is not None:
+            self._entry.name = name
 
     # The tape
 
@@ -175,6 +177,8 @@ class Tensor(Signatures):
         self._entry = entry
         if entry is not None and (entry.shape or not entry.op):
             entry.tensor = weakref.ref(self)
+        if entry is not None and (name := self.name) is not None:
+            entry.name = name
 
     def _live(self) -> Tensor:
         """This tensor or, while `jit` traces, the symbolic one that stands in for it."""

@@ -9,8 +9,16 @@ from typing import Any
 import cupy
 import numpy as np
 
-from tapegrad.backends.dtypes import BOOL, FLOAT64, INT64, UINT64, Array, DType, Shape
-from tapegrad.backends.namespace import OUT_OF_BOUNDS, REDUCTIONS, UFUNCS, NumPyNamespace
+from tapegrad.backends.dtypes import BOOL, INT64, UINT64, Array, DType, Shape
+from tapegrad.backends.namespace import (
+    LINALG_OPTIONS,
+    OUT_OF_BOUNDS,
+    REDUCTIONS,
+    UFUNCS,
+    NumPyNamespace,
+    Window,
+    window_layout,
+)
 
 Index = tuple[Any, ...]
 
@@ -25,7 +33,7 @@ class CuPyNamespace(NumPyNamespace):
     name, device = "cupy", "cuda"
 
     def __init__(self) -> None:
-        for name in (*UFUNCS, "matmul"):
+        for name in (*UFUNCS, "matmul", "empty"):
             setattr(self, name, getattr(cupy, name))
         for name in REDUCTIONS:
             setattr(self, name, functools.partial(_reduce, name))
@@ -42,10 +50,20 @@ class CuPyNamespace(NumPyNamespace):
     def arange(self, count: int) -> Array:
         return cupy.arange(count, dtype=INT64)
 
-    def erf(self, x: Array) -> Array:
-        from cupyx.scipy.special import erf
+    def special(self, x: Array, name: str, *order: int) -> Array:
+        import cupyx.scipy.special
 
-        return erf(x if x.dtype.kind == "f" else x.astype(FLOAT64))
+        return getattr(cupyx.scipy.special, name)(*map(cupy.asarray, order), x).astype(x.dtype, copy=False)
+
+    def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
+        import cupyx
+
+        with cupyx.errstate(linalg="raise"):  # by default, a singular matrix gives NaN
+            results = getattr(cupy.linalg, name)(*matrices, **LINALG_OPTIONS.get(name, {}))
+        return tuple(results) if isinstance(results, tuple) else (results,)
+
+    def windows(self, x: Array, windows: Sequence[Window]) -> Array:
+        return cupy.lib.stride_tricks.as_strided(x, *window_layout(x.shape, x.strides, windows))
 
     def where(self, condition: Array, a: Array, b: Array) -> Array:
         dtype = np.result_type(*(getattr(x, "dtype", x) for x in (a, b)))

@@ -14,16 +14,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.backends.dtypes import FLOAT64, INT64, Array, DType, Shape
+from tapegrad.backends.dtypes import INT64, Array, DType, Shape
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+C_NAMES = {
+    **{name: name for name in ("tan", "sinh", "cosh", "cbrt", "exp2", "log2", "log10", "hypot", "erfc")},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "gammaln": "lgamma",
+}
+"""Elementwise functions that compiled code takes from the C library, and their names there."""
+NATIVE_SPECIAL = ("erf", "erfc", "gammaln")
 UFUNCS = (
+    *(name for name in C_NAMES if name not in NATIVE_SPECIAL),
+    *("rint", "ceil", "trunc", "copysign", "fmod"),
     *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power", "negative"),
     *("absolute", "sign", "floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh"),
     *("maximum", "minimum", *COMPARISONS),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "right_shift"),
 )
 REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+Window = tuple[int, int, int, int]
+"""An axis, and the size, step and dilation of a window that slides along it."""
+LINALG_OPTIONS = {"svd": {"full_matrices": False}}
 OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
 DEVICE_ARRAYS: dict[type, Any] = {}
@@ -45,6 +57,16 @@ class Namespace:
         """The namespace that is to `array`'s device what this one is to its own."""
         return DEVICE_ARRAYS.get(type(array), NUMPY)
 
+    def add_windows(self, values: Array, shape: Shape, windows: Sequence[Window]) -> Array:
+        """The transpose of `windows`: an array of `shape` in which each element sums the places that showed it."""
+        total = self.full(shape, 0, values.dtype)
+        for offsets in np.ndindex(values.shape[len(shape) :]):
+            index = [slice(None)] * len(shape)
+            for (axis, _, step, dilation), offset in zip(windows, offsets):
+                index[axis] = slice(offset * dilation, offset * dilation + values.shape[axis] * step, step)
+            total = self.add_at(total, self.getitem(values, (..., *offsets)), tuple(index), True)
+        return total
+
     def run(self, op: Any, *arguments: Any) -> Array:
         """Calls one op from another's kernel or rule."""
         return op.forward(self, *arguments)
@@ -60,7 +82,7 @@ class NumPyNamespace(Namespace):
     name, device = "numpy", "cpu"
 
     def __init__(self) -> None:
-        for name in (*UFUNCS, "matmul", "where"):
+        for name in (*UFUNCS, "matmul", "where", "empty"):
             setattr(self, name, getattr(np, name))
         for name, ufunc in REDUCTIONS.items():
             setattr(self, name, functools.partial(_reduce, getattr(np, ufunc).reduce))
@@ -78,10 +100,22 @@ class NumPyNamespace(Namespace):
     def arange(self, count: int) -> Array:
         return np.arange(count, dtype=INT64)
 
-    def erf(self, x: Array) -> Array:
-        from scipy.special import erf
+    def special(self, x: Array, name: str, *order: int) -> Array:
+        """A function of `scipy.special`, such as "erf", or "polygamma" of some order. `x` is of floats."""
+        import scipy.special
 
-        return erf(x if x.dtype.kind == "f" else x.astype(FLOAT64))
+        return getattr(scipy.special, name)(*order, x).astype(x.dtype, copy=False)
+
+    def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
+        """The results of a function of `numpy.linalg` on float stacks with equal leading axes. Factors are reduced."""
+        results = getattr(np.linalg, name)(*matrices, **LINALG_OPTIONS.get(name, {}))
+        return tuple(results) if isinstance(results, tuple) else (results,)
+
+    def cumsum(self, x: Array, axis: int) -> Array:
+        return x.cumsum(axis)
+
+    def cumprod(self, x: Array, axis: int) -> Array:
+        return x.cumprod(axis)
 
     def astype(self, x: Array, dtype: DType) -> Array:
         return x.astype(dtype, copy=False)
@@ -107,6 +141,11 @@ class NumPyNamespace(Namespace):
         if x.shape or not shape:
             return np.broadcast_to(x, shape)
         return np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))  # the same, in a tenth of the time
+
+    def windows(self, x: Array, windows: Sequence[Window]) -> Array:
+        """A view in which each of these axes counts a window's positions, and a new last axis runs through it."""
+        shape, strides = window_layout(x.shape, x.strides, windows)
+        return np.lib.stride_tricks.as_strided(x, shape, strides, writeable=False)
 
     def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
         return np.concatenate(parts, axis)
@@ -135,6 +174,17 @@ class NumPyNamespace(Namespace):
         if x.size and not (x.min() >= low and x.max() <= high):
             raise OutOfRangeError(message.format(x[~((x >= low) & (x <= high))].ravel()[0]))
         return x
+
+
+def window_layout(shape: Shape, strides: Shape, windows: Sequence[Window]) -> tuple[Shape, Shape]:
+    lengths, steps = list(shape), list(strides)
+    for axis, size, step, dilation in windows:
+        if (size - 1) * dilation >= shape[axis]:
+            raise ValueError(f"a window of {(size - 1) * dilation + 1} does not fit in axis {axis} of shape {shape}")
+        lengths[axis], steps[axis] = (shape[axis] - 1 - (size - 1) * dilation) // step + 1, strides[axis] * step
+        lengths.append(size)
+        steps.append(strides[axis] * dilation)
+    return tuple(lengths), tuple([0 if length == 1 else step for length, step in zip(lengths, steps)])
 
 
 def _reduce(method: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:

@@ -8,6 +8,8 @@ from tapegrad.nn.linear import Linear
 from tapegrad.nn.losses import BCEWithLogitsLoss, CrossEntropyLoss, MSELoss
 from tapegrad.nn.module import Module, Parameter
 from tapegrad.nn.normalization import LayerNorm
+from tapegrad.nn.summary import *  # noqa: F403
+from tapegrad.nn.training import *  # noqa: F403
 
 __all__ = [
     "GELU", "MLP", "BCEWithLogitsLoss", "CrossEntropyLoss", "Dropout", "LayerNorm", "LeakyReLU", "Linear", "LogSoftmax",

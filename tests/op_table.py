@@ -289,3 +289,20 @@ ROWS += [
         [(real(3, 3), np.array([2, -100, 0])), (real(2, 2, 2), np.array([[0, 1], [1, 1]]))],
     ),
 ]
+
+
+_WINDOWS = ((0, 2, 2, 1), (1, 2, 1, 2))
+ROWS += [
+    Row(
+        "windows",
+        lambda x: apply(OPS["windows"], x, _WINDOWS),
+        lambda x: np.lib.stride_tricks.sliding_window_view(x, (2, 3))[::2, :, :, ::2],
+        [(real(5, 4),)],
+    ),
+    Row(
+        "add_windows",
+        lambda x: apply(OPS["add_windows"], x, (4,), ((0, 2, 1, 1),)),
+        lambda x: np.pad(x[:, 0], (0, 1)) + np.pad(x[:, 1], (1, 0)),
+        [(real(3, 2),)],
+    ),
+]

@@ -20,7 +20,7 @@ DTYPES = ["float32"] * 5 + ["float64"] * 3 + ["int64", "int32", "uint8", "bool"]
 EXACT_UNARY = ["negative", "absolute", "sign", "floor", "invert"]
 EXACT_BINARY = ["add", "subtract", "multiply"] * 2 + ["maximum", "minimum", "less", "equal", "greater_equal"]
 EXACT_BINARY += ["not_equal", "bitwise_and", "bitwise_xor", "remainder", "floor_divide"]
-ROUNDED_UNARY = ["exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tanh", "erf"]
+ROUNDED_UNARY = ["exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tanh", "erf", "arctan"]
 
 
 class Program:
@@ -87,6 +87,9 @@ class Program:
     def unary(self, i):
         is_rounded = self.random.random() < 0.5
         name = self.random.choice(ROUNDED_UNARY if is_rounded else EXACT_UNARY)
+        if name == "erf":
+            self.add(lambda xp, x: xp.special(x * 1.0, name), i, is_rounded=True)
+            return
         result = self.add(lambda xp, x: getattr(xp, name)(x), i, is_rounded=is_rounded)
         if result is not None and is_rounded:
             self.add(lambda xp, a, b: xp.multiply(a, b), result, self.partner(self.values[i].shape), is_rounded=True)
@@ -121,7 +124,7 @@ class Program:
         return self.random.choice([*choices, self.random.randrange(-length, length)] if length else choices)
 
     def view(self, i):
-        shape, kind = self.values[i].shape, self.random.randrange(4)
+        shape, kind = self.values[i].shape, self.random.randrange(5)
         order = tuple(self.random.sample(range(len(shape)), len(shape)))
         if kind == 0:
             self.add(lambda xp, x: xp.transpose(x, order), i)
@@ -132,6 +135,11 @@ class Program:
         elif kind == 2:
             length = self.random.choice(self.lengths)
             self.add(lambda xp, x: xp.broadcast_to(x, (length, *shape)), i)
+        elif kind == 3:
+            windows = [(axis, *self.random.choices([1, 2, 3], k=3)) for axis in order[:2]]
+            slid = self.add(lambda xp, x: xp.windows(x, windows), i)
+            if slid is not None and self.random.random() < 0.5:
+                self.add(lambda xp, x: xp.add_windows(x, shape, windows), slid)
         else:
             index = tuple(map(self.basic_item, shape))
             self.add(lambda xp, x: xp.getitem(x, index), i)

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from tapegrad.autograd.jit.script import Miss
 from tapegrad.autograd.modes import current_trace
+from tapegrad.autograd.op import out_of_memory
 from tapegrad.backends.compiler.symbolic import TraceError
 from tapegrad.backends.threads import state_lock
 
@@ -85,8 +86,11 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
         if current_trace() is not None:
             return function(*args, **kwargs)
         with state_lock:
-            result = cache.launch(args, kwargs)
-            return result if type(result) is not Miss else cache.call_another(args, kwargs, result)
+            try:
+                result = cache.launch(args, kwargs)
+                return result if type(result) is not Miss else cache.call_another(args, kwargs, result)
+            except MemoryError as error:
+                raise out_of_memory("jit", error) from None
 
     functools.update_wrapper(jitted, function, updated=())
     vars(jitted).update(programs=cache.programs, clear_cache=cache.clear)

@@ -6,12 +6,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from tapegrad.autograd.devices import roams
 from tapegrad.autograd.jit.aliases import guard_aliases
 from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.jit.trace import UNREAD, Source, Trace
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.compiler.graph import Graph, Output
-from tapegrad.backends.compiler.symbolic import TraceError
+from tapegrad.backends.compiler.symbolic import Symbol, TraceError
+from tapegrad.backends.namespace import DEVICE_ARRAYS
 
 
 class Launcher:
@@ -23,20 +25,44 @@ class Launcher:
     def __init__(self, trace: Trace, results: Results, result: Any, writes: list[str]) -> None:
         self._trace, self._script, self._results, self._writes = trace, trace.script, results, list(writes)
         self._unread: set[int] = set()  # the slots whose old values the program does not need
+        self._lasting: set[int] = set()  # those that tend to hold the same array from call to call
 
         sources = list(trace.sources.values())
         guard_aliases(trace.script, sources)
         for source in sources:
+            self._place(source)
             self._write_back(source)
             self._write_gradient(source)
         self._result = results.export(result)
         builder = trace.xp.builder
+        if trace.device == "cuda":
+            self._upload({x.slot for x in sources if x.is_captured and roams(x.original)})
+        self._lasting |= {source.slot for source in sources if source.is_captured and self._is_local(source.symbol)}
+        self.volatile = frozenset(range(len(trace.feeds) + len(results.allocations))) - self._lasting
+        self.device = trace.device
         self.graph = Graph(builder.inputs, results.outputs, list(builder.checks))
+
+    def _is_local(self, symbol: Symbol) -> bool:
+        return symbol.xp.device == self._trace.device
+
+    def _place(self, source: Source) -> None:
+        """The program checks the device of an array that it takes as it is. Others are checked or moved here."""
+        data, script = f"{source.variable}._data", self._script
+        if source.is_captured and roams(source.original) and DEVICE_ARRAYS:
+            script.lines.append(f"{data} = to_device({data})")
+        elif self._trace.device == "cuda" and not (source.symbol.shape and self._is_local(source.symbol)):
+            script.guard(f"{source.variable}.device == {source.original.device!r}", f"the device of {source.path}")
+
+    def _upload(self, moved: set[int]) -> None:
+        for slot, symbol in enumerate(self._trace.symbols):
+            if symbol.shape and not self._is_local(symbol) and slot not in moved:
+                self._trace.feeds[slot] = f"to_device({self._trace.feeds[slot]})"
 
     def _write_back(self, source: Source) -> None:
         stand_in, variable, script, results = source.stand_in, source.variable, self._script, self._results
-        if source.is_written and source.original._base is not None:
-            if stand_in._entry is not source.entry:
+        is_elsewhere = not self._is_local(source.symbol) and not (source.is_captured and roams(source.original))
+        if source.is_written and (source.original._base is not None or is_elsewhere):
+            if source.original._base is not None and stand_in._entry is not source.entry:
                 raise TraceError("a recorded write to a slice that is passed in cannot be compiled; pass its base")
             self._writes.append(f"{variable}._data = {results.array(stand_in._data)}")
         elif source.is_written:
@@ -52,13 +78,15 @@ class Launcher:
             return
         is_recorded = isinstance(grad, Tensor) and grad._entry is not None
         data = grad._data if isinstance(grad, Tensor) else grad
-        if grad is None or is_recorded or source.grad is not UNREAD:
+        if grad is None or is_recorded or source.grad is not UNREAD or not self._is_local(data):
             new = results.export(grad) if grad is None or is_recorded else results.array(data)
             self._writes.append(f"{variable}._grad = {new}")
         else:  # last call's gradient is not needed, so its memory can hold this call's
             self._unread.add(len(self._trace.feeds))
+            if source.is_captured:
+                self._lasting.add(len(self._trace.feeds))
             results.outputs.append(Output(self._trace.xp.view(data), replaces=len(self._trace.feeds)))
-            self._trace.feed(f"{variable}._grad", data.shape, data.dtype)
+            self._trace.feed(f"{variable}._grad", data.shape, data.dtype, self._trace.device)
 
     def define(self, executable: Any) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
         script, feeds, results = self._script, self._trace.feeds, self._results
@@ -72,7 +100,7 @@ class Launcher:
             "status = run(items)",
             "if status:",
             "    items = conform(status, items)",
-            f"    if items is None: return {script.miss('the dtype or shape of a tensor')}",
+            f"    if items is None: return {script.miss('the dtype, shape or device of a tensor')}",
             *(f"    {feeds[slot]} = items[{slot}]" for slot in slots if slot not in self._unread),
             "    finish(status, items)",
             *(f"    {feeds[slot]} = items[{slot}]" for slot in slots if slot in self._unread),

@@ -19,9 +19,11 @@ from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.jit.snapshot import Changes, Snapshot
 from tapegrad.autograd.jit.trace import Trace
 from tapegrad.autograd.modes import IN_TRANSFORM, RECORDING, TRACE, setting
-from tapegrad.backends.compiler.cpu.executable import Executable
+from tapegrad.backends import switch
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.symbolic import TraceError
+from tapegrad.backends.compiler.targets import compile_plan
+from tapegrad.backends.namespace import DEVICE_ARRAYS
 
 _MOST_ATTEMPTS = 4
 
@@ -44,7 +46,7 @@ class Program:
             raise TraceError(f"jit: {refusal} ({line})").with_traceback(error.__traceback__) from None
         self.graph = launcher.graph
         self.plan = plan(self.graph)
-        self.executable = Executable(self.plan)
+        self.executable = compile_plan(self.plan, launcher.device, launcher.volatile)
         self.launch = launcher.define(self.executable)
         self.source = trace.script.source
 
@@ -78,6 +80,9 @@ def _attempt(
     script, arguments = trace.script, Arguments(trace, recognised)
     for mode, name in ((RECORDING, "no_grad"), (IN_TRANSFORM, "the enclosing transform")):
         script.guard(f"{script.constant(mode.get)}() is {mode.get()}", name)
+    # Until the GPU has been asked for there is one backend, and nothing quicker to test than that.
+    in_use = f"{script.constant(switch.current)}() == {switch.current()!r}"
+    script.guard(in_use if DEVICE_ARRAYS else f"not {script.constant(DEVICE_ARRAYS)}", "the backend")
     positional = arguments.bind(args, "args", "the arguments")
     keywords = arguments.bind(kwargs, "kwargs", "the keyword arguments")
 

@@ -18,6 +18,7 @@ from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.compiler.graph import Output
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import Array
+from tapegrad.backends.switch import resolve
 
 
 def _tensor(data: Array, entry: Entry | None, name: str | None = None) -> Tensor:
@@ -43,7 +44,8 @@ class Results:
         self._fresh: dict[Any, str] = {}
         self._entries = {source.entry: f"{source.variable}._entry" for source in self._sources if source.entry}
         self._tensors: dict[int, str] = {id(source.stand_in): source.variable for source in self._sources}
-        self._script.names |= {"empty": np.empty, "Entry": Entry, "wrap": wrap, "tensor": _tensor}
+        self._script.names |= {"to_device": resolve(trace.device).asarray}
+        self._script.names |= {"empty": resolve(trace.device).empty, "Entry": Entry, "wrap": wrap, "tensor": _tensor}
 
     def array(self, symbol: Array, is_private: bool = False) -> str:
         """The expression for a symbol's value. Nobody writes to a tensor's array, so tensors can share one."""
@@ -53,7 +55,12 @@ class Results:
             name = self._fresh[key] = f"out{len(self._fresh)}"
             self.outputs.append(Output(view))
             self.allocations.append((name, f"empty({view.shape}, {self._script.constant(view.dtype)})"))
-        return self._fresh[key] if view.shape else f"{self._fresh[key]}[()]"
+        name = self._fresh[key]
+        if self._trace.device == "cuda":
+            if symbol.xp.device == "cuda" and not is_private:
+                return name
+            name += ".get()"
+        return name if view.shape else f"{name}[()]"
 
     def entry(self, entry: Entry | None) -> str:
         """The expression for a copy of a symbolic entry, and of its history, with real arrays in it."""

@@ -89,8 +89,9 @@ class _Namespace(SymbolicNamespace):
     has_refused = False
 
     def known_value(self, x: Symbol) -> np.ndarray | None:
-        value = super().known_value(x)
-        self.has_refused |= value is None
+        value, first = super().known_value(x), self.on("cpu")
+        if value is None and isinstance(first, _Namespace):
+            first.has_refused = True
         return value
 
 
@@ -99,6 +100,7 @@ class Trace:
         self.xp = _Namespace()
         self.script = Script()
         self.feeds: list[str] = []  # the launcher's expression for each input of the program
+        self.symbols: list[Symbol] = []  # and its symbol
         self.sources: dict[int, Source] = {}
         self.library_state: list[tuple[Any, str]] = []
         self._derived: dict[int, tuple[Tensor, Tensor]] = {}
@@ -106,10 +108,16 @@ class Trace:
         self._leaves: list[Entry] = []
         self._early_numbers = itertools.count(-1, -1)
 
-    def feed(self, expression: str, shape: tuple[int, ...], dtype: DType) -> Symbol:
+    def feed(self, expression: str, shape: tuple[int, ...], dtype: DType, device: str = "cpu") -> Symbol:
         """A new input of the program."""
         self.feeds.append(expression)
-        return self.xp.input(shape, dtype)
+        self.symbols.append(self.xp.on(device).input(shape, dtype))
+        return self.symbols[-1]
+
+    @property
+    def device(self) -> str:
+        """Where the whole program runs. Whatever belongs on the other device is copied there or back."""
+        return "cuda" if "cuda" in self.xp.devices else "cpu"
 
     def as_plain(self, tensor: Tensor) -> Plain:
         return Plain(tensor.detach())
@@ -119,7 +127,7 @@ class Trace:
         if type(tensor._data) is Symbol:
             return tensor
         source = self.sources.get(id(tensor))
-        if source is None and isinstance(tensor, View) and not tensor._is_own_leaf() and not tensor._is_copy():
+        if source is None and isinstance(tensor, View) and not tensor._is_own_leaf():
             if id(tensor) not in self._derived:
                 with setting(RECORDING, tensor._recorded):
                     self._derived[id(tensor)] = tensor, view(tensor._op, tensor._base, tensor._argument)
@@ -133,8 +141,8 @@ class Trace:
 
     def _add_source(self, tensor: Tensor, variable: str, path: str, is_captured: bool) -> Source:
         stand_in, entry = object.__new__(StandIn), tensor._entry
-        symbol = stand_in._data = self.feed(f"{variable}._data", tensor.shape, tensor.dtype)
-        stand_in.trace, stand_in.current_grad, stand_in.name = self, UNREAD, tensor.name
+        symbol = stand_in._data = self.feed(f"{variable}._data", tensor.shape, tensor.dtype, tensor.device)
+        stand_in.trace, stand_in.current_grad, stand_in._name = self, UNREAD, tensor.name
         condition, proxy = f"{variable}._entry is None", None
         if entry is not None and entry.op is None:
             condition = f"{variable}._entry is not None and {variable}._entry.op is None"

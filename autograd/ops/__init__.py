@@ -1,5 +1,27 @@
 """The ops, by family. Each file holds the forward kernels, their rules and the public functions."""
 
-from tapegrad.autograd.ops import activations, arithmetic, indexing, joining, logic, maths, products, reductions, shapes
+from tapegrad.autograd.ops import (
+    activations,
+    arithmetic,
+    indexing,
+    joining,
+    logic,
+    maths,
+    products,
+    reductions,
+    shapes,
+    windows,
+)
 
-__all__ = ["activations", "arithmetic", "indexing", "joining", "logic", "maths", "products", "reductions", "shapes"]
+__all__ = [
+    "activations",
+    "arithmetic",
+    "indexing",
+    "joining",
+    "logic",
+    "maths",
+    "products",
+    "reductions",
+    "shapes",
+    "windows",
+]

@@ -56,7 +56,7 @@ sigmoid = elementwise(
 
 
 def _normal_cdf(xp: Any, x: Array) -> Array:
-    return 0.5 + 0.5 * xp.erf(x * math.sqrt(0.5))
+    return 0.5 + 0.5 * xp.special(x * math.sqrt(0.5), "erf")
 
 
 gelu = elementwise(

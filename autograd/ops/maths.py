@@ -9,6 +9,7 @@ from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import flat
 from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.ops.logic import isnan, where
+from tapegrad.autograd.ops.reductions import as_float
 from tapegrad.autograd.publish import FUNCTIONS, method
 from tapegrad.autograd.tensor import Tensor
 
@@ -36,7 +37,7 @@ tanh = elementwise(
 erf = elementwise(
     "erf",
     "The error function.",
-    lambda xp, x: xp.erf(x),
+    lambda xp, x: xp.special(as_float(xp, x), "erf"),
     lambda xp, g, out, x: g * (2 / math.sqrt(math.pi) * xp.exp(-(x * x))),
     saves=["x"],
 )

@@ -14,7 +14,7 @@ import numpy as np
 
 from tapegrad.backends.compiler.graph import Node, View, dense_strides
 from tapegrad.backends.dtypes import INT64, DType, Shape
-from tapegrad.backends.namespace import NUMPY
+from tapegrad.backends.namespace import NATIVE_SPECIAL, NUMPY
 
 _LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
 
@@ -171,5 +171,7 @@ def _long_axes(shape: Shape) -> list[int]:
 def _evaluate(op: str, operands: Sequence[View], dtype: DType) -> np.ndarray:
     values = [constant_value(x) for x in operands]
     with np.errstate(all="ignore"):
-        result = values[0] if op == "cast" else (getattr(NUMPY, op, None) or getattr(np, op))(*values)
+        if op in NATIVE_SPECIAL:
+            return NUMPY.special(values[0], op)
+        result = values[0] if op == "cast" else getattr(NUMPY, op)(*values)
         return np.asarray(result).astype(dtype)

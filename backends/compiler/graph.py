@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tapegrad.backends.dtypes import DType, Shape
-from tapegrad.backends.namespace import REDUCTIONS, UFUNCS
+from tapegrad.backends.namespace import NATIVE_SPECIAL, REDUCTIONS, UFUNCS
 
-ELEMENTWISE = frozenset({*UFUNCS, "erf", "fmod", "where", "cast", "copy", "gather"})
+ELEMENTWISE = frozenset({*UFUNCS, *NATIVE_SPECIAL, "where", "cast", "copy", "gather"})
 SOURCES = frozenset({"input", "constant", "iota", "empty"})
 UPDATES = frozenset({"set", "add_to"})
 FUSIBLE = ELEMENTWISE | REDUCTIONS.keys() | UPDATES

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,8 +15,18 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from tapegrad.backends.compiler.builder import Builder, constant_value, uniform_value
 from tapegrad.backends.compiler.graph import View, dense_strides
 from tapegrad.backends.compiler.subscripts import locate
-from tapegrad.backends.dtypes import BOOL, FLOAT64, INT64, UINT64, Array, DType, Shape, as_dtype
-from tapegrad.backends.namespace import COMPARISONS, DEVICE_ARRAYS, NUMPY, REDUCTIONS, UFUNCS, Namespace
+from tapegrad.backends.dtypes import BOOL, INT64, UINT64, Array, DType, Shape, as_dtype
+from tapegrad.backends.namespace import (
+    COMPARISONS,
+    DEVICE_ARRAYS,
+    NATIVE_SPECIAL,
+    NUMPY,
+    REDUCTIONS,
+    UFUNCS,
+    Namespace,
+    Window,
+    window_layout,
+)
 
 
 class TraceError(RuntimeError):
@@ -68,6 +79,14 @@ class _HostCall:
         return getattr(NUMPY, self.name)(*arrays, *self.settings)
 
 
+@dataclass(frozen=True)
+class _JoinedLinalg:
+    name: str
+
+    def __call__(self, *matrices: np.ndarray) -> Array:
+        return np.concatenate(NUMPY.linalg(self.name, *matrices), axis=None)
+
+
 class SymbolicNamespace(Namespace):
     """Each primitive takes symbols, NumPy arrays and numbers, and follows NumPy's rules for dtypes."""
 
@@ -86,7 +105,7 @@ class SymbolicNamespace(Namespace):
 
     def on(self, device: str) -> SymbolicNamespace:
         """The namespace that adds to the same graph, and whose symbols stand for arrays on `device`."""
-        return self.devices.get(device) or SymbolicNamespace(device, self)
+        return self.devices.get(device) or type(self)(device, self)
 
     def of(self, array: Array) -> SymbolicNamespace:
         return array.xp
@@ -154,9 +173,10 @@ class SymbolicNamespace(Namespace):
                 return self.where(x < 0, getattr(np, name)(*(-1, 0)[::order]), unsigned)
         return self._ufunc(name, a, b)
 
-    def erf(self, x: Symbol) -> Symbol:
-        dtype = x.dtype if x.dtype.kind == "f" else FLOAT64
-        return Symbol(self, self.builder.map("erf", [self.view(x, dtype)], dtype))
+    def special(self, x: Symbol, name: str, *order: int) -> Symbol:
+        if name in NATIVE_SPECIAL:
+            return Symbol(self, self.builder.map(name, [self.view(x)], x.dtype))
+        return self.host_call(_HostCall("special", (name, *order)), [x], x.shape, x.dtype)
 
     def power(self, base: Array, exponent: Array) -> Symbol:
         (base, exponent), dtype = self._cast("power", (base, exponent))
@@ -214,6 +234,21 @@ class SymbolicNamespace(Namespace):
     def argsort(self, x: Symbol, axis: int) -> Symbol:
         return self.host_call(_HostCall("argsort", (axis,)), [x], x.shape, INT64)
 
+    def cumsum(self, x: Symbol, axis: int) -> Symbol:
+        return self.host_call(_HostCall("cumsum", (axis,)), [x], x.shape, np.zeros(1, x.dtype).cumsum().dtype)
+
+    def cumprod(self, x: Symbol, axis: int) -> Symbol:
+        return self.host_call(_HostCall("cumprod", (axis,)), [x], x.shape, np.zeros(1, x.dtype).cumprod().dtype)
+
+    def linalg(self, name: str, *matrices: Symbol) -> tuple[Symbol, ...]:
+        """One host call returns all the results end to end. Their shapes are those for identity matrices."""
+        samples = NUMPY.linalg(name, *(np.eye(*x.shape[-2:], dtype=x.dtype) for x in matrices))
+        shapes = [matrices[0].shape[:-2] + sample.shape for sample in samples]
+        bounds = [0, *itertools.accumulate(map(math.prod, shapes))]
+        joined = self.host_call(_JoinedLinalg(name), matrices, (bounds[-1],), samples[0].dtype)
+        spans = itertools.starmap(slice, itertools.pairwise(bounds))
+        return tuple(self.reshape(self.getitem(joined, (span,)), shape) for span, shape in zip(spans, shapes))
+
     def matmul(self, a: Array, b: Array) -> Symbol:
         (a, b), _ = self._cast("matmul", (a, b))
         if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
@@ -236,6 +271,20 @@ class SymbolicNamespace(Namespace):
 
     def broadcast_to(self, x: Symbol, shape: Shape) -> Symbol:
         return Symbol(self, self.view(x).broadcast(shape))
+
+    def windows(self, x: Symbol, windows: Sequence[Window]) -> Symbol:
+        view = self.view(x)
+        shape, strides = window_layout(view.shape, view.strides, windows)
+        return Symbol(self, view._replace(shape=shape, strides=strides))
+
+    def add_windows(self, values: Symbol, shape: Shape, windows: Sequence[Window]) -> Symbol:
+        if any((size - 1) * dilation >= step for _, size, step, dilation in windows):
+            return super().add_windows(values, shape, windows)
+        # The windows do not overlap, so one write does it, and nothing need be cleared if they leave no gaps.
+        is_covered = values.size == math.prod(shape) > 0
+        base = self.builder.empty(shape, values.dtype) if is_covered else self.builder.full(shape, 0, values.dtype)
+        place = View(values.view.node, *window_layout(shape, dense_strides(shape), windows), 0)
+        return Symbol(self, self.builder.update("set", base, place, self.view(values), None))
 
     def concatenate(self, parts: Sequence[Symbol], axis: int) -> Symbol:
         before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]

@@ -1,5 +1,7 @@
 """Generic tests, crossed with every row of the op table."""
 
+import layer_rows  # noqa: F401
+import linalg_rows  # noqa: F401
 import numpy as np
 import pytest
 from op_table import ROWS, in_float32, tensors

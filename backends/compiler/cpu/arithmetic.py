@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 
-from tapegrad.backends.compiler.cpu.ir import Value
+from tapegrad.backends.compiler.cpu.ir import Value, type_name
 from tapegrad.backends.compiler.cpu.maths import FUNCTIONS
+from tapegrad.backends.namespace import C_NAMES
 
 
 def _extreme(beats: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
@@ -39,18 +41,37 @@ def _right_shift(a: Value, b: Value) -> Value:
     return ((b < 0) | (b > top)).select((a >> top) >> 1, a >> b)
 
 
+def _rounded(how: str, x: Value) -> Value:
+    return x.intrinsic(how) if x.dtype.kind == "f" else x
+
+
+def _from_c_library(name: str, *operands: Value) -> Value:
+    """One lane at a time, in a loop through memory, since a row of calls would take long to compile."""
+    function, dtype = operands[0].function, operands[0].dtype
+    values = function.match(*operands)
+    lanes, name, kind = values[0].lanes, name + "f" * (dtype.itemsize == 4), type_name(dtype)
+    function.module.declarations[name] = f"declare {kind} @{name}({', '.join([kind] * len(values))})"
+    cells = [function.stack(dtype, lanes) for _ in values]
+    for cell, value in zip(cells, values):
+        cell.store(value)
+    function.loop(lanes, lambda i: (cells[0] + i).store(function.call(name, [cell[i] for cell in cells], dtype)))
+    return cells[0].load(lanes)
+
+
 OPERATIONS: dict[str, Callable[..., Value]] = {
     **FUNCTIONS,
+    **{name: functools.partial(_from_c_library, c_name) for name, c_name in C_NAMES.items()},
+    **{name: functools.partial(_rounded, name) for name in ("floor", "ceil", "trunc", "rint")},
+    "copysign": lambda a, b: a.intrinsic("copysign", b),
     "add": lambda a, b: a | b if a.dtype.kind == "b" else a + b,
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": _divide,
     "fmod": lambda a, b: a % (b if a.dtype.kind == "f" else _safe_divisor(b)[1]),
-    "power": lambda a, b: a.intrinsic("pow", b),
+    "power": functools.partial(_from_c_library, "pow"),
     "negative": operator.neg,
     "absolute": _absolute,
     "sign": lambda x: (x > 0).select(1, (x < 0).select(-1, x)),
-    "floor": lambda x: x.intrinsic("floor") if x.dtype.kind == "f" else x,
     "sqrt": lambda x: x.intrinsic("sqrt"),
     "maximum": _extreme(operator.gt),
     "minimum": _extreme(operator.lt),
@@ -68,6 +89,12 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "where": Value.select,
 }
 
-CYCLES = {**dict.fromkeys(FUNCTIONS, 12.0), "divide": 4.0, "sqrt": 5.0, "power": 400.0, "fmod": 400.0, "constant": 0.0}
+CYCLES = {
+    **dict.fromkeys(FUNCTIONS, 12.0),
+    "divide": 4.0,
+    "sqrt": 5.0,
+    **dict.fromkeys([*C_NAMES, "power", "fmod"], 400.0),
+    "constant": 0.0,
+}
 """Rough cycles per vector, for ops that take more than `CHEAP`. They decide only what is worth a thread."""
 CHEAP = 0.7

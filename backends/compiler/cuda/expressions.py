@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from tapegrad.backends.dtypes import DType
+from tapegrad.backends.namespace import C_NAMES
 
 _INFIX = {
     **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/"},
@@ -24,13 +25,13 @@ _ANY_DTYPE = {
 _TRAPS = "{1} == 0 || ({1} < 0 && {1} + 1 == 0)"  # on 0, and on -1 with the least integer
 _INTEGER = {
     "absolute": "{0} < 0 ? -{0} : {0}",
-    "floor": "{0}",
+    **dict.fromkeys(["floor", "ceil", "trunc"], "{0}"),
     "invert": "~{0}",
     "divide": _TRAPS + " ? {0} * {1} : {0} / {1}",
     "fmod": _TRAPS + " ? 0 : {0} % {1}",
     "right_shift": "{1} < 0 || {1} >= 8 * sizeof({0}) ? {0} >> (8 * sizeof({0}) - 1) >> 1 : {0} >> {1}",
 }
-_C_NAMES = {"absolute": "fabs", "power": "pow"}
+_C_NAMES = {**C_NAMES, "absolute": "fabs", "power": "pow"}
 
 
 def c_type(dtype: DType) -> str:

@@ -1,0 +1,3 @@
+"""Pictures and notebook views of the tape."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""`tg.linalg`: NumPy's linear algebra, on stacks of matrices."""
+
+__all__: list[str] = []

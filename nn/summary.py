@@ -1,0 +1,3 @@
+"""A table of a model."""
+
+__all__: list[str] = []

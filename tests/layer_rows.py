@@ -1,0 +1,1 @@
+"""The op table's rows for the layers and losses."""

@@ -1,0 +1,1 @@
+"""The op table's rows for products and linear algebra."""
