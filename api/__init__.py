@@ -30,7 +30,7 @@ from tapegrad.autograd.gradcheck import gradcheck
 from tapegrad.autograd.jit.function import jit
 from tapegrad.autograd.linalg.products import *
 from tapegrad.autograd.modes import enable_grad, is_grad_enabled, no_grad
-from tapegrad.autograd.ops.activations import gelu, leaky_relu, log_softmax, relu, sigmoid, softmax
+from tapegrad.autograd.ops.activations import gelu, leaky_relu, log_softmax, relu, sigmoid, softmax, softplus
 from tapegrad.autograd.ops.arithmetic import (
     add,
     astype,

@@ -100,6 +100,7 @@ row("erf", one(real), reference=scipy.special.erf)
 row("relu", one(real), reference=lambda x: np.maximum(x, 0))
 row("sigmoid", one(real), reference=scipy.special.expit)
 row("gelu", one(real), reference=lambda x: x * scipy.special.ndtr(x))
+row("softplus", one(real), reference=lambda x: np.log1p(np.exp(x)))
 row(
     "leaky_relu",
     [*one(real), (real(2, 3), 0.2), (real(2, 3), positive(3))],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.op import Kind, define
+from tapegrad.autograd.op import OPS, Kind, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.ops.reductions import as_float, shifted_exponentials
@@ -52,6 +52,16 @@ def _sigmoid(xp: Any, x: Array) -> Array:
 
 sigmoid = elementwise(
     "sigmoid", "1 / (1 + exp(-x)).", _sigmoid, lambda xp, g, out, x: g * (out * (1 - out)), saves=["out"]
+)
+
+
+def _softplus(xp: Any, x: Array) -> Array:
+    x = as_float(xp, x)
+    return xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.absolute(x)))
+
+
+softplus = elementwise(
+    "softplus", "log(1 + exp(x)).", _softplus, lambda xp, g, out, x: g * xp.run(OPS["sigmoid"], x), saves=["x"]
 )
 
 
