@@ -38,6 +38,14 @@ def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     return tensor
 
 
+def fan_in_uniform_(inputs: int, *tensors: Tensor | None) -> None:
+    """Uniform in ±1/√inputs, which is how most layers start their weights and biases."""
+    bound = 1 / math.sqrt(max(inputs, 1))
+    for tensor in tensors:
+        if tensor is not None:
+            uniform_(tensor, -bound, bound)
+
+
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that makes up for an activation's effect on variance. `param` is leaky ReLU's slope."""
     if nonlinearity == "leaky_relu":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from tapegrad.autograd.creation import new_shape, zeros
@@ -84,10 +83,7 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        bound = 1 / math.sqrt(max(self.in_features, 1))
-        init.uniform_(self.weight, -bound, bound)
-        if self.bias is not None:
-            init.uniform_(self.bias, -bound, bound)
+        init.fan_in_uniform_(self.in_features, self.weight, self.bias)
 
     def forward(self, input: Any) -> Tensor:
         return linear(input, self.weight, self.bias)

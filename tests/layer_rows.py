@@ -1,1 +1,55 @@
 """The op table's rows for the layers and losses."""
+
+import numpy as np
+import scipy.special
+from op_table import ROWS, Row, real, whole
+
+from tapegrad.nn import functional
+
+
+def _windows(x, size, stride, padding, fill=0, dilation=1):
+    """Of shape (batch, channels, rows, columns, size, size)."""
+    x = np.pad(x, [(0, 0), (0, 0), (padding, padding), (padding, padding)], constant_values=fill)
+    windows = np.lib.stride_tricks.sliding_window_view(x, ((size - 1) * dilation + 1,) * 2, (2, 3))
+    return windows[:, :, ::stride, ::stride, ::dilation, ::dilation]
+
+
+def _conv2d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    windows = _windows(x, weight.shape[-1], stride, padding, dilation=dilation)
+    pairs = zip(np.split(windows, groups, 1), np.split(weight, groups))
+    y = np.concatenate([np.einsum("nihwab,oiab->nohw", *pair) for pair in pairs], 1)
+    return y if bias is None else y + bias[:, None, None]
+
+
+def _attention(query, key, value):
+    return scipy.special.softmax(query @ key.mT / query.shape[-1] ** 0.5, -1) @ value
+
+
+POOLS = [(real(1, 2, 2, 4), 2, 2, 0), (real(1, 1, 3, 3), 2, 1, 1), (real(0, 1, 2, 2), 2, 2, 0)]
+ROWS += [
+    Row(
+        "conv2d",
+        functional.conv2d,
+        _conv2d,
+        [
+            (real(2, 1, 3, 2), real(2, 1, 2, 2), real(2)),
+            (real(1, 2, 3, 2), real(2, 1, 2, 2), None, 2, 3, 2, 2),
+            (real(0, 1, 2, 2), real(1, 1, 2, 2)),
+        ],
+    ),
+    Row("max_pool2d", functional.max_pool2d, lambda *args: _windows(*args, fill=-np.inf).max((4, 5)), POOLS),
+    Row("avg_pool2d", functional.avg_pool2d, lambda *args: _windows(*args).mean((4, 5)), POOLS),
+    Row(
+        "nn.functional.pad",
+        lambda x: functional.pad(x, (1, -1, 0, 2), value=3),
+        lambda x: np.pad(x, [(0, 2), (1, 0)], constant_values=3)[:, :-1],
+        [(real(2, 3),), (whole(1, 2),)],
+    ),
+    Row("embedding", functional.embedding, lambda ids, x: x[ids], [(whole(2, 3), real(5, 2)), (whole(), real(5, 1))]),
+    Row(
+        "scaled_dot_product_attention",
+        functional.scaled_dot_product_attention,
+        _attention,
+        [(real(2, 1, 2), real(3, 2), real(2, 3, 1))],
+    ),
+]

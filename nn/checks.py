@@ -1,0 +1,46 @@
+"""How layers and losses take their arguments."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from tapegrad.autograd.op import Kind, define
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import FLOAT64
+
+CHECKED_RANGE = define(
+    "checked_range",
+    lambda xp, x, low, high, message: xp.check_range(x, low, high, message),
+    [lambda xp, g, out, x, low, high, message: g],
+    kind=Kind.ELEMENTWISE,
+)
+
+
+def as_features(input: Any, weight: Tensor | None = None) -> Tensor:
+    """The input as floats, and in the weight's dtype if there is one."""
+    if weight is not None and weight.dtype.kind == "f":
+        return as_tensor(input, weight.dtype)
+    x = as_tensor(input)
+    return x if x.dtype.kind == "f" else x.astype(FLOAT64)
+
+
+def as_count(caller: str, name: str, value: Any, least: int = 1) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{caller}: {name} must be an int, but got {value!r}")
+    if operator.index(value) < least:
+        raise ValueError(f"{caller}: {name} must be at least {least}, but got {value}")
+    return operator.index(value)
+
+
+def check_fraction(caller: str, name: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise ValueError(f"{caller}: {name} must be from 0 to 1, but got {value}")
+
+
+def refuse(caller: str, **options: Any) -> None:
+    """Raises if any of these is set. They are PyTorch's, and keep their places so that later arguments keep theirs."""
+    for name, value in options.items():
+        if value:
+            raise NotImplementedError(f"{caller}: {name}={value!r} is not supported; leave it at its default")
