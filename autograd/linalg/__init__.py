@@ -1,3 +1,31 @@
 """`tg.linalg`: NumPy's linear algebra, on stacks of matrices."""
 
-__all__: list[str] = []
+from numpy.linalg import LinAlgError
+
+from tapegrad.autograd.linalg.decompositions import cholesky, eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
+from tapegrad.autograd.linalg.determinants import det, slogdet
+from tapegrad.autograd.linalg.norms import matrix_norm, norm, vector_norm
+from tapegrad.autograd.linalg.solving import inv, lstsq, matrix_power, multi_dot, pinv, solve
+
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "det",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "lstsq",
+    "matrix_norm",
+    "matrix_power",
+    "multi_dot",
+    "norm",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "vector_norm",
+]

@@ -1,0 +1,101 @@
+"""Norms of vectors and matrices. None overflows or underflows on the way to a result that fits."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.linalg.decompositions import svdvals
+from tapegrad.autograd.linalg.matrices import QUOTIENT, as_floats, as_matrices, published
+from tapegrad.autograd.op import OPS, define
+from tapegrad.autograd.ops.shapes import moveaxis
+from tapegrad.autograd.publish import as_axes
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import Array, Shape
+
+
+def _euclidean(xp: Any, x: Array, axes: Shape) -> Array:
+    """It scales only extreme values, and by a power of 2, so that others give just what the plain formula does."""
+    limit = 2.0 ** (np.finfo(x.dtype).maxexp * 5 // 16)
+    largest, one = xp.max(xp.absolute(x), axes, True), xp.full((), 1, x.dtype)
+    scale = xp.where(largest > limit, limit**-2, xp.where(largest < 1 / limit, limit**2, one))
+    scaled = x * scale
+    return xp.sqrt(xp.sum(scaled * scaled, axes, True)) / scale
+
+
+def _p_norm(xp: Any, x: Array, axes: Shape, p: float) -> Array:
+    sizes = xp.absolute(x)
+    leading = (xp.max if p > 0 else xp.min)(sizes, axes, True)
+    is_usual = (leading > 0) & (leading < math.inf)  # otherwise it is the norm
+    ratios = xp.where(is_usual, sizes, 1) / xp.where(is_usual, leading, 1)
+    return leading * xp.sum(ratios**p, axes, True) ** (1 / p)
+
+
+def _p_norm_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, p: float) -> Array:
+    return xp.where(x == 0, 0, g * xp.sign(x) * (xp.absolute(x) / out) ** (p - 1))
+
+
+EUCLIDEAN = define("norm", _euclidean, [lambda xp, g, out, x, axes: xp.run(QUOTIENT, x, g, out)], ["out x"])
+P_NORM = define("p_norm", _p_norm, [_p_norm_rule], ["out x"])
+
+
+def _of_vectors(caller: str, x: Tensor, ord: Any, axes: Shape) -> Tensor:
+    """The norms over `axes`, which stay, at length 1."""
+    if isinstance(ord, str):
+        raise ValueError(f"{caller}: ord={ord!r} is not a norm of vectors; use a number, or give two axes of a matrix")
+    if ord in (0, 1) or (ord > 0 and not x.size):
+        return (abs(x) if ord else (x != 0).astype(x.dtype)).sum(axes, keepdims=True)
+    if ord in (math.inf, -math.inf):
+        return abs(x).max(axes, keepdims=True) if ord > 0 else abs(x).min(axes, keepdims=True)
+    return apply(EUCLIDEAN, x, axes) if ord == 2 else apply(P_NORM, x, axes, float(ord))
+
+
+def _of_matrices(caller: str, x: Tensor, ord: Any, axes: Shape) -> Tensor:
+    if ord in ("fro", "f"):
+        return _of_vectors(caller, x, 2, axes)
+    if ord in ("nuc", 2, -2):
+        values = svdvals(moveaxis(x, axes, (-2, -1)))
+        return _of_vectors(caller, values, 1 if ord == "nuc" else ord * math.inf, (values.ndim - 1,))
+    if ord in (1, -1, math.inf, -math.inf):
+        summed, compared = axes if abs(ord) == 1 else axes[::-1]
+        return _of_vectors(caller, _of_vectors(caller, x, 1, (summed,)), ord * math.inf, (compared,))
+    raise ValueError(f"{caller}: ord={ord!r} is not a norm of matrices; use 'fro', 'nuc', ±1, ±2 or ±inf, or one axis")
+
+
+def _shaped(norms: Tensor, x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes]
+    return apply(OPS["reshape"], norms, tuple(shape))
+
+
+@published
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The norms of vectors along one axis, or of matrices along two. By default, the root of the sum of squares.
+
+    For vectors, `ord` is any number. For matrices it is "fro", "nuc", ±1, ±2 or ±inf. At 0 the gradient is 0.
+
+    >>> tg.linalg.norm([[3, 4], [0, 0]], axis=1)
+    Tensor([5., 0.])
+    """
+    x = as_floats(x)
+    axes = as_axes("norm", axis, x.ndim)
+    if ord is not None and len(axes) not in (1, 2):
+        raise ValueError(f"norm: ord={ord!r} needs one axis or two, but got {len(axes)} of shape {x.shape}; give axis=")
+    measure = _of_matrices if ord is not None and len(axes) == 2 else _of_vectors
+    return _shaped(measure("norm", x, 2 if ord is None else ord, axes), x, axes, keepdims)
+
+
+@published
+def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: float = 2) -> Tensor:
+    """The `ord`-norm of the elements along any axes, all by default."""
+    x = as_floats(x)
+    axes = as_axes("vector_norm", axis, x.ndim)
+    return _shaped(_of_vectors("vector_norm", x, ord, axes), x, axes, keepdims)
+
+
+@published
+def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Tensor:
+    """The `norm` of each matrix of (..., m, n)."""
+    return norm(as_matrices("matrix_norm", x), ord, (-2, -1), keepdims)
