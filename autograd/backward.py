@@ -12,10 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd import anomaly
+from tapegrad.autograd.hooks import HOOKED
 from tapegrad.autograd.op import Kind
 from tapegrad.autograd.scalars import ScalarEntry, replay_scalars
 from tapegrad.autograd.shares import Partial, add_selected, fit
 from tapegrad.autograd.tape import RELEASED, WALKED, Entry
+from tapegrad.backends.batched import BATCHING
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.namespace import DEVICE_ARRAYS
 
@@ -33,24 +36,27 @@ def replay(
     Rules compute with the namespace `xp`. If `only` is given, gradients go to no other entries.
     Leaves are delivered last, so a pass that fails adds nothing to any of them.
     """
-    totals = dict(seeds)
+    totals, checks = dict(seeds), anomaly.is_on()
+    is_plain = only is None and not checks and not HOOKED
     queue = sorted((-entry.number, entry) for entry in seeds if entry.op)
     while queue:
         entry = heappop(queue)[1]
         gradient, selected, op = totals.pop(entry), None, entry.op
         assert op is not None
-        if type(entry) is ScalarEntry and only is None and replay_scalars(entry, gradient, queue, totals, release):
+        if type(entry) is ScalarEntry and is_plain and replay_scalars(entry, gradient, queue, totals, release):
             continue  # that was this same loop, unrolled for a run of float64 scalars
         if type(gradient) is Partial:
             gradient, selected = gradient.value, gradient.selected
+        if HOOKED and getattr(entry, "hooks", None):
+            gradient, selected = _through_hooks(xp, entry, gradient), None
         deliver(entry, gradient)
 
         if only is not None and not any(parent in only for parent in entry.parents):
             continue
         if entry.state == RELEASED:
             raise entry.refusal()
-        if DEVICE_ARRAYS:
-            xp = xp.of(gradient)
+        if DEVICE_ARRAYS or BATCHING:
+            xp = xp.of(gradient, getattr(entry, "levels", ()))
         out, args = xp.recall(entry) if xp.records else (entry.out, entry.args)
         for parent, rule in zip(entry.parents, op.rules):
             if parent is None or rule is None or (only is not None and parent not in only):
@@ -60,14 +66,25 @@ def replay(
                 heappush(queue, (-parent.number, parent))
             share = rule(xp, gradient, out, *args)
             if selected is None and op.kind is not Kind.SELECTION:
-                share = fit(xp, share, parent.shape, parent.dtype)
+                share = fit(xp, share, parent)
                 totals[parent] = share if total is None else total + share
             else:
                 totals[parent] = add_selected(xp, total, share, selected, entry, rule, parent)
+            if checks:
+                anomaly.check_share(entry, gradient, total, totals[parent])
         if release:
             entry.state = WALKED
             if entry.holds_arrays:
                 entry.release()
 
-    for leaf, total in totals.items():
-        deliver(leaf, total.value if type(total) is Partial else total)
+    gradients = {leaf: total.value if type(total) is Partial else total for leaf, total in totals.items()}
+    if HOOKED:
+        gradients = {leaf: _through_hooks(xp, leaf, gradient) for leaf, gradient in gradients.items()}
+    for leaf, gradient in gradients.items():
+        deliver(leaf, gradient)
+
+
+def _through_hooks(xp: Any, entry: Entry, gradient: Array) -> Array:
+    for hook in list(getattr(entry, "hooks", {}).values()):
+        gradient = hook(gradient, xp.records)
+    return gradient

@@ -8,6 +8,7 @@ from typing import Any
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.backward import replay
+from tapegrad.autograd.hooks import Handle, Hooks
 from tapegrad.autograd.modes import RECORDING, setting
 from tapegrad.autograd.op import OPS, Kind, Op
 from tapegrad.autograd.operands import as_tensor, namespace
@@ -16,6 +17,7 @@ from tapegrad.autograd.publish import FUNCTIONS
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tape import Entry, history
 from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.backends.batched import BATCHING, levels_in
 from tapegrad.backends.dtypes import Array, DType, Shape
 from tapegrad.backends.namespace import LINALG_OPTIONS, Namespace, Window
 from tapegrad.backends.switch import namespace_of
@@ -31,8 +33,8 @@ class TensorNamespace(Namespace):
     def __init__(self, plain: Namespace) -> None:
         self.plain = plain
 
-    def of(self, array: Tensor) -> TensorNamespace:
-        return TensorNamespace(namespace_of(array._data))
+    def of(self, array: Tensor, levels: Sequence[Any] = ()) -> TensorNamespace:
+        return TensorNamespace(self.plain.of(array._data, levels))
 
     def __getattr__(self, name: str) -> Callable[..., Tensor]:
         return functools.partial(apply, OPS[name])
@@ -107,6 +109,10 @@ def _is_same_leaf(now: Entry | None, then: Entry) -> bool:
 
 
 def _store(entry: Entry, gradient: Array) -> None:
+    if BATCHING and levels_in([getattr(gradient, "_data", gradient)]):
+        if entry.op is None:
+            raise RuntimeError("backward: inside vmap, .grad would need a value for each example; use tg.grad there")
+        return
     if not entry.shape:
         entry.grad = gradient if entry.op or not isinstance(gradient, Tensor) else gradient._data
     tensor = entry.tensor() if entry.tensor else None
@@ -223,5 +229,26 @@ def _linked(gradient: Tensor, source: Entry, outputs: list[Entry]) -> Tensor:
         parent, rule = gradient._entry, lambda xp, g, out: g
     op = Op("gradient", lambda xp, g: g, [rule, *[None] * len(outputs)], kind=Kind.ELEMENTWISE)
     result = wrap(gradient._data)
-    result._attach(Entry(shape, dtype, op, [parent, *outputs], out=None if shape else gradient._data))
+    entry = Entry(shape, dtype, op, [parent, *outputs], out=None if shape else gradient._data)
+    entry.levels = levels_in([gradient._data])
+    result._attach(entry)
     return result
+
+
+def register_hook(tensor: Tensor, hook: Callable[[Tensor], Any]) -> Handle:
+    tensor = tensor._live()
+    entry = tensor._entry
+    if entry is None:
+        raise RuntimeError("register_hook: this tensor gets no gradient; give it or its inputs requires_grad=True")
+
+    def run(gradient: Array, is_tensor: bool) -> Array:
+        given = gradient.copy() if is_tensor else wrap(gradient)
+        returned = hook(given)
+        new = as_gradient("hook", given if returned is None else returned, given)
+        return new if is_tensor else new._data
+
+    if not hasattr(entry, "hooks"):
+        entry.hooks = Hooks()
+    if entry.op is None:
+        tensor._hooks = entry.hooks
+    return Handle(entry.hooks, run)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar, Token
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 if TYPE_CHECKING:
@@ -15,10 +16,16 @@ if TYPE_CHECKING:
 RECORDING: ContextVar[bool] = ContextVar("recording", default=True)
 TRACE: ContextVar[Trace | None] = ContextVar("trace", default=None)
 IN_TRANSFORM: ContextVar[bool] = ContextVar("in_transform", default=False)
+OPEN_LEVELS: ContextVar[Mapping[Any, list[Any]]] = ContextVar("open_levels", default=MappingProxyType({}))
+"""The mappings of `vmap` that are under way, each with the tensors that were first written a batch in it."""
+WITNESSES: ContextVar[tuple[Callable[..., None], ...]] = ContextVar("witnesses", default=())
+"""Functions that see each op as `witness(op, args, out, entry)`, for `checkpoint` and `detect_anomaly`."""
 _OPEN_BLOCKS: ContextVar[tuple[Token[bool], ...]] = ContextVar("open_blocks", default=())
 
 is_grad_enabled = RECORDING.get
 current_trace = TRACE.get
+open_levels = OPEN_LEVELS.get
+current_witnesses = WITNESSES.get
 
 T = TypeVar("T")
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.modes import current_trace
+from tapegrad.autograd.modes import OPEN_LEVELS, current_trace
 from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.backends.batched import Batched, batched
 from tapegrad.backends.compiler.symbolic import LateNumber, Symbol
 from tapegrad.backends.dtypes import FLOAT64, Array, DType, as_dtype, as_numpy
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
@@ -29,7 +30,8 @@ class Proxy:
 def namespace(device: str | None = None) -> Any:
     """The namespace in which to make a new array."""
     backend, trace = resolve(device), current_trace()
-    return backend if trace is None else trace.xp.on(backend.device)
+    xp = backend if trace is None else trace.xp.on(backend.device)
+    return batched(xp) if OPEN_LEVELS.get() else xp
 
 
 def is_number(x: Any) -> bool:
@@ -49,7 +51,7 @@ def as_operand(x: Any) -> Tensor | np.ndarray:
         return x
     if isinstance(x, Proxy):
         return roaming(x.as_tensor())
-    if type(x) is Symbol:
+    if type(x) is Symbol or type(x) is Batched:
         return wrap(x)
     if type(x).__module__ == "cupy":
         return roaming(wrap(namespace("cuda").asarray(x.astype(as_dtype(x.dtype), order="C"))))
@@ -91,5 +93,5 @@ def array_for_new_tensor(data: Any, dtype: DType | None, device: str | None, cop
         if device is None and not isinstance(data, Proxy):
             xp = namespace(source.device)
         return xp.astype(xp.asarray(source._live()._data), dtype)
-    array = source.astype(dtype, order="C" if copy else "K", copy=copy and xp is NUMPY)
+    array = source.astype(dtype, order="C" if copy else "K", copy=copy and xp.name == NUMPY.name)
     return xp.asarray(array if array.shape else array[()])

@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.creation import create, like, new_shape
+from tapegrad.autograd.modes import OPEN_LEVELS
 from tapegrad.autograd.operands import namespace
 from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.backends.batched import Batched
 from tapegrad.backends.dtypes import INT64, UINT64, Array, DType, Shape
 from tapegrad.backends.namespace import NUMPY
 from tapegrad.backends.threads import state_lock
@@ -52,7 +54,10 @@ def _bits(xp: Any, shape: Shape) -> Array:
         counter, host = _counter._live(), namespace("cpu")
         counter._data = host.add(counter._data, _GAMMA)
         key = _hash(host, counter._data)
-    positions = xp.astype(xp.reshape(xp.arange(math.prod(shape)), shape), UINT64)
+    levels = tuple(sorted(OPEN_LEVELS.get()))  # under `vmap`, each example gets its own numbers
+    lengths = (*(level.size for level in levels), *shape)
+    positions = xp.astype(xp.reshape(xp.arange(math.prod(lengths)), lengths), UINT64)
+    positions = Batched(positions, levels) if levels else positions
     return _hash(xp, xp.add(xp.multiply(positions, _GAMMA), key))
 
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.devices import settle
-from tapegrad.autograd.modes import current_trace, is_grad_enabled
+from tapegrad.autograd.modes import current_trace, current_witnesses, is_grad_enabled
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.operands import as_operand, roaming
 from tapegrad.autograd.tape import Constant, Entry
 from tapegrad.autograd.tensor import Size, Tensor, wrap
+from tapegrad.backends.batched import BATCHING, Batched, batched, levels_in
 from tapegrad.backends.compiler.symbolic import LateNumber
 from tapegrad.backends.dtypes import SUPPORTED
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
@@ -21,7 +22,7 @@ from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
 def apply(op: Op, *arguments: Any) -> Tensor:
     """Computes `op` on its operands and settings, and records it if an operand needs a gradient."""
     trace = current_trace()
-    xp = NUMPY if trace is None else trace.xp
+    xp: Any = NUMPY if trace is None else trace.xp
     if DEVICE_ARRAYS:
         xp, arguments, result_roams = settle(op, arguments)
     args: list[Any] = list(arguments)
@@ -48,6 +49,11 @@ def apply(op: Op, *arguments: Any) -> Tensor:
         if x._entry is not None and op.rules[i] is not None:
             parents[i], needs, needs_gradient = x._entry, needs | op.needs[i], True
 
+    if BATCHING and levels_in(args):
+        xp = batched(xp)
+    if witnesses := current_witnesses():
+        args = _undisturbed(op, args, borrowed if trace is None else 0)
+        operands = tuple(args)
     try:
         out = op.forward(xp, *args)
     except (ValueError, TypeError, IndexError, MemoryError) as error:
@@ -61,6 +67,8 @@ def apply(op: Op, *arguments: Any) -> Tensor:
     if not needs_gradient or not is_grad_enabled() or out.dtype.kind != "f":
         if out.dtype not in SUPPORTED:
             raise op.explain(args, TypeError())
+        for witness in witnesses:
+            witness(op, operands, out, None)
         return roaming(result) if DEVICE_ARRAYS and result_roams else result
 
     # Keep the arrays that the rules will read. The user may refill a plain array, so that is copied.
@@ -82,4 +90,15 @@ def apply(op: Op, *arguments: Any) -> Tensor:
     entry.tensor = weakref.ref(result)
     if constants:
         entry.constants = constants
+    if type(out) is Batched:
+        entry.levels = out.levels
+    for witness in witnesses:
+        witness(op, operands, out, entry)
     return result
+
+
+def _undisturbed(op: Op, args: list[Any], borrowed: int) -> list[Any]:
+    """Arguments that will still be as they are after the op, for a witness to keep."""
+    if op.name in ("setitem", "add_at"):
+        args[-1] = False  # they may not reuse their operand's memory
+    return [x.copy() if borrowed & (2 << i) else x for i, x in enumerate(args)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy import float64
 
-from tapegrad.autograd.modes import current_trace, is_grad_enabled
+from tapegrad.autograd.modes import current_trace, current_witnesses, is_grad_enabled
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.tape import FRESH, NOTES, RELEASED, WALKED, Constant, Entry, next_number
 from tapegrad.backends.dtypes import FLOAT64
@@ -61,7 +61,12 @@ def with_fast_path(tensor_type: Any, op: Op, general: Callable[..., Any], swap: 
     new, forward, is_unary = object.__new__, op.forward, op.arity == 1
 
     def function(x: Any, y: Any = None, /) -> Any:
-        if not isinstance(x, tensor_type) or type(a := x._data) is not float64 or current_trace():
+        if (
+            not isinstance(x, tensor_type)
+            or type(a := x._data) is not float64
+            or current_trace()
+            or current_witnesses()
+        ):
             return general(x, y)
         left, right, b = x._entry, None, y
         if isinstance(y, tensor_type):

@@ -10,13 +10,18 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from tapegrad.autograd.batching import finished_levels, sum_over_examples
 from tapegrad.autograd.op import Kind, Rule
 from tapegrad.autograd.tape import Entry
-from tapegrad.backends.dtypes import BOOL, Array, DType, Shape
+from tapegrad.backends.batched import BATCHING
+from tapegrad.backends.dtypes import BOOL, Array, DType
 
 
-def fit(xp: Any, share: Array, shape: Shape, dtype: DType) -> Array:
+def fit(xp: Any, share: Array, parent: Entry, dtype: DType | None = None) -> Array:
     """Undoes broadcasting, by summing over the axes that it added or stretched, and undoes promotion."""
+    shape, dtype = parent.shape, dtype or parent.dtype
+    if BATCHING:
+        share = sum_over_examples(xp, share, parent)
     if share.shape != shape:
         extra = share.ndim - len(shape)
         stretched = [extra + axis for axis, length in enumerate(shape) if length != share.shape[extra + axis]]
@@ -59,15 +64,21 @@ def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry,
         if kind is not Kind.ELEMENTWISE:  # the op only moves elements, so its rule can move the mask
             everything = plain.broadcast_to(plain.full((), True, BOOL), entry.shape)
             selected = rule(plain, everything if selected is None else selected, entry.out, *entry.args)
-        mask = _add(plain, known.selected, known.owned, selected, parent.shape, BOOL)
-    value = _add(xp, known.value, known.owned, share, parent.shape, parent.dtype)
+        mask = _add(plain, known.selected, known.owned, selected, parent, BOOL)
+    value = _add(xp, known.value, known.owned, share, parent, parent.dtype)
     return Partial(value, mask, owned=total is not None or type(share) is Scattered)
 
 
-def _add(xp: Any, total: Array, owned: bool, share: Any, shape: Shape, dtype: DType) -> Array:
+def _add(xp: Any, total: Array, owned: bool, share: Any, parent: Entry, dtype: DType) -> Array:
+    if (
+        type(share) is Scattered
+        and BATCHING
+        and finished_levels([getattr(share.value, "_data", share.value), share.place], parent)
+    ):
+        share = xp.add_at(xp.full(parent.shape, 0, dtype), *share, True)
     if type(share) is not Scattered:
-        share = fit(xp, share, shape, dtype)
+        share = fit(xp, share, parent, dtype)
         return share if total is None else total + share
     if total is None:
-        total, owned = xp.full(shape, 0, dtype), True
-    return xp.add_at(total, share.value, share.place, owned)
+        total, owned = xp.full(parent.shape, 0, dtype), True
+    return xp.add_at(total, *share, owned)

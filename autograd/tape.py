@@ -19,12 +19,12 @@ next_number = itertools.count(1).__next__
 # An entry is FRESH until a backward pass has WALKED it. If that freed arrays, it is RELEASED.
 FRESH, WALKED, RELEASED = range(3)
 
-NOTES = ("calls", "constants", "hooks", "name", "origin")
-"""Attributes for looking at the tape. They are unset on most entries, so that they cost nothing.
+NOTES = ("calls", "constants", "hooks", "levels", "name", "origin", "recipe")
+"""Attributes that are unset on most entries, so that they cost nothing.
 
 `name` is its tensor's. `constants` describes, by position, the arrays and named scalars among the operands
 that have no entry. `calls` are the modules that returned it. `hooks` see its gradient. `origin` is the
-user's line, under `detect_anomaly`.
+user's line, under `detect_anomaly`. `levels` are those of a batch, and `recipe` is `checkpoint`'s.
 """
 
 
@@ -45,13 +45,17 @@ class Entry:
     any other goes to the `tensor`, if that is still alive.
     """
 
-    __slots__ = ("args", "dtype", "grad", "holds_arrays", "number", "op", "out", "parents", "shape", "state", "tensor")
-    __slots__ += NOTES  # type: ignore[assignment]
+    __slots__ = (
+        *("args", "dtype", "grad", "holds_arrays", "number", "op", "out", "parents", "shape", "state", "tensor"),
+        *NOTES,
+    )
     name: str | None
     constants: dict[int, Constant]
     calls: tuple[Any, ...]
     hooks: dict[object, Any]
     origin: str
+    levels: tuple[Any, ...]
+    recipe: Any
 
     def __init__(
         self,
@@ -77,7 +81,7 @@ class Entry:
 
     def release(self) -> None:
         """Frees the saved arrays. Gradients can no longer pass."""
-        self.state = RELEASED
+        self.state, self.recipe = RELEASED, None
         self.args = [None if getattr(x, "shape", None) else x for x in self.args]
         if self.shape:
             self.out = None

@@ -8,13 +8,16 @@ The files under `ops/` add the operators and the array methods.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-from tapegrad.autograd.modes import current_trace, is_grad_enabled
+from tapegrad.autograd.hooks import Handle
+from tapegrad.autograd.modes import OPEN_LEVELS, current_trace, is_grad_enabled
 from tapegrad.autograd.signatures import Signatures
 from tapegrad.autograd.tape import FRESH, Entry
+from tapegrad.backends.batched import Batched, levels_in
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import FLOAT64, Array, DType, Shape, as_dtype
 from tapegrad.backends.namespace import NUMPY
@@ -40,10 +43,11 @@ class Tensor(Signatures):
     Tensor([2., 4., 6.])
     """
 
-    __slots__ = ("__weakref__", "_data", "_entry", "_grad", "_name", "_roams")
+    __slots__ = ("__weakref__", "_data", "_entry", "_grad", "_hooks", "_name", "_roams")
     _data: Array
     _entry: Entry | None
     _grad: Array  # None, an array, or a Tensor once somebody has asked for it
+    _hooks: Any  # unset on most; a leaf keeps its hooks when it gets a new entry
     _roams: bool  # unset on most; see `devices`
     _base: Tensor | None = None  # only a `View` has one
 
@@ -169,6 +173,19 @@ class Tensor(Signatures):
 
         backward(self, gradient, retain_graph, create_graph)
 
+    def register_hook(self, hook: Callable[[Tensor], Any]) -> Handle:
+        """Calls `hook(gradient)` in each backward pass. What it returns, unless None, replaces the gradient.
+
+        >>> x = Tensor(1.0, requires_grad=True)
+        >>> with x.register_hook(lambda gradient: gradient.clip(-1, 1)):
+        ...     (5 * x).backward()
+        >>> x.grad
+        Tensor(1.)
+        """
+        from tapegrad.autograd.gradients import register_hook
+
+        return register_hook(self, hook)
+
     def detach(self) -> Tensor:
         """A snapshot of the values that is not on the tape."""
         return wrap(self._live()._data)
@@ -179,6 +196,10 @@ class Tensor(Signatures):
             entry.tensor = weakref.ref(self)
         if entry is not None and (name := self.name) is not None:
             entry.name = name
+        if entry is not None and entry.op is None:
+            entry.levels = levels_in([self._data])
+            if hasattr(self, "_hooks"):
+                entry.hooks = self._hooks
 
     def _live(self) -> Tensor:
         """This tensor or, while `jit` traces, the symbolic one that stands in for it."""
@@ -197,14 +218,20 @@ class Tensor(Signatures):
     def _write(self, new: Tensor) -> None:
         """Takes over the values of `new`, a fresh tensor of the same shape and dtype, and its history."""
         self._check_writable()
-        self._data = new._data
+        self._take(new._data)
         if is_grad_enabled():
             self._attach(new._entry)
+
+    def _take(self, data: Array) -> None:
+        if type(data) is Batched:  # `vmap` makes sure that the tensor does not outlive the batch
+            for level in set(data.levels).intersection(OPEN_LEVELS.get()).difference(levels_in([self._data])):
+                OPEN_LEVELS.get()[level].append((weakref.ref(self), self._data, self._entry))
+        self._data = data
 
     def _replace(self, data: Array) -> None:
         """Takes new values, unrecorded. A leaf may change its shape, dtype or device, which drops its gradient."""
         if (data.shape, data.dtype, namespace_of(data).device) == (self.shape, self.dtype, self.device):
-            self._data = data
+            self._take(data)
             return
         if not self.is_leaf or self._base is not None or current_trace():
             raise ValueError(
@@ -222,6 +249,8 @@ class Tensor(Signatures):
 
     def _known(self, action: str) -> Array:
         data = self._live()._data
+        if type(data) is Batched:
+            raise ValueError(f"vmap: {action} needs one value, but each example has its own; use tg.where to choose")
         if type(data) is not Symbol:
             return data
         known = data.xp.known_value(data)
@@ -309,8 +338,10 @@ class Tensor(Signatures):
 
     def __repr__(self) -> str:
         data, opening = self._live()._data, "Tensor(" if self._base is not None else f"{type(self).__name__}("
-        if type(data) is Symbol:
-            return f"Tensor(<traced>, shape={self.shape}, dtype={self.dtype})"
+        if type(data) in (Symbol, Batched):
+            return (
+                f"Tensor(<{'traced' if type(data) is Symbol else 'batched'}>, shape={self.shape}, dtype={self.dtype})"
+            )
         parts = [np.array2string(self.numpy(), separator=", ", prefix=opening)]
         if data.size == 0 or data.size > np.get_printoptions()["threshold"]:
             parts.append(f"shape={self.shape}")

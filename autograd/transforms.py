@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tapegrad.autograd import gradients, trees
@@ -36,6 +36,78 @@ def as_plain(x: Any) -> Any:
     return x.numpy()[()] if trace is None else trace.as_plain(x)
 
 
+def gives_tensors(arguments: Any) -> bool:
+    """Whether a transform called with these returns tensors, even for results that are not recorded."""
+    return IN_TRANSFORM.get() or any(isinstance(x, Tensor) for x in trees.leaves(arguments))
+
+
+class Recording:
+    """One call of a function, recorded from fresh variables in place of the arguments `argnums`.
+
+    It `is_connected` if its results depend on a recorded tensor from outside, which must get its gradient too.
+    """
+
+    def __init__(
+        self,
+        caller: str,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        argnums: int | Sequence[int],
+        has_aux: bool,
+    ) -> None:
+        places = [argnums] if isinstance(argnums, int) else list(argnums)
+        if not all(-len(args) <= i < len(args) for i in places):
+            raise TypeError(f"{caller}: argnums is {argnums}, but the call has {len(args)} positional arguments")
+        is_recording, start, arguments = is_grad_enabled(), next_number(), list(args)
+        with setting(RECORDING, True), setting(IN_TRANSFORM, True):
+            for i in places:
+                arguments[i] = trees.map_leaves(lambda x: _variable(x, is_recording), args[i])
+            self.variables = arguments[argnums] if isinstance(argnums, int) else tuple(arguments[i] for i in places)
+            for i in places:  # the function gets copies, which it is free to write to
+                arguments[i] = trees.map_leaves(copy, arguments[i])
+            result = function(*arguments, **kwargs)
+            if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
+                raise TypeError(
+                    f"{caller}: with has_aux=True the function must return a pair, not a {type(result).__name__}"
+                )
+            self.value = trees.map_leaves(as_tensor, result[0] if has_aux else result)
+        self.aux = result[1] if has_aux else None
+        self.inputs: list[Tensor] = trees.leaves(self.variables)
+        self.outputs: list[Tensor] = trees.leaves(self.value)
+        self._gives_tensors = gives_tensors((args, kwargs))
+
+        entries = {x._entry for x in self.inputs}
+        recorded = [x._live()._entry for x in (*self.outputs, *trees.leaves(self.aux)) if isinstance(x, Tensor)]
+        past = history(filter(None, recorded), since=start) if is_recording else []
+        self.is_connected = any(x.number < start or (_is_live_leaf(x) and x not in entries) for x in past)
+
+    def like_inputs(self, leaves: Iterable[Any]) -> Any:
+        return trees.refill(self.variables, leaves)
+
+    def like_outputs(self, leaves: Iterable[Any]) -> Any:
+        return trees.refill(self.value, leaves)
+
+    def deliver(self, results: Any, more_arguments: Any = (), is_connected: bool = False) -> Any:
+        """The results as the caller should get them: recorded, as tensors off the tape, or as plain arrays."""
+        if is_connected or self.is_connected:
+            return results
+        if self._gives_tensors or gives_tensors(more_arguments):
+            return trees.map_leaves(lambda x: x.detach() if isinstance(x, Tensor) else x, results)
+        return trees.map_leaves(as_plain, results)
+
+
+def pull_back(outputs: list[Tensor], weights: list[Any], inputs: list[Tensor], create_graph: bool) -> list[Tensor]:
+    """The gradient of the weighted outputs by each input, which is zero if none depends on it."""
+    pairs = [(y, weight) for y, weight in zip(outputs, weights) if y.requires_grad]
+    found: Any = [None] * len(inputs)
+    if pairs:
+        found = gradients.grad(
+            [y for y, _ in pairs], inputs, [w for _, w in pairs], True, create_graph, allow_unused=True
+        )
+    return [x.detach().zero_() if slope is None else slope for x, slope in zip(inputs, found)]
+
+
 def value_and_grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
@@ -50,59 +122,24 @@ def value_and_grad(
             f"grad: expected a function, but got a {type(function).__name__}; "
             "for the gradient of a computed tensor use tg.autograd.grad"
         )
-    places = [argnums] if isinstance(argnums, int) else list(argnums)
 
     @functools.wraps(function)
     def transformed(*args: Any, **kwargs: Any) -> Any:
-        if not all(-len(args) <= i < len(args) for i in places):
-            raise TypeError(f"grad: argnums is {argnums}, but the call has {len(args)} positional arguments")
-        is_recording, start, arguments = is_grad_enabled(), next_number(), list(args)
-        with setting(RECORDING, True), setting(IN_TRANSFORM, True):
-            for i in places:
-                arguments[i] = trees.map_leaves(lambda x: _variable(x, is_recording), args[i])
-            variables = [arguments[i] for i in places]
-            inputs = trees.leaves(variables)
-            entries = {x._entry for x in inputs}
-            # The function gets copies, which it is free to write to.
-            for i in places:
-                arguments[i] = trees.map_leaves(copy, arguments[i])
-            result = function(*arguments, **kwargs)
-            value, aux = _split(result, has_aux)
-
-        entry = value._live()._entry
-        recorded = [x._live()._entry for x in trees.leaves((value, aux)) if isinstance(x, Tensor)]
-        past = history(filter(None, recorded), since=start) if is_recording else []
-        is_connected = any(x.number < start or (_is_live_leaf(x) and x not in entries) for x in past)
-        found = (
-            gradients.grad(value, inputs, None, True, is_connected, allow_unused=True)
-            if entry
-            else [None] * len(inputs)
-        )
-        slopes = iter([x.detach().zero_() if slope is None else slope for x, slope in zip(inputs, found)])
-        gradient = trees.map_leaves(
-            lambda _: next(slopes), variables[0] if isinstance(argnums, int) else tuple(variables)
-        )
-
-        results = ((value, aux) if has_aux else value), gradient
-        if is_connected:
-            return results
-        if IN_TRANSFORM.get() or any(isinstance(x, Tensor) for x in trees.leaves((args, kwargs))):
-            return trees.map_leaves(lambda x: x.detach() if isinstance(x, Tensor) else x, results)
-        return trees.map_leaves(as_plain, results)
+        run = Recording("grad", function, args, kwargs, argnums, has_aux)
+        if not isinstance(run.value, Tensor):
+            raise TypeError(
+                f"grad: the function returned a {type(run.value).__name__}; it must return one number, "
+                "or a pair (number, anything) with has_aux=True"
+            )
+        if run.value.size != 1:
+            raise ValueError(
+                f"grad: the function must return one number, but returned shape {run.value.shape}; "
+                "sum it, or use tg.jacobian"
+            )
+        gradient = run.like_inputs(pull_back(run.outputs, [None], run.inputs, run.is_connected))
+        return run.deliver((((run.value, run.aux) if has_aux else run.value), gradient))
 
     return transformed
-
-
-def _split(result: Any, has_aux: bool) -> tuple[Tensor, Any]:
-    if has_aux != (isinstance(result, (tuple, list)) and len(result) == 2):
-        raise TypeError(
-            f"grad: the function returned a {type(result).__name__}; it must return one number, "
-            "or a pair (number, anything) with has_aux=True"
-        )
-    value = as_tensor(result[0] if has_aux else result)
-    if value.size != 1:
-        raise ValueError(f"grad: the function must return one number, but returned shape {value.shape}; sum it")
-    return value, result[1] if has_aux else None
 
 
 def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:

@@ -28,3 +28,9 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 def leaves(tree: Any) -> list[Any]:
     pairs = children(tree)
     return [tree] if pairs is None else [leaf for _, x in pairs for leaf in leaves(x)]
+
+
+def refill(tree: Any, new_leaves: Iterable[Any]) -> Any:
+    """The tree with other leaves."""
+    remaining = iter(new_leaves)
+    return map_leaves(lambda _: next(remaining), tree)

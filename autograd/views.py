@@ -17,6 +17,7 @@ from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tape import Entry
 from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.backends.batched import Batched
 from tapegrad.backends.compiler.symbolic import Symbol
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.namespace import NUMPY
@@ -45,7 +46,7 @@ class View(Tensor):
         return self._value
 
     def _recompute(self) -> None:
-        trace = current_trace() if type(self._root._data) is Symbol else None
+        trace = current_trace() if type(self._root._data) in (Symbol, Batched) else None
         with setting(TRACE, trace), setting(RECORDING, self._recorded):
             fresh = apply(self._op, self._base, self._argument) if self._op else self._base.detach()
         self._value._data = fresh._data

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.backends.dtypes import INT64, Array, DType, Shape
+from tapegrad.backends.dtypes import INT64, Array, DType, Shape, as_numpy
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 C_NAMES = {
@@ -53,9 +53,19 @@ class Namespace:
     device: str
     records = False  # whether its arrays are tensors, whose ops go on the tape
 
-    def of(self, array: Array) -> Any:
-        """The namespace that is to `array`'s device what this one is to its own."""
-        return DEVICE_ARRAYS.get(type(array), NUMPY)
+    def of(self, array: Array, levels: Sequence[Any] = ()) -> Any:
+        """The namespace for work on `array`, and on batches too if there are `levels`."""
+        xp = getattr(array, "xp", None) or DEVICE_ARRAYS.get(type(array), NUMPY)
+        return xp.for_batches() if levels else xp
+
+    def for_batches(self) -> Any:
+        from tapegrad.backends.batched import batched
+
+        return batched(self)
+
+    def later(self, x: Array) -> Array:
+        """`x`. A compiler must not start on what is computed from it before the work that has been asked for so far."""
+        return x
 
     def add_windows(self, values: Array, shape: Shape, windows: Sequence[Window]) -> Array:
         """The transpose of `windows`: an array of `shape` in which each element sums the places that showed it."""
@@ -110,6 +120,11 @@ class NumPyNamespace(Namespace):
         """The results of a function of `numpy.linalg` on float stacks with equal leading axes. Factors are reduced."""
         results = getattr(np.linalg, name)(*matrices, **LINALG_OPTIONS.get(name, {}))
         return tuple(results) if isinstance(results, tuple) else (results,)
+
+    def foreign(self, function: Callable[..., Any], *operands: Array) -> Array:
+        """The result of a user's function of plain arrays. It gets copies, and its result is copied."""
+        result = function(*(x.copy() for x in operands))
+        return self.asarray(result if type(result) in DEVICE_ARRAYS else as_numpy(result)).copy()
 
     def cumsum(self, x: Array, axis: int) -> Array:
         return x.cumsum(axis)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from tapegrad.autograd.jit.script import Miss
-from tapegrad.autograd.modes import current_trace
+from tapegrad.autograd.modes import current_trace, current_witnesses, open_levels
 from tapegrad.autograd.op import out_of_memory
 from tapegrad.backends.compiler.symbolic import TraceError
 from tapegrad.backends.threads import state_lock
@@ -56,6 +56,14 @@ class _Cache:
             raise TraceError(f"jit: {result.cause} changed while the function was being compiled; call it again")
         return result
 
+    def explain(self) -> Any:
+        """The program that ran last, and the kernels that it was fused into."""
+        from tapegrad.autograd.display.programs import Explanation
+
+        if not self.programs:
+            raise RuntimeError("explain: nothing has been compiled yet; call the function once first")
+        return Explanation(self.programs[0])
+
     def _promote(self, program: Any) -> None:
         self.programs[:] = [program, *self.programs[: MOST_PROGRAMS - 1]]
         self.launch = program.launch
@@ -67,7 +75,7 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
     The result is eager code's, to rounding, or else a `TraceError` that says why it cannot be.
     Tensors that the function reaches (weights, gradients, optimizer state) are read and written on
     every call. New shapes, dtypes or Python values compile it again; `.programs` lists the programs
-    that are kept, and `.clear_cache()` drops them.
+    that are kept, and `.clear_cache()` drops them. `.explain()` shows the last one and its kernels.
 
     >>> w = Tensor([1.0, 2.0], requires_grad=True)
     >>> @tg.jit
@@ -83,7 +91,7 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
     cache = _Cache(function)
 
     def jitted(*args: Any, **kwargs: Any) -> Any:
-        if current_trace() is not None:
+        if current_trace() is not None or current_witnesses() or open_levels():
             return function(*args, **kwargs)
         with state_lock:
             try:
@@ -93,5 +101,5 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
                 raise out_of_memory("jit", error) from None
 
     functools.update_wrapper(jitted, function, updated=())
-    vars(jitted).update(programs=cache.programs, clear_cache=cache.clear)
+    vars(jitted).update(programs=cache.programs, clear_cache=cache.clear, explain=cache.explain)
     return jitted

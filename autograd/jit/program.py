@@ -10,6 +10,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from tapegrad.autograd.hooks import HOOKED
 from tapegrad.autograd.jit.arguments import Arguments
 from tapegrad.autograd.jit.effects import as_stream, watching_calls
 from tapegrad.autograd.jit.launcher import Launcher
@@ -19,6 +20,7 @@ from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.jit.snapshot import Changes, Snapshot
 from tapegrad.autograd.jit.trace import Trace
 from tapegrad.autograd.modes import IN_TRANSFORM, RECORDING, TRACE, setting
+from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends import switch
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.symbolic import TraceError
@@ -109,6 +111,7 @@ def _attempt(
     with setting(TRACE, trace):
         launcher = Launcher(trace, Results(trace, reach.seen, arguments.variables), result, changes.flags)
     _write_guards(trace, reach)
+    _guard_hooks(trace)
     return launcher
 
 
@@ -125,6 +128,18 @@ def _write_guards(trace: Trace, reach: Reach) -> None:
             data = script.let(f"{script.constant(tensor)}._data")
             condition = f"{data}.shape == {tensor.shape} and {data}.dtype == {script.constant(tensor.dtype)}"
             script.guard(condition, f"the shape or dtype of `{path}`")
+
+
+def _has_hooks(*tensors: Tensor) -> bool:
+    return any(getattr(x._entry, "hooks", None) for x in tensors if x._entry and x._entry.op is None)
+
+
+def _guard_hooks(trace: Trace) -> None:
+    script, sources = trace.script, trace.sources.values()
+    if _has_hooks(*(x.original for x in sources), *(x.stand_in for x in sources)):
+        raise TraceError("a leaf tensor has a hook, which compiled code would not call; remove it, or run without jit")
+    tensors = ", ".join(x.variable for x in sources)
+    script.guard(f"not {script.constant(HOOKED)} or not {script.constant(_has_hooks)}({tensors})", "a hook")
 
 
 def _check_repeatable(trace: Trace, reach: Reach, arguments: Arguments, changes: Changes, moved: list[str]) -> None:

@@ -15,6 +15,7 @@ from tapegrad.autograd.jit.script import is_value
 from tapegrad.autograd.jit.trace import Trace
 from tapegrad.autograd.tape import FRESH, Entry
 from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.backends.batched import Batched
 from tapegrad.backends.compiler.graph import Output
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import Array
@@ -77,12 +78,16 @@ class Results:
                 released.release()
                 self._entries[each] = constant(released)
                 continue
+            if getattr(each, "hooks", None):
+                raise TraceError("it returns a tensor whose history has a hook; call backward inside the function")
             parents = "".join(f"{self.entry(parent)}, " for parent in each.parents)
             saved = f"{self._saved(tuple(each.args))}, {self._saved(each.out)}, {each.holds_arrays}"
             name = self._entries[each] = f"entry{len(self._entries)}"
             self.lines.append(
                 f"{name} = Entry({each.shape}, {constant(each.dtype)}, {constant(each.op)}, ({parents}), {saved})"
             )
+            if levels := getattr(each, "levels", ()):
+                self.lines.append(f"{name}.levels = {constant(levels)}")
         return "None" if entry is None else self._entries[entry]
 
     def _saved(self, x: Any) -> str:
@@ -90,6 +95,8 @@ class Results:
             return f"({''.join(f'{self._saved(item)}, ' for item in x)})"
         if type(x) is list:
             return f"list({self._saved(tuple(x))})"
+        if type(x) is Batched:
+            return f"{self._script.constant(Batched)}({self._saved(x.value)}, {self._script.constant(x.levels)})"
         if type(x) is Symbol:
             same = (source for source in self._sources if source.symbol is x and not source.is_written)
             return next((f"{source.variable}._data" for source in same), None) or self.array(x)

@@ -21,6 +21,7 @@ from tapegrad.autograd.op import Op
 from tapegrad.autograd.tape import RELEASED, Entry
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.views import View, view
+from tapegrad.backends.batched import Batched
 from tapegrad.backends.compiler.symbolic import Symbol, SymbolicNamespace, TraceError
 from tapegrad.backends.dtypes import Array, DType
 
@@ -124,7 +125,7 @@ class Trace:
 
     def adopt(self, tensor: Tensor) -> Tensor:
         """The symbolic tensor to use in place of this one."""
-        if type(tensor._data) is Symbol:
+        if type(tensor._data) in (Symbol, Batched):
             return tensor
         source = self.sources.get(id(tensor))
         if source is None and isinstance(tensor, View) and not tensor._is_own_leaf():

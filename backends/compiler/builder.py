@@ -37,6 +37,7 @@ class Builder:
     def __init__(self) -> None:
         self.inputs: list[Node] = []
         self.checks: dict[Node, None] = {}
+        self.newest: Node | None = None
         self._known: dict[Hashable, Node] = {}
 
     def __len__(self) -> int:
@@ -50,6 +51,7 @@ class Builder:
         node = self._known.get(key)
         if node is None:
             node = self._known[key] = Node(*key)
+            self.newest = self.newest if op == "check" else node
         return View(node, shape, dense_strides(shape), 0)
 
     def input(self, shape: Shape, dtype: DType) -> View:

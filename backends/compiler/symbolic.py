@@ -107,9 +107,6 @@ class SymbolicNamespace(Namespace):
         """The namespace that adds to the same graph, and whose symbols stand for arrays on `device`."""
         return self.devices.get(device) or type(self)(device, self)
 
-    def of(self, array: Array) -> SymbolicNamespace:
-        return array.xp
-
     def close(self) -> None:
         """Ends the trace. Any symbol that outlives it raises when it is used."""
         self.devices.clear()
@@ -148,6 +145,16 @@ class SymbolicNamespace(Namespace):
     ) -> Symbol:
         """For an op with no native form: the program calls `function` on NumPy arrays."""
         return Symbol(self, self.builder.node("host", [self.view(x) for x in operands], shape, dtype, function))
+
+    def foreign(self, function: Callable[..., Any], *operands: Symbol) -> Symbol:
+        with np.errstate(all="ignore"):
+            sample = NUMPY.foreign(function, *(np.ones(x.shape, x.dtype)[()] for x in operands))
+        return self.host_call(functools.partial(NUMPY.foreign, function), operands, sample.shape, sample.dtype)
+
+    def later(self, x: Symbol) -> Symbol:
+        """Makes `x` depend on the newest node. That also keeps later work from being shared with earlier."""
+        newest = self.builder.newest
+        return x if newest is None else self.where(Symbol(self, newest.view.pick(())), x, x)
 
     # Elementwise
 

@@ -53,8 +53,10 @@ class Executable:
         target = target or host()
         self.slots = plan.slots
         self.phases = make_phases(plan.kernels, min(get_num_threads(), MOST_THREADS), target)
-        self._offsets, size = place_temporaries([([part for _, part in x.parts], x.divisions()) for x in self.phases])
-        self._arena = aligned_empty((size,), BYTE)
+        self._offsets, self.arena_bytes = place_temporaries(
+            [([part for _, part in x.parts], x.divisions()) for x in self.phases]
+        )
+        self._arena = aligned_empty((self.arena_bytes,), BYTE)
         self._arena_address = address_of(self._arena)
 
         module = Module(target)

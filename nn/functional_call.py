@@ -1,0 +1,52 @@
+"""Calls a module as a function of its parameters."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.nn.module import Module
+
+
+def functional_call(
+    module: Module, parameters: Mapping[str, Any], args: Any = (), kwargs: Mapping[str, Any] | None = None
+) -> Any:
+    """`module(*args, **kwargs)` with these tensors, named as in `state_dict`, in place of its own.
+
+    The module is not changed. `args` is a tuple, or the one argument.
+
+    >>> model = nn.Linear(3, 1)
+    >>> def loss(parameters, x):
+    ...     return nn.functional_call(model, parameters, x).sum()
+    >>> per_example = tg.vmap(tg.grad(loss), in_axes=(None, 0))(model.state_dict(), tg.randn(5, 3))
+    >>> per_example["weight"].shape
+    (5, 1, 3)
+    """
+    own = module._state()
+    if unknown := [name for name in parameters if name not in own]:
+        raise ValueError(f"functional_call: this {type(module).__name__} has no {unknown}; use the names {list(own)}")
+    swaps: dict[int, Any] = {}
+    for name, given in parameters.items():
+        tensor = as_tensor(given)
+        if tensor.shape != own[name].shape:
+            raise ValueError(
+                f"functional_call: {name} has shape {own[name].shape}, but got {tensor.shape}; make them equal"
+            )
+        # A tied weight has several names. Each has its own copy in a `state_dict`, and the first stands for all.
+        swaps.setdefault(id(own[name]), tensor)
+    return _swapped(module, swaps)(*(args if isinstance(args, tuple) else (args,)), **kwargs or {})
+
+
+def _swapped(x: Any, swaps: dict[int, Any]) -> Any:
+    """A shallow copy of a tree of modules, so that other threads and traces never see the change."""
+    if id(x) in swaps:
+        return swaps[id(x)]
+    if isinstance(x, Module):
+        twin = swaps[id(x)] = copy.copy(x)
+        vars(twin).update({name: _swapped(value, swaps) for name, value in vars(x).items()})
+        return twin
+    pairs = trees.children(x)
+    return x if pairs is None else trees.rebuild(type(x), x, [_swapped(item, swaps) for _, item in pairs])
