@@ -8,9 +8,48 @@ from typing import Any
 from workloads import Workload
 
 
+def transformer_layers(library: Any) -> dict[str, Callable[..., Any]]:
+    nn = library.nn
+    base: Any = nn.Module
+
+    def thirds(x: Any, width: int) -> Any:
+        if library.__name__ == "torch":  # its slices are slower to differentiate than its split
+            return x.split(width, -1)
+        return [x[..., start : start + width] for start in range(0, 3 * width, width)]
+
+    class Embed(base):
+        def __init__(self, tokens: int, length: int, width: int) -> None:
+            super().__init__()
+            self.tokens, self.positions = nn.Embedding(tokens, width), nn.Embedding(length, width)
+
+        def forward(self, ids: Any) -> Any:
+            return self.tokens(ids) + self.positions.weight
+
+    class Decoder(base):
+        def __init__(self, width: int, heads: int) -> None:
+            super().__init__()
+            self.heads, self.norm = heads, nn.LayerNorm(width)
+            self.project, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
+            self.body = nn.Sequential(
+                nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+            )
+
+        def forward(self, x: Any) -> Any:
+            batch, length, width = x.shape
+            parts = thirds(self.project(self.norm(x)), width)
+            q, k, v = (part.reshape(batch, length, self.heads, -1).swapaxes(1, 2) for part in parts)
+            attended = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + self.mix(attended.swapaxes(1, 2).reshape(x.shape))
+            return x + self.body(x)
+
+    return {"embed": Embed, "decoder": Decoder}
+
+
 def build_model(library: Any, workload: Workload, block: Callable[[int], Any]) -> Any:
     nn = library.nn
-    makers = {"linear": nn.Linear, "tanh": nn.Tanh, "relu": nn.ReLU, "block": block}
+    makers = {"linear": nn.Linear, "tanh": nn.Tanh, "relu": nn.ReLU, "block": block, **transformer_layers(library)}
+    makers |= {"conv": lambda *sizes: nn.Conv2d(*sizes, padding=sizes[2] // 2), "pool": nn.MaxPool2d}
+    makers |= {"norm": nn.LayerNorm, "flatten": nn.Flatten}
     model = nn.Sequential(*(makers[kind](*sizes) for kind, *sizes in workload.layers))
     model.load_state_dict(dict(zip(model.state_dict(), map(library.tensor, workload.weights()), strict=True)))
     return model

@@ -11,17 +11,50 @@ import jax.numpy as jnp
 import optax
 from workloads import Workload
 
-
-def _linear(x: jax.Array, take: Callable[[], jax.Array]) -> jax.Array:
-    return x @ take() + take()
+Take = Callable[[], jax.Array]
 
 
-def _block(x: jax.Array, take: Callable[[], jax.Array]) -> jax.Array:
-    normal = jax.nn.standardize(x, epsilon=1e-5) * take() + take()
-    return x + _linear(jax.nn.gelu(_linear(normal, take), approximate=False), take)
+def _linear(x: jax.Array, take: Take, *sizes: int) -> jax.Array:
+    return (x.reshape(-1, x.shape[-1]) @ take() + take()).reshape(*x.shape[:-1], -1)  # XLA is faster on matrices
 
 
-_LAYERS = {"linear": _linear, "block": _block, "tanh": lambda x, _: jnp.tanh(x), "relu": lambda x, _: jax.nn.relu(x)}
+def _norm(x: jax.Array, take: Take, *sizes: int) -> jax.Array:
+    return jax.nn.standardize(x, epsilon=1e-5) * take() + take()
+
+
+def _block(x: jax.Array, take: Take, *sizes: int) -> jax.Array:
+    return x + _linear(jax.nn.gelu(_linear(_norm(x, take), take), approximate=False), take)
+
+
+def _conv(x: jax.Array, take: Take, *sizes: int) -> jax.Array:
+    return jax.lax.conv_general_dilated(x, take(), (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")) + take()
+
+
+def _pool(x: jax.Array, take: Take, window: int) -> jax.Array:
+    """By a reshape, whose gradient is several times faster than that of `reduce_window`."""
+    batch, height, width, channels = x.shape
+    return x.reshape(batch, height // window, window, width // window, window, channels).max((2, 4))
+
+
+def _flatten(x: jax.Array, take: Take, first: int, last: int) -> jax.Array:
+    return jax.lax.collapse(x.transpose(0, 3, 1, 2) if x.ndim == 4 else x, first, last + 1)
+
+
+def _decoder(x: jax.Array, take: Take, width: int, heads: int) -> jax.Array:
+    """Attention is written out, which is faster than `jax.nn.dot_product_attention`."""
+    parts = jnp.split(_linear(_norm(x, take), take), 3, -1)
+    q, k, v = (part.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2) for part in parts)
+    scores = jnp.where(jnp.tri(x.shape[1], dtype=bool), q @ k.mT * (width // heads) ** -0.5, -jnp.inf)
+    return _block(x + _linear((jax.nn.softmax(scores) @ v).swapaxes(1, 2).reshape(x.shape), take), take)
+
+
+_LAYERS: dict[str, Callable[..., jax.Array]] = {
+    **{"linear": _linear, "norm": _norm, "block": _block, "decoder": _decoder},
+    **{"conv": _conv, "pool": _pool, "flatten": _flatten},
+    "embed": lambda ids, take, *sizes: take().T[ids] + take().T,
+    "tanh": lambda x, take: jnp.tanh(x),
+    "relu": lambda x, take: jax.nn.relu(x),
+}
 
 
 def _laplacian(model: Callable[[jax.Array], jax.Array], x: jax.Array) -> Any:
@@ -34,8 +67,9 @@ def _laplacian(model: Callable[[jax.Array], jax.Array], x: jax.Array) -> Any:
 def _loss(workload: Workload, weights: list[jax.Array], x: jax.Array, y: jax.Array) -> jax.Array:
     def model(x: jax.Array) -> jax.Array:
         take = iter(weights).__next__
-        for kind, *_ in workload.layers:
-            x = _LAYERS[kind](x, take)
+        x = x.transpose(0, 2, 3, 1) if workload.image else x
+        for kind, *sizes in workload.layers:
+            x = _LAYERS[kind](x, take, *sizes)
         return x
 
     prediction = _laplacian(model, x) if workload.loss == "laplacian" else model(x)
@@ -49,7 +83,8 @@ def training_step(workload: Workload, async_dispatch: bool) -> tuple[Callable[..
     jax.config.update("jax_cpu_enable_async_dispatch", async_dispatch)
     settings = dict(workload.settings)
     optimizer = getattr(optax, workload.optimizer.lower())(settings.pop("lr"), **settings)
-    weights = [jnp.array(x.T) for x in workload.weights()]  # (inputs, outputs), as is usual in JAX
+    # (*window, inputs, outputs), as is usual in JAX
+    weights = [jnp.array(x.transpose(2, 3, 1, 0) if x.ndim == 4 else x.T) for x in workload.weights()]
     # A flat list crosses into compiled code faster than optax's nested tuples.
     state, structure = jax.tree.flatten((weights, optimizer.init(weights)))
 

@@ -29,6 +29,8 @@ def _configure(threads: int) -> None:
 def training_step(workload: Workload, threads: int, compiled: bool = False) -> tuple[Callable[..., Any], list[Any]]:
     _configure(threads)
     model = build_model(torch, workload, Block)
+    if workload.image:
+        model.to(memory_format=torch.channels_last)
     optimizer = getattr(torch.optim, workload.optimizer)(model.parameters(), **workload.settings, fused=True)
     loss_of = build_loss(torch, workload, model)
     return build_step(torch.compile(loss_of) if compiled else loss_of, optimizer), build_batches(torch, workload)
