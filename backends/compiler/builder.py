@@ -96,11 +96,13 @@ class Builder:
             return simpler
         varies = [any(strides) for strides in zip(*(x.strides for x in operands))]
         core = tuple([length if flag else 1 for length, flag in zip(shape, varies)])
-        axes = _long_axes(core)
+        axes = _memory_order(operands, _long_axes(core))
         operands = [x.pick(axes) for x in operands]
         if op != "gather" and all(x.node.op == "constant" for x in operands) and math.prod(core) <= _LARGEST_FOLD:
-            return self.constant(_evaluate(op, operands, dtype).reshape(core)).broadcast(shape)
-        return self.node(op, operands, core, dtype).broadcast(shape)
+            result = self.constant(_evaluate(op, operands, dtype))
+        else:
+            result = self.node(op, operands, operands[0].shape, dtype)
+        return _placed(result, axes, shape)
 
     def _identity(self, op: str, operands: Sequence[View], dtype: DType) -> View | None:
         """A cheaper form of an op with a constant operand. NaN and infinity rule out x·0 and x - x."""
@@ -129,9 +131,12 @@ class Builder:
         if x.size == 0 or (x.node.op == "constant" and x.size <= _LARGEST_FOLD):
             result = getattr(NUMPY, op)(constant_value(x), axes, True)
             return self.constant(result.astype(x.dtype))
-        long = _long_axes(x.shape)
-        reduced = tuple(place for place, axis in enumerate(long) if axis in axes)
-        return self.node(op, [x.pick(long)], shape, x.dtype, reduced) if reduced else x
+        order = _memory_order([x], _long_axes(x.shape))
+        reduced = tuple(place for place, axis in enumerate(order) if axis in axes)
+        kept = [axis for axis in order if axis not in axes]
+        if not reduced:
+            return x
+        return _placed(self.node(op, [x.pick(order)], x.pick(kept).shape, x.dtype, reduced), kept, shape)
 
     def matmul(self, a: View, b: View) -> View:
         """The product of two stacks of matrices of one dtype."""
@@ -155,7 +160,7 @@ class Builder:
             return base
         if op == "set" and offsets is None and place.fills(base.size):
             return self.reshape(value, base.shape)
-        axes = _long_axes(place.shape)
+        axes = _long_axes(place.shape) if offsets else _memory_order([place], _long_axes(place.shape))
         operands = [x.broadcast(place.shape).pick(axes) for x in (value, offsets) if x is not None]
         detail = (place.pick(axes).strides, place.offset)
         return self.node(op, [base.pick(_long_axes(base.shape)), *operands], base.shape, base.dtype, detail)
@@ -168,6 +173,25 @@ class Builder:
 
 def _long_axes(shape: Shape) -> list[int]:
     return [axis for axis, length in enumerate(shape) if length != 1]
+
+
+def _memory_order(operands: Sequence[View], axes: list[int]) -> list[int]:
+    """The order in which most of the operands store these axes, so that channels-last images stay so.
+
+    A matrix keeps its own order: it is cheaper to compute a product transposed than all that follows from it.
+    """
+    if len(axes) < 3:
+        return axes
+    votes = [
+        sorted(axes, key=lambda axis: -abs(x.strides[axis])) for x in operands if all(x.strides[axis] for axis in axes)
+    ]
+    return max([axes, *votes], key=votes.count)
+
+
+def _placed(result: View, axes: Sequence[int], shape: Shape) -> View:
+    """A result whose axes are these of `shape`, broadcast along the others."""
+    strides = dict(zip(axes, result.strides))
+    return View(result.node, shape, tuple([strides.get(axis, 0) for axis in range(len(shape))]), result.offset)
 
 
 def _evaluate(op: str, operands: Sequence[View], dtype: DType) -> np.ndarray:

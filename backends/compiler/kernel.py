@@ -70,7 +70,7 @@ class Step(NamedTuple):
 class Kernel:
     """Loops over `shape`, of which the axes `reduced` are combined into one result.
 
-    A "loop" runs `steps` at each point. A "matmul" has the axes (*batch, rows, columns, inner) and
+    A "loop" runs `steps` at each point. A "matmul" has the axes (*batch, rows, columns, *inner) and
     the accesses (A, B, C). A "host" or "check" has no loops: it calls `function` on arrays of `shapes`.
     """
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from tapegrad.backends.compiler.builder import uniform_value
-from tapegrad.backends.compiler.fusion import loop_shape
+from tapegrad.backends.compiler.fusion import Group
 from tapegrad.backends.compiler.graph import UPDATES, Graph, Node, View, dense_strides
 from tapegrad.backends.compiler.kernel import Access, Buffer, Kernel, Step
+from tapegrad.backends.dtypes import Shape
 from tapegrad.backends.namespace import REDUCTIONS
 
 
-def lower(graph: Graph, groups: list[list[Node]]) -> tuple[list[Kernel], dict[Node, Buffer]]:
+def lower(graph: Graph, groups: list[Group]) -> tuple[list[Kernel], dict[Node, Buffer]]:
     """A kernel for each group, in the order that the groups were traced, and each node's buffer."""
     buffers: dict[Node, Buffer] = {}
     for node in graph.nodes():
@@ -19,22 +20,22 @@ def lower(graph: Graph, groups: list[list[Node]]) -> tuple[list[Kernel], dict[No
             slot = node.detail if node.op == "input" else None
             buffers[node] = Buffer(node.size, node.dtype, slot, node.detail if node.op == "constant" else None)
 
-    groups = sorted(groups, key=lambda group: group[-1].number)
-    home = {node: place for place, group in enumerate(groups) for node in group}
+    groups = sorted(groups, key=lambda group: group.nodes[-1].number)
+    home = {node: place for place, group in enumerate(groups) for node in group.nodes}
     needs = [
-        {x.node for node in group for x in node.inputs if home.get(x.node) != place}
+        {x.node for node in group.nodes for x in node.inputs if home.get(x.node) != place}
         for place, group in enumerate(groups)
     ]
     stored = {output.view.node for output in graph.outputs}.union(*needs)
 
     kernels = []
-    for group in groups:
-        if group[0].op == "matmul":
-            kernels.append(_matmul(group[0], buffers))
-        elif group[0].op in ("host", "check"):
-            kernels.append(_host(group[0], buffers))
+    for nodes, shape in groups:
+        if nodes[0].op == "matmul":
+            kernels.append(_matmul(nodes[0], buffers))
+        elif nodes[0].op in ("host", "check"):
+            kernels.append(_host(nodes[0], buffers))
         else:
-            kernels.append(_loop(group, buffers, stored))
+            kernels.append(_loop(nodes, shape, buffers, stored))
     for kernel, needed in zip(kernels, needs):
         kernel.after = {kernels[home[node]] for node in needed if node in home}
     return kernels, buffers
@@ -56,8 +57,7 @@ def _host(node: Node, buffers: dict[Node, Buffer]) -> Kernel:
     return Kernel(node.op, (), (), accesses, function=node.detail, shapes=tuple(x.shape for x in views))
 
 
-def _loop(group: list[Node], buffers: dict[Node, Buffer], stored: set[Node]) -> Kernel:
-    shape = loop_shape(group[0])
+def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: set[Node]) -> Kernel:
     reduced = next((node.detail for node in group if node.op in REDUCTIONS), ())
     accesses: list[Access] = []
     steps: list[Step] = []
@@ -72,11 +72,15 @@ def _loop(group: list[Node], buffers: dict[Node, Buffer], stored: set[Node]) -> 
         accesses.append(access)
         return len(accesses) - 1
 
+    def fitted(view: View) -> View:
+        return view if view.shape == shape else view.reshape(shape) or view
+
     def load(view: View, *offsets: int) -> int:
         access = Access(buffers.get(view.node), view.offset, view.strides, scattered=bool(offsets))
         return add(Step("load", view.dtype, offsets, through(access)))
 
     def read(view: View) -> int:
+        view = fitted(view)
         if view not in known:
             number = uniform_value(view)
             known[view] = load(view) if number is None else add(Step("constant", view.dtype, (), number))
@@ -94,12 +98,12 @@ def _loop(group: list[Node], buffers: dict[Node, Buffer], stored: set[Node]) -> 
             write(node.op, node, [read(x) for x in node.inputs[1:]], *node.detail)
         else:
             if node.op == "gather":
-                value = load(node.inputs[0], read(node.inputs[1]))
+                value = load(fitted(node.inputs[0]), read(node.inputs[1]))
             elif node.op == "copy":
                 value = read(node.inputs[0])
             else:
                 value = add(Step(node.op, node.dtype, tuple([read(x) for x in node.inputs])))
-            known[node.view] = value
+            known[fitted(node.view)] = value
             if node in stored:
                 write("set", node, [value], dense_strides(shape))
     return Kernel("loop", shape, reduced, accesses, (*steps, *writes))

@@ -1,6 +1,7 @@
 """Generated CPU code against NumPy."""
 
 import itertools
+import math
 import os
 import platform
 import time
@@ -17,6 +18,7 @@ from tapegrad.backends.compiler.cpu import phases
 from tapegrad.backends.compiler.cpu.executable import Executable, define_kernel
 from tapegrad.backends.compiler.cpu.ir import Module
 from tapegrad.backends.compiler.cpu.target import Target, host
+from tapegrad.backends.compiler.cpu.unfolding import read_through_copies
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.namespace import NUMPY
 
@@ -215,3 +217,26 @@ def test_a_narrowing_store_stays_inside_its_row(target, length, wide, narrow):
     arrays = [whole_numbers(3, length, dtype=narrow), whole_numbers(length, dtype=wide)]
     executable = Executable(plan(trace(narrowed, *arrays, replacing=[0])), target)
     np.testing.assert_array_equal(execute(executable, arrays)[0], narrowed(NUMPY, *arrays))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    ("shape", "size", "step", "outputs"),
+    [((9, 14, 15, 1), 3, 1, 16), ((7, 30, 31, 5), 3, 2, 70), ((3, 6, 6, 90), 4, 1, 33)],
+)
+def test_products_read_windows_without_a_copy(target, threads, shape, size, step, outputs):
+    def products(xp, x, w):
+        windows = xp.transpose(xp.windows(x, [(1, size, step, 1), (2, size, step, 1)]), (0, 1, 2, 4, 5, 3))
+        matrix = xp.reshape(windows, (math.prod(windows.shape[:3]), w.shape[0]))
+        y = xp.sign(xp.matmul(matrix, w))
+        return xp.concatenate([y, xp.matmul(xp.transpose(matrix, (1, 0)), y)], 0)
+
+    arrays = [whole_numbers(*shape), whole_numbers(size * size * shape[-1], outputs)]
+    planned = plan(trace(products, *arrays))
+    backends.set_num_threads(threads)
+    try:
+        executable = Executable(planned, target)
+    finally:
+        backends.set_num_threads(None)
+    assert len(read_through_copies(planned)) == len(planned.kernels) - 1
+    np.testing.assert_array_equal(execute(executable, arrays)[2], products(NUMPY, *arrays))

@@ -18,6 +18,7 @@ from tapegrad.backends.compiler.cpu.native import Tables, address_of, aligned_em
 from tapegrad.backends.compiler.cpu.phases import cycles, make_phases
 from tapegrad.backends.compiler.cpu.pool import MOST_THREADS, pool
 from tapegrad.backends.compiler.cpu.target import Library, Target, host
+from tapegrad.backends.compiler.cpu.unfolding import read_through_copies
 from tapegrad.backends.compiler.kernel import Access, Kernel
 from tapegrad.backends.compiler.memory import place_temporaries
 from tapegrad.backends.compiler.plan import MISFIT, Plan
@@ -52,7 +53,7 @@ class Executable:
     def __init__(self, plan: Plan, target: Target | None = None) -> None:
         target = target or host()
         self.slots = plan.slots
-        self.phases = make_phases(plan.kernels, min(get_num_threads(), MOST_THREADS), target)
+        self.phases = make_phases(read_through_copies(plan), min(get_num_threads(), MOST_THREADS), target)
         self._offsets, self.arena_bytes = place_temporaries(
             [([part for _, part in x.parts], x.divisions()) for x in self.phases]
         )

@@ -8,11 +8,11 @@ do. A panel of B is first copied to the stack if its rows are not contiguous, or
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tapegrad.backends.compiler.cpu.ir import INT64, Function, Index, Module, Pointer, Value
-from tapegrad.backends.compiler.cpu.target import Target
 from tapegrad.backends.compiler.kernel import Kernel
 from tapegrad.backends.dtypes import DType
 
@@ -20,14 +20,23 @@ _PANEL_BYTES = 32 * 1024  # of B, read again for each tile: about a first-level 
 _BLOCK_BYTES = 384 * 1024  # of A, read again for each panel: part of a second-level cache
 
 
+class _Axis(NamedTuple):
+    """A length, and the strides of A, B and C along it."""
+
+    length: int
+    a: int
+    b: int
+    c: int
+
+
 class _Tile(NamedTuple):
+    """Its innermost loop is `deepest`, whose length is given at run time. The loops `around` that are fixed."""
+
     dtype: DType
-    rows: int
+    rows: tuple[tuple[int, int], ...]  # where each starts in A and in C
     columns: int
-    a_row: int  # these four are strides
-    a_inner: int
-    b_inner: int
-    c_row: int
+    around: tuple[_Axis, ...]
+    deepest: tuple[int, int]  # the strides of A and B
 
 
 def _even(total: int, most: int) -> int:
@@ -46,51 +55,74 @@ def _blocks(function: Function, total: int, size: int, body: Callable[[Index, in
         body(total - total % size, total % size)
 
 
-def _tile_shape(target: Target, lanes: int, rows: int, columns: int) -> tuple[int, int]:
-    vectors = _even(-(-columns // lanes), target.registers // 8)
-    return _even(rows, min(12, (target.registers - vectors - 2) // vectors)), vectors * lanes
-
-
-def emit_matmul(function: Function, kernel: Kernel, pointers: Sequence[Pointer], axis: int = 0) -> None:
-    """Writes a "matmul" kernel, given the addresses of A, B and C."""
-    if axis < len(kernel.shape) - 3:
-
-        def each(i: Index) -> None:
-            moved = [pointer + i * x.strides[axis] for pointer, x in zip(pointers, kernel.accesses)]
-            emit_matmul(function, kernel, moved, axis + 1)
-
-        function.loop(kernel.shape[axis], each)
+def _nest(
+    function: Function, axes: Sequence[_Axis], pointers: Sequence[Pointer], body: Callable[..., object], done: Index = 0
+) -> None:
+    """Calls `body(pointers, done)` inside loops. `done` is 0 until an axis that is summed over has moved."""
+    if not axes:
+        body(pointers, done)
         return
 
-    (a, b, c), (rows, columns, inner) = pointers, kernel.shape[-3:]
-    (a_row, _, a_inner), (_, b_column, b_inner), (c_row, _, _) = (x.strides[-3:] for x in kernel.accesses)
-    dtype, lanes = c.dtype, function.target.lanes(c.dtype)
-    height, width = _tile_shape(function.target, lanes, rows, columns)
-    depth = _even(inner, _PANEL_BYTES // (width * dtype.itemsize))
-    depth = min(inner, -(-depth // lanes) * lanes)
-    packs = b_column != 1 or (rows > 4 * height and depth * abs(b_inner) * dtype.itemsize > _PANEL_BYTES)
-    packed = function.stack(dtype, (depth + lanes) * width) if packs else None
+    def turn(i: Index) -> None:
+        moved = [pointer + i * stride for pointer, stride in zip(pointers, axes[0][1:])]
+        _nest(function, axes[1:], moved, body, done if axes[0].c else done + i)
 
-    def panel(top: Index, tall: int, k: Index, deep: int, left: Index, wide: int) -> None:
-        source = b + k * b_inner + left * b_column
-        if packed:
-            _pack(function, source, packed, deep, wide, b_inner, b_column, width)
+    function.loop(axes[0].length, turn)
 
-        def tile(row: Index, high: int) -> None:
-            layout = _Tile(dtype, high, wide, a_row, a_inner, width if packed else b_inner, c_row)
-            name = _tile_function(function.module, layout, accumulates=depth < inner)
-            start = a + (top + row) * a_row + k * a_inner
-            function.call(name, [start, packed or source, c + (top + row) * c_row + left, deep, k])
 
-        _blocks(function, tall, height, tile)
+def emit_matmul(function: Function, kernel: Kernel, pointers: Sequence[Pointer]) -> None:
+    """Writes a "matmul" kernel, given the addresses of A, B and C."""
+    axes = [_Axis(length, *strides) for length, *strides in zip(kernel.shape, *(x.strides for x in kernel.accesses))]
+    *batch, rows, columns = axes[: kernel.reduced[0]]
+    *outer, inner = axes[kernel.reduced[0] :]
+    target, dtype = function.target, pointers[0].dtype
+    lanes = target.lanes(dtype)
+    vectors = _even(-(-columns.length // lanes), target.registers // 8)
+    width, tallest = vectors * lanes, min(14, (target.registers - vectors - 2) // vectors)
+    deepest = _PANEL_BYTES // (width * dtype.itemsize)
 
-    def slab(top: Index, tall: int, k: Index, deep: int) -> None:
-        _blocks(function, columns, width, functools.partial(panel, top, tall, k, deep))
+    # Short axes, as a convolution has, go inside the tile.
+    around: list[_Axis] = []
+    while outer and outer[-1].length * math.prod(x.length for x in (*around, inner)) <= deepest:
+        around.insert(0, outer.pop())
+    stacked = [(0, 0)]
+    if batch and not batch[-1].b and batch[-1].length * rows.length <= tallest:
+        stacked = [(i * batch[-1].a, i * batch[-1].c) for i in range(batch[-1].length)]
+        batch.pop()
 
-    block = height * _even(-(-rows // height), max(1, _BLOCK_BYTES // (height * depth * dtype.itemsize)))
-    _blocks(
-        function, rows, block, lambda top, tall: _blocks(function, inner, depth, functools.partial(slab, top, tall))
-    )
+    height = _even(rows.length, tallest)
+    depth = min(inner.length, -(-_even(inner.length, deepest) // lanes) * lanes)
+    is_spread = rows.length > 4 * height and depth * abs(inner.b) * dtype.itemsize > _PANEL_BYTES and not around
+    packed = function.stack(dtype, (depth + lanes) * width) if columns.b != 1 or is_spread else None
+    block = height * _even(-(-rows.length // height), max(1, _BLOCK_BYTES // (height * depth * dtype.itemsize)))
+
+    def matrix(pointers: Sequence[Pointer], done: Index) -> None:
+        a, b, c = pointers
+
+        def panel(top: Index, tall: int, k: Index, deep: int, left: Index, wide: int) -> None:
+            source = b + k * inner.b + left * columns.b
+            if packed:
+                _pack(function, source, packed, deep, wide, inner.b, columns.b, width)
+
+            def tile(row: Index, high: int) -> None:
+                starts = tuple((x + i * rows.a, y + i * rows.c) for x, y in stacked for i in range(high))
+                layout = _Tile(dtype, starts, wide, tuple(around), (inner.a, width if packed else inner.b))
+                name = _tile_function(function.module, layout, accumulates=bool(outer) or depth < inner.length)
+                corner = [a + (top + row) * rows.a + k * inner.a, packed or source, c + (top + row) * rows.c + left]
+                function.call(name, [*corner, deep, done + k])
+
+            _blocks(function, tall, height, tile)
+
+        def slab(top: Index, tall: int, k: Index, deep: int) -> None:
+            _blocks(function, columns.length, width, functools.partial(panel, top, tall, k, deep))
+
+        def band(top: Index, tall: int) -> None:
+            _blocks(function, inner.length, depth, functools.partial(slab, top, tall))
+
+        _blocks(function, rows.length, block, band)
+
+    # The loops over the larger operand's axes go outside, so that the smaller one stays in the cache.
+    _nest(function, sorted([*outer, *batch], key=lambda axis: -abs(axis.a)), pointers, matrix)
 
 
 def _tile_function(module: Module, tile: _Tile, accumulates: bool) -> str:
@@ -98,18 +130,22 @@ def _tile_function(module: Module, tile: _Tile, accumulates: bool) -> str:
     starts = range(0, tile.columns, lanes)
 
     def body(function: Function, a: Pointer, b: Pointer, c: Pointer, depth: Value, done: Value) -> None:
-        cells = [(c + (row * tile.c_row + x), tile.columns - x) for row in range(tile.rows) for x in starts]
+        cells = [(c + (row + x), tile.columns - x) for _, row in tile.rows for x in starts]
         totals = [function.constant(0, tile.dtype, lanes)] * len(cells)
         if accumulates:
             totals = function.branch(done > 0, lambda: [cell.load(lanes, mask) for cell, mask in cells], totals)
 
-        def turn(k: Value, *totals: Value) -> list[Value]:
-            a_column, b_row, previous = a + k * tile.a_inner, b + k * tile.b_inner, iter(totals)
-            vectors = [(b_row + x).load(lanes, tile.columns - x) for x in starts]
-            factors = (a_column[row * tile.a_row].splat(lanes) for row in range(tile.rows))
-            return [factor.fma(vector, next(previous)) for factor in factors for vector in vectors]
+        def add_products(level: int, a: Pointer, b: Pointer, totals: Sequence[Value]) -> list[Value]:
+            if level > len(tile.around):
+                vectors, previous = [(b + x).load(lanes, tile.columns - x) for x in starts], iter(totals)
+                factors = (a[row].splat(lanes) for row, _ in tile.rows)
+                return [factor.fma(vector, next(previous)) for factor in factors for vector in vectors]
+            count, a_step, b_step = tile.around[level][:3] if level < len(tile.around) else (depth, *tile.deepest)
+            return function.loop(
+                count, lambda k, *sums: add_products(level + 1, a + k * a_step, b + k * b_step, sums), totals
+            )
 
-        for (cell, mask), total in zip(cells, function.loop(depth, turn, totals)):
+        for (cell, mask), total in zip(cells, add_products(0, a, b, totals)):
             cell.store(total, mask)
 
     return module.define(body, tile.dtype, tile.dtype, tile.dtype, None, None, key=(tile, accumulates))

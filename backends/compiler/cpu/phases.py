@@ -8,6 +8,7 @@ whole forward and backward pass often fits in one phase.
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -28,7 +29,7 @@ _LOOKAHEAD = 256  # kernels that may wait for the next phase
 def cycles(kernel: Kernel, target: Target) -> float:
     """A rough cost. It depends on shapes and dtypes alone, so that runs repeat."""
     if kernel.kind == "matmul":
-        buffer, columns = kernel.accesses[0].buffer, kernel.shape[-2]
+        buffer, columns = kernel.accesses[0].buffer, kernel.shape[kernel.reduced[0] - 1]
         assert buffer is not None
         return kernel.points / columns * -(-columns // target.lanes(buffer.dtype)) / 2
     if kernel.on_host:
@@ -151,7 +152,7 @@ def _splits(kernel: Kernel, cost: float, phase: Phase, threads: int, target: Tar
 
 
 def _is_columns(kernel: Kernel, axis: int) -> bool:
-    return axis > 0 and axis == len(kernel.shape) - (2 if kernel.kind == "matmul" else 1)
+    return axis > 0 and axis + 1 == (kernel.reduced[0] if kernel.kind == "matmul" else len(kernel.shape))
 
 
 def _axes(kernel: Kernel, threads: int) -> list[int]:
@@ -170,7 +171,8 @@ def _axes(kernel: Kernel, threads: int) -> list[int]:
         return kept[:1]
     axis = kernel.reduced[0]
     if kernel.kind == "matmul":
-        worthwhile = shape[axis] >= 2 * threads * max(shape[-3:-1])
+        rows, terms = math.prod(shape[: axis - 1]), math.prod(shape[axis:])
+        worthwhile = shape[axis] >= threads and terms >= 2 * threads * max(rows, shape[axis - 1])
     else:
         worthwhile = axis == 0 and shape[axis] >= 8 * threads
     return [axis, *kept[:1]] if worthwhile else kept[:1]
