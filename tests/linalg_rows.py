@@ -103,7 +103,7 @@ linalg(
     [
         (matrices(3, 3), real(3)),
         (matrices(2, 2, 2), real(2)),
-        (matrices(2, 2), real(2, 2, 1)),
+        (matrices(2, 2), real(2, 2, 3)),
         (matrices(2, 2), whole(2, 3)),
     ],
 )

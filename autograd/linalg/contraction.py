@@ -43,7 +43,7 @@ class _Plan:
         terms = [self._distinct(_Term(i, labels), shape) for i, (labels, shape) in enumerate(zip(inputs, shapes))]
         terms = [self._sum(term, _needed(output, terms, term)) for term in terms]
         while len(terms) > 1:
-            a, b = min(itertools.combinations(terms, 2), key=lambda pair: self._cost(*pair, output, terms))
+            a, b = min(itertools.combinations(terms, 2), key=lambda pair: self._cost(output, terms, *pair))
             terms = [*(x for x in terms if x not in (a, b)), self._product(a, b, _needed(output, terms, a, b))]
         self.is_view = all(step.op == "getitem" for step in self.steps)
         if self.is_view or terms[0].labels != output:
@@ -76,7 +76,7 @@ class _Plan:
             return term
         return _Term(self._add("sum", [term.place], axes, False), tuple(x for x in term.labels if x in needed))
 
-    def _cost(self, a: _Term, b: _Term, output: Labels, terms: list[_Term]) -> tuple[bool, int, int]:
+    def _cost(self, output: Labels, terms: list[_Term], a: _Term, b: _Term) -> tuple[bool, int, int]:
         """Outer products come last. Before them, the pair whose product frees the most memory, then the cheapest."""
         both = {*a.labels, *b.labels}
         growth = self._size([*both & _needed(output, terms, a, b)]) - self._size(a.labels) - self._size(b.labels)
@@ -124,7 +124,7 @@ def _lengths(inputs: tuple[Labels, ...], shapes: tuple[Shape, ...]) -> dict[Hash
                     f"einsum: {name} has length {known} and also {length} in the shapes "
                     f"{', '.join(map(str, shapes))}; make them equal, or give the axes different subscripts"
                 )
-            own[label], lengths[label] = length, known if length == 1 else length
+            own[label], lengths[label] = length, lengths.get(label, 1) if length == 1 else length
     return lengths
 
 

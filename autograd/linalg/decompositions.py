@@ -14,6 +14,7 @@ from tapegrad.autograd.linalg.matrices import (
     depth,
     diagonal_matrix,
     factors_of,
+    inverse_for_rule,
     packed,
     published,
     quotient,
@@ -176,7 +177,8 @@ def _qr_shapes(a: Array) -> list[Shape]:
 
 def _through_tall_qr(xp: Any, q: Array, r: Array, g_q: Array, g_r: Array) -> Array:
     lower = _half_lower(xp, r @ swap_last(xp, g_r) - swap_last(xp, g_q) @ q)
-    return (g_q + q @ (lower + swap_last(xp, lower))) @ swap_last(xp, xp.linalg("inv", r)[0])
+    inverse = inverse_for_rule(xp, r, "qr: there is no gradient where the columns are dependent; use svd or lstsq")
+    return (g_q + q @ (lower + swap_last(xp, lower))) @ swap_last(xp, inverse)
 
 
 def _qr_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
@@ -233,8 +235,8 @@ def _svd_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
 
 
 def _svdvals_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    u, s, vh = xp.linalg("svd", a)
-    return (u * as_row(xp, xp.where(s == 0, 0, g))) @ vh  # at 0 a singular value has a kink, like abs
+    u, _, vh = xp.linalg("svd", a)
+    return (u * as_row(xp, g)) @ vh
 
 
 SVD = define("svd", packed("svd"), [_svd_rule], ["out"])

@@ -11,6 +11,7 @@ from tapegrad.autograd.linalg.matrices import (
     depth,
     diagonal_matrix,
     factors_of,
+    inverse_for_rule,
     packed,
     published,
 )
@@ -74,9 +75,10 @@ def _cofactors(xp: Any, a: Array) -> Array:
         return xp.run(_COFACTORS, a)
     if n < 2:
         return xp.full(a.shape, 1, a.dtype)
+    tiled = xp.concatenate([xp.concatenate([a, a], a.ndim - 1)] * 2, a.ndim - 2)
 
     def shifted(down: int, right: int) -> Array:
-        return xp.getitem(a, (..., as_column(xp, (xp.arange(n) + down) % n), (xp.arange(n) + right) % n))
+        return xp.getitem(tiled, (..., slice(down, down + n), slice(right, right + n)))
 
     if n == 2:
         return xp.where(depth(xp, n) == 0, shifted(1, 1), -shifted(1, 1))
@@ -88,7 +90,10 @@ def _det_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
 
 
 def _slogdet_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    return _as_factor(xp, xp.getitem(g, (..., 1))) * swap_last(xp, xp.linalg("inv", a)[0])
+    inverse = inverse_for_rule(
+        xp, a, "slogdet: there is no gradient at a singular matrix; add to its diagonal, or use det"
+    )
+    return _as_factor(xp, xp.getitem(g, (..., 1))) * swap_last(xp, inverse)
 
 
 DET = define("det", lambda xp, a: xp.linalg("det", a)[0], [_det_rule], ["a"])

@@ -11,7 +11,7 @@ import numpy as np
 from tapegrad.autograd.gradients import TensorNamespace
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.operands import as_tensor, namespace
-from tapegrad.autograd.publish import FUNCTIONS
+from tapegrad.autograd.publish import FUNCTIONS, function
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64, Array, Shape
@@ -19,10 +19,11 @@ from tapegrad.backends.dtypes import FLOAT64, Array, Shape
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def published(function: F) -> F:
-    """Makes `np.linalg.<name>` call this function when it is given a tensor."""
-    FUNCTIONS[f"linalg.{function.__name__}"] = function
-    return function
+def published(plain: F) -> F:
+    """Like `function`, for a name in `np.linalg`."""
+    result = function(plain)
+    FUNCTIONS[f"linalg.{plain.__name__}"] = FUNCTIONS.pop(plain.__name__)
+    return result
 
 
 def as_floats(x: Any) -> Tensor:
@@ -61,6 +62,14 @@ def depth(xp: Any, n: int) -> Array:
 
 def diagonal_matrix(xp: Any, x: Array) -> Array:
     return xp.where(depth(xp, x.shape[-1]) == 0, as_row(xp, x), 0)
+
+
+def inverse_for_rule(xp: Any, a: Array, complaint: str) -> Array:
+    """NumPy's own error would puzzle a user who inverted nothing."""
+    try:
+        return xp.linalg("inv", a)[0]
+    except np.linalg.LinAlgError:
+        raise np.linalg.LinAlgError(complaint) from None
 
 
 def packed(name: str) -> Callable[[Any, Array], Array]:

@@ -13,7 +13,7 @@ from tapegrad.autograd.linalg.decompositions import mirrored, svdvals
 from tapegrad.autograd.linalg.matrices import as_floats, as_matrices, as_row, depth, published, recorder
 from tapegrad.autograd.op import broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.ops.products import swap_last
+from tapegrad.autograd.ops.products import as_rows, swap_last
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64, Array
@@ -31,6 +31,10 @@ class LstsqResult(NamedTuple):
 
 
 def _solve(xp: Any, a: Array, b: Array) -> Array:
+    if a.ndim == 2 < b.ndim:  # one factorisation serves the whole stack
+        columns = swap_last(xp, b)
+        solutions = _solve(xp, a, swap_last(xp, as_rows(xp, columns)))
+        return swap_last(xp, xp.reshape(swap_last(xp, solutions), columns.shape))
     if a.shape[:-2] != b.shape[:-2]:
         stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = xp.broadcast_to(a, stack + a.shape[-2:]), xp.broadcast_to(b, stack + b.shape[-2:])
