@@ -6,9 +6,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from tapegrad.autograd.op import Kind, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops import activations, maths
+from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
+from tapegrad.nn.checks import as_features
 from tapegrad.nn.module import Module
 
 
@@ -35,6 +39,35 @@ def gelu(input: Any, approximate: str = "none") -> Tensor:
         raise ValueError(f"gelu: unknown approximation {approximate!r}; use 'none' or 'tanh'")
     x = as_tensor(input)
     return 0.5 * x * (1 + maths.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+
+
+ELU_OP = define(
+    "elu",
+    lambda xp, x, alpha: xp.where(x > 0, x, alpha * xp.expm1(xp.minimum(x, 0))),
+    [lambda xp, g, out, x, alpha: xp.where(x > 0, g, g * alpha * xp.exp(xp.where(x > 0, 0, x)))],
+    saves=["x"],
+    kind=Kind.ELEMENTWISE,
+)
+
+
+def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """x where it is positive, and alpha · (exp(x) - 1) elsewhere."""
+    return written_back(input, apply(ELU_OP, as_features(input), float(alpha)), inplace)
+
+
+def silu(input: Any, inplace: bool = False) -> Tensor:
+    """x · sigmoid(x)."""
+    x = as_features(input)
+    return written_back(input, x * activations.sigmoid(x), inplace)
+
+
+def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """log(1 + exp(beta · x)) / beta, or x itself where beta · x is above `threshold`."""
+    x, beta = as_features(input), float(beta)
+    if not beta:
+        raise ValueError("softplus: the result is divided by beta, which is 0; use a beta above 0")
+    scaled = x * beta
+    return where(scaled > threshold, x, activations.softplus(scaled) / beta)
 
 
 def _along(function: Callable[[Tensor, int], Tensor], input: Any, dim: int | None) -> Tensor:
@@ -104,6 +137,45 @@ class GELU(Module):
 
     def forward(self, input: Any) -> Tensor:
         return gelu(input, self.approximate)
+
+
+class ELU(Module):
+    """x where it is positive, and alpha · (exp(x) - 1) elsewhere."""
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__()
+        self.alpha, self.inplace = alpha, inplace
+
+    def forward(self, input: Any) -> Tensor:
+        return elu(input, self.alpha, self.inplace)
+
+    def extra_repr(self) -> str:
+        return f"alpha={self.alpha}"
+
+
+class SiLU(Module):
+    """x · sigmoid(x)."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__()
+        self.inplace = inplace
+
+    def forward(self, input: Any) -> Tensor:
+        return silu(input, self.inplace)
+
+
+class Softplus(Module):
+    """log(1 + exp(beta · x)) / beta: a smooth ReLU."""
+
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        super().__init__()
+        self.beta, self.threshold = beta, threshold
+
+    def forward(self, input: Any) -> Tensor:
+        return softplus(input, self.beta, self.threshold)
+
+    def extra_repr(self) -> str:
+        return f"beta={self.beta}, threshold={self.threshold}"
 
 
 class _AlongAxis(Module):

@@ -82,8 +82,8 @@ def scaled_dot_product_attention(
                 f"{name}: attn_mask has shape {mask.shape} but the scores have shape {shape}; "
                 "give it axes of length 1 where it does not vary, as in mask[:, None, None, :]"
             )
-    scale = None if scale is None else as_tensor(scale, query.dtype)
-    return dropout(_weights(query, key, offsets, is_causal, scale), dropout_p) @ value
+    factor = None if scale is None else as_tensor(scale, query.dtype)
+    return dropout(_weights(query, key, offsets, is_causal, factor), dropout_p) @ value
 
 
 class MultiheadAttention(Module):

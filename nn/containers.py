@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from tapegrad.autograd.operands import as_tensor
@@ -43,7 +43,59 @@ def _as_module(caller: str, layer: Any) -> Module:
     return Function(layer)
 
 
-class Sequential(Module):
+class _Container(Module):
+    """Its layers are its attributes, in order."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        replaces_layer = isinstance(vars(self).get(name), Module) and value is not None
+        super().__setattr__(name, _as_module(type(self).__name__, value) if replaces_layer else value)
+
+    def _layers(self) -> dict[str, Module]:
+        return {name: x for name, x in vars(self).items() if isinstance(x, Module)}
+
+    def _add(self, name: str, layer: Any) -> None:
+        setattr(self, name, _as_module(type(self).__name__, layer))
+
+    def __len__(self) -> int:
+        return len(self._layers())
+
+
+class _Sequence(_Container):
+    def append(self, layer: Any) -> Self:
+        self._add(next(str(i) for i in itertools.count(len(self)) if str(i) not in vars(self)), layer)
+        return self
+
+    def extend(self, layers: Iterable[Any]) -> Self:
+        for layer in list(layers):
+            self.append(layer)
+        return self
+
+    __iadd__ = extend
+
+    def insert(self, index: int, layer: Any) -> Self:
+        """Like `list.insert`. The layers are numbered afresh, as they are after `del`."""
+        layers = list(self)
+        layers.insert(index, _as_module(type(self).__name__, layer))
+        return self._renumber(layers)
+
+    def _renumber(self, layers: list[Module]) -> Self:
+        for name in self._layers():
+            delattr(self, name)
+        return self.extend(layers)
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter(self._layers().values())
+
+    def __setitem__(self, index: int, layer: Any) -> None:
+        self._add(list(self._layers())[index], layer)
+
+    def __delitem__(self, index: int | slice) -> None:
+        layers = list(self)
+        del layers[index]
+        self._renumber(layers)
+
+
+class Sequential(_Sequence):
     """Applies modules or functions in order. They are named "0", "1" and so on, or by the keys of a dict.
 
     >>> model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
@@ -55,37 +107,84 @@ class Sequential(Module):
         super().__init__()
         is_named = len(layers) == 1 and isinstance(layers[0], Mapping)
         for name, layer in layers[0].items() if is_named else enumerate(layers):
-            setattr(self, str(name), _as_module("Sequential", layer))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        replaces_layer = isinstance(vars(self).get(name), Module) and value is not None
-        super().__setattr__(name, _as_module("Sequential", value) if replaces_layer else value)
-
-    def _layers(self) -> dict[str, Module]:
-        return {name: x for name, x in vars(self).items() if isinstance(x, Module)}
+            self._add(str(name), layer)
 
     def forward(self, input: Any) -> Any:
         for layer in self:
             input = layer(input)
         return input
 
-    def append(self, layer: Any) -> Self:
-        name = next(str(i) for i in itertools.count(len(self)) if str(i) not in vars(self))
-        setattr(self, name, _as_module("Sequential", layer))
-        return self
-
-    def __iter__(self) -> Iterator[Module]:
-        return iter(self._layers().values())
-
-    def __len__(self) -> int:
-        return len(self._layers())
-
     def __getitem__(self, index: int | slice) -> Any:
         picked = list(self._layers().items())[index]
         return Sequential(dict(picked)) if isinstance(picked, list) else picked[1]
 
-    def __setitem__(self, index: int, layer: Any) -> None:
-        setattr(self, list(self._layers())[index], _as_module("Sequential", layer))
+
+class ModuleList(_Sequence):
+    """A list of modules that is itself a module. A plain list is trained and saved just as well.
+
+    >>> list(nn.ModuleList(nn.Linear(2, 2, bias=False) for _ in range(2)).state_dict())
+    ['0.weight', '1.weight']
+    """
+
+    def __init__(self, modules: Iterable[Any] | None = None) -> None:
+        super().__init__()
+        self.extend(() if modules is None else modules)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("a ModuleList cannot be called; loop over it, or use nn.Sequential")
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return ModuleList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+
+
+class ModuleDict(_Container):
+    """A dict of modules that is itself a module, in the order of insertion.
+
+    >>> heads = nn.ModuleDict({"mean": nn.Linear(4, 1, bias=False)})
+    >>> heads["mean"] is heads.mean, list(heads.state_dict())
+    (True, ['mean.weight'])
+    """
+
+    def __init__(self, modules: Any = None) -> None:
+        super().__init__()
+        self.update(() if modules is None else modules)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("a ModuleDict cannot be called; call one of its modules")
+
+    def update(self, modules: Any) -> None:
+        for key, layer in dict(modules).items():
+            self[key] = layer
+
+    def keys(self) -> Iterable[str]:
+        return self._layers().keys()
+
+    def values(self) -> Iterable[Module]:
+        return self._layers().values()
+
+    def items(self) -> Iterable[tuple[str, Module]]:
+        return self._layers().items()
+
+    def pop(self, key: str) -> Module:
+        layer = self[key]
+        delattr(self, key)
+        return layer
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._layers())
+
+    def __getitem__(self, key: str) -> Any:
+        return self._layers()[key]
+
+    def __setitem__(self, key: str, layer: Any) -> None:
+        if not isinstance(key, str) or not key or "." in key or (hasattr(self, key) and key not in self._layers()):
+            raise ValueError(
+                f"ModuleDict: {key!r} cannot be a key; use a string without dots that is not a module's own attribute"
+            )
+        self._add(key, layer)
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
 
 
 def _new_activation(caller: str, activation: Any) -> Module:

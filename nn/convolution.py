@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.op import define
+from tapegrad.autograd.op import Fusion, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.shapes import RESHAPE
@@ -79,7 +79,7 @@ def _weight_rule(xp: Any, g: Array, out: Array, x: Array, weight: Array, slides:
     return xp.reshape(xp.transpose(filters, (0, last, last - 1, *range(1, last - 1))), weight.shape)
 
 
-CONVOLUTION = define("convolution", _convolve, [_input_rule, _weight_rule], saves=("weight", "x"))
+CONVOLUTION = define("convolution", _convolve, [_input_rule, _weight_rule], saves=("weight", "x"), fusion=Fusion.WHOLE)
 
 
 def _slides(caller: str, window: Shape, stride: Any, padding: Any, dilation: Any) -> Slides:
@@ -95,7 +95,7 @@ def _slides(caller: str, window: Shape, stride: Any, padding: Any, dilation: Any
         raise ValueError(
             f"{caller}: got padding {padding!r} with stride {strides}; use ints, 'valid', or 'same' with a stride of 1"
         )
-    return tuple([Slide(*rest, n // 2, n - n // 2) for *rest, n in zip(window, strides, dilations, totals)])
+    return tuple(map(Slide, window, strides, dilations, [n // 2 for n in totals], [n - n // 2 for n in totals]))
 
 
 def _conv(

@@ -2,33 +2,39 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from tapegrad.autograd.op import OPS, Kind, define
+import numpy as np
+
+from tapegrad.autograd.op import OPS, Kind, broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.ops.activations import log_softmax
+from tapegrad.autograd.ops.activations import log_softmax, softplus
 from tapegrad.autograd.ops.arithmetic import maximum
+from tapegrad.autograd.ops.logic import isinf, where
 from tapegrad.autograd.ops.shapes import moveaxis
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT64, INT64, Array
-from tapegrad.nn.module import Module
+from tapegrad.backends.dtypes import INT64, Array, Shape
+from tapegrad.nn.checks import CHECKED_RANGE, as_features, check_fraction
+
+REDUCTIONS: tuple[str, ...] = ("mean", "sum", "none")
+KL_REDUCTIONS = ("batchmean", *REDUCTIONS)
 
 
-def _check_reduction(caller: str, reduction: str) -> None:
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"{caller}: unknown reduction {reduction!r}; use 'mean', 'sum' or 'none'")
+def check_reduction(caller: str, reduction: str, known: tuple[str, ...] = REDUCTIONS) -> None:
+    if reduction not in known:
+        raise ValueError(f"{caller}: unknown reduction {reduction!r}; use one of {list(known)}")
 
 
 def _reduce(caller: str, losses: Tensor, reduction: str) -> Tensor:
-    _check_reduction(caller, reduction)
+    check_reduction(caller, reduction)
     return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
 
 
 def _pair(caller: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
     """A prediction and a target of its shape and dtype. Broadcasting them would train on nonsense."""
-    prediction = as_tensor(input)
-    prediction = prediction if prediction.dtype.kind == "f" else prediction.astype(FLOAT64)
+    prediction = as_features(input)
     wanted = as_tensor(target, prediction.dtype)
     if wanted.shape != prediction.shape:
         lengths = ", ".join(map(str, (-1, *prediction.shape[1:]))) if prediction.shape else "()"
@@ -51,6 +57,89 @@ def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     return _reduce("mse_loss", (prediction - wanted).square(), reduction)
 
 
+def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+    """The absolute error of two tensors of one shape."""
+    prediction, wanted = _pair("l1_loss", input, target)
+    return _reduce("l1_loss", abs(prediction - wanted), reduction)
+
+
+def _clipped(xp: Any, error: Array, delta: float) -> Array:
+    return xp.minimum(xp.maximum(error, -delta), delta)
+
+
+def _huber(xp: Any, error: Array, delta: float) -> Array:
+    slope = _clipped(xp, error, delta)
+    return slope * (error - 0.5 * slope)
+
+
+HUBER = define(
+    "huber", _huber, [lambda xp, g, out, error, delta: g * _clipped(xp, error, delta)], ["error"], Kind.ELEMENTWISE
+)
+
+
+def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    """Half the squared error up to an error of `delta`, and a straight line beyond it.
+
+    >>> nn.functional.huber_loss([0.5, 3.0], [0, 0], "none")
+    Tensor([0.125, 2.5  ])
+    """
+    prediction, wanted = _pair("huber_loss", input, target)
+    if not delta > 0:
+        raise ValueError(f"huber_loss: delta must be above 0, but got {delta}; for the absolute error use l1_loss")
+    return _reduce("huber_loss", apply(HUBER, prediction - wanted, float(delta)), reduction)
+
+
+def smooth_l1_loss(input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
+    """`huber_loss` with delta = beta, over beta. So its slope for large errors is 1."""
+    prediction, wanted = _pair("smooth_l1_loss", input, target)
+    if not beta >= 0:
+        raise ValueError(f"smooth_l1_loss: beta must be at least 0, but got {beta}")
+    error = prediction - wanted
+    return _reduce("smooth_l1_loss", apply(HUBER, error, float(beta)) / float(beta) if beta else abs(error), reduction)
+
+
+def _binary_pair(caller: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
+    prediction, wanted = _pair(caller, input, target)
+    message = f"{caller}: targets must be from 0 to 1, but one is {{}}; for labels of -1 and 1, use (y + 1) / 2"
+    return prediction, apply(CHECKED_RANGE, wanted, 0, 1, message)
+
+
+def _factor(caller: str, name: str, weight: Any, losses: Tensor) -> Tensor:
+    """A weight that scales the losses without making more of them."""
+    factor = as_tensor(weight, losses.dtype)
+    if broadcast_problem(factor.shape, losses.shape) or np.broadcast_shapes(factor.shape, losses.shape) != losses.shape:
+        raise ValueError(
+            f"{caller}: {name} has shape {factor.shape} but the prediction has shape {losses.shape}; "
+            "give it that shape, or one that broadcasts to it"
+        )
+    return factor
+
+
+def _floored_log(xp: Any, p: Array) -> Array:
+    return xp.where(p > 0, xp.maximum(xp.log(xp.where(p > 0, p, 1)), -100), -100)
+
+
+BINARY_LOSS = define(
+    "binary_loss",
+    lambda xp, p, y: (y - 1) * _floored_log(xp, 1 - p) - y * _floored_log(xp, p),
+    [
+        lambda xp, g, out, p, y: g * (p - y) / xp.maximum(p * (1 - p), 1e-12),
+        lambda xp, g, out, p, y: g * (_floored_log(xp, 1 - p) - _floored_log(xp, p)),
+    ],
+    saves=("p y", "p"),
+    kind=Kind.ELEMENTWISE,
+)
+
+
+def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
+    """The cross-entropy of probabilities against targets from 0 to 1, of the same shape. Logarithms stop at -100."""
+    name = "binary_cross_entropy"
+    predicted, wanted = _binary_pair(name, input, target)
+    message = f"{name}: predictions must be from 0 to 1, but one is {{}}; for logits use {name}_with_logits"
+    losses = apply(BINARY_LOSS, apply(CHECKED_RANGE, predicted, 0, 1, message), wanted)
+    return _reduce(name, losses if weight is None else losses * _factor(name, "weight", weight, losses), reduction)
+
+
 LOGISTIC_LOSS = define(
     "logistic_loss",
     lambda xp, z, y: xp.maximum(z, 0) - z * y + xp.log1p(xp.exp(-xp.absolute(z))),
@@ -60,36 +149,61 @@ LOGISTIC_LOSS = define(
 )
 
 
-def binary_cross_entropy_with_logits(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+def binary_cross_entropy_with_logits(
+    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+) -> Tensor:
     """The cross-entropy of sigmoid(input) against targets from 0 to 1, of the same shape.
+
+    `weight` scales each loss, and `pos_weight` only its part for the positive class. Both broadcast.
 
     >>> nn.functional.binary_cross_entropy_with_logits([-900.0, 900.0], [1, 1], reduction="none")
     Tensor([900.,   0.])
     """
     name = "binary_cross_entropy_with_logits"
-    logits, wanted = _pair(name, input, target)
-    message = f"{name}: targets must be from 0 to 1, but one is {{}}; for labels of -1 and 1, use (y + 1) / 2"
-    return _reduce(name, apply(LOGISTIC_LOSS, logits, apply(CHECKED_PROBABILITY, wanted, message)), reduction)
+    logits, wanted = _binary_pair(name, input, target)
+    losses = apply(LOGISTIC_LOSS, logits, wanted)
+    if pos_weight is not None:
+        losses = losses + (_factor(name, "pos_weight", pos_weight, losses) - 1) * wanted * softplus(-logits)
+    return _reduce(name, losses if weight is None else losses * _factor(name, "weight", weight, losses), reduction)
 
 
-CHECKED_PROBABILITY = define(
-    "checked_probability",
-    lambda xp, y, message: xp.check_range(y, 0, 1, message),
-    [lambda xp, g, out, y, message: g],
-    kind=Kind.ELEMENTWISE,
-)
+def _expectation(probabilities: Tensor, logs: Tensor) -> Tensor:
+    """Their product, in which 0 · ∞ is 0: a class that never occurs may be ruled out."""
+    return probabilities * where((probabilities == 0) & isinf(logs), 0, logs)
+
+
+def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
+    """target · (log target - input), for log-probabilities `input` and probabilities `target` of one shape.
+
+    The divergence per example is `reduction="batchmean"`. As in PyTorch, "mean" also divides by the classes.
+
+    >>> round(nn.functional.kl_div(np.log([[0.5, 0.5]]), [[1, 0]], reduction="batchmean").item(), 4)
+    0.6931
+    """
+    check_reduction("kl_div", reduction, KL_REDUCTIONS)
+    logs, wanted = _pair("kl_div", input, target)
+    if log_target:
+        wanted, wanted_logs = wanted.exp(), wanted
+    else:
+        message = "kl_div: targets must be probabilities, but one is {}; for their logarithms pass log_target=True"
+        wanted = apply(CHECKED_RANGE, wanted, 0, math.inf, message)
+        wanted_logs = where(wanted > 0, wanted, 1).log()
+    losses = _expectation(wanted, where(wanted > 0, wanted_logs, 0) - logs)
+    if reduction == "batchmean":
+        return losses.sum() / (len(losses) if losses.ndim else 1)
+    return _reduce("kl_div", losses, reduction)
 
 
 def _is_label(xp: Any, labels: Array, classes: int) -> Array:
     return xp.reshape(labels, (*labels.shape, 1)) == xp.arange(classes)
 
 
-def _checked_labels(xp: Any, labels: Array, classes: int, ignore_index: int) -> Array:
+def _checked_labels(xp: Any, labels: Array, classes: int, ignore_index: int, caller: str) -> Array:
     """The labels, with -1 for those to ignore."""
     labels = xp.astype(labels, INT64)
     ignored = labels == ignore_index
     message = (
-        f"cross_entropy: label {{}} is out of range for logits with {classes} classes; "
+        f"{caller}: label {{}} is out of range for logits with {classes} classes; "
         f"use labels from 0 to {classes - 1}, or give the model more outputs"
     )
     return xp.where(ignored, -1, xp.check_range(xp.where(ignored, 0, labels), 0, classes - 1, message))
@@ -107,64 +221,102 @@ PICK_NEGATED = define(
 )
 
 
-def cross_entropy(input: Any, target: Any, *, ignore_index: int = -100, reduction: str = "mean") -> Tensor:
+def _classes_last(caller: str, input: Any, weight: Any) -> tuple[Tensor, Tensor | None]:
+    """The scores with their classes on the last axis, and a weight for each class if there are any."""
+    scores = as_features(input)
+    if not scores.ndim:
+        raise ValueError(f"{caller}: expected logits of shape (batch, classes), but got a scalar")
+    scores = moveaxis(scores, 1, -1) if scores.ndim > 2 else scores
+    if weight is not None and (weight := as_tensor(weight, scores.dtype)).shape != scores.shape[-1:]:
+        raise ValueError(
+            f"{caller}: weight has shape {weight.shape} but there are {scores.shape[-1]} classes; give one for each"
+        )
+    return scores, weight
+
+
+def _check_labels(caller: str, shape: Shape, labels: Tensor) -> None:
+    axis = int(len(shape) > 1)
+    if labels.shape != (expected := shape[:axis] + shape[axis + 1 :]):
+        if labels.shape == shape:
+            remedy = f"for one-hot targets use target.argmax(axis={axis})"
+        elif labels.shape == shape[:-1]:
+            remedy = "the classes go on axis 1, so use logits.reshape(-1, classes) and target.reshape(-1)"
+        else:
+            remedy = f"give one label for each example, in shape {expected}"
+        raise ValueError(f"{caller}: logits have shape {shape} but labels have shape {labels.shape}; {remedy}")
+    if labels.dtype.kind == "f":
+        raise TypeError(f"{caller}: labels must be integers, but got {labels.dtype}; use target.astype('int64')")
+
+
+def _label_loss(
+    caller: str, logs: Tensor, labels: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float = 0
+) -> Tensor:
+    classes = logs.shape[-1]
+    labels = apply(CHECKED_LABELS, labels, classes, ignore_index, caller)
+    losses = apply(PICK_NEGATED, logs, labels)
+    if weight is not None:
+        counts = where(labels >= 0, weight[labels], 0)
+        losses = _expectation(counts, losses)
+    if smoothing:
+        uniform = (logs if weight is None else _expectation(weight, logs)).sum(-1)
+        losses = (1 - smoothing) * losses - smoothing / classes * where(labels >= 0, uniform, 0)
+    if reduction != "mean":
+        return _reduce(caller, losses, reduction)
+    if weight is None:
+        return losses.sum() / maximum((labels >= 0).sum(), 1).astype(losses.dtype)
+    total = counts.sum()
+    return losses.sum() / where(total == 0, 1, total)
+
+
+def _soft_loss(logs: Tensor, target: Tensor, weight: Any, ignore_index: int, smoothing: float) -> Tensor:
+    classes = logs.shape[-1]
+    if classes == 1:
+        raise ValueError(
+            "cross_entropy: with a single class the loss is always 0; "
+            "for one logit per example use binary_cross_entropy_with_logits"
+        )
+    if ignore_index >= 0:
+        raise ValueError("cross_entropy: ignore_index needs integer labels; to skip an example, make its targets all 0")
+    message = "cross_entropy: float targets must be probabilities, but one is {}; for labels use .astype('int64')"
+    wanted, _ = _classes_last("cross_entropy", as_tensor(target, logs.dtype), None)
+    wanted = apply(CHECKED_RANGE, wanted, 0, 1.001, message)  # a mixture of ones may round to just above 1
+    wanted = wanted * (1 - smoothing) + smoothing / classes if smoothing else wanted
+    return -_expectation(wanted if weight is None else wanted * weight, logs).sum(-1)
+
+
+def nll_loss(
+    input: Any, target: Any, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
+) -> Tensor:
+    """-input[target]: `cross_entropy` for integer labels and an input that has been through `log_softmax`."""
+    given, labels = as_tensor(input), as_tensor(target)
+    logs, weight = _classes_last("nll_loss", given, weight)
+    _check_labels("nll_loss", given.shape, labels)
+    return _label_loss("nll_loss", logs, labels, weight, ignore_index, reduction)
+
+
+def cross_entropy(
+    input: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
     """-log softmax(input)[target], for logits of shape (batch, classes) and integer labels of shape (batch,).
 
     More axes may follow the classes, in both. Labels equal to `ignore_index` add nothing and are not
-    counted in the mean, which is 0 if all are ignored.
+    counted in the mean, which is 0 if all are ignored. With a `weight` for each class, the mean is over the
+    labels' weights. A float target of the logits' shape holds probabilities, and its mean is over the examples.
 
     >>> round(nn.functional.cross_entropy([[0.0, 0.0]], [1]).item(), 4)
     0.6931
     """
-    logits, labels = as_tensor(input), as_tensor(target)
-    axis = int(logits.ndim > 1)
-    if not logits.ndim or labels.shape != (expected := logits.shape[:axis] + logits.shape[axis + 1 :]):
-        if labels.shape == logits.shape:
-            remedy = f"for one-hot targets use target.argmax(axis={axis})"
-        elif labels.shape == logits.shape[:-1]:
-            remedy = "the classes go on axis 1, so use logits.reshape(-1, classes) and target.reshape(-1)"
-        else:
-            remedy = f"give one label for each example, in shape {expected if logits.ndim else ()}"
-        raise ValueError(
-            f"cross_entropy: logits have shape {logits.shape} but labels have shape {labels.shape}; {remedy}"
-        )
-    if labels.dtype.kind == "f":
-        raise TypeError(f"cross_entropy: labels must be integers, but got {labels.dtype}; use target.astype('int64')")
-    _check_reduction("cross_entropy", reduction)
-    labels = apply(CHECKED_LABELS, labels, logits.shape[axis], ignore_index)
-    losses = apply(PICK_NEGATED, log_softmax(moveaxis(logits, 1, -1) if logits.ndim > 2 else logits), labels)
-    if reduction != "mean":
-        return _reduce("cross_entropy", losses, reduction)
-    return losses.sum() / maximum((labels >= 0).sum(), 1).astype(losses.dtype)
-
-
-class _Loss(Module):
-    def __init__(self, *, reduction: str = "mean") -> None:
-        super().__init__()
-        _check_reduction(type(self).__name__, reduction)
-        self.reduction = reduction
-
-
-class MSELoss(_Loss):
-    """`mse_loss` as a module."""
-
-    def forward(self, input: Any, target: Any) -> Tensor:
-        return mse_loss(input, target, reduction=self.reduction)
-
-
-class BCEWithLogitsLoss(_Loss):
-    """`binary_cross_entropy_with_logits` as a module."""
-
-    def forward(self, input: Any, target: Any) -> Tensor:
-        return binary_cross_entropy_with_logits(input, target, reduction=self.reduction)
-
-
-class CrossEntropyLoss(_Loss):
-    """`cross_entropy` as a module."""
-
-    def __init__(self, *, ignore_index: int = -100, reduction: str = "mean") -> None:
-        super().__init__(reduction=reduction)
-        self.ignore_index = ignore_index
-
-    def forward(self, input: Any, target: Any) -> Tensor:
-        return cross_entropy(input, target, ignore_index=self.ignore_index, reduction=self.reduction)
+    name, given, target = "cross_entropy", as_tensor(input), as_tensor(target)
+    check_fraction(name, "label_smoothing", label_smoothing)
+    smoothing = float(label_smoothing)
+    logits, weight = _classes_last(name, given, weight)
+    if target.dtype.kind == "f" and target.shape == given.shape:
+        return _reduce(name, _soft_loss(log_softmax(logits), target, weight, ignore_index, smoothing), reduction)
+    _check_labels(name, given.shape, target)
+    return _label_loss(name, log_softmax(logits), target, weight, ignore_index, reduction, smoothing)

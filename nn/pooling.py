@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import define
+from tapegrad.autograd.op import Fusion, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.record import apply
@@ -71,8 +71,8 @@ def _to_whole_window(xp: Any, g: Array, out: Array, x: Array, slides: Slides) ->
     return _unstacked(xp, xp.broadcast_to(g, (*(slide.length for slide in slides), *g.shape)), x.shape, slides)
 
 
-MAX_POOL = define("max_pool", _maxima, [_to_first_maximum], saves=["out x"])
-SUM_POOL = define("sum_pool", _sums, [_to_whole_window])
+MAX_POOL = define("max_pool", _maxima, [_to_first_maximum], saves=["out x"], fusion=Fusion.WHOLE)
+SUM_POOL = define("sum_pool", _sums, [_to_whole_window], fusion=Fusion.WHOLE)
 
 
 def _slides(caller: str, x: Tensor, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Slides:

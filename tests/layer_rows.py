@@ -2,7 +2,7 @@
 
 import numpy as np
 import scipy.special
-from op_table import ROWS, Row, real, whole
+from op_table import ROWS, Row, positive, real, whole
 
 from tapegrad.nn import functional
 
@@ -52,4 +52,40 @@ ROWS += [
         _attention,
         [(real(2, 1, 2), real(3, 2), real(2, 3, 1))],
     ),
+]
+
+
+def _batch_norm(x):
+    axes = (0, *range(2, x.ndim))
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
+
+
+def _huber(a, b):
+    return np.where(abs(a - b) < 1, (a - b) ** 2 / 2, abs(a - b) - 0.5).mean()
+
+
+PROBABILITIES = [(positive(2, 3) / 2, positive(2, 3) / 2), (np.asarray(0.5), np.asarray(0.25))]
+ROWS += [
+    Row("elu", functional.elu, lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)), [(real(2, 3), 0.5)]),
+    Row("silu", functional.silu, lambda x: x * scipy.special.expit(x), [(real(2, 3),), (real(),)]),
+    Row(
+        "batch_norm",
+        lambda x: functional.batch_norm(x, None, None, training=True),
+        _batch_norm,
+        [(real(4, 2),), (real(2, 2, 2),)],
+    ),
+    Row(
+        "rms_norm",
+        lambda x, weight: functional.rms_norm(x, 3, weight, 0.1),
+        lambda x, weight: x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.1) * weight,
+        [(real(2, 3), real(3))],
+    ),
+    Row("huber_loss", functional.huber_loss, _huber, [(real(2, 3), real(2, 3)), (real(), real())]),
+    Row(
+        "binary_cross_entropy",
+        functional.binary_cross_entropy,
+        lambda p, y: -(y * np.log(p) + (1 - y) * np.log1p(-p)).mean(),
+        PROBABILITIES,
+    ),
+    Row("kl_div", functional.kl_div, lambda logs, y: (y * (np.log(y) - logs)).mean(), PROBABILITIES),
 ]

@@ -134,6 +134,120 @@ def test_a_function_can_replace_a_named_layer():
     assert model(Tensor(-3.0)).item() == 4
 
 
+def test_module_list_is_a_list(mode):
+    first, second = nn.Linear(1, 1), nn.Linear(1, 1)
+    layers = nn.ModuleList([first])
+    layers += [tg.negative]
+    run = mode(lambda x: [layer(x) for layer in layers])
+    assert len(run([1.0])) == 2
+    layers.insert(0, second)
+    assert list(layers[:2]) == [second, first] and len(run([1.0])) == 3
+    del layers[0]
+    assert list(layers.state_dict()) == ["0.weight", "0.bias"] and layers[0] is first
+    assert run([1.0])[1].tolist() == [-1]
+
+
+def test_module_dict_is_a_dict(mode):
+    heads = nn.ModuleDict([("b", tg.square), ("a", nn.Linear(1, 1))])
+    run = mode(lambda x: heads["b"](x))
+    assert run(Tensor(3.0)).item() == 9
+    heads["b"] = tg.negative
+    assert run(Tensor(3.0)).item() == -3
+    assert list(heads) == ["b", "a"] and "a" in heads and dict(heads.items()) == dict(zip(heads.keys(), heads.values()))
+    assert heads.pop("a").num_parameters() == 2 and heads.num_parameters() == 0 and len(heads) == 1
+
+
+def test_batch_norm_tracks_statistics_only_in_training(mode):
+    layer = nn.BatchNorm1d(1, momentum=None)
+    run, before = mode(layer), layer.state_dict()
+    run([[0.0], [2.0]]), run([[1.0], [5.0]])
+    layer.eval()
+    assert run([[7.0]]).item() == pytest.approx(math.sqrt(5), rel=1e-5)
+    assert [x.item() for x in layer.buffers()] == [2, 5, 2]
+    assert [x.item() for x in before.values()] == [1, 0, 0, 1, 0]
+
+
+def test_a_refused_batch_leaves_the_statistics_alone(mode):
+    layer = nn.BatchNorm1d(2)
+    with pytest.raises(ValueError, match=r"batch_norm: .*2 values.*\(1, 2\).*eval"):
+        mode(layer)(tg.ones((1, 2)))
+    assert [x.tolist() for x in layer.buffers()] == [[0, 0], [1, 1], 0]
+
+
+@pytest.mark.parametrize("bad", [-1, 5])
+def test_a_bad_token_id_is_named_and_changes_nothing(bad, mode):
+    layer = nn.Embedding(5, 2)
+    optimizer = optim.SGD(layer.parameters(), lr=1)
+
+    @mode
+    def step(ids):
+        optimizer.zero_grad()
+        layer(ids).sum().backward()
+        optimizer.step()
+
+    step(np.array([0, 4]))
+    before = layer.weight.tolist()
+    with pytest.raises(IndexError, match=f"embedding: token id {bad} .*5 rows; use ids from 0 to 4"):
+        step(np.array([0, bad]))
+    assert layer.weight.tolist() == before
+
+
+def test_pretrained_vectors_are_copied_and_take_bytes_as_ids(mode):
+    vectors = np.arange(600.0).reshape(300, 2)
+    layer = nn.Embedding.from_pretrained(vectors, padding_idx=1)
+    vectors[:] = 0
+    assert mode(layer)(np.array([255, 1], "uint8")).tolist() == [[510, 511], [2, 3]]
+    assert not layer.weight.requires_grad
+
+
+@pytest.mark.parametrize("mask", [[[True, True], [False, False]], [[0, 0], [-math.inf, -math.inf]]])
+def test_attention_over_a_fully_masked_row_is_zero_and_sends_no_gradient(mask, mode):
+    q, k, v = (tg.randn(2, 3, requires_grad=True) for _ in range(3))
+
+    @mode
+    def run(mask):
+        hidden = F.scaled_dot_product_attention(q, k, v, mask)[1]
+        hidden.sum().backward()
+        return hidden
+
+    assert not any(x.numpy().any() for x in (run(Tensor(mask)), q.grad, k.grad, v.grad))
+
+
+def test_a_sequence_of_nothing_but_padding_keeps_attention_finite(mode):
+    layer, x = nn.MultiheadAttention(4, 2, batch_first=True), tg.randn(2, 3, 4, requires_grad=True)
+
+    @mode
+    def run(padding):
+        output, weights = layer(x, x, x, padding)
+        output.sum().backward()
+        return output[1], weights[1]
+
+    assert not any(y.numpy().any() for y in (*run(Tensor([[False] * 3, [True] * 3])), x.grad[1]))
+    assert all(np.isfinite(p.grad.numpy()).all() for p in layer.parameters())
+
+
+def test_causal_attention_needs_no_mask():
+    layer, x = nn.MultiheadAttention(4, 2), tg.randn(3, 4)
+    assert ((layer(x, x, x, is_causal=True)[1].numpy() > 0) == np.tri(3)).all()
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: nn.Conv2d(2, 3, 2), (2, 2, 3, 3)),
+        (lambda: nn.BatchNorm2d(2, affine=False), (2, 2, 3, 3)),
+        (lambda: nn.RMSNorm(3), (2, 3)),
+        (lambda: lambda x, layer=nn.LSTM(3, 2): layer(x)[0], (2, 2, 3)),  # noqa: B008
+        (lambda: lambda x, layer=nn.MultiheadAttention(2, 2): layer(x, x, x)[0], (2, 3, 2)),  # noqa: B008
+    ],
+)
+def test_layers_take_bytes_lists_and_views_like_float32(make, shape):
+    layer, data = make(), np.random.default_rng(0).integers(0, 9, shape[::-1]).T
+    expected = layer(np.ascontiguousarray(data, "float32")).numpy()
+    for given in (data.astype("uint8"), data.tolist(), data * 1.0):
+        assert_allclose(layer(given).numpy(), expected, atol=1e-5, strict=True)
+
+
 def test_mlp_has_a_linear_output_and_an_activation_of_its_own_in_each_gap():
     model = nn.MLP([2, 3, 3, 1], nn.LeakyReLU(0.3), dropout=0.1, bias=False)
     assert [type(x) for x in model] == [nn.Linear, nn.LeakyReLU, nn.Dropout] * 2 + [nn.Linear]
@@ -181,6 +295,33 @@ def test_initialisers_reach_through_data_and_slices():
         (lambda: nn.Residual(nn.Linear(3, 1))(tg.ones((4, 3))), r"Residual: .*\(4, 1\).*\(4, 3\).*shortcut"),
         (lambda: nn.Softmax()(tg.ones((2, 3, 4))), r"softmax: .*\(2, 3, 4\).*dim=-1"),
         (lambda: F.gelu(tg.ones(2), "erf"), r"gelu: .*'erf'.*'tanh'"),
+        (lambda: nn.Conv2d(3, 4, 3)(tg.ones((2, 8, 8, 3))), r"conv2d: .*\(2, 8, 8, 3\).*3 channels.*moveaxis"),
+        (lambda: nn.Conv2d(1, 4, 3)(tg.ones((5, 8, 8))), r"conv2d: .*\(5, 8, 8\).*x\[:, None\]"),
+        (lambda: nn.Conv2d(1, 4, 3)(tg.ones((5, 64))), r"conv2d: .*height, width.*\(5, 64\)"),
+        (lambda: nn.Conv1d(1, 4, 5)(tg.ones((2, 1, 4))), r"conv1d: .*\(5,\).*\(4,\).*more padding"),
+        (lambda: nn.Conv2d(3, 4, 3, groups=2), r"Conv2d: 3 .*4 .*2 groups"),
+        (lambda: nn.Conv2d(3, 4, 3, 2, "same"), r"Conv2d: .*'same'.*\(2, 2\).*stride of 1"),
+        (lambda: nn.Conv2d(3, 4, (1, 2, 3)), r"Conv2d: kernel_size .*2 of them.*\(1, 2, 3\)"),
+        (lambda: nn.Conv2d(3, 4, 3, padding=1.5), r"Conv2d: padding .*int.*1\.5"),
+        (lambda: nn.Conv1d(3, 4, 3, stride=0), r"Conv1d: stride .*at least 1.*0"),
+        (lambda: nn.Conv1d(3, 4, 3, padding_mode="edge"), r"Conv1d: .*'edge'.*'replicate'"),
+        (lambda: F.conv1d(tg.ones((1, 4)), tg.ones((2, 1, 2)), [1]), r"conv1d: .*\(1,\).*one bias per"),
+        (lambda: F.pad(tg.ones(3), (1,)), r"pad: .*\(1,\).*two amounts"),
+        (lambda: nn.MaxPool2d(2)(tg.ones((1, 1, 1, 1))), r"max_pool2d: .*\(2, 2\).*\(1, 1\)"),
+        (lambda: nn.AvgPool1d(2, padding=2)(tg.ones((1, 4))), r"avg_pool1d: padding .*half"),
+        (lambda: nn.BatchNorm1d(3)(tg.ones((2, 5, 3))), r"BatchNorm1d: .*\(2, 5, 3\).*channels, length.*=3"),
+        (lambda: F.batch_norm(tg.ones((2, 1)), np.ones(1), np.ones(1), training=True), r"batch_norm: .*Tensors"),
+        (lambda: nn.Embedding(3, 2)([0.0]), r"embedding: .*integers.*float64.*astype"),
+        (lambda: nn.Embedding(3, 2, 3), r"Embedding: padding_idx 3 .*3 rows"),
+        (lambda: nn.MultiheadAttention(6, 4), r"MultiheadAttention: .*6 .*4 heads"),
+        (lambda: nn.MultiheadAttention(2, 1)(*[tg.ones((4, 3))] * 3), r"Attention: .*\(4, 3\).*\(L, batch, 2\)"),
+        (lambda: nn.MultiheadAttention(2, 1)(*[tg.ones((4, 3, 2))] * 3, tg.ones((4, 3))), r"\(3, 4\).*batch_first"),
+        (lambda: F.scaled_dot_product_attention(*[tg.ones((2, 2))] * 3, [[1, 0]]), r"attn_mask is int64; use bool"),
+        (lambda: F.scaled_dot_product_attention(*[tg.ones((2, 2))] * 3, tg.ones((3, 2, 2))), r"\(3, 2, 2\).*\(2, 2\)"),
+        (lambda: nn.GRU(3, 4)(tg.ones((5, 2, 4))), r"GRU: .*\(5, 2, 4\).*\(length, batch, 3\)"),
+        (lambda: nn.GRU(3, 4)(tg.ones((5, 2, 3)), tg.ones((2, 4))), r"GRU: h_0 .*\(2, 4\).*\(1, 2, 4\)"),
+        (lambda: nn.LSTM(3, 4)(tg.ones((5, 3)), tg.ones((1, 4))), r"LSTM: .*pair \(h_0, c_0\)"),
+        (lambda: nn.ModuleDict({"train": nn.ReLU()}), r"ModuleDict: 'train' cannot be a key"),
         (lambda: nn.Dropout(20), r"dropout: .*0 to 1.*20"),
         (lambda: nn.Linear(2.5, 3), r"Linear: .*ints.*2\.5"),
         (lambda: nn.Linear(-1, 3), r"Linear: .*-1"),
@@ -197,3 +338,18 @@ def test_initialisers_reach_through_data_and_slices():
 def test_errors_name_the_op_both_sides_and_the_remedy(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("make", "argument"),
+    [
+        (lambda: nn.MaxPool2d(2, 2, 0, 1, True), "return_indices"),
+        (lambda: nn.AdaptiveMaxPool1d(2, True), "return_indices"),
+        (lambda: nn.Embedding(3, 2, max_norm=1), "max_norm"),
+        (lambda: nn.MultiheadAttention(4, 2, add_bias_kv=True), "add_bias_kv"),
+        (lambda: nn.LSTM(4, 4, proj_size=2), "proj_size"),
+    ],
+)
+def test_an_argument_that_only_pytorch_has_is_refused(make, argument):
+    with pytest.raises(NotImplementedError, match=f"{argument}=.* is not supported"):
+        make()
