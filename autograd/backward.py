@@ -6,7 +6,7 @@ used its result has added its share, and its gradient is complete.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import Any
 
@@ -20,7 +20,9 @@ from tapegrad.autograd.shares import Partial, add_selected, fit
 from tapegrad.autograd.tape import RELEASED, WALKED, Entry
 from tapegrad.backends.batched import BATCHING
 from tapegrad.backends.dtypes import Array
-from tapegrad.backends.namespace import DEVICE_ARRAYS
+from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
+
+_SELECTION = Kind.SELECTION
 
 
 @np.errstate(all="ignore")  # rules also run on elements that the user's `where` left out
@@ -29,7 +31,7 @@ def replay(
     seeds: dict[Entry, Array],
     deliver: Callable[[Entry, Array], None],
     release: bool,
-    only: Container[Entry] | None = None,
+    only: set[Entry] | None = None,
 ) -> None:
     """Sends the gradients in `seeds` back, and calls `deliver(entry, gradient)` as each is complete.
 
@@ -51,7 +53,7 @@ def replay(
             gradient, selected = _through_hooks(xp, entry, gradient), None
         deliver(entry, gradient)
 
-        if only is not None and not any(parent in only for parent in entry.parents):
+        if only is not None and only.isdisjoint(entry.parents):
             continue
         if entry.state == RELEASED:
             raise entry.refusal()
@@ -64,9 +66,13 @@ def replay(
             total = totals.get(parent)
             if total is None and parent.op:
                 heappush(queue, (-parent.number, parent))
-            share = rule(xp, gradient, out, *args)
-            if selected is None and op.kind is not Kind.SELECTION:
-                share = fit(xp, share, parent)
+            if gradient.size < op.least_fused or xp is not NUMPY:
+                share = rule(xp, gradient, out, *args)
+            else:
+                share = op.run_fused(rule, (gradient, out, *args), args[op.arity :])
+            if selected is None and op.kind is not _SELECTION:
+                if share.shape != parent.shape or share.dtype is not parent.dtype or BATCHING:
+                    share = fit(xp, share, parent)
                 totals[parent] = share if total is None else total + share
             else:
                 totals[parent] = add_selected(xp, total, share, selected, entry, rule, parent)

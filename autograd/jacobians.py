@@ -14,7 +14,9 @@ from tapegrad.autograd.operands import as_tensor, namespace
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import WHERE
 from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
+from tapegrad.autograd.primitive import FirstOrderOp
 from tapegrad.autograd.record import apply
+from tapegrad.autograd.tape import history
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.autograd.transforms import Recording, pull_back
 from tapegrad.autograd.vmap import mapping
@@ -100,6 +102,11 @@ def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -
         ]
 
 
+def _is_first_order(run: Recording) -> bool:
+    entries = history(filter(None, (y._live()._entry for y in run.outputs)), since=run.start)
+    return any(isinstance(entry.op, FirstOrderOp) for entry in entries)
+
+
 def jacobian(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
@@ -115,7 +122,7 @@ def jacobian(
     @functools.wraps(function)
     def transformed(*args: Any, **kwargs: Any) -> Any:
         run = Recording("jacobian", function, args, kwargs, argnums, has_aux)
-        if sum(x.size for x in run.inputs) >= sum(y.size for y in run.outputs):
+        if sum(x.size for x in run.inputs) >= sum(y.size for y in run.outputs) or _is_first_order(run):
             blocks = _all_rows(run.outputs, run.inputs, run.is_connected)
         else:
             columns = _all_rows(*_transposed(run), run.is_connected)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import enum
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tapegrad.backends.dtypes import Array
-from tapegrad.backends.namespace import OutOfRangeError
+from tapegrad.backends.fused import WHOLE, fused
+from tapegrad.backends.namespace import NUMPY, OutOfRangeError
 
 Rule = Callable[..., Array]
 
@@ -26,6 +28,15 @@ class Kind(enum.Enum):
     OTHER = "anything else"
 
 
+class Fusion(enum.Enum):
+    """How eager code on the CPU may compile an op's kernels. The value is the least size at which that pays."""
+
+    ELEMENTS = 2048
+    ROWS = 256  # its first setting is the axes that it works along, and the result has the operand's shape
+    WHOLE = 16384  # once for each shape, which only a heavy op repays
+    NEVER = sys.maxsize
+
+
 class Op:
     """`forward(xp, *operands, *settings)` computes the result. There is one rule for each operand.
 
@@ -38,7 +49,18 @@ class Op:
     `diagnose(*operands, *settings)` may explain why `forward` raised.
     """
 
-    __slots__ = ("arity", "diagnose", "forward", "kind", "name", "needs", "rules", "takes_numbers")
+    __slots__ = (
+        "arity",
+        "diagnose",
+        "forward",
+        "fusion",
+        "kind",
+        "least_fused",
+        "name",
+        "needs",
+        "rules",
+        "takes_numbers",
+    )
 
     def __init__(
         self,
@@ -48,9 +70,11 @@ class Op:
         saves: Sequence[str] = (),
         kind: Kind = Kind.OTHER,
         diagnose: Callable[..., str | None] | None = None,
+        fusion: Fusion = Fusion.NEVER,
     ) -> None:
         self.name, self.forward, self.kind, self.diagnose = name, forward, kind, diagnose
         self.rules, self.arity = tuple(rules), len(rules)
+        self.fusion, self.least_fused = fusion, fusion.value
         self.takes_numbers = kind in (Kind.ELEMENTWISE, Kind.SELECTION)
         # For each rule, a bit for each thing that it reads: 1 for `out`, 2 for the first operand, and so on.
         self.needs = [0] * len(rules)
@@ -58,6 +82,13 @@ class Op:
             for parameter in names.split():
                 assert rule is not None
                 self.needs[i] |= 1 << (rule.__code__.co_varnames.index(parameter) - 2)
+
+    def run_fused(self, kernel: Callable[..., Array], args: Sequence[Any], settings: Sequence[Any]) -> Array:
+        """Its `forward` or one of its rules, on large NumPy arrays."""
+        if self.fusion is not Fusion.ROWS:
+            return fused(kernel, args, WHOLE if self.fusion is Fusion.WHOLE else 0)
+        axes, ndim = settings[0], args[0].ndim
+        return fused(kernel, args, len(axes)) if axes == tuple(range(ndim - len(axes), ndim)) else kernel(NUMPY, *args)
 
     def explain(self, arguments: Sequence[Any], error: Exception) -> Exception:
         """An error from `forward`, restated with the op's name, what it was given and what to do."""
@@ -88,8 +119,10 @@ def out_of_memory(action: str, error: Exception) -> MemoryError:
 
 def define(name: str, *args: Any, **kwargs: Any) -> Op:
     """Makes an `Op`, and lists it so that other ops' rules can call it as `xp.<name>`."""
-    OPS[name] = Op(name, *args, **kwargs)
-    return OPS[name]
+    op = OPS[name] = Op(name, *args, **kwargs)
+    if op.kind is Kind.ELEMENTWISE:
+        op.fusion, op.least_fused = Fusion.ELEMENTS, Fusion.ELEMENTS.value
+    return op
 
 
 def broadcast_problem(*shapes: tuple[int, ...]) -> str | None:

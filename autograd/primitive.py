@@ -12,6 +12,12 @@ from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.dtypes import Array
 
 
+class FirstOrderOp(Op):
+    """Its rules cannot be differentiated, so a Jacobian through it must be taken in reverse mode."""
+
+    __slots__ = ()
+
+
 def _fitted(name: str, share: Array, x: Array, out: Array) -> Array:
     if share.shape not in (x.shape, out.shape):
         raise ValueError(
@@ -41,7 +47,7 @@ def primitive(
     `rule(g, out, *operands)` returns the operand's share of the gradient `g`; None means that it has
     none. Rules get plain arrays, and then a second derivative raises. With `differentiable` they get
     tensors instead, and may call the new op. Keyword arguments go to the function and its rules.
-    Under `jit` the function is called from the compiled program, and once beforehand on arrays of ones.
+    Under `jit` the function is called from the compiled program, and once beforehand on made-up values.
 
     >>> import scipy.special
     >>> j0 = tg.primitive(scipy.special.j0, lambda g, out, x: -g * scipy.special.j1(x))
@@ -71,7 +77,7 @@ def primitive(
             raise TypeError(f"{name}: expected {len(rules)} operands, one for each rule, but got {len(operands)}")
         forward = functools.partial(function, **settings)
         shares = [rule and adapt(i, functools.partial(rule, **settings)) for i, rule in enumerate(rules)]
-        op = Op(name, lambda xp, *arrays: xp.foreign(forward, *arrays), shares)
+        op = (Op if differentiable else FirstOrderOp)(name, lambda xp, *arrays: xp.foreign(forward, *arrays), shares)
         op.needs = [-1] * len(rules)  # a rule may read anything
         return apply(op, *operands)
 

@@ -2,99 +2,116 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import Any
+from weakref import ref
 
 import numpy as np
+from numpy import ndarray
 
 from tapegrad.autograd.devices import settle
 from tapegrad.autograd.modes import current_trace, current_witnesses, is_grad_enabled
 from tapegrad.autograd.op import Op
-from tapegrad.autograd.operands import as_operand, roaming
+from tapegrad.autograd.operands import as_operand, is_number, roaming
 from tapegrad.autograd.tape import Constant, Entry
 from tapegrad.autograd.tensor import Size, Tensor, wrap
 from tapegrad.backends.batched import BATCHING, Batched, batched, levels_in
-from tapegrad.backends.compiler.symbolic import LateNumber
-from tapegrad.backends.dtypes import SUPPORTED
+from tapegrad.backends.dtypes import SUPPORTED, Array
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
 
 
 def apply(op: Op, *arguments: Any) -> Tensor:
     """Computes `op` on its operands and settings, and records it if an operand needs a gradient."""
-    trace = current_trace()
+    trace, witnesses = current_trace(), current_witnesses()
     xp: Any = NUMPY if trace is None else trace.xp
     if DEVICE_ARRAYS:
         xp, arguments, result_roams = settle(op, arguments)
-    args: list[Any] = list(arguments)
-    parents: list[Entry | None] = [None] * op.arity
-    borrowed = numbers = needs = 0
+
+    args: list[Any] = [*arguments]
+    parents: list[Entry | None] = []
+    arrays: list[int] = []  # the positions of the operands that are not Python numbers
+    borrowed = needs = size = 0
     needs_gradient = False
-    for i in range(op.arity):
-        x = args[i]
+    for i, rule in enumerate(op.rules):
+        x, parent = args[i], None
         if not isinstance(x, Tensor):
             if type(x) is Size:  # NumPy would take a subclass of int for an int64, and widen float32
                 x = args[i] = int(x)
-            if type(x) is float or type(x) is int or type(x) is bool or isinstance(x, LateNumber):
-                numbers += 1
-                if numbers < op.arity and op.takes_numbers:
-                    continue  # it stays a number, which yields to the dtype of the other operands
-            x = as_operand(x)
+            # A number stays one, which yields to the dtype of the other operands, unless all are numbers.
+            is_kept = op.takes_numbers and (arrays or i + 1 < op.arity) and is_number(x)
+            x = None if is_kept else as_operand(x)
+        if x is not None:
             if not isinstance(x, Tensor):
-                args[i] = xp.asarray(x if x.shape else x[()])
+                data = xp.asarray(x if x.shape else x[()])
                 borrowed |= 2 << i
-                continue
-        if trace is not None:
-            x = trace.adopt(x)
-        args[i] = x._data
-        if x._entry is not None and op.rules[i] is not None:
-            parents[i], needs, needs_gradient = x._entry, needs | op.needs[i], True
+            else:
+                if trace is not None:
+                    x = trace.adopt(x)
+                data = x._data
+                if rule is not None and (parent := x._entry) is not None:
+                    needs, needs_gradient = needs | op.needs[i], True
+            args[i] = data
+            arrays.append(i)
+            if data.size > size:
+                size = data.size
+        parents.append(parent)
 
     if BATCHING and levels_in(args):
         xp = batched(xp)
-    if witnesses := current_witnesses():
+    if witnesses:
         args = _undisturbed(op, args, borrowed if trace is None else 0)
         operands = tuple(args)
     try:
-        out = op.forward(xp, *args)
+        if size < op.least_fused or xp is not NUMPY:
+            out = op.forward(xp, *args)
+        else:
+            out = op.run_fused(op.forward, args, args[op.arity :])
     except (ValueError, TypeError, IndexError, MemoryError) as error:
         raise op.explain(args, error) from None
-    if type(out) is np.ndarray:
-        if not out.shape:
+    shape, dtype = out.shape, out.dtype
+    if type(out) is ndarray:
+        if not shape:
             out = out[()]
-        elif borrowed and any(np.may_share_memory(out, x) for i, x in enumerate(args) if borrowed & (2 << i)):
-            out = out.copy()
+        elif borrowed:
+            out = _unshared(out, args, borrowed)
     result = wrap(out)
-    if not needs_gradient or not is_grad_enabled() or out.dtype.kind != "f":
-        if out.dtype not in SUPPORTED:
+    if not needs_gradient or dtype.kind != "f" or not is_grad_enabled():
+        if dtype not in SUPPORTED:
             raise op.explain(args, TypeError())
         for witness in witnesses:
             witness(op, operands, out, None)
         return roaming(result) if DEVICE_ARRAYS and result_roams else result
 
     # Keep the arrays that the rules will read. The user may refill a plain array, so that is copied.
-    holds_arrays = bool(needs & 1 and out.shape)
-    constants = {}
-    for i in range(op.arity):
-        shape = getattr(args[i], "shape", None)
-        if parents[i] is None and shape is not None and ((name := getattr(arguments[i], "_name", None)) or shape):
-            constants[i] = Constant(name, shape, args[i].dtype, id(args[i]))
-        if shape:
-            if not needs & (2 << i):
-                args[i] = parents[i]
-                continue
-            holds_arrays = True
+    entry = result._entry = Entry(shape, dtype, op, parents, args, out if needs & 1 or not shape else None)
+    entry.tensor, entry.holds_arrays = ref(result), needs & 1 == 1 and shape != ()
+    for i in arrays:
+        data = args[i]
+        if parents[i] is None:
+            _note_constant(entry, i, data, getattr(arguments[i], "_name", None))
+        if not data.ndim:
+            continue
+        if needs & (2 << i):
+            entry.holds_arrays = True
             if borrowed & (2 << i) and trace is None:
-                args[i] = args[i].copy()
-    kept = out if needs & 1 or not out.shape else None
-    result._entry = entry = Entry(out.shape, out.dtype, op, parents, args, kept, holds_arrays)
-    entry.tensor = weakref.ref(result)
-    if constants:
-        entry.constants = constants
+                args[i] = data.copy()
+        else:
+            args[i] = parents[i]
     if type(out) is Batched:
         entry.levels = out.levels
     for witness in witnesses:
         witness(op, operands, out, entry)
     return result
+
+
+def _unshared(out: ndarray, args: list[Any], borrowed: int) -> ndarray:
+    """A result that is no view of the user's own arrays."""
+    is_shared = any(np.may_share_memory(out, x) for i, x in enumerate(args) if borrowed & (2 << i))
+    return out.copy() if is_shared else out
+
+
+def _note_constant(entry: Entry, place: int, data: Array, name: str | None) -> None:
+    if data.ndim or name:
+        entry.constants = {**getattr(entry, "constants", {}), place: Constant(name, data.shape, data.dtype, id(data))}
 
 
 def _undisturbed(op: Op, args: list[Any], borrowed: int) -> list[Any]:

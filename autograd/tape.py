@@ -63,7 +63,7 @@ class Entry:
         dtype: DType,
         op: Op | None = None,
         parents: Sequence[Entry | None] = (),
-        args: Sequence[Any] = (),
+        args: Any = (),
         out: Array = None,
         holds_arrays: bool = False,
     ) -> None:
@@ -82,7 +82,9 @@ class Entry:
     def release(self) -> None:
         """Frees the saved arrays. Gradients can no longer pass."""
         self.state, self.recipe = RELEASED, None
-        self.args = [None if getattr(x, "shape", None) else x for x in self.args]
+        for i, x in enumerate(self.args):
+            if getattr(x, "shape", None):
+                self.args[i] = None
         if self.shape:
             self.out = None
 

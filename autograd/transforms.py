@@ -72,6 +72,7 @@ class Recording:
                     f"{caller}: with has_aux=True the function must return a pair, not a {type(result).__name__}"
                 )
             self.value = trees.map_leaves(as_tensor, result[0] if has_aux else result)
+        self.start = start
         self.aux = result[1] if has_aux else None
         self.inputs: list[Tensor] = trees.leaves(self.variables)
         self.outputs: list[Tensor] = trees.leaves(self.value)

@@ -178,6 +178,14 @@ class BatchedNamespace(Namespace):
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
         levels = levels_in(matrices)
+        if name == "solve" and type(matrices[0]) is not Batched and levels:
+            # One factorisation serves all examples, as more columns on the right.
+            a, b, count = matrices[0], matrices[1].value, len(levels)
+            order = (*range(count, b.ndim), *range(count))
+            moved = self.inner.transpose(b, order)
+            columns = self.inner.reshape(moved, (*a.shape[:-1], math.prod(moved.shape[a.ndim - 1 :])))
+            solution = self.inner.reshape(self.inner.linalg(name, a, columns)[0], moved.shape)
+            return (Batched(self.inner.transpose(solution, tuple(map(order.index, range(b.ndim)))), levels),)
         return tuple(_wrap(x, levels) for x in self.inner.linalg(name, *(self._filled(x, levels) for x in matrices)))
 
     def foreign(self, function: Callable[..., Array], *operands: Array) -> Array:

@@ -81,7 +81,7 @@ class Results:
             if getattr(each, "hooks", None):
                 raise TraceError("it returns a tensor whose history has a hook; call backward inside the function")
             parents = "".join(f"{self.entry(parent)}, " for parent in each.parents)
-            saved = f"{self._saved(tuple(each.args))}, {self._saved(each.out)}, {each.holds_arrays}"
+            saved = f"{self._saved(list(each.args))}, {self._saved(each.out)}, {each.holds_arrays}"
             name = self._entries[each] = f"entry{len(self._entries)}"
             self.lines.append(
                 f"{name} = Entry({each.shape}, {constant(each.dtype)}, {constant(each.op)}, ({parents}), {saved})"

@@ -147,8 +147,14 @@ class SymbolicNamespace(Namespace):
         return Symbol(self, self.builder.node("host", [self.view(x) for x in operands], shape, dtype, function))
 
     def foreign(self, function: Callable[..., Any], *operands: Symbol) -> Symbol:
-        with np.errstate(all="ignore"):
-            sample = NUMPY.foreign(function, *(np.ones(x.shape, x.dtype)[()] for x in operands))
+        try:
+            with np.errstate(all="ignore"):
+                sample = NUMPY.foreign(function, *map(_harmless, operands))
+        except Exception as error:
+            raise TraceError(
+                f"a primitive is tried on made-up arrays, to learn the shape of its result, and raised {error!r}; "
+                "let it accept values between 0 and 1, or call it outside"
+            ) from error
         return self.host_call(functools.partial(NUMPY.foreign, function), operands, sample.shape, sample.dtype)
 
     def later(self, x: Symbol) -> Symbol:
@@ -337,3 +343,9 @@ def _kind(x: Any) -> Any:
 @functools.cache
 def _resolve(name: str, kinds: tuple[Any, ...]) -> list[DType]:
     return [as_dtype(dtype) for dtype in getattr(np, name).resolve_dtypes((*kinds, None))]
+
+
+def _harmless(x: Symbol) -> Array:
+    """Values that most functions accept: valid indices, or probabilities that make positive definite matrices."""
+    values = np.full(x.shape, 0.25) + (np.eye(*x.shape[-2:]) / 2 if x.ndim > 1 else 0)
+    return np.asarray(values if x.dtype.kind == "f" else 0 * values, x.dtype)[()]

@@ -121,6 +121,14 @@ class TestPrimitive:
         close(mode(tg.vmap(tg.grad(self.j0)))(x), -scipy.special.j1(x))
         close(mode(tg.jacobian(self.j0))(x), np.diag(-scipy.special.j1(x)))
 
+    def test_a_tall_jacobian_falls_back_on_reverse_mode(self):
+        t = np.arange(5.0)
+        close(tg.jacobian(lambda a: self.j0(a * t))(2.0), -t * scipy.special.j1(2 * t))
+
+    def test_a_matrix_function_compiles(self):
+        inverse = tg.primitive(np.linalg.inv, lambda g, out, a: -out.T @ g @ out.T)
+        close(tg.jit(tg.grad(lambda a: inverse(a).sum()))(2 * np.eye(2)), np.full((2, 2), -0.25))
+
     def test_a_plain_rule_raises_at_second_order(self):
         with pytest.raises(RuntimeError, match="j0: its rule runs on plain arrays, so it has no second derivative"):
             tg.grad(tg.grad(self.j0))(1.0)

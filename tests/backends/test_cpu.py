@@ -45,7 +45,7 @@ def three_eager_threads():
     """Divides even tiny kernels, and unevenly."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(phases, "_SMALL", 10)
-        patch.setattr(phases, "_PER_THREAD", 1)
+        patch.setattr(phases, "PER_THREAD", 1)
         backends.set_num_threads(3)
         yield
         backends.set_num_threads(None)

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.backends.compiler.cpu import pacing
 from tapegrad.backends.compiler.cpu.ir import BOOL, BYTE, INT32, INT64, Function, Index, Module, Pointer, Value
 from tapegrad.backends.compiler.cpu.native import c_function, keep_forever, load_forever
 from tapegrad.backends.compiler.cpu.pool import run_task
@@ -35,6 +36,7 @@ class Header(enum.IntEnum):
     RESUME_AT = 6  # 0 for a new call, or else 1 + the phase to go on from, with arrays that are known to fit
     RUN_TOGETHER = 7
     RELEASES_GIL = 8
+    PACING = 9  # the address of its record for `pacing`, or 0
 
 
 # Positions in words, as fixed by the ABIs of CPython and NumPy.
@@ -52,8 +54,21 @@ def spec(slot: Slot) -> list[int]:
     return [slot.written, id(slot.dtype), *map(id, scalars), len(slot.shape), *slot.shape]
 
 
-def _bind(function: Function, item: Pointer, wanted: Pointer) -> tuple[Value, Value]:
-    """Whether an item meets its spec, and the address of its data."""
+def to_python(function: Function, number: Index) -> Value:
+    return function.call(c_function(function, "PyLong_FromSsize_t"), [number], INT64)
+
+
+def array_data(array: Pointer) -> Value:
+    return array[_DATA]
+
+
+def item_data(items: Pointer, place: Index) -> Value:
+    """The address of the values of a tuple's item, which is an array or a scalar."""
+    item = (items + _ITEMS)[place].pointer(INT64)
+    return item[_TYPE].eq(id(np.ndarray)).select(array_data(item), (item + _BODY).address())
+
+
+def _fits(function: Function, item: Pointer, wanted: Pointer) -> Value:
     no = function.constant(False, BOOL)
 
     def small(thing: Pointer, field: int) -> Value:
@@ -79,37 +94,35 @@ def _bind(function: Function, item: Pointer, wanted: Pointer) -> tuple[Value, Va
         fits = dense & item[_DTYPE].eq(wanted[1]) & small(item, _NDIM).eq(wanted[4])
         (fits,) = function.branch(fits & (wanted[4] > 0), lambda: function.loop(wanted[4], same_length, [fits]), [fits])
         (fits,) = function.branch(fits & wanted[0].ne(0), is_unshared, [fits])
-        return [fits, item[_DATA]]
+        return [fits]
 
-    as_scalar = [item[_TYPE].eq(wanted[2]) | item[_TYPE].eq(wanted[3]), (item + _BODY).address()]
-    fits, address = function.branch(item[_TYPE].eq(id(np.ndarray)), as_array, as_scalar)
-    return fits, address
+    as_scalar = item[_TYPE].eq(wanted[2]) | item[_TYPE].eq(wanted[3])
+    return function.branch(item[_TYPE].eq(id(np.ndarray)), as_array, [as_scalar])[0]
 
 
 def _run(function: Function, description: Pointer, items: Pointer) -> Value:
     """Returns 0, MISFIT, or 1 + the phase whose flag stopped the program."""
-    header, zero = description[_DATA].pointer(INT64), function.constant(0, INT64)
+    header, zero = array_data(description).pointer(INT64), function.constant(0, INT64)
     resume_at, slots = header[Header.RESUME_AT], header[Header.ADDRESSES]
     header[Header.RESUME_AT] = 0
 
-    def to_python(status: Index) -> Value:
-        return function.call(c_function(function, "PyLong_FromSsize_t"), [status], INT64)
-
     def bind(i: Index, all_fit: Value) -> list[Value]:
         wanted = header[Header.SPECS].pointer(INT64)[i].pointer(INT64)
-        fits, (slots.pointer(INT64) + 1)[i] = _bind(function, (items + _ITEMS)[i].pointer(INT64), wanted)
+        fits = _fits(function, (items + _ITEMS)[i].pointer(INT64), wanted)
+        (slots.pointer(INT64) + 1)[i] = item_data(items, i)
         header[Header.MISFITS].pointer(INT64)[i] = (~fits).astype(INT64)
         return [all_fit & fits]
 
     yes, count = function.constant(True, BOOL), header[Header.SLOT_COUNT]
     (all_fit,) = function.branch(count > 0, lambda: function.loop(count, bind, [yes]), [yes])
-    function.return_if(~all_fit & resume_at.eq(0), to_python(MISFIT))
+    function.return_if(~all_fit & resume_at.eq(0), to_python(function, MISFIT))
 
     def run_phase(i: Value, _: Value) -> list[Value]:
         phase = header[Header.PHASES].pointer(INT64) + i * 3
         tasks = phase[1].pointer(INT64)
-        function.branch(phase[0].eq(1), lambda: run_task(function, tasks[0], slots))
-        function.branch(phase[0] > 1, lambda: function.call(header[Header.RUN_TOGETHER], [tasks, phase[0], slots]))
+        is_shared = (phase[0] > 1) & ~alone
+        function.branch(~is_shared, lambda: function.loop(phase[0], lambda k: run_task(function, tasks[k], slots)))
+        function.branch(is_shared, lambda: function.call(header[Header.RUN_TOGETHER], [tasks, phase[0], slots]))
         (stops,) = function.branch(phase[2].ne(0), lambda: [phase[2].pointer(BYTE)[0].ne(0)], [~yes])
         return [~stops & (i + 1 < header[Header.PHASE_COUNT]), i + 1, stops.select(i + 1, zero)]
 
@@ -117,24 +130,44 @@ def _run(function: Function, description: Pointer, items: Pointer) -> Value:
     (thread,) = function.branch(
         releases, lambda: [function.call(c_function(function, "PyEval_SaveThread"), [], INT64)], [zero]
     )
+    is_paced, record = header[Header.PACING].ne(0), header[Header.PACING].pointer(INT64)
+    alone, start = ~yes, zero
+    if pacing.HAS_CLOCK:
+        alone, start = function.branch(is_paced, lambda: pacing.begin(record), [alone, start])
     _, status = function.repeat(run_phase, [(resume_at > 0).select(resume_at - 1, zero), zero])
+    if pacing.HAS_CLOCK:
+        function.branch(is_paced, lambda: pacing.end(record, start))
     function.branch(releases, lambda: function.call(c_function(function, "PyEval_RestoreThread"), [thread]))
-    return to_python(status)
+    return to_python(function, status)
 
 
 class _MethodDef(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
 
 
+def method_definition(address: int) -> _MethodDef:
+    """Describes native code of the form `PyObject* f(PyObject* description, PyObject* items)` to CPython."""
+    takes_one_object = 0x8
+    return _MethodDef(b"run", address, takes_one_object, None)
+
+
+_NEW_BUILTIN = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
+def builtin(definition: _MethodDef, description: np.ndarray) -> Callable[[tuple[Any, ...]], int]:
+    """The code as a function of the items. The definition must outlive it."""
+    return _NEW_BUILTIN(ctypes.addressof(definition), description, None)
+
+
 @functools.cache
 def _definition() -> _MethodDef:
     module = Module(host())
     name = module.define(_run, INT64, INT64)
-    takes_one_object = 0x8
-    return keep_forever(_MethodDef(b"run", load_forever(module).address(name), takes_one_object, None))
+    return keep_forever(method_definition(load_forever(module).address(name)))
 
 
 def entry_point(header: np.ndarray) -> Callable[[tuple[Any, ...]], int]:
     """The builtin that runs the program which `header` describes."""
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    return prototype(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(_definition()), header, None)
+    return builtin(_definition(), header)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.compiler.cpu import driver
+from tapegrad.backends.compiler.cpu import driver, pacing
 from tapegrad.backends.compiler.cpu.driver import Header
 from tapegrad.backends.compiler.cpu.ir import BYTE, INT64, Function, Module, Pointer
 from tapegrad.backends.compiler.cpu.loops import emit_loop
@@ -26,6 +26,7 @@ from tapegrad.backends.dtypes import Shape
 from tapegrad.backends.threads import get_num_threads
 
 _RELEASE_GIL_ABOVE = 200_000  # cycles: taking the GIL back from a busy thread costs milliseconds
+_PACE_BELOW = 4_000_000  # cycles: a longer program always gains from threads
 _ALWAYS = np.ones(1, BYTE)
 
 
@@ -94,6 +95,7 @@ class Executable:
         if self.threads > 1:
             pool().grow(self.threads)
         self._misfits = tables.add([0] * len(plan.slots))
+        work = sum(cycles(kernel, target) for kernel in plan.kernels)
         words = {
             Header.SLOT_COUNT: len(plan.slots),
             Header.SPECS: tables.address(tables.address(driver.spec(slot)) for slot in plan.slots),
@@ -103,7 +105,8 @@ class Executable:
             Header.PHASE_COUNT: len(rows),
             Header.RESUME_AT: 0,
             Header.RUN_TOGETHER: pool().run_together if self.threads > 1 else 0,
-            Header.RELEASES_GIL: sum(cycles(kernel, target) for kernel in plan.kernels) > _RELEASE_GIL_ABOVE,
+            Header.RELEASES_GIL: work > _RELEASE_GIL_ABOVE,
+            Header.PACING: tables.address(pacing.FIRST_RECORD) if self.threads > 1 and work < _PACE_BELOW else 0,
         }
         self._header = tables.add(words[field] for field in Header)
         self.run = driver.entry_point(self._header)
@@ -149,6 +152,10 @@ class Executable:
                 self._call_host(self._stops[status], items)
             self._header[Header.RESUME_AT] = 1 + max(status, 0)
             status = self.run(items)
+
+    def run_unchecked(self, items: tuple[Any, ...]) -> None:
+        """Runs the program on arrays whose memory is known to be laid out as the slots need."""
+        self.finish(MISFIT, items)
 
     def _call_host(self, kernel: Kernel, items: tuple[Any, ...]) -> None:
         arrays = [self._array(access, shape, items) for access, shape in zip(kernel.accesses, kernel.shapes)]

@@ -21,7 +21,7 @@ from tapegrad.backends.compiler.schedule import Frontier
 
 # In estimated cycles:
 _SMALL = 1_000  # a kernel is divided only to avoid a barrier
-_PER_THREAD = 25_000  # the work that pays for one more thread
+PER_THREAD = 25_000  # the work that pays for one more thread
 _LARGE = 1_000_000  # a barrier costs nothing beside it, and running others first would hold memory
 _LOOKAHEAD = 256  # kernels that may wait for the next phase
 
@@ -96,7 +96,7 @@ def _alone(kernel: Kernel) -> Phase:
 
 def make_phases(kernels: list[Kernel], most_threads: int, target: Target) -> list[Phase]:
     costs = {kernel: cycles(kernel, target) for kernel in kernels}
-    threads = min(most_threads, int(sum(cost for cost in costs.values() if cost > _SMALL) // _PER_THREAD))
+    threads = min(most_threads, int(sum(cost for cost in costs.values() if cost > _SMALL) // PER_THREAD))
     if threads < 2:
         return [_alone(kernel) for kernel in kernels]
 

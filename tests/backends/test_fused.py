@@ -1,0 +1,87 @@
+"""Eager kernels that go through the compiler, against the same kernels on NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tapegrad import backends
+from tapegrad.backends import fused as module
+from tapegrad.backends.compiler.cpu import tiles
+from tapegrad.backends.fused import WHOLE, fused
+from tapegrad.backends.namespace import NUMPY
+
+
+def blend(xp, a, b, rate):
+    return xp.where(a > b, a * (1 - rate), b * rate), xp.tanh(a) - b
+
+
+def centre(xp, a, b, axes):
+    return a * b - xp.max(a * b, axes, True)
+
+
+def gram(xp, a, b, axes):
+    return xp.transpose(xp.matmul(xp.transpose(a * b, (0, 2, 1)), a), (2, 0, 1))
+
+
+LAYOUTS = {
+    "dense": lambda x: x,
+    "fortran": np.asfortranarray,
+    "channels last": lambda x: x.transpose(0, 2, 1).copy().transpose(0, 2, 1),
+    "spaced": lambda x: np.repeat(x, 2, -1)[..., ::2],
+    "reversed": lambda x: x[::-1],
+    "broadcast": lambda x: np.broadcast_to(x[:, :1], x.shape),
+}
+PARTS = [lambda x: x, lambda x: x[0], lambda x: x[0, 0], lambda x: x[..., :1], lambda x: x[:, :1], lambda x: x[0, 0, 0]]
+
+
+@pytest.mark.parametrize(("kernel", "row_axes", "setting"), [(blend, 0, 0.25), (centre, 1, (2,)), (gram, WHOLE, (2,))])
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(
+    shape=st.tuples(*[st.sampled_from([1, 3, 20, 67])] * 3),
+    layouts=st.tuples(*[st.sampled_from(["dense", *LAYOUTS])] * 2),
+    part=st.sampled_from(PARTS),
+    dtype=st.sampled_from(["float32", "float64"]),
+)
+def test_any_layout_and_broadcast(kernel, row_axes, setting, shape, layouts, part, dtype):
+    random = np.random.default_rng(0)
+    a, b = (LAYOUTS[name](random.integers(-4, 5, shape).astype(dtype)) for name in layouts)
+    args = (a, part(b), setting)
+    np.testing.assert_allclose(fused(kernel, args, row_axes), kernel(NUMPY, *args), atol=1e-6, strict=True)
+
+
+def test_one_compilation_serves_every_length_and_number(monkeypatch):
+    def kernel(xp, x, rate):
+        return xp.maximum(x * rate, 1)
+
+    made, original = [], tiles.Tiled
+    monkeypatch.setattr(tiles, "Tiled", lambda *args: made.append(args) or original(*args))
+    for length in (2048, 2049, 5000, 77_777):
+        x = np.arange(length, dtype="float32")
+        np.testing.assert_array_equal(fused(kernel, (x, length / 7), 0), kernel(NUMPY, x, length / 7))
+    assert len(made) == 1
+
+
+def test_threads_cover_every_row():
+    backends.set_num_threads(3)
+    try:
+        x = np.arange(1_000_003.0)
+        np.testing.assert_array_equal(fused(lambda xp, x: x * x + 1, (x,), 0), x * x + 1)
+    finally:
+        backends.set_num_threads(None)
+
+
+def test_a_kernel_that_branches_on_a_number_is_left_to_numpy():
+    def kernel(xp, x, limit):
+        return x * x * x if limit > 5 else -x
+
+    x = np.arange(5000.0)
+    np.testing.assert_array_equal(fused(kernel, (x, 7.0), 0), x**3)
+    np.testing.assert_array_equal(fused(kernel, (x, 4.0), 0), -x)
+
+
+def test_the_cache_is_bounded(monkeypatch):
+    monkeypatch.setattr(module, "_MOST_CALLS", 5)
+    for length in range(3000, 3020):
+        fused(blend, (np.ones(length), np.ones(length), 0.25), 0)
+    assert len(module._calls) <= 5
