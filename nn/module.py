@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
+from weakref import ref
 
+from tapegrad.autograd import trees
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import split_target
+from tapegrad.autograd.tape import next_number
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.watch import Watched
 from tapegrad.backends.switch import resolve
+from tapegrad.nn.hooks import Hook, ModuleHookHandle, call_with_hooks
 
 _CONTAINERS = (list, tuple, dict, deque)
 
@@ -60,6 +64,7 @@ class Module(Watched):
 
     training = True
     _buffers: tuple[str, ...] = ()
+    _hooks: tuple[Hook, ...] = ()
 
     def __init__(self) -> None:
         self.training = True
@@ -68,7 +73,13 @@ class Module(Watched):
         raise NotImplementedError(f"{type(self).__name__} has no forward method; define forward(self, x)")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        start = next_number()
+        output = call_with_hooks(self, args, kwargs) if self._hooks else self.forward(*args, **kwargs)
+        # For `tg.draw`: this module made the entries from `start` up to those that it returns.
+        for x in (output,) if isinstance(output, Tensor) else trees.leaves(output):
+            if (entry := getattr(x, "_entry", None)) is not None and entry.number > start:
+                entry.calls = type(self), ref(self), start, getattr(entry, "calls", None)
+        return output
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(vars(self).get(name), Parameter) and not isinstance(value, (Parameter, Module, type(None))):
@@ -82,6 +93,29 @@ class Module(Watched):
         """Sets an attribute that `state_dict` includes but optimizers leave alone, such as a running mean."""
         self._buffers = (*self._buffers, name)
         setattr(self, name, tensor)
+
+    # Hooks. Each returns a handle, whose `remove()` takes the hook off again.
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> ModuleHookHandle:
+        """Calls `hook(module, args)` before `forward`. What it returns, unless None, replaces the arguments."""
+        return ModuleHookHandle(self, Hook("forward_pre", hook))
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> ModuleHookHandle:
+        """Calls `hook(module, args, output)` after `forward`. What it returns, unless None, replaces the output.
+
+        >>> layer = nn.Linear(4, 3)
+        >>> with layer.register_forward_hook(lambda module, args, output: print(output.shape)):
+        ...     y = layer(tg.ones((2, 4)))
+        (2, 3)
+        """
+        return ModuleHookHandle(self, Hook("forward", hook))
+
+    def register_full_backward_hook(self, hook: Callable[..., Any]) -> ModuleHookHandle:
+        """Calls `hook(module, grad_input, grad_output)` in the backward pass, and may replace `grad_input`.
+
+        Both are tuples, for the positional arguments and the outputs, with None where there is no gradient.
+        """
+        return ModuleHookHandle(self, Hook("full_backward", hook))
 
     # What it holds
 
@@ -238,6 +272,11 @@ class Module(Watched):
         lines = [f"({name}): {child!r}".replace("\n", "\n  ") for name, child in self._members(Module)]
         inside = "".join(f"\n  {line}" for line in lines) + "\n" if lines else ""
         return f"{type(self).__name__}({self.extra_repr()}{inside})"
+
+    def _repr_html_(self) -> str:
+        from tapegrad.nn.summary import summary
+
+        return summary(self)._repr_html_()
 
 
 def _unique(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:

@@ -1,3 +1,74 @@
-"""Pictures and notebook views of the tape."""
+"""Pictures and notebook views of the tape. The code behind them loads on first use."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tapegrad.autograd.publish import method_only
+from tapegrad.autograd.tensor import Tensor
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.display.picture import Picture
+    from tapegrad.autograd.display.text import Table
+
+__all__ = ["draw", "tape"]
+
+
+def draw(
+    x: Any, *, depth: int | None = None, backward: bool = False, limit: int | None = 60, direction: str | None = None
+) -> Picture:
+    """A picture of how `x`, a tensor or several, was computed. It shows itself in a notebook, and has `.save(path)`.
+
+    Modules nested `depth` deep become single boxes: 0 is the whole model, 1 its children. `backward`
+    overlays the gradients' way back. Repeated modules are folded with a count, and a graph of more than
+    `limit` boxes folds further; with `limit=None` neither happens. `direction` is "LR" or "TB".
+
+    >>> w = Tensor(3.0, requires_grad=True, name="w")
+    >>> tg.draw(w * w + 1).save("graph.svg")
+    'graph.svg'
+    """
+    from tapegrad.autograd.display.drawing import Drawing
+    from tapegrad.autograd.display.folding import arrange
+    from tapegrad.autograd.display.reading import Reading
+
+    for name, value, least in (("depth", depth, 0), ("limit", limit, 1)):
+        if value is not None and not (isinstance(value, (int, np.integer)) and value >= least):
+            raise ValueError(f"draw: {name} must be None or an int of at least {least}, but got {value!r}")
+    if direction not in (None, "LR", "TB"):
+        raise ValueError(f'draw: direction must be "LR" (left to right) or "TB" (top to bottom), but got {direction!r}')
+    reading = Reading("draw", x)
+    boxes, note = arrange(reading, depth, limit)
+    return Drawing(reading, boxes, bool(backward)).picture(note, direction)
+
+
+def tape(x: Any) -> Table:
+    """A table of the entries that `x` depends on, oldest first. `backward` reads it from the bottom up.
+
+    >>> w = Tensor(3.0, requires_grad=True, name="w")
+    >>> loss = w * w + 1
+    >>> loss.backward()
+    >>> tg.tape(loss)
+    name  op      value  grad
+    ----  ------  -----  ----
+    w     input       3     6
+    t1    w × w       9     1
+    t2    t1 + 1     10     1
+    """
+    from tapegrad.autograd.display.reading import Reading
+
+    return Reading("tape", x).table()
+
+
+@method_only
+def to_numpy(self: Tensor) -> np.ndarray:
+    """The same as `numpy()`, under the name that matplotlib looks for."""
+    return self.numpy()
+
+
+@method_only
+def _repr_html_(self: Tensor) -> str:
+    from tapegrad.autograd.display.tensors import as_html
+
+    return as_html(self)

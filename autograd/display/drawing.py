@@ -1,0 +1,179 @@
+"""How boxes, arrows and module frames look.
+
+Boxes are opaque and all else has middle tones, so that one picture suits light and dark pages.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from html import escape
+from typing import Any, NamedTuple
+
+from tapegrad.autograd.display.calls import Call
+from tapegrad.autograd.display.folding import Box
+from tapegrad.autograd.display.picture import Picture
+from tapegrad.autograd.display.reading import Given, Reading, layout_text, op_name
+from tapegrad.autograd.display.text import counted, printable
+from tapegrad.autograd.tape import Entry
+
+INK, FAINT, LINE, GRADIENT, BACKWARD, SKIP, ALARM = (
+    "#1f2328", "#57606a", "#7d8590", "#b3400a", "#dd6420", "#1a9988", "#cf222e"
+)  # fmt: skip
+LOOKS = {  # fill, outline, shape, style
+    "input": ("#dcecff", "#4a90e2", "box", "filled"),
+    "parameter": ("#dcf5e0", "#3fa457", "box", "filled"),
+    "constant": ("#e9ecef", "#8c959f", "box", "filled,dashed"),
+    "op": ("#ffffff", "#8c959f", "box", "filled,rounded"),
+    "output": ("#fff1bd", "#d4a017", "box", "filled,rounded,bold"),
+    "module": ("#eee6ff", "#9370db", "box", "filled,rounded"),
+    "repeat": ("#eee6ff", "#9370db", "box3d", "filled"),
+    "gap": ("#e9ecef", "#8c959f", "box", "filled,rounded,dashed"),
+}
+_MOST_COLUMNS = 7  # a longer graph runs down the page
+_LONGEST_LINE = 44
+
+
+class Arrow(NamedTuple):
+    source: Box
+    target: Box
+    use: Entry
+    place: int
+
+
+def _markup(text: str) -> str:
+    # Graphviz expands \N and its kin even in an HTML label.
+    return escape(printable(text)).replace("\\", "\\\\")
+
+
+def _row(text: str, colour: str = FAINT, size: int = 10, bold: bool = False) -> str:
+    lines = "<br/>".join(_markup(text[i : i + _LONGEST_LINE]) for i in range(0, len(text), _LONGEST_LINE))
+    inner = f"<b>{lines}</b>" if bold else lines
+    return f'<tr><td><font color="{colour}" point-size="{size}">{inner}</font></td></tr>' if text else ""
+
+
+class Drawing:
+    def __init__(self, reading: Reading, boxes: list[Box], backward: bool) -> None:
+        self.reading, self.boxes, self.backward = reading, boxes, backward
+        self.ids = {box: f"n{i}" for i, box in enumerate(boxes)}
+        self.population = Counter(call for box in boxes for call in box.around)
+        self.is_scalar = not any(entry.shape for entry in reading.entries)
+        home = {value: box for box in boxes for value in box.values}
+        arrows: dict[Any, Arrow] = {}
+        for entry in reading.entries:
+            for i, x in reading.operands[entry]:
+                if x in home and (source := home[x]) is not (target := home[entry]):
+                    key = source, target, None if source.title or target.title else i
+                    arrows.setdefault(key, Arrow(source, target, entry, i))
+        self.arrows = list(arrows.values())
+        # The ops that have a row of parameters above them, inside their module's frame.
+        self.weighted = {x.target for x in self.arrows if x.source.around and reading.is_parameter(x.source.values[0])}
+
+    def picture(self, note: str, direction: str | None) -> Picture:
+        font = {"fontname": "Arial,Liberation Sans,sans-serif", "fontsize": "10", "fontcolor": LINE}
+        spacing = {"nodesep": "0.22", "ranksep": "0.4" if self.backward else "0.3", "pad": "0.08"}
+        picture = Picture(
+            "tape",
+            graph_attr={"bgcolor": "transparent", "rankdir": direction or self._direction(), **spacing, **font},
+            node_attr={"margin": "0.09,0.05", "width": "0.3", "height": "0.25", **font},
+            edge_attr={"color": LINE, "arrowsize": "0.65", "penwidth": "1.1", **font},
+        )
+        picture.attr(label=note, labelloc="t")
+        self._add_boxes(picture, self.boxes, 0)
+        for arrow in self.arrows:
+            self._add_arrow(picture, arrow)
+        return picture
+
+    def _direction(self) -> str:
+        rank: dict[Box, int] = defaultdict(int)
+        for arrow in sorted(self.arrows, key=lambda arrow: int(self.ids[arrow.target][1:])):
+            rank[arrow.target] = max(rank[arrow.target], rank[arrow.source] + 1)
+        columns = Counter(rank[box] for box in self.boxes if rank[box])
+        is_short = len(columns) < _MOST_COLUMNS - self.backward and not self.weighted
+        return "LR" if is_short or max(columns.values(), default=1) > len(columns) else "TB"
+
+    def _add_boxes(self, graph: Picture, boxes: list[Box], level: int) -> None:
+        frames: dict[Call, list[Box]] = defaultdict(list)
+        for box in boxes:
+            if level < len(box.around) and self.population[box.around[level]] > 1:
+                frames[box.around[level]].append(box)
+            else:
+                self._add_box(graph, box, caption=box.around[-1].title if level < len(box.around) else "")
+        for call, inside in frames.items():
+            frame = Picture(f"cluster_{self.ids[inside[0]]}_{level}")
+            frame.attr(label=f"<<b>{_markup(call.title)}</b>>", labeljust="l", fontcolor="#8a6fd1", margin="8")
+            frame.attr(style="rounded,filled", color="#9370db70", fillcolor="#9370db0b")
+            self._add_boxes(frame, inside, level + 1)
+            graph.subgraph(frame)
+
+    def _add_box(self, graph: Picture, box: Box, caption: str) -> None:
+        kind, rows = self._fold(box) if box.title else self._single(box.values[0], caption)
+        fill, outline, shape, style = LOOKS["output" if not set(self.reading.outputs).isdisjoint(box.values) else kind]
+        if not all(map(self._is_sound, box.values + box.absorbed)):
+            fill, outline, style, kind = "#ffd7d5", ALARM, f"{style},bold", f"{kind} non-finite"
+            rows += _row("nan or inf inside", ALARM, bold=True) if box.title else ""
+        label = f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
+        shape = LOOKS["repeat"][2] if box.kind == "repeat" else shape
+        style = style.replace(",rounded", "") if box.kind == "repeat" else style
+        graph.node(self.ids[box], label, fillcolor=fill, color=outline, shape=shape, style=style, **{"class": kind})
+
+    def _is_sound(self, x: Entry | Given) -> bool:
+        # An infinite constant is meant, as a mask or a bound.
+        return x.value != "nan" if isinstance(x, Given) else self.reading.is_sound(x)
+
+    def _single(self, x: Entry | Given, caption: str) -> tuple[str, str]:
+        reading = self.reading
+        if isinstance(x, Given):
+            if not x.name and not x.shape:
+                return "constant", _row(x.value, INK, 11)
+            details = _row(layout_text(x)) + _row(x.value and f"value {x.value}", INK)
+            return "input", _row(x.name or "data", INK, 12, bold=True) + details
+        kind, name = "op" if x.op else "parameter" if reading.is_parameter(x) else "input", reading.names[x]
+        if self.is_scalar:
+            title = f"{name} = {reading.formula(x)}" if x.op else name
+        elif x.op:
+            title = f"{name} = {op_name(x)}" if x in reading.named else op_name(x)
+        else:
+            title = name if x in reading.named else kind
+        value = reading.value_text(x)
+        rows = _row(caption, "#6e4fc0", 9) + _row(title, INK, 12 if x.op or self.is_scalar else 11, bold=True)
+        rows += _row(layout_text(x)) + (
+            _row(value, ALARM, bold=True) if x.shape else _row(value and f"value {value}", INK)
+        )
+        return kind, rows + self._gradient_rows(x)
+
+    def _gradient_rows(self, x: Entry) -> str:
+        gradient, uses = self.reading.gradient_text(x), self.reading.uses[x]
+        rows = _row(gradient and f"{'‖grad‖' if x.shape else 'grad'} {gradient}", GRADIENT)
+        if not self.backward or len(uses) < 2:
+            return rows
+        shares = [self.reading.share_text(*use) for use in uses] if gradient and len(uses) < 5 else [""]
+        # A leaf's gradient may hold earlier passes too, and then these shares do not add up to it.
+        if all(x and x[0] != "×" for x in shares) and (x.op or self.reading.is_from_one_pass(x)):
+            return rows + _row("= " + " + ".join(shares).replace("+ -", "− "), GRADIENT, bold=True)
+        return rows + _row(f"{len(uses):,} gradients add here", GRADIENT, bold=True)
+
+    def _fold(self, box: Box) -> tuple[str, str]:
+        rows, last = _row(box.subtitle, "#6e4fc0", 9) + _row(box.title, INK, 12, bold=True), box.values[-1]
+        if size := sum(math.prod(x.shape) for x in box.absorbed if not isinstance(x, Given)):
+            rows += _row(counted(size, "parameter"), "#1f7a37")
+        if box.kind != "gap" and not isinstance(last, Given):
+            rows += _row(layout_text(last)) if last.shape else _row(f"value {self.reading.value_text(last)}", INK)
+            rows += self._gradient_rows(last)
+        return box.kind, rows
+
+    def _add_arrow(self, picture: Picture, arrow: Arrow) -> None:
+        source, target, use, i = arrow
+        look: dict[str, str] = {}
+        if not target.title and self.reading.is_skip(use, i):
+            look = {"color": SKIP, "fontcolor": SKIP, "penwidth": "2", "label": "<<b> skip </b>>"}
+        elif use.parents[i] is not None and source.values[-1] in self.reading.nesting.around:
+            look = {"weight": "4"}  # keeps the main path straight
+        is_entering = target in self.weighted and source.around[: len(target.around)] != target.around
+        length = "2" if is_entering else "1"  # room for that row, so that frames stack and do not stagger
+        picture.edge(self.ids[source], self.ids[target], minlen=length, **look)
+        if self.backward and use.parents[i] is not None:
+            look = {"dir": "back", "style": "dashed", "color": BACKWARD, "fontcolor": BACKWARD, "penwidth": "1.4"}
+            if not (source.title or target.title) and (share := self.reading.share_text(use, i)):
+                look["label"] = f"<<b> {share} </b>>"
+            picture.edge(self.ids[source], self.ids[target], minlen=length, **look)
