@@ -15,7 +15,7 @@ import numpy as np
 
 from tapegrad.autograd.creation import create, like, new_shape
 from tapegrad.autograd.modes import OPEN_LEVELS
-from tapegrad.autograd.operands import namespace
+from tapegrad.autograd.operands import as_tensor, namespace
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.batched import Batched
 from tapegrad.backends.dtypes import INT64, UINT64, Array, DType, Shape
@@ -42,10 +42,32 @@ def manual_seed(seed: int) -> None:
     >>> tg.manual_seed(0); bool((tg.rand(3) == first).all())
     True
     """
-    start = _hash(NUMPY, np.uint64(operator.index(seed) % 2**64))
+    set_rng_state(_hash(NUMPY, np.uint64(operator.index(seed) % 2**64)))
+
+
+def get_rng_state() -> Tensor:
+    """Where the random stream stands, as one uint64.
+
+    >>> state = tg.get_rng_state(); first = tg.rand(3)
+    >>> tg.set_rng_state(state); bool((tg.rand(3) == first).all())
+    True
+    """
     with state_lock:
         _counter._data = NUMPY.asarray(_counter._data)
-        _counter._live()._data = namespace("cpu").asarray(start)
+        return _counter.detach()
+
+
+def set_rng_state(new_state: Any) -> None:
+    """Takes the random stream back to where `get_rng_state` found it."""
+    state = as_tensor(new_state)
+    if (state.shape, state.dtype) != ((), UINT64):
+        raise ValueError(
+            f"set_rng_state: expected one uint64, but got {state.dtype} of shape {state.shape}; "
+            "pass what tg.get_rng_state() returned, or use tg.manual_seed for a seed"
+        )
+    with state_lock:
+        _counter._data = NUMPY.asarray(_counter._data)
+        _counter._live()._data = namespace("cpu").asarray(state._live()._data)
 
 
 def _bits(xp: Any, shape: Shape) -> Array:
