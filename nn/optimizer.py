@@ -48,6 +48,7 @@ class Optimizer(Watched):
                 f"{name}: got no parameters; call model.parameters() anew, and wrap weights in nn.Parameter"
             )
         self.defaults = defaults
+        self._average: Callable[..., Any] | None = None  # of the gradients over all ranks, after `nn.data_parallel`
         self.state: dict[Tensor, dict[str, Tensor]] = WatchedDict()
         self.param_groups: list[Settings] = []
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
@@ -121,6 +122,8 @@ class Optimizer(Watched):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Moves each parameter that has a gradient. A `closure` is called first, and its result returned."""
         result = None if closure is None else enable_grad()(closure)()
+        if self._average is not None:
+            self._average()
         for group in map(self._settings, self._groups()):
             names = self.state_names(group)
             for parameter in group["params"]:

@@ -101,3 +101,75 @@ class Adam(Optimizer):
         rate = xp.astype(settings["lr"] / (1 - first ** state["step"]), weight.dtype)
         scale = xp.astype(1 / xp.sqrt(1 - second ** state["step"]), weight.dtype)
         return weight - rate * mean / (xp.sqrt(square) * scale + settings["eps"])
+
+
+class AdamW(Adam):
+    """Adam, with a `weight_decay` that shrinks θ by the factor 1 - lr · weight_decay and stays out of the gradient.
+
+    >>> w = Tensor(10.0, requires_grad=True)
+    >>> (3 * w).backward()
+    >>> optim.AdamW([w], lr=0.5, weight_decay=0.2).step(); round(w.item(), 6)
+    8.5
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
+        settings = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "decoupled_weight_decay": True}
+        Optimizer.__init__(self, params, settings)
+
+    def check(self, settings: Settings) -> None:
+        super().check(settings)
+        if not settings["decoupled_weight_decay"]:
+            raise ValueError("AdamW: these settings are Adam's, whose weight decay differs; use optim.Adam")
+
+    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+        shrunk = weight * (1 - settings["lr"] * settings["weight_decay"])
+        return super().update(xp, shrunk, grad, state, settings | {"weight_decay": 0.0})
+
+
+class RMSprop(Optimizer):
+    """Steps along the gradient, divided by the root of a running mean of its square, or of its variance if `centered`.
+
+    >>> w = Tensor(10.0, requires_grad=True)
+    >>> (3 * w).backward()
+    >>> optim.RMSprop([w], lr=0.1).step(); round(w.item(), 6)
+    9.0
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        momentum: float = 0.0,
+        centered: bool = False,
+    ) -> None:
+        settings = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay, "momentum": momentum}
+        super().__init__(params, settings | {"centered": centered})
+
+    def check(self, settings: Settings) -> None:
+        if settings["alpha"] > 1:
+            raise ValueError(f"RMSprop: alpha must be from 0 to 1, but got {settings['alpha']}")
+
+    def state_names(self, settings: Settings) -> tuple[str, ...]:
+        optional = {"momentum_buffer": settings["momentum"], "grad_avg": settings["centered"]}
+        return ("step", "square_avg", *(name for name, is_needed in optional.items() if is_needed))
+
+    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+        grad, alpha = _with_decay(weight, grad, settings), settings["alpha"]
+        spread = state["square_avg"] = alpha * state["square_avg"] + (1 - alpha) * grad * grad
+        if "grad_avg" in state:
+            mean = state["grad_avg"] = alpha * state["grad_avg"] + (1 - alpha) * grad
+            spread = xp.maximum(spread - mean * mean, 0)  # rounding can take a steady gradient's variance below 0
+        direction = grad / (xp.sqrt(spread) + settings["eps"])
+        if "momentum_buffer" in state:
+            direction = state["momentum_buffer"] = settings["momentum"] * state["momentum_buffer"] + direction
+        return weight - settings["lr"] * direction
