@@ -1,0 +1,184 @@
+"""`fit`: checks what the user passed, and puts a run together."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tapegrad.autograd.modes import current_trace, enable_grad
+from tapegrad.backends.compiler.symbolic import TraceError
+from tapegrad.nn import files
+from tapegrad.nn.lbfgs import LBFGS
+from tapegrad.nn.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from tapegrad.nn.module import Module
+from tapegrad.nn.optimizer import Optimizer
+from tapegrad.nn.optimizers import Adam
+from tapegrad.nn.training.data import check_count, is_arrays
+from tapegrad.nn.training.history import History
+from tapegrad.nn.training.loop import Loop, Phase
+from tapegrad.nn.training.metrics import Metric, named_metrics
+from tapegrad.nn.training.parallel import Average, synchronize
+from tapegrad.nn.training.progress import note
+from tapegrad.nn.training.sources import Source, make_source
+from tapegrad.nn.training.state import State
+from tapegrad.nn.training.steps import Steps, Totals
+from tapegrad.nn.training.stopping import Alarm, Limits
+
+Callback = Callable[[History], Any]
+_ALL_ROWS = 2**62
+
+
+def fit(
+    model: Module,
+    data: Any,
+    *,
+    loss: Metric,
+    optimizer: Optimizer | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    shuffle: bool = True,
+    steps_per_epoch: int | None = None,
+    validation: Any = None,
+    metrics: Any = (),
+    penalty: float | Callable[[Module], Any] | None = None,
+    clip_grad_norm: float | None = None,
+    schedule: LRScheduler | None = None,
+    schedule_every: str = "epoch",
+    patience: int | None = None,
+    max_time: float | None = None,
+    min_grad_norm: float | None = None,
+    tolerance: float | None = None,
+    tolerance_epochs: int = 1,
+    callbacks: Callback | Iterable[Callback] = (),
+    checkpoint: files.Path | None = None,
+    checkpoint_every: int = 1,
+    progress: bool | None = None,
+    jit: bool = True,
+    parallel: bool = False,
+) -> History:
+    """Trains a model, leaves it in eval mode, and returns the history of the run.
+
+    `data` and `validation` are `(x, y)`, as arrays, lists, frames or tensors with one row for each
+    example, or else an iterable of such batches. Without `batch_size`, each step takes all the rows.
+    `steps_per_epoch` cuts an endless iterable into epochs. The default optimizer is Adam.
+
+    `loss` and each of the `metrics` ("accuracy", "mae" or a function) take a batch's predictions and
+    targets, and give a mean. `penalty` is added to the loss: a function of the model, or a factor
+    for the sum of the weight matrices' squares. `schedule_every` is "epoch" or "step".
+
+    It stops after `epochs`; after `max_time` seconds; when the gradient norm is below `min_grad_norm`;
+    when the loss (on the validation data, if any) has been below `tolerance` for `tolerance_epochs`,
+    or has not improved for `patience` epochs; when a callback, given the history after each epoch,
+    returns True; or on Ctrl-C. With `patience`, the model ends with its best epoch's weights. A loss
+    or gradient that is not finite raises `NonFiniteError` before it can reach the weights.
+
+    The run is saved to `checkpoint`, and goes on from there if that file exists. With `parallel`, it
+    is spread over the processes of `mpiexec`.
+
+    >>> x = np.linspace(-1, 1, 20).reshape(-1, 1)
+    >>> model = nn.Linear(1, 1)
+    >>> optimizer = optim.SGD(model.parameters(), lr=0.5)
+    >>> history = nn.fit(model, (x, 3 * x), loss=nn.MSELoss(), optimizer=optimizer, epochs=100, tolerance=1e-8)
+    >>> history.stopped, round(model.weight.item(), 2)
+    ('tolerance', 3.0)
+    """
+    if current_trace() is not None:
+        raise TraceError("nn.fit compiles its own steps; call it outside the jitted function")
+    _require(isinstance(model, Module), f"the model is a {type(model).__name__}; pass an nn.Module, then the data")
+    optimizer = Adam(model.parameters()) if optimizer is None else optimizer
+    callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+    limits = Limits(epochs, patience, min_grad_norm, tolerance, tolerance_epochs)
+    _check_parts(loss, optimizer, schedule, schedule_every, parallel)
+    counts = {"batch_size": batch_size, "steps_per_epoch": steps_per_epoch, "checkpoint_every": checkpoint_every}
+    for name, count in (counts | {"patience": patience, "tolerance_epochs": tolerance_epochs}).items():
+        check_count("fit", name, count)
+    check_count("fit", "epochs", epochs, least=0)
+    amounts = {"max_time": max_time, "clip_grad_norm": clip_grad_norm, "min_grad_norm": min_grad_norm}
+    for name, amount in (amounts | {"penalty": None if callable(penalty) else penalty}).items():
+        _require(amount is None or amount >= 0, f"{name} must be 0 or more, but got {amount}")
+    _require(
+        callbacks or max_time is not None or any(x is not None for x in dataclasses.astuple(limits)[:-1]),
+        "nothing says when to stop; pass epochs, max_time, patience, min_grad_norm or tolerance",
+    )
+    _require(clip_grad_norm is None or not isinstance(optimizer, LBFGS), "LBFGS needs true gradients; do not clip them")
+    if is_arrays(data):
+        _require(steps_per_epoch is None, "steps_per_epoch is for an iterable of batches; with arrays, use batch_size")
+    else:
+        _require(batch_size is None, "batch_size is for a tuple (x, y), but this data is already in batches; drop it")
+
+    alarm, measures = Alarm(max_time), named_metrics(metrics)
+    trained = ["loss", *measures, *["penalty"] * bool(penalty), "grad_norm"]
+    validated = [] if validation is None else [f"val_{name}" for name in ("loss", *measures)]
+    history = History({name: [] for name in (*trained, "lr", *validated)})
+    state = State(model, optimizer, history, {"schedule": schedule, "data": data, "validation": validation})
+    parameters: list[Any] = [*model.parameters()] or [*optimizer._parameters()]
+    average = Average(optimizer) if parallel else None
+    steps, device = Steps(model, state.tensors, loss, measures, average, jit), parameters[0].device
+    size = batch_size or (_ALL_ROWS if parallel else None)  # row numbers can be sharded
+
+    source = make_source("fit", data, parameters, size, shuffle, steps_per_epoch, keep=epochs != 1)
+    totals = Totals(len(trained), device, average)
+    step = steps.training(source.fetch, totals, optimizer, _as_function(penalty), clip_grad_norm)
+    training, validating = Phase(_keys(source, average), source.length, step, totals), None
+    if validation is not None:
+        source = make_source("fit, validation", validation, parameters, size, False, None, keep=True)
+        totals = Totals(len(validated), device, average)
+        validating = Phase(_keys(source, average), source.length, steps.validation(source.fetch, totals), totals)
+
+    if parallel:
+        synchronize(model, optimizer)
+    if checkpoint is not None and state.resume(checkpoint, parallel):
+        note(f"resuming after epoch {history.epochs}, from {checkpoint!s}")
+    elif checkpoint is not None:
+        state.save(checkpoint)  # a path that cannot be written should fail now, not after a long epoch
+    each_step = schedule_every == "step"
+    with enable_grad():
+        Loop(
+            state, optimizer, training, validating, limits, alarm, schedule, each_step, callbacks, checkpoint,
+            checkpoint_every, parallel,
+        ).run(progress)  # fmt: skip
+    return history
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(f"fit: {problem}")
+
+
+def _check_parts(loss: Any, optimizer: Any, schedule: Any, schedule_every: str, parallel: bool) -> None:
+    _require(
+        callable(loss) and not isinstance(loss, type),
+        f"the loss is {loss!r}; pass a function of the prediction and the target, such as nn.MSELoss()",
+    )
+    _require(
+        isinstance(optimizer, Optimizer),
+        f"the optimizer is {optimizer!r}; pass one such as optim.Adam(model.parameters())",
+    )
+    _require(optimizer._average is None, "this optimizer is set up by data_parallel; use fit(parallel=True) instead")
+    _require(
+        not parallel or getattr(loss, "reduction", "mean") != "sum",
+        "parallel training averages the ranks' gradients, so the loss must be a mean; use reduction='mean'",
+    )
+    _require(schedule_every in ("epoch", "step"), f"schedule_every is 'epoch' or 'step', but got {schedule_every!r}")
+    _require(
+        schedule is None or getattr(schedule, "optimizer", None) is optimizer,
+        "the schedule does not belong to the optimizer; make it with optim.lr_scheduler, and pass its optimizer too",
+    )
+    _require(
+        schedule_every == "epoch" or not isinstance(schedule, ReduceLROnPlateau),
+        "a plateau schedule follows each epoch's loss; leave schedule_every out",
+    )
+
+
+def _as_function(penalty: float | Callable[[Module], Any] | None) -> Callable[[Module], Any] | None:
+    if callable(penalty):
+        return penalty
+    if not penalty:
+        return None
+    factor = float(penalty)
+    return lambda model: factor * sum(x.square().sum() for x in model.parameters() if x.ndim > 1)
+
+
+def _keys(source: Source, average: Average | None) -> Callable[[], Iterable[Any]]:
+    return source.keys if average is None else lambda: map(average.shard, source.keys())
