@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
+from tapegrad.autograd.modes import current_trace
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.operands import as_tensor, is_number, namespace
 from tapegrad.autograd.tensor import Size, Tensor, wrap
 from tapegrad.backends.namespace import NUMPY
 from tapegrad.backends.switch import namespace_of, resolve
+
+_HOST_MEMORY = (1, 3)  # DLPack's codes for ordinary and for pinned memory
 
 TRANSFER: Op = Op(
     "to",
@@ -24,7 +25,8 @@ TRANSFER: Op = Op(
 
 
 def roams(x: Tensor) -> bool:
-    return getattr(getattr(x, "_root", x), "_roams", False) and x._entry is None
+    root, trace = getattr(x, "_root", x), current_trace()
+    return x._entry is None and (getattr(root, "_roams", False) or (trace is not None and trace.is_plain(root._data)))
 
 
 def settle(op: Op, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...], bool]:
@@ -37,7 +39,7 @@ def settle(op: Op, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...], bo
             f"{op.name}: operand {i} is on {first} but operand {j} is on {second}; "
             f"move one with .to({first!r}) or .to({second!r})"
         )
-    xp = namespace(next(iter(fixed or [x.device for x in tensors.values()]), None))
+    xp = namespace(next(iter(fixed or [x.device for x in tensors.values() if x.device != NUMPY.device]), None))
     moved = {i: x if x.device == xp.device else wrap(xp.asarray(x._live()._data)) for i, x in tensors.items()}
     return xp, tuple([moved.get(i, x) for i, x in enumerate(arguments)]), not fixed
 
@@ -50,7 +52,7 @@ def from_dlpack(x: Any) -> Tensor:
     """
     if not hasattr(x, "__dlpack_device__"):
         raise TypeError(f"from_dlpack: a {type(x).__name__} does not support DLPack; use Tensor(data)")
-    xp = resolve("cpu" if x.__dlpack_device__()[0] == np.zeros(0).__dlpack_device__()[0] else "cuda")
+    xp = resolve("cpu" if x.__dlpack_device__()[0] in _HOST_MEMORY else "cuda")
     return Tensor(xp.from_dlpack(x), device=xp.device)
 
 

@@ -34,7 +34,8 @@ class CuPyNamespace(NumPyNamespace):
 
     def __init__(self) -> None:
         for name in (*UFUNCS, "matmul", "empty"):
-            setattr(self, name, getattr(cupy, name))
+            if not hasattr(self, name):
+                setattr(self, name, getattr(cupy, name))
         for name in REDUCTIONS:
             setattr(self, name, functools.partial(_reduce, name))
 
@@ -50,6 +51,31 @@ class CuPyNamespace(NumPyNamespace):
     def arange(self, count: int) -> Array:
         return cupy.arange(count, dtype=INT64)
 
+    def fmod(self, a: Array, b: Array) -> Array:
+        if _result_type(a, b).kind == "f":
+            return cupy.fmod(a, b)
+        rest = cupy.remainder(a, b)  # CuPy's `fmod` passes integers through doubles
+        return self.where((rest != 0) & ((a < 0) != (b < 0)), rest - b, rest)
+
+    def remainder(self, a: Array, b: Array) -> Array:
+        """CuPy's own rounds the quotient first, so that 1 % 0.1 is 0, and 1 % inf is NaN."""
+        if _result_type(a, b).kind != "f":
+            return cupy.remainder(a, b)
+        rest = cupy.fmod(a, b)
+        return self.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+    def floor_divide(self, a: Array, b: Array) -> Array:
+        if _result_type(a, b).kind != "f":
+            return cupy.floor_divide(a, b)
+        rest = cupy.fmod(a, b)
+        quotient = cupy.rint((a - rest) / b) - ((rest != 0) & ((rest < 0) != (b < 0)))
+        return self.where(b == 0, cupy.divide(a, b), quotient)
+
+    def power(self, base: Array, exponent: Array) -> Array:
+        if _result_type(base, exponent).kind == "i" and cupy.less(exponent, 0).any():  # CuPy would give 0
+            raise ValueError("Integers to negative integer powers are not allowed.")
+        return cupy.power(base, exponent)
+
     def special(self, x: Array, name: str, *order: int) -> Array:
         import cupyx.scipy.special
 
@@ -63,10 +89,11 @@ class CuPyNamespace(NumPyNamespace):
         return tuple(results) if isinstance(results, tuple) else (results,)
 
     def windows(self, x: Array, windows: Sequence[Window]) -> Array:
-        return cupy.lib.stride_tricks.as_strided(x, *window_layout(x.shape, x.strides, windows))
+        """A copy: CuPy's view does not refer to `x`, so a write to `x` would not know that its memory is shared."""
+        return cupy.lib.stride_tricks.as_strided(x, *window_layout(x.shape, x.strides, windows)).copy()
 
     def where(self, condition: Array, a: Array, b: Array) -> Array:
-        dtype = np.result_type(*(getattr(x, "dtype", x) for x in (a, b)))
+        dtype = _result_type(a, b)
         a, b = (x if isinstance(x, cupy.ndarray) else dtype.type(x) for x in (a, b))
         return cupy.where(cupy.asarray(condition), a, b)
 
@@ -118,6 +145,10 @@ class CuPyNamespace(NumPyNamespace):
             items.append(cupy.asarray(item).astype(INT64, copy=False) if hasattr(item, "dtype") else item)
             axis += len(shape) - named if item is ... else item is not None
         return tuple(items)
+
+
+def _result_type(a: Array, b: Array) -> DType:
+    return np.result_type(getattr(a, "dtype", a), getattr(b, "dtype", b))
 
 
 def _has_arrays(index: Index) -> bool:

@@ -27,6 +27,7 @@ class Trial:
     results: list[float] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)  # per step, in each round
     peak_bytes: int = 0
+    launches: int | None = None
     failure: str | None = None
 
     @property
@@ -46,11 +47,14 @@ def compare(name: str, engines: list[Engine], rounds: int, seconds: float) -> li
 
     with contextlib.ExitStack() as stack:
         for engine in engines:
-            for settings in engine.variants:  # one by one, since the first call is timed
+            for settings in engine.variants:
                 trial, worker = Trial(engine.name, settings), Worker(engine, settings, name)
                 stack.callback(worker.close)
                 workers.append((trial, worker))
-                trial.first_call, trial.results = ask(trial, worker, "begin") or (0.0, [])
+        for trial, worker in workers:  # they load side by side, but are timed one by one
+            ask(trial, worker, "ready")
+        for trial, worker in workers:
+            trial.first_call, trial.results = ask(trial, worker, "begin") or (0.0, [])
         _reject_disagreement([trial for trial, _ in workers if not trial.failure])
         for trial, worker in workers:
             ask(trial, worker, "warm_up", seconds)
@@ -58,7 +62,7 @@ def compare(name: str, engines: list[Engine], rounds: int, seconds: float) -> li
             for trial, worker in reversed(workers) if turn % 2 else workers:
                 trial.seconds.append(ask(trial, worker, "seconds_per_step"))
         for trial, worker in workers:
-            trial.peak_bytes = ask(trial, worker, "peak_bytes")
+            trial.peak_bytes, trial.launches = ask(trial, worker, "peak_bytes"), ask(trial, worker, "launches")
     return [trial for trial, _ in workers]
 
 

@@ -7,21 +7,23 @@ import importlib.metadata
 import platform
 import re
 import statistics
+import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from engines import CORES, EAGER, JAX, JIT, MICROGRAD, TORCH, TORCH_COMPILE
+from engines import CORES, EAGER, JAX, JIT, MICROGRAD, TORCH, TORCH_COMPILE, TORCH_GRAPH
 from measure import Trial
 from small_ops import PROGRAMS
+from worker import GPU_ONLY
 
 Results = dict[str, list[Trial]]
 Figures = dict[str, dict[str, float]]  # by row, then by engine
 Ratio = tuple[str, str, list[str]]  # a heading, our engine, and the peers of which the best is compared with it
 
-_PEERS = [JAX.name, TORCH.name, TORCH_COMPILE.name]
+_PEERS = [JAX.name, TORCH.name, TORCH_COMPILE.name, TORCH_GRAPH.name]
 
 
-def machine() -> dict[str, str]:
+def machine(device: str = "cpu") -> dict[str, str]:
     """The hardware, and the version of everything that is installed and timed."""
     cpuinfo = Path("/proc/cpuinfo")
     text = cpuinfo.read_text() if cpuinfo.exists() else ""
@@ -32,7 +34,20 @@ def machine() -> dict[str, str]:
         "system": platform.system(),
         "Python": platform.python_version(),
     }
-    for package in ("tapegrad", "numpy", "llvmlite", "jax", "optax", "torch", "micrograd"):
+    if device == "cuda":
+        query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+        about = {"GPU": subprocess.check_output(query, text=True).splitlines()[0].replace(", ", ", driver "), **about}
+    for package in (
+        "tapegrad",
+        "numpy",
+        "llvmlite",
+        "cupy-cuda12x",
+        "cupy-cuda13x",
+        "jax",
+        "optax",
+        "torch",
+        "micrograd",
+    ):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             about[package] = importlib.metadata.version(package)
     return about
@@ -108,6 +123,16 @@ def training_tables(results: Results) -> Iterator[str]:
         _figures(results, lambda trial: trial.peak_bytes / 2**20),
         [("PyTorch's over jit's", JIT.name, [TORCH.name])],
     )
+
+
+def gpu_tables(results: Results) -> Iterator[str]:
+    """The workloads that only the GPU runs are bound by cuBLAS, so they stay out of the mean."""
+    for title, is_large in (("One training step in float32, µs", False), ("One large step in float32, µs", True)):
+        if chosen := {name: trials for name, trials in results.items() if (name in GPU_ONLY) == is_large}:
+            figures = _figures(chosen, lambda trial: trial.median * 1e6)
+            yield _table(title, figures, [("jit over the fastest peer", JIT.name, _PEERS)], with_mean=True)
+    rows = [[name, str(x.launches)] for name, trials in results.items() for x in trials if x.launches]
+    yield _markdown("Kernels and cuBLAS calls in tapegrad's step", ["workload", "count"], rows)
 
 
 def small_ops_table(results: Results) -> str:

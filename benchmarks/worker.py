@@ -14,7 +14,10 @@ from typing import Any
 
 from engines import Engine
 from small_ops import PROGRAMS
-from workloads import BATCHES, WORKLOADS
+from workloads import BATCHES, WORKLOADS, Workload, mlp
+
+GPU_ONLY = {"huge": Workload(mlp([4096, 4096, 4096, 10], "relu"), 4096, settings={"lr": 1e-4})}
+TRAINING = WORKLOADS | GPU_ONLY
 
 
 class Job:
@@ -22,8 +25,8 @@ class Job:
 
     def __init__(self, module: str, settings: dict[str, Any], name: str) -> None:
         engine = importlib.import_module(f"engines.{module}")
-        if name in WORKLOADS:
-            self.step, batches = engine.training_step(WORKLOADS[name], **settings)
+        if name in TRAINING:
+            self.step, batches = engine.training_step(TRAINING[name], **settings)
         else:
             self.step, batches = PROGRAMS[name].make(engine.leaf_maker(**settings)), [()]
         self.batches = itertools.cycle(batches)
@@ -37,6 +40,14 @@ class Job:
             result = step(*batch)
         number = result if type(result) is float else result.item()
         return time.perf_counter() - start, number
+
+    def launches(self) -> int | None:
+        """How many kernels and cuBLAS calls there are in tapegrad's compiled step on the GPU."""
+        programs = [getattr(x.executable, "program", None) for x in getattr(self.step, "programs", [])]
+        return len(programs[0].steps) if programs and programs[0] else None
+
+    def ready(self) -> None:
+        """Answers once the engine has loaded."""
 
     def begin(self) -> tuple[float, list[float]]:
         """The first call's seconds, and the first results. These revisit batches, where a wrong update shows most."""
@@ -67,17 +78,17 @@ def _wait_until_idle() -> None:
 
 
 def _serve(pipe: Connection, *description: Any) -> None:
-    job = None
     try:
+        job = Job(*description)
         while True:
             request, arguments = pipe.recv()
-            job = job or Job(*description)
             answer = getattr(job, request)(*arguments)
             _wait_until_idle()
             pipe.send(answer)
     except Exception as error:
         traceback.print_exc()
         pipe.send(WorkerError(f"{type(error).__name__}: {error}".splitlines()[0]))
+        pipe.recv()  # the parent's request may be yet to come
 
 
 class WorkerError(Exception):

@@ -55,7 +55,7 @@ class Launcher:
 
     def _upload(self, moved: set[int]) -> None:
         for slot, symbol in enumerate(self._trace.symbols):
-            if symbol.shape and not self._is_local(symbol) and slot not in moved:
+            if symbol.shape and slot not in moved and (self._trace.is_plain(symbol) or not self._is_local(symbol)):
                 self._trace.feeds[slot] = f"to_device({self._trace.feeds[slot]})"
 
     def _write_back(self, source: Source) -> None:

@@ -24,6 +24,7 @@ from tapegrad.autograd.views import View, view
 from tapegrad.backends.batched import Batched
 from tapegrad.backends.compiler.symbolic import Symbol, SymbolicNamespace, TraceError
 from tapegrad.backends.dtypes import Array, DType
+from tapegrad.backends.switch import resolve
 
 UNREAD: Any = object()
 
@@ -106,14 +107,21 @@ class Trace:
         self.library_state: list[tuple[Any, str]] = []
         self._derived: dict[int, tuple[Tensor, Tensor]] = {}
         self._settings: dict[tuple[int, str], Any] = {}
+        self._plain: set[int] = set()
         self._leaves: list[Entry] = []
         self._early_numbers = itertools.count(-1, -1)
 
-    def feed(self, expression: str, shape: tuple[int, ...], dtype: DType, device: str = "cpu") -> Symbol:
-        """A new input of the program."""
+    def feed(self, expression: str, shape: tuple[int, ...], dtype: DType, device: str | None = None) -> Symbol:
+        """A new input of the program. With no device, it is plain data, which starts on the backend in use."""
+        symbol = self.xp.on(resolve(device).device).input(shape, dtype)
         self.feeds.append(expression)
-        self.symbols.append(self.xp.on(device).input(shape, dtype))
-        return self.symbols[-1]
+        self.symbols.append(symbol)
+        if device is None:
+            self._plain.add(id(symbol))
+        return symbol
+
+    def is_plain(self, array: Array) -> bool:
+        return id(array) in self._plain
 
     @property
     def device(self) -> str:

@@ -27,3 +27,11 @@ JAX = Engine("JAX", "with_jax", ("jax", "optax"), [{"async_dispatch": True}, {"a
 TORCH = Engine("PyTorch", "with_torch", ("torch",), _THREADS)
 TORCH_COMPILE = Engine("torch.compile", "with_torch", ("torch",), [{**x, "compiled": True} for x in _THREADS])
 MICROGRAD = Engine("micrograd", "with_micrograd", ("micrograd",), [{}])
+
+TORCH_GRAPH = Engine("PyTorch graph", "with_torch", ("torch",), [{"device": "cuda", "graphed": True}])
+ON_GPU = [
+    JIT._replace(variants=[{"jit": True, "device": "cuda"}]),
+    JAX._replace(variants=[{"device": "cuda"}]),
+    TORCH_GRAPH,
+    TORCH._replace(variants=[{"device": "cuda"}]),
+]

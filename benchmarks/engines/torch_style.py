@@ -80,5 +80,5 @@ def build_step(loss_of: Callable[[Any, Any], Any], optimizer: Any) -> Callable[[
     return step
 
 
-def build_batches(library: Any, workload: Workload) -> list[tuple[Any, Any]]:
-    return [(library.tensor(x), library.tensor(y)) for x, y in workload.batches()]
+def build_batches(library: Any, workload: Workload, device: str) -> list[tuple[Any, Any]]:
+    return [(library.tensor(x, device=device), library.tensor(y, device=device)) for x, y in workload.batches()]

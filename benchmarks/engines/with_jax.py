@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -78,8 +79,12 @@ def _loss(workload: Workload, weights: list[jax.Array], x: jax.Array, y: jax.Arr
     return jnp.mean((prediction - y) ** 2)
 
 
-def training_step(workload: Workload, async_dispatch: bool) -> tuple[Callable[..., Any], list[Any]]:
-    jax.config.update("jax_platforms", "cpu")
+def training_step(
+    workload: Workload, async_dispatch: bool = True, device: str = "cpu"
+) -> tuple[Callable[..., Any], list[Any]]:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the other engines need the GPU's memory too
+    jax.config.update("jax_platforms", device)
+    jax.config.update("jax_default_matmul_precision", "highest")  # on a GPU, the default is TF32
     jax.config.update("jax_cpu_enable_async_dispatch", async_dispatch)
     settings = dict(workload.settings)
     optimizer = getattr(optax, workload.optimizer.lower())(settings.pop("lr"), **settings)

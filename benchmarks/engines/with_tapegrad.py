@@ -11,11 +11,12 @@ import tapegrad as tg
 from engines.torch_style import build_batches, build_loss, build_model, build_step
 
 
-def training_step(workload: Workload, jit: bool) -> tuple[Callable[..., Any], list[Any]]:
+def training_step(workload: Workload, jit: bool, device: str = "cpu") -> tuple[Callable[..., Any], list[Any]]:
+    tg.backends.use(device)
     model = build_model(tg, workload, tg.nn.ResidualBlock)
     optimizer = getattr(tg.optim, workload.optimizer)(model.parameters(), **workload.settings)
     step = build_step(build_loss(tg, workload, model), optimizer)
-    return tg.jit(step) if jit else step, build_batches(tg, workload)
+    return tg.jit(step) if jit else step, build_batches(tg, workload, device)
 
 
 def leaf_maker(jit: bool) -> Callable[[Any], Any]:

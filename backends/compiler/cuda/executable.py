@@ -51,6 +51,7 @@ class Executable:
         self._arena = cupy.empty(max(program.size, 1), np.uint8)
         for buffer in program.constants:
             self._arena[program.offsets[buffer] :][: buffer.nbytes].set(buffer.data.view(np.uint8))
+        self._flags = self._bytes(Access(program.flags, 0, ()), ())
 
         # An address for each slot, then a cell for each, in case it is given a host scalar.
         self._words = np.zeros(2 * len(plan.slots) + 1, UINT64)
@@ -77,6 +78,8 @@ class Executable:
     def _bind(self, items: tuple[Any, ...]) -> None:
         for i in [i for i, seen in enumerate(self._seen) if seen() is not items[i]]:
             item, (shape, dtype, written) = items[i], self.slots[i]
+            if type(item) is np.ndarray and not item.shape:
+                item = item[()]
             if type(item) is cupy.ndarray:
                 if (
                     (item.shape, item.dtype) != (shape, dtype)
@@ -125,7 +128,7 @@ class Executable:
                 stream.ptr,
             )
             self._is_stale = False
-        key = (tf32_is_allowed(), *self._words[self._baked].tolist()) if self._products else ()
+        key = (tf32_is_allowed(), *self._words[self._baked].tolist()) if self._products else (False,)
         segments = self._graphs.get(key)
         if segments is None:
             segments = self._graphs[key] = self._capture()
@@ -147,7 +150,7 @@ class Executable:
         """A graph for each run of steps between host calls, and those calls."""
         stream = _capture_stream()
         segments: list[Any] = []
-        if not self._graphs:
+        if all(tf32 != tf32_is_allowed() for tf32, *_ in self._graphs):
             self._warm_up(stream)
         for on_host, steps in itertools.groupby(self.program.steps, lambda x: isinstance(x, Kernel) and x.on_host):
             if on_host:
@@ -179,9 +182,7 @@ class Executable:
 
     def _report(self, items: tuple[Any, ...]) -> None:
         """Waits for the program, and raises the error of the first check that failed."""
-        checks = self.program.checks
-        failed = self._arena[self.program.offsets[self.program.flags] :][: len(checks)].get()
-        for kernel in itertools.compress(checks, failed):
+        for kernel in itertools.compress(self.program.checks, self._flags.get()):
             kernel.function(*self._fetch(kernel, items)[1:])
 
     def _fetch(self, kernel: Kernel, items: tuple[Any, ...]) -> list[np.ndarray]:

@@ -30,7 +30,8 @@ def results(kernel: Kernel) -> int:
 def reduces_along_memory(kernel: Kernel) -> bool:
     """Whether neighbouring threads should take neighbouring terms of one result, not neighbouring results."""
     kept = kept_axes(kernel)
-    return not kept or not any(x.strides[kept[-1]] == 1 for x in kernel.accesses if not x.writes)
+    terms = [x for x in kernel.accesses if not x.writes and any(x.strides[axis] for axis in kernel.reduced)]
+    return not kept or not any(x.strides[kept[-1]] == 1 for x in terms)
 
 
 def _rows(kernel: Kernel) -> int:
@@ -72,9 +73,11 @@ class Chain:
 
     @property
     def rows_per_block(self) -> int:
-        """Enough to occupy a block's threads, and for a warp to read whole cache lines."""
-        least = [-(-self.rows // _MOST_BLOCKS), THREADS * self.rows // max(x.points for x in self.kernels)]
-        least += [32 * self.rows // results(x) for x in self.kernels if x.reduced and not reduces_along_memory(x)]
+        """Enough to occupy a block's threads, and for a warp to read whole cache lines in the largest loop."""
+        largest = max(self.kernels, key=lambda kernel: kernel.points)
+        least = [-(-self.rows // _MOST_BLOCKS), THREADS * self.rows // largest.points]
+        if largest.reduced and not reduces_along_memory(largest):
+            least.append(32 * self.rows // results(largest))
         return min(self.rows, max(least))
 
     @property

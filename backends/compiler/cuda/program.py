@@ -27,7 +27,6 @@ class CudaProgram:
     """
 
     def __init__(self, plan: Plan, volatile: Container[int]) -> None:
-        self._slots = plan.slots
         kernels, self.checks, self.flags = adapt(plan.kernels, volatile)
         levels = make_levels(kernels, self.flags)
 
@@ -43,7 +42,9 @@ class CudaProgram:
             self.offsets[buffer] = self.size
             self.size += -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
 
-        source = Source(self._address, self._guard)
+        # A failed check does not stop the graph, but no input is overwritten after it.
+        passed = " && ".join(f"!arena[{self.offsets[self.flags] + i}LL]" for i in range(len(self.checks)))
+        source = Source(self._address, {i for i, slot in enumerate(plan.slots) if slot.written and passed}, passed)
         self.steps: list[Launch | Kernel] = []
         for level in levels:
             self.steps += [Launch(*source.add(level)), *level.calls] if level.chains else level.calls
@@ -60,9 +61,3 @@ class CudaProgram:
             return str(access.offset)
         slot, offset = self.place(access)
         return f"arena + {offset}LL" if slot is None else f"table[{slot}] + {offset}LL"
-
-    def _guard(self, kernel: Kernel) -> str:
-        """A failed check does not stop the graph, but no input is overwritten after it."""
-        if not any(x.writes and isinstance(x.storage, int) and self._slots[x.storage].written for x in kernel.accesses):
-            return ""
-        return " && ".join(f"!arena[{self.offsets[self.flags] + i}LL]" for i in range(len(self.checks)))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from tapegrad.backends.compiler.cuda import launches
 from tapegrad.backends.compiler.cuda.expressions import c_type, expression, literal
 from tapegrad.backends.compiler.cuda.launches import Chain, Level, kept_axes, reduces_along_memory, results
-from tapegrad.backends.compiler.kernel import Access, Kernel, Step, neutral_value, total_dtype
+from tapegrad.backends.compiler.graph import UPDATES
+from tapegrad.backends.compiler.kernel import Access, Kernel, Step, neutral_value, reductions, total_dtype
 from tapegrad.backends.namespace import REDUCTIONS
 
 OPTIONS = ("--fmad=false",)  # a * a - b * b must be 0 where a == b, as in eager code
@@ -76,11 +77,16 @@ def _statement(kernel: Kernel, place: int, step: Step) -> str:
     return f"const {kind} v{place} = {value};"
 
 
+def _target(step: Step) -> int | None:
+    """The position of the access that an update writes through."""
+    return step.detail[0] if step.op == "set_if_highest" else step.detail if step.op in UPDATES else None
+
+
 def _power_of_two(at_least: int) -> int:
     return 1 << (at_least - 1).bit_length()
 
 
-def _reduction(kernel: Kernel, share: int, body: list[str]) -> list[str]:
+def _reduction(kernel: Kernel, share: int, body: list[str], guarded: Container[int]) -> list[str]:
     """A team of threads works on each result, and combines its totals through shared memory."""
     threads, terms = launches.THREADS, kernel.points // results(kernel)
     along = reduces_along_memory(kernel)
@@ -103,7 +109,8 @@ def _reduction(kernel: Kernel, share: int, body: list[str]) -> list[str]:
                 "}",
                 "__syncthreads();",
             ]
-        finish.append(f"if (member == 0 && i < stop) {_element(kernel, step.detail)} = total{n};")
+        condition = "member == 0 && i < stop" + " && passed" * (step.detail in guarded)
+        finish.append(f"if ({condition}) {_element(kernel, step.detail)} = total{n};")
     inner = [*_coordinates(kernel, kernel.reduced, "j"), *body, *add]
     return [
         f"const int member = threadIdx.x {member};",
@@ -120,22 +127,31 @@ def _reduction(kernel: Kernel, share: int, body: list[str]) -> list[str]:
     ]
 
 
-def _function(kernel: Kernel, share: int) -> str:
-    """The parameters and body of a function in which block number `block` computes `share` results."""
+def _function(kernel: Kernel, share: int, guarded: Container[int]) -> str:
+    """The parameters and body of a function in which block number `block` computes `share` results.
+
+    It writes through the `guarded` accesses only if `passed`. Its other results may be indices that are still needed.
+    """
     reach = max(kernel.points, *(abs(bound) for x in kernel.accesses for bound in kernel.span(x)))
-    body = [_statement(kernel, i, step) for i, step in enumerate(kernel.steps) if step.op not in REDUCTIONS]
+    body = [
+        "if (passed) " * (_target(step) in guarded) + _statement(kernel, i, step)
+        for i, step in enumerate(kernel.steps)
+        if step.op not in REDUCTIONS
+    ]
     lines = [
         f"typedef {'int' if reach < 2**30 else 'long long'} index;",
         f"const index start = (index)block * {share}, left = {results(kernel)} - start;",
         f"const index stop = start + (left < {share} ? left : {share});",
     ]
-    if kernel.reduced:
-        lines += _reduction(kernel, share, body)
+    if reductions(kernel):  # even of one term, which leaves no reduced axis
+        lines += _reduction(kernel, share, body, guarded)
     else:
         loop = f"for (index i = start + threadIdx.x; i < stop; i += {launches.THREADS}) {{"
         lines += [loop, *_indent([*_coordinates(kernel, kept_axes(kernel), "i"), *body]), "}"]
     pointers = [f"{_parameter(x)} p{i}" for i, x in enumerate(kernel.accesses)]
-    return "\n".join([f"({', '.join(['int block', 'word* shared', *pointers])}) {{", *_indent(lines), "}"])
+    return "\n".join(
+        [f"({', '.join(['int block', 'word* shared', 'bool passed', *pointers])}) {{", *_indent(lines), "}"]
+    )
 
 
 def _parameter(access: Access) -> str:
@@ -145,11 +161,11 @@ def _parameter(access: Access) -> str:
 class Source:
     """`address(access)` gives C for where an access starts, from the kernels' parameters `table` and `arena`.
 
-    `guard(kernel)` gives a condition for running a loop at all, or "".
+    The `guarded` slots are written only if the C condition `passed` holds.
     """
 
-    def __init__(self, address: Callable[[Access], str], guard: Callable[[Kernel], str]) -> None:
-        self._address, self._guard = address, guard
+    def __init__(self, address: Callable[[Access], str], guarded: Container[object], passed: str) -> None:
+        self._address, self._guarded, self._passed = address, guarded, passed
         self._functions: dict[str, str] = {}
         self._kernels: list[str] = []
 
@@ -172,12 +188,12 @@ class Source:
     def _calls(self, chain: Chain, first: int) -> list[str]:
         lines, rows = [], chain.rows_per_block
         for kernel in chain.kernels:
-            text = _function(kernel.coalesced(), results(kernel) // chain.rows * rows)
+            guarded = {i for i, x in enumerate(kernel.accesses) if x.writes and x.storage in self._guarded}
+            text = _function(kernel.coalesced(), results(kernel) // chain.rows * rows, guarded)
             name = self._functions.setdefault(text, f"loop{len(self._functions)}")
             pointers = [f"({_parameter(x)})({self._address(x)})" for x in kernel.accesses]
-            guard = self._guard(kernel)
-            call = f"{name}({', '.join([f'blockIdx.x - {first}', 'shared', *pointers])});"
-            lines += [f"if ({guard}) {call}" if guard else call, "__syncthreads();"]
+            arguments = [f"blockIdx.x - {first}", "shared", self._passed if guarded else "true", *pointers]
+            lines += [f"{name}({', '.join(arguments)});", "__syncthreads();"]
         return lines[:-1]
 
     def __str__(self) -> str:

@@ -1,0 +1,34 @@
+"""The tests in this folder start on the CPU, with a GPU at hand: the real one under `--device cuda`."""
+
+import pytest
+from gpu import standin
+
+from tapegrad import backends
+
+
+@pytest.fixture(autouse=True)
+def _backend():
+    backends.use("numpy")
+    yield
+    backends.use("numpy")
+
+
+@pytest.fixture
+def gpu(request):
+    """The stand-in's device, or None on a real GPU."""
+    choice = request.config.getoption("device")
+    if choice != "cpu":
+        yield standin.DEVICE if choice == "stand-in" else None
+        return
+    with standin.installed() as device:
+        backends.available()
+        yield device
+
+
+@pytest.fixture
+def device(gpu):
+    """The stand-in's device, for tests that count its work or make it fail."""
+    if gpu is None:
+        pytest.skip("only the stand-in counts its work and fails on demand")
+    yield gpu
+    gpu.allocations_left, gpu.status, gpu.driver, gpu.backwards = None, 0, 13000, False

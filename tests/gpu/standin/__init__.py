@@ -1,0 +1,86 @@
+"""A strict stand-in for CuPy, for machines with no GPU.
+
+It offers only what the backend needs, refuses what CuPy refuses, and is silently wrong where CuPy is.
+Device memory is host memory, so generated kernels really run, compiled by g++.
+"""
+
+import contextlib
+import functools
+import sys
+import types
+
+import numpy as np
+import pytest
+import scipy.special
+from gpu.standin import arrays, blas, cuda, functions
+from gpu.standin.device import DEVICE
+
+from tapegrad.autograd import random
+from tapegrad.backends import switch
+from tapegrad.backends.compiler.cuda import cublas
+from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY, UFUNCS
+
+_IMPORTERS = ("tapegrad.backends.cupy_namespace", "tapegrad.backends.compiler.cuda.executable")
+_SPECIAL = ("erf", "erfc", "erfinv", "gammaln", "digamma", "psi", "expit", "ndtr", "ndtri")
+
+
+def _named(*things):
+    return {x.__name__: x for x in things}
+
+
+@functools.cache
+def modules():
+    """The stand-in's modules, under CuPy's names for them."""
+    f = functions
+    contents = {
+        "cupy": {
+            **{name: arrays.Ufunc(getattr(np, name)) for name in UFUNCS},
+            **_named(arrays.ndarray, arrays.empty, arrays.asarray, arrays.matmul, f.from_dlpack, f.full, f.zeros),
+            **_named(f.arange, f.where, f.broadcast_to, f.concatenate),
+        },
+        "cupy.lib": {},
+        "cupy.lib.stride_tricks": _named(f.as_strided),
+        "cupy.linalg": f.LINALG,
+        "cupy.cuda": _named(cuda.Stream, cuda.Graph, cuda.get_current_stream),
+        "cupy.cuda.runtime": {
+            **_named(cuda.CUDARuntimeError, cuda.getDeviceCount, cuda.driverGetVersion, cuda.memcpyAsync),
+            "memcpyHostToDevice": cuda.HOST_TO_DEVICE,
+        },
+        "cupyx": _named(f.errstate),
+        "cupyx.scipy": {},
+        "cupyx.scipy.special": {name: arrays.Ufunc(getattr(scipy.special, name)) for name in _SPECIAL},
+    }
+    contents["cupy"] |= _named(cuda.RawModule)
+    contents["cupyx.scipy.special"] |= _named(f.polygamma)
+    made = {name: types.ModuleType(name) for name in contents}
+    for name, module in made.items():
+        vars(module).update(contents[name], __path__=[])
+        parent, _, child = name.rpartition(".")
+        if parent:
+            setattr(made[parent], child, module)
+    return made
+
+
+def _forget_cupy():
+    """Makes tapegrad as it was before anybody asked for the GPU."""
+    random._counter._data = NUMPY.asarray(random._counter._data)
+    DEVICE_ARRAYS.clear()
+    for name in _IMPORTERS:
+        if sys.modules.pop(name, None):
+            parent, _, child = name.rpartition(".")
+            delattr(sys.modules[parent], child)
+
+
+@contextlib.contextmanager
+def installed():
+    """Inside, `import cupy` gives the stand-in. Yields the device, which keeps the counts."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, module in modules().items():
+            patch.setitem(sys.modules, name, module)
+        patch.setattr(cublas, "load_library", blas.Library)
+        patch.setattr(switch, "_default", NUMPY)
+        _forget_cupy()
+        try:
+            yield DEVICE
+        finally:
+            _forget_cupy()

@@ -1,0 +1,135 @@
+"""Streams, graphs and raw kernels. A kernel's source is compiled by g++ and runs with a fiber for each thread."""
+
+import ctypes
+import functools
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from gpu.standin.arrays import ndarray
+from gpu.standin.device import DEVICE
+
+HOST_TO_DEVICE = 1
+_HERE = Path(__file__).parent
+_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-fwrapv", "-ffp-contract=off", "-U_FORTIFY_SOURCE"]
+
+
+class CUDARuntimeError(RuntimeError):
+    def __init__(self, status):
+        super().__init__(f"CUDA error {status}")
+        self.status = status
+
+
+def getDeviceCount():
+    if DEVICE.status:
+        raise CUDARuntimeError(DEVICE.status)
+    return 1
+
+
+def driverGetVersion():
+    return DEVICE.driver
+
+
+def memcpyAsync(dst, src, size, kind, stream):
+    assert kind == HOST_TO_DEVICE and stream == get_current_stream().ptr
+    DEVICE.check_inside(dst, size)
+    DEVICE.count("upload")
+    ctypes.memmove(dst, src, size)
+
+
+class Graph:
+    """It holds its work's addresses and numbers as they were at capture, and keeps no array alive."""
+
+    def __init__(self, nodes):
+        self._nodes = nodes
+
+    def launch(self):
+        DEVICE.count("graph")
+        for kind, work in self._nodes:
+            DEVICE.count(kind)
+            work()
+
+
+class Stream:
+    def __init__(self, null=False, non_blocking=False):
+        self.ptr = 0 if null else len(STREAMS)
+        STREAMS.append(self)
+
+    def __enter__(self):
+        DEVICE.streams.append(self)
+        return self
+
+    def __exit__(self, *args):
+        DEVICE.streams.pop()
+
+    def begin_capture(self):
+        if not self.ptr:
+            raise RuntimeError("cannot capture on the default (legacy) stream")
+        DEVICE.count("capture")
+        DEVICE.capturing, self.nodes = self, []
+
+    def end_capture(self):
+        assert DEVICE.capturing is self
+        DEVICE.capturing = None
+        return Graph(self.nodes)
+
+    def synchronize(self):
+        DEVICE.count("wait")
+
+
+STREAMS = []
+Stream(null=True)
+
+
+def get_current_stream():
+    return DEVICE.streams[-1] if DEVICE.streams else STREAMS[0]
+
+
+def _build(source, *flags, mode=ctypes.RTLD_LOCAL):
+    with tempfile.NamedTemporaryFile(suffix=f".{abs(hash(source))}.so") as file:
+        command = ["g++", *_FLAGS, "-x", "c++", "-", *flags, "-o", file.name]
+        try:
+            done = subprocess.run(command, input=source, capture_output=True, text=True)
+        except FileNotFoundError:
+            pytest.skip("running CUDA source on the CPU needs g++")
+        assert not done.returncode, done.stderr[:3000]
+        return ctypes.CDLL(file.name, mode)
+
+
+@functools.cache
+def _runtime():
+    return _build((_HERE / "runtime.cpp").read_text(), "-O1", mode=ctypes.RTLD_GLOBAL)
+
+
+@functools.cache
+def _library(code):
+    _runtime()
+    return _build((_HERE / "prelude.h").read_text() + code, "-O0", "-nostdlib", "-Wl,-Bsymbolic")
+
+
+class RawModule:
+    def __init__(self, code=None, *, options=()):
+        assert type(options) is tuple
+        self._library = _library(code)
+
+    def get_function(self, name):
+        DEVICE.outside_capture("loading a kernel")
+        function = getattr(self._library, name)
+
+        def kernel(grid, block, args):
+            (blocks,), (threads,) = grid, block
+            assert type(blocks) is int and 0 < blocks < 2**31 and 0 < threads <= 1024
+            assert [type(x) for x in args] == [ndarray] * 2, "the runtime passes two pointers"
+            spans = [(x.data.ptr, x.nbytes) for x in args]
+            DEVICE.submit(get_current_stream(), "kernel", functools.partial(_run, function, blocks, threads, spans))
+
+        return kernel
+
+
+def _run(function, blocks, threads, spans):
+    for span in spans:
+        DEVICE.check_inside(*span)
+    pointers = [ctypes.c_void_p(address) for address, _ in spans]
+    if _runtime().standin_launch(function, blocks, threads, DEVICE.backwards, *pointers):
+        raise RuntimeError("only some threads of a block reached a barrier")

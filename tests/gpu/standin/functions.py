@@ -1,0 +1,78 @@
+"""CuPy's functions on arrays, other than ufuncs."""
+
+import contextlib
+
+import numpy as np
+import scipy.special
+from gpu.standin.arrays import Capsule, around, computed, memory_of
+
+_linalg_errors = ["ignore"]
+
+
+def full(shape, fill_value, dtype=None):
+    return computed(np.full(shape, memory_of(fill_value, True), dtype))
+
+
+def zeros(shape, dtype=float):
+    return computed(np.zeros(shape, dtype))
+
+
+def arange(start, *, dtype=None):
+    return computed(np.arange(start, dtype=dtype))
+
+
+def where(condition, x, y):
+    return computed(np.where(memory_of(condition), memory_of(x, True), memory_of(y, True)))
+
+
+def broadcast_to(array, shape):
+    memory = np.broadcast_to(memory_of(array), shape)
+    return array._view(memory)
+
+
+def concatenate(tup, axis=0):
+    return computed(np.concatenate([memory_of(x) for x in tup], axis))
+
+
+def as_strided(x, shape=None, strides=None):
+    """As in CuPy, the result shares the memory of `x` but neither has a base nor refers to `x`."""
+    return around(np.lib.stride_tricks.as_strided(memory_of(x), shape, strides))
+
+
+def from_dlpack(array):
+    capsule = array.__dlpack__(stream=1, max_version=(1, 0))
+    if not isinstance(capsule, Capsule):
+        raise BufferError("CPU arrays cannot be directly imported to CuPy")
+    return around(capsule.memory)
+
+
+def polygamma(n, x):
+    return computed(scipy.special.polygamma(memory_of(n), memory_of(x)))
+
+
+@contextlib.contextmanager
+def errstate(*, linalg=None):
+    _linalg_errors.append(linalg)
+    try:
+        yield
+    finally:
+        _linalg_errors.pop()
+
+
+def _solver(name):
+    def solve(*matrices, **options):
+        try:
+            with np.errstate(all="ignore"):
+                results = getattr(np.linalg, name)(*map(memory_of, matrices), **options)
+        except np.linalg.LinAlgError:
+            if _linalg_errors[-1] == "raise":
+                raise np.linalg.LinAlgError(f"Error reported by {name} in cuSOLVER. devInfo = [1].") from None
+            results = np.full(matrices[-1].shape, np.nan, matrices[-1].dtype)
+        return tuple(map(computed, results)) if isinstance(results, tuple) else computed(results)
+
+    return solve
+
+
+LINALG = {
+    name: _solver(name) for name in ("solve", "inv", "det", "slogdet", "cholesky", "qr", "svd", "eigh", "eigvalsh")
+}

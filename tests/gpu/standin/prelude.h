@@ -1,0 +1,32 @@
+// What CUDA C has built in, for g++. Fibers take turns, so atomic operations need no care.
+#define __global__
+#define __device__ static
+#define __noinline__
+#define __launch_bounds__(threads)
+#define __shared__ static
+
+struct StandinIndex { unsigned x; };
+extern "C" StandinIndex threadIdx, blockIdx;
+extern "C" void __syncthreads();
+
+#define UNARY(name) extern "C" double name(double); extern "C" float name##f(float);
+#define BINARY(name) extern "C" double name(double, double); extern "C" float name##f(float, float);
+UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
+UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p)
+UNARY(sqrt) UNARY(cbrt) UNARY(erf) UNARY(erfc) UNARY(lgamma)
+UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint)
+BINARY(pow) BINARY(atan2) BINARY(hypot) BINARY(copysign) BINARY(fmod)
+
+static inline float __int_as_float(int bits) { union { int i; float f; } both = {bits}; return both.f; }
+
+#define ATOMIC_ADD(T) static inline T atomicAdd(T* at, T value) { T old = *at; *at += value; return old; }
+ATOMIC_ADD(int) ATOMIC_ADD(unsigned) ATOMIC_ADD(unsigned long long) ATOMIC_ADD(float) ATOMIC_ADD(double)
+
+static inline void atomicMax(unsigned long long* at, unsigned long long value) { if (value > *at) *at = value; }
+
+static inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned value) {
+  unsigned old = *at;
+  if (old == expected) *at = value;
+  return old;
+}

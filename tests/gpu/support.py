@@ -1,0 +1,73 @@
+"""What several of the GPU tests share."""
+
+import functools
+import importlib
+import sys
+from pathlib import Path
+
+import layer_rows  # noqa: F401
+import linalg_rows  # noqa: F401
+import numpy as np
+import pytest
+from op_table import ROWS, in_float32, tensors
+
+import tapegrad as tg
+from tapegrad.autograd.jit import program
+from tapegrad.backends.compiler.cuda.program import CudaProgram
+
+_BATCH = 16
+BATCHES = [ROWS[i : i + _BATCH] for i in range(0, len(ROWS), _BATCH)]
+every_batch = pytest.mark.parametrize("rows", BATCHES, ids=lambda rows: f"from {rows[0].name}")
+
+
+def value_and_gradients(function, arguments):
+    out = function(*arguments)
+    inputs = [x for x in arguments if isinstance(x, tg.Tensor) and x.requires_grad]
+    weights = np.linspace(0.5, 1.5, out.size).reshape(out.shape)
+    gradients = tg.autograd.grad(out, inputs, weights, allow_unused=True) if out.requires_grad else ()
+    return [x.detach() for x in (out, *gradients) if x is not None]
+
+
+def cases_of(rows):
+    return [(row, sample) for row in rows for sample in (*row.samples, in_float32(row.samples[0]))]
+
+
+def run_cases(cases, device, wrap=lambda function: function):
+    """The value and gradients for each case, and the one function that computed them all."""
+    functions = [row.function for row, _ in cases]
+    run = wrap(lambda arguments: [value_and_gradients(*pair) for pair in zip(functions, arguments)])
+    return run([tensors(sample, requires_grad=True, device=device) for _, sample in cases]), run
+
+
+def benchmark_module(name):
+    folder = str(Path(__file__).parents[2] / "benchmarks")
+    sys.path.insert(0, folder)
+    try:
+        return importlib.import_module(name)
+    finally:
+        sys.path.remove(folder)
+
+
+TRAINING = benchmark_module("worker").TRAINING
+
+
+class _Planned(Exception):
+    pass
+
+
+def planned(call):
+    """The CUDA program for the jitted function that `call()` reaches. Nothing is compiled or run."""
+
+    def intercept(plan, device, volatile):
+        raise _Planned(CudaProgram(plan, volatile))
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(_Planned) as caught:
+        patch.setattr(program, "compile_plan", intercept)
+        call()
+    return caught.value.args[0]
+
+
+@functools.cache
+def cuda_program(workload):
+    step, batches = benchmark_module("engines.with_tapegrad").training_step(TRAINING[workload], jit=True)
+    return planned(lambda: step(*batches[0]))

@@ -1,0 +1,26 @@
+"""The benchmark's models on the GPU: their losses, and how few launches a step takes."""
+
+import numpy as np
+import pytest
+from gpu.support import TRAINING, benchmark_module, cuda_program
+
+MOST_LAUNCHES = {"sine": 3, "surface": 3, "digits": 3, "fashion": 8, "wide": 20, "residual": 4, "poisson": 3}
+MOST_LAUNCHES |= {"convnet": 18, "transformer": 65}
+
+
+@pytest.mark.parametrize("name", MOST_LAUNCHES)
+def test_a_step_takes_few_launches(name):
+    assert len(cuda_program(name).steps) <= MOST_LAUNCHES[name]
+
+
+@pytest.mark.parametrize("name", [name for name in TRAINING if name not in ("wide", "huge")])
+def test_the_losses_are_the_cpus_and_a_step_is_one_graph(gpu, name):
+    def losses(jit, device):
+        step, batches = benchmark_module("engines.with_tapegrad").training_step(TRAINING[name], jit, device)
+        return [step(*batch).item() for batch in batches[:2]]
+
+    expected = losses(False, "cpu")
+    np.testing.assert_allclose(losses(False, "cuda"), expected, 1e-4)
+    before = gpu and gpu.counts["graph"]
+    np.testing.assert_allclose(losses(True, "cuda"), expected, 1e-4)
+    assert gpu is None or gpu.counts["graph"] - before == 2
