@@ -20,7 +20,7 @@ from tapegrad.autograd.tape import FRESH, Entry
 from tapegrad.backends.batched import Batched, levels_in
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import FLOAT64, Array, DType, Shape, as_dtype
-from tapegrad.backends.namespace import NUMPY
+from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
 from tapegrad.backends.switch import namespace_of
 
 
@@ -91,7 +91,7 @@ class Tensor(Signatures):
     @property
     def device(self) -> str:
         """Where the values are: "cpu" or "cuda"."""
-        return namespace_of(self._data).device
+        return namespace_of(self._data).device if DEVICE_ARRAYS else "cpu"
 
     @property
     def name(self) -> str | None:

@@ -39,10 +39,11 @@ _ONE_PASS = {
     *COMPARISONS,
 }  # NumPy does these at memory speed
 _FIXED_NUMBERS = (0, 1, 2, 3, 0.5, -1)  # the compiler does better knowing these; any other is an input
+_OUR_PRODUCTS = range(1 << 14, 1 << 33)  # multiplications: BLAS takes the tiny and the huge
 _MOST_CALLS = 4096
 
 Call = Callable[[Sequence[Any]], Any]
-_calls: dict[tuple[Any, ...], Call] = {}
+_calls: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 
 def fused(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Any:
@@ -50,11 +51,40 @@ def fused(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Any
     key = (kernel, row_axes, *[(x.shape, x.strides, x.dtype) if type(x) is np.ndarray else _key(x) for x in args])
     call = _calls.get(key)
     if call is None:
-        with state_lock:
-            if len(_calls) >= _MOST_CALLS:
-                _calls.clear()
-            call = _calls[key] = _prepare(kernel, args, row_axes) or functools.partial(_uncompiled, kernel)
+        call = _remember(key, lambda: _prepare(kernel, args, row_axes) or functools.partial(_uncompiled, kernel))
     return call(args)
+
+
+def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`a @ b`, for arrays of two or more axes."""
+    key = (a.shape, a.strides, a.dtype, b.shape, b.strides, b.dtype)
+    call = _calls.get(key)
+    if call is None:
+        call = _remember(key, lambda: _prepare_product(a, b) or np.matmul)
+    return call(a, b)
+
+
+def _remember(key: tuple[Any, ...], prepare: Callable[[], Any]) -> Any:
+    with state_lock:
+        if len(_calls) >= _MOST_CALLS:
+            _calls.clear()
+        return _calls.setdefault(key, prepare())
+
+
+def _prepare_product(a: np.ndarray, b: np.ndarray) -> Any:
+    multiplications = max(a.size * b.shape[-1], b.size * a.shape[-2])
+    if (
+        a.dtype != b.dtype
+        or a.dtype.kind != "f"
+        or min(*a.shape, *b.shape[:-1]) < 1
+        or multiplications not in _OUR_PRODUCTS
+    ):
+        return None
+    if min(a.shape[-2], b.shape[-1]) == 1 and a.shape[-1] > 1:  # BLAS has a form for a matrix times a vector
+        return None
+    from tapegrad.backends.compiler.cpu.products import prepare_product
+
+    return prepare_product(a, b)
 
 
 def _uncompiled(kernel: Callable[..., Any], args: Sequence[Any]) -> Any:

@@ -92,7 +92,7 @@ class NumPyNamespace(Namespace):
     name, device = "numpy", "cpu"
 
     def __init__(self) -> None:
-        for name in (*UFUNCS, "matmul", "where", "empty"):
+        for name in (*UFUNCS, "where", "empty"):
             setattr(self, name, getattr(np, name))
         for name, ufunc in REDUCTIONS.items():
             setattr(self, name, functools.partial(_reduce, getattr(np, ufunc).reduce))
@@ -115,6 +115,11 @@ class NumPyNamespace(Namespace):
         import scipy.special
 
         return getattr(scipy.special, name)(*order, x).astype(x.dtype, copy=False)
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        if a.ndim < 2 or b.ndim < 2 or a.size + b.size < 400:
+            return np.matmul(a, b)
+        return _product()(a, b)
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
         """The results of a function of `numpy.linalg` on float stacks with equal leading axes. Factors are reduced."""
@@ -200,6 +205,13 @@ def window_layout(shape: Shape, strides: Shape, windows: Sequence[Window]) -> tu
         lengths.append(size)
         steps.append(strides[axis] * dilation)
     return tuple(lengths), tuple([0 if length == 1 else step for length, step in zip(lengths, steps)])
+
+
+@functools.cache
+def _product() -> Callable[[Array, Array], Array]:
+    from tapegrad.backends.fused import product  # which is itself built on this module
+
+    return product
 
 
 def _reduce(method: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:

@@ -85,3 +85,22 @@ def test_the_cache_is_bounded(monkeypatch):
     for length in range(3000, 3020):
         fused(blend, (np.ones(length), np.ones(length), 0.25), 0)
     assert len(module._calls) <= 5
+
+
+@settings(max_examples=120, derandomize=True, deadline=None, database=None)
+@given(
+    lengths=st.tuples(*[st.sampled_from([1, 2, 7, 16, 33, 70, 300])] * 3),
+    batches=st.sampled_from([((), ()), ((3,), ()), ((), (2,)), ((2, 1), (3,)), ((1, 2, 2), (2,))]),
+    layouts=st.tuples(*[st.sampled_from(["dense", "transposed", "spaced", "reversed", "broadcast"])] * 2),
+    dtype=st.sampled_from(["float32", "float64"]),
+)
+def test_eager_products(lengths, batches, layouts, dtype):
+    random, arranged = np.random.default_rng(0), LAYOUTS | {"transposed": lambda x: x.mT.copy().mT}
+    shapes = (*batches[0], *lengths[:2]), (*batches[1], *lengths[1:])
+    a, b = (arranged[name](random.integers(-4, 5, shape).astype(dtype)) for name, shape in zip(layouts, shapes))
+    np.testing.assert_array_equal(NUMPY.matmul(a, b), a @ b, strict=True)
+
+
+def test_an_eager_product_longer_than_every_block():
+    a, b = (np.random.default_rng(0).integers(-4, 5, shape).astype("float32") for shape in ((2500, 700), (700, 130)))
+    np.testing.assert_array_equal(NUMPY.matmul(a, b), a @ b)

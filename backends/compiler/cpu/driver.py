@@ -28,7 +28,7 @@ class Header(enum.IntEnum):
     """The words that describe a program."""
 
     SLOT_COUNT = 0
-    SPECS = 1  # the address of each slot's `spec`
+    SPECS = 1  # the address of each slot's `spec`, or 0 to take the items on trust
     ADDRESSES = 2  # filled in: 0, then the address of each slot's data
     MISFITS = 3  # filled in: whether each slot failed its spec
     PHASES = 4  # for each: a number of tasks, the address of their addresses, and that of a flag or 0
@@ -54,18 +54,8 @@ def spec(slot: Slot) -> list[int]:
     return [slot.written, id(slot.dtype), *map(id, scalars), len(slot.shape), *slot.shape]
 
 
-def to_python(function: Function, number: Index) -> Value:
+def _to_python(function: Function, number: Index) -> Value:
     return function.call(c_function(function, "PyLong_FromSsize_t"), [number], INT64)
-
-
-def array_data(array: Pointer) -> Value:
-    return array[_DATA]
-
-
-def item_data(items: Pointer, place: Index) -> Value:
-    """The address of the values of a tuple's item, which is an array or a scalar."""
-    item = (items + _ITEMS)[place].pointer(INT64)
-    return item[_TYPE].eq(id(np.ndarray)).select(array_data(item), (item + _BODY).address())
 
 
 def _fits(function: Function, item: Pointer, wanted: Pointer) -> Value:
@@ -102,20 +92,22 @@ def _fits(function: Function, item: Pointer, wanted: Pointer) -> Value:
 
 def _run(function: Function, description: Pointer, items: Pointer) -> Value:
     """Returns 0, MISFIT, or 1 + the phase whose flag stopped the program."""
-    header, zero = array_data(description).pointer(INT64), function.constant(0, INT64)
+    header, zero = description[_DATA].pointer(INT64), function.constant(0, INT64)
     resume_at, slots = header[Header.RESUME_AT], header[Header.ADDRESSES]
     header[Header.RESUME_AT] = 0
 
     def bind(i: Index, all_fit: Value) -> list[Value]:
-        wanted = header[Header.SPECS].pointer(INT64)[i].pointer(INT64)
-        fits = _fits(function, (items + _ITEMS)[i].pointer(INT64), wanted)
-        (slots.pointer(INT64) + 1)[i] = item_data(items, i)
+        item, specs = (items + _ITEMS)[i].pointer(INT64), header[Header.SPECS]
+        (slots.pointer(INT64) + 1)[i] = item[_TYPE].eq(id(np.ndarray)).select(item[_DATA], (item + _BODY).address())
+        (fits,) = function.branch(
+            specs.ne(0), lambda: [_fits(function, item, specs.pointer(INT64)[i].pointer(INT64))], [yes]
+        )
         header[Header.MISFITS].pointer(INT64)[i] = (~fits).astype(INT64)
         return [all_fit & fits]
 
     yes, count = function.constant(True, BOOL), header[Header.SLOT_COUNT]
     (all_fit,) = function.branch(count > 0, lambda: function.loop(count, bind, [yes]), [yes])
-    function.return_if(~all_fit & resume_at.eq(0), to_python(function, MISFIT))
+    function.return_if(~all_fit & resume_at.eq(0), _to_python(function, MISFIT))
 
     def run_phase(i: Value, _: Value) -> list[Value]:
         phase = header[Header.PHASES].pointer(INT64) + i * 3
@@ -138,36 +130,22 @@ def _run(function: Function, description: Pointer, items: Pointer) -> Value:
     if pacing.HAS_CLOCK:
         function.branch(is_paced, lambda: pacing.end(record, start))
     function.branch(releases, lambda: function.call(c_function(function, "PyEval_RestoreThread"), [thread]))
-    return to_python(function, status)
+    return _to_python(function, status)
 
 
 class _MethodDef(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
 
 
-def method_definition(address: int) -> _MethodDef:
-    """Describes native code of the form `PyObject* f(PyObject* description, PyObject* items)` to CPython."""
-    takes_one_object = 0x8
-    return _MethodDef(b"run", address, takes_one_object, None)
-
-
-_NEW_BUILTIN = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
-    ("PyCFunction_NewEx", ctypes.pythonapi)
-)
-
-
-def builtin(definition: _MethodDef, description: np.ndarray) -> Callable[[tuple[Any, ...]], int]:
-    """The code as a function of the items. The definition must outlive it."""
-    return _NEW_BUILTIN(ctypes.addressof(definition), description, None)
-
-
 @functools.cache
 def _definition() -> _MethodDef:
     module = Module(host())
     name = module.define(_run, INT64, INT64)
-    return keep_forever(method_definition(load_forever(module).address(name)))
+    takes_one_object = 0x8
+    return keep_forever(_MethodDef(b"run", load_forever(module).address(name), takes_one_object, None))
 
 
 def entry_point(header: np.ndarray) -> Callable[[tuple[Any, ...]], int]:
     """The builtin that runs the program which `header` describes."""
-    return builtin(_definition(), header)
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    return prototype(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(_definition()), header, None)

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.compiler.cpu import driver, pacing
+from tapegrad.backends.compiler.cpu import jobs
 from tapegrad.backends.compiler.cpu.driver import Header
 from tapegrad.backends.compiler.cpu.ir import BYTE, INT64, Function, Module, Pointer
+from tapegrad.backends.compiler.cpu.jobs import Stage
 from tapegrad.backends.compiler.cpu.loops import emit_loop
 from tapegrad.backends.compiler.cpu.matmul import emit_matmul
-from tapegrad.backends.compiler.cpu.native import Tables, address_of, aligned_empty
+from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty
 from tapegrad.backends.compiler.cpu.phases import cycles, make_phases
-from tapegrad.backends.compiler.cpu.pool import MOST_THREADS, pool
+from tapegrad.backends.compiler.cpu.pool import MOST_THREADS
 from tapegrad.backends.compiler.cpu.target import Library, Target, host
 from tapegrad.backends.compiler.cpu.unfolding import read_through_copies
 from tapegrad.backends.compiler.kernel import Access, Kernel
@@ -25,8 +26,6 @@ from tapegrad.backends.compiler.plan import MISFIT, Plan
 from tapegrad.backends.dtypes import Shape
 from tapegrad.backends.threads import get_num_threads
 
-_RELEASE_GIL_ABOVE = 200_000  # cycles: taking the GIL back from a busy thread costs milliseconds
-_PACE_BELOW = 4_000_000  # cycles: a longer program always gains from threads
 _ALWAYS = np.ones(1, BYTE)
 
 
@@ -63,53 +62,30 @@ class Executable:
 
         module = Module(target)
         names = {part: define_kernel(module, part) for x in self.phases for _, part in x.parts if not part.on_host}
-        self._library = Library(str(module), target)
-        code = functools.cache(self._library.address)
-        self._tables = tables = Tables()
+        library = Library(str(module), target)
+        code = functools.cache(library.address)
 
-        def calls(task: list[Kernel]) -> int:
-            words = []
-            for part in task:
-                words += [code(names[part]), 2 + 2 * len(part.accesses)]
-                words += itertools.chain(*map(self._place, part.accesses))
-            return tables.address([*words, 0])
+        def call(part: Kernel) -> jobs.Call:
+            return code(names[part]), list(itertools.chain(*map(self._place, part.accesses)))
 
         # Kernels that one thread runs in a row make one task, which ends where Python may be needed.
-        rows: list[tuple[int, int, int]] = []
+        stages: list[Stage] = []
         self._stops: dict[int, Kernel] = {}
-        serial: list[Kernel] = []
+        serial: list[jobs.Call] = []
         for tasks in (phase.tasks() for phase in self.phases):
             if len(tasks) > 1:
-                rows += [(1, tables.address([calls(serial)]), 0)] if serial else []
-                rows.append((len(tasks), tables.address(map(calls, tasks)), 0))
+                stages += [Stage([serial]), Stage([list(map(call, task)) for task in tasks])]
                 serial = []
             elif (kernel := tasks[0][0]).on_host:
                 flag = self._place(kernel.accesses[0])[1] if kernel.kind == "check" else address_of(_ALWAYS)
-                rows.append((1, tables.address([calls(serial)]), flag))
-                self._stops[len(rows)], serial = kernel, []
+                stages.append(Stage([serial], flag))
+                self._stops[len(stages)], serial = kernel, []
             else:
-                serial += tasks[0]
-        rows.append((1, tables.address([calls(serial)]), 0))
-
-        self.threads = max(count for count, _, _ in rows)
-        if self.threads > 1:
-            pool().grow(self.threads)
-        self._misfits = tables.add([0] * len(plan.slots))
+                serial += map(call, tasks[0])
+        stages.append(Stage([serial]))
+        self.threads = max(len(stage.tasks) for stage in stages)
         work = sum(cycles(kernel, target) for kernel in plan.kernels)
-        words = {
-            Header.SLOT_COUNT: len(plan.slots),
-            Header.SPECS: tables.address(tables.address(driver.spec(slot)) for slot in plan.slots),
-            Header.ADDRESSES: tables.address([0] * (1 + len(plan.slots))),
-            Header.MISFITS: address_of(self._misfits),
-            Header.PHASES: tables.address(itertools.chain(*rows)),
-            Header.PHASE_COUNT: len(rows),
-            Header.RESUME_AT: 0,
-            Header.RUN_TOGETHER: pool().run_together if self.threads > 1 else 0,
-            Header.RELEASES_GIL: work > _RELEASE_GIL_ABOVE,
-            Header.PACING: tables.address(pacing.FIRST_RECORD) if self.threads > 1 and work < _PACE_BELOW else 0,
-        }
-        self._header = tables.add(words[field] for field in Header)
-        self.run = driver.entry_point(self._header)
+        self.run, self._header, self._misfits = jobs.load(stages, plan.slots, work, (library, self._arena))
 
     def _place(self, access: Access) -> tuple[int, int]:
         """Which of the driver's addresses an access starts from, and how many bytes further on."""

@@ -13,11 +13,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tapegrad.backends.compiler.cpu.ir import INT64, Function, Index, Module, Pointer, Value
+from tapegrad.backends.compiler.cpu.target import Target
 from tapegrad.backends.compiler.kernel import Kernel
 from tapegrad.backends.dtypes import DType
 
-_PANEL_BYTES = 32 * 1024  # of B, read again for each tile: about a first-level cache
-_BLOCK_BYTES = 384 * 1024  # of A, read again for each panel: part of a second-level cache
+PANEL_BYTES = 32 * 1024  # of B, read again for each tile: about a first-level cache
+BLOCK_BYTES = 384 * 1024  # of A, read again for each panel: part of a second-level cache
 
 
 class _Axis(NamedTuple):
@@ -42,6 +43,19 @@ class _Tile(NamedTuple):
 def _even(total: int, most: int) -> int:
     """The block size, up to `most`, that divides `total` most evenly."""
     return -(-total // -(-total // most))
+
+
+def tile_shape(target: Target, dtype: DType, columns: int) -> tuple[int, int]:
+    """A tile's width, and the most rows that the registers then hold."""
+    lanes = target.lanes(dtype)
+    vectors = _even(-(-columns // lanes), target.registers // 8)
+    return vectors * lanes, min(14, (target.registers - vectors - 2) // vectors)
+
+
+def add_products(factors: Sequence[Pointer], vectors: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
+    """One turn of a tile's loop: each row gains its factor times the vectors."""
+    previous, rows = iter(totals), (factor.load().splat(vectors[0].lanes) for factor in factors)
+    return [row.fma(vector, next(previous)) for row in rows for vector in vectors]
 
 
 def _blocks(function: Function, total: int, size: int, body: Callable[[Index, int], object]) -> None:
@@ -75,11 +89,9 @@ def emit_matmul(function: Function, kernel: Kernel, pointers: Sequence[Pointer])
     axes = [_Axis(length, *strides) for length, *strides in zip(kernel.shape, *(x.strides for x in kernel.accesses))]
     *batch, rows, columns = axes[: kernel.reduced[0]]
     *outer, inner = axes[kernel.reduced[0] :]
-    target, dtype = function.target, pointers[0].dtype
-    lanes = target.lanes(dtype)
-    vectors = _even(-(-columns.length // lanes), target.registers // 8)
-    width, tallest = vectors * lanes, min(14, (target.registers - vectors - 2) // vectors)
-    deepest = _PANEL_BYTES // (width * dtype.itemsize)
+    dtype = pointers[0].dtype
+    lanes, (width, tallest) = function.target.lanes(dtype), tile_shape(function.target, dtype, columns.length)
+    deepest = PANEL_BYTES // (width * dtype.itemsize)
 
     # Short axes, as a convolution has, go inside the tile.
     around: list[_Axis] = []
@@ -92,9 +104,9 @@ def emit_matmul(function: Function, kernel: Kernel, pointers: Sequence[Pointer])
 
     height = _even(rows.length, tallest)
     depth = min(inner.length, -(-_even(inner.length, deepest) // lanes) * lanes)
-    is_spread = rows.length > 4 * height and depth * abs(inner.b) * dtype.itemsize > _PANEL_BYTES and not around
+    is_spread = rows.length > 4 * height and depth * abs(inner.b) * dtype.itemsize > PANEL_BYTES and not around
     packed = function.stack(dtype, (depth + lanes) * width) if columns.b != 1 or is_spread else None
-    block = height * _even(-(-rows.length // height), max(1, _BLOCK_BYTES // (height * depth * dtype.itemsize)))
+    block = height * _even(-(-rows.length // height), max(1, BLOCK_BYTES // (height * depth * dtype.itemsize)))
 
     def matrix(pointers: Sequence[Pointer], done: Index) -> None:
         a, b, c = pointers
@@ -135,17 +147,16 @@ def _tile_function(module: Module, tile: _Tile, accumulates: bool) -> str:
         if accumulates:
             totals = function.branch(done > 0, lambda: [cell.load(lanes, mask) for cell, mask in cells], totals)
 
-        def add_products(level: int, a: Pointer, b: Pointer, totals: Sequence[Value]) -> list[Value]:
+        def sum_over(level: int, a: Pointer, b: Pointer, totals: Sequence[Value]) -> list[Value]:
             if level > len(tile.around):
-                vectors, previous = [(b + x).load(lanes, tile.columns - x) for x in starts], iter(totals)
-                factors = (a[row].splat(lanes) for row, _ in tile.rows)
-                return [factor.fma(vector, next(previous)) for factor in factors for vector in vectors]
+                vectors = [(b + x).load(lanes, tile.columns - x) for x in starts]
+                return add_products([a + row for row, _ in tile.rows], vectors, totals)
             count, a_step, b_step = tile.around[level][:3] if level < len(tile.around) else (depth, *tile.deepest)
             return function.loop(
-                count, lambda k, *sums: add_products(level + 1, a + k * a_step, b + k * b_step, sums), totals
+                count, lambda k, *sums: sum_over(level + 1, a + k * a_step, b + k * b_step, sums), totals
             )
 
-        for (cell, mask), total in zip(cells, add_products(0, a, b, totals)):
+        for (cell, mask), total in zip(cells, sum_over(0, a, b, totals)):
             cell.store(total, mask)
 
     return module.define(body, tile.dtype, tile.dtype, tile.dtype, None, None, key=(tile, accumulates))
@@ -159,7 +170,7 @@ def _pack(
     if inner == 1 and column != 1:
 
         def square(x: Index, count: int, k: Index, length: int) -> None:
-            name = _transpose_function(function.module, source.dtype, partial=min(count, length) < lanes)
+            name = transpose_function(function.module, source.dtype, partial=min(count, length) < lanes)
             function.call(name, [source + x * column + k, column, packed + k * width + x, width, count, length])
 
         _blocks(
@@ -177,7 +188,7 @@ def _pack(
     function.loop(deep, row)
 
 
-def _transpose_function(module: Module, dtype: DType, partial: bool) -> str:
+def transpose_function(module: Module, dtype: DType, partial: bool) -> str:
     """Transposes one square of lanes by lanes. If `partial`, it reads only `count` rows of `length`."""
     lanes = module.target.lanes(dtype)
     low = [lane // 2 + lanes * (lane % 2) for lane in range(lanes)]

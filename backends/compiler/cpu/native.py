@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -38,17 +37,3 @@ def aligned_empty(shape: Shape, dtype: DType) -> np.ndarray:
 
 def address_of(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
-
-
-class Tables:
-    """Arrays of 64-bit words for native code to read. They live as long as this object."""
-
-    def __init__(self) -> None:
-        self._arrays: list[np.ndarray] = []
-
-    def add(self, words: Iterable[int]) -> np.ndarray:
-        self._arrays.append(np.array(list(words), INT64))
-        return self._arrays[-1]
-
-    def address(self, words: Iterable[int]) -> int:
-        return address_of(self.add(words))

@@ -1,0 +1,89 @@
+"""Lays a program out as the tables that the driver reads."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapegrad.backends.compiler.cpu import driver, pacing
+from tapegrad.backends.compiler.cpu.driver import Header
+from tapegrad.backends.compiler.cpu.native import address_of
+from tapegrad.backends.compiler.cpu.phases import PER_THREAD
+from tapegrad.backends.compiler.cpu.pool import MOST_THREADS, pool
+from tapegrad.backends.compiler.plan import Slot
+from tapegrad.backends.dtypes import INT64
+from tapegrad.backends.threads import get_num_threads, state_lock
+
+# In estimated cycles:
+_RELEASE_GIL_ABOVE = 200_000  # taking the GIL back from a busy thread costs milliseconds
+_PACE_BELOW = 4_000_000  # a longer program always gains from threads
+
+Call = tuple[int, Sequence[int]]
+"""The address of a function `f(slots, words)`, and the words."""
+
+
+class Stage(NamedTuple):
+    """The calls of each thread. The program stops after them if there is a nonzero byte at the address `flag`."""
+
+    tasks: Sequence[Sequence[Call]]
+    flag: int = 0
+
+
+class _Header(np.ndarray):
+    """The builtin holds it, and so whatever its words point to."""
+
+    keeps: list[Any]
+
+
+def load(
+    stages: Sequence[Stage], slots: Sequence[Slot] | int, work: float, code: Any
+) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The builtin that runs the stages, their header, and the misfits. Given just a number of slots, it checks none."""
+    keeps, count = [code], slots if isinstance(slots, int) else len(slots)
+
+    def table(words: Sequence[int]) -> int:
+        keeps.append(np.array(words, INT64))
+        return address_of(keeps[-1])
+
+    def task(calls: Sequence[Call]) -> int:
+        return table([*itertools.chain(*((address, 2 + len(words), *words) for address, words in calls)), 0])
+
+    threads, misfits = max(len(stage.tasks) for stage in stages), np.zeros(count, INT64)
+    if threads > 1:
+        pool().grow(threads)
+    words = {
+        Header.SLOT_COUNT: count,
+        Header.SPECS: 0 if isinstance(slots, int) else table([table(driver.spec(slot)) for slot in slots]),
+        Header.ADDRESSES: table([0] * (1 + count)),
+        Header.MISFITS: address_of(misfits),
+        Header.PHASES: table([x for tasks, flag in stages for x in (len(tasks), table(list(map(task, tasks))), flag)]),
+        Header.PHASE_COUNT: len(stages),
+        Header.RESUME_AT: 0,
+        Header.RUN_TOGETHER: pool().run_together if threads > 1 else 0,
+        Header.RELEASES_GIL: work > _RELEASE_GIL_ABOVE,
+        Header.PACING: table(pacing.FIRST_RECORD) if threads > 1 and work < _PACE_BELOW else 0,
+    }
+    header = np.array([words[field] for field in Header], INT64).view(_Header)
+    header.keeps = [*keeps, misfits]
+    return driver.entry_point(header), header, misfits
+
+
+def threads_for(work: float, most: int) -> int:
+    """How many threads one kernel's work repays."""
+    return max(1, min(get_num_threads(), MOST_THREADS, most, int(work // PER_THREAD)))
+
+
+def load_kernel(parts: Sequence[Call], slots: int, work: float, code: Any) -> Callable[[tuple[Any, ...]], object]:
+    """A function of unchecked arrays that makes each call on a thread of its own. Any Python thread may call it."""
+    run, _, _ = load([Stage([[part] for part in parts])], slots, work, code)
+    if len(parts) == 1 and work <= _RELEASE_GIL_ABOVE:
+        return run  # the GIL protects its tables
+
+    def run_in_turn(items: tuple[Any, ...]) -> None:
+        with state_lock:
+            run(items)
+
+    return run_in_turn
