@@ -20,7 +20,7 @@ from tapegrad.nn.training.loop import Loop, Phase
 from tapegrad.nn.training.metrics import Metric, named_metrics
 from tapegrad.nn.training.parallel import Average, synchronize
 from tapegrad.nn.training.progress import note
-from tapegrad.nn.training.sources import Source, make_source
+from tapegrad.nn.training.sources import Batching, Source, make_source
 from tapegrad.nn.training.state import State
 from tapegrad.nn.training.steps import Steps, Totals
 from tapegrad.nn.training.stopping import Alarm, Limits
@@ -38,6 +38,7 @@ def fit(
     epochs: int | None = None,
     batch_size: int | None = None,
     shuffle: bool = True,
+    drop_last: bool = False,
     steps_per_epoch: int | None = None,
     validation: Any = None,
     metrics: Any = (),
@@ -61,7 +62,8 @@ def fit(
 
     `data` and `validation` are `(x, y)`, as arrays, lists, frames or tensors with one row for each
     example, or else an iterable of such batches. Without `batch_size`, each step takes all the rows.
-    `steps_per_epoch` cuts an endless iterable into epochs. The default optimizer is Adam.
+    `drop_last` leaves out a last, smaller batch, and `steps_per_epoch` cuts an endless iterable into
+    epochs. The default optimizer is Adam.
 
     `loss` and each of the `metrics` ("accuracy", "mae" or a function) take a batch's predictions and
     targets, and give a mean. `penalty` is added to the loss: a function of the model, or a factor
@@ -105,7 +107,10 @@ def fit(
     if is_arrays(data):
         _require(steps_per_epoch is None, "steps_per_epoch is for an iterable of batches; with arrays, use batch_size")
     else:
-        _require(batch_size is None, "batch_size is for a tuple (x, y), but this data is already in batches; drop it")
+        _require(
+            batch_size is None and not drop_last,
+            "batch_size and drop_last are for a tuple (x, y), but this data is already in batches; leave them out",
+        )
 
     alarm, measures = Alarm(max_time), named_metrics(metrics)
     trained = ["loss", *measures, *["penalty"] * bool(penalty), "grad_norm"]
@@ -117,12 +122,12 @@ def fit(
     steps, device = Steps(model, state.tensors, loss, measures, average, jit), parameters[0].device
     size = batch_size or (_ALL_ROWS if parallel else None)  # row numbers can be sharded
 
-    source = make_source("fit", data, parameters, size, shuffle, steps_per_epoch, keep=epochs != 1)
+    source = make_source("fit", data, parameters, Batching(size, shuffle, drop_last, steps_per_epoch, epochs != 1))
     totals = Totals(len(trained), device, average)
     step = steps.training(source.fetch, totals, optimizer, _as_function(penalty), clip_grad_norm)
     training, validating = Phase(_keys(source, average), source.length, step, totals), None
     if validation is not None:
-        source = make_source("fit, validation", validation, parameters, size, False, None, keep=True)
+        source = make_source("fit, validation", validation, parameters, Batching(size))
         totals = Totals(len(validated), device, average)
         validating = Phase(_keys(source, average), source.length, steps.validation(source.fetch, totals), totals)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 
@@ -23,9 +24,9 @@ class History(dict[str, list[float]]):
         return len(self.get("loss", ()))
 
     def summary(self) -> str:
-        """The latest losses and metrics, in one line."""
-        shown = (name for name in self if self[name] and name not in ("grad_norm", "lr", "penalty"))
-        return ", ".join(f"{name} {self[name][-1]:.4g}" for name in shown)
+        """The latest losses and metrics, in a short line. A metric's validation value stands for both."""
+        hidden = {"grad_norm", "lr", "penalty", *(name for name in self if f"val_{name}" in self)} - {"loss"}
+        return ", ".join(f"{name} {values[-1]:.3g}" for name, values in self.items() if values and name not in hidden)
 
     def __repr__(self) -> str:
         parts = [f"{self.epochs} epochs", self.stopped and f"stopped by {self.stopped}", self.summary()]
@@ -58,6 +59,6 @@ class History(dict[str, list[float]]):
             axes.set(title={"grad_norm": "gradient norm", "lr": "learning rate"}.get(name, name), xlabel="epoch")
             axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
             axes.grid(alpha=0.3)
-        if "inline" in pyplot.get_backend():  # a notebook would show it twice: as the cell's result, and as pyplot's
-            pyplot.close(figure)
+        if "inline" in pyplot.get_backend():  # once a notebook shows it as a cell's result, pyplot need not
+            vars(figure)["_repr_html_"] = functools.partial(pyplot.close, figure)
         return figure

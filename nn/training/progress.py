@@ -29,17 +29,19 @@ class Progress:
 
             layout = "{desc} |{bar}| {elapsed}<{remaining}{postfix}" if epochs else "{desc} | {elapsed}{postfix}"
             stream = sys.stdout if in_notebook else sys.stderr
-            options = {"ncols": 110} if in_notebook else {"dynamic_ncols": True}
-            self._bar = tqdm(
-                desc="epoch", total=epochs, initial=history.epochs, bar_format=layout, file=stream, **options
-            )
+            options: dict[str, Any] = {"ncols": 110} if in_notebook else {"dynamic_ncols": True}
+            options |= {"total": epochs, "initial": history.epochs}
+            self._bar = tqdm(desc=self._title(), bar_format=layout, file=stream, **options)
+
+    def _title(self) -> str:
+        return f"epoch {self._history.epochs}" + (f"/{self._epochs}" if self._epochs else "")
 
     def show(self, fraction: float = 0.0) -> None:
         """`fraction` is how much of the next epoch is done."""
         if self._bar is not None:
             done = self._history.epochs
             self._bar.n = min(done + fraction, self._epochs or done)
-            self._bar.desc = f"epoch {done}/{self._epochs}" if self._epochs else f"epoch {done}"
+            self._bar.desc = self._title()
             self._bar.set_postfix_str(self._history.summary())
 
     def close(self) -> None:

@@ -15,6 +15,14 @@ from tapegrad.backends.dtypes import DType
 from tapegrad.nn.training.data import DataLoader, as_arrays, batch_rows, check_values, is_arrays
 
 
+class Batching(NamedTuple):
+    size: int | None
+    shuffle: bool = False
+    drop_last: bool = False
+    steps: int | None = None  # in an epoch
+    keep: bool = True  # whether there may be a second epoch
+
+
 class Source(NamedTuple):
     keys: Callable[[], Iterable[Any]]
     fetch: Callable[[Any], Sequence[Tensor]]
@@ -37,17 +45,14 @@ def _tensors(caller: str, data: Any, dtype: DType | None, device: str, copy: boo
     return tuple(Tensor(array, device=device, copy=copy) for array in arrays.values())
 
 
-def from_arrays(caller: str, data: Any, dtype: DType | None, device: str, size: int | None, shuffle: bool) -> Source:
+def from_arrays(caller: str, data: Any, dtype: DType | None, device: str, plan: Batching) -> Source:
     """The data is converted once, and the keys are row numbers, or None for all the rows."""
-    tensors = _tensors(caller, data, dtype, device)
+    tensors, size = _tensors(caller, data, dtype, device), plan.size
     count = len(tensors[0])
     if size is None:
         return Source(lambda: (None,), lambda _: [x.detach() for x in tensors], 1)
-    return Source(
-        lambda: batch_rows(count, size, shuffle and size < count),
-        lambda rows: [x[rows] for x in tensors],
-        -(-count // size),
-    )
+    length, shuffle = max(count // size, 1) if plan.drop_last else -(-count // size), plan.shuffle and size < count
+    return Source(lambda: batch_rows(count, size, shuffle)[:length], lambda rows: [x[rows] for x in tensors], length)
 
 
 def from_batches(caller: str, data: Any, dtype: DType | None, device: str, steps: int | None, keep: bool) -> Source:
@@ -58,6 +63,8 @@ def from_batches(caller: str, data: Any, dtype: DType | None, device: str, steps
         for name, array in data.arrays.items():
             check_values(f"{caller}: {name}", array)
     elif isinstance(data, (list, tuple)):
+        if any(isinstance(batch, list) and not all(hasattr(x, "shape") for x in batch) for batch in data):
+            raise TypeError(f"{caller}: lists of lists could be rows or batches; put x and y in a tuple, not a list")
         data = [_tensors(f"{caller}, batch {i}", batch, dtype, device) for i, batch in enumerate(data)]
     kept: list[Any] = []
 
@@ -78,11 +85,9 @@ def from_batches(caller: str, data: Any, dtype: DType | None, device: str, steps
     return Source(keys, lambda batch: [as_tensor(x).detach().to(device) for x in batch], steps or length)
 
 
-def make_source(
-    caller: str, data: Any, parameters: list[Tensor], size: int | None, shuffle: bool, steps: int | None, keep: bool
-) -> Source:
+def make_source(caller: str, data: Any, parameters: list[Tensor], plan: Batching) -> Source:
     dtypes, device = {x.dtype for x in parameters}, parameters[0].device
     dtype = dtypes.pop() if len(dtypes) == 1 else None
     if is_arrays(data):
-        return from_arrays(caller, data, dtype, device, size, shuffle)
-    return from_batches(caller, data, dtype, device, steps, keep)
+        return from_arrays(caller, data, dtype, device, plan)
+    return from_batches(caller, data, dtype, device, plan.steps, plan.keep)

@@ -1,10 +1,12 @@
 """`nn.fit` and `nn.DataLoader`."""
 
 import itertools
+import re
 import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -107,6 +109,11 @@ def test_a_layer_that_writes_to_its_input_leaves_the_data_alone(data, jit):
     assert history["loss"][0] == history["loss"][1]
 
 
+def test_drop_last():
+    model, _ = fit_line(epochs=2, batch_size=8, shuffle=False, drop_last=True)
+    assert weights(model) == weights(fit_line(list(batches())[:2], epochs=2)[0])
+
+
 def test_an_endless_stream_is_cut_into_epochs():
     model, history = fit_line(itertools.cycle(batches()), epochs=3, steps_per_epoch=2)
     assert history.epochs == 3 and weights(model) == weights(fit_line(list(batches()), epochs=2)[0])
@@ -131,7 +138,8 @@ def spoilt(value):
         ({"data": ([[1, 2], [3]], [1, 2])}, "x is not an array.*same length"),
         ({"data": (X[:0], Y[:0])}, "no rows"),
         ({"data": nn.DataLoader((spoilt(np.nan), Y), 2)}, "NaN in row 4"),
-        ({"data": [(X, Y), (spoilt(np.nan), Y)]}, "batch 1: x has NaN"),
+        ({"data": [(X, Y), (spoilt(np.nan), Y)]}, "batch 1.*: x has NaN"),
+        ({"data": [X.tolist(), Y.tolist()]}, "in a tuple, not a list"),
         ({"data": X}, r"expected a tuple \(x, y\)"),
         ({"data": []}, "no batch"),
         ({"data": (X, Y[:, 0])}, r"reshape\(-1, 1\)"),
@@ -339,3 +347,11 @@ print(peaks[-1] - peaks[1])
 def test_memory_stays_flat(jit, steps):
     command = [sys.executable, "-c", MEMORY, str(jit), str(steps)]
     assert int(subprocess.run(command, capture_output=True, check=True).stdout) < 300  # KiB
+
+
+@pytest.mark.skipif(not Path("/usr/share/datasets/fashion-mnist").exists(), reason="needs dataset-fashion-mnist")
+def test_the_fashion_example_reaches_its_target():
+    example = Path(__file__).parents[2] / "examples" / "fashion_mlp.py"
+    result = subprocess.run([sys.executable, "-W", "error", example, "--epochs", "6"], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert float(re.search(r"([\d.]+)%", result.stdout)[1]) >= 87.5

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
@@ -108,3 +109,10 @@ for i, batch in enumerate(nn.data_parallel(model, optimizer, [(x, y)] * 4)):
 """
     result = run(script, tmp_path, 2)
     assert result.returncode != 0 and message in result.stderr
+
+
+def test_the_example(tmp_path):
+    example = Path(__file__).parents[2] / "examples" / "data_parallel.py"
+    result = run(f"import runpy; runpy.run_path({str(example)!r}, run_name='__main__')", tmp_path, 2)
+    accuracies = [float(word[:-1]) for word in result.stdout.split() if word.endswith("%")]
+    assert result.returncode == 0 and len(accuracies) == 2 and min(accuracies) > 88, result.stderr
