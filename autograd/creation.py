@@ -9,10 +9,13 @@ import numpy as np
 
 from tapegrad.autograd.operands import Proxy, as_tensor, namespace
 from tapegrad.autograd.ops.shapes import BROADCAST_TO
-from tapegrad.autograd.publish import as_shape, function
+from tapegrad.autograd.publish import FUNCTIONS, as_shape, function
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.dtypes import FLOAT64, Array, DType, Shape, as_dtype
+
+MAKERS = {"arange", "array", "asanyarray", "asarray", "empty", "eye", "full", "identity", "ones", "tri", "zeros"}
+"""NumPy's functions that give a tensor if they are given one as `like=`."""
 
 
 def create(
@@ -62,11 +65,17 @@ def asarray(data: Any, dtype: Any = None) -> Tensor:
 
 
 @function
-def array(data: Any, dtype: Any = None) -> Tensor:
-    """Like `asarray`, but always a new tensor."""
-    return asarray(data, dtype).copy()
+def array(data: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Tensor:
+    """Like `asarray`, but a new tensor unless `copy` is off, with at least `ndmin` axes."""
+    x = asarray(data, dtype)
+    x = x.reshape((1,) * (ndmin - x.ndim) + x.shape) if x.ndim < ndmin else x
+    return x.copy() if copy else x
 
 
+asanyarray = FUNCTIONS["asanyarray"] = asarray
+
+
+@function
 def full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tensor:
     """A tensor filled with one value, whose dtype it takes by default. A tensor as the value gets its gradient."""
     shape, _ = new_shape("full", (shape,), dtype)
@@ -75,6 +84,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tens
     return filled if filled.requires_grad else Tensor(filled, dtype=dtype, **options)
 
 
+@function
 def zeros(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
     """A tensor of zeros.
 
@@ -85,21 +95,25 @@ def zeros(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
     return create(lambda xp, dtype: xp.full(lengths, 0, dtype), dtype, **options)
 
 
+@function
 def ones(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
     """A tensor of ones."""
     lengths, dtype = new_shape("ones", shape, dtype, options)
     return create(lambda xp, dtype: xp.full(lengths, 1, dtype), dtype, **options)
 
 
+@function
 def empty(*shape: Any, **options: Any) -> Tensor:
     """A tensor to be filled in. It starts as zeros, so that runs repeat."""
     return zeros(*shape, **options)
 
 
 def like(x: Any, dtype: Any, options: dict[str, Any]) -> tuple[Shape, dict[str, Any]]:
-    """The shape of `x`, and options that default to its dtype and device."""
+    """A shape and options, which default to the shape, dtype and device of `x`."""
     x = as_tensor(x)
-    return x.shape, {"dtype": x.dtype if dtype is None else dtype, "device": x.device, **options}
+    given = {key: value for key, value in options.items() if value is not None}
+    shape = as_shape("shape", (given.pop("shape", x.shape),))
+    return shape, {"dtype": x.dtype if dtype is None else dtype, "device": x.device, **given}
 
 
 @function
@@ -129,11 +143,19 @@ def empty_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
     return zeros_like(x, dtype, **options)
 
 
-def eye(rows: int, columns: int | None = None, k: int = 0, **options: Any) -> Tensor:
-    """A matrix with ones on its diagonal, or `k` places above it."""
-    return Tensor(np.eye(rows, columns, k), **options)
+@function
+def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, **options: Any) -> Tensor:
+    """A matrix of `N` rows and `M` columns with ones on its diagonal, or `k` places above it."""
+    return Tensor(np.eye(N, M, k), dtype=dtype, **options)
 
 
+@function
+def identity(n: int, dtype: Any = None, **options: Any) -> Tensor:
+    """The identity matrix of `n` rows."""
+    return eye(n, dtype=dtype, **options)
+
+
+@function
 def arange(*bounds: Any, **options: Any) -> Tensor:
     """`arange(stop)`, `arange(start, stop)` or `arange(start, stop, step)`: evenly spaced values short of `stop`."""
     return Tensor(np.arange(*bounds), **options)
@@ -146,9 +168,16 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype:
     >>> tg.linspace(0, 1, 5)
     Tensor([0.  , 0.25, 0.5 , 0.75, 1.  ])
     """
+    start, stop = (as_tensor(x) if isinstance(x, (list, tuple)) else x for x in (start, stop))
     if not isinstance(start, (Tensor, Proxy)) and not isinstance(stop, (Tensor, Proxy)):
         return Tensor(np.linspace(start, stop, num, endpoint, dtype=dtype), **options)
     kind = (as_tensor(start) * 1.0 + stop if isinstance(start, Tensor) else start + as_tensor(stop) * 1.0).detach()
     fractions = as_tensor(np.linspace(0, 1, num, endpoint).reshape(num, *[1] * kind.ndim), kind.dtype)
     points = asarray(start * (1 - fractions) + stop * fractions, dtype)
     return points if points.requires_grad else Tensor(points, **options)
+
+
+@function
+def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0) -> Tensor:
+    """`base` to the powers in `linspace(start, stop, num, endpoint)`."""
+    return base ** linspace(start, stop, num, endpoint)

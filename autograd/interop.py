@@ -1,35 +1,102 @@
-"""What NumPy's functions do with a tensor, and what PyTorch's spellings answer."""
+"""What NumPy's functions do with a tensor, and what PyTorch's spellings answer.
+
+A call goes to our function of the same name, which is recorded. If there is none, or it lacks an
+argument, NumPy computes on the values, provided that no gradient can be lost.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tapegrad.autograd import trees
+from tapegrad.autograd.creation import MAKERS
 from tapegrad.autograd.modes import current_trace, is_grad_enabled
-from tapegrad.autograd.publish import FUNCTIONS
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.indexing import add_at
+from tapegrad.autograd.ops.shapes import reshaped
+from tapegrad.autograd.publish import FUNCTIONS, in_place
 from tapegrad.autograd.tape import FRESH
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.compiler.symbolic import TraceError
+from tapegrad.backends.dtypes import as_dtype
 
-_LAYOUT_QUERIES = {"shape", "ndim", "size", "result_type", "iscomplexobj", "isrealobj"}
-_NO_GRADIENT = {"allclose", "isclose", "array_equal", "array_equiv", "argsort", "count_nonzero", "nonzero"}
+Keywords = dict[str, Any]
+
+_LAYOUT_QUERIES = {"shape", "ndim", "size", "result_type", "iscomplexobj", "isrealobj", "can_cast", "common_type"}
+NO_GRADIENT = {
+    *("allclose", "argwhere", "array_equal", "array_equiv", "digitize", "flatnonzero", "isin", "isneginf"),
+    *("isposinf", "lexsort", "nanargmax", "nanargmin", "nonzero", "linalg.matrix_rank"),
+}
+"""NumPy's functions that give only positions, counts or truth values, so that it may always compute them."""
+_WRITERS = {"copyto", "fill_diagonal", "put", "put_along_axis"}
+UFUNC_METHODS = {
+    **{"add.reduce": "sum", "multiply.reduce": "prod", "maximum.reduce": "max", "minimum.reduce": "min"},
+    **{"logaddexp.reduce": "logsumexp", "logical_and.reduce": "all", "logical_or.reduce": "any"},
+    **{"add.accumulate": "cumsum", "multiply.accumulate": "cumprod"},
+}
 
 
-def _accepts(ours: Callable[..., Any], keywords: dict[str, Any]) -> bool:
-    return not keywords or keywords.keys() <= inspect.signature(ours).parameters.keys()
+@functools.cache
+def _parameters(ours: Callable[..., Any]) -> tuple[list[str], int, set[str]]:
+    """The names of a function's positional parameters, how many such arguments it takes, and its keywords."""
+    parameters = inspect.signature(ours).parameters.values()
+    kinds = {each.kind for each in parameters}
+    positional = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
+    keywords = {each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)}
+    if inspect.Parameter.VAR_KEYWORD in kinds:
+        keywords |= {"shape", "dtype", "device"}  # the options of the functions that make tensors
+    return positional, sys.maxsize if inspect.Parameter.VAR_POSITIONAL in kinds else len(positional), keywords
 
 
-def call_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Our function of that name, which is recorded; or else NumPy's own, if no gradient can be lost."""
+@functools.cache
+def _numpy_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    with contextlib.suppress(ValueError):  # before NumPy 2.4, functions written in C have no signature
+        return list(inspect.signature(function).parameters.values())
+    return []
+
+
+def _translate(theirs: Callable[..., Any], ours: Callable[..., Any], args: Any, kwargs: Keywords) -> tuple[Any, ...]:
+    """The arguments of a call to NumPy as ours takes them, and the names of those that it does not take."""
+    positional, count, keywords = _parameters(ours)
+    if len(args) <= count and kwargs.keys() <= keywords:
+        return args, kwargs, []
+    parameters = _numpy_parameters(theirs)
+    args, kwargs, extras = list(args[:count]), dict(kwargs), args[count:]
+    for i, value in enumerate(extras, count):
+        kwargs[parameters[i].name if i < len(parameters) else f"argument {i}"] = value
+    for i, parameter in enumerate(parameters):
+        if parameter.name not in kwargs:
+            continue
+        value, default = kwargs[parameter.name], parameter.default
+        if value is default or (type(value) is str and value == default):
+            del kwargs[parameter.name]
+        elif i == len(args) < len(positional) and parameter.kind < parameter.VAR_POSITIONAL:
+            if default is parameter.empty:  # an operand, which NumPy may name differently
+                args.append(kwargs.pop(parameter.name))
+    return args, kwargs, [key for key in kwargs if key not in keywords]
+
+
+def call_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Keywords) -> Any:
     if name == "where" and len(args) == 1:
         name = "nonzero"
-    if name in FUNCTIONS and _accepts(FUNCTIONS[name], kwargs):
-        return FUNCTIONS[name](*args, **kwargs)
-    called = f"np.{name} with {', '.join(f'{key}=' for key in kwargs)}" if name in FUNCTIONS else f"np.{name}"
+    ours = FUNCTIONS.get(name)
+    if ours is None or (name in _WRITERS and args and not isinstance(args[0], Tensor)):
+        return _unrecorded(function, name, args, kwargs)
+    our_args, our_kwargs, refused = _translate(function, ours, args, kwargs)
+    return _unrecorded(function, name, args, kwargs, refused) if refused else ours(*our_args, **our_kwargs)
+
+
+def _unrecorded(function: Callable[..., Any], name: str, args: Any, kwargs: Keywords, refused: Any = ()) -> Any:
+    called = f"np.{name}" if hasattr(np, name.partition(".")[0]) else name
+    if refused:
+        called += f" with {', '.join(f'{key}=' for key in refused)}"
 
     def convert(x: Any) -> Any:
         if not isinstance(x, Tensor):
@@ -38,10 +105,12 @@ def call_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: dict[
             return np.broadcast_to(x.dtype.type(0), x.shape)
         if current_trace():
             raise TraceError(f"{called} cannot be compiled; build it from tapegrad's functions, or call it outside")
-        if name in _NO_GRADIENT:
+        if name in NO_GRADIENT:
             return x.numpy()
         if x._entry is not None and x._entry.state == FRESH and is_grad_enabled():
-            remedy = "write `a = a + tensor`, not `a += tensor`" if "out" in kwargs else "use tapegrad's functions"
+            remedy = "leave that out" if refused else "build it from tapegrad's functions"
+            if "out" in refused or name in _WRITERS or name.endswith(".at"):
+                remedy = "write to a tensor (np.zeros_like(tensor)), or use `a = a + tensor`, not `a += tensor`"
             raise TypeError(f"{called} is not recorded, so it would cut the gradient; {remedy}, or pass .detach()")
         array = np.asarray(x)
         array.flags.writeable = False  # a function that writes to its argument would write to this copy
@@ -51,19 +120,53 @@ def call_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: dict[
     return function(*args, **kwargs)
 
 
+def _call_ufunc(name: str, args: Any, dtype: Any = None, out: Any = None, where: Any = True) -> Any:
+    operands = args if dtype is None else [as_tensor(x, as_dtype(dtype)) for x in args]
+    with contextlib.nullcontext() if where is True else np.errstate(all="ignore"):  # NumPy skips the others
+        result = FUNCTIONS[name](*operands)
+    if out is None:
+        return result
+    return in_place(name, lambda old, new: FUNCTIONS["where"](where, new, old))(out[0], result)
+
+
+def _refused_by_ufunc(ufunc: np.ufunc, kwargs: Keywords) -> list[str]:
+    has_target = ufunc.nout == 1 and isinstance(kwargs.get("out", [None])[0], Tensor)
+    is_cast = kwargs.get("dtype") is None or np.dtype(kwargs["dtype"]).kind == "f"
+    return [key for key in kwargs if not {"out": has_target, "where": has_target, "dtype": is_cast}.get(key)]
+
+
 def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-    if method == "__call__":
-        return call_numpy(ufunc, ufunc.__name__, args, kwargs)
-    if method == "at" and isinstance(args[0], Tensor):  # it ignores the read-only flag
-        raise TypeError(f"np.{ufunc.__name__}.at cannot write to a tensor; assign by index")
-    return call_numpy(getattr(ufunc, method), f"{ufunc.__name__}.{method}", args, kwargs)
+    name = ufunc.__name__
+    if method in ("__call__", "outer") and name in FUNCTIONS:
+        if kwargs and (refused := _refused_by_ufunc(ufunc, kwargs)):
+            return _unrecorded(getattr(ufunc, method), name, args, kwargs, refused)
+        if method == "outer":
+            a, b = map(as_tensor, args)
+            args = reshaped(a, a.shape + (1,) * b.ndim), b
+        return _call_ufunc(name, args, **kwargs) if kwargs else FUNCTIONS[name](*args)
+    if method == "at" and isinstance(args[0], Tensor):  # NumPy's would ignore the read-only flag
+        if name not in ("add", "subtract"):
+            raise TypeError(f"np.{name}.at cannot write to a tensor; assign by index")
+        return add_at(args[0], args[1], args[2] if name == "add" else -as_tensor(args[2]))
+    name = name if method == "__call__" else f"{name}.{method}"
+    if name not in UFUNC_METHODS:
+        return _unrecorded(getattr(ufunc, method), name, args, kwargs)
+    ours = FUNCTIONS[UFUNC_METHODS[name]]
+    given = {key: value for key, value in kwargs.items() if value is not None or key == "axis"}
+    if refused := [key for key in given if key not in _parameters(ours)[2]]:
+        return _unrecorded(getattr(ufunc, method), name, args, kwargs, refused)
+    return ours(*args, **{"axis": 0 if as_tensor(args[0]).ndim else None, **given})
 
 
-def array_function(self: Any, function: Callable[..., Any], types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def array_function(self: Any, function: Callable[..., Any], types: Any, args: Any, kwargs: Keywords) -> Any:
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-    return call_numpy(function, name, args, kwargs)
+    result = call_numpy(function, name, args, kwargs)
+    if name in MAKERS and self is not None:  # NumPy calls these only for `like=self`
+        return as_tensor(result).to(self.device)
+    return result
 
 
+Tensor.nonzero = lambda x: np.nonzero(x)  # type: ignore[attr-defined]
 Tensor.__array_ufunc__, Tensor.__array_function__ = array_ufunc, array_function  # type: ignore[attr-defined]
 Tensor.__pandas_priority__ = 5000  # type: ignore[attr-defined]  # so that `series * tensor` comes to us
 
@@ -81,7 +184,6 @@ TORCH_SPELLINGS = {
     "mul": "x * y",
     "sub": "x - y",
     "div": "x / y",
-    "dot": "a @ b",
     "mm": "a @ b",
     "bmm": "a @ b",
     "t": "x.T",

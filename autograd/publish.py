@@ -13,6 +13,7 @@ from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Shape
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 """The array functions, by NumPy's names for them."""
@@ -104,3 +105,10 @@ def as_shape(caller: str, lengths: tuple[Any, ...]) -> Shape:
         return tuple([operator.index(length) for length in lengths])
     except TypeError:
         raise TypeError(f"{caller}: a shape is made of ints, but got {tuple(lengths)}") from None
+
+
+def one_of(caller: str, name: str, value: T, choices: tuple[Any, ...]) -> T:
+    """The value of an option such as `mode`, checked."""
+    if value not in choices:
+        raise ValueError(f"{caller}: {name}={value!r} is not supported; use one of {', '.join(map(repr, choices))}")
+    return value

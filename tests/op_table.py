@@ -142,24 +142,24 @@ row(
 # Reductions
 
 
-def _reduce(f, x, axis=None, keepdims=False):
+def reduction(f, x, axis=None, keepdims=False):
     return f(x, axis=axis, keepdims=keepdims)
 
 
 ONE_AXIS = [(real(2, 3),), (real(3, 2), 0), (real(2, 3), -1, True), (real(2, 2), None, True), (real(0, 2), 1)]
 AXES = [*ONE_AXIS, (real(2, 2, 2), (2, 0)), (real(),), (whole(2, 3), 1), (whole(3, dtype="int32"),)]
 for name in ("sum", "prod"):
-    row(name, [*AXES, (real(0, 2), 0), (real(2), ()), (truth(5),), (whole(5, dtype="uint8"),)], _reduce)
+    row(name, [*AXES, (real(0, 2), 0), (real(2), ()), (truth(5),), (whole(5, dtype="uint8"),)], reduction)
 for name in ("mean", "max", "min"):
-    row(name, [*AXES, (truth(5),)], _reduce)
+    row(name, [*AXES, (truth(5),)], reduction)
 for name in ("var", "std"):
-    row(name, AXES, _reduce)
+    row(name, AXES, reduction)
     row(name, [(real(2, 3),)], lambda f, x: f(x, axis=1, ddof=1))
 for name in ("any", "all"):
-    row(name, [(truth(2, 3), 0), (SPECIAL,), (truth(0, 2), 0, True), (real(),)], _reduce)
+    row(name, [(truth(2, 3), 0), (SPECIAL,), (truth(0, 2), 0, True), (real(),)], reduction)
 for name in ("argmax", "argmin"):
-    row(name, [*ONE_AXIS, (real(),), (whole(2, 6), 1), (SPECIAL,)], _reduce)
-row("logsumexp", AXES, _reduce, scipy.special.logsumexp)
+    row(name, [*ONE_AXIS, (real(),), (whole(2, 6), 1), (SPECIAL,)], reduction)
+row("logsumexp", AXES, reduction, scipy.special.logsumexp)
 for name in ("softmax", "log_softmax"):
     row(name, [(real(2, 3), -1), (real(3, 2), 0), (real(1), 0), (whole(3), 0)], reference=getattr(scipy.special, name))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.op import OPS, Kind, define
+from tapegrad.autograd.op import OPS, Fusion, Kind, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.ops.reductions import as_float, shifted_exponentials
@@ -89,10 +89,18 @@ def _log_softmax(xp: Any, x: Array, axes: Shape) -> Array:
 
 
 SOFTMAX = define(
-    "softmax", _softmax, [lambda xp, g, out, x, axes: out * (g - xp.sum(g * out, axes, True))], saves=["out"]
+    "softmax",
+    _softmax,
+    [lambda xp, g, out, x, axes: out * (g - xp.sum(g * out, axes, True))],
+    saves=["out"],
+    fusion=Fusion.ROWS,
 )
 LOG_SOFTMAX = define(
-    "log_softmax", _log_softmax, [lambda xp, g, out, x, axes: g - xp.exp(out) * xp.sum(g, axes, True)], saves=["out"]
+    "log_softmax",
+    _log_softmax,
+    [lambda xp, g, out, x, axes: g - xp.exp(out) * xp.sum(g, axes, True)],
+    saves=["out"],
+    fusion=Fusion.ROWS,
 )
 
 

@@ -8,10 +8,10 @@ from tapegrad.autograd.devices import TRANSFER, roams
 from tapegrad.autograd.op import Kind, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.elementwise import elementwise
-from tapegrad.autograd.publish import FUNCTIONS, method, method_only
+from tapegrad.autograd.publish import method, method_only
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array, as_dtype
+from tapegrad.backends.dtypes import FLOAT64, Array, as_dtype
 from tapegrad.backends.switch import resolve
 
 add = elementwise(
@@ -118,13 +118,25 @@ ASTYPE = define(
 
 
 @method
-def astype(x: Any, dtype: Any) -> Tensor:
-    """A copy in another dtype. Between floats, the gradient passes.
+def astype(x: Any, dtype: Any, *, copy: bool = True) -> Tensor:
+    """A copy in another dtype, or without `copy` the tensor itself if it has that dtype.
+
+    Between floats, the gradient passes.
 
     >>> Tensor([1.5, 2.5]).astype("float32")
     Tensor([1.5, 2.5], dtype=float32)
     """
-    return apply(ASTYPE, x, as_dtype(dtype))
+    return apply(ASTYPE, x, as_dtype(dtype)) if copy else as_tensor(x, as_dtype(dtype))
+
+
+def cast(x: Tensor, dtype: Any) -> Tensor:
+    """`x` in the dtype that a user's `dtype=` asks for, if any."""
+    return x if dtype is None else as_tensor(x, as_dtype(dtype))
+
+
+def as_float_tensor(x: Any) -> Tensor:
+    x = as_tensor(x)
+    return x if x.dtype.kind == "f" else as_tensor(x, FLOAT64)
 
 
 @method
@@ -156,4 +168,4 @@ def split_target(target: Any, device: str | None, dtype: Any) -> tuple[str | Non
     return device, None if dtype is None else as_dtype(dtype)
 
 
-Tensor.__pos__ = FUNCTIONS["positive"] = copy
+Tensor.__pos__ = copy

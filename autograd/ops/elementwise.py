@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tapegrad.autograd.op import Kind, Op, Rule, define
 from tapegrad.autograd.publish import FUNCTIONS, in_place
 from tapegrad.autograd.record import apply
@@ -45,3 +47,15 @@ def elementwise(
         setattr(Tensor, f"__r{operator}__", _callable(op, swap=True))
         setattr(Tensor, f"__i{operator}__", in_place(name, function))
     return function
+
+
+def unary(name: str, doc: str, rule: Rule, saves: str = "x") -> Callable[..., Tensor]:
+    """`elementwise`, for the primitive of the same name."""
+    return elementwise(name, doc, lambda xp, x: getattr(xp, name)(x), rule, saves=[saves])
+
+
+def as_floats(xp: Any, a: Any, b: Any) -> tuple[Array, Array]:
+    """Two operands, of which one may be a Python number, as arrays of the float dtype that they promote to."""
+    dtype = np.result_type(*[x.dtype for x in (a, b) if hasattr(x, "dtype")], 1.0)
+    a, b = (xp.astype(x, dtype) if hasattr(x, "dtype") else xp.full((), x, dtype) for x in (a, b))
+    return a, b

@@ -13,7 +13,7 @@ from tapegrad.autograd.modes import current_trace, is_grad_enabled
 from tapegrad.autograd.op import Kind, broadcast_problem, define
 from tapegrad.autograd.operands import as_operand, as_tensor
 from tapegrad.autograd.ops.logic import equal, where
-from tapegrad.autograd.ops.shapes import RESHAPE
+from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
 from tapegrad.autograd.publish import method_only
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.shares import Scattered
@@ -26,6 +26,7 @@ from tapegrad.backends.switch import namespace_of
 
 Index = tuple[Any, ...]
 _BASIC = {int, slice, type(None), type(...)}
+_NOT_FLAGS = {*_BASIC, tuple}
 
 
 def _to_last_writers(xp: Any, g: Array, out: Array, x: Array, value: Array, index: Index, reuse: bool) -> Array:
@@ -133,7 +134,14 @@ def _known_mask(mask: Array) -> np.ndarray:
     return known
 
 
+def _is_flag(index: Any) -> bool:
+    """Whether an index is one boolean, which NumPy takes as a mask over a new first axis."""
+    return type(index) not in _NOT_FLAGS and (type(index) is bool or (_is_mask(index) and not index.ndim))
+
+
 def _getitem(x: Tensor, index: Any) -> Tensor:
+    if _is_flag(index):
+        return x[None][as_tensor(index)[None]]
     items = _as_index(x, index)
     kinds = set(map(type, items))
     if not kinds <= _BASIC or (kinds <= {int} and len(items) == x.ndim):
@@ -144,6 +152,8 @@ def _getitem(x: Tensor, index: Any) -> Tensor:
 def _setitem(self: Tensor, index: Any, value: Any) -> None:
     x = self._live()
     x._check_writable()
+    if _is_flag(index):
+        return _setitem(x[None], as_tensor(index)[None], value)
     if type(value) not in (float, int, bool):
         value = as_tensor(value)
         if x.dtype.kind != "f" and value.requires_grad and is_grad_enabled():
@@ -163,8 +173,18 @@ def _setitem(self: Tensor, index: Any, value: Any) -> None:
     return x._write(apply(SETITEM, x, value, items, reuse))
 
 
-def _same_slices(basic: Index, other: Index) -> bool:
-    return _BASIC.issuperset(map(type, other)) and basic == other
+def add_at(target: Tensor, index: Any, value: Any) -> None:
+    """`np.add.at`: like `target[index] += value`, but it adds once for each time that an index repeats."""
+    x = target._live()
+    items, value = _as_index(x, index), as_tensor(value)
+    if x.dtype.kind != "f" and value.dtype.kind == "f":
+        raise TypeError(f"add.at: {value.dtype} does not fit in a tensor of {x.dtype}; start from floats (tg.zeros)")
+    value = apply(BROADCAST_TO, as_tensor(value, x.dtype), apply(GETITEM, x.detach(), items).shape)
+    x._write(apply(ADD_AT, x, value, items, False))
+
+
+def _same_slices(first: Index, second: Index) -> bool:
+    return _BASIC.issuperset(map(type, first + second)) and first == second
 
 
 def _as_mask(x: Tensor, index: Any, value: Any) -> Tensor | None:
@@ -211,3 +231,6 @@ def fill_(x: Tensor, value: Any) -> Tensor:
 def zero_(x: Tensor) -> Tensor:
     """Sets every element to 0, and returns the tensor."""
     return copy_(x, 0)
+
+
+Tensor.fill = lambda x, value: _setitem(x, ..., value)  # type: ignore[attr-defined]

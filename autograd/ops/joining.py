@@ -9,11 +9,12 @@ from typing import Any
 
 from tapegrad.autograd.op import Kind, Op
 from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.ops.shapes import RESHAPE
+from tapegrad.autograd.ops.arithmetic import cast
+from tapegrad.autograd.ops.shapes import along, atleast_1d, atleast_2d, atleast_3d, reshaped
 from tapegrad.autograd.publish import as_axis, function
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends.dtypes import Array
 
 
 def _piece(index: tuple[slice, ...], xp: Any, g: Array, *unused: Any) -> Array:
@@ -37,7 +38,7 @@ def _join(caller: str, parts: list[Tensor], axis: int) -> Tensor:
                 f"they may differ only along axis {axis}, so reshape one or join along another axis"
             )
     bounds = itertools.pairwise(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
-    rules = [functools.partial(_piece, (*[slice(None)] * axis, slice(*span))) for span in bounds]
+    rules = [functools.partial(_piece, along(axis, slice(*span))) for span in bounds]
     result = apply(Op("concatenate", lambda xp, *arrays: xp.concatenate(arrays, axis), rules, kind=Kind.VIEW), *parts)
     if result._entry is not None:
         result._entry.args = ()  # passing n operands to each of n rules would take quadratic time
@@ -45,22 +46,18 @@ def _join(caller: str, parts: list[Tensor], axis: int) -> Tensor:
 
 
 @function
-def concatenate(tensors: Iterable[Any], axis: int | None = 0) -> Tensor:
+def concatenate(tensors: Iterable[Any], axis: int | None = 0, *, dtype: Any = None) -> Tensor:
     """Joins tensors along an axis that they have, or flattened if it is None.
 
     >>> tg.concatenate([[1, 2], [3]])
     Tensor([1, 2, 3])
     """
     parts = _tensors("concatenate", tensors)
-    return _join("concatenate", [x.flatten() for x in parts] if axis is None else parts, axis or 0)
-
-
-def _reshaped(x: Tensor, shape: Shape) -> Tensor:
-    return x if shape == x.shape else apply(RESHAPE, x, shape)
+    return cast(_join("concatenate", [x.flatten() for x in parts] if axis is None else parts, axis or 0), dtype)
 
 
 @function
-def stack(tensors: Iterable[Any], axis: int = 0) -> Tensor:
+def stack(tensors: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Tensor:
     """Joins tensors of one shape along a new axis.
 
     >>> tg.stack([[1, 2], [3, 4]], axis=1)
@@ -76,35 +73,61 @@ def stack(tensors: Iterable[Any], axis: int = 0) -> Tensor:
                 f"stack: tensor 0 has shape {shape} but tensor {i} has shape {part.shape}; "
                 "make them equal, or use concatenate"
             )
-    return _join("stack", [_reshaped(x, (*shape[:axis], 1, *shape[axis:])) for x in parts], axis)
-
-
-def _at_least(ndim: int, x: Tensor) -> Tensor:
-    return _reshaped(x, (1,) * (ndim - x.ndim) + x.shape)
+    return cast(_join("stack", [reshaped(x, (*shape[:axis], 1, *shape[axis:])) for x in parts], axis), dtype)
 
 
 @function
-def hstack(tensors: Iterable[Any]) -> Tensor:
+def hstack(tensors: Iterable[Any], *, dtype: Any = None) -> Tensor:
     """Joins vectors end to end, and anything else along axis 1."""
-    parts = [_at_least(1, x) for x in _tensors("hstack", tensors)]
-    return _join("hstack", parts, 0 if parts[0].ndim == 1 else 1)
+    parts = [atleast_1d(x) for x in _tensors("hstack", tensors)]
+    return cast(_join("hstack", parts, 0 if parts[0].ndim == 1 else 1), dtype)
 
 
 @function
-def vstack(tensors: Iterable[Any]) -> Tensor:
+def vstack(tensors: Iterable[Any], *, dtype: Any = None) -> Tensor:
     """Joins along axis 0, with vectors as rows."""
-    return _join("vstack", [_at_least(2, x) for x in _tensors("vstack", tensors)], 0)
+    return cast(_join("vstack", [atleast_2d(x) for x in _tensors("vstack", tensors)], 0), dtype)
 
 
 @function
 def dstack(tensors: Iterable[Any]) -> Tensor:
     """Joins along axis 2, with vectors and matrices as planes."""
-    parts = [_at_least(2, x) for x in _tensors("dstack", tensors)]
-    return _join("dstack", [_reshaped(x, (*x.shape, 1)) if x.ndim == 2 else x for x in parts], 2)
+    return _join("dstack", [atleast_3d(x) for x in _tensors("dstack", tensors)], 2)
 
 
 @function
 def column_stack(tensors: Iterable[Any]) -> Tensor:
     """Joins along axis 1, with vectors as columns."""
-    parts = [_at_least(1, x) for x in _tensors("column_stack", tensors)]
-    return _join("column_stack", [_reshaped(x, (*x.shape, 1)) if x.ndim == 1 else x for x in parts], 1)
+    parts = _tensors("column_stack", tensors)
+    return _join("column_stack", [reshaped(x, (int(x.size), 1)) if x.ndim < 2 else x for x in parts], 1)
+
+
+@function
+def append(x: Any, values: Any, axis: int | None = None) -> Tensor:
+    """`concatenate([x, values], axis)`, which by default flattens both."""
+    return concatenate([x, values], axis)
+
+
+@function
+def block(blocks: Any) -> Tensor:
+    """Joins nested lists of tensors: the innermost along the last axis, the next along the one before, and so on.
+
+    >>> tg.block([[tg.eye(1), 2], [3, 4]])
+    Tensor([[1., 2.],
+            [3., 4.]])
+    """
+    return _block(blocks)[0].copy()
+
+
+def _block(blocks: Any) -> tuple[Tensor, int]:
+    """The joined tensor, and how deep the lists were."""
+    if isinstance(blocks, tuple):
+        raise TypeError("block: only lists arrange blocks, but got a tuple; use a list")
+    if not isinstance(blocks, list):
+        return as_tensor(blocks), 0
+    joined = [_block(each) for each in blocks]
+    parts, depth = _tensors("block", [x for x, _ in joined]), joined[0][1] + 1
+    if any(inner != depth - 1 for _, inner in joined):
+        raise ValueError("block: the lists are nested to different depths; put every block at the same depth")
+    ndim = max(depth, *(x.ndim for x in parts))
+    return _join("block", [reshaped(x, (1,) * (ndim - x.ndim) + x.shape) for x in parts], -depth), depth

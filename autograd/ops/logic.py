@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.op import Kind, broadcast_problem, define
+from tapegrad.autograd.op import Fusion, Kind, broadcast_problem, define
 from tapegrad.autograd.operands import Proxy, as_tensor
 from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.publish import function
@@ -62,6 +62,7 @@ WHERE = define(
     saves=("", "condition", "condition"),
     kind=Kind.SELECTION,
     diagnose=_diagnose_where,
+    fusion=Fusion.ELEMENTS,
 )
 
 
@@ -78,3 +79,12 @@ def where(condition: Any, a: Any, b: Any) -> Tensor:
     """
     condition = as_tensor(condition)
     return apply(WHERE, condition if condition.dtype == BOOL else condition != 0, a, b)
+
+
+@function
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Whether |a - b| <= atol + rtol * |b|. An infinity is close only to itself."""
+    a, b = as_tensor(a).detach(), as_tensor(b).detach() * 1.0
+    finite = where(isfinite(b), b, 0)
+    close = ((abs(a - finite) <= atol + rtol * abs(finite)) & isfinite(b)) | (a == b)
+    return close | (isnan(a) & isnan(b)) if equal_nan else close

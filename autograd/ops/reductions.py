@@ -1,4 +1,7 @@
-"""Reductions. `axis` is an int, a tuple of ints, or None for all; `keepdims` leaves those axes at length 1."""
+"""Reductions. `axis` is an int, a tuple of ints, or None for all; `keepdims` leaves those axes at length 1.
+
+`dtype` is that of the work and of the result. `where` masks the elements that count, and `initial` is one more.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,10 @@ from typing import Any
 
 from tapegrad.autograd.op import OPS, Op, define
 from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.publish import FUNCTIONS, as_axes, as_axis, method
+from tapegrad.autograd.ops import logic
+from tapegrad.autograd.ops.arithmetic import cast, maximum, minimum
+from tapegrad.autograd.ops.shapes import stretched
+from tapegrad.autograd.publish import as_axes, as_axis, method
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64, Array, Shape
@@ -17,6 +23,12 @@ from tapegrad.backends.dtypes import FLOAT64, Array, Shape
 def _reduce(op: Op, x: Any, axis: Any, keepdims: bool, *settings: Any) -> Tensor:
     x = as_tensor(x)
     return apply(op, x, as_axes(op.name, axis, x.ndim), bool(keepdims), *settings)
+
+
+def _masked(x: Any, dtype: Any, where: Any, neutral: Any) -> Tensor:
+    """`x` in `dtype`, with a value that changes nothing in place of the elements that do not count."""
+    x = cast(as_tensor(x), dtype)
+    return x if where is True else logic.where(stretched(as_tensor(where), x.shape), x, as_tensor(neutral, x.dtype))
 
 
 def _restore(xp: Any, reduced: Array, x: Array, axes: Shape) -> Array:
@@ -47,19 +59,26 @@ MEAN = define("mean", average, [lambda xp, g, out, x, axes, keep: _spread(xp, g 
 
 
 @method
-def sum(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def sum(
+    x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Tensor:
     """The sum.
 
     >>> tg.sum([[1, 2], [3, 4]], axis=0)
     Tensor([4, 6])
     """
-    return _reduce(SUM, x, axis, keepdims)
+    total = _reduce(SUM, _masked(x, dtype, where, 0), axis, keepdims)
+    return cast(total if initial is None else total + as_tensor(initial, total.dtype), dtype)
 
 
 @method
-def mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def mean(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
     """The arithmetic mean."""
-    return _reduce(MEAN, x, axis, keepdims)
+    x = _masked(x, dtype, where, 0)
+    if where is True:
+        return cast(_reduce(MEAN, x, axis, keepdims), dtype)
+    total = sum(x, axis, None if x.dtype.kind == "f" else FLOAT64, keepdims=keepdims)
+    return cast(total / sum(stretched(as_tensor(where), x.shape), axis, total.dtype, keepdims=keepdims), dtype)
 
 
 def _to_extremes(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -76,19 +95,28 @@ MAX = define("max", lambda xp, *args: xp.max(*args), [_to_extremes], ["out x"], 
 MIN = define("min", lambda xp, *args: xp.min(*args), [_to_extremes], ["out x"], diagnose=_diagnose_empty)
 
 
+def _extreme(op: Op, x: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Tensor:
+    if initial is None:
+        if where is not True:
+            raise ValueError(f"{op.name}: where= may leave no element to choose; give initial= as well")
+        return _reduce(op, x, axis, keepdims)
+    x = _masked(x, None, where, initial)
+    initial = as_tensor(initial, x.dtype)
+    if not x.size:
+        return stretched(initial, _reduce(SUM, x, axis, keepdims).shape)
+    return (maximum if op is MAX else minimum)(_reduce(op, x, axis, keepdims), initial)
+
+
 @method
-def max(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def max(x: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
     """The largest element. Ties share the gradient equally."""
-    return _reduce(MAX, x, axis, keepdims)
+    return _extreme(MAX, x, axis, keepdims, initial, where)
 
 
 @method
-def min(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def min(x: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
     """The smallest element. Ties share the gradient equally."""
-    return _reduce(MIN, x, axis, keepdims)
-
-
-FUNCTIONS.update(amax=max, amin=min)
+    return _extreme(MIN, x, axis, keepdims, initial, where)
 
 
 def _others(xp: Any, x: Array) -> Array:
@@ -115,9 +143,12 @@ PROD = define("prod", lambda xp, *args: xp.prod(*args), [_to_factors], ["x"])
 
 
 @method
-def prod(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def prod(
+    x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Tensor:
     """The product."""
-    return _reduce(PROD, x, axis, keepdims)
+    total = _reduce(PROD, _masked(x, dtype, where, 1), axis, keepdims)
+    return cast(total if initial is None else total * as_tensor(initial, total.dtype), dtype)
 
 
 def _deviations(xp: Any, x: Array, axes: Shape) -> Array:
@@ -143,15 +174,15 @@ STD = define("std", lambda xp, *args: xp.sqrt(_variance(xp, *args)), [_deviation
 
 
 @method
-def var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+def var(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """The variance. It divides by n - ddof, so by n as in NumPy, where PyTorch divides by n - 1."""
-    return _reduce(VAR, x, axis, keepdims, ddof)
+    return cast(_reduce(VAR, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
 
 
 @method
-def std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+def std(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """The square root of `var`. Where it is 0, so is its gradient."""
-    return _reduce(STD, x, axis, keepdims, ddof)
+    return cast(_reduce(STD, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
 
 
 def shifted_exponentials(xp: Any, x: Array, axes: Shape) -> tuple[Array, Array, Array, Array]:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.op import Kind, define
+import numpy as np
+
+from tapegrad.autograd.op import Kind, broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.publish import as_axes, as_axis, as_shape, function, method, method_only
+from tapegrad.autograd.publish import as_axes, as_axis, as_shape, function, method, method_only, one_of
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.views import View, view
+from tapegrad.backends.dtypes import Shape
 
 RESHAPE = define(
     "reshape",
@@ -33,13 +36,40 @@ BROADCAST_TO = define(
 )
 
 
+def reshaped(x: Tensor, shape: Shape) -> Tensor:
+    """Like `reshape`, but a new tensor and not a view."""
+    return apply(RESHAPE, x, shape)
+
+
+def stretched(x: Tensor, shape: Shape) -> Tensor:
+    """Like `broadcast_to`, but a new tensor and not a view."""
+    return apply(BROADCAST_TO, x, shape)
+
+
+def along(axis: int, item: Any) -> tuple[Any, ...]:
+    """The index that applies `item` to one axis."""
+    return (*[slice(None)] * axis, item)
+
+
+def with_axis(caller: str, x: Any, axis: int | None) -> tuple[Tensor, int]:
+    """A tensor and an axis counted from the front. None stands for the one axis of the flattened tensor."""
+    x = as_tensor(x)
+    return (flatten(x), 0) if axis is None else (x, as_axis(caller, axis, x.ndim))
+
+
+def _is_column_major(caller: str, order: str) -> bool:
+    return order != "C" and one_of(caller, "order", order, ("C", "F")) == "F"
+
+
 @method
-def reshape(x: Any, *lengths: Any, shape: Any = None) -> Tensor:
-    """The same elements, in row-major order, in another shape. One length may be -1, to be worked out.
+def reshape(x: Any, *lengths: Any, shape: Any = None, order: str = "C") -> Tensor:
+    """The same elements in another shape, row by row or with `order="F"` column by column. One length may be -1.
 
     >>> tg.arange(6).reshape(2, -1).shape
     (2, 3)
     """
+    if len(lengths) == 2 and isinstance(lengths[1], str):
+        lengths, order = lengths[:1], lengths[1]
     x, asked = as_tensor(x), as_shape("reshape", lengths if shape is None else (shape,))
     size, given = math.prod(x.shape), -math.prod(asked)
     new = tuple([size // given if n == -1 else n for n in asked]) if asked.count(-1) == 1 and given > 0 else asked
@@ -48,21 +78,23 @@ def reshape(x: Any, *lengths: Any, shape: Any = None) -> Tensor:
             f"reshape: shape {x.shape} has {size} elements, which do not fill {asked}; "
             "change the lengths, or give -1 for one of them"
         )
-    return view(RESHAPE, x, new)
+    return view(RESHAPE, x.T, new[::-1]).T if _is_column_major("reshape", order) else view(RESHAPE, x, new)
 
 
 @method
-def ravel(x: Any) -> Tensor:
+def ravel(x: Any, order: str = "C") -> Tensor:
     """The elements as one axis. As in NumPy, it is a view only if they are contiguous."""
+    if _is_column_major("ravel", order):
+        x = transpose(x)
     return flatten(x) if isinstance(x, View) and not x._layout().flags.c_contiguous else reshape(x, -1)
 
 
 @method_only
-def flatten(x: Tensor, *torch_style: Any, **torch_keywords: Any) -> Tensor:
+def flatten(x: Tensor, order: str = "C", *torch_style: Any, **torch_keywords: Any) -> Tensor:
     """A copy of the elements as one axis."""
-    if torch_style or torch_keywords:
+    if not isinstance(order, str) or torch_style or torch_keywords:
         raise TypeError("flatten: it takes no axes, as in NumPy; to keep the first axis use x.reshape(len(x), -1)")
-    return apply(RESHAPE, x, (math.prod(x.shape),))
+    return reshaped(x.T if _is_column_major("flatten", order) else x, (math.prod(x.shape),))
 
 
 @method
@@ -133,3 +165,53 @@ def squeeze(x: Any, axis: Any = None) -> Tensor:
 def broadcast_to(x: Any, shape: Any) -> Tensor:
     """A read-only view in which axes of length 1 repeat to fill `shape`."""
     return view(BROADCAST_TO, x, as_shape("broadcast_to", (shape,)))
+
+
+@function
+def broadcast_arrays(*tensors: Any) -> tuple[Tensor, ...]:
+    """Read-only views of the tensors in the one shape that they broadcast to."""
+    parts = [as_tensor(x) for x in tensors]
+    if problem := broadcast_problem(*(x.shape for x in parts)):
+        raise ValueError(f"broadcast_arrays: {problem}")
+    shape = np.broadcast_shapes(*(x.shape for x in parts))
+    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in parts)
+
+
+@function
+def matrix_transpose(x: Any) -> Tensor:
+    """The tensor with its last two axes exchanged: `x.mT`."""
+    return swapaxes(x, -2, -1)
+
+
+@function
+def rollaxis(x: Any, axis: int, start: int = 0) -> Tensor:
+    """The tensor with one axis moved to lie before the axis `start`."""
+    x = as_tensor(x)
+    axis, start = as_axis("rollaxis", axis, x.ndim), start if start == x.ndim else as_axis("rollaxis", start, x.ndim)
+    return moveaxis(x, axis, start - (axis < start))
+
+
+def _at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
+    results = []
+    for x in map(as_tensor, tensors):
+        shape = (1,) * (min(ndim, 2) - x.ndim) + x.shape
+        results.append(x if x.ndim >= ndim else view(RESHAPE, x, shape + (1,) * (ndim - len(shape))))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@function
+def atleast_1d(*tensors: Any) -> Any:
+    """Each tensor, with a scalar as a vector."""
+    return _at_least(1, tensors)
+
+
+@function
+def atleast_2d(*tensors: Any) -> Any:
+    """Each tensor, with a scalar or a vector as one row."""
+    return _at_least(2, tensors)
+
+
+@function
+def atleast_3d(*tensors: Any) -> Any:
+    """Each tensor, with (n,) as (1, n, 1) and (m, n) as (m, n, 1)."""
+    return _at_least(3, tensors)

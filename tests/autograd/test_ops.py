@@ -3,6 +3,7 @@
 import layer_rows  # noqa: F401
 import linalg_rows  # noqa: F401
 import numpy as np
+import numpy_rows  # noqa: F401
 import pytest
 from op_table import ROWS, in_float32, tensors
 
@@ -15,7 +16,8 @@ every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 
 def assert_same(actual, expected, sample):
     arrays = [x for x in (expected, *sample) if isinstance(x, np.ndarray)]
-    tolerance = 2e-5 if any(x.dtype == "float32" for x in arrays) else 1e-12
+    is_single = any(x.dtype == "float32" for x in arrays) or "float32" in [x for x in sample if isinstance(x, str)]
+    tolerance = 2e-5 if is_single else 1e-12
     np.testing.assert_allclose(actual, expected, tolerance, tolerance, err_msg=f"for {sample}", strict=True)
 
 

@@ -1,0 +1,83 @@
+"""Diagonals and triangles of matrices. An offset `k` counts diagonals upwards from the main one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.indexing import GETITEM
+from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.shapes import moveaxis, stretched
+from tapegrad.autograd.publish import as_axes, function, method
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.views import view
+
+
+def _places(rows: int, columns: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    on_rows = np.arange(max(-k, 0), min(rows, columns - k))
+    return on_rows, on_rows + k
+
+
+@method
+def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """A view of the diagonal of two axes, which becomes the last axis.
+
+    >>> tg.diagonal([[1, 2], [3, 4]])
+    Tensor([1, 4])
+    """
+    x = as_tensor(x)
+    if (axes := as_axes("diagonal", (axis1, axis2), x.ndim)) != (x.ndim - 2, x.ndim - 1):
+        x = moveaxis(x, axes, (-2, -1))
+    return view(GETITEM, x, (..., *_places(x.shape[-2], x.shape[-1], offset)))
+
+
+@method
+def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Tensor:
+    """The sum of `diagonal`."""
+    return diagonal(x, offset, axis1, axis2).sum(-1, dtype)
+
+
+@function
+def diagflat(x: Any, k: int = 0) -> Tensor:
+    """A square matrix with the flattened `x` on a diagonal."""
+    x = as_tensor(x).flatten()
+    size = len(x) + abs(k)
+    matrix = stretched(as_tensor(0, x.dtype).to(x.device), (size, size))
+    matrix[_places(size, size, k)] = x
+    return matrix
+
+
+@function
+def diag(x: Any, k: int = 0) -> Tensor:
+    """The diagonal of a matrix, or a matrix with a vector on its diagonal.
+
+    >>> tg.diag([1, 2])
+    Tensor([[1, 0],
+            [0, 2]])
+    """
+    x = as_tensor(x)
+    if x.ndim not in (1, 2):
+        raise ValueError(f"diag: expected a vector or a matrix, but got shape {x.shape}; use diagonal or diagflat")
+    return diagflat(x, k) if x.ndim == 1 else diagonal(x, k)
+
+
+def _lower(caller: str, x: Tensor, k: int) -> Tensor:
+    if not x.ndim:
+        raise ValueError(f"{caller}: expected a matrix or a stack of them, but got a scalar")
+    return as_tensor(np.arange(x.shape[-min(x.ndim, 2)])[:, None] + k) >= np.arange(x.shape[-1])
+
+
+@function
+def tril(x: Any, k: int = 0) -> Tensor:
+    """Matrices (..., m, n) with zeros above a diagonal."""
+    x = as_tensor(x)
+    return where(_lower("tril", x, k), x, False)
+
+
+@function
+def triu(x: Any, k: int = 0) -> Tensor:
+    """Matrices (..., m, n) with zeros below a diagonal."""
+    x = as_tensor(x)
+    return where(_lower("triu", x, k - 1), False, x)

@@ -1,0 +1,70 @@
+"""Step functions, whose gradient is 0, and the remainders that they leave."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, floor_divide, remainder
+from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
+from tapegrad.autograd.ops.logic import isinf, where
+from tapegrad.autograd.publish import function, method
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import Array
+
+ceil = unary("ceil", "The smallest whole number that is not below x.", flat, "")
+trunc = unary("trunc", "x without its fraction.", flat, "")
+rint = unary("rint", "The nearest whole number, and the even one at a tie.", flat, "")
+fmod = elementwise(
+    "fmod",
+    "The remainder of a / b that has the sign of a.",
+    lambda xp, a, b: xp.fmod(a, b),
+    lambda xp, g, out, a, b: g,
+    lambda xp, g, out, a, b: g * xp.rint((out - a) / b),
+    saves=("", "out a b"),
+)
+
+
+def _heaviside(xp: Any, a: Array, b: Array) -> Array:
+    a, b = as_floats(xp, a, b)
+    return xp.where(a == 0, b, xp.maximum(xp.sign(a), 0))
+
+
+heaviside = elementwise(
+    "heaviside",
+    "0 where a is negative, 1 where it is positive, and b where it is 0.",
+    _heaviside,
+    flat,
+    lambda xp, g, out, a, b: g * (a == 0),
+    saves=("", "a"),
+)
+
+
+@method
+def round(x: Any, decimals: int = 0) -> Tensor:
+    """x to so many decimal places, with ties going to the even digit.
+
+    >>> tg.round([0.25, 1.26], 1)
+    Tensor([0.2, 1.3])
+    """
+    x, scale = as_tensor(x), 10.0 ** abs(operator.index(decimals))
+    if decimals < 0:
+        return as_tensor(rint(x / scale) * scale, x.dtype)
+    return rint(x * scale) / scale if x.dtype.kind == "f" else x.copy()
+
+
+@function
+def divmod(a: Any, b: Any) -> tuple[Tensor, Tensor]:
+    """a // b and a % b."""
+    return floor_divide(a, b), remainder(a, b)
+
+
+Tensor.__divmod__, Tensor.__rdivmod__ = divmod, lambda b, a: divmod(a, b)  # type: ignore[attr-defined]
+
+
+@function
+def modf(x: Any) -> tuple[Tensor, Tensor]:
+    """The fraction and the whole part of x, both with its sign."""
+    x = as_float_tensor(x)
+    return fmod(where(isinf(x), 0, x), 1), trunc(x)

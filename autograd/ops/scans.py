@@ -1,0 +1,66 @@
+"""Running sums and products."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tapegrad.autograd.op import Op, define
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.arithmetic import cast
+from tapegrad.autograd.ops.shapes import along
+from tapegrad.autograd.publish import as_axis, method
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import Array
+
+
+def _cumsum_rule(xp: Any, g: Array, out: Array, x: Array, axis: int) -> Array:
+    backwards = along(axis, slice(None, None, -1))
+    return xp.getitem(xp.cumsum(xp.getitem(g, backwards), axis), backwards)
+
+
+def _shifted(xp: Any, x: Array, axis: int, places: int, fill: int) -> Array:
+    """`x` moved along an axis, towards its end if `places` is positive."""
+    filler = xp.full((*x.shape[:axis], abs(places), *x.shape[axis + 1 :]), fill, x.dtype)
+    kept = xp.getitem(x, along(axis, slice(-places) if places > 0 else slice(-places, None)))
+    return xp.concatenate([filler, kept] if places > 0 else [kept, filler], axis)
+
+
+def _cumprod_rule(xp: Any, g: Array, out: Array, x: Array, axis: int) -> Array:
+    """Dividing by x would fail at a 0. The share is out[i - 1] * total[i], where
+    total[i] = g[i] + x[i + 1] * total[i + 1]. Each round doubles the number of terms in the totals.
+    """
+    if x.shape[axis] < 2:
+        return g
+    total, factor, reach = g, _shifted(xp, x, axis, -1, 0), 1
+    while reach < x.shape[axis]:
+        total = total + factor * _shifted(xp, total, axis, -reach, 0)
+        factor, reach = factor * _shifted(xp, factor, axis, -reach, 0), 2 * reach
+    return _shifted(xp, out, axis, 1, 1) * total
+
+
+CUMSUM = define("cumsum", lambda xp, x, axis: xp.cumsum(x, axis), [_cumsum_rule])
+CUMPROD = define("cumprod", lambda xp, x, axis: xp.cumprod(x, axis), [_cumprod_rule], ["out x"])
+
+
+def _scan(op: Op, x: Any, axis: int | None, dtype: Any) -> Tensor:
+    x = cast(as_tensor(x), dtype)
+    if axis is None or not x.ndim:
+        x, axis = x.flatten(), axis or 0
+    return cast(apply(op, x, as_axis(op.name, axis, x.ndim)), dtype)
+
+
+@method
+def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    """The running sum along an axis, or of the flattened tensor.
+
+    >>> tg.cumsum([1, 2, 3])
+    Tensor([1, 3, 6])
+    """
+    return _scan(CUMSUM, x, axis, dtype)
+
+
+@method
+def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    """The running product along an axis, or of the flattened tensor. Its gradient is exact at zeros too."""
+    return _scan(CUMPROD, x, axis, dtype)

@@ -1,0 +1,90 @@
+"""Sorting and searching. Sorts are stable, and put NaN last."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.op import define
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.selecting import take, take_along_axis
+from tapegrad.autograd.ops.shapes import with_axis
+from tapegrad.autograd.publish import function, method, one_of
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import INT64, Array
+
+ARGSORT = define("argsort", lambda xp, x, axis: xp.argsort(x, axis), [None])
+
+
+@method
+def argsort(x: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
+    """The positions that sort a tensor along an axis. The sort is stable, whatever `kind` and `stable` say."""
+    return apply(ARGSORT, *with_axis("argsort", x, axis))
+
+
+@function
+def sort(x: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
+    """A copy in rising order along an axis. As in NumPy, the method `x.sort()` sorts in place.
+
+    >>> tg.sort([3, 1, 2])
+    Tensor([1, 2, 3])
+    """
+    x, axis = with_axis("sort", x, axis)
+    return take_along_axis(x, argsort(x, axis), axis)
+
+
+@method
+def argpartition(x: Any, kth: Any, axis: int | None = -1) -> Tensor:
+    """Positions that put element `kth` in its sorted place, and no larger one before it. It sorts fully."""
+    x, axis = with_axis("argpartition", x, axis)
+    if not all(-x.shape[axis] <= k < x.shape[axis] for k in np.ravel(kth)):
+        raise ValueError(f"partition: kth is {kth}, but the axis has {x.shape[axis]} elements; count from 0")
+    return argsort(x, axis)
+
+
+@function
+def partition(x: Any, kth: Any, axis: int | None = -1) -> Tensor:
+    """A copy with element `kth` in its sorted place, and no larger one before it. It sorts fully."""
+    return take_along_axis(x, argpartition(x, kth, axis), axis)
+
+
+def _sort_in_place(x: Tensor, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+    x[...] = sort(x, axis)
+
+
+def _partition_in_place(x: Tensor, kth: Any, axis: int = -1) -> None:
+    x[...] = partition(x, kth, axis)
+
+
+Tensor.sort, Tensor.partition = _sort_in_place, _partition_in_place  # type: ignore[attr-defined]
+
+
+def _bisect(xp: Any, table: Array, values: Array, side: str) -> Array:
+    """Finds each position one bit at a time, so that the work does not depend on the values."""
+    (length,), found = table.shape, xp.full(values.shape, 0, INT64)
+    is_nan = values != values
+    for bit in reversed(range(length.bit_length())):
+        further = xp.minimum(found + (1 << bit), length)
+        last = xp.getitem(table, (further - 1,))
+        passes = (last < values) | (is_nan & (last == last)) if side == "left" else (last <= values) | is_nan
+        found = xp.where(passes, further, found)
+    return found
+
+
+SEARCHSORTED = define("searchsorted", _bisect, [None, None])
+
+
+@method
+def searchsorted(x: Any, v: Any, side: str = "left", sorter: Any = None) -> Tensor:
+    """Where each of the values `v` would go in the sorted vector `x`: to the left or the right of its equals.
+
+    >>> tg.searchsorted([1, 2, 2, 4], [2, 3], side="right")
+    Tensor([3, 3])
+    """
+    x = as_tensor(x)
+    if x.ndim != 1:
+        raise ValueError(f"searchsorted: expected a sorted vector, but got shape {x.shape}; search one row at a time")
+    side = one_of("searchsorted", "side", side, ("left", "right"))
+    return apply(SEARCHSORTED, x if sorter is None else take(x, sorter), v, side)

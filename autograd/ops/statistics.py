@@ -1,0 +1,168 @@
+"""Weighted means, quantiles and covariances, and the reductions that skip NaN."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.operands import as_tensor, is_number
+from tapegrad.autograd.ops.arithmetic import as_float_tensor, cast
+from tapegrad.autograd.ops.diagonals import diagonal
+from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.ops.logic import isnan, where
+from tapegrad.autograd.ops.shapes import atleast_2d, moveaxis, reshaped
+from tapegrad.autograd.ops.sorting import sort
+from tapegrad.autograd.publish import as_axes, function
+from tapegrad.autograd.tensor import Tensor
+
+
+@function
+def count_nonzero(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """How many elements are not 0."""
+    return (as_tensor(x) != 0).sum(axis, keepdims=keepdims)
+
+
+@function
+def ptp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element less the smallest."""
+    x = as_tensor(x)
+    return x.max(axis, keepdims=keepdims) - x.min(axis, keepdims=keepdims)
+
+
+@function
+def average(x: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The mean under `weights`, which have the shape of `x` or of the axes that are reduced.
+
+    >>> tg.average([1, 5], weights=[3, 1])
+    Tensor(2.)
+    """
+    x = as_float_tensor(x)
+    if weights is None:
+        return x.mean(axis, keepdims=keepdims)
+    weights, axes = as_tensor(weights), as_axes("average", axis, x.ndim)
+    if weights.shape != x.shape:
+        if weights.shape != tuple(x.shape[i] for i in axes):
+            raise ValueError(
+                f"average: the tensor has shape {x.shape} but the weights have shape {weights.shape}; "
+                "give one for each element, or name the axis that they lie along"
+            )
+        weights = moveaxis(reshaped(weights, weights.shape + (1,) * (x.ndim - len(axes))), [*range(len(axes))], axes)
+    return (x * weights).sum(axes, keepdims=keepdims) / weights.sum(axes, keepdims=keepdims)
+
+
+@function
+def quantile(x: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The values below which the fractions `q` of the elements lie, interpolated linearly. `q` is a constant.
+
+    >>> tg.quantile([4, 0, 2], [0.25, 1])
+    Tensor([1., 4.])
+    """
+    x, fractions = as_float_tensor(x), np.asarray(q, float)
+    axes = as_axes("quantile", axis, x.ndim)
+    count = math.prod(x.shape[i] for i in axes)
+    if not count or not ((fractions >= 0) & (fractions <= 1)).all():
+        raise ValueError(f"quantile: expected fractions from 0 to 1 of 1 or more elements, but got {q} of {count}")
+    shape = tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes)
+    ordered = sort(reshaped(moveaxis(x, axes, [*range(len(axes))]), (count, *shape)), 0)
+    ranks = fractions * (count - 1)
+    below, above = ordered[np.floor(ranks).astype(int)], ordered[np.ceil(ranks).astype(int)]
+    weight = as_tensor(np.reshape(ranks % 1, ranks.shape + (1,) * len(shape)), x.dtype if is_number(q) else None)
+    between = below * (1 - weight) + where(weight == 0, 0, above) * weight  # 0 * inf would be NaN
+    return where(isnan(ordered[-1]), ordered[-1], between)
+
+
+@function
+def percentile(x: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """`quantile`, with `q` from 0 to 100."""
+    return quantile(x, q / 100 if is_number(q) else np.asarray(q) / 100, axis, keepdims=keepdims)
+
+
+@function
+def median(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The middle element, or the mean of the middle two."""
+    return quantile(x, 0.5, axis, keepdims=keepdims)
+
+
+@function
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Tensor:
+    """The covariances, in float64, of the variables in the rows of `m` and `y`, or in their columns if not `rowvar`."""
+    parts = [as_tensor(part, np.dtype(float)) for part in (m, y) if part is not None]
+    if any(part.ndim > 2 for part in parts):
+        raise ValueError(f"cov: expected vectors or matrices, but got shapes {[part.shape for part in parts]}")
+    data = concatenate([atleast_2d(part if rowvar else part.T) for part in parts])
+    deviations = data - data.mean(1, keepdims=True)
+    freedom = max(data.shape[1] - (int(not bias) if ddof is None else ddof), 0)
+    return (deviations @ deviations.T).squeeze() / freedom
+
+
+@function
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Tensor:
+    """Pearson's correlations, laid out as by `cov`."""
+    covariances = cov(x, y, rowvar)
+    scales = diagonal(atleast_2d(covariances)).sqrt()
+    ratios = reshaped(covariances / scales[:, None] / scales, covariances.shape)
+    return ratios + (ratios.clip(-1, 1) - ratios).detach()  # only rounding can leave the range
+
+
+# A NaN that is skipped gets a gradient of 0.
+
+
+def _filled(x: Any, value: float) -> Tensor:
+    x = as_tensor(x)
+    return where(isnan(x), value, x) if x.dtype.kind == "f" else x
+
+
+@function
+def nansum(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    """`sum` of the elements that are not NaN."""
+    return _filled(x, 0).sum(axis, dtype, keepdims=keepdims)
+
+
+@function
+def nanprod(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    """`prod` of the elements that are not NaN."""
+    return _filled(x, 1).prod(axis, dtype, keepdims=keepdims)
+
+
+@function
+def nanmean(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    """`mean` of the elements that are not NaN."""
+    x = as_tensor(x)
+    return x.mean(axis, dtype, keepdims=keepdims, where=x == x)
+
+
+@function
+def nanvar(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    """`var` of the elements that are not NaN."""
+    x = cast(as_float_tensor(x), dtype)
+    is_known = x == x
+    deviations = where(is_known, x - nanmean(x, axis, keepdims=True), 0)
+    freedom = (is_known.sum(axis, x.dtype, keepdims=keepdims) - ddof).relu()
+    return deviations.square().sum(axis, keepdims=keepdims) / freedom
+
+
+@function
+def nanstd(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    """`std` of the elements that are not NaN."""
+    variance = nanvar(x, axis, dtype, ddof=ddof, keepdims=keepdims)
+    return where(variance == 0, 0, variance.sqrt())
+
+
+def _extreme(name: str, neutral: float, x: Any, axis: Any, keepdims: bool) -> Tensor:
+    x = as_tensor(x)
+    found = getattr(_filled(x, neutral), name)(axis, keepdims=keepdims)
+    return where(isnan(x).all(axis, keepdims=keepdims), math.nan, found) if x.dtype.kind == "f" else found
+
+
+@function
+def nanmax(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """`max` of the elements that are not NaN, or NaN if all are."""
+    return _extreme("max", -math.inf, x, axis, keepdims)
+
+
+@function
+def nanmin(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """`min` of the elements that are not NaN, or NaN if all are."""
+    return _extreme("min", math.inf, x, axis, keepdims)

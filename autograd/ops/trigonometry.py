@@ -1,0 +1,75 @@
+"""Trigonometric and hyperbolic functions, and their inverses. Angles are in radians."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
+from tapegrad.autograd.ops.reductions import as_float
+from tapegrad.backends.dtypes import Array
+
+tan = unary("tan", "The tangent.", lambda xp, g, out, x: g * (1 + out * out), "out")
+sinh = unary("sinh", "The hyperbolic sine.", lambda xp, g, out, x: g * xp.cosh(x))
+cosh = unary("cosh", "The hyperbolic cosine.", lambda xp, g, out, x: g * xp.sinh(x))
+
+# 1 - x * x would cancel near 1, and x * x + 1 overflow under a root.
+arcsin = unary("arcsin", "The inverse sine.", lambda xp, g, out, x: g / xp.sqrt((1 - x) * (1 + x)))
+arccos = unary("arccos", "The inverse cosine.", lambda xp, g, out, x: -g / xp.sqrt((1 - x) * (1 + x)))
+arctan = unary("arctan", "The inverse tangent.", lambda xp, g, out, x: g / (1 + x * x))
+arcsinh = unary("arcsinh", "The inverse of sinh.", lambda xp, g, out, x: g / xp.hypot(x, 1.0))
+arccosh = unary("arccosh", "The inverse of cosh.", lambda xp, g, out, x: g / (xp.sqrt(x - 1) * xp.sqrt(x + 1)))
+arctanh = unary("arctanh", "The inverse of tanh.", lambda xp, g, out, x: g / ((1 - x) * (1 + x)))
+
+
+def _divisor(xp: Any, radius: Array) -> Array:
+    """The radius, made infinite at the origin so that the gradient there is 0."""
+    return xp.where(radius == 0, math.inf, radius)
+
+
+def _over_squared_radius(xp: Any, a: Array, b: Array) -> Array:
+    radius = _divisor(xp, xp.hypot(a, b))
+    return a / radius / radius
+
+
+hypot = elementwise(
+    "hypot",
+    "sqrt(a * a + b * b), without overflow. Its gradient at the origin is 0.",
+    lambda xp, a, b: xp.hypot(a, b),
+    lambda xp, g, out, a, b: g * (a / _divisor(xp, out)),
+    lambda xp, g, out, a, b: g * (b / _divisor(xp, out)),
+    saves=("out a", "out b"),
+)
+arctan2 = elementwise(
+    "arctan2",
+    "The angle of the point (b, a), from -pi to pi. Its gradient at the origin is 0.",
+    lambda xp, a, b: xp.arctan2(a, b),
+    lambda xp, g, out, a, b: g * _over_squared_radius(xp, *as_floats(xp, b, a)),
+    lambda xp, g, out, a, b: -g * _over_squared_radius(xp, *as_floats(xp, a, b)),
+    saves=("a b", "a b"),
+)
+
+
+def _sinc(xp: Any, x: Array) -> Array:
+    angle = xp.where(x == 0, 1e-20, math.pi * as_float(xp, x))
+    return xp.sin(angle) / angle
+
+
+def _sinc_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+    """The closed form cancels near 0, where Taylor's series takes over."""
+    angle = math.pi * x
+    is_small = xp.absolute(angle) < 0.5
+    small, large = xp.where(is_small, angle, 0), xp.where(is_small, 1, angle)
+    square, series = small * small, 0.0
+    for k in range(8, 0, -1):
+        series = series * square + (-1) ** k * 2 * k / math.factorial(2 * k + 1)
+    return g * (math.pi * xp.where(is_small, series * small, (xp.cos(large) - out) / large))
+
+
+sinc = elementwise("sinc", "sin(pi * x) / (pi * x), and 1 at 0.", _sinc, _sinc_rule, saves=["out x"])
+
+_DEGREE = math.pi / 180
+deg2rad = elementwise("deg2rad", "Degrees as radians.", lambda xp, x: x * _DEGREE, lambda xp, g, out, x: g * _DEGREE)
+rad2deg = elementwise(
+    "rad2deg", "Radians as degrees.", lambda xp, x: x * (1 / _DEGREE), lambda xp, g, out, x: g / _DEGREE
+)

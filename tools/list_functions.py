@@ -1,0 +1,65 @@
+"""Rewrites the table of supported functions in docs/functions.md from the code."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import tapegrad  # noqa: F401
+from tapegrad.autograd.interop import NO_GRADIENT, UFUNC_METHODS
+from tapegrad.autograd.op import OPS
+from tapegrad.autograd.publish import FUNCTIONS
+
+PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
+MARK = "<!-- The rest of this page is written by tools/list_functions.py. -->\n"
+FAMILIES = {
+    "Arithmetic": ("arithmetic", "aliases"),
+    "Elementary functions": ("maths",),
+    "Trigonometry": ("trigonometry",),
+    "Rounding": ("rounding",),
+    "Special functions": ("special",),
+    "Activations": ("activations",),
+    "Comparisons and logic": ("logic",),
+    "Reductions": ("reductions", "scans"),
+    "Statistics": ("statistics",),
+    "Sorting": ("sorting",),
+    "Selecting and writing": ("selecting",),
+    "Shapes": ("shapes",),
+    "Joining": ("joining",),
+    "Splitting, repeating, padding": ("arranging",),
+    "Diagonals": ("diagonals",),
+    "Sampled curves": ("sampled",),
+    "Creation": ("creation",),
+    "Products": ("products",),
+}
+
+
+def family(name: str) -> str:
+    """The heading for the file that defines a function. An elementwise one is where its kernel or rule is."""
+    function = FUNCTIONS[name]
+    module = function.__module__
+    if module == "tapegrad":
+        op = OPS[function.__name__]
+        module = op.forward.__module__
+        if module.endswith("elementwise") and op.rules[0].__name__ != "flat":  # type: ignore[union-attr]
+            module = op.rules[0].__module__
+        elif module.endswith("elementwise"):
+            module = "rounding"
+    if name.startswith("linalg."):
+        return "Linear algebra"
+    file = "products" if ".linalg." in module else module.rpartition(".")[2]
+    return next(title for title, files in FAMILIES.items() if file in files)
+
+
+def page() -> str:
+    rows = defaultdict(list)
+    for name in FUNCTIONS:
+        rows[family(name)].append(name)
+    rows["Methods of ufuncs"] = [*UFUNC_METHODS, "add.at", "subtract.at"]
+    rows["Computed by NumPy, with no gradient and not under `jit`"] = [*NO_GRADIENT]
+    titles = [*FAMILIES, *(title for title in rows if title not in FAMILIES)]
+    lines = [f"| {title} | {', '.join(f'`{name}`' for name in sorted(rows[title]))} |\n" for title in titles]
+    guide = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
+    return f"{guide}{MARK}\n| family | functions |\n| --- | --- |\n{''.join(lines)}"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
