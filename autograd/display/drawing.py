@@ -20,15 +20,15 @@ from tapegrad.autograd.tape import Entry
 INK, FAINT, LINE, GRADIENT, BACKWARD, SKIP, ALARM = (
     "#1f2328", "#57606a", "#7d8590", "#b3400a", "#dd6420", "#1a9988", "#cf222e"
 )  # fmt: skip
-LOOKS = {  # fill, outline, shape, style
-    "input": ("#dcecff", "#4a90e2", "box", "filled"),
-    "parameter": ("#dcf5e0", "#3fa457", "box", "filled"),
-    "constant": ("#e9ecef", "#8c959f", "box", "filled,dashed"),
-    "op": ("#ffffff", "#8c959f", "box", "filled,rounded"),
-    "output": ("#fff1bd", "#d4a017", "box", "filled,rounded,bold"),
-    "module": ("#eee6ff", "#9370db", "box", "filled,rounded"),
-    "repeat": ("#eee6ff", "#9370db", "box3d", "filled"),
-    "gap": ("#e9ecef", "#8c959f", "box", "filled,rounded,dashed"),
+LOOKS = {  # fill, outline, style
+    "input": ("#dcecff", "#4a90e2", "filled"),
+    "parameter": ("#dcf5e0", "#3fa457", "filled"),
+    "constant": ("#e9ecef", "#8c959f", "filled,dashed"),
+    "op": ("#ffffff", "#8c959f", "filled,rounded"),
+    "output": ("#fff1bd", "#d4a017", "filled,rounded,bold"),
+    "module": ("#eee6ff", "#9370db", "filled,rounded"),
+    "repeat": ("#eee6ff", "#9370db", "filled"),
+    "gap": ("#e9ecef", "#8c959f", "filled,rounded,dashed"),
 }
 _MOST_COLUMNS = 7  # a longer graph runs down the page
 _LONGEST_LINE = 44
@@ -75,7 +75,7 @@ class Drawing:
         picture = Picture(
             "tape",
             graph_attr={"bgcolor": "transparent", "rankdir": direction or self._direction(), **spacing, **font},
-            node_attr={"margin": "0.09,0.05", "width": "0.3", "height": "0.25", **font},
+            node_attr={"margin": "0.12,0.06", "width": "0.3", "height": "0.25", **font},
             edge_attr={"color": LINE, "arrowsize": "0.65", "penwidth": "1.1", **font},
         )
         picture.attr(label=note, labelloc="t")
@@ -108,13 +108,13 @@ class Drawing:
 
     def _add_box(self, graph: Picture, box: Box, caption: str) -> None:
         kind, rows = self._fold(box) if box.title else self._single(box.values[0], caption)
-        fill, outline, shape, style = LOOKS["output" if not set(self.reading.outputs).isdisjoint(box.values) else kind]
+        kind = kind if set(self.reading.outputs).isdisjoint(box.values) else "output"
+        fill, outline, style = LOOKS[kind]
         if not all(map(self._is_sound, box.values + box.absorbed)):
             fill, outline, style, kind = "#ffd7d5", ALARM, f"{style},bold", f"{kind} non-finite"
             rows += _row("nan or inf inside", ALARM, bold=True) if box.title else ""
         label = f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
-        shape = LOOKS["repeat"][2] if box.kind == "repeat" else shape
-        style = style.replace(",rounded", "") if box.kind == "repeat" else style
+        shape, style = ("box3d", style.replace(",rounded", "")) if box.kind == "repeat" else ("box", style)
         graph.node(self.ids[box], label, fillcolor=fill, color=outline, shape=shape, style=style, **{"class": kind})
 
     def _is_sound(self, x: Entry | Given) -> bool:

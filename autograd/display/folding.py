@@ -14,7 +14,7 @@ from tapegrad.autograd.display.reading import Given, Reading, Value, op_name
 from tapegrad.autograd.display.text import counted
 from tapegrad.autograd.tape import Entry
 
-_LONGEST_PERIOD = 12
+_LONGEST_PERIOD = 32
 _FEWEST_REPEATS = 3
 _MOST_LEAVES = 6  # that feed one box of a graph that is too large
 
@@ -109,10 +109,10 @@ def _with_leaves(reading: Reading, boxes: list[Box], is_tight: bool) -> list[Box
             leaves[users[0] if users else None].append(Box([x], _shared_calls(users) if is_inside else ()))
             if not is_own or is_input:
                 fed.update(users)
-    for group in leaves.values():
+    for user, group in leaves.items():
         if is_tight and len(group) > _MOST_LEAVES:
-            rest = group[_MOST_LEAVES // 2 :]
-            title = counted(len(rest), "more input")
+            rest = group if user and user.title else group[_MOST_LEAVES // 2 :]
+            title = counted(len(rest), "input" if rest is group else "more input")
             group[-len(rest) :] = [Box([box.values[0] for box in rest], _shared_calls(rest), title, kind="gap")]
     return [box for group in leaves.values() for box in group] + boxes
 

@@ -14,6 +14,7 @@ _DRAWN = ("svg", "png", "pdf")
 _SOURCE = ("dot", "gv")
 _LARGEST_BITMAP = 30_000  # pixels a side; Cairo makes none larger
 _DPI = 144
+_WIDEST_SVG = 8.75  # inches, about a notebook's cell; some viewers crop a wider one
 
 
 @functools.cache
@@ -38,6 +39,8 @@ class Picture(graphviz.Digraph):
         format, graph = format or self.format, pygraphviz.AGraph(string=self.source)
         if format == "png":
             graph.graph_attr.update(dpi=_DPI, size=_LARGEST_BITMAP / _DPI)
+        if format == "svg":
+            graph.graph_attr.update(size=f"{_WIDEST_SVG},10000")
         data = graph.draw(format=format, prog=self.engine)
         if format == "svg":
             data = b'<svg style="max-width:100%;height:auto"' + data.partition(b"<svg")[2]

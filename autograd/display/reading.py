@@ -15,8 +15,11 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.display.calls import Nesting
 from tapegrad.autograd.display.text import Table, number
 from tapegrad.autograd.modes import current_trace
+from tapegrad.autograd.op import OPS
+from tapegrad.autograd.shares import Scattered
 from tapegrad.autograd.tape import Entry, history
 from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.batched import Batched
 from tapegrad.backends.compiler.symbolic import TraceError
 from tapegrad.backends.dtypes import Array, Shape
 from tapegrad.backends.namespace import NUMPY
@@ -41,7 +44,14 @@ Value = Entry | Given
 
 def _on_host(x: Any) -> Any:
     data = x._data if isinstance(x, Tensor) else x
+    data = data.value if isinstance(data, Batched) else data
     return NUMPY.asarray(data) if hasattr(data, "shape") else np.asarray(data)
+
+
+def _scalar_text(x: Any) -> str:
+    """Inside `vmap`, a scalar has a value for each example."""
+    values = _on_host(x)
+    return "by example" if values.shape else number(values.item())
 
 
 def is_finite(x: Array) -> bool:
@@ -90,7 +100,7 @@ def _operands(entry: Entry) -> Iterator[tuple[int, Value]]:
             place = None if constant.name else (entry.number, i)
             yield i, Given(constant.name, constant.shape, constant.dtype, "", place)
         elif i < len(entry.args) and entry.args[i] is not None:
-            value = number(_on_host(entry.args[i]).item())
+            value = _scalar_text(entry.args[i])
             yield i, Given(constant and constant.name, (), None, value, None if constant else (entry.number, i))
 
 
@@ -143,17 +153,17 @@ class Reading:
         if (value := self.value(entry)) is None:
             return ""
         if not entry.shape:
-            return number(_on_host(value).item())
+            return _scalar_text(value)
         return "" if is_finite(value) else "has nan" if np.isnan(_on_host(value)).any() else "has inf"
 
     def gradient_text(self, entry: Entry) -> str:
         """A scalar's gradient, or the norm of an array's."""
         gradient = self.gradient(entry)
-        return "" if gradient is None else number(norm(gradient) if entry.shape else _on_host(gradient).item())
+        return "" if gradient is None else number(norm(gradient)) if entry.shape else _scalar_text(gradient)
 
     def is_from_one_pass(self, leaf: Entry) -> bool:
         """Whether a scalar leaf's gradient is that of the last backward pass alone."""
-        return leaf.grad is not None and number(_on_host(leaf.grad).item()) == self.gradient_text(leaf)
+        return leaf.grad is not None and _scalar_text(leaf.grad) == self.gradient_text(leaf)
 
     def is_sound(self, entry: Entry) -> bool:
         return is_finite(self.value(entry)) and is_finite(self.gradient(entry))
@@ -170,14 +180,17 @@ class Reading:
     def share_text(self, entry: Entry, i: int) -> str:
         """What a scalar op sent back to its operand `i` or, before a backward pass, what it will multiply by."""
         parent, gradient = entry.parents[i], entry.grad
-        if not (entry.op and parent and entry.args) or entry.shape or any(x.shape for _, x in self.operands[entry]):
+        if not entry.op or not parent or OPS.get(entry.op.name) is not entry.op:
+            return ""  # it may be the user's code, which must not run again
+        is_batched = any(isinstance(x, Batched) for x in (gradient, entry.out, *entry.args))
+        if is_batched or entry.shape or any(x.shape for _, x in self.operands[entry]):
             return ""
         rule = entry.op.rules[i]
         assert rule is not None
         operands = [_on_host(x) if hasattr(x, "size") else x for x in (entry.out, *entry.args)]
         with np.errstate(all="ignore"):
-            share = rule(NUMPY, np.float64(1) if gradient is None else _on_host(gradient), *operands)
-        share = float(getattr(share, "value", share))
+            sent = rule(NUMPY, np.float64(1) if gradient is None else _on_host(gradient), *operands)
+        share = float(sent.value if isinstance(sent, Scattered) else sent)
         if gradient is None:
             return f"× {number(share)}"
         # A branch that `where` left out sends exactly 0, whatever its rule says.

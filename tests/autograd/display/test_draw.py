@@ -1,0 +1,240 @@
+"""What pictures say, read back from their SVG."""
+
+import gc
+import re
+import weakref
+from pathlib import Path
+from xml.etree import ElementTree
+
+import graphviz
+import numpy as np
+import pytest
+
+import tapegrad as tg
+from tapegrad import Tensor, nn
+
+
+def texts(picture, kind):
+    """The lines of each node, edge or cluster that has the class `kind`."""
+    groups = ElementTree.fromstring(picture.pipe("svg")).findall(".//{*}g")
+    chosen = [group for group in groups if kind in group.get("class", "").split()]
+    return [[line.text.strip() for line in group.findall("{*}text")] for group in chosen]
+
+
+def words(picture, kind="node"):
+    return [line for lines in texts(picture, kind) for line in lines]
+
+
+def scalar(value, name=None):
+    return Tensor(value, requires_grad=True, name=name)
+
+
+def batch(*shape):
+    return Tensor(tg.randn(*shape), dtype="float32", name="x")
+
+
+def test_scalars_before_and_after_backward():
+    w, x = nn.Parameter(1 / 3, name="w"), Tensor(2.0, name="x")
+    y = 5 - w * x
+    before = tg.draw(y)
+    assert isinstance(before, graphviz.Digraph)
+    assert texts(before, "op") == [["t1 = w × x", "value 0.6667"]]
+    assert (texts(before, "constant"), texts(before, "input")) == ([["5"]], [["x", "value 2"]])
+    y.backward()
+    assert texts(tg.draw(y), "parameter") == [["w", "value 0.3333", "grad -2"]]
+    assert texts(tg.draw(y), "output") == [["t2 = 5 − t1", "value 4.333", "grad 1"]]
+
+
+def test_values_are_those_that_the_forward_pass_saw():
+    w = scalar(2.0, "w")
+    y = w * w * scalar(7.0, "dropped")
+    w.data = 10
+    assert sorted(texts(tg.draw(y), "input")) == [["dropped", "value 7"], ["w", "value 2"]]
+
+
+def test_drawing_changes_nothing():
+    w = scalar([1.0, 2.0])
+    seen = []
+    w.register_hook(seen.append)
+    y = (w * w).sum()
+    tg.draw(y, backward=True), tg.tape(y)
+    assert w.grad is None and not seen
+    y.backward()
+    assert w.grad.tolist() == [2, 4]
+
+
+def test_overlay_shows_slopes_then_shares_that_add():
+    x = scalar(2.0, "x")
+    h = 3 * x
+    y = h * h - h
+    assert sorted(words(tg.draw(y, backward=True), "edge")) == ["× -1", "× 1", "× 3", "× 6", "× 6"]
+    y.backward()
+    assert ["t1 = 3 × x", "value 6", "grad 11", "= 6 + 6 − 1"] in texts(tg.draw(y, backward=True), "op")
+
+
+def test_overlay_claims_no_sum_for_a_gradient_of_several_passes():
+    x = scalar(2.0, "x")
+    for _ in range(2):
+        y = x * x
+        y.backward()
+    assert texts(tg.draw(y, backward=True), "input") == [["x", "value 2", "grad 8", "2 gradients add here"]]
+
+
+def test_a_recorded_gradient_draws_without_its_source():
+    x = scalar(2.0, "x")
+    (slope,) = tg.autograd.grad(x.sin(), x, create_graph=True)
+    found = " ".join(words(tg.draw(slope)))
+    assert "cos(x)" in found and "sin" not in found
+
+
+def test_nan_and_infinity_stand_out():
+    x = scalar(0.0, "x")
+    y = x.sqrt() + 1
+    y.backward()
+    assert texts(tg.draw(y), "non-finite") == [["x", "value 0", "grad inf"]]
+    model = nn.MLP([2, 3, 1])
+    model[0].bias.data[0] = np.nan
+    y = model(batch(4, 2))
+    assert ["0.bias", "(3,) float32", "has nan"] in texts(tg.draw(y), "non-finite")
+    assert "nan or inf inside" in words(tg.draw(y, depth=0))
+
+
+def test_modules_at_each_depth():
+    model = nn.Sequential({"blocks": nn.Sequential(nn.Linear(4, 8), nn.Tanh()), "head": nn.Linear(8, 1)})
+    y = model(batch(5, 4)).sum()
+    y.backward()
+    assert ["head.bias", "(1,) float32", "‖grad‖ 5"] in texts(tg.draw(y), "parameter")
+    assert words(tg.draw(y), "cluster") == ["Sequential", "blocks: Sequential", "blocks.0: Linear", "head: Linear"]
+    assert [box[:2] for box in texts(tg.draw(y, depth=1), "module")] == [["blocks", "Sequential"], ["head", "Linear"]]
+    assert texts(tg.draw(y, depth=0), "module") == [["Sequential", "49 parameters", "(5, 1) float32"]]
+    assert texts(tg.draw(y, depth=0), "input") == [["x", "(5, 4) float32"]]
+
+
+def test_the_tape_keeps_no_module_alive():
+    gc.disable()
+    try:
+        model = nn.MLP([2, 3, 1])
+        y, reference = model(batch(4, 2)), weakref.ref(model)
+        del model
+        assert reference() is None
+    finally:
+        gc.enable()
+    assert words(tg.draw(y), "cluster") == ["MLP", "Linear", "Linear"]
+
+
+def test_fifty_residual_blocks_fold_with_a_count():
+    model = nn.Sequential(nn.Linear(4, 8), *[nn.ResidualBlock(8) for _ in range(50)])
+    y = model(batch(2, 4)).sum()
+    assert "ResidualBlock × 49" in words(tg.draw(y))
+    assert words(tg.draw(y), "edge") == ["skip"]
+    assert "ResidualBlock × 50" in words(tg.draw(y, depth=1))
+    assert len(texts(tg.draw(y, depth=1, limit=None), "module")) == 51
+
+
+def test_a_skip_written_by_hand_is_marked_and_a_bias_is_not():
+    layer, x = nn.Linear(3, 3), batch(2, 3).requires_grad_()
+    assert words(tg.draw(layer(x).tanh() + x), "edge") == ["skip"]
+    assert words(tg.draw(x @ layer.weight + layer.bias), "edge") == []
+
+
+def chain(picks):
+    y = scalar(1.0, "x")
+    for pick in picks:
+        y = (tg.sin, tg.cos, tg.tanh)[pick](y)
+    return y
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: chain([0, 1] * 10_000),
+        lambda: chain(np.random.default_rng(0).integers(3, size=20_000)),
+        lambda: tg.stack([scalar([1.0]) for _ in range(2000)]).sum(),
+        lambda: tg.concatenate([scalar([1.0]) for _ in range(2000)]).sum(),
+        lambda: [scalar(1.0) for _ in range(2000)],
+    ],
+)
+def test_a_huge_graph_folds_and_says_so(build):
+    picture = tg.draw(build())
+    assert len(texts(picture, "node")) <= 60
+    assert "raise limit=" in words(picture, "graph")[0]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.LSTM(4, 4, num_layers=2),
+        lambda: nn.Sequential(nn.Conv1d(6, 6, 3), nn.BatchNorm1d(6), nn.Dropout(), nn.MaxPool1d(2), nn.Flatten()),
+        lambda: tg.vmap(nn.ResidualBlock(4)),
+        lambda: tg.vmap(lambda x: x.sum().sin() * x.max().detach()),
+        lambda: tg.jit(nn.ResidualBlock(4)),
+        lambda: lambda x: tg.checkpoint(nn.Linear(4, 4), x),
+        lambda: lambda x: nn.MultiheadAttention(4, 2)(x, x, x),
+        lambda: lambda x: tg.where(x[0, 0, 0] > 0, x[0, 1, 0], x.max()) + tg.linalg.svd(x[0])[1][[0, 0]],
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"depth": 0}, {"depth": 1, "backward": True}, {"limit": 1}])
+def test_every_kind_of_graph_draws(make, options):
+    model = make()
+    y = model(batch(3, 6, 4).requires_grad_())
+    loss = (y[0] if isinstance(y, tuple) else y).sum()
+    assert len(texts(tg.draw(loss, **options), "output")) == 1
+    loss.backward()
+    assert "grad 1" in texts(tg.draw(loss, **options), "output")[0]
+    assert tg.tape(loss).rows[-1][1].startswith("sum(")
+
+
+@pytest.mark.parametrize("name", ["a|b{c}", "<w>", 'q"\\', "∂L/∂θ", "\\N &amp; 'x'", "a:b", "]]>"])
+def test_names_are_shown_as_typed(name):
+    model = nn.Sequential({name: nn.Linear(1, 1)})
+    assert name in words(tg.draw(scalar(1.0, name) * 2))
+    assert f"{name}: Linear" in words(tg.draw(model(batch(1, 1))), "cluster")
+
+
+def test_control_characters_are_escaped():
+    assert "a\\nb\\x00" in words(tg.draw(scalar(1.0, "a\nb\0") * 2))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start"), [("svg", b"<svg"), ("PNG", b"\x89PNG"), ("pdf", b"%PDF"), ("dot", b"dig")]
+)
+def test_saving_needs_no_dot_program(tmp_path, monkeypatch, suffix, start):
+    monkeypatch.setenv("PATH", "")
+    path = tg.draw(scalar(1.0, "θ") * 2).save(tmp_path / f"my θ.{suffix}")
+    assert Path(path).read_bytes().startswith(start)
+
+
+def test_graphviz_ways_to_show_and_render(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    picture = tg.draw(chain([0] * 30), direction="LR")
+    assert float(re.search(r'width="(\d+)pt"', picture._repr_mimebundle_()["image/svg+xml"])[1]) <= 640
+    assert Path(picture.render(tmp_path / "g", format="svg", cleanup=True)).name == "g.svg"
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: tg.draw(Tensor(1.0) * 2), ValueError, "requires_grad"),
+        (lambda: tg.draw(nn.Linear(1, 1)), TypeError, r"model\(x\)"),
+        (lambda: tg.tape(np.ones(2)), TypeError, "tape: expected a Tensor"),
+        (lambda: tg.draw(scalar(1.0), depth=-1), ValueError, "depth"),
+        (lambda: tg.draw(scalar(1.0), direction="up"), ValueError, "direction"),
+        (lambda: tg.draw(scalar(1.0)).save("graph"), ValueError, r"\.svg"),
+        (lambda: tg.jit(tg.draw)(scalar(1.0)), tg.TraceError, "without jit"),
+    ],
+)
+def test_errors_name_the_remedy(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def test_the_manual_draws_its_own_pictures(tmp_path, monkeypatch):
+    docs = Path(__file__).parents[3] / "docs"
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (docs / "pictures.md").read_text("utf-8"), re.S)), {})
+
+    def lines(path):
+        return sorted(line.text for line in ElementTree.parse(path).findall(".//{*}text"))
+
+    for name in ("graph.svg", "backward.svg", "modules.svg"):
+        assert lines(tmp_path / name) == lines(docs / "images" / name)

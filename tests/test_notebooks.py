@@ -1,0 +1,46 @@
+"""Executes the notebooks, and checks that the saved copies are fit to read."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+nbformat = pytest.importorskip("nbformat")
+for needed in ("nbclient", "ipykernel", "matplotlib"):
+    pytest.importorskip(needed)
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+PRINTS = {
+    "1_scalars": [r"by hand: +(dE/dw.*)\nthe tape: \1\n"],
+    "2_tensors": [r"(\w+ agrees with the engine: True\n){4}"],
+    "3_approximation": ["sine: stopped after", "surface: stopped after"],
+    "4_depth": [],
+    "5_backends_and_jit": ["in 1 kernel", r"eager (0\.\d\d\d)\d+ +compiled \1"],
+    "6_physics": ["poisson: stopped after", "inverse: stopped after"],
+}
+
+
+def check(notebook, name):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert [output for output in outputs if output.get("name") == "stderr" or output.output_type == "error"] == []
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+    text = "".join(output.get("text", "") for output in outputs)
+    assert [pattern for pattern in PRINTS[name] if not re.search(pattern, text)] == []
+
+
+def test_every_notebook_is_listed():
+    assert {path.stem for path in FOLDER.glob("*.ipynb")} == set(PRINTS)
+
+
+@pytest.mark.parametrize("name", PRINTS)
+def test_saved_copy_has_outputs_and_no_local_paths(name):
+    path = FOLDER / f"{name}.ipynb"
+    check(nbformat.read(path, as_version=4), name)
+    assert not re.search(r"site-packages|ipykernel_\d|\.py\b", path.read_text(encoding="utf-8"))
+    assert path.stat().st_size < 250_000
+
+
+@pytest.mark.parametrize("name", PRINTS)
+def test_runs(name):
+    check(runpy.run_path(str(FOLDER / "run.py"))["execute"](FOLDER / f"{name}.ipynb"), name)
