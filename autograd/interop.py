@@ -77,9 +77,8 @@ def _translate(theirs: Callable[..., Any], ours: Callable[..., Any], args: Any, 
         value, default = kwargs[parameter.name], parameter.default
         if value is default or (type(value) is str and value == default):
             del kwargs[parameter.name]
-        elif i == len(args) < len(positional) and parameter.kind < parameter.VAR_POSITIONAL:
-            if default is parameter.empty:  # an operand, which NumPy may name differently
-                args.append(kwargs.pop(parameter.name))
+        elif i == len(args) < len(positional) and default is parameter.empty:
+            args.append(kwargs.pop(parameter.name))  # an operand, which NumPy may name differently
     return args, kwargs, [key for key in kwargs if key not in keywords]
 
 

@@ -30,21 +30,22 @@ FAMILIES = {
     "Creation": ("creation",),
     "Products": ("products",),
 }
+BY_NAME = {
+    **dict.fromkeys(("sin", "cos", "tanh"), "Trigonometry"),
+    **dict.fromkeys(("floor", "ceil", "trunc", "fix", "rint"), "Rounding"),
+    "erf": "Special functions",
+}
 
 
 def family(name: str) -> str:
     """The heading for the file that defines a function. An elementwise one is where its kernel or rule is."""
+    if name in BY_NAME or name.startswith("linalg."):
+        return BY_NAME.get(name, "Linear algebra")
     function = FUNCTIONS[name]
     module = function.__module__
     if module == "tapegrad":
         op = OPS[function.__name__]
-        module = op.forward.__module__
-        if module.endswith("elementwise") and op.rules[0].__name__ != "flat":  # type: ignore[union-attr]
-            module = op.rules[0].__module__
-        elif module.endswith("elementwise"):
-            module = "rounding"
-    if name.startswith("linalg."):
-        return "Linear algebra"
+        module = (op.rules[0] if op.forward.__module__.endswith("elementwise") else op.forward).__module__
     file = "products" if ".linalg." in module else module.rpartition(".")[2]
     return next(title for title, files in FAMILIES.items() if file in files)
 

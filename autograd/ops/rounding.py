@@ -60,7 +60,7 @@ def divmod(a: Any, b: Any) -> tuple[Tensor, Tensor]:
     return floor_divide(a, b), remainder(a, b)
 
 
-Tensor.__divmod__, Tensor.__rdivmod__ = divmod, lambda b, a: divmod(a, b)  # type: ignore[attr-defined]
+Tensor.__divmod__, Tensor.__rdivmod__ = divmod, lambda b, a: divmod(a, b)  # type: ignore[attr-defined, operator]
 
 
 @function

@@ -86,6 +86,9 @@ def compress(condition: Any, x: Any, axis: int | None = None) -> Tensor:
     return take(x, np.flatnonzero(as_tensor(condition).numpy()), axis)
 
 
+Tensor.compress = lambda x, condition, axis=None: compress(condition, x, axis)  # type: ignore[attr-defined]
+
+
 @function
 def delete(x: Any, obj: Any, axis: int | None = None) -> Tensor:
     """A copy without the slices that the index `obj` names along an axis."""

@@ -68,8 +68,8 @@ def reshape(x: Any, *lengths: Any, shape: Any = None, order: str = "C") -> Tenso
     >>> tg.arange(6).reshape(2, -1).shape
     (2, 3)
     """
-    if len(lengths) == 2 and isinstance(lengths[1], str):
-        lengths, order = lengths[:1], lengths[1]
+    if len(lengths) == 2 and isinstance(lengths[-1], str):
+        order, lengths = lengths[-1], lengths[:1]
     x, asked = as_tensor(x), as_shape("reshape", lengths if shape is None else (shape,))
     size, given = math.prod(x.shape), -math.prod(asked)
     new = tuple([size // given if n == -1 else n for n in asked]) if asked.count(-1) == 1 and given > 0 else asked
