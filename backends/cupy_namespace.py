@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cupy
@@ -12,6 +12,7 @@ import numpy as np
 from tapegrad.backends.dtypes import BOOL, INT64, UINT64, Array, DType, Shape
 from tapegrad.backends.namespace import (
     LINALG_OPTIONS,
+    NUMPY,
     OUT_OF_BOUNDS,
     REDUCTIONS,
     UFUNCS,
@@ -34,7 +35,7 @@ class CuPyNamespace(NumPyNamespace):
 
     def __init__(self) -> None:
         for name in (*UFUNCS, "matmul", "empty"):
-            if not hasattr(self, name):
+            if name not in vars(CuPyNamespace):
                 setattr(self, name, getattr(cupy, name))
         for name in REDUCTIONS:
             setattr(self, name, functools.partial(_reduce, name))
@@ -44,6 +45,10 @@ class CuPyNamespace(NumPyNamespace):
 
     def from_dlpack(self, array: Any) -> Array:
         return cupy.from_dlpack(array)
+
+    def foreign(self, function: Callable[..., Any], *operands: Array) -> Array:
+        """A user's function gets NumPy arrays here too, as it does on the CPU and under `jit`."""
+        return self.asarray(NUMPY.foreign(function, *map(NUMPY.asarray, operands)))
 
     def full(self, shape: Shape, value: float, dtype: DType) -> Array:
         return cupy.full(shape, value, dtype)

@@ -18,8 +18,6 @@ from small_ops import PROGRAMS
 from worker import TRAINING
 from workloads import WORKLOADS
 
-from tapegrad import backends
-
 NAMES = {"cpu": [*WORKLOADS, *PROGRAMS, "import"], "cuda": [*TRAINING]}
 
 
@@ -41,6 +39,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds and --seconds must be above 0")
     if options.torch_compile and options.device != "cpu":
         parser.error("--torch-compile is for the CPU only")
+    from tapegrad import backends  # not at the top, which the peers' processes run too
+
     try:
         backends.use(options.device)
     except backends.BackendError as error:

@@ -1,11 +1,22 @@
 """Fixtures for the whole suite, and the `--device` option."""
 
 import contextlib
+import re
 
 import pytest
 
 import tapegrad as tg
 from tapegrad import backends
+
+# What a run on another device skips: tests of the CPU's compiler and memory, of printed text, or of subprocesses.
+CPU_ONLY = re.compile(
+    r"backends/test_(cpu|maths|passes|fused)\.py|test_(docstrings|examples|parallel)\.py"
+    r"|::test_(repr|copies_are_independent_leaves|deep_chain|loop_over_rows_is_linear|unshared_buffer_is_reused)\b"
+    r"|::test_(it_saves_memory_eagerly|calls_keep_no_memory|memory_stays_flat)\b"
+    r"|::test_(a_small_tensor_shows_every_value|a_scalar_shows_its_gradient)\b"
+)
+# A machine with a GPU may be offline, and lack these.
+_MISSING = re.compile(r"No module named '(graphviz|pygraphviz|sklearn)'")
 
 
 def pytest_addoption(parser):
@@ -18,32 +29,45 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "cpu_only: runs on the CPU, whatever --device says")
-    if config.getoption("device") == "cuda":
-        try:
-            with backends.using("cupy"):
-                pass
-        except backends.BackendError as error:
-            raise pytest.UsageError(str(error)) from None
-    elif config.getoption("device") == "stand-in":
+    if config.getoption("device") == "stand-in":
         from gpu import standin
 
         stack = contextlib.ExitStack()
         stack.enter_context(standin.installed())
         config.add_cleanup(stack.close)
+    if config.getoption("device") != "cpu":
+        try:
+            backends.use("cupy")
+        except backends.BackendError as error:
+            raise pytest.UsageError(str(error)) from None
+        config.pluginmanager.register(_OnTheGpu())
+
+
+class _OnTheGpu:
+    def pytest_runtest_setup(self, item):
+        if CPU_ONLY.search(item.nodeid):
+            pytest.skip("it is about the CPU")
+
+    def pytest_runtest_teardown(self):
+        backends.use("cupy")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self):
+        return _skip_if_missing((yield))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self):
+        return _skip_if_missing((yield))
+
+
+def _skip_if_missing(report):
+    if report.failed and (missing := _MISSING.search(report.longreprtext)):
+        report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"{missing[1]} is not installed")
+    return report
 
 
 @pytest.fixture(autouse=True)
-def _backend(request):
-    """Sets the default of the process, which other threads see too."""
-    on_cpu = request.config.getoption("device") == "cpu" or request.node.get_closest_marker("cpu_only")
-    backends.use("numpy" if on_cpu else "cupy")
-    yield
-    backends.use("numpy")
-
-
-@pytest.fixture(autouse=True)
-def _seed(_backend):
+def _seed():
     tg.manual_seed(0)
 
 

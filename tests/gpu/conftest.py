@@ -7,10 +7,11 @@ from tapegrad import backends
 
 
 @pytest.fixture(autouse=True)
-def _backend():
+def _start_on_the_cpu():
+    before = backends.current()
     backends.use("numpy")
     yield
-    backends.use("numpy")
+    backends.use(before)
 
 
 @pytest.fixture

@@ -7,7 +7,9 @@ from op_table import tensors
 
 import tapegrad as tg
 from tapegrad import backends
+from tapegrad.autograd.op import OPS
 from tapegrad.autograd.publish import FUNCTIONS
+from tapegrad.autograd.record import apply
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -103,9 +105,6 @@ def test_an_index_out_of_range_raises_where_cupy_would_wrap(index, mode):
 
 
 def test_windows_are_a_snapshot():
-    from tapegrad.autograd.op import OPS
-    from tapegrad.autograd.record import apply
-
     x = tg.arange(4.0, device="cuda") * 1
     windows = apply(OPS["windows"], x, ((0, 2, 2, 1),))
     x[0] = 9

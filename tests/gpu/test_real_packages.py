@@ -21,8 +21,6 @@ from tapegrad.backends.compiler.cuda.source import OPTIONS
 from tapegrad.backends.dtypes import SUPPORTED
 from tapegrad.backends.namespace import DEVICE_ARRAYS, LINALG_OPTIONS, UFUNCS
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:cupyx")
-
 
 @pytest.fixture
 def cupy(request):
@@ -88,6 +86,23 @@ def test_cupy_gives_numpys_dtypes(cupy, name):
         except TypeError:
             continue
         assert next(loop[-1] for loop in loops if all(map(np.can_cast, dtypes, loop))) == expected, dtypes
+
+
+def test_the_stand_ins_views_are_cupys(cupy):
+    """Views need no GPU, as long as nothing reads the memory."""
+    memory = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(4096, 192, None, 0), 0)
+    arrays = {cupy: cupy.ndarray((2, 3, 4), memptr=memory), standin.modules()["cupy"]: standin.arrays.empty((2, 3, 4))}
+    for view in (
+        lambda xp, x: x[1, ::-1, 1:3],
+        lambda xp, x: x[1, 2, 3][()],
+        lambda xp, x: x.reshape((6, 4)).transpose((1, 0)),
+        lambda xp, x: x.reshape(-1).view(np.uint8)[16:][:8],
+        lambda xp, x: xp.broadcast_to(x[0, 0], (5, 4)),
+        lambda xp, x: xp.lib.stride_tricks.as_strided(x[0, 0, ::-1], (3, 2), (-8, -8)),
+    ):
+        views = [(view(xp, x), x) for xp, x in arrays.items()]
+        theirs, ours = ((y.shape, y.strides, y.data.ptr - x.data.ptr, y.base is x, y.base is None) for y, x in views)
+        assert ours == theirs
 
 
 def test_cublas_has_the_functions_that_are_called(cupy):

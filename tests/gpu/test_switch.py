@@ -151,3 +151,9 @@ def test_a_missing_gpu_is_explained_and_changes_nothing(device, status, driver, 
         assert backends.current() == "numpy"
         backends.use("auto")
         assert (backends.current(), backends.available()) == ("numpy", ["numpy"])
+
+
+def test_a_users_primitive_gets_numpy_arrays(gpu, mode):
+    sinh = tg.primitive(lambda x: np.sinh(np.asarray(x)), lambda g, out, x: g * np.cosh(np.asarray(x)))
+    slope = mode(tg.grad(lambda x: sinh(x).sum()))(Tensor([0.0], device="cuda"))
+    assert (slope.device, slope.tolist()) == ("cuda", [1])

@@ -123,6 +123,9 @@ class ndarray:
     def item(self):
         return self.get().item()
 
+    def tolist(self):
+        return self.get().tolist()
+
     def __array__(self, *args, **kwargs):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")
 
@@ -203,6 +206,9 @@ class ndarray:
             order = _winners.permutation(places.size)
             self._memory.flat[places.ravel()[order]] = np.broadcast_to(value, places.shape).ravel()[order]
 
+    def fill(self, value):
+        self[...] = value
+
     def nonzero(self):
         DEVICE.count("wait")
         return tuple(map(computed, self._memory.nonzero()))
@@ -222,7 +228,8 @@ class ndarray:
     def __repr__(self):
         return repr(self.get())
 
-    __matmul__ = matmul
+    def __matmul__(self, other):
+        return NotImplemented if _defers_to(other) else matmul(self, other)
 
 
 class Capsule:
@@ -230,6 +237,10 @@ class Capsule:
 
     def __init__(self, memory):
         self.memory = memory
+
+
+def _defers_to(other):
+    return not isinstance(other, (ndarray, np.ndarray)) and hasattr(other, "__array_ufunc__")
 
 
 def _has_arrays(index):
@@ -249,11 +260,8 @@ def _add_reduction(name):
 
 
 def _add_operator(name, ufunc):
-    def defers(other):
-        return not isinstance(other, (ndarray, np.ndarray)) and hasattr(other, "__array_ufunc__")
-
     def forward(self, other):
-        return NotImplemented if defers(other) else ufunc(self, other)
+        return NotImplemented if _defers_to(other) else ufunc(self, other)
 
     def in_place(self, other):
         np.copyto(self._memory, ufunc(self, other)._memory, casting="same_kind")
