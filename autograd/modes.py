@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -20,7 +21,6 @@ OPEN_LEVELS: ContextVar[Mapping[Any, list[Any]]] = ContextVar("open_levels", def
 """The mappings of `vmap` that are under way, each with the tensors that were first written a batch in it."""
 WITNESSES: ContextVar[tuple[Callable[..., None], ...]] = ContextVar("witnesses", default=())
 """Functions that see each op as `witness(op, args, out, entry)`, for `checkpoint` and `detect_anomaly`."""
-_OPEN_BLOCKS: ContextVar[tuple[Token[bool], ...]] = ContextVar("open_blocks", default=())
 
 is_grad_enabled = RECORDING.get
 current_trace = TRACE.get
@@ -39,20 +39,35 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
         variable.reset(token)
 
 
+class _Uninterruptible:
+    """A special method that runs no Python code, since Ctrl-C could land inside that. `make(self)` prepares the call."""
+
+    def __init__(self, make: Callable[[Any], Callable[..., Any]]) -> None:
+        self._make = make
+
+    def __get__(self, mode: Any, kind: type) -> Callable[..., Any]:
+        return self._make(mode) if mode is not None else lambda mode, *args: self._make(mode)(*args)
+
+
 class _GradMode:
     records: ClassVar[bool]
+    _earlier: list[bool]
 
     def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
         mode = super().__new__(cls)
+        mode._earlier = []
         return mode if function is None else mode(function)
 
-    def __enter__(self) -> None:
-        _OPEN_BLOCKS.set((*_OPEN_BLOCKS.get(), RECORDING.set(self.records)))
+    @_Uninterruptible
+    def __enter__(self) -> Callable[..., Any]:
+        self._earlier.append(RECORDING.get())
+        return functools.partial(RECORDING.set, self.records)
 
-    def __exit__(self, *exception: object) -> None:
-        *outer, token = _OPEN_BLOCKS.get()
-        _OPEN_BLOCKS.set(tuple(outer))
-        RECORDING.reset(token)
+    @_Uninterruptible
+    def __exit__(self) -> Callable[..., Any]:
+        # `format` ignores the exception's three arguments and returns "", after a lookup that restores the mode.
+        restorations = map(RECORDING.set, iter(self._earlier.pop, None))
+        return functools.partial("{[0]!s:.0}".format, defaultdict(restorations.__next__))
 
     def __call__(self, function: Callable[..., T]) -> Callable[..., T]:
         deferred = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
@@ -62,7 +77,7 @@ class _GradMode:
 
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: Any) -> T:
-            with self:
+            with type(self)():
                 return function(*args, **kwargs)
 
         return wrapper

@@ -23,7 +23,7 @@ from tapegrad.backends.threads import state_lock
 WHOLE = -1
 """In place of a number of axes in a row: the kernel mixes rows, so it is compiled for each shape."""
 
-_TILES = (2048, 128, 1)  # elements
+_TILES = (2048, 128, 16, 1)  # elements
 _LONGEST_ROW = 1 << 15  # elements: a tile's temporaries are on the stack
 _WORTH_THREADS = 1 << 17  # elements: from here, even a single primitive gains
 _LEFT_TO_NUMPY = {*C_NAMES, "power", "fmod", "host", "check"}
@@ -152,6 +152,9 @@ class _Number(LateNumber):
         if type(other) in (int, float) and other in _FIXED_NUMBERS:
             return False
         raise TraceError("its value is not known")
+
+    def __bool__(self) -> bool:
+        return True
 
     def __neg__(self) -> _Number:
         return _Number(-self._symbol)
@@ -309,9 +312,9 @@ def _compile_tile(
         return None
     graph, symbols, is_tuple = traced
     graph.outputs += [Output(x.view) for x in symbols]
-    ops = [node.op for node in graph.nodes() if node.op not in SOURCES and node.size >= height]
+    ops = [node.op for node in graph.nodes() if node.op not in SOURCES and (node.size > 1 or node.op == "check")]
     shape = np.broadcast_shapes(*(x.shape for x in given if isinstance(x, _Array)))
-    if not _LEFT_TO_NUMPY.isdisjoint(ops) and height > 1:
+    if not _LEFT_TO_NUMPY.isdisjoint(ops):
         return None
     if any(x.shape != shape for x in symbols) or sum(1 if op in _ONE_PASS else 2 for op in ops) < 2 - is_large:
         return None

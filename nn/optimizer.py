@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
@@ -15,6 +17,8 @@ from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.watch import Watched, WatchedDict
 from tapegrad.backends.compiler.symbolic import LateNumber
 from tapegrad.backends.dtypes import FLOAT64, Array
+from tapegrad.backends.fused import fused
+from tapegrad.backends.namespace import DEVICE_ARRAYS
 from tapegrad.backends.switch import namespace_of
 
 Settings = dict[str, Any]
@@ -30,6 +34,21 @@ def _as_list(caller: str, params: Any) -> list[Any]:
             f"{caller}: expected a list of tensors, but got a {type(params).__name__}; pass model.parameters() or [x]"
         )
     return list(params)
+
+
+@functools.cache
+def _as_kernel(
+    kind: type[Optimizer], names: tuple[str, ...], counts: tuple[tuple[str, int], ...]
+) -> Callable[..., Any]:
+    """`update` as a function of the weight, its gradient, its state and the settings' numbers, all in a row."""
+
+    def kernel(xp: Any, weight: Array, grad: Array, *rest: Any) -> tuple[Array, ...]:
+        state, values = dict(zip(names, rest)), iter(rest[len(names) :])
+        settings = {key: next(values) if count == 1 else [*itertools.islice(values, count)] for key, count in counts}
+        new = kind.update(object.__new__(kind), xp, weight, grad, state, settings)
+        return (new, *(state[name] for name in names if name != "step"))
+
+    return kernel
 
 
 class Optimizer(Watched):
@@ -124,27 +143,43 @@ class Optimizer(Watched):
         result = None if closure is None else enable_grad()(closure)()
         if self._average is not None:
             self._average()
+        trace = current_trace()
         for group in map(self._settings, self._groups()):
             names = self.state_names(group)
+            # Our own `update` methods read nothing but their arguments, so eager code can compile them.
+            is_ours = trace is None and type(self).update.__module__.startswith("tapegrad.")
+            least = 16 if len(names) > 1 else 2048  # elements: more state means more passes to save
+            values = trees.leaves([group[key] for key in self.defaults])
+            kernel = _as_kernel(type(self), names, tuple((key, len(trees.leaves(group[key]))) for key in self.defaults))
             for parameter in group["params"]:
-                grad = parameter.grad
+                weight = parameter if trace is None else parameter._live()
+                grad = weight._grad
                 if grad is None:
                     continue
-                weight = parameter._live()
-                xp = namespace_of(weight._data)
+                data, grad = weight._data, grad._live()._data if isinstance(grad, Tensor) else grad
                 tensors = self._state_of(parameter, names)
                 state = {name: x._data + 1 if name == "step" else x._data for name, x in tensors.items()}
-                weight._data = self.update(xp, weight._data, grad._live()._data, state, group)
+                if is_ours and type(data) is np.ndarray and data.size >= least:
+                    weight._data, *moments = fused(kernel, (data, grad, *state.values(), *values), 0)
+                    state.update(zip([name for name in names if name != "step"], moments))
+                else:
+                    weight._data = self.update(namespace_of(data), data, grad, state, group)
                 for name, x in tensors.items():
                     x._data = state[name]
-        if (trace := current_trace()) is not None:
+        if trace is not None:
             trace.depend_on(self, "state")
         return result
 
     def _state_of(self, parameter: Tensor, names: tuple[str, ...]) -> dict[str, Tensor]:
-        if names and parameter not in self.state:
-            self.state[parameter] = WatchedDict()
         state = self.state.get(parameter, {})
+        is_complete = tuple(state) == names and not DEVICE_ARRAYS and current_trace() is None
+        dtype = parameter._data.dtype
+        if is_complete and [x._data.dtype for x in state.values()] == [
+            FLOAT64 if x == "step" else dtype for x in names
+        ]:
+            return state
+        if names and parameter not in self.state:
+            state = self.state[parameter] = WatchedDict()
         if "step" in names and state and "step" not in state:  # as in PyTorch's SGD, which keeps no count
             with setting(TRACE, None):
                 state["step"] = Tensor(1.0)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import inspect
 import random
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tapegrad.autograd.hooks import HOOKED
@@ -30,12 +31,25 @@ from tapegrad.backends.namespace import DEVICE_ARRAYS
 _MOST_ATTEMPTS = 4
 
 
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """A graph is many objects and no garbage, so collecting while it grows takes a third of the time for nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class Program:
     """`launch(args, kwargs)` returns the function's result, or a `Miss` if this program does not suit the call.
 
     `source` is the code of `launch`, and `graph` is what it computes.
     """
 
+    @_without_collections()
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         try:
             trace, launcher = _trace(function, args, kwargs)

@@ -16,7 +16,12 @@ from tapegrad.backends.compiler.graph import Node, View, dense_strides
 from tapegrad.backends.dtypes import INT64, DType, Shape
 from tapegrad.backends.namespace import NATIVE_SPECIAL, NUMPY
 
+MOST_NODES = 150_000
 _LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
+
+
+class TraceError(RuntimeError):
+    """A function did something that compiled code cannot repeat."""
 
 
 def constant_value(view: View) -> np.ndarray | None:
@@ -40,9 +45,6 @@ class Builder:
         self.newest: Node | None = None
         self._known: dict[Hashable, Node] = {}
 
-    def __len__(self) -> int:
-        return len(self._known)
-
     def node(self, op: str, inputs: Sequence[View], shape: Shape, dtype: DType, detail: Any = None) -> View:
         """A node, seen in `shape`."""
         if 0 in shape:
@@ -50,6 +52,11 @@ class Builder:
         key = (op, tuple(inputs), tuple([length for length in shape if length != 1]), dtype, detail)
         node = self._known.get(key)
         if node is None:
+            if len(self._known) >= MOST_NODES:
+                raise TraceError(
+                    f"the function comes to more than {MOST_NODES:,} operations, since loops are unrolled; "
+                    "compile the body of the loop, or work on whole arrays"
+                )
             node = self._known[key] = Node(*key)
             self.newest = self.newest if op == "check" else node
         return View(node, shape, dense_strides(shape), 0)

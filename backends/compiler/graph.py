@@ -6,6 +6,7 @@ compute nothing, so they are not nodes: they only change the `View` through whic
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -57,7 +58,8 @@ class Node:
         return View(self, self.shape, dense_strides(self.shape), 0)
 
 
-def dense_strides(shape: Sequence[int]) -> Shape:
+@functools.lru_cache(maxsize=4096)
+def dense_strides(shape: Shape) -> Shape:
     """Row-major strides, in elements. As in every view, an axis of length 1 has stride 0."""
     strides, step = [], 1
     for length in reversed(shape):
@@ -89,6 +91,10 @@ class View(NamedTuple):
 
     def fills(self, size: int) -> bool:
         return self.offset == 0 and self.size == size and self.strides == dense_strides(self.shape)
+
+    def of(self, node: Node) -> View:
+        """The same view of another node."""
+        return View(node, self.shape, self.strides, self.offset)
 
     def pick(self, axes: Sequence[int]) -> View:
         """These axes in this order. Those left out are read at index 0."""

@@ -35,13 +35,15 @@ def transpose_products(graph: Graph) -> Graph:
         for node, views in _readers(graph).items()
         if node.op == "matmul" and len(node.shape) == 2 and all(x == node.view.pick((1, 0)) for x in views)
     }
+    if not flipped:
+        return graph
 
     def rule(node: Node, inputs: list[View]) -> Node:
         if node not in flipped:
             return _with_inputs(node, inputs)
         return Node("matmul", tuple(x.pick((1, 0)) for x in reversed(inputs)), node.shape[::-1], node.dtype)
 
-    return _rewrite(graph, rule, lambda view, node: node.view if view.node in flipped else view._replace(node=node))
+    return _rewrite(graph, rule, lambda view, node: node.view if view.node in flipped else view.of(node))
 
 
 def insert_copies(graph: Graph) -> Graph:
@@ -65,7 +67,7 @@ def insert_copies(graph: Graph) -> Graph:
                 inputs[place] = view._replace(node=copy(view.node.view).node)
         return _with_inputs(node, inputs)
 
-    graph = _rewrite(graph, rule, lambda view, node: view._replace(node=node))
+    graph = _rewrite(graph, rule, lambda view, node: view.of(node))
     taken: set[Node] = set()
     for place, (view, replaces) in enumerate(graph.outputs):
         if view.size and (view.node in taken or not is_computed(view)):

@@ -93,7 +93,7 @@ def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: 
     for node in group:
         if node.op in REDUCTIONS:
             kept = [1 if axis in reduced else length for axis, length in enumerate(shape)]
-            write(node.op, node, [read(node.inputs[0])], dense_strides(kept))
+            write(node.op, node, [read(node.inputs[0])], dense_strides(tuple(kept)))
         elif node.op in UPDATES:
             write(node.op, node, [read(x) for x in node.inputs[1:]], *node.detail)
         else:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tapegrad.backends.compiler.builder import Builder, constant_value, uniform_value
+from tapegrad.backends.compiler.builder import Builder, TraceError, constant_value, uniform_value
 from tapegrad.backends.compiler.graph import View, dense_strides
 from tapegrad.backends.compiler.subscripts import locate
 from tapegrad.backends.dtypes import BOOL, INT64, UINT64, Array, DType, Shape, as_dtype
@@ -27,10 +27,6 @@ from tapegrad.backends.namespace import (
     Window,
     window_layout,
 )
-
-
-class TraceError(RuntimeError):
-    """A function did something that compiled code cannot repeat."""
 
 
 class LateNumber:

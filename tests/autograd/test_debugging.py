@@ -1,4 +1,6 @@
+import contextlib
 import gc
+import signal
 
 import numpy as np
 import pytest
@@ -98,3 +100,28 @@ class TestHooks:
         x = tg.ones(2, requires_grad=True)
         with x.register_hook(lambda g: g[:1]), pytest.raises(ValueError, match=r"hook: .*\(2,\).*\(1,\)"):
             x.sum().backward()
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no timer signals on this platform")
+def test_an_interrupt_never_leaves_recording_off():
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for attempt in range(300):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 1e-4 + attempt * 1e-7)
+                while True:
+                    with tg.no_grad():
+                        tg.is_grad_enabled()
+            assert tg.is_grad_enabled()
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+
+
+def test_a_mode_can_be_entered_by_hand_and_again():
+    mode = tg.no_grad()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mode)
+        with tg.enable_grad(), mode:
+            assert not tg.is_grad_enabled()
+        assert not tg.is_grad_enabled()
+    assert tg.is_grad_enabled()

@@ -240,3 +240,12 @@ def test_products_read_windows_without_a_copy(target, threads, shape, size, step
         backends.set_num_threads(None)
     assert len(read_through_copies(planned)) == len(planned.kernels) - 1
     np.testing.assert_array_equal(execute(executable, arrays)[2], products(NUMPY, *arrays))
+
+
+@examples(25)
+@given(seeds)
+def test_scalar_code_that_is_compiled_in_haste(seed):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tapegrad.backends.compiler.cpu.executable._HASTY_ABOVE", 0)
+        patch.setattr(Program, "shape", lambda self: ())
+        Program(seed).check(lambda plan, inputs: execute(Executable(plan), inputs))

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from programs import trace
 
+from tapegrad.backends.compiler import builder
 from tapegrad.backends.compiler.fusion import LARGEST_GROUP
 from tapegrad.backends.compiler.graph import Node
 from tapegrad.backends.compiler.memory import place_temporaries
@@ -128,3 +129,13 @@ class TestMemory:
         planned = plan(trace(function, MATRIX, np.zeros((8, 8), "float32")))
         _, size = place_temporaries([([kernel], {}) for kernel in planned.kernels])
         assert size == 2 * MATRIX.nbytes
+
+
+def test_a_graph_past_the_limit_is_refused(monkeypatch):
+    def function(xp, x):
+        while True:
+            x = xp.sin(x)
+
+    monkeypatch.setattr(builder, "MOST_NODES", 100)
+    with pytest.raises(builder.TraceError, match="more than 100 operations"):
+        trace(function, VECTOR)

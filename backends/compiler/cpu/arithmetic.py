@@ -41,6 +41,14 @@ def _right_shift(a: Value, b: Value) -> Value:
     return ((b < 0) | (b > top)).select((a >> top) >> 1, a >> b)
 
 
+def _elementary(name: str, x: Value) -> Value:
+    """Inline for a vector. Scalar code may have thousands of these, so it calls one copy."""
+    if x.lanes > 1:
+        return FUNCTIONS[name](x)
+    shared = x.function.module.define(lambda _, x: FUNCTIONS[name](x), (x.dtype,), key=(name, x.dtype))
+    return x.function.call(shared, [x], x.dtype)
+
+
 def _rounded(how: str, x: Value) -> Value:
     return x.intrinsic(how) if x.dtype.kind == "f" else x
 
@@ -51,6 +59,8 @@ def _from_c_library(name: str, *operands: Value) -> Value:
     values = function.match(*operands)
     lanes, name, kind = values[0].lanes, name + "f" * (dtype.itemsize == 4), type_name(dtype)
     function.module.declarations[name] = f"declare {kind} @{name}({', '.join([kind] * len(values))})"
+    if lanes == 1:
+        return function.call(name, values, dtype)
     cells = [function.stack(dtype, lanes) for _ in values]
     for cell, value in zip(cells, values):
         cell.store(value)
@@ -59,7 +69,7 @@ def _from_c_library(name: str, *operands: Value) -> Value:
 
 
 OPERATIONS: dict[str, Callable[..., Value]] = {
-    **FUNCTIONS,
+    **{name: functools.partial(_elementary, name) for name in FUNCTIONS},
     **{name: functools.partial(_from_c_library, c_name) for name, c_name in C_NAMES.items()},
     **{name: functools.partial(_rounded, name) for name in ("floor", "ceil", "trunc", "rint")},
     "copysign": lambda a, b: a.intrinsic("copysign", b),

@@ -26,14 +26,16 @@ from tapegrad.backends.compiler.plan import MISFIT, Plan
 from tapegrad.backends.dtypes import Shape
 from tapegrad.backends.threads import get_num_threads
 
+_HASTY_ABOVE = 20_000  # steps of scalar code: with more, it would take seconds to compile well
 _ALWAYS = np.ones(1, BYTE)
 
 
-def define_kernel(module: Module, kernel: Kernel) -> str:
+def define_kernel(module: Module, kernel: Kernel, is_hasty: bool = False) -> str:
     """Writes a kernel as a function of the slots' addresses and of a (slot, byte offset) per access."""
     dtypes = [x.buffer.dtype if x.buffer else BYTE for x in kernel.accesses]
 
     def body(function: Function, slots: Pointer, places: Pointer) -> None:
+        function.is_hasty = is_hasty and not kernel.shape
         pointers = [(slots[places[2 * i]] + places[2 * i + 1]).pointer(dtype) for i, dtype in enumerate(dtypes)]
         (emit_matmul if kernel.kind == "matmul" else emit_loop)(function, kernel, pointers)
 
@@ -61,7 +63,10 @@ class Executable:
         self._arena_address = address_of(self._arena)
 
         module = Module(target)
-        names = {part: define_kernel(module, part) for x in self.phases for _, part in x.parts if not part.on_host}
+        is_hasty = sum(len(kernel.steps) for kernel in plan.kernels if not kernel.shape) > _HASTY_ABOVE
+        names = {
+            part: define_kernel(module, part, is_hasty) for x in self.phases for _, part in x.parts if not part.on_host
+        }
         library = Library(str(module), target)
         code = functools.cache(library.address)
 

@@ -234,6 +234,7 @@ class Function:
         self.target = module.target
         self.has_masks = module.target.has("avx512f")  # elsewhere a masked store is slow or missing
         self.lines = ["start:"]
+        self.is_hasty = False  # whether to compile it several times faster, into slower code
         self._block = "start"
         self._names = 0
 
@@ -358,24 +359,28 @@ class Module:
         self._names: dict[tuple[str, str], str] = {}
         self._keys: dict[Hashable, str] = {}
 
-    def define(self, body: Callable[..., Value | None], *parameters: DType | None, key: Hashable = None) -> str:
+    def define(
+        self, body: Callable[..., Value | None], *parameters: DType | tuple[DType] | None, key: Hashable = None
+    ) -> str:
         """Writes `body(function, *arguments)` as a function, and returns its name.
 
-        A parameter is a dtype for a pointer to it, or None for an int64. A `key` that was seen
+        A parameter is a dtype for a pointer to it, (dtype,) for a scalar, or None for an int64. A `key` that was seen
         before stands for the same function, which saves writing it.
         """
         if key is not None and key in self._keys:
             return self._keys[key]
         function = Function(self)
         arguments = [
-            Value(function, INT64, 1, function.fresh()) if kind is None else Pointer(function, kind, function.fresh())
+            Pointer(function, kind, function.fresh())
+            if isinstance(kind, np.dtype)
+            else Value(function, kind[0] if kind else INT64, 1, function.fresh())
             for kind in parameters
         ]
         result = body(function, *arguments)
         function.do("ret void" if result is None else f"ret {result}")
         returns = "void" if result is None else type_name(result.dtype, result.lanes)
         lines = "\n".join(function.lines)
-        text = f"({', '.join(map(str, arguments))}) nounwind {{\n{lines}\n}}"
+        text = f"({', '.join(map(str, arguments))}) nounwind{' noinline optnone' * function.is_hasty} {{\n{lines}\n}}"
         name = self._keys[key] = self._names.setdefault((returns, text), f"f{len(self._names)}")
         return name
 
