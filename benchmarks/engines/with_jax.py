@@ -50,8 +50,13 @@ def _decoder(x: jax.Array, take: Take, width: int, heads: int) -> jax.Array:
 
 
 _LAYERS: dict[str, Callable[..., jax.Array]] = {
-    **{"linear": _linear, "norm": _norm, "block": _block, "decoder": _decoder},
-    **{"conv": _conv, "pool": _pool, "flatten": _flatten},
+    "linear": _linear,
+    "norm": _norm,
+    "block": _block,
+    "decoder": _decoder,
+    "conv": _conv,
+    "pool": _pool,
+    "flatten": _flatten,
     "embed": lambda ids, take, *sizes: take().T[ids] + take().T,
     "tanh": lambda x, take: jnp.tanh(x),
     "relu": lambda x, take: jax.nn.relu(x),

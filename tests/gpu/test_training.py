@@ -138,3 +138,16 @@ def test_float32_means_float32_unless_tf32_is_allowed(device, monkeypatch):
         backends.allow_tf32(allowed)
         results.append(product(x, identity)[0, 0].item())
     assert results == [1 + 2**-15, 1, 1 + 2**-15]
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_fit_takes_plain_data_to_the_models_device(gpu, jit):
+    def weights(device):
+        tg.manual_seed(0)
+        model = nn.Sequential(nn.Linear(5, 8, bias=False), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 3)).to(device)
+        options = {"epochs": 2, "batch_size": 10, "validation": (X, Y), "clip_grad_norm": 1.0, "jit": jit}
+        nn.fit(model, (X, Y), loss=nn.functional.cross_entropy, progress=False, **options)
+        assert {x.device for x in model.state_dict().values()} == {device}
+        return np.concatenate([x.numpy().ravel() for x in model.state_dict().values()])
+
+    np.testing.assert_allclose(weights("cuda"), weights("cpu"), 1e-3, 1e-5)
