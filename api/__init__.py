@@ -1,12 +1,14 @@
 """tapegrad: automatic differentiation for scalars and tensors, with a compiler for whole training steps."""
 
-# ruff: noqa: F401, F403
+# ruff: noqa: F401
 from typing import TYPE_CHECKING
 
 from numpy import bool_, e, float32, float64, inf, int8, int16, int32, int64, nan, newaxis, pi, uint8
 
 from tapegrad import autograd, backends, nn, optim
 from tapegrad.autograd import linalg
+from tapegrad.autograd.anomaly import AnomalyError, detect_anomaly
+from tapegrad.autograd.checkpoint import checkpoint
 from tapegrad.autograd.creation import (
     arange,
     array,
@@ -27,11 +29,11 @@ from tapegrad.autograd.creation import (
     zeros_like,
 )
 from tapegrad.autograd.devices import from_dlpack
-from tapegrad.autograd.display import *
-from tapegrad.autograd.extras import *
+from tapegrad.autograd.display import draw, tape
 from tapegrad.autograd.gradcheck import gradcheck
+from tapegrad.autograd.jacobians import hessian, jacobian, jvp, vjp
 from tapegrad.autograd.jit.function import jit
-from tapegrad.autograd.linalg.products import *
+from tapegrad.autograd.linalg.products import cross, dot, einsum, inner, kron, outer, tensordot, vdot, vecdot
 from tapegrad.autograd.modes import enable_grad, is_grad_enabled, no_grad
 from tapegrad.autograd.ops.activations import gelu, leaky_relu, log_softmax, relu, sigmoid, softmax, softplus
 from tapegrad.autograd.ops.aliases import (
@@ -231,11 +233,24 @@ from tapegrad.autograd.ops.trigonometry import (
     sinh,
     tan,
 )
-from tapegrad.autograd.random import manual_seed, rand, rand_like, randint, randn, randn_like, randperm
+from tapegrad.autograd.primitive import primitive
+from tapegrad.autograd.random import (
+    get_rng_state,
+    manual_seed,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+    set_rng_state,
+)
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.transforms import grad, value_and_grad
+from tapegrad.autograd.vmap import vmap
 from tapegrad.backends.compiler.symbolic import TraceError
-from tapegrad.nn.files import *
+from tapegrad.backends.switch import BackendError
+from tapegrad.nn.files import load, save
 
 __version__ = "0.1.0"
 

@@ -86,7 +86,8 @@ def call_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Keywo
     if name == "where" and len(args) == 1:
         name = "nonzero"
     ours = FUNCTIONS.get(name)
-    if ours is None or (name in _WRITERS and args and not isinstance(args[0], Tensor)):
+    is_padded = name == "broadcast_arrays" and any(x is None for x in args)  # as matplotlib's `bar` calls it
+    if ours is None or is_padded or (name in _WRITERS and args and not isinstance(args[0], Tensor)):
         return _unrecorded(function, name, args, kwargs)
     our_args, our_kwargs, refused = _translate(function, ours, args, kwargs)
     return _unrecorded(function, name, args, kwargs, refused) if refused else ours(*our_args, **our_kwargs)

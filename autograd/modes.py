@@ -40,7 +40,7 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 
 class _Uninterruptible:
-    """A special method that runs no Python code, since Ctrl-C could land inside that. `make(self)` prepares the call."""
+    """A special method that runs no Python code, inside which Ctrl-C could land. `make(self)` prepares the call."""
 
     def __init__(self, make: Callable[[Any], Callable[..., Any]]) -> None:
         self._make = make

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import Any
@@ -16,11 +17,12 @@ from tapegrad.backends.namespace import NumPyNamespace
 
 
 class _ScalarNamespace(NumPyNamespace):
-    """Choosing between two numbers takes NumPy ten times as long as it takes Python."""
+    """On two numbers, NumPy's functions take ten times as long as Python's operators."""
 
     def __init__(self) -> None:
         super().__init__()
         self.where = lambda condition, a, b: float64(a if condition else b)
+        self.power, self.remainder, self.floor_divide = operator.pow, operator.mod, operator.floordiv
         self.maximum = lambda a, b: float64(a if a > b or a != a else b)
 
 

@@ -182,7 +182,8 @@ def _inverse(order: Shape) -> Shape:
 
 def _trace(kernel: Callable[..., Any], given: Sequence[Any]) -> tuple[Graph, list[Symbol], bool] | None:
     """The kernel's graph with no outputs yet, its results, and whether it returns a tuple."""
-    xp, args = SymbolicNamespace(), []
+    xp = SymbolicNamespace()
+    args: list[Any] = []
     for x in given:
         if isinstance(x, _Array):
             dense = xp.input(tuple([x.stored[axis] for axis in x.order]), x.dtype)

@@ -1,6 +1,6 @@
 """Layers, losses and their parameters, with PyTorch's names."""
 
-from tapegrad.nn import functional, init
+from tapegrad.nn import functional, init, utils
 from tapegrad.nn.activations import ELU, GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Softplus, Tanh
 from tapegrad.nn.attention import MultiheadAttention
 from tapegrad.nn.containers import MLP, ModuleDict, ModuleList, Residual, ResidualBlock, Sequential
@@ -34,15 +34,72 @@ from tapegrad.nn.pooling import (
 )
 from tapegrad.nn.recurrent import GRU, LSTM, RNN
 from tapegrad.nn.shapes import Flatten, Identity
-from tapegrad.nn.summary import *  # noqa: F403
-from tapegrad.nn.training import *  # noqa: F403
+from tapegrad.nn.summary import summary
+from tapegrad.nn.training.data import DataLoader
+from tapegrad.nn.training.fitting import fit
+from tapegrad.nn.training.history import History
+from tapegrad.nn.training.loop import NonFiniteError
+from tapegrad.nn.training.parallel import data_parallel
 
 __all__ = [
-    "ELU", "GELU", "GRU", "LSTM", "MLP", "RNN", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2d", "AvgPool1d", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d",
-    "Conv1d", "Conv2d", "CrossEntropyLoss", "Dropout", "Embedding", "Flatten", "HuberLoss", "Identity", "KLDivLoss",
-    "L1Loss", "LayerNorm", "LeakyReLU", "Linear", "LogSoftmax", "MSELoss", "MaxPool1d", "MaxPool2d", "Module",
-    "ModuleDict", "ModuleList", "MultiheadAttention", "NLLLoss", "Parameter", "RMSNorm", "ReLU", "Residual",
-    "ResidualBlock", "Sequential", "SiLU", "Sigmoid", "SmoothL1Loss", "Softmax", "Softplus", "Tanh", "functional",
-    "functional_call", "init",
+    "ELU",
+    "GELU",
+    "GRU",
+    "LSTM",
+    "MLP",
+    "RNN",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv1d",
+    "Conv2d",
+    "CrossEntropyLoss",
+    "DataLoader",
+    "Dropout",
+    "Embedding",
+    "Flatten",
+    "History",
+    "HuberLoss",
+    "Identity",
+    "KLDivLoss",
+    "L1Loss",
+    "LayerNorm",
+    "LeakyReLU",
+    "Linear",
+    "LogSoftmax",
+    "MSELoss",
+    "MaxPool1d",
+    "MaxPool2d",
+    "Module",
+    "ModuleDict",
+    "ModuleList",
+    "MultiheadAttention",
+    "NLLLoss",
+    "NonFiniteError",
+    "Parameter",
+    "RMSNorm",
+    "ReLU",
+    "Residual",
+    "ResidualBlock",
+    "Sequential",
+    "SiLU",
+    "Sigmoid",
+    "SmoothL1Loss",
+    "Softmax",
+    "Softplus",
+    "Tanh",
+    "data_parallel",
+    "fit",
+    "functional",
+    "functional_call",
+    "init",
+    "summary",
+    "utils",
 ]  # fmt: skip

@@ -18,14 +18,11 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.modes import current_trace
-from tapegrad.autograd.random import get_rng_state, set_rng_state
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.compiler.symbolic import TraceError
 from tapegrad.backends.dtypes import as_numpy
 from tapegrad.backends.namespace import NUMPY
 from tapegrad.nn import ranks
-
-__all__ = ["get_rng_state", "load", "save", "set_rng_state"]
 
 FORMAT = 1
 _FORMAT_KEY, _STRUCTURE_KEY = "tapegrad.format", "tapegrad.structure"

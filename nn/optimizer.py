@@ -37,9 +37,7 @@ def _as_list(caller: str, params: Any) -> list[Any]:
 
 
 @functools.cache
-def _as_kernel(
-    kind: type[Optimizer], names: tuple[str, ...], counts: tuple[tuple[str, int], ...]
-) -> Callable[..., Any]:
+def _as_kernel(kind: Any, names: tuple[str, ...], counts: tuple[tuple[str, int], ...]) -> Callable[..., Any]:
     """`update` as a function of the weight, its gradient, its state and the settings' numbers, all in a row."""
 
     def kernel(xp: Any, weight: Array, grad: Array, *rest: Any) -> tuple[Array, ...]:
@@ -150,7 +148,8 @@ class Optimizer(Watched):
             is_ours = trace is None and type(self).update.__module__.startswith("tapegrad.")
             least = 16 if len(names) > 1 else 2048  # elements: more state means more passes to save
             values = trees.leaves([group[key] for key in self.defaults])
-            kernel = _as_kernel(type(self), names, tuple((key, len(trees.leaves(group[key]))) for key in self.defaults))
+            kind: Any = type(self)
+            kernel = _as_kernel(kind, names, tuple((key, len(trees.leaves(group[key]))) for key in self.defaults))
             for parameter in group["params"]:
                 weight = parameter if trace is None else parameter._live()
                 grad = weight._grad

@@ -12,8 +12,6 @@ from tapegrad.nn.module import Module
 if TYPE_CHECKING:
     from tapegrad.autograd.display.text import Table
 
-__all__ = ["summary"]
-
 
 def _output_shapes(model: Module, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> dict[int, list[str]]:
     """What each module returned, by its id. The model runs in evaluation mode, so that its statistics stay put."""

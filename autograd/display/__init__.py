@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from tapegrad.autograd.display.picture import Picture
     from tapegrad.autograd.display.text import Table
 
-__all__ = ["draw", "tape"]
-
 
 def draw(
     x: Any, *, depth: int | None = None, backward: bool = False, limit: int | None = 60, direction: str | None = None

@@ -16,8 +16,6 @@ from tapegrad.autograd.publish import as_axes, as_axis, function, method
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 
-__all__ = ["cross", "dot", "einsum", "inner", "kron", "outer", "tensordot", "vdot", "vecdot"]
-
 
 @function
 def einsum(*operands: Any, optimize: Any = None) -> Tensor:

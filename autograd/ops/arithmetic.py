@@ -56,13 +56,15 @@ def flat(xp: Any, g: Array, *unused: Any) -> Array:
     return xp.full(g.shape, 0, g.dtype)
 
 
-floor_divide = elementwise("floor_divide", "a // b.", lambda xp, a, b: a // b, flat, flat, operator="floordiv")
+floor_divide = elementwise(
+    "floor_divide", "a // b.", lambda xp, a, b: xp.floor_divide(a, b), flat, flat, operator="floordiv"
+)
 remainder = elementwise(
     "remainder",
     "a % b, which has the sign of b.",
-    lambda xp, a, b: a % b,
+    lambda xp, a, b: xp.remainder(a, b),
     lambda xp, g, out, a, b: g,
-    lambda xp, g, out, a, b: -g * (a // b),
+    lambda xp, g, out, a, b: -g * xp.floor_divide(a, b),
     saves=("", "a b"),
     operator="mod",
 )
@@ -82,7 +84,7 @@ def _power_by_exponent(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Arr
 power = elementwise(
     "power",
     "a ** b.",
-    lambda xp, a, b: a**b,
+    lambda xp, a, b: xp.power(a, b),
     _power_by_base,
     _power_by_exponent,
     saves=("a b", "out a"),

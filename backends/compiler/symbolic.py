@@ -343,5 +343,5 @@ def _resolve(name: str, kinds: tuple[Any, ...]) -> list[DType]:
 
 def _harmless(x: Symbol) -> Array:
     """Values that most functions accept: valid indices, or probabilities that make positive definite matrices."""
-    values = np.full(x.shape, 0.25) + (np.eye(*x.shape[-2:]) / 2 if x.ndim > 1 else 0)
+    values = np.full(x.shape, 0.25) + (np.eye(x.shape[-2], x.shape[-1]) / 2 if x.ndim > 1 else 0)
     return np.asarray(values if x.dtype.kind == "f" else 0 * values, x.dtype)[()]

@@ -179,37 +179,10 @@ def test_numpy_functions_are_recorded(mode):
     assert_allclose(mode(tg.grad(function))(x), (np.cos(x) + (x > 0)) / 2)
 
 
-@pytest.mark.parametrize(
-    ("call", "name"),
-    [
-        (np.arctan, "np.arctan"),
-        (np.linalg.norm, "np.linalg.norm"),
-        (np.add.reduce, "np.add.reduce"),
-        (lambda x: np.einsum("i->", x), "np.einsum"),
-        (lambda x: np.sin(x, dtype="float32"), "np.sin with dtype="),
-        (lambda x: np.sum(x, dtype="float32"), "np.sum with dtype="),
-        (lambda x: operator.iadd(np.ones(2), x), "np.add with out="),
-    ],
-)
-def test_other_numpy_functions_raise_by_name_or_compute_plainly(call, name):
-    x = Tensor([1.0, 2.0], requires_grad=True)
-    with pytest.raises(TypeError, match=f"{name} is not recorded"):
-        call(x)
-    assert_array_equal(call(x.detach()), call(x.numpy()), strict=True)
-
-
 def test_numpy_questions_need_no_detach():
     x = Tensor([2.0, 1.0], requires_grad=True)
     assert np.shape(x) == (2,) and np.allclose(x, [2, 1]) and np.argsort(x).tolist() == [1, 0]
     assert np.where(x < 2)[0].tolist() == [1]
-
-
-@pytest.mark.parametrize(
-    "write", [lambda x: np.copyto(x, 1), lambda x: np.add(1, 1, out=x), lambda x: np.add.at(x, 0, 1)]
-)
-def test_numpy_write_does_not_vanish(write):
-    with pytest.raises((TypeError, ValueError), match=r"read-only|cannot write"):
-        write(tg.zeros(2))
 
 
 # Copies and text

@@ -76,9 +76,14 @@ def _emit(
                 [row + along for row in a_rows], [(packed + k * width + x).load(lanes) for x in starts], totals
             )
 
-        results = list(zip(cells, function.loop(deep, turn, totals)))
-        function.branch(wide.eq(width), lambda: [cell.store(total) for (cell, _), total in results])
-        function.branch(wide < width, lambda: [cell.store(total, positions < wide - x) for (cell, x), total in results])
+        totals = function.loop(deep, turn, totals)
+
+        def store(is_whole: bool) -> None:
+            for (cell, x), total in zip(cells, totals):
+                cell.store(total, None if is_whole else positions < wide - x)
+
+        function.branch(wide.eq(width), lambda: store(True))
+        function.branch(wide < width, lambda: store(False))
 
     def matrix(a: Pointer, b: Pointer, c: Pointer) -> None:
         def panel(top: Value, tall: Value, k: Value, deep: Value, left: Value, wide: Value) -> None:

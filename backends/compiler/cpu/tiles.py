@@ -41,7 +41,8 @@ class Tiled:
         """`span` has the rows at which the first tile and the last one start."""
         plan, height = self._plan, self._height
         moving: set[Any] = {slot for slot, pitch in enumerate(self._pitches) if pitch}
-        once, each = [], []
+        once: list[Kernel] = []
+        each: list[Kernel] = []
         for kernel in plan.kernels:
             varies = any(x.storage in moving for x in kernel.accesses)
             moving.update(x.storage for x in kernel.accesses if x.writes and varies)

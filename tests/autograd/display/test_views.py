@@ -89,6 +89,7 @@ def test_plotting_leaves_the_tape_whole():
     (line,) = axes.plot(x, y)
     axes.plot(y)
     axes.scatter(x.detach(), y.detach(), c=y.detach())
+    axes.bar(x.detach(), y.detach())
     axes.hist(y.detach())
     axes.imshow(tg.eye(3))
     axes.contourf(tg.eye(3))
