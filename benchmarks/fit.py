@@ -12,15 +12,18 @@ import statistics
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import report
+from engines.torch_style import build_step
 
 import tapegrad as tg
-from tapegrad import Tensor, nn, optim
+from tapegrad import nn, optim
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 import fashion_data
@@ -44,14 +47,7 @@ def digits_network() -> nn.Module:
 def by_hand(model: nn.Module, x: np.ndarray, y: np.ndarray, size: int) -> Callable[[], None]:
     """An epoch of the plainest jitted loop: it shuffles, slices and steps, and measures nothing."""
     optimizer, generator = optim.Adam(model.parameters()), np.random.default_rng(0)
-
-    @tg.jit
-    def step(x: np.ndarray, y: np.ndarray) -> Tensor:
-        optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(x), y)
-        loss.backward()
-        optimizer.step()
-        return loss
+    step = tg.jit(build_step(lambda x, y: nn.functional.cross_entropy(model(x), y), optimizer))
 
     def epoch() -> None:
         if size == len(x):
@@ -145,11 +141,7 @@ def race(folder: Path) -> Iterator[Row]:
 
 
 def milliseconds(function: Callable[..., Any], *arguments: Any) -> str:
-    times = []
-    for _ in range(7):
-        start = time.perf_counter()
-        function(*arguments)
-        times.append(time.perf_counter() - start)
+    times = timeit.repeat(lambda: function(*arguments), number=1, repeat=7)
     return f"{1e3 * statistics.median(times):.1f}"
 
 
@@ -187,9 +179,8 @@ def main() -> None:
     if unknown := set(arguments.tables) - tables.keys():
         parser.error(f"there is no table {unknown.pop()!r}; choose from {', '.join(tables)}")
     for name in arguments.tables or tables:
-        for i, row in enumerate(tables[name](arguments.data)):
-            print(f"| {' | '.join(row)} |" + ("" if i else "\n|" + " --- |" * len(row)), flush=True)
-        print()
+        header, *rows = tables[name](arguments.data)
+        print(report.markdown(name.capitalize(), header, rows), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
+import argparse
+import importlib.util
 import statistics
 import subprocess
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from engines import Engine
-from worker import Worker, WorkerError
+from worker import Build, Worker, WorkerError
 
 TOLERANCE = 1e-3
-"""How far results may differ, relatively. Adam magnifies float32 rounding where a gradient is near 0."""
+"""How far results may differ, as a share of the largest element. Adam magnifies rounding where a gradient is near 0."""
 
 
 @dataclass
@@ -24,9 +26,10 @@ class Trial:
     engine: str
     settings: dict[str, Any]
     first_call: float = 0.0
-    results: list[float] = field(default_factory=list)
+    results: list[np.ndarray] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)  # per step, in each round
     peak_bytes: int = 0
+    working_bytes: int = 0
     launches: int | None = None
     failure: str | None = None
 
@@ -35,42 +38,83 @@ class Trial:
         return statistics.median(self.seconds)
 
 
-def compare(name: str, engines: list[Engine], rounds: int, seconds: float) -> list[Trial]:
-    """Times each variant of each engine on a workload, for about `seconds` in each round."""
-    workers: list[tuple[Trial, Worker]] = []
+def command_line(description: str | None, names: str, rounds: int, seconds: float) -> argparse.ArgumentParser:
+    """A parser of the options that the commands share."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", metavar="name", help=names)
+    parser.add_argument("--rounds", type=int, default=rounds, help=f"turns for each engine (default {rounds})")
+    parser.add_argument("--seconds", type=float, default=seconds, help=f"the length of a turn (default {seconds})")
+    return parser
 
-    def ask(trial: Trial, worker: Worker, *request: Any) -> Any:
+
+def check_options(parser: argparse.ArgumentParser, options: argparse.Namespace, known: Collection[str]) -> None:
+    if unknown := [name for name in options.names if name not in known]:
+        parser.error(f"unknown name {', '.join(unknown)}; choose from {', '.join(known)}")
+    if options.rounds < 1 or options.seconds <= 0:
+        parser.error("--rounds and --seconds must be above 0")
+
+
+class Bench:
+    """A process for each variant of each installed engine, which lasts for the `with` block."""
+
+    def __init__(self, engines: list[Engine], options: argparse.Namespace, tolerance: float = TOLERANCE) -> None:
+        self.rounds, self.seconds, self.tolerance = options.rounds, options.seconds, tolerance
+        self.workers: list[Worker] = []
+        for engine in engines:
+            if missing := [package for package in engine.packages if not importlib.util.find_spec(package)]:
+                print(f"{engine.name} is skipped: it needs `pip install {' '.join(missing)}`", file=sys.stderr)
+            else:
+                self.workers += [Worker(engine, settings) for settings in engine.variants]
+
+    def __enter__(self) -> Bench:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self.workers:
+            worker.close()
+
+    def compare(self, name: str, build: Build, *figures: str) -> list[Trial]:
+        """Times a task in every process. `figures` names the further fields of each trial to fill."""
+        print(f"timing {name}", file=sys.stderr)
+        trials = [Trial(worker.engine.name, worker.settings) for worker in self.workers]
+        pairs = list(zip(trials, self.workers))
+        for worker in self.workers:  # they load side by side, but are timed one by one
+            worker.send("load", build)
+        for pair in pairs:
+            _ask(*pair)
+        for trial, worker in pairs:
+            trial.first_call, trial.results = _ask(trial, worker, "begin") or (0.0, [])
+        _reject_disagreement([trial for trial in trials if not trial.failure], self.tolerance)
+        for pair in pairs:
+            _ask(*pair, "warm_up", self.seconds)
+        for turn in range(self.rounds):
+            for trial, worker in reversed(pairs) if turn % 2 else pairs:
+                trial.seconds.append(_ask(trial, worker, "seconds_per_step"))
+        for figure in figures:
+            for trial, worker in pairs:
+                setattr(trial, figure, _ask(trial, worker, figure))
+        return trials
+
+
+def _ask(trial: Trial, worker: Worker, *request: Any) -> Any:
+    """The answer to a request, or to the one already sent. It is None once the trial has failed."""
+    if not trial.failure:
         try:
-            return None if trial.failure else worker.ask(*request)
+            if request:
+                worker.send(*request)
+            return worker.receive()
         except WorkerError as error:
             trial.failure = str(error)
 
-    with contextlib.ExitStack() as stack:
-        for engine in engines:
-            for settings in engine.variants:
-                trial, worker = Trial(engine.name, settings), Worker(engine, settings, name)
-                stack.callback(worker.close)
-                workers.append((trial, worker))
-        for trial, worker in workers:  # they load side by side, but are timed one by one
-            ask(trial, worker, "ready")
-        for trial, worker in workers:
-            trial.first_call, trial.results = ask(trial, worker, "begin") or (0.0, [])
-        _reject_disagreement([trial for trial, _ in workers if not trial.failure])
-        for trial, worker in workers:
-            ask(trial, worker, "warm_up", seconds)
-        for turn in range(rounds):
-            for trial, worker in reversed(workers) if turn % 2 else workers:
-                trial.seconds.append(ask(trial, worker, "seconds_per_step"))
-        for trial, worker in workers:
-            trial.peak_bytes, trial.launches = ask(trial, worker, "peak_bytes"), ask(trial, worker, "launches")
-    return [trial for trial, _ in workers]
 
-
-def _reject_disagreement(trials: list[Trial]) -> None:
+def _reject_disagreement(trials: list[Trial], tolerance: float) -> None:
     """The reference is the last trial, which is a peer's if there is any."""
     for trial in trials:
-        if not np.allclose(trial.results, trials[-1].results, rtol=TOLERANCE, atol=0):
-            trial.failure = f"it computed {trial.results} but {trials[-1].engine} computed {trials[-1].results}"
+        for i, (x, y) in enumerate(zip(trial.results, trials[-1].results, strict=True)):
+            if x.shape != y.shape or not np.allclose(x, y, rtol=0, atol=tolerance * float(np.abs(y).max())):
+                ours, theirs = (np.array2string(z.ravel(), threshold=4, edgeitems=2) for z in (x, y))
+                trial.failure = f"its result {i} is {ours}, of shape {x.shape}, but {trials[-1].engine}'s is {theirs}"
+                break
 
 
 def import_seconds(packages: list[str], rounds: int) -> dict[str, float]:

@@ -8,13 +8,14 @@ import platform
 import re
 import statistics
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from engines import CORES, EAGER, JAX, JIT, MICROGRAD, TORCH, TORCH_COMPILE, TORCH_GRAPH
 from measure import Trial
 from small_ops import PROGRAMS
 from worker import GPU_ONLY
+from workloads import Workload
 
 Results = dict[str, list[Trial]]
 Figures = dict[str, dict[str, float]]  # by row, then by engine
@@ -47,6 +48,7 @@ def machine(device: str = "cpu") -> dict[str, str]:
         "optax",
         "torch",
         "micrograd",
+        "autograd",
     ):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             about[package] = importlib.metadata.version(package)
@@ -59,33 +61,57 @@ def _best(trials: list[Trial], figure: Callable[[Trial], float]) -> dict[str, Tr
     return {x.engine: min((y for y in valid if y.engine == x.engine), key=figure) for x in valid}
 
 
-def _figures(results: Results, figure: Callable[[Trial], float]) -> Figures:
+def figures_of(results: Results, figure: Callable[[Trial], float]) -> Figures:
     return {name: {engine: figure(x) for engine, x in _best(xs, figure).items()} for name, xs in results.items()}
 
 
-def _number(x: float) -> str:
+def microseconds(results: Results) -> Figures:
+    return figures_of(results, lambda trial: trial.median * 1e6)
+
+
+def gain(row: dict[str, float], ours: str, peers: list[str] = _PEERS) -> float:
+    """How many times faster our engine is than the best peer, or 0 if either is missing."""
+    return min((row[peer] for peer in peers if peer in row), default=0) / row.get(ours, float("inf"))
+
+
+def worst_first(figures: Figures, ours: str) -> Figures:
+    return dict(sorted(figures.items(), key=lambda item: gain(item[1], ours)))
+
+
+def show(results: Results, tables: Iterable[str], device: str = "cpu") -> int:
+    """Prints the machine, the failures and the tables, and returns the exit status."""
+    about = "; ".join(f"{key} {value}" for key, value in machine(device).items()) + "."
+    notes = [
+        f"{x.engine} does not count on {name}: {x.failure}." for name in results for x in results[name] if x.failure
+    ]
+    print(about, *dict.fromkeys(notes), *tables, sep="\n\n")
+    return status(results)
+
+
+def status(results: Results) -> int:
+    """1 if tapegrad failed, or if its results differed from the peers'."""
+    return any(x.failure and x.engine.startswith("tapegrad") for trials in results.values() for x in trials)
+
+
+def number(x: float) -> str:
     return f"{x:,.0f}" if x >= 100 else f"{x:#.3g}"
 
 
-def _markdown(title: str, header: list[str], rows: list[list[str]]) -> str:
+def markdown(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
     return f"### {title}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _table(title: str, figures: Figures, ratios: list[Ratio], with_mean: bool = False) -> str:
+def table(title: str, figures: Figures, ratios: list[Ratio], with_mean: bool = False) -> str:
     engines = list(dict.fromkeys(engine for row in figures.values() for engine in row))
     gains = {
-        heading: {
-            name: min(row[peer] for peer in peers if peer in row) / row[ours]
-            for name, row in figures.items()
-            if ours in row and row.keys() & peers
-        }
+        heading: {name: ratio for name, row in figures.items() if (ratio := gain(row, ours, peers))}
         for heading, ours, peers in ratios
     }
     gains = {heading: column for heading, column in gains.items() if column}
     rows = [
         [name]
-        + [_number(row[engine]) if engine in row else "" for engine in engines]
+        + [number(row[engine]) if engine in row else "" for engine in engines]
         + [f"{column[name]:.2f}x" if name in column else "" for column in gains.values()]
         for name, row in figures.items()
     ]
@@ -95,16 +121,23 @@ def _table(title: str, figures: Figures, ratios: list[Ratio], with_mean: bool = 
             for column in gains.values()
         ]
         rows.append(["geometric mean", *[""] * len(engines), *means])
-    return _markdown(title, ["workload", *engines, *gains], rows)
+    return markdown(title, ["workload", *engines, *gains], rows)
+
+
+def steps_table(title: str, figures: Figures) -> str:
+    ratios = [("jit over the faster peer", JIT.name, _PEERS), ("eager over eager PyTorch", EAGER.name, [TORCH.name])]
+    return table(f"{title}, µs", figures, ratios, with_mean=True)
+
+
+def floor_table(figures: Figures, workloads: dict[str, Workload], rate: float) -> str:
+    floors = {name: workloads[name].multiply_adds() / rate * 1e6 for name, row in figures.items() if JIT.name in row}
+    rows = [[name, number(x), f"{x / figures[name][JIT.name]:.0%}"] for name, x in floors.items()]
+    title = f"The matmul floor: a step's products at {2e-9 * rate:.0f} GFLOP/s, the best rate on a large product"
+    return markdown(title, ["workload", "floor, µs", "share of jit's time"], rows)
 
 
 def training_tables(results: Results) -> Iterator[str]:
-    yield _table(
-        "One training step, µs",
-        _figures(results, lambda trial: trial.median * 1e6),
-        [("jit over the faster peer", JIT.name, _PEERS), ("eager over eager PyTorch", EAGER.name, [TORCH.name])],
-        with_mean=True,
-    )
+    yield steps_table("One training step", microseconds(results))
     choices: dict[str, list[str]] = {}
     for name, trials in results.items():
         for engine, trial in _best(trials, lambda trial: trial.median).items():
@@ -113,14 +146,14 @@ def training_tables(results: Results) -> Iterator[str]:
                 choices.setdefault(f"{engine} with {settings}", []).append(name)
     if choices:
         yield "Best settings: " + "; ".join(f"{x} on {', '.join(names)}" for x, names in sorted(choices.items())) + "."
-    yield _table(
+    yield table(
         "First call in a fresh process, ms",
-        _figures(results, lambda trial: trial.first_call * 1e3),
+        figures_of(results, lambda trial: trial.first_call * 1e3),
         [("jit over JAX", JIT.name, [JAX.name])],
     )
-    yield _table(
+    yield table(
         "Peak memory of the process, MiB",
-        _figures(results, lambda trial: trial.peak_bytes / 2**20),
+        figures_of(results, lambda trial: trial.peak_bytes / 2**20),
         [("PyTorch's over jit's", JIT.name, [TORCH.name])],
     )
 
@@ -129,21 +162,21 @@ def gpu_tables(results: Results) -> Iterator[str]:
     """The workloads that only the GPU runs are bound by cuBLAS, so they stay out of the mean."""
     for title, is_large in (("One training step in float32, µs", False), ("One large step in float32, µs", True)):
         if chosen := {name: trials for name, trials in results.items() if (name in GPU_ONLY) == is_large}:
-            figures = _figures(chosen, lambda trial: trial.median * 1e6)
-            yield _table(title, figures, [("jit over the fastest peer", JIT.name, _PEERS)], with_mean=True)
+            figures = microseconds(chosen)
+            yield table(title, figures, [("jit over the fastest peer", JIT.name, _PEERS)], with_mean=True)
     rows = [[name, str(x.launches)] for name, trials in results.items() for x in trials if x.launches]
-    yield _markdown("Kernels and cuBLAS calls in tapegrad's step", ["workload", "count"], rows)
+    yield markdown("Kernels and cuBLAS calls in tapegrad's step", ["workload", "count"], rows)
 
 
 def small_ops_table(results: Results) -> str:
     per_op = {
         PROGRAMS[name].title: {engine: x / PROGRAMS[name].ops for engine, x in row.items()}
-        for name, row in _figures(results, lambda trial: trial.median * 1e6).items()
+        for name, row in microseconds(results).items()
     }
     ratios = [(f"over {peer.name}", EAGER.name, [peer.name]) for peer in (MICROGRAD, TORCH)]
-    return _table("One op, forward and backward, µs", per_op, ratios)
+    return table("One op, forward and backward, µs", per_op, ratios)
 
 
 def import_table(seconds: dict[str, float]) -> str:
-    rows = [[name, _number(x * 1e3), f"{x / seconds['numpy']:.2f}x"] for name, x in seconds.items()]
-    return _markdown("Import, ms", ["package", "time", "of NumPy's"], rows)
+    rows = [[name, number(x * 1e3), f"{x / seconds['numpy']:.2f}x"] for name, x in seconds.items()]
+    return markdown("Import, ms", ["package", "time", "of NumPy's"], rows)

@@ -7,36 +7,60 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import importlib.util
+import functools
 import json
 import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
+import chart
+import numpy as np
+import random_sizes
 import report
-from engines import EAGER, JAX, JIT, MICROGRAD, ON_GPU, TORCH, TORCH_COMPILE, Engine
-from measure import compare, import_seconds
+from engines import (
+    EAGER,
+    JAX,
+    JIT,
+    MICROGRAD,
+    ON_GPU,
+    TORCH,
+    TORCH_ALL_THREADS,
+    TORCH_COMPILE,
+    TORCH_ONE_THREAD,
+    Engine,
+)
+from measure import Bench, check_options, command_line, import_seconds
 from small_ops import PROGRAMS
-from worker import TRAINING
-from workloads import WORKLOADS
+from worker import TRAINING, Task, training
+from workloads import FURTHER, WORKLOADS, Workload
 
-NAMES = {"cpu": [*WORKLOADS, *PROGRAMS, "import"], "cuda": [*TRAINING]}
+NAMES = {"cpu": [*WORKLOADS, *FURTHER, *PROGRAMS, "import"], "cuda": [*TRAINING]}
+LARGE = 2048  # the side of a product that runs at the machine's full rate
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
     choices = "; ".join(f"on {device}, any of {', '.join(names)}" for device, names in NAMES.items())
-    parser.add_argument("names", nargs="*", metavar="workload", help=f"{choices}; all by default")
+    parser = command_line(__doc__, f"{choices}; all by default; or a name that --random printed", 7, 0.1)
     parser.add_argument("--device", choices=NAMES, default="cpu", help="where every engine runs (default cpu)")
     parser.add_argument("--json", action="store_true", help="print every measurement as JSON instead")
     parser.add_argument("--torch-compile", action="store_true", help="also time torch.compile, which takes minutes")
-    parser.add_argument("--rounds", type=int, default=7, help="how many turns each engine gets (default 7)")
-    parser.add_argument("--seconds", type=float, default=0.1, help="the length of a turn (default 0.1)")
+    parser.add_argument("--chart", type=Path, metavar="PATH", help="draw the training steps there, as SVG")
+    parser.add_argument("--random", type=int, metavar="SEED", help="time workloads whose sizes are drawn from a seed")
+    parser.add_argument("--count", type=int, default=12, help="how many --random draws (default 12)")
     options = parser.parse_args()
-    known = NAMES[options.device]
-    options.names = options.names or known
-    if unknown := [name for name in options.names if name not in known]:
-        parser.error(f"unknown workload {', '.join(unknown)}; choose from {', '.join(known)}")
-    if options.rounds < 1 or options.seconds <= 0:
-        parser.error("--rounds and --seconds must be above 0")
+    if options.random is not None:
+        options.names += random_sizes.draw(options.random, options.count)
+    options.names = list(dict.fromkeys(options.names or NAMES[options.device]))
+    try:
+        options.spelled = {name: random_sizes.parse(name) for name in options.names if ":" in name}
+    except ValueError as error:
+        parser.error(str(error))
+    check_options(parser, options, [*NAMES[options.device], *options.spelled])
+    if options.count < 1:
+        parser.error("--count must be above 0")
+    if options.chart and not (options.chart.parent.is_dir() and WORKLOADS.keys() & options.names):
+        parser.error(f"--chart needs a folder that exists, and one of {', '.join(WORKLOADS)}")
     if options.torch_compile and options.device != "cpu":
         parser.error("--torch-compile is for the CPU only")
     from tapegrad import backends  # not at the top, which the peers' processes run too
@@ -48,51 +72,79 @@ def parse_arguments() -> argparse.Namespace:
     return options
 
 
-def engines_for(name: str, torch_compile: bool) -> list[Engine]:
-    if name in PROGRAMS:
-        one_thread = TORCH._replace(variants=TORCH.variants[:1])  # ops this small never use more
-        return [EAGER, one_thread] if PROGRAMS[name].needs_arrays else [EAGER, MICROGRAD, one_thread]
+def large_product(engine: Engine, settings: dict[str, Any]) -> Task:
+    x = engine.load().library(**settings).tensor(np.random.default_rng(0).random((LARGE, LARGE), "float32"))
+    return Task(lambda: (x @ x)[0, 0])
+
+
+def multiply_adds_per_second(options: argparse.Namespace) -> float:
+    with Bench([EAGER, TORCH_ALL_THREADS], options) as bench:
+        trials = bench.compare("a large product", large_product)
+    return LARGE**3 / min(min(trial.seconds) for trial in trials if not trial.failure)
+
+
+def engines_for(workload: Workload, options: argparse.Namespace) -> list[Engine]:
+    if options.device == "cuda":
+        return ON_GPU
     # torch.compile cannot differentiate twice.
-    compiled = [TORCH_COMPILE] if torch_compile and WORKLOADS[name].loss != "laplacian" else []
-    return [JIT, EAGER, JAX, TORCH, *compiled]
+    return [
+        JIT,
+        EAGER,
+        JAX,
+        TORCH,
+        *([TORCH_COMPILE] if options.torch_compile and workload.loss != "laplacian" else []),
+    ]
+
+
+def measure(options: argparse.Namespace) -> report.Results:
+    results, workloads = {}, TRAINING | FURTHER
+    for name in options.names:  # in fresh processes, for the sake of the first call and the peak memory
+        if name in workloads:
+            with Bench(engines_for(workloads[name], options), options) as bench:
+                build = functools.partial(training, workloads[name])
+                results[name] = bench.compare(name, build, "peak_bytes", "launches")
+        elif name in PROGRAMS:
+            scalars_only = [] if PROGRAMS[name].needs_arrays else [MICROGRAD]
+            with Bench([EAGER, *scalars_only, TORCH_ONE_THREAD], options) as bench:
+                results[name] = bench.compare(name, PROGRAMS[name].build)
+    if options.spelled:
+        with Bench(ON_GPU if options.device == "cuda" else [JIT, JAX, TORCH], options) as bench:
+            for name, workload in options.spelled.items():
+                results[name] = bench.compare(name, functools.partial(training, workload), "launches")
+    return results
+
+
+def among(results: report.Results, names: dict[str, Any]) -> report.Results:
+    return {name: trials for name, trials in results.items() if name in names}
+
+
+def cpu_tables(results: report.Results, options: argparse.Namespace) -> Iterator[str]:
+    if chosen := among(results, WORKLOADS):
+        yield from report.training_tables(chosen)
+        yield report.floor_table(report.microseconds(chosen), WORKLOADS, multiply_adds_per_second(options))
+    if chosen := among(results, FURTHER):
+        yield report.steps_table("An LSTM's training step, and inference at batch 1", report.microseconds(chosen))
+    if chosen := among(results, options.spelled):
+        figures = report.worst_first(report.microseconds(chosen), JIT.name)
+        yield report.steps_table("One training step at other sizes (family:sizes:batch:dtype), worst first", figures)
+    if chosen := among(results, PROGRAMS):
+        yield report.small_ops_table(chosen)
 
 
 def main() -> int:
     options = parse_arguments()
-    results: report.Results = {}
-    imports: dict[str, float] = {}
-    notes: list[str] = []
-    for name in dict.fromkeys(options.names):
-        print(f"timing {name}", file=sys.stderr)
-        if name == "import":
-            imports = import_seconds(["tapegrad", "numpy"], options.rounds)
-            continue
-        engines = []
-        for engine in ON_GPU if options.device == "cuda" else engines_for(name, options.torch_compile):
-            if missing := [package for package in engine.packages if not importlib.util.find_spec(package)]:
-                notes.append(f"{engine.name} was skipped: it needs `pip install {' '.join(missing)}`.")
-            else:
-                engines.append(engine)
-        results[name] = compare(name, engines, options.rounds, options.seconds)
-        notes += [f"{x.engine} does not count on {name}: {x.failure}." for x in results[name] if x.failure]
-    notes = list(dict.fromkeys(notes))
-    machine = report.machine(options.device)
-
+    results = measure(options)
+    imports = import_seconds(["tapegrad", "numpy"], options.rounds) if "import" in options.names else {}
     if options.json:
         trials = {name: [dataclasses.asdict(x) for x in each] for name, each in results.items()}
-        print(json.dumps({"machine": machine, "trials": trials, "import": imports, "notes": notes}, indent=1))
+        everything = {"machine": report.machine(options.device), "trials": trials, "import": imports}
+        print(json.dumps(everything, indent=1, default=np.ndarray.tolist))
     else:
-        parts = ["; ".join(f"{key} {value}" for key, value in machine.items()) + ".", *notes]
-        if options.device == "cuda":
-            parts += report.gpu_tables(results)
-        elif training := {name: x for name, x in results.items() if name in WORKLOADS}:
-            parts += report.training_tables(training)
-        if small := {name: x for name, x in results.items() if name in PROGRAMS}:
-            parts.append(report.small_ops_table(small))
-        if imports:
-            parts.append(report.import_table(imports))
-        print(*parts, sep="\n\n")
-    return any(x.failure and x.engine in (JIT.name, EAGER.name) for each in results.values() for x in each)
+        tables = list(report.gpu_tables(results) if options.device == "cuda" else cpu_tables(results, options))
+        report.show(results, [*tables, report.import_table(imports)] if imports else tables, options.device)
+    if options.chart:
+        options.chart.write_text(chart.svg(report.microseconds(among(results, WORKLOADS))), encoding="utf-8")
+    return report.status(results)
 
 
 if __name__ == "__main__":

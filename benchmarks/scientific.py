@@ -6,26 +6,19 @@ The exit status is 1 if the engines' results differ.
 
 from __future__ import annotations
 
-import argparse
-import contextlib
-import importlib.metadata
-import multiprocessing
-import statistics
 import sys
-import timeit
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 import report
 from engines import EAGER, JAX, JIT, Engine
-from worker import _wait_until_idle
+from measure import Bench, check_options, command_line
+from worker import Task
 
 HIPS = Engine("HIPS autograd", "", ("autograd",), [{}])
 JAX_JIT = JAX._replace(name="jax.jit", packages=("jax",))
 TOLERANCE = 1e-10
-"""How far results may differ, as a share of the largest element."""
 
 Function = Callable[[Any], Any]
 Problem = tuple[Function, np.ndarray]  # a function, and the point at which to differentiate it
@@ -99,6 +92,10 @@ class Case(NamedTuple):
     problem: Callable[[Library, int], Problem]
     size: int
 
+    def build(self, engine: Engine, settings: dict[str, Any]) -> Task:
+        function, point = derivative(engine.name, load(engine.name, settings.get("async_dispatch", False)), self)
+        return Task(function, [(point,)], _read)
+
 
 CASES = {
     "rosenbrock-10": Case("Rosenbrock's gradient, n = 10", "grad", rosenbrock, 10),
@@ -119,84 +116,21 @@ def derivative(engine: str, library: Library, case: Case) -> Problem:
     return library.finish(getattr(library.transforms, transform)(function)), point
 
 
-_timers: dict[str, tuple[timeit.Timer, int]] = {}
-"""In an engine's process: each case's timer, and how many calls make a turn."""
+def _read(result: Any) -> list[np.ndarray]:
+    if type(result) is not np.ndarray or result.dtype != "float64":
+        raise TypeError(f"expected a NumPy array of float64, but got {result!r}")
+    return [result]
 
 
-def prepare(engine: str, settings: dict[str, Any], name: str, seconds: float) -> np.ndarray:
-    """Warms a case up, and returns its result."""
-    function, point = derivative(engine, load(engine, settings.get("async_dispatch", False)), CASES[name])
-    result, timer, count = function(point), timeit.Timer(lambda: function(point), "import gc; gc.enable()"), 1
-    while (taken := timer.timeit(count)) < seconds:
-        count *= 2
-    _timers[name] = timer, max(1, round(count * seconds / taken))
-    _wait_until_idle()
-    return result
-
-
-def seconds_per_call(name: str) -> float:
-    timer, count = _timers[name]
-    timer.timeit(1 + count // 8)  # wakes the threads and refills the caches
-    taken = timer.timeit(count)
-    _wait_until_idle()
-    return taken / count
-
-
-def measure(names: list[str], engines: list[Engine], rounds: int, seconds: float) -> report.Figures:
-    """Median microseconds by case and engine. Each variant of an engine has a process, and the best counts."""
-    figures: report.Figures = {}
-    with contextlib.ExitStack() as stack:
-        workers = [
-            (engine.name, settings, stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))))
-            for engine in engines
-            for settings in engine.variants
-        ]
-        for name in names:
-            print(f"timing {name}", file=sys.stderr)
-            results = [pool.submit(prepare, *about, name, seconds).result() for *about, pool in workers]
-            for (engine, *_), result in zip(workers, results):
-                if not _agree(result, results[-1]):
-                    sys.exit(f"on {name}, {engine} computed {result!r} but {workers[-1][0]} computed {results[-1]!r}")
-            times: dict[ProcessPoolExecutor, list[float]] = {pool: [] for *_, pool in workers}
-            for turn in range(rounds):
-                for pool in reversed(times) if turn % 2 else times:
-                    times[pool].append(pool.submit(seconds_per_call, name).result() * 1e6)
-            figures[CASES[name].title] = {
-                engine.name: min(statistics.median(times[pool]) for each, _, pool in workers if each == engine.name)
-                for engine in engines
-            }
-    return figures
-
-
-def _agree(result: Any, reference: np.ndarray) -> bool:
-    is_alike = type(result) is np.ndarray and result.dtype == "float64" and result.shape == reference.shape
-    return is_alike and np.allclose(result, reference, 0, TOLERANCE * np.abs(reference).max())
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="case", help=f"any of {', '.join(CASES)}; all by default")
-    parser.add_argument("--rounds", type=int, default=7, help="how many turns each engine gets (default 7)")
-    parser.add_argument("--seconds", type=float, default=0.05, help="the length of a turn (default 0.05)")
+def main() -> int:
+    parser = command_line(__doc__, f"any of {', '.join(CASES)}; all by default", rounds=7, seconds=0.05)
     options = parser.parse_args()
-    if unknown := [name for name in options.names if name not in CASES]:
-        parser.error(f"unknown case {', '.join(unknown)}; choose from {', '.join(CASES)}")
-    if options.rounds < 1 or options.seconds <= 0:
-        parser.error("--rounds and --seconds must be above 0")
-
-    engines, about, notes = [EAGER, JIT], report.machine(), []
-    for peer in (HIPS, JAX_JIT):
-        (package,) = peer.packages
-        try:
-            about[package] = importlib.metadata.version(package)
-            engines.append(peer)
-        except importlib.metadata.PackageNotFoundError:
-            notes.append(f"{peer.name} was skipped: it needs `pip install {package}`.")
-    figures = measure(options.names or list(CASES), engines, options.rounds, options.seconds)
+    check_options(parser, options, CASES)
+    with Bench([EAGER, JIT, HIPS, JAX_JIT], options, TOLERANCE) as bench:
+        results = {CASES[name].title: bench.compare(name, CASES[name].build) for name in options.names or CASES}
     ratios = [("eager over HIPS autograd", EAGER.name, [HIPS.name]), ("jit over jax.jit", JIT.name, [JAX_JIT.name])]
-    table = report._table("One derivative, µs", figures, ratios, with_mean=True)
-    print("; ".join(f"{key} {value}" for key, value in about.items()) + ".", *notes, table, sep="\n\n")
+    return report.show(results, [report.table("One derivative, µs", report.microseconds(results), ratios, True)])
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

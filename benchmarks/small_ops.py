@@ -11,6 +11,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from engines import Engine
+from worker import Task
 
 Leaf = Callable[[Any], Any]
 
@@ -75,6 +77,9 @@ class Program(NamedTuple):
     make: Callable[[Leaf], Callable[[], Any]]
     ops: int  # as written: an engine may split one into several
     needs_arrays: bool = False
+
+    def build(self, engine: Engine, settings: dict[str, Any]) -> Task:
+        return Task(self.make(engine.load().leaf_maker(**settings)), checked=2)
 
 
 _MLP_OPS = len(_POINTS) * (2 * sum(i * o for i, o in itertools.pairwise(_SIZES)) + sum(_SIZES[1:-1]) + 3)

@@ -1,94 +1,123 @@
-"""One engine on one workload, in a process of its own. Between requests it is blocked on a pipe."""
+"""One engine, in a process of its own. Between requests it is blocked on a pipe."""
 
 from __future__ import annotations
 
-import importlib
+import contextlib
 import itertools
 import multiprocessing
 import resource
 import sys
 import time
 import traceback
+import tracemalloc
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from engines import Engine
-from small_ops import PROGRAMS
 from workloads import BATCHES, WORKLOADS, Workload, mlp
 
 GPU_ONLY = {"huge": Workload(mlp([4096, 4096, 4096, 10], "relu"), 4096, settings={"lr": 1e-4})}
 TRAINING = WORKLOADS | GPU_ONLY
 
 
+class Task(NamedTuple):
+    """What is timed: `step(*batch)`, on the batches in turn."""
+
+    step: Callable[..., Any]
+    batches: Sequence[Any] = ((),)
+    read: Callable[[Any], list[np.ndarray]] = lambda x: [np.asarray(x if type(x) is float else x.tolist())]
+    checked: int = 1  # how many of the first steps have their results compared
+
+
+Build = Callable[[Engine, dict[str, Any]], Task]
+"""Makes a task in the process of an engine, given its settings. It has to survive pickling."""
+
+
+def training(workload: Workload, engine: Engine, settings: dict[str, Any]) -> Task:
+    """The checked steps revisit batches, where a wrong update shows most."""
+    return Task(*engine.load().training_step(workload, **settings), checked=BATCHES + 2)
+
+
 class Job:
     """The requests that a worker answers."""
 
-    def __init__(self, module: str, settings: dict[str, Any], name: str) -> None:
-        engine = importlib.import_module(f"engines.{module}")
-        if name in TRAINING:
-            self.step, batches = engine.training_step(TRAINING[name], **settings)
-        else:
-            self.step, batches = PROGRAMS[name].make(engine.leaf_maker(**settings)), [()]
-        self.batches = itertools.cycle(batches)
-        self.count = 1
+    def __init__(self, engine: Engine, settings: dict[str, Any]) -> None:
+        self.engine, self.settings = engine, settings
 
-    def _run(self, count: int) -> tuple[float, float]:
+    def load(self, build: Build) -> None:
+        self.task, self.count = build(self.engine, self.settings), 1
+        self.batches = itertools.cycle(self.task.batches)
+
+    def _run(self, count: int) -> tuple[float, list[np.ndarray]]:
         """The seconds that `count` steps take, and the last result. Reading it waits for queued work, once."""
-        step, batches = self.step, list(itertools.islice(self.batches, count))
+        step, batches = self.task.step, list(itertools.islice(self.batches, count))
         start = time.perf_counter()
         for batch in batches:
             result = step(*batch)
-        number = result if type(result) is float else result.item()
-        return time.perf_counter() - start, number
+        arrays = self.task.read(result)
+        return time.perf_counter() - start, arrays
 
     def launches(self) -> int | None:
         """How many kernels and cuBLAS calls there are in tapegrad's compiled step on the GPU."""
-        programs = [getattr(x.executable, "program", None) for x in getattr(self.step, "programs", [])]
+        programs = [getattr(x.executable, "program", None) for x in getattr(self.task.step, "programs", [])]
         return len(programs[0].steps) if programs and programs[0] else None
 
-    def ready(self) -> None:
-        """Answers once the engine has loaded."""
-
-    def begin(self) -> tuple[float, list[float]]:
-        """The first call's seconds, and the first results. These revisit batches, where a wrong update shows most."""
-        runs = [self._run(1) for _ in range(BATCHES + 2)]
-        return runs[0][0], [result for _, result in runs]
+    def begin(self) -> tuple[float, list[np.ndarray]]:
+        """The first call's seconds, and the first results."""
+        runs = [self._run(1) for _ in range(self.task.checked)]
+        return runs[0][0], [x for _, arrays in runs for x in arrays]
 
     def warm_up(self, seconds: float) -> None:
         """Also chooses how many steps fill `seconds`."""
         while (taken := self._run(self.count)[0]) < seconds:
             self.count *= 2
-        self.count = max(2, round(self.count * seconds / taken))
+        self.count = max(1, round(self.count * seconds / taken))
 
     def seconds_per_step(self) -> float:
-        self._run(1 + self.count // 8)  # wakes the threads and refills the caches
+        if self.count > 1:
+            self._run(1 + self.count // 8)  # wakes the threads and refills the caches
         return self._run(self.count)[0] / self.count
+
+    def working_bytes(self) -> int:
+        """The arena of tapegrad's compiled step, or the most that an eager step allocates."""
+        if programs := getattr(self.task.step, "programs", None):
+            return programs[0].executable.arena_bytes
+        tracemalloc.start()
+        self._run(1)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak
 
     def peak_bytes(self) -> int:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def _wait_until_idle() -> None:
+def _pool_seconds() -> float:
+    return time.process_time() - time.thread_time()
+
+
+def _wait_until_idle(before: float) -> None:
     """Thread pools spin for a while after their work, which would slow the next engine."""
     for _ in range(50):
-        before = time.process_time()
-        time.sleep(0.02)
-        if time.process_time() - before < 0.001:
+        if (now := _pool_seconds()) - before < 0.001:
             return
+        before = now
+        time.sleep(0.02)
 
 
-def _serve(pipe: Connection, *description: Any) -> None:
-    try:
-        job = Job(*description)
-        while True:
-            request, arguments = pipe.recv()
+def _serve(pipe: Connection, job: Job) -> None:
+    while True:
+        request, arguments = pipe.recv()
+        before = _pool_seconds()
+        try:
             answer = getattr(job, request)(*arguments)
-            _wait_until_idle()
-            pipe.send(answer)
-    except Exception as error:
-        traceback.print_exc()
-        pipe.send(WorkerError(f"{type(error).__name__}: {error}".splitlines()[0]))
-        pipe.recv()  # the parent's request may be yet to come
+        except Exception as error:
+            traceback.print_exc()
+            answer = WorkerError(f"{type(error).__name__}: {error}".splitlines()[0])
+        _wait_until_idle(before)
+        pipe.send(answer)
 
 
 class WorkerError(Exception):
@@ -98,17 +127,20 @@ class WorkerError(Exception):
 class Worker:
     """The parent's handle on a `Job`."""
 
-    def __init__(self, engine: Engine, settings: dict[str, Any], name: str) -> None:
+    def __init__(self, engine: Engine, settings: dict[str, Any]) -> None:
         self.engine, self.settings = engine, settings
         context = multiprocessing.get_context("spawn")
         self.pipe, other_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(other_end, engine.module, settings, name))
+        self.process = context.Process(target=_serve, args=(other_end, Job(engine, settings)))
         self.process.start()
         other_end.close()
 
-    def ask(self, request: str, *arguments: Any) -> Any:
-        try:
+    def send(self, request: str, *arguments: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # `receive` reports it
             self.pipe.send((request, arguments))
+
+    def receive(self) -> Any:
+        try:
             answer = self.pipe.recv()
         except (EOFError, ConnectionError):
             self.process.join()

@@ -1,11 +1,12 @@
 """The engines, and the settings under which each is tried.
 
 An engine's module offers `training_step(workload, **settings)`, which returns a step and its batches,
-or `leaf_maker(**settings)` for the programs of small ops, or both.
+`leaf_maker(**settings)` for the programs of small ops, and `library(**settings)` for single ops, or some of these.
 """
 
 from __future__ import annotations
 
+import importlib
 import os
 from typing import Any, NamedTuple
 
@@ -18,6 +19,9 @@ class Engine(NamedTuple):
     packages: tuple[str, ...]
     variants: list[dict[str, Any]]  # each runs in a process of its own, and the best counts
 
+    def load(self) -> Any:
+        return importlib.import_module(f"engines.{self.module}")
+
 
 _THREADS = [{"threads": count} for count in sorted({1, min(2, CORES), CORES})]
 
@@ -25,6 +29,8 @@ JIT = Engine("tapegrad jit", "with_tapegrad", ("tapegrad",), [{"jit": True}])
 EAGER = Engine("tapegrad eager", "with_tapegrad", ("tapegrad",), [{"jit": False}])
 JAX = Engine("JAX", "with_jax", ("jax", "optax"), [{"async_dispatch": True}, {"async_dispatch": False}])
 TORCH = Engine("PyTorch", "with_torch", ("torch",), _THREADS)
+TORCH_ONE_THREAD = TORCH._replace(variants=_THREADS[:1])
+TORCH_ALL_THREADS = TORCH._replace(variants=_THREADS[-1:])
 TORCH_COMPILE = Engine("torch.compile", "with_torch", ("torch",), [{**x, "compiled": True} for x in _THREADS])
 MICROGRAD = Engine("micrograd", "with_micrograd", ("micrograd",), [{}])
 

@@ -8,7 +8,7 @@ from typing import Any
 from workloads import Workload
 
 
-def transformer_layers(library: Any) -> dict[str, Callable[..., Any]]:
+def sequence_layers(library: Any) -> dict[str, Callable[..., Any]]:
     nn = library.nn
     base: Any = nn.Module
 
@@ -42,15 +42,26 @@ def transformer_layers(library: Any) -> dict[str, Callable[..., Any]]:
             x = x + self.mix(attended.swapaxes(1, 2).reshape(x.shape))
             return x + self.body(x)
 
-    return {"embed": Embed, "decoder": Decoder}
+    class Recurrent(base):
+        def __init__(self, inputs: int, width: int) -> None:
+            super().__init__()
+            self.lstm = nn.LSTM(inputs, width, batch_first=True)
+
+        def forward(self, x: Any) -> Any:
+            _, (hidden, _) = self.lstm(x)
+            return hidden[0]
+
+    return {"embed": Embed, "decoder": Decoder, "lstm": Recurrent}
 
 
 def build_model(library: Any, workload: Workload, block: Callable[[int], Any]) -> Any:
     nn = library.nn
-    makers = {"linear": nn.Linear, "tanh": nn.Tanh, "relu": nn.ReLU, "block": block, **transformer_layers(library)}
+    makers = {"linear": nn.Linear, "tanh": nn.Tanh, "relu": nn.ReLU, "block": block, **sequence_layers(library)}
     makers |= {"conv": lambda *sizes: nn.Conv2d(*sizes, padding=sizes[2] // 2), "pool": nn.MaxPool2d}
     makers |= {"norm": nn.LayerNorm, "flatten": nn.Flatten}
-    model = nn.Sequential(*(makers[kind](*sizes) for kind, *sizes in workload.layers))
+    model = nn.Sequential(*(makers[kind](*sizes) for kind, *sizes in workload.layers)).to(
+        getattr(library, workload.dtype)
+    )
     model.load_state_dict(dict(zip(model.state_dict(), map(library.tensor, workload.weights()), strict=True)))
     return model
 
@@ -76,6 +87,14 @@ def build_step(loss_of: Callable[[Any, Any], Any], optimizer: Any) -> Callable[[
         loss.backward()
         optimizer.step()
         return loss
+
+    return step
+
+
+def build_inference(library: Any, model: Any) -> Callable[[Any, Any], Any]:
+    def step(x: Any, y: Any) -> Any:
+        with library.no_grad():
+            return model(x)
 
     return step
 

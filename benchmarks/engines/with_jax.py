@@ -34,6 +34,7 @@ def _conv(x: jax.Array, take: Take, *sizes: int) -> jax.Array:
 def _pool(x: jax.Array, take: Take, window: int) -> jax.Array:
     """By a reshape, whose gradient is several times faster than that of `reduce_window`."""
     batch, height, width, channels = x.shape
+    x = x[:, : height - height % window, : width - width % window]
     return x.reshape(batch, height // window, window, width // window, window, channels).max((2, 4))
 
 
@@ -49,11 +50,24 @@ def _decoder(x: jax.Array, take: Take, width: int, heads: int) -> jax.Array:
     return _block(x + _linear((jax.nn.softmax(scores) @ v).swapaxes(1, 2).reshape(x.shape), take), take)
 
 
+def _lstm(x: jax.Array, take: Take, inputs: int, width: int) -> jax.Array:
+    from_input, from_hidden, bias = take(), take(), take() + take()
+
+    def advance(state: tuple[jax.Array, jax.Array], projected: jax.Array) -> Any:
+        write, keep, new, show = jnp.split(projected + state[0] @ from_hidden, 4, -1)
+        cell = jax.nn.sigmoid(keep) * state[1] + jax.nn.sigmoid(write) * jnp.tanh(new)
+        return (jax.nn.sigmoid(show) * jnp.tanh(cell), cell), None
+
+    zeros = jnp.zeros((len(x), width), x.dtype)
+    return jax.lax.scan(advance, (zeros, zeros), _linear(x.swapaxes(0, 1), iter([from_input, bias]).__next__))[0][0]
+
+
 _LAYERS: dict[str, Callable[..., jax.Array]] = {
     "linear": _linear,
     "norm": _norm,
     "block": _block,
     "decoder": _decoder,
+    "lstm": _lstm,
     "conv": _conv,
     "pool": _pool,
     "flatten": _flatten,
@@ -70,14 +84,16 @@ def _laplacian(model: Callable[[jax.Array], jax.Array], x: jax.Array) -> Any:
     return sum(curvature(jnp.broadcast_to(unit, x.shape)) for unit in jnp.eye(x.shape[1]))
 
 
-def _loss(workload: Workload, weights: list[jax.Array], x: jax.Array, y: jax.Array) -> jax.Array:
-    def model(x: jax.Array) -> jax.Array:
-        take = iter(weights).__next__
-        x = x.transpose(0, 2, 3, 1) if workload.image else x
-        for kind, *sizes in workload.layers:
-            x = _LAYERS[kind](x, take, *sizes)
-        return x
+def _predict(workload: Workload, weights: list[jax.Array], x: jax.Array) -> jax.Array:
+    take = iter(weights).__next__
+    x = x.transpose(0, 2, 3, 1) if workload.image else x
+    for kind, *sizes in workload.layers:
+        x = _LAYERS[kind](x, take, *sizes)
+    return x
 
+
+def _loss(workload: Workload, weights: list[jax.Array], x: jax.Array, y: jax.Array) -> jax.Array:
+    model = functools.partial(_predict, workload, weights)
     prediction = _laplacian(model, x) if workload.loss == "laplacian" else model(x)
     if workload.loss == "cross_entropy":
         return optax.softmax_cross_entropy_with_integer_labels(prediction, y).mean()
@@ -91,10 +107,15 @@ def training_step(
     jax.config.update("jax_platforms", device)
     jax.config.update("jax_default_matmul_precision", "highest")  # on a GPU, the default is TF32
     jax.config.update("jax_cpu_enable_async_dispatch", async_dispatch)
-    settings = dict(workload.settings)
-    optimizer = getattr(optax, workload.optimizer.lower())(settings.pop("lr"), **settings)
+    jax.config.update("jax_enable_x64", workload.dtype == "float64")
     # (*window, inputs, outputs), as is usual in JAX
     weights = [jnp.array(x.transpose(2, 3, 1, 0) if x.ndim == 4 else x.T) for x in workload.weights()]
+    batches = jax.block_until_ready(jax.device_put(workload.batches()))
+    if not workload.optimizer:
+        predict = jax.jit(functools.partial(_predict, workload, weights))
+        return lambda x, y: predict(x), batches
+    settings = dict(workload.settings)
+    optimizer = getattr(optax, workload.optimizer.lower())(settings.pop("lr"), **settings)
     # A flat list crosses into compiled code faster than optax's nested tuples.
     state, structure = jax.tree.flatten((weights, optimizer.init(weights)))
 
@@ -110,4 +131,4 @@ def training_step(
         state, loss = update(state, x, y)
         return loss
 
-    return step, jax.block_until_ready(jax.device_put(workload.batches()))
+    return step, batches

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from workloads import Workload
 
-from engines.torch_style import build_batches, build_loss, build_model, build_step
+from engines.torch_style import build_batches, build_inference, build_loss, build_model, build_step
 
 
 class Block(nn.Module):
@@ -63,11 +63,18 @@ def training_step(
     model, batches = build_model(torch, workload, Block).to(device), build_batches(torch, workload, device)
     if workload.image:
         model.to(memory_format=torch.channels_last)
+    if not workload.optimizer:
+        return build_inference(torch, torch.compile(model) if compiled else model), batches
     options = {"capturable": True} if graphed and workload.optimizer == "Adam" else {}
     optimizer = getattr(torch.optim, workload.optimizer)(model.parameters(), **workload.settings, **options, fused=True)
     loss_of = build_loss(torch, workload, model)
     step = build_step(torch.compile(loss_of) if compiled else loss_of, optimizer)
     return _as_cuda_graph(step, model, optimizer, batches[0]) if graphed else step, batches
+
+
+def library(threads: int) -> Any:
+    _configure(threads)
+    return torch
 
 
 def leaf_maker(threads: int) -> Callable[[Any], Any]:
