@@ -11,12 +11,14 @@ import numpy as np
 
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.fused import WHOLE, fused
-from tapegrad.backends.namespace import NUMPY, OutOfRangeError
+from tapegrad.backends.namespace import COMPARISONS, NUMPY, OutOfRangeError
 
 Rule = Callable[..., Array]
 
 OPS: dict[str, Op] = {}
 """The ops of the library, by name."""
+
+_ONE_PASS = {"add", "subtract", "multiply", "negative", "astype", *COMPARISONS}
 
 
 class Kind(enum.Enum):
@@ -32,6 +34,7 @@ class Fusion(enum.Enum):
     """How eager code on the CPU may compile an op's kernels. The value is the least size at which that pays."""
 
     ELEMENTS = 2048
+    ONE_PASS = 32768  # elementwise, and one quick primitive, so only threads and short rows gain
     ROWS = 256  # its first setting is the axes that it works along, and the result has the operand's shape
     WHOLE = 16384  # once for each shape, which only a heavy op repays
     NEVER = sys.maxsize
@@ -121,7 +124,8 @@ def define(name: str, *args: Any, **kwargs: Any) -> Op:
     """Makes an `Op`, and lists it so that other ops' rules can call it as `xp.<name>`."""
     op = OPS[name] = Op(name, *args, **kwargs)
     if op.kind is Kind.ELEMENTWISE:
-        op.fusion, op.least_fused = Fusion.ELEMENTS, Fusion.ELEMENTS.value
+        op.fusion = Fusion.ONE_PASS if name in _ONE_PASS else Fusion.ELEMENTS
+        op.least_fused = op.fusion.value
     return op
 
 

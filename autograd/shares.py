@@ -50,6 +50,13 @@ class Partial:
         return self.value + share
 
 
+def _takes_mask(entry: Entry) -> bool:
+    """Whether a mask could matter to an entry: its rules read values, or it may pass the mask to some that do."""
+    if entry.op is None or entry.op.kind is Kind.OTHER:
+        return False
+    return any(entry.op.needs) or any(parent and parent.op for parent in entry.parents)
+
+
 def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry, rule: Rule, parent: Entry) -> Partial:
     """`total + share`, where `entry` makes a selection or only its `selected` elements are in use."""
     assert entry.op is not None
@@ -59,8 +66,7 @@ def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry,
 
     known = total if type(total) is Partial else Partial(total)
     mask = None
-    is_needed = parent.op is not None and parent.op.kind is not Kind.OTHER
-    if is_needed and kind is not Kind.OTHER and (total is None or known.selected is not None):
+    if _takes_mask(parent) and kind is not Kind.OTHER and (total is None or known.selected is not None):
         if kind is not Kind.ELEMENTWISE:  # the op only moves elements, so its rule can move the mask
             everything = plain.broadcast_to(plain.full((), True, BOOL), entry.shape)
             selected = rule(plain, everything if selected is None else selected, entry.out, *entry.args)

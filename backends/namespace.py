@@ -79,6 +79,8 @@ class Namespace:
 
     def run(self, op: Any, *arguments: Any) -> Array:
         """Calls one op from another's kernel or rule."""
+        if self is NUMPY and getattr(arguments[0], "size", 0) >= op.least_fused:
+            return op.run_fused(op.forward, arguments, arguments[op.arity :])
         return op.forward(self, *arguments)
 
     if TYPE_CHECKING:
@@ -95,7 +97,7 @@ class NumPyNamespace(Namespace):
         for name in (*UFUNCS, "where", "empty"):
             setattr(self, name, getattr(np, name))
         for name, ufunc in REDUCTIONS.items():
-            setattr(self, name, functools.partial(_reduce, getattr(np, ufunc).reduce))
+            setattr(self, name, functools.partial(_reduce, name, getattr(np, ufunc).reduce))
 
     def asarray(self, array: Array) -> Array:
         """An array of any device as one of this device. It may share the memory."""
@@ -119,7 +121,7 @@ class NumPyNamespace(Namespace):
     def matmul(self, a: Array, b: Array) -> Array:
         if a.ndim < 2 or b.ndim < 2 or a.size + b.size < 400:
             return np.matmul(a, b)
-        return _product()(a, b)
+        return _compiled().product(a, b)
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
         """The results of a function of `numpy.linalg` on float stacks with equal leading axes. Factors are reduced."""
@@ -208,14 +210,16 @@ def window_layout(shape: Shape, strides: Shape, windows: Sequence[Window]) -> tu
 
 
 @functools.cache
-def _product() -> Callable[[Array, Array], Array]:
-    from tapegrad.backends.fused import product  # which is itself built on this module
+def _compiled() -> Any:
+    from tapegrad.backends import fused  # which is itself built on this module
 
-    return product
+    return fused
 
 
-def _reduce(method: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:
-    return method(x, axes, None, None, keepdims)
+def _reduce(name: str, method: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:
+    if x.size < 16384 or x.dtype.kind != "f":
+        return method(x, axes, None, None, keepdims)
+    return _compiled().reduction(name, x, axes, keepdims)
 
 
 def _writable(x: Array, reuse: bool) -> np.ndarray:
@@ -240,3 +244,7 @@ def references(array: Array) -> int:
 
 
 NUMPY = NumPyNamespace()
+
+# glibc returns memory to the system once it has more free than twice the largest block that it has seen freed.
+# A backward pass frees far more than that, and the next step would spend most of its time on page faults.
+np.empty(31 << 20, np.uint8)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tapegrad.autograd.creation import new_shape, zeros
-from tapegrad.autograd.op import define
+from tapegrad.autograd.op import OPS, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.products import as_rows
 from tapegrad.autograd.record import apply
@@ -31,7 +31,7 @@ def _times(xp: Any, x: Array, matrix: Array) -> Array:
 
 def _linear(xp: Any, x: Array, weight: Array, *bias: Array) -> Array:
     product = _times(xp, x, xp.transpose(weight, (1, 0)))
-    return product + bias[0] if bias else product
+    return xp.run(OPS["add"], product, bias[0]) if bias else product
 
 
 _RULES = [

@@ -144,12 +144,8 @@ class Optimizer(Watched):
         trace = current_trace()
         for group in map(self._settings, self._groups()):
             names = self.state_names(group)
-            # Our own `update` methods read nothing but their arguments, so eager code can compile them.
-            is_ours = trace is None and type(self).update.__module__.startswith("tapegrad.")
             least = 16 if len(names) > 1 else 2048  # elements: more state means more passes to save
-            values = trees.leaves([group[key] for key in self.defaults])
-            kind: Any = type(self)
-            kernel = _as_kernel(kind, names, tuple((key, len(trees.leaves(group[key]))) for key in self.defaults))
+            compiled = None
             for parameter in group["params"]:
                 weight = parameter if trace is None else parameter._live()
                 grad = weight._grad
@@ -158,8 +154,12 @@ class Optimizer(Watched):
                 data, grad = weight._data, grad._live()._data if isinstance(grad, Tensor) else grad
                 tensors = self._state_of(parameter, names)
                 state = {name: x._data + 1 if name == "step" else x._data for name, x in tensors.items()}
-                if is_ours and type(data) is np.ndarray and data.size >= least:
-                    weight._data, *moments = fused(kernel, (data, grad, *state.values(), *values), 0)
+                if (
+                    type(data) is np.ndarray
+                    and data.size >= least
+                    and (compiled := compiled or self._kernel(group, names))
+                ):
+                    weight._data, *moments = fused(compiled[0], (data, grad, *state.values(), *compiled[1]), 0)
                     state.update(zip([name for name in names if name != "step"], moments))
                 else:
                     weight._data = self.update(namespace_of(data), data, grad, state, group)
@@ -168,6 +168,15 @@ class Optimizer(Watched):
         if trace is not None:
             trace.depend_on(self, "state")
         return result
+
+    def _kernel(self, group: Settings, names: tuple[str, ...]) -> tuple[Callable[..., Any], list[Any]] | None:
+        """For eager code to compile, with its numbers. Only our own `update` is known to read just its arguments."""
+        kind: Any = type(self)
+        if not kind.update.__module__.startswith("tapegrad."):
+            return None
+        parts = {key: group[key] if type(group[key]) is tuple else (group[key],) for key in self.defaults}
+        counts = tuple([(key, len(part)) for key, part in parts.items()])
+        return _as_kernel(kind, names, counts), [x for part in parts.values() for x in part]
 
     def _state_of(self, parameter: Tensor, names: tuple[str, ...]) -> dict[str, Tensor]:
         state = self.state.get(parameter, {})

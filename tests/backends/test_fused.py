@@ -104,3 +104,17 @@ def test_eager_products(lengths, batches, layouts, dtype):
 def test_an_eager_product_longer_than_every_block():
     a, b = (np.random.default_rng(0).integers(-4, 5, shape).astype("float32") for shape in ((2500, 700), (700, 130)))
     np.testing.assert_array_equal(NUMPY.matmul(a, b), a @ b)
+
+
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@given(
+    shape=st.sampled_from([(70, 33, 9), (3, 2, 9001), (5003, 4, 1)]),
+    layout=st.sampled_from(list(LAYOUTS)),
+    name=st.sampled_from(["sum", "max", "min"]),
+    axes=st.sets(st.sampled_from([0, 1, 2])).map(sorted).map(tuple),
+    keepdims=st.booleans(),
+)
+def test_eager_reductions(shape, layout, name, axes, keepdims):
+    x = LAYOUTS[layout](np.random.default_rng(0).integers(-400, 500, shape).astype("float32"))
+    wanted = getattr(x, name)(axes, keepdims=keepdims)
+    np.testing.assert_array_equal(getattr(NUMPY, name)(x, axes, keepdims), wanted, strict=True)

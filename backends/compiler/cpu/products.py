@@ -34,7 +34,7 @@ def _blocks(total: Value, size: int, body: Callable[[Value, Value], object]) -> 
 def _emit(
     dtype: DType, width: int, height: int, is_transposed: bool, function: Function, slots: Pointer, words: Pointer
 ) -> None:
-    """The words are a length and three strides for each batch axis, then for rows, columns and the inner axis; then offsets."""
+    """The words are a length and three strides for each axis (batches, rows, columns, inner), then three offsets."""
     *batch, rows, columns, inner = ([words[4 * axis + i] for i in range(4)] for axis in range(_BATCH_AXES + 3))
     lanes, depth = function.target.lanes(dtype), PANEL_BYTES // (width * dtype.itemsize)
     starts, packed = range(0, width, lanes), function.stack(dtype, (depth + lanes) * width)

@@ -1,0 +1,116 @@
+"""Runs eager kernels on large NumPy arrays as compiled code: in one pass over memory, and on several threads.
+
+Which way a call goes depends on its shapes, strides and dtypes alone, so runs repeat.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.dtypes import Shape
+from tapegrad.backends.fused.calls import prepare_whole
+from tapegrad.backends.fused.tiling import prepare_tiles
+from tapegrad.backends.fused.tracing import describe, key_of
+from tapegrad.backends.namespace import NUMPY, REDUCTIONS
+from tapegrad.backends.threads import state_lock
+
+WHOLE = -1
+"""In place of a number of axes in a row: the kernel mixes rows, so it is compiled for each shape."""
+
+_OUR_PRODUCTS = range(1 << 14, 1 << 33)  # multiplications: BLAS takes the tiny and the huge
+_PARTIAL = 1 << 13  # elements that make one partial result of a long reduction
+_MOST_CALLS = 4096
+
+_calls: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+
+def _remember(key: tuple[Any, ...], prepare: Callable[[], Any]) -> Any:
+    with state_lock:
+        if len(_calls) >= _MOST_CALLS:
+            _calls.clear()
+        return _calls.setdefault(key, prepare())
+
+
+def fused(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Any:
+    """`kernel(NUMPY, *args)`, for a kernel that treats each row of `row_axes` trailing axes by itself."""
+    key = (kernel, row_axes, *[(x.shape, x.strides, x.dtype) if type(x) is np.ndarray else key_of(x) for x in args])
+    call = _calls.get(key)
+    if call is None:
+        call = _remember(key, functools.partial(_prepare, kernel, args, row_axes))
+    return call(args)
+
+
+def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Callable[[Sequence[Any]], Any]:
+    given = list(map(describe, args))
+    # Copying an operand is a pass of its own, which only a kernel of many passes can afford.
+    is_unfit = [x is None or (row_axes > 0 and not getattr(x, "is_in_order", True)) for x in given]
+    if row_axes and any(is_unfit):
+        order = "K" if row_axes == WHOLE else "C"
+        return lambda args: fused(kernel, [x.copy(order) if copy else x for x, copy in zip(args, is_unfit)], row_axes)
+    call = None
+    if not any(is_unfit) and not any(0 in getattr(x, "shape", ()) for x in given):
+        call = prepare_whole(kernel, given) if row_axes == WHOLE else prepare_tiles(kernel, given, row_axes)
+    return call or (lambda args: kernel(NUMPY, *args))
+
+
+def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`a @ b`, for arrays of two or more axes."""
+    key = (a.shape, a.strides, a.dtype, b.shape, b.strides, b.dtype)
+    call = _calls.get(key)
+    if call is None:
+        call = _remember(key, lambda: _prepare_product(a, b) or np.matmul)
+    return call(a, b)
+
+
+def _prepare_product(a: np.ndarray, b: np.ndarray) -> Any:
+    multiplications = max(a.size * b.shape[-1], b.size * a.shape[-2]) if a.size and b.size else 0
+    if a.dtype != b.dtype or a.dtype.kind != "f" or multiplications not in _OUR_PRODUCTS:
+        return None
+    if min(a.shape[-2], b.shape[-1]) == 1 and a.shape[-1] > 1:  # BLAS has a form for a matrix times a vector
+        return None
+    from tapegrad.backends.compiler.cpu.products import prepare_product
+
+    return prepare_product(a, b)
+
+
+def reduction(name: str, x: np.ndarray, axes: Shape, keepdims: bool) -> Any:
+    """A reduction of floats. NumPy's is slow on short rows, and uses one thread."""
+    key = (name, x.shape, x.strides, x.dtype, axes, keepdims)
+    call = _calls.get(key)
+    if call is None:
+        call = _remember(key, functools.partial(_prepare_reduction, name, x, axes, keepdims))
+    return call(x)
+
+
+def _reduce_rows(xp: Any, x: Any, name: str) -> Any:
+    return getattr(np, REDUCTIONS[name]).reduce(x, 1) if xp is NUMPY else getattr(xp, name)(x, (1,), False)
+
+
+def _prepare_reduction(name: str, x: np.ndarray, axes: Shape, keepdims: bool) -> Callable[[np.ndarray], Any]:
+    plain = getattr(np, REDUCTIONS[name]).reduce
+    order = sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
+    places = sorted(map(order.index, axes))
+    kept = [axis for axis in order if axis not in axes]
+    terms, results = math.prod(x.shape[axis] for axis in axes), math.prod(x.shape[axis] for axis in kept)
+    is_leading = places == list(range(len(axes)))
+    is_trailing = places == list(range(len(kept), x.ndim))
+    if not x.transpose(order).flags.c_contiguous or kept != sorted(kept) or not (is_leading or is_trailing):
+        return lambda x: plain(x, axes, None, None, keepdims)
+    shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape) if keepdims or axis not in axes)
+    if not is_leading:
+        return lambda x: fused(_reduce_rows, (x.transpose(order).reshape(results, terms), name), 1).reshape(shape)
+
+    height = max(_PARTIAL // results, 32)
+    count = terms // height
+
+    def in_two_stages(x: np.ndarray) -> Any:
+        rows = x.transpose(order).reshape(terms, results)
+        partial = fused(_reduce_rows, (rows[: count * height].reshape(count, height, results), name), 2)
+        return plain(np.concatenate([partial, rows[count * height :]]), 0).reshape(shape)[()]
+
+    return in_two_stages if count > 1 else lambda x: plain(x, axes, None, None, keepdims)

@@ -1,0 +1,88 @@
+"""Compiles an elementwise or row-wise kernel for one tile of rows, which then serves any number of them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.compiler.graph import SOURCES, Output
+from tapegrad.backends.dtypes import DType, Shape
+from tapegrad.backends.fused.calls import Call, caller, feeds_of
+from tapegrad.backends.fused.tracing import Dense, Outline, Setting, trace
+from tapegrad.backends.namespace import C_NAMES
+
+_TILES = (2048, 128, 16, 1)  # elements
+# Each length of row is a compilation. NumPy does well on long rows, so those must come in a large array to repay one.
+_SHORT_ROW, _LONGEST_ROW, _LARGE = 1 << 13, 1 << 16, 1 << 19
+_LEFT_TO_NUMPY = {*C_NAMES, "power", "fmod", "host", "check"}
+
+
+def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: int) -> Call | None:
+    arrays = {i: x for i, x in enumerate(given) if isinstance(x, Dense)}
+    try:
+        shape = np.broadcast_shapes(*(x.shape for x in arrays.values()))
+    except ValueError:
+        return None
+    orders = {x.order for x in arrays.values() if x.stored == shape}
+    order = orders.pop() if len(orders) == 1 and not row_axes else tuple(range(len(shape)))
+    for i, x in arrays.items():  # from here on, axes are in that order
+        lengths = (1,) * (len(shape) - len(x.shape)) + x.stored
+        long = [axis + len(shape) - len(x.shape) for axis in x.order if x.stored[axis] > 1]
+        if long != [axis for axis in order if lengths[axis] > 1]:
+            return None
+        arrays[i] = x._replace(stored=tuple([lengths[axis] for axis in order]))
+    ordered = tuple([shape[axis] for axis in order])
+
+    # Rows are as many leading axes as every array either has in full or lacks altogether.
+    lead = len(shape) - row_axes
+    while any(x.stored[:lead] not in (ordered[:lead], (1,) * lead) for x in arrays.values()):
+        lead -= 1
+    rows, width = math.prod(ordered[:lead]), math.prod(ordered[lead:])
+    if not lead or width > (_LONGEST_ROW if rows * width >= _LARGE else _SHORT_ROW):
+        return None
+    height = next(count for size in _TILES if (count := max(1, size // width)) <= rows)
+    tile = [None if isinstance(x, Setting) and isinstance(x.value, Outline) else x for x in given]
+    outer = (1,) * (lead - 1) if row_axes else ()  # a row-wise kernel is told its axes by number
+    pitches = dict.fromkeys(feeds_of(given), 0)
+    for i, x in arrays.items():
+        moves = x.stored[:lead] == ordered[:lead]
+        stored = (*outer, height if moves else 1, *x.stored[lead:])
+        if x.shape:
+            tile[i] = Dense((*outer, height, *ordered[lead:]), x.dtype, tuple(range(len(stored))), stored)
+        pitches[i] = math.prod(x.stored[lead:]) * (moves and bool(x.shape))
+    compiled = _compile_tile(kernel, tuple(tile), height, tuple(pitches.values()), len(outer))
+    if compiled is None:
+        return None
+    tiled, tails, is_tuple = compiled
+    results = []
+    for tail, dtype in tails:
+        whole = shape if not row_axes else (*shape[:lead], *tail)
+        results.append(Dense(whole, dtype, order if not row_axes else tuple(range(len(whole))), whole))
+    return caller(tiled.for_rows(rows), list(pitches), results, is_tuple)
+
+
+@functools.lru_cache(maxsize=512)
+def _compile_tile(
+    kernel: Callable[..., Any], given: tuple[Any, ...], height: int, pitches: Shape, axis: int
+) -> tuple[Any, list[tuple[Shape, DType]], bool] | None:
+    """The code, the shape of a row and the dtype of each result, and whether they are a tuple. Rows are on `axis`."""
+    if (traced := trace(kernel, given)) is None:
+        return None
+    graph, symbols, is_tuple = traced
+    graph.outputs += [Output(x.view) for x in symbols]
+    ops = {node.op for node in graph.nodes() if node.op not in SOURCES and (node.size > 1 or node.op == "check")}
+    if not ops or not _LEFT_TO_NUMPY.isdisjoint(ops) or any(x.shape[axis : axis + 1] != (height,) for x in symbols):
+        return None
+
+    from tapegrad.backends.compiler.cpu.tiles import Tiled
+    from tapegrad.backends.compiler.plan import plan
+
+    planned = plan(graph)
+    if any(kernel.kind != "loop" for kernel in planned.kernels):
+        return None
+    tails = [(x.shape[axis + 1 :], x.dtype) for x in symbols]
+    return Tiled(planned, height, [*pitches, *(math.prod(tail) for tail, _ in tails)]), tails, is_tuple
