@@ -74,7 +74,8 @@ GROWTH: dict[str, list[Build]] = {
 
 
 def growth(options: argparse.Namespace) -> Outcome:
-    results, pairs = {}, {}
+    results: report.Results = {}
+    pairs: dict[str, tuple[Trial, Trial]] = {}
     for name, builds in GROWTH.items():
         small, large = (_measure(name, build, [JIT, EAGER], options) for build in builds)
         results[name] = small + large

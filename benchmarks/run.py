@@ -73,12 +73,14 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def large_product(engine: Engine, settings: dict[str, Any]) -> Task:
-    x = engine.load().library(**settings).tensor(np.random.default_rng(0).random((LARGE, LARGE), "float32"))
-    return Task(lambda: (x @ x)[0, 0])
+    library = engine.load().library(**settings)
+    x = library.asarray(np.random.default_rng(0).random((LARGE, LARGE), "float32"))
+    product = library.jit(lambda x: x @ x) if settings.get("jit") else lambda x: x @ x
+    return Task(product, [(x,)], read=lambda y: [np.asarray(y)[0].copy()])
 
 
 def multiply_adds_per_second(options: argparse.Namespace) -> float:
-    with Bench([EAGER, TORCH_ALL_THREADS], options) as bench:
+    with Bench([JIT, EAGER, JAX, TORCH_ALL_THREADS], options) as bench:
         trials = bench.compare("a large product", large_product)
     return LARGE**3 / min(min(trial.seconds) for trial in trials if not trial.failure)
 

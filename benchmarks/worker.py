@@ -37,7 +37,8 @@ Build = Callable[[Engine, dict[str, Any]], Task]
 
 def training(workload: Workload, engine: Engine, settings: dict[str, Any]) -> Task:
     """The checked steps revisit batches, where a wrong update shows most."""
-    return Task(*engine.load().training_step(workload, **settings), checked=BATCHES + 2)
+    step, batches = engine.load().training_step(workload, **settings)
+    return Task(step, batches, checked=BATCHES + 2)
 
 
 class Job:

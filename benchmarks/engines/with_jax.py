@@ -100,13 +100,22 @@ def _loss(workload: Workload, weights: list[jax.Array], x: jax.Array, y: jax.Arr
     return jnp.mean((prediction - y) ** 2)
 
 
-def training_step(
-    workload: Workload, async_dispatch: bool = True, device: str = "cpu"
-) -> tuple[Callable[..., Any], list[Any]]:
+def _configure(async_dispatch: bool, device: str) -> None:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the other engines need the GPU's memory too
     jax.config.update("jax_platforms", device)
     jax.config.update("jax_default_matmul_precision", "highest")  # on a GPU, the default is TF32
     jax.config.update("jax_cpu_enable_async_dispatch", async_dispatch)
+
+
+def library(async_dispatch: bool) -> Any:
+    _configure(async_dispatch, "cpu")
+    return jnp
+
+
+def training_step(
+    workload: Workload, async_dispatch: bool = True, device: str = "cpu"
+) -> tuple[Callable[..., Any], list[Any]]:
+    _configure(async_dispatch, device)
     jax.config.update("jax_enable_x64", workload.dtype == "float64")
     # (*window, inputs, outputs), as is usual in JAX
     weights = [jnp.array(x.transpose(2, 3, 1, 0) if x.ndim == 4 else x.T) for x in workload.weights()]
