@@ -20,14 +20,14 @@ def _bar(x: float, y: float, length: float, engine: str) -> str:
 
 def svg(microseconds: Figures) -> str:
     """A panel for each workload, with a scale of its own that starts at 0."""
-    parts = [_text(0, 14, "Time of one training step; shorter is better", bold=True)]
+    parts = [_text(0, 14, "Time of one training step, and speed over the faster peer", bold=True)]
     for x, engine in zip((WIDTH * 2 - 20, WIDTH * 2 + 90, WIDTH * 2 + 150), COLOURS):
         parts += [_bar(x + 20, 4, BAR - 3, engine), _text(x + 37, 14, engine)]
     for i, (name, row) in enumerate(microseconds.items()):
         x, y = i % COLUMNS * WIDTH, TOP + i // COLUMNS * HEIGHT
         times = {engine: row[engine] for engine in COLOURS if engine in row}
         ratio = gain(times, JIT.name)
-        verdict = f'<tspan dx="8" fill="{COLOURS[JIT.name]}">{ratio:.1f}× the faster peer</tspan>' if ratio else ""
+        verdict = f'<tspan dx="8" fill="{COLOURS[JIT.name]}">{ratio:.1f}× as fast</tspan>' if ratio else ""
         parts.append(_text(x, y + 10, name + verdict, bold=True))
         for j, (engine, time) in enumerate(times.items()):
             top, length = y + 18 + j * BAR, max(1, LONGEST * time / max(times.values()))
