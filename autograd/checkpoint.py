@@ -14,7 +14,7 @@ import numpy as np
 from tapegrad.autograd.modes import WITNESSES, setting
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.tape import Entry
-from tapegrad.backends.batched import batched, levels_in
+from tapegrad.backends.batched import BATCHING, batched, levels_in
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.switch import namespace_of
 
@@ -34,12 +34,15 @@ class _Deferred(Entry):
 
     __slots__ = ()
 
-    def __getattribute__(self, name: str) -> Any:
-        if name in ("args", "out"):
-            _recompute(self)
-        return object.__getattribute__(self, name)
+    def _recomputed(self, name: str) -> Any:
+        _recompute(self)
+        return getattr(self, name)
+
+    args = property(lambda self: self._recomputed("args"))
+    out = property(lambda self: self._recomputed("out"))
 
 
+@np.errstate(all="ignore")  # the first run has warned already
 def _recompute(last: Entry) -> None:
     """Restores an entry, and with it those that lead to it."""
     needed, pending = {last}, [last]
@@ -59,8 +62,7 @@ def _recompute(last: Entry) -> None:
         xp = namespace_of(args[first])
         if not any(isinstance(x, Entry) for x in recipe.args):
             args[first] = xp.later(args[first])
-        with np.errstate(all="ignore"):
-            values[entry] = op.forward(batched(xp) if levels_in(args) else xp, *args)
+        values[entry] = (batched(xp) if BATCHING and levels_in(args) else xp).run(op, *args)
         if type(entry) is _Deferred:
             entry.__class__ = Entry  # type: ignore[assignment]
             entry.args = [args[i] if i in recipe.saved else x for i, x in enumerate(entry.args)]

@@ -36,7 +36,7 @@ class Fusion(enum.Enum):
     ELEMENTS = 2048
     ONE_PASS = 32768  # elementwise, and one quick primitive, so only threads and short rows gain
     ROWS = 256  # its first setting is the axes that it works along, and the result has the operand's shape
-    WHOLE = 16384  # once for each shape, which only a heavy op repays
+    WHOLE = 1024  # once for each shape, which only a heavy op repays
     NEVER = sys.maxsize
 
 

@@ -79,7 +79,7 @@ class Namespace:
 
     def run(self, op: Any, *arguments: Any) -> Array:
         """Calls one op from another's kernel or rule."""
-        if self is NUMPY and getattr(arguments[0], "size", 0) >= op.least_fused:
+        if self is NUMPY and max([getattr(x, "size", 0) for x in arguments[: op.arity]]) >= op.least_fused:
             return op.run_fused(op.forward, arguments, arguments[op.arity :])
         return op.forward(self, *arguments)
 
