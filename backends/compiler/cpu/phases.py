@@ -51,11 +51,13 @@ class Phase:
         self.loads: dict[int, float] = defaultdict(float)
         # The span of each buffer that each thread has read (False) or written (True).
         self._touched: dict[Hashable, dict[tuple[int, bool], tuple[int, int]]] = defaultdict(dict)
+        self._written: set[Hashable] = set()
 
     def accepts(self, split: _Split) -> bool:
         return not any(
-            other != thread and (access.writes or wrote) and start < high and low < stop
+            start < high and low < stop and other != thread and (access.writes or wrote)
             for thread, access, (start, stop) in _spans(split)
+            if access.writes or access.storage in self._written
             for (other, wrote), (low, high) in self._touched[access.storage].items()
         )
 
@@ -64,6 +66,8 @@ class Phase:
         for thread in split.parts:
             self.loads[thread] += cost / len(split.parts)
         for thread, access, (start, stop) in _spans(split):
+            if access.writes:
+                self._written.add(access.storage)
             spans = self._touched[access.storage]
             low, high = spans.get((thread, access.writes), (start, stop))
             spans[thread, access.writes] = min(low, start), max(high, stop)
@@ -109,6 +113,9 @@ def make_phases(kernels: list[Kernel], most_threads: int, target: Target) -> lis
             phases.append(_alone(kernel))
             frontier.finish(kernel)
 
+    # An axis that may be (batch x positions) is cut where the batch is, so that each thread keeps its examples.
+    stacked = [x for x in kernels if len(x.shape) > 2 + (x.kind == "matmul") and x.shape[0] >= 8 * threads]
+    batches = list(dict.fromkeys(x.shape[0] for x in sorted(stacked, key=costs.__getitem__, reverse=True)))
     remaining = {kernel: [kernel] for kernel in kernels}  # or the merges of its partial results
     while waiting:
         frontier.restore(waiting)
@@ -120,7 +127,7 @@ def make_phases(kernels: list[Kernel], most_threads: int, target: Target) -> lis
                 phases.append(_alone(work.pop()))
             while work and not kernel.on_host:
                 cost = costs.get(work[-1]) or cycles(work[-1], target)
-                split = next(filter(phase.accepts, _splits(work[-1], cost, phase, threads, target)), None)
+                split = next(filter(phase.accepts, _splits(work[-1], cost, phase, threads, batches, target)), None)
                 if split is None:
                     break
                 phase.add(split, cost)
@@ -136,7 +143,9 @@ def make_phases(kernels: list[Kernel], most_threads: int, target: Target) -> lis
     return phases
 
 
-def _splits(kernel: Kernel, cost: float, phase: Phase, threads: int, target: Target) -> Iterator[_Split]:
+def _splits(
+    kernel: Kernel, cost: float, phase: Phase, threads: int, batches: list[int], target: Target
+) -> Iterator[_Split]:
     """The ways to run a kernel, best first."""
     axes = _axes(kernel, threads)
     whole = [_Split({thread: kernel}) for thread in sorted(range(threads), key=lambda i: phase.loads[i])]
@@ -144,8 +153,9 @@ def _splits(kernel: Kernel, cost: float, phase: Phase, threads: int, target: Tar
         yield from whole
     for axis in axes:
         length = kernel.shape[axis]
-        # Columns are divided between cache lines. Rows are divided alike in every kernel.
-        unit = target.vector_bytes // 4 if _is_columns(kernel, axis) or length >= 1024 * threads else 1
+        unit = next((length // batch for batch in batches if length % batch == 0), 1)
+        if _is_columns(kernel, axis) or (unit == 1 and len(kernel.shape) == 1 and length >= 1024 * threads):
+            unit = target.vector_bytes // 4  # between cache lines
         size = -(-length // (threads * unit)) * unit
         parts = [kernel.part(axis, start, min(start + size, length)) for start in range(0, length, size)]
         yield _partial_results(kernel, parts) if axis in kernel.reduced else _Split(dict(enumerate(parts)))
