@@ -45,8 +45,8 @@ def replay(
         entry = heappop(queue)[1]
         gradient, selected, op = totals.pop(entry), None, entry.op
         assert op is not None
-        if type(entry) is ScalarEntry and is_plain and replay_scalars(entry, gradient, queue, totals, release):
-            continue  # that was this same loop, unrolled for a run of float64 scalars
+        if is_plain and isinstance(entry, ScalarEntry) and replay_scalars(entry, gradient, queue, totals, release):
+            continue  # that was this same loop, unrolled for a run of scalars or of small arrays
         if type(gradient) is Partial:
             gradient, selected = gradient.value, gradient.selected
         if HOOKED and getattr(entry, "hooks", None):

@@ -1,4 +1,7 @@
-"""The fast path for float64 scalars: the same ops and the same tape, with the general cases left out."""
+"""The fast path for scalars, and for small arrays of one shape and dtype.
+
+It has the same ops and the same tape as `apply` and `replay`, with the general cases left out.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +9,15 @@ import operator
 from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import Any
+from weakref import ref
 
-from numpy import float64
+from numpy import float64, ndarray
 
 from tapegrad.autograd.modes import current_trace, current_witnesses, is_grad_enabled
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.tape import FRESH, NOTES, RELEASED, WALKED, Constant, Entry, next_number
 from tapegrad.backends.dtypes import FLOAT64
-from tapegrad.backends.namespace import NumPyNamespace
+from tapegrad.backends.namespace import NUMPY, NumPyNamespace
 
 
 class _ScalarNamespace(NumPyNamespace):
@@ -33,7 +37,10 @@ class ScalarEntry:
     """An `Entry` for `out = op(a)` or `op(a, b)`, whose operands have the entries `left` and `right`."""
 
     __slots__ = ("a", "b", "grad", "left", "number", "op", "out", "right", "state", *NOTES)
-    shape, ndim, dtype, holds_arrays, tensor = (), 0, FLOAT64, False, None
+    shape: Any = ()
+    dtype: Any = FLOAT64
+    tensor: Any = None
+    ndim, holds_arrays = 0, False
     a: Any
     b: Any
     out: Any
@@ -58,18 +65,65 @@ class ScalarEntry:
     refusal = Entry.refusal
 
 
+class SmallEntry(ScalarEntry):
+    """The same for arrays. Each operand is a number, or has an entry and the result's shape and dtype."""
+
+    __slots__ = ("dtype", "holds_arrays", "shape", "tensor")
+
+    @property
+    def ndim(self) -> int:  # type: ignore[override]
+        return len(self.shape)
+
+    def release(self) -> None:
+        self.state, self.out = RELEASED, None
+        if self.left is not None:
+            self.a = None
+        if self.right is not None:
+            self.b = None
+
+
+def _for_small_arrays(tensor_type: Any, op: Op, general: Callable[..., Any], swap: bool) -> Callable[..., Any]:
+    new, forward, is_unary, least_fused = object.__new__, op.forward, op.arity == 1, op.least_fused
+    by_number, by_both = op.needs[swap], op.needs[0] | op.needs[-1]
+
+    def function(x: Any, y: Any, a: Any) -> Any:
+        left, right, b, needs, shape = x._entry, None, y, by_number, a.shape
+        if left is None or not shape or a.size >= least_fused or not is_grad_enabled():
+            return general(x, y)
+        if isinstance(y, tensor_type):
+            right, b, needs = y._entry, y._data, by_both
+            if right is None or type(b) is not ndarray or b.shape != shape or b.dtype is not a.dtype or is_unary:
+                return general(x, y)
+        elif y is not None if is_unary else type(y) is not float and type(y) is not int:
+            return general(x, y)
+        if swap:
+            a, b, left, right = b, a, right, left
+        result: Any = new(tensor_type)
+        result._data = out = forward(NUMPY, a) if is_unary else forward(NUMPY, a, b)
+        result._grad = None
+        result._entry = entry = SmallEntry()
+        entry.op, entry.left, entry.right = op, left, right
+        entry.out = out if needs & 1 else None
+        entry.a = a if needs & 2 or left is None else None
+        entry.b = b if needs & 4 or right is None else None
+        entry.holds_arrays = needs & (1 if left is None else 3) != 0 or (needs & 4 != 0 and right is not None)
+        entry.shape, entry.dtype, entry.tensor = shape, out.dtype, ref(result)
+        entry.number, entry.state, entry.grad = next_number(), FRESH, None
+        return result
+
+    return function
+
+
 def with_fast_path(tensor_type: Any, op: Op, general: Callable[..., Any], swap: bool = False) -> Callable[..., Any]:
     """`general`, a function of one or two operands, made quick for a float64 scalar and a number."""
     new, forward, is_unary = object.__new__, op.forward, op.arity == 1
+    on_small_arrays = _for_small_arrays(tensor_type, op, general, swap)
 
     def function(x: Any, y: Any = None, /) -> Any:
-        if (
-            not isinstance(x, tensor_type)
-            or type(a := x._data) is not float64
-            or current_trace()
-            or current_witnesses()
-        ):
+        if not isinstance(x, tensor_type) or current_trace() or current_witnesses():
             return general(x, y)
+        if type(a := x._data) is not float64:
+            return on_small_arrays(x, y, a) if type(a) is ndarray else general(x, y)
         left, right, b = x._entry, None, y
         if isinstance(y, tensor_type):
             right, b = y._entry, y._data
@@ -103,29 +157,38 @@ def _note_name(entry: Any, place: int, operand: Any) -> None:
 
 def replay_scalars(entry: Any, gradient: Any, queue: list[Any], totals: dict[Any, Any], release: bool) -> bool:
     """Does the work of `replay` for `entry`, and for those after it while it can. False if it did none."""
-    if type(gradient) is not float64 or entry.state == RELEASED:
+    kind = type(entry)
+    xp, values = (SCALARS, float64) if kind is ScalarEntry else (NUMPY, ndarray)
+    if type(gradient) is not values or entry.state == RELEASED:
         return False
     while True:
-        entry.grad = gradient
+        op, a, b, out, parent = entry.op, entry.a, entry.b, entry.out, entry.left
         if release:
             entry.state = WALKED
-        rules, a, b, parent = entry.op.rules, entry.a, entry.b, entry.left
+        if xp is SCALARS:
+            entry.grad = gradient
+        else:
+            if (tensor := entry.tensor()) is not None and tensor._entry is entry:
+                tensor._grad = gradient
+            if release and entry.holds_arrays:
+                entry.release()
         if parent is not None:
-            if b is None:
-                share = rules[0](SCALARS, gradient, entry.out, a)
-            else:
-                share = rules[0](SCALARS, gradient, entry.out, a, b)
+            share = op.rules[0](xp, gradient, out, a) if op.arity == 1 else op.rules[0](xp, gradient, out, a, b)
+            if xp is NUMPY and share.dtype is not gradient.dtype:
+                share = share.astype(gradient.dtype)
             if parent in totals:
-                totals[parent] += share
+                totals[parent] = totals[parent] + share
             else:
                 totals[parent] = share
                 if parent.op:
                     heappush(queue, (-parent.number, parent))
         parent = entry.right
         if parent is not None:
-            share = rules[1](SCALARS, gradient, entry.out, a, b)
+            share = op.rules[1](xp, gradient, out, a, b)
+            if xp is NUMPY and share.dtype is not gradient.dtype:
+                share = share.astype(gradient.dtype)
             if parent in totals:
-                totals[parent] += share
+                totals[parent] = totals[parent] + share
             else:
                 totals[parent] = share
                 if parent.op:
@@ -133,6 +196,6 @@ def replay_scalars(entry: Any, gradient: Any, queue: list[Any], totals: dict[Any
         if not queue:
             return True
         entry = queue[0][1]
-        if type(entry) is not ScalarEntry or entry.state == RELEASED or type(totals[entry]) is not float64:
+        if type(entry) is not kind or entry.state == RELEASED or type(totals[entry]) is not values:
             return True
         gradient = totals.pop(heappop(queue)[1])
