@@ -10,10 +10,11 @@ from __future__ import annotations
 import contextlib
 import errno
 import json
+import math
 import os
 import stat
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -137,11 +138,13 @@ def save(state: Any, path: Path) -> None:
                 raise OSError(f"save: could not write {name}, and any old file is unchanged: {error}") from None
 
 
-def _array(name: str, entry: dict[str, Any]) -> np.ndarray:
+def _read_array(name: str, entry: dict[str, Any], file: BinaryIO, start: int) -> np.ndarray:
+    """Reads straight into the array. safetensors' own readers copy twice, or lack bfloat16."""
     kind = entry["dtype"]
     if kind not in _DTYPES:
         raise ValueError(f"load: {name} has dtype {kind}, which is not supported; save it as float32")
-    array = np.frombuffer(entry["data"], _DTYPES[kind]).reshape(entry["shape"])
+    file.seek(start + entry["data_offsets"][0])
+    array = np.fromfile(file, _DTYPES[kind], math.prod(entry["shape"])).reshape(entry["shape"])
     if kind == "BF16":  # the upper half of a float32
         return np.asarray(array.astype(np.uint32) << 16).view(np.float32)
     return array.astype(np.float32) if kind == "F16" else array
@@ -163,17 +166,17 @@ def load(path: Path, *, device: str | None = None) -> Any:
 
     Any other safetensors file gives a dict of tensors, with float16 and bfloat16 widened to float32.
     """
-    from safetensors import SafetensorError, deserialize
+    from safetensors import SafetensorError, safe_open
 
     name = resolve_path("load", path)
     with open(name, "rb") as file:
-        data = file.read()
-    try:
-        entries = deserialize(data)
-    except SafetensorError as error:
-        raise ValueError(f"load: {name} {_diagnose(data)} ({error})") from None
-    metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")]).get("__metadata__") or {}
-    arrays = {key: _array(key, entry) for key, entry in entries}
+        try:
+            safe_open(name, "numpy")  # checks the header against the file
+        except SafetensorError as error:
+            raise ValueError(f"load: {name} {_diagnose(file.read(9))} ({error})") from None
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        metadata, start = header.pop("__metadata__", None) or {}, file.tell()
+        arrays = {key: _read_array(key, entry, file, start) for key, entry in header.items()}
     if _FORMAT_KEY not in metadata:
         return {key: Tensor(arrays[key], device=device, copy=False) for key in sorted(arrays)}
     if metadata[_FORMAT_KEY] != str(FORMAT):
