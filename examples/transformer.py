@@ -100,6 +100,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=3000)
     parser.add_argument("--sample", type=int, default=500, help="how many characters to write")
     options = parser.parse_args()
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # a terminal may lack some characters
     tg.manual_seed(0)
 
     text = read_text(options.file)

@@ -37,6 +37,13 @@ def test_the_transformer_continues_a_repeating_text(tmp_path):
     assert result.stdout.splitlines()[-1][64:].count("añb→c😀") >= 2
 
 
+def test_the_transformer_prints_to_a_terminal_that_lacks_a_character(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    (tmp_path / "text").write_text("café " * 20, encoding="utf-8")
+    result = run("transformer.py", tmp_path / "text", "--steps", "0", "--sample", "0")
+    assert result.returncode == 0 and "caf? caf?" in result.stdout
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
