@@ -1,5 +1,7 @@
 """Layers, losses and their parameters, with PyTorch's names."""
 
+from typing import TYPE_CHECKING
+
 from tapegrad.nn import functional, init, utils
 from tapegrad.nn.activations import ELU, GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Softplus, Tanh
 from tapegrad.nn.attention import MultiheadAttention
@@ -35,7 +37,7 @@ from tapegrad.nn.pooling import (
 from tapegrad.nn.recurrent import GRU, LSTM, RNN
 from tapegrad.nn.shapes import Flatten, Identity
 from tapegrad.nn.summary import summary
-from tapegrad.nn.training.data import DataLoader
+from tapegrad.nn.training.data import DataLoader, TensorDataset
 from tapegrad.nn.training.fitting import fit
 from tapegrad.nn.training.history import History
 from tapegrad.nn.training.loop import NonFiniteError
@@ -95,6 +97,7 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "TensorDataset",
     "data_parallel",
     "fit",
     "functional",
@@ -103,3 +106,15 @@ __all__ = [
     "summary",
     "utils",
 ]  # fmt: skip
+
+_INSTEAD = {
+    "ParameterList": "a plain list of nn.Parameter, which is trained and saved under the same keys",
+    "ParameterDict": "a plain dict of nn.Parameter, which is trained and saved under the same keys",
+    "DataParallel": "nn.data_parallel, or nn.fit(parallel=True)",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> None:
+        advice = f"; use {_INSTEAD[name]}" if name in _INSTEAD else ""
+        raise AttributeError(f"module 'tapegrad.nn' has no attribute {name!r}{advice}")

@@ -62,10 +62,12 @@ class _Container(Module):
 
 class _Sequence(_Container):
     def append(self, layer: Any) -> Self:
+        """Adds a layer at the end."""
         self._add(next(str(i) for i in itertools.count(len(self)) if str(i) not in vars(self)), layer)
         return self
 
     def extend(self, layers: Iterable[Any]) -> Self:
+        """Adds several layers at the end."""
         for layer in list(layers):
             self.append(layer)
         return self
@@ -153,19 +155,24 @@ class ModuleDict(_Container):
         raise NotImplementedError("a ModuleDict cannot be called; call one of its modules")
 
     def update(self, modules: Any) -> None:
+        """Adds or replaces modules, from a dict or from pairs."""
         for key, layer in dict(modules).items():
             self[key] = layer
 
     def keys(self) -> Iterable[str]:
+        """The keys."""
         return self._layers().keys()
 
     def values(self) -> Iterable[Module]:
+        """The modules."""
         return self._layers().values()
 
     def items(self) -> Iterable[tuple[str, Module]]:
+        """Each key with its module."""
         return self._layers().items()
 
     def pop(self, key: str) -> Module:
+        """Removes a module, and returns it."""
         layer = self[key]
         delattr(self, key)
         return layer

@@ -191,6 +191,7 @@ class _Conv(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the starting values again."""
         init.fan_in_uniform_(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
     def forward(self, input: Any) -> Tensor:

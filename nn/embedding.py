@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+import numpy as np
+
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.nn import init
-from tapegrad.nn.checks import CHECKED_RANGE, as_features, refuse
+from tapegrad.nn.checks import CHECKED_RANGE, as_count, as_features, refuse
 from tapegrad.nn.linear import new_parameter
 from tapegrad.nn.module import Module
 
@@ -40,6 +42,17 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor
     )
     vectors = weight[apply(CHECKED_RANGE, ids, 0, rows - 1, message)]
     return vectors if padding_idx is None else where((ids == padding_idx)[..., None], vectors.detach(), vectors)
+
+
+def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
+    """Integer labels of shape (...) as int64 rows of (..., num_classes). By default, the largest label is the last."""
+    labels = as_tensor(tensor)
+    if labels.dtype.kind not in "iu":
+        raise TypeError(f"one_hot: labels must be integers, but got {labels.dtype}; use .astype('int64')")
+    classes = int(labels.max().item()) + 1 if num_classes == -1 else as_count("one_hot", "num_classes", num_classes)
+    message = f"one_hot: label {{}} is out of range for {classes} classes; use labels from 0 to {classes - 1}"
+    labels = apply(CHECKED_RANGE, labels, 0, classes - 1, message)
+    return (labels[..., None] == as_tensor(np.arange(classes))).astype("int64")
 
 
 class Embedding(Module):
@@ -79,6 +92,7 @@ class Embedding(Module):
         return layer.requires_grad_(not freeze)
 
     def reset_parameters(self) -> None:
+        """Draws the starting values again."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
             self.weight.data[self.padding_idx] = 0

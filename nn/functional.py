@@ -6,7 +6,7 @@ from tapegrad.nn.activations import elu, gelu, leaky_relu, log_softmax, relu, si
 from tapegrad.nn.attention import scaled_dot_product_attention
 from tapegrad.nn.convolution import conv1d, conv2d
 from tapegrad.nn.dropout import dropout
-from tapegrad.nn.embedding import embedding
+from tapegrad.nn.embedding import embedding, one_hot
 from tapegrad.nn.linear import linear
 from tapegrad.nn.losses import (
     binary_cross_entropy,
@@ -19,7 +19,7 @@ from tapegrad.nn.losses import (
     nll_loss,
     smooth_l1_loss,
 )
-from tapegrad.nn.normalization import batch_norm, layer_norm, rms_norm
+from tapegrad.nn.normalization import batch_norm, layer_norm, normalize, rms_norm
 from tapegrad.nn.pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -36,6 +36,7 @@ __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",
     "avg_pool2d", "batch_norm", "binary_cross_entropy", "binary_cross_entropy_with_logits", "conv1d", "conv2d",
     "cross_entropy", "dropout", "elu", "embedding", "gelu", "huber_loss", "kl_div", "l1_loss", "layer_norm",
-    "leaky_relu", "linear", "log_softmax", "max_pool1d", "max_pool2d", "mse_loss", "nll_loss", "pad", "relu",
-    "rms_norm", "scaled_dot_product_attention", "sigmoid", "silu", "smooth_l1_loss", "softmax", "softplus", "tanh",
+    "leaky_relu", "linear", "log_softmax", "max_pool1d", "max_pool2d", "mse_loss", "nll_loss", "normalize",
+    "one_hot", "pad", "relu", "rms_norm", "scaled_dot_product_attention", "sigmoid", "silu", "smooth_l1_loss",
+    "softmax", "softplus", "tanh",
 ]  # fmt: skip

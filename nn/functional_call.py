@@ -25,7 +25,7 @@ def functional_call(
     >>> per_example["weight"].shape
     (5, 1, 3)
     """
-    own = module._state()
+    own = module._state() | dict(module.named_buffers())
     if unknown := [name for name in parameters if name not in own]:
         raise ValueError(f"functional_call: this {type(module).__name__} has no {unknown}; use the names {list(own)}")
     swaps: dict[int, Any] = {}

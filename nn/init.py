@@ -4,8 +4,17 @@ from __future__ import annotations
 
 import math
 
+from tapegrad.autograd.linalg import qr
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.special import ndtr, ndtri
 from tapegrad.autograd.random import rand_like, randn_like
 from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import FLOAT64
+
+__all__ = [
+    "calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "orthogonal_",
+    "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_",
+]  # fmt: skip
 
 _GAINS = {"linear": 1.0, "conv1d": 1.0, "conv2d": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2)}
 
@@ -35,6 +44,23 @@ def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Normal."""
     tensor.data.copy_(mean + std * randn_like(tensor))
+    return tensor
+
+
+def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0) -> Tensor:
+    """Normal, but only between the values a and b."""
+    low, high = (ndtr(as_tensor((limit - mean) / std)) for limit in (a, b))
+    tensor.data.copy_((mean + std * ndtri(low + (high - low) * rand_like(tensor, FLOAT64))).clip(a, b))
+    return tensor
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """A random matrix whose rows, or whose columns if they are fewer, are orthogonal and of length `gain`."""
+    matrix = randn_like(tensor, FLOAT64).reshape(-1, _fans(tensor)["fan_in"])
+    is_wide = matrix.shape[0] < matrix.shape[1]
+    q, r = qr(matrix.T if is_wide else matrix)
+    q = gain * q * r.diagonal().sign()  # QR's own choice of signs is not uniform
+    tensor.data.copy_((q.T if is_wide else q).reshape(tensor.shape))
     return tensor
 
 

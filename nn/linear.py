@@ -83,6 +83,7 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the starting values again."""
         init.fan_in_uniform_(self.in_features, self.weight, self.bias)
 
     def forward(self, input: Any) -> Tensor:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 from weakref import ref
 
+import numpy as np
+
 from tapegrad.autograd import trees
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import split_target
@@ -64,12 +66,14 @@ class Module(Watched):
 
     training = True
     _buffers: tuple[str, ...] = ()
+    _unsaved: tuple[str, ...] = ()  # the buffers that `state_dict` leaves out
     _hooks: tuple[Hook, ...] = ()
 
     def __init__(self) -> None:
         self.training = True
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What calling the module computes. A subclass defines it."""
         raise NotImplementedError(f"{type(self).__name__} has no forward method; define forward(self, x)")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -87,12 +91,33 @@ class Module(Watched):
                 f"{type(self).__name__}.{name} is a Parameter, and a {type(value).__name__} in its place would not "
                 f"be trained; wrap it in nn.Parameter, or change the values with .{name}.data = ..."
             )
+        for item in value if isinstance(value, (list, tuple)) else (value,):
+            inner = getattr(item, "__wrapped__", None) if callable(item) else None
+            if isinstance(inner, Module) and inner not in self.modules():
+                raise TypeError(
+                    f"{type(self).__name__}.{name}: a wrapped module hides its parameters, so they would not be "
+                    "trained or saved; set the module itself, and jit the whole model"
+                )
         super().__setattr__(name, as_tensor(value) if name in self._buffers and value is not None else value)
 
-    def register_buffer(self, name: str, tensor: Any) -> None:
-        """Sets an attribute that `state_dict` includes but optimizers leave alone, such as a running mean."""
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """Sets an attribute that follows `to` but is not trained. If `persistent`, `state_dict` includes it."""
         self._buffers = (*self._buffers, name)
+        self._unsaved = tuple(x for x in self._unsaved if x != name) + (() if persistent else (name,))
         setattr(self, name, tensor)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Sets a parameter as an attribute."""
+        self._register("register_parameter", name, param, Parameter)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Sets a module as an attribute."""
+        self._register("add_module", name, module, Module)
+
+    def _register(self, caller: str, name: str, value: Any, kind: type) -> None:
+        if value is not None and not isinstance(value, kind):
+            raise TypeError(f"{caller}: {name} is a {type(value).__name__}; pass an nn.{kind.__name__}, or None")
+        setattr(self, name, value)
 
     # Hooks. Each returns a handle, whose `remove()` takes the hook off again.
 
@@ -134,9 +159,11 @@ class Module(Watched):
             yield from child._walk(f"{prefix}{name}.", (*above, id(self)))
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules directly inside this one, with their names."""
         return _unique(self._members(Module))
 
     def children(self) -> Iterator[Module]:
+        """The modules directly inside this one."""
         return (child for _, child in self.named_children())
 
     def named_modules(self) -> Iterator[tuple[str, Module]]:
@@ -144,6 +171,7 @@ class Module(Watched):
         return _unique((prefix.removesuffix("."), module) for prefix, module in self._walk())
 
     def modules(self) -> Iterator[Module]:
+        """This module and all inside it, each once."""
         return (module for _, module in self.named_modules())
 
     def _own_buffers(self) -> Iterator[tuple[str, Tensor]]:
@@ -154,12 +182,15 @@ class Module(Watched):
         return _unique((prefix + name, x) for prefix, module in self._walk() for name, x in module._members(Parameter))
 
     def parameters(self) -> Iterator[Parameter]:
+        """Each parameter once, those of inner modules too."""
         return (parameter for _, parameter in self.named_parameters())
 
     def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
+        """Each buffer once, with its path."""
         return _unique((prefix + name, x) for prefix, module in self._walk() for name, x in module._own_buffers())
 
     def buffers(self) -> Iterator[Tensor]:
+        """Each buffer once, those of inner modules too."""
         return (buffer for _, buffer in self.named_buffers())
 
     def num_parameters(self) -> int:
@@ -188,6 +219,7 @@ class Module(Watched):
         return self
 
     def eval(self) -> Self:
+        """Switches dropout off, and batch norm to its running statistics."""
         return self.train(False)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -219,17 +251,31 @@ class Module(Watched):
                 tensor.grad = grad
         return self
 
+    def cpu(self) -> Self:
+        """Moves it to the CPU."""
+        return self.to("cpu")
+
+    def cuda(self) -> Self:
+        """Moves it to the GPU."""
+        return self.to("cuda")
+
     def float(self) -> Self:
+        """Casts its floats to float32."""
         return self.to("float32")
 
     def double(self) -> Self:
+        """Casts its floats to float64."""
         return self.to("float64")
 
     # State
 
     def _state(self) -> dict[str, Tensor]:
-        own = ((prefix, (*module._members(Parameter), *module._own_buffers())) for prefix, module in self._walk())
-        return {prefix + name: tensor for prefix, pairs in own for name, tensor in pairs}
+        return {
+            prefix + name: tensor
+            for prefix, module in self._walk()
+            for name, tensor in (*module._members(Parameter), *module._own_buffers())
+            if name not in module._unsaved
+        }
 
     def state_dict(self) -> dict[str, Tensor]:
         """A snapshot of the parameters and buffers, by path. Later training does not change it."""
@@ -238,19 +284,26 @@ class Module(Watched):
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> KeyReport:
         """Copies values in, from tensors or arrays. If any does not fit, it changes nothing and lists them all.
 
-        Without `strict`, keys may be missing or unexpected, and the result lists those.
+        Without `strict`, keys may be missing or unexpected, and the result lists those. A tied weight
+        needs only one of its keys.
         """
         if not isinstance(state_dict, Mapping):
             raise TypeError(
                 f"load_state_dict: expected a dict, but got a {type(state_dict).__name__}; pass model.state_dict()"
             )
         own = self._state()
-        report = KeyReport([x for x in own if x not in state_dict], [x for x in state_dict if x not in own])
         values = {name: as_tensor(state_dict[name]).detach() for name in own if name in state_dict}
+        sources = {id(own[name]): name for name in values}  # of a tied weight's keys, the last
+        report = KeyReport([x for x in own if id(own[x]) not in sources], [x for x in state_dict if x not in own])
         problems = [
             f"{name} has shape {own[name].shape} here but {value.shape} in the state"
             for name, value in values.items()
             if value.shape != own[name].shape
+        ]
+        problems += [
+            f"{name} and {twin} are one tied tensor here but differ in the state"
+            for name, value in values.items()
+            if (twin := sources[id(own[name])]) != name and not _are_equal(value, values[twin])
         ]
         if strict:
             problems += [f"{name} is missing" for name in report.missing_keys]
@@ -277,6 +330,10 @@ class Module(Watched):
         from tapegrad.nn.summary import summary
 
         return summary(self)._repr_html_()
+
+
+def _are_equal(a: Tensor, b: Tensor) -> bool:
+    return a._data is b._data or np.array_equal(a.numpy(), b.numpy(), equal_nan=True)
 
 
 def _unique(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:

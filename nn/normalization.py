@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tapegrad.autograd.linalg import norm
 from tapegrad.autograd.op import Fusion, define
 from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.arithmetic import maximum
 from tapegrad.autograd.ops.reductions import average
 from tapegrad.autograd.ops.shapes import RESHAPE
 from tapegrad.autograd.publish import as_shape
@@ -70,6 +72,12 @@ def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: float |
     x = as_features(input, weight)
     power = x.square().mean(_last_axes("rms_norm", x, normalized_shape, weight, None), keepdims=True)
     return _affine(x * (1 / (power + float(np.finfo(x.dtype).eps if eps is None else eps)).sqrt()), weight, None)
+
+
+def normalize(input: Any, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
+    """Divides the vectors along `dim` by their p-norm, or by `eps` where that is larger."""
+    x = as_features(input)
+    return x / maximum(norm(x, p, axis=dim, keepdims=True), float(eps))
 
 
 def _per_channel(name: str, values: Any, x: Tensor) -> Any:
@@ -209,10 +217,8 @@ class _BatchNorm(Module):
             self.register_buffer(name, start if track_running_stats else None)
 
     def forward(self, input: Any) -> Tensor:
-        x, count = (
-            as_features(input, self.running_mean if self.weight is None else self.weight),
-            self.num_batches_tracked,
-        )
+        x = as_features(input, self.running_mean if self.weight is None else self.weight)
+        count = self.num_batches_tracked
         if x.ndim not in self.layouts or x.shape[1] != self.num_features:
             raise ValueError(
                 f"{type(self).__name__}: the input has shape {x.shape}; "

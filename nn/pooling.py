@@ -311,7 +311,7 @@ class AvgPool2d(_AvgPool):
 
 
 class _AdaptivePool(Module):
-    pool: Callable[..., Tensor]
+    _pool: Callable[..., Tensor]
 
     def __init__(self, output_size: Any, return_indices: bool = False) -> None:
         super().__init__()
@@ -319,7 +319,7 @@ class _AdaptivePool(Module):
         self.output_size = output_size
 
     def forward(self, input: Any) -> Tensor:
-        return self.pool(input, self.output_size)
+        return self._pool(input, self.output_size)
 
     def extra_repr(self) -> str:
         return f"output_size={self.output_size}"
@@ -328,7 +328,7 @@ class _AdaptivePool(Module):
 class AdaptiveAvgPool1d(_AdaptivePool):
     """`adaptive_avg_pool1d` as a module."""
 
-    pool = staticmethod(adaptive_avg_pool1d)
+    _pool = staticmethod(adaptive_avg_pool1d)
 
 
 class AdaptiveAvgPool2d(_AdaptivePool):
@@ -338,16 +338,16 @@ class AdaptiveAvgPool2d(_AdaptivePool):
     (5, 3, 1, 1)
     """
 
-    pool = staticmethod(adaptive_avg_pool2d)
+    _pool = staticmethod(adaptive_avg_pool2d)
 
 
 class AdaptiveMaxPool1d(_AdaptivePool):
     """`adaptive_max_pool1d` as a module."""
 
-    pool = staticmethod(adaptive_max_pool1d)
+    _pool = staticmethod(adaptive_max_pool1d)
 
 
 class AdaptiveMaxPool2d(_AdaptivePool):
     """`adaptive_max_pool2d` as a module."""
 
-    pool = staticmethod(adaptive_max_pool2d)
+    _pool = staticmethod(adaptive_max_pool2d)

@@ -57,6 +57,7 @@ class _Recurrent(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the starting values again."""
         init.fan_in_uniform_(self.hidden_size, *self.parameters())
 
     def _directions(self) -> tuple[str, ...]:

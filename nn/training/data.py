@@ -27,9 +27,8 @@ def _as_array(label: str, data: Any) -> np.ndarray:
     if hasattr(data, "columns") and hasattr(data, "isna"):  # a frame, whose faults are best told by column
         for i in range(data.shape[1]):
             if data.dtypes.iloc[i].kind not in "biuf" or data.iloc[:, i].hasnans:
-                check_values(
-                    f"{label}, {_column(data, i)},", _as_array(f"{label}, {_column(data, i)},", data.iloc[:, i])
-                )
+                place = f"{label}, {_column(data, i)},"
+                check_values(place, _as_array(place, data.iloc[:, i]))
     try:
         operand = as_operand(data)
     except (TypeError, ValueError) as error:
@@ -61,6 +60,19 @@ def check_values(label: str, array: np.ndarray, original: Any = None) -> None:
     raise ValueError(f"{label} has {found} in {place}; fill in such values, or drop their rows")
 
 
+def check_columns(data: Any, validation: Any) -> None:
+    """Refuses frames whose columns are the same but in another order, since they are taken by position."""
+    if not (is_arrays(data) and is_arrays(validation)):
+        return
+    for pair in zip(data, validation):
+        ours, theirs = (list(getattr(part, "columns", ())) for part in pair)
+        if ours != theirs and set(ours) == set(theirs):
+            raise ValueError(
+                f"fit: the training data has the columns {ours} but the validation data has {theirs}; "
+                "put them in one order, as in validation_x[x.columns]"
+            )
+
+
 def batch_rows(count: int, batch_size: int, shuffle: bool, seed: Sequence[int] | None = None) -> list[np.ndarray]:
     """The rows of each batch. Without a seed, the order comes from the stream that `manual_seed` sets."""
     order = np.arange(count)
@@ -69,8 +81,26 @@ def batch_rows(count: int, batch_size: int, shuffle: bool, seed: Sequence[int] |
     return [order[start : start + batch_size] for start in range(0, count, batch_size)]
 
 
+class TensorDataset:
+    """Arrays, lists, frames or tensors of equal length, as a dataset whose examples are tuples of their rows."""
+
+    def __init__(self, *tensors: Any) -> None:
+        if not tensors:
+            raise ValueError("TensorDataset: got no arrays; use TensorDataset(x, y)")
+        self.arrays = as_arrays("TensorDataset", tensors)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.arrays.values())))
+
+    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
+        return tuple([Tensor(x[index]) for x in self.arrays.values()])
+
+
 class DataLoader:
     """Cuts arrays, lists, frames or tensors of equal length into batches: `data` is `(x, y)`, any tuple, or one array.
+
+    It also takes a dataset as PyTorch has them: an object with `__len__` and a `__getitem__` that gives
+    one example, which is asked anew in each pass.
 
     With `shuffle`, each pass takes another order. It depends on `seed` and the number of the pass
     alone or, without a seed, on `tg.manual_seed`. `drop_last` leaves out a last, smaller batch.
@@ -90,11 +120,14 @@ class DataLoader:
             )
         check_count("DataLoader", "batch_size", batch_size)
         check_count("DataLoader", "seed", seed, least=0)
-        self._is_single = not is_arrays(data)
-        if self._is_single and isinstance(data, list) and data and isinstance(data[0], tuple):  # of (x, y) examples
-            data, self._is_single = [list(part) for part in zip(*data, strict=True)], False
-        self.arrays = as_arrays("DataLoader", [data] if self._is_single else data)
-        self.rows = len(next(iter(self.arrays.values())))
+        if isinstance(data, list) and data and isinstance(data[0], tuple):  # of (x, y) examples
+            data = tuple([list(part) for part in zip(*data, strict=True)])
+        self._is_single = not (is_arrays(data) or is_dataset(data))
+        if not is_dataset(data):
+            data = TensorDataset(*as_arrays("DataLoader", [data] if self._is_single else data).values())
+        self.dataset, self.rows = data, len(data)
+        self.arrays = data.arrays if type(data) is TensorDataset else {}  # whole batches are cut from these
+        check_count("DataLoader", "the dataset's length", self.rows)
         self.batch_size, self.shuffle, self.drop_last, self.seed = batch_size, shuffle, drop_last, seed
         self.passes = 0
         if not len(self):
@@ -109,6 +142,8 @@ class DataLoader:
         return map(self._batch, batch_rows(self.rows, self.batch_size, self.shuffle, seed)[: len(self)])
 
     def _batch(self, rows: np.ndarray) -> Any:
+        if not self.arrays:
+            return _collate([self.dataset[row] for row in rows.tolist()])
         parts = tuple([as_tensor(x.take(rows, 0)) for x in self.arrays.values()])
         return parts[0] if self._is_single else parts
 
@@ -117,7 +152,23 @@ class DataLoader:
         return {"passes": self.passes}
 
     def load_state_dict(self, state_dict: Mapping[str, int]) -> None:
+        """Takes the position from `state_dict()`."""
         self.passes = state_dict["passes"]
+
+
+def is_dataset(data: Any) -> bool:
+    """Whether it hands out one example at a time, and is not an array or a plain sequence."""
+    is_whole = isinstance(data, (list, tuple, str, Mapping)) or hasattr(data, "__array__")
+    return not is_whole and hasattr(data, "__getitem__") and hasattr(data, "__len__")
+
+
+def _collate(examples: Sequence[Any]) -> Any:
+    """One batch, with a tensor for each part of an example."""
+    if isinstance(examples[0], tuple):
+        return tuple([_collate(parts) for parts in zip(*examples, strict=True)])
+    if isinstance(examples[0], Mapping):
+        return {key: _collate([example[key] for example in examples]) for key in examples[0]}
+    return as_tensor(_as_array("DataLoader: a batch of the dataset", list(examples)))
 
 
 def is_arrays(data: Any) -> bool:

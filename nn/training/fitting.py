@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -14,7 +13,7 @@ from tapegrad.nn.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from tapegrad.nn.module import Module
 from tapegrad.nn.optimizer import Optimizer
 from tapegrad.nn.optimizers import Adam
-from tapegrad.nn.training.data import check_count, is_arrays
+from tapegrad.nn.training.data import check_columns, check_count, is_arrays, is_dataset
 from tapegrad.nn.training.history import History
 from tapegrad.nn.training.loop import Loop, Phase
 from tapegrad.nn.training.metrics import Metric, named_metrics
@@ -100,25 +99,20 @@ def fit(
     for name, amount in (amounts | {"penalty": None if callable(penalty) else penalty}).items():
         _require(amount is None or amount >= 0, f"{name} must be 0 or more, but got {amount}")
     _require(
-        callbacks or max_time is not None or any(x is not None for x in dataclasses.astuple(limits)[:-1]),
+        callbacks or any(x is not None for x in (epochs, max_time, patience, min_grad_norm, tolerance)),
         "nothing says when to stop; pass epochs, max_time, patience, min_grad_norm or tolerance",
     )
     _require(clip_grad_norm is None or not isinstance(optimizer, LBFGS), "LBFGS needs true gradients; do not clip them")
-    if is_arrays(data):
-        _require(steps_per_epoch is None, "steps_per_epoch is for an iterable of batches; with arrays, use batch_size")
-    else:
-        _require(
-            batch_size is None and not drop_last,
-            "batch_size and drop_last are for a tuple (x, y), but this data is already in batches; leave them out",
-        )
+    _check_data(data, validation, batch_size is not None or drop_last, steps_per_epoch)
 
-    alarm, measures = Alarm(max_time), named_metrics(metrics)
-    trained = ["loss", *measures, *["penalty"] * bool(penalty), "grad_norm"]
+    alarm, measures = Alarm(max_time), named_metrics(metrics, loss)
+    trained = ["loss", *measures, *(["penalty"] if penalty else []), "grad_norm"]
     validated = [] if validation is None else [f"val_{name}" for name in ("loss", *measures)]
     history = History({name: [] for name in (*trained, "lr", *validated)})
     state = State(model, optimizer, history, {"schedule": schedule, "data": data, "validation": validation})
     parameters: list[Any] = [*model.parameters()] or [*optimizer._parameters()]
     average = Average(optimizer) if parallel else None
+    loss = loss if average is None else average.reweighted(loss)
     steps, device = Steps(model, state.tensors, loss, measures, average, jit), parameters[0].device
     size = batch_size or (_ALL_ROWS if parallel else None)  # row numbers can be sharded
 
@@ -174,6 +168,22 @@ def _check_parts(loss: Any, optimizer: Any, schedule: Any, schedule_every: str, 
         schedule_every == "epoch" or not isinstance(schedule, ReduceLROnPlateau),
         "a plateau schedule follows each epoch's loss; leave schedule_every out",
     )
+
+
+def _check_data(data: Any, validation: Any, asks_for_batches: bool, steps_per_epoch: int | None) -> None:
+    for each in (data, validation):
+        _require(
+            isinstance(each, Iterable) or not is_dataset(each),
+            f"a {type(each).__name__} gives single examples; pass nn.DataLoader(dataset, batch_size)",
+        )
+    if is_arrays(data):
+        _require(steps_per_epoch is None, "steps_per_epoch is for an iterable of batches; with arrays, use batch_size")
+    else:
+        _require(
+            not asks_for_batches,
+            "batch_size and drop_last are for a tuple (x, y), but this data is already in batches; leave them out",
+        )
+    check_columns(data, validation)
 
 
 def _as_function(penalty: float | Callable[[Module], Any] | None) -> Callable[[Module], Any] | None:

@@ -21,6 +21,7 @@ class History(dict[str, list[float]]):
 
     @property
     def epochs(self) -> int:
+        """How many whole epochs are done."""
         return len(self.get("loss", ()))
 
     def summary(self) -> str:

@@ -97,8 +97,10 @@ class Loop:
                 least, history.best_epoch = losses[-1], len(losses)
                 if limits.patience is not None:
                     state.best = state.weights()
-            if self.schedule is not None and not self.schedule_each_step:
-                self.schedule.step(*[losses[-1]] * isinstance(self.schedule, ReduceLROnPlateau))
+            if isinstance(self.schedule, ReduceLROnPlateau):
+                self.schedule.step(losses[-1])
+            elif self.schedule is not None and not self.schedule_each_step:
+                self.schedule.step()
             if self.callbacks:
                 answers = [callback(history) for callback in self.callbacks]
                 stopped = stopped or ("callback" if any(map(_is_true, answers)) else None)

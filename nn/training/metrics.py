@@ -10,11 +10,11 @@ from tapegrad.autograd.tensor import Tensor
 Metric = Callable[[Tensor, Tensor], Any]
 
 
-def accuracy(logits: Tensor, target: Tensor) -> Tensor:
+def accuracy(logits: Tensor, target: Tensor, ignore_index: int = -100) -> Tensor:
     """The fraction that is classified rightly.
 
-    Logits of shape (N, C, ...) go with labels (N, ...), of which negative ones are padding, or with
-    probabilities (N, C, ...). One logit for each example, of shape (N,) or (N, 1), goes with 0 or 1.
+    Logits of shape (N, C, ...) go with labels (N, ...), or with probabilities (N, C, ...). Negative
+    labels and `ignore_index` are padding. One logit for each example, (N,) or (N, 1), goes with 0 or 1.
     """
     if logits.ndim == 1 or logits.shape[1] == 1:
         return ((logits > 0) == (target.reshape(logits.shape) > 0.5)).mean()
@@ -25,7 +25,8 @@ def accuracy(logits: Tensor, target: Tensor) -> Tensor:
             f"accuracy: logits of shape {logits.shape} do not go with labels of shape {target.shape}; "
             "put the classes on axis 1, or pass a function of your own as the metric"
         )
-    return (logits.argmax(axis=1) == target).sum() / (target >= 0).sum().clip(1, None)
+    counts = (target >= 0) & (target != ignore_index)
+    return ((logits.argmax(axis=1) == target) & counts).sum() / counts.sum().clip(1, None)
 
 
 def mae(prediction: Tensor, target: Tensor) -> Tensor:
@@ -33,11 +34,10 @@ def mae(prediction: Tensor, target: Tensor) -> Tensor:
     return abs(prediction - target.reshape(prediction.shape)).mean()
 
 
-_KNOWN: dict[str, Metric] = {"accuracy": accuracy, "mae": mae}
-
-
-def named_metrics(metrics: Any) -> dict[str, Metric]:
-    """From a name, a function, a list of those, or a dict of them."""
+def named_metrics(metrics: Any, loss: Metric) -> dict[str, Metric]:
+    """From a name, a function, a list of those, or a dict of them. Accuracy ignores the label that the loss does."""
+    ignore_index = getattr(loss, "ignore_index", -100)
+    known: dict[str, Metric] = {"accuracy": lambda logits, target: accuracy(logits, target, ignore_index), "mae": mae}
     if isinstance(metrics, Mapping):
         pairs = list(metrics.items())
     else:
@@ -47,8 +47,8 @@ def named_metrics(metrics: Any) -> dict[str, Metric]:
     for name, metric in pairs:
         if name in named or name in ("loss", "penalty", "grad_norm", "lr") or name.startswith("val_"):
             raise ValueError(f"fit: the name {name!r} is taken; name the metrics with a dict, as in {{'error': f}}")
-        function = _KNOWN.get(metric) if isinstance(metric, str) else metric
+        function = known.get(metric) if isinstance(metric, str) else metric
         if not callable(function):
-            raise ValueError(f"fit: unknown metric {metric!r}; use {', '.join(map(repr, _KNOWN))} or f(prediction, y)")
+            raise ValueError(f"fit: unknown metric {metric!r}; use {', '.join(map(repr, known))} or f(prediction, y)")
         named[name] = function
     return named

@@ -9,15 +9,19 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import trees
+from tapegrad.autograd.creation import full_like
 from tapegrad.autograd.random import get_rng_state, set_rng_state
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.compiler.symbolic import Symbol
-from tapegrad.backends.dtypes import FLOAT64
+from tapegrad.backends.dtypes import FLOAT64, Array
 from tapegrad.backends.namespace import NUMPY
 from tapegrad.backends.switch import namespace_of
 from tapegrad.nn import ranks
+from tapegrad.nn.loss_modules import CrossEntropyLoss, NLLLoss
+from tapegrad.nn.losses import cross_entropy, nll_loss
 from tapegrad.nn.module import Module
 from tapegrad.nn.optimizer import Optimizer
+from tapegrad.nn.training.metrics import Metric
 from tapegrad.nn.utils import AVERAGES, flatten, gradients_of, unflatten
 
 
@@ -55,16 +59,39 @@ class Average:
             return None
         vector = flatten(arrays)
         xp, label = namespace_of(vector), "".join("01"[x in grads] for x in parameters)
-        vector = vector * xp.astype(xp.asarray(self.share._live()._data), vector.dtype)
-        add_up = functools.partial(ranks.join().sum, label=label)
-        if type(vector) is Symbol:
-            vector = xp.host_call(add_up, [vector], vector.shape, vector.dtype)
-        else:
-            vector = xp.asarray(add_up(NUMPY.asarray(vector)))
-        parts = unflatten(vector, arrays)
+        parts = unflatten(_sum_over_ranks(vector * self._share_like(vector), label), arrays)
         for x, part in zip(grads, parts):
             x.grad = wrap(part)
         return None if loss is None else wrap(xp.astype(parts[-1], FLOAT64))
+
+    def _share_like(self, x: Array) -> Array:
+        xp = namespace_of(x)
+        return xp.astype(xp.asarray(self.share._live()._data), x.dtype)
+
+    def reweighted(self, loss: Metric) -> Metric:
+        """A loss over labels divides by their weights, not by the rows. This scales it so that the shares suit it."""
+        if type(loss) not in (CrossEntropyLoss, NLLLoss) and loss not in (cross_entropy, nll_loss):
+            return loss
+        options = {name: getattr(loss, name) for name in ("weight", "ignore_index") if hasattr(loss, name)}
+
+        def scaled(prediction: Tensor, target: Tensor) -> Tensor:
+            value = loss(prediction, target)
+            if target.dtype.kind == "f":
+                return value
+            divisor = nll_loss(full_like(prediction, -1), target, reduction="sum", **options)
+            own = flatten([divisor._live()._data])
+            total = _sum_over_ranks(own, "divisors")
+            factor = own / (namespace_of(total).where(total == 0, 1, total) * self._share_like(own))
+            return value * wrap(factor)[0]
+
+        return scaled
+
+
+def _sum_over_ranks(vector: Array, label: str) -> Array:
+    xp, add_up = namespace_of(vector), functools.partial(ranks.join().sum, label=label)
+    if type(vector) is Symbol:
+        return xp.host_call(add_up, [vector], vector.shape, vector.dtype)
+    return xp.asarray(add_up(NUMPY.asarray(vector)))
 
 
 def broadcast_values(tensors: list[Tensor]) -> None:

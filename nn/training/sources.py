@@ -66,6 +66,7 @@ def from_batches(caller: str, data: Any, dtype: DType | None, device: str, steps
         if any(isinstance(batch, list) and not all(hasattr(x, "shape") for x in batch) for batch in data):
             raise TypeError(f"{caller}: lists of lists could be rows or batches; put x and y in a tuple, not a list")
         data = [_tensors(f"{caller}, batch {i}", batch, dtype, device) for i, batch in enumerate(data)]
+    is_checked = bool(data.arrays) if isinstance(data, DataLoader) else isinstance(data, list)
     kept: list[Any] = []
 
     def keys() -> Iterator[Any]:
@@ -73,7 +74,7 @@ def from_batches(caller: str, data: Any, dtype: DType | None, device: str, steps
             yield from kept
             return
         for i, batch in enumerate(itertools.islice(data, steps)):
-            if isinstance(data, (DataLoader, list)):
+            if is_checked:
                 yield _parts(caller, batch)
                 continue
             tensors = _tensors(f"{caller}, batch {i}", batch, dtype, device, copy=True)  # it may refill its arrays

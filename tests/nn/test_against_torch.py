@@ -29,8 +29,8 @@ def twins(make, dtype="float64"):
     assert list(ours.state_dict()) == list(theirs.state_dict())
     state = {name: x + 0.1 * tg.randn_like(x) if x.dtype.kind == "f" else x for name, x in ours.state_dict().items()}
     state = {name: torch.tensor(x.numpy()) for name, x in state.items()}
-    ours.load_state_dict(state)
     theirs.load_state_dict(state)
+    ours.load_state_dict(theirs.state_dict())  # in which a tied weight's keys agree again
     return ours, theirs
 
 

@@ -63,6 +63,15 @@ for jit in (False, True):
             )
         results[f"fit {size} {jit}"] = model.state_dict() | {name: np.array(history[name]) for name in history}
 
+    labels = np.array([2, 2, 2, 0, 1, 0, 2, 1, 1, 1, 0, 2, 2, 2, 2])  # some shards are all padding, and one batch
+    tg.manual_seed(0)
+    model = nn.Linear(3, 3, dtype="float64")
+    history = nn.fit(
+        model, (x, labels), loss=nn.CrossEntropyLoss([1.0, 5.0, 2.0], ignore_index=2, label_smoothing=0.1), epochs=2,
+        batch_size=7, shuffle=False, penalty=0.01, validation=(x, labels), jit=jit, parallel=parallel,
+    )
+    results[f"labels {jit}"] = model.state_dict() | {name: np.array(history[name]) for name in history}
+
 tg.save(results, f"rank {rank}")
 print("finished")
 weights = [x.tolist() for result in results.values() for x in result.values()]
