@@ -8,6 +8,7 @@ Arrays also offer Python's operators, `.shape`, `.ndim` and `.dtype`.
 from __future__ import annotations
 
 import functools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -184,6 +185,12 @@ class NumPyNamespace(Namespace):
     def add_at(self, x: Array, value: Array, index: tuple[Any, ...], reuse: bool = False) -> Array:
         """Like `setitem`, but adds, once for each time that an index repeats. `value` is not broadcast."""
         result = _writable(x, reuse)
+        if len(index) == 1 and type(index[0]) is np.ndarray and result.ndim > 1 and result.flags.c_contiguous:
+            # Whole rows, as in an embedding's gradient. NumPy has a quick loop only for a single axis.
+            width = math.prod(result.shape[1:])
+            places = index[0].reshape(-1, 1).astype(INT64) * width + np.arange(width)
+            np.add.at(result.reshape(-1), places.ravel(), value.reshape(-1))
+            return result
         for item in index:
             if isinstance(item, np.ndarray):
                 np.add.at(result, index, value)
