@@ -166,6 +166,13 @@ def array_function(self: Any, function: Callable[..., Any], types: Any, args: An
     return result
 
 
+def _mask(x: Tensor) -> NoReturn:
+    """`np.ma` reads any object's `_data` without converting it, so its search for a mask is the one sign of that."""
+    x._leave_tape("computing with masked arrays (np.ma)")
+    raise AttributeError("a tensor has no mask")
+
+
+Tensor._mask = property(_mask)  # type: ignore[attr-defined]
 Tensor.nonzero = lambda x: np.nonzero(x)  # type: ignore[attr-defined]
 Tensor.__array_ufunc__, Tensor.__array_function__ = array_ufunc, array_function  # type: ignore[attr-defined]
 Tensor.__pandas_priority__ = 5000  # type: ignore[attr-defined]  # so that `series * tensor` comes to us

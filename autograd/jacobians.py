@@ -102,9 +102,10 @@ def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -
         ]
 
 
-def _is_first_order(run: Recording) -> bool:
+def _needs_reverse_mode(run: Recording) -> bool:
+    """Forward mode differentiates the backward pass, which takes rules that allow it, and no hook that bends it."""
     entries = history(filter(None, (y._live()._entry for y in run.outputs)), since=run.start)
-    return any(isinstance(entry.op, FirstOrderOp) for entry in entries)
+    return any(isinstance(entry.op, FirstOrderOp) or getattr(entry, "hooks", None) for entry in entries)
 
 
 def jacobian(
@@ -122,7 +123,7 @@ def jacobian(
     @functools.wraps(function)
     def transformed(*args: Any, **kwargs: Any) -> Any:
         run = Recording("jacobian", function, args, kwargs, argnums, has_aux)
-        if sum(x.size for x in run.inputs) >= sum(y.size for y in run.outputs) or _is_first_order(run):
+        if sum(x.size for x in run.inputs) >= sum(y.size for y in run.outputs) or _needs_reverse_mode(run):
             blocks = _all_rows(run.outputs, run.inputs, run.is_connected)
         else:
             columns = _all_rows(*_transposed(run), run.is_connected)

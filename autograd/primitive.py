@@ -3,23 +3,36 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from tapegrad.autograd.op import Op
+import numpy as np
+
+from tapegrad.autograd.op import Op, broadcast_problem
+from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.dtypes import Array
 
 
-class FirstOrderOp(Op):
+class _UsersOp(Op):
+    """An error from the user's function passes as it is, since only that function knows the cause."""
+
+    __slots__ = ()
+
+    def explain(self, arguments: Sequence[Any], error: Exception) -> Exception:
+        return error
+
+
+class FirstOrderOp(_UsersOp):
     """Its rules cannot be differentiated, so a Jacobian through it must be taken in reverse mode."""
 
     __slots__ = ()
 
 
 def _fitted(name: str, share: Array, x: Array, out: Array) -> Array:
-    if share.shape not in (x.shape, out.shape):
+    is_broadcast = not broadcast_problem(x.shape, out.shape) and np.broadcast_shapes(x.shape, out.shape) == out.shape
+    if share.shape != x.shape and not (is_broadcast and share.shape == out.shape):
         raise ValueError(
             f"{name}: its rule returned shape {share.shape} for an operand of shape {x.shape}; "
             "return the operand's shape, or the result's if the operand was broadcast"
@@ -32,11 +45,11 @@ def _opaque(name: str, function: Callable[..., Any], count: int) -> Op:
 
     def refuse(*unused: Any) -> Array:
         raise RuntimeError(
-            f"{name}: its rule runs on plain arrays, so it has no second derivative; write the rule with "
-            "functions that take tensors, and pass differentiable=True to tg.primitive"
+            f"{name}: its rule runs on plain arrays, so it has no second derivative and no jvp; write the rule "
+            "with functions that take tensors, and pass differentiable=True to tg.primitive"
         )
 
-    return Op(f"{name}'s rule", lambda xp, *arrays: xp.foreign(function, *arrays), [refuse] * count)
+    return _UsersOp(f"{name}'s rule", lambda xp, *arrays: xp.foreign(function, *arrays), [refuse] * count)
 
 
 def primitive(
@@ -64,9 +77,9 @@ def primitive(
             if not differentiable:
                 result = xp.run(_opaque(name, rule, len(arrays)), *arrays)
             elif xp.records:
-                result = rule(*arrays)
+                result = as_tensor(rule(*arrays))
             else:
-                result = rule(*map(wrap, arrays))._live()._data
+                result = as_tensor(rule(*map(wrap, arrays)))._live()._data
             return _fitted(name, result, operands[place], out)
 
         return share
@@ -77,7 +90,8 @@ def primitive(
             raise TypeError(f"{name}: expected {len(rules)} operands, one for each rule, but got {len(operands)}")
         forward = functools.partial(function, **settings)
         shares = [rule and adapt(i, functools.partial(rule, **settings)) for i, rule in enumerate(rules)]
-        op = (Op if differentiable else FirstOrderOp)(name, lambda xp, *arrays: xp.foreign(forward, *arrays), shares)
+        kind = _UsersOp if differentiable else FirstOrderOp
+        op = kind(name, lambda xp, *arrays: xp.foreign(forward, *arrays), shares)
         op.needs = [-1] * len(rules)  # a rule may read anything
         return apply(op, *operands)
 

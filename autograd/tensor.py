@@ -23,6 +23,10 @@ from tapegrad.backends.dtypes import FLOAT64, Array, DType, Shape, as_dtype
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
 from tapegrad.backends.switch import namespace_of
 
+_WITHOUT_VALUES = (
+    "use tg.where to choose between values, and make a NumPy array a Tensor before you index it or assign to it"
+)
+
 
 class Size(int):
     """An int that answers PyTorch's `x.size(0)` with our spelling."""
@@ -250,14 +254,14 @@ class Tensor(Signatures):
     def _known(self, action: str) -> Array:
         data = self._live()._data
         if type(data) is Batched:
-            raise ValueError(f"vmap: {action} needs one value, but each example has its own; use tg.where to choose")
+            raise ValueError(f"vmap: {action} needs one value, but each example has its own; {_WITHOUT_VALUES}")
         if type(data) is not Symbol:
             return data
         known = data.xp.known_value(data)
         if known is None:
             raise TraceError(
                 f"{action} needs a tensor's values, which are not known while a function is traced; "
-                "use tg.where to choose between values, or return the tensor and look at it outside"
+                f"{_WITHOUT_VALUES}, or return the tensor and look at it outside"
             )
         return known
 
@@ -268,8 +272,9 @@ class Tensor(Signatures):
             return
         if entry.state == FRESH:
             raise TypeError(
-                f"{action} would cut this tensor's gradient. To keep it, use tapegrad's functions (tg.sin), and "
-                "tg.asarray or tg.array for lists of tensors. To cut it, use .item(), .numpy() or .detach()"
+                f"{action} would cut this tensor's gradient. To keep it, use tapegrad's functions (tg.sin), "
+                "tg.asarray or tg.array for lists of tensors, `A @ t` for `A.dot(t)`, and np.zeros_like(t) for an "
+                "array to assign to. To cut it, use .item(), .numpy() or .detach()"
             )
         entry.release()  # a later pass would miss whatever is computed from the converted value
 

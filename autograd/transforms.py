@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tapegrad.autograd import gradients, trees
 from tapegrad.autograd.modes import IN_TRANSFORM, RECORDING, current_trace, is_grad_enabled, setting
 from tapegrad.autograd.operands import as_tensor
@@ -15,9 +17,23 @@ from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64
 
 
-def _variable(x: Any, stays_connected: bool) -> Tensor:
+def _as_numbers(x: Any, complaint: str) -> Tensor:
+    """`complaint` has {} for the type of an `x` that is no number or array."""
+    try:
+        return as_tensor(x)
+    except TypeError as error:
+        if hasattr(x, "shape"):
+            raise
+        raise TypeError(complaint.format("None" if x is None else f"a {type(x).__name__}")) from error
+
+
+def _variable(caller: str, x: Any, stays_connected: bool) -> Tensor:
     """The argument with a fresh entry, so that its other uses do not count towards this gradient."""
-    x = as_tensor(x)
+    x = _as_numbers(
+        x,
+        f"{caller}: expected real numbers and arrays, in lists, tuples and dicts, to differentiate by, but got {{}}; "
+        "pass that as another argument, and for a module pass its state_dict() to nn.functional_call",
+    )
     if stays_connected and x.requires_grad:
         return x.copy()
     return x.detach().to(dtype=x.dtype if x.dtype.kind == "f" else FLOAT64).requires_grad_()
@@ -56,14 +72,15 @@ class Recording:
         argnums: int | Sequence[int],
         has_aux: bool,
     ) -> None:
-        places = [argnums] if isinstance(argnums, int) else list(argnums)
+        is_one = isinstance(argnums, (int, np.integer))
+        places = np.ravel(argnums).tolist()
         if not all(-len(args) <= i < len(args) for i in places):
             raise TypeError(f"{caller}: argnums is {argnums}, but the call has {len(args)} positional arguments")
         is_recording, start, arguments = is_grad_enabled(), next_number(), list(args)
         with setting(RECORDING, True), setting(IN_TRANSFORM, True):
             for i in places:
-                arguments[i] = trees.map_leaves(lambda x: _variable(x, is_recording), args[i])
-            self.variables = arguments[argnums] if isinstance(argnums, int) else tuple(arguments[i] for i in places)
+                arguments[i] = trees.map_leaves(lambda x: _variable(caller, x, is_recording), args[i])
+            self.variables = arguments[places[0]] if is_one else tuple(arguments[i] for i in places)
             for i in places:  # the function gets copies, which it is free to write to
                 arguments[i] = trees.map_leaves(copy, arguments[i])
             result = function(*arguments, **kwargs)
@@ -71,7 +88,8 @@ class Recording:
                 raise TypeError(
                     f"{caller}: with has_aux=True the function must return a pair, not a {type(result).__name__}"
                 )
-            self.value = trees.map_leaves(as_tensor, result[0] if has_aux else result)
+            complaint = f"{caller}: the function returned {{}}; it must return real numbers or arrays"
+            self.value = trees.map_leaves(lambda y: _as_numbers(y, complaint), result[0] if has_aux else result)
         self.start = start
         self.aux = result[1] if has_aux else None
         self.inputs: list[Tensor] = trees.leaves(self.variables)

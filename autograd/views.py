@@ -22,11 +22,17 @@ from tapegrad.backends.compiler.symbolic import Symbol
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.namespace import NUMPY
 
+_revision = 0
+"""Rises when `requires_grad` is set on a view: the one change in a chain of views that its root does not show."""
+
 
 class View(Tensor):
     """`op(base, argument)`, kept up to date. With no op it is `base.data`."""
 
-    __slots__ = ("_argument", "_base", "_op", "_recorded", "_root", "_seen_data", "_seen_entry", "_value")
+    __slots__ = (
+        *("_argument", "_base", "_op", "_recorded", "_root", "_value"),
+        *("_seen_data", "_seen_entry", "_seen_parent", "_seen_revision"),
+    )
     _base: Tensor
     _op: Op | None
     _argument: Any
@@ -35,14 +41,18 @@ class View(Tensor):
     _root: Tensor  # where the chain of views starts. Every write ends there, so it alone need be watched
     _seen_data: Array
     _seen_entry: Entry | None
+    _seen_parent: Entry | None  # the base's entry
+    _seen_revision: int
 
     def _current(self) -> Tensor:
         data, entry = self._root._data, self._root._entry
-        if data is not self._seen_data or entry is not self._seen_entry:
+        if data is not self._seen_data or entry is not self._seen_entry or _revision != self._seen_revision:
             for link in self._chain():
-                if data is not link._seen_data or entry is not link._seen_entry:
+                parent = link._base._entry
+                if data is not link._seen_data or parent is not link._seen_parent:
                     link._recompute()
-                    link._seen_data, link._seen_entry = data, entry
+                link._seen_data, link._seen_entry, link._seen_parent = data, entry, parent
+                link._seen_revision = _revision
         return self._value
 
     def _recompute(self) -> None:
@@ -100,7 +110,9 @@ class View(Tensor):
         self._value._grad = grad
 
     def _attach(self, entry: Entry | None) -> None:
+        global _revision
         self._value._attach(entry)
+        _revision += 1
 
     def _check_writable(self) -> None:
         self._value._check_writable()
@@ -136,6 +148,7 @@ def view(op: Op | None, x: Any, argument: Any = None) -> Tensor:
     result._base, result._op, result._argument = base, op, argument
     result._recorded, result._root = is_grad_enabled(), root(base)
     result._seen_data, result._seen_entry = result._root._data, result._root._entry
+    result._seen_parent, result._seen_revision = base._entry, _revision
     return result._value if result._is_copy() else result
 
 

@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from tapegrad.autograd import trees
 from tapegrad.autograd.batching import JOIN, SPLIT
 from tapegrad.autograd.modes import IN_TRANSFORM, OPEN_LEVELS, setting
@@ -41,7 +43,7 @@ def mapping(size: int) -> Iterator[Level]:
 
 def _with_axes(function: Callable[[Any, Any], Any], tree: Any, axes: Any, name: str) -> Any:
     """Maps `function(leaf, axis)`, where `axes` is the tree with some of its branches cut down to one axis."""
-    if axes is None or isinstance(axes, int):
+    if axes is None or isinstance(axes, (int, np.integer)):
         if type(tree) is list and axes is not None and all(type(x) in (int, float) for x in trees.leaves(tree)):
             return function(tree, axes)  # numbers have no axis of their own, so the list is meant as an array
         pairs = trees.children(tree)

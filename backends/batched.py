@@ -192,6 +192,9 @@ class BatchedNamespace(Namespace):
         """Nothing is known of the function, so it gets one example at a time."""
         levels = levels_in(operands)
         values, sizes = [self._filled(x, levels) for x in operands], _sizes(levels)
+        if 0 in sizes:  # a made-up example shows the result's shape
+            result = self.inner.foreign(function, *(self.full(x.shape, 1, x.dtype) for x in operands))
+            return Batched(self._filled(result, levels), levels)
         each = [self.inner.foreign(function, *(self.inner.getitem(x, at) for x in values)) for at in np.ndindex(sizes)]
         joined = self.inner.concatenate([self.inner.reshape(x, (1, *x.shape)) for x in each], 0)
         return _wrap(self.inner.reshape(joined, (*sizes, *each[0].shape)), levels)

@@ -17,13 +17,13 @@ from tapegrad.autograd.linalg.matrices import (
     inverse_for_rule,
     packed,
     published,
-    quotient,
     recorder,
     unpack,
 )
 from tapegrad.autograd.op import define
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.products import swap_last
+from tapegrad.autograd.ops.quotient import quotient
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape

@@ -10,11 +10,12 @@ import numpy as np
 
 from tapegrad.autograd.gradients import TensorNamespace
 from tapegrad.autograd.op import Op
-from tapegrad.autograd.operands import as_tensor, namespace
+from tapegrad.autograd.operands import namespace
+from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.publish import FUNCTIONS, function
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT64, Array, Shape
+from tapegrad.backends.dtypes import Array, Shape
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,14 +27,9 @@ def published(plain: F) -> F:
     return result
 
 
-def as_floats(x: Any) -> Tensor:
-    x = as_tensor(x)
-    return x if x.dtype.kind == "f" else x.astype(FLOAT64)
-
-
 def as_matrices(caller: str, a: Any, square: bool = False) -> Tensor:
     """A matrix or a stack of them, in floats. As in NumPy, a wrong shape is a LinAlgError."""
-    a = as_floats(a)
+    a = as_float_tensor(a)
     if a.ndim < 2:
         raise np.linalg.LinAlgError(
             f"{caller}: expected a matrix, but got shape {a.shape}; add an axis with a[:, None]"
@@ -99,21 +95,3 @@ def factors_of(op: Op, a: Tensor, shapes: Sequence[Shape]) -> list[Tensor]:
 def recorder(like: Tensor) -> Any:
     """The namespace whose primitives are recorded, on the device of `like`."""
     return TensorNamespace(namespace(like.device))
-
-
-# x * factor / divisor, in which an x of 0 gives 0 whatever the rest is. So what does not move, or is not used, adds
-# nothing at a singular point, and all else there is NaN or infinite. A `where` would lose the slope by x as well.
-QUOTIENT: Op = Op(
-    "quotient",
-    lambda xp, x, factor, divisor: xp.where(x == 0, 0, factor * (x / divisor)),
-    [
-        lambda xp, g, out, x, factor, divisor: xp.run(QUOTIENT, g, factor, divisor),
-        lambda xp, g, out, x, factor, divisor: xp.run(QUOTIENT, x, g, divisor),
-        lambda xp, g, out, x, factor, divisor: xp.run(QUOTIENT, out, -g, divisor),
-    ],
-    ("factor divisor", "x divisor", "out divisor"),
-)
-
-
-def quotient(xp: Any, x: Array, divisor: Array) -> Array:
-    return xp.run(QUOTIENT, x, xp.full((), 1, x.dtype), divisor)

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.linalg.decompositions import svdvals
-from tapegrad.autograd.linalg.matrices import QUOTIENT, as_floats, as_matrices, published
+from tapegrad.autograd.linalg.matrices import as_matrices, published
 from tapegrad.autograd.op import OPS, define
+from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.quotient import QUOTIENT
 from tapegrad.autograd.ops.shapes import moveaxis
 from tapegrad.autograd.publish import as_axes
 from tapegrad.autograd.record import apply
@@ -79,7 +81,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
     >>> tg.linalg.norm([[3, 4], [0, 0]], axis=1)
     Tensor([5., 0.])
     """
-    x = as_floats(x)
+    x = as_float_tensor(x)
     axes = as_axes("norm", axis, x.ndim)
     if ord is not None and len(axes) not in (1, 2):
         raise ValueError(f"norm: ord={ord!r} needs one axis or two, but got {len(axes)} of shape {x.shape}; give axis=")
@@ -90,7 +92,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
 @published
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: float = 2) -> Tensor:
     """The `ord`-norm of the elements along any axes, all by default."""
-    x = as_floats(x)
+    x = as_float_tensor(x)
     axes = as_axes("vector_norm", axis, x.ndim)
     return _shaped(_of_vectors("vector_norm", x, ord, axes), x, axes, keepdims)
 

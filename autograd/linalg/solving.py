@@ -10,9 +10,10 @@ import numpy as np
 
 from tapegrad.autograd.linalg.contraction import contract
 from tapegrad.autograd.linalg.decompositions import mirrored, svdvals
-from tapegrad.autograd.linalg.matrices import as_floats, as_matrices, as_row, depth, published, recorder
+from tapegrad.autograd.linalg.matrices import as_matrices, as_row, depth, published, recorder
 from tapegrad.autograd.op import broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.products import as_rows, swap_last
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
@@ -72,7 +73,7 @@ def solve(a: Any, b: Any) -> Tensor:
     >>> tg.linalg.solve([[2, 0], [0, 4]], [1, 1])
     Tensor([0.5 , 0.25])
     """
-    b = as_floats(b)
+    b = as_float_tensor(b)
     x = apply(SOLVE, *_as_system("solve", as_matrices("solve", a, square=True), b))
     return x.reshape(x.shape[:-1]) if b.ndim == 1 else x
 
@@ -139,7 +140,7 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> LstsqResult:
     >>> tg.linalg.lstsq([[1], [1]], [1, 3])[0]
     Tensor([2.])
     """
-    b = as_floats(b)
+    b = as_float_tensor(b)
     a, columns = _as_system("lstsq", as_matrices("lstsq", a), b)
     (m, n), dtype = a.shape[-2:], a.dtype
     a, columns = as_tensor(a, FLOAT64), as_tensor(columns, FLOAT64)  # as in NumPy, whose cutoff is for float64

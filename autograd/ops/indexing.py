@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.modes import current_trace, is_grad_enabled
+from tapegrad.autograd.modes import OPEN_LEVELS, current_trace, is_grad_enabled
 from tapegrad.autograd.op import Kind, broadcast_problem, define
 from tapegrad.autograd.operands import as_operand, as_tensor
 from tapegrad.autograd.ops.logic import equal, where
@@ -164,7 +164,8 @@ def _setitem(self: Tensor, index: Any, value: Any) -> None:
         if value.shape[:1] == (1,):  # so that a tensor of one element fits in a single cell
             first = next((axis for axis, length in enumerate(value.shape) if length != 1), value.ndim)
             value = apply(RESHAPE, value, value.shape[first:])
-    if current_trace() and (mask := _as_mask(x, index, value)) is not None:
+    is_mask_unknown = current_trace() or OPEN_LEVELS.get()  # under `jit` or `vmap`
+    if is_mask_unknown and (mask := _as_mask(x, index, value)) is not None:
         return x._write(where(mask, as_tensor(value).astype(x.dtype), x))
     items = _as_index(x, index)
     if type(value) is View and value._base is x and value._op is GETITEM and _same_slices(value._argument, items):

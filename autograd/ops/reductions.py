@@ -13,6 +13,7 @@ from tapegrad.autograd.op import OPS, Op, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops import logic
 from tapegrad.autograd.ops.arithmetic import cast, maximum, minimum
+from tapegrad.autograd.ops.quotient import QUOTIENT
 from tapegrad.autograd.ops.shapes import stretched
 from tapegrad.autograd.publish import as_axes, as_axis, method
 from tapegrad.autograd.record import apply
@@ -164,9 +165,13 @@ def _variance_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdim
     return _deviations(xp, x, axes) * (2 * _restore(xp, g, x, axes) / builtins.max(_count(x, axes) - ddof, 0))
 
 
-def _deviation_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, *settings: Any) -> Array:
-    x = _deviations(xp, x, axes)  # centred twice, or equal values would have the mean's rounding error for a slope
-    return _variance_rule(xp, g / xp.where(out == 0, math.inf, 2 * out), out, x, axes, *settings)
+def _deviation_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
+    if _count(x, axes) == 1:  # a constant, with no kink
+        return _variance_rule(xp, g, out, x, axes, keepdims, ddof)
+    # Centred twice, or equal values would have the mean's rounding error for a slope.
+    deviations, spread = _deviations(xp, _deviations(xp, x, axes), axes), _restore(xp, out, x, axes)
+    deviations = xp.where((spread == 0) & (deviations != 0), 0, deviations)  # their squares underflowed
+    return xp.run(QUOTIENT, deviations, _restore(xp, g, x, axes) / builtins.max(_count(x, axes) - ddof, 0), spread)
 
 
 VAR = define("var", _variance, [_variance_rule], ["x"])

@@ -14,7 +14,7 @@ from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import isnan, where
 from tapegrad.autograd.ops.shapes import atleast_2d, moveaxis, reshaped
 from tapegrad.autograd.ops.sorting import sort
-from tapegrad.autograd.publish import as_axes, function
+from tapegrad.autograd.publish import FUNCTIONS, as_axes, function
 from tapegrad.autograd.tensor import Tensor
 
 
@@ -133,21 +133,26 @@ def nanmean(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     return x.mean(axis, dtype, keepdims=keepdims, where=x == x)
 
 
-@function
-def nanvar(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    """`var` of the elements that are not NaN."""
+def _known_deviations(x: Any, axis: Any, dtype: Any, ddof: int, keepdims: bool) -> tuple[Tensor, Tensor]:
+    """The deviations from the mean, with 0 for a NaN, and the degrees of freedom."""
     x = cast(as_float_tensor(x), dtype)
     is_known = x == x
     deviations = where(is_known, x - nanmean(x, axis, keepdims=True), 0)
-    freedom = (is_known.sum(axis, x.dtype, keepdims=keepdims) - ddof).relu()
+    return deviations, (is_known.sum(axis, x.dtype, keepdims=keepdims) - ddof).relu()
+
+
+@function
+def nanvar(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    """`var` of the elements that are not NaN."""
+    deviations, freedom = _known_deviations(x, axis, dtype, ddof, keepdims)
     return deviations.square().sum(axis, keepdims=keepdims) / freedom
 
 
 @function
 def nanstd(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """`std` of the elements that are not NaN."""
-    variance = nanvar(x, axis, dtype, ddof=ddof, keepdims=keepdims)
-    return where(variance == 0, 0, variance.sqrt())
+    deviations, freedom = _known_deviations(x, axis, dtype, ddof, keepdims)
+    return FUNCTIONS["linalg.vector_norm"](deviations, axis=axis, keepdims=keepdims) / freedom.sqrt()
 
 
 def _extreme(name: str, neutral: float, x: Any, axis: Any, keepdims: bool) -> Tensor:

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
+from tapegrad.autograd.ops.quotient import QUOTIENT
 from tapegrad.autograd.ops.reductions import as_float
 from tapegrad.backends.dtypes import Array
 
@@ -22,13 +23,9 @@ arccosh = unary("arccosh", "The inverse of cosh.", lambda xp, g, out, x: g / (xp
 arctanh = unary("arctanh", "The inverse of tanh.", lambda xp, g, out, x: g / ((1 - x) * (1 + x)))
 
 
-def _divisor(xp: Any, radius: Array) -> Array:
-    """The radius, made infinite at the origin so that the gradient there is 0."""
-    return xp.where(radius == 0, math.inf, radius)
-
-
 def _over_squared_radius(xp: Any, a: Array, b: Array) -> Array:
-    radius = _divisor(xp, xp.hypot(a, b))
+    radius = xp.hypot(a, b)
+    radius = xp.where(radius == 0, math.inf, radius)  # so that the gradient at the origin is 0
     return a / radius / radius
 
 
@@ -36,8 +33,8 @@ hypot = elementwise(
     "hypot",
     "sqrt(a * a + b * b), without overflow. Its gradient at the origin is 0.",
     lambda xp, a, b: xp.hypot(a, b),
-    lambda xp, g, out, a, b: g * (a / _divisor(xp, out)),
-    lambda xp, g, out, a, b: g * (b / _divisor(xp, out)),
+    lambda xp, g, out, a, b: xp.run(QUOTIENT, a, g, out),
+    lambda xp, g, out, a, b: xp.run(QUOTIENT, b, g, out),
     saves=("out a", "out b"),
 )
 arctan2 = elementwise(

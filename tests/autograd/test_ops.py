@@ -8,7 +8,7 @@ import pytest
 from op_table import ROWS, in_float32, tensors
 
 import tapegrad as tg
-from tapegrad.autograd.op import OPS
+from tapegrad.autograd.op import OPS, Fusion
 from tapegrad.autograd.publish import FUNCTIONS
 
 every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
@@ -124,3 +124,21 @@ def test_jit_matches_eager(row):
     for sample, compiled, eager in zip(samples, tg.jit(run_all)(arguments), run_all(arguments), strict=True):
         for actual, expected in zip(compiled, eager, strict=True):
             assert_same(actual.numpy(), expected.numpy(), sample)
+
+
+@every_row
+def test_fused_kernels_match_plain_ones(row, monkeypatch):
+    """Large arrays take compiled kernels, and here all do."""
+    samples = [row.samples[0], in_float32(row.samples[0]), row.samples[-1]]
+
+    def run_all():
+        return [value_and_gradients(row.function, tensors(sample, requires_grad=True)) for sample in samples]
+
+    plain = run_all()
+    for op in OPS.values():
+        if op.fusion is not Fusion.NEVER:
+            monkeypatch.setattr(op, "least_fused", 2)
+    for sample, fused, unfused in zip(samples, run_all(), plain):
+        for actual, expected in zip(fused, unfused, strict=True):
+            if expected is not None:
+                assert_same(actual.numpy(), expected.numpy(), sample)
