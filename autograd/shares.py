@@ -10,11 +10,14 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tapegrad.autograd.batching import finished_levels, sum_over_examples
 from tapegrad.autograd.op import Kind, Rule
 from tapegrad.autograd.tape import Entry
 from tapegrad.backends.batched import BATCHING
 from tapegrad.backends.dtypes import BOOL, Array, DType
+from tapegrad.backends.namespace import NUMPY, references
 
 
 def fit(xp: Any, share: Array, parent: Entry, dtype: DType | None = None) -> Array:
@@ -38,16 +41,56 @@ class Scattered(NamedTuple):
     place: tuple[Any, ...]
 
 
+class Cleared(NamedTuple):
+    """A share that is 0 at `place` and `value` elsewhere. Clearing it in place keeps a loop over x[i] = v linear."""
+
+    value: Array
+    place: tuple[Any, ...]
+
+
 class Partial:
-    """A total with the mask of its selected elements (None for all). If `owned`, nothing else holds either."""
+    """A total with the mask of its selected elements (None for all). If `owned`, nothing else holds either.
 
-    __slots__ = ("owned", "selected", "value")
+    Both are still to be cleared at `place`, if there is one. That waits until they are read, since by
+    then the backward pass has usually let go of them, and they need no copy.
+    """
 
-    def __init__(self, value: Array, selected: Array = None, owned: bool = False) -> None:
-        self.value, self.selected, self.owned = value, selected, owned
+    __slots__ = ("_place", "_selected", "_value", "owned")
+
+    def __init__(self, value: Array, selected: Array = None, owned: bool = False, place: Any = None) -> None:
+        self._value, self._selected, self.owned, self._place = value, selected, owned, place
+
+    @property
+    def value(self) -> Array:
+        self._clear()
+        return self._value
+
+    @property
+    def selected(self) -> Array:
+        self._clear()
+        return self._selected
+
+    def _clear(self) -> None:
+        place, self._place = self._place, None
+        if place is None:
+            return
+        reuse = references(self._value) == SOLE
+        self._value = NUMPY.setitem(self._value, False, place, reuse)
+        if self._selected is not None:
+            reuse = references(self._selected) == SOLE
+            self._selected = NUMPY.setitem(self._selected, False, place, reuse)
 
     def __add__(self, share: Array) -> Array:
         return self.value + share
+
+
+def _count_sole_references() -> int:
+    total = Partial(np.empty(1))
+    return references(total._value)
+
+
+SOLE = _count_sole_references()
+"""What `references` gives for an array that one attribute alone holds."""
 
 
 def _takes_mask(entry: Entry) -> bool:
@@ -57,6 +100,10 @@ def _takes_mask(entry: Entry) -> bool:
     return any(entry.op.needs) or any(parent and parent.op for parent in entry.parents)
 
 
+def _as_mask(xp: Any, selected: Array, entry: Entry) -> Array:
+    return xp.broadcast_to(xp.full((), True, BOOL), entry.shape) if selected is None else selected
+
+
 def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry, rule: Rule, parent: Entry) -> Partial:
     """`total + share`, where `entry` makes a selection or only its `selected` elements are in use."""
     assert entry.op is not None
@@ -64,18 +111,23 @@ def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry,
     if kind is Kind.ELEMENTWISE:
         share = xp.where(selected, share, 0)
 
+    if type(share) is Cleared and total is None and xp is NUMPY:
+        mask = _as_mask(xp, selected, entry) if _takes_mask(parent) else None
+        return Partial(share.value, mask, owned=True, place=share.place)
+
     known = total if type(total) is Partial else Partial(total)
     mask = None
     if _takes_mask(parent) and kind is not Kind.OTHER and (total is None or known.selected is not None):
         if kind is not Kind.ELEMENTWISE:  # the op only moves elements, so its rule can move the mask
-            everything = plain.broadcast_to(plain.full((), True, BOOL), entry.shape)
-            selected = rule(plain, everything if selected is None else selected, entry.out, *entry.args)
+            selected = rule(plain, _as_mask(plain, selected, entry), entry.out, *entry.args)
         mask = _add(plain, known.selected, known.owned, selected, parent, BOOL)
     value = _add(xp, known.value, known.owned, share, parent, parent.dtype)
     return Partial(value, mask, owned=total is not None or type(share) is Scattered)
 
 
 def _add(xp: Any, total: Array, owned: bool, share: Any, parent: Entry, dtype: DType) -> Array:
+    if type(share) is Cleared:
+        share = xp.setitem(share.value, False, share.place, False)
     if (
         type(share) is Scattered
         and BATCHING

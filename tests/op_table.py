@@ -235,7 +235,7 @@ ROWS += [
         "add_at",
         lambda x, value: apply(OPS["add_at"], x, value, (np.array([0, 2, 0]),), False),
         _add_at,
-        [(real(3), real(3)), (real(3, 2), real(2))],
+        [(real(3), real(3)), (real(3, 2), real(3, 2))],
     ),
 ]
 

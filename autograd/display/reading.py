@@ -16,7 +16,7 @@ from tapegrad.autograd.display.calls import Nesting
 from tapegrad.autograd.display.text import Table, number
 from tapegrad.autograd.modes import current_trace
 from tapegrad.autograd.op import OPS
-from tapegrad.autograd.shares import Scattered
+from tapegrad.autograd.shares import Cleared, Scattered
 from tapegrad.autograd.tape import Entry, history
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.batched import Batched
@@ -190,6 +190,8 @@ class Reading:
         operands = [_on_host(x) if hasattr(x, "size") else x for x in (entry.out, *entry.args)]
         with np.errstate(all="ignore"):
             sent = rule(NUMPY, np.float64(1) if gradient is None else _on_host(gradient), *operands)
+        if isinstance(sent, Cleared):
+            sent = NUMPY.setitem(sent.value, False, sent.place)
         share = float(sent.value if isinstance(sent, Scattered) else sent)
         if gradient is None:
             return f"× {number(share)}"

@@ -16,12 +16,12 @@ from tapegrad.autograd.ops.logic import equal, where
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
 from tapegrad.autograd.publish import method_only
 from tapegrad.autograd.record import apply
-from tapegrad.autograd.shares import Scattered
-from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.autograd.shares import SOLE, Cleared, Scattered
+from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.views import View, view
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import BOOL, INT64, Array
-from tapegrad.backends.namespace import DEVICE_ARRAYS, references
+from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY, references
 from tapegrad.backends.switch import namespace_of
 
 Index = tuple[Any, ...]
@@ -32,7 +32,7 @@ _NOT_FLAGS = {*_BASIC, tuple}
 def _to_last_writers(xp: Any, g: Array, out: Array, x: Array, value: Array, index: Index, reuse: bool) -> Array:
     share = xp.getitem(g, index)
     if _BASIC.issuperset(map(type, index)):
-        return share
+        return share.copy() if xp is NUMPY else share  # a view would keep `g` from being cleared in place
     # Where an index repeats, only the last of its values was kept.
     writers = xp.reshape(xp.arange(math.prod(share.shape)), share.shape)
     kept = xp.getitem(xp.setitem(xp.full(g.shape, -1, INT64), writers, index, True), index)
@@ -59,7 +59,7 @@ GETITEM = define(
 SETITEM = define(
     "setitem",
     lambda xp, *args: xp.setitem(*args),
-    [lambda xp, g, out, x, value, index, reuse: xp.setitem(g, False, index, False), _to_last_writers],
+    [lambda xp, g, out, x, value, index, reuse: Cleared(g, index), _to_last_writers],
     kind=Kind.SELECTION,
     diagnose=_diagnose_write,
 )
@@ -170,7 +170,7 @@ def _setitem(self: Tensor, index: Any, value: Any) -> None:
     items = _as_index(x, index)
     if type(value) is View and value._base is x and value._op is GETITEM and _same_slices(value._argument, items):
         return None  # the last step of `x[1:] += v`
-    reuse = x._base is None and references(x._data) == _SOLE
+    reuse = x._base is None and references(x._data) == SOLE
     return x._write(apply(SETITEM, x, value, items, reuse))
 
 
@@ -197,14 +197,6 @@ def _as_mask(x: Tensor, index: Any, value: Any) -> Tensor | None:
     if len(shape) > len(rest) or broadcast_problem(rest, shape) or np.broadcast_shapes(rest, shape) != rest:
         return None
     return apply(RESHAPE, item, item.shape + (1,) * len(rest))
-
-
-def _count_sole_references() -> int:
-    x = wrap(np.empty(1))
-    return references(x._data)
-
-
-_SOLE = _count_sole_references()
 
 
 def _iterate(x: Tensor) -> Iterator[Tensor]:

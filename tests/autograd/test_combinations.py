@@ -5,6 +5,7 @@ import pytest
 
 import tapegrad as tg
 from tapegrad import Tensor, nn
+from tapegrad.backends.namespace import NUMPY
 
 POINTS = np.random.default_rng(1).normal(size=(4, 3))
 cube = tg.primitive(lambda x: x**3, lambda g, out, x: 3 * g * x * x, differentiable=True)
@@ -131,3 +132,35 @@ def test_masked_arrays_take_a_tensor_that_needs_no_gradient():
 def test_errors_name_the_cause(function, error, message):
     with pytest.raises(error, match=message):
         tg.grad(function)(np.ones(2))
+
+
+@pytest.mark.parametrize("cell", [(), (3,)])
+def test_backward_through_many_writes_copies_the_gradient_a_few_times(cell, monkeypatch):
+    step, y = tg.ones(cell, device="cpu", requires_grad=True), tg.zeros((200, *cell), device="cpu")
+    for i in range(1, 200):
+        y[i] = y[i - 1] + step
+    reuses, setitem = [], NUMPY.setitem
+    monkeypatch.setattr(NUMPY, "setitem", lambda *args: reuses.append(args[-1]) or setitem(*args))
+    y.sum().backward()
+    assert (step.grad == 199 * 200 / 2).all()
+    assert reuses.count(False) <= 4
+
+
+def test_clearing_a_gradient_in_place_spares_those_that_are_held():
+    x, seed, seen = Tensor([1.0, 2.0, 3.0], requires_grad=True), Tensor([1.0, 10.0, 100.0]), []
+    y = x * 1
+    y[0] = x[2]
+    y.register_hook(seen.append)
+    y[1] = x[2]
+    y[2] = x[0]
+    y.backward(seed)
+    assert seed.tolist() == y.grad.tolist() == [1, 10, 100]
+    assert (seen[0].tolist(), x.grad.tolist()) == ([1, 0, 0], [100, 0, 11])
+
+
+def test_a_write_to_a_scalar_draws():
+    x = Tensor(2.0, requires_grad=True)
+    y = x * x
+    y[...] = 3 * x
+    y.backward()
+    assert "setitem" in tg.draw(y, backward=True).source
