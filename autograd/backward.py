@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import anomaly
+from tapegrad.autograd.fast_paths import ScalarEntry, replay_run
 from tapegrad.autograd.hooks import HOOKED
 from tapegrad.autograd.op import Kind
-from tapegrad.autograd.scalars import ScalarEntry, replay_scalars
 from tapegrad.autograd.shares import Partial, add_selected, fit
 from tapegrad.autograd.tape import RELEASED, WALKED, Entry
 from tapegrad.backends.batched import BATCHING
@@ -45,7 +45,7 @@ def replay(
         entry = heappop(queue)[1]
         gradient, selected, op = totals.pop(entry), None, entry.op
         assert op is not None
-        if is_plain and isinstance(entry, ScalarEntry) and replay_scalars(entry, gradient, queue, totals, release):
+        if is_plain and isinstance(entry, ScalarEntry) and replay_run(entry, gradient, queue, totals, release):
             continue  # that was this same loop, unrolled for a run of scalars or of small arrays
         if type(gradient) is Partial:
             gradient, selected = gradient.value, gradient.selected
@@ -78,6 +78,7 @@ def replay(
                 totals[parent] = add_selected(xp, total, share, selected, entry, rule, parent)
             if checks:
                 anomaly.check_share(entry, gradient, total, totals[parent])
+        share = total = None  # so that the totals alone hold these arrays, and may be changed in place
         if release:
             entry.state = WALKED
             if entry.holds_arrays:

@@ -65,11 +65,9 @@ class Tensor(Signatures):
         name: str | None = None,
         copy: bool = True,
     ) -> None:
-        from tapegrad.autograd.operands import array_for_new_tensor
-
         if dtype is not None:
             dtype = as_dtype(dtype)
-        self._data = array_for_new_tensor(data, dtype, device, copy, needs_float=requires_grad)
+        self._data = operands.array_for_new_tensor(data, dtype, device, copy, needs_float=requires_grad)
         self._entry = self._grad = None
         self._name = name
         if requires_grad:
@@ -154,9 +152,7 @@ class Tensor(Signatures):
         if isinstance(value, Tensor) and value is tensor._peek_grad():
             return  # the last step of `p.grad *= 2`
         if value is not None:
-            from tapegrad.autograd.gradients import as_gradient
-
-            value = as_gradient("grad", value, tensor, allow_number=True)
+            value = gradients.as_gradient("grad", value, tensor, allow_number=True)
         entry = tensor._entry
         if entry is not None and entry.op and not entry.shape:
             entry.grad = value
@@ -173,9 +169,7 @@ class Tensor(Signatures):
         the tape saved are freed unless `retain_graph` is set. With `create_graph`, the backward pass
         is itself recorded, so that the gradients can be differentiated.
         """
-        from tapegrad.autograd.gradients import backward
-
-        backward(self, gradient, retain_graph, create_graph)
+        gradients.backward(self, gradient, retain_graph, create_graph)
 
     def register_hook(self, hook: Callable[[Tensor], Any]) -> Handle:
         """Calls `hook(gradient)` in each backward pass. What it returns, unless None, replaces the gradient.
@@ -186,9 +180,7 @@ class Tensor(Signatures):
         >>> x.grad
         Tensor(1.)
         """
-        from tapegrad.autograd.gradients import register_hook
-
-        return register_hook(self, hook)
+        return gradients.register_hook(self, hook)
 
     def detach(self) -> Tensor:
         """A snapshot of the values that is not on the tape."""
@@ -381,3 +373,7 @@ def _restore(
     Tensor.__init__(tensor, data, requires_grad=requires_grad, name=name, device=device)
     tensor.grad = grad
     return tensor
+
+
+# These need the class, and its methods need them.
+from tapegrad.autograd import gradients, operands  # noqa: E402

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd.fast_paths import with_fast_path
 from tapegrad.autograd.op import Kind, Op, Rule, define
 from tapegrad.autograd.publish import FUNCTIONS, in_place
 from tapegrad.autograd.record import apply
-from tapegrad.autograd.scalars import with_fast_path
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array
 

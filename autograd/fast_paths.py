@@ -155,7 +155,7 @@ def _note_name(entry: Any, place: int, operand: Any) -> None:
         entry.constants = {place: Constant(name, (), FLOAT64, id(operand))}
 
 
-def replay_scalars(entry: Any, gradient: Any, queue: list[Any], totals: dict[Any, Any], release: bool) -> bool:
+def replay_run(entry: Any, gradient: Any, queue: list[Any], totals: dict[Any, Any], release: bool) -> bool:
     """Does the work of `replay` for `entry`, and for those after it while it can. False if it did none."""
     kind = type(entry)
     xp, values = (SCALARS, float64) if kind is ScalarEntry else (NUMPY, ndarray)
