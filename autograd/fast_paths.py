@@ -17,7 +17,7 @@ from tapegrad.autograd.modes import current_trace, current_witnesses, is_grad_en
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.tape import FRESH, NOTES, RELEASED, WALKED, Constant, Entry, next_number
 from tapegrad.backends.dtypes import FLOAT64
-from tapegrad.backends.namespace import NUMPY, NumPyNamespace
+from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY, NumPyNamespace
 
 
 class _ScalarNamespace(NumPyNamespace):
@@ -138,7 +138,7 @@ def with_fast_path(tensor_type: Any, op: Op, general: Callable[..., Any], swap: 
         result._grad = None
         if (left is None and right is None) or not is_grad_enabled():
             result._entry = None
-            return result
+            return general(x, y) if DEVICE_ARRAYS else result  # only that knows whether the result roams
         result._entry = entry = ScalarEntry()
         entry.op, entry.a, entry.b = op, a, b
         entry.left, entry.right, entry.out = left, right, out

@@ -184,7 +184,8 @@ class Tensor(Signatures):
 
     def detach(self) -> Tensor:
         """A snapshot of the values that is not on the tape."""
-        return wrap(self._live()._data)
+        snapshot = wrap(self._live()._data)
+        return operands.roaming(snapshot) if DEVICE_ARRAYS and devices.roams(self) else snapshot
 
     def _attach(self, entry: Entry | None) -> None:
         self._entry = entry
@@ -376,4 +377,4 @@ def _restore(
 
 
 # These need the class, and its methods need them.
-from tapegrad.autograd import gradients, operands  # noqa: E402
+from tapegrad.autograd import devices, gradients, operands  # noqa: E402

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd.devices import roams
 from tapegrad.autograd.modes import OPEN_LEVELS, current_trace, is_grad_enabled
 from tapegrad.autograd.op import Kind, broadcast_problem, define
-from tapegrad.autograd.operands import as_operand, as_tensor
+from tapegrad.autograd.operands import as_operand, as_tensor, namespace
 from tapegrad.autograd.ops.logic import equal, where
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
 from tapegrad.autograd.publish import method_only
@@ -77,10 +78,8 @@ def _as_index(x: Tensor, index: Any) -> Index:
     if _BASIC.issuperset(map(type, items)):
         return tuple([_plain_slice(item) if type(item) is slice else item for item in items])
     items = [_as_item(item) for item in items]
-    if DEVICE_ARRAYS and x.device == "cpu" and any(namespace_of(item).device != "cpu" for item in items):
-        raise RuntimeError(
-            "index: the tensor is on cpu but its index is on cuda; move one with .to('cpu') or .to('cuda')"
-        )
+    if DEVICE_ARRAYS and x.device == "cpu":
+        items = [namespace("cpu").asarray(item) if namespace_of(item).device != "cpu" else item for item in items]
     if sum(item is ... for item in items) > 1:
         raise IndexError("an index can have only one ellipsis (...)")
     widths = [item.ndim if _is_mask(item) else int(item is not None and item is not ...) for item in items]
@@ -99,6 +98,18 @@ def _as_index(x: Tensor, index: Any) -> Index:
             result.append(item)
         axis += x.ndim - sum(widths) if item is ... else width
     return tuple(result)
+
+
+def _beside(x: Tensor, index: Any) -> Tensor:
+    """`x`, on the GPU if its index is. That is an error unless one of the two came from plain data."""
+    items = index if type(index) is tuple else (index,)
+    if x.device != "cpu" or not any(isinstance(i, Tensor) and i.device != "cpu" and not roams(i) for i in items):
+        return x
+    if not roams(x):
+        raise RuntimeError(
+            "index: the tensor is on cpu but its index is on cuda; move one with .to('cpu') or .to('cuda')"
+        )
+    return x.to("cuda")
 
 
 def _plain_slice(item: slice) -> slice:
@@ -142,6 +153,7 @@ def _is_flag(index: Any) -> bool:
 def _getitem(x: Tensor, index: Any) -> Tensor:
     if _is_flag(index):
         return x[None][as_tensor(index)[None]]
+    x = _beside(x, index) if DEVICE_ARRAYS else x
     items = _as_index(x, index)
     kinds = set(map(type, items))
     if not kinds <= _BASIC or (kinds <= {int} and len(items) == x.ndim):
@@ -167,11 +179,12 @@ def _setitem(self: Tensor, index: Any, value: Any) -> None:
     is_mask_unknown = current_trace() or OPEN_LEVELS.get()  # under `jit` or `vmap`
     if is_mask_unknown and (mask := _as_mask(x, index, value)) is not None:
         return x._write(where(mask, as_tensor(value).astype(x.dtype), x))
-    items = _as_index(x, index)
+    old = _beside(x, index) if DEVICE_ARRAYS else x
+    items = _as_index(old, index)
     if type(value) is View and value._base is x and value._op is GETITEM and _same_slices(value._argument, items):
         return None  # the last step of `x[1:] += v`
     reuse = x._base is None and references(x._data) == SOLE
-    return x._write(apply(SETITEM, x, value, items, reuse))
+    return x._write(apply(SETITEM, old, value, items, reuse))
 
 
 def add_at(target: Tensor, index: Any, value: Any) -> None:

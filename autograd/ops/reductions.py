@@ -104,7 +104,7 @@ def _extreme(op: Op, x: Any, axis: Any, keepdims: bool, initial: Any, where: Any
     x = _masked(x, None, where, initial)
     initial = as_tensor(initial, x.dtype)
     if not x.size:
-        return stretched(initial, _reduce(SUM, x, axis, keepdims).shape)
+        return stretched(initial.to(x.device), _reduce(SUM, x, axis, keepdims).shape)
     return (maximum if op is MAX else minimum)(_reduce(op, x, axis, keepdims), initial)
 
 

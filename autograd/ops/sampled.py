@@ -187,7 +187,7 @@ def polyval(p: Any, x: Any) -> Tensor:
     Tensor([3, 8])
     """
     x = as_tensor(x)
-    value = stretched(as_tensor(0, x.dtype), x.shape)
+    value = x.detach().zero_()
     for coefficient in as_tensor(p):
         value = value * x + coefficient
     return value

@@ -1,11 +1,9 @@
 """Generic tests, crossed with every row of the op table."""
 
-import layer_rows  # noqa: F401
-import linalg_rows  # noqa: F401
 import numpy as np
-import numpy_rows  # noqa: F401
 import pytest
-from op_table import ROWS, in_float32, tensors
+from all_rows import ROWS
+from op_table import in_float32, tensors
 
 import tapegrad as tg
 from tapegrad.autograd.op import OPS, Fusion

@@ -1,8 +1,6 @@
-import layer_rows  # noqa: F401
-import linalg_rows  # noqa: F401
 import numpy as np
 import pytest
-from op_table import ROWS
+from all_rows import ROWS
 
 import tapegrad as tg
 from tapegrad import Tensor, nn

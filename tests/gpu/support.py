@@ -5,11 +5,10 @@ import importlib
 import sys
 from pathlib import Path
 
-import layer_rows  # noqa: F401
-import linalg_rows  # noqa: F401
 import numpy as np
 import pytest
-from op_table import ROWS, in_float32, tensors
+from all_rows import ROWS
+from op_table import in_float32, tensors
 
 import tapegrad as tg
 from tapegrad.autograd.jit import program
