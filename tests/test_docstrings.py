@@ -23,6 +23,7 @@ def module_names():
 EXAMPLES = [
     test
     for name in module_names()
+    if not name.endswith(("cupy_namespace", "cuda.executable"))  # they import CuPy
     for test in doctest.DocTestFinder().find(importlib.import_module(name))
     if test.examples
 ]
