@@ -14,9 +14,10 @@ import numpy as np
 
 from tapegrad.backends.compiler.graph import Node, View, dense_strides
 from tapegrad.backends.dtypes import INT64, DType, Shape
-from tapegrad.backends.namespace import NATIVE_SPECIAL, NUMPY
+from tapegrad.backends.namespace import COMPARISONS, NATIVE_SPECIAL, NUMPY
 
 MOST_NODES = 150_000
+_CHEAP, _LONGEST_REORDERING = {"where", "cast", "add", "subtract", "multiply", *COMPARISONS}, 3
 _LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
 
 
@@ -42,6 +43,7 @@ class Builder:
     def __init__(self) -> None:
         self.inputs: list[Node] = []
         self.checks: dict[Node, None] = {}
+        self._unguided: dict[Node, int] = {}  # of broadcasts alone, so in no order that matters; with their depth
         self.newest: Node | None = None
         self._known: dict[Hashable, Node] = {}
 
@@ -103,13 +105,27 @@ class Builder:
             return simpler
         varies = [any(strides) for strides in zip(*(x.strides for x in operands))]
         core = tuple([length if flag else 1 for length, flag in zip(shape, varies)])
-        axes = _memory_order(operands, _long_axes(core))
-        operands = [x.pick(axes) for x in operands]
+        axes = _long_axes(core)
+        guides = [x for x in operands if x.node not in self._unguided and all(x.strides[axis] for axis in axes)]
+        axes = _memory_order(guides, axes)
+        operands = [self._reordered(x.pick(axes)) for x in operands]
         if op != "gather" and all(x.node.op == "constant" for x in operands) and math.prod(core) <= _LARGEST_FOLD:
             result = self.constant(_evaluate(op, operands, dtype))
         else:
             result = self.node(op, operands, operands[0].shape, dtype)
+            depth = 1 + max(self._unguided.get(x.node, 0) for x in operands)
+            if len(axes) > 2 and not guides and op in _CHEAP and depth <= _LONGEST_REORDERING:
+                self._unguided[result.node] = depth
         return _placed(result, axes, shape)
+
+    def _reordered(self, x: View) -> View:
+        """`x`, computed anew in its reader's order if that costs little and nothing fixed its own. Then they fuse."""
+        if x.node not in self._unguided:
+            return x
+        layout, wanted = list(zip(x.node.shape, dense_strides(x.node.shape))), list(zip(x.shape, x.strides))
+        if wanted == layout or x.offset or sorted(wanted) != sorted(layout):
+            return x
+        return self.map(x.node.op, [y.pick(list(map(layout.index, wanted))) for y in x.node.inputs], x.dtype)
 
     def _identity(self, op: str, operands: Sequence[View], dtype: DType) -> View | None:
         """A cheaper form of an op with a constant operand. NaN and infinity rule out x·0 and x - x."""
@@ -168,7 +184,7 @@ class Builder:
         if op == "set" and offsets is None and place.fills(base.size):
             return self.reshape(value, base.shape)
         axes = _long_axes(place.shape) if offsets else _memory_order([place], _long_axes(place.shape))
-        operands = [x.broadcast(place.shape).pick(axes) for x in (value, offsets) if x is not None]
+        operands = [self._reordered(x.broadcast(place.shape).pick(axes)) for x in (value, offsets) if x is not None]
         detail = (place.pick(axes).strides, place.offset)
         return self.node(op, [base.pick(_long_axes(base.shape)), *operands], base.shape, base.dtype, detail)
 

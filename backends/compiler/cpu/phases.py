@@ -181,8 +181,13 @@ def _axes(kernel: Kernel, threads: int) -> list[int]:
         return kept[:1]
     axis = kernel.reduced[0]
     if kernel.kind == "matmul":
-        rows, terms = math.prod(shape[: axis - 1]), math.prod(shape[axis:])
-        worthwhile = shape[axis] >= threads and terms >= 2 * threads * max(rows, shape[axis - 1])
+        # A weight's gradient sums over examples. If the operands outweigh it, each thread had better sum its own.
+        rows, columns, terms = math.prod(shape[: axis - 1]), shape[axis - 1], math.prod(shape[axis:])
+        strides = kernel.accesses[0].strides
+        is_over_examples = abs(strides[axis]) == max(map(abs, strides)) or terms >= 8 * threads * rows
+        worthwhile = (
+            is_over_examples and shape[axis] >= threads and terms * (rows + columns) >= 2 * threads * rows * columns
+        )
     else:
         worthwhile = axis == 0 and shape[axis] >= 8 * threads
     return [axis, *kept[:1]] if worthwhile else kept[:1]
