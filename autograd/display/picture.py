@@ -14,7 +14,7 @@ _DRAWN = ("svg", "png", "pdf")
 _SOURCE = ("dot", "gv")
 _LARGEST_BITMAP = 30_000  # pixels a side; Cairo makes none larger
 _DPI = 144
-_WIDEST_SVG = 8.75  # inches, about a notebook's cell; some viewers crop a wider one
+_WIDEST_SVG = 8.125  # inches, about a notebook's cell; some viewers crop a wider one
 
 
 @functools.cache

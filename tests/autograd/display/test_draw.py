@@ -207,7 +207,7 @@ def test_saving_needs_no_dot_program(tmp_path, monkeypatch, suffix, start):
 def test_graphviz_ways_to_show_and_render(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     picture = tg.draw(chain([0] * 30), direction="LR")
-    assert float(re.search(r'width="(\d+)pt"', picture._repr_mimebundle_()["image/svg+xml"])[1]) <= 640
+    assert float(re.search(r'width="(\d+)pt"', picture._repr_mimebundle_()["image/svg+xml"])[1]) <= 590
     assert Path(picture.render(tmp_path / "g", format="svg", cleanup=True)).name == "g.svg"
 
 
