@@ -5,7 +5,7 @@ import pytest
 from gpu.support import TRAINING, benchmark_module, cuda_program
 
 MOST_LAUNCHES = {"sine": 3, "surface": 3, "digits": 3, "fashion": 8, "wide": 20, "residual": 4, "poisson": 3}
-MOST_LAUNCHES |= {"convnet": 18, "transformer": 65}
+MOST_LAUNCHES |= {"convnet": 15, "transformer": 65}
 
 
 @pytest.mark.parametrize("name", MOST_LAUNCHES)
