@@ -1,8 +1,11 @@
-"""The benchmark's models on the GPU: their losses, and how few launches a step takes."""
+"""The benchmark's models on the GPU: their losses, and how few launches and bytes a step takes."""
 
 import numpy as np
 import pytest
-from gpu.support import TRAINING, benchmark_module, cuda_program
+from gpu.support import TRAINING, benchmark_module, cuda_program, planned
+
+import tapegrad as tg
+from tapegrad import nn
 
 MOST_LAUNCHES = {"sine": 3, "surface": 3, "digits": 3, "fashion": 8, "wide": 20, "residual": 4, "poisson": 3}
 MOST_LAUNCHES |= {"convnet": 15, "transformer": 65}
@@ -11,6 +14,21 @@ MOST_LAUNCHES |= {"convnet": 15, "transformer": 65}
 @pytest.mark.parametrize("name", MOST_LAUNCHES)
 def test_a_step_takes_few_launches(name):
     assert len(cuda_program(name).steps) <= MOST_LAUNCHES[name]
+
+
+def test_checkpoints_save_memory_within_a_launch():
+    groups, x = [nn.Sequential(*(nn.ResidualBlock(16) for _ in range(4))) for _ in range(8)], tg.randn(2048, 16)
+
+    def arena_bytes(call):
+        def step():
+            h = x
+            for group in groups:
+                h = call(group, h)
+            h.sum().backward()
+
+        return planned(tg.jit(step)).size
+
+    assert arena_bytes(tg.checkpoint) < arena_bytes(lambda group, h: group(h)) / 3
 
 
 @pytest.mark.parametrize("name", [name for name in TRAINING if name not in ("wide", "huge")])

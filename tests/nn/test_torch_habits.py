@@ -98,7 +98,7 @@ def test_a_buffer_need_not_be_saved():
     model = nn.Linear(1, 1, bias=False)
     model.register_buffer("mask", tg.ones(2), persistent=False)
     assert list(model.state_dict()) == ["weight"] and model.float().cpu().mask.dtype == "float32"
-    assert nn.functional_call(model, dict(model.named_buffers()), tg.ones(1)).shape == (1,)
+    assert nn.functional_call(model, dict(model.named_buffers()), tg.ones(1).to("cpu")).shape == (1,)
 
 
 def test_parameters_cannot_be_hidden_by_accident():

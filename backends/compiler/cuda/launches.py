@@ -94,6 +94,19 @@ class Level:
     def kernels(self) -> list[Kernel]:
         return [*(kernel for chain in self.chains for kernel in chain.kernels), *self.calls]
 
+    @property
+    def divisions(self) -> dict[Buffer, Hashable]:
+        """Its chain and its bytes a row, for each buffer whose rows stay with one block. Equal ones can share room."""
+        ways: dict[Buffer, set[Hashable]] = {}
+        for chain, kernels in [*((chain, chain.kernels) for chain in self.chains), (None, self.calls)]:
+            for kernel in kernels:
+                for access in kernel.accesses:
+                    if access.buffer:
+                        pitch = _pitch(kernel, access) if chain else None
+                        way = None if pitch is None else (chain, pitch * access.buffer.dtype.itemsize)
+                        ways.setdefault(access.buffer, set()).add(way)
+        return {buffer: way for buffer, (way, *others) in ways.items() if way and not others}
+
 
 def make_levels(kernels: list[Kernel], flags: Buffer) -> list[Level]:
     """Each kernel goes to the earliest level that it can. Every block may read the `flags`, so not at once."""

@@ -34,9 +34,9 @@ class CudaProgram:
         reports = Kernel(
             "host", (), (), [Access(self.flags, 0, ()), *(x for each in self.checks for x in each.accesses)]
         )
-        stages = [*(level.kernels for level in levels), [reports]]
-        self.offsets, self.size = place_temporaries([(stage, {}) for stage in stages], ALIGNMENT)
-        buffers = dict.fromkeys(x.buffer for stage in stages for kernel in stage for x in kernel.accesses)
+        stages = [*((level.kernels, level.divisions) for level in levels), ([reports], {})]
+        self.offsets, self.size = place_temporaries(stages, ALIGNMENT)
+        buffers = dict.fromkeys(x.buffer for stage, _ in stages for kernel in stage for x in kernel.accesses)
         self.constants = [buffer for buffer in buffers if buffer and buffer.data is not None]
         for buffer in self.constants:
             self.offsets[buffer] = self.size
