@@ -150,7 +150,7 @@ def test_the_benchmarks_kernels_compile(compile_for_h100, name):
 
 def test_the_stand_in_leaves_no_trace(request):
     if request.config.getoption("device") != "cpu":
-        pytest.skip("a GPU is in use for the whole session")
+        pytest.skip("a GPU is in use for the whole run")
     before = sys.modules.get("cupy")
     with standin.installed():
         backends.use("cupy")
