@@ -182,7 +182,7 @@ def replay_run(entry: Any, gradient: Any, queue: list[Any], totals: dict[Any, An
                 totals[parent] = share
                 if parent.op:
                     heappush(queue, (-parent.number, parent))
-        parent = entry.right
+        parent = entry.right  # as for the left one; a loop or a call here would slow every scalar op
         if parent is not None:
             share = op.rules[1](xp, gradient, out, a, b)
             if xp is NUMPY and share.dtype is not gradient.dtype:
