@@ -24,6 +24,8 @@ C_NAMES = {
     "gammaln": "lgamma",
 }
 """Elementwise functions that compiled code takes from the C library, and their names there."""
+ONE_LANE_AT_A_TIME = (*C_NAMES, "power", "fmod")
+"""Compiled code has no vector form of these, so eager code leaves them to NumPy."""
 NATIVE_SPECIAL = ("erf", "erfc", "gammaln")
 UFUNCS = (
     *(name for name in C_NAMES if name not in NATIVE_SPECIAL),

@@ -13,12 +13,12 @@ from tapegrad.backends.compiler.graph import SOURCES, Output
 from tapegrad.backends.dtypes import DType, Shape
 from tapegrad.backends.fused.calls import Call, caller, feeds_of
 from tapegrad.backends.fused.tracing import Dense, Outline, Setting, trace
-from tapegrad.backends.namespace import C_NAMES
+from tapegrad.backends.namespace import ONE_LANE_AT_A_TIME
 
 _TILES = (2048, 128, 16, 1)  # elements
 # Each length of row is a compilation. NumPy does well on long rows, so those must come in a large array to repay one.
 _SHORT_ROW, _LONGEST_ROW, _LARGE = 1 << 13, 1 << 16, 1 << 19
-_LEFT_TO_NUMPY = {*C_NAMES, "power", "fmod", "host", "check"}
+_LEFT_TO_NUMPY = {*ONE_LANE_AT_A_TIME, "host", "check"}
 
 
 def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: int) -> Call | None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from tapegrad.backends.compiler.cpu.ir import Value, type_name
 from tapegrad.backends.compiler.cpu.maths import FUNCTIONS
-from tapegrad.backends.namespace import C_NAMES
+from tapegrad.backends.namespace import C_NAMES, ONE_LANE_AT_A_TIME
 
 
 def _extreme(beats: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
@@ -103,7 +103,7 @@ CYCLES = {
     **dict.fromkeys(FUNCTIONS, 12.0),
     "divide": 4.0,
     "sqrt": 5.0,
-    **dict.fromkeys([*C_NAMES, "power", "fmod"], 400.0),
+    **dict.fromkeys(ONE_LANE_AT_A_TIME, 400.0),
     "constant": 0.0,
 }
 """Rough cycles per vector, for ops that take more than `CHEAP`. They decide only what is worth a thread."""
