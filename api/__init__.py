@@ -97,6 +97,7 @@ from tapegrad.autograd.ops.arranging import (
     vsplit,
 )
 from tapegrad.autograd.ops.diagonals import diag, diagflat, diagonal, trace, tril, triu
+from tapegrad.autograd.ops.factors import prod
 from tapegrad.autograd.ops.joining import append, block, column_stack, concatenate, dstack, hstack, stack, vstack
 from tapegrad.autograd.ops.logic import (
     bitwise_and,
@@ -151,7 +152,7 @@ from tapegrad.autograd.ops.maths import (
     tanh,
 )
 from tapegrad.autograd.ops.products import matmul
-from tapegrad.autograd.ops.reductions import all, any, argmax, argmin, logsumexp, max, mean, min, prod, std, sum, var
+from tapegrad.autograd.ops.reductions import all, any, argmax, argmin, logsumexp, max, mean, min, std, sum, var
 from tapegrad.autograd.ops.rounding import ceil, divmod, fmod, heaviside, modf, rint, round, trunc
 from tapegrad.autograd.ops.sampled import convolve, correlate, diff, gradient, interp, polyval, trapezoid
 from tapegrad.autograd.ops.scans import cumprod, cumsum

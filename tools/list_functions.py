@@ -18,7 +18,7 @@ FAMILIES = {
     "Special functions": ("special",),
     "Activations": ("activations",),
     "Comparisons and logic": ("logic",),
-    "Reductions": ("reductions", "scans"),
+    "Reductions": ("reductions", "factors", "scans"),
     "Statistics": ("statistics",),
     "Sorting": ("sorting",),
     "Selecting and writing": ("selecting",),

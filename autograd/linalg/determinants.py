@@ -16,8 +16,8 @@ from tapegrad.autograd.linalg.matrices import (
     published,
 )
 from tapegrad.autograd.op import Op, define
+from tapegrad.autograd.ops.factors import product_of_others
 from tapegrad.autograd.ops.products import swap_last
-from tapegrad.autograd.ops.reductions import _others as product_of_others
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array

@@ -7,6 +7,7 @@ from tapegrad.autograd.ops import (
     arithmetic,
     arranging,
     diagonals,
+    factors,
     indexing,
     joining,
     logic,

@@ -21,25 +21,25 @@ from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64, Array, Shape
 
 
-def _reduce(op: Op, x: Any, axis: Any, keepdims: bool, *settings: Any) -> Tensor:
+def apply_reduction(op: Op, x: Any, axis: Any, keepdims: bool, *settings: Any) -> Tensor:
     x = as_tensor(x)
     return apply(op, x, as_axes(op.name, axis, x.ndim), bool(keepdims), *settings)
 
 
-def _masked(x: Any, dtype: Any, where: Any, neutral: Any) -> Tensor:
+def masked(x: Any, dtype: Any, where: Any, neutral: Any) -> Tensor:
     """`x` in `dtype`, with a value that changes nothing in place of the elements that do not count."""
     x = cast(as_tensor(x), dtype)
     return x if where is True else logic.where(stretched(as_tensor(where), x.shape), x, as_tensor(neutral, x.dtype))
 
 
-def _restore(xp: Any, reduced: Array, x: Array, axes: Shape) -> Array:
+def restore_axes(xp: Any, reduced: Array, x: Array, axes: Shape) -> Array:
     """A reduced array with its axes back, at length 1."""
     if reduced.ndim in (0, x.ndim):
         return reduced
     return xp.reshape(reduced, tuple([1 if axis in axes else length for axis, length in enumerate(x.shape)]))
 
 
-def _count(x: Array, axes: Shape) -> int:
+def count_of(x: Array, axes: Shape) -> int:
     return math.prod([x.shape[axis] for axis in axes])
 
 
@@ -48,15 +48,17 @@ def as_float(xp: Any, x: Array) -> Array:
 
 
 def _spread(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
-    return xp.broadcast_to(_restore(xp, g, x, axes), x.shape)
+    return xp.broadcast_to(restore_axes(xp, g, x, axes), x.shape)
 
 
 def average(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
-    return xp.sum(as_float(xp, x), axes, keepdims) / _count(x, axes)
+    return xp.sum(as_float(xp, x), axes, keepdims) / count_of(x, axes)
 
 
 SUM = define("sum", lambda xp, *args: xp.sum(*args), [_spread])
-MEAN = define("mean", average, [lambda xp, g, out, x, axes, keep: _spread(xp, g / _count(x, axes), out, x, axes, keep)])
+MEAN = define(
+    "mean", average, [lambda xp, g, out, x, axes, keep: _spread(xp, g / count_of(x, axes), out, x, axes, keep)]
+)
 
 
 @method
@@ -68,24 +70,24 @@ def sum(
     >>> tg.sum([[1, 2], [3, 4]], axis=0)
     Tensor([4, 6])
     """
-    total = _reduce(SUM, _masked(x, dtype, where, 0), axis, keepdims)
+    total = apply_reduction(SUM, masked(x, dtype, where, 0), axis, keepdims)
     return cast(total if initial is None else total + as_tensor(initial, total.dtype), dtype)
 
 
 @method
 def mean(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
     """The arithmetic mean."""
-    x = _masked(x, dtype, where, 0)
+    x = masked(x, dtype, where, 0)
     if where is True:
-        return cast(_reduce(MEAN, x, axis, keepdims), dtype)
+        return cast(apply_reduction(MEAN, x, axis, keepdims), dtype)
     total = sum(x, axis, None if x.dtype.kind == "f" else FLOAT64, keepdims=keepdims)
     return cast(total / sum(stretched(as_tensor(where), x.shape), axis, total.dtype, keepdims=keepdims), dtype)
 
 
 def _to_extremes(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
-    wins = x == _restore(xp, out, x, axes)
+    wins = x == restore_axes(xp, out, x, axes)
     ties = xp.sum(xp.astype(wins, g.dtype), axes, True)
-    return xp.where(wins | (x != x), _restore(xp, g, x, axes) / ties, 0)
+    return xp.where(wins | (x != x), restore_axes(xp, g, x, axes) / ties, 0)
 
 
 def _diagnose_empty(x: Array, *settings: Any) -> str | None:
@@ -100,12 +102,12 @@ def _extreme(op: Op, x: Any, axis: Any, keepdims: bool, initial: Any, where: Any
     if initial is None:
         if where is not True:
             raise ValueError(f"{op.name}: where= may leave no element to choose; give initial= as well")
-        return _reduce(op, x, axis, keepdims)
-    x = _masked(x, None, where, initial)
+        return apply_reduction(op, x, axis, keepdims)
+    x = masked(x, None, where, initial)
     initial = as_tensor(initial, x.dtype)
     if not x.size:
-        return stretched(initial.to(x.device), _reduce(SUM, x, axis, keepdims).shape)
-    return (maximum if op is MAX else minimum)(_reduce(op, x, axis, keepdims), initial)
+        return stretched(initial.to(x.device), apply_reduction(SUM, x, axis, keepdims).shape)
+    return (maximum if op is MAX else minimum)(apply_reduction(op, x, axis, keepdims), initial)
 
 
 @method
@@ -120,58 +122,28 @@ def min(x: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None
     return _extreme(MIN, x, axis, keepdims, initial, where)
 
 
-def _others(xp: Any, x: Array) -> Array:
-    """For each element, the product of the others along the last axis. Dividing would fail at a 0."""
-    *outer, length = x.shape
-    if length <= 1:
-        return xp.full(x.shape, 1, x.dtype)
-    if length % 2:
-        x = xp.concatenate([x, xp.full((*outer, 1), 1, x.dtype)], x.ndim - 1)
-    front, back = (xp.getitem(x, (..., half)) for half in (slice(x.shape[-1] // 2), slice(x.shape[-1] // 2, None)))
-    rest = _others(xp, front * back)
-    return xp.getitem(xp.concatenate([rest * back, rest * front], x.ndim - 1), (..., slice(length)))
-
-
-def _to_factors(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
-    order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
-    moved = xp.transpose(x, order)
-    rows = xp.reshape(moved, (*moved.shape[: x.ndim - len(axes)], _count(x, axes)))
-    others = xp.transpose(xp.reshape(_others(xp, rows), moved.shape), tuple(map(order.index, range(x.ndim))))
-    return _restore(xp, g, x, axes) * others
-
-
-PROD = define("prod", lambda xp, *args: xp.prod(*args), [_to_factors], ["x"])
-
-
-@method
-def prod(
-    x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
-) -> Tensor:
-    """The product."""
-    total = _reduce(PROD, _masked(x, dtype, where, 1), axis, keepdims)
-    return cast(total if initial is None else total * as_tensor(initial, total.dtype), dtype)
-
-
 def _deviations(xp: Any, x: Array, axes: Shape) -> Array:
     return x - average(xp, x, axes, True)
 
 
 def _variance(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
     deviations = _deviations(xp, x, axes)
-    return xp.sum(deviations * deviations, axes, keepdims) / builtins.max(_count(x, axes) - ddof, 0)
+    return xp.sum(deviations * deviations, axes, keepdims) / builtins.max(count_of(x, axes) - ddof, 0)
 
 
 def _variance_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
-    return _deviations(xp, x, axes) * (2 * _restore(xp, g, x, axes) / builtins.max(_count(x, axes) - ddof, 0))
+    return _deviations(xp, x, axes) * (2 * restore_axes(xp, g, x, axes) / builtins.max(count_of(x, axes) - ddof, 0))
 
 
 def _deviation_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
-    if _count(x, axes) == 1:  # a constant, with no kink
+    if count_of(x, axes) == 1:  # a constant, with no kink
         return _variance_rule(xp, g, out, x, axes, keepdims, ddof)
     # Centred twice, or equal values would have the mean's rounding error for a slope.
-    deviations, spread = _deviations(xp, _deviations(xp, x, axes), axes), _restore(xp, out, x, axes)
+    deviations, spread = _deviations(xp, _deviations(xp, x, axes), axes), restore_axes(xp, out, x, axes)
     deviations = xp.where((spread == 0) & (deviations != 0), 0, deviations)  # their squares underflowed
-    return xp.run(QUOTIENT, deviations, _restore(xp, g, x, axes) / builtins.max(_count(x, axes) - ddof, 0), spread)
+    return xp.run(
+        QUOTIENT, deviations, restore_axes(xp, g, x, axes) / builtins.max(count_of(x, axes) - ddof, 0), spread
+    )
 
 
 VAR = define("var", _variance, [_variance_rule], ["x"])
@@ -181,19 +153,19 @@ STD = define("std", lambda xp, *args: xp.sqrt(_variance(xp, *args)), [_deviation
 @method
 def var(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """The variance. It divides by n - ddof, so by n as in NumPy, where PyTorch divides by n - 1."""
-    return cast(_reduce(VAR, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
+    return cast(apply_reduction(VAR, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
 
 
 @method
 def std(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """The square root of `var`. Where it is 0, so is its gradient."""
-    return cast(_reduce(STD, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
+    return cast(apply_reduction(STD, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
 
 
 def shifted_exponentials(xp: Any, x: Array, axes: Shape) -> tuple[Array, Array, Array, Array]:
     """The largest element, x less that, the exponentials of those, and their sum: none can overflow."""
     x = as_float(xp, x)
-    largest = xp.max(x, axes, True) if _count(x, axes) else xp.sum(x, axes, True)
+    largest = xp.max(x, axes, True) if count_of(x, axes) else xp.sum(x, axes, True)
     largest = xp.where(xp.absolute(largest) == math.inf, 0, largest)
     shifted = x - largest
     exponentials = xp.exp(shifted)
@@ -207,7 +179,7 @@ def _logsumexp(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
 
 
 def _logsumexp_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
-    return _restore(xp, g, x, axes) * xp.run(OPS["softmax"], x, axes)
+    return restore_axes(xp, g, x, axes) * xp.run(OPS["softmax"], x, axes)
 
 
 LOGSUMEXP = define("logsumexp", _logsumexp, [_logsumexp_rule], ["x"])
@@ -220,7 +192,7 @@ def logsumexp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     >>> tg.logsumexp([1000.0, -tg.inf])
     Tensor(1000.)
     """
-    return _reduce(LOGSUMEXP, x, axis, keepdims)
+    return apply_reduction(LOGSUMEXP, x, axis, keepdims)
 
 
 @method

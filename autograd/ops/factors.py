@@ -1,0 +1,45 @@
+"""The product of elements. Its gradient divides by nothing, so it is exact at zeros too."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tapegrad.autograd.op import define
+from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.arithmetic import cast
+from tapegrad.autograd.ops.reductions import apply_reduction, count_of, masked, restore_axes
+from tapegrad.autograd.publish import method
+from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import Array, Shape
+
+
+def product_of_others(xp: Any, x: Array) -> Array:
+    """For each element, the product of the others along the last axis. Dividing would fail at a 0."""
+    *outer, length = x.shape
+    if length <= 1:
+        return xp.full(x.shape, 1, x.dtype)
+    if length % 2:
+        x = xp.concatenate([x, xp.full((*outer, 1), 1, x.dtype)], x.ndim - 1)
+    front, back = (xp.getitem(x, (..., half)) for half in (slice(x.shape[-1] // 2), slice(x.shape[-1] // 2, None)))
+    rest = product_of_others(xp, front * back)
+    return xp.getitem(xp.concatenate([rest * back, rest * front], x.ndim - 1), (..., slice(length)))
+
+
+def _to_factors(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+    order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
+    moved = xp.transpose(x, order)
+    rows = xp.reshape(moved, (*moved.shape[: x.ndim - len(axes)], count_of(x, axes)))
+    others = xp.transpose(xp.reshape(product_of_others(xp, rows), moved.shape), tuple(map(order.index, range(x.ndim))))
+    return restore_axes(xp, g, x, axes) * others
+
+
+PROD = define("prod", lambda xp, *args: xp.prod(*args), [_to_factors], ["x"])
+
+
+@method
+def prod(
+    x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Tensor:
+    """The product."""
+    total = apply_reduction(PROD, masked(x, dtype, where, 1), axis, keepdims)
+    return cast(total if initial is None else total * as_tensor(initial, total.dtype), dtype)
