@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tapegrad.backends import lapack
 from tapegrad.backends.dtypes import INT64, Array, DType, Shape, as_numpy
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
@@ -128,8 +129,7 @@ class NumPyNamespace(Namespace):
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
         """The results of a function of `numpy.linalg` on float stacks with equal leading axes. Factors are reduced."""
-        results = getattr(np.linalg, name)(*matrices, **LINALG_OPTIONS.get(name, {}))
-        return tuple(results) if isinstance(results, tuple) else (results,)
+        return lapack.linalg(name, matrices, LINALG_OPTIONS.get(name, {}))
 
     def foreign(self, function: Callable[..., Any], *operands: Array) -> Array:
         """The result of a user's function of plain arrays. It gets copies, and its result is copied."""

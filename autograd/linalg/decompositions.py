@@ -11,22 +11,22 @@ from tapegrad.autograd.linalg.matrices import (
     as_column,
     as_matrices,
     as_row,
-    depth,
-    diagonal_matrix,
-    factors_of,
-    inverse_for_rule,
-    packed,
+    is_lower,
+    needs_gradient,
     published,
     recorder,
-    unpack,
+    two_valued,
 )
+from tapegrad.autograd.linalg.packing import Decomposition
 from tapegrad.autograd.op import define
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.quotient import quotient
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends import lapack
+from tapegrad.backends.dtypes import Array
+from tapegrad.backends.namespace import NUMPY
 
 
 class EighResult(NamedTuple):
@@ -47,8 +47,16 @@ class SVDResult(NamedTuple):
 
 def _half_lower(xp: Any, x: Array) -> Array:
     """The lower triangle, with half of the diagonal."""
-    below = depth(xp, x.shape[-1])
-    return xp.where(below > 0, x, xp.where(below == 0, x * 0.5, 0))
+    n = x.shape[-1]
+    return xp.where(is_lower(xp, n), x * two_valued(xp, n, 0.5, 1, x.dtype), 0)
+
+
+def _mirrored(xp: Any, x: Array) -> Array:
+    return xp.where(is_lower(xp, x.shape[-1]), x, swap_last(xp, x))
+
+
+def _triangular_inverse(xp: Any, x: Array, lower: bool) -> Array:
+    return lapack.triangular_inverse(x, lower) if xp is NUMPY and lapack.suits(x) else xp.linalg("inv", x)[0]
 
 
 def _to_lower(xp: Any, g: Array) -> Array:
@@ -57,8 +65,8 @@ def _to_lower(xp: Any, g: Array) -> Array:
 
 
 def _cholesky_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    (inverse,) = xp.linalg("inv", out)
-    return _to_lower(xp, swap_last(xp, inverse) @ _half_lower(xp, swap_last(xp, out) @ g) @ inverse)
+    inverse, middle = _triangular_inverse(xp, out, True), _half_lower(xp, xp.matmul(swap_last(xp, out), g))
+    return _to_lower(xp, xp.matmul(xp.matmul(swap_last(xp, inverse), middle), inverse))
 
 
 CHOLESKY = define("cholesky", lambda xp, a: xp.linalg("cholesky", a)[0], [_cholesky_rule], ["out"])
@@ -80,29 +88,24 @@ def cholesky(a: Any, *, upper: bool = False) -> Tensor:
 
 def _over_gaps(xp: Any, x: Array, values: Array) -> Array:
     """x[i, j] / (values[j] - values[i]) off the diagonal. Values that differ only by rounding count as equal."""
-    gaps = as_row(xp, values) - as_column(xp, values)
-    is_noise = xp.absolute(gaps) <= 8 * float(np.finfo(x.dtype).eps) * xp.absolute(as_row(xp, values))
-    return quotient(xp, x, xp.where(depth(xp, x.shape[-1]) == 0, math.inf, xp.where(is_noise, 0, gaps)))
+    row = as_row(xp, values)
+    gaps = row - as_column(xp, values)
+    is_noise = xp.absolute(gaps) <= 8 * float(np.finfo(x.dtype).eps) * xp.absolute(row)
+    return quotient(xp, x, xp.where(is_noise, two_valued(xp, x.shape[-1], math.inf, 0, x.dtype), gaps))
 
 
-def _eigh_shapes(a: Array) -> list[Shape]:
-    return [a.shape[-1:], a.shape[-2:]]
+def _by_eigenvalues(xp: Any, g: Array, values: Array, vectors: Array) -> Array:
+    return _to_lower(xp, xp.matmul(vectors * as_row(xp, g), swap_last(xp, vectors)))
 
 
-def _eigh_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    (values, vectors), (g_values, g_vectors) = unpack(xp, out, _eigh_shapes(a)), unpack(xp, g, _eigh_shapes(a))
+def _by_eigenvectors(xp: Any, g: Array, values: Array, vectors: Array) -> Array:
     inverse = swap_last(xp, vectors)
-    middle = diagonal_matrix(xp, g_values) + _over_gaps(xp, inverse @ g_vectors, values)
-    return _to_lower(xp, vectors @ middle @ inverse)
+    return _to_lower(xp, xp.matmul(xp.matmul(vectors, _over_gaps(xp, xp.matmul(inverse, g), values)), inverse))
 
 
-def _eigvalsh_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    _, vectors = xp.linalg("eigh", a)
-    return _to_lower(xp, (vectors * as_row(xp, g)) @ swap_last(xp, vectors))
-
-
-EIGH = define("eigh", packed("eigh"), [_eigh_rule], ["out"])
-EIGVALSH = define("eigvalsh", lambda xp, a: xp.linalg("eigvalsh", a)[0], [_eigvalsh_rule], ["a"])
+EIGH = Decomposition("eigh", lambda m, n: [(n,), (n, n)], eigenvalues=_by_eigenvalues, eigenvectors=_by_eigenvectors)
+# Values that need a gradient come from the whole decomposition instead, since their rule reads the vectors.
+EIGVALSH = define("eigvalsh", lambda xp, a: xp.linalg("eigvalsh", a)[0], [None])
 
 
 def _as_lower(caller: str, a: Any, triangle: str) -> Tensor:
@@ -122,14 +125,14 @@ def eigh(a: Any, UPLO: str = "L") -> EighResult:
     >>> tg.linalg.eigh([[2, 1], [1, 2]]).eigenvalues
     Tensor([1., 3.])
     """
-    a = _as_lower("eigh", a, UPLO)
-    return EighResult(*factors_of(EIGH, a, _eigh_shapes(a)))
+    return EighResult(*EIGH.factors(_as_lower("eigh", a, UPLO)))
 
 
 @published
 def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`. Where they repeat, the gradient is finite and second derivatives are NaN."""
-    return apply(EIGVALSH, _as_lower("eigvalsh", a, UPLO))
+    a = _as_lower("eigvalsh", a, UPLO)
+    return EIGH.factor(a, 0) if needs_gradient(a) else apply(EIGVALSH, a)
 
 
 def eig(a: Any) -> NoReturn:
@@ -170,31 +173,37 @@ def _completed(basis: Tensor, remedy: str) -> Tensor:
     return basis if basis.shape[-1] == basis.shape[-2] else concatenate([basis, apply(COMPLEMENT, basis, remedy)], -1)
 
 
-def _qr_shapes(a: Array) -> list[Shape]:
-    m, n = a.shape[-2:]
-    return [(m, min(m, n)), (min(m, n), n)]
+def _over_r(xp: Any, x: Array, r: Array) -> Array:
+    """x times the transposed inverse of a square r."""
+    try:
+        return xp.matmul(x, swap_last(xp, _triangular_inverse(xp, r, False)))
+    except np.linalg.LinAlgError:
+        raise np.linalg.LinAlgError(
+            "qr: there is no gradient where the columns are dependent; use svd or lstsq"
+        ) from None
 
 
-def _through_tall_qr(xp: Any, q: Array, r: Array, g_q: Array, g_r: Array) -> Array:
-    lower = _half_lower(xp, r @ swap_last(xp, g_r) - swap_last(xp, g_q) @ q)
-    inverse = inverse_for_rule(xp, r, "qr: there is no gradient where the columns are dependent; use svd or lstsq")
-    return (g_q + q @ (lower + swap_last(xp, lower))) @ swap_last(xp, inverse)
+def _by_q(xp: Any, g: Array, q: Array, r: Array) -> Array:
+    k, n = r.shape[-2:]
+    if k < n:  # the first k columns decide q
+        return _with_zeros(xp, _by_q(xp, g, q, xp.getitem(r, (..., slice(k)))), -1, n)
+    return _over_r(xp, g - xp.matmul(q, _mirrored(xp, xp.matmul(swap_last(xp, g), q))), r)
 
 
-def _qr_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    (q, r), (g_q, g_r) = unpack(xp, out, _qr_shapes(a)), unpack(xp, g, _qr_shapes(a))
-    m, n = a.shape[-2:]
-    if m >= n:
-        return _through_tall_qr(xp, q, r, g_q, g_r)
-    # The first m columns decide q, and the rest of r is q.mT times the other columns.
+def _by_r(xp: Any, g: Array, q: Array, r: Array) -> Array:
+    k, n = r.shape[-2:]
+    if k == n:
+        return _over_r(xp, xp.matmul(q, _mirrored(xp, xp.matmul(r, swap_last(xp, g)))), r)
+    # The rest of r is q.mT times the other columns.
     (square, rest), (g_square, g_rest) = (
-        [xp.getitem(x, (..., span)) for span in (slice(m), slice(m, None))] for x in (r, g_r)
+        [xp.getitem(x, (..., span)) for span in (slice(k), slice(k, None))] for x in (r, g)
     )
-    g_q = g_q + q @ (rest @ swap_last(xp, g_rest))
-    return xp.concatenate([_through_tall_qr(xp, q, square, g_q, g_square), q @ g_rest], q.ndim - 1)
+    g_q = xp.matmul(q, xp.matmul(rest, swap_last(xp, g_rest)))
+    first = _by_r(xp, g_square, q, square) + _by_q(xp, g_q, q, square)
+    return xp.concatenate([first, xp.matmul(q, g_rest)], q.ndim - 1)
 
 
-QR = define("qr", packed("qr"), [_qr_rule], ["out"])
+QR = Decomposition("qr", lambda m, n: [(m, min(m, n)), (min(m, n), n)], qr_q=_by_q, qr_r=_by_r)
 
 
 @published
@@ -207,46 +216,36 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"qr: mode is {mode!r}; use 'reduced', 'complete' or 'r'")
     a = as_matrices("qr", a)
-    q, r = factors_of(QR, a, _qr_shapes(a))
+    q, r = QR.factors(a)
     if mode == "complete":
         return QRResult(_completed(q, "qr(a, mode='reduced')"), _with_zeros(recorder(a), r, -2, a.shape[-2]))
     return r if mode == "r" else QRResult(q, r)
 
 
-def _svd_shapes(a: Array) -> list[Shape]:
-    left, right = _qr_shapes(a)
-    return [left, right[:1], right]
-
-
-def _through_vectors(xp: Any, vectors: Array, g: Array, s: Array) -> Array:
-    """The gradient that one side's singular vectors send to `a`, before the other side's are multiplied on."""
-    overlaps = swap_last(xp, vectors) @ g
+def _by_u(xp: Any, g: Array, u: Array, s: Array, vh: Array) -> Array:
+    overlaps, row = xp.matmul(swap_last(xp, u), g), as_row(xp, s)
     turns = _over_gaps(xp, overlaps, s)
-    turns = quotient(xp, (turns + swap_last(xp, turns)) * as_row(xp, s), as_row(xp, s) + as_column(xp, s))
-    if vectors.shape[-1] == vectors.shape[-2]:
-        return vectors @ turns
-    return vectors @ turns + quotient(xp, g - vectors @ overlaps, as_row(xp, s))
+    left = xp.matmul(u, quotient(xp, (turns + swap_last(xp, turns)) * row, row + as_column(xp, s)))
+    if u.shape[-1] < u.shape[-2]:
+        left = left + quotient(xp, g - xp.matmul(u, overlaps), row)
+    return xp.matmul(left, vh)
 
 
-def _svd_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    (u, s, vh), (g_u, g_s, g_vh) = unpack(xp, out, _svd_shapes(a)), unpack(xp, g, _svd_shapes(a))
-    right = _through_vectors(xp, swap_last(xp, vh), swap_last(xp, g_vh), s)
-    return (u * as_row(xp, g_s) + _through_vectors(xp, u, g_u, s)) @ vh + u @ swap_last(xp, right)
-
-
-def _svdvals_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    u, _, vh = xp.linalg("svd", a)
-    return (u * as_row(xp, g)) @ vh
-
-
-SVD = define("svd", packed("svd"), [_svd_rule], ["out"])
-SVDVALS = define("svdvals", lambda xp, a: xp.linalg("svd", a)[1], [_svdvals_rule], ["a"])
+SVD = Decomposition(
+    "svd",
+    lambda m, n: [(m, min(m, n)), (min(m, n),), (min(m, n), n)],
+    svd_u=_by_u,
+    singular_values=lambda xp, g, u, s, vh: xp.matmul(u * as_row(xp, g), vh),
+    svd_vh=lambda xp, g, u, s, vh: swap_last(xp, _by_u(xp, swap_last(xp, g), swap_last(xp, vh), s, swap_last(xp, u))),
+)
+SVDVALS = define(  # CuPy has no `svdvals`
+    "svdvals", lambda xp, a: xp.linalg("svdvals", a)[0] if xp.device == "cpu" else xp.linalg("svd", a)[1], [None]
+)
 
 
 def mirrored(a: Tensor) -> Tensor:
     """The symmetric matrices that the lower triangles stand for."""
-    xp = recorder(a)
-    return xp.where(depth(xp, a.shape[-1]) >= 0, a, a.mT)
+    return _mirrored(recorder(a), a)
 
 
 @published
@@ -262,8 +261,8 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     a = as_matrices("svd", a, square=hermitian)
     a = mirrored(a) if hermitian else a
     if not compute_uv:
-        return apply(SVDVALS, a)
-    u, s, vh = factors_of(SVD, a, _svd_shapes(a))
+        return svdvals(a)
+    u, s, vh = SVD.factors(a)
     if full_matrices:
         remedy = "svd(a, full_matrices=False)"
         u, vh = _completed(u, remedy), _completed(vh.mT, remedy).mT
@@ -273,4 +272,5 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
 @published
 def svdvals(a: Any) -> Tensor:
     """The singular values of (..., m, n), largest first, with shape (..., min(m, n))."""
-    return apply(SVDVALS, as_matrices("svdvals", a))
+    a = as_matrices("svdvals", a)
+    return SVD.factor(a, 1) if needs_gradient(a) else apply(SVDVALS, a)

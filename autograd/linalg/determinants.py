@@ -4,23 +4,29 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tapegrad.autograd.linalg.matrices import (
     as_column,
     as_matrices,
     as_row,
     depth,
     diagonal_matrix,
-    factors_of,
-    inverse_for_rule,
-    packed,
+    lu_of,
     published,
+    through_lu,
 )
+from tapegrad.autograd.linalg.packing import packed
 from tapegrad.autograd.op import Op, define
 from tapegrad.autograd.ops.factors import product_of_others
+from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.compiler.symbolic import Symbol
 from tapegrad.backends.dtypes import Array
+from tapegrad.backends.lapack import LU
+from tapegrad.backends.namespace import NUMPY
 
 
 class SlogdetResult(NamedTuple):
@@ -56,6 +62,21 @@ def _cofactors_by_svd(xp: Any, a: Array) -> Array:
     return weights * ((u * as_row(xp, product_of_others(xp, s))) @ vh)
 
 
+@np.errstate(all="ignore")
+def _cofactors_on_host(a: np.ndarray, lu: LU | None = None) -> np.ndarray:
+    """LU factors cost a tenth of an SVD, and fail only at a singular matrix or out of range."""
+    try:
+        return (lu or LU(a)).cofactors() if a.size else a
+    except np.linalg.LinAlgError:
+        return _cofactors_by_svd(NUMPY, a)
+
+
+def _large_cofactors(xp: Any, a: Array) -> Array:
+    if type(a) is Symbol:
+        return a.xp.host_call(_cofactors_on_host, [a], a.shape, a.dtype)
+    return _cofactors_on_host(a) if xp is NUMPY else _cofactors_by_svd(xp, a)
+
+
 def _cofactors_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
     u, s, vh, scales, weights = _diagonalised(xp, a)
     is_diagonal = depth(xp, a.shape[-1]) == 0
@@ -66,13 +87,13 @@ def _cofactors_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
     return weights * (u @ (middle - without_two * swap_last(xp, turned)) @ vh)
 
 
-_COFACTORS = Op("cofactors", _cofactors_by_svd, [_cofactors_rule], ["a"])
+_COFACTORS = Op("cofactors", _large_cofactors, [_cofactors_rule], ["a"])
 
 
-def _cofactors(xp: Any, a: Array) -> Array:
+def _cofactors(xp: Any, a: Array, lu: LU | None) -> Array:
     n = a.shape[-1]
     if n > 3:
-        return xp.run(_COFACTORS, a)
+        return _cofactors_on_host(a, lu) if lu and xp is NUMPY else xp.run(_COFACTORS, a)
     if n < 2:
         return xp.full(a.shape, 1, a.dtype)
     tiled = xp.concatenate([xp.concatenate([a, a], a.ndim - 1)] * 2, a.ndim - 2)
@@ -85,19 +106,22 @@ def _cofactors(xp: Any, a: Array) -> Array:
     return shifted(1, 1) * shifted(2, 2) - shifted(1, 2) * shifted(2, 1)
 
 
-def _det_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    return _as_factor(xp, g) * _cofactors(xp, a)
+def _det_rule(xp: Any, g: Array, out: Array, a: Array, lu: LU | None) -> Array:
+    return _as_factor(xp, g) * _cofactors(xp, a, lu)
 
 
-def _slogdet_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    inverse = inverse_for_rule(
-        xp, a, "slogdet: there is no gradient at a singular matrix; add to its diagonal, or use det"
-    )
+def _slogdet_rule(xp: Any, g: Array, out: Array, a: Array, lu: LU | None) -> Array:
+    try:
+        (inverse,) = through_lu(xp, "inv", a, lu)
+    except np.linalg.LinAlgError:
+        raise np.linalg.LinAlgError(
+            "slogdet: there is no gradient at a singular matrix; add to its diagonal, or use det"
+        ) from None
     return _as_factor(xp, xp.getitem(g, (..., 1))) * swap_last(xp, inverse)
 
 
-DET = define("det", lambda xp, a: xp.linalg("det", a)[0], [_det_rule], ["a"])
-SLOGDET = define("slogdet", packed("slogdet"), [_slogdet_rule], ["a"])
+DET = define("det", lambda xp, a, lu: through_lu(xp, "det", a, lu)[0], [_det_rule], ["a"])
+SLOGDET = define("slogdet", lambda xp, a, lu: packed(xp, a, through_lu(xp, "slogdet", a, lu)), [_slogdet_rule], ["a"])
 
 
 @published
@@ -108,7 +132,8 @@ def det(a: Any) -> Tensor:
     [[ 4. -2.]
      [-2.  1.]]
     """
-    return apply(DET, as_matrices("det", a, square=True))
+    a = as_matrices("det", a, square=True)
+    return apply(DET, a, lu_of(a))
 
 
 @published
@@ -117,5 +142,6 @@ def slogdet(a: Any) -> SlogdetResult:
 
     At a singular matrix they are 0 and -inf, and the gradient raises LinAlgError.
     """
-    sign, logarithm = factors_of(SLOGDET, as_matrices("slogdet", a, square=True), [(), ()])
-    return SlogdetResult(sign.detach(), logarithm)
+    a = as_matrices("slogdet", a, square=True)
+    pairs = apply(SLOGDET, a, lu_of(a))
+    return SlogdetResult(apply(GETITEM, pairs.detach(), (..., 0)), apply(GETITEM, pairs, (..., 1)))

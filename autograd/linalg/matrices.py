@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from tapegrad.autograd.gradients import TensorNamespace
-from tapegrad.autograd.op import Op
+from tapegrad.autograd.modes import current_trace, is_grad_enabled
 from tapegrad.autograd.operands import namespace
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.publish import FUNCTIONS, function
-from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends import lapack
+from tapegrad.backends.dtypes import Array, DType
+from tapegrad.backends.namespace import NUMPY
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_LARGEST_KEPT = 512
 
 
 def published(plain: F) -> F:
@@ -50,46 +53,51 @@ def as_column(xp: Any, x: Array) -> Array:
     return xp.reshape(x, (*x.shape, 1))
 
 
+def constant(make: F) -> F:
+    """For `make(xp, n, ...)`, a matrix that depends on its arguments alone: keeps those on the CPU that are small."""
+    kept = functools.lru_cache(32)(make)
+    return cast(F, lambda xp, n, *rest: (kept if xp is NUMPY and n <= _LARGEST_KEPT else make)(xp, n, *rest))
+
+
 def depth(xp: Any, n: int) -> Array:
     """How far below the diagonal each place of an n by n matrix is."""
     places = xp.arange(n)
     return as_column(xp, places) - places
 
 
+@constant
+def is_lower(xp: Any, n: int) -> Array:
+    """True on the diagonal and below it."""
+    return depth(xp, n) >= 0
+
+
+@constant
+def two_valued(xp: Any, n: int, diagonal: float, others: float, dtype: DType) -> Array:
+    return xp.where(depth(xp, n) == 0, diagonal, xp.full((), others, dtype))
+
+
 def diagonal_matrix(xp: Any, x: Array) -> Array:
     return xp.where(depth(xp, x.shape[-1]) == 0, as_row(xp, x), 0)
 
 
-def inverse_for_rule(xp: Any, a: Array, complaint: str) -> Array:
-    """NumPy's own error would puzzle a user who inverted nothing."""
+def needs_gradient(*tensors: Tensor) -> bool:
+    return is_grad_enabled() and any(x.requires_grad for x in tensors)
+
+
+def lu_of(a: Tensor, *others: Tensor) -> lapack.LU | None:
+    """In eager code on the CPU, the factors of large matrices, for an op on these tensors to share with its rules."""
+    data = a._data
+    if type(data) is not np.ndarray or not lapack.suits(data) or current_trace() or not needs_gradient(a, *others):
+        return None
     try:
-        return xp.linalg("inv", a)[0]
+        return lapack.LU(data)
     except np.linalg.LinAlgError:
-        raise np.linalg.LinAlgError(complaint) from None
+        return None
 
 
-def packed(name: str) -> Callable[[Any, Array], Array]:
-    """The kernel of a decomposition. An op has one result, so each matrix's factors lie end to end in a vector."""
-
-    def forward(xp: Any, a: Array) -> Array:
-        stack = a.shape[:-2]
-        factors = [xp.reshape(x, (*stack, math.prod(x.shape[len(stack) :]))) for x in xp.linalg(name, a)]
-        return xp.concatenate(factors, len(stack))
-
-    return forward
-
-
-def unpack(xp: Any, vectors: Array, shapes: Sequence[Shape]) -> list[Array]:
-    factors, start = [], 0
-    for shape in shapes:
-        stop = start + math.prod(shape)
-        factors.append(xp.reshape(xp.getitem(vectors, (..., slice(start, stop))), (*vectors.shape[:-1], *shape)))
-        start = stop
-    return factors
-
-
-def factors_of(op: Op, a: Tensor, shapes: Sequence[Shape]) -> list[Tensor]:
-    return unpack(recorder(a), apply(op, a), shapes)
+def through_lu(xp: Any, name: str, a: Array, lu: lapack.LU | None) -> tuple[Array, ...]:
+    """`xp.linalg(name, a)`, where `lu` came from `lu_of(a)`."""
+    return getattr(lu, name)() if lu and xp is NUMPY else xp.linalg(name, a)
 
 
 def recorder(like: Tensor) -> Any:

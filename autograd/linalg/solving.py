@@ -10,7 +10,7 @@ import numpy as np
 
 from tapegrad.autograd.linalg.contraction import contract
 from tapegrad.autograd.linalg.decompositions import mirrored, svdvals
-from tapegrad.autograd.linalg.matrices import as_matrices, as_row, depth, published, recorder
+from tapegrad.autograd.linalg.matrices import as_matrices, as_row, depth, lu_of, published, recorder
 from tapegrad.autograd.op import broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
@@ -18,6 +18,8 @@ from tapegrad.autograd.ops.products import as_rows, swap_last
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64, Array
+from tapegrad.backends.lapack import LU
+from tapegrad.backends.namespace import NUMPY
 
 _EPSILON = 2.0**-52
 _NEGLIGIBLE = 1e-8
@@ -31,23 +33,26 @@ class LstsqResult(NamedTuple):
     s: Tensor
 
 
-def _solve(xp: Any, a: Array, b: Array) -> Array:
+def _solve(xp: Any, a: Array, b: Array, lu: LU | None, is_transposed: bool = False) -> Array:
+    """Divides by `a`, or by its transpose."""
     if a.ndim == 2 < b.ndim:  # one factorisation serves the whole stack
         columns = swap_last(xp, b)
-        solutions = _solve(xp, a, swap_last(xp, as_rows(xp, columns)))
+        solutions = _solve(xp, a, swap_last(xp, as_rows(xp, columns)), lu, is_transposed)
         return swap_last(xp, xp.reshape(swap_last(xp, solutions), columns.shape))
     if a.shape[:-2] != b.shape[:-2]:
         stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = xp.broadcast_to(a, stack + a.shape[-2:]), xp.broadcast_to(b, stack + b.shape[-2:])
-    return xp.linalg("solve", a, b)[0]
+    if lu and xp is NUMPY and lu.shape == a.shape:
+        return lu.solve(b, is_transposed)[0]
+    return xp.linalg("solve", swap_last(xp, a) if is_transposed else a, b)[0]
 
 
 SOLVE = define(
     "solve",
     _solve,
     [
-        lambda xp, g, out, a, b: -_solve(xp, swap_last(xp, a), g) @ swap_last(xp, out),
-        lambda xp, g, out, a, b: _solve(xp, swap_last(xp, a), g),
+        lambda xp, g, out, a, b, lu: xp.matmul(-_solve(xp, a, g, lu, True), swap_last(xp, out)),
+        lambda xp, g, out, a, b, lu: _solve(xp, a, g, lu, True),
     ],
     ("out a", "a"),
 )
@@ -74,13 +79,14 @@ def solve(a: Any, b: Any) -> Tensor:
     Tensor([0.5 , 0.25])
     """
     b = as_float_tensor(b)
-    x = apply(SOLVE, *_as_system("solve", as_matrices("solve", a, square=True), b))
+    a, columns = _as_system("solve", as_matrices("solve", a, square=True), b)
+    x = apply(SOLVE, a, columns, lu_of(a, b))
     return x.reshape(x.shape[:-1]) if b.ndim == 1 else x
 
 
 def _inverse_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
     transposed = swap_last(xp, out)
-    return -transposed @ (g @ transposed)
+    return xp.matmul(-transposed, xp.matmul(g, transposed))
 
 
 INV = define("inv", lambda xp, a: xp.linalg("inv", a)[0], [_inverse_rule], ["out"])
@@ -97,10 +103,10 @@ def _is_kept(xp: Any, s: Array, rcond: float) -> Array:
 
 
 def _pseudoinverse(xp: Any, a: Array, rcond: float) -> Array:
-    u, s, vh = xp.linalg("svd", a)
+    u, s, vh = xp.linalg("svd", xp.astype(a, FLOAT64))  # as in NumPy, whose cutoff is for float64
     is_kept = _is_kept(xp, s, rcond)
     reciprocals = xp.where(is_kept, 1 / xp.where(is_kept, s, 1), 0)
-    return (swap_last(xp, vh) * as_row(xp, reciprocals)) @ swap_last(xp, u)
+    return xp.astype(xp.matmul(swap_last(xp, vh) * as_row(xp, reciprocals), swap_last(xp, u)), a.dtype)
 
 
 def _pseudoinverse_rule(xp: Any, g: Array, out: Array, a: Array, rcond: float) -> Array:
@@ -108,8 +114,9 @@ def _pseudoinverse_rule(xp: Any, g: Array, out: Array, a: Array, rcond: float) -
     if a.shape[-2] < a.shape[-1]:
         return swap_last(xp, _pseudoinverse_rule(xp, swap_last(xp, g), swap_last(xp, out), swap_last(xp, a), rcond))
     out_t, g_t = swap_last(xp, out), swap_last(xp, g)
-    left, right = g_t @ (out @ out_t), out_t @ (out @ g_t)
-    return _inverse_rule(xp, g, out, a) + (left - a @ (out @ left)) + (right - right @ (out @ a))
+    left, right = xp.matmul(g_t, xp.matmul(out, out_t)), xp.matmul(out_t, xp.matmul(out, g_t))
+    left, right = left - xp.matmul(a, xp.matmul(out, left)), right - xp.matmul(right, xp.matmul(out, a))
+    return _inverse_rule(xp, g, out, a) + left + right
 
 
 PINV = define("pinv", _pseudoinverse, [_pseudoinverse_rule], ["out a"])

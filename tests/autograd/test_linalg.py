@@ -5,6 +5,7 @@ import itertools
 import linalg_rows
 import numpy as np
 import pytest
+import threadpoolctl
 from linalg_rows import matrices, real
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -195,6 +196,95 @@ def test_lstsq_fits_as_closely_as_numpy_when_ill_conditioned():
     t = np.linspace(0, 1, 50)
     a, b = np.vander(t, 14), np.exp(t)
     assert_allclose(a @ linalg.lstsq(a, b).x.numpy(), b, atol=1e-12)
+
+
+# Matrices that are large enough for SciPy's LAPACK
+
+LARGE = {
+    "det": (lambda m, a: m.det(a), (20, 20)),
+    "slogdet": (lambda m, a: m.slogdet(a)[0] * m.slogdet(a)[1], (20, 20)),
+    "inv": (lambda m, a: m.inv(a), (20, 20)),
+    "solve": (lambda m, a: m.solve(a, a[..., :3] ** 2), (20, 20)),
+    "solve for a stack": (lambda m, a: m.solve(a, np.arange(120, dtype=a.dtype).reshape(3, 1, 20, 2)), (20, 20)),
+    "cholesky": (lambda m, a: m.cholesky(a @ a.mT), (20, 20)),
+    "eigh": (lambda m, a: m.eigh(a @ a.mT)[1] ** 2 * m.eigvalsh(a @ a.mT)[..., None], (20, 20)),
+    "tall qr": (lambda m, a: m.qr(a)[0] @ m.qr(a)[1] ** 2, (24, 17)),
+    "wide qr": (lambda m, a: m.qr(a)[0] @ m.qr(a)[1] ** 2, (17, 24)),
+    "svd": (lambda m, a: m.svd(a, False)[0] ** 2 * m.svdvals(a)[..., None, :] @ m.svd(a, False)[2] ** 2, (17, 24)),
+}
+
+
+def assert_near(actual, expected, dtype):
+    tolerance = 2e-4 if dtype == "float32" else 1e-7
+    assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("stack", [(), (2,)])
+@pytest.mark.parametrize("name", LARGE)
+def test_large_matrices_have_numpys_values_and_its_slopes(mode, name, stack, dtype):
+    function, shape = LARGE[name]
+    a, step = matrices(*stack, *shape), real(*stack, *shape)
+    expected = function(np.linalg, a)
+    weights = real(*expected.shape)
+
+    def total(a):
+        return tg.sum(function(linalg, a) * weights)
+
+    value, slope = mode(lambda a: (function(linalg, a), tg.grad(total)(a)))(Tensor(a, dtype=dtype))
+    assert value.dtype == slope.dtype == dtype
+    assert_near(value.numpy(), expected, dtype)
+    change = (function(np.linalg, a + 1e-6 * step) - function(np.linalg, a - 1e-6 * step)) / 2e-6
+    error = np.sum(slope.numpy() * step) - np.sum(change * weights)
+    assert abs(error) <= (1e-3 if dtype == "float32" else 1e-6) * np.linalg.norm(slope.numpy())
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_large_matrices_have_second_derivatives_and_map(name):
+    function, shape = LARGE[name]
+    a, step, slope = matrices(*shape), real(*shape), tg.grad(lambda a: tg.sum(function(linalg, a) ** 2))
+    ahead, behind = tg.vmap(slope)(np.stack([a + 1e-6 * step, a - 1e-6 * step]))
+    assert_near(ahead, slope(a + 1e-6 * step), "float64")
+    assert_near(tg.jvp(slope, (a,), (step,))[1], (ahead - behind) / 2e-6, "float32")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("smallest", [1e-5, 1e-12, 0])
+def test_dets_gradient_is_accurate_near_a_large_singular_matrix(mode, smallest, dtype):
+    u, s, vh = np.linalg.svd(matrices(20, 20))
+    s[-1] = smallest
+    others = [np.prod(np.delete(s, i)) for i in range(20)]
+    slope = mode(tg.grad(linalg.det))((u * s @ vh).astype(dtype))
+    assert_near(slope, np.linalg.det(u @ vh) * (u * others @ vh), dtype)
+
+
+def test_dets_gradient_is_right_where_det_underflows():
+    assert_allclose(tg.grad(linalg.det)(np.eye(4) * 1e-100), np.eye(4) * 1e-300)
+
+
+@pytest.mark.parametrize("function", [linalg.inv, linalg.cholesky, lambda a: linalg.solve(a, a), linalg.svdvals])
+def test_large_matrices_raise_as_in_numpy(function):
+    a = np.full((20, 20), np.nan if function is linalg.svdvals else 1, "float32")
+    with pytest.raises(np.linalg.LinAlgError, match=r"Singular|positive definite|converge|cuSOLVER"):
+        function(Tensor(a, requires_grad=True))
+
+
+def test_pinv_finds_the_rank_of_a_large_float32_matrix():
+    a = np.kron(np.eye(2), np.ones((8, 8))).astype("float32")
+    assert_allclose(linalg.pinv(a, 1e-12).numpy(), a / 64, atol=1e-7)
+
+
+def test_backward_frees_the_lu_factors():
+    result = linalg.det(Tensor(matrices(20, 20), requires_grad=True))
+    result.backward()
+    assert result._entry.args == [None, None]
+
+
+def test_lapack_leaves_the_thread_counts_as_they_were():
+    linalg.inv(matrices(20, 20).astype("float32"))
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        linalg.inv(matrices(20, 20).astype("float32"))
+        assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"} <= {2}
 
 
 # Transforms

@@ -1,0 +1,147 @@
+"""Factorisations of NumPy arrays, with the results and errors of `numpy.linalg`.
+
+That module computes float32 in float64, and offers no LU factors or triangular inverse. For those, all but small
+matrices go to SciPy. The choice rests on one matrix's shape, so its vectors have the same signs alone as in a stack.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.dtypes import FLOAT32, FLOAT64, Array, DType
+
+_LEAST_SIDE = 16  # below it, NumPy's loop over a stack gains more than single precision does
+_MOST_FOR_ONE_THREAD = 512 * 512  # elements
+_BLOCK = 64  # LAPACK works in blocks of columns only if it is given room for them
+
+
+def suits(a: np.ndarray) -> bool:
+    """Whether these matrices are large enough for SciPy."""
+    return min(a.shape[-2:]) >= _LEAST_SIDE and a.size > 0
+
+
+def linalg(name: str, matrices: tuple[np.ndarray, ...], options: dict[str, Any]) -> tuple[Array, ...]:
+    """The results of `numpy.linalg`'s function of this name."""
+    if matrices[0].dtype == FLOAT32 and suits(matrices[0]):
+        try:
+            if name in _OF_ONE_MATRIX:
+                return _for_each(_OF_ONE_MATRIX[name], *matrices)
+            return getattr(LU(matrices[0]), name)(*matrices[1:])
+        except np.linalg.LinAlgError:
+            pass  # NumPy will say what is wrong, or succeed in float64
+    results = getattr(np.linalg, name)(*matrices, **options)
+    return tuple(results) if isinstance(results, tuple) else (results,)
+
+
+@functools.cache
+def _routine(name: str, dtype: DType) -> Callable[..., Any]:
+    from scipy.linalg import get_lapack_funcs
+
+    return get_lapack_funcs(name, dtype=dtype)
+
+
+@functools.cache
+def _own_pools() -> list[Any]:
+    """The threads of a BLAS that came with SciPy. They and NumPy's spin after a call, and so stall each other."""
+    import scipy.linalg
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+
+    home = os.path.realpath(scipy.__path__[0])
+    return [pool for pool in ThreadpoolController().lib_controllers if pool.filepath.startswith(home)]
+
+
+def _call(name: str, a: np.ndarray, *args: Any, **options: Any) -> list[Array]:
+    pools = _own_pools() if a.size <= _MOST_FOR_ONE_THREAD else ()
+    limited = [(pool, count) for pool in pools if (count := pool.get_num_threads()) > 1]
+    try:
+        for pool, _ in limited:
+            pool.set_num_threads(1)
+        *results, status = _routine(name, a.dtype)(a, *args, **options)
+    finally:
+        for pool, count in limited:
+            pool.set_num_threads(count)
+    if status:
+        raise np.linalg.LinAlgError(f"LAPACK's {name} ended with status {status}")
+    return results
+
+
+def _for_each(function: Callable[..., Any], *stacks: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A function of matrices, over stacks that are not empty."""
+    stack = stacks[0].shape[:-2]
+    if not stack:
+        return tuple(map(np.ascontiguousarray, function(*stacks)))
+    results = [function(*[x[at] for x in stacks]) for at in np.ndindex(stack)]
+    return tuple([np.array(parts).reshape(stack + parts[0].shape) for parts in zip(*results)])
+
+
+def _room(a: np.ndarray) -> int:
+    return _BLOCK * (max(a.shape) + _BLOCK + 1)
+
+
+def _qr(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = min(a.shape)
+    reflectors, scales, _ = _call("geqrf", a, lwork=_room(a))
+    r = np.triu(reflectors[:count])
+    return _call("orgqr", reflectors[:, :count], scales, lwork=_room(a), overwrite_a=True)[0], r
+
+
+_OF_ONE_MATRIX: dict[str, Callable[[np.ndarray], Any]] = {
+    "cholesky": lambda a: _call("potrf", a, lower=True),
+    "eigh": lambda a: _call("syevd", a, lower=True),
+    "eigvalsh": lambda a: _call("syevd", a, compute_v=False, lower=True, lwork=_room(a))[:1],
+    "qr": _qr,
+    "svd": lambda a: _call("gesdd", a, full_matrices=False),
+    "svdvals": lambda a: _call("gesdd", a, compute_uv=False, full_matrices=False)[1:2],
+}
+
+
+def triangular_inverse(a: np.ndarray, is_lower: bool) -> np.ndarray:
+    """The inverses of matrices that are 0 outside one triangle."""
+    return _for_each(lambda x: _call("trtri", x, lower=is_lower), a)[0]
+
+
+class LU:
+    """The factors of square matrices, which raise LinAlgError if one is singular. Its methods are like `linalg`."""
+
+    def __init__(self, a: np.ndarray) -> None:
+        self.shape, self.dtype = a.shape, a.dtype
+        self._each = [_call("getrf", x) for x in a.reshape(-1, *a.shape[-2:])]
+
+    def _signs_and_logarithms(self) -> tuple[Array, Array]:
+        diagonals = np.array([factors.diagonal() for factors, _ in self._each], FLOAT64).reshape(self.shape[:-1])
+        is_swapped = np.array([rows for _, rows in self._each]).reshape(self.shape[:-1]) != np.arange(self.shape[-1])
+        is_negative = np.logical_xor.reduce(is_swapped ^ (diagonals < 0), -1)
+        return np.where(is_negative, -1.0, 1.0)[()], np.add.reduce(np.log(np.absolute(diagonals)), -1)
+
+    def slogdet(self) -> tuple[Array, ...]:
+        return tuple([x.astype(self.dtype) for x in self._signs_and_logarithms()])
+
+    def det(self) -> tuple[Array]:
+        signs, logarithms = self._signs_and_logarithms()
+        return ((signs * np.exp(logarithms)).astype(self.dtype),)
+
+    def inv(self) -> tuple[np.ndarray]:
+        room = _BLOCK * self.shape[-1]
+        return (np.array([_call("getri", *each, lwork=room)[0] for each in self._each]).reshape(self.shape),)
+
+    def solve(self, b: np.ndarray, is_transposed: bool = False) -> tuple[np.ndarray]:
+        """`b` has the same leading axes."""
+        if not b.size:
+            return (b.copy(),)
+        pairs = zip(self._each, b.reshape(-1, *b.shape[-2:]))
+        return (np.array([_call("getrs", *each, x, trans=is_transposed)[0] for each, x in pairs]).reshape(b.shape),)
+
+    def cofactors(self) -> np.ndarray:
+        """The determinant times the transposed inverse. It raises LinAlgError if either is out of range.
+
+        Near a singular matrix neither is accurate, but their errors cancel, since both come from the same factors.
+        """
+        (signs, logarithms), (inverse,) = self._signs_and_logarithms(), self.inv()
+        if not (np.absolute(logarithms).max() < 700 and np.isfinite(inverse).all()):
+            raise np.linalg.LinAlgError("the determinant or the inverse is out of range")
+        return ((signs * np.exp(logarithms))[..., None, None] * inverse).astype(self.dtype, copy=False).mT
