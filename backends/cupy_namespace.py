@@ -67,14 +67,15 @@ class CuPyNamespace(NumPyNamespace):
         if _result_type(a, b).kind != "f":
             return cupy.remainder(a, b)
         rest = cupy.fmod(a, b)
-        return self.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+        return cupy.copysign(self.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest), b)
 
     def floor_divide(self, a: Array, b: Array) -> Array:
         if _result_type(a, b).kind != "f":
             return cupy.floor_divide(a, b)
         rest = cupy.fmod(a, b)
         quotient = cupy.rint((a - rest) / b) - ((rest != 0) & ((rest < 0) != (b < 0)))
-        return self.where(b == 0, cupy.divide(a, b), quotient)
+        exact = cupy.divide(a, b)
+        return self.where(b == 0, exact, cupy.copysign(quotient, exact))
 
     def power(self, base: Array, exponent: Array) -> Array:
         if _result_type(base, exponent).kind == "i" and cupy.less(exponent, 0).any():  # CuPy would give 0

@@ -20,18 +20,18 @@ from tapegrad.backends.dtypes import INT64, Array, DType, Shape, as_numpy
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 C_NAMES = {
-    **{name: name for name in ("tan", "sinh", "cosh", "cbrt", "exp2", "log2", "log10", "hypot", "erfc")},
+    **{name: name for name in ("tan", "sinh", "cosh", "cbrt", "exp2", "log2", "log10", "hypot")},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    "gammaln": "lgamma",
+    "power": "pow",
 }
-"""Elementwise functions that compiled code takes from the C library, and their names there."""
-ONE_LANE_AT_A_TIME = (*C_NAMES, "power", "fmod")
-"""Compiled code has no vector form of these, so eager code leaves them to NumPy."""
-NATIVE_SPECIAL = ("erf", "erfc", "gammaln")
+"""Ufuncs that the C library has too, and their names there."""
+ONE_LANE_AT_A_TIME = ("cbrt", "log10", "power")
+"""Compiled code takes these from the C library, so eager code leaves them to NumPy."""
+NATIVE_SPECIAL = ("erf", "erfc", "erfcx", "erfinv", "ndtri", "gammaln")
 UFUNCS = (
-    *(name for name in C_NAMES if name not in NATIVE_SPECIAL),
+    *C_NAMES,
     *("rint", "ceil", "trunc", "copysign", "fmod"),
-    *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power", "negative"),
+    *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "negative"),
     *("absolute", "sign", "floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh"),
     *("maximum", "minimum", *COMPARISONS),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "right_shift"),
@@ -120,7 +120,13 @@ class NumPyNamespace(Namespace):
         """A function of `scipy.special`, such as "erf", or "polygamma" of some order. `x` is of floats."""
         import scipy.special
 
-        return getattr(scipy.special, name)(*order, x).astype(x.dtype, copy=False)
+        if name != "polygamma":
+            result = getattr(scipy.special, name)(x)
+        elif n := order[0]:  # SciPy's own function computes both of these
+            result = (-1) ** (n + 1) * scipy.special.gamma(n + 1) * scipy.special.zeta(np.float64(n + 1), x)
+        else:
+            result = scipy.special.digamma(x)
+        return result.astype(x.dtype, copy=False)
 
     def matmul(self, a: Array, b: Array) -> Array:
         if a.ndim < 2 or b.ndim < 2 or a.size + b.size < 400:

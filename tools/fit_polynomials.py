@@ -6,6 +6,7 @@ Run `python tools/fit_polynomials.py`. It prints each fit's error in units of th
 from __future__ import annotations
 
 import itertools
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,8 @@ import mpmath as mp  # type: ignore[import-untyped]
 import numpy as np
 
 Real = Any  # mpmath's numbers have no annotations
-OUTPUT = Path(__file__).parents[1] / "backends/compiler/cpu/coefficients.py"
-HEADER = '''"""Polynomials for `maths`, by dtype, constant term first. Written by tools/fit_polynomials.py."""\n'''
+OUTPUT = Path(__file__).parents[1] / "backends/compiler/cpu/maths/coefficients.py"
+HEADER = '''"""Polynomials by dtype, constant term first. Written by tools/fit_polynomials.py."""\n'''
 GRID_POINTS = 400
 
 
@@ -33,6 +34,21 @@ class Fit:
     weight: Callable[[Real], Real]
     interval: tuple[float, float]
     terms: int
+
+
+def scaled_erfc(x: Real) -> Real:
+    return mp.exp(x * x) * mp.erfc(x)
+
+
+def erfinv_ratio(w: Real) -> Real:
+    """erfinv(x) / x, where w = -log(1 - x²)."""
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(x) / x
+
+
+def erfcinv_ratio(w: Real) -> Real:
+    """erfcinv(x) / √w, where w = -log(x)."""
+    return mp.findroot(lambda y: mp.log(mp.erfc(y)) + w, mp.sqrt(w), solver="newton") / mp.sqrt(w)
 
 
 def fits(single: bool) -> list[Fit]:
@@ -89,6 +105,62 @@ def fits(single: bool) -> list[Fit]:
             (0, 0.786**2),
             4 if single else 7,
         ),
+        Fit(
+            "SINH",
+            "sinh(x) = x + x³ P(x²)",
+            lambda z: (mp.sinh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+            lambda z: z,
+            (0, 1),
+            3 if single else 7,
+        ),
+        Fit(
+            "ARCTAN",
+            "arctan(t) = t + t³ P(t²)",
+            lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+            lambda z: z,
+            (0, 1),
+            8 if single else 19,
+        ),
+        Fit(
+            "ERFCX",
+            "exp(x²) erfc(x) (x + 1/2) = 1/2 + t P(t - 1/2), where t = x / (x + 3)",
+            lambda u: (scaled_erfc(x := 3 * (0.5 + u) / (0.5 - u)) * (x + 0.5) - 0.5) / (0.5 + u),
+            lambda u: 1 + 2 * u,
+            (-0.5, 0.5),
+            11 if single else 24,
+        ),
+        Fit(
+            "ERFINV",
+            "erfinv(x) = x P(w - 2), where w = -log(1 - x²) is up to 6",
+            lambda u: erfinv_ratio(u + 2),
+            lambda u: 1 / erfinv_ratio(u + 2),
+            (-2, 4),
+            10 if single else 23,
+        ),
+        Fit(
+            "ERFCINV",
+            "erfcinv(x) = √w P(log(w) - 4), where w = -log(x) is over 6.68",
+            lambda u: erfcinv_ratio(mp.exp(u + 4)),
+            lambda u: 1,
+            (-2.11, 0.64 if single else 2.62),
+            8 if single else 24,
+        ),
+        Fit(
+            "GAMMALN",
+            "log(gamma(2 + t)) = t P(t)",
+            lambda t: mp.loggamma(2 + t) / t,
+            lambda t: t / mp.loggamma(2 + t),
+            (-0.5, 0.5),
+            8 if single else 18,
+        ),
+        Fit(
+            "STIRLING",
+            "log(gamma(x)) = (x - 1/2) log(x) - x + log(2π) / 2 + P(1 / x²) / x, from 8 on",
+            lambda z: (mp.loggamma(x := 1 / mp.sqrt(z)) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x,
+            lambda z: mp.sqrt(z) / 8,
+            (0, 1 / 64),
+            2 if single else 5,
+        ),
     ]
 
 
@@ -143,7 +215,7 @@ def main() -> None:
         single = dtype == np.float32
         for fit in fits(single):
             coefficients, error = solve(fit, dtype)
-            print(f"{fit.name:5} {dtype} {fit.terms:2} terms, error {error / np.finfo(dtype).eps:.3f}")
+            print(f"{fit.name:11} {dtype} {fit.terms:2} terms, error {error / np.finfo(dtype).eps:.3f}")
             tables.setdefault((fit.name, fit.formula), {})[dtype.name] = coefficients
         for name, number, parts, spare in [
             ("LN2", mp.log(2), 2, 8 if single else 11),
@@ -153,11 +225,12 @@ def main() -> None:
             comment = "A sum. The leading parts are short, so that their products with whole numbers are exact."
             tables.setdefault((name, comment), {})[dtype.name] = pieces
 
-    lines = [HEADER]
+    lines = [HEADER, "# fmt: off"]
     for (name, comment), table in tables.items():
         lines += [f"# {comment}", f"{name} = {{"]
         for key, numbers in table.items():
-            lines += [f'    "{key}": [', *(f"        {x!s},".replace("e+", "e") for x in numbers), "    ],"]
+            listed = " ".join(f"{x!s},".replace("e+", "e") for x in numbers)
+            lines += [f'    "{key}": [', textwrap.indent(textwrap.fill(listed, 112), " " * 8), "    ],"]
         lines += ["}", ""]
     OUTPUT.write_text("\n".join(lines), encoding="utf-8")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import Kind, Rule, define
+from tapegrad.autograd.op import Kind, Op, Rule, define
 from tapegrad.autograd.ops.activations import softplus
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise
@@ -51,7 +51,7 @@ def polygamma(n: int, x: Any) -> Tensor:
 
 # The normal distribution
 
-_TAIL = -10.0  # a little further out, the distribution function underflows in float32
+_TAIL = -10.0  # where the continued fraction below is exact in float64
 
 
 def _density(xp: Any, x: Array) -> Array:
@@ -62,32 +62,40 @@ def _ndtr(xp: Any, x: Array) -> Array:
     return 0.5 * xp.special(x * -math.sqrt(0.5), "erfc")
 
 
-def _tail_slope(x: Array) -> Array:
-    """The density over the distribution function, below `_TAIL`, by Laplace's continued fraction."""
-    distance = slope = -x
-    for k in range(12, 0, -1):
-        slope = distance + k / slope
-    return slope
-
-
 @np.errstate(all="ignore")
 def _log_ndtr(xp: Any, x: Array) -> Array:
     x = as_float(xp, x)
-    lesser = _ndtr(xp, -xp.absolute(x))
-    tail = -0.5 * x * x - xp.log(_tail_slope(x)) - math.log(_ROOT_TAU)
-    return xp.where(x < _TAIL, tail, xp.where(x < 0, xp.log(lesser), xp.log1p(-lesser)))
+    scaled, exponent = 0.5 * xp.special(xp.absolute(x) * math.sqrt(0.5), "erfcx"), -0.5 * x * x
+    return xp.where(x < 0, xp.log(scaled) + exponent, xp.log1p(-scaled * xp.exp(exponent)))
 
 
-def _log_ndtr_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+def _slope_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+    """The curvature is -out * (x + out). That sum cancels in the tail, so there it is Laplace's continued fraction."""
     is_tail = x < _TAIL
-    far, near = xp.where(is_tail, x, _TAIL), xp.where(is_tail, 0, x)
-    return g * xp.where(is_tail, _tail_slope(far), _density(xp, near) / _ndtr(xp, near))
+    distance = fraction = -xp.where(is_tail, x, _TAIL)
+    for k in range(16, 1, -1):
+        fraction = distance + k / fraction
+    return -g * out * xp.where(is_tail, 1 / fraction, x + out)
 
+
+_LOG_NDTR_SLOPE = Op(
+    "log_ndtr",
+    lambda xp, x: (2 / _ROOT_TAU) / xp.special(x * -math.sqrt(0.5), "erfcx"),
+    [_slope_rule],
+    saves=["out x"],
+    kind=Kind.ELEMENTWISE,
+)
 
 ndtr = elementwise(
     "ndtr", "The standard normal distribution function.", _ndtr, lambda xp, g, out, x: g * _density(xp, x), saves=["x"]
 )
-log_ndtr = elementwise("log_ndtr", "log(ndtr(x)), accurate in both tails.", _log_ndtr, _log_ndtr_rule, saves=["x"])
+log_ndtr = elementwise(
+    "log_ndtr",
+    "log(ndtr(x)), accurate in both tails.",
+    _log_ndtr,
+    lambda xp, g, out, x: g * xp.run(_LOG_NDTR_SLOPE, x),
+    saves=["x"],
+)
 ndtri = _special("ndtri", "The inverse of ndtr.", lambda xp, g, out, x: g / _density(xp, out), "out")
 
 

@@ -14,6 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tapegrad.backends.compiler.builder import Builder, TraceError, constant_value, uniform_value
 from tapegrad.backends.compiler.graph import View, dense_strides
+from tapegrad.backends.compiler.polygamma import HIGHEST_ORDER, polygamma
 from tapegrad.backends.compiler.subscripts import locate
 from tapegrad.backends.dtypes import BOOL, INT64, UINT64, Array, DType, Shape, as_dtype
 from tapegrad.backends.namespace import (
@@ -185,6 +186,8 @@ class SymbolicNamespace(Namespace):
     def special(self, x: Symbol, name: str, *order: int) -> Symbol:
         if name in NATIVE_SPECIAL:
             return Symbol(self, self.builder.map(name, [self.view(x)], x.dtype))
+        if name == "digamma" or (name == "polygamma" and order[0] <= HIGHEST_ORDER):
+            return polygamma(self, x, *order)
         return self.host_call(_HostCall("special", (name, *order)), [x], x.shape, x.dtype)
 
     def power(self, base: Array, exponent: Array) -> Symbol:
@@ -195,19 +198,20 @@ class SymbolicNamespace(Namespace):
         return self.host_call(_HostCall("power"), [base, exponent], shape, dtype)
 
     def remainder(self, a: Array, b: Array) -> Symbol:
-        (a, b), _ = self._cast("remainder", (a, b))
+        (a, b), dtype = self._cast("remainder", (a, b))
         rest = self._ufunc("fmod", a, b)
-        return self.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+        rest = self.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+        return self.copysign(rest, b) if dtype.kind == "f" else rest  # a zero too has the sign of b
 
     def floor_divide(self, a: Array, b: Array) -> Symbol:
         (a, b), dtype = self._cast("floor_divide", (a, b))
         rest = self._ufunc("fmod", a, b)
         overshoots = self.astype((rest != 0) & ((rest < 0) != (b < 0)), dtype)
-        quotient = Symbol(self, self.builder.map("divide", [(a - rest).view, b.view], dtype)) - overshoots
         if dtype.kind != "f":
-            return quotient
-        whole = self.floor(quotient)
-        return self.where(b == 0, a / b, self.where(quotient - whole > 0.5, whole + 1, whole))
+            return Symbol(self, self.builder.map("divide", [a.view, b.view], dtype)) - overshoots
+        quotient = (a - rest) / b - overshoots
+        whole, exact = self.floor(quotient), a / b
+        return self.where(b == 0, exact, self.copysign(self.where(quotient - whole > 0.5, whole + 1, whole), exact))
 
     def where(self, condition: Array, a: Array, b: Array) -> Symbol:
         dtype = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in map(_kind, (a, b))))

@@ -32,8 +32,8 @@ def _divide(a: Value, b: Value) -> Value:
     return traps.select(a * b, a / divisor)
 
 
-def _absolute(x: Value) -> Value:
-    return x.intrinsic("fabs") if x.dtype.kind == "f" else (x < 0).select(-x, x)
+def _fmod(a: Value, b: Value) -> Value:
+    return _elementary("fmod", a, b) if a.dtype.kind == "f" else a % _safe_divisor(b)[1]
 
 
 def _right_shift(a: Value, b: Value) -> Value:
@@ -41,12 +41,13 @@ def _right_shift(a: Value, b: Value) -> Value:
     return ((b < 0) | (b > top)).select((a >> top) >> 1, a >> b)
 
 
-def _elementary(name: str, x: Value) -> Value:
+def _elementary(name: str, *operands: Value) -> Value:
     """Inline for a vector. Scalar code may have thousands of these, so it calls one copy."""
-    if x.lanes > 1:
-        return FUNCTIONS[name](x)
-    shared = x.function.module.define(lambda _, x: FUNCTIONS[name](x), (x.dtype,), key=(name, x.dtype))
-    return x.function.call(shared, [x], x.dtype)
+    function, dtype = operands[0].function, operands[0].dtype
+    if any(x.lanes > 1 for x in operands):
+        return FUNCTIONS[name](*function.match(*operands))
+    shared = function.module.define(lambda _, *x: FUNCTIONS[name](*x), *[(dtype,)] * len(operands), key=(name, dtype))
+    return function.call(shared, operands, dtype)
 
 
 def _rounded(how: str, x: Value) -> Value:
@@ -70,17 +71,16 @@ def _from_c_library(name: str, *operands: Value) -> Value:
 
 OPERATIONS: dict[str, Callable[..., Value]] = {
     **{name: functools.partial(_elementary, name) for name in FUNCTIONS},
-    **{name: functools.partial(_from_c_library, c_name) for name, c_name in C_NAMES.items()},
+    **{name: functools.partial(_from_c_library, C_NAMES[name]) for name in ONE_LANE_AT_A_TIME},
     **{name: functools.partial(_rounded, name) for name in ("floor", "ceil", "trunc", "rint")},
     "copysign": lambda a, b: a.intrinsic("copysign", b),
     "add": lambda a, b: a | b if a.dtype.kind == "b" else a + b,
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": _divide,
-    "fmod": lambda a, b: a % (b if a.dtype.kind == "f" else _safe_divisor(b)[1]),
-    "power": functools.partial(_from_c_library, "pow"),
+    "fmod": _fmod,
     "negative": operator.neg,
-    "absolute": _absolute,
+    "absolute": abs,
     "sign": lambda x: (x > 0).select(1, (x < 0).select(-1, x)),
     "sqrt": lambda x: x.intrinsic("sqrt"),
     "maximum": _extreme(operator.gt),

@@ -75,6 +75,9 @@ class Value:
     def __neg__(self) -> Value:
         return self.function.emit(self.dtype, self.lanes, f"fneg {self}") if self.dtype.kind == "f" else 0 - self
 
+    def __abs__(self) -> Value:
+        return self.intrinsic("fabs") if self.dtype.kind == "f" else (self < 0).select(-self, self)
+
     def __invert__(self) -> Value:
         return self ^ -1
 

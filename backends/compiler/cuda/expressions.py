@@ -31,7 +31,7 @@ _INTEGER = {
     "fmod": _TRAPS + " ? 0 : {0} % {1}",
     "right_shift": "{1} < 0 || {1} >= 8 * sizeof({0}) ? {0} >> (8 * sizeof({0}) - 1) >> 1 : {0} >> {1}",
 }
-_C_NAMES = {**C_NAMES, "absolute": "fabs", "power": "pow"}
+_C_NAMES = {**C_NAMES, "absolute": "fabs", "gammaln": "lgamma", "ndtri": "normcdfinv"}
 
 
 def c_type(dtype: DType) -> str:

@@ -21,7 +21,7 @@ from tapegrad.backends.compiler.cuda import cublas
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY, UFUNCS
 
 _IMPORTERS = ("tapegrad.backends.cupy_namespace", "tapegrad.backends.compiler.cuda.executable")
-_SPECIAL = ("erf", "erfc", "erfinv", "gamma", "gammaln", "digamma", "psi", "expit", "ndtr", "ndtri")
+_SPECIAL = ("erf", "erfc", "erfcx", "erfinv", "gamma", "gammaln", "digamma", "psi", "expit", "ndtr", "ndtri")
 
 
 def _named(*things):

@@ -18,6 +18,23 @@ UNARY(sqrt) UNARY(cbrt) UNARY(erf) UNARY(erfc) UNARY(lgamma)
 UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint)
 BINARY(pow) BINARY(atan2) BINARY(hypot) BINARY(copysign) BINARY(fmod)
 
+// The C library lacks these. Its long doubles have the range and the digits to make them plainly.
+#define ROOT_PI 1.7724538509055160273L
+static inline double erfcx(long double x) {
+  long double u = 1 / (2 * x * x);
+  return x < 100 ? __builtin_expl(x * x) * __builtin_erfcl(x) : (1 - u * (1 - 3 * u * (1 - 5 * u))) / (x * ROOT_PI);
+}
+static inline long double erfcinv(long double x) {
+  if (x > 1) return -erfcinv(2 - x);
+  long double y = __builtin_sqrtl(0 - __builtin_logl(x));
+  for (int i = 0; i < 9 && x > 0; i++) y += __builtin_logl(__builtin_erfcl(y) / x) * erfcx(y) * ROOT_PI / 2;
+  return y;
+}
+static inline double erfinv(double x) { return erfcinv(1.0L - x); }
+static inline double normcdfinv(double x) { return 0 - __builtin_sqrtl(2) * erfcinv(2 * x); }
+#define SINGLE(name) static inline float name##f(float x) { return name(x); }
+SINGLE(erfcx) SINGLE(erfinv) SINGLE(normcdfinv)
+
 static inline float __int_as_float(int bits) { union { int i; float f; } both = {bits}; return both.f; }
 
 #define ATOMIC_ADD(T) static inline T atomicAdd(T* at, T value) { T old = *at; *at += value; return old; }

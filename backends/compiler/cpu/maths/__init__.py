@@ -1,0 +1,46 @@
+"""Functions as inline vector code, since LLVM would call libm once for every lane.
+
+Each takes float32 or float64 of any width. Most reduce the argument to a short interval, evaluate a
+polynomial from `coefficients` there, and undo the reduction.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tapegrad.backends.compiler.cpu.ir import Value
+from tapegrad.backends.compiler.cpu.maths import algebraic, exponential, special, trigonometric
+
+_BOUNDS: dict[Callable[..., Value], float] = {
+    exponential.exp: 1.5,
+    exponential.exp2: 1.5,
+    exponential.expm1: 2.5,
+    exponential.log: 1.5,
+    exponential.log2: 2,
+    exponential.log1p: 2,
+    exponential.sinh: 2,
+    exponential.cosh: 2,
+    exponential.tanh: 3.5,
+    exponential.arcsinh: 3,
+    exponential.arccosh: 3.5,
+    exponential.arctanh: 3,
+    trigonometric.sin: 3,
+    trigonometric.cos: 3,
+    trigonometric.tan: 4.5,
+    trigonometric.arcsin: 3,
+    trigonometric.arccos: 3,
+    trigonometric.arctan: 3,
+    trigonometric.arctan2: 3,
+    special.erf: 2.5,
+    special.erfc: 5,
+    special.erfcx: 4,
+    special.erfinv: 4,
+    special.ndtri: 6,
+    special.gammaln: 10,
+    algebraic.hypot: 1.5,
+    algebraic.fmod: 0,
+}
+
+FUNCTIONS = {function.__name__: function for function in _BOUNDS}
+ULP_BOUNDS = {function.__name__: bound for function, bound in _BOUNDS.items()}
+"""The largest error in units in the last place, for both dtypes, with or without fused multiply-add."""
