@@ -28,12 +28,14 @@ C_NAMES = {
 ONE_LANE_AT_A_TIME = ("cbrt", "log10", "power")
 """Compiled code takes these from the C library, so eager code leaves them to NumPy."""
 NATIVE_SPECIAL = ("erf", "erfc", "erfcx", "erfinv", "ndtri", "gammaln")
+LOGICAL = {**{f"logical_{name}": f"bitwise_{name}" for name in ("and", "or", "xor")}, "logical_not": "invert"}
+"""Ufuncs of truth values, and those that do the same to booleans."""
 UFUNCS = (
     *C_NAMES,
-    *("rint", "ceil", "trunc", "copysign", "fmod"),
+    *("rint", "ceil", "trunc", "copysign", "fmod", "heaviside"),
     *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "negative"),
     *("absolute", "sign", "floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh"),
-    *("maximum", "minimum", *COMPARISONS),
+    *("maximum", "minimum", *COMPARISONS, *LOGICAL),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "right_shift"),
 )
 REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}

@@ -33,10 +33,10 @@ bitwise_or = elementwise("bitwise_or", "a | b.", lambda xp, a, b: a | b, None, N
 bitwise_xor = elementwise("bitwise_xor", "a ^ b.", lambda xp, a, b: a ^ b, None, None, operator="xor")
 invert = elementwise("invert", "~x.", lambda xp, x: ~x, None, operator="invert")
 
-logical_and = elementwise("logical_and", "Whether both are not 0.", lambda xp, a, b: (a != 0) & (b != 0), None, None)
-logical_or = elementwise("logical_or", "Whether either is not 0.", lambda xp, a, b: (a != 0) | (b != 0), None, None)
-logical_xor = elementwise("logical_xor", "Whether just one is 0.", lambda xp, a, b: (a != 0) ^ (b != 0), None, None)
-logical_not = elementwise("logical_not", "Whether x is 0.", lambda xp, x: x == 0, None)
+logical_and = elementwise("logical_and", "Whether both are not 0.", lambda xp, a, b: xp.logical_and(a, b), None, None)
+logical_or = elementwise("logical_or", "Whether either is not 0.", lambda xp, a, b: xp.logical_or(a, b), None, None)
+logical_xor = elementwise("logical_xor", "Whether just one is 0.", lambda xp, a, b: xp.logical_xor(a, b), None, None)
+logical_not = elementwise("logical_not", "Whether x is 0.", lambda xp, x: xp.logical_not(x), None)
 
 _INFINITY = float("inf")
 isnan = elementwise("isnan", "Whether x is NaN.", lambda xp, x: x != x, None)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import OPS
+from tapegrad.autograd.op import Kind, Op
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, maximum, minimum
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
@@ -81,25 +81,32 @@ copysign = elementwise(
 
 def _lead(xp: Any, a: Array, b: Array) -> Array:
     """a - b, but 0 between equal infinities."""
-    is_tied = (a == b) & (xp.absolute(a) == math.inf)
-    return xp.where(is_tied, 0, a) - xp.where(is_tied, 0, b)
+    return xp.where(a == b, 0, a - b)
 
 
 def _log_of_sum(name: str, doc: str, log_base: float) -> Callable[..., Tensor]:
+    @np.errstate(invalid="ignore")
     def forward(xp: Any, a: Array, b: Array) -> Array:
         a, b = as_floats(xp, a, b)
         return xp.maximum(a, b) + xp.log1p(xp.exp(xp.absolute(_lead(xp, a, b)) * -log_base)) / log_base
 
-    def share(xp: Any, g: Array, a: Array, b: Array) -> Array:
-        a, b = as_floats(xp, a, b)
-        return g * xp.where(a == -math.inf, 0, xp.run(OPS["sigmoid"], _lead(xp, a, b) * log_base))
-
+    # The part of the sum that a makes up. It has rules of its own, since `_lead` has no slope at a tie.
+    part: Op = Op(
+        name,
+        lambda xp, a, b: xp.where(a == -math.inf, 0, 1 / (1 + xp.exp(_lead(xp, a, b) * -log_base))),
+        [
+            lambda xp, g, out, a, b: g * (log_base * out * xp.run(part, b, a)),
+            lambda xp, g, out, a, b: g * (-log_base * out * xp.run(part, b, a)),
+        ],
+        saves=("out a b", "out a b"),
+        kind=Kind.ELEMENTWISE,
+    )
     return elementwise(
         name,
         f"{doc}, without overflow. An operand of -inf gets a gradient of 0.",
         forward,
-        lambda xp, g, out, a, b: share(xp, g, a, b),
-        lambda xp, g, out, a, b: share(xp, g, b, a),
+        lambda xp, g, out, a, b: g * xp.run(part, *as_floats(xp, a, b)),
+        lambda xp, g, out, a, b: g * xp.run(part, *as_floats(xp, b, a)),
         saves=("a b", "a b"),
     )
 

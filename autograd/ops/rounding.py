@@ -11,7 +11,6 @@ from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
 from tapegrad.autograd.ops.logic import isinf, where
 from tapegrad.autograd.publish import function, method
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array
 
 ceil = unary("ceil", "The smallest whole number that is not below x.", flat, "")
 trunc = unary("trunc", "x without its fraction.", flat, "")
@@ -24,17 +23,10 @@ fmod = elementwise(
     lambda xp, g, out, a, b: g * xp.rint((out - a) / b),
     saves=("", "out a b"),
 )
-
-
-def _heaviside(xp: Any, a: Array, b: Array) -> Array:
-    a, b = as_floats(xp, a, b)
-    return xp.where(a == 0, b, xp.maximum(xp.sign(a), 0))
-
-
 heaviside = elementwise(
     "heaviside",
     "0 where a is negative, 1 where it is positive, and b where it is 0.",
-    _heaviside,
+    lambda xp, a, b: xp.heaviside(*as_floats(xp, a, b)),
     flat,
     lambda xp, g, out, a, b: g * (a == 0),
     saves=("", "a"),

@@ -20,6 +20,7 @@ from tapegrad.backends.dtypes import BOOL, INT64, UINT64, Array, DType, Shape, a
 from tapegrad.backends.namespace import (
     COMPARISONS,
     DEVICE_ARRAYS,
+    LOGICAL,
     NATIVE_SPECIAL,
     NUMPY,
     REDUCTIONS,
@@ -94,6 +95,8 @@ class SymbolicNamespace(Namespace):
         self.builder: Builder = sibling.builder if sibling else Builder()
         self.devices: dict[str, SymbolicNamespace] = sibling.devices if sibling else {}
         self.devices[device] = self
+        for name, bitwise in LOGICAL.items():
+            setattr(self, name, functools.partial(self._logical, bitwise))
         for name in UFUNCS:
             if not hasattr(self, name):
                 setattr(self, name, functools.partial(self._compare if name in COMPARISONS else self._ufunc, name))
@@ -183,6 +186,9 @@ class SymbolicNamespace(Namespace):
                 return self.where(x < 0, getattr(np, name)(*(-1, 0)[::order]), unsigned)
         return self._ufunc(name, a, b)
 
+    def _logical(self, bitwise: str, *operands: Array) -> Symbol:
+        return self._ufunc(bitwise, *(self.astype(x, BOOL) for x in operands))
+
     def special(self, x: Symbol, name: str, *order: int) -> Symbol:
         if name in NATIVE_SPECIAL:
             return Symbol(self, self.builder.map(name, [self.view(x)], x.dtype))
@@ -212,6 +218,10 @@ class SymbolicNamespace(Namespace):
         quotient = (a - rest) / b - overshoots
         whole, exact = self.floor(quotient), a / b
         return self.where(b == 0, exact, self.copysign(self.where(quotient - whole > 0.5, whole + 1, whole), exact))
+
+    def heaviside(self, a: Array, b: Array) -> Symbol:
+        (a, b), _ = self._cast("heaviside", (a, b))
+        return self.where(a == 0, b, self.maximum(self.sign(a), 0))
 
     def where(self, condition: Array, a: Array, b: Array) -> Symbol:
         dtype = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in map(_kind, (a, b))))
