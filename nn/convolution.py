@@ -5,11 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.op import Fusion, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.products import swap_last
-from tapegrad.autograd.ops.shapes import RESHAPE
-from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
 from tapegrad.nn import init
@@ -19,17 +16,20 @@ from tapegrad.nn.module import Module
 from tapegrad.nn.windows import (
     Slide,
     Slides,
-    as_batch,
     as_windows,
+    batch_shape,
     channels_first,
     channels_last,
     check_fit,
+    define_sliding,
     layout,
     pad,
     padded,
     padded_shape,
     per_axis,
     place,
+    remembered,
+    slide_over,
 )
 
 
@@ -79,7 +79,23 @@ def _weight_rule(xp: Any, g: Array, out: Array, x: Array, weight: Array, slides:
     return xp.reshape(xp.transpose(filters, (0, last, last - 1, *range(1, last - 1))), weight.shape)
 
 
-CONVOLUTION = define("convolution", _convolve, [_input_rule, _weight_rule], saves=("weight", "x"), fusion=Fusion.WHOLE)
+def _convolve_and_add(xp: Any, x: Array, weight: Array, bias: Array, slides: Slides, groups: int) -> Array:
+    return channels_first(xp, channels_last(xp, _convolve(xp, x, weight, slides, groups)) + bias)
+
+
+CONVOLUTION_WITHOUT_BIAS = define_sliding(
+    "convolution_without_bias", _convolve, [_input_rule, _weight_rule], saves=("weight", "x")
+)
+CONVOLUTION = define_sliding(
+    "convolution",
+    _convolve_and_add,
+    [
+        lambda xp, g, out, x, weight, bias, *settings: _input_rule(xp, g, out, x, weight, *settings),
+        lambda xp, g, out, x, weight, bias, *settings: _weight_rule(xp, g, out, x, weight, *settings),
+        lambda xp, g, *unused: xp.sum(g, (0, *range(2, g.ndim)), False),
+    ],
+    saves=("weight", "x"),
+)
 
 
 def _slides(caller: str, window: Shape, stride: Any, padding: Any, dilation: Any) -> Slides:
@@ -98,38 +114,45 @@ def _slides(caller: str, window: Shape, stride: Any, padding: Any, dilation: Any
     return tuple(map(Slide, window, strides, dilations, [n // 2 for n in totals], [n - n // 2 for n in totals]))
 
 
+@remembered
+def _checked_slides(
+    name: str, axes: int, given: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, groups: int
+) -> Slides:
+    shape = batch_shape(name, given, axes)
+    if len(weight) != len(shape) or weight[0] % groups or 0 in weight:
+        raise ValueError(
+            f"{name}: expected a weight of shape (outputs, inputs / groups{', window' * axes}) whose outputs "
+            f"divide into {groups} groups, but got shape {weight}"
+        )
+    if shape[1] != (channels := weight[1] * groups):
+        if given[-1] == channels:
+            remedy = f"move the channels with tg.moveaxis(x, -1, {-axes - 1})"
+        else:
+            remedy = "add the channel with x[:, None]" if channels == 1 and shape != given else "change in_channels"
+        raise ValueError(
+            f"{name}: the input has shape {given} but the weight has shape {weight}, "
+            f"so it must be {layout(axes)} with {channels} channels; {remedy}"
+        )
+    slides = _slides(name, weight[2:], stride, padding, dilation)
+    check_fit(name, shape, slides)
+    return slides
+
+
 def _conv(
     axes: int, input: Any, weight: Any, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int
 ) -> Tensor:
     name, weight = f"conv{axes}d", as_features(weight)
-    given, groups = as_features(input, weight), as_count(name, "groups", groups)
-    x = as_batch(name, given, axes)
-    if weight.ndim != x.ndim or weight.shape[0] % groups or 0 in weight.shape:
+    x, groups = as_features(input, weight), as_count(name, "groups", groups)
+    slides = _checked_slides(name, axes, x.shape, weight.shape, stride, padding, dilation, groups)
+    if bias is None:
+        return slide_over(CONVOLUTION_WITHOUT_BIAS, axes, x, weight, slides, groups)
+    bias = as_tensor(bias, weight.dtype)
+    if bias.shape != weight.shape[:1]:
         raise ValueError(
-            f"{name}: expected a weight of shape (outputs, inputs / groups{', window' * axes}) whose outputs "
-            f"divide into {groups} groups, but got shape {weight.shape}"
+            f"{name}: the bias has shape {bias.shape} but the weight has shape {weight.shape}; "
+            "give one bias per output channel"
         )
-    if x.shape[1] != (channels := weight.shape[1] * groups):
-        if given.shape[-1] == channels:
-            remedy = f"move the channels with tg.moveaxis(x, -1, {-axes - 1})"
-        else:
-            remedy = "add the channel with x[:, None]" if channels == 1 and x is not given else "change in_channels"
-        raise ValueError(
-            f"{name}: the input has shape {given.shape} but the weight has shape {weight.shape}, "
-            f"so it must be {layout(axes)} with {channels} channels; {remedy}"
-        )
-    slides = _slides(name, weight.shape[2:], stride, padding, dilation)
-    check_fit(name, x, slides)
-    y = apply(CONVOLUTION, x, weight, slides, groups)
-    if bias is not None:
-        bias = as_tensor(bias, weight.dtype)
-        if bias.shape != weight.shape[:1]:
-            raise ValueError(
-                f"{name}: the bias has shape {bias.shape} but the weight has shape {weight.shape}; "
-                "give one bias per output channel"
-            )
-        y = y + apply(RESHAPE, bias, bias.shape + (1,) * axes)
-    return y if x is given else y[0]
+    return slide_over(CONVOLUTION, axes, x, weight, bias, slides, groups)
 
 
 def conv1d(

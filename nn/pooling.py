@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import Fusion, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.record import apply
@@ -21,15 +20,18 @@ from tapegrad.nn.module import Module
 from tapegrad.nn.windows import (
     Slide,
     Slides,
-    as_batch,
     as_windows,
+    batch_shape,
     channels_first,
     channels_last,
     check_fit,
+    define_sliding,
     padded,
     padded_shape,
     per_axis,
     place,
+    remembered,
+    slide_over,
 )
 
 
@@ -62,44 +64,45 @@ def _to_first_maximum(xp: Any, g: Array, out: Array, x: Array, slides: Slides) -
     return _unstacked(xp, xp.where(ranks == first, channels_last(xp, g), 0), x.shape, slides)
 
 
-def _sums(xp: Any, x: Array, slides: Slides) -> Array:
-    return channels_first(xp, xp.sum(_stacked(xp, x, slides, 0), tuple(range(len(slides))), False))
+def _means(xp: Any, x: Array, slides: Slides, divisor: int) -> Array:
+    return channels_first(xp, xp.sum(_stacked(xp, x, slides, 0), tuple(range(len(slides))), False) / divisor)
 
 
-def _to_whole_window(xp: Any, g: Array, out: Array, x: Array, slides: Slides) -> Array:
-    g = channels_last(xp, g)
+def _to_whole_window(xp: Any, g: Array, out: Array, x: Array, slides: Slides, divisor: int) -> Array:
+    g = channels_last(xp, g) / divisor
     return _unstacked(xp, xp.broadcast_to(g, (*(slide.length for slide in slides), *g.shape)), x.shape, slides)
 
 
-MAX_POOL = define("max_pool", _maxima, [_to_first_maximum], saves=["out x"], fusion=Fusion.WHOLE)
-SUM_POOL = define("sum_pool", _sums, [_to_whole_window], fusion=Fusion.WHOLE)
+MAX_POOL = define_sliding("max_pool", _maxima, [_to_first_maximum], saves=["out x"])
+AVG_POOL = define_sliding("avg_pool", _means, [_to_whole_window])
 
 
-def _slides(caller: str, x: Tensor, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Slides:
-    axes = x.ndim - 2
+@remembered
+def _slides(
+    caller: str, axes: int, given: Shape, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+) -> Slides:
+    shape = batch_shape(caller, given, axes)
     sizes = per_axis(caller, "kernel_size", size, axes)
     strides = sizes if stride is None else per_axis(caller, "stride", stride, axes)
     dilations, paddings = per_axis(caller, "dilation", dilation, axes), per_axis(caller, "padding", padding, axes, 0)
     slides = []
-    for length, slide in zip(x.shape[2:], map(Slide, sizes, strides, dilations, paddings, paddings)):
+    for length, slide in zip(shape[2:], map(Slide, sizes, strides, dilations, paddings, paddings)):
         if 2 * slide.before > slide.length:
             raise ValueError(f"{caller}: padding {paddings} is more than half of the window {sizes}; use less")
         overhang = (slide.span - length - 2 * slide.before) % slide.stride
         if ceil_mode and slide.after + overhang < slide.span:  # one more window, unless it would be all padding
             slide = slide._replace(after=slide.after + overhang)
         slides.append(slide)
-    check_fit(caller, x, tuple(slides))
+    check_fit(caller, shape, tuple(slides))
     return tuple(slides)
 
 
 def _max_pool(
     axes: int, input: Any, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool, return_indices: bool
 ) -> Tensor:
-    name, given = f"max_pool{axes}d", as_features(input)
+    name, x = f"max_pool{axes}d", as_features(input)
     refuse(name, return_indices=return_indices)
-    x = as_batch(name, given, axes)
-    y = apply(MAX_POOL, x, _slides(name, x, size, stride, padding, dilation, ceil_mode))
-    return y if x is given else y[0]
+    return slide_over(MAX_POOL, axes, x, _slides(name, axes, x.shape, size, stride, padding, dilation, ceil_mode))
 
 
 def _counts(slide: Slide, length: int, count_include_pad: bool) -> np.ndarray:
@@ -112,18 +115,14 @@ def _counts(slide: Slide, length: int, count_include_pad: bool) -> np.ndarray:
 def _avg_pool(
     axes: int, input: Any, size: Any, stride: Any, padding: Any, ceil_mode: bool, include_pad: bool, divisor: Any
 ) -> Tensor:
-    name, given = f"avg_pool{axes}d", as_features(input)
-    x = as_batch(name, given, axes)
-    slides = _slides(name, x, size, stride, padding, 1, ceil_mode)
+    name, x = f"avg_pool{axes}d", as_features(input)
+    slides = _slides(name, axes, x.shape, size, stride, padding, 1, ceil_mode)
     if divisor is not None:
-        divisor = as_count(name, "divisor_override", divisor)
-    elif ceil_mode or not include_pad:
-        counts = [_counts(slide, length, include_pad) for slide, length in zip(slides, x.shape[2:])]
-        divisor = as_tensor(functools.reduce(np.multiply.outer, counts), x.dtype)
-    else:
-        divisor = math.prod(slide.length for slide in slides)
-    y = apply(SUM_POOL, x, slides) / divisor
-    return y if x is given else y[0]
+        return slide_over(AVG_POOL, axes, x, slides, as_count(name, "divisor_override", divisor))
+    if include_pad and not ceil_mode:
+        return slide_over(AVG_POOL, axes, x, slides, math.prod([slide.length for slide in slides]))
+    counts = [_counts(slide, length, include_pad) for slide, length in zip(slides, x.shape[-axes:])]
+    return slide_over(AVG_POOL, axes, x, slides, 1) / as_tensor(functools.reduce(np.multiply.outer, counts), x.dtype)
 
 
 def _tile_maxima(x: Tensor, tile: Shape) -> Tensor:
@@ -133,12 +132,12 @@ def _tile_maxima(x: Tensor, tile: Shape) -> Tensor:
 def _tile_means(x: Tensor, tile: Shape) -> Tensor:
     if tile == x.shape[2:]:
         return x.mean(tuple(range(2, x.ndim)), keepdims=True)
-    return apply(SUM_POOL, x, tuple(map(Slide, tile, tile))) / math.prod(tile)
+    return apply(AVG_POOL, x, tuple(map(Slide, tile, tile)), math.prod(tile))
 
 
 def _adaptive(caller: str, axes: int, pool: Callable[[Tensor, Shape], Tensor], input: Any, output_size: Any) -> Tensor:
     given = as_features(input)
-    x = as_batch(caller, given, axes)
+    x = given if batch_shape(caller, given.shape, axes) == given.shape else given[None]
     if isinstance(output_size, (tuple, list)) and len(output_size) == axes:
         output_size = [length if count is None else count for count, length in zip(output_size, x.shape[2:])]
     counts = per_axis(caller, "output_size", output_size, axes)

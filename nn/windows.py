@@ -6,18 +6,23 @@ so that the channels of a pixel lie side by side in what they compute.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tapegrad.autograd.op import define
+from tapegrad.autograd.op import Fusion, Op, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
 from tapegrad.backends.namespace import Window
 from tapegrad.nn.checks import as_count
+
+T = TypeVar("T")
+
+_IMMUTABLE = {int, bool, str, type(None)}
 
 
 class Slide(NamedTuple):
@@ -35,6 +40,24 @@ class Slide(NamedTuple):
 
 
 Slides = tuple[Slide, ...]
+
+
+def define_sliding(*args: Any, **kwargs: Any) -> Op:
+    """Like `define`. NumPy needs so many calls for these kernels that compiling them pays at any size."""
+    op = define(*args, **kwargs, fusion=Fusion.WHOLE)
+    op.least_fused = 1
+    return op
+
+
+def remembered(check: Callable[..., T]) -> Callable[..., T]:
+    """Keeps what `check` makes of shapes and settings, which takes longer than a small kernel does."""
+    kept = functools.lru_cache(1024)(check)
+
+    def call(*args: Any) -> T:
+        kinds = [type(item) for x in args for item in (x if type(x) is tuple else (x,))]
+        return (kept if _IMMUTABLE.issuperset(kinds) else check)(*args)
+
+    return call
 
 
 def channels_last(xp: Any, x: Array) -> Array:
@@ -85,18 +108,23 @@ def layout(axes: int) -> str:
     return f"(batch, channels, {'length' if axes == 1 else 'height, width'})"
 
 
-def as_batch(caller: str, x: Tensor, axes: int) -> Tensor:
-    """The input with a batch axis, which a single example lacks."""
-    if x.ndim not in (axes + 1, axes + 2) or 0 in x.shape[-axes:]:
+def batch_shape(caller: str, shape: Shape, axes: int) -> Shape:
+    """The input's shape with a batch axis, which a single example lacks."""
+    if len(shape) not in (axes + 1, axes + 2) or 0 in shape[-axes:]:
         raise ValueError(
-            f"{caller}: expected an input of shape {layout(axes)}, or one example of it, but got shape {x.shape}; "
+            f"{caller}: expected an input of shape {layout(axes)}, or one example of it, but got shape {shape}; "
             "reshape it, or add a single channel with x[:, None]"
         )
-    return x if x.ndim == axes + 2 else x[None]
+    return shape if len(shape) == axes + 2 else (1, *shape)
 
 
-def check_fit(caller: str, x: Tensor, slides: Slides) -> None:
-    lengths, spans = padded_shape(x.shape, slides)[1:-1], tuple([slide.span for slide in slides])
+def slide_over(op: Op, axes: int, x: Tensor, *rest: Any) -> Tensor:
+    """Applies an op to a batch, or to a single example."""
+    return apply(op, x, *rest) if x.ndim == axes + 2 else apply(op, x[None], *rest)[0]
+
+
+def check_fit(caller: str, shape: Shape, slides: Slides) -> None:
+    lengths, spans = padded_shape(shape, slides)[1:-1], tuple([slide.span for slide in slides])
     if any(span > length for span, length in zip(spans, lengths)):
         raise ValueError(
             f"{caller}: a window that spans {spans} does not fit in an input of size {lengths}, padding included; "
