@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import broadcast_problem
+from tapegrad.autograd.op import OPS, broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.ops.activations import softmax
+from tapegrad.autograd.ops.activations import SOFTMAX
 from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import BOOL, DType
+from tapegrad.backends.dtypes import BOOL, Array, DType
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_count, as_features, check_fraction, refuse
 from tapegrad.nn.dropout import dropout
 from tapegrad.nn.linear import Linear, linear, new_parameter
 from tapegrad.nn.module import Module
+
+_LARGEST_KEPT = 1 << 18  # elements of a mask
 
 
 def _as_offsets(caller: str, name: str, mask: Any, dtype: DType, true_hides: bool) -> Tensor:
@@ -35,12 +39,41 @@ def _as_offsets(caller: str, name: str, mask: Any, dtype: DType, true_hides: boo
     return as_tensor(mask, dtype)
 
 
+def _hiding_later_keys(queries: int, keys: int, dtype: DType) -> np.ndarray:
+    return np.triu(np.full((queries, keys), -np.inf, dtype), 1)
+
+
+_kept_masks = functools.lru_cache(16)(_hiding_later_keys)
+
+
+def _scores(xp: Any, query: Array, key: Array, scale: float, is_causal: bool) -> Array:
+    scores = xp.matmul(query * scale, swap_last(xp, key))
+    if not is_causal:
+        return scores
+    queries, keys = scores.shape[-2:]
+    mask = (_kept_masks if queries * keys <= _LARGEST_KEPT else _hiding_later_keys)(queries, keys, scores.dtype)
+    return xp.run(OPS["add"], scores, xp.asarray(mask))
+
+
+SCORES = define(
+    "attention_scores",
+    _scores,
+    [
+        lambda xp, g, out, query, key, scale, is_causal: xp.matmul(g, key) * scale,
+        lambda xp, g, out, query, key, scale, is_causal: xp.matmul(swap_last(xp, g), query * scale),
+    ],
+    saves=("key", "query"),
+)
+
+
 def _weights(query: Tensor, key: Tensor, offsets: list[Tensor], is_causal: bool, scale: Any = None) -> Tensor:
     """How much each query attends to each key, in shape (..., queries, keys)."""
-    scores = (query * (1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale)) @ key.mT
-    if is_causal:
-        scores = scores + as_tensor(np.triu(np.full(scores.shape[-2:], -np.inf, scores.dtype), 1))
-    return softmax(sum(offsets, scores))
+    if scale is None:
+        scale = 1 / math.sqrt(max(query.shape[-1], 1))
+    elif type(scale) is not float:  # it may need a gradient, or be an input of a compiled program
+        query, scale = query * as_tensor(scale, query.dtype), 1.0
+    scores = sum(offsets, apply(SCORES, query, key, scale, bool(is_causal)))
+    return apply(SOFTMAX, scores, (scores.ndim - 1,))
 
 
 def scaled_dot_product_attention(
@@ -64,26 +97,26 @@ def scaled_dot_product_attention(
     """
     name, query = "scaled_dot_product_attention", as_features(query)
     key, value = as_features(key, query), as_features(value, query)
+    q, k, v = query.shape, key.shape, value.shape
     if (
-        min(query.ndim, key.ndim, value.ndim) < 2
-        or (query.shape[-1], key.shape[-2]) != (key.shape[-1], value.shape[-2])
-        or broadcast_problem(query.shape[:-2], key.shape[:-2], value.shape[:-2])
+        min(len(q), len(k), len(v)) < 2
+        or (q[-1], k[-2]) != (k[-1], v[-2])
+        or (not q[:-2] == k[:-2] == v[:-2] and broadcast_problem(q[:-2], k[:-2], v[:-2]))
     ):
         raise ValueError(
-            f"{name}: query, key and value have shapes {query.shape}, {key.shape} and {value.shape}; "
+            f"{name}: query, key and value have shapes {q}, {k} and {v}; "
             "make them (..., L, E), (..., S, E) and (..., S, V), with the heads before the positions"
         )
     offsets = []
     if attn_mask is not None:
         offsets.append(mask := _as_offsets(name, "attn_mask", attn_mask, query.dtype, true_hides=False))
-        shape = (*np.broadcast_shapes(query.shape[:-2], key.shape[:-2]), query.shape[-2], key.shape[-2])
+        shape = (*np.broadcast_shapes(q[:-2], k[:-2]), q[-2], k[-2])
         if broadcast_problem(mask.shape, shape) or np.broadcast_shapes(mask.shape, shape) != shape:
             raise ValueError(
                 f"{name}: attn_mask has shape {mask.shape} but the scores have shape {shape}; "
                 "give it axes of length 1 where it does not vary, as in mask[:, None, None, :]"
             )
-    factor = None if scale is None else as_tensor(scale, query.dtype)
-    return dropout(_weights(query, key, offsets, is_causal, factor), dropout_p) @ value
+    return dropout(_weights(query, key, offsets, is_causal, scale), dropout_p) @ value
 
 
 class MultiheadAttention(Module):

@@ -21,8 +21,10 @@ def _conv2d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     return y if bias is None else y + bias[:, None, None]
 
 
-def _attention(query, key, value):
-    return scipy.special.softmax(query @ key.mT / query.shape[-1] ** 0.5, -1) @ value
+def _attention(query, key, value, mask=None, dropout=0.0, is_causal=False):
+    scores = query @ key.mT / query.shape[-1] ** 0.5
+    is_seen = np.tri(*scores.shape[-2:], dtype=bool) | (not is_causal)
+    return scipy.special.softmax(np.where(is_seen, scores, -np.inf), -1) @ value
 
 
 POOLS = [(real(1, 2, 2, 4), 2, 2, 0), (real(1, 1, 3, 3), 2, 1, 1), (real(0, 1, 2, 2), 2, 2, 0)]
@@ -50,7 +52,7 @@ ROWS += [
         "scaled_dot_product_attention",
         functional.scaled_dot_product_attention,
         _attention,
-        [(real(2, 1, 2), real(3, 2), real(2, 3, 1))],
+        [(real(2, 1, 2), real(3, 2), real(2, 3, 1)), (real(2, 2), real(2, 3, 2), real(3, 1), None, 0.0, True)],
     ),
 ]
 
