@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tapegrad.autograd.op import Kind, Op
@@ -14,11 +14,40 @@ from tapegrad.autograd.ops.shapes import along, atleast_1d, atleast_2d, atleast_
 from tapegrad.autograd.publish import as_axis, function
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array
+from tapegrad.backends.dtypes import Array, Shape
+
+_MOST_KEPT = 64  # operands of an op that is kept for the next call
 
 
-def _piece(index: tuple[slice, ...], xp: Any, g: Array, *unused: Any) -> Array:
+def _piece(index: tuple[Any, ...], xp: Any, g: Array, *unused: Any) -> Array:
     return xp.getitem(g, index)
+
+
+def _joining(axis: int, lengths: Shape) -> Op:
+    bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+    rules = [functools.partial(_piece, along(axis, slice(*span))) for span in bounds]
+    return Op("concatenate", lambda xp, *arrays: xp.concatenate(arrays, axis), rules, kind=Kind.VIEW)
+
+
+def _stacking(axis: int, count: int) -> Op:
+    def forward(xp: Any, *arrays: Array) -> Array:
+        shape = (*arrays[0].shape[:axis], 1, *arrays[0].shape[axis:])
+        return xp.concatenate([xp.reshape(x, shape) for x in arrays], axis)
+
+    return Op("stack", forward, [functools.partial(_piece, along(axis, i)) for i in range(count)], kind=Kind.VIEW)
+
+
+@functools.lru_cache(256)
+def _kept(make: Callable[..., Op], *settings: Any) -> Op:
+    return make(*settings)
+
+
+def _apply_to_all(parts: list[Tensor], make: Callable[..., Op], *settings: Any) -> Tensor:
+    """Applies the op `make(*settings)`, which has a rule for each part."""
+    result = apply(_kept(make, *settings) if len(parts) <= _MOST_KEPT else make(*settings), *parts)
+    if result._entry is not None:
+        result._entry.args = ()  # passing n operands to each of n rules would take quadratic time
+    return result
 
 
 def _tensors(caller: str, parts: Iterable[Any]) -> list[Tensor]:
@@ -29,20 +58,17 @@ def _tensors(caller: str, parts: Iterable[Any]) -> list[Tensor]:
 
 
 def _join(caller: str, parts: list[Tensor], axis: int) -> Tensor:
-    first = parts[0].shape
+    shapes = [part.shape for part in parts]
+    first = shapes[0]
     axis = as_axis(caller, axis, len(first))
-    for i, part in enumerate(parts):
-        if part.ndim != len(first) or part.shape[:axis] + part.shape[axis + 1 :] != first[:axis] + first[axis + 1 :]:
+    before, after = first[:axis], first[axis + 1 :]
+    for i, shape in enumerate(shapes):
+        if shape != first and (len(shape), shape[:axis], shape[axis + 1 :]) != (len(first), before, after):
             raise ValueError(
-                f"{caller}: tensor 0 has shape {first} but tensor {i} has shape {part.shape}; "
+                f"{caller}: tensor 0 has shape {first} but tensor {i} has shape {shape}; "
                 f"they may differ only along axis {axis}, so reshape one or join along another axis"
             )
-    bounds = itertools.pairwise(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
-    rules = [functools.partial(_piece, along(axis, slice(*span))) for span in bounds]
-    result = apply(Op("concatenate", lambda xp, *arrays: xp.concatenate(arrays, axis), rules, kind=Kind.VIEW), *parts)
-    if result._entry is not None:
-        result._entry.args = ()  # passing n operands to each of n rules would take quadratic time
-    return result
+    return _apply_to_all(parts, _joining, axis, tuple([shape[axis] for shape in shapes]))
 
 
 @function
@@ -73,7 +99,7 @@ def stack(tensors: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Tensor
                 f"stack: tensor 0 has shape {shape} but tensor {i} has shape {part.shape}; "
                 "make them equal, or use concatenate"
             )
-    return cast(_join("stack", [reshaped(x, (*shape[:axis], 1, *shape[axis:])) for x in parts], axis), dtype)
+    return cast(_apply_to_all(parts, _stacking, axis, len(parts)), dtype)
 
 
 @function
