@@ -12,47 +12,60 @@ from tapegrad.autograd.linalg.matrices import as_matrices, published
 from tapegrad.autograd.op import OPS, define
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.quotient import QUOTIENT
-from tapegrad.autograd.ops.shapes import moveaxis
+from tapegrad.autograd.ops.reductions import restore_axes
+from tapegrad.autograd.ops.shapes import moveaxis, reshaped
 from tapegrad.autograd.publish import as_axes
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends.namespace import NUMPY
 
 
-def _euclidean(xp: Any, x: Array, axes: Shape) -> Array:
+def _euclidean(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
     """It scales only extreme values, and by a power of 2, so that others give just what the plain formula does."""
     limit = 2.0 ** (np.finfo(x.dtype).maxexp * 5 // 16)
-    largest, one = xp.max(xp.absolute(x), axes, True), xp.full((), 1, x.dtype)
+    if xp is NUMPY:  # here the values can be read, so the search for the largest can wait until it is needed
+        with np.errstate(all="ignore"):
+            total = xp.sum(xp.run(OPS["square"], x), axes, keepdims)
+        is_plain = (total > limit**-2) & (total < math.inf)
+        if is_plain.all() if is_plain.ndim else is_plain:
+            return xp.sqrt(total)
+    largest, one = xp.max(xp.absolute(x), axes, keepdims), xp.full((), 1, x.dtype)
     scale = xp.where(largest > limit, limit**-2, xp.where(largest < 1 / limit, limit**2, one))
-    scaled = x * scale
-    return xp.sqrt(xp.sum(scaled * scaled, axes, True)) / scale
+    scaled = x * restore_axes(xp, scale, x, axes)
+    return xp.sqrt(xp.sum(scaled * scaled, axes, keepdims)) / scale
 
 
-def _p_norm(xp: Any, x: Array, axes: Shape, p: float) -> Array:
+def _euclidean_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+    return xp.run(QUOTIENT, x, restore_axes(xp, g, x, axes), restore_axes(xp, out, x, axes))
+
+
+def _p_norm(xp: Any, x: Array, axes: Shape, keepdims: bool, p: float) -> Array:
     sizes = xp.absolute(x)
-    leading = (xp.max if p > 0 else xp.min)(sizes, axes, True)
-    is_usual = (leading > 0) & (leading < math.inf)  # otherwise it is the norm
-    ratios = xp.where(is_usual, sizes, 1) / xp.where(is_usual, leading, 1)
-    return leading * xp.sum(ratios**p, axes, True) ** (1 / p)
+    leading = (xp.max if p > 0 else xp.min)(sizes, axes, keepdims)
+    kept = restore_axes(xp, leading, x, axes)
+    is_usual = (kept > 0) & (kept < math.inf)  # otherwise it is the norm
+    ratios = xp.where(is_usual, sizes, 1) / xp.where(is_usual, kept, 1)
+    return leading * xp.sum(ratios**p, axes, keepdims) ** (1 / p)
 
 
-def _p_norm_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, p: float) -> Array:
+def _p_norm_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, p: float) -> Array:
+    g, out = restore_axes(xp, g, x, axes), restore_axes(xp, out, x, axes)
     return xp.where(x == 0, 0, g * xp.sign(x) * (xp.absolute(x) / out) ** (p - 1))
 
 
-EUCLIDEAN = define("norm", _euclidean, [lambda xp, g, out, x, axes: xp.run(QUOTIENT, x, g, out)], ["out x"])
+EUCLIDEAN = define("norm", _euclidean, [_euclidean_rule], ["out x"])
 P_NORM = define("p_norm", _p_norm, [_p_norm_rule], ["out x"])
 
 
-def _of_vectors(caller: str, x: Tensor, ord: Any, axes: Shape) -> Tensor:
-    """The norms over `axes`, which stay, at length 1."""
+def _of_vectors(caller: str, x: Tensor, ord: Any, axes: Shape, keepdims: bool = True) -> Tensor:
     if isinstance(ord, str):
         raise ValueError(f"{caller}: ord={ord!r} is not a norm of vectors; use a number, or give two axes of a matrix")
     if ord in (0, 1) or (ord > 0 and not x.size):
-        return (abs(x) if ord else (x != 0).astype(x.dtype)).sum(axes, keepdims=True)
+        return (abs(x) if ord else (x != 0).astype(x.dtype)).sum(axes, keepdims=keepdims)
     if ord in (math.inf, -math.inf):
-        return abs(x).max(axes, keepdims=True) if ord > 0 else abs(x).min(axes, keepdims=True)
-    return apply(EUCLIDEAN, x, axes) if ord == 2 else apply(P_NORM, x, axes, float(ord))
+        return abs(x).max(axes, keepdims=keepdims) if ord > 0 else abs(x).min(axes, keepdims=keepdims)
+    return apply(EUCLIDEAN, x, axes, keepdims) if ord == 2 else apply(P_NORM, x, axes, keepdims, float(ord))
 
 
 def _of_matrices(caller: str, x: Tensor, ord: Any, axes: Shape) -> Tensor:
@@ -65,11 +78,6 @@ def _of_matrices(caller: str, x: Tensor, ord: Any, axes: Shape) -> Tensor:
         summed, compared = axes if abs(ord) == 1 else axes[::-1]
         return _of_vectors(caller, _of_vectors(caller, x, 1, (summed,)), ord * math.inf, (compared,))
     raise ValueError(f"{caller}: ord={ord!r} is not a norm of matrices; use 'fro', 'nuc', ±1, ±2 or ±inf, or one axis")
-
-
-def _shaped(norms: Tensor, x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
-    shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes]
-    return apply(OPS["reshape"], norms, tuple(shape))
 
 
 @published
@@ -85,16 +93,17 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
     axes = as_axes("norm", axis, x.ndim)
     if ord is not None and len(axes) not in (1, 2):
         raise ValueError(f"norm: ord={ord!r} needs one axis or two, but got {len(axes)} of shape {x.shape}; give axis=")
-    measure = _of_matrices if ord is not None and len(axes) == 2 else _of_vectors
-    return _shaped(measure("norm", x, 2 if ord is None else ord, axes), x, axes, keepdims)
+    if ord is None or len(axes) == 1:
+        return _of_vectors("norm", x, 2 if ord is None else ord, axes, bool(keepdims))
+    shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes]
+    return reshaped(_of_matrices("norm", x, ord, axes), tuple(shape))
 
 
 @published
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: float = 2) -> Tensor:
     """The `ord`-norm of the elements along any axes, all by default."""
     x = as_float_tensor(x)
-    axes = as_axes("vector_norm", axis, x.ndim)
-    return _shaped(_of_vectors("vector_norm", x, ord, axes), x, axes, keepdims)
+    return _of_vectors("vector_norm", x, ord, as_axes("vector_norm", axis, x.ndim), bool(keepdims))
 
 
 @published

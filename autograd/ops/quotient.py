@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.op import Op
+from tapegrad.autograd.op import Fusion, Op
 from tapegrad.backends.dtypes import Array
 
 QUOTIENT: Op = Op(
@@ -21,6 +21,7 @@ QUOTIENT: Op = Op(
         lambda xp, g, out, x, factor, divisor: xp.run(QUOTIENT, out, -g, divisor),
     ],
     ("factor divisor", "x divisor", "out divisor"),
+    fusion=Fusion.ELEMENTS,
 )
 
 
