@@ -66,8 +66,23 @@ def scalar_chain(ops: int, engine: Engine, settings: dict[str, Any]) -> Task:
     return Task(tg.jit(slope) if settings["jit"] else slope, [(tg.tensor(0.3),)])
 
 
+def element_loop(steps: int, engine: Engine, settings: dict[str, Any]) -> Task:
+    """A recurrence that reads and writes one array, an element at a time."""
+    tg = engine.load().library(**settings)
+
+    def recurrence(u: Any) -> Any:
+        x = tg.zeros(steps)
+        for i in range(1, steps):
+            x[i] = x[i - 1] * u[0] + u[i]
+        return (x * x).sum()
+
+    slope = tg.grad(recurrence)
+    return Task(tg.jit(slope) if settings["jit"] else slope, [(tg.linspace(0.5, 1, steps),)])
+
+
 GROWTH: dict[str, list[Build]] = {
     "2,000 to 20,000 scalar ops": [functools.partial(scalar_chain, ops) for ops in (2000, 20_000)],
+    "1,000 to 10,000 writes to x[i]": [functools.partial(element_loop, steps) for steps in (1000, 10_000)],
     "batch 200 to 2,000": [functools.partial(training, residual(batch, 32, 64, 8, 10)) for batch in (200, 2000)],
     "8 to 80 residual blocks": [functools.partial(training, residual(64, 32, 64, depth, 10)) for depth in (8, 80)],
 }

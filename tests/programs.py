@@ -29,8 +29,7 @@ class Program:
         self.lengths = self.random.choices(LENGTHS, k=3)
         self.inputs, self.lines, self.values, self.rounded = [], [], [], {}
         self.new_input(self.shape())
-        makers = [self.unary, self.binary, self.binary, self.binary, self.where, self.cast, self.view, self.view]
-        makers += [self.reduce, self.reduce, self.matmul, self.gather, self.update, self.concatenate]
+        makers = self.makers()
         while len(self.lines) < steps:
             self.random.choice(makers)(self.pick())
         self.outputs = sorted({len(self.values) - 1, *self.random.sample(range(len(self.values)), 6)})
@@ -40,6 +39,10 @@ class Program:
             alike = [i for i, y in enumerate(self.values) if (y.shape, y.dtype) == (x.shape, x.dtype)]
             if self.random.random() < 0.6:
                 self.replacements[place] = self.random.choice(alike)
+
+    def makers(self):
+        makers = [self.unary, self.binary, self.binary, self.binary, self.where, self.cast, self.view, self.view]
+        return [*makers, self.reduce, self.reduce, self.matmul, self.gather, self.update, self.concatenate]
 
     def shape(self):
         return tuple(self.random.choices(self.lengths, k=self.random.choice([0, 1, 2, 2, 2, 3])))
@@ -210,6 +213,63 @@ class Program:
         for got, (i, unchanged) in zip(slots, [*expected, *((i, None) for i in self.outputs)], strict=True):
             want = unchanged if i is None else self.values[i]
             np.testing.assert_allclose(got, want, rtol=self.rounded.get(i, 0), atol=0, strict=True)
+
+
+class Loop(Program):
+    """A run of writes to one array, between reads of it that are used at once, much later, or both."""
+
+    def __init__(self, seed, steps=60):
+        super().__init__(seed, steps)
+        self.outputs = sorted({*self.outputs, self.versions[-1]})
+
+    def makers(self):
+        shape = tuple(self.random.choices([2, 3, 4, 6, 20], k=self.random.randint(1, 3)))
+        start = self.new_input(shape, self.random.choice(["float32", "float64", "int32", "bool"]))
+        blank = self.add(lambda xp, x: xp.full(shape, 1, x.dtype), start)
+        self.versions = [self.random.choice([start, start, blank, self.add(lambda xp, x: x * x, start)])]
+        # Most indices have one form, as in a real loop.
+        self.form = [self.random.choice([1, 1, 0, 2, 3]) for _ in shape]
+        self.places = [self.place() for _ in range(6)]
+        self.disorder = self.random.choice([0, 0.1, 0.5])
+        return [*[self.write, self.read] * 5, self.binary, self.reduce, self.matmul, self.view, self.check_elements]
+
+    def place(self):
+        """A function from index arrays to an index, and the values that are those arrays."""
+        items = []
+        for width, length in zip(self.form, self.values[self.versions[0]].shape):
+            start = self.random.randrange(length)
+            all_but_one = slice(1, None) if start % 2 else slice(-1)
+            items.append([slice(None), start, slice(start, start + 2), all_but_one][width])
+        return lambda: tuple(items), []
+
+    def locate(self):
+        version = self.random.choice(self.versions) if self.random.random() < self.disorder / 2 else self.versions[-1]
+        if self.random.random() < self.disorder:
+            self.places.append(self.index(self.values[version].shape))
+        return version, *self.random.choice(self.places[-6:])
+
+    def read(self, _):
+        version, index, arrays = self.locate()
+        return self.add(lambda xp, x, *arrays: xp.getitem(x, index(*arrays)), version, *arrays)
+
+    def write(self, _):
+        version, index, arrays = self.locate()
+        x, name = self.values[version], self.random.choice(["setitem", "add_at"])
+        shape = np.shape(x[index(*(self.values[k] for k in arrays))])
+        first, second = self.partner(shape), self.partner(shape)
+        if (near := self.read(None)) and self.values[near].shape == shape and self.random.random() < 0.5:
+            first = near
+        combine = self.random.choice([lambda xp, a, b: a, lambda xp, a, b: xp.where(a > 0, a, b)])
+
+        def write(xp, x, a, b, *arrays):
+            value = combine(xp, a, b) if a.dtype == b.dtype == x.dtype else xp.astype(a > b, x.dtype)
+            return getattr(xp, name)(x, xp.broadcast_to(value, shape), index(*arrays))
+
+        self.versions.append(self.add(write, version, first, second, *arrays) or version)
+
+    def check_elements(self, i):
+        if self.values[i].dtype == "int32":
+            self.add(lambda xp, x: xp.check_range(x, -500, 500, "{}"), i)
 
 
 def trace(function, *arrays, replacing=()):

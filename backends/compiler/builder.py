@@ -1,7 +1,8 @@
 """Builds a graph, and simplifies it on the way.
 
 Each new node is put in a canonical form (no axes of length 1, no work repeated along a broadcast),
-folded if its operands are constants, and shared with an equal node if there is one.
+folded if its operands are constants, and shared with an equal node if there is one. An operand that was
+written into an array is taken from where it was computed.
 """
 
 from __future__ import annotations
@@ -12,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.backends.compiler.forwarding import Forwarder
 from tapegrad.backends.compiler.graph import Node, View, dense_strides
 from tapegrad.backends.dtypes import INT64, DType, Shape
 from tapegrad.backends.namespace import COMPARISONS, NATIVE_SPECIAL, NUMPY
 
-MOST_NODES = 150_000
+MOST_NODES = 500_000
 _CHEAP, _LONGEST_REORDERING = {"where", "cast", "add", "subtract", "multiply", *COMPARISONS}, 3
 _LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
 
@@ -46,6 +48,8 @@ class Builder:
         self._unguided: dict[Node, int] = {}  # of broadcasts alone, so in no order that matters; with their depth
         self.newest: Node | None = None
         self._known: dict[Hashable, Node] = {}
+        self._forwarder = Forwarder()
+        self._scratch: dict[tuple[Shape, DType], View] = {}  # arrays whose old elements nobody will read
 
     def node(self, op: str, inputs: Sequence[View], shape: Shape, dtype: DType, detail: Any = None) -> View:
         """A node, seen in `shape`."""
@@ -86,6 +90,12 @@ class Builder:
     def empty(self, shape: Shape, dtype: DType) -> View:
         return View(Node("empty", (), shape, dtype), shape, dense_strides(shape), 0)
 
+    def _forwarded(self, x: View) -> View:
+        return self._forwarder.read(x, self._add)
+
+    def _add(self, a: View, b: View) -> View:
+        return self.map("add", [a, b], a.dtype)
+
     def copy(self, x: View) -> View:
         return self.node("copy", [x.pick(_long_axes(x.shape))], x.shape, x.dtype)
 
@@ -95,6 +105,8 @@ class Builder:
     def map(self, op: str, operands: Sequence[View], dtype: DType) -> View:
         """An elementwise op on operands that broadcast together."""
         shape = operands[0].shape
+        if op != "gather":
+            operands = list(map(self._forwarded, operands))
         if any(x.shape != shape for x in operands):
             shape = np.broadcast_shapes(*(x.shape for x in operands))
             operands = [x.broadcast(shape) for x in operands]
@@ -116,7 +128,7 @@ class Builder:
             depth = 1 + max(self._unguided.get(x.node, 0) for x in operands)
             if len(axes) > 2 and not guides and op in _CHEAP and depth <= _LONGEST_REORDERING:
                 self._unguided[result.node] = depth
-        return _placed(result, axes, shape)
+        return result.placed(axes, shape)
 
     def _reordered(self, x: View) -> View:
         """`x`, computed anew in its reader's order if that costs little and nothing fixed its own. Then they fuse."""
@@ -128,8 +140,10 @@ class Builder:
         return self.map(x.node.op, [y.pick(list(map(layout.index, wanted))) for y in x.node.inputs], x.dtype)
 
     def _identity(self, op: str, operands: Sequence[View], dtype: DType) -> View | None:
-        """A cheaper form of an op with a constant operand. NaN and infinity rule out x·0 and x - x."""
+        """A cheaper form of an op, mostly for a constant operand. NaN and infinity rule out x·0 and x - x."""
         x, first, last = operands[0], uniform_value(operands[0]), uniform_value(operands[-1])
+        if op == "gather":
+            return self._read_back(*operands)
         if op == "cast" and x.dtype == dtype:
             return x
         if op == "where" and first is not None:
@@ -148,9 +162,25 @@ class Builder:
             return self.map("divide", [self.full((), 1, dtype), x], dtype)
         return None
 
+    def _read_back(self, source: View, offsets: View) -> View | None:
+        """A cheaper form of a gather of just the elements that were last set, which needs none of the others."""
+        write, axes = source.node, _long_axes(source.shape)
+        place, picked = source.pick(axes), offsets.pick(axes)
+        if write.op != "set" or write.inputs[2:] != (picked,) or write.detail != (place.strides, place.offset):
+            return None
+        base, value, _ = write.inputs
+        if not any(offsets.strides):  # one index, so none repeats
+            return value.placed(axes, source.shape)
+        if base.node.op != "constant":
+            return None
+        kind = base.shape, base.dtype
+        scratch = self._scratch.get(kind) or self.empty(*kind)
+        scratch = self._scratch[kind] = self.node("set", [scratch, value, picked], *kind, write.detail)
+        return self.map("gather", [source.of(scratch.node), offsets], source.dtype)
+
     def reduce(self, op: str, x: View, axes: Shape) -> View:
         """A reduction that keeps its axes, at length 1."""
-        shape = tuple(1 if i in axes else length for i, length in enumerate(x.shape))
+        x, shape = self._forwarded(x), tuple(1 if i in axes else length for i, length in enumerate(x.shape))
         if x.size == 0 or (x.node.op == "constant" and x.size <= _LARGEST_FOLD):
             result = getattr(NUMPY, op)(constant_value(x), axes, True)
             return self.constant(result.astype(x.dtype))
@@ -159,10 +189,11 @@ class Builder:
         kept = [axis for axis in order if axis not in axes]
         if not reduced:
             return x
-        return _placed(self.node(op, [x.pick(order)], x.pick(kept).shape, x.dtype, reduced), kept, shape)
+        return self.node(op, [x.pick(order)], x.pick(kept).shape, x.dtype, reduced).placed(kept, shape)
 
     def matmul(self, a: View, b: View) -> View:
         """The product of two stacks of matrices of one dtype."""
+        a, b = self._forwarded(a), self._forwarded(b)
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         (rows, inner), columns = a.shape[-2:], b.shape[-1]
         a, b, shape = a.broadcast((*batch, rows, inner)), b.broadcast((*batch, inner, columns)), (*batch, rows, columns)
@@ -181,12 +212,15 @@ class Builder:
         """`base` with `value` written at `place`, a view that is laid out as if `base` were dense."""
         if place.size == 0:
             return base
+        value = self._forwarded(value)
         if op == "set" and offsets is None and place.fills(base.size):
             return self.reshape(value, base.shape)
         axes = _long_axes(place.shape) if offsets else _memory_order([place], _long_axes(place.shape))
         operands = [self._reordered(x.broadcast(place.shape).pick(axes)) for x in (value, offsets) if x is not None]
         detail = (place.pick(axes).strides, place.offset)
-        return self.node(op, [base.pick(_long_axes(base.shape)), *operands], base.shape, base.dtype, detail)
+        result = self.node(op, [base.pick(_long_axes(base.shape)), *operands], base.shape, base.dtype, detail)
+        self._forwarder.note(result.node)
+        return result
 
     def check(self, failed: View, operands: Sequence[View], complain: Callable[..., Any]) -> None:
         """Stops the program if `failed` holds, by calling `complain` on the operands' values."""
@@ -209,12 +243,6 @@ def _memory_order(operands: Sequence[View], axes: list[int]) -> list[int]:
         sorted(axes, key=lambda axis: -abs(x.strides[axis])) for x in operands if all(x.strides[axis] for axis in axes)
     ]
     return max([axes, *votes], key=votes.count)
-
-
-def _placed(result: View, axes: Sequence[int], shape: Shape) -> View:
-    """A result whose axes are these of `shape`, broadcast along the others."""
-    strides = dict(zip(axes, result.strides))
-    return View(result.node, shape, tuple([strides.get(axis, 0) for axis in range(len(shape))]), result.offset)
 
 
 def _evaluate(op: str, operands: Sequence[View], dtype: DType) -> np.ndarray:

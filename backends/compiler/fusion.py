@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from tapegrad.backends.compiler.graph import ELEMENTWISE, FUSIBLE, SOURCES, UPDATES, Graph, Node, View
+from tapegrad.backends.compiler.graph import ELEMENTWISE, FUSIBLE, SOURCES, UPDATES, Graph, Node, Read, View
+from tapegrad.backends.compiler.overwriting import clashes, overwriters
 from tapegrad.backends.dtypes import Shape
 from tapegrad.backends.namespace import REDUCTIONS
 
@@ -51,12 +52,13 @@ def fuse(graph: Graph) -> list[Group]:
     """The computed nodes, in groups.
 
     Every node runs as late as it can: in the loop of its earliest reader if the two are aligned,
-    and just before that loop otherwise. Data only flows to lower ranks, so groups form no cycle.
+    and just before that loop otherwise. An update that overwrites one of its inputs counts as a reader.
+    Data only flows to lower ranks, so groups form no cycle.
     """
     nodes = [node for node in graph.nodes() if node.op not in SOURCES]
     readers: dict[Node, list[tuple[Node, bool]]] = defaultdict(list)
     ranks: dict[Node, _Rank] = {}
-    leaders = {node: node for node in nodes}
+    leaders, overwriter = {node: node for node in nodes}, overwriters(nodes)
 
     def leader(node: Node) -> Node:
         while leaders[node] is not node:
@@ -65,6 +67,10 @@ def fuse(graph: Graph) -> list[Group]:
         return node
 
     for node in reversed(nodes):
+        for place, view in enumerate(node.inputs):
+            if (update := overwriter.get(view.node, node)) is not node:
+                feeds = any(ranks[reader] == ranks[update] for reader, _ in readers[node])
+                readers[node].append((update, feeds and not clashes(Read(view, node, place), update)))
         first = max((ranks[reader] for reader, _ in readers[node]), default=None)
         earliest = [(reader, aligned) for reader, aligned in readers[node] if ranks[reader] == first]
         if first and all(aligned for _, aligned in earliest) and _runs_over(node, first.shape):

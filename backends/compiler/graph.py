@@ -68,6 +68,12 @@ def dense_strides(shape: Shape) -> Shape:
     return tuple(reversed(strides))
 
 
+def span(shape: Shape, strides: Shape, offset: int) -> tuple[int, int]:
+    """The first element that a strided layout touches, and the one after the last."""
+    reach = [(length - 1) * stride for length, stride in zip(shape, strides)]
+    return offset + sum(x for x in reach if x < 0), offset + sum(x for x in reach if x > 0) + 1
+
+
 class View(NamedTuple):
     """The array whose element i is element `offset + i · strides` of a node's result."""
 
@@ -89,6 +95,11 @@ class View(NamedTuple):
         """Whether this is all of the node's result, in order."""
         return self.fills(self.node.size)
 
+    @property
+    def moving_axes(self) -> list[int]:
+        """Those along which it does not just repeat."""
+        return [axis for axis, stride in enumerate(self.strides) if stride]
+
     def fills(self, size: int) -> bool:
         return self.offset == 0 and self.size == size and self.strides == dense_strides(self.shape)
 
@@ -100,6 +111,11 @@ class View(NamedTuple):
         """These axes in this order. Those left out are read at index 0."""
         shape, strides = self.shape, self.strides
         return View(self.node, tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), self.offset)
+
+    def placed(self, axes: Sequence[int], shape: Shape) -> View:
+        """Undoes `pick`: its axes become these of `shape`, and it repeats along the others."""
+        strides = dict(zip(axes, self.strides))
+        return View(self.node, shape, tuple([strides.get(axis, 0) for axis in range(len(shape))]), self.offset)
 
     def broadcast(self, shape: Shape) -> View:
         if shape == self.shape:
@@ -137,6 +153,24 @@ class Output(NamedTuple):
     replaces: int | None = None
 
 
+class Read(NamedTuple):
+    """A view that is input number `place` of `reader`, or else an output."""
+
+    view: View
+    reader: Node | None = None
+    place: int = 0
+
+    @property
+    def is_base(self) -> bool:
+        """Whether it is the array that an update starts from."""
+        return self.place == 0 and self.reader is not None and self.reader.op in UPDATES
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether it is the source of a gather, which may read any element of the node."""
+        return self.place == 0 and self.reader is not None and self.reader.op == "gather"
+
+
 @dataclass
 class Graph:
     """A program. A failed check must stop it before it overwrites any input."""
@@ -144,10 +178,26 @@ class Graph:
     inputs: list[Node]
     outputs: list[Output]
     checks: list[Node]
+    _found: tuple[list[Node], list[Node]] = field(default=([], []), init=False, repr=False)  # roots, and their nodes
 
     def nodes(self) -> list[Node]:
         """The nodes that the outputs and checks depend on, in the order they were made."""
-        return ancestors([*(output.view.node for output in self.outputs), *self.checks])
+        roots = [*(output.view.node for output in self.outputs), *self.checks]
+        if roots != self._found[0]:
+            self._found = roots, ancestors(roots)
+        return self._found[1]
+
+    def reads(self, sources: Iterable[Node]) -> dict[Node, list[Read]]:
+        """Every use of each of these nodes, oldest first."""
+        reads: dict[Node, list[Read]] = {node: [] for node in sources}
+        for node in self.nodes():
+            for place, view in enumerate(node.inputs):
+                if view.node in reads:
+                    reads[view.node].append(Read(view, node, place))
+        for view, _ in self.outputs:
+            if view.node in reads:
+                reads[view.node].append(Read(view))
+        return reads
 
     def __str__(self) -> str:
         nodes = self.nodes()

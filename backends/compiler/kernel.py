@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapegrad.backends.compiler.graph import span
 from tapegrad.backends.dtypes import FLOAT32, FLOAT64, DType, Shape
 from tapegrad.backends.namespace import REDUCTIONS
 
@@ -97,8 +98,7 @@ class Kernel:
         """The first element that an access may touch, and the one after the last."""
         if access.buffer and (access.scattered or self.on_host):
             return 0, access.buffer.size
-        reach = [(length - 1) * stride for length, stride in zip(self.shape, access.strides)]
-        return access.offset + sum(x for x in reach if x < 0), access.offset + sum(x for x in reach if x > 0) + 1
+        return span(self.shape, access.strides, access.offset)
 
     def coalesced(self) -> Kernel:
         """The same loop, with neighbouring axes merged where every access allows."""

@@ -6,6 +6,7 @@ from tapegrad.backends.compiler.builder import uniform_value
 from tapegrad.backends.compiler.fusion import Group
 from tapegrad.backends.compiler.graph import UPDATES, Graph, Node, View, dense_strides
 from tapegrad.backends.compiler.kernel import Access, Buffer, Kernel, Step
+from tapegrad.backends.compiler.overwriting import overwriters
 from tapegrad.backends.dtypes import Shape
 from tapegrad.backends.namespace import REDUCTIONS
 
@@ -36,8 +37,11 @@ def lower(graph: Graph, groups: list[Group]) -> tuple[list[Kernel], dict[Node, B
             kernels.append(_host(nodes[0], buffers))
         else:
             kernels.append(_loop(nodes, shape, buffers, stored))
+    overwriter = overwriters(home)
     for kernel, needed in zip(kernels, needs):
-        kernel.after = {kernels[home[node]] for node in needed if node in home}
+        kernel.after |= {kernels[home[node]] for node in needed if node in home}
+        for later in (kernels[home[overwriter[node]]] for node in needed if node in overwriter):
+            later.after |= {kernel} - {later}
     return kernels, buffers
 
 

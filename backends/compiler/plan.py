@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tapegrad.backends.compiler.fusion import fuse
 from tapegrad.backends.compiler.graph import Graph
 from tapegrad.backends.compiler.kernel import Kernel
-from tapegrad.backends.compiler.layout import insert_copies, transpose_products
+from tapegrad.backends.compiler.layout import hasten_gathers, insert_copies, transpose_products
 from tapegrad.backends.compiler.lowering import lower
 from tapegrad.backends.compiler.schedule import schedule
 from tapegrad.backends.dtypes import DType, Shape
@@ -32,7 +32,7 @@ class Plan(NamedTuple):
 
 
 def plan(graph: Graph) -> Plan:
-    graph = insert_copies(transpose_products(graph))
+    graph = insert_copies(hasten_gathers(transpose_products(graph)))
     kernels, buffers = lower(graph, fuse(graph))
     replaced = {output.replaces for output in graph.outputs}
     slots = [Slot(node.shape, node.dtype, node.detail in replaced) for node in graph.inputs]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -13,7 +14,7 @@ class Frontier:
     """The kernels whose predecessors have all run, earliest in the given order first."""
 
     def __init__(self, kernels: list[Kernel]) -> None:
-        self._rank = {kernel: rank for rank, kernel in enumerate(kernels)}
+        self.rank = {kernel: rank for rank, kernel in enumerate(kernels)}
         self._waits = {kernel: len(kernel.after) for kernel in kernels}
         self._followers = defaultdict(list)
         self._ready: list[tuple[int, Kernel]] = []
@@ -30,7 +31,7 @@ class Frontier:
 
     def restore(self, kernels: Iterable[Kernel]) -> None:
         for kernel in kernels:
-            heapq.heappush(self._ready, (self._rank[kernel], kernel))
+            heapq.heappush(self._ready, (self.rank[kernel], kernel))
 
     def finish(self, kernel: Kernel) -> None:
         for follower in self._followers[kernel]:
@@ -45,53 +46,60 @@ def schedule(kernels: list[Kernel], replacements: dict[Buffer, int]) -> list[Ker
     A kernel writes straight into such a slot if it can wait for all who read the old value, and for
     all that may fail. Otherwise it writes to a temporary, which is copied at the end.
     """
-    readers = defaultdict(set)
+    users: dict[Buffer | int | None, set[Kernel]] = defaultdict(set)
+    writers: dict[Buffer | None, set[Kernel]] = defaultdict(set)
     for kernel in kernels:
         for access in kernel.accesses:
-            if access.buffer and access.buffer.slot is not None:
-                readers[access.buffer.slot].add(kernel)
+            users[access.storage].add(kernel)
+            if access.writes:
+                writers[access.buffer].add(kernel)
     fallible = {kernel for kernel in kernels if kernel.on_host}
-    undecided = dict(replacements)
-    frontier = Frontier(kernels)
-    order: dict[Kernel, None] = {}
-    held: dict[Kernel, Kernel] = {}  # each with a kernel that it waits for
-    holds = defaultdict(list)
 
-    def blockers(kernel: Kernel, buffer: Buffer) -> set[Kernel]:
-        slot = undecided[buffer]
-        return (readers[slot] - {kernel} if _can_overwrite(kernel, buffer, slot) else readers[slot]) | fallible
+    wishes: dict[Kernel, dict[Buffer, set[Kernel]]] = defaultdict(dict)
+    for buffer, slot in replacements.items():
+        first = next(kernel for kernel in writers[buffer] if kernel.after.isdisjoint(writers[buffer]))
+        blockers = (users[slot] - {first} if _can_overwrite(first, buffer, slot) else users[slot]) | fallible
+        if first not in blockers:
+            wishes[first][buffer] = blockers
 
-    forced = False
-    while frontier or held:
-        if not frontier:
-            forced = True
-            frontier.restore([min(held, key=kernels.index)])
-        kernel = frontier.pop()
-        held.pop(kernel, None)
-        written = {x.buffer: blockers(kernel, x.buffer) for x in kernel.accesses if x.buffer in undecided and x.buffer}
-        waits = [other for others in written.values() if kernel not in others for other in others if other not in order]
-        if waits and not forced:
-            held[kernel] = waits[0]
-            holds[waits[0]].append(kernel)
-            continue
-        forced = False
-        for buffer, others in written.items():
-            slot = undecided.pop(buffer)
-            if all(other in order for other in others):
-                buffer.slot = slot
-                kernel.after = kernel.after | others
-        order[kernel] = None
-        frontier.finish(kernel)
-        frontier.restore(other for other in holds.pop(kernel, ()) if held.pop(other, None))
+    order = _order(kernels, {kernel: list(itertools.chain(*each.values())) for kernel, each in wishes.items()})
+    for kernel, each in wishes.items():
+        for buffer, blockers in each.items():
+            if all(order[other] < order[kernel] for other in blockers):
+                buffer.slot = replacements[buffer]
+                kernel.after = kernel.after | blockers
 
     copies = []
     for buffer, slot in replacements.items():
         if buffer.slot is None:
             final = Buffer(buffer.size, buffer.dtype, slot)
             copies.append(copy_kernel((buffer.size,), Access(buffer, 0, (1,)), Access(final, 0, (1,))))
-            writers = {kernel for kernel in kernels if any(x.buffer is buffer and x.writes for x in kernel.accesses)}
-            copies[-1].after = writers | readers[slot] | fallible
+            copies[-1].after = writers[buffer] | users[slot] | fallible
     return [*order, *copies]
+
+
+def _order(kernels: list[Kernel], awaited: dict[Kernel, list[Kernel]]) -> dict[Kernel, int]:
+    """The position of each kernel. It follows those that it awaits too, unless nothing else could run."""
+    frontier = Frontier(kernels)
+    order: dict[Kernel, int] = {}
+    held: list[tuple[int, Kernel]] = []  # a heap, in which some have since run
+    holds = defaultdict(list)
+    while len(order) < len(kernels):
+        is_forced = not frontier
+        kernel = heapq.heappop(held)[1] if is_forced else frontier.pop()
+        if kernel in order:
+            continue
+        waits = awaited.get(kernel, [])
+        while waits and waits[-1] in order:
+            waits.pop()
+        if waits and not is_forced:
+            heapq.heappush(held, (frontier.rank[kernel], kernel))
+            holds[waits[-1]].append(kernel)
+            continue
+        order[kernel] = len(order)
+        frontier.finish(kernel)
+        frontier.restore(holds.pop(kernel, ()))
+    return order
 
 
 def _can_overwrite(kernel: Kernel, buffer: Buffer, slot: int) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from programs import Program, execute, trace
+from programs import Loop, Program, execute, trace
 
 from tapegrad import backends
 from tapegrad.backends.compiler.cpu import phases
@@ -28,7 +28,7 @@ if platform.machine() in ("x86_64", "AMD64"):
     if host().has("avx512f"):
         TARGETS["avx2"] = Target(host().triple, "haswell", "+avx,+avx2,+fma")
 
-seeds = st.integers(0, 2**32)
+seeds, kinds = st.integers(0, 2**32), st.sampled_from([Program, Loop])
 
 
 def examples(count):
@@ -59,10 +59,20 @@ def whole_numbers(*shape, dtype="float32"):
     return np.random.default_rng(sum(shape)).integers(-4, 5, shape).astype(dtype)
 
 
-@examples(60)
-@given(seed=seeds)
-def test_random_programs(target, seed):
-    Program(seed).check(lambda plan, inputs: execute(Executable(plan, target), inputs))
+@examples(90)
+@given(kind=kinds, seed=seeds)
+def test_random_programs(target, kind, seed):
+    kind(seed).check(lambda plan, inputs: execute(Executable(plan, target), inputs))
+
+
+def test_a_product_does_not_read_through_the_copy_of_what_is_then_overwritten():
+    def function(xp, x, w):
+        old = xp.setitem(x, 9, (0, 0))
+        new = xp.setitem(old, 7, (1,))
+        return xp.matmul(xp.getitem(old, (slice(3),)), w * xp.sum(new, (0, 1), False))
+
+    arrays = whole_numbers(6, 8), whole_numbers(8, 5)
+    np.testing.assert_array_equal(compiled(function, *arrays), function(NUMPY, *arrays))
 
 
 @pytest.mark.usefixtures("three_eager_threads")
@@ -72,14 +82,14 @@ class TestThreads:
     def test_random_programs(self, seed):
         Program(seed).check(lambda plan, inputs: execute(Executable(plan), inputs))
 
-    @examples(40)
-    @given(seed=seeds, step=st.sampled_from([1, -1]))
-    def test_no_thread_depends_on_another_within_a_phase(self, seed, step):
+    @examples(60)
+    @given(kind=kinds, seed=seeds, step=st.sampled_from([1, -1]))
+    def test_no_thread_depends_on_another_within_a_phase(self, kind, seed, step):
         """A race would show only by luck. Running whole tasks in turn, in either order, always shows it."""
         tasks = phases.Phase.tasks
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(phases.Phase, "tasks", lambda self: [list(itertools.chain(*tasks(self)[::step]))])
-            Program(seed, steps=40).check(lambda plan, inputs: execute(Executable(plan), inputs))
+            kind(seed, steps=50).check(lambda plan, inputs: execute(Executable(plan), inputs))
 
     def test_rows_stay_with_their_thread_through_several_layers(self):
         def network(xp, x, w):

@@ -131,6 +131,46 @@ class TestMemory:
         assert size == 2 * MATRIX.nbytes
 
 
+class TestUpdates:
+    def test_a_read_takes_the_value_that_was_written_or_was_there_before(self):
+        def function(xp, x, row):
+            for i in (1, 2, 3):
+                x = xp.setitem(x, row * (i + 1), (i,))
+            return xp.getitem(xp.add_at(x, row, (1,)), (1,)) - xp.getitem(x, (0,))
+
+        assert ops(trace(function, MATRIX, VECTOR)) == ["multiply", "add", "subtract"]
+
+    @pytest.mark.parametrize(
+        ("read", "loops"),
+        [
+            ((0, slice(1, None)), ["loop[7] sin"]),
+            ((1, slice(1, None)), ["loop[7] sin"]),
+            ((1, slice(-1)), ["loop[7] sin", "loop[7]"]),
+        ],
+        ids=["elsewhere", "the same elements", "shifted"],
+    )
+    def test_a_read_shares_the_loop_that_overwrites_its_array_unless_they_clash(self, read, loops):
+        def function(xp, x):
+            x = xp.setitem(x, 1, (0, 0))
+            return xp.setitem(x, xp.sin(xp.getitem(x, read)), (1, slice(1, None)))
+
+        assert kernels(function, MATRIX) == ["loop[6, 8]", "loop[]", *loops]
+
+    @pytest.mark.parametrize(("rows", "copy"), [(2, "loop[2, 8]"), (6, "loop[6, 8]")])
+    def test_only_what_is_read_after_a_write_is_saved_from_it(self, rows, copy):
+        def function(xp, x):
+            old = xp.setitem(x, 1, (0, 0))
+            return xp.getitem(xp.setitem(old, 2, (1, 1)), (1,)) * xp.getitem(old, (slice(rows),))
+
+        assert kernels(function, MATRIX) == ["loop[6, 8]", "loop[]", copy, "loop[]", f"{copy} multiply"]
+
+    def test_reading_back_a_scatter_needs_none_of_the_other_elements(self):
+        def function(xp, values, index):
+            return xp.getitem(xp.setitem(xp.full((1000,), 0, values.dtype), values, (index,)), (index,))
+
+        assert max(kernel.points for kernel in plan(trace(function, VECTOR, VECTOR.astype(int))).kernels) == 8
+
+
 def test_a_graph_past_the_limit_is_refused(monkeypatch):
     def function(xp, x):
         while True:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from programs import Program, trace
+from programs import Loop, Program, trace
 
 from tapegrad.backends.compiler.cuda import adapt, launches
 from tapegrad.backends.compiler.plan import plan
@@ -12,7 +12,7 @@ from tapegrad.backends.switch import resolve
 
 SETTINGS = {
     "as shipped": {},
-    "few threads": {(launches, "THREADS"): 8},
+    "few threads": {(launches, "THREADS"): 8, (adapt, "FEW_CHECKS"): 0},
     "few blocks": {(launches, "THREADS"): 32, (launches, "_MOST_BLOCKS"): 8, (launches, "_LONG_ROW"): 16},
     "cuBLAS and two stages": {(launches, "THREADS"): 16, (adapt, "SMALL_PRODUCT"): 0, (adapt, "LONG_REDUCTION"): 5},
 }
@@ -44,9 +44,10 @@ def in_both_orders(gpu, planned, inputs, volatile=()):
         yield execute(executable, inputs)
 
 
-def test_random_programs(gpu, first_seed):
-    for seed in range(first_seed, first_seed + 25):
-        program = Program(seed)
+@pytest.mark.parametrize(("kind", "count"), [(Program, 25), (Loop, 10)])
+def test_random_programs(gpu, first_seed, kind, count):
+    for seed in range(first_seed, first_seed + count):
+        program = kind(seed)
         for slots in in_both_orders(gpu, plan(program.graph()), program.inputs, volatile={0, 2}):
             program.check(lambda plan, inputs, slots=slots: slots)
 
@@ -122,3 +123,22 @@ def test_a_failed_check_leaves_a_weight_that_cublas_would_write(gpu, monkeypatch
     with pytest.raises(OutOfRangeError, match="label 7"):
         executable.finish(0, items)
     assert not items[0].get().any()
+
+
+@pytest.mark.parametrize("count", [3, adapt.FEW_CHECKS + 5])
+def test_any_failed_check_stops_the_writes_and_names_the_value_that_it_saw(gpu, count):
+    def step(xp, weight, labels):
+        labels = xp.setitem(labels, 0, (0,))
+        for i in range(count):
+            xp.check_range(xp.getitem(labels, (slice(i, i + 2),)), 0, 3, "label {}")
+            labels = xp.setitem(labels, 0, (slice(i + 1, i + 2),))
+        return weight + 1, labels
+
+    xp, arrays = resolve("cupy"), (np.zeros(4), np.zeros(count + 1, "int64"))
+    executable = compile_plan(plan(trace(step, *arrays, replacing=[0])), "cuda")
+    for place in (1, count):
+        items = (xp.asarray(arrays[0]), xp.asarray(7 * (np.arange(count + 1) == place)), xp.asarray(arrays[1]))
+        with pytest.raises(OutOfRangeError, match="label 7"):
+            executable.finish(0, items)
+        assert not items[0].get().any()
+    assert execute(executable, arrays)[0].all()

@@ -17,17 +17,20 @@ from tapegrad.backends.compiler.plan import Plan
 def read_through_copies(plan: Plan) -> list[Kernel]:
     """The plan's kernels without each copy that only products read, as their left operand."""
     users: dict[Buffer | None, list[Kernel]] = defaultdict(list)
-    for kernel in plan.kernels:
+    last_write: dict[Buffer | int | None, int] = {}
+    for place, kernel in enumerate(plan.kernels):
         for access in kernel.accesses:
             users[access.buffer].append(kernel)
+            if access.writes:
+                last_write[access.storage] = place
 
     new: dict[Kernel, Kernel | None] = {}
-    for copy in plan.kernels:
+    for place, copy in enumerate(plan.kernels):
         if [step.op for step in copy.steps] != ["load", "set"]:
             continue
         source, target = copy.accesses
         is_whole = target.buffer and target.buffer.is_temporary and target.buffer.size == copy.points
-        is_lasting = source.buffer and not (isinstance(source.storage, int) and plan.slots[source.storage].written)
+        is_lasting = source.buffer and last_write.get(source.storage, -1) < place
         if is_whole and is_lasting and target.strides == dense_strides(copy.shape):
             products = {kernel: _reading(kernel, copy) for kernel in users[target.buffer] if kernel is not copy}
             if products and all(products.values()):

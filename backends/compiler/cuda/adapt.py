@@ -13,6 +13,7 @@ from tapegrad.backends.dtypes import BOOL, UINT64
 
 SMALL_PRODUCT = 1 << 22  # multiplications: up to here, a launch saved is worth more than cuBLAS's speed
 LONG_REDUCTION = 1 << 15  # terms: from here, blocks share the work of one result
+FEW_CHECKS = 16  # with more, a launch that sums their flags up is cheaper than testing each before every write
 _MOST_PARTS = 512
 
 Waves = list[list[Kernel]]
@@ -22,15 +23,16 @@ Waves = list[list[Kernel]]
 def adapt(kernels: list[Kernel], volatile: Container[int]) -> tuple[list[Kernel], list[Kernel], Buffer]:
     """The new kernels, in order; the checks among the old; and the flags that those now set.
 
-    The `volatile` slots hold another array on each call.
+    With many checks, one more flag says whether any failed. The `volatile` slots hold another array on each call.
     """
     checks = [kernel for kernel in kernels if kernel.kind == "check"]
-    flags = Buffer(len(checks), BOOL)
+    numbers = {check: i for i, check in enumerate(checks)}
+    flags = Buffer(len(checks) + (len(checks) > FEW_CHECKS), BOOL)
     result: list[Kernel] = []
     finishers: dict[Kernel, set[Kernel]] = {}
     for kernel in kernels:
         if kernel.kind == "check":
-            waves = [[copy_kernel((), kernel.accesses[0], Access(flags, checks.index(kernel), ()))]]
+            waves = [[copy_kernel((), kernel.accesses[0], Access(flags, numbers[kernel], ()))]]
         elif kernel.kind == "matmul" and kernel.points > SMALL_PRODUCT:
             waves = _for_cublas(kernel, volatile, may_fail=bool(checks))
         elif kernel.kind == "host":
@@ -44,7 +46,17 @@ def adapt(kernels: list[Kernel], volatile: Container[int]) -> tuple[list[Kernel]
             result += wave
             earlier = set(wave)
         finishers[kernel] = earlier
+        if flags.size > len(checks) and kernel is checks[-1]:  # whatever waits for one check waits for all
+            result.append(_any_flag(flags, set().union(*map(finishers.__getitem__, checks))))
+            finishers[kernel] = {result[-1]}
     return result, checks, flags
+
+
+def _any_flag(flags: Buffer, after: set[Kernel]) -> Kernel:
+    """Sets the last flag if any other is set."""
+    accesses = [Access(flags, 0, (1,)), Access(flags, flags.size - 1, (0,), writes=True)]
+    steps = (Step("load", BOOL, (), 0), Step("max", BOOL, (0,), 1))
+    return Kernel("loop", (flags.size - 1,), (0,), accesses, steps, after=after)
 
 
 def _as_loop(kernel: Kernel) -> Kernel:
@@ -78,7 +90,7 @@ def _for_cublas(kernel: Kernel, volatile: Container[int], may_fail: bool) -> Wav
 
 def _for_blocks(kernel: Kernel) -> Waves:
     scatter = next((x for x in kernel.steps if x.op == "set" and kernel.accesses[x.detail].scattered), None)
-    if scatter is not None:
+    if scatter is not None and kernel.points > 1:
         return _last_writer_wins(kernel, scatter)
     terms = math.prod(kernel.shape[axis] for axis in kernel.reduced)
     return _in_two_stages(kernel) if terms >= LONG_REDUCTION and kernel.points // terms < 1024 else [[kernel]]
@@ -89,15 +101,13 @@ def _last_writer_wins(kernel: Kernel, scatter: Step) -> Waves:
     target = kernel.accesses[scatter.detail]
     assert target.buffer is not None
     bids = Buffer(target.buffer.size, UINT64)
-    zero = (Step("constant", UINT64, (), 0), Step("set", UINT64, (0,), 0))
-    clear = Kernel("loop", (bids.size,), (), [Access(bids, 0, (1,), writes=True)], zero)
     accesses, place = [*kernel.accesses, target._replace(buffer=bids)], len(kernel.accesses)
     values = tuple(step for step in kernel.steps if step.op not in UPDATES)
+    zero = (Step("constant", UINT64, (), 0), Step("set", UINT64, (len(values), scatter.operands[1]), place))
     bid = Step("bid", UINT64, scatter.operands, place)
     award = scatter._replace(op="set_if_highest", detail=(scatter.detail, place))
     others = tuple(step for step in kernel.steps if step.op in UPDATES and step is not scatter)
-    bidding = replace(kernel, accesses=accesses, steps=(*values, bid))
-    return [[clear], [bidding], [replace(kernel, accesses=accesses, steps=(*values, *others, award))]]
+    return [[replace(kernel, accesses=accesses, steps=(*values, *last))] for last in (zero, [bid], [*others, award])]
 
 
 def _in_two_stages(kernel: Kernel) -> Waves:

@@ -87,7 +87,7 @@ class Chain:
 
 @dataclass
 class Level:
-    chains: list[Chain] = field(default_factory=list)
+    chains: dict[Chain, None] = field(default_factory=dict)
     calls: list[Kernel] = field(default_factory=list)  # to cuBLAS, or to the host
 
     @property
@@ -113,21 +113,25 @@ def make_levels(kernels: list[Kernel], flags: Buffer) -> list[Level]:
     levels: list[Level] = []
     depths: dict[Kernel, int] = {}
     chains: dict[Kernel, Chain] = {}
+    places = {kernel: place for place, kernel in enumerate(kernels)}
     for kernel in kernels:
         depth = max((depths[x] for x in kernel.after), default=0)
         latest = [x for x in kernel.after if depths[x] == depth]
-        joined = {chains[x] for x in latest if x in chains}
+        joined = list({chains[x] for x in latest if x in chains})
         can_join = kernel.kind == "loop" and all(x in chains and x.accesses[-1].buffer is not flags for x in latest)
         if latest and not (can_join and all(chain.accepts(kernel) for chain in joined)):
-            depth, joined = depth + 1, set()
+            depth, joined = depth + 1, []
         if depth == len(levels):
             levels.append(Level())
         depths[kernel], level = depth, levels[depth]
         if kernel.kind != "loop":
             level.calls.append(kernel)
             continue
-        chain, *others = [x for x in level.chains if x in joined] or [Chain(_rows(kernel))]
-        level.chains = [x for x in level.chains if x not in joined] + [chain]
+        joined.sort(key=lambda x: (-len(x.kernels), places[x.kernels[0]]))  # the longest takes the others in
+        chain, *others = joined or [Chain(_rows(kernel))]
+        for other in others:
+            del level.chains[other]
+        level.chains[chain] = None
         for each in (*(x for other in others for x in other.kernels), kernel):
             chain.add(each)
             chains[each] = chain

@@ -43,7 +43,8 @@ class CudaProgram:
             self.size += -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
 
         # A failed check does not stop the graph, but no input is overwritten after it.
-        passed = " && ".join(f"!arena[{self.offsets[self.flags] + i}LL]" for i in range(len(self.checks)))
+        tested = range(len(self.checks), self.flags.size) or range(len(self.checks))
+        passed = " && ".join(f"!arena[{self.offsets[self.flags] + i}LL]" for i in tested)
         source = Source(self._address, {i for i, slot in enumerate(plan.slots) if slot.written and passed}, passed)
         self.steps: list[Launch | Kernel] = []
         for level in levels:
