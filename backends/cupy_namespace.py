@@ -16,6 +16,7 @@ from tapegrad.backends.namespace import (
     OUT_OF_BOUNDS,
     REDUCTIONS,
     UFUNCS,
+    Namespace,
     NumPyNamespace,
     Window,
     window_layout,
@@ -32,6 +33,7 @@ def _reduce(name: str, x: Array, axes: Shape, keepdims: bool) -> Array:
 
 class CuPyNamespace(NumPyNamespace):
     name, device = "cupy", "cuda"
+    searchsorted = Namespace.searchsorted
 
     def __init__(self) -> None:
         for name in (*UFUNCS, "matmul", "empty"):

@@ -8,6 +8,7 @@ Arrays also offer Python's operators, `.shape`, `.ndim` and `.dtype`.
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -42,6 +43,8 @@ REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimu
 Window = tuple[int, int, int, int]
 """An axis, and the size, step and dilation of a window that slides along it."""
 LINALG_OPTIONS = {"svd": {"full_matrices": False}}
+LONG_HORNER = 256
+"""The number of elements from which the CPU computes `horner` in one pass."""
 OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
 DEVICE_ARRAYS: dict[type, Any] = {}
@@ -82,6 +85,34 @@ class Namespace:
                 index[axis] = slice(offset * dilation, offset * dilation + values.shape[axis] * step, step)
             total = self.add_at(total, self.getitem(values, (..., *offsets)), tuple(index), True)
         return total
+
+    def shifted(self, x: Array, axis: int, places: int, fill: int) -> Array:
+        """`x` moved along an axis, towards its end if `places` is positive."""
+        filler = self.full((*x.shape[:axis], abs(places), *x.shape[axis + 1 :]), fill, x.dtype)
+        kept = self.getitem(x, (*[slice(None)] * axis, slice(-places) if places > 0 else slice(-places, None)))
+        return self.concatenate([filler, kept] if places > 0 else [kept, filler], axis)
+
+    def horner(self, terms: Array, factors: Array, axis: int) -> Array:
+        """total[i] = terms[i] + factors[i - 1] * total[i - 1], along an axis of floats of one shape and dtype.
+
+        Each round doubles the number of terms in the totals.
+        """
+        total, reach = terms, 1
+        while reach < terms.shape[axis]:
+            total = total + self.shifted(factors * total, axis, reach, 0)
+            factors, reach = factors * self.shifted(factors, axis, -reach, 0), 2 * reach
+        return total
+
+    def searchsorted(self, table: Array, values: Array, side: str) -> Array:
+        """Finds each position one bit at a time, so that the work does not depend on the values."""
+        (length,), found = table.shape, self.full(values.shape, 0, INT64)
+        is_nan = values != values
+        for bit in reversed(range(length.bit_length())):
+            further = self.minimum(found + (1 << bit), length)
+            last = self.getitem(table, (further - 1,))
+            passes = (last < values) | (is_nan & (last == last)) if side == "left" else (last <= values) | is_nan
+            found = self.where(passes, further, found)
+        return found
 
     def run(self, op: Any, *arguments: Any) -> Array:
         """Calls one op from another's kernel or rule."""
@@ -133,7 +164,7 @@ class NumPyNamespace(Namespace):
     def matmul(self, a: Array, b: Array) -> Array:
         if a.ndim < 2 or b.ndim < 2 or a.size + b.size < 400:
             return np.matmul(a, b)
-        return _compiled().product(a, b)
+        return _module("fused").product(a, b)
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
         """The results of a function of `numpy.linalg` on float stacks with equal leading axes. Factors are reduced."""
@@ -145,10 +176,20 @@ class NumPyNamespace(Namespace):
         return self.asarray(result if type(result) in DEVICE_ARRAYS else as_numpy(result)).copy()
 
     def cumsum(self, x: Array, axis: int) -> Array:
-        return x.cumsum(axis)
+        return _module("compiler.cpu.scans").scan("cumsum", axis, x) if _suits_scan(x) else x.cumsum(axis)
 
     def cumprod(self, x: Array, axis: int) -> Array:
-        return x.cumprod(axis)
+        return _module("compiler.cpu.scans").scan("cumprod", axis, x) if _suits_scan(x) else x.cumprod(axis)
+
+    def horner(self, terms: Array, factors: Array, axis: int) -> Array:
+        if _suits_scan(terms, LONG_HORNER):
+            return _module("compiler.cpu.scans").scan("horner", axis, terms, factors)
+        return super().horner(terms, factors, axis)
+
+    def searchsorted(self, table: Array, values: Array, side: str) -> Array:
+        if values.size * table.size.bit_length() < 8192:
+            return table.searchsorted(values, side)
+        return _module("compiler.cpu.search").search(table, values, side)
 
     def astype(self, x: Array, dtype: DType) -> Array:
         return x.astype(dtype, copy=False)
@@ -160,7 +201,9 @@ class NumPyNamespace(Namespace):
         return x.argmin(axis)
 
     def argsort(self, x: Array, axis: int) -> Array:
-        return x.argsort(axis, kind="stable")
+        if x.size < 4096 or x.shape[axis] < 32 or x.itemsize < 4:  # NumPy sorts small integers by radix
+            return x.argsort(axis, kind="stable")
+        return _module("sorting").argsort(x, axis)
 
     def reshape(self, x: Array, shape: Shape) -> Array:
         return x.reshape(shape)
@@ -227,16 +270,20 @@ def window_layout(shape: Shape, strides: Shape, windows: Sequence[Window]) -> tu
 
 
 @functools.cache
-def _compiled() -> Any:
-    from tapegrad.backends import fused  # which is itself built on this module
+def _module(name: str) -> Any:
+    """Loads on first use what is itself built on this module."""
+    return importlib.import_module(f"tapegrad.backends.{name}")
 
-    return fused
+
+def _suits_scan(x: Array, least: int = 2048) -> bool:
+    """Whether it is large, is on the CPU, and has the dtype of its totals."""
+    return x.size >= least and type(x) is np.ndarray and (x.dtype.kind == "f" or x.dtype == INT64)
 
 
 def _reduce(name: str, method: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:
     if x.size < 16384 or x.dtype.kind != "f":
         return method(x, axes, None, None, keepdims)
-    return _compiled().reduction(name, x, axes, keepdims)
+    return _module("fused").reduction(name, x, axes, keepdims)
 
 
 def _writable(x: Array, reuse: bool) -> np.ndarray:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.op import define
+from tapegrad.autograd.op import Fusion, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import cast
-from tapegrad.autograd.ops.reductions import apply_reduction, count_of, masked, restore_axes
+from tapegrad.autograd.ops.reductions import apply_reduction, count_of, masked
 from tapegrad.autograd.publish import method
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends.fused import fused
+from tapegrad.backends.namespace import NUMPY
 
 
 def product_of_others(xp: Any, x: Array) -> Array:
@@ -25,12 +27,17 @@ def product_of_others(xp: Any, x: Array) -> Array:
     return xp.getitem(xp.concatenate([rest * back, rest * front], x.ndim - 1), (..., slice(length)))
 
 
+def _to_rows(xp: Any, rows: Array, g: Array) -> Array:
+    return g * product_of_others(xp, rows)
+
+
 def _to_factors(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
     order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
     moved = xp.transpose(x, order)
-    rows = xp.reshape(moved, (*moved.shape[: x.ndim - len(axes)], count_of(x, axes)))
-    others = xp.transpose(xp.reshape(product_of_others(xp, rows), moved.shape), tuple(map(order.index, range(x.ndim))))
-    return restore_axes(xp, g, x, axes) * others
+    outer = moved.shape[: x.ndim - len(axes)]
+    args = xp.reshape(moved, (*outer, count_of(x, axes))), xp.reshape(g, (*outer, 1))
+    shares = fused(_to_rows, args, 1) if xp is NUMPY and x.size >= Fusion.ROWS.value else _to_rows(xp, *args)
+    return xp.transpose(xp.reshape(shares, moved.shape), tuple(map(order.index, range(x.ndim))))
 
 
 PROD = define("prod", lambda xp, *args: xp.prod(*args), [_to_factors], ["x"])

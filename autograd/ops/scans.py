@@ -19,24 +19,15 @@ def _cumsum_rule(xp: Any, g: Array, out: Array, x: Array, axis: int) -> Array:
     return xp.getitem(xp.cumsum(xp.getitem(g, backwards), axis), backwards)
 
 
-def _shifted(xp: Any, x: Array, axis: int, places: int, fill: int) -> Array:
-    """`x` moved along an axis, towards its end if `places` is positive."""
-    filler = xp.full((*x.shape[:axis], abs(places), *x.shape[axis + 1 :]), fill, x.dtype)
-    kept = xp.getitem(x, along(axis, slice(-places) if places > 0 else slice(-places, None)))
-    return xp.concatenate([filler, kept] if places > 0 else [kept, filler], axis)
-
-
 def _cumprod_rule(xp: Any, g: Array, out: Array, x: Array, axis: int) -> Array:
     """Dividing by x would fail at a 0. The share is out[i - 1] * total[i], where
-    total[i] = g[i] + x[i + 1] * total[i + 1]. Each round doubles the number of terms in the totals.
+    total[i] = g[i] + x[i + 1] * total[i + 1].
     """
     if x.shape[axis] < 2:
         return g
-    total, factor, reach = g, _shifted(xp, x, axis, -1, 0), 1
-    while reach < x.shape[axis]:
-        total = total + factor * _shifted(xp, total, axis, -reach, 0)
-        factor, reach = factor * _shifted(xp, factor, axis, -reach, 0), 2 * reach
-    return _shifted(xp, out, axis, 1, 1) * total
+    backwards = along(axis, slice(None, None, -1))
+    totals = xp.horner(xp.getitem(g, backwards), xp.getitem(x, backwards), axis)
+    return xp.shifted(out, axis, 1, 1) * xp.getitem(totals, backwards)
 
 
 CUMSUM = define("cumsum", lambda xp, x, axis: xp.cumsum(x, axis), [_cumsum_rule])

@@ -13,7 +13,6 @@ from tapegrad.autograd.ops.shapes import with_axis
 from tapegrad.autograd.publish import function, method, one_of
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import INT64, Array
 
 ARGSORT = define("argsort", lambda xp, x, axis: xp.argsort(x, axis), [None])
 
@@ -61,19 +60,7 @@ def _partition_in_place(x: Tensor, kth: Any, axis: int = -1) -> None:
 Tensor.sort, Tensor.partition = _sort_in_place, _partition_in_place  # type: ignore[attr-defined]
 
 
-def _bisect(xp: Any, table: Array, values: Array, side: str) -> Array:
-    """Finds each position one bit at a time, so that the work does not depend on the values."""
-    (length,), found = table.shape, xp.full(values.shape, 0, INT64)
-    is_nan = values != values
-    for bit in reversed(range(length.bit_length())):
-        further = xp.minimum(found + (1 << bit), length)
-        last = xp.getitem(table, (further - 1,))
-        passes = (last < values) | (is_nan & (last == last)) if side == "left" else (last <= values) | is_nan
-        found = xp.where(passes, further, found)
-    return found
-
-
-SEARCHSORTED = define("searchsorted", _bisect, [None, None])
+SEARCHSORTED = define("searchsorted", lambda xp, *args: xp.searchsorted(*args), [None, None])
 
 
 @method

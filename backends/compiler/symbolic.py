@@ -21,6 +21,7 @@ from tapegrad.backends.namespace import (
     COMPARISONS,
     DEVICE_ARRAYS,
     LOGICAL,
+    LONG_HORNER,
     NATIVE_SPECIAL,
     NUMPY,
     REDUCTIONS,
@@ -262,6 +263,11 @@ class SymbolicNamespace(Namespace):
 
     def cumprod(self, x: Symbol, axis: int) -> Symbol:
         return self.host_call(_HostCall("cumprod", (axis,)), [x], x.shape, np.zeros(1, x.dtype).cumprod().dtype)
+
+    def horner(self, terms: Symbol, factors: Symbol, axis: int) -> Symbol:
+        if self.device != "cpu" or terms.size < LONG_HORNER:
+            return super().horner(terms, factors, axis)
+        return self.host_call(_HostCall("horner", (axis,)), [terms, factors], terms.shape, terms.dtype)
 
     def linalg(self, name: str, *matrices: Symbol) -> tuple[Symbol, ...]:
         """One host call returns all the results end to end. Their shapes are those for identity matrices."""

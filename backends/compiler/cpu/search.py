@@ -1,0 +1,71 @@
+"""Binary search for eager code. It has no branch to mispredict, and several searches wait for memory at once."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.compiler.cpu import jobs
+from tapegrad.backends.compiler.cpu.ir import INT64, Function, Module, Pointer, Value
+from tapegrad.backends.compiler.cpu.target import Library, host
+from tapegrad.backends.dtypes import DType
+
+_ABREAST = 8
+_CYCLES = 2  # for one step of one search
+
+
+def search(table: np.ndarray, values: np.ndarray, side: str) -> np.ndarray:
+    """`table.searchsorted(values, side)`. Neither may be empty."""
+    dtype, found = np.promote_types(table.dtype, values.dtype), np.empty(values.shape, INT64)
+    table, values = np.ascontiguousarray(table, dtype), np.ascontiguousarray(values, dtype)
+    # NaN goes after every number, where no comparison would put it.
+    place_of_nan = table.searchsorted(dtype.type("nan"), side) if dtype.kind == "f" else 0  # type: ignore[call-overload]
+    _prepare(dtype, side, table.size, values.size, place_of_nan)((table, values, found))
+    return found
+
+
+@functools.lru_cache(maxsize=1024)
+def _prepare(
+    dtype: DType, side: str, length: int, count: int, place_of_nan: int
+) -> Callable[[tuple[Any, ...]], object]:
+    address, library = _compile(dtype, side)
+    work = _CYCLES * count * length.bit_length()
+    threads = jobs.threads_for(work, count)
+    spans = itertools.pairwise([count * i // threads for i in range(threads + 1)])
+    return jobs.load_kernel([(address, (*span, length, place_of_nan)) for span in spans], 3, work, library)
+
+
+@functools.cache
+def _compile(dtype: DType, side: str) -> tuple[int, Library]:
+    module = Module(host())
+    name = module.define(functools.partial(_emit, dtype, side), INT64, INT64)
+    library = Library(str(module), host())
+    return library.address(name), library
+
+
+def _emit(dtype: DType, side: str, function: Function, slots: Pointer, words: Pointer) -> None:
+    table, values, found = slots[1].pointer(dtype), slots[2].pointer(dtype), slots[3].pointer(INT64)
+    start, stop, length, place_of_nan = (words[i] for i in range(4))
+
+    def group(first: Value) -> list[Value]:
+        places = [(first + k).intrinsic("smin", stop - 1) for k in range(_ABREAST)]
+        sought = [values[place] for place in places]
+
+        def halve(choices: Value, *lows: Value) -> list[Value]:
+            """Each answer is among the `choices` positions that start at its low end."""
+            half = choices >> 1
+            probes = [(table + (half - 1))[low] for low in lows]
+            passes = [x > probe if side == "left" else x >= probe for x, probe in zip(sought, probes)]
+            rest = choices - half
+            return [rest > 1, rest, *(low + (-flag.astype(INT64) & half) for flag, low in zip(passes, lows))]
+
+        _, *lows = function.repeat(halve, [length + 1, *[function.constant(0, INT64)] * _ABREAST])
+        for place, x, low in zip(places, sought, lows):
+            found[place] = x.ne(x).select(place_of_nan, low)
+        return [first + _ABREAST < stop, first + _ABREAST]
+
+    function.repeat(group, [start])
