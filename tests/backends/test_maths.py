@@ -13,6 +13,7 @@ from tapegrad.backends.compiler.cpu.ir import Module
 from tapegrad.backends.compiler.cpu.maths import FUNCTIONS, ULP_BOUNDS
 from tapegrad.backends.compiler.cpu.target import Library, Target, host
 from tapegrad.backends.compiler.polygamma import HIGHEST_ORDER
+from tapegrad.backends.namespace import ONE_LANE_AT_A_TIME
 
 TARGETS = {"host": host()}
 if host().triple.startswith("x86_64"):
@@ -20,9 +21,10 @@ if host().triple.startswith("x86_64"):
     if host().has("avx2") and host().has("fma"):
         TARGETS["avx2"] = Target(host().triple, "haswell", "+avx,+avx2,+fma")
 
-BINARY = ("arctan2", "hypot", "fmod")
+BINARY = ("arctan2", "hypot", "fmod", "power")
+IN_BOTH_DTYPES = [name for name in FUNCTIONS if name not in ONE_LANE_AT_A_TIME]
 
-every_function = pytest.mark.parametrize("name", [name for name in FUNCTIONS if name not in BINARY])
+every_function = pytest.mark.parametrize("name", [name for name in IN_BOTH_DTYPES if name not in BINARY])
 every_dtype = pytest.mark.parametrize("dtype", [np.dtype("float32"), np.dtype("float64")], ids=str)
 every_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 
@@ -161,7 +163,7 @@ def assert_identical(actual, expected):
 
 @every_target
 @every_dtype
-@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "fmod"])
+@pytest.mark.parametrize("name", [name for name in IN_BOTH_DTYPES if name != "fmod"])
 def test_error_is_within_the_stated_bound(name, dtype, target):
     x, rounded, left_out = reference(name, dtype)
     result = compiled(name, dtype, target)(*x)
@@ -234,12 +236,28 @@ def awkward_pairs(dtype):
 
 @every_target
 @every_dtype
-@pytest.mark.parametrize("name", BINARY)
+@pytest.mark.parametrize("name", [name for name in BINARY if name in IN_BOTH_DTYPES])
 def test_zeros_infinities_and_nan_in_either_operand(name, dtype, target):
     a, b = awkward_pairs(dtype)
     is_special = ~np.isfinite(a) | ~np.isfinite(b) | (a == 0) | (b == 0)
     a, b = a[is_special], b[is_special]
     assert_identical(compiled(name, dtype, target)(a, b), in_float64(name, a, b).astype(dtype))
+
+
+@every_target
+@pytest.mark.parametrize("name", ONE_LANE_AT_A_TIME)
+def test_functions_that_compute_in_float64_round_correctly(name, target):
+    dtype = np.dtype("float32")
+    grid = [x.ravel() for x in np.meshgrid(np.arange(-1000, 1001), np.arange(-12, 12, 0.5))]
+    operands = np.concatenate([pairs(dtype), awkward_pairs(dtype), grid], axis=1, dtype=dtype)[: 1 + (name in BINARY)]
+    result, precise = compiled(name, dtype, target)(*operands), in_float64(name, *operands)
+    with np.errstate(over="ignore"):
+        rounded = precise.astype(dtype)
+    is_inexact = np.isfinite(rounded) & (rounded != precise)
+    assert_identical(result[~is_inexact], rounded[~is_inexact])
+    result, precise = result[is_inexact], precise[is_inexact]
+    gaps = np.maximum(np.spacing(abs(precise)) * 2.0**29, 2.0**-149)  # between the float32 on either side
+    assert np.max(abs(result - precise) / gaps) <= ULP_BOUNDS[name]
 
 
 @every_target

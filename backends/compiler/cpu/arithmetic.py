@@ -44,6 +44,8 @@ def _right_shift(a: Value, b: Value) -> Value:
 def _elementary(name: str, *operands: Value) -> Value:
     """Inline for a vector. Scalar code may have thousands of these, so it calls one copy."""
     function, dtype = operands[0].function, operands[0].dtype
+    if name in ONE_LANE_AT_A_TIME and dtype.itemsize == 8:
+        return _from_c_library(C_NAMES[name], *operands)
     if any(x.lanes > 1 for x in operands):
         return FUNCTIONS[name](*function.match(*operands))
     shared = function.module.define(lambda _, *x: FUNCTIONS[name](*x), *[(dtype,)] * len(operands), key=(name, dtype))
@@ -58,7 +60,7 @@ def _from_c_library(name: str, *operands: Value) -> Value:
     """One lane at a time, in a loop through memory, since a row of calls would take long to compile."""
     function, dtype = operands[0].function, operands[0].dtype
     values = function.match(*operands)
-    lanes, name, kind = values[0].lanes, name + "f" * (dtype.itemsize == 4), type_name(dtype)
+    lanes, kind = values[0].lanes, type_name(dtype)
     function.module.declarations[name] = f"declare {kind} @{name}({', '.join([kind] * len(values))})"
     if lanes == 1:
         return function.call(name, values, dtype)
@@ -71,7 +73,6 @@ def _from_c_library(name: str, *operands: Value) -> Value:
 
 OPERATIONS: dict[str, Callable[..., Value]] = {
     **{name: functools.partial(_elementary, name) for name in FUNCTIONS},
-    **{name: functools.partial(_from_c_library, C_NAMES[name]) for name in ONE_LANE_AT_A_TIME},
     **{name: functools.partial(_rounded, name) for name in ("floor", "ceil", "trunc", "rint")},
     "copysign": lambda a, b: a.intrinsic("copysign", b),
     "add": lambda a, b: a | b if a.dtype.kind == "b" else a + b,

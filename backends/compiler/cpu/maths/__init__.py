@@ -1,6 +1,6 @@
 """Functions as inline vector code, since LLVM would call libm once for every lane.
 
-Each takes float32 or float64 of any width. Most reduce the argument to a short interval, evaluate a
+Each takes any width, and outside `widened` either dtype. Most reduce the argument to a short interval, evaluate a
 polynomial from `coefficients` there, and undo the reduction.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tapegrad.backends.compiler.cpu.ir import Value
-from tapegrad.backends.compiler.cpu.maths import algebraic, exponential, special, trigonometric
+from tapegrad.backends.compiler.cpu.maths import algebraic, exponential, special, trigonometric, widened
 
 _BOUNDS: dict[Callable[..., Value], float] = {
     exponential.exp: 1.5,
@@ -39,8 +39,9 @@ _BOUNDS: dict[Callable[..., Value], float] = {
     special.gammaln: 10,
     algebraic.hypot: 1.5,
     algebraic.fmod: 0,
+    **dict.fromkeys([widened.log10, widened.cbrt, widened.power], 0.51),
 }
 
 FUNCTIONS = {function.__name__: function for function in _BOUNDS}
 ULP_BOUNDS = {function.__name__: bound for function, bound in _BOUNDS.items()}
-"""The largest error in units in the last place, for both dtypes, with or without fused multiply-add."""
+"""The largest error in units in the last place, for each dtype, with or without fused multiply-add."""
