@@ -27,7 +27,7 @@ C_NAMES = {
 }
 """Ufuncs that the C library has too, and their names there."""
 ONE_LANE_AT_A_TIME = ("cbrt", "log10", "power")
-"""Compiled code takes these from the C library, so eager code leaves them to NumPy."""
+"""Compiled code takes these from the C library in float64, so eager code leaves them to NumPy."""
 NATIVE_SPECIAL = ("erf", "erfc", "erfcx", "erfinv", "ndtri", "gammaln")
 LOGICAL = {**{f"logical_{name}": f"bitwise_{name}" for name in ("and", "or", "xor")}, "logical_not": "invert"}
 """Ufuncs of truth values, and those that do the same to booleans."""
@@ -43,7 +43,7 @@ REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimu
 Window = tuple[int, int, int, int]
 """An axis, and the size, step and dilation of a window that slides along it."""
 LINALG_OPTIONS = {"svd": {"full_matrices": False}}
-LONG_HORNER = 256
+LONG_HORNER = 128
 """The number of elements from which the CPU computes `horner` in one pass."""
 OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
@@ -99,8 +99,9 @@ class Namespace:
         """
         total, reach = terms, 1
         while reach < terms.shape[axis]:
-            total = total + self.shifted(factors * total, axis, reach, 0)
-            factors, reach = factors * self.shifted(factors, axis, -reach, 0), 2 * reach
+            if reach > 1:
+                factors = factors * self.shifted(factors, axis, -reach // 2, 0)
+            total, reach = total + self.shifted(factors * total, axis, reach, 0), 2 * reach
         return total
 
     def searchsorted(self, table: Array, values: Array, side: str) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.op import Fusion, define
+from tapegrad.autograd.op import define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import cast
 from tapegrad.autograd.ops.reductions import apply_reduction, count_of, masked
@@ -14,12 +14,16 @@ from tapegrad.backends.dtypes import Array, Shape
 from tapegrad.backends.fused import fused
 from tapegrad.backends.namespace import NUMPY
 
+_LEAST_FUSED = 128  # elements
+
 
 def product_of_others(xp: Any, x: Array) -> Array:
     """For each element, the product of the others along the last axis. Dividing would fail at a 0."""
     *outer, length = x.shape
     if length <= 1:
         return xp.full(x.shape, 1, x.dtype)
+    if length == 2:
+        return xp.getitem(x, (..., slice(None, None, -1)))
     if length % 2:
         x = xp.concatenate([x, xp.full((*outer, 1), 1, x.dtype)], x.ndim - 1)
     front, back = (xp.getitem(x, (..., half)) for half in (slice(x.shape[-1] // 2), slice(x.shape[-1] // 2, None)))
@@ -36,7 +40,7 @@ def _to_factors(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: 
     moved = xp.transpose(x, order)
     outer = moved.shape[: x.ndim - len(axes)]
     args = xp.reshape(moved, (*outer, count_of(x, axes))), xp.reshape(g, (*outer, 1))
-    shares = fused(_to_rows, args, 1) if xp is NUMPY and x.size >= Fusion.ROWS.value else _to_rows(xp, *args)
+    shares = fused(_to_rows, args, 1) if xp is NUMPY and x.size >= _LEAST_FUSED else _to_rows(xp, *args)
     return xp.transpose(xp.reshape(shares, moved.shape), tuple(map(order.index, range(x.ndim))))
 
 
