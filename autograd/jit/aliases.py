@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.jit.trace import Source
 from tapegrad.autograd.tensor import Tensor
@@ -12,7 +14,10 @@ from tapegrad.backends.compiler.symbolic import TraceError
 def _overlap(tensors: list[Tensor], written: list[bool]) -> bool:
     """Whether a tensor that is written is a view of the same base as another."""
     roots = [id(root(x)) for x in tensors]
-    return any(is_written and roots.count(place) > 1 for place, is_written in zip(roots, written))
+    if len(set(roots)) == len(roots):
+        return False
+    counts = Counter(roots)
+    return any(is_written and counts[place] > 1 for place, is_written in zip(roots, written))
 
 
 def guard_aliases(script: Script, sources: list[Source]) -> None:

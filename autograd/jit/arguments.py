@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.jit.proxies import Data, Plain, live
+from tapegrad.autograd.jit.floats import live
+from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.autograd.watch import Watched
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError

@@ -8,6 +8,7 @@ import inspect
 import random
 import sys
 import types
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -178,15 +179,16 @@ def _check_repeatable(trace: Trace, reach: Reach, arguments: Arguments, changes:
 
 
 def _reach(snapshot: Snapshot, function: Any, args: tuple[Any, ...], objects: list[tuple[Any, str]]) -> Reach:
-    reach, known = Reach(snapshot), {}
+    reach, known, passed = Reach(snapshot), {}, Counter(id(thing) for thing, _ in objects)
     if isinstance(function, types.FunctionType):
         names = function.__code__.co_varnames[: function.__code__.co_argcount]
-        known = {name: x for name, x in zip(names, args) if any(x is thing for thing, _ in objects)}
+        known = {name: x for name, x in zip(names, args) if id(x) in passed}
         reach.function(function, known)
     else:
         reach.escape(function, getattr(function, "__name__", type(function).__name__))
+    unnamed = passed - Counter(map(id, known.values()))
     for thing, path in objects:
-        if sum(thing is x for x in known.values()) < sum(thing is x for x, _ in objects):
+        if id(thing) in unnamed:
             reach.escape(thing, path)
     reach.finish()
     reach.seen.update({id(x): x for x in known.values()})

@@ -1,136 +1,21 @@
-"""What a traced function receives in place of floats, NumPy arrays and other data."""
+"""What a traced function receives in place of NumPy arrays, frames and long lists."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tapegrad.autograd import interop, trees
 from tapegrad.autograd.operands import Proxy
 from tapegrad.autograd.tensor import Tensor, wrap
-from tapegrad.backends.compiler.symbolic import LateNumber, Symbol, TraceError
+from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import Shape
 
-if TYPE_CHECKING:
-    from tapegrad.autograd.jit.trace import Trace
-
-_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
-_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-
-
-class Live(Proxy):
-    """A floating-point number that may differ on each call, and is the launcher's `variable`.
-
-    Arithmetic on it is repeated by the launcher. A comparison holds for the calls with the same
-    outcome. Anything else that Python does with it holds only for this very value.
-    """
-
-    __slots__ = ("_path", "_symbol", "_trace", "_value", "_variable")
-
-    def __init__(self, trace: Trace, value: Any, variable: str, path: str) -> None:
-        self._trace, self._value, self._variable, self._path = trace, value, variable, path
-        self._symbol: Symbol | None = None
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:  # so that isinstance(x, float) answers as it would in eager code
-        return type(self._value)
-
-    def symbol(self) -> Symbol:
-        if self._symbol is None:
-            self._symbol = self._trace.feed(self._variable, (), np.result_type(self._value))
-        return self._symbol
-
-    def as_tensor(self) -> Tensor:
-        return wrap(self.symbol())
-
-    def _pin(self) -> Any:
-        script = self._trace.script
-        script.guard(script.unchanged(self._variable, self._value), f"{self._path}, whose value Python code uses,")
-        return self._value
-
-    def _derive(self, template: str, compute: Callable[..., Any], *operands: Any) -> Any:
-        if not all(isinstance(x, (Live, int, float, complex, np.number, np.bool_)) for x in operands):
-            return NotImplemented
-        script = self._trace.script
-        value = compute(*(x._value if isinstance(x, Live) else x for x in operands))
-        variable = script.let(
-            template.format(*(x._variable if isinstance(x, Live) else script.constant(x) for x in operands))
-        )
-        result = live(self._trace, value, variable, self._path)
-        if not isinstance(value, (float, np.floating)):
-            return result._pin()
-        if "**" in template:  # the power of a negative float may be complex
-            script.guard(f"type({variable}) is {script.constant(type(value))}", self._path)
-        return result
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        if any(issubclass(type(x), (Symbol, Tensor, Plain, Data)) for x in operands):
-            return NotImplemented
-        if method == "__call__" and not options:
-            template = f"{self._trace.script.constant(ufunc)}({', '.join(['{}'] * len(operands))})"
-            result = self._derive(template, ufunc, *operands)
-            return Plain.__array_ufunc__(self, ufunc, method, *operands) if result is NotImplemented else result
-        return getattr(ufunc, method)(*(x._pin() if isinstance(x, Live) else x for x in operands), **options)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self._pin(), dtype)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        found = getattr(self._value, name)
-        if name not in ("shape", "ndim", "size", "dtype"):
-            self._pin()
-        return found
-
-    def __bool__(self) -> bool:
-        return bool(self != 0)
-
-    def __deepcopy__(self, memo: Any = None) -> Live:
-        return self
-
-    __copy__ = __deepcopy__
-
-    def __neg__(self) -> Any:
-        return self._derive("-{}", operator.neg, self)
-
-    def __abs__(self) -> Any:
-        return self._derive("abs({})", abs, self)
-
-    def __pos__(self) -> Live:
-        return self
-
-
-class LiveFloat(Live, LateNumber):
-    """A Python float, which unlike a NumPy scalar yields to the dtype of a tensor."""
-
-    __slots__ = ()
-
-
-def live(trace: Trace, value: Any, variable: str, path: str) -> Live:
-    return (LiveFloat if type(value) is float else Live)(trace, value, variable, path)
-
-
-def _live_operator(name: str, sign: str, swap: bool = False) -> Callable[..., Any]:
-    def method(self: Live, other: Any) -> Any:
-        return self._derive(f"{{}} {sign} {{}}", getattr(operator, name), *((other, self) if swap else (self, other)))
-
-    return method
-
-
-def _pinning(name: str) -> Callable[..., Any]:
-    return lambda self, *args: getattr(self._pin(), name)(*args)
-
-
-for _name, _sign in (_ARITHMETIC | _COMPARISONS).items():
-    setattr(Live, f"__{_name}__", _live_operator(_name, _sign))
-    if _name in _ARITHMETIC:
-        setattr(Live, f"__r{_name}__", _live_operator(_name, _sign, swap=True))
-for _name in ("float", "int", "round", "trunc", "floor", "ceil", "divmod", "rdivmod", "hash", "format", "repr", "str"):
-    setattr(Live, f"__{_name}__", _pinning(f"__{_name}__"))
+ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
+COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
 
 class Plain(Proxy):
@@ -218,9 +103,9 @@ def _in_place(name: str) -> Callable[..., Any]:
     return method
 
 
-_BINARY = (*_ARITHMETIC, "matmul", "and", "or", "xor")
+_BINARY = (*ARITHMETIC, "matmul", "and", "or", "xor")
 _UNARY = ("neg", "pos", "abs", "invert", "len", "bool", "float", "int", "index", "format", "repr")
-for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_COMPARISONS, *_UNARY, "getitem"):
+for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *COMPARISONS, *_UNARY, "getitem"):
     setattr(Plain, f"__{_name}__", _forwarding(f"__{_name}__"))
 for _name in _BINARY:
     setattr(Plain, f"__i{_name}__", _in_place(_name))
@@ -283,7 +168,7 @@ def _data_operator(self: Data, *others: Any) -> Any:
     return NotImplemented if is_for_the_other else self._refuse("this operator")
 
 
-for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_COMPARISONS, "neg", "abs", "invert"):
+for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *COMPARISONS, "neg", "abs", "invert"):
     setattr(Data, f"__{_name}__", _data_operator)
 for _name in ("setitem", "delitem", "iadd", "imul"):
     setattr(Data, f"__{_name}__", lambda self, *args: self._refuse("changing it"))

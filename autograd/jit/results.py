@@ -10,7 +10,8 @@ import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.jit.arguments import fields, is_record, make_record
-from tapegrad.autograd.jit.proxies import Data, Live, Plain
+from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.jit.script import is_value
 from tapegrad.autograd.jit.trace import Trace
 from tapegrad.autograd.tape import FRESH, Entry
@@ -41,10 +42,11 @@ class Results:
         self.allocations: list[tuple[str, str]] = []  # a variable and its expression, for each fresh output
         self.lines: list[str] = []
         self._trace, self._script, self._known_objects, self._passed = trace, trace.script, known_objects, passed
-        self._sources = list(trace.sources.values())
+        sources = trace.sources.values()
+        self._unchanged = {id(source.symbol): f"{source.variable}._data" for source in sources if not source.is_written}
         self._fresh: dict[Any, str] = {}
-        self._entries = {source.entry: f"{source.variable}._entry" for source in self._sources if source.entry}
-        self._tensors: dict[int, str] = {id(source.stand_in): source.variable for source in self._sources}
+        self._entries = {source.entry: f"{source.variable}._entry" for source in sources if source.entry}
+        self._tensors: dict[int, str] = {id(source.stand_in): source.variable for source in sources}
         self._script.names |= {"to_device": resolve(trace.device).asarray}
         self._script.names |= {"empty": resolve(trace.device).empty, "Entry": Entry, "wrap": wrap, "tensor": _tensor}
 
@@ -98,8 +100,7 @@ class Results:
         if type(x) is Batched:
             return f"{self._script.constant(Batched)}({self._saved(x.value)}, {self._script.constant(x.levels)})"
         if type(x) is Symbol:
-            same = (source for source in self._sources if source.symbol is x and not source.is_written)
-            return next((f"{source.variable}._data" for source in same), None) or self.array(x)
+            return self._unchanged.get(id(x)) or self.array(x)
         if isinstance(x, Live):
             return x._variable
         return self.entry(x) if isinstance(x, Entry) else self._script.constant(x)
