@@ -1,4 +1,4 @@
-"""Users' data as checked arrays, and `DataLoader`, which cuts them into batches."""
+"""`DataLoader`, which cuts arrays or a dataset into batches."""
 
 from __future__ import annotations
 
@@ -7,70 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.operands import as_operand, as_tensor
+from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.random import randint
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import DType
-from tapegrad.backends.namespace import NUMPY
-
-
-def check_count(caller: str, name: str, value: Any, least: int = 1) -> None:
-    if value is not None and not (isinstance(value, (int, np.integer)) and value >= least):
-        raise ValueError(f"{caller}: {name} must be a whole number, {least} or more, but got {value!r}")
-
-
-def _column(data: Any, index: int) -> str:
-    return f"column {data.columns[index]!r}" if hasattr(data, "columns") else f"column {index}"
-
-
-def _as_array(label: str, data: Any) -> np.ndarray:
-    if hasattr(data, "columns") and hasattr(data, "isna"):  # a frame, whose faults are best told by column
-        for i in range(data.shape[1]):
-            if data.dtypes.iloc[i].kind not in "biuf" or data.iloc[:, i].hasnans:
-                place = f"{label}, {_column(data, i)},"
-                check_values(place, _as_array(place, data.iloc[:, i]))
-    try:
-        operand = as_operand(data)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{label} is not an array of numbers: {error}") from None
-    array = NUMPY.asarray(operand._data) if isinstance(operand, Tensor) else operand
-    if not array.shape or not len(array):
-        raise ValueError(f"{label} has no rows, with its shape of {array.shape}; give one row for each example")
-    return array
-
-
-def as_arrays(caller: str, parts: Sequence[Any], dtype: DType | None = None) -> dict[str, np.ndarray]:
-    """Arrays with equally many rows, by name, with floats cast to `dtype`. They may be the user's own."""
-    names = ["x", "y"] if len(parts) == 2 else [f"array {i}" for i in range(len(parts))]
-    arrays = {name: _as_array(f"{caller}: {name}", part) for name, part in zip(names, parts)}
-    if len({len(x) for x in arrays.values()}) > 1:
-        lengths = " but ".join(f"{name} has {len(x)} rows" for name, x in arrays.items())
-        raise ValueError(f"{caller}: {lengths}; give each one row for each example")
-    with np.errstate(over="ignore"):  # `check_values` reports it
-        return {name: np.asarray(x, dtype if x.dtype.kind == "f" else None, order="C") for name, x in arrays.items()}
-
-
-def check_values(label: str, array: np.ndarray, original: Any = None) -> None:
-    """Refuses NaN and infinity, and says where the first one is."""
-    if array.dtype.kind != "f" or (is_finite := np.isfinite(array)).all():
-        return
-    first = np.unravel_index(is_finite.argmin(), array.shape)
-    place = f"row {first[0]}" + (f", {_column(original, int(first[1]))}" if array.ndim == 2 else "")
-    found = "NaN" if np.isnan(array[first]) else f"infinity, or a value too large for {array.dtype},"
-    raise ValueError(f"{label} has {found} in {place}; fill in such values, or drop their rows")
-
-
-def check_columns(data: Any, validation: Any) -> None:
-    """Refuses frames whose columns are the same but in another order, since they are taken by position."""
-    if not (is_arrays(data) and is_arrays(validation)):
-        return
-    for pair in zip(data, validation):
-        ours, theirs = (list(getattr(part, "columns", ())) for part in pair)
-        if ours != theirs and set(ours) == set(theirs):
-            raise ValueError(
-                f"fit: the training data has the columns {ours} but the validation data has {theirs}; "
-                "put them in one order, as in validation_x[x.columns]"
-            )
+from tapegrad.nn.training.arrays import as_array, as_arrays, check_count, is_arrays, is_dataset
 
 
 def batch_rows(count: int, batch_size: int, shuffle: bool, seed: Sequence[int] | None = None) -> list[np.ndarray]:
@@ -156,25 +96,10 @@ class DataLoader:
         self.passes = state_dict["passes"]
 
 
-def is_dataset(data: Any) -> bool:
-    """Whether it hands out one example at a time, and is not an array or a plain sequence."""
-    is_whole = isinstance(data, (list, tuple, str, Mapping)) or hasattr(data, "__array__")
-    return not is_whole and hasattr(data, "__getitem__") and hasattr(data, "__len__")
-
-
 def _collate(examples: Sequence[Any]) -> Any:
     """One batch, with a tensor for each part of an example."""
     if isinstance(examples[0], tuple):
         return tuple([_collate(parts) for parts in zip(*examples, strict=True)])
     if isinstance(examples[0], Mapping):
         return {key: _collate([example[key] for example in examples]) for key in examples[0]}
-    return as_tensor(_as_array("DataLoader: a batch of the dataset", list(examples)))
-
-
-def is_arrays(data: Any) -> bool:
-    """Whether it is `(x, y)` or the like, and not a collection of batches or of rows."""
-    if not isinstance(data, (tuple, list)) or not data:
-        return False
-    if isinstance(data, list):
-        return len(data) == 2 and all(getattr(part, "shape", None) for part in data)
-    return not all(isinstance(part, tuple) and part and hasattr(part[0], "shape") for part in data)
+    return as_tensor(as_array("DataLoader: a batch of the dataset", list(examples)))

@@ -13,7 +13,7 @@ from tapegrad.nn.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from tapegrad.nn.module import Module
 from tapegrad.nn.optimizer import Optimizer
 from tapegrad.nn.optimizers import Adam
-from tapegrad.nn.training.data import check_columns, check_count, is_arrays, is_dataset
+from tapegrad.nn.training.arrays import check_columns, check_count, is_arrays, is_dataset
 from tapegrad.nn.training.history import History
 from tapegrad.nn.training.loop import Loop, Phase
 from tapegrad.nn.training.metrics import Metric, named_metrics

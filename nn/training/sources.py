@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import DType
-from tapegrad.nn.training.data import DataLoader, as_arrays, batch_rows, check_values, is_arrays
+from tapegrad.nn.training.arrays import as_arrays, check_values, is_arrays
+from tapegrad.nn.training.data import DataLoader, batch_rows
 
 
 class Batching(NamedTuple):
