@@ -76,7 +76,7 @@ class Recording:
         places = np.ravel(argnums).tolist()
         if not all(-len(args) <= i < len(args) for i in places):
             raise TypeError(f"{caller}: argnums is {argnums}, but the call has {len(args)} positional arguments")
-        is_recording, start, arguments = is_grad_enabled(), next_number(), list(args)
+        is_recording, self.start, arguments = is_grad_enabled(), next_number(), list(args)
         with setting(RECORDING, True), setting(IN_TRANSFORM, True):
             for i in places:
                 arguments[i] = trees.map_leaves(lambda x: _variable(caller, x, is_recording), args[i])
@@ -90,7 +90,6 @@ class Recording:
                 )
             complaint = f"{caller}: the function returned {{}}; it must return real numbers or arrays"
             self.value = trees.map_leaves(lambda y: _as_numbers(y, complaint), result[0] if has_aux else result)
-        self.start = start
         self.aux = result[1] if has_aux else None
         self.inputs: list[Tensor] = trees.leaves(self.variables)
         self.outputs: list[Tensor] = trees.leaves(self.value)
@@ -98,8 +97,8 @@ class Recording:
 
         entries = {x._entry for x in self.inputs}
         recorded = [x._live()._entry for x in (*self.outputs, *trees.leaves(self.aux)) if isinstance(x, Tensor)]
-        past = history(filter(None, recorded), since=start) if is_recording else []
-        self.is_connected = any(x.number < start or (_is_live_leaf(x) and x not in entries) for x in past)
+        past = history(filter(None, recorded), since=self.start) if is_recording else []
+        self.is_connected = any(x.number < self.start or (_is_live_leaf(x) and x not in entries) for x in past)
 
     def like_inputs(self, leaves: Iterable[Any]) -> Any:
         return trees.refill(self.variables, leaves)

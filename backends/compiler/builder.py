@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.compiler.forwarding import Forwarder
-from tapegrad.backends.compiler.graph import Node, View, dense_strides
+from tapegrad.backends.compiler.graph import Node, View, dense_strides, long_axes
 from tapegrad.backends.dtypes import INT64, DType, Shape
 from tapegrad.backends.namespace import COMPARISONS, NATIVE_SPECIAL, NUMPY
 
@@ -97,7 +97,7 @@ class Builder:
         return self.map("add", [a, b], a.dtype)
 
     def copy(self, x: View) -> View:
-        return self.node("copy", [x.pick(_long_axes(x.shape))], x.shape, x.dtype)
+        return self.node("copy", [x.squeezed()], x.shape, x.dtype)
 
     def reshape(self, x: View, shape: Shape) -> View:
         return x.reshape(shape) or View(self.copy(x).node, shape, dense_strides(shape), 0)
@@ -117,7 +117,7 @@ class Builder:
             return simpler
         varies = [any(strides) for strides in zip(*(x.strides for x in operands))]
         core = tuple([length if flag else 1 for length, flag in zip(shape, varies)])
-        axes = _long_axes(core)
+        axes = long_axes(core)
         guides = [x for x in operands if x.node not in self._unguided and all(x.strides[axis] for axis in axes)]
         axes = _memory_order(guides, axes)
         operands = [self._reordered(x.pick(axes)) for x in operands]
@@ -164,7 +164,7 @@ class Builder:
 
     def _read_back(self, source: View, offsets: View) -> View | None:
         """A cheaper form of a gather of just the elements that were last set, which needs none of the others."""
-        write, axes = source.node, _long_axes(source.shape)
+        write, axes = source.node, long_axes(source.shape)
         place, picked = source.pick(axes), offsets.pick(axes)
         if write.op != "set" or write.inputs[2:] != (picked,) or write.detail != (place.strides, place.offset):
             return None
@@ -184,7 +184,7 @@ class Builder:
         if x.size == 0 or (x.node.op == "constant" and x.size <= _LARGEST_FOLD):
             result = getattr(NUMPY, op)(constant_value(x), axes, True)
             return self.constant(result.astype(x.dtype))
-        order = _memory_order([x], _long_axes(x.shape))
+        order = _memory_order([x], long_axes(x.shape))
         reduced = tuple(place for place, axis in enumerate(order) if axis in axes)
         kept = [axis for axis in order if axis not in axes]
         if not reduced:
@@ -203,7 +203,7 @@ class Builder:
             terms = self.map("multiply", pair, a.dtype)
             return self.reshape(self.reduce("sum", terms, (len(batch) + 1,)), shape)
         tall = None if any(b.strides[:-2]) else a.reshape((math.prod(batch) * rows, inner))
-        axes = [*_long_axes(batch), -2, -1]
+        axes = [*long_axes(batch), -2, -1]
         operands = [tall, b.pick((-2, -1))] if tall else [a.pick(axes), b.pick(axes)]
         product = self.node("matmul", operands, (*operands[0].shape[:-1], columns), a.dtype)
         return self.reshape(product, shape)
@@ -215,10 +215,10 @@ class Builder:
         value = self._forwarded(value)
         if op == "set" and offsets is None and place.fills(base.size):
             return self.reshape(value, base.shape)
-        axes = _long_axes(place.shape) if offsets else _memory_order([place], _long_axes(place.shape))
+        axes = long_axes(place.shape) if offsets else _memory_order([place], long_axes(place.shape))
         operands = [self._reordered(x.broadcast(place.shape).pick(axes)) for x in (value, offsets) if x is not None]
         detail = (place.pick(axes).strides, place.offset)
-        result = self.node(op, [base.pick(_long_axes(base.shape)), *operands], base.shape, base.dtype, detail)
+        result = self.node(op, [base.squeezed(), *operands], base.shape, base.dtype, detail)
         self._forwarder.note(result.node)
         return result
 
@@ -226,10 +226,6 @@ class Builder:
         """Stops the program if `failed` holds, by calling `complain` on the operands' values."""
         if uniform_value(failed) is None or uniform_value(failed):
             self.checks[self.node("check", [failed, *operands], (), failed.dtype, complain).node] = None
-
-
-def _long_axes(shape: Shape) -> list[int]:
-    return [axis for axis, length in enumerate(shape) if length != 1]
 
 
 def _memory_order(operands: Sequence[View], axes: list[int]) -> list[int]:

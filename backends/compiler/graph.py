@@ -68,6 +68,10 @@ def dense_strides(shape: Shape) -> Shape:
     return tuple(reversed(strides))
 
 
+def long_axes(shape: Shape) -> list[int]:
+    return [axis for axis, length in enumerate(shape) if length != 1]
+
+
 def span(shape: Shape, strides: Shape, offset: int) -> tuple[int, int]:
     """The first element that a strided layout touches, and the one after the last."""
     reach = [(length - 1) * stride for length, stride in zip(shape, strides)]
@@ -111,6 +115,10 @@ class View(NamedTuple):
         """These axes in this order. Those left out are read at index 0."""
         shape, strides = self.shape, self.strides
         return View(self.node, tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), self.offset)
+
+    def squeezed(self) -> View:
+        """Without its axes of length 1."""
+        return self.pick(long_axes(self.shape))
 
     def placed(self, axes: Sequence[int], shape: Shape) -> View:
         """Undoes `pick`: its axes become these of `shape`, and it repeats along the others."""
@@ -184,7 +192,7 @@ class Graph:
         """The nodes that the outputs and checks depend on, in the order they were made."""
         roots = [*(output.view.node for output in self.outputs), *self.checks]
         if roots != self._found[0]:
-            self._found = roots, ancestors(roots)
+            self._found = roots, _ancestors(roots)
         return self._found[1]
 
     def reads(self, sources: Iterable[Node]) -> dict[Node, list[Read]]:
@@ -218,7 +226,7 @@ class Graph:
         return "\n".join(lines)
 
 
-def ancestors(roots: Iterable[Node]) -> list[Node]:
+def _ancestors(roots: Iterable[Node]) -> list[Node]:
     found = set(roots)
     pending = list(found)
     while pending:

@@ -55,7 +55,7 @@ def hasten_gathers(graph: Graph) -> Graph:
 
 
 def _copy(view: View) -> View:
-    long = view.pick([axis for axis, length in enumerate(view.shape) if length != 1])
+    long = view.squeezed()
     return View(Node("copy", (long,), long.shape, view.dtype), view.shape, dense_strides(view.shape), 0)
 
 

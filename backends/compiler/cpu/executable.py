@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,9 +73,15 @@ class Executable:
         def call(part: Kernel) -> jobs.Call:
             return code(names[part]), list(itertools.chain(*map(self._place, part.accesses)))
 
-        # Kernels that one thread runs in a row make one task, which ends where Python may be needed.
+        self._stops: dict[int, Kernel] = {}  # the host kernel to call for each status
+        stages = self._stages(call)
+        self.threads = max(len(stage.tasks) for stage in stages)
+        work = sum(cycles(kernel, target) for kernel in plan.kernels)
+        self.run, self._header, self._misfits = jobs.load(stages, plan.slots, work, (library, self._arena))
+
+    def _stages(self, call: Callable[[Kernel], jobs.Call]) -> list[Stage]:
+        """Kernels that one thread runs in a row make one task, which ends where Python may be needed."""
         stages: list[Stage] = []
-        self._stops: dict[int, Kernel] = {}
         serial: list[jobs.Call] = []
         for tasks in (phase.tasks() for phase in self.phases):
             if len(tasks) > 1:
@@ -87,10 +93,7 @@ class Executable:
                 self._stops[len(stages)], serial = kernel, []
             else:
                 serial += map(call, tasks[0])
-        stages.append(Stage([serial]))
-        self.threads = max(len(stage.tasks) for stage in stages)
-        work = sum(cycles(kernel, target) for kernel in plan.kernels)
-        self.run, self._header, self._misfits = jobs.load(stages, plan.slots, work, (library, self._arena))
+        return [*stages, Stage([serial])]
 
     def _place(self, access: Access) -> tuple[int, int]:
         """Which of the driver's addresses an access starts from, and how many bytes further on."""
