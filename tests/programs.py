@@ -221,10 +221,13 @@ class Loop(Program):
     def __init__(self, seed, steps=60):
         super().__init__(seed, steps)
         self.outputs = sorted({*self.outputs, self.versions[-1]})
+        if self.random.random() < 0.5:
+            self.replacements[self.state] = self.versions[-1]
 
     def makers(self):
         shape = tuple(self.random.choices([2, 3, 4, 6, 20], k=self.random.randint(1, 3)))
         start = self.new_input(shape, self.random.choice(["float32", "float64", "int32", "bool"]))
+        self.state = len(self.inputs) - 1
         blank = self.add(lambda xp, x: xp.full(shape, 1, x.dtype), start)
         self.versions = [self.random.choice([start, start, blank, self.add(lambda xp, x: x * x, start)])]
         # Most indices have one form, as in a real loop.

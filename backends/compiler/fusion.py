@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tapegrad.backends.compiler.graph import ELEMENTWISE, FUSIBLE, SOURCES, UPDATES, Graph, Node, Read, View
-from tapegrad.backends.compiler.overwriting import clashes, overwriters
+from tapegrad.backends.compiler.overwriting import clashes, overwriters, state_overwriters
 from tapegrad.backends.dtypes import Shape
 from tapegrad.backends.namespace import REDUCTIONS
 
@@ -58,7 +58,7 @@ def fuse(graph: Graph) -> list[Group]:
     nodes = [node for node in graph.nodes() if node.op not in SOURCES]
     readers: dict[Node, list[tuple[Node, bool]]] = defaultdict(list)
     ranks: dict[Node, _Rank] = {}
-    leaders, overwriter = {node: node for node in nodes}, overwriters(nodes)
+    leaders, overwriter = {node: node for node in nodes}, overwriters(nodes) | state_overwriters(graph)
 
     def leader(node: Node) -> Node:
         while leaders[node] is not node:
@@ -68,7 +68,7 @@ def fuse(graph: Graph) -> list[Group]:
 
     for node in reversed(nodes):
         for place, view in enumerate(node.inputs):
-            if (update := overwriter.get(view.node, node)) is not node:
+            if (update := overwriter.get(view.node, node)).number > node.number:
                 feeds = any(ranks[reader] == ranks[update] for reader, _ in readers[node])
                 readers[node].append((update, feeds and not clashes(Read(view, node, place), update)))
         first = max((ranks[reader] for reader, _ in readers[node]), default=None)

@@ -195,6 +195,10 @@ class Graph:
             self._found = roots, _ancestors(roots)
         return self._found[1]
 
+    def replaced(self) -> set[Node]:
+        """The inputs that outputs are written over."""
+        return {self.inputs[place] for _, place in self.outputs if place is not None}
+
     def reads(self, sources: Iterable[Node]) -> dict[Node, list[Read]]:
         """Every use of each of these nodes, oldest first."""
         reads: dict[Node, list[Read]] = {node: [] for node in sources}

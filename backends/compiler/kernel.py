@@ -88,6 +88,10 @@ class Kernel:
     def on_host(self) -> bool:
         return self.kind in ("host", "check")
 
+    @property
+    def is_copy(self) -> bool:
+        return [step.op for step in self.steps] == ["load", "set"]
+
     def part(self, axis: int, start: int, stop: int) -> Kernel:
         """The same kernel over a range of one axis."""
         shape = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :])

@@ -68,15 +68,16 @@ def insert_copies(graph: Graph) -> Graph:
 
     Afterwards, no node that is newer than an update reads its base.
     """
-    reads = graph.reads(overwriters(graph.nodes()))
-    takeovers = dict(filter(None, (takeover(node, each) for node, each in reads.items() if len(each) > 1)))
+    reads, replaced = graph.reads(overwriters(graph.nodes())), graph.replaced()
+    shared = (node for node, each in reads.items() if len(each) > 1 and (node.op in UPDATES or node in replaced))
+    takeovers = dict(filter(None, (takeover(node, reads[node]) for node in shared)))
     saved: dict[View, View] = {}
 
     def needs_copy(read: Read, node: Node) -> bool:
         source = read.view.node
         if read.is_base:
             is_sole = source.op == "empty" or (_is_computed(read.view) and len(reads[source]) == 1)
-            return not is_sole and node not in takeovers
+            return not is_sole and (node not in takeovers or source in replaced)
         if node in takeovers and source is node.inputs[0].node:
             return clashes(read, node)
         return node.op == "check" and source.op in UPDATES  # the GPU reports it when all the writes have been made

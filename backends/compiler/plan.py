@@ -34,8 +34,8 @@ class Plan(NamedTuple):
 def plan(graph: Graph) -> Plan:
     graph = insert_copies(hasten_gathers(transpose_products(graph)))
     kernels, buffers = lower(graph, fuse(graph))
-    replaced = {output.replaces for output in graph.outputs}
-    slots = [Slot(node.shape, node.dtype, node.detail in replaced) for node in graph.inputs]
+    replaced = graph.replaced()
+    slots = [Slot(node.shape, node.dtype, node in replaced) for node in graph.inputs]
     replacements, fresh = {}, {}
     for view, replaces in graph.outputs:
         if replaces is None:

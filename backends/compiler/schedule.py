@@ -68,6 +68,7 @@ def schedule(kernels: list[Kernel], replacements: dict[Buffer, int]) -> list[Ker
             if all(order[other] < order[kernel] for other in blockers):
                 buffer.slot = replacements[buffer]
                 kernel.after = kernel.after | blockers
+                _skip_if_idle(kernel)
 
     copies = []
     for buffer, slot in replacements.items():
@@ -100,6 +101,12 @@ def _order(kernels: list[Kernel], awaited: dict[Kernel, list[Kernel]]) -> dict[K
         frontier.finish(kernel)
         frontier.restore(holds.pop(kernel, ()))
     return order
+
+
+def _skip_if_idle(kernel: Kernel) -> None:
+    """Shrinks the copy of a slot onto itself to one element. It stays, since later writes wait through it."""
+    if kernel.is_copy and kernel.accesses[0].storage == kernel.accesses[1].storage:
+        kernel.shape, kernel.accesses = (), [x._replace(strides=()) for x in kernel.accesses]
 
 
 def _can_overwrite(kernel: Kernel, buffer: Buffer, slot: int) -> bool:

@@ -26,7 +26,7 @@ def read_through_copies(plan: Plan) -> list[Kernel]:
 
     new: dict[Kernel, Kernel | None] = {}
     for place, copy in enumerate(plan.kernels):
-        if [step.op for step in copy.steps] != ["load", "set"]:
+        if not copy.is_copy:
             continue
         source, target = copy.accesses
         is_whole = target.buffer and target.buffer.is_temporary and target.buffer.size == copy.points

@@ -132,3 +132,22 @@ def test_a_bad_index_late_in_a_loop_leaves_the_state_as_it_was():
     with pytest.raises(IndexError, match="30"):
         count(tg.tensor(order + 1))
     np.testing.assert_array_equal(table.numpy(), order + 1)
+
+
+@pytest.mark.parametrize("as_index", [int, tg.tensor])
+def test_a_write_to_a_row_of_a_tensor_from_outside_touches_no_other(as_index):
+    cache, expected = tg.ones(100, 3), np.ones((100, 3))
+
+    @tg.jit
+    def advance(t, row):
+        before = cache[t - 1] * 2
+        cache[t] += before * row
+        cache[t + 1] = cache[0]
+        return before + cache[t]
+
+    for t in (1, 2, 3):
+        expected[t] += 2 * expected[t - 1] * [1, 2, 3]
+        result = advance(as_index(t), np.array([1.0, 2, 3]))
+        np.testing.assert_array_equal(result.numpy(), 2 * expected[t - 1] + expected[t])
+    np.testing.assert_array_equal(cache.numpy(), expected)
+    assert max(kernel.points for kernel in advance.programs[0].plan.kernels) == 3
