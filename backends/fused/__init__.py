@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.dtypes import Shape
-from tapegrad.backends.fused.calls import prepare_whole
 from tapegrad.backends.fused.tiling import prepare_tiles
-from tapegrad.backends.fused.tracing import describe, key_of
+from tapegrad.backends.fused.tracing import FIXED_NUMBERS, Call, describe
+from tapegrad.backends.fused.whole import prepare_whole
 from tapegrad.backends.namespace import NUMPY, REDUCTIONS
 from tapegrad.backends.threads import state_lock
 
@@ -26,26 +26,33 @@ _OUR_PRODUCTS = range(1 << 14, 1 << 33)  # multiplications: BLAS takes the tiny 
 _PARTIAL = 1 << 13  # elements that make one partial result of a long reduction
 _MOST_CALLS = 4096
 
-_calls: dict[tuple[Any, ...], Callable[..., Any]] = {}
+_calls: dict[tuple[Any, ...], Call] = {}
 
 
-def _remember(key: tuple[Any, ...], prepare: Callable[[], Any]) -> Any:
+def _signature(args: Sequence[Any]) -> Any:
+    """Loads the compiler, and puts its own native form in its place."""
+    global _signature
+    from tapegrad.backends.compiler.cpu.calling import signature_function
+
+    with state_lock:
+        _signature = signature_function(FIXED_NUMBERS)  # type: ignore[assignment]
+    return _signature(args)
+
+
+def _remember(key: tuple[Any, ...], prepare: Callable[..., Call], *details: Any) -> Call:
     with state_lock:
         if len(_calls) >= _MOST_CALLS:
             _calls.clear()
-        return _calls.setdefault(key, prepare())
+        return _calls.setdefault(key, prepare(*details))
 
 
 def fused(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Any:
     """`kernel(NUMPY, *args)`, for a kernel that treats each row of `row_axes` trailing axes by itself."""
-    key = (kernel, row_axes, *[(x.shape, x.strides, x.dtype) if type(x) is np.ndarray else key_of(x) for x in args])
-    call = _calls.get(key)
-    if call is None:
-        call = _remember(key, functools.partial(_prepare, kernel, args, row_axes))
-    return call(args)
+    key = (kernel, row_axes, _signature(args))
+    return (_calls.get(key) or _remember(key, _prepare, kernel, args, row_axes))(args)
 
 
-def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Callable[[Sequence[Any]], Any]:
+def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Call:
     given = list(map(describe, args))
     # Copying an operand is a pass of its own, which only a kernel of many passes can afford.
     is_unfit = [x is None or (row_axes > 0 and not getattr(x, "is_in_order", True)) for x in given]
@@ -60,11 +67,12 @@ def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> 
 
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """`a @ b`, for arrays of two or more axes."""
-    key = (a.shape, a.strides, a.dtype, b.shape, b.strides, b.dtype)
-    call = _calls.get(key)
-    if call is None:
-        call = _remember(key, lambda: _prepare_product(a, b) or np.matmul)
-    return call(a, b)
+    key = _signature(pair := (a, b))
+    return (_calls.get(key) or _remember(key, lambda: _prepare_product(*pair) or _by_numpy))(pair)
+
+
+def _by_numpy(pair: Sequence[np.ndarray]) -> np.ndarray:
+    return pair[0] @ pair[1]
 
 
 def _prepare_product(a: np.ndarray, b: np.ndarray) -> Any:
@@ -81,10 +89,7 @@ def _prepare_product(a: np.ndarray, b: np.ndarray) -> Any:
 def reduction(name: str, x: np.ndarray, axes: Shape, keepdims: bool) -> Any:
     """A reduction of floats. NumPy's is slow on short rows, and uses one thread."""
     key = (name, x.shape, x.strides, x.dtype, axes, keepdims)
-    call = _calls.get(key)
-    if call is None:
-        call = _remember(key, functools.partial(_prepare_reduction, name, x, axes, keepdims))
-    return call(x)
+    return (_calls.get(key) or _remember(key, _prepare_reduction, name, x, axes, keepdims))(x)
 
 
 def _reduce_rows(xp: Any, x: Any, name: str) -> Any:

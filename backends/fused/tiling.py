@@ -11,8 +11,7 @@ import numpy as np
 
 from tapegrad.backends.compiler.graph import SOURCES, Output
 from tapegrad.backends.dtypes import DType, Shape
-from tapegrad.backends.fused.calls import Call, caller, feeds_of
-from tapegrad.backends.fused.tracing import Dense, Outline, Setting, trace
+from tapegrad.backends.fused.tracing import Call, Dense, Outline, Setting, feeds_of, trace
 from tapegrad.backends.namespace import ONE_LANE_AT_A_TIME
 
 _TILES = (2048, 128, 16, 1)  # elements
@@ -22,6 +21,8 @@ _LEFT_TO_NUMPY = {*ONE_LANE_AT_A_TIME, "host", "check"}
 
 
 def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: int) -> Call | None:
+    from tapegrad.backends.compiler.cpu.calling import caller
+
     arrays = {i: x for i, x in enumerate(given) if isinstance(x, Dense)}
     try:
         shape = np.broadcast_shapes(*(x.shape for x in arrays.values()))
@@ -61,7 +62,7 @@ def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: in
     results = []
     for tail, dtype in tails:
         whole = shape if not row_axes else (*shape[:lead], *tail)
-        results.append(Dense(whole, dtype, order if not row_axes else tuple(range(len(whole))), whole))
+        results.append((whole, dtype, order if not row_axes else tuple(range(len(whole)))))
     return caller(tiled.for_rows(rows), list(pitches), results, is_tuple)
 
 

@@ -13,7 +13,10 @@ from tapegrad.backends.compiler.graph import Graph
 from tapegrad.backends.compiler.symbolic import LateNumber, Symbol, SymbolicNamespace, TraceError
 from tapegrad.backends.dtypes import FLOAT64, DType, Shape
 
-_FIXED_NUMBERS = (0, 1, 2, 3, 0.5, -1)  # the compiler does better knowing these; any other is an input
+FIXED_NUMBERS = (0, 1, 2, 3, 0.5, -1)  # the compiler does better knowing these; any other is an input
+
+Call = Callable[[Sequence[Any]], Any]
+"""A kernel that is ready for arguments of certain shapes."""
 
 
 class Dense(NamedTuple):
@@ -42,13 +45,6 @@ class Setting(NamedTuple):
     kind: type  # since 1 == 1.0 == True
 
 
-def key_of(x: Any) -> Any:
-    kind = type(x)
-    if kind is float and (x not in _FIXED_NUMBERS or (not x and math.copysign(1, x) < 0)):
-        return float
-    return (x.shape, x.dtype, kind) if hasattr(x, "dtype") else (x, kind)
-
-
 def describe(x: Any) -> Any:
     """A `Dense`, `float` for a number that becomes an input, a `Setting`, or None for an array with gaps."""
     if type(x) is np.ndarray:
@@ -57,7 +53,13 @@ def describe(x: Any) -> Any:
         return Dense((), x.dtype, (), ())
     if hasattr(x, "dtype"):
         return Setting(Outline(x.shape, x.ndim, x.dtype), type(x))
-    return float if key_of(x) is float else Setting(x, type(x))
+    is_input = type(x) is float and (x not in FIXED_NUMBERS or (not x and math.copysign(1, x) < 0))
+    return float if is_input else Setting(x, type(x))
+
+
+def feeds_of(given: Sequence[Any]) -> list[int]:
+    """Which of the described arguments are inputs of the compiled code."""
+    return [i for i, x in enumerate(given) if x is float or isinstance(x, Dense)]
 
 
 def _layout(x: np.ndarray) -> Dense | None:
@@ -79,7 +81,7 @@ class _Number(LateNumber):
         return self._symbol
 
     def __eq__(self, other: object) -> bool:
-        if type(other) in (int, float) and other in _FIXED_NUMBERS:
+        if type(other) in (int, float) and other in FIXED_NUMBERS:
             return False
         raise TraceError("its value is not known")
 

@@ -7,19 +7,16 @@ A program is data for it (see `Header`), so it is compiled once per process.
 
 from __future__ import annotations
 
-import ctypes
 import enum
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tapegrad.backends.compiler.cpu import pacing
-from tapegrad.backends.compiler.cpu.ir import BOOL, BYTE, INT32, INT64, Function, Index, Module, Pointer, Value
-from tapegrad.backends.compiler.cpu.native import c_function, keep_forever, load_forever
+from tapegrad.backends.compiler.cpu.ir import BOOL, BYTE, INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.native import Field, builtin, c_function, small_field
 from tapegrad.backends.compiler.cpu.pool import run_task
-from tapegrad.backends.compiler.cpu.target import host
 from tapegrad.backends.compiler.memory import ALIGNMENT
 from tapegrad.backends.compiler.plan import MISFIT, Slot
 
@@ -39,10 +36,6 @@ class Header(enum.IntEnum):
     PACING = 9  # the address of its record for `pacing`, or 0
 
 
-# Positions in words, as fixed by the ABIs of CPython and NumPy.
-_BODY = object.__basicsize__ // 8
-_REFERENCES, _TYPE, _ITEMS = 0, _BODY - 1, tuple.__basicsize__ // 8
-_DATA, _NDIM, _SHAPE, _, _BASE, _DTYPE, _FLAGS = range(_BODY, _BODY + 7)
 _CONTIGUOUS, _OWNS_DATA, _ALIGNED, _WRITEABLE = 0x1, 0x4, 0x100, 0x400
 
 
@@ -61,44 +54,43 @@ def _to_python(function: Function, number: Index) -> Value:
 def _fits(function: Function, item: Pointer, wanted: Pointer) -> Value:
     no = function.constant(False, BOOL)
 
-    def small(thing: Pointer, field: int) -> Value:
-        return (thing + field).address().pointer(INT32)[0].astype(INT64)
-
     def owns_data(thing: Pointer) -> Value:
-        is_array = thing[_TYPE].eq(id(np.ndarray))
-        return function.branch(is_array, lambda: [(small(thing, _FLAGS) & _OWNS_DATA).ne(0)], [no])[0]
+        is_array = thing[Field.TYPE].eq(id(np.ndarray))
+        return function.branch(is_array, lambda: [(small_field(thing, Field.FLAGS) & _OWNS_DATA).ne(0)], [no])[0]
 
     def is_unshared() -> list[Value]:
-        base = item[_BASE].pointer(INT64)
+        base = item[Field.BASE].pointer(INT64)
         (private,) = function.branch(
-            item[_BASE].ne(0), lambda: [owns_data(base) & base[_REFERENCES].eq(1)], [owns_data(item)]
+            item[Field.BASE].ne(0), lambda: [owns_data(base) & base[Field.REFERENCES].eq(1)], [owns_data(item)]
         )
-        placed = (item[_DATA] % ALIGNMENT).eq(0) & (small(item, _FLAGS) & _WRITEABLE).ne(0)
-        return [private & placed & item[_REFERENCES].eq(2)]  # its tensor, and the tuple
+        placed = (item[Field.DATA] % ALIGNMENT).eq(0) & (small_field(item, Field.FLAGS) & _WRITEABLE).ne(0)
+        return [private & placed & item[Field.REFERENCES].eq(2)]  # its tensor, and the tuple
 
     def same_length(i: Index, same: Value) -> list[Value]:
-        return [same & item[_SHAPE].pointer(INT64)[i].eq((wanted + 5)[i])]
+        return [same & item[Field.SHAPE].pointer(INT64)[i].eq((wanted + 5)[i])]
 
     def as_array() -> list[Value]:
-        dense = (small(item, _FLAGS) & (_CONTIGUOUS | _ALIGNED)).eq(_CONTIGUOUS | _ALIGNED)
-        fits = dense & item[_DTYPE].eq(wanted[1]) & small(item, _NDIM).eq(wanted[4])
+        dense = (small_field(item, Field.FLAGS) & (_CONTIGUOUS | _ALIGNED)).eq(_CONTIGUOUS | _ALIGNED)
+        fits = dense & item[Field.DTYPE].eq(wanted[1]) & small_field(item, Field.NDIM).eq(wanted[4])
         (fits,) = function.branch(fits & (wanted[4] > 0), lambda: function.loop(wanted[4], same_length, [fits]), [fits])
         (fits,) = function.branch(fits & wanted[0].ne(0), is_unshared, [fits])
         return [fits]
 
-    as_scalar = item[_TYPE].eq(wanted[2]) | item[_TYPE].eq(wanted[3])
-    return function.branch(item[_TYPE].eq(id(np.ndarray)), as_array, [as_scalar])[0]
+    as_scalar = item[Field.TYPE].eq(wanted[2]) | item[Field.TYPE].eq(wanted[3])
+    return function.branch(item[Field.TYPE].eq(id(np.ndarray)), as_array, [as_scalar])[0]
 
 
 def _run(function: Function, description: Pointer, items: Pointer) -> Value:
     """Returns 0, MISFIT, or 1 + the phase whose flag stopped the program."""
-    header, zero = description[_DATA].pointer(INT64), function.constant(0, INT64)
+    header, zero = description[Field.DATA].pointer(INT64), function.constant(0, INT64)
     resume_at, slots = header[Header.RESUME_AT], header[Header.ADDRESSES]
     header[Header.RESUME_AT] = 0
 
     def bind(i: Index, all_fit: Value) -> list[Value]:
-        item, specs = (items + _ITEMS)[i].pointer(INT64), header[Header.SPECS]
-        (slots.pointer(INT64) + 1)[i] = item[_TYPE].eq(id(np.ndarray)).select(item[_DATA], (item + _BODY).address())
+        item, specs = (items + Field.ITEMS)[i].pointer(INT64), header[Header.SPECS]
+        (slots.pointer(INT64) + 1)[i] = (
+            item[Field.TYPE].eq(id(np.ndarray)).select(item[Field.DATA], (item + Field.VALUE).address())
+        )
         (fits,) = function.branch(
             specs.ne(0), lambda: [_fits(function, item, specs.pointer(INT64)[i].pointer(INT64))], [yes]
         )
@@ -133,19 +125,6 @@ def _run(function: Function, description: Pointer, items: Pointer) -> Value:
     return _to_python(function, status)
 
 
-class _MethodDef(ctypes.Structure):
-    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
-
-
-@functools.cache
-def _definition() -> _MethodDef:
-    module = Module(host())
-    name = module.define(_run, INT64, INT64)
-    takes_one_object = 0x8
-    return keep_forever(_MethodDef(b"run", load_forever(module).address(name), takes_one_object, None))
-
-
 def entry_point(header: np.ndarray) -> Callable[[tuple[Any, ...]], int]:
     """The builtin that runs the program which `header` describes."""
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    return prototype(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(_definition()), header, None)
+    return builtin(_run, header)

@@ -8,12 +8,12 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tapegrad.backends.compiler.cpu import jobs
+from tapegrad.backends.compiler.cpu.calling import caller
 from tapegrad.backends.compiler.cpu.ir import INT64, Function, Module, Pointer, Value
 from tapegrad.backends.compiler.cpu.matmul import BLOCK_BYTES, PANEL_BYTES, add_products, tile_shape, transpose_function
 from tapegrad.backends.compiler.cpu.target import Library, host
@@ -116,8 +116,8 @@ def _compile(dtype: DType, width: int, height: int, is_transposed: bool) -> tupl
     return library.address(name), library
 
 
-def prepare_product(a: np.ndarray, b: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
-    """A function that multiplies stacks of float matrices with these layouts, or None if it has no way to."""
+def prepare_product(a: np.ndarray, b: np.ndarray) -> Callable[[Sequence[np.ndarray]], np.ndarray] | None:
+    """A function that multiplies a pair of stacks of float matrices with these layouts, or None if it has no way to."""
     dtype, batch = a.dtype, np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = (*batch, a.shape[-2], b.shape[-1])
     if len(batch) > _BATCH_AXES or a.shape[-1] != b.shape[-2] or dtype.itemsize not in b.strides[-2:]:
@@ -141,11 +141,4 @@ def prepare_product(a: np.ndarray, b: np.ndarray) -> Callable[[np.ndarray, np.nd
     for start, stop in itertools.pairwise(bounds):
         part = [*axes[:split], [stop - start, *steps], *axes[split + 1 :], [start * step for step in steps]]
         parts.append((address, list(itertools.chain(*part))))
-    run: Any = jobs.load_kernel(parts, 3, work, library)
-
-    def multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        c = np.empty(shape, dtype)
-        run((a, b, c))
-        return c
-
-    return multiply
+    return caller(jobs.load_kernel(parts, 3, work, library), (0, 1), [(shape, dtype, tuple(range(len(shape))))])
