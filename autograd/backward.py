@@ -40,7 +40,10 @@ def replay(
     """
     totals, checks = dict(seeds), anomaly.is_on()
     is_plain = only is None and not checks and not HOOKED
-    queue = sorted((-entry.number, entry) for entry in seeds if entry.op)
+    queue: list[tuple[int, Entry]] = []
+    for entry in seeds:
+        if entry.op:
+            heappush(queue, (-entry.number, entry))
     while queue:
         entry = heappop(queue)[1]
         gradient, selected, op = totals.pop(entry), None, entry.op
@@ -60,16 +63,17 @@ def replay(
         if DEVICE_ARRAYS or BATCHING:
             xp = xp.of(gradient, getattr(entry, "levels", ()))
         out, args = xp.recall(entry) if xp.records else (entry.out, entry.args)
+        is_large = xp is NUMPY and gradient.size >= op.least_fused
         for parent, rule in zip(entry.parents, op.rules):
             if parent is None or rule is None or (only is not None and parent not in only):
                 continue
             total = totals.get(parent)
             if total is None and parent.op:
                 heappush(queue, (-parent.number, parent))
-            if gradient.size < op.least_fused or xp is not NUMPY:
-                share = rule(xp, gradient, out, *args)
-            else:
+            if is_large:
                 share = op.run_fused(rule, (gradient, out, *args), args[op.arity :])
+            else:
+                share = rule(xp, gradient, out, *args)
             if selected is None and op.kind is not _SELECTION:
                 if share.shape != parent.shape or share.dtype is not parent.dtype or BATCHING:
                     share = fit(xp, share, parent)
@@ -84,11 +88,13 @@ def replay(
             if entry.holds_arrays:
                 entry.release()
 
-    gradients = {leaf: total.value if type(total) is Partial else total for leaf, total in totals.items()}
     if HOOKED:
-        gradients = {leaf: _through_hooks(xp, leaf, gradient) for leaf, gradient in gradients.items()}
-    for leaf, gradient in gradients.items():
-        deliver(leaf, gradient)
+        totals = {
+            leaf: _through_hooks(xp, leaf, total.value if type(total) is Partial else total)
+            for leaf, total in totals.items()
+        }
+    for leaf, total in totals.items():
+        deliver(leaf, total.value if type(total) is Partial else total)
 
 
 def _through_hooks(xp: Any, entry: Entry, gradient: Array) -> Array:

@@ -72,35 +72,33 @@ def as_gradient(caller: str, value: Any, tensor: Tensor, allow_number: bool = Fa
             f"{caller}: the tensor has shape {tensor.shape} but the gradient has shape {gradient.shape}; "
             "reshape the gradient to match"
         )
-    return apply(OPS["broadcast_to"], apply(OPS["astype"], gradient, tensor.dtype), tensor.shape)
+    gradient = apply(OPS["astype"], gradient, tensor.dtype)
+    return gradient if gradient.shape == tensor.shape else apply(OPS["broadcast_to"], gradient, tensor.shape)
 
 
 def _filled(xp: Any, like: Tensor, value: float) -> Array:
-    data = namespace_of(like._live()._data).full(like.shape, value, like.dtype)
+    data = like._live()._data
+    data = namespace_of(data).full(data.shape, value, data.dtype)
     return wrap(data) if xp.records else data
 
 
-def _seeds(caller: str, xp: Any, outputs: Sequence[Tensor], gradients: Sequence[Any]) -> dict[Entry, Array]:
-    seeds: dict[Entry, Array] = {}
-    for output, gradient in zip(outputs, gradients):
-        entry = output._live()._entry
-        if entry is None:
-            raise RuntimeError(
-                f"{caller}: nothing was recorded for this tensor; give its inputs requires_grad=True, "
-                "and compute it outside no_grad"
-            )
-        if gradient is not None:
-            seed = as_gradient(caller, gradient, output)
-            seed = seed if xp.records else seed._data
-        elif output._data.size == 1:
-            seed = _filled(xp, output, 1)
-        else:
-            raise ValueError(
-                f"{caller}: expected a scalar, but the tensor has shape {output.shape}; "
-                "reduce it with .sum() or .mean(), or pass a gradient of that shape"
-            )
-        seeds[entry] = seeds[entry] + seed if entry in seeds else seed
-    return seeds
+def _seed(caller: str, xp: Any, output: Tensor, gradient: Any) -> tuple[Entry, Array]:
+    """Where a backward pass starts, and with what."""
+    entry = output._live()._entry
+    if entry is None:
+        raise RuntimeError(
+            f"{caller}: nothing was recorded for this tensor; give its inputs requires_grad=True, "
+            "and compute it outside no_grad"
+        )
+    if gradient is not None:
+        seed = as_gradient(caller, gradient, output)
+        return entry, seed if xp.records else seed._data
+    if output._data.size != 1:
+        raise ValueError(
+            f"{caller}: expected a scalar, but the tensor has shape {output.shape}; "
+            "reduce it with .sum() or .mean(), or pass a gradient of that shape"
+        )
+    return entry, _filled(xp, output, 1)
 
 
 def _is_same_leaf(now: Entry | None, then: Entry) -> bool:
@@ -127,12 +125,12 @@ def _store(entry: Entry, gradient: Array) -> None:
 
 
 def backward(output: Tensor, gradient: Any, retain_graph: bool, create_graph: bool) -> None:
+    xp = TensorNamespace(namespace("cpu")) if create_graph else namespace("cpu")
     if not create_graph:
-        xp = namespace("cpu")
-        return replay(xp, _seeds("backward", xp, [output], [gradient]), _store, release=not retain_graph)
-    xp = TensorNamespace(namespace("cpu"))
+        entry, seed = _seed("backward", xp, output, gradient)
+        return replay(xp, {entry: seed}, _store, not retain_graph)
     with setting(RECORDING, True):
-        replay(xp, _seeds("backward", xp, [output], [gradient]), _store, release=False)
+        replay(xp, dict([_seed("backward", xp, output, gradient)]), _store, release=False)
 
 
 def between(outputs: Sequence[Entry], inputs: Sequence[Entry]) -> set[Entry]:
@@ -187,7 +185,10 @@ def grad(
             found[entry] = gradient
 
     with setting(RECORDING, create_graph):
-        seeds = _seeds("grad", xp, outputs, grad_outputs)
+        seeds: dict[Entry, Array] = {}
+        for output, weights in zip(outputs, grad_outputs):
+            entry, seed = _seed("grad", xp, output, weights)
+            seeds[entry] = seeds[entry] + seed if entry in seeds else seed
         path = between(list(seeds), targets) if targets else set()
         for i, entry in enumerate(targets):
             if entry not in path and not allow_unused:

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import enum
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.dtypes import Array
-from tapegrad.backends.fused import WHOLE, fused
-from tapegrad.backends.namespace import COMPARISONS, NUMPY, OutOfRangeError
+from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends.fused import PRODUCT, WHOLE, fused
+from tapegrad.backends.namespace import COMPARISONS, LOGICAL, NUMPY, OutOfRangeError
 
 Rule = Callable[..., Array]
 
 OPS: dict[str, Op] = {}
 """The ops of the library, by name."""
-
-_ONE_PASS = {"add", "subtract", "multiply", "negative", "astype", *COMPARISONS}
 
 
 class Kind(enum.Enum):
@@ -31,13 +30,25 @@ class Kind(enum.Enum):
 
 
 class Fusion(enum.Enum):
-    """How eager code on the CPU may compile an op's kernels. The value is the least size at which that pays."""
+    """How eager code on the CPU may compile an op's kernels: from what size that pays, and over which axes."""
 
-    ELEMENTS = 2048
-    ONE_PASS = 32768  # elementwise, and one quick primitive, so only threads and short rows gain
-    ROWS = 256  # its first setting is the axes that it works along, and the result has the operand's shape
-    WHOLE = 1024  # once for each shape, which only a heavy op repays
-    NEVER = sys.maxsize
+    MANY_PASSES = 64, 0  # elementwise, and NumPy takes many calls or slow ones
+    ELEMENTS = 2048, 0
+    ONE_PASS = 8192, 0  # elementwise, and one quick primitive, so only threads and short rows gain
+    BOOLEANS = 1 << 18, 0
+    ROWS = 256, None  # its first setting is the axes that it works along. Each length of row is compiled
+    FEATURES = 1, None  # the same, where a model has just a few lengths of row
+    WHOLE = 1024, WHOLE  # once for each shape, which only a heavy op repays
+    PRODUCT = 64, PRODUCT  # each kernel is a matrix product, and one compilation serves all sizes
+    NEVER = sys.maxsize, 0
+
+
+_ELEMENTWISE_FUSIONS = {
+    **dict.fromkeys(["add", "subtract", "multiply", "negative", "astype", *COMPARISONS], Fusion.ONE_PASS),
+    **dict.fromkeys([*LOGICAL, *LOGICAL.values()], Fusion.BOOLEANS),
+    **dict.fromkeys(["sigmoid", "softplus", "gelu", "logaddexp", "logaddexp2", "log_ndtr"], Fusion.MANY_PASSES),
+    **dict.fromkeys(["floor_divide", "remainder", "gammaln", "digamma", "polygamma"], Fusion.MANY_PASSES),
+}
 
 
 class Op:
@@ -56,11 +67,12 @@ class Op:
         "arity",
         "diagnose",
         "forward",
-        "fusion",
         "kind",
         "least_fused",
         "name",
         "needs",
+        "operands",
+        "row_axes",
         "rules",
         "takes_numbers",
     )
@@ -77,10 +89,11 @@ class Op:
     ) -> None:
         self.name, self.forward, self.kind, self.diagnose = name, forward, kind, diagnose
         self.rules, self.arity = tuple(rules), len(rules)
-        self.fusion, self.least_fused = fusion, fusion.value
+        self.least_fused, self.row_axes = fusion.value
         self.takes_numbers = kind in (Kind.ELEMENTWISE, Kind.SELECTION)
         # For each rule, a bit for each thing that it reads: 1 for `out`, 2 for the first operand, and so on.
         self.needs = [0] * len(rules)
+        self.operands = [(i, 2 << i, rule) for i, rule in enumerate(rules)]
         for i, (rule, names) in enumerate(zip(rules, saves)):
             for parameter in names.split():
                 assert rule is not None
@@ -88,10 +101,10 @@ class Op:
 
     def run_fused(self, kernel: Callable[..., Array], args: Sequence[Any], settings: Sequence[Any]) -> Array:
         """Its `forward` or one of its rules, on large NumPy arrays."""
-        if self.fusion is not Fusion.ROWS:
-            return fused(kernel, args, WHOLE if self.fusion is Fusion.WHOLE else 0)
-        axes, ndim = settings[0], args[0].ndim
-        return fused(kernel, args, len(axes)) if axes == tuple(range(ndim - len(axes), ndim)) else kernel(NUMPY, *args)
+        if self.row_axes is not None:
+            return fused(kernel, args, self.row_axes)
+        axes = settings[0]
+        return fused(kernel, args, len(axes)) if _are_last(axes, args[0].ndim) else kernel(NUMPY, *args)
 
     def explain(self, arguments: Sequence[Any], error: Exception) -> Exception:
         """An error from `forward`, restated with the op's name, what it was given and what to do."""
@@ -113,6 +126,11 @@ class Op:
         return f"Op({self.name})"
 
 
+@functools.cache
+def _are_last(axes: Shape, ndim: int) -> bool:
+    return axes == tuple(range(ndim - len(axes), ndim))
+
+
 def out_of_memory(action: str, error: Exception) -> MemoryError:
     return MemoryError(
         f"{action}: out of memory; use a smaller batch, drop tensors that you no longer need, "
@@ -123,9 +141,8 @@ def out_of_memory(action: str, error: Exception) -> MemoryError:
 def define(name: str, *args: Any, **kwargs: Any) -> Op:
     """Makes an `Op`, and lists it so that other ops' rules can call it as `xp.<name>`."""
     op = OPS[name] = Op(name, *args, **kwargs)
-    if op.kind is Kind.ELEMENTWISE:
-        op.fusion = Fusion.ONE_PASS if name in _ONE_PASS else Fusion.ELEMENTS
-        op.least_fused = op.fusion.value
+    if op.kind is Kind.ELEMENTWISE and "fusion" not in kwargs:
+        op.least_fused, op.row_axes = _ELEMENTWISE_FUSIONS.get(name, Fusion.ELEMENTS).value
     return op
 
 

@@ -73,10 +73,9 @@ def _holds_tensors(items: list[Any] | tuple[Any, ...]) -> bool:
 
 def as_tensor(x: Any, dtype: DType | None = None) -> Tensor:
     """`x` itself if it is a tensor, or else a tensor with a copy of its values and any history they have."""
-    operand = x if isinstance(x, Tensor) else as_operand(x)
-    if not isinstance(operand, Tensor):
-        return roaming(Tensor(operand, dtype=dtype))
-    return operand if dtype is None or operand.dtype == dtype else operand.astype(dtype)
+    if not isinstance(x, Tensor) and not isinstance(x := as_operand(x), Tensor):
+        return roaming(Tensor(x, dtype=dtype))
+    return x if dtype is None or x._data.dtype == dtype else x.astype(dtype)
 
 
 def array_for_new_tensor(data: Any, dtype: DType | None, device: str | None, copy: bool, needs_float: bool) -> Array:

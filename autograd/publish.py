@@ -91,7 +91,9 @@ def as_axes(caller: str, axis: Any, ndim: int) -> Shape:
     """One axis, several, or None for all, as a tuple counted from the front."""
     if axis is None:
         return tuple(range(ndim))
-    axes = tuple([as_axis(caller, x, ndim) for x in (axis if isinstance(axis, (tuple, list)) else [axis])])
+    if not isinstance(axis, (tuple, list)):
+        return (as_axis(caller, axis, ndim),)
+    axes = tuple([as_axis(caller, x, ndim) for x in axis])
     if len(set(axes)) < len(axes):
         raise ValueError(f"{caller}: the axes {tuple(axis)} name one axis twice; list each once")
     return axes
@@ -99,10 +101,10 @@ def as_axes(caller: str, axis: Any, ndim: int) -> Shape:
 
 def as_shape(caller: str, lengths: tuple[Any, ...]) -> Shape:
     """A shape that was given as `f(2, 3)` or as `f((2, 3))`."""
-    if len(lengths) == 1 and getattr(lengths[0], "ndim", isinstance(lengths[0], (tuple, list))):
+    if len(lengths) == 1 and (isinstance(lengths[0], (tuple, list)) or getattr(lengths[0], "ndim", False)):
         lengths = lengths[0]
     try:
-        return tuple([operator.index(length) for length in lengths])
+        return tuple(map(operator.index, lengths))
     except TypeError:
         raise TypeError(f"{caller}: a shape is made of ints, but got {tuple(lengths)}") from None
 

@@ -8,6 +8,7 @@ hide real singularities, such as that of sqrt(x) ** 2 at 0.
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,16 @@ from tapegrad.autograd.batching import finished_levels, sum_over_examples
 from tapegrad.autograd.op import Kind, Rule
 from tapegrad.autograd.tape import Entry
 from tapegrad.backends.batched import BATCHING
-from tapegrad.backends.dtypes import BOOL, Array, DType
+from tapegrad.backends.dtypes import BOOL, Array, DType, Shape
 from tapegrad.backends.namespace import NUMPY, references
+
+
+@functools.lru_cache(1024)
+def _stretched_axes(shape: Shape, broadcast: Shape) -> tuple[Shape, bool]:
+    """The axes that broadcasting added or stretched, and whether `shape` has any of them."""
+    extra = len(broadcast) - len(shape)
+    stretched = [extra + axis for axis, length in enumerate(shape) if length != broadcast[extra + axis]]
+    return (*range(extra), *stretched), bool(stretched)
 
 
 def fit(xp: Any, share: Array, parent: Entry, dtype: DType | None = None) -> Array:
@@ -26,10 +35,9 @@ def fit(xp: Any, share: Array, parent: Entry, dtype: DType | None = None) -> Arr
     if BATCHING:
         share = sum_over_examples(xp, share, parent)
     if share.shape != shape:
-        extra = share.ndim - len(shape)
-        stretched = [extra + axis for axis, length in enumerate(shape) if length != share.shape[extra + axis]]
-        share = xp.sum(share, (*range(extra), *stretched), False)
-        if stretched:
+        axes, keeps_axes = _stretched_axes(shape, share.shape)
+        share = xp.sum(share, axes, False)
+        if keeps_axes:
             share = xp.reshape(share, shape)
     return share if share.dtype == dtype else xp.astype(share, dtype)
 

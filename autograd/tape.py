@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from tapegrad.autograd.op import Op
 from tapegrad.backends.dtypes import Array, DType, Shape
@@ -20,21 +20,12 @@ next_number = itertools.count(1).__next__
 FRESH, WALKED, RELEASED = range(3)
 
 NOTES = ("calls", "constants", "hooks", "levels", "name", "origin", "recipe")
-"""Attributes that are unset on most entries, so that they cost nothing.
+"""Attributes that may be unset, so that they cost nothing.
 
-`name` is its tensor's. `constants` describes, by position, the arrays and named scalars among the operands
-that have no entry. `calls` are the modules that returned it. `hooks` see its gradient. `origin` is the
+`name` is its tensor's. `constants` has the position, name, shape and dtype of each array or named scalar among
+the operands that have no entry. `calls` are the modules that returned it. `hooks` see its gradient. `origin` is the
 user's line, under `detect_anomaly`. `levels` are those of a batch, and `recipe` is `checkpoint`'s.
 """
-
-
-class Constant(NamedTuple):
-    """An operand that needed no gradient, as a picture shows it. Those with one `identity` are one array."""
-
-    name: str | None
-    shape: Shape
-    dtype: DType
-    identity: int
 
 
 class Entry:
@@ -49,9 +40,11 @@ class Entry:
         *("args", "dtype", "grad", "holds_arrays", "number", "op", "out", "parents", "shape", "state", "tensor"),
         *NOTES,
     )
+    grad: Array
+    tensor: weakref.ref[Any] | None
     name: str | None
-    constants: dict[int, Constant]
-    calls: tuple[Any, ...]
+    constants: list[tuple[int, str | None, Shape, DType]]
+    calls: tuple[Any, ...] | None
     hooks: dict[object, Any]
     origin: str
     levels: tuple[Any, ...]
@@ -67,13 +60,17 @@ class Entry:
         out: Array = None,
         holds_arrays: bool = False,
     ) -> None:
-        self.shape, self.dtype, self.op = shape, dtype, op
-        self.parents, self.args, self.out = parents, args, out
+        self.shape = shape
+        self.dtype = dtype
+        self.op = op
+        self.parents = parents
+        self.args = args
+        self.out = out
         self.holds_arrays = holds_arrays
         self.number = next_number()
         self.state = FRESH
-        self.grad: Array = None
-        self.tensor: weakref.ref[Any] | None = None
+        self.grad = self.tensor = self.calls = None
+        self.constants = []
 
     @property
     def ndim(self) -> int:

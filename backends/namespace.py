@@ -117,8 +117,9 @@ class Namespace:
 
     def run(self, op: Any, *arguments: Any) -> Array:
         """Calls one op from another's kernel or rule."""
-        if self is NUMPY and max([getattr(x, "size", 0) for x in arguments[: op.arity]]) >= op.least_fused:
-            return op.run_fused(op.forward, arguments, arguments[op.arity :])
+        for x in arguments if self is NUMPY else ():
+            if type(x) is np.ndarray and x.size >= op.least_fused:
+                return op.run_fused(op.forward, arguments, arguments[op.arity :])
         return op.forward(self, *arguments)
 
     if TYPE_CHECKING:
@@ -163,7 +164,7 @@ class NumPyNamespace(Namespace):
         return result.astype(x.dtype, copy=False)
 
     def matmul(self, a: Array, b: Array) -> Array:
-        if a.ndim < 2 or b.ndim < 2 or a.size + b.size < 400:
+        if a.ndim < 2 or b.ndim < 2 or a.size + b.size < 128:
             return np.matmul(a, b)
         return _module("fused").product(a, b)
 
@@ -254,7 +255,11 @@ class NumPyNamespace(Namespace):
 
     def check_range(self, x: Array, low: int, high: int, message: str) -> Array:
         """`x`, whose elements must be from `low` to `high`. `message` has {} for the first that is not."""
-        if x.size and not (x.min() >= low and x.max() <= high):
+        if not x.size:
+            return x
+        # NumPy starts a reduction in four times as long as a search. Both find a NaN.
+        least, most = (x.item(x.argmin()), x.item(x.argmax())) if self is NUMPY else (x.min(), x.max())
+        if not (least >= low and most <= high):
             raise OutOfRangeError(message.format(x[~((x >= low) & (x <= high))].ravel()[0]))
         return x
 

@@ -20,10 +20,10 @@ CHECKED_RANGE = define(
 
 def as_features(input: Any, weight: Tensor | None = None) -> Tensor:
     """The input as floats, and in the weight's dtype if there is one."""
-    if weight is not None and weight.dtype.kind == "f":
-        return as_tensor(input, weight.dtype)
+    if weight is not None and (dtype := weight._data.dtype).kind == "f":
+        return as_tensor(input, dtype)
     x = as_tensor(input)
-    return x if x.dtype.kind == "f" else x.astype(FLOAT64)
+    return x if x._data.dtype.kind == "f" else x.astype(FLOAT64)
 
 
 def as_count(caller: str, name: str, value: Any, least: int = 1) -> int:

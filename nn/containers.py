@@ -86,7 +86,7 @@ class _Sequence(_Container):
         return self.extend(layers)
 
     def __iter__(self) -> Iterator[Module]:
-        return iter(self._layers().values())
+        return iter([x for x in vars(self).values() if isinstance(x, Module)])
 
     def __setitem__(self, index: int, layer: Any) -> None:
         self._add(list(self._layers())[index], layer)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tapegrad.autograd.creation import new_shape, zeros
-from tapegrad.autograd.op import OPS, define
+from tapegrad.autograd.op import OPS, Fusion, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.products import as_rows
 from tapegrad.autograd.record import apply
@@ -29,28 +29,29 @@ def _times(xp: Any, x: Array, matrix: Array) -> Array:
     return xp.reshape(xp.matmul(as_rows(xp, x), matrix), (*x.shape[:-1], matrix.shape[1]))
 
 
-def _linear(xp: Any, x: Array, weight: Array, *bias: Array) -> Array:
+def _linear(xp: Any, x: Array, weight: Array, bias: Array = None) -> Array:
     product = _times(xp, x, xp.transpose(weight, (1, 0)))
-    return xp.run(OPS["add"], product, bias[0]) if bias else product
+    return product if bias is None else xp.run(OPS["add"], product, bias)
 
 
 _RULES = [
     lambda xp, g, out, x, weight, *bias: _times(xp, g, weight),
     lambda xp, g, out, x, weight, *bias: xp.matmul(xp.transpose(as_rows(xp, g), (1, 0)), as_rows(xp, x)),
-    lambda xp, g, *unused: g,
+    lambda xp, g, out, x, weight, bias: xp.sum(as_rows(xp, g), (0,), False) if bias.ndim == 1 else g,
 ]
-LINEAR = define("linear", _linear, _RULES, saves=("weight", "x"))
-LINEAR_WITHOUT_BIAS = define("linear_without_bias", _linear, _RULES[:2], saves=("weight", "x"))
+LINEAR = define("linear", _linear, _RULES, saves=("weight", "x"), fusion=Fusion.PRODUCT)
+LINEAR_WITHOUT_BIAS = define("linear_without_bias", _linear, _RULES[:2], saves=("weight", "x"), fusion=Fusion.PRODUCT)
 
 
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """input @ weight.T + bias: (..., in) with a weight of (out, in) and a bias of (out,) gives (..., out)."""
     weight = as_tensor(weight)
-    x = as_tensor(input, weight.dtype) if weight.dtype.kind == "f" else as_tensor(input)
-    if weight.ndim != 2:
-        raise ValueError(f"linear: expected a weight of shape (outputs, inputs), but got shape {weight.shape}")
-    if x.shape[-1:] != weight.shape[1:]:
-        inputs = weight.shape[1]
+    shape, dtype = weight._data.shape, weight._data.dtype
+    x = as_tensor(input, dtype if dtype.kind == "f" else None)
+    if len(shape) != 2:
+        raise ValueError(f"linear: expected a weight of shape (outputs, inputs), but got shape {shape}")
+    if not (given := x._data.shape) or given[-1] != shape[1]:
+        inputs = shape[1]
         remedy = "use x.reshape(-1, 1)" if inputs == 1 and x.ndim < 2 else "put examples in rows, or change in_features"
         raise ValueError(
             f"linear: the input has shape {x.shape} but the weight has shape {weight.shape}, "
@@ -59,7 +60,7 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     if bias is None:
         return apply(LINEAR_WITHOUT_BIAS, x, weight)
     bias = as_tensor(bias)
-    if bias.shape != weight.shape[:1]:
+    if bias._data.shape != (shape[0],):
         raise ValueError(
             f"linear: the bias has shape {bias.shape} but the weight has shape {weight.shape}; give one bias per output"
         )

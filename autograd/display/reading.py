@@ -91,7 +91,7 @@ def _outputs(caller: str, results: Any) -> list[Entry]:
 
 
 def _operands(entry: Entry) -> Iterator[tuple[int, Value]]:
-    constants = getattr(entry, "constants", {})
+    constants = {i: Given(name, shape, dtype, "", None) for i, name, shape, dtype in getattr(entry, "constants", ())}
     for i, parent in enumerate(entry.parents):
         if parent is not None:
             if entry.op and entry.op.rules[i]:  # with no rule, it only keeps a gradient tied to its source
@@ -101,7 +101,10 @@ def _operands(entry: Entry) -> Iterator[tuple[int, Value]]:
             yield i, Given(constant.name, constant.shape, constant.dtype, "", place)
         elif i < len(entry.args) and entry.args[i] is not None:
             value = _scalar_text(entry.args[i])
-            yield i, Given(constant and constant.name, (), None, value, None if constant else (entry.number, i))
+            yield (
+                i,
+                Given(constant.name if constant else None, (), None, value, None if constant else (entry.number, i)),
+            )
 
 
 class Reading:

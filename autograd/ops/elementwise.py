@@ -56,6 +56,8 @@ def unary(name: str, doc: str, rule: Rule, saves: str = "x") -> Callable[..., Te
 
 def as_floats(xp: Any, a: Any, b: Any) -> tuple[Array, Array]:
     """Two operands, of which one may be a Python number, as arrays of the float dtype that they promote to."""
+    if hasattr(a, "dtype") and hasattr(b, "dtype") and a.dtype is b.dtype and a.dtype.kind == "f":
+        return a, b
     dtype = np.result_type(*[x.dtype for x in (a, b) if hasattr(x, "dtype")], 1.0)
     a, b = (xp.astype(x, dtype) if hasattr(x, "dtype") else xp.full((), x, dtype) for x in (a, b))
     return a, b

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import Kind, Op
+from tapegrad.autograd.op import Fusion, Kind, Op
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, maximum, minimum
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
@@ -32,11 +32,33 @@ sqrt = elementwise(
 square = elementwise("square", "x * x.", lambda xp, x: x * x, lambda xp, g, out, x: g * (2 * x), saves=["x"])
 sin = elementwise("sin", "The sine.", lambda xp, x: xp.sin(x), lambda xp, g, out, x: g * xp.cos(x), saves=["x"])
 cos = elementwise("cos", "The cosine.", lambda xp, x: xp.cos(x), lambda xp, g, out, x: -g * xp.sin(x), saves=["x"])
+
+# Networks that solve differential equations differentiate tanh three times over, so its rules are ops too.
+_BY_CURVATURE: Op = Op(
+    "tanh''",
+    lambda xp, a, b, out: -2 * a * b * out,
+    [
+        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, g, b, out),
+        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, a, g, out),
+        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, a, b, g),
+    ],
+    ("b out", "a out", "a b"),
+    Kind.ELEMENTWISE,
+    fusion=Fusion.ELEMENTS,
+)
+_BY_SLOPE: Op = Op(
+    "tanh'",
+    lambda xp, a, out: a * (1 - out * out),
+    [lambda xp, g, _, a, out: xp.run(_BY_SLOPE, g, out), lambda xp, g, _, a, out: xp.run(_BY_CURVATURE, g, a, out)],
+    ("out", "a out"),
+    Kind.ELEMENTWISE,
+    fusion=Fusion.ELEMENTS,
+)
 tanh = elementwise(
     "tanh",
     "The hyperbolic tangent.",
     lambda xp, x: xp.tanh(x),
-    lambda xp, g, out, x: g * (1 - out * out),
+    lambda xp, g, out, x: xp.run(_BY_SLOPE, g, out),
     saves=["out"],
 )
 erf = elementwise(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.op import broadcast_problem, define
+from tapegrad.autograd.op import Fusion, broadcast_problem, define
 from tapegrad.autograd.publish import in_place, method
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
@@ -13,7 +13,7 @@ from tapegrad.backends.dtypes import Array
 
 
 def swap_last(xp: Any, x: Array) -> Array:
-    return xp.transpose(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+    return xp.transpose(x, (1, 0) if x.ndim == 2 else (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
 def as_rows(xp: Any, x: Array) -> Array:
@@ -52,7 +52,14 @@ def _diagnose(a: Array, b: Array) -> str | None:
     return problem and f"in {a.shape} and {b.shape}, the leading {problem}"
 
 
-MATMUL = define("matmul", lambda xp, a, b: xp.matmul(a, b), [_by_left, _by_right], ("b", "a"), diagnose=_diagnose)
+MATMUL = define(
+    "matmul",
+    lambda xp, a, b: xp.matmul(a, b),
+    [_by_left, _by_right],
+    ("b", "a"),
+    diagnose=_diagnose,
+    fusion=Fusion.PRODUCT,
+)
 
 
 @method

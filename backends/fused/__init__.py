@@ -5,7 +5,6 @@ Which way a call goes depends on its shapes, strides and dtypes alone, so runs r
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,20 +12,20 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.dtypes import Shape
+from tapegrad.backends.fused.products import prepare_product
 from tapegrad.backends.fused.tiling import prepare_tiles
 from tapegrad.backends.fused.tracing import FIXED_NUMBERS, Call, describe
 from tapegrad.backends.fused.whole import prepare_whole
 from tapegrad.backends.namespace import NUMPY, REDUCTIONS
 from tapegrad.backends.threads import state_lock
 
-WHOLE = -1
-"""In place of a number of axes in a row: the kernel mixes rows, so it is compiled for each shape."""
+WHOLE, PRODUCT = -1, -2
+"""In place of a number of axes in a row: the kernel is compiled for each shape, or it is one matrix product."""
 
-_OUR_PRODUCTS = range(1 << 14, 1 << 33)  # multiplications: BLAS takes the tiny and the huge
 _PARTIAL = 1 << 13  # elements that make one partial result of a long reduction
 _MOST_CALLS = 4096
 
-_calls: dict[tuple[Any, ...], Call] = {}
+_calls: dict[tuple[Any, ...], Callable[[Any], Any]] = {}
 
 
 def _signature(args: Sequence[Any]) -> Any:
@@ -39,7 +38,7 @@ def _signature(args: Sequence[Any]) -> Any:
     return _signature(args)
 
 
-def _remember(key: tuple[Any, ...], prepare: Callable[..., Call], *details: Any) -> Call:
+def _remember(key: tuple[Any, ...], prepare: Callable[..., Any], *details: Any) -> Any:
     with state_lock:
         if len(_calls) >= _MOST_CALLS:
             _calls.clear()
@@ -53,6 +52,8 @@ def fused(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Any
 
 
 def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Call:
+    if row_axes == PRODUCT:
+        return prepare_product(kernel, args) or (lambda args: kernel(NUMPY, *args))
     given = list(map(describe, args))
     # Copying an operand is a pass of its own, which only a kernel of many passes can afford.
     is_unfit = [x is None or (row_axes > 0 and not getattr(x, "is_in_order", True)) for x in given]
@@ -66,24 +67,12 @@ def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> 
 
 
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """`a @ b`, for arrays of two or more axes."""
-    key = _signature(pair := (a, b))
-    return (_calls.get(key) or _remember(key, lambda: _prepare_product(*pair) or _by_numpy))(pair)
+    """`a @ b`."""
+    return fused(_multiply, (a, b), PRODUCT)
 
 
-def _by_numpy(pair: Sequence[np.ndarray]) -> np.ndarray:
-    return pair[0] @ pair[1]
-
-
-def _prepare_product(a: np.ndarray, b: np.ndarray) -> Any:
-    multiplications = max(a.size * b.shape[-1], b.size * a.shape[-2]) if a.size and b.size else 0
-    if a.dtype != b.dtype or a.dtype.kind != "f" or multiplications not in _OUR_PRODUCTS:
-        return None
-    if min(a.shape[-2], b.shape[-1]) == 1 and a.shape[-1] > 1:  # BLAS has a form for a matrix times a vector
-        return None
-    from tapegrad.backends.compiler.cpu.products import prepare_product
-
-    return prepare_product(a, b)
+def _multiply(xp: Any, a: Any, b: Any) -> Any:
+    return a @ b
 
 
 def reduction(name: str, x: np.ndarray, axes: Shape, keepdims: bool) -> Any:

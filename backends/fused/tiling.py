@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.compiler.graph import SOURCES, Output
+from tapegrad.backends.compiler.graph import SOURCES, Node, Output
 from tapegrad.backends.dtypes import DType, Shape
 from tapegrad.backends.fused.tracing import Call, Dense, Outline, Setting, feeds_of, trace
 from tapegrad.backends.namespace import ONE_LANE_AT_A_TIME
@@ -17,7 +17,6 @@ from tapegrad.backends.namespace import ONE_LANE_AT_A_TIME
 _TILES = (2048, 128, 16, 1)  # elements
 # Each length of row is a compilation. NumPy does well on long rows, so those must come in a large array to repay one.
 _SHORT_ROW, _LONGEST_ROW, _LARGE = 1 << 13, 1 << 16, 1 << 19
-_LEFT_TO_NUMPY = {*ONE_LANE_AT_A_TIME, "host", "check"}
 
 
 def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: int) -> Call | None:
@@ -66,6 +65,12 @@ def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: in
     return caller(tiled.for_rows(rows), list(pitches), results, is_tuple)
 
 
+def _is_left_to_numpy(node: Node) -> bool:
+    if node.op == "divide" and node.dtype.kind != "f":  # NumPy multiplies in place of dividing by one number
+        return not any(node.inputs[1].strides)
+    return node.op in ("host", "check") or (node.op in ONE_LANE_AT_A_TIME and node.size > 1)
+
+
 @functools.lru_cache(maxsize=512)
 def _compile_tile(
     kernel: Callable[..., Any], given: tuple[Any, ...], height: int, pitches: Shape, axis: int
@@ -75,8 +80,10 @@ def _compile_tile(
         return None
     graph, symbols, is_tuple = traced
     graph.outputs += [Output(x.view) for x in symbols]
-    ops = {node.op for node in graph.nodes() if node.op not in SOURCES and (node.size > 1 or node.op == "check")}
-    if not ops or not _LEFT_TO_NUMPY.isdisjoint(ops) or any(x.shape[axis : axis + 1] != (height,) for x in symbols):
+    nodes = [node for node in graph.nodes() if node.op not in SOURCES]
+    if not nodes or any(x.shape[axis : axis + 1] != (height,) for x in symbols):
+        return None
+    if any(map(_is_left_to_numpy, nodes)):
         return None
 
     from tapegrad.backends.compiler.cpu.tiles import Tiled

@@ -134,7 +134,7 @@ def test_fused_kernels_match_plain_ones(row, monkeypatch):
 
     plain = run_all()
     for op in OPS.values():
-        if op.fusion is not Fusion.NEVER:
+        if op.least_fused != Fusion.NEVER.value[0]:
             monkeypatch.setattr(op, "least_fused", 2)
     for sample, fused, unfused in zip(samples, run_all(), plain):
         for actual, expected in zip(fused, unfused, strict=True):

@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,11 @@ from tapegrad.backends.compiler.cpu import jobs
 from tapegrad.backends.compiler.cpu.calling import caller
 from tapegrad.backends.compiler.cpu.ir import INT64, Function, Module, Pointer, Value
 from tapegrad.backends.compiler.cpu.matmul import BLOCK_BYTES, PANEL_BYTES, add_products, tile_shape, transpose_function
+from tapegrad.backends.compiler.cpu.native import address_of
 from tapegrad.backends.compiler.cpu.target import Library, host
+from tapegrad.backends.compiler.graph import dense_strides
 from tapegrad.backends.dtypes import DType
+from tapegrad.backends.fused.products import Product
 
 _BATCH_AXES = 2
 _TALLEST = 8  # rows in a tile, each of which needs a register for its address
@@ -34,8 +38,14 @@ def _blocks(total: Value, size: int, body: Callable[[Value, Value], object]) -> 
 def _emit(
     dtype: DType, width: int, height: int, is_transposed: bool, function: Function, slots: Pointer, words: Pointer
 ) -> None:
-    """The words are a length and three strides for each axis (batches, rows, columns, inner), then three offsets."""
-    *batch, rows, columns, inner = ([words[4 * axis + i] for i in range(4)] for axis in range(_BATCH_AXES + 3))
+    """c = a @ b + d. The words come in fives, whose last four are for a, b, c and d.
+
+    For each axis (batches, rows, columns, inner) there is a length and the strides; then whether there is a d, and the
+    offsets; then the slots.
+    """
+    *batch, rows, columns, inner, offsets, places = (
+        [words[5 * line + i] for i in range(5)] for line in range(_BATCH_AXES + 5)
+    )
     lanes, depth = function.target.lanes(dtype), PANEL_BYTES // (width * dtype.itemsize)
     starts, packed = range(0, width, lanes), function.stack(dtype, (depth + lanes) * width)
     positions = function.vector(range(lanes), INT64)
@@ -60,15 +70,19 @@ def _emit(
         else:
             function.loop(deep, row)
 
-    def tile(a: Pointer, c: Pointer, high: Value, wide: Value, deep: Value, done: Value) -> None:
+    def tile(a: Pointer, c: Pointer, d: Pointer, high: Value, wide: Value, deep: Value, done: Value) -> None:
         # Rows past the end repeat the last one, which then gets the same values twice.
-        places = [(high - 1).intrinsic("smin", i) for i in range(height)]
-        cells = [(c + i * rows[3] + x, x) for i in places for x in starts]
+        lines = [(high - 1).intrinsic("smin", i) for i in range(height)]
+        cells = [(c + i * rows[3] + x, x) for i in lines for x in starts]
         totals = [function.constant(0, dtype, lanes)] * len(cells)
-        totals = function.branch(
-            done > 0, lambda: [cell.load(lanes, positions < wide - x) for cell, x in cells], totals
-        )
-        a_rows = [a + i * rows[1] for i in places]
+
+        def earlier() -> list[Value]:
+            first = (done > 0).select(c.address(), d.address()).pointer(dtype)
+            step = (done > 0).select(rows[3], rows[4])
+            return [(first + i * step + x).load(lanes, positions < wide - x) for i in lines for x in starts]
+
+        totals = function.branch((done + offsets[0]) > 0, earlier, totals)
+        a_rows = [a + i * rows[1] for i in lines]
 
         def turn(k: Value, *totals: Value) -> list[Value]:
             along = k * inner[1]
@@ -85,13 +99,16 @@ def _emit(
         function.branch(wide.eq(width), lambda: store(True))
         function.branch(wide < width, lambda: store(False))
 
-    def matrix(a: Pointer, b: Pointer, c: Pointer) -> None:
+    def matrix(a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> None:
         def panel(top: Value, tall: Value, k: Value, deep: Value, left: Value, wide: Value) -> None:
             pack(b + k * inner[2] + left * columns[2], deep, wide)
-            corner_a, corner_c = a + top * rows[1] + k * inner[1], c + top * rows[3] + left
-            _blocks(
-                tall, height, lambda i, high: tile(corner_a + i * rows[1], corner_c + i * rows[3], high, wide, deep, k)
-            )
+
+            def band(i: Value, high: Value) -> None:
+                corners = (a + k * inner[1], c + left, d + left)
+                at_a, at_c, at_d = (x + (top + i) * step for x, step in zip(corners, (rows[1], rows[3], rows[4])))
+                tile(at_a, at_c, at_d, high, wide, deep, k)
+
+            _blocks(tall, height, band)
 
         def slab(*band_and_depth: Value) -> None:
             _blocks(columns[0], width, functools.partial(panel, *band_and_depth))
@@ -105,7 +122,7 @@ def _emit(
         function.loop(axes[0][0], lambda i: stack(axes[1:], [p + i * step for p, step in zip(pointers, axes[0][1:])]))
         return None
 
-    stack(batch, [slots[1 + i].pointer(dtype) + words[4 * (_BATCH_AXES + 3) + i] for i in range(3)])
+    stack(batch, [slots[place].pointer(dtype) + offset for place, offset in zip(places[1:], offsets[1:])])
 
 
 @functools.cache
@@ -116,19 +133,28 @@ def _compile(dtype: DType, width: int, height: int, is_transposed: bool) -> tupl
     return library.address(name), library
 
 
-def prepare_product(a: np.ndarray, b: np.ndarray) -> Callable[[Sequence[np.ndarray]], np.ndarray] | None:
-    """A function that multiplies a pair of stacks of float matrices with these layouts, or None if it has no way to."""
-    dtype, batch = a.dtype, np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    shape = (*batch, a.shape[-2], b.shape[-1])
-    if len(batch) > _BATCH_AXES or a.shape[-1] != b.shape[-2] or dtype.itemsize not in b.strides[-2:]:
+@functools.cache
+def _one(dtype: DType) -> np.ndarray:
+    return np.ones(1, dtype)
+
+
+def load_product(product: Product) -> Callable[[Sequence[Any]], np.ndarray] | None:
+    """A function that computes it from a kernel's arguments, or None if there is no way to."""
+    a, b, d, shape, dtype = product.a, product.b, product.addend or product.b, product.stack, product.a.dtype
+    is_transposed = b.strides[-1] != (shape[-1] > 1)
+    if len(shape) - 2 > _BATCH_AXES or (is_transposed and b.strides[-2] != (b.shape[-2] > 1)):
         return None
-    x, y = ([step // dtype.itemsize for step in np.broadcast_to(m, batch + m.shape[-2:]).strides] for m in (a, b))
-    z = [math.prod(shape[i + 1 :]) for i in range(len(shape))]
-    axes = [[1, 0, 0, 0]] * (_BATCH_AXES - len(batch)) + [list(axis) for axis in zip(batch, x, y, z)]
-    axes += [[shape[-2], x[-2], 0, z[-2]], [shape[-1], 0, y[-1], 1], [a.shape[-1], x[-1], y[-2], 0]]
+    x, y, z, w = (
+        (0,) * (_BATCH_AXES + 2 - len(m)) + m for m in (a.strides, b.strides, dense_strides(shape), d.strides)
+    )
+    axes = [list(axis) for axis in zip((1,) * (_BATCH_AXES + 2 - len(shape)) + shape[:-2], x, y, z, w)]
+    axes += [[shape[-2], x[-2], 0, z[-2], w[-2]], [shape[-1], 0, y[-1], 1, 1], [a.shape[-1], x[-1], y[-2], 0, 0]]
+    feeds = [m.place for m in (b, d, a) if m.place is not None]
+    # Slot 0 is the address 0.
+    origin, slot = (address_of(_one(dtype)) // dtype.itemsize, 0) if a.place is None else (0, 3)
 
     width, height = tile_shape(host(), dtype, shape[-1])
-    address, library = _compile(dtype, width, min(height, _TALLEST), y[-1] != 1)
+    address, library = _compile(dtype, width, 1 if shape[-2] == 1 else min(height, _TALLEST), is_transposed)
     work = math.prod(shape[:-1]) * a.shape[-1] * -(-shape[-1] // host().lanes(dtype)) / 2
     split = next(
         (i for i in range(_BATCH_AXES) if axes[i][0] > 1), _BATCH_AXES + (shape[-1] > max(shape[-2], 4 * width))
@@ -139,6 +165,8 @@ def prepare_product(a: np.ndarray, b: np.ndarray) -> Callable[[Sequence[np.ndarr
     bounds = [length // unit * i // threads * unit for i in range(threads)] + [length]
     parts = []
     for start, stop in itertools.pairwise(bounds):
-        part = [*axes[:split], [stop - start, *steps], *axes[split + 1 :], [start * step for step in steps]]
+        offsets = [product.addend is not None, origin + start * steps[0], *(start * step for step in steps[1:])]
+        part = [*axes[:split], [stop - start, *steps], *axes[split + 1 :], offsets, [0, slot, 1, 1 + len(feeds), 2]]
         parts.append((address, list(itertools.chain(*part))))
-    return caller(jobs.load_kernel(parts, 3, work, library), (0, 1), [(shape, dtype, tuple(range(len(shape))))])
+    run = jobs.load_kernel(parts, len(feeds) + 1, work, library)
+    return caller(run, feeds, [(product.shape, dtype, tuple(range(len(product.shape))))])
