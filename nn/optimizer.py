@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
@@ -36,17 +37,31 @@ def _as_list(caller: str, params: Any) -> list[Any]:
     return list(params)
 
 
+def _updated(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:
+    """The new weight, then the new state but for the count of steps. The state follows the weight's dtype."""
+    names = [name for name in state if name != "step"]
+    state = {name: xp.astype(x, weight.dtype) if name in names else x + 1 for name, x in state.items()}
+    return (optimizer.update(xp, weight, grad, state, settings), *[state[name] for name in names])
+
+
 @functools.cache
 def _as_kernel(kind: Any, names: tuple[str, ...], counts: tuple[tuple[str, int], ...]) -> Callable[..., Any]:
-    """`update` as a function of the weight, its gradient, its state and the settings' numbers, all in a row."""
+    """`_updated` as a function of the weight, its gradient, the settings' numbers and the state, all in a row."""
 
     def kernel(xp: Any, weight: Array, grad: Array, *rest: Any) -> tuple[Array, ...]:
-        state, values = dict(zip(names, rest)), iter(rest[len(names) :])
+        values = iter(rest)
         settings = {key: next(values) if count == 1 else [*itertools.islice(values, count)] for key, count in counts}
-        new = kind.update(object.__new__(kind), xp, weight, grad, state, settings)
-        return (new, *(state[name] for name in names if name != "step"))
+        return _updated(object.__new__(kind), xp, weight, grad, dict(zip(names, values)), settings)
 
     return kernel
+
+
+@functools.lru_cache(64)
+def _for_eager_code(kind: Any, names: tuple[str, ...], *settings: tuple[str, Any]) -> tuple[Any, list[Any]]:
+    """The kernel, and the numbers to pass it."""
+    parts = {key: x if type(x) is tuple else (x,) for key, x in settings}
+    counts = tuple([(key, len(part)) for key, part in parts.items()])
+    return _as_kernel(kind, names, counts), [x for part in parts.values() for x in part]
 
 
 class Optimizer(Watched):
@@ -118,7 +133,11 @@ class Optimizer(Watched):
 
     def _settings(self, group: Settings) -> Settings:
         """The group, with Python floats for its numbers. Users may have put anything there since the last step."""
-        return group | {key: self._as_floats(key, group[key]) for key in self.defaults}
+        settings = dict(group)
+        for key in self.defaults:
+            if type(x := group[key]) is not float and type(x) is not bool:
+                settings[key] = self._as_floats(key, x)
+        return settings
 
     def _as_floats(self, key: str, x: Any) -> Any:
         if type(x) is float or type(x) is bool or isinstance(x, LateNumber):
@@ -132,9 +151,13 @@ class Optimizer(Watched):
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clears the parameters' gradients, which `backward` would otherwise add to."""
+        is_plain = set_to_none and current_trace() is None
         for group in self._groups():
             for x in group["params"]:
-                x.grad = None if set_to_none or x.grad is None else 0
+                if is_plain:
+                    x._grad = None
+                else:
+                    x.grad = None if set_to_none or x.grad is None else 0
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Moves each parameter that has a gradient. A `closure` is called first, and its result returned."""
@@ -142,50 +165,47 @@ class Optimizer(Watched):
         if self._average is not None:
             self._average()
         trace = current_trace()
-        for group in map(self._settings, self._groups()):
-            names = self.state_names(group)
-            least = 16 if len(names) > 1 else 2048  # elements: more state means more passes to save
-            compiled = None
-            for parameter in group["params"]:
-                weight = parameter if trace is None else parameter._live()
-                grad = weight._grad
-                if grad is None:
-                    continue
-                data, grad = weight._data, grad._live()._data if isinstance(grad, Tensor) else grad
-                tensors = self._state_of(parameter, names)
-                state = {name: x._data + 1 if name == "step" else x._data for name, x in tensors.items()}
-                if (
-                    type(data) is np.ndarray
-                    and data.size >= least
-                    and (compiled := compiled or self._kernel(group, names))
-                ):
-                    weight._data, *moments = fused(compiled[0], (data, grad, *state.values(), *compiled[1]), 0)
-                    state.update(zip([name for name in names if name != "step"], moments))
-                else:
-                    weight._data = self.update(namespace_of(data), data, grad, state, group)
-                for name, x in tensors.items():
-                    x._data = state[name]
+        for group in self._groups():
+            self._step_group(self._settings(group), trace is not None)
         if trace is not None:
             trace.depend_on(self, "state")
         return result
 
-    def _kernel(self, group: Settings, names: tuple[str, ...]) -> tuple[Callable[..., Any], list[Any]] | None:
-        """For eager code to compile, with its numbers. Only our own `update` is known to read just its arguments."""
+    def _step_group(self, group: Settings, is_traced: bool) -> None:
+        names = self.state_names(group)
+        needed, moments = {*names}, [name for name in names if name != "step"]
+        least = math.inf
         kind: Any = type(self)
-        if not kind.update.__module__.startswith("tapegrad."):
-            return None
-        parts = {key: group[key] if type(group[key]) is tuple else (group[key],) for key in self.defaults}
-        counts = tuple([(key, len(part)) for key, part in parts.items()])
-        return _as_kernel(kind, names, counts), [x for part in parts.values() for x in part]
+        if not is_traced and kind.update.__module__.startswith("tapegrad."):  # only ours read just their arguments
+            kernel, constants = _for_eager_code(kind, names, *zip(self.defaults, map(group.get, self.defaults)))
+            least = 1 if names else 2048  # elements: with no state, there is just one pass to save
+        for parameter in group["params"]:
+            weight = parameter._live() if is_traced else parameter
+            data = weight._data
+            grad = weight._grad
+            if grad is None:
+                continue
+            if isinstance(grad, Tensor):
+                grad = grad._live()._data
+            state = self.state.get(parameter, {})
+            if is_traced or DEVICE_ARRAYS or not needed <= state.keys():
+                state = self._complete_state(parameter, names)
+            if type(data) is np.ndarray and data.size >= least:
+                args = [data, grad, *constants]
+                for name in names:
+                    args.append(state[name]._data)
+                results = iter(fused(kernel, args, 0))
+            else:
+                values = {name: state[name]._data for name in names}
+                results = iter(_updated(self, namespace_of(data), data, grad, values, group))
+            weight._data = next(results)
+            for name in moments:
+                state[name]._data = next(results)
+            if "step" in needed:
+                state["step"]._data = state["step"]._data + 1
 
-    def _state_of(self, parameter: Tensor, names: tuple[str, ...]) -> dict[str, Tensor]:
+    def _complete_state(self, parameter: Tensor, names: tuple[str, ...]) -> dict[str, Tensor]:
         state = self.state.get(parameter, {})
-        is_complete = tuple(state) == names and not DEVICE_ARRAYS and current_trace() is None
-        dtype = parameter._data.dtype
-        if is_complete and [x._data.dtype for x in state.values()] == [
-            FLOAT64 if x == "step" else dtype for x in names
-        ]:
-            return state
         if names and parameter not in self.state:
             state = self.state[parameter] = WatchedDict()
         if "step" in names and state and "step" not in state:  # as in PyTorch's SGD, which keeps no count
@@ -227,7 +247,9 @@ class Optimizer(Watched):
         ]
         for number, parameter in zip((i for group in groups for i in group["params"]), self._parameters()):
             for name, value in state_dict["state"].get(number, {}).items():
-                tensor = state.setdefault(parameter, WatchedDict())[name] = as_tensor(value).detach()
+                tensor = state.setdefault(parameter, WatchedDict())[name] = as_tensor(
+                    value, FLOAT64 if name == "step" else None
+                ).detach()
                 if tensor.shape != (() if name == "step" else parameter.shape):
                     problems.append(f"parameter {number} has shape {parameter.shape} but its {name} has {tensor.shape}")
         if problems:
