@@ -6,14 +6,18 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tapegrad.autograd.op import Kind, define
+from tapegrad.autograd.op import OPS, Fusion, Kind, Op, Rule, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops import activations, maths
-from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import Array
 from tapegrad.nn.checks import as_features
 from tapegrad.nn.module import Module
+
+
+def _define(name: str, forward: Callable[..., Array], rule: Rule) -> Op:
+    return define(name, forward, [rule], ["x"], Kind.ELEMENTWISE, fusion=Fusion.MANY_PASSES)
 
 
 def written_back(input: Any, result: Tensor, inplace: bool) -> Tensor:
@@ -31,22 +35,31 @@ def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) 
     return written_back(input, activations.leaky_relu(input, negative_slope), inplace)
 
 
+def _cubic(x: Array) -> Array:
+    return math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
+
+
+def _tanh_gelu_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+    curve = xp.tanh(_cubic(x))
+    return g * 0.5 * (1 + curve) * (1 + (1 - curve) * x * math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x))
+
+
+TANH_GELU = _define("tanh_gelu", lambda xp, x: 0.5 * x * (1 + xp.tanh(_cubic(x))), _tanh_gelu_rule)
+
+
 def gelu(input: Any, approximate: str = "none") -> Tensor:
     """x times the standard normal distribution function of x, or times its approximation by "tanh"."""
     if approximate == "none":
         return activations.gelu(input)
     if approximate != "tanh":
         raise ValueError(f"gelu: unknown approximation {approximate!r}; use 'none' or 'tanh'")
-    x = as_tensor(input)
-    return 0.5 * x * (1 + maths.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return apply(TANH_GELU, as_features(input))
 
 
-ELU_OP = define(
+ELU_OP = _define(
     "elu",
     lambda xp, x, alpha: xp.where(x > 0, x, alpha * xp.expm1(xp.minimum(x, 0))),
-    [lambda xp, g, out, x, alpha: xp.where(x > 0, g, g * alpha * xp.exp(xp.where(x > 0, 0, x)))],
-    saves=["x"],
-    kind=Kind.ELEMENTWISE,
+    lambda xp, g, out, x, alpha: xp.where(x > 0, g, g * alpha * xp.exp(xp.where(x > 0, 0, x))),
 )
 
 
@@ -55,19 +68,31 @@ def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return written_back(input, apply(ELU_OP, as_features(input), float(alpha)), inplace)
 
 
+def _silu_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+    gate = xp.run(OPS["sigmoid"], x)
+    return g * gate * (1 + x * (1 - gate))
+
+
+SILU = _define("silu", lambda xp, x: x * xp.run(OPS["sigmoid"], x), _silu_rule)
+
+
 def silu(input: Any, inplace: bool = False) -> Tensor:
     """x · sigmoid(x)."""
-    x = as_features(input)
-    return written_back(input, x * activations.sigmoid(x), inplace)
+    return written_back(input, apply(SILU, as_features(input)), inplace)
+
+
+SCALED_SOFTPLUS = _define(
+    "scaled_softplus",
+    lambda xp, x, beta, limit: xp.where((y := x * beta) > limit, x, xp.run(OPS["softplus"], y) / beta),
+    lambda xp, g, out, x, beta, limit: xp.where((y := x * beta) > limit, g, g * xp.run(OPS["sigmoid"], y)),
+)
 
 
 def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta · x)) / beta, or x itself where beta · x is above `threshold`."""
-    x, beta = as_features(input), float(beta)
     if not beta:
         raise ValueError("softplus: the result is divided by beta, which is 0; use a beta above 0")
-    scaled = x * beta
-    return where(scaled > threshold, x, activations.softplus(scaled) / beta)
+    return apply(SCALED_SOFTPLUS, as_features(input), float(beta), float(threshold))
 
 
 def _along(function: Callable[[Tensor, int], Tensor], input: Any, dim: int | None) -> Tensor:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import OPS, Kind, broadcast_problem, define
+from tapegrad.autograd.op import OPS, Fusion, Kind, Op, broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.ops.activations import log_softmax, softplus
-from tapegrad.autograd.ops.arithmetic import maximum
+from tapegrad.autograd.ops.activations import LOG_SOFTMAX, SOFTMAX, log_softmax, softplus
 from tapegrad.autograd.ops.logic import isinf, where
-from tapegrad.autograd.ops.shapes import moveaxis
+from tapegrad.autograd.ops.shapes import moveaxis, reshaped
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import INT64, Array, Shape
+from tapegrad.backends.dtypes import INT64, Array, DType, Shape
+from tapegrad.backends.namespace import NUMPY
 from tapegrad.nn.checks import CHECKED_RANGE, as_features, check_fraction
 
 REDUCTIONS: tuple[str, ...] = ("mean", "sum", "none")
@@ -32,11 +33,36 @@ def _reduce(caller: str, losses: Tensor, reduction: str) -> Tensor:
     return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
 
 
+@functools.cache
+def _mean_of(op: Op) -> Op:
+    """The mean of an elementwise op as one op. Its operands have one shape, and its rules do not read its result."""
+
+    def forward(xp: Any, *args: Any) -> Array:
+        losses = xp.run(op, *args)
+        return xp.sum(losses, tuple(range(losses.ndim)), False) / math.prod(losses.shape)
+
+    def rule(place: int, xp: Any, g: Array, out: Array, *args: Any) -> Array:
+        count, each = math.prod(args[place].shape), op.rules[place]
+        assert each is not None
+        if xp is NUMPY and count >= op.least_fused:
+            return op.run_fused(each, (g / count, None, *args), ())
+        return each(xp, g / count, None, *args)
+
+    mean = Op(f"mean_{op.name}", forward, [functools.partial(rule, place) for place in range(op.arity)])
+    mean.needs = op.needs
+    return mean
+
+
+def _losses(caller: str, op: Op, reduction: str, *args: Any) -> Tensor:
+    """An elementwise op, reduced."""
+    return apply(_mean_of(op), *args) if reduction == "mean" else _reduce(caller, apply(op, *args), reduction)
+
+
 def _pair(caller: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
     """A prediction and a target of its shape and dtype. Broadcasting them would train on nonsense."""
     prediction = as_features(input)
-    wanted = as_tensor(target, prediction.dtype)
-    if wanted.shape != prediction.shape:
+    wanted = as_tensor(target, prediction._data.dtype)
+    if wanted._data.shape != prediction._data.shape:
         lengths = ", ".join(map(str, (-1, *prediction.shape[1:]))) if prediction.shape else "()"
         # Reshaping anything else, such as a transposed target, would pair the wrong elements.
         only_ones_differ = wanted.squeeze().shape == prediction.squeeze().shape
@@ -47,20 +73,28 @@ def _pair(caller: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
     return prediction, wanted
 
 
+SQUARED_ERROR = define(
+    "squared_error",
+    lambda xp, a, b: (error := a - b) * error,
+    [lambda xp, g, out, a, b: (a - b) * (2 * g), lambda xp, g, out, a, b: (b - a) * (2 * g)],
+    saves=("a b", "a b"),
+    kind=Kind.ELEMENTWISE,
+)
+
+
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """The squared error of two tensors of one shape, averaged over all their elements.
 
     >>> nn.functional.mse_loss([1.0, 2.0], [1.0, 5.0])
     Tensor(4.5)
     """
-    prediction, wanted = _pair("mse_loss", input, target)
-    return _reduce("mse_loss", (prediction - wanted).square(), reduction)
+    return _losses("mse_loss", SQUARED_ERROR, reduction, *_pair("mse_loss", input, target))
 
 
 def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """The absolute error of two tensors of one shape."""
     prediction, wanted = _pair("l1_loss", input, target)
-    return _reduce("l1_loss", abs(prediction - wanted), reduction)
+    return _losses("l1_loss", OPS["absolute"], reduction, prediction - wanted)
 
 
 def _clipped(xp: Any, error: Array, delta: float) -> Array:
@@ -86,7 +120,7 @@ def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 
     prediction, wanted = _pair("huber_loss", input, target)
     if not delta > 0:
         raise ValueError(f"huber_loss: delta must be above 0, but got {delta}; for the absolute error use l1_loss")
-    return _reduce("huber_loss", apply(HUBER, prediction - wanted, float(delta)), reduction)
+    return _losses("huber_loss", HUBER, reduction, prediction - wanted, float(delta))
 
 
 def smooth_l1_loss(input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
@@ -128,6 +162,7 @@ BINARY_LOSS = define(
     ],
     saves=("p y", "p"),
     kind=Kind.ELEMENTWISE,
+    fusion=Fusion.MANY_PASSES,
 )
 
 
@@ -136,8 +171,10 @@ def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reducti
     name = "binary_cross_entropy"
     predicted, wanted = _binary_pair(name, input, target)
     message = f"{name}: predictions must be from 0 to 1, but one is {{}}; for logits use {name}_with_logits"
-    losses = apply(BINARY_LOSS, apply(CHECKED_RANGE, predicted, 0, 1, message), wanted)
-    return _reduce(name, losses if weight is None else losses * _factor(name, "weight", weight, losses), reduction)
+    predicted = apply(CHECKED_RANGE, predicted, 0, 1, message)
+    if weight is None:
+        return _losses(name, BINARY_LOSS, reduction, predicted, wanted)
+    return _reduce(name, apply(BINARY_LOSS, predicted, wanted) * _factor(name, "weight", weight, wanted), reduction)
 
 
 LOGISTIC_LOSS = define(
@@ -146,6 +183,7 @@ LOGISTIC_LOSS = define(
     [lambda xp, g, out, z, y: g * (xp.run(OPS["sigmoid"], z) - y), lambda xp, g, out, z, y: -g * z],
     saves=("z y", "z"),
     kind=Kind.ELEMENTWISE,
+    fusion=Fusion.MANY_PASSES,
 )
 
 
@@ -161,6 +199,8 @@ def binary_cross_entropy_with_logits(
     """
     name = "binary_cross_entropy_with_logits"
     logits, wanted = _binary_pair(name, input, target)
+    if weight is None and pos_weight is None:
+        return _losses(name, LOGISTIC_LOSS, reduction, logits, wanted)
     losses = apply(LOGISTIC_LOSS, logits, wanted)
     if pos_weight is not None:
         losses = losses + (_factor(name, "pos_weight", pos_weight, losses) - 1) * wanted * softplus(-logits)
@@ -194,29 +234,47 @@ def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool
     return _reduce("kl_div", losses, reduction)
 
 
-def _is_label(xp: Any, labels: Array, classes: int) -> Array:
-    return xp.reshape(labels, (*labels.shape, 1)) == xp.arange(classes)
-
-
 def _checked_labels(xp: Any, labels: Array, classes: int, ignore_index: int, caller: str) -> Array:
-    """The labels, with -1 for those to ignore."""
-    labels = xp.astype(labels, INT64)
-    ignored = labels == ignore_index
+    """The labels on a new last axis. Those to ignore are negative."""
+    labels = xp.reshape(xp.astype(labels, INT64), (*labels.shape, 1))
     message = (
         f"{caller}: label {{}} is out of range for logits with {classes} classes; "
         f"use labels from 0 to {classes - 1}, or give the model more outputs"
     )
-    return xp.where(ignored, -1, xp.check_range(xp.where(ignored, 0, labels), 0, classes - 1, message))
+    xp.check_range(labels * (labels != ignore_index), 0, classes - 1, message)
+    return labels if ignore_index < 0 else xp.where(labels == ignore_index, -1, labels)
+
+
+def _pick(xp: Any, logs: Array, labels: Array, axes: Shape, classes: int) -> Array:
+    return xp.sum(xp.where(labels == xp.arange(classes), -logs, 0), axes, True)
+
+
+def _to_picked(xp: Any, g: Array, out: Array, logs: Array, labels: Array, axes: Shape, classes: int) -> Array:
+    return xp.where(labels == xp.arange(classes), -g, 0)
+
+
+def _to_logits(xp: Any, g: Array, out: Array, logits: Array, labels: Array, axes: Shape, classes: int) -> Array:
+    by_logs = _to_picked(xp, g, out, logits, labels, axes, classes)
+    return by_logs + xp.run(SOFTMAX, logits, axes) * xp.where(labels >= 0, g, 0)
+
+
+def _count_labelled(xp: Any, labels: Array, dtype: DType) -> Array:
+    return xp.astype(xp.maximum(xp.sum(labels >= 0, tuple(range(labels.ndim)), False), 1), dtype)
 
 
 CHECKED_LABELS = define("checked_labels", _checked_labels, [None])
-PICK_NEGATED = define(
-    "pick_negated",
-    lambda xp, x, labels: xp.sum(xp.where(_is_label(xp, labels, x.shape[-1]), -x, 0), (x.ndim - 1,), False),
-    [
-        lambda xp, g, out, x, labels: xp.where(_is_label(xp, labels, x.shape[-1]), xp.reshape(-g, (*g.shape, 1)), 0),
-        None,
-    ],
+PICK_NEGATED = define("pick_negated", _pick, [_to_picked, None], saves=["labels"], fusion=Fusion.FEATURES)
+CROSS_ENTROPY = define(
+    "cross_entropy",
+    lambda xp, logits, labels, axes, classes: _pick(xp, xp.run(LOG_SOFTMAX, logits, axes), labels, axes, classes),
+    [_to_logits, None],
+    saves=["logits labels"],
+    fusion=Fusion.FEATURES,
+)
+MEAN_OF_LABELLED = define(
+    "mean_of_labelled",
+    lambda xp, x, labels: xp.sum(x, tuple(range(x.ndim)), False) / _count_labelled(xp, labels, x.dtype),
+    [lambda xp, g, out, x, labels: xp.broadcast_to(g / _count_labelled(xp, labels, g.dtype), x.shape), None],
     saves=["labels"],
 )
 
@@ -249,21 +307,24 @@ def _check_labels(caller: str, shape: Shape, labels: Tensor) -> None:
 
 
 def _label_loss(
-    caller: str, logs: Tensor, labels: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float = 0
+    caller: str, op: Op, scores: Tensor, labels: Tensor, weight: Any, ignore: int, reduction: str, smoothing: float = 0
 ) -> Tensor:
-    classes = logs.shape[-1]
-    labels = apply(CHECKED_LABELS, labels, classes, ignore_index, caller)
-    losses = apply(PICK_NEGATED, logs, labels)
+    """`op` gives each example's loss from its scores."""
+    shape = scores._data.shape
+    classes = shape[-1]
+    labels = apply(CHECKED_LABELS, labels, classes, ignore, caller)
+    losses = apply(op, scores, labels, (len(shape) - 1,), classes)
     if weight is not None:
-        counts = where(labels >= 0, weight[labels], 0)
+        counts = where(labels >= 0, weight[labels.maximum(0)], 0)
         losses = _expectation(counts, losses)
     if smoothing:
-        uniform = (logs if weight is None else _expectation(weight, logs)).sum(-1)
+        logs = log_softmax(scores)
+        uniform = (logs if weight is None else _expectation(weight, logs)).sum(-1, keepdims=True)
         losses = (1 - smoothing) * losses - smoothing / classes * where(labels >= 0, uniform, 0)
     if reduction != "mean":
-        return _reduce(caller, losses, reduction)
+        return _reduce(caller, reshaped(losses, shape[:-1]), reduction)
     if weight is None:
-        return losses.sum() / maximum((labels >= 0).sum(), 1).astype(losses.dtype)
+        return apply(MEAN_OF_LABELLED, losses, labels)
     total = counts.sum()
     return losses.sum() / where(total == 0, 1, total)
 
@@ -291,7 +352,7 @@ def nll_loss(
     given, labels = as_tensor(input), as_tensor(target)
     logs, weight = _classes_last("nll_loss", given, weight)
     _check_labels("nll_loss", given.shape, labels)
-    return _label_loss("nll_loss", logs, labels, weight, ignore_index, reduction)
+    return _label_loss("nll_loss", PICK_NEGATED, logs, labels, weight, ignore_index, reduction)
 
 
 def cross_entropy(
@@ -319,4 +380,4 @@ def cross_entropy(
     if target.dtype.kind == "f" and target.shape == given.shape:
         return _reduce(name, _soft_loss(log_softmax(logits), target, weight, ignore_index, smoothing), reduction)
     _check_labels(name, given.shape, target)
-    return _label_loss(name, log_softmax(logits), target, weight, ignore_index, reduction, smoothing)
+    return _label_loss(name, CROSS_ENTROPY, logits, target, weight, ignore_index, reduction, smoothing)

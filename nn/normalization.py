@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tapegrad.autograd.linalg import norm
-from tapegrad.autograd.op import Fusion, define
+from tapegrad.autograd.op import Fusion, Op, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import maximum
 from tapegrad.autograd.ops.reductions import average
@@ -34,11 +34,34 @@ def _standardize(xp: Any, x: Array, axes: Shape, eps: float) -> Array:
 
 
 def _standardize_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, eps: float) -> Array:
-    _, scale = _centre_and_scale(xp, x, axes, eps)
-    return (g - average(xp, g, axes, True) - out * average(xp, g * out, axes, True)) * scale
+    centred, scale = _centre_and_scale(xp, x, axes, eps)
+    standard = centred * scale
+    return (g - average(xp, g, axes, True) - standard * average(xp, g * standard, axes, True)) * scale
 
 
-STANDARDIZE = define("standardize", _standardize, [_standardize_rule], saves=["out x"], fusion=Fusion.ROWS)
+def _standardizing_ops(name: str, fusion: Fusion) -> tuple[Op, Op]:
+    """One op that only standardises, and one that then scales and shifts."""
+    return define(f"plain_{name}", _standardize, [_standardize_rule], ["x"], fusion=fusion), define(
+        name,
+        lambda xp, x, weight, bias, axes, eps: _standardize(xp, x, axes, eps) * weight + bias,
+        [
+            lambda xp, g, out, x, weight, bias, axes, eps: _standardize_rule(xp, g * weight, out, x, axes, eps),
+            lambda xp, g, out, x, weight, bias, axes, eps: g * _standardize(xp, x, axes, eps),
+            lambda xp, g, out, x, weight, bias, axes, eps: g,
+        ],
+        saves=("x weight", "x"),
+        fusion=fusion,
+    )
+
+
+LAYER_NORM = _standardizing_ops("layer_norm", Fusion.FEATURES)
+BATCH_NORM = _standardizing_ops("batch_norm", Fusion.WHOLE)
+
+
+def _standardized(ops: tuple[Op, Op], x: Tensor, weight: Any, bias: Any, axes: Shape, eps: float) -> Tensor:
+    if weight is None or bias is None:
+        return _affine(apply(ops[0], x, axes, float(eps)), weight, bias)
+    return apply(ops[1], x, weight, bias, axes, float(eps))
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -48,22 +71,22 @@ def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
 
 def _last_axes(caller: str, x: Tensor, normalized_shape: Any, weight: Tensor | None, bias: Tensor | None) -> Shape:
     shape = as_shape(caller, (normalized_shape,))
-    first = x.ndim - len(shape)
-    for name, given in (("input", x), ("weight", weight), ("bias", bias)):
-        if given is not None and (given.shape[first:] if given is x and first >= 0 else given.shape) != shape:
+    ndim = x._data.ndim
+    first = max(ndim - len(shape), 0)
+    for name, given, start in (("input", x, first), ("weight", weight, 0), ("bias", bias, 0)):
+        if given is not None and given._data.shape[start:] != shape:
             raise ValueError(
                 f"{caller}: the {name} has shape {given.shape} but normalized_shape is {shape}; "
                 "make it the shape of the input's last axes, and of the weight and bias"
             )
-    return tuple(range(first, x.ndim))
+    return tuple(range(first, ndim))
 
 
 def layer_norm(input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
     """Gives the last axes, of `normalized_shape`, mean 0 and variance 1; then scales and shifts them."""
-    weight, bias = (None if x is None else as_tensor(x) for x in (weight, bias))
+    weight, bias = None if weight is None else as_tensor(weight), None if bias is None else as_tensor(bias)
     x = as_features(input, weight)
-    axes = _last_axes("layer_norm", x, normalized_shape, weight, bias)
-    return _affine(apply(STANDARDIZE, x, axes, float(eps)), weight, bias)
+    return _standardized(LAYER_NORM, x, weight, bias, _last_axes("layer_norm", x, normalized_shape, weight, bias), eps)
 
 
 def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Tensor:
@@ -131,7 +154,7 @@ def batch_norm(
         values, rate = x.detach(), as_tensor(momentum, x.dtype)
         for running, latest in ((running_mean, values.mean(axes)), (running_var, values.var(axes, ddof=1))):
             running.data.copy_((1 - rate) * running.detach() + rate * latest)
-    return _affine(apply(STANDARDIZE, x, axes, float(eps)), weight, bias)
+    return _standardized(BATCH_NORM, x, weight, bias, axes, eps)
 
 
 class LayerNorm(Module):
