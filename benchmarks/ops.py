@@ -7,6 +7,7 @@ The exit status is 1 if tapegrad failed, or if a value or a gradient differed fr
 from __future__ import annotations
 
 import functools
+import math
 import statistics
 import sys
 from collections.abc import Iterator
@@ -45,11 +46,13 @@ def build(name: str, size: int, engine: Engine, settings: dict[str, Any]) -> Tas
         out.backward(gradient)
         return [out, *(x.grad for x in leaves)]
 
-    return Task(step, read=lambda tensors: [_sample(x.detach().numpy()) for x in tensors])
+    return Task(step, read=lambda tensors: [_sample(x.detach()) for x in tensors])
 
 
-def _sample(x: np.ndarray) -> np.ndarray:
-    return x.flat[:: x.size // 97 + 1].astype(float)
+def _sample(x: Any) -> np.ndarray:
+    """A hundred elements. They are picked first, since the clock is running and tapegrad's `numpy()` copies."""
+    count = math.prod(x.shape)
+    return x[np.unravel_index(range(0, count, count // 97 + 1), x.shape) if x.shape else None].numpy().astype(float)
 
 
 def tables(results: dict[int, report.Results], everything: bool) -> Iterator[str]:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.nn import init
+from tapegrad.nn.cells import GRU_STEP, LSTM_CELL, LSTM_OUTPUT
 from tapegrad.nn.checks import as_count, check_fraction, refuse
 from tapegrad.nn.dropout import dropout
 from tapegrad.nn.linear import LINEAR, linear, new_parameter
@@ -67,9 +69,6 @@ class _Recurrent(Module):
         """The next state, from the input's projection and the state's own weight and bias."""
         raise NotImplementedError
 
-    def _split(self, x: Tensor) -> list[Tensor]:
-        return [x[:, start : start + self.hidden_size] for start in range(0, x.shape[1], self.hidden_size)]
-
     def _run(self, x: Tensor, state: State, suffix: str) -> tuple[Tensor, State]:
         """One layer in one direction, over (length, batch, features)."""
         weight_ih, weight_hh, bias_ih, bias_hh = (
@@ -81,7 +80,7 @@ class _Recurrent(Module):
         projected, outputs = linear(x, weight_ih, bias_ih), []
         order = -1 if suffix.endswith("reverse") else 1
         for time in range(len(x))[::order]:
-            state = self._step(projected[time], state, weight_hh, bias_hh)
+            state = self._step(apply(GETITEM, projected, (time,)), state, weight_hh, bias_hh)
             outputs.append(state[0])
         return stack(outputs[::order]), state
 
@@ -170,10 +169,7 @@ class GRU(_Recurrent):
     gates, adds_biases = 3, False
 
     def _step(self, projected: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
-        (x_reset, x_update, x_new), (hidden,) = self._split(projected), state
-        h_reset, h_update, h_new = self._split(linear(hidden, weight, bias))
-        new = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh()
-        return (new + (x_update + h_update).sigmoid() * (hidden - new),)
+        return (apply(GRU_STEP, projected, linear(state[0], weight, bias), state[0], (1,)),)
 
 
 class LSTM(_Recurrent):
@@ -187,7 +183,6 @@ class LSTM(_Recurrent):
     gates, states = 4, ("h_0", "c_0")
 
     def _step(self, projected: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
-        hidden, cell = state
-        write, keep, new, show = self._split(apply(LINEAR, hidden, weight, projected))
-        cell = keep.sigmoid() * cell + write.sigmoid() * new.tanh()
-        return show.sigmoid() * cell.tanh(), cell
+        gates = apply(LINEAR, state[0], weight, projected)
+        cell = apply(LSTM_CELL, gates, state[1], (1,))
+        return apply(LSTM_OUTPUT, gates, cell, (1,)), cell

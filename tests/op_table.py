@@ -263,6 +263,16 @@ def _cross_entropy(logits, labels):
     return -picked[kept].mean()
 
 
+def _lstm_step(gates, cell):
+    write, keep, _, show = np.split(scipy.special.expit(gates), 4, 1)
+    return show * np.tanh(keep * cell + write * np.tanh(np.split(gates, 4, 1)[2]))
+
+
+def _gru_step(x, h, hidden):
+    reset, update, _ = np.split(scipy.special.expit(x + h), 3, 1)
+    return (1 - update) * np.tanh(np.split(x, 3, 1)[2] + reset * np.split(h, 3, 1)[2]) + update * hidden
+
+
 ROWS += [
     Row(
         "linear",
@@ -288,6 +298,39 @@ ROWS += [
         functional.cross_entropy,
         _cross_entropy,
         [(real(3, 3), np.array([2, -100, 0])), (real(2, 2, 2), np.array([[0, 1], [1, 1]]))],
+    ),
+    Row(
+        "nll_loss",
+        lambda x, labels: functional.nll_loss(x, labels, ignore_index=1, reduction="none"),
+        lambda x, labels: -x[range(len(x)), labels] * (labels != 1),
+        [(real(3, 3), np.array([2, 1, 0]))],
+    ),
+    Row(
+        "batch_norm with weights",
+        lambda x, weight, bias: functional.batch_norm(x, None, None, weight, bias, training=True),
+        lambda x, weight, bias: _layer_norm(x.T, (len(x),)).T * weight + bias,
+        [(real(4, 2), real(2), real(2))],
+    ),
+    Row(
+        "nn.functional.softplus",
+        lambda x: functional.softplus(x, 2, 1),
+        lambda x: np.where(2 * x > 1, x, np.logaddexp(0, 2 * x) / 2),
+        [(real(2, 3),), (real(),)],
+    ),
+    Row(
+        "gelu by tanh",
+        lambda x: functional.gelu(x, "tanh"),
+        lambda x: x * scipy.special.expit((8 / np.pi) ** 0.5 * (x + 0.044715 * x**3)),
+        [(real(2, 3),), (real(),)],
+    ),
+    Row(
+        "lstm step",
+        lambda gates, cell: apply(OPS["lstm_output"], gates, apply(OPS["lstm_cell"], gates, cell, (1,)), (1,)),
+        _lstm_step,
+        [(real(2, 8), real(2, 2))],
+    ),
+    Row(
+        "gru step", lambda *args: apply(OPS["gru_step"], *args, (1,)), _gru_step, [(real(2, 6), real(2, 6), real(2, 2))]
     ),
 ]
 

@@ -23,10 +23,13 @@ def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: in
     from tapegrad.backends.compiler.cpu.calling import caller
 
     arrays = {i: x for i, x in enumerate(given) if isinstance(x, Dense)}
-    try:
-        shape = np.broadcast_shapes(*(x.shape for x in arrays.values()))
+    ndim = max(len(x.shape) for x in arrays.values())
+    padded = {i: (1,) * (ndim - len(x.shape)) + x.shape for i, x in arrays.items()}
+    try:  # a kernel's rows may differ in length
+        shape = np.broadcast_shapes(*(x[: ndim - row_axes] for x in padded.values()))
     except ValueError:
         return None
+    shape += tuple(map(max, zip(*(x[ndim - row_axes :] for x in padded.values()))))
     orders = {x.order for x in arrays.values() if x.stored == shape}
     order = orders.pop() if len(orders) == 1 and not row_axes else tuple(range(len(shape)))
     for i, x in arrays.items():  # from here on, axes are in that order
@@ -52,7 +55,8 @@ def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: in
         moves = x.stored[:lead] == ordered[:lead]
         stored = (*outer, height if moves else 1, *x.stored[lead:])
         if x.shape:
-            tile[i] = Dense((*outer, height, *ordered[lead:]), x.dtype, tuple(range(len(stored))), stored)
+            row = (*ordered[lead : ndim - row_axes], *padded[i][ndim - row_axes :])
+            tile[i] = Dense((*outer, height, *row), x.dtype, tuple(range(len(stored))), stored)
         pitches[i] = math.prod(x.stored[lead:]) * (moves and bool(x.shape))
     compiled = _compile_tile(kernel, tuple(tile), height, tuple(pitches.values()), len(outer))
     if compiled is None:
