@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.dtypes import FLOAT32, FLOAT64, Array, DType
+from tapegrad.backends.dtypes import FLOAT32, FLOAT64, Array, DType, Shape
 
-_LEAST_SIDE = 16  # below it, NumPy's loop over a stack gains more than single precision does
+_LEAST_SIDE = 48  # below it, NumPy's loop over a stack gains more than single precision does
 _MOST_FOR_ONE_THREAD = 512 * 512  # elements
 _BLOCK = 64  # LAPACK works in blocks of columns only if it is given room for them
 
@@ -30,7 +30,7 @@ def linalg(name: str, matrices: tuple[np.ndarray, ...], options: dict[str, Any])
     if matrices[0].dtype == FLOAT32 and suits(matrices[0]):
         try:
             if name in _OF_ONE_MATRIX:
-                return _for_each(_OF_ONE_MATRIX[name], *matrices)
+                return _over_stack(_OF_ONE_MATRIX[name], *matrices)
             return getattr(LU(matrices[0]), name)(*matrices[1:])
         except np.linalg.LinAlgError:
             pass  # NumPy will say what is wrong, or succeed in float64
@@ -55,28 +55,37 @@ def _own_pools() -> list[Any]:
     return [pool for pool in ThreadpoolController().lib_controllers if pool.filepath.startswith(home)]
 
 
-def _call(name: str, a: np.ndarray, *args: Any, **options: Any) -> list[Array]:
-    pools = _own_pools() if a.size <= _MOST_FOR_ONE_THREAD else ()
-    limited = [(pool, count) for pool in pools if (count := pool.get_num_threads()) > 1]
+def _each(function: Callable[..., Any], *operands: Sequence[np.ndarray]) -> list[Any]:
+    """`map`, on one thread unless the matrices are large. There is at least one of each."""
+    is_large = max([matrices[0].size for matrices in operands]) > _MOST_FOR_ONE_THREAD
+    limited = [] if is_large else [(pool, count) for pool in _own_pools() if (count := pool.get_num_threads()) > 1]
     try:
         for pool, _ in limited:
             pool.set_num_threads(1)
-        *results, status = _routine(name, a.dtype)(a, *args, **options)
+        return list(map(function, *operands))
     finally:
         for pool, count in limited:
             pool.set_num_threads(count)
+
+
+def _call(name: str, a: np.ndarray, *args: Any, **options: Any) -> list[Array]:
+    *results, status = _routine(name, a.dtype)(a, *args, **options)
     if status:
         raise np.linalg.LinAlgError(f"LAPACK's {name} ended with status {status}")
     return results
 
 
-def _for_each(function: Callable[..., Any], *stacks: np.ndarray) -> tuple[np.ndarray, ...]:
-    """A function of matrices, over stacks that are not empty."""
-    stack = stacks[0].shape[:-2]
-    if not stack:
-        return tuple(map(np.ascontiguousarray, function(*stacks)))
-    results = [function(*[x[at] for x in stacks]) for at in np.ndindex(stack)]
+def _listed(a: np.ndarray) -> list[np.ndarray]:
+    return [a] if a.ndim == 2 else list(a.reshape(-1, *a.shape[-2:]))
+
+
+def _stacked(results: list[Any], stack: Shape) -> tuple[np.ndarray, ...]:
+    """From each matrix's results, a stack of each result."""
     return tuple([np.array(parts).reshape(stack + parts[0].shape) for parts in zip(*results)])
+
+
+def _over_stack(function: Callable[..., Any], a: np.ndarray) -> tuple[np.ndarray, ...]:
+    return _stacked(_each(function, _listed(a)), a.shape[:-2])
 
 
 def _room(a: np.ndarray) -> int:
@@ -102,7 +111,7 @@ _OF_ONE_MATRIX: dict[str, Callable[[np.ndarray], Any]] = {
 
 def triangular_inverse(a: np.ndarray, is_lower: bool) -> np.ndarray:
     """The inverses of matrices that are 0 outside one triangle."""
-    return _for_each(lambda x: _call("trtri", x, lower=is_lower), a)[0]
+    return _over_stack(lambda x: _call("trtri", x, lower=is_lower), a)[0]
 
 
 class LU:
@@ -110,11 +119,11 @@ class LU:
 
     def __init__(self, a: np.ndarray) -> None:
         self.shape, self.dtype = a.shape, a.dtype
-        self._each = [_call("getrf", x) for x in a.reshape(-1, *a.shape[-2:])]
+        self._factors, self._rows = zip(*_each(functools.partial(_call, "getrf"), _listed(a)))
 
     def _signs_and_logarithms(self) -> tuple[Array, Array]:
-        diagonals = np.array([factors.diagonal() for factors, _ in self._each], FLOAT64).reshape(self.shape[:-1])
-        is_swapped = np.array([rows for _, rows in self._each]).reshape(self.shape[:-1]) != np.arange(self.shape[-1])
+        diagonals = np.array([x.diagonal() for x in self._factors], FLOAT64).reshape(self.shape[:-1])
+        is_swapped = np.array(self._rows).reshape(self.shape[:-1]) != np.arange(self.shape[-1])
         is_negative = np.logical_xor.reduce(is_swapped ^ (diagonals < 0), -1)
         return np.where(is_negative, -1.0, 1.0)[()], np.add.reduce(np.log(np.absolute(diagonals)), -1)
 
@@ -125,16 +134,16 @@ class LU:
         signs, logarithms = self._signs_and_logarithms()
         return ((signs * np.exp(logarithms)).astype(self.dtype),)
 
-    def inv(self) -> tuple[np.ndarray]:
-        room = _BLOCK * self.shape[-1]
-        return (np.array([_call("getri", *each, lwork=room)[0] for each in self._each]).reshape(self.shape),)
+    def inv(self) -> tuple[np.ndarray, ...]:
+        invert = functools.partial(_call, "getri", lwork=_BLOCK * self.shape[-1])
+        return _stacked(_each(invert, self._factors, self._rows), self.shape[:-2])
 
-    def solve(self, b: np.ndarray, is_transposed: bool = False) -> tuple[np.ndarray]:
+    def solve(self, b: np.ndarray, is_transposed: bool = False) -> tuple[np.ndarray, ...]:
         """`b` has the same leading axes."""
         if not b.size:
             return (b.copy(),)
-        pairs = zip(self._each, b.reshape(-1, *b.shape[-2:]))
-        return (np.array([_call("getrs", *each, x, trans=is_transposed)[0] for each, x in pairs]).reshape(b.shape),)
+        divide = functools.partial(_call, "getrs", trans=is_transposed)
+        return _stacked(_each(divide, self._factors, self._rows, _listed(b)), self.shape[:-2])
 
     def cofactors(self) -> np.ndarray:
         """The determinant times the transposed inverse. It raises LinAlgError if either is out of range.

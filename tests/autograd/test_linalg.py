@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tapegrad as tg
 from tapegrad import Tensor, linalg
+from tapegrad.backends import lapack
 
 # einsum
 
@@ -201,17 +202,21 @@ def test_lstsq_fits_as_closely_as_numpy_when_ill_conditioned():
 # Matrices that are large enough for SciPy's LAPACK
 
 LARGE = {
-    "det": (lambda m, a: m.det(a), (20, 20)),
-    "slogdet": (lambda m, a: m.slogdet(a)[0] * m.slogdet(a)[1], (20, 20)),
-    "inv": (lambda m, a: m.inv(a), (20, 20)),
-    "solve": (lambda m, a: m.solve(a, a[..., :3] ** 2), (20, 20)),
-    "solve for a stack": (lambda m, a: m.solve(a, np.arange(120, dtype=a.dtype).reshape(3, 1, 20, 2)), (20, 20)),
-    "cholesky": (lambda m, a: m.cholesky(a @ a.mT), (20, 20)),
-    "eigh": (lambda m, a: m.eigh(a @ a.mT)[1] ** 2 * m.eigvalsh(a @ a.mT)[..., None], (20, 20)),
-    "tall qr": (lambda m, a: m.qr(a)[0] @ m.qr(a)[1] ** 2, (24, 17)),
-    "wide qr": (lambda m, a: m.qr(a)[0] @ m.qr(a)[1] ** 2, (17, 24)),
-    "svd": (lambda m, a: m.svd(a, False)[0] ** 2 * m.svdvals(a)[..., None, :] @ m.svd(a, False)[2] ** 2, (17, 24)),
+    "det": (lambda m, a: m.det(a), (50, 50)),
+    "slogdet": (lambda m, a: m.slogdet(a)[0] * m.slogdet(a)[1], (50, 50)),
+    "inv": (lambda m, a: m.inv(a), (50, 50)),
+    "solve": (lambda m, a: m.solve(a, a[..., :3] ** 2), (50, 50)),
+    "solve for a stack": (lambda m, a: m.solve(a, np.arange(300, dtype=a.dtype).reshape(3, 1, 50, 2)), (50, 50)),
+    "cholesky": (lambda m, a: m.cholesky(a @ a.mT), (50, 50)),
+    "eigh": (lambda m, a: m.eigh(a @ a.mT)[1] ** 2 * m.eigvalsh(a @ a.mT)[..., None], (50, 50)),
+    "tall qr": (lambda m, a: m.qr(a)[0] @ m.qr(a)[1] ** 2, (54, 48)),
+    "wide qr": (lambda m, a: m.qr(a)[0] @ m.qr(a)[1] ** 2, (48, 54)),
+    "svd": (lambda m, a: m.svd(a, False)[0] ** 2 * m.svdvals(a)[..., None, :] @ m.svd(a, False)[2] ** 2, (48, 54)),
 }
+
+
+def test_these_matrices_are_large_enough():
+    assert all(lapack.suits(np.empty(shape)) for _, shape in LARGE.values())
 
 
 def assert_near(actual, expected, dtype):
@@ -251,9 +256,9 @@ def test_large_matrices_have_second_derivatives_and_map(name):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("smallest", [1e-5, 1e-12, 0])
 def test_dets_gradient_is_accurate_near_a_large_singular_matrix(mode, smallest, dtype):
-    u, s, vh = np.linalg.svd(matrices(20, 20))
+    u, s, vh = np.linalg.svd(matrices(50, 50))
     s[-1] = smallest
-    others = [np.prod(np.delete(s, i)) for i in range(20)]
+    others = [np.prod(np.delete(s, i)) for i in range(50)]
     slope = mode(tg.grad(linalg.det))((u * s @ vh).astype(dtype))
     assert_near(slope, np.linalg.det(u @ vh) * (u * others @ vh), dtype)
 
@@ -264,26 +269,26 @@ def test_dets_gradient_is_right_where_det_underflows():
 
 @pytest.mark.parametrize("function", [linalg.inv, linalg.cholesky, lambda a: linalg.solve(a, a), linalg.svdvals])
 def test_large_matrices_raise_as_in_numpy(function):
-    a = np.full((20, 20), np.nan if function is linalg.svdvals else 1, "float32")
+    a = np.full((50, 50), np.nan if function is linalg.svdvals else 1, "float32")
     with pytest.raises(np.linalg.LinAlgError, match=r"Singular|positive definite|converge|cuSOLVER"):
         function(Tensor(a, requires_grad=True))
 
 
 def test_pinv_finds_the_rank_of_a_large_float32_matrix():
-    a = np.kron(np.eye(2), np.ones((8, 8))).astype("float32")
-    assert_allclose(linalg.pinv(a, 1e-12).numpy(), a / 64, atol=1e-7)
+    a = np.kron(np.eye(2), np.ones((25, 25))).astype("float32")
+    assert_allclose(linalg.pinv(a, 1e-12).numpy(), a / 625, atol=1e-7)
 
 
 def test_backward_frees_the_lu_factors():
-    result = linalg.det(Tensor(matrices(20, 20), requires_grad=True))
+    result = linalg.det(Tensor(matrices(50, 50), requires_grad=True))
     result.backward()
     assert result._entry.args == [None, None]
 
 
 def test_lapack_leaves_the_thread_counts_as_they_were():
-    linalg.inv(matrices(20, 20).astype("float32"))
+    linalg.inv(matrices(50, 50).astype("float32"))
     with threadpoolctl.threadpool_limits(2, "blas"):
-        linalg.inv(matrices(20, 20).astype("float32"))
+        linalg.inv(matrices(50, 50).astype("float32"))
         assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"} <= {2}
 
 
