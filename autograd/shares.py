@@ -59,8 +59,8 @@ class Cleared(NamedTuple):
 class Partial:
     """A total with the mask of its selected elements (None for all). If `owned`, nothing else holds either.
 
-    Both are still to be cleared at `place`, if there is one. That waits until they are read, since by
-    then the backward pass has usually let go of them, and they need no copy.
+    Both are still to be cleared if there is a `place`: a namespace for each, and the index. That waits until
+    they are read, since by then the backward pass has usually let go of them, and they need no copy.
     """
 
     __slots__ = ("_place", "_selected", "_value", "owned")
@@ -79,14 +79,14 @@ class Partial:
         return self._selected
 
     def _clear(self) -> None:
-        place, self._place = self._place, None
-        if place is None:
+        if self._place is None:
             return
-        reuse = references(self._value) == SOLE
-        self._value = NUMPY.setitem(self._value, False, place, reuse)
+        (xp, plain, place), self._place = self._place, None
+        reuse = xp is NUMPY and references(self._value) == SOLE
+        self._value = xp.setitem(self._value, False, place, reuse)
         if self._selected is not None:
-            reuse = references(self._selected) == SOLE
-            self._selected = NUMPY.setitem(self._selected, False, place, reuse)
+            reuse = plain is NUMPY and references(self._selected) == SOLE
+            self._selected = plain.setitem(self._selected, False, place, reuse)
 
     def __add__(self, share: Array) -> Array:
         return self.value + share
@@ -119,9 +119,9 @@ def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry,
     if kind is Kind.ELEMENTWISE:
         share = xp.where(selected, share, 0)
 
-    if type(share) is Cleared and total is None and xp is NUMPY:
-        mask = _as_mask(xp, selected, entry) if _takes_mask(parent) else None
-        return Partial(share.value, mask, owned=True, place=share.place)
+    if type(share) is Cleared and total is None and not _spans_examples(share, parent):
+        mask = _as_mask(plain, selected, entry) if _takes_mask(parent) else None
+        return Partial(share.value, mask, owned=True, place=(xp, plain, share.place))
 
     known = total if type(total) is Partial else Partial(total)
     mask = None
@@ -133,14 +133,15 @@ def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry,
     return Partial(value, mask, owned=total is not None or type(share) is Scattered)
 
 
+def _spans_examples(share: Scattered | Cleared, parent: Entry) -> bool:
+    """Whether it has a value for each example of a `vmap`, which must be summed for `parent`."""
+    return bool(BATCHING and finished_levels([getattr(share.value, "_data", share.value), share.place], parent))
+
+
 def _add(xp: Any, total: Array, owned: bool, share: Any, parent: Entry, dtype: DType) -> Array:
     if type(share) is Cleared:
         share = xp.setitem(share.value, False, share.place, False)
-    if (
-        type(share) is Scattered
-        and BATCHING
-        and finished_levels([getattr(share.value, "_data", share.value), share.place], parent)
-    ):
+    if type(share) is Scattered and _spans_examples(share, parent):
         share = xp.add_at(xp.full(parent.shape, 0, dtype), *share, True)
     if type(share) is not Scattered:
         share = fit(xp, share, parent, dtype)
