@@ -4,8 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.op import OPS, Fusion, define
+from tapegrad.autograd.gradients import TensorNamespace
+from tapegrad.autograd.modes import current_trace
+from tapegrad.autograd.op import OPS, Fusion, Op, define
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
+
+
+def on_rows(op: Op, *operands: Tensor) -> Tensor:
+    """A trace records the kernel's primitives instead. They fuse anyway, and their gradients need no padding."""
+    trace = current_trace()
+    return apply(op, *operands, (1,)) if trace is None else op.forward(TensorNamespace(trace.xp), *operands, (1,))
 
 
 def _split(xp: Any, gates: Array, count: int) -> list[Array]:

@@ -12,7 +12,7 @@ from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.nn import init
-from tapegrad.nn.cells import GRU_STEP, LSTM_CELL, LSTM_OUTPUT
+from tapegrad.nn.cells import GRU_STEP, LSTM_CELL, LSTM_OUTPUT, on_rows
 from tapegrad.nn.checks import as_count, check_fraction, refuse
 from tapegrad.nn.dropout import dropout
 from tapegrad.nn.linear import LINEAR, linear, new_parameter
@@ -169,7 +169,7 @@ class GRU(_Recurrent):
     gates, adds_biases = 3, False
 
     def _step(self, projected: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
-        return (apply(GRU_STEP, projected, linear(state[0], weight, bias), state[0], (1,)),)
+        return (on_rows(GRU_STEP, projected, linear(state[0], weight, bias), state[0]),)
 
 
 class LSTM(_Recurrent):
@@ -184,5 +184,5 @@ class LSTM(_Recurrent):
 
     def _step(self, projected: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
         gates = apply(LINEAR, state[0], weight, projected)
-        cell = apply(LSTM_CELL, gates, state[1], (1,))
-        return apply(LSTM_OUTPUT, gates, cell, (1,)), cell
+        cell = on_rows(LSTM_CELL, gates, state[1])
+        return on_rows(LSTM_OUTPUT, gates, cell), cell
