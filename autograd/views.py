@@ -30,12 +30,13 @@ class View(Tensor):
     """`op(base, argument)`, kept up to date. With no op it is `base.data`."""
 
     __slots__ = (
-        *("_argument", "_base", "_op", "_recorded", "_root", "_value"),
+        *("_argument", "_base", "_is_dense", "_op", "_recorded", "_root", "_value"),
         *("_seen_data", "_seen_entry", "_seen_parent", "_seen_revision"),
     )
     _base: Tensor
     _op: Op | None
     _argument: Any
+    _is_dense: bool  # whether the chain has only reshapes
     _recorded: bool
     _value: Tensor
     _root: Tensor  # where the chain of views starts. Every write ends there, so it alone need be watched
@@ -76,8 +77,9 @@ class View(Tensor):
 
     def _is_copy(self) -> bool:
         """Whether NumPy would have had to copy, as it does to flatten a transposed matrix."""
-        if self._op is not OPS["reshape"] or not isinstance(self._base, View):
+        if self._is_dense or self._op is not OPS["reshape"]:
             return False
+        assert isinstance(self._base, View)
         before = self._base._layout()
         return before.size > 0 and not np.may_share_memory(before, before.reshape(self._argument))
 
@@ -146,6 +148,7 @@ def view(op: Op | None, x: Any, argument: Any = None) -> Tensor:
     result = object.__new__(View)
     result._value = apply(op, base, argument) if op else base.detach()
     result._base, result._op, result._argument = base, op, argument
+    result._is_dense = op in (None, OPS["reshape"]) and (not isinstance(base, View) or base._is_dense)
     result._recorded, result._root = is_grad_enabled(), root(base)
     result._seen_data, result._seen_entry = result._root._data, result._root._entry
     result._seen_parent, result._seen_revision = base._entry, _revision

@@ -36,7 +36,8 @@ def _to_last_writers(xp: Any, g: Array, out: Array, x: Array, value: Array, inde
         return share.copy() if xp is NUMPY else share  # a view would keep `g` from being cleared in place
     # Where an index repeats, only the last of its values was kept.
     writers = xp.reshape(xp.arange(math.prod(share.shape)), share.shape)
-    kept = xp.getitem(xp.setitem(xp.full(g.shape, -1, INT64), writers, index, True), index)
+    blank = xp.empty(g.shape, INT64) if xp is NUMPY else xp.full(g.shape, -1, INT64)
+    kept = xp.getitem(xp.setitem(blank, writers, index, True), index)
     return xp.where(kept == writers, share, False)
 
 
