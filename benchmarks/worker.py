@@ -77,8 +77,8 @@ class Job:
         self.count = max(1, round(self.count * seconds / taken))
 
     def seconds_per_step(self) -> float:
-        if self.count > 1:
-            self._run(1 + self.count // 8)  # wakes the threads and refills the caches
+        # This wakes the threads and refills the caches. A virtual machine may also have lost its free memory meanwhile.
+        self._run(1 + self.count // 8)
         return self._run(self.count)[0] / self.count
 
     def working_bytes(self) -> int:
