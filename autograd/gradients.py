@@ -19,7 +19,7 @@ from tapegrad.autograd.tape import Entry, history
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.batched import BATCHING, levels_in
 from tapegrad.backends.dtypes import Array, DType, Shape
-from tapegrad.backends.namespace import LINALG_OPTIONS, Namespace, Window
+from tapegrad.backends.namespace import DEVICE_ARRAYS, LINALG_OPTIONS, Namespace, Window
 from tapegrad.backends.switch import namespace_of
 
 
@@ -90,6 +90,10 @@ def _seed(caller: str, xp: Any, output: Tensor, gradient: Any) -> tuple[Entry, A
             f"{caller}: nothing was recorded for this tensor; give its inputs requires_grad=True, "
             "and compute it outside no_grad"
         )
+    if isinstance(gradient, Tensor) and not xp.records and not DEVICE_ARRAYS:
+        seed, data = gradient._live()._data, output._data
+        if seed.shape == data.shape and seed.dtype is data.dtype:
+            return entry, seed
     if gradient is not None:
         seed = as_gradient(caller, gradient, output)
         return entry, seed if xp.records else seed._data

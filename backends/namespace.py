@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapegrad.backends import lapack
-from tapegrad.backends.dtypes import INT64, Array, DType, Shape, as_numpy
+from tapegrad.backends.dtypes import BOOL, INT64, Array, DType, Shape, as_numpy
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 C_NAMES = {
@@ -287,6 +287,8 @@ def _suits_scan(x: Array, least: int = 2048) -> bool:
 
 
 def _reduce(name: str, method: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:
+    if x.dtype is BOOL and name == "sum" and len(axes) == x.ndim and not keepdims:
+        return np.int64(np.count_nonzero(x))  # with no cast of each element
     if x.size < 16384 or x.dtype.kind != "f":
         return method(x, axes, None, None, keepdims)
     return _module("fused").reduction(name, x, axes, keepdims)

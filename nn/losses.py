@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import OPS, Fusion, Kind, Op, broadcast_problem, define
+from tapegrad.autograd.op import OPS, Fusion, Kind, Op, Rule, broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.activations import LOG_SOFTMAX, SOFTMAX, log_softmax, softplus
 from tapegrad.autograd.ops.logic import isinf, where
 from tapegrad.autograd.ops.shapes import moveaxis, reshaped
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import INT64, Array, DType, Shape
+from tapegrad.backends.dtypes import INT64, Array, Shape
 from tapegrad.backends.namespace import NUMPY
 from tapegrad.nn.checks import CHECKED_RANGE, as_features, check_fraction
 
@@ -33,22 +34,26 @@ def _reduce(caller: str, losses: Tensor, reduction: str) -> Tensor:
     return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
 
 
+def _count_elements(xp: Any, like: Array, *args: Any) -> int:
+    return math.prod(like.shape)
+
+
 @functools.cache
-def _mean_of(op: Op) -> Op:
-    """The mean of an elementwise op as one op. Its operands have one shape, and its rules do not read its result."""
+def _mean_of(op: Op, count: Callable[..., Any] = _count_elements) -> Op:
+    """An op's sum over `count(xp, an operand, *its arguments)`, as one op. Its rules may not read its result."""
 
     def forward(xp: Any, *args: Any) -> Array:
         losses = xp.run(op, *args)
-        return xp.sum(losses, tuple(range(losses.ndim)), False) / math.prod(losses.shape)
+        return xp.sum(losses, tuple(range(losses.ndim)), False) / count(xp, losses, *args)
 
-    def rule(place: int, xp: Any, g: Array, out: Array, *args: Any) -> Array:
-        count, each = math.prod(args[place].shape), op.rules[place]
-        assert each is not None
-        if xp is NUMPY and count >= op.least_fused:
-            return op.run_fused(each, (g / count, None, *args), ())
-        return each(xp, g / count, None, *args)
+    def rule(place: int, each: Rule, xp: Any, g: Array, out: Array, *args: Any) -> Array:
+        g = g / count(xp, args[place], *args)
+        if xp is NUMPY and math.prod(shape := args[place].shape) >= op.least_fused:
+            return op.run_fused(each, (g.reshape((1,) * len(shape)), None, *args), args[op.arity :])
+        return each(xp, g, None, *args)
 
-    mean = Op(f"mean_{op.name}", forward, [functools.partial(rule, place) for place in range(op.arity)])
+    rules = [each and functools.partial(rule, place, each) for place, each in enumerate(op.rules)]
+    mean = Op(f"mean_{op.name}", forward, rules)
     mean.needs = op.needs
     return mean
 
@@ -258,8 +263,9 @@ def _to_logits(xp: Any, g: Array, out: Array, logits: Array, labels: Array, axes
     return by_logs + xp.run(SOFTMAX, logits, axes) * xp.where(labels >= 0, g, 0)
 
 
-def _count_labelled(xp: Any, labels: Array, dtype: DType) -> Array:
-    return xp.astype(xp.maximum(xp.sum(labels >= 0, tuple(range(labels.ndim)), False), 1), dtype)
+def _count_labelled(xp: Any, like: Array, scores: Array, labels: Array, *settings: Any) -> Array:
+    count = xp.sum(labels >= 0, tuple(range(labels.ndim)), False)
+    return xp.astype(count + (count == 0), like.dtype)
 
 
 CHECKED_LABELS = define("checked_labels", _checked_labels, [None])
@@ -271,20 +277,14 @@ CROSS_ENTROPY = define(
     saves=["logits labels"],
     fusion=Fusion.FEATURES,
 )
-MEAN_OF_LABELLED = define(
-    "mean_of_labelled",
-    lambda xp, x, labels: xp.sum(x, tuple(range(x.ndim)), False) / _count_labelled(xp, labels, x.dtype),
-    [lambda xp, g, out, x, labels: xp.broadcast_to(g / _count_labelled(xp, labels, g.dtype), x.shape), None],
-    saves=["labels"],
-)
 
 
 def _classes_last(caller: str, input: Any, weight: Any) -> tuple[Tensor, Tensor | None]:
     """The scores with their classes on the last axis, and a weight for each class if there are any."""
     scores = as_features(input)
-    if not scores.ndim:
+    if not (ndim := scores._data.ndim):
         raise ValueError(f"{caller}: expected logits of shape (batch, classes), but got a scalar")
-    scores = moveaxis(scores, 1, -1) if scores.ndim > 2 else scores
+    scores = moveaxis(scores, 1, -1) if ndim > 2 else scores
     if weight is not None and (weight := as_tensor(weight, scores.dtype)).shape != scores.shape[-1:]:
         raise ValueError(
             f"{caller}: weight has shape {weight.shape} but there are {scores.shape[-1]} classes; give one for each"
@@ -313,7 +313,10 @@ def _label_loss(
     shape = scores._data.shape
     classes = shape[-1]
     labels = apply(CHECKED_LABELS, labels, classes, ignore, caller)
-    losses = apply(op, scores, labels, (len(shape) - 1,), classes)
+    args = scores, labels, (len(shape) - 1,), classes
+    if reduction == "mean" and weight is None and not smoothing:
+        return apply(_mean_of(op, _count_labelled), *args)
+    losses = apply(op, *args)
     if weight is not None:
         counts = where(labels >= 0, weight[labels.maximum(0)], 0)
         losses = _expectation(counts, losses)
@@ -323,9 +326,7 @@ def _label_loss(
         losses = (1 - smoothing) * losses - smoothing / classes * where(labels >= 0, uniform, 0)
     if reduction != "mean":
         return _reduce(caller, reshaped(losses, shape[:-1]), reduction)
-    if weight is None:
-        return apply(MEAN_OF_LABELLED, losses, labels)
-    total = counts.sum()
+    total = (labels >= 0).sum().astype(losses.dtype) if weight is None else counts.sum()
     return losses.sum() / where(total == 0, 1, total)
 
 
