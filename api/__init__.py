@@ -258,6 +258,6 @@ __version__ = "0.1.0"
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> None:
-        if name in autograd.interop.TORCH_SPELLINGS:
-            autograd.interop.refuse_torch_spelling(name)
+        if name in autograd.spellings.TORCH_SPELLINGS:
+            autograd.spellings.refuse_torch_spelling(name)
         raise AttributeError(f"module 'tapegrad' has no attribute {name!r}")

@@ -20,6 +20,7 @@ from tapegrad.autograd.shares import Partial, add_selected, fit
 from tapegrad.autograd.tape import RELEASED, WALKED, Entry
 from tapegrad.backends.batched import BATCHING
 from tapegrad.backends.dtypes import Array
+from tapegrad.backends.fused import fused
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
 
 _SELECTION = Kind.SELECTION
@@ -70,10 +71,7 @@ def replay(
             total = totals.get(parent)
             if total is None and parent.op:
                 heappush(queue, (-parent.number, parent))
-            if is_large:
-                share = op.run_fused(rule, (gradient, out, *args), args[op.arity :])
-            else:
-                share = rule(xp, gradient, out, *args)
+            share = fused(rule, (gradient, out, *args), op.row_axes) if is_large else rule(xp, gradient, out, *args)
             if selected is None and op.kind is not _SELECTION:
                 if share.shape != parent.shape or share.dtype is not parent.dtype or BATCHING:
                     share = fit(xp, share, parent)

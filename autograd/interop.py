@@ -1,4 +1,4 @@
-"""What NumPy's functions do with a tensor, and what PyTorch's spellings answer.
+"""What NumPy's functions do with a tensor.
 
 A call goes to our function of the same name, which is recorded. If there is none, or it lacks an
 argument, NumPy computes on the values, provided that no gradient can be lost.
@@ -176,45 +176,3 @@ Tensor._mask = property(_mask)  # type: ignore[attr-defined]
 Tensor.nonzero = lambda x: np.nonzero(x)  # type: ignore[attr-defined]
 Tensor.__array_ufunc__, Tensor.__array_function__ = array_ufunc, array_function  # type: ignore[attr-defined]
 Tensor.__pandas_priority__ = 5000  # type: ignore[attr-defined]  # so that `series * tensor` comes to us
-
-TORCH_SPELLINGS = {
-    "cat": "tg.concatenate(tensors, axis=...)",
-    "unsqueeze": "tg.expand_dims(x, axis) or x[:, None]",
-    "view": "x.reshape(...)",
-    "permute": "x.transpose(...)",
-    "expand": "tg.broadcast_to(x, shape)",
-    "clone": "x.copy()",
-    "clamp": "x.clip(min, max)",
-    "numel": "x.size",
-    "dim": "x.ndim",
-    "pow": "x ** y",
-    "mul": "x * y",
-    "sub": "x - y",
-    "div": "x / y",
-    "mm": "a @ b",
-    "bmm": "a @ b",
-    "t": "x.T",
-    "float": "x.astype('float32')",
-    "double": "x.astype('float64')",
-    "long": "x.astype('int64')",
-    "cpu": "x.to('cpu')",
-    "cuda": "x.to('cuda')",
-    "contiguous": "x itself, since layout never matters",
-    "masked_fill": "tg.where(mask, value, x)",
-    "from_numpy": "Tensor(array)",
-    "add_": "x += y",
-    "sub_": "x -= y",
-    "mul_": "x *= y",
-    "div_": "x /= y",
-    "grad_fn": "x.requires_grad or x.is_leaf",
-    "retain_grad": "x.grad, which every tensor that you hold gets",
-}
-
-
-def refuse_torch_spelling(name: str) -> NoReturn:
-    raise AttributeError(f"`{name}` is PyTorch's spelling; in tapegrad, use {TORCH_SPELLINGS[name]}")
-
-
-for _name in TORCH_SPELLINGS.keys() - {"cat", "from_numpy", *vars(Tensor)}:
-    # Not `__getattr__`, whose presence slows down every attribute of a class.
-    setattr(Tensor, _name, property(lambda self, name=_name: refuse_torch_spelling(name)))  # type: ignore[misc]

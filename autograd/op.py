@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import enum
-import functools
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.dtypes import Array, Shape
-from tapegrad.backends.fused import PRODUCT, WHOLE, fused
-from tapegrad.backends.namespace import COMPARISONS, LOGICAL, NUMPY, OutOfRangeError
+from tapegrad.backends.dtypes import Array
+from tapegrad.backends.fused.fusion import BY_NAME, Fusion
+from tapegrad.backends.namespace import OutOfRangeError
 
 Rule = Callable[..., Array]
 
@@ -29,28 +27,6 @@ class Kind(enum.Enum):
     OTHER = "anything else"
 
 
-class Fusion(enum.Enum):
-    """How eager code on the CPU may compile an op's kernels: from what size that pays, and over which axes."""
-
-    MANY_PASSES = 64, 0  # elementwise, and NumPy takes many calls or slow ones
-    ELEMENTS = 2048, 0
-    ONE_PASS = 8192, 0  # elementwise, and one quick primitive, so only threads and short rows gain
-    BOOLEANS = 1 << 18, 0
-    ROWS = 256, None  # its first setting is the axes that it works along. Each length of row is compiled
-    FEATURES = 1, None  # the same, where a model has just a few lengths of row
-    WHOLE = 1024, WHOLE  # once for each shape, which only a heavy op repays
-    PRODUCT = 64, PRODUCT  # each kernel is a matrix product, and one compilation serves all sizes
-    NEVER = sys.maxsize, 0
-
-
-_ELEMENTWISE_FUSIONS = {
-    **dict.fromkeys(["add", "subtract", "multiply", "negative", "astype", *COMPARISONS], Fusion.ONE_PASS),
-    **dict.fromkeys([*LOGICAL, *LOGICAL.values()], Fusion.BOOLEANS),
-    **dict.fromkeys(["sigmoid", "softplus", "gelu", "logaddexp", "logaddexp2", "log_ndtr"], Fusion.MANY_PASSES),
-    **dict.fromkeys(["floor_divide", "remainder", "gammaln", "digamma", "polygamma"], Fusion.MANY_PASSES),
-}
-
-
 class Op:
     """`forward(xp, *operands, *settings)` computes the result. There is one rule for each operand.
 
@@ -60,7 +36,8 @@ class Op:
 
     `saves` lists, for each rule, which of its array parameters it reads. The tape keeps only those;
     of an operand that it did not keep, the operand's own rule can still read the shape and dtype.
-    `diagnose(*operands, *settings)` may explain why `forward` raised.
+    `diagnose(*operands, *settings)` may explain why `forward` raised. `fusion` says when eager code
+    compiles these kernels.
     """
 
     __slots__ = (
@@ -99,13 +76,6 @@ class Op:
                 assert rule is not None
                 self.needs[i] |= 1 << (rule.__code__.co_varnames.index(parameter) - 2)
 
-    def run_fused(self, kernel: Callable[..., Array], args: Sequence[Any], settings: Sequence[Any]) -> Array:
-        """Its `forward` or one of its rules, on large NumPy arrays."""
-        if self.row_axes is not None:
-            return fused(kernel, args, self.row_axes)
-        axes = settings[0]
-        return fused(kernel, args, len(axes)) if _are_last(axes, args[0].ndim) else kernel(NUMPY, *args)
-
     def explain(self, arguments: Sequence[Any], error: Exception) -> Exception:
         """An error from `forward`, restated with the op's name, what it was given and what to do."""
         if isinstance(error, (OutOfRangeError, np.linalg.LinAlgError)):
@@ -126,11 +96,6 @@ class Op:
         return f"Op({self.name})"
 
 
-@functools.cache
-def _are_last(axes: Shape, ndim: int) -> bool:
-    return axes == tuple(range(ndim - len(axes), ndim))
-
-
 def out_of_memory(action: str, error: Exception) -> MemoryError:
     return MemoryError(
         f"{action}: out of memory; use a smaller batch, drop tensors that you no longer need, "
@@ -142,7 +107,7 @@ def define(name: str, *args: Any, **kwargs: Any) -> Op:
     """Makes an `Op`, and lists it so that other ops' rules can call it as `xp.<name>`."""
     op = OPS[name] = Op(name, *args, **kwargs)
     if op.kind is Kind.ELEMENTWISE and "fusion" not in kwargs:
-        op.least_fused, op.row_axes = _ELEMENTWISE_FUSIONS.get(name, Fusion.ELEMENTS).value
+        op.least_fused, op.row_axes = BY_NAME.get(name, Fusion.ELEMENTS).value
     return op
 
 

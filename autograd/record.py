@@ -16,6 +16,7 @@ from tapegrad.autograd.tape import Entry
 from tapegrad.autograd.tensor import Size, Tensor, wrap
 from tapegrad.backends.batched import BATCHING, Batched, batched, levels_in
 from tapegrad.backends.dtypes import SUPPORTED
+from tapegrad.backends.fused import fused
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
 
 
@@ -52,7 +53,7 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Tensor:
         if size < op.least_fused or xp is not NUMPY:
             out = op.forward(xp, *args)
         else:
-            out = op.run_fused(op.forward, args, args[op.arity :])
+            out = fused(op.forward, args, op.row_axes)
     except (ValueError, TypeError, IndexError, MemoryError) as error:
         raise op.explain(args, error) from None
     shape = out.shape
@@ -68,7 +69,7 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Tensor:
 
     # Keep the scalars, and the arrays that the rules will read.
     unread = arrays & ~needs
-    entry = Entry(shape, dtype, op, parents, args, None if unread & 1 else out, unread != arrays)
+    entry = Entry(shape, dtype, op, parents, args, None if unread & 1 else out, arrays & needs)
     for i, bit, _ in op.operands:
         if parents[i] is None and ((name := getattr(arguments[i], "_name", None)) or arrays & bit):
             entry.constants.append((i, name, args[i].shape, args[i].dtype))

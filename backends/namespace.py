@@ -119,7 +119,7 @@ class Namespace:
         """Calls one op from another's kernel or rule."""
         for x in arguments if self is NUMPY else ():
             if type(x) is np.ndarray and x.size >= op.least_fused:
-                return op.run_fused(op.forward, arguments, arguments[op.arity :])
+                return _module("fused").fused(op.forward, arguments, op.row_axes)
         return op.forward(self, *arguments)
 
     if TYPE_CHECKING:

@@ -63,7 +63,7 @@ def resolve(name: str | None) -> Namespace:
 
 def namespace_of(array: Array) -> Any:
     """The namespace that an array or a symbol belongs to."""
-    return getattr(array, "xp", None) or NUMPY.of(array)
+    return getattr(array, "xp", None) or DEVICE_ARRAYS.get(type(array), NUMPY)
 
 
 def use(name: str) -> None:

@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tapegrad.autograd.op import OPS, Fusion, Kind, Op, Rule, define
+from tapegrad.autograd.op import OPS, Kind, Op, Rule, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops import activations, maths
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array
+from tapegrad.backends.fused.fusion import Fusion
 from tapegrad.nn.checks import as_features
 from tapegrad.nn.module import Module
 

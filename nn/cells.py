@@ -6,10 +6,11 @@ from typing import Any
 
 from tapegrad.autograd.gradients import TensorNamespace
 from tapegrad.autograd.modes import current_trace
-from tapegrad.autograd.op import OPS, Fusion, Op, define
+from tapegrad.autograd.op import OPS, Op, define
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends.fused.fusion import Fusion
 
 
 def on_rows(op: Op, *operands: Tensor) -> Tensor:

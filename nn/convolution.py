@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tapegrad.autograd.op import define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends.fused.fusion import Fusion
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_count, as_features
 from tapegrad.nn.linear import new_parameter
@@ -21,7 +23,6 @@ from tapegrad.nn.windows import (
     channels_first,
     channels_last,
     check_fit,
-    define_sliding,
     layout,
     pad,
     padded,
@@ -83,10 +84,10 @@ def _convolve_and_add(xp: Any, x: Array, weight: Array, bias: Array, slides: Sli
     return channels_first(xp, channels_last(xp, _convolve(xp, x, weight, slides, groups)) + bias)
 
 
-CONVOLUTION_WITHOUT_BIAS = define_sliding(
-    "convolution_without_bias", _convolve, [_input_rule, _weight_rule], saves=("weight", "x")
+CONVOLUTION_WITHOUT_BIAS = define(
+    "convolution_without_bias", _convolve, [_input_rule, _weight_rule], saves=("weight", "x"), fusion=Fusion.WINDOWS
 )
-CONVOLUTION = define_sliding(
+CONVOLUTION = define(
     "convolution",
     _convolve_and_add,
     [
@@ -95,6 +96,7 @@ CONVOLUTION = define_sliding(
         lambda xp, g, *unused: xp.sum(g, (0, *range(2, g.ndim)), False),
     ],
     saves=("weight", "x"),
+    fusion=Fusion.WINDOWS,
 )
 
 

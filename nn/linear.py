@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from tapegrad.autograd.creation import new_shape, zeros
-from tapegrad.autograd.op import OPS, Fusion, define
+from tapegrad.autograd.op import OPS, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.products import as_rows
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT32, Array, Shape, as_dtype
+from tapegrad.backends.fused.fusion import Fusion
 from tapegrad.nn import init
 from tapegrad.nn.module import Module, Parameter
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import OPS, Fusion, Kind, Op, Rule, broadcast_problem, define
+from tapegrad.autograd.op import OPS, Kind, Op, Rule, broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.activations import LOG_SOFTMAX, SOFTMAX, log_softmax, softplus
 from tapegrad.autograd.ops.logic import isinf, where
@@ -17,6 +17,8 @@ from tapegrad.autograd.ops.shapes import moveaxis, reshaped
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import INT64, Array, Shape
+from tapegrad.backends.fused import fused
+from tapegrad.backends.fused.fusion import Fusion
 from tapegrad.backends.namespace import NUMPY
 from tapegrad.nn.checks import CHECKED_RANGE, as_features, check_fraction
 
@@ -48,8 +50,8 @@ def _mean_of(op: Op, count: Callable[..., Any] = _count_elements) -> Op:
 
     def rule(place: int, each: Rule, xp: Any, g: Array, out: Array, *args: Any) -> Array:
         g = g / count(xp, args[place], *args)
-        if xp is NUMPY and math.prod(shape := args[place].shape) >= op.least_fused:
-            return op.run_fused(each, (g.reshape((1,) * len(shape)), None, *args), args[op.arity :])
+        if xp is NUMPY and math.prod(args[place].shape) >= op.least_fused:
+            return fused(each, (g, None, *args), op.row_axes)
         return each(xp, g, None, *args)
 
     rules = [each and functools.partial(rule, place, each) for place, each in enumerate(op.rules)]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tapegrad.autograd.linalg import norm
-from tapegrad.autograd.op import Fusion, Op, define
+from tapegrad.autograd.op import Op, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import maximum
 from tapegrad.autograd.ops.reductions import average
@@ -17,6 +17,7 @@ from tapegrad.autograd.publish import as_shape
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends.fused.fusion import Fusion
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_features
 from tapegrad.nn.linear import new_parameter

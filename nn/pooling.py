@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd.op import define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends.fused.fusion import Fusion
 from tapegrad.nn.checks import as_count, as_features, refuse
 from tapegrad.nn.module import Module
 from tapegrad.nn.windows import (
@@ -25,7 +27,6 @@ from tapegrad.nn.windows import (
     channels_first,
     channels_last,
     check_fit,
-    define_sliding,
     padded,
     padded_shape,
     per_axis,
@@ -73,8 +74,8 @@ def _to_whole_window(xp: Any, g: Array, out: Array, x: Array, slides: Slides, di
     return _unstacked(xp, xp.broadcast_to(g, (*(slide.length for slide in slides), *g.shape)), x.shape, slides)
 
 
-MAX_POOL = define_sliding("max_pool", _maxima, [_to_first_maximum], saves=["out x"])
-AVG_POOL = define_sliding("avg_pool", _means, [_to_whole_window])
+MAX_POOL = define("max_pool", _maxima, [_to_first_maximum], saves=["out x"], fusion=Fusion.WINDOWS)
+AVG_POOL = define("avg_pool", _means, [_to_whole_window], fusion=Fusion.WINDOWS)
 
 
 @remembered

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tapegrad.autograd.op import Fusion, Op, define
+from tapegrad.autograd.op import Op, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
@@ -40,13 +40,6 @@ class Slide(NamedTuple):
 
 
 Slides = tuple[Slide, ...]
-
-
-def define_sliding(*args: Any, **kwargs: Any) -> Op:
-    """Like `define`. NumPy needs so many calls for these kernels that compiling them pays at any size."""
-    op = define(*args, **kwargs, fusion=Fusion.WHOLE)
-    op.least_fused = 1
-    return op
 
 
 def remembered(check: Callable[..., T]) -> Callable[..., T]:

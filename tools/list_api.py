@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tapegrad as tg
-from tapegrad.autograd.interop import TORCH_SPELLINGS
 from tapegrad.autograd.publish import FUNCTIONS
+from tapegrad.autograd.spellings import TORCH_SPELLINGS
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 INTRODUCTION = """# API reference

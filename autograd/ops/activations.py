@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.op import OPS, Fusion, Kind, define
+from tapegrad.autograd.op import OPS, Kind, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.ops.reductions import as_float, shifted_exponentials
@@ -13,6 +13,7 @@ from tapegrad.autograd.publish import as_axis, method
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends.fused.fusion import Fusion
 
 relu = elementwise(
     "relu",

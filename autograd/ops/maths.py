@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import Fusion, Kind, Op
+from tapegrad.autograd.op import Kind, Op
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, maximum, minimum
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
@@ -17,6 +17,7 @@ from tapegrad.autograd.ops.reductions import as_float
 from tapegrad.autograd.publish import FUNCTIONS, function, method
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64, Array
+from tapegrad.backends.fused.fusion import Fusion
 
 exp = elementwise("exp", "e ** x.", lambda xp, x: xp.exp(x), lambda xp, g, out, x: g * out, saves=["out"])
 expm1 = elementwise(

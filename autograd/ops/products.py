@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.op import Fusion, broadcast_problem, define
+from tapegrad.autograd.op import broadcast_problem, define
 from tapegrad.autograd.publish import in_place, method
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array
+from tapegrad.backends.fused.fusion import Fusion
 
 
 def swap_last(xp: Any, x: Array) -> Array:

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.op import Fusion, Op
+from tapegrad.autograd.op import Op
 from tapegrad.backends.dtypes import Array
+from tapegrad.backends.fused.fusion import Fusion
 
 QUOTIENT: Op = Op(
     "quotient",

@@ -12,15 +12,13 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.dtypes import Shape
+from tapegrad.backends.fused.fusion import NAMED, PRODUCT, WHOLE
 from tapegrad.backends.fused.products import prepare_product
 from tapegrad.backends.fused.tiling import prepare_tiles
 from tapegrad.backends.fused.tracing import FIXED_NUMBERS, Call, describe
 from tapegrad.backends.fused.whole import prepare_whole
 from tapegrad.backends.namespace import NUMPY, REDUCTIONS
 from tapegrad.backends.threads import state_lock
-
-WHOLE, PRODUCT = -1, -2
-"""In place of a number of axes in a row: the kernel is compiled for each shape, or it is one matrix product."""
 
 _PARTIAL = 1 << 13  # elements that make one partial result of a long reduction
 _MOST_CALLS = 4096
@@ -53,7 +51,12 @@ def fused(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Any
 
 def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Call:
     if row_axes == PRODUCT:
-        return prepare_product(kernel, args) or (lambda args: kernel(NUMPY, *args))
+        return prepare_product(kernel, args) or _on_numpy(kernel)
+    if row_axes == NAMED:
+        axes, ndim = next(x for x in args if type(x) is tuple), max(getattr(x, "ndim", 0) for x in args)
+        row_axes = len(axes)
+        if axes != tuple(range(ndim - row_axes, ndim)):
+            return _on_numpy(kernel)
     given = list(map(describe, args))
     # Copying an operand is a pass of its own, which only a kernel of many passes can afford.
     is_unfit = [x is None or (row_axes > 0 and not getattr(x, "is_in_order", True)) for x in given]
@@ -63,7 +66,11 @@ def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> 
     call = None
     if not any(is_unfit) and not any(0 in getattr(x, "shape", ()) for x in given):
         call = prepare_whole(kernel, given) if row_axes == WHOLE else prepare_tiles(kernel, given, row_axes)
-    return call or (lambda args: kernel(NUMPY, *args))
+    return call or _on_numpy(kernel)
+
+
+def _on_numpy(kernel: Callable[..., Any]) -> Call:
+    return lambda args: kernel(NUMPY, *args)
 
 
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:

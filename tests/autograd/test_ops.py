@@ -6,8 +6,9 @@ from all_rows import ROWS
 from op_table import in_float32, tensors
 
 import tapegrad as tg
-from tapegrad.autograd.op import OPS, Fusion
+from tapegrad.autograd.op import OPS
 from tapegrad.autograd.publish import FUNCTIONS
+from tapegrad.backends.fused.fusion import Fusion
 
 every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 

@@ -1,5 +1,8 @@
 """Eager kernels that go through the compiler, against the same kernels on NumPy."""
 
+import gc
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,7 +11,8 @@ from hypothesis import strategies as st
 from tapegrad import backends
 from tapegrad.backends import fused as module
 from tapegrad.backends.compiler.cpu import tiles
-from tapegrad.backends.fused import WHOLE, fused
+from tapegrad.backends.fused import fused
+from tapegrad.backends.fused.fusion import NAMED, PRODUCT, WHOLE
 from tapegrad.backends.namespace import NUMPY
 
 
@@ -35,7 +39,10 @@ LAYOUTS = {
 PARTS = [lambda x: x, lambda x: x[0], lambda x: x[0, 0], lambda x: x[..., :1], lambda x: x[:, :1], lambda x: x[0, 0, 0]]
 
 
-@pytest.mark.parametrize(("kernel", "row_axes", "setting"), [(blend, 0, 0.25), (centre, 1, (2,)), (gram, WHOLE, (2,))])
+@pytest.mark.parametrize(
+    ("kernel", "row_axes", "setting"),
+    [(blend, 0, 0.25), (centre, NAMED, (2,)), (centre, NAMED, (1,)), (gram, WHOLE, (2,))],
+)
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(
     shape=st.tuples(*[st.sampled_from([1, 3, 20, 67])] * 3),
@@ -99,6 +106,78 @@ def test_eager_products(lengths, batches, layouts, dtype):
     shapes = (*batches[0], *lengths[:2]), (*batches[1], *lengths[1:])
     a, b = (arranged[name](random.integers(-4, 5, shape).astype(dtype)) for name, shape in zip(layouts, shapes))
     np.testing.assert_array_equal(NUMPY.matmul(a, b), a @ b, strict=True)
+
+
+def affine(xp, x, weight, addend):
+    return xp.matmul(x, xp.transpose(weight, (1, 0))) + addend
+
+
+def over_leading_axes(xp, x, weight, addend):
+    rows = xp.reshape(xp.reshape(x, (1, *x.shape)), x.shape)
+    return xp.reshape(xp.matmul(rows, xp.transpose(weight, (1, 0))), (1, x.shape[0], weight.shape[0])) + addend
+
+
+@pytest.mark.parametrize(
+    "kernel", [affine, over_leading_axes, lambda xp, x, *rest: x.sum(0) if xp is np else xp.sum(x, (0,), False)]
+)
+@settings(max_examples=120, derandomize=True, deadline=None, database=None)
+@given(
+    lengths=st.tuples(*[st.sampled_from([1, 2, 7, 33, 70, 600])] * 3),
+    layouts=st.tuples(*[st.sampled_from(["dense", "dense", "fortran", "spaced", "reversed", "broadcast"])] * 3),
+    part=st.sampled_from([np.s_[:], np.s_[0], np.s_[0], np.s_[:1], np.s_[:, :1], np.s_[0, 0]]),
+    dtypes=st.sampled_from(["fff", "ddd", "ffd"]),
+)
+def test_a_product_with_what_surrounds_it(kernel, lengths, layouts, part, dtypes):
+    random, (rows, inner, columns) = np.random.default_rng(0), lengths
+    shapes = (rows, inner), (columns, inner), (rows, columns)
+    x, weight, addend = (LAYOUTS[n](random.integers(-4, 5, s).astype(d)) for n, s, d in zip(layouts, shapes, dtypes))
+    args = x, weight, addend[part]
+    np.testing.assert_array_equal(fused(kernel, args, PRODUCT), kernel(np, *args), strict=True)
+
+
+def test_numbers_that_are_equal_but_unlike_get_their_own_code():
+    def kernel(xp, x, number):
+        return xp.copysign(x, number), x * number
+
+    x = np.arange(1, 40)
+    for number in (
+        0.0,
+        -0.0,
+        0,
+        False,
+        1,
+        1.0,
+        True,
+        2.5,
+        -2.5,
+        float("nan"),
+        np.float32(2),
+        np.float64(-3),
+        np.int8(3),
+    ):
+        for actual, expected in zip(fused(kernel, (x, number), 0), kernel(NUMPY, x, number)):
+            np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_native_calls_keep_nothing_and_drop_nothing():
+    x, number, axes = np.ones((40, 3)), float("7.5"), (1,)
+
+    def counts_after(calls):
+        for _ in range(calls):
+            fused(blend, [x, x, number], 0)
+            fused(centre, (x, x[0, 0], axes), NAMED)
+            fused(affine, (x, x, x[:, 0].copy()), PRODUCT)
+        gc.collect()
+        return np.array([*map(sys.getrefcount, (x, x.dtype, number, axes, float)), sys.getallocatedblocks()])
+
+    before = counts_after(2)
+    assert abs(counts_after(2000) - before).max() < 200
+
+
+def test_a_result_that_does_not_fit_in_memory_raises():
+    column = np.broadcast_to(np.ones(1), (1 << 45, 1))
+    with pytest.raises(MemoryError):
+        fused(blend, (np.broadcast_to(column, (1 << 45, 64)), np.ones(64), 0.25), 0)
 
 
 def test_an_eager_product_longer_than_every_block():
