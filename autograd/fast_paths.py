@@ -68,7 +68,7 @@ class ScalarEntry:
 
 
 class SmallEntry(ScalarEntry):
-    """The same for arrays. Each operand is a number, or has an entry and the result's shape and dtype."""
+    """The same for arrays. Each operand is a number, or has the result's shape and dtype."""
 
     __slots__ = ("dtype", "holds_arrays", "shape", "tensor")
     grad = None
@@ -79,17 +79,23 @@ class SmallEntry(ScalarEntry):
 
     def release(self) -> None:
         _, a, b = self.saved
-        self.state, self.saved = RELEASED, (None, None if self.left else a, None if self.right else b)
+        self.state = RELEASED
+        self.saved = None, None if type(a) is ndarray else a, None if type(b) is ndarray else b
+
+
+def _kept(needs: int, arrays: int) -> tuple[bool, ...]:
+    """Whether to keep `out`, `a` and `b`, and whether any of those is an array. Both sets are as in `Op.needs`."""
+    return *[(needs | ~arrays) & bit != 0 for bit in (1, 2, 4)], needs & arrays != 0
 
 
 def with_fast_path(tensor_type: Any, op: Op, general: Callable[..., Any], swap: bool = False) -> Callable[..., Any]:
     """`general`, a function of one or two operands, made quick for two that are alike, or for one and a number."""
     new, forward, is_unary = object.__new__, op.forward, op.arity == 1
     numbers = {type(None)} if is_unary else {float, int}
-    # Whether to keep `out`, `a` and `b`, and whether any of those is an array: with a number, and with two arrays.
-    one, both = op.needs[swap], op.needs[0] | op.needs[-1]
-    with_number = one & 1, one & 2 or swap, one & 4 or not swap, one & (5 if swap else 3) != 0
-    with_array = both & 1, both & 2, both & 4, both != 0
+    # What to keep if `x` needs a gradient and `y` is a number, and if both are arrays and `x`, `y` or both need one.
+    by_x, by_y = op.needs[swap], op.needs[swap - 1]
+    with_number = _kept(by_x, 1 | 2 << swap)
+    with_x, with_y, with_both = _kept(by_x, 7), _kept(by_y, 7), _kept(by_x | by_y, 7)
 
     def function(x: Any, y: Any = None, /) -> Any:
         if not isinstance(x, tensor_type) or current_trace() or current_witnesses():
@@ -114,18 +120,25 @@ def with_fast_path(tensor_type: Any, op: Op, general: Callable[..., Any], swap: 
             if (left is None or right is None) and isinstance(y, tensor_type):
                 _note_name(entry, int(right is None), y if (right is None) != swap else x)
         else:
-            if left is None or type(a) is not ndarray or a.size >= op.least_fused or not is_grad_enabled():
+            if type(a) is not ndarray or a.size >= op.least_fused or not is_grad_enabled():
                 return general(x, y)
             entry = SmallEntry()
             entry.shape = shape = a.shape
             entry.dtype = dtype = a.dtype
-            if type(y) in numbers and shape:
+            if type(y) in numbers and left and shape:
                 b, right = y, None
                 keeps_out, keeps_a, keeps_b, entry.holds_arrays = with_number
-            elif isinstance(y, tensor_type) and (right := y._entry) is not None and not is_unary and shape:
-                if type(b := y._data) is not ndarray or b.shape != shape or b.dtype is not dtype:
+            elif isinstance(y, tensor_type) and type(b := y._data) is ndarray and not is_unary and shape:
+                right = y._entry
+                if b.shape != shape or b.dtype is not dtype:
                     return general(x, y)
-                keeps_out, keeps_a, keeps_b, entry.holds_arrays = with_array
+                if left and right:
+                    keeps_out, keeps_a, keeps_b, entry.holds_arrays = with_both
+                elif left or right:
+                    keeps_out, keeps_a, keeps_b, entry.holds_arrays = with_x if left else with_y
+                    entry.constants = [(int(not right) ^ swap, getattr(y if left else x, "_name", None), shape, dtype)]
+                else:
+                    return general(x, y)
             else:
                 return general(x, y)
             if swap:

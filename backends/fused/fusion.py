@@ -16,7 +16,7 @@ PRODUCT = -3  # it is one matrix product
 class Fusion(enum.Enum):
     """The least number of elements at which compiling pays, and the axes of a row."""
 
-    MANY_PASSES = 64, 0  # elementwise, and NumPy takes many calls or slow ones
+    MANY_PASSES = 16, 0  # elementwise, and NumPy takes many calls or slow ones
     ELEMENTS = 2048, 0
     ONE_PASS = 8192, 0  # one quick primitive, so only threads and short rows gain
     BOOLEANS = 1 << 18, 0
