@@ -25,7 +25,12 @@ from tapegrad.backends.dtypes import Array, Shape
 from tapegrad.backends.namespace import NUMPY
 
 _OPERATORS = {"add": "+", "subtract": "−", "multiply": "×", "divide": "/", "power": "^", "matmul": "@"}
-_PLAIN_NAMES = {"linear_without_bias": "linear"}
+_PLAIN_NAMES = {
+    **{f"{name}_without_bias": name for name in ("linear", "convolution")},
+    **{f"plain_{name}": name for name in ("layer_norm", "batch_norm")},
+    **{"mean_cross_entropy": "cross_entropy", "scaled_softplus": "softplus", "tanh_gelu": "gelu"},
+    **dict.fromkeys(["pick_negated", "mean_pick_negated"], "nll_loss"),
+}
 
 
 @dataclass(frozen=True)
