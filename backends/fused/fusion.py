@@ -23,8 +23,8 @@ class Fusion(enum.Enum):
     ROWS = 256, NAMED  # each length of row is compiled
     FEATURES = 1, NAMED  # and a model has just a few of these
     PRODUCT = 64, PRODUCT
-    WHOLE = 1024, WHOLE
     WINDOWS = 1, WHOLE  # NumPy takes dozens of calls
+    WHOLE = 1024, WHOLE  # from here on, this name means the member
     NEVER = sys.maxsize, 0
 
 
