@@ -70,11 +70,13 @@ class Op:
         self.takes_numbers = kind in (Kind.ELEMENTWISE, Kind.SELECTION)
         # For each rule, a bit for each thing that it reads: 1 for `out`, 2 for the first operand, and so on.
         self.needs = [0] * len(rules)
-        self.operands = [(i, 2 << i, rule) for i, rule in enumerate(rules)]
         for i, (rule, names) in enumerate(zip(rules, saves)):
             for parameter in names.split():
                 assert rule is not None
                 self.needs[i] |= 1 << (rule.__code__.co_varnames.index(parameter) - 2)
+        # Late operands that no rule reads share a bit. One for each of a long list would take quadratic memory.
+        last = max(max(self.needs, default=0).bit_length(), 64)
+        self.operands = [(i, 2 << min(i, last), rule) for i, rule in enumerate(rules)]
 
     def explain(self, arguments: Sequence[Any], error: Exception) -> Exception:
         """An error from `forward`, restated with the op's name, what it was given and what to do."""

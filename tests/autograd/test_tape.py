@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import threading
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -354,6 +355,17 @@ def test_stack_built_before_the_loop_can_be_walked_again():
     for _ in range(3):
         (both * [1, 10]).sum().backward()
     assert (a.grad.item(), b.grad.item()) == (3, 30)
+
+
+def test_stack_of_many_tensors_takes_linear_memory():
+    x, count = tg.ones(2, requires_grad=True), 30_000
+    tracemalloc.start()
+    stacked = tg.stack([x] * count)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1200 * count
+    stacked.sum().backward()
+    assert_all(x.grad, count)
 
 
 def test_backward_with_weights_copies_and_casts_them():
