@@ -42,7 +42,8 @@ def _cubic(x: Array) -> Array:
 
 def _tanh_gelu_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
     curve = xp.tanh(_cubic(x))
-    return g * 0.5 * (1 + curve) * (1 + (1 - curve) * x * math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x))
+    slope = (1 + curve) * (1 - curve)  # 0 in the tails, so it must meet the powers of x before they overflow
+    return g * 0.5 * (1 + curve + slope * x * math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x))
 
 
 TANH_GELU = _define("tanh_gelu", lambda xp, x: 0.5 * x * (1 + xp.tanh(_cubic(x))), _tanh_gelu_rule)

@@ -47,3 +47,11 @@ def test_same_values_gradients_tape_and_release(name, function, shape, dtype):
             for (dtype, actual), (wanted_dtype, wanted) in zip(numbers, expected, strict=True):
                 assert dtype == wanted_dtype
                 np.testing.assert_allclose(actual, wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+def test_the_slope_of_tanh_gelu_is_finite_in_its_tails(copies):
+    x = tg.Tensor([-1e14, 1e14] * copies, dtype="float32", requires_grad=True)
+    with np.errstate(over="ignore"):
+        tg.nn.functional.gelu(x, approximate="tanh").sum().backward()
+    assert x.grad.numpy().tolist() == [0, 1] * copies
