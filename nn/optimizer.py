@@ -38,20 +38,25 @@ def _as_list(caller: str, params: Any) -> list[Any]:
 
 
 def _updated(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:
-    """The new weight, then the new state but for the count of steps. The state follows the weight's dtype."""
-    names = [name for name in state if name != "step"]
-    state = {name: xp.astype(x, weight.dtype) if name in names else x + 1 for name, x in state.items()}
-    return (optimizer.update(xp, weight, grad, state, settings), *[state[name] for name in names])
+    """The new weight and the new state, which follows the weight's dtype."""
+    state = {
+        name: xp.astype(x, FLOAT64) + 1 if name == "step" else xp.astype(x, weight.dtype) for name, x in state.items()
+    }
+    return optimizer.update(xp, weight, grad, state, settings), state
 
 
 @functools.cache
 def _as_kernel(kind: Any, names: tuple[str, ...], counts: tuple[tuple[str, int], ...]) -> Callable[..., Any]:
-    """`_updated` as a function of the weight, its gradient, the settings' numbers and the state, all in a row."""
+    """`_updated` as a function of the weight, its gradient, the settings' numbers and the state, all in a row.
+
+    Its results leave out the count of steps, which has another shape.
+    """
 
     def kernel(xp: Any, weight: Array, grad: Array, *rest: Any) -> tuple[Array, ...]:
         values = iter(rest)
         settings = {key: next(values) if count == 1 else [*itertools.islice(values, count)] for key, count in counts}
-        return _updated(object.__new__(kind), xp, weight, grad, dict(zip(names, values)), settings)
+        new, state = _updated(object.__new__(kind), xp, weight, grad, dict(zip(names, values)), settings)
+        return (new, *[state[name] for name in names if name != "step"])
 
     return kernel
 
@@ -177,8 +182,11 @@ class Optimizer(Watched):
         least = math.inf
         kind: Any = type(self)
         if not is_traced and kind.update.__module__.startswith("tapegrad."):  # only ours read just their arguments
-            kernel, constants = _for_eager_code(kind, names, *zip(self.defaults, map(group.get, self.defaults)))
-            least = 1 if names else 2048  # elements: with no state, there is just one pass to save
+            try:
+                kernel, constants = _for_eager_code(kind, names, *zip(self.defaults, map(group.get, self.defaults)))
+                least = 1 if names else 2048  # elements: with no state, there is just one pass to save
+            except TypeError:  # a subclass has a setting that cannot be hashed
+                pass
         for parameter in group["params"]:
             weight = parameter._live() if is_traced else parameter
             data = weight._data
@@ -195,14 +203,16 @@ class Optimizer(Watched):
                 for name in names:
                     args.append(state[name]._data)
                 results = iter(fused(kernel, args, 0))
+                weight._data = next(results)
+                for name in moments:
+                    state[name]._data = next(results)
+                if "step" in needed:
+                    state["step"]._data = state["step"]._data + 1
             else:
                 values = {name: state[name]._data for name in names}
-                results = iter(_updated(self, namespace_of(data), data, grad, values, group))
-            weight._data = next(results)
-            for name in moments:
-                state[name]._data = next(results)
-            if "step" in needed:
-                state["step"]._data = state["step"]._data + 1
+                weight._data, values = _updated(self, namespace_of(data), data, grad, values, group)
+                for name in names:
+                    state[name]._data = values[name]
 
     def _complete_state(self, parameter: Tensor, names: tuple[str, ...]) -> dict[str, Tensor]:
         state = self.state.get(parameter, {})

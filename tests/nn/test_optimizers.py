@@ -31,6 +31,29 @@ def test_momentum_starts_from_the_gradient(mode):
     assert [(step(), w.item())[1] for _ in range(3)] == [-4, -10, -17]
 
 
+def test_a_subclass_may_have_a_setting_that_cannot_be_hashed():
+    class Tagged(optim.SGD):
+        def __init__(self, params):
+            optim.Optimizer.__init__(self, params, optim.SGD(params, lr=1, momentum=0.5).defaults | {"tags": {}})
+
+    w = nn.Parameter(np.zeros(20))
+    descender(Tagged([w]), lambda: 4 * w.sum())()
+    assert w.numpy().tolist() == [-4] * 20
+
+
+def test_a_subclass_may_restart_the_count_of_steps(mode):
+    class Restarting(optim.Adam):
+        def update(self, xp, weight, grad, state, settings):
+            new = super().update(xp, weight, grad, state, settings)
+            state["step"] = state["step"] % 2
+            return new
+
+    w = nn.Parameter([1.0, 2.0])
+    optimizer = Restarting([w])
+    step = mode(descender(optimizer, lambda: w.sum()))
+    assert [(step(), optimizer.state[w]["step"].item())[1] for _ in range(3)] == [1, 0, 1]
+
+
 def test_a_tied_weight_steps_once(mode):
     w = nn.Parameter(10.0)
     mode(descender(optim.SGD([w, w], lr=1), lambda: 3 * w))()
