@@ -21,6 +21,7 @@ from tapegrad.backends.namespace import NUMPY, REDUCTIONS
 from tapegrad.backends.threads import state_lock
 
 _PARTIAL = 1 << 13  # elements that make one partial result of a long reduction
+_LEAST_WITH_INT = 2048
 _MOST_CALLS = 4096
 
 _calls: dict[tuple[Any, ...], Callable[[Any], Any]] = {}
@@ -57,6 +58,10 @@ def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> 
         row_axes = len(axes)
         if axes != tuple(range(ndim - row_axes, ndim)):
             return _on_numpy(kernel)
+    # Each value of an int is a compilation, which a small array does not repay.
+    has_int = not row_axes and any(type(x) is int and x not in FIXED_NUMBERS for x in args)
+    if has_int and max(getattr(x, "size", 0) for x in args) < _LEAST_WITH_INT:
+        return _on_numpy(kernel)
     given = list(map(describe, args))
     # Copying an operand is a pass of its own, which only a kernel of many passes can afford.
     is_unfit = [x is None or (row_axes > 0 and not getattr(x, "is_in_order", True)) for x in given]

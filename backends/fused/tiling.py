@@ -17,6 +17,7 @@ from tapegrad.backends.namespace import ONE_LANE_AT_A_TIME
 _TILES = (2048, 128, 16, 1)  # elements
 # Each length of row is a compilation. NumPy does well on long rows, so those must come in a large array to repay one.
 _SHORT_ROW, _LONGEST_ROW, _LARGE = 1 << 13, 1 << 16, 1 << 19
+_MOST_STACK = 1 << 18  # bytes of temporaries, which lie on the stack of whichever thread calls
 
 
 def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: int) -> Call | None:
@@ -95,6 +96,9 @@ def _compile_tile(
 
     planned = plan(graph)
     if any(kernel.kind != "loop" for kernel in planned.kernels):
+        return None
+    buffers = {x.buffer for kernel in planned.kernels for x in kernel.accesses}
+    if sum(x.nbytes for x in buffers if x and x.is_temporary) > _MOST_STACK:
         return None
     tails = [(x.shape[axis + 1 :], x.dtype) for x in symbols]
     return Tiled(planned, height, [*pitches, *(math.prod(tail) for tail, _ in tails)]), tails, is_tuple

@@ -1,6 +1,7 @@
 """Eager kernels that go through the compiler, against the same kernels on NumPy."""
 
 import gc
+import subprocess
 import sys
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tapegrad import backends
+from tapegrad import Tensor, backends
 from tapegrad.backends import fused as module
 from tapegrad.backends.compiler.cpu import tiles
 from tapegrad.backends.fused import fused
@@ -67,6 +68,26 @@ def test_one_compilation_serves_every_length_and_number(monkeypatch):
         x = np.arange(length, dtype="float32")
         np.testing.assert_array_equal(fused(kernel, (x, length / 7), 0), kernel(NUMPY, x, length / 7))
     assert len(made) == 1
+
+
+def test_a_small_array_is_not_compiled_for_each_int(monkeypatch):
+    monkeypatch.setattr(tiles, "Tiled", None)
+    x = np.arange(100)
+    for divisor in range(4, 8):
+        np.testing.assert_array_equal((Tensor(x) % divisor).numpy(), x % divisor)
+
+
+def test_long_rows_fit_the_stack_of_a_small_thread():
+    program = """
+import threading, tapegrad as tg
+x, weight = tg.ones((8, 65536), requires_grad=True), tg.ones(65536)
+threading.stack_size(512 << 10)
+thread = threading.Thread(target=lambda: tg.nn.functional.layer_norm(x, 65536, weight, weight).sum().backward())
+thread.start()
+thread.join()
+assert abs(x.grad).max() == 0
+"""
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
 def test_threads_cover_every_row():
