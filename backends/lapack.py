@@ -2,6 +2,7 @@
 
 That module computes float32 in float64, and offers no LU factors or triangular inverse. For those, all but small
 matrices go to SciPy. The choice rests on one matrix's shape, so its vectors have the same signs alone as in a stack.
+Matrices that are singular to rounding, or near the ends of their dtype's range, go back to NumPy.
 """
 
 from __future__ import annotations
@@ -16,8 +17,9 @@ import numpy as np
 from tapegrad.backends.dtypes import FLOAT32, FLOAT64, Array, DType, Shape
 
 _LEAST_SIDE = 48  # below it, NumPy's loop over a stack gains more than single precision does
-_MOST_FOR_ONE_THREAD = 512 * 512  # elements
+_MOST_FOR_ONE_THREAD = 2048 * 2048  # elements: up to here, a second pool's threads lose more time than they gain
 _BLOCK = 64  # LAPACK works in blocks of columns only if it is given room for them
+_FINITE_ONLY = ("svd", "svdvals", "eigvalsh", "eigvalsh_with_vectors")
 
 
 def suits(a: np.ndarray) -> bool:
@@ -26,16 +28,35 @@ def suits(a: np.ndarray) -> bool:
 
 
 def linalg(name: str, matrices: tuple[np.ndarray, ...], options: dict[str, Any]) -> tuple[Array, ...]:
-    """The results of `numpy.linalg`'s function of this name."""
-    if matrices[0].dtype == FLOAT32 and suits(matrices[0]):
-        try:
-            if name in _OF_ONE_MATRIX:
-                return _over_stack(_OF_ONE_MATRIX[name], *matrices)
-            return getattr(LU(matrices[0]), name)(*matrices[1:])
-        except np.linalg.LinAlgError:
-            pass  # NumPy will say what is wrong, or succeed in float64
+    """The results of `numpy.linalg`'s function of this name, or for "eigvalsh_with_vectors" those of `eigh`."""
+    if name in _FINITE_ONLY:
+        _check_finite(name, matrices[0])
+    name = "eigh" if name == "eigvalsh_with_vectors" else name
+    if matrices[0].dtype == FLOAT32 and suits(matrices[0]) and (results := _in_single_precision(name, *matrices)):
+        return results
     results = getattr(np.linalg, name)(*matrices, **options)
     return tuple(results) if isinstance(results, tuple) else (results,)
+
+
+def _check_finite(name: str, a: np.ndarray) -> None:
+    """Given NaN or infinity, these routines may raise, return finite values or never end."""
+    is_symmetric = name.startswith("eig")
+    if not np.isfinite(a).all() and not (is_symmetric and np.isfinite(np.tril(a)).all()):
+        raise np.linalg.LinAlgError(
+            f"{'eigvalsh' if is_symmetric else 'svd'}: it cannot converge, since a matrix holds NaN or infinity; "
+            "find them with tg.isfinite"
+        )
+
+
+def _in_single_precision(name: str, a: np.ndarray, *others: np.ndarray) -> tuple[Array, ...] | None:
+    """None if it fails. NumPy will then say what is wrong, or succeed in float64."""
+    if name not in _OF_ONE_MATRIX:
+        return getattr(lu, name)(*others) if (lu := sound_lu(a)) else None
+    try:
+        results = _over_stack(_OF_ONE_MATRIX[name], a)
+    except np.linalg.LinAlgError:
+        return None
+    return results if all(np.isfinite(x).all() for x in results) else None
 
 
 @functools.cache
@@ -114,18 +135,34 @@ def triangular_inverse(a: np.ndarray, is_lower: bool) -> np.ndarray:
     return _over_stack(lambda x: _call("trtri", x, lower=is_lower), a)[0]
 
 
+def sound_lu(a: np.ndarray) -> LU | None:
+    """The factors, unless a pivot may be mere rounding error, or work with them may overflow or underflow."""
+    try:
+        lu = LU(a)
+    except np.linalg.LinAlgError:
+        return None
+    info, sizes = np.finfo(a.dtype), np.absolute(lu.pivots)
+    least, most = sizes.min(-1), sizes.max(-1)
+    is_sound = (least > most * (a.shape[-1] * info.eps)) & (least > info.tiny / info.eps) & (most < info.max * info.eps)
+    return lu if is_sound.all() else None
+
+
 class LU:
     """The factors of square matrices, which raise LinAlgError if one is singular. Its methods are like `linalg`."""
 
     def __init__(self, a: np.ndarray) -> None:
         self.shape, self.dtype = a.shape, a.dtype
         self._factors, self._rows = zip(*_each(functools.partial(_call, "getrf"), _listed(a)))
+        self.pivots = np.array([x.diagonal() for x in self._factors], FLOAT64).reshape(self.shape[:-1])
+
+    def _own_rows(self) -> list[np.ndarray]:
+        """SciPy renumbers the rows in place during a call, so Python threads may not share them."""
+        return [x.copy() for x in self._rows]
 
     def _signs_and_logarithms(self) -> tuple[Array, Array]:
-        diagonals = np.array([x.diagonal() for x in self._factors], FLOAT64).reshape(self.shape[:-1])
         is_swapped = np.array(self._rows).reshape(self.shape[:-1]) != np.arange(self.shape[-1])
-        is_negative = np.logical_xor.reduce(is_swapped ^ (diagonals < 0), -1)
-        return np.where(is_negative, -1.0, 1.0)[()], np.add.reduce(np.log(np.absolute(diagonals)), -1)
+        is_negative = np.logical_xor.reduce(is_swapped ^ (self.pivots < 0), -1)
+        return np.where(is_negative, -1.0, 1.0)[()], np.add.reduce(np.log(np.absolute(self.pivots)), -1)
 
     def slogdet(self) -> tuple[Array, ...]:
         return tuple([x.astype(self.dtype) for x in self._signs_and_logarithms()])
@@ -136,21 +173,21 @@ class LU:
 
     def inv(self) -> tuple[np.ndarray, ...]:
         invert = functools.partial(_call, "getri", lwork=_BLOCK * self.shape[-1])
-        return _stacked(_each(invert, self._factors, self._rows), self.shape[:-2])
+        return _stacked(_each(invert, self._factors, self._own_rows()), self.shape[:-2])
 
     def solve(self, b: np.ndarray, is_transposed: bool = False) -> tuple[np.ndarray, ...]:
         """`b` has the same leading axes."""
         if not b.size:
             return (b.copy(),)
         divide = functools.partial(_call, "getrs", trans=is_transposed)
-        return _stacked(_each(divide, self._factors, self._rows, _listed(b)), self.shape[:-2])
+        return _stacked(_each(divide, self._factors, self._own_rows(), _listed(b)), self.shape[:-2])
 
     def cofactors(self) -> np.ndarray:
-        """The determinant times the transposed inverse. It raises LinAlgError if either is out of range.
+        """The determinant times the transposed inverse, in float64. It raises LinAlgError if either is out of range.
 
         Near a singular matrix neither is accurate, but their errors cancel, since both come from the same factors.
         """
         (signs, logarithms), (inverse,) = self._signs_and_logarithms(), self.inv()
         if not (np.absolute(logarithms).max() < 700 and np.isfinite(inverse).all()):
             raise np.linalg.LinAlgError("the determinant or the inverse is out of range")
-        return ((signs * np.exp(logarithms))[..., None, None] * inverse).astype(self.dtype, copy=False).mT
+        return ((signs * np.exp(logarithms))[..., None, None] * inverse).mT

@@ -17,8 +17,8 @@ from tapegrad.autograd.linalg.matrices import (
     recorder,
     two_valued,
 )
-from tapegrad.autograd.linalg.packing import Decomposition
-from tapegrad.autograd.op import define
+from tapegrad.autograd.linalg.packing import Decomposition, packed
+from tapegrad.autograd.op import Op, define
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.quotient import quotient
@@ -106,6 +106,9 @@ def _by_eigenvectors(xp: Any, g: Array, values: Array, vectors: Array) -> Array:
 EIGH = Decomposition("eigh", lambda m, n: [(n,), (n, n)], eigenvalues=_by_eigenvalues, eigenvectors=_by_eigenvectors)
 # Values that need a gradient come from the whole decomposition instead, since their rule reads the vectors.
 EIGVALSH = define("eigvalsh", lambda xp, a: xp.linalg("eigvalsh", a)[0], [None])
+_EIGVALSH_WITH_VECTORS = Op(
+    "eigh", lambda xp, a: packed(xp, a, xp.linalg("eigvalsh_with_vectors" if xp.device == "cpu" else "eigh", a)), [None]
+)
 
 
 def _as_lower(caller: str, a: Any, triangle: str) -> Tensor:
@@ -130,9 +133,12 @@ def eigh(a: Any, UPLO: str = "L") -> EighResult:
 
 @published
 def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
-    """The eigenvalues of `eigh`. Where they repeat, the gradient is finite and second derivatives are NaN."""
+    """The eigenvalues of `eigh`. Where they repeat, the gradient is finite and second derivatives are NaN.
+
+    On the CPU, NaN or infinity in the triangle that is read raises LinAlgError.
+    """
     a = _as_lower("eigvalsh", a, UPLO)
-    return EIGH.factor(a, 0) if needs_gradient(a) else apply(EIGVALSH, a)
+    return EIGH.factor(a, 0, _EIGVALSH_WITH_VECTORS) if needs_gradient(a) else apply(EIGVALSH, a)
 
 
 def eig(a: Any) -> NoReturn:
@@ -254,6 +260,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
 
     `full_matrices` extends U or Vh to a square; if that adds two or more vectors, that factor has no gradient.
     A gradient that passes through the vectors of a repeated singular value is NaN.
+    On the CPU, NaN or infinity in `a` raises LinAlgError.
 
     >>> tg.linalg.svd([[0, 2], [3, 0], [0, 0]], full_matrices=False).S
     Tensor([3., 2.])

@@ -24,7 +24,7 @@ from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.compiler.symbolic import Symbol
-from tapegrad.backends.dtypes import Array
+from tapegrad.backends.dtypes import FLOAT64, Array
 from tapegrad.backends.lapack import LU
 from tapegrad.backends.namespace import NUMPY
 
@@ -66,7 +66,7 @@ def _cofactors_by_svd(xp: Any, a: Array) -> Array:
 def _cofactors_on_host(a: np.ndarray, lu: LU | None = None) -> np.ndarray:
     """LU factors cost a tenth of an SVD, and fail only at a singular matrix or out of range."""
     try:
-        return (lu or LU(a)).cofactors() if a.size else a
+        return (lu or LU(a.astype(FLOAT64))).cofactors().astype(a.dtype, copy=False) if a.size else a
     except np.linalg.LinAlgError:
         return _cofactors_by_svd(NUMPY, a)
 

@@ -89,10 +89,7 @@ def lu_of(a: Tensor, *others: Tensor) -> lapack.LU | None:
     data = a._data
     if type(data) is not np.ndarray or not lapack.suits(data) or current_trace() or not needs_gradient(a, *others):
         return None
-    try:
-        return lapack.LU(data)
-    except np.linalg.LinAlgError:
-        return None
+    return lapack.sound_lu(data)
 
 
 def through_lu(xp: Any, name: str, a: Array, lu: lapack.LU | None) -> tuple[Array, ...]:

@@ -36,8 +36,9 @@ class Decomposition:
         whole = apply(self._whole, a)
         return [apply(op, a, whole) for op in self._ops]
 
-    def factor(self, a: Tensor, which: int) -> Tensor:
-        return apply(self._ops[which], a, apply(self._whole, a))
+    def factor(self, a: Tensor, which: int, whole: Op | None = None) -> Tensor:
+        """One factor. `whole` is another op that gives them all, packed."""
+        return apply(self._ops[which], a, apply(whole or self._whole, a))
 
     def _find_places(self, shape: Shape) -> list[tuple[tuple[Any, ...], Shape]]:
         """The index and the shape of each factor."""

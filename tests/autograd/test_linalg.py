@@ -1,6 +1,7 @@
 """Products and linear algebra where the op table does not reach: singular points, transforms and errors."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import linalg_rows
 import numpy as np
@@ -272,6 +273,65 @@ def test_large_matrices_raise_as_in_numpy(function):
     a = np.full((50, 50), np.nan if function is linalg.svdvals else 1, "float32")
     with pytest.raises(np.linalg.LinAlgError, match=r"Singular|positive definite|converge|cuSOLVER"):
         function(Tensor(a, requires_grad=True))
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("size", [2, 5, 50])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("function", [linalg.eigvalsh, linalg.svdvals, linalg.svd])
+def test_a_spectrum_refuses_what_is_not_finite(mode, function, bad, size, requires_grad):
+    a = matrices(size, size).astype("float32")
+    a[1, 1] = bad
+    with pytest.raises(np.linalg.LinAlgError, match="NaN or infinity"):
+        mode(function)(Tensor(a, requires_grad=requires_grad, device="cpu"))
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_eigvalsh_ignores_nan_in_the_other_triangle(requires_grad):
+    assert_allclose(linalg.eigvalsh(Tensor([[2, np.nan], [1, 2]], requires_grad=requires_grad)).numpy(), [1, 3])
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("size", [50, 64, 100, 150])
+def test_a_large_float32_matrix_with_two_equal_rows_is_as_singular_as_in_numpy(size, requires_grad):
+    for seed in range(8):
+        a = np.random.default_rng(seed).normal(size=(size, size)).astype("float32")
+        a[1] = a[0]
+        result = linalg.slogdet(Tensor(a, requires_grad=requires_grad))
+        assert_array_equal([x.numpy() for x in result], np.linalg.slogdet(a))
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("scale", [1e-40, 6e37, np.geomspace(1e-30, 1e30, 50)[:, None]], ids=["tiny", "huge", "rows"])
+def test_large_float32_matrices_may_use_the_whole_range(scale, requires_grad):
+    a = (np.random.default_rng(0).normal(size=(50, 50)) * scale).astype("float32")
+    x = Tensor(a, requires_grad=requires_grad)
+    with np.errstate(over="ignore"):
+        assert_allclose(linalg.slogdet(x)[1].numpy(), np.linalg.slogdet(a)[1], 1e-5)
+        assert_allclose(linalg.solve(x, x[:, :2]).numpy(), np.eye(50, 2), atol=1e-4)
+        assert np.isfinite(linalg.qr(x).Q.numpy()).all()
+
+
+def test_python_threads_may_share_the_lu_factors():
+    a = Tensor(matrices(100, 100), requires_grad=True)
+    total = linalg.solve(a, real(100, 300)).sum() + linalg.slogdet(a)[1]
+    with ThreadPoolExecutor(3) as threads:
+        first, *others = threads.map(lambda _: tg.autograd.grad(total, a, retain_graph=True)[0].numpy(), range(40))
+    for other in others:
+        assert_near(other, first, "float64")
+
+
+def test_scipys_threads_rest_while_a_matrix_of_1000_rows_is_factored(monkeypatch):
+    counts, call = set(), lapack._call
+
+    def counted(*args, **options):
+        counts.update(pool.get_num_threads() for pool in lapack._own_pools())
+        return call(*args, **options)
+
+    monkeypatch.setattr(lapack, "_call", counted)
+    a = Tensor(np.eye(1000, dtype="float32"), device="cpu")
+    assert_array_equal(linalg.solve(a, a[0]).numpy(), a.numpy()[0])
+    assert counts == ({1} if lapack._own_pools() else set())
 
 
 def test_pinv_finds_the_rank_of_a_large_float32_matrix():
