@@ -52,6 +52,7 @@ def polygamma(n: int, x: Any) -> Tensor:
 # The normal distribution
 
 _TAIL = -10.0  # where the continued fraction below is exact in float64
+_STRAIGHT = -1e9  # where the curvature rounds to -1, well before the slope overflows
 
 
 def _density(xp: Any, x: Array) -> Array:
@@ -75,7 +76,7 @@ def _slope_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
     distance = fraction = -xp.where(is_tail, x, _TAIL)
     for k in range(16, 1, -1):
         fraction = distance + k / fraction
-    return -g * out * xp.where(is_tail, 1 / fraction, x + out)
+    return -g * xp.where(x < _STRAIGHT, 1, out * xp.where(is_tail, 1 / fraction, x + out))
 
 
 _LOG_NDTR_SLOPE = Op(

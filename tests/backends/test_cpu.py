@@ -3,30 +3,22 @@
 import itertools
 import math
 import os
-import platform
 import time
 
-import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from processors import TARGETS, assembly, every_other_processor
 from programs import Loop, Program, execute, trace
 
 from tapegrad import backends
 from tapegrad.backends.compiler.cpu import phases
 from tapegrad.backends.compiler.cpu.executable import Executable, define_kernel
 from tapegrad.backends.compiler.cpu.ir import Module
-from tapegrad.backends.compiler.cpu.target import Target, host
 from tapegrad.backends.compiler.cpu.unfolding import read_through_copies
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.namespace import NUMPY
-
-TARGETS = {"host": host()}
-if platform.machine() in ("x86_64", "AMD64"):
-    TARGETS["sse2"] = Target(host().triple, "x86-64", "")
-    if host().has("avx512f"):
-        TARGETS["avx2"] = Target(host().triple, "haswell", "+avx,+avx2,+fma")
 
 seeds, kinds = st.integers(0, 2**32), st.sampled_from([Program, Loop])
 
@@ -197,25 +189,14 @@ def test_an_array_is_overwritten_only_if_nothing_else_can_see_it():
     np.testing.assert_array_equal(holder[0], 2)
 
 
-@pytest.mark.parametrize(
-    "other",
-    [
-        Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"),
-        Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f"),
-        Target("x86_64-unknown-linux-gnu", "x86-64", ""),
-    ],
-    ids=lambda other: other.cpu,
-)
+@every_other_processor
 def test_code_for_other_processors_is_valid_and_compiles(other):
     module = Module(other)
     for seed in range(12):
         for kernel in plan(Program(seed).graph()).kernels:
             if not kernel.on_host:
                 define_kernel(module, kernel)
-    parsed = llvm.parse_assembly(str(module))
-    parsed.triple = other.triple
-    parsed.verify()
-    assert ("fmla" if "aarch64" in other.triple else "mul") in other.machine().emit_assembly(parsed)
+    assert ("fmla" if "aarch64" in other.triple else "mul") in assembly(module)
 
 
 @pytest.mark.parametrize("length", [9, 10, 17])

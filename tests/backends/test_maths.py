@@ -7,19 +7,14 @@ import mpmath
 import numpy as np
 import pytest
 import scipy.special
+from processors import TARGETS, assembly, every_other_processor
 
 import tapegrad as tg
 from tapegrad.backends.compiler.cpu.ir import Module
 from tapegrad.backends.compiler.cpu.maths import FUNCTIONS, ULP_BOUNDS
-from tapegrad.backends.compiler.cpu.target import Library, Target, host
+from tapegrad.backends.compiler.cpu.target import Library, host
 from tapegrad.backends.compiler.polygamma import HIGHEST_ORDER
 from tapegrad.backends.namespace import ONE_LANE_AT_A_TIME
-
-TARGETS = {"host": host()}
-if host().triple.startswith("x86_64"):
-    TARGETS["sse2"] = Target(host().triple, "x86-64", "")
-    if host().has("avx2") and host().has("fma"):
-        TARGETS["avx2"] = Target(host().triple, "haswell", "+avx,+avx2,+fma")
 
 BINARY = ("arctan2", "hypot", "fmod", "power")
 IN_BOTH_DTYPES = [name for name in FUNCTIONS if name not in ONE_LANE_AT_A_TIME]
@@ -29,10 +24,7 @@ every_dtype = pytest.mark.parametrize("dtype", [np.dtype("float32"), np.dtype("f
 every_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 
 
-@functools.cache
-def compiled(name, dtype, target, lanes=None):
-    lanes = lanes or target.lanes(dtype)
-
+def define(module, name, dtype, lanes):
     def body(function, source, destination, vectors):
         def step(i):
             operands = [(source + (vectors * k + i) * lanes).load(lanes) for k in range(1 + (name in BINARY))]
@@ -40,8 +32,13 @@ def compiled(name, dtype, target, lanes=None):
 
         function.loop(vectors, step)
 
-    module = Module(target)
-    symbol = module.define(body, dtype, dtype, None)
+    return module.define(body, dtype, dtype, None)
+
+
+@functools.cache
+def compiled(name, dtype, target, lanes=None):
+    lanes, module = lanes or target.lanes(dtype), Module(target)
+    symbol = define(module, name, dtype, lanes)
     library = Library(str(module), target)
     signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
@@ -228,6 +225,15 @@ def test_result_depends_on_neither_width_nor_neighbours(name, dtype, lanes):
     assert_identical(compiled(name, dtype, host(), lanes)(x), compiled(name, dtype, host())(x))
 
 
+@every_other_processor
+@every_dtype
+def test_code_for_other_processors_is_valid_and_compiles(other, dtype):
+    module, names = Module(other), FUNCTIONS if dtype == np.float32 else IN_BOTH_DTYPES
+    symbols = [define(module, name, dtype, lanes) for name in names for lanes in (1, other.lanes(dtype))]
+    code = assembly(module)
+    assert all(f"{symbol}:" in code for symbol in symbols)
+
+
 def awkward_pairs(dtype):
     info = np.finfo(dtype)
     sizes = np.array([0, info.smallest_subnormal, 0.1, 1, 3, 4, 2.0**60, info.max, np.inf, np.nan], dtype)
@@ -332,3 +338,11 @@ def test_log_ndtr_and_two_derivatives_in_both_tails(dtype, mode):
         exact = [(mpmath.ncdf(y), mpmath.npdf(y) / mpmath.ncdf(y), y) for y in map(float, x)]
         expected = np.array([(mpmath.log(p), s, -s * (y + s)) for p, s, y in exact], float).T
     np.testing.assert_allclose([y.numpy() for y in results], expected, rtol=40 * np.finfo(dtype).eps)
+
+
+@every_dtype
+def test_the_curvature_of_log_ndtr_holds_to_minus_infinity(dtype, mode):
+    slope = tg.grad(lambda x: tg.log_ndtr(x).sum())
+    x = np.array([-1e20, np.finfo(dtype).min, -np.inf], dtype)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(mode(tg.grad(lambda x: slope(x).sum()))(x), -1)
