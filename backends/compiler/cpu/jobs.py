@@ -10,9 +10,11 @@ import numpy as np
 
 from tapegrad.backends.compiler.cpu import driver, pacing
 from tapegrad.backends.compiler.cpu.driver import Header
+from tapegrad.backends.compiler.cpu.ir import Module
 from tapegrad.backends.compiler.cpu.native import address_of
 from tapegrad.backends.compiler.cpu.phases import PER_THREAD
 from tapegrad.backends.compiler.cpu.pool import MOST_THREADS, pool
+from tapegrad.backends.compiler.cpu.target import Library, Target
 from tapegrad.backends.compiler.plan import Slot
 from tapegrad.backends.dtypes import INT64
 from tapegrad.backends.threads import get_num_threads, state_lock
@@ -76,9 +78,18 @@ def threads_for(work: float, most: int) -> int:
     return max(1, min(get_num_threads(), MOST_THREADS, most, int(work // PER_THREAD)))
 
 
+def compile_kernel(emit: Callable[..., None], target: Target) -> tuple[int, Library]:
+    """The address of the code that `emit(function, slots, words)` writes, and the library that holds it."""
+    module = Module(target)
+    name = module.define(emit, INT64, INT64)
+    library = Library(str(module), target)
+    return library.address(name), library
+
+
 def load_kernel(parts: Sequence[Call], slots: int, work: float, code: Any) -> Callable[[tuple[Any, ...]], object]:
     """A function of unchecked arrays that makes each call on a thread of its own. Any Python thread may call it."""
-    run, _, _ = load([Stage([[part] for part in parts])], slots, work, code)
+    with state_lock:  # it may start workers
+        run, _, _ = load([Stage([[part] for part in parts])], slots, work, code)
     if len(parts) == 1 and work <= _RELEASE_GIL_ABOVE:
         return run  # the GIL protects its tables
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.compiler.cpu import jobs
-from tapegrad.backends.compiler.cpu.ir import INT64, Function, Module, Pointer, Value
+from tapegrad.backends.compiler.cpu.ir import Function, Pointer, Value
 from tapegrad.backends.compiler.cpu.target import Library, host
 from tapegrad.backends.dtypes import DType, Shape
 
@@ -62,10 +62,7 @@ def _prepare(name: str, dtype: DType, shape: Shape, *strides: Shape) -> Callable
 
 @functools.cache
 def _compile(name: str, dtype: DType, lanes: int, arrays: int) -> tuple[int, Library]:
-    module = Module(host())
-    symbol = module.define(functools.partial(_emit, name, dtype, lanes, arrays), INT64, INT64)
-    library = Library(str(module), host())
-    return library.address(symbol), library
+    return jobs.compile_kernel(functools.partial(_emit, name, dtype, lanes, arrays), host())
 
 
 def _emit(name: str, dtype: DType, lanes: int, arrays: int, function: Function, slots: Pointer, words: Pointer) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.compiler.cpu import jobs
-from tapegrad.backends.compiler.cpu.ir import INT64, Function, Module, Pointer, Value
+from tapegrad.backends.compiler.cpu.ir import INT64, Function, Pointer, Value
 from tapegrad.backends.compiler.cpu.target import Library, host
 from tapegrad.backends.dtypes import DType
 
@@ -41,10 +41,7 @@ def _prepare(
 
 @functools.cache
 def _compile(dtype: DType, side: str) -> tuple[int, Library]:
-    module = Module(host())
-    name = module.define(functools.partial(_emit, dtype, side), INT64, INT64)
-    library = Library(str(module), host())
-    return library.address(name), library
+    return jobs.compile_kernel(functools.partial(_emit, dtype, side), host())
 
 
 def _emit(dtype: DType, side: str, function: Function, slots: Pointer, words: Pointer) -> None:
