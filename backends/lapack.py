@@ -143,7 +143,8 @@ def sound_lu(a: np.ndarray) -> LU | None:
         return None
     info, sizes = np.finfo(a.dtype), np.absolute(lu.pivots)
     least, most = sizes.min(-1), sizes.max(-1)
-    is_sound = (least > most * (a.shape[-1] * info.eps)) & (least > info.tiny / info.eps) & (most < info.max * info.eps)
+    noise = max(a.shape[-1], 1024) * info.eps  # of the largest pivot; even a small matrix magnifies its rounding
+    is_sound = (least > most * noise) & (least > info.tiny / info.eps) & (most < info.max * info.eps)
     return lu if is_sound.all() else None
 
 

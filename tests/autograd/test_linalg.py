@@ -292,11 +292,11 @@ def test_eigvalsh_ignores_nan_in_the_other_triangle(requires_grad):
 
 
 @pytest.mark.parametrize("requires_grad", [False, True])
-@pytest.mark.parametrize("size", [50, 64, 100, 150])
+@pytest.mark.parametrize("size", [48, 100])
 def test_a_large_float32_matrix_with_two_equal_rows_is_as_singular_as_in_numpy(size, requires_grad):
-    for seed in range(8):
+    for seed in range(100):
         a = np.random.default_rng(seed).normal(size=(size, size)).astype("float32")
-        a[1] = a[0]
+        a[1 + seed % 40] = a[0]
         result = linalg.slogdet(Tensor(a, requires_grad=requires_grad))
         assert_array_equal([x.numpy() for x in result], np.linalg.slogdet(a))
 
