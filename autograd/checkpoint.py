@@ -87,7 +87,7 @@ def checkpoint(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
         saved = tuple(i for i in inner if entry.args[i] is operands[i] and operands[i].shape)
         given = [entry.parents[i] if i in inner else x for i, x in enumerate(operands)]
         entry.recipe = _Recipe(tuple(given), saved, entry.out is not None and bool(out.shape))
-        entry.holds_arrays, results[entry] = entry.holds_arrays | 1, out
+        entry.holds_arrays, results[entry] = True, out
         if saved or entry.recipe.saves_out:
             entry.args = [entry.parents[i] if i in saved else x for i, x in enumerate(entry.args)]
             entry.out = None if out.shape else out

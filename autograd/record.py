@@ -69,7 +69,7 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Tensor:
 
     # Keep the scalars, and the arrays that the rules will read.
     unread = arrays & ~needs
-    entry = Entry(shape, dtype, op, parents, args, None if unread & 1 else out, arrays & needs)
+    entry = Entry(shape, dtype, op, parents, args, None if unread & 1 else out, unread != arrays)
     for i, bit, _ in op.operands:
         if parents[i] is None and ((name := getattr(arguments[i], "_name", None)) or arrays & bit):
             entry.constants.append((i, name, args[i].shape, args[i].dtype))

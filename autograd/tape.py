@@ -32,8 +32,8 @@ class Entry:
     """`out = op(*args)`. `parents` has the entry of each operand, or None if it needs no gradient.
 
     A leaf, such as a parameter, has no op and no parents. `out` and the arrays in `args` are here
-    only if a rule reads them, or if they are scalars; `holds_arrays` has a bit for each such array, as in
-    `Op.needs`. A scalar's gradient is kept here as well; any other goes to the `tensor`, if that is still alive.
+    only if a rule reads them, or if they are scalars. A scalar's gradient is kept here as well;
+    any other goes to the `tensor`, if that is still alive.
     """
 
     __slots__ = (
@@ -58,7 +58,7 @@ class Entry:
         parents: Sequence[Entry | None] = (),
         args: Any = (),
         out: Array = None,
-        holds_arrays: int = 0,
+        holds_arrays: bool = False,
     ) -> None:
         self.shape = shape
         self.dtype = dtype
@@ -79,8 +79,8 @@ class Entry:
     def release(self) -> None:
         """Frees the saved arrays. Gradients can no longer pass."""
         self.state, self.recipe = RELEASED, None
-        for i, bit, _ in self.op.operands if self.op else ():
-            if self.holds_arrays & bit:
+        for i, x in enumerate(self.args):
+            if getattr(x, "shape", None):
                 self.args[i] = None
         if self.shape:
             self.out = None

@@ -147,7 +147,7 @@ class Optimizer(Watched):
     def _as_floats(self, key: str, x: Any) -> Any:
         if type(x) is float or type(x) is bool or isinstance(x, LateNumber):
             return x  # converting a `LateNumber` would compile the step anew for each value
-        if isinstance(x, (tuple, list)):
+        if isinstance(x, (tuple, list)) or (isinstance(x, np.ndarray) and x.size > 1):
             return tuple([self._as_floats(key, item) for item in x])
         if isinstance(x, Tensor) or (isinstance(x, str) and key == "lr"):
             raise TypeError(f"{type(self).__name__}: {key} must be a number, but got {x!r}; use .item() or float()")

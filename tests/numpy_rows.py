@@ -39,7 +39,8 @@ def keywords(**given):
 
 # Elementwise
 
-for name in "tan sinh cosh arctan arcsinh sinc deg2rad rad2deg exp2 cbrt reciprocal fabs".split():  # noqa: SIM905
+row("tan", one(lambda *shape: np.asarray(real(*shape) * 0.75)))  # away from its poles
+for name in "sinh cosh arctan arcsinh sinc deg2rad rad2deg exp2 cbrt reciprocal fabs".split():  # noqa: SIM905
     row(name, one(real))
 for name in "ceil trunc rint signbit conjugate real imag real_if_close angle".split():  # noqa: SIM905
     row(name, one(real))

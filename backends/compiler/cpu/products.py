@@ -127,10 +127,7 @@ def _emit(
 
 @functools.cache
 def _compile(dtype: DType, width: int, height: int, is_transposed: bool) -> tuple[int, Library]:
-    module = Module(host())
-    name = module.define(functools.partial(_emit, dtype, width, height, is_transposed), INT64, INT64)
-    library = Library(str(module), host())
-    return library.address(name), library
+    return jobs.compile_kernel(functools.partial(_emit, dtype, width, height, is_transposed), host())
 
 
 @functools.cache

@@ -23,10 +23,7 @@ class Tiled:
     def __init__(self, plan: Plan, height: int, pitches: Sequence[int]) -> None:
         self._plan, self._height, self._pitches = plan, height, pitches
         self._cycles = sum(cycles(kernel, host()) for kernel in plan.kernels) / height
-        module = Module(host())
-        name = module.define(self._emit_rows, INT64, INT64)
-        self._library = Library(str(module), host())
-        self._address = self._library.address(name)
+        self._address, self._library = jobs.compile_kernel(self._emit_rows, host())
 
     def for_rows(self, rows: int) -> Callable[[tuple[Any, ...]], object]:
         """A function of the slots' arrays."""
