@@ -4,6 +4,7 @@ from tapegrad.autograd.ops.activations import sigmoid
 from tapegrad.autograd.ops.maths import tanh
 from tapegrad.nn.activations import elu, gelu, leaky_relu, log_softmax, relu, silu, softmax, softplus
 from tapegrad.nn.attention import scaled_dot_product_attention
+from tapegrad.nn.class_losses import cross_entropy, kl_div, nll_loss
 from tapegrad.nn.convolution import conv1d, conv2d
 from tapegrad.nn.dropout import dropout
 from tapegrad.nn.embedding import embedding, one_hot
@@ -11,12 +12,9 @@ from tapegrad.nn.linear import linear
 from tapegrad.nn.losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
-    cross_entropy,
     huber_loss,
-    kl_div,
     l1_loss,
     mse_loss,
-    nll_loss,
     smooth_l1_loss,
 )
 from tapegrad.nn.normalization import batch_norm, layer_norm, normalize, rms_norm

@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.nn import losses
+from tapegrad.nn import class_losses, loss_reductions, losses
 from tapegrad.nn.checks import check_fraction
 from tapegrad.nn.module import Module
 
 
 class _Loss(Module):
-    reductions = losses.REDUCTIONS
+    reductions = loss_reductions.REDUCTIONS
 
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__()
-        losses.check_reduction(type(self).__name__, reduction, self.reductions)
+        loss_reductions.check_reduction(type(self).__name__, reduction, self.reductions)
         self.reduction = reduction
 
 
@@ -88,14 +88,14 @@ class BCEWithLogitsLoss(_WeightedLoss):
 class KLDivLoss(_Loss):
     """`kl_div` as a module."""
 
-    reductions = losses.KL_REDUCTIONS
+    reductions = loss_reductions.KL_REDUCTIONS
 
     def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__(reduction=reduction)
         self.log_target = log_target
 
     def forward(self, input: Any, target: Any) -> Tensor:
-        return losses.kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
+        return class_losses.kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
 
 
 class NLLLoss(_WeightedLoss):
@@ -106,7 +106,9 @@ class NLLLoss(_WeightedLoss):
         self.ignore_index = ignore_index
 
     def forward(self, input: Any, target: Any) -> Tensor:
-        return losses.nll_loss(input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction)
+        return class_losses.nll_loss(
+            input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
+        )
 
 
 class CrossEntropyLoss(_WeightedLoss):
@@ -120,7 +122,7 @@ class CrossEntropyLoss(_WeightedLoss):
         self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
 
     def forward(self, input: Any, target: Any) -> Tensor:
-        return losses.cross_entropy(
+        return class_losses.cross_entropy(
             input,
             target,
             self.weight,

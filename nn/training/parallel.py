@@ -17,8 +17,8 @@ from tapegrad.backends.dtypes import FLOAT64, Array
 from tapegrad.backends.namespace import NUMPY
 from tapegrad.backends.switch import namespace_of
 from tapegrad.nn import ranks
+from tapegrad.nn.class_losses import cross_entropy, nll_loss
 from tapegrad.nn.loss_modules import CrossEntropyLoss, NLLLoss
-from tapegrad.nn.losses import cross_entropy, nll_loss
 from tapegrad.nn.module import Module
 from tapegrad.nn.optimizer import Optimizer
 from tapegrad.nn.training.metrics import Metric

@@ -15,7 +15,7 @@ import numpy as np
 
 from tapegrad.backends.compiler.cpu import jobs
 from tapegrad.backends.compiler.cpu.calling import caller
-from tapegrad.backends.compiler.cpu.ir import INT64, Function, Module, Pointer, Value
+from tapegrad.backends.compiler.cpu.ir import INT64, Function, Pointer, Value
 from tapegrad.backends.compiler.cpu.matmul import BLOCK_BYTES, PANEL_BYTES, add_products, tile_shape, transpose_function
 from tapegrad.backends.compiler.cpu.native import address_of
 from tapegrad.backends.compiler.cpu.target import Library, host

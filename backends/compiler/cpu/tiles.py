@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tapegrad.backends.compiler.cpu import jobs
-from tapegrad.backends.compiler.cpu.ir import BYTE, INT64, Function, Index, Module, Pointer, Value
+from tapegrad.backends.compiler.cpu.ir import BYTE, INT64, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.loops import emit_loop
 from tapegrad.backends.compiler.cpu.phases import cycles
-from tapegrad.backends.compiler.cpu.target import Library, host
+from tapegrad.backends.compiler.cpu.target import host
 from tapegrad.backends.compiler.kernel import Access, Kernel
 from tapegrad.backends.compiler.plan import Plan
 
