@@ -14,7 +14,7 @@ import numpy as np
 from tapegrad.backends.dtypes import Shape
 from tapegrad.backends.fused.fusion import NAMED, PRODUCT, WHOLE
 from tapegrad.backends.fused.products import prepare_product
-from tapegrad.backends.fused.tiling import prepare_tiles
+from tapegrad.backends.fused.tiling import prepare_tiles, repays_compiling
 from tapegrad.backends.fused.tracing import FIXED_NUMBERS, Call, describe
 from tapegrad.backends.fused.whole import prepare_whole
 from tapegrad.backends.namespace import NUMPY, REDUCTIONS
@@ -108,6 +108,8 @@ def _prepare_reduction(name: str, x: np.ndarray, axes: Shape, keepdims: bool) ->
     if not x.transpose(order).flags.c_contiguous or kept != sorted(kept) or not (is_leading or is_trailing):
         return lambda x: plain(x, axes, None, None, keepdims)
     shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape) if keepdims or axis not in axes)
+    if not is_leading and not repays_compiling(results, terms):
+        return lambda x: plain(x, axes, None, None, keepdims)
     if not is_leading:
         return lambda x: fused(_reduce_rows, (x.transpose(order).reshape(results, terms), name), 1).reshape(shape)
 
@@ -119,4 +121,8 @@ def _prepare_reduction(name: str, x: np.ndarray, axes: Shape, keepdims: bool) ->
         partial = fused(_reduce_rows, (rows[: count * height].reshape(count, height, results), name), 2)
         return plain(np.concatenate([partial, rows[count * height :]]), 0).reshape(shape)[()]
 
-    return in_two_stages if count > 1 else lambda x: plain(x, axes, None, None, keepdims)
+    return (
+        in_two_stages
+        if count > 1 and repays_compiling(count, height * results)
+        else lambda x: plain(x, axes, None, None, keepdims)
+    )

@@ -15,9 +15,11 @@ from tapegrad.backends.fused.tracing import Call, Dense, Outline, Setting, feeds
 from tapegrad.backends.namespace import ONE_LANE_AT_A_TIME
 
 _TILES = (2048, 128, 16, 1)  # elements
-# Each length of row is a compilation. NumPy does well on long rows, so those must come in a large array to repay one.
-_SHORT_ROW, _LONGEST_ROW, _LARGE = 1 << 13, 1 << 16, 1 << 19
-_MOST_STACK = 1 << 18  # bytes of temporaries, which lie on the stack of whichever thread calls
+
+
+def repays_compiling(rows: int, width: int) -> bool:
+    """Each length of row is a compilation. For one pass NumPy does well on long rows, unless there are many."""
+    return width <= (1 << 16 if rows * width >= 1 << 19 else 1 << 13)
 
 
 def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: int) -> Call | None:
@@ -46,7 +48,7 @@ def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: in
     while any(x.stored[:lead] not in (ordered[:lead], (1,) * lead) for x in arrays.values()):
         lead -= 1
     rows, width = math.prod(ordered[:lead]), math.prod(ordered[lead:])
-    if not lead or width > (_LONGEST_ROW if rows * width >= _LARGE else _SHORT_ROW):
+    if not lead or not (lead == ndim - row_axes < ndim or repays_compiling(rows, width)):
         return None
     height = next(count for size in _TILES if (count := max(1, size // width)) <= rows)
     tile = [None if isinstance(x, Setting) and isinstance(x.value, Outline) else x for x in given]
@@ -63,11 +65,11 @@ def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: in
     if compiled is None:
         return None
     tiled, tails, is_tuple = compiled
-    results = []
+    (run, room), results = tiled.for_rows(rows), []
     for tail, dtype in tails:
         whole = shape if not row_axes else (*shape[:lead], *tail)
         results.append((whole, dtype, order if not row_axes else tuple(range(len(whole)))))
-    return caller(tiled.for_rows(rows), list(pitches), results, is_tuple)
+    return caller(run, list(pitches), results, is_tuple, room)
 
 
 def _is_left_to_numpy(node: Node) -> bool:
@@ -96,9 +98,6 @@ def _compile_tile(
 
     planned = plan(graph)
     if any(kernel.kind != "loop" for kernel in planned.kernels):
-        return None
-    buffers = {x.buffer for kernel in planned.kernels for x in kernel.accesses}
-    if sum(x.nbytes for x in buffers if x and x.is_temporary) > _MOST_STACK:
         return None
     tails = [(x.shape[axis + 1 :], x.dtype) for x in symbols]
     return Tiled(planned, height, [*pitches, *(math.prod(tail) for tail, _ in tails)]), tails, is_tuple

@@ -90,6 +90,21 @@ assert abs(x.grad).max() == 0
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_long_rows_have_room_for_each_thread(threads):
+    def kernel(xp, x, axes):
+        grown = xp.exp(x - xp.max(x, axes, True))
+        return grown / xp.sum(grown, axes, True), xp.sum(grown * x, axes, True)
+
+    backends.set_num_threads(threads)
+    try:
+        x = np.random.default_rng(0).normal(size=(7, 300_001))
+        for actual, expected in zip(fused(kernel, (x, (1,)), NAMED), kernel(NUMPY, x, (1,)), strict=True):
+            np.testing.assert_allclose(actual, expected, 1e-10)
+    finally:
+        backends.set_num_threads(None)
+
+
 def test_threads_cover_every_row():
     backends.set_num_threads(3)
     try:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.compiler.cpu.ir import INT32, INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.ir import BYTE, INT32, INT64, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.native import Field, builtin, c_function, small_field
 from tapegrad.backends.dtypes import DType, Shape
 
@@ -119,12 +119,12 @@ def _new_array_function() -> int:
 def _call(function: Function, details: Pointer, given: Pointer) -> Value:
     """`details` has the kernel and the words that `caller` writes."""
     run, words = details[Field.ITEMS], details[Field.ITEMS + 1].pointer(INT64)[Field.DATA].pointer(INT64)
-    is_tuple, feeds, results = words[0].ne(0), words[1], words[2]
+    is_tuple, feeds, results, arrays = words[0].ne(0), words[1], words[2], words[3]
     arguments = _made(_python(function, "PySequence_Tuple", given.address()))
-    slots = _made(_python(function, "PyTuple_New", feeds + results), arguments)
+    slots = _made(_python(function, "PyTuple_New", feeds + arrays), arguments)
 
     def feed(i: Index) -> None:
-        _items(slots)[i] = _held(_items(arguments)[words[i + 3]])
+        _items(slots)[i] = _held(_items(arguments)[words[i + 4]])
 
     def make(i: Index, at: Value) -> list[Value]:
         row = at.pointer(INT64)
@@ -136,7 +136,7 @@ def _call(function: Function, details: Pointer, given: Pointer) -> Value:
 
     _each(feeds, feed)
     _python(function, "Py_DecRef", arguments)
-    _each(results, make, (words + feeds + 3).address())
+    _each(arrays, make, (words + feeds + 4).address())
     _python(function, "Py_DecRef", _made(_python(function, "PyObject_CallOneArg", run, slots), slots))
     first = _items(slots)[feeds]
     function.branch(~is_tuple, lambda: _held(first))
@@ -152,13 +152,16 @@ def caller(
     feeds: Sequence[int],
     results: Sequence[tuple[Shape, DType, Shape]],
     is_tuple: bool = False,
+    room: int = 0,
 ) -> Callable[[Sequence[Any]], Any]:
     """A function of a kernel's arguments. It hands `run` those numbered in `feeds`, then new arrays, and returns these.
 
-    Each of the `results` is a shape, a dtype, and the order of its axes in memory.
+    Each of the `results` is a shape, a dtype, and the order of its axes in memory. If `run` needs `room`, an array
+    of so many bytes comes last.
     """
-    words = [is_tuple, len(feeds), len(results), *feeds]
-    for shape, dtype, order in results:
+    arrays = [*results, ((room,), BYTE, (0,))] if room else results
+    words = [is_tuple, len(feeds), len(results), len(arrays), *feeds]
+    for shape, dtype, order in arrays:
         steps = itertools.accumulate([shape[axis] for axis in order[::-1]], int.__mul__, initial=dtype.itemsize)
         strides = dict(zip(order[::-1], steps))
         words += [id(dtype), len(shape), *shape, *map(strides.__getitem__, range(len(shape)))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,10 @@ from tapegrad.backends.compiler.cpu.loops import emit_loop
 from tapegrad.backends.compiler.cpu.phases import cycles
 from tapegrad.backends.compiler.cpu.target import host
 from tapegrad.backends.compiler.kernel import Access, Kernel
+from tapegrad.backends.compiler.memory import ALIGNMENT
 from tapegrad.backends.compiler.plan import Plan
+
+_MOST_STACK = 1 << 16  # bytes of temporaries: the calling thread may have a small stack
 
 
 class Tiled:
@@ -23,19 +27,26 @@ class Tiled:
     def __init__(self, plan: Plan, height: int, pitches: Sequence[int]) -> None:
         self._plan, self._height, self._pitches = plan, height, pitches
         self._cycles = sum(cycles(kernel, host()) for kernel in plan.kernels) / height
+        buffers = dict.fromkeys(x.buffer for kernel in plan.kernels for x in kernel.accesses)
+        sizes = {x: -(-x.nbytes // ALIGNMENT) * ALIGNMENT for x in buffers if x and x.is_temporary}
+        self._offsets, self._bytes = (
+            dict(zip(sizes, itertools.accumulate(sizes.values(), initial=0))),
+            sum(sizes.values()),
+        )
         self._address, self._library = jobs.compile_kernel(self._emit_rows, host())
 
-    def for_rows(self, rows: int) -> Callable[[tuple[Any, ...]], object]:
-        """A function of the slots' arrays."""
+    def for_rows(self, rows: int) -> tuple[Callable[[tuple[Any, ...]], object], int]:
+        """A function of the slots' arrays, and the number of bytes that it needs in one more, if any."""
         work = self._cycles * rows
         threads = jobs.threads_for(work, rows // self._height)
         parts = [
-            (self._address, (rows * i // threads, rows * (i + 1) // threads - self._height)) for i in range(threads)
+            (self._address, (rows * i // threads, rows * (i + 1) // threads - self._height, i)) for i in range(threads)
         ]
-        return jobs.load_kernel(parts, len(self._plan.slots), work, self)
+        room = threads * self._bytes + ALIGNMENT if self._bytes > _MOST_STACK else 0
+        return jobs.load_kernel(parts, len(self._plan.slots) + bool(room), work, self), room
 
     def _emit_rows(self, function: Function, slots: Pointer, span: Pointer) -> None:
-        """`span` has the rows at which the first tile and the last one start."""
+        """`span` has the rows at which the first tile and the last one start, and the thread's number."""
         plan, height = self._plan, self._height
         moving: set[Any] = {slot for slot, pitch in enumerate(self._pitches) if pitch}
         once: list[Kernel] = []
@@ -44,8 +55,11 @@ class Tiled:
             varies = any(x.storage in moving for x in kernel.accesses)
             moving.update(x.storage for x in kernel.accesses if x.writes and varies)
             (each if varies else once).append(kernel)
-        buffers = dict.fromkeys(x.buffer for kernel in plan.kernels for x in kernel.accesses)
-        room = {x: function.stack(BYTE, x.nbytes).address() for x in buffers if x and x.is_temporary}
+        if self._bytes > _MOST_STACK:
+            base = (slots[1 + len(plan.slots)] + (ALIGNMENT - 1) & -ALIGNMENT) + span[2] * self._bytes
+        else:
+            base = function.stack(BYTE, self._bytes).address()
+        room = {x: base + offset for x, offset in self._offsets.items()}
         starts = [slots[1 + slot] for slot in range(len(plan.slots))]
 
         def run(kernels: list[Kernel], row: Index) -> None:
