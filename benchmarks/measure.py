@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import importlib.util
 import statistics
 import subprocess
@@ -54,12 +55,19 @@ def check_options(parser: argparse.ArgumentParser, options: argparse.Namespace, 
         parser.error("--rounds and --seconds must be above 0")
 
 
+def write_bytecode() -> None:
+    """As pip has for the peers. In an editable install it may be missing, which would slow each import."""
+    for name in ("tapegrad", "tapegrad.autograd", "tapegrad.backends", "tapegrad.nn"):
+        compileall.compile_dir(importlib.import_module(name).__path__[0], quiet=1)
+
+
 class Bench:
     """A process for each variant of each installed engine, which lasts for the `with` block."""
 
     def __init__(self, engines: list[Engine], options: argparse.Namespace, tolerance: float = TOLERANCE) -> None:
         self.rounds, self.seconds, self.tolerance = options.rounds, options.seconds, tolerance
         self.workers: list[Worker] = []
+        write_bytecode()
         for engine in engines:
             if missing := [package for package in engine.packages if not importlib.util.find_spec(package)]:
                 print(f"{engine.name} is skipped: it needs `pip install {' '.join(missing)}`", file=sys.stderr)
@@ -124,5 +132,6 @@ def import_seconds(packages: list[str], rounds: int) -> dict[str, float]:
         code = f"import time; start = time.perf_counter(); import {package}; print(time.perf_counter() - start)"
         return float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
 
+    write_bytecode()
     times = [[once(package) for package in packages] for _ in range(rounds + 1)][1:]  # the first fills the caches
     return dict(zip(packages, map(statistics.median, zip(*times))))
