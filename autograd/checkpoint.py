@@ -67,6 +67,8 @@ def _recompute(last: Entry) -> None:
             entry.__class__ = Entry  # type: ignore[assignment]
             entry.args = [args[i] if i in recipe.saved else x for i, x in enumerate(entry.args)]
             entry.out = values[entry] if recipe.saves_out else entry.out
+        if entry.args and entry.args[first] is recipe.args[first] and not isinstance(recipe.args[first], Entry):
+            entry.args[first] = args[first]  # or a compiler would keep what a rule shares with the first run
 
 
 def checkpoint(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:

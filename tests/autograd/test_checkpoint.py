@@ -100,3 +100,21 @@ def test_it_saves_memory_compiled():
         step()
         sizes.append(step.programs[0].executable.arena_bytes)
     assert sizes[1] < sizes[0] / 3
+
+
+def test_a_compiled_block_keeps_only_its_input():
+    x = tg.ones((512, 8), dtype="float32")
+
+    def arena_bytes(depth):
+        blocks = [nn.ResidualBlock(8) for _ in range(depth)]
+
+        @tg.jit
+        def step(h):
+            for block in blocks:
+                h = tg.checkpoint(block, h)
+            h.sum().backward()
+
+        step(x)
+        return step.programs[0].executable.arena_bytes
+
+    assert arena_bytes(12) - arena_bytes(4) < 8 * 1.5 * x.numpy().nbytes
