@@ -36,7 +36,7 @@ cos = elementwise("cos", "The cosine.", lambda xp, x: xp.cos(x), lambda xp, g, o
 
 # Networks that solve differential equations differentiate tanh three times over, so its rules are ops too.
 _BY_CURVATURE: Op = Op(
-    "tanh''",
+    "tanh_double_backward",
     lambda xp, a, b, out: -2 * a * b * out,
     [
         lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, g, b, out),
@@ -48,7 +48,7 @@ _BY_CURVATURE: Op = Op(
     fusion=Fusion.ELEMENTS,
 )
 _BY_SLOPE: Op = Op(
-    "tanh'",
+    "tanh_backward",
     lambda xp, a, out: a * (1 - out * out),
     [lambda xp, g, _, a, out: xp.run(_BY_SLOPE, g, out), lambda xp, g, _, a, out: xp.run(_BY_CURVATURE, g, a, out)],
     ("out", "a out"),
