@@ -53,7 +53,11 @@ def from_dlpack(x: Any) -> Tensor:
     if not hasattr(x, "__dlpack_device__"):
         raise TypeError(f"from_dlpack: a {type(x).__name__} does not support DLPack; use Tensor(data)")
     xp = resolve("cpu" if x.__dlpack_device__()[0] in _HOST_MEMORY else "cuda")
-    return Tensor(xp.from_dlpack(x), device=xp.device)
+    lent = xp.from_dlpack(x)
+    tensor = Tensor(lent, device=xp.device)
+    if xp is not NUMPY:
+        xp.wait()  # the copy is only queued, and the other library may free or change its memory once `lent` is gone
+    return tensor
 
 
 def _export(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:

@@ -9,7 +9,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from tapegrad.backends.dtypes import BOOL, INT64, UINT64, Array, DType, Shape
+from tapegrad.backends.compiler.cuda.expressions import signed_on_the_way
+from tapegrad.backends.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, Array, DType, Shape
 from tapegrad.backends.namespace import (
     LINALG_OPTIONS,
     NUMPY,
@@ -23,12 +24,23 @@ from tapegrad.backends.namespace import (
 )
 
 Index = tuple[Any, ...]
+_LINALG_NAMES = {"svdvals": "svd", "eigvalsh_with_vectors": "eigh"}
+_LINALG_OPTIONS = {**LINALG_OPTIONS, "svdvals": {"compute_uv": False}}
 
 
 def _reduce(name: str, x: Array, axes: Shape, keepdims: bool) -> Array:
     if not axes:
         x, axes, keepdims = x[None], (0,), False
     return getattr(x, name)(axis=axes, keepdims=keepdims)
+
+
+def _find_extreme(name: str, x: Array, axis: int) -> Array:
+    """Of several NaNs, CuPy finds any, and NumPy the first."""
+    found = getattr(x, name)(axis)
+    if x.dtype.kind != "f":
+        return found
+    is_nan = x != x
+    return cupy.where(is_nan.any(axis), is_nan.argmax(axis), found)
 
 
 class CuPyNamespace(NumPyNamespace):
@@ -41,9 +53,25 @@ class CuPyNamespace(NumPyNamespace):
                 setattr(self, name, getattr(cupy, name))
         for name in REDUCTIONS:
             setattr(self, name, functools.partial(_reduce, name))
+        for name in ("argmax", "argmin"):
+            setattr(self, name, functools.partial(_find_extreme, name))
 
     def asarray(self, array: Array) -> Array:
+        if isinstance(array, np.ndarray) and cupy.cuda.pinned_memory.is_memory_pinned(array.ctypes.data):
+            array = array.copy("K")  # the GPU would read it later, when the user may have refilled it
         return cupy.asarray(array)
+
+    def astype(self, x: Array, dtype: DType) -> Array:
+        """CuPy clips a float to an integer type's range, so that -1.0 would be 0 as a uint8. NumPy gives 255."""
+        if x.dtype.kind != "f" or dtype.kind not in "iu" or not isinstance(x, cupy.ndarray):
+            return x.astype(dtype, copy=False)
+        signed, limit = signed_on_the_way(dtype)
+        result = cupy.where(abs(x) < limit, x, x.dtype.type(-limit)).astype(signed).astype(dtype, copy=False)
+        return cupy.where((x >= limit) & (x < 2 * limit), x.astype(dtype), result) if dtype == UINT64 else result
+
+    def wait(self) -> None:
+        """Returns when the GPU has done all that it was asked to."""
+        cupy.cuda.get_current_stream().synchronize()
 
     def from_dlpack(self, array: Any) -> Array:
         return cupy.from_dlpack(array)
@@ -90,11 +118,16 @@ class CuPyNamespace(NumPyNamespace):
         return getattr(cupyx.scipy.special, name)(*map(cupy.asarray, order), x).astype(x.dtype, copy=False)
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
+        """In float64, as NumPy does it, where CuPy would stay in float32. Matrices with odd values go to the CPU."""
         import cupyx
 
+        if not all(map(_suits_cusolver, matrices)):
+            return tuple(map(self.asarray, NUMPY.linalg(name, *map(NUMPY.asarray, matrices))))
+        function = getattr(cupy.linalg, _LINALG_NAMES.get(name, name))
         with cupyx.errstate(linalg="raise"):  # by default, a singular matrix gives NaN
-            results = getattr(cupy.linalg, name)(*matrices, **LINALG_OPTIONS.get(name, {}))
-        return tuple(results) if isinstance(results, tuple) else (results,)
+            results = function(*(self.astype(x, FLOAT64) for x in matrices), **_LINALG_OPTIONS.get(name, {}))
+        dtype = _result_type(matrices[0], matrices[-1])
+        return tuple(self.astype(x, dtype) for x in (results if isinstance(results, tuple) else [results]))
 
     def windows(self, x: Array, windows: Sequence[Window]) -> Array:
         """A copy: CuPy's view does not refer to `x`, so a write to `x` would not know that its memory is shared."""
@@ -103,10 +136,11 @@ class CuPyNamespace(NumPyNamespace):
     def where(self, condition: Array, a: Array, b: Array) -> Array:
         dtype = _result_type(a, b)
         a, b = (x if isinstance(x, cupy.ndarray) else dtype.type(x) for x in (a, b))
-        return cupy.where(cupy.asarray(condition), a, b)
+        return cupy.where(self.asarray(condition), a, b)
 
     def argsort(self, x: Array, axis: int) -> Array:
-        return x.argsort(axis)
+        """CuPy sorts a vector by its bits, which put some NaNs first, such as those of 0 / 0 on a CPU."""
+        return (self.where(x != x, np.nan, x) if x.dtype.kind == "f" else x).argsort(axis)
 
     def broadcast_to(self, x: Array, shape: Shape) -> Array:
         return x if x.shape == shape else cupy.broadcast_to(x, shape)
@@ -127,7 +161,7 @@ class CuPyNamespace(NumPyNamespace):
             value = cupy.broadcast_to(value, addresses.shape).ravel()[last[addresses].astype(INT64)]
         elif isinstance(value, cupy.ndarray):
             value = cupy.broadcast_to(value, result[index].shape)
-        result[index] = value.astype(x.dtype, copy=False) if isinstance(value, cupy.ndarray) else x.dtype.type(value)
+        result[index] = self.astype(value, x.dtype) if isinstance(value, cupy.ndarray) else x.dtype.type(value)
         return result
 
     def add_at(self, x: Array, value: Array, index: Index, reuse: bool = False) -> Array:
@@ -150,9 +184,18 @@ class CuPyNamespace(NumPyNamespace):
             if (isinstance(item, int) or hasattr(item, "dtype")) and axis < len(shape):
                 length, positions = shape[axis], item if hasattr(item, "dtype") else np.asarray(item)
                 self.check_range(positions, -length, length - 1, OUT_OF_BOUNDS.format("{}", axis, length))
-            items.append(cupy.asarray(item).astype(INT64, copy=False) if hasattr(item, "dtype") else item)
+            items.append(self.asarray(item).astype(INT64, copy=False) if hasattr(item, "dtype") else item)
             axis += len(shape) - named if item is ... else item is not None
         return tuple(items)
+
+
+def _suits_cusolver(x: Array) -> bool:
+    """cuSOLVER promises nothing for NaN or infinity, and a cast to float64 would make a float32 denormal 0."""
+    is_sound = cupy.isfinite(x)
+    if x.dtype == FLOAT32:
+        magnitude = x.view(np.int32) & (2**31 - 1)
+        is_sound &= (magnitude == 0) | (magnitude >= 2**23)
+    return bool(is_sound.all())
 
 
 def _result_type(a: Array, b: Array) -> DType:

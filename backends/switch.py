@@ -8,13 +8,11 @@ from contextvars import ContextVar
 from typing import Any
 
 from tapegrad.backends.dtypes import Array
+from tapegrad.backends.gpu_check import gpu_problem
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY, Namespace
 
 _default: Namespace = NUMPY
 _override: ContextVar[Namespace | None] = ContextVar("backend", default=None)
-
-_INSTALL = 'pip install "cupy-cuda13x[ctk]" (or cupy-cuda12x, if nvidia-smi shows CUDA 12)'
-_NO_DRIVER, _NO_DEVICE = 35, 100  # CUDA's error codes
 
 
 class BackendError(RuntimeError):
@@ -24,24 +22,10 @@ class BackendError(RuntimeError):
 def _gpu() -> Namespace:
     if DEVICE_ARRAYS:
         return next(iter(DEVICE_ARRAYS.values()))
-    try:
-        import cupy
-    except ImportError as error:
-        problem = "CuPy is not installed" if error.name == "cupy" else f"CuPy does not load ({error})"
-        raise BackendError(f"no GPU: {problem}; run {_INSTALL}") from None
-    runtime = cupy.cuda.runtime
-    try:
-        status = 0 if runtime.getDeviceCount() else _NO_DEVICE
-    except runtime.CUDARuntimeError as error:
-        status = error.status
-    if status == _NO_DRIVER and runtime.driverGetVersion() == 0:
-        raise BackendError(f"no GPU: there is no NVIDIA driver; install one, check it with nvidia-smi, then {_INSTALL}")
-    if status == _NO_DRIVER:
-        raise BackendError(f"no GPU: the NVIDIA driver is older than this CuPy needs; update it, or {_INSTALL}")
-    if status == _NO_DEVICE:
-        raise BackendError("no GPU: the driver finds no device; check nvidia-smi and CUDA_VISIBLE_DEVICES")
-    if status:
-        raise BackendError(f"no GPU: CUDA does not start (error {status}); check nvidia-smi, then {_INSTALL}")
+    if problem := gpu_problem():
+        raise BackendError(f"no GPU: {problem}")
+
+    import cupy
 
     from tapegrad.backends.cupy_namespace import CuPyNamespace
 

@@ -33,3 +33,4 @@ def device(gpu):
         pytest.skip("only the stand-in counts its work and fails on demand")
     yield gpu
     gpu.allocations_left, gpu.status, gpu.driver, gpu.backwards = None, 0, 13000, False
+    gpu.capability, gpu.missing, gpu.shared = "90", (), []

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -95,6 +96,43 @@ def test_dlpack_works_both_ways_and_shares_no_memory(gpu):
         assert tg.from_dlpack(np.ones(2)).device == "cpu"
 
 
+def test_a_lender_may_free_its_memory_as_soon_as_it_is_copied(device):
+    memory = np.array([1.0, 2.0])
+    device.shared.append(memory)
+
+    class Temporary:
+        def __dlpack_device__(self):
+            return 2, 0
+
+        def __dlpack__(self, **options):
+            capsule = standin.arrays.Capsule(memory)
+            weakref.finalize(capsule, memory.fill, np.nan)
+            return capsule
+
+    assert tg.from_dlpack(Temporary()).tolist() == [1, 2]
+    assert np.isnan(memory).all()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, buffer: Tensor(buffer, device="cuda"),
+        lambda x, buffer: Tensor(buffer, copy=False, device="cpu").to("cuda"),
+        lambda x, buffer: x * 0 + buffer,
+        lambda x, buffer: x[buffer],
+    ],
+)
+def test_pinned_memory_may_be_refilled_at_once(device, mode, use):
+    x, buffer, use = tg.arange(4, device="cuda"), np.zeros(4, int), mode(use)
+    device.shared.append(buffer)
+    results = []
+    for values in ([0, 1, 2, 3], [3, 2, 1, 0], [1, 1, 2, 2]):
+        buffer[:] = values
+        results.append(use(x, buffer))
+    buffer[:] = 0
+    assert [y.tolist() for y in results] == [[0, 1, 2, 3], [3, 2, 1, 0], [1, 1, 2, 2]]
+
+
 def test_running_out_of_memory_at_any_point_leaves_the_model_usable(device, mode):
     model = nn.MLP([3, 4, 2]).to("cuda")
     optimizer = optim.Adam(model.parameters())
@@ -130,20 +168,25 @@ def test_running_out_of_memory_in_a_move_leaves_the_model_whole(device):
 
 
 @pytest.mark.parametrize(
-    ("status", "driver", "message"),
+    ("state", "message"),
     [
-        (None, 0, r'CuPy is not installed; run pip install "cupy-cuda13x\[ctk\]"'),
-        (35, 0, "there is no NVIDIA driver.*pip install"),
-        (35, 11000, "the NVIDIA driver is older.*pip install"),
-        (100, 13000, "finds no device.*CUDA_VISIBLE_DEVICES"),
-        (803, 13000, "error 803"),
+        ({}, r'CuPy is not installed; run pip install "cupy-cuda13x\[ctk\]"'),
+        ({"status": 35, "driver": 0}, "there is no NVIDIA driver.*pip install"),
+        ({"status": 35, "driver": 11000}, "the NVIDIA driver is older.*pip install"),
+        ({"status": 100}, "finds no device.*CUDA_VISIBLE_DEVICES"),
+        ({"status": 803}, "error 803"),
+        ({"capability": "61"}, r"compute capability 6\.1.*needs 7\.5.*pip install .cupy-cuda12x"),
+        ({"missing": ["nvrtc"]}, r"libnvrtc.*pip install .cupy-cuda13x\[ctk\]"),
+        ({"missing": ["cublas"]}, r"libcublas.*pip install .cupy-cuda13x\[ctk\]"),
+        ({"missing": ["cusolver"]}, r"libcusolver.*pip install .cupy-cuda13x\[ctk\]"),
+        ({"allocations_left": 0}, "memory is full.*nvidia-smi"),
     ],
 )
-def test_a_missing_gpu_is_explained_and_changes_nothing(device, status, driver, message):
-    device.status, device.driver = status, driver
+def test_a_missing_gpu_is_explained_and_changes_nothing(device, state, message):
+    vars(device).update(state)
     with pytest.MonkeyPatch.context() as patch:
         patch.delitem(DEVICE_ARRAYS, standin.arrays.ndarray)
-        if status is None:
+        if not state:
             patch.setitem(sys.modules, "cupy", None)
         for ask in (lambda: backends.use("cupy"), lambda: Tensor(1.0).to("cuda"), lambda: nn.Linear(1, 1).to("cuda")):
             with pytest.raises(backends.BackendError, match=message):

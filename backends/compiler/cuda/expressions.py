@@ -1,11 +1,13 @@
-"""The elementwise primitives in CUDA C, with NumPy's results for NaN, zero divisors and booleans."""
+"""The elementwise primitives in CUDA C, with NumPy's results for NaN, overflow, zero divisors and booleans."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from tapegrad.backends.dtypes import DType
+import numpy as np
+
+from tapegrad.backends.dtypes import INT64, UINT64, DType
 from tapegrad.backends.namespace import C_NAMES
 
 _INFIX = {
@@ -15,7 +17,6 @@ _INFIX = {
 }
 _ANY_DTYPE = {
     **{name: f"{{0}} {sign} {{1}}" for name, sign in _INFIX.items()},
-    "cast": "{0}",
     "negative": "-{0}",
     "where": "{0} ? {1} : {2}",
     "sign": "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}",
@@ -23,11 +24,14 @@ _ANY_DTYPE = {
     "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
 }
 _TRAPS = "{1} == 0 || ({1} < 0 && {1} + 1 == 0)"  # on 0, and on -1 with the least integer
+# C lets a compiler assume that signed integers never overflow. Only unsigned ones wrap around.
 _INTEGER = {
-    "absolute": "{0} < 0 ? -{0} : {0}",
+    **{name: f"({{unsigned}}){{0}} {_INFIX[name]} ({{unsigned}}){{1}}" for name in ("add", "subtract", "multiply")},
+    "negative": "-({unsigned}){0}",
+    "absolute": "{0} < 0 ? -({unsigned}){0} : ({unsigned}){0}",
     **dict.fromkeys(["floor", "ceil", "trunc"], "{0}"),
     "invert": "~{0}",
-    "divide": _TRAPS + " ? {0} * {1} : {0} / {1}",
+    "divide": _TRAPS + " ? ({unsigned}){0} * ({unsigned}){1} : ({unsigned})({0} / {1})",
     "fmod": _TRAPS + " ? 0 : {0} % {1}",
     "right_shift": "{1} < 0 || {1} >= 8 * sizeof({0}) ? {0} >> (8 * sizeof({0}) - 1) >> 1 : {0} >> {1}",
 }
@@ -38,6 +42,32 @@ def c_type(dtype: DType) -> str:
     if dtype.kind in "fb":
         return {1: "bool", 4: "float", 8: "double"}[dtype.itemsize]
     return f"{'un' * (dtype.kind == 'u')}signed " + {1: "char", 2: "short", 4: "int", 8: "long long"}[dtype.itemsize]
+
+
+def unsigned_type(dtype: DType) -> str:
+    """The C type in which these integers wrap around. C would widen a shorter one to a signed `int`."""
+    return "unsigned long long" if dtype.itemsize == 8 else "unsigned"
+
+
+def signed_on_the_way(dtype: DType) -> tuple[DType, float]:
+    """The integers that NumPy takes a float through on its way to `dtype`, and the size of the least of them.
+
+    On x86, NaN and any float that they cannot hold become that least one.
+    """
+    signed = np.dtype("int32") if np.can_cast(dtype, "int32") else INT64
+    return signed, -float(np.iinfo(signed).min)
+
+
+def cast(operand: str, source: DType, dtype: DType) -> str:
+    """C for a variable in another dtype. C itself defines no integer for a float that is out of range."""
+    if source.kind != "f" or dtype.kind not in "iu":
+        return f"({c_type(dtype)}){operand}"
+    signed, limit = signed_on_the_way(dtype)
+    top, bottom = literal(limit, source), literal(-limit, source)
+    result = f"({c_type(dtype)})({c_type(signed)})({operand} > {bottom} && {operand} < {top} ? {operand} : {bottom})"
+    if dtype == UINT64:
+        return f"{operand} >= {top} && {operand} < 2 * {top} ? ({c_type(dtype)}){operand} : {result}"
+    return result
 
 
 def literal(number: Any, dtype: DType) -> str:
@@ -57,4 +87,4 @@ def expression(op: str, dtype: DType, *operands: str) -> str:
     template = (_INTEGER.get(op) if dtype.kind != "f" else None) or _ANY_DTYPE.get(op)
     if template is None:
         return f"{_C_NAMES.get(op, op)}{'f' * (dtype.itemsize == 4)}({', '.join(operands)})"
-    return f"({c_type(dtype)})({template.format(*operands)})"
+    return f"({c_type(dtype)})({template.format(*operands, unsigned=unsigned_type(dtype))})"

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Container, Sequence
 
 from tapegrad.backends.compiler.cuda import launches
-from tapegrad.backends.compiler.cuda.expressions import c_type, expression, literal
+from tapegrad.backends.compiler.cuda.expressions import c_type, cast, expression, literal, unsigned_type
 from tapegrad.backends.compiler.cuda.launches import Chain, Level, kept_axes, reduces_along_memory, results
 from tapegrad.backends.compiler.graph import UPDATES
 from tapegrad.backends.compiler.kernel import Access, Kernel, Step, neutral_value, reductions, total_dtype
@@ -62,16 +62,20 @@ def _statement(kernel: Kernel, place: int, step: Step) -> str:
         return f"if ({highest} == {bid}) {target} = {operands[0]};"
     if step.op in ("set", "add_to"):
         target = _element(kernel, step.detail, operands[1:])
-        if step.op == "set" or len(operands) == 1:
-            return f"{target} {'=' if step.op == 'set' else '+='} {operands[0]};"
+        if step.op == "set":
+            return f"{target} = {operands[0]};"
+        if len(operands) == 1:
+            return f"{target} = {expression('add', step.dtype, target, operands[0])};"
         if step.dtype.itemsize < 4:
             return f"add_small(&{target}, {operands[0]});"
-        atomic = "word" if step.dtype.kind != "f" and step.dtype.itemsize == 8 else kind
+        atomic = kind if step.dtype.kind == "f" else unsigned_type(step.dtype)
         return f"atomicAdd(({atomic}*)&{target}, ({atomic}){operands[0]});"
     if step.op == "constant":
         value = literal(step.detail, step.dtype)
     elif step.op == "load":
         value = _element(kernel, step.detail, operands)
+    elif step.op == "cast":
+        value = cast(operands[0], kernel.steps[step.operands[0]].dtype, step.dtype)
     else:
         value = expression(step.op, step.dtype, *operands)
     return f"const {kind} v{place} = {value};"

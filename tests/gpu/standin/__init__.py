@@ -12,7 +12,7 @@ import types
 import numpy as np
 import pytest
 import scipy.special
-from gpu.standin import arrays, blas, cuda, functions
+from gpu.standin import arrays, blas, cuda, functions, linalg
 from gpu.standin.device import DEVICE
 
 from tapegrad.autograd import random
@@ -34,19 +34,21 @@ def modules():
     f = functions
     contents = {
         "cupy": {
-            **{name: arrays.Ufunc(getattr(np, name)) for name in UFUNCS},
+            **{name: arrays.Ufunc(getattr(np, name)) for name in (*UFUNCS, "isfinite")},
             **_named(arrays.ndarray, arrays.empty, arrays.asarray, arrays.matmul, f.from_dlpack, f.full, f.zeros),
             **_named(f.arange, f.where, f.broadcast_to, f.concatenate),
         },
         "cupy.lib": {},
         "cupy.lib.stride_tricks": _named(f.as_strided),
-        "cupy.linalg": f.LINALG,
-        "cupy.cuda": _named(cuda.Stream, cuda.Graph, cuda.get_current_stream),
+        "cupy.linalg": linalg.LINALG,
+        "cupy.cuda": _named(cuda.Device, cuda.Stream, cuda.Graph, cuda.get_current_stream),
+        "cupy.cuda.nvrtc": _named(cuda.getSupportedArchs),
+        "cupy.cuda.pinned_memory": _named(cuda.is_memory_pinned),
         "cupy.cuda.runtime": {
             **_named(cuda.CUDARuntimeError, cuda.getDeviceCount, cuda.driverGetVersion, cuda.memcpyAsync),
             "memcpyHostToDevice": cuda.HOST_TO_DEVICE,
         },
-        "cupyx": _named(f.errstate),
+        "cupyx": _named(linalg.errstate),
         "cupyx.scipy": {},
         "cupyx.scipy.special": {name: arrays.Ufunc(getattr(scipy.special, name)) for name in _SPECIAL},
     }

@@ -3,7 +3,9 @@
 import types
 
 import numpy as np
+from gpu.standin import values
 from gpu.standin.device import DEVICE
+from gpu.standin.values import flushed
 
 _SCALARS = (bool, int, float, np.generic)
 _ATOMIC = ("int32", "uint32", "uint64", "float32", "float64")
@@ -25,14 +27,15 @@ def empty(shape, dtype=float):
     return around(DEVICE.allocate(shape, dtype))
 
 
-def computed(values, action="eager"):
+def computed(data, action="eager"):
     """A new device array with these values. There are no device scalars, only arrays with no axes."""
     DEVICE.count(action)
-    values = np.asarray(values)
-    if values.dtype.kind not in "biuf":
-        raise ValueError(f"Unsupported dtype {values.dtype}")
-    array = empty(values.shape, values.dtype)
-    array._memory[...] = values
+    data = np.asarray(data)
+    if data.dtype.kind not in "biuf":
+        raise ValueError(f"Unsupported dtype {data.dtype}")
+    array = empty(data.shape, data.dtype)
+    array._memory[...] = data
+    DEVICE.queue_read(data)
     return array
 
 
@@ -53,21 +56,9 @@ def memory_of(x, or_scalar=False):
 
 
 def matmul(x1, x2):
+    DEVICE.load("cublas")
     with np.errstate(all="ignore"):
         return computed(memory_of(x1) @ memory_of(x2))
-
-
-def _as_cupy_computes(function, *operands):
-    """CuPy rounds a quotient before it takes the floor, and passes integers through doubles in `fmod`."""
-    dtype = np.result_type(*operands)
-    if function in (np.floor_divide, np.remainder) and dtype.kind == "f":
-        a, b = (np.asarray(x, dtype) for x in operands)
-        return np.floor(a / b) if function is np.floor_divide else a - np.floor(a / b) * b
-    if function is np.fmod and dtype.kind in "iu":
-        return np.where(operands[1] == 0, 0, np.fmod(*operands, dtype=float)).astype(dtype)
-    if function is np.power and dtype.kind == "i":
-        return np.where(np.less(operands[1], 0), 0, np.power(operands[0], abs(operands[1])))
-    return function(*operands)
 
 
 class Ufunc:
@@ -76,7 +67,7 @@ class Ufunc:
 
     def __call__(self, *args):
         with np.errstate(all="ignore"):
-            return computed(_as_cupy_computes(self._function, *(memory_of(x, True) for x in args)))
+            return computed(flushed(values.ufunc(self._function, *(flushed(memory_of(x, True)) for x in args))))
 
     def at(self, a, indices, b):
         if self._function not in (np.add, np.maximum) or a.dtype.name not in _ATOMIC:
@@ -88,7 +79,7 @@ class Ufunc:
 
 class ndarray:
     __module__ = "cupy"
-    __slots__ = ("__weakref__", "_memory", "base")
+    __slots__ = ("__weakref__", "_capsule", "_memory", "base")
     __array_priority__ = 100
     __hash__ = None
 
@@ -119,6 +110,7 @@ class ndarray:
             raise RuntimeError("Cannot set to non-contiguous array")
         DEVICE.count("upload")
         self._memory[...] = arr
+        DEVICE.queue_read(arr)
 
     def item(self):
         return self.get().item()
@@ -156,7 +148,7 @@ class ndarray:
         if not copy and dtype == self.dtype and (order == "K" or self.flags.c_contiguous):
             return self
         with np.errstate(all="ignore"):
-            return computed(self._memory.astype(dtype))
+            return computed(values.cast(self._memory, dtype))
 
     def reshape(self, *shape):
         memory = self._memory.reshape(*shape)
@@ -214,7 +206,13 @@ class ndarray:
         return tuple(map(computed, self._memory.nonzero()))
 
     def argsort(self, axis=-1):
-        return computed(self._memory.argsort(axis, kind="stable"))
+        return computed(values.argsort(self._memory, axis))
+
+    def argmax(self, axis=None):
+        return computed(values.argextreme("argmax", self._memory, axis))
+
+    def argmin(self, axis=None):
+        return computed(values.argextreme("argmin", self._memory, axis))
 
     def __len__(self):
         return len(self._memory)
@@ -250,13 +248,13 @@ def _has_arrays(index):
 def _add_reduction(name):
     def along_axes(self, axis=None, *, keepdims=False):
         with np.errstate(all="ignore"):
-            return computed(getattr(self._memory, name)(axis, keepdims=keepdims))
+            return computed(flushed(getattr(flushed(self._memory), name)(axis, keepdims=keepdims)))
 
     def along_one(self, axis=None):
         with np.errstate(all="ignore"):
-            return computed(getattr(self._memory, name)(axis))
+            return computed(flushed(getattr(flushed(self._memory), name)(axis)))
 
-    setattr(ndarray, name, along_one if name.startswith(("arg", "cum")) else along_axes)
+    setattr(ndarray, name, along_one if name.startswith("cum") else along_axes)
 
 
 def _add_operator(name, ufunc):
@@ -273,7 +271,7 @@ def _add_operator(name, ufunc):
         setattr(ndarray, f"__i{name}__", in_place)
 
 
-for _name in ("sum", "prod", "max", "min", "any", "all", "argmax", "argmin", "cumsum", "cumprod"):
+for _name in ("sum", "prod", "max", "min", "any", "all", "cumsum", "cumprod"):
     _add_reduction(_name)
 for _name, _function in (_ARITHMETIC | _COMPARISONS).items():
     _add_operator(_name, Ufunc(getattr(np, _function)))

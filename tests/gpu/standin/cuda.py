@@ -2,17 +2,21 @@
 
 import ctypes
 import functools
+import re
 import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from gpu.standin.arrays import ndarray
 from gpu.standin.device import DEVICE
 
 HOST_TO_DEVICE = 1
 _HERE = Path(__file__).parent
-_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-fwrapv", "-ffp-contract=off", "-U_FORTIFY_SOURCE"]
+_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-ffp-contract=off", "-U_FORTIFY_SOURCE"]
+_CHECKS = "-fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,float-cast-overflow"
+_FAULTS = {1: "only some threads of a block reached a barrier", 2: "a kernel did arithmetic that C leaves undefined"}
 
 
 class CUDARuntimeError(RuntimeError):
@@ -29,6 +33,19 @@ def getDeviceCount():
 
 def driverGetVersion():
     return DEVICE.driver
+
+
+def getSupportedArchs():
+    DEVICE.load("nvrtc")
+    return 75, 80, 90, 120
+
+
+class Device:
+    compute_capability = property(lambda self: DEVICE.capability)
+
+
+def is_memory_pinned(data):
+    return any(low <= data < high for low, high in map(np.lib.array_utils.byte_bounds, DEVICE.shared))
 
 
 def memcpyAsync(dst, src, size, kind, stream):
@@ -105,7 +122,8 @@ def _runtime():
 @functools.cache
 def _library(code):
     _runtime()
-    return _build((_HERE / "prelude.h").read_text() + code, "-O0", "-nostdlib", "-Wl,-Bsymbolic")
+    code = re.sub(r"(const float v\d+ = )(.*);", r"\1flushed(\2);", code)
+    return _build((_HERE / "prelude.h").read_text() + code, "-O0", _CHECKS, "-nostdlib", "-Wl,-Bsymbolic")
 
 
 class RawModule:
@@ -131,5 +149,5 @@ def _run(function, blocks, threads, spans):
     for span in spans:
         DEVICE.check_inside(*span)
     pointers = [ctypes.c_void_p(address) for address, _ in spans]
-    if _runtime().standin_launch(function, blocks, threads, DEVICE.backwards, *pointers):
-        raise RuntimeError("only some threads of a block reached a barrier")
+    if fault := _runtime().standin_launch(function, blocks, threads, DEVICE.backwards, *pointers):
+        raise RuntimeError(_FAULTS[fault])

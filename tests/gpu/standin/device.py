@@ -18,7 +18,10 @@ class Device:
         self.counts = collections.Counter()  # "eager", "kernel", "gemm", "graph", "capture", "upload" and "wait"
         self.allocations_left = None  # before memory runs out
         self.backwards = False  # the order in which threads and blocks run
-        self.status, self.driver = 0, 13000
+        self.status, self.driver, self.capability = 0, 13000, "90"
+        self.missing = ()  # of the libraries "nvrtc", "cublas" and "cusolver"
+        self.shared = []  # memory that the GPU reads where it lies: pinned, or another library's
+        self._queued = []  # reads of it that may not have happened yet, and what they should find
         self.streams = []  # the innermost `with stream` is last
         self.capturing = None
         self._starts, self._stops = [], {}
@@ -30,6 +33,19 @@ class Device:
     def count(self, action):
         self.outside_capture(action)
         self.counts[action] += 1
+        if action == "wait" and self._queued:
+            queued, self._queued = self._queued, []
+            if any(memory.tobytes() != before for memory, before in queued):
+                raise RuntimeError("memory changed while a copy of it was still queued")
+
+    def queue_read(self, memory):
+        """The GPU may read shared memory at any time until the next wait, so it must stay as it is."""
+        if any(np.may_share_memory(memory, each) for each in self.shared):
+            self._queued.append((memory, memory.tobytes()))
+
+    def load(self, library):
+        if library in self.missing:
+            raise ImportError(f"lib{library}.so.13: cannot open shared object file: No such file or directory")
 
     def allocate(self, shape, dtype):
         """Fresh memory holds NaN, -1 or true."""

@@ -1,12 +1,8 @@
 """CuPy's functions on arrays, other than ufuncs."""
 
-import contextlib
-
 import numpy as np
 import scipy.special
 from gpu.standin.arrays import Capsule, around, computed, memory_of
-
-_linalg_errors = ["ignore"]
 
 
 def full(shape, fill_value, dtype=None):
@@ -43,36 +39,10 @@ def from_dlpack(array):
     capsule = array.__dlpack__(stream=1, max_version=(1, 0))
     if not isinstance(capsule, Capsule):
         raise BufferError("CPU arrays cannot be directly imported to CuPy")
-    return around(capsule.memory)
+    view = around(capsule.memory)
+    view._capsule = capsule  # the lender gets its memory back when the view dies
+    return view
 
 
 def polygamma(n, x):
     return computed(scipy.special.polygamma(memory_of(n), memory_of(x)))
-
-
-@contextlib.contextmanager
-def errstate(*, linalg=None):
-    _linalg_errors.append(linalg)
-    try:
-        yield
-    finally:
-        _linalg_errors.pop()
-
-
-def _solver(name):
-    def solve(*matrices, **options):
-        try:
-            with np.errstate(all="ignore"):
-                results = getattr(np.linalg, name)(*map(memory_of, matrices), **options)
-        except np.linalg.LinAlgError:
-            if _linalg_errors[-1] == "raise":
-                raise np.linalg.LinAlgError(f"Error reported by {name} in cuSOLVER. devInfo = [1].") from None
-            results = np.full(matrices[-1].shape, np.nan, matrices[-1].dtype)
-        return tuple(map(computed, results)) if isinstance(results, tuple) else computed(results)
-
-    return solve
-
-
-LINALG = {
-    name: _solver(name) for name in ("solve", "inv", "det", "slogdet", "cholesky", "qr", "svd", "eigh", "eigvalsh")
-}

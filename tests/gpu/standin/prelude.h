@@ -37,8 +37,11 @@ SINGLE(erfcx) SINGLE(erfinv) SINGLE(normcdfinv)
 
 static inline float __int_as_float(int bits) { union { int i; float f; } both = {bits}; return both.f; }
 
+// CuPy compiles with -ftz=true.
+static inline float flushed(float x) { return __builtin_fabsf(x) < __FLT_MIN__ ? x * 0 : x; }
+
 #define ATOMIC_ADD(T) static inline T atomicAdd(T* at, T value) { T old = *at; *at += value; return old; }
-ATOMIC_ADD(int) ATOMIC_ADD(unsigned) ATOMIC_ADD(unsigned long long) ATOMIC_ADD(float) ATOMIC_ADD(double)
+ATOMIC_ADD(unsigned) ATOMIC_ADD(unsigned long long) ATOMIC_ADD(float) ATOMIC_ADD(double)
 
 static inline void atomicMax(unsigned long long* at, unsigned long long value) { if (value > *at) *at = value; }
 

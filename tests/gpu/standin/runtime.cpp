@@ -15,6 +15,12 @@ static jmp_buf scheduler;
 static void (*kernel)(void*, void*);
 static void *first, *second;
 
+// What g++'s checks call when a kernel does something undefined.
+static bool undefined;
+#define HANDLER(name) extern "C" void __ubsan_handle_##name() { undefined = true; }
+HANDLER(add_overflow) HANDLER(sub_overflow) HANDLER(mul_overflow) HANDLER(negate_overflow)
+HANDLER(divrem_overflow) HANDLER(shift_out_of_bounds) HANDLER(float_cast_overflow)
+
 // Contexts only start the fibers: switching between them makes a system call, and these jumps do not.
 extern "C" __attribute__((noinline)) void __syncthreads() {
   if (!_setjmp(fibers[threadIdx.x].resume)) _longjmp(scheduler, 1);
@@ -40,9 +46,9 @@ static __attribute__((noinline)) void resume() {
   setcontext(&context);
 }
 
-// Returns 1 if some threads of a block ended while others waited at a barrier.
+// Returns 1 if some threads of a block ended while others waited at a barrier, and 2 after undefined arithmetic.
 extern "C" int standin_launch(void (*function)(void*, void*), int blocks, int threads, int backwards, void* a, void* b) {
-  kernel = function, first = a, second = b;
+  kernel = function, first = a, second = b, undefined = false;
   for (int block = 0; block < blocks; block++) {
     blockIdx.x = backwards ? blocks - 1 - block : block;
     for (int done = 0; done < threads;) {
@@ -58,5 +64,5 @@ extern "C" int standin_launch(void (*function)(void*, void*), int blocks, int th
       }
     }
   }
-  return 0;
+  return undefined ? 2 : 0;
 }
