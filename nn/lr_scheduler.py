@@ -23,7 +23,10 @@ __all__ = [
 
 
 class LRScheduler:
-    """The base of schedules. A subclass defines `get_lr`. Call `step()` after each epoch, or after each batch."""
+    """The base of schedules. A subclass defines `get_lr`. Call `step()` after each epoch, or after each batch.
+
+    To go on with a run, load a `state_dict()`, or pass the number of its last epoch, from 0, as `last_epoch`.
+    """
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self._attach(optimizer)
@@ -35,7 +38,23 @@ class LRScheduler:
             group.setdefault("initial_lr", group["lr"])
         self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
         self.last_epoch = last_epoch
+        self.step() if last_epoch < 0 else self._go_on_after(last_epoch)
+
+    def _go_on_after(self, epoch: int) -> None:
+        """The optimizer's rates mostly include that epoch's step already, so it is taken only if it is missing."""
+        found = self._rates()
+        self._replay(epoch)
+        unbroken, self.last_epoch = self._rates(), epoch
+        self._set(found)
         self.step()
+        if not all(map(math.isclose, self._rates(), unbroken)):
+            self._set(found)
+
+    def _replay(self, epoch: int) -> None:
+        """Starts again, and takes the steps up to the end of that epoch."""
+        self._restart()
+        for _ in range(epoch + 1):
+            self.step()
 
     def _attach(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -89,18 +108,27 @@ class LRScheduler:
         self._advance()
         self._set(self.get_lr())
 
-    def state_dict(self) -> dict[str, Any]:
-        """A snapshot of its position and settings. The rates themselves are in the optimizer's state."""
-        omitted = ("optimizer", "lr_lambdas", "_schedulers")
-        return copy.deepcopy({key: value for key, value in vars(self).items() if key not in omitted})
+    def _own_state(self) -> dict[str, Any]:
+        return {key: x for key, x in vars(self).items() if key not in ("optimizer", "lr_lambdas", "_schedulers")}
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Takes the position and settings from `state_dict()`. If any is missing, nothing is changed."""
-        keys = LRScheduler.state_dict(self).keys()
-        missing = [key for key in keys if key not in state_dict]
+    def state_dict(self) -> dict[str, Any]:
+        """A snapshot of its position and settings, and of the optimizer's rates."""
+        return copy.deepcopy(self._own_state()) | {"_rates": self._rates()}
+
+    def _check_state(self, state_dict: Mapping[str, Any]) -> None:
+        missing = [key for key in self._own_state() if key not in state_dict]
         self._require(not missing, f"the state lacks {', '.join(missing)}; load it into the kind that saved it")
         self._per_group("the state", state_dict["_last_lr"])
-        vars(self).update(copy.deepcopy({key: state_dict[key] for key in keys}))
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Takes the position, settings and rates from `state_dict()`. If any is missing, nothing is changed."""
+        self._check_state(state_dict)
+        # Making a warm-up lowers the rates, even those of an optimizer that has been loaded.
+        if "_rates" in state_dict:
+            self._set(list(state_dict["_rates"]))
+        elif self._rates() == self._last_lr:  # PyTorch's state has only the rates that this one schedule gave
+            self._set([float(rate) for rate in state_dict["_last_lr"]])
+        vars(self).update(copy.deepcopy({key: state_dict[key] for key in self._own_state()}))
 
 
 class StepLR(LRScheduler):
@@ -227,7 +255,9 @@ class LambdaLR(LRScheduler):
 class SequentialLR(LRScheduler):
     """Runs schedules in turn, such as a warm-up and then a cosine. The next starts at each of the `milestones`."""
 
-    def __init__(self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]) -> None:
+    def __init__(
+        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int], last_epoch: int = -1
+    ) -> None:
         self._attach(optimizer)
         self._require(
             len(milestones) == len(schedulers) - 1 and list(milestones) == sorted(milestones),
@@ -237,7 +267,7 @@ class SequentialLR(LRScheduler):
             self._require(each.optimizer is optimizer, "a schedule belongs to another optimizer; give all the same one")
             self._require(not isinstance(each, ReduceLROnPlateau), "a plateau schedule needs the loss; step it apart")
         self._schedulers, self._milestones = list(schedulers), list(milestones)
-        self._restart()
+        self._replay(last_epoch)
 
     def _restart(self) -> None:
         self.last_epoch = -1
@@ -252,14 +282,18 @@ class SequentialLR(LRScheduler):
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"_schedulers": [each.state_dict() for each in self._schedulers]}
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+    def _check_state(self, state_dict: Mapping[str, Any]) -> None:
         states = state_dict.get("_schedulers", ())
         self._require(len(states) == len(self._schedulers), f"the state is of {len(states)} schedules; use as many")
+        super()._check_state(state_dict)
         for each, state in zip(self._schedulers, states):
-            copy.copy(each).load_state_dict(state)  # a trial, so that a misfit changes nothing
+            each._check_state(state)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         super().load_state_dict(state_dict)
-        for each, state in zip(self._schedulers, states):
-            each.load_state_dict(state)
+        rates = self._rates()
+        for each, state in zip(self._schedulers, state_dict["_schedulers"]):
+            each.load_state_dict({**state, "_rates": rates})
 
 
 class ReduceLROnPlateau(LRScheduler):
