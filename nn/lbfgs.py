@@ -15,7 +15,7 @@ from tapegrad.backends.dtypes import Array
 from tapegrad.backends.switch import namespace_of
 from tapegrad.nn.line_search import Point, strong_wolfe
 from tapegrad.nn.optimizer import Optimizer, Settings
-from tapegrad.nn.utils import flatten, unflatten
+from tapegrad.nn.utils import flatten, gradients_of, unflatten
 
 
 def _largest(vector: Array) -> float:
@@ -84,6 +84,8 @@ class LBFGS(Optimizer):
         last_evaluation, tolerance = memory["func_evals"] + settings["max_eval"], settings["tolerance_change"]
         result, loss, grad = self._evaluate(closure)
         if _largest(grad) <= settings["tolerance_grad"]:
+            if not gradients_of(self._parameters()):
+                self._warn_of_no_gradients()
             return result
 
         for iteration in range(1, int(settings["max_iter"]) + 1):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import math
 import numbers
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
@@ -35,6 +37,33 @@ def _as_list(caller: str, params: Any) -> list[Any]:
             f"{caller}: expected a list of tensors, but got a {type(params).__name__}; pass model.parameters() or [x]"
         )
     return list(params)
+
+
+class _States(WatchedDict):
+    """Each parameter's state, which is empty until something is put in it."""
+
+    def __missing__(self, parameter: Tensor) -> WatchedDict:
+        state = self[parameter] = WatchedDict()
+        return state
+
+
+def _snapshot(state: Any) -> Any:
+    """A subclass may keep anything in a parameter's state."""
+    state = dict(state) if isinstance(state, Mapping) else state
+    return trees.map_leaves(lambda x: x.detach() if isinstance(x, Tensor) else copy.deepcopy(x), state)
+
+
+def _restored(saved: Any, parameter: Tensor, names: tuple[str, ...]) -> tuple[Any, list[str]]:
+    """A parameter's state, and what is wrong with those entries that `update` would get."""
+    state = trees.map_leaves(lambda x: x.to(parameter.device) if isinstance(x, Tensor) else x, _snapshot(saved))
+    if not isinstance(state, dict):
+        return state, []
+    misfits = []
+    for name in (name for name in names if name in state):
+        state[name] = as_tensor(state[name], FLOAT64 if name == "step" else None)
+        if state[name].shape != (() if name == "step" else parameter.shape):
+            misfits.append(f"its {name} has {state[name].shape}")
+    return WatchedDict(state), misfits
 
 
 def _updated(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:
@@ -73,6 +102,7 @@ class Optimizer(Watched):
     """`params` is tensors, or groups of them as dicts with the key "params" and any settings of their own.
 
     The settings stay in `param_groups`, where they can be changed between steps, compiled ones too.
+    A subclass defines `state_names` and `update`, or else a `step` that keeps what it needs in `state[parameter]`.
     """
 
     _guards_itself = ("param_groups", "state", "defaults")  # it tells `jit` what it reads
@@ -86,7 +116,7 @@ class Optimizer(Watched):
             )
         self.defaults = defaults
         self._average: Callable[..., Any] | None = None  # of the gradients over all ranks, after `nn.data_parallel`
-        self.state: dict[Tensor, dict[str, Tensor]] = WatchedDict()
+        self.state: dict[Tensor, dict[str, Any]] = _States()
         self.param_groups: list[Settings] = []
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
             self.add_param_group(group)
@@ -123,11 +153,11 @@ class Optimizer(Watched):
 
     def state_names(self, settings: Settings) -> tuple[str, ...]:
         """The state that a parameter needs. All starts at 0: "step" as a number, the rest in its shape."""
-        raise NotImplementedError
+        return ()
 
     def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
         """The weight after one step. It puts the new state in `state`, where "step" already counts this step."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} has no update method; define update, or step")
 
     def _parameters(self) -> list[Tensor]:
         return [x for group in self.param_groups for x in group["params"]]
@@ -169,15 +199,26 @@ class Optimizer(Watched):
         result = None if closure is None else enable_grad()(closure)()
         if self._average is not None:
             self._average()
-        trace = current_trace()
+        trace, has_moved = current_trace(), False
         for group in self._groups():
-            self._step_group(self._settings(group), trace is not None)
+            has_moved |= self._step_group(self._settings(group), trace is not None)
+        if not has_moved:
+            self._warn_of_no_gradients()
         if trace is not None:
             trace.depend_on(self, "state")
         return result
 
-    def _step_group(self, group: Settings, is_traced: bool) -> None:
-        names = self.state_names(group)
+    def _warn_of_no_gradients(self) -> None:
+        """It is no error, since a program with several optimizers may leave one of them idle for a while."""
+        warnings.warn(
+            f"{type(self).__name__}.step: none of its parameters has a gradient, so nothing is trained; call backward "
+            "first, and if the model was made again, make the optimizer again too",
+            stacklevel=3,
+        )
+
+    def _step_group(self, group: Settings, is_traced: bool) -> bool:
+        """Returns whether any parameter had a gradient."""
+        names, has_moved = self.state_names(group), False
         needed, moments = {*names}, [name for name in names if name != "step"]
         least = math.inf
         kind: Any = type(self)
@@ -193,6 +234,7 @@ class Optimizer(Watched):
             grad = weight._grad
             if grad is None:
                 continue
+            has_moved = True
             if isinstance(grad, Tensor):
                 grad = grad._live()._data
             state = self.state.get(parameter, {})
@@ -213,11 +255,10 @@ class Optimizer(Watched):
                 weight._data, values = _updated(self, namespace_of(data), data, grad, values, group)
                 for name in names:
                     state[name]._data = values[name]
+        return has_moved
 
     def _complete_state(self, parameter: Tensor, names: tuple[str, ...]) -> dict[str, Tensor]:
-        state = self.state.get(parameter, {})
-        if names and parameter not in self.state:
-            state = self.state[parameter] = WatchedDict()
+        state = self.state[parameter] if names else {}
         if "step" in names and state and "step" not in state:  # as in PyTorch's SGD, which keeps no count
             with setting(TRACE, None):
                 state["step"] = Tensor(1.0)
@@ -232,11 +273,7 @@ class Optimizer(Watched):
         """A snapshot of the state and settings, with parameters numbered in order."""
         numbered = {x: i for i, x in enumerate(self._parameters())}
         return {
-            "state": {
-                i: {name: x.detach() for name, x in self.state[p].items()}
-                for p, i in numbered.items()
-                if p in self.state
-            },
+            "state": {i: _snapshot(self.state[p]) for p, i in numbered.items() if p in self.state},
             "param_groups": [
                 {**group, "params": [numbered[x] for x in group["params"]]} for group in self.param_groups
             ],
@@ -248,20 +285,19 @@ class Optimizer(Watched):
             raise ValueError(
                 "load_state_dict: expected a dict with the keys 'state' and 'param_groups'; pass optimizer.state_dict()"
             )
-        groups, problems, state = state_dict["param_groups"], [], WatchedDict()
+        groups, problems, state = state_dict["param_groups"], [], _States()
         sizes = [[len(group["params"]) for group in each] for each in (self.param_groups, groups)]
         if sizes[0] != sizes[1]:
             problems.append(f"the groups have {sizes[0]} parameters here but {sizes[1]} in the state")
         problems += [
             f"the setting {key} is missing" for key in self.defaults if any(key not in group for group in groups)
         ]
-        for number, parameter in zip((i for group in groups for i in group["params"]), self._parameters()):
-            for name, value in state_dict["state"].get(number, {}).items():
-                tensor = state.setdefault(parameter, WatchedDict())[name] = as_tensor(
-                    value, FLOAT64 if name == "step" else None
-                ).detach()
-                if tensor.shape != (() if name == "step" else parameter.shape):
-                    problems.append(f"parameter {number} has shape {parameter.shape} but its {name} has {tensor.shape}")
+        for own, loaded in zip(self.param_groups, groups):
+            names = self.state_names(own | loaded)
+            for number, parameter in zip(loaded["params"], own["params"]):
+                if number in state_dict["state"]:
+                    state[parameter], misfits = _restored(state_dict["state"][number], parameter, names)
+                    problems += [f"parameter {number} has shape {parameter.shape} but {x}" for x in misfits]
         if problems:
             raise ValueError(
                 f"load_state_dict: the state does not fit this {type(self).__name__}, so nothing was changed; "

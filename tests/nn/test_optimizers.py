@@ -212,3 +212,80 @@ def test_state_meant_for_other_parameters_is_refused_whole():
 def test_errors_name_the_optimizer_and_the_fault(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(nn.Parameter([1.0]))
+
+
+@pytest.mark.parametrize("kind", [optim.SGD, optim.Adam, optim.RMSprop])
+def test_a_step_for_a_model_that_was_made_again_says_so(kind, mode):
+    optimizer = kind(nn.Linear(2, 1).parameters())
+    with pytest.warns(UserWarning, match="none of its parameters has a gradient") as caught:
+        mode(fitter(nn.Linear(2, 1), optimizer))()
+    assert caught[0].filename == __file__
+
+
+def test_lbfgs_tells_no_gradient_from_a_gradient_of_zero():
+    def closure():
+        (loss := w * w).backward()
+        return loss
+
+    w = nn.Parameter(0.0)
+    assert optim.LBFGS([w]).step(closure) == 0
+    with pytest.warns(UserWarning, match="none of its parameters has a gradient"):
+        optim.LBFGS([nn.Parameter(0.0)]).step(closure)
+
+
+class RowMomentum(optim.Optimizer):
+    """Written as for PyTorch, with state that is neither a tensor nor of its parameter's shape."""
+
+    def __init__(self, params):
+        super().__init__(params, {"lr": 1.0})
+
+    @tg.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for p in group["params"]:
+                state = self.state[p]
+                if not state:
+                    state.update(step=0, rows=tg.zeros(len(p)), seen=[])
+                state["step"] += 1
+                state["rows"] += p.grad.sum(1)
+                state["seen"].append(p.grad.sum().item())
+                p -= group["lr"] * state["rows"][:, None] / state["step"] ** 2
+
+
+def test_a_subclass_keeps_any_state_and_resumes_from_a_file(tmp_path):
+    w = nn.Parameter([[0.0, 0.0]])
+    optimizer = RowMomentum([w])
+    assert optimizer.state[w] == {}
+    descender(optimizer, w.sum)()
+    saved = optimizer.state_dict()
+    descender(optimizer, w.sum)()
+    assert w.tolist() == [[-3, -3]]
+    tg.save(saved, tmp_path / "state")
+    twin = RowMomentum([v := nn.Parameter([[-2.0, -2.0]])])
+    twin.load_state_dict(tg.load(tmp_path / "state"))
+    descender(twin, v.sum)()
+    assert v.tolist() == [[-3, -3]] and twin.state[v]["seen"] == [2, 2] and type(twin.state[v]["step"]) is int
+    assert twin.state[w] == copy.deepcopy(twin).state[w] == {}
+
+
+def test_a_subclass_with_state_in_tensors_is_compiled():
+    class Summing(optim.Optimizer):
+        def step(self):
+            for p in self.param_groups[0]["params"]:
+                if "sum" not in self.state[p]:
+                    self.state[p]["sum"] = tg.zeros(p.shape)
+                p.data -= self.state[p]["sum"].add_(p.grad)
+
+    w = nn.Parameter([0.0])
+    step = descender(Summing([w], {}), lambda: w.sum())
+    compiled = tg.jit(step)
+    assert [(each(), w.item())[1] for each in (step, compiled, compiled)] == [-1, -3, -6]
+
+
+def test_looking_at_the_state_changes_no_step(mode):
+    w = nn.Parameter(0.0)
+    optimizer = optim.SGD([w], lr=1, momentum=0.5, dampening=0.5)
+    assert optimizer.state[w] == {}
+    optimizer.load_state_dict(optimizer.state_dict())
+    mode(descender(optimizer, lambda: 4 * w))()
+    assert w.item() == -4
