@@ -18,6 +18,7 @@ from tapegrad.autograd.hooks import HOOKED
 from tapegrad.autograd.op import Kind
 from tapegrad.autograd.shares import Partial, add_selected, fit
 from tapegrad.autograd.tape import RELEASED, WALKED, Entry
+from tapegrad.autograd.usage import QUESTIONS, answer_questions
 from tapegrad.backends.batched import BATCHING
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.fused import fused
@@ -39,6 +40,8 @@ def replay(
     Rules compute with the namespace `xp`. If `only` is given, gradients go to no other entries.
     Leaves are delivered last, so a pass that fails adds nothing to any of them.
     """
+    if QUESTIONS:
+        answer_questions(seeds, xp.records, only)
     totals, checks = dict(seeds), anomaly.is_on()
     is_plain = only is None and not checks and not HOOKED
     queue: list[tuple[int, Entry]] = []

@@ -128,8 +128,8 @@ def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry,
     if _takes_mask(parent) and kind is not Kind.OTHER and (total is None or known.selected is not None):
         if kind is not Kind.ELEMENTWISE:  # the op only moves elements, so its rule can move the mask
             selected = rule(plain, _as_mask(plain, selected, entry), entry.out, *entry.args)
-        mask = _add(plain, known.selected, known.owned, selected, parent, BOOL)
-    value = _add(xp, known.value, known.owned, share, parent, parent.dtype)
+        mask = add_share(plain, known.selected, known.owned, selected, parent, BOOL)
+    value = add_share(xp, known.value, known.owned, share, parent, parent.dtype)
     return Partial(value, mask, owned=total is not None or type(share) is Scattered)
 
 
@@ -138,7 +138,8 @@ def _spans_examples(share: Scattered | Cleared, parent: Entry) -> bool:
     return bool(BATCHING and finished_levels([getattr(share.value, "_data", share.value), share.place], parent))
 
 
-def _add(xp: Any, total: Array, owned: bool, share: Any, parent: Entry, dtype: DType) -> Array:
+def add_share(xp: Any, total: Array, owned: bool, share: Any, parent: Entry, dtype: DType) -> Array:
+    """`total + share`, for a share of any kind. A total of None is 0, and one that is `owned` may be written to."""
     if type(share) is Cleared:
         share = xp.setitem(share.value, False, share.place, False)
     if type(share) is Scattered and _spans_examples(share, parent):

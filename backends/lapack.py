@@ -1,8 +1,9 @@
 """Factorisations of NumPy arrays, with the results and errors of `numpy.linalg`.
 
 That module computes float32 in float64, and offers no LU factors or triangular inverse. For those, all but small
-matrices go to SciPy. The choice rests on one matrix's shape, so its vectors have the same signs alone as in a stack.
-Matrices that are singular to rounding, or near the ends of their dtype's range, go back to NumPy.
+matrices go to SciPy.
+Matrices that are singular to rounding, or near the ends of their dtype's range, go back to NumPy. Eigenvectors and
+singular vectors that a user sees always come from NumPy, since rounding decides their signs.
 """
 
 from __future__ import annotations
@@ -19,7 +20,15 @@ from tapegrad.backends.dtypes import FLOAT32, FLOAT64, Array, DType, Shape
 _LEAST_SIDE = 48  # below it, NumPy's loop over a stack gains more than single precision does
 _MOST_FOR_ONE_THREAD = 2048 * 2048  # elements: up to here, a second pool's threads lose more time than they gain
 _BLOCK = 64  # LAPACK works in blocks of columns only if it is given room for them
-_FINITE_ONLY = ("svd", "svdvals", "eigvalsh", "eigvalsh_with_vectors")
+_FINITE_ONLY = ("svd", "full_svd", "svdvals", "svdvals_with_vectors", "eigvalsh", "eigvalsh_with_vectors")
+_THROUGH_LU = ("det", "slogdet", "inv", "solve")
+_VARIANTS: dict[str, Callable[[np.ndarray], Any]] = {
+    "complete_qr": lambda a: np.linalg.qr(a, "complete"),
+    "eigvalsh_with_vectors": np.linalg.eigh,
+    "full_svd": np.linalg.svd,
+    "svdvals_with_vectors": lambda a: np.linalg.svd(a, full_matrices=False),
+    "transposed_eigh": lambda a: np.linalg.eigh(a.mT, "U"),
+}
 
 
 def suits(a: np.ndarray) -> bool:
@@ -28,13 +37,12 @@ def suits(a: np.ndarray) -> bool:
 
 
 def linalg(name: str, matrices: tuple[np.ndarray, ...], options: dict[str, Any]) -> tuple[Array, ...]:
-    """The results of `numpy.linalg`'s function of this name, or for "eigvalsh_with_vectors" those of `eigh`."""
+    """The results of `numpy.linalg`'s function of this name, or of one of `_VARIANTS`."""
     if name in _FINITE_ONLY:
         _check_finite(name, matrices[0])
-    name = "eigh" if name == "eigvalsh_with_vectors" else name
     if matrices[0].dtype == FLOAT32 and suits(matrices[0]) and (results := _in_single_precision(name, *matrices)):
         return results
-    results = getattr(np.linalg, name)(*matrices, **options)
+    results = (_VARIANTS.get(name) or getattr(np.linalg, name))(*matrices, **options)
     return tuple(results) if isinstance(results, tuple) else (results,)
 
 
@@ -51,7 +59,7 @@ def _check_finite(name: str, a: np.ndarray) -> None:
 def _in_single_precision(name: str, a: np.ndarray, *others: np.ndarray) -> tuple[Array, ...] | None:
     """None if it fails. NumPy will then say what is wrong, or succeed in float64."""
     if name not in _OF_ONE_MATRIX:
-        return getattr(lu, name)(*others) if (lu := sound_lu(a)) else None
+        return getattr(lu, name)(*others) if name in _THROUGH_LU and (lu := sound_lu(a)) else None
     try:
         results = _over_stack(_OF_ONE_MATRIX[name], a)
     except np.linalg.LinAlgError:
@@ -117,15 +125,19 @@ def _qr(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count = min(a.shape)
     reflectors, scales, _ = _call("geqrf", a, lwork=_room(a))
     r = np.triu(reflectors[:count])
+    # A reflection's scale is 1 where the sign of its pivot flips, and 2 where there is next to nothing to reflect.
+    pivots, noise = np.absolute(r.diagonal()), 32 * np.finfo(a.dtype).eps
+    if pivots.min() < 32 * noise * pivots.max() or (abs(abs(scales - 1.5) - 0.5) < noise).any():
+        raise np.linalg.LinAlgError("rounding decides a column or its sign")
     return _call("orgqr", reflectors[:, :count], scales, lwork=_room(a), overwrite_a=True)[0], r
 
 
 _OF_ONE_MATRIX: dict[str, Callable[[np.ndarray], Any]] = {
     "cholesky": lambda a: _call("potrf", a, lower=True),
-    "eigh": lambda a: _call("syevd", a, lower=True),
+    "eigvalsh_with_vectors": lambda a: _call("syevd", a, lower=True),
     "eigvalsh": lambda a: _call("syevd", a, compute_v=False, lower=True, lwork=_room(a))[:1],
     "qr": _qr,
-    "svd": lambda a: _call("gesdd", a, full_matrices=False),
+    "svdvals_with_vectors": lambda a: _call("gesdd", a, full_matrices=False),
     "svdvals": lambda a: _call("gesdd", a, compute_uv=False, full_matrices=False)[1:2],
 }
 

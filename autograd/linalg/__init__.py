@@ -2,10 +2,12 @@
 
 from numpy.linalg import LinAlgError
 
-from tapegrad.autograd.linalg.decompositions import cholesky, eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
+from tapegrad.autograd.linalg.decompositions import eig, eigh, eigvals, eigvalsh, svd, svdvals
 from tapegrad.autograd.linalg.determinants import det, slogdet
+from tapegrad.autograd.linalg.least_squares import lstsq, pinv
 from tapegrad.autograd.linalg.norms import matrix_norm, norm, vector_norm
-from tapegrad.autograd.linalg.solving import inv, lstsq, matrix_power, multi_dot, pinv, solve
+from tapegrad.autograd.linalg.solving import inv, matrix_power, multi_dot, solve
+from tapegrad.autograd.linalg.triangular import cholesky, qr
 
 __all__ = [
     "LinAlgError",

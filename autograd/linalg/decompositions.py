@@ -1,42 +1,38 @@
-"""Cholesky, QR, eigenvalue and singular value decompositions."""
+"""Eigenvalue and singular value decompositions."""
 
 from __future__ import annotations
 
-import math
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
-import numpy as np
-
+from tapegrad.autograd.linalg.bases import blocks, by_left, by_right
 from tapegrad.autograd.linalg.matrices import (
-    as_column,
     as_matrices,
     as_row,
-    is_lower,
+    is_diagonal,
+    mirrored,
     needs_gradient,
     published,
     recorder,
-    two_valued,
+    to_lower,
 )
-from tapegrad.autograd.linalg.packing import Decomposition, packed
-from tapegrad.autograd.op import Op, define
-from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.linalg.packing import Decomposition, Factored, complement
+from tapegrad.autograd.linalg.ties import Spectrum, are_apart
+from tapegrad.autograd.op import define
+from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.products import swap_last
-from tapegrad.autograd.ops.quotient import quotient
+from tapegrad.autograd.ops.selecting import take_along_axis
+from tapegrad.autograd.ops.sorting import argsort
+from tapegrad.autograd.publish import FUNCTIONS
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends import lapack
 from tapegrad.backends.dtypes import Array
-from tapegrad.backends.namespace import NUMPY
 
 
 class EighResult(NamedTuple):
     eigenvalues: Tensor
     eigenvectors: Tensor
-
-
-class QRResult(NamedTuple):
-    Q: Tensor
-    R: Tensor
 
 
 class SVDResult(NamedTuple):
@@ -45,70 +41,49 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-def _half_lower(xp: Any, x: Array) -> Array:
-    """The lower triangle, with half of the diagonal."""
-    n = x.shape[-1]
-    return xp.where(is_lower(xp, n), x * two_valued(xp, n, 0.5, 1, x.dtype), 0)
+def _in_use(xp: Any, vectors: Array, factored: Factored) -> Array:
+    """The vectors of the values that are used. A higher derivative then sees that the others are not."""
+    return vectors if factored.mask is None else xp.where(factored.used(xp), vectors, 0)
 
 
-def _mirrored(xp: Any, x: Array) -> Array:
-    return xp.where(is_lower(xp, x.shape[-1]), x, swap_last(xp, x))
+def _blocks(xp: Any, factored: Factored, axis: int) -> Array:
+    return is_diagonal(xp, min(factored.a.shape[-2:])) if factored.mask is None else blocks(xp, factored.used(xp, axis))
 
 
-def _triangular_inverse(xp: Any, x: Array, lower: bool) -> Array:
-    return lapack.triangular_inverse(x, lower) if xp is NUMPY and lapack.suits(x) else xp.linalg("inv", x)[0]
+def _by_eigenvalues(xp: Any, g: Array, factored: Factored) -> Array:
+    vectors = _in_use(xp, factored.recorded(1), factored)
+    return to_lower(xp, xp.matmul(vectors * as_row(xp, g), swap_last(xp, vectors)))
 
 
-def _to_lower(xp: Any, g: Array) -> Array:
-    """From the gradient of a symmetric matrix, that of the lower triangle that stood for it."""
-    return _half_lower(xp, g + swap_last(xp, g))
+def _by_eigenvectors(xp: Any, g: Array, factored: Factored) -> Array:
+    (values, vectors), is_regular = factored.factors, factored.is_regular
+    a = factored.a if is_regular and not xp.records else mirrored(xp, factored.a)  # the usual case does not read it
+    return to_lower(
+        xp, by_right(xp, g, Spectrum(a, vectors, values, vectors, True, is_regular), _blocks(xp, factored, -2))
+    )
 
 
-def _cholesky_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    inverse, middle = _triangular_inverse(xp, out, True), _half_lower(xp, xp.matmul(swap_last(xp, out), g))
-    return _to_lower(xp, xp.matmul(xp.matmul(swap_last(xp, inverse), middle), inverse))
-
-
-CHOLESKY = define("cholesky", lambda xp, a: xp.linalg("cholesky", a)[0], [_cholesky_rule], ["out"])
-
-
-@published
-def cholesky(a: Any, *, upper: bool = False) -> Tensor:
-    """The lower triangular L with `L @ L.mT == a`, or its transpose, for positive definite (..., n, n).
-
-    As in NumPy, only that triangle of `a` is read, so the gradient is 0 in the other.
-
-    >>> tg.linalg.cholesky([[4, 2], [2, 10]])
-    Tensor([[2., 0.],
-            [1., 3.]])
-    """
-    a = as_matrices("cholesky", a, square=True)
-    return apply(CHOLESKY, a.mT).mT if upper else apply(CHOLESKY, a)
-
-
-def _over_gaps(xp: Any, x: Array, values: Array) -> Array:
-    """x[i, j] / (values[j] - values[i]) off the diagonal. Values that differ only by rounding count as equal."""
-    row = as_row(xp, values)
-    gaps = row - as_column(xp, values)
-    is_noise = xp.absolute(gaps) <= 8 * float(np.finfo(x.dtype).eps) * xp.absolute(row)
-    return quotient(xp, x, xp.where(is_noise, two_valued(xp, x.shape[-1], math.inf, 0, x.dtype), gaps))
-
-
-def _by_eigenvalues(xp: Any, g: Array, values: Array, vectors: Array) -> Array:
-    return _to_lower(xp, xp.matmul(vectors * as_row(xp, g), swap_last(xp, vectors)))
-
-
-def _by_eigenvectors(xp: Any, g: Array, values: Array, vectors: Array) -> Array:
-    inverse = swap_last(xp, vectors)
-    return _to_lower(xp, xp.matmul(xp.matmul(vectors, _over_gaps(xp, xp.matmul(inverse, g), values)), inverse))
-
-
-EIGH = Decomposition("eigh", lambda m, n: [(n,), (n, n)], eigenvalues=_by_eigenvalues, eigenvectors=_by_eigenvectors)
+EIGH = Decomposition(
+    "eigh",
+    lambda m, n: [(n,), (n, n)],
+    lambda values, vectors: are_apart(values),
+    eigenvalues=_by_eigenvalues,
+    eigenvectors=_by_eigenvectors,
+)
 # Values that need a gradient come from the whole decomposition instead, since their rule reads the vectors.
 EIGVALSH = define("eigvalsh", lambda xp, a: xp.linalg("eigvalsh", a)[0], [None])
-_EIGVALSH_WITH_VECTORS = Op(
-    "eigh", lambda xp, a: packed(xp, a, xp.linalg("eigvalsh_with_vectors" if xp.device == "cpu" else "eigh", a)), [None]
-)
+
+
+def _routine(usual: str, on_the_cpu: str, xp: Any, a: Array) -> Sequence[Array]:
+    """The CPU has routines that are quicker, or that give NumPy's signs."""
+    return xp.linalg(on_the_cpu if xp.device == "cpu" else usual, a)
+
+
+_EIGH = functools.partial(_routine, "eigh", "eigh")
+_UPPER_EIGH = functools.partial(_routine, "eigh", "transposed_eigh")
+_FOR_EIGVALSH = functools.partial(_routine, "eigh", "eigvalsh_with_vectors")
+_SVD = functools.partial(_routine, "svd", "svd")
+_FOR_SVDVALS = functools.partial(_routine, "svd", "svdvals_with_vectors")
 
 
 def _as_lower(caller: str, a: Any, triangle: str) -> Tensor:
@@ -122,23 +97,24 @@ def _as_lower(caller: str, a: Any, triangle: str) -> Tensor:
 def eigh(a: Any, UPLO: str = "L") -> EighResult:
     """Rising eigenvalues (..., n), and eigenvectors as the columns of (..., n, n), of symmetric matrices.
 
-    Only the triangle `UPLO` is read, so the gradient is 0 in the other. The eigenvectors of a repeated
-    eigenvalue are arbitrary: a gradient that passes through them is NaN.
+    Only the triangle `UPLO` is read, so the gradient is 0 in the other. If eigenvalues repeat, exactly or up to
+    rounding, their eigenvectors are arbitrary: a gradient that passes through those is NaN.
 
     >>> tg.linalg.eigh([[2, 1], [1, 2]]).eigenvalues
     Tensor([1., 3.])
     """
-    return EighResult(*EIGH.factors(_as_lower("eigh", a, UPLO)))
+    a = _as_lower("eigh", a, UPLO)
+    return EighResult(*EIGH.factors(a, EIGH.whole(a, _EIGH if UPLO.upper() == "L" else _UPPER_EIGH)))
 
 
 @published
 def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
-    """The eigenvalues of `eigh`. Where they repeat, the gradient is finite and second derivatives are NaN.
+    """The eigenvalues of `eigh`. For those that repeat, the gradient is finite and second derivatives are NaN.
 
-    On the CPU, NaN or infinity in the triangle that is read raises LinAlgError.
+    NaN or infinity in the triangle that is read raises LinAlgError.
     """
     a = _as_lower("eigvalsh", a, UPLO)
-    return EIGH.factor(a, 0, _EIGVALSH_WITH_VECTORS) if needs_gradient(a) else apply(EIGVALSH, a)
+    return EIGH.values(a, EIGH.whole(a, _FOR_EIGVALSH), 0) if needs_gradient(a) else apply(EIGVALSH, a)
 
 
 def eig(a: Any) -> NoReturn:
@@ -151,107 +127,59 @@ def eigvals(a: Any) -> NoReturn:
     raise TypeError("eigvals: they are complex in general, and tensors are real; for a symmetric matrix use eigvalsh")
 
 
-def _with_zeros(xp: Any, x: Array, axis: int, length: int) -> Array:
-    """Matrices padded to `length` along axis -1 or -2."""
-    shape = list(x.shape)
-    shape[axis] = length - shape[axis]
-    return xp.concatenate([x, xp.full(tuple(shape), 0, x.dtype)], x.ndim + axis)
+def singular_spectrum(xp: Any, a: Array, factors: Sequence[Array], is_transposed: bool, is_regular: bool) -> Spectrum:
+    """That of `a` or of its transpose, from the SVD of `a`."""
+    u, s, v = factors[0], factors[1], swap_last(xp, factors[2])
+    return Spectrum(*((swap_last(xp, a), v, s, u) if is_transposed else (a, u, s, v)), False, is_regular)
 
 
-def _complement(xp: Any, basis: Array, remedy: str) -> Array:
-    rows, columns = basis.shape[-2:]
-    return xp.getitem(xp.linalg("qr", _with_zeros(xp, basis, -1, rows))[0], (..., slice(columns, None)))
+def _by_singular_vectors(xp: Any, g: Array, factored: Factored, is_u: bool) -> Array:
+    """`g` has the vectors as its columns."""
+    is_long, axis = g.shape[-2] > g.shape[-1], -2 if is_u else -1
+    is_transposed = is_u != is_long
+    spectrum = singular_spectrum(xp, factored.a, factored.factors, is_transposed, factored.is_regular)
+    if is_long:
+        share = by_left(xp, g, spectrum, factored.recorded(1), factored.used(xp, axis))
+    else:
+        share = by_right(xp, g, spectrum, _blocks(xp, factored, axis))
+    return swap_last(xp, share) if is_transposed else share
 
 
-def _complement_rule(xp: Any, g: Array, out: Array, basis: Array, remedy: str) -> Array:
-    if out.shape[-1] > 1:
-        raise RuntimeError(
-            f"the {out.shape[-1]} vectors that make a factor square are arbitrary, so it has no gradient; use {remedy}"
-        )
-    return -out @ (swap_last(xp, g) @ basis)
-
-
-COMPLEMENT = define("complement", _complement, [_complement_rule], ["out basis"])
-
-
-def _completed(basis: Tensor, remedy: str) -> Tensor:
-    """Orthonormal columns, and as many more as make the matrix square."""
-    return basis if basis.shape[-1] == basis.shape[-2] else concatenate([basis, apply(COMPLEMENT, basis, remedy)], -1)
-
-
-def _over_r(xp: Any, x: Array, r: Array) -> Array:
-    """x times the transposed inverse of a square r."""
-    try:
-        return xp.matmul(x, swap_last(xp, _triangular_inverse(xp, r, False)))
-    except np.linalg.LinAlgError:
-        raise np.linalg.LinAlgError(
-            "qr: there is no gradient where the columns are dependent; use svd or lstsq"
-        ) from None
-
-
-def _by_q(xp: Any, g: Array, q: Array, r: Array) -> Array:
-    k, n = r.shape[-2:]
-    if k < n:  # the first k columns decide q
-        return _with_zeros(xp, _by_q(xp, g, q, xp.getitem(r, (..., slice(k)))), -1, n)
-    return _over_r(xp, g - xp.matmul(q, _mirrored(xp, xp.matmul(swap_last(xp, g), q))), r)
-
-
-def _by_r(xp: Any, g: Array, q: Array, r: Array) -> Array:
-    k, n = r.shape[-2:]
-    if k == n:
-        return _over_r(xp, xp.matmul(q, _mirrored(xp, xp.matmul(r, swap_last(xp, g)))), r)
-    # The rest of r is q.mT times the other columns.
-    (square, rest), (g_square, g_rest) = (
-        [xp.getitem(x, (..., span)) for span in (slice(k), slice(k, None))] for x in (r, g)
-    )
-    g_q = xp.matmul(q, xp.matmul(rest, swap_last(xp, g_rest)))
-    first = _by_r(xp, g_square, q, square) + _by_q(xp, g_q, q, square)
-    return xp.concatenate([first, xp.matmul(q, g_rest)], q.ndim - 1)
-
-
-QR = Decomposition("qr", lambda m, n: [(m, min(m, n)), (min(m, n), n)], qr_q=_by_q, qr_r=_by_r)
-
-
-@published
-def qr(a: Any, mode: str = "reduced") -> Any:
-    """(..., m, n) as orthonormal columns Q (..., m, k) times an upper triangle R (..., k, n), with k = min(m, n).
-
-    Mode "r" gives R alone. Mode "complete" has k = m; if that adds two or more columns, Q has no gradient.
-    Gradients need the first min(m, n) columns of `a` to be independent.
-    """
-    if mode not in ("reduced", "complete", "r"):
-        raise ValueError(f"qr: mode is {mode!r}; use 'reduced', 'complete' or 'r'")
-    a = as_matrices("qr", a)
-    q, r = QR.factors(a)
-    if mode == "complete":
-        return QRResult(_completed(q, "qr(a, mode='reduced')"), _with_zeros(recorder(a), r, -2, a.shape[-2]))
-    return r if mode == "r" else QRResult(q, r)
-
-
-def _by_u(xp: Any, g: Array, u: Array, s: Array, vh: Array) -> Array:
-    overlaps, row = xp.matmul(swap_last(xp, u), g), as_row(xp, s)
-    turns = _over_gaps(xp, overlaps, s)
-    left = xp.matmul(u, quotient(xp, (turns + swap_last(xp, turns)) * row, row + as_column(xp, s)))
-    if u.shape[-1] < u.shape[-2]:
-        left = left + quotient(xp, g - xp.matmul(u, overlaps), row)
-    return xp.matmul(left, vh)
+def _by_singular_values(xp: Any, g: Array, factored: Factored) -> Array:
+    u, v = _in_use(xp, factored.recorded(0), factored), _in_use(xp, swap_last(xp, factored.recorded(2)), factored)
+    return xp.matmul(u * as_row(xp, g), swap_last(xp, v))
 
 
 SVD = Decomposition(
     "svd",
     lambda m, n: [(m, min(m, n)), (min(m, n),), (min(m, n), n)],
-    svd_u=_by_u,
-    singular_values=lambda xp, g, u, s, vh: xp.matmul(u * as_row(xp, g), vh),
-    svd_vh=lambda xp, g, u, s, vh: swap_last(xp, _by_u(xp, swap_last(xp, g), swap_last(xp, vh), s, swap_last(xp, u))),
+    lambda u, s, vh: are_apart(s, from_zero=u.shape != vh.shape),
+    svd_u=lambda xp, g, factored: _by_singular_vectors(xp, g, factored, True),
+    singular_values=_by_singular_values,
+    svd_vh=lambda xp, g, factored: _by_singular_vectors(xp, swap_last(xp, g), factored, False),
 )
-SVDVALS = define(  # CuPy has no `svdvals`
-    "svdvals", lambda xp, a: xp.linalg("svdvals", a)[0] if xp.device == "cpu" else xp.linalg("svd", a)[1], [None]
-)
+SVDVALS = define("svdvals", lambda xp, a: _routine("svd", "svdvals", xp, a)[0 if xp.device == "cpu" else 1], [None])
 
 
-def mirrored(a: Tensor) -> Tensor:
-    """The symmetric matrices that the lower triangles stand for."""
-    return _mirrored(recorder(a), a)
+def _full_svd(xp: Any, a: Array) -> list[Array]:
+    """The reduced factors, and then the vectors that make the longer of them square."""
+    u, s, vh = _routine("svd", "full_svd", xp, a)
+    k, longer = s.shape[-1], u if a.shape[-2] > a.shape[-1] else swap_last(xp, vh)
+    rest = xp.getitem(longer, (..., slice(k, None))) if longer.shape[-1] > k else complement(xp, longer)
+    return [xp.getitem(u, (..., slice(k))), s, xp.getitem(vh, (..., slice(k), slice(None))), rest]
+
+
+def _symmetric_svd(a: Tensor) -> SVDResult:
+    """From `eigh`, as in NumPy."""
+    values, vectors = eigh(a)
+    is_negative = FUNCTIONS["signbit"](values)
+    sizes = where(is_negative, -values, values)
+    order = argsort(sizes)[..., ::-1]
+    u, v = (
+        take_along_axis(x, order[..., None, :], -1)
+        for x in (vectors, where(is_negative[..., None, :], -vectors, vectors))
+    )
+    return SVDResult(u, take_along_axis(sizes, order, -1), v.mT)
 
 
 @published
@@ -259,20 +187,24 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     """(..., m, n) as `(U * S) @ Vh`: U (..., m, k), falling S (..., k) and Vh (..., k, n), with k = min(m, n).
 
     `full_matrices` extends U or Vh to a square; if that adds two or more vectors, that factor has no gradient.
-    A gradient that passes through the vectors of a repeated singular value is NaN.
-    On the CPU, NaN or infinity in `a` raises LinAlgError.
+    A gradient is NaN if it passes through arbitrary vectors: those of a value that repeats, exactly or up to
+    rounding, or the longer vector of a value of 0. NaN or infinity in `a` raises LinAlgError.
 
     >>> tg.linalg.svd([[0, 2], [3, 0], [0, 0]], full_matrices=False).S
     Tensor([3., 2.])
     """
     a = as_matrices("svd", a, square=hermitian)
-    a = mirrored(a) if hermitian else a
     if not compute_uv:
-        return svdvals(a)
-    u, s, vh = SVD.factors(a)
-    if full_matrices:
-        remedy = "svd(a, full_matrices=False)"
-        u, vh = _completed(u, remedy), _completed(vh.mT, remedy).mT
+        return svdvals(mirrored(recorder(a), a) if hermitian else a)
+    if hermitian:
+        return _symmetric_svd(a)
+    (m, n), remedy = a.shape[-2:], "svd(a, full_matrices=False)"
+    whole = SVD.whole(a, _full_svd if full_matrices and m != n else _SVD)
+    u, s, vh = SVD.factors(a, whole)
+    if full_matrices and m > n:
+        u = SVD.completed(u, a, whole, remedy)
+    elif full_matrices and m < n:
+        vh = SVD.completed(vh.mT, a, whole, remedy).mT
     return SVDResult(u, s, vh)
 
 
@@ -280,4 +212,4 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
 def svdvals(a: Any) -> Tensor:
     """The singular values of (..., m, n), largest first, with shape (..., min(m, n))."""
     a = as_matrices("svdvals", a)
-    return SVD.factor(a, 1) if needs_gradient(a) else apply(SVDVALS, a)
+    return SVD.values(a, SVD.whole(a, _FOR_SVDVALS), 1) if needs_gradient(a) else apply(SVDVALS, a)

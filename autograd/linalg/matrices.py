@@ -12,6 +12,7 @@ from tapegrad.autograd.gradients import TensorNamespace
 from tapegrad.autograd.modes import current_trace, is_grad_enabled
 from tapegrad.autograd.operands import namespace
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.publish import FUNCTIONS, function
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends import lapack
@@ -53,6 +54,10 @@ def as_column(xp: Any, x: Array) -> Array:
     return xp.reshape(x, (*x.shape, 1))
 
 
+def as_factor(xp: Any, x: Array) -> Array:
+    return xp.reshape(x, (*x.shape, 1, 1))
+
+
 def constant(make: F) -> F:
     """For `make(xp, n, ...)`, a matrix that depends on its arguments alone: keeps those on the CPU that are small."""
     kept = functools.lru_cache(32)(make)
@@ -72,12 +77,18 @@ def is_lower(xp: Any, n: int) -> Array:
 
 
 @constant
+def is_diagonal(xp: Any, n: int) -> Array:
+    return depth(xp, n) == 0
+
+
+@constant
 def two_valued(xp: Any, n: int, diagonal: float, others: float, dtype: DType) -> Array:
     return xp.where(depth(xp, n) == 0, diagonal, xp.full((), others, dtype))
 
 
-def diagonal_matrix(xp: Any, x: Array) -> Array:
-    return xp.where(depth(xp, x.shape[-1]) == 0, as_row(xp, x), 0)
+def diagonal_row(xp: Any, x: Array) -> Array:
+    """The diagonals of square matrices, each as a row."""
+    return xp.sum(xp.where(is_diagonal(xp, x.shape[-1]), x, 0), (x.ndim - 2,), True)
 
 
 def needs_gradient(*tensors: Tensor) -> bool:
@@ -100,3 +111,47 @@ def through_lu(xp: Any, name: str, a: Array, lu: lapack.LU | None) -> tuple[Arra
 def recorder(like: Tensor) -> Any:
     """The namespace whose primitives are recorded, on the device of `like`."""
     return TensorNamespace(namespace(like.device))
+
+
+def frozen(xp: Any, x: Array) -> Array:
+    """`x` as a constant, for a rule that only tests it."""
+    return x.detach() if xp.records else x
+
+
+def any_along(xp: Any, mask: Array, *axes: int) -> Array:
+    """Whether any element is True along some of the last axes, which stay, at length 1."""
+    return xp.sum(mask, tuple([mask.ndim + axis for axis in axes]), True) > 0
+
+
+def largest_along(xp: Any, x: Array, *axes: int) -> Array:
+    """The largest size along some of the last axes, which stay, at length 1."""
+    return xp.max(xp.absolute(x), tuple([x.ndim + axis for axis in axes]), True)
+
+
+def unit_along(xp: Any, x: Array, *axes: int) -> Array:
+    """Like `largest_along`, but safe to divide by."""
+    largest = largest_along(xp, x, *axes)
+    return xp.where(largest == 0, 1, largest)
+
+
+def with_zeros(xp: Any, x: Array, axis: int, length: int) -> Array:
+    """Matrices padded to `length` along axis -1 or -2."""
+    shape = list(x.shape)
+    shape[axis] = length - shape[axis]
+    return xp.concatenate([x, xp.full(tuple(shape), 0, x.dtype)], x.ndim + axis)
+
+
+def half_lower(xp: Any, x: Array) -> Array:
+    """The lower triangle, with half of the diagonal."""
+    n = x.shape[-1]
+    return xp.where(is_lower(xp, n), x * two_valued(xp, n, 0.5, 1, x.dtype), 0)
+
+
+def mirrored(xp: Any, x: Array) -> Array:
+    """The symmetric matrices that the lower triangles stand for."""
+    return xp.where(is_lower(xp, x.shape[-1]), x, swap_last(xp, x))
+
+
+def to_lower(xp: Any, g: Array) -> Array:
+    """From the gradient of a symmetric matrix, that of the lower triangle that stood for it."""
+    return half_lower(xp, g + swap_last(xp, g))

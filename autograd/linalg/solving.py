@@ -1,36 +1,24 @@
-"""Linear systems, inverses and least squares, and the powers and chains of matrices."""
+"""Linear systems and inverses, and the powers and chains of matrices."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tapegrad.autograd.linalg.contraction import contract
-from tapegrad.autograd.linalg.decompositions import mirrored, svdvals
-from tapegrad.autograd.linalg.matrices import as_matrices, as_row, depth, lu_of, published, recorder
+from tapegrad.autograd.linalg.matrices import as_matrices, depth, lu_of, published, recorder
 from tapegrad.autograd.op import broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.products import as_rows, swap_last
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT64, Array
+from tapegrad.backends.dtypes import Array
 from tapegrad.backends.lapack import LU
 from tapegrad.backends.namespace import NUMPY
-
-_EPSILON = 2.0**-52
-_NEGLIGIBLE = 1e-8
-"""Singular values below this share of the largest are taken for the rounding errors of zeros."""
-
-
-class LstsqResult(NamedTuple):
-    x: Tensor
-    residuals: Tensor
-    rank: Tensor
-    s: Tensor
 
 
 def _solve(xp: Any, a: Array, b: Array, lu: LU | None, is_transposed: bool = False) -> Array:
@@ -58,7 +46,7 @@ SOLVE = define(
 )
 
 
-def _as_system(caller: str, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+def as_system(caller: str, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """Both sides as matrices of one dtype."""
     if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-2]:
         raise ValueError(
@@ -79,7 +67,7 @@ def solve(a: Any, b: Any) -> Tensor:
     Tensor([0.5 , 0.25])
     """
     b = as_float_tensor(b)
-    a, columns = _as_system("solve", as_matrices("solve", a, square=True), b)
+    a, columns = as_system("solve", as_matrices("solve", a, square=True), b)
     x = apply(SOLVE, a, columns, lu_of(a, b))
     return x.reshape(x.shape[:-1]) if b.ndim == 1 else x
 
@@ -96,72 +84,6 @@ INV = define("inv", lambda xp, a: xp.linalg("inv", a)[0], [_inverse_rule], ["out
 def inv(a: Any) -> Tensor:
     """The inverses of (..., n, n). A singular matrix raises LinAlgError."""
     return apply(INV, as_matrices("inv", a, square=True))
-
-
-def _is_kept(xp: Any, s: Array, rcond: float) -> Array:
-    return s > rcond * xp.getitem(s, (..., slice(1)))
-
-
-def _pseudoinverse(xp: Any, a: Array, rcond: float) -> Array:
-    u, s, vh = xp.linalg("svd", xp.astype(a, FLOAT64))  # as in NumPy, whose cutoff is for float64
-    is_kept = _is_kept(xp, s, rcond)
-    reciprocals = xp.where(is_kept, 1 / xp.where(is_kept, s, 1), 0)
-    return xp.astype(xp.matmul(swap_last(xp, vh) * as_row(xp, reciprocals), swap_last(xp, u)), a.dtype)
-
-
-def _pseudoinverse_rule(xp: Any, g: Array, out: Array, a: Array, rcond: float) -> Array:
-    """For changes that keep the rank. No product here is larger than `a`."""
-    if a.shape[-2] < a.shape[-1]:
-        return swap_last(xp, _pseudoinverse_rule(xp, swap_last(xp, g), swap_last(xp, out), swap_last(xp, a), rcond))
-    out_t, g_t = swap_last(xp, out), swap_last(xp, g)
-    left, right = xp.matmul(g_t, xp.matmul(out, out_t)), xp.matmul(out_t, xp.matmul(out, g_t))
-    left, right = left - xp.matmul(a, xp.matmul(out, left)), right - xp.matmul(right, xp.matmul(out, a))
-    return _inverse_rule(xp, g, out, a) + left + right
-
-
-PINV = define("pinv", _pseudoinverse, [_pseudoinverse_rule], ["out a"])
-
-
-@published
-def pinv(a: Any, rcond: float | None = None, hermitian: bool = False, *, rtol: float | None = None) -> Tensor:
-    """The pseudoinverses of (..., m, n), with shape (..., n, m). The gradient is for changes that keep the rank.
-
-    Singular values up to `rcond` (or `rtol`; 1e-15 by default) times the largest count as 0.
-    """
-    if rcond is not None and rtol is not None:
-        raise ValueError("pinv: got both rcond and rtol, which mean the same; give one")
-    a = as_matrices("pinv", a, square=hermitian)
-    a, cutoff = mirrored(a) if hermitian else a, float(next(x for x in (rcond, rtol, 1e-15) if x is not None))
-    if cutoff > _NEGLIGIBLE:  # the rule assumes that what is cut off is 0, so differentiate the SVD instead
-        return _pseudoinverse(recorder(a), a, cutoff)
-    return apply(PINV, a, cutoff)
-
-
-@published
-def lstsq(a: Any, b: Any, rcond: float | None = None) -> LstsqResult:
-    """The shortest x that minimises |a @ x - b|, for a (..., m, n) and b (m,) or (..., m, k).
-
-    Returns x, the sums of squared residuals (..., k), the rank and the singular values. The sums are empty
-    if m <= n. NumPy also leaves them out if the rank is below n, but here no shape depends on a value.
-
-    >>> tg.linalg.lstsq([[1], [1]], [1, 3])[0]
-    Tensor([2.])
-    """
-    b = as_float_tensor(b)
-    a, columns = _as_system("lstsq", as_matrices("lstsq", a), b)
-    (m, n), dtype = a.shape[-2:], a.dtype
-    a, columns = as_tensor(a, FLOAT64), as_tensor(columns, FLOAT64)  # as in NumPy, whose cutoff is for float64
-    cutoff = _EPSILON * max(m, n) if rcond is None else _EPSILON if rcond < 0 else float(rcond)
-    inverse, s = pinv(a, cutoff), svdvals(a)
-    x = inverse @ columns
-    x = x + inverse @ (columns - a @ x)  # 0, but for the rounding errors of multiplying by an inverse
-    residuals = ((columns - a @ x) ** 2).sum(axis=-2)
-    return LstsqResult(
-        as_tensor(x.reshape(x.shape[:-1]) if b.ndim == 1 else x, dtype),
-        as_tensor(residuals if m > n else residuals[..., :0], dtype),
-        _is_kept(recorder(a), s, cutoff).sum(axis=-1).astype("int32"),
-        as_tensor(s, dtype),
-    )
 
 
 @published
