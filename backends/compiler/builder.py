@@ -150,16 +150,10 @@ class Builder:
             return operands[1 if first else 2]
         if op == "multiply" and first == 1:
             return operands[1]
-        if op in ("multiply", "divide", "power") and last == 1:
+        if op in ("multiply", "divide") and last == 1:
             return x
-        if op == "power" and last in (2, 3, 4):
-            return self.map("multiply", [self.map("power", [x, self.full((), last - 1, dtype)], dtype), x], dtype)
-        if op == "power" and last == 0:
-            return self.full(x.shape, 1, dtype)
-        if op == "power" and dtype.kind == "f" and last == 0.5:
-            return self.map("sqrt", [x], dtype)
-        if op == "power" and dtype.kind == "f" and last == -1:
-            return self.map("divide", [self.full((), 1, dtype), x], dtype)
+        if op == "bitwise_and" and (first == 0 or last == 0):
+            return self.full(x.shape, 0, dtype)
         return None
 
     def _read_back(self, source: View, offsets: View) -> View | None:

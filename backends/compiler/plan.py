@@ -15,6 +15,8 @@ from tapegrad.backends.dtypes import DType, Shape
 MISFIT = -1
 """What running a program returns if an array is not as its slot needs it. Nothing has run."""
 
+_ITEM_BYTES = 400  # of the Python objects for one step or access
+
 
 class Slot(NamedTuple):
     """An array that the caller passes, and whether the program writes to it."""
@@ -29,6 +31,13 @@ class Plan(NamedTuple):
 
     slots: list[Slot]
     kernels: list[Kernel]
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it holds, constants included."""
+        buffers = {x.buffer for kernel in self.kernels for x in kernel.accesses}
+        items = sum(len(kernel.steps) + len(kernel.accesses) for kernel in self.kernels)
+        return _ITEM_BYTES * items + sum(x.nbytes for x in buffers if x and x.data is not None)
 
 
 def plan(graph: Graph) -> Plan:

@@ -15,6 +15,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from tapegrad.backends.compiler.builder import Builder, TraceError, constant_value, uniform_value
 from tapegrad.backends.compiler.graph import View, dense_strides
 from tapegrad.backends.compiler.polygamma import HIGHEST_ORDER, polygamma
+from tapegrad.backends.compiler.powers import is_multiplied, multiplied
 from tapegrad.backends.compiler.subscripts import locate
 from tapegrad.backends.dtypes import BOOL, INT64, UINT64, Array, DType, Shape, as_dtype
 from tapegrad.backends.namespace import (
@@ -199,9 +200,11 @@ class SymbolicNamespace(Namespace):
 
     def power(self, base: Array, exponent: Array) -> Symbol:
         (base, exponent), dtype = self._cast("power", (base, exponent))
-        if dtype.kind == "f" or uniform_value(exponent.view) in range(5):
+        shape, number = np.broadcast_shapes(base.shape, exponent.shape), uniform_value(exponent.view)
+        if number is not None and (is_multiplied(number) if dtype.kind == "f" else number >= 0):
+            return self.broadcast_to(multiplied(self, base, number.item()), shape)
+        if dtype.kind == "f":
             return self._ufunc("power", base, exponent)
-        shape = np.broadcast_shapes(base.shape, exponent.shape)
         return self.host_call(_HostCall("power"), [base, exponent], shape, dtype)
 
     def remainder(self, a: Array, b: Array) -> Symbol:

@@ -11,20 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.backends.compiler.powers import is_multiplied
 from tapegrad.backends.dtypes import Shape
-from tapegrad.backends.fused.fusion import NAMED, PRODUCT, WHOLE
+from tapegrad.backends.fused.cache import calls, remember
+from tapegrad.backends.fused.fusion import NAMED, POWER, PRODUCT, WHOLE
 from tapegrad.backends.fused.products import prepare_product
 from tapegrad.backends.fused.tiling import prepare_tiles, repays_compiling
-from tapegrad.backends.fused.tracing import FIXED_NUMBERS, Call, describe
+from tapegrad.backends.fused.tracing import FIXED_NUMBERS, Call, Setting, describe
 from tapegrad.backends.fused.whole import prepare_whole
 from tapegrad.backends.namespace import NUMPY, REDUCTIONS
 from tapegrad.backends.threads import state_lock
 
 _PARTIAL = 1 << 13  # elements that make one partial result of a long reduction
 _LEAST_WITH_INT = 2048
-_MOST_CALLS = 4096
-
-_calls: dict[tuple[Any, ...], Callable[[Any], Any]] = {}
 
 
 def _signature(args: Sequence[Any]) -> Any:
@@ -37,22 +36,17 @@ def _signature(args: Sequence[Any]) -> Any:
     return _signature(args)
 
 
-def _remember(key: tuple[Any, ...], prepare: Callable[..., Any], *details: Any) -> Any:
-    with state_lock:
-        if len(_calls) >= _MOST_CALLS:
-            _calls.clear()
-        return _calls.setdefault(key, prepare(*details))
-
-
 def fused(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Any:
     """`kernel(NUMPY, *args)`, for a kernel that treats each row of `row_axes` trailing axes by itself."""
     key = (kernel, row_axes, _signature(args))
-    return (_calls.get(key) or _remember(key, _prepare, kernel, args, row_axes))(args)
+    return (calls.get(key) or remember(key, _prepare, kernel, args, row_axes))(args)
 
 
 def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Call:
     if row_axes == PRODUCT:
         return prepare_product(kernel, args) or _on_numpy(kernel)
+    if row_axes == POWER:
+        return _prepare_power(kernel, args)
     if row_axes == NAMED:
         axes, ndim = next(x for x in args if type(x) is tuple), max(getattr(x, "ndim", 0) for x in args)
         row_axes = len(axes)
@@ -74,6 +68,25 @@ def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> 
     return call or _on_numpy(kernel)
 
 
+def _prepare_power(kernel: Callable[..., Any], args: Sequence[Any]) -> Call:
+    """A number is an input of compiled code, unless it is an exponent that the compiler can multiply out."""
+    given = list(map(describe, args))
+    if None in given or not isinstance(args[-1], (float, np.number)):
+        return _prepare(kernel, args, 0)
+    layout = _signature(args)
+
+    def prepare(args: Sequence[Any], is_fixed: bool) -> Call:
+        call = prepare_tiles(kernel, [*given[:-1], Setting(args[-1], type(args[-1]))], 0) if is_fixed else None
+        return call or _prepare(kernel, args, 0)
+
+    def call(args: Sequence[Any]) -> Any:
+        is_fixed = is_multiplied(args[-1])
+        key = (kernel, layout, float(args[-1]) if is_fixed else None)
+        return (calls.get(key) or remember(key, prepare, args, is_fixed))(args)
+
+    return call
+
+
 def _on_numpy(kernel: Callable[..., Any]) -> Call:
     return lambda args: kernel(NUMPY, *args)
 
@@ -90,7 +103,7 @@ def _multiply(xp: Any, a: Any, b: Any) -> Any:
 def reduction(name: str, x: np.ndarray, axes: Shape, keepdims: bool) -> Any:
     """A reduction of floats. NumPy's is slow on short rows, and uses one thread."""
     key = (name, x.shape, x.strides, x.dtype, axes, keepdims)
-    return (_calls.get(key) or _remember(key, _prepare_reduction, name, x, axes, keepdims))(x)
+    return (calls.get(key) or remember(key, _prepare_reduction, name, x, axes, keepdims))(x)
 
 
 def _reduce_rows(xp: Any, x: Any, name: str) -> Any:

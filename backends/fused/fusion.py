@@ -11,6 +11,7 @@ from tapegrad.backends.namespace import COMPARISONS, LOGICAL
 NAMED = -1  # those in its first argument that is a tuple, if they are the last
 WHOLE = -2  # it mixes rows, so it is compiled for each shape
 PRODUCT = -3  # it is one matrix product
+POWER = -4  # it is elementwise, and its last argument is an exponent
 
 
 class Fusion(enum.Enum):
@@ -18,6 +19,7 @@ class Fusion(enum.Enum):
 
     MANY_PASSES = 16, 0  # elementwise, and NumPy takes many calls or slow ones
     ELEMENTS = 2048, 0
+    POWER = 2048, POWER
     ONE_PASS = 8192, 0  # one quick primitive, so only threads and short rows gain
     BOOLEANS = 1 << 18, 0
     ROWS = 256, NAMED  # each length of row is compiled
@@ -29,6 +31,7 @@ class Fusion(enum.Enum):
 
 
 BY_NAME = {
+    "power": Fusion.POWER,
     **dict.fromkeys(["add", "subtract", "multiply", "negative", "astype", *COMPARISONS], Fusion.ONE_PASS),
     **dict.fromkeys([*LOGICAL, *LOGICAL.values()], Fusion.BOOLEANS),
     **dict.fromkeys(["sigmoid", "softplus", "gelu", "logaddexp", "logaddexp2", "log_ndtr"], Fusion.MANY_PASSES),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from tapegrad.backends.compiler.graph import SOURCES, Node, Output
 from tapegrad.backends.dtypes import DType, Shape
+from tapegrad.backends.fused.cache import compiled
 from tapegrad.backends.fused.tracing import Call, Dense, Outline, Setting, feeds_of, trace
 from tapegrad.backends.namespace import ONE_LANE_AT_A_TIME
 
@@ -61,10 +61,10 @@ def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: in
             row = (*ordered[lead : ndim - row_axes], *padded[i][ndim - row_axes :])
             tile[i] = Dense((*outer, height, *row), x.dtype, tuple(range(len(stored))), stored)
         pitches[i] = math.prod(x.stored[lead:]) * (moves and bool(x.shape))
-    compiled = _compile_tile(kernel, tuple(tile), height, tuple(pitches.values()), len(outer))
-    if compiled is None:
+    code = compiled(_compile_tile, kernel, tuple(tile), height, tuple(pitches.values()), len(outer))
+    if code is None:
         return None
-    tiled, tails, is_tuple = compiled
+    tiled, tails, is_tuple = code
     (run, room), results = tiled.for_rows(rows), []
     for tail, dtype in tails:
         whole = shape if not row_axes else (*shape[:lead], *tail)
@@ -78,26 +78,26 @@ def _is_left_to_numpy(node: Node) -> bool:
     return node.op in ("host", "check") or (node.op in ONE_LANE_AT_A_TIME and node.size > 1)
 
 
-@functools.lru_cache(maxsize=512)
 def _compile_tile(
     kernel: Callable[..., Any], given: tuple[Any, ...], height: int, pitches: Shape, axis: int
-) -> tuple[Any, list[tuple[Shape, DType]], bool] | None:
+) -> tuple[tuple[Any, list[tuple[Shape, DType]], bool] | None, int]:
     """The code, the shape of a row and the dtype of each result, and whether they are a tuple. Rows are on `axis`."""
     if (traced := trace(kernel, given)) is None:
-        return None
+        return None, 0
     graph, symbols, is_tuple = traced
     graph.outputs += [Output(x.view) for x in symbols]
     nodes = [node for node in graph.nodes() if node.op not in SOURCES]
     if not nodes or any(x.shape[axis : axis + 1] != (height,) for x in symbols):
-        return None
+        return None, 0
     if any(map(_is_left_to_numpy, nodes)):
-        return None
+        return None, 0
 
     from tapegrad.backends.compiler.cpu.tiles import Tiled
     from tapegrad.backends.compiler.plan import plan
 
     planned = plan(graph)
     if any(kernel.kind != "loop" for kernel in planned.kernels):
-        return None
+        return None, 0
     tails = [(x.shape[axis + 1 :], x.dtype) for x in symbols]
-    return Tiled(planned, height, [*pitches, *(math.prod(tail) for tail, _ in tails)]), tails, is_tuple
+    tiled = Tiled(planned, height, [*pitches, *(math.prod(tail) for tail, _ in tails)])
+    return (tiled, tails, is_tuple), tiled.nbytes

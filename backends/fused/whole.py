@@ -2,21 +2,39 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tapegrad.backends.compiler.graph import Output
+from tapegrad.backends.fused.cache import compiled
 from tapegrad.backends.fused.tracing import Call, feeds_of, trace
 from tapegrad.backends.threads import state_lock
 
+if TYPE_CHECKING:
+    from tapegrad.backends.compiler.cpu.scratch import Scratch
+
+MOST_SCRATCH_BYTES = 16 << 20  # a kernel that needs more has it for one call only
+
 
 def prepare_whole(kernel: Callable[..., Any], given: Sequence[Any]) -> Call | None:
+    return compiled(_compile, kernel, tuple(given))
+
+
+@functools.cache
+def _scratch() -> Scratch:
+    from tapegrad.backends.compiler.cpu.scratch import Scratch
+
+    return Scratch(MOST_SCRATCH_BYTES)
+
+
+def _compile(kernel: Callable[..., Any], given: Sequence[Any]) -> tuple[Call | None, int]:
     from tapegrad.backends.compiler.cpu.calling import caller
     from tapegrad.backends.compiler.cpu.executable import Executable
-    from tapegrad.backends.compiler.plan import plan
+    from tapegrad.backends.compiler.plan import MISFIT, plan
 
     if (traced := trace(kernel, given)) is None:
-        return None
+        return None, 0
     graph, symbols, is_tuple = traced
     results = []
     for x in symbols:
@@ -24,11 +42,11 @@ def prepare_whole(kernel: Callable[..., Any], given: Sequence[Any]) -> Call | No
         graph.outputs.append(Output(x.view.pick(order)))
         results.append((x.shape, x.dtype, order))
     if any(node.op in ("host", "check") for node in graph.nodes()):
-        return None
-    executable = Executable(plan(graph))
+        return None, 0
+    executable = Executable(plan(graph), scratch=_scratch())
 
     def run(items: tuple[Any, ...]) -> None:
         with state_lock:
-            executable.run_unchecked(items)
+            executable.finish(MISFIT, items)  # which takes the arrays' layout on trust
 
-    return caller(run, feeds_of(given), results, is_tuple)
+    return caller(run, feeds_of(given), results, is_tuple), executable.nbytes

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tapegrad import Tensor, backends
-from tapegrad.backends import fused as module
 from tapegrad.backends.compiler.cpu import tiles
 from tapegrad.backends.fused import fused
 from tapegrad.backends.fused.fusion import NAMED, PRODUCT, WHOLE
@@ -121,13 +120,6 @@ def test_a_kernel_that_branches_on_a_number_is_left_to_numpy():
     x = np.arange(5000.0)
     np.testing.assert_array_equal(fused(kernel, (x, 7.0), 0), x**3)
     np.testing.assert_array_equal(fused(kernel, (x, 4.0), 0), -x)
-
-
-def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(module, "_MOST_CALLS", 5)
-    for length in range(3000, 3020):
-        fused(blend, (np.ones(length), np.ones(length), 0.25), 0)
-    assert len(module._calls) <= 5
 
 
 @settings(max_examples=120, derandomize=True, deadline=None, database=None)

@@ -26,9 +26,9 @@ class Header(enum.IntEnum):
 
     SLOT_COUNT = 0
     SPECS = 1  # the address of each slot's `spec`, or 0 to take the items on trust
-    ADDRESSES = 2  # filled in: 0, then the address of each slot's data
+    ADDRESSES = 2  # filled in: 0, then the address of each slot's data. A last word is left to the caller
     MISFITS = 3  # filled in: whether each slot failed its spec
-    PHASES = 4  # for each: a number of tasks, the address of their addresses, and that of a flag or 0
+    PHASES = 4  # for each: a number of tasks, the address of their addresses, and the place of a flag
     PHASE_COUNT = 5
     RESUME_AT = 6  # 0 for a new call, or else 1 + the phase to go on from, with arrays that are known to fit
     RUN_TOGETHER = 7
@@ -102,12 +102,13 @@ def _run(function: Function, description: Pointer, items: Pointer) -> Value:
     function.return_if(~all_fit & resume_at.eq(0), _to_python(function, MISFIT))
 
     def run_phase(i: Value, _: Value) -> list[Value]:
-        phase = header[Header.PHASES].pointer(INT64) + i * 3
+        phase = header[Header.PHASES].pointer(INT64) + i * 4
         tasks = phase[1].pointer(INT64)
         is_shared = (phase[0] > 1) & ~alone
         function.branch(~is_shared, lambda: function.loop(phase[0], lambda k: run_task(function, tasks[k], slots)))
         function.branch(is_shared, lambda: function.call(header[Header.RUN_TOGETHER], [tasks, phase[0], slots]))
-        (stops,) = function.branch(phase[2].ne(0), lambda: [phase[2].pointer(BYTE)[0].ne(0)], [~yes])
+        flag = slots.pointer(INT64)[phase[2]] + phase[3]
+        (stops,) = function.branch(flag.ne(0), lambda: [flag.pointer(BYTE)[0].ne(0)], [~yes])
         return [~stops & (i + 1 < header[Header.PHASE_COUNT]), i + 1, stops.select(i + 1, zero)]
 
     releases = header[Header.RELEASES_GIL].ne(0)

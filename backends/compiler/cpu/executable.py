@@ -18,6 +18,7 @@ from tapegrad.backends.compiler.cpu.matmul import emit_matmul
 from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty
 from tapegrad.backends.compiler.cpu.phases import cycles, make_phases
 from tapegrad.backends.compiler.cpu.pool import MOST_THREADS
+from tapegrad.backends.compiler.cpu.scratch import Scratch, new_arena, shared_scratch
 from tapegrad.backends.compiler.cpu.target import Library, Target, host
 from tapegrad.backends.compiler.cpu.unfolding import read_through_copies
 from tapegrad.backends.compiler.kernel import Access, Kernel
@@ -28,6 +29,7 @@ from tapegrad.backends.threads import get_num_threads
 
 _HASTY_ABOVE = 20_000  # steps of scalar code: with more, it would take seconds to compile well
 _ALWAYS = np.ones(1, BYTE)
+_LARGEST_OWN_ARENA = 1 << 20  # bytes. Borrowing takes Python a microsecond, which a small program would notice
 
 
 def define_kernel(module: Module, kernel: Kernel, is_hasty: bool = False) -> str:
@@ -50,17 +52,21 @@ class Executable:
 
     It returns 0 when the program has run. Any other status goes to `conform`, then to `finish`.
     A slot that is written must be referred to once outside the tuple, or it does not fit.
+
+    Its temporaries take `arena_bytes`, which it borrows from `scratch` for each call. By default it shares a large
+    arena with other programs, and owns a small one. `nbytes` is about what it holds alone.
     """
 
-    def __init__(self, plan: Plan, target: Target | None = None) -> None:
+    def __init__(self, plan: Plan, target: Target | None = None, scratch: Scratch | None = None) -> None:
         target = target or host()
         self.slots = plan.slots
         self.phases = make_phases(read_through_copies(plan), min(get_num_threads(), MOST_THREADS), target)
         self._offsets, self.arena_bytes = place_temporaries(
             [([part for _, part in x.parts], x.divisions()) for x in self.phases]
         )
-        self._arena = aligned_empty((self.arena_bytes,), BYTE)
-        self._arena_address = address_of(self._arena)
+        if scratch is None and self.arena_bytes > _LARGEST_OWN_ARENA:
+            scratch = shared_scratch(self.arena_bytes)
+        self._scratch = scratch
 
         module = Module(target)
         is_hasty = sum(len(kernel.steps) for kernel in plan.kernels if not kernel.shape) > _HASTY_ABOVE
@@ -77,7 +83,13 @@ class Executable:
         stages = self._stages(call)
         self.threads = max(len(stage.tasks) for stage in stages)
         work = sum(cycles(kernel, target) for kernel in plan.kernels)
-        self.run, self._header, self._misfits = jobs.load(stages, plan.slots, work, (library, self._arena))
+        self._run, self._header, self._addresses, self._misfits = jobs.load(stages, plan.slots, work, library)
+        self._own_arena, self._addresses[-1] = new_arena(0 if scratch else self.arena_bytes)
+        self.nbytes = library.nbytes + self._own_arena.nbytes + plan.nbytes
+
+    @property
+    def run(self) -> Callable[[tuple[Any, ...]], int]:
+        return self._run if self._scratch is None else self._run_with_scratch
 
     def _stages(self, call: Callable[[Kernel], jobs.Call]) -> list[Stage]:
         """Kernels that one thread runs in a row make one task, which ends where Python may be needed."""
@@ -88,7 +100,7 @@ class Executable:
                 stages += [Stage([serial]), Stage([list(map(call, task)) for task in tasks])]
                 serial = []
             elif (kernel := tasks[0][0]).on_host:
-                flag = self._place(kernel.accesses[0])[1] if kernel.kind == "check" else address_of(_ALWAYS)
+                flag = self._place(kernel.accesses[0]) if kernel.kind == "check" else (0, address_of(_ALWAYS))
                 stages.append(Stage([serial], flag))
                 self._stops[len(stages)], serial = kernel, []
             else:
@@ -105,7 +117,7 @@ class Executable:
             return 1 + buffer.slot, offset
         if buffer.data is not None:
             return 0, address_of(buffer.data) + offset
-        return 0, self._arena_address + self._offsets[buffer] + offset
+        return 1 + len(self.slots), self._offsets[buffer] + offset
 
     def conform(
         self, status: int, items: tuple[Any, ...], unread: frozenset[int] = frozenset()
@@ -131,27 +143,42 @@ class Executable:
 
     def finish(self, status: int, items: tuple[Any, ...]) -> None:
         """Runs the rest of the program on items that conform, with the steps that need Python."""
+        if status == MISFIT:
+            status = self._run_with_scratch(items, True) if self._scratch else self._resume(0, items)
+        self._pass_stops(status, items, self._own_arena)
+
+    def _run_with_scratch(self, items: tuple[Any, ...], do_fit: bool = False) -> int:
+        """Goes through to the end, since the temporaries do not outlive this call."""
+        assert self._scratch is not None
+        memory, self._addresses[-1] = arena = self._scratch.take(self.arena_bytes)
+        status = self._resume(0, items) if do_fit else self._run(items)
+        if status > 0:
+            self._pass_stops(status, items, memory)
+        self._scratch.give_back(arena)
+        return min(status, 0)
+
+    def _pass_stops(self, status: int, items: tuple[Any, ...], arena: np.ndarray) -> None:
         while status:
-            if status != MISFIT:
-                self._call_host(self._stops[status], items)
-            self._header[Header.RESUME_AT] = 1 + max(status, 0)
-            status = self.run(items)
+            address = self._addresses[-1]
+            self._call_host(self._stops[status], items, arena)
+            self._addresses[-1] = address  # a user's function may have run this program in another arena
+            status = self._resume(status, items)
 
-    def run_unchecked(self, items: tuple[Any, ...]) -> None:
-        """Runs the program on arrays whose memory is known to be laid out as the slots need."""
-        self.finish(MISFIT, items)
+    def _resume(self, stage: int, items: tuple[Any, ...]) -> int:
+        self._header[Header.RESUME_AT] = 1 + stage
+        return self._run(items)
 
-    def _call_host(self, kernel: Kernel, items: tuple[Any, ...]) -> None:
-        arrays = [self._array(access, shape, items) for access, shape in zip(kernel.accesses, kernel.shapes)]
+    def _call_host(self, kernel: Kernel, items: tuple[Any, ...], arena: np.ndarray) -> None:
+        arrays = [self._array(access, shape, items, arena) for access, shape in zip(kernel.accesses, kernel.shapes)]
         if kernel.kind == "check":
             kernel.function(*arrays[1:])
         else:
             arrays[-1][...] = np.reshape(kernel.function(*arrays[:-1]), arrays[-1].shape)
 
-    def _array(self, access: Access, shape: Shape, items: Sequence[Any]) -> np.ndarray:
+    def _array(self, access: Access, shape: Shape, items: Sequence[Any], arena: np.ndarray) -> np.ndarray:
         buffer = access.buffer
         assert buffer is not None
-        memory = self._arena[self._offsets[buffer] :] if buffer.is_temporary else buffer.data
+        memory = arena[self._offsets[buffer] :] if buffer.is_temporary else buffer.data
         if buffer.slot is not None:
             memory = np.asarray(items[buffer.slot])
         size = buffer.dtype.itemsize

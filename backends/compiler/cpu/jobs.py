@@ -28,10 +28,10 @@ Call = tuple[int, Sequence[int]]
 
 
 class Stage(NamedTuple):
-    """The calls of each thread. The program stops after them if there is a nonzero byte at the address `flag`."""
+    """The calls of each thread. The program stops after them if there is a nonzero byte at `flag`."""
 
     tasks: Sequence[Sequence[Call]]
-    flag: int = 0
+    flag: tuple[int, int] = (0, 0)  # one of the driver's addresses, and how many bytes further on
 
 
 class _Header(np.ndarray):
@@ -40,10 +40,17 @@ class _Header(np.ndarray):
     keeps: list[Any]
 
 
-def load(
-    stages: Sequence[Stage], slots: Sequence[Slot] | int, work: float, code: Any
-) -> tuple[Any, np.ndarray, np.ndarray]:
-    """The builtin that runs the stages, their header, and the misfits. Given just a number of slots, it checks none."""
+class Loaded(NamedTuple):
+    """The builtin that runs a program, and those of its tables that Python needs. See `Header`."""
+
+    run: Any
+    header: np.ndarray
+    addresses: np.ndarray
+    misfits: np.ndarray
+
+
+def load(stages: Sequence[Stage], slots: Sequence[Slot] | int, work: float, code: Any) -> Loaded:
+    """Makes the stages ready to run. Given just a number of slots, the program checks none."""
     keeps, count = [code], slots if isinstance(slots, int) else len(slots)
 
     def table(words: Sequence[int]) -> int:
@@ -53,15 +60,16 @@ def load(
     def task(calls: Sequence[Call]) -> int:
         return table([*itertools.chain(*((address, 2 + len(words), *words) for address, words in calls)), 0])
 
-    threads, misfits = max(len(stage.tasks) for stage in stages), np.zeros(count, INT64)
+    threads = max(len(stage.tasks) for stage in stages)
+    addresses, misfits = np.zeros(count + 2, INT64), np.zeros(count, INT64)
     if threads > 1:
         pool().grow(threads)
     words = {
         Header.SLOT_COUNT: count,
         Header.SPECS: 0 if isinstance(slots, int) else table([table(driver.spec(slot)) for slot in slots]),
-        Header.ADDRESSES: table([0] * (1 + count)),
+        Header.ADDRESSES: address_of(addresses),
         Header.MISFITS: address_of(misfits),
-        Header.PHASES: table([x for tasks, flag in stages for x in (len(tasks), table(list(map(task, tasks))), flag)]),
+        Header.PHASES: table([x for tasks, flag in stages for x in (len(tasks), table(list(map(task, tasks))), *flag)]),
         Header.PHASE_COUNT: len(stages),
         Header.RESUME_AT: 0,
         Header.RUN_TOGETHER: pool().run_together if threads > 1 else 0,
@@ -69,8 +77,8 @@ def load(
         Header.PACING: table(pacing.FIRST_RECORD) if threads > 1 and work < _PACE_BELOW else 0,
     }
     header = np.array([words[field] for field in Header], INT64).view(_Header)
-    header.keeps = [*keeps, misfits]
-    return driver.entry_point(header), header, misfits
+    header.keeps = [*keeps, addresses, misfits]
+    return Loaded(driver.entry_point(header), header, addresses, misfits)
 
 
 def threads_for(work: float, most: int) -> int:
@@ -89,7 +97,7 @@ def compile_kernel(emit: Callable[..., None], target: Target) -> tuple[int, Libr
 def load_kernel(parts: Sequence[Call], slots: int, work: float, code: Any) -> Callable[[tuple[Any, ...]], object]:
     """A function of unchecked arrays that makes each call on a thread of its own. Any Python thread may call it."""
     with state_lock:  # it may start workers
-        run, _, _ = load([Stage([[part] for part in parts])], slots, work, code)
+        run = load([Stage([[part] for part in parts])], slots, work, code).run
     if len(parts) == 1 and work <= _RELEASE_GIL_ABOVE:
         return run  # the GIL protects its tables
 

@@ -49,26 +49,34 @@ def host() -> Target:
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
+_generator = functools.cache(Target.machine)  # one that has generated code holds most of a megabyte of tables
+_LOADER_BYTES = 48 << 10
+
+
 class Library:
-    """LLVM IR compiled into this process. The code is freed with this object.
+    """LLVM IR compiled into this process. The code, which takes about `nbytes`, is freed with this object.
 
     Only LLVM's back end runs. The generators write loops that are already vectorised and
     hoisted, so the optimizer would add compile time and little else.
     """
 
     def __init__(self, source: str, target: Target) -> None:
-        # A context of its own, or LLVM would keep every constant it ever saw.
-        context = llvm.create_context()
-        module = llvm.parse_assembly(source, context)
-        module.triple = target.triple
-        self._engine = llvm.create_mcjit_compiler(module, target.machine())
+        code = _object_code(source, target)
+        empty = llvm.parse_assembly("")
+        empty.triple = target.triple
+        self._engine = llvm.create_mcjit_compiler(empty, target.machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
-        weakref.finalize(self, _close, self._engine, context).atexit = False
+        self.nbytes = _LOADER_BYTES + 2 * len(code)  # the file, and what is loaded from it
+        weakref.finalize(self, self._engine.close).atexit = False
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
 
 
-def _close(engine: Any, context: Any) -> None:
-    engine.close()  # first, since its module lives in the context
-    context.close()
+def _object_code(source: str, target: Target) -> bytes:
+    # A context of its own, or LLVM would keep every constant it ever saw.
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        generator = _generator(target)
+        module.triple, module.data_layout = target.triple, str(generator.target_data)
+        return generator.emit_object(module)

@@ -34,6 +34,7 @@ class Tiled:
             sum(sizes.values()),
         )
         self._address, self._library = jobs.compile_kernel(self._emit_rows, host())
+        self.nbytes = self._library.nbytes + plan.nbytes
 
     def for_rows(self, rows: int) -> tuple[Callable[[tuple[Any, ...]], object], int]:
         """A function of the slots' arrays, and the number of bytes that it needs in one more, if any."""
