@@ -4,12 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.random import rand_like
-from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.op import Kind, define
+from tapegrad.autograd.operands import as_tensor, namespace
+from tapegrad.autograd.random import uniform
+from tapegrad.autograd.record import apply
+from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.dtypes import FLOAT32
 from tapegrad.nn.activations import written_back
 from tapegrad.nn.module import Module
+
+DROPOUT = define(
+    "dropout",
+    lambda xp, x, is_kept, scale: x * is_kept * scale,
+    [lambda xp, g, out, x, is_kept, scale: g * scale * is_kept, None, None],
+    saves=["is_kept scale"],
+    kind=Kind.ELEMENTWISE,
+)
 
 
 def _check(p: float) -> None:
@@ -23,7 +33,8 @@ def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = F
     x = as_tensor(input)
     if not training or p == 0:
         return x
-    return written_back(input, x * (rand_like(x, FLOAT32) >= p) * (1 / (1 - p) if p < 1 else 0.0), inplace)
+    is_kept = wrap(uniform(FLOAT32).then(lambda u: u >= p).array(namespace(x.device), x.shape))
+    return written_back(input, apply(DROPOUT, x, is_kept, 1 / (1 - p) if p < 1 else 0.0), inplace)
 
 
 class Dropout(Module):

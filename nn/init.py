@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 
 from tapegrad.autograd.linalg import qr
+from tapegrad.autograd.modes import no_grad
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.special import ndtr, ndtri
-from tapegrad.autograd.random import rand_like, randn_like
+from tapegrad.autograd.random import normal, randn_like, uniform
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64
 
@@ -21,8 +22,8 @@ _GAINS = {"linear": 1.0, "conv1d": 1.0, "conv2d": 1.0, "sigmoid": 1.0, "tanh": 5
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """One value everywhere."""
-    tensor.data.fill_(val)
-    return tensor
+    with no_grad():
+        return tensor.fill_(val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
@@ -37,21 +38,18 @@ def ones_(tensor: Tensor) -> Tensor:
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
     """Uniform between a and b."""
-    tensor.data.copy_(a + (b - a) * rand_like(tensor))
-    return tensor
+    return uniform(tensor.dtype).then(lambda u: a + (b - a) * u).fill(tensor)
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Normal."""
-    tensor.data.copy_(mean + std * randn_like(tensor))
-    return tensor
+    return normal(tensor.dtype).then(lambda z: mean + std * z).fill(tensor)
 
 
 def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0) -> Tensor:
     """Normal, but only between the values a and b."""
     low, high = (ndtr(as_tensor((limit - mean) / std)) for limit in (a, b))
-    tensor.data.copy_((mean + std * ndtri(low + (high - low) * rand_like(tensor, FLOAT64))).clip(a, b))
-    return tensor
+    return uniform(FLOAT64).then(lambda u: (mean + std * ndtri(low + (high - low) * u)).clip(a, b)).fill(tensor)
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:

@@ -21,7 +21,7 @@ def new_parameter(layer: str, shape: Shape, dtype: Any, device: str | None) -> P
     shape, dtype = new_shape(layer, (shape,), FLOAT32 if dtype is None else as_dtype(dtype))
     if dtype.kind != "f":
         raise TypeError(f"{layer}: parameters cannot be {dtype}; use float32 or float64")
-    return Parameter(zeros(shape, dtype=dtype, device=device), device=device)
+    return Parameter(zeros(shape, dtype=dtype, device=device), device=device, copy=False)
 
 
 def _times(xp: Any, x: Array, matrix: Array) -> Array:

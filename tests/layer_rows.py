@@ -69,6 +69,7 @@ def _huber(a, b):
 PROBABILITIES = [(positive(2, 3) / 2, positive(2, 3) / 2), (np.asarray(0.5), np.asarray(0.25))]
 ROWS += [
     Row("elu", functional.elu, lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)), [(real(2, 3), 0.5)]),
+    Row("dropout", lambda x: functional.dropout(x, 1e-300), lambda x: x, [(real(2, 3),), (real(),)]),
     Row("silu", functional.silu, lambda x: x * scipy.special.expit(x), [(real(2, 3),), (real(),)]),
     Row(
         "batch_norm",
