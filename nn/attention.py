@@ -17,6 +17,7 @@ from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import BOOL, Array, DType
+from tapegrad.backends.namespace import NUMPY
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_count, as_features, check_fraction, refuse
 from tapegrad.nn.dropout import dropout
@@ -39,11 +40,12 @@ def _as_offsets(caller: str, name: str, mask: Any, dtype: DType, true_hides: boo
     return as_tensor(mask, dtype)
 
 
-def _hiding_later_keys(queries: int, keys: int, dtype: DType) -> np.ndarray:
-    return np.triu(np.full((queries, keys), -np.inf, dtype), 1)
+def _hiding_later_keys(xp: Any, queries: int, keys: int, dtype: DType) -> Array:
+    is_later = xp.arange(keys) > xp.reshape(xp.arange(queries), (queries, 1))
+    return xp.where(is_later, -math.inf, xp.full((), 0, dtype))
 
 
-_kept_masks = functools.lru_cache(16)(_hiding_later_keys)
+_kept_masks = functools.lru_cache(16)(functools.partial(_hiding_later_keys, NUMPY))
 
 
 def _scores(xp: Any, query: Array, key: Array, scale: float, is_causal: bool) -> Array:
@@ -51,8 +53,9 @@ def _scores(xp: Any, query: Array, key: Array, scale: float, is_causal: bool) ->
     if not is_causal:
         return scores
     queries, keys = scores.shape[-2:]
-    mask = (_kept_masks if queries * keys <= _LARGEST_KEPT else _hiding_later_keys)(queries, keys, scores.dtype)
-    return xp.run(OPS["add"], scores, xp.asarray(mask))
+    if queries * keys > _LARGEST_KEPT:  # a compiled program would keep a constant mask for as long as it lives
+        return xp.run(OPS["add"], scores, _hiding_later_keys(xp, queries, keys, scores.dtype))
+    return xp.run(OPS["add"], scores, xp.asarray(_kept_masks(queries, keys, scores.dtype)))
 
 
 SCORES = define(

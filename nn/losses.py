@@ -9,8 +9,9 @@ import numpy as np
 from tapegrad.autograd.op import OPS, Kind, broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.activations import softplus
+from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.record import apply
-from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.fused.fusion import Fusion
 from tapegrad.nn.checks import CHECKED_RANGE, as_features
@@ -109,14 +110,19 @@ def _factor(caller: str, name: str, weight: Any, losses: Tensor) -> Tensor:
 
 
 def _floored_log(xp: Any, p: Array) -> Array:
-    return xp.where(p > 0, xp.maximum(xp.log(xp.where(p > 0, p, 1)), -100), -100)
+    return xp.where(p > 0, xp.log(xp.where(p > 0, p, 1)), -100)
+
+
+def _by_probability(xp: Any, g: Array, out: Array, p: Array, y: Array) -> Array:
+    variance = p * (1 - p)
+    return g * (p - y) / xp.where(variance > 0, variance, 1e-12)  # at 0 and 1 it is finite, as the loss is
 
 
 BINARY_LOSS = define(
     "binary_loss",
     lambda xp, p, y: (y - 1) * _floored_log(xp, 1 - p) - y * _floored_log(xp, p),
     [
-        lambda xp, g, out, p, y: g * (p - y) / xp.maximum(p * (1 - p), 1e-12),
+        _by_probability,
         lambda xp, g, out, p, y: g * (_floored_log(xp, 1 - p) - _floored_log(xp, p)),
     ],
     saves=("p y", "p"),
@@ -125,15 +131,45 @@ BINARY_LOSS = define(
 )
 
 
+def _is_saturated(p: Any) -> Any:
+    """Whether the loss's slope by `p` is near overflow, or the slope of the sigmoid that gave `p` is 0."""
+    limits = np.finfo(p.dtype)
+    return (p < float(limits.tiny / limits.eps)) | (p == 1)
+
+
+def _saturated_logits(p: Tensor) -> Tensor | None:
+    """If `p` comes from a sigmoid that may be saturated: zeros, whose gradient goes to that sigmoid's input."""
+    entry = p._live()._entry
+    while entry is not None and entry.op is OPS["reshape"]:
+        entry = entry.parents[0]
+    if entry is None or entry.op is not OPS["sigmoid"]:
+        return None
+    if isinstance(data := p._live()._data, (np.ndarray, np.generic)) and not _is_saturated(data).any():
+        return None
+    zeros = (p.detach() * 0).reshape(entry.shape)
+    return wrap(zeros._data, entry.parents[0]).reshape(p.shape)
+
+
+def _losses_through_sigmoid(p: Tensor, y: Tensor, logits: Tensor) -> Tensor:
+    """The slope by a logit is p - y. Where the chain rule would make it ∞ · 0, it goes straight to the logit."""
+    is_saturated = _is_saturated(p)
+    losses = apply(BINARY_LOSS, where(is_saturated & (p > 0) & (p < 1), p.detach(), p), y)
+    return losses + logits * where(is_saturated, p - y, 0)
+
+
 def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
-    """The cross-entropy of probabilities against targets from 0 to 1, of the same shape. Logarithms stop at -100."""
+    """The cross-entropy of probabilities against targets from 0 to 1, of the same shape. log 0 counts as -100."""
     name = "binary_cross_entropy"
-    predicted, wanted = _binary_pair(name, input, target)
+    given, wanted = _binary_pair(name, input, target)
     message = f"{name}: predictions must be from 0 to 1, but one is {{}}; for logits use {name}_with_logits"
-    predicted = apply(CHECKED_RANGE, predicted, 0, 1, message)
-    if weight is None:
+    predicted = apply(CHECKED_RANGE, given, 0, 1, message)
+    if (logits := _saturated_logits(given)) is not None:
+        losses = _losses_through_sigmoid(predicted, wanted, logits)
+    elif weight is None:
         return reduce_op(name, BINARY_LOSS, reduction, predicted, wanted)
-    return reduce(name, apply(BINARY_LOSS, predicted, wanted) * _factor(name, "weight", weight, wanted), reduction)
+    else:
+        losses = apply(BINARY_LOSS, predicted, wanted)
+    return reduce(name, losses if weight is None else losses * _factor(name, "weight", weight, wanted), reduction)
 
 
 LOGISTIC_LOSS = define(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,43 +12,70 @@ from tapegrad.autograd.linalg import norm
 from tapegrad.autograd.op import Op, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import maximum
-from tapegrad.autograd.ops.reductions import average
+from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.maths import sqrt
+from tapegrad.autograd.ops.reductions import average, root_mean_square
 from tapegrad.autograd.ops.shapes import RESHAPE
 from tapegrad.autograd.publish import as_shape
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array, Shape
 from tapegrad.backends.fused.fusion import Fusion
+from tapegrad.backends.namespace import NUMPY
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_features
 from tapegrad.nn.linear import new_parameter
 from tapegrad.nn.module import Module, Parameter
 
 
-def _centre_and_scale(xp: Any, x: Array, axes: Shape, eps: float) -> tuple[Array, Array]:
+def _inverse_root(power: Any, root: Callable[[Any], Any]) -> Any:
+    """1 / sqrt(power). If the squares in `power` overflowed it is NaN, where a 0 would pass for a result."""
+    return root(power) / power
+
+
+def _scale(xp: Any, x: Array, axes: Shape, eps: float) -> Array:
+    """The factor that makes the root mean square 1."""
+    if eps == 0:  # so squares that underflow matter too
+        return 1 / root_mean_square(xp, x, axes, True)
+    return _inverse_root(average(xp, x * x, axes, True) + eps, xp.sqrt)
+
+
+def _row_statistics(xp: Any, x: Array, axes: Shape, eps: float) -> tuple[Callable[[], Array], Array]:
+    """A function that gives the standardised values, and the factor that scaled them."""
     centred = x - average(xp, x, axes, True)
-    return centred, 1 / xp.sqrt(average(xp, centred * centred, axes, True) + eps)
-
-
-def _standardize(xp: Any, x: Array, axes: Shape, eps: float) -> Array:
-    centred, scale = _centre_and_scale(xp, x, axes, eps)
-    return centred * scale
-
-
-def _standardize_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, eps: float) -> Array:
-    centred, scale = _centre_and_scale(xp, x, axes, eps)
+    scale = _scale(xp, centred, axes, eps)
     standard = centred * scale
-    return (g - average(xp, g, axes, True) - standard * average(xp, g * standard, axes, True)) * scale
+    return lambda: standard, scale
 
 
-def _standardizing_ops(name: str, fusion: Fusion) -> tuple[Op, Op]:
+def _batch_statistics(xp: Any, x: Array, axes: Shape, eps: float) -> tuple[Callable[[], Array], Array]:
+    """The same, but `later` makes compiled code centre the batch again for each use, which is quicker than a copy."""
+    if xp is NUMPY:
+        return _row_statistics(xp, x, axes, eps)
+    mean = average(xp, x, axes, True)
+    scale = _scale(xp, x - mean, axes, eps)
+    return lambda: (x - xp.later(mean)) * scale, scale
+
+
+def _standardizing_ops(name: str, statistics: Callable[..., Any], fusion: Fusion) -> tuple[Op, Op]:
     """One op that only standardises, and one that then scales and shifts."""
-    return define(f"plain_{name}", _standardize, [_standardize_rule], ["x"], fusion=fusion), define(
+
+    def standardize(xp: Any, x: Array, axes: Shape, eps: float) -> Array:
+        standard, _ = statistics(xp, x, axes, eps)
+        return standard()
+
+    def rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, eps: float) -> Array:
+        standard, scale = statistics(xp, x, axes, eps)
+        along, mean = average(xp, g * standard(), axes, True), average(xp, g, axes, True)
+        stretch = standard() * along
+        return (g - mean - stretch) * scale
+
+    return define(f"plain_{name}", standardize, [rule], ["x"], fusion=fusion), define(
         name,
-        lambda xp, x, weight, bias, axes, eps: _standardize(xp, x, axes, eps) * weight + bias,
+        lambda xp, x, weight, bias, axes, eps: standardize(xp, x, axes, eps) * weight + bias,
         [
-            lambda xp, g, out, x, weight, bias, axes, eps: _standardize_rule(xp, g * weight, out, x, axes, eps),
-            lambda xp, g, out, x, weight, bias, axes, eps: g * _standardize(xp, x, axes, eps),
+            lambda xp, g, out, x, weight, bias, axes, eps: rule(xp, g * weight, out, x, axes, eps),
+            lambda xp, g, out, x, weight, bias, axes, eps: g * standardize(xp, x, axes, eps),
             lambda xp, g, out, x, weight, bias, axes, eps: g,
         ],
         saves=("x weight", "x"),
@@ -55,8 +83,15 @@ def _standardizing_ops(name: str, fusion: Fusion) -> tuple[Op, Op]:
     )
 
 
-LAYER_NORM = _standardizing_ops("layer_norm", Fusion.FEATURES)
-BATCH_NORM = _standardizing_ops("batch_norm", Fusion.WHOLE)
+def _rms_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, eps: float) -> Array:
+    return (g - out * average(xp, g * out, axes, True)) * _scale(xp, x, axes, eps)
+
+
+LAYER_NORM = _standardizing_ops("layer_norm", _row_statistics, Fusion.FEATURES)
+BATCH_NORM = _standardizing_ops("batch_norm", _batch_statistics, Fusion.WHOLE)
+RMS_NORM = define(
+    "rms_norm", lambda xp, x, axes, eps: x * _scale(xp, x, axes, eps), [_rms_rule], ["out x"], fusion=Fusion.FEATURES
+)
 
 
 def _standardized(ops: tuple[Op, Op], x: Tensor, weight: Any, bias: Any, axes: Shape, eps: float) -> Tensor:
@@ -94,14 +129,15 @@ def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: float |
     """Divides the last axes by their root mean square, then scales them. `eps` defaults to the dtype's epsilon."""
     weight = None if weight is None else as_tensor(weight)
     x = as_features(input, weight)
-    power = x.square().mean(_last_axes("rms_norm", x, normalized_shape, weight, None), keepdims=True)
-    return _affine(x * (1 / (power + float(np.finfo(x.dtype).eps if eps is None else eps)).sqrt()), weight, None)
+    axes = _last_axes("rms_norm", x, normalized_shape, weight, None)
+    return _affine(apply(RMS_NORM, x, axes, float(np.finfo(x.dtype).eps if eps is None else eps)), weight, None)
 
 
 def normalize(input: Any, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """Divides the vectors along `dim` by their p-norm, or by `eps` where that is larger."""
     x = as_features(input)
-    return x / maximum(norm(x, p, axis=dim, keepdims=True), float(eps))
+    length = norm(x, p, axis=dim, keepdims=True)
+    return x / where(length == math.inf, math.nan, maximum(length, float(eps)))  # an overflow must not give zeros
 
 
 def _per_channel(name: str, values: Any, x: Tensor) -> Any:
@@ -141,7 +177,7 @@ def batch_norm(
     if (mean is None) != (variance is None) or (mean is None and not training):
         raise ValueError("batch_norm: give both running_mean and running_var, or neither and training=True")
     if not training:
-        return _affine((x - mean) * (1 / (variance + float(eps)).sqrt()), weight, bias)
+        return _affine((x - mean) * _inverse_root(variance + float(eps), sqrt), weight, bias)
 
     axes = (0, *range(2, x.ndim))
     if math.prod(x.shape[axis] for axis in axes) < 2:

@@ -9,6 +9,8 @@ import builtins
 import math
 from typing import Any
 
+import numpy as np
+
 from tapegrad.autograd.op import OPS, Op, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops import logic
@@ -19,6 +21,7 @@ from tapegrad.autograd.publish import as_axes, as_axis, method
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64, Array, Shape
+from tapegrad.backends.namespace import NUMPY
 
 
 def apply_reduction(op: Op, x: Any, axis: Any, keepdims: bool, *settings: Any) -> Tensor:
@@ -126,9 +129,21 @@ def _deviations(xp: Any, x: Array, axes: Shape) -> Array:
     return x - average(xp, x, axes, True)
 
 
-def _variance(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
-    deviations = _deviations(xp, x, axes)
-    return xp.sum(deviations * deviations, axes, keepdims) / builtins.max(count_of(x, axes) - ddof, 0)
+def _mean_square(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
+    return xp.sum(x * x, axes, keepdims) / builtins.max(count_of(x, axes) - ddof, 0)
+
+
+def root_mean_square(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int = 0) -> Array:
+    """Values whose squares would overflow or underflow are scaled by a power of 2, which changes no digit."""
+    limit = 2.0 ** (np.finfo(x.dtype).maxexp * 5 // 16)
+    if xp is NUMPY or not count_of(x, axes):  # with the values at hand, it is quicker to try the plain formula first
+        with np.errstate(over="ignore", under="ignore"):
+            root = xp.sqrt(_mean_square(xp, x, axes, keepdims, ddof))
+        if not x.size or 1 / limit < root.item(root.argmin()) <= root.item(root.argmax()) < math.inf:
+            return root
+    largest, one = xp.max(xp.absolute(x), axes, keepdims), xp.full((), 1, x.dtype)
+    scale = xp.where(largest > limit, limit**-2, xp.where(largest < 1 / limit, limit**2, one))
+    return xp.sqrt(_mean_square(xp, x * restore_axes(xp, scale, x, axes), axes, keepdims, ddof)) / scale
 
 
 def _variance_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
@@ -140,14 +155,20 @@ def _deviation_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdi
         return _variance_rule(xp, g, out, x, axes, keepdims, ddof)
     # Centred twice, or equal values would have the mean's rounding error for a slope.
     deviations, spread = _deviations(xp, _deviations(xp, x, axes), axes), restore_axes(xp, out, x, axes)
-    deviations = xp.where((spread == 0) & (deviations != 0), 0, deviations)  # their squares underflowed
     return xp.run(
         QUOTIENT, deviations, restore_axes(xp, g, x, axes) / builtins.max(count_of(x, axes) - ddof, 0), spread
     )
 
 
-VAR = define("var", _variance, [_variance_rule], ["x"])
-STD = define("std", lambda xp, *args: xp.sqrt(_variance(xp, *args)), [_deviation_rule], ["out x"])
+VAR = define(
+    "var", lambda xp, x, axes, *rest: _mean_square(xp, _deviations(xp, x, axes), axes, *rest), [_variance_rule], ["x"]
+)
+STD = define(
+    "std",
+    lambda xp, x, axes, *rest: root_mean_square(xp, _deviations(xp, x, axes), axes, *rest),
+    [_deviation_rule],
+    ["out x"],
+)
 
 
 @method
@@ -158,7 +179,7 @@ def var(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims:
 
 @method
 def std(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    """The square root of `var`. Where it is 0, so is its gradient."""
+    """The square root of `var`, even if that is too large or small for a float. Where it is 0, so is its gradient."""
     return cast(apply_reduction(STD, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
 
 

@@ -85,24 +85,31 @@ def median(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     return quantile(x, 0.5, axis, keepdims=keepdims)
 
 
+def _centred_rows(caller: str, m: Any, y: Any, rowvar: bool) -> Tensor:
+    parts = [as_tensor(part, np.dtype(float)) for part in (m, y) if part is not None]
+    if any(part.ndim > 2 for part in parts):
+        raise ValueError(f"{caller}: expected vectors or matrices, but got shapes {[part.shape for part in parts]}")
+    data = concatenate([atleast_2d(part if rowvar else part.T) for part in parts])
+    return data - data.mean(1, keepdims=True)
+
+
 @function
 def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Tensor:
     """The covariances, in float64, of the variables in the rows of `m` and `y`, or in their columns if not `rowvar`."""
-    parts = [as_tensor(part, np.dtype(float)) for part in (m, y) if part is not None]
-    if any(part.ndim > 2 for part in parts):
-        raise ValueError(f"cov: expected vectors or matrices, but got shapes {[part.shape for part in parts]}")
-    data = concatenate([atleast_2d(part if rowvar else part.T) for part in parts])
-    deviations = data - data.mean(1, keepdims=True)
-    freedom = max(data.shape[1] - (int(not bias) if ddof is None else ddof), 0)
+    deviations = _centred_rows("cov", m, y, rowvar)
+    freedom = max(deviations.shape[1] - (int(not bias) if ddof is None else ddof), 0)
     return (deviations @ deviations.T).squeeze() / freedom
 
 
 @function
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Tensor:
     """Pearson's correlations, laid out as by `cov`."""
-    covariances = cov(x, y, rowvar)
-    scales = diagonal(atleast_2d(covariances)).sqrt()
-    ratios = reshaped(covariances / scales[:, None] / scales, covariances.shape)
+    deviations = _centred_rows("corrcoef", x, y, rowvar)
+    # A correlation ignores each variable's scale, and at this one no product overflows or underflows.
+    deviations = deviations / abs(deviations.detach()).max(1, keepdims=True, initial=0)
+    products = deviations @ deviations.T
+    lengths = diagonal(products).sqrt()
+    ratios = (products / lengths[:, None] / lengths).squeeze()
     return ratios + (ratios.clip(-1, 1) - ratios).detach()  # only rounding can leave the range
 
 

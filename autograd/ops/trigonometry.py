@@ -10,6 +10,12 @@ from tapegrad.autograd.ops.quotient import QUOTIENT
 from tapegrad.autograd.ops.reductions import as_float
 from tapegrad.backends.dtypes import Array
 
+
+def _arctan_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+    is_far = xp.absolute(x) > 1e9  # from here on the 1 is lost to rounding, and the square may overflow
+    return g / xp.where(is_far, x, 1) / xp.where(is_far, x, 1 + x * x)
+
+
 tan = unary("tan", "The tangent.", lambda xp, g, out, x: g * (1 + out * out), "out")
 sinh = unary("sinh", "The hyperbolic sine.", lambda xp, g, out, x: g * xp.cosh(x))
 cosh = unary("cosh", "The hyperbolic cosine.", lambda xp, g, out, x: g * xp.sinh(x))
@@ -17,16 +23,16 @@ cosh = unary("cosh", "The hyperbolic cosine.", lambda xp, g, out, x: g * xp.sinh
 # 1 - x * x would cancel near 1, and x * x + 1 overflow under a root.
 arcsin = unary("arcsin", "The inverse sine.", lambda xp, g, out, x: g / xp.sqrt((1 - x) * (1 + x)))
 arccos = unary("arccos", "The inverse cosine.", lambda xp, g, out, x: -g / xp.sqrt((1 - x) * (1 + x)))
-arctan = unary("arctan", "The inverse tangent.", lambda xp, g, out, x: g / (1 + x * x))
+arctan = unary("arctan", "The inverse tangent.", _arctan_rule)
 arcsinh = unary("arcsinh", "The inverse of sinh.", lambda xp, g, out, x: g / xp.hypot(x, 1.0))
 arccosh = unary("arccosh", "The inverse of cosh.", lambda xp, g, out, x: g / (xp.sqrt(x - 1) * xp.sqrt(x + 1)))
 arctanh = unary("arctanh", "The inverse of tanh.", lambda xp, g, out, x: g / ((1 - x) * (1 + x)))
 
 
-def _over_squared_radius(xp: Any, a: Array, b: Array) -> Array:
+def _over_squared_radius(xp: Any, g: Array, a: Array, b: Array) -> Array:
     radius = xp.hypot(a, b)
     radius = xp.where(radius == 0, math.inf, radius)  # so that the gradient at the origin is 0
-    return a / radius / radius
+    return g * (a / radius) / radius
 
 
 hypot = elementwise(
@@ -41,8 +47,8 @@ arctan2 = elementwise(
     "arctan2",
     "The angle of the point (b, a), from -pi to pi. Its gradient at the origin is 0.",
     lambda xp, a, b: xp.arctan2(a, b),
-    lambda xp, g, out, a, b: g * _over_squared_radius(xp, *as_floats(xp, b, a)),
-    lambda xp, g, out, a, b: -g * _over_squared_radius(xp, *as_floats(xp, a, b)),
+    lambda xp, g, out, a, b: _over_squared_radius(xp, g, *as_floats(xp, b, a)),
+    lambda xp, g, out, a, b: _over_squared_radius(xp, -g, *as_floats(xp, a, b)),
     saves=("a b", "a b"),
 )
 
