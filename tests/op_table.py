@@ -92,7 +92,7 @@ def two(make):
 
 # Elementwise
 
-for name in "negative exp expm1 square sin cos tanh absolute abs sign floor copy".split():  # noqa: SIM905
+for name in "positive negative exp expm1 square sin cos tanh absolute abs sign floor copy".split():  # noqa: SIM905
     row(name, one(real))
 for name in ("log", "log1p", "sqrt"):
     row(name, one(positive))
