@@ -86,7 +86,7 @@ def checkpoint(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
             return
         # After a write off the tape, a tensor's values are no longer those of its entry.
         inner = [i for i, parent in enumerate(entry.parents) if parent and results.get(parent) is operands[i]]
-        saved = tuple(i for i in inner if entry.args[i] is operands[i] and operands[i].shape)
+        saved = tuple(i for i in inner if entry.args[i] is not entry.parents[i] and operands[i].shape)
         given = [entry.parents[i] if i in inner else x for i, x in enumerate(operands)]
         entry.recipe = _Recipe(tuple(given), saved, entry.out is not None and bool(out.shape))
         entry.holds_arrays, results[entry] = True, out

@@ -11,6 +11,7 @@ from tapegrad.autograd.operands import Proxy, as_tensor, namespace
 from tapegrad.autograd.ops.shapes import BROADCAST_TO
 from tapegrad.autograd.publish import FUNCTIONS, as_shape, function
 from tapegrad.autograd.record import apply
+from tapegrad.autograd.roles import is_scalar, made
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.dtypes import FLOAT64, Array, DType, Shape, as_dtype
 
@@ -27,7 +28,7 @@ def create(
     name: str | None = None,
 ) -> Tensor:
     """A leaf with the values `make(xp, dtype)`."""
-    tensor = wrap(make(namespace(device), FLOAT64 if dtype is None else as_dtype(dtype)))
+    tensor = made(wrap(make(namespace(device), FLOAT64 if dtype is None else as_dtype(dtype))))
     tensor.name = name
     return tensor.requires_grad_() if requires_grad else tensor
 
@@ -53,7 +54,7 @@ def tensor(data: Any, **options: Any) -> Tensor:
 
 @function
 def asarray(data: Any, dtype: Any = None) -> Tensor:
-    """`data` as a tensor. Gradients flow to any tensors in it, and a tensor is returned as it is.
+    """`data` as a tensor. Gradients flow to any tensors in it. A tensor is returned as it is, unless it is a scalar.
 
     >>> x = Tensor(3.0, requires_grad=True)
     >>> tg.asarray([[x, 0], [0, 2 * x]]).sum().backward()
@@ -61,7 +62,8 @@ def asarray(data: Any, dtype: Any = None) -> Tensor:
     Tensor(3.)
     """
     converted = as_tensor(data)
-    return converted.to(converted.device, dtype)
+    converted = converted.to(converted.device, dtype)
+    return made(converted.copy()) if is_scalar(converted._live()) else converted
 
 
 @function
@@ -81,7 +83,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tens
     shape, _ = new_shape("full", (shape,), dtype)
     value = as_tensor(fill_value).to(options.get("device"), dtype)
     filled = apply(BROADCAST_TO, value, shape)
-    return filled if filled.requires_grad else Tensor(filled, dtype=dtype, **options)
+    return made(filled) if filled.requires_grad else Tensor(filled, dtype=dtype, **options)
 
 
 @function

@@ -16,6 +16,7 @@ from numpy import float64, ndarray
 from tapegrad.autograd.modes import current_trace, current_witnesses, is_grad_enabled
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.tape import FRESH, NOTES, RELEASED, WALKED, Entry, next_number
+from tapegrad.backends.compaction import compact
 from tapegrad.backends.dtypes import FLOAT64
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY, NumPyNamespace
 
@@ -122,6 +123,8 @@ def with_fast_path(tensor_type: Any, op: Op, general: Callable[..., Any], swap: 
         else:
             if type(a) is not ndarray or a.size >= op.least_fused or not is_grad_enabled():
                 return general(x, y)
+            if x._base is not None:
+                a = compact(a)
             entry = SmallEntry()
             entry.shape = shape = a.shape
             entry.dtype = dtype = a.dtype
@@ -132,6 +135,8 @@ def with_fast_path(tensor_type: Any, op: Op, general: Callable[..., Any], swap: 
                 right = y._entry
                 if b.shape != shape or b.dtype is not dtype:
                     return general(x, y)
+                if y._base is not None:
+                    b = compact(b)
                 if left and right:
                     keeps_out, keeps_a, keeps_b, entry.holds_arrays = with_both
                 elif left or right:

@@ -54,7 +54,7 @@ def gradcheck(
                 "use float64 (model.to('float64') for a module)"
             )
         if not arguments[i].is_leaf:
-            arguments[i] = arguments[i].detach().requires_grad_()
+            arguments[i] = arguments[i]._off_tape().requires_grad_()
     variables = [arguments[i] for i in places]
 
     def evaluate() -> Tensor:
@@ -81,7 +81,7 @@ def _slopes(outputs: Tensor, weights: np.ndarray, variables: list[Tensor], creat
     found: Any = [None] * len(variables)
     if outputs.requires_grad:
         found = gradients.grad(outputs, variables, weights, True, create_graph, allow_unused=True)
-    return [x.detach().zero_() if slope is None else slope for x, slope in zip(variables, found)]
+    return [x._off_tape().zero_() if slope is None else slope for x, slope in zip(variables, found)]
 
 
 def _jacobian(evaluate: Callable[[], Tensor], x: Tensor) -> np.ndarray:

@@ -15,9 +15,11 @@ from tapegrad.autograd.operands import as_tensor, namespace
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.publish import FUNCTIONS
 from tapegrad.autograd.record import apply
+from tapegrad.autograd.roles import made
 from tapegrad.autograd.tape import Entry, history
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.batched import BATCHING, levels_in
+from tapegrad.backends.compaction import compact
 from tapegrad.backends.dtypes import Array, DType, Shape
 from tapegrad.backends.namespace import DEVICE_ARRAYS, LINALG_OPTIONS, Namespace, Window
 from tapegrad.backends.switch import namespace_of
@@ -38,6 +40,11 @@ class TensorNamespace(Namespace):
 
     def __getattr__(self, name: str) -> Callable[..., Tensor]:
         return functools.partial(apply, OPS[name])
+
+    def getitem(self, x: Tensor, index: tuple[Any, ...]) -> Tensor:
+        part = apply(OPS["getitem"], x, index)
+        part._data = compact(part._data)  # the tape may save it
+        return part
 
     def special(self, x: Tensor, name: str, *order: int) -> Tensor:
         return apply(OPS[name], x, *order)
@@ -209,7 +216,7 @@ def grad(
         if entry not in path:
             results.append(None)
         else:
-            results.append(_linked(gradient, entry, list(seeds)) if create_graph else wrap(gradient))
+            results.append(_linked(gradient, entry, list(seeds)) if create_graph else wrap(compact(gradient)))
     return tuple(results)
 
 
@@ -247,7 +254,7 @@ def register_hook(tensor: Tensor, hook: Callable[[Tensor], Any]) -> Handle:
         raise RuntimeError("register_hook: this tensor gets no gradient; give it or its inputs requires_grad=True")
 
     def run(gradient: Array, is_tensor: bool) -> Array:
-        given = gradient.copy() if is_tensor else wrap(gradient)
+        given = made(gradient.copy() if is_tensor else wrap(compact(gradient)))
         returned = hook(given)
         new = as_gradient("hook", given if returned is None else returned, given)
         return new if is_tensor else new._data

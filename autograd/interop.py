@@ -9,19 +9,21 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from tapegrad.autograd import trees
+from tapegrad.autograd import labels, trees
 from tapegrad.autograd.creation import MAKERS
-from tapegrad.autograd.modes import current_trace, is_grad_enabled
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.modes import IN_TRANSFORM, current_trace, is_grad_enabled
+from tapegrad.autograd.operands import Proxy, as_tensor
 from tapegrad.autograd.ops.indexing import add_at
 from tapegrad.autograd.ops.shapes import reshaped
-from tapegrad.autograd.publish import FUNCTIONS, in_place
+from tapegrad.autograd.publish import FUNCTIONS, overwrite
+from tapegrad.autograd.roles import made
 from tapegrad.autograd.tape import FRESH
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.compiler.symbolic import TraceError
@@ -35,6 +37,7 @@ NO_GRADIENT = {
     *("isposinf", "lexsort", "nanargmax", "nanargmin", "nonzero", "linalg.matrix_rank"),
 }
 """NumPy's functions that give only positions, counts or truth values, so that it may always compute them."""
+_NEVER_SCALAR = {"copy", "select", "tensordot", "where"}  # with no axes, NumPy's result is still an array
 _WRITERS = {"copyto", "fill_diagonal", "put", "put_along_axis"}
 UFUNC_METHODS = {
     **{"add.reduce": "sum", "multiply.reduce": "prod", "maximum.reduce": "max", "minimum.reduce": "min"},
@@ -126,7 +129,8 @@ def _call_ufunc(name: str, args: Any, dtype: Any = None, out: Any = None, where:
         result = FUNCTIONS[name](*operands)
     if out is None:
         return result
-    return in_place(name, lambda old, new: FUNCTIONS["where"](where, new, old))(out[0], result)
+    overwrite(name, out[0]._live(), FUNCTIONS["where"](where, result, out[0]))
+    return out[0]
 
 
 def _refused_by_ufunc(ufunc: np.ufunc, kwargs: Keywords) -> list[str]:
@@ -137,6 +141,11 @@ def _refused_by_ufunc(ufunc: np.ufunc, kwargs: Keywords) -> list[str]:
 
 def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
     name = ufunc.__name__
+    if (IN_TRANSFORM.get() or type(self) is labels.Labelled) and any(map(labels.has_own_arithmetic, args)):
+        plain = functools.partial(getattr(ufunc, method), **trees.map_leaves(labels.unlabelled, kwargs))
+        if method == "__call__":
+            return labels.combine(name, plain, *args)
+        return labels.call(UFUNC_METHODS.get(f"{name}.{method}", method), plain, args, {})
     if method in ("__call__", "outer") and name in FUNCTIONS:
         if kwargs and (refused := _refused_by_ufunc(ufunc, kwargs)):
             return _unrecorded(getattr(ufunc, method), name, args, kwargs, refused)
@@ -158,12 +167,19 @@ def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *args: Any, **kwargs: A
     return ours(*args, **{"axis": 0 if as_tensor(args[0]).ndim else None, **given})
 
 
+def _would_keep_its_kind(name: str, types: Any, args: Any) -> bool:
+    """Whether NumPy's result would not be a plain array. Of functions of several operands, few return a Series."""
+    return np.matrix in types or (name == "clip" and any(map(labels.has_own_arithmetic, args)))
+
+
 def array_function(self: Any, function: Callable[..., Any], types: Any, args: Any, kwargs: Keywords) -> Any:
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+    if labels.Labelled in types or (IN_TRANSFORM.get() and _would_keep_its_kind(name, types, args)):
+        return labels.call(name, function, args, kwargs)
     result = call_numpy(function, name, args, kwargs)
     if name in MAKERS and self is not None:  # NumPy calls these only for `like=self`
         return as_tensor(result).to(self.device)
-    return result
+    return made(result) if name in _NEVER_SCALAR and isinstance(result, Tensor) else result
 
 
 def _mask(x: Tensor) -> NoReturn:
@@ -172,6 +188,20 @@ def _mask(x: Tensor) -> NoReturn:
     raise AttributeError("a tensor has no mask")
 
 
+def _array_namespace(x: Any) -> Callable[..., Any]:
+    """With SCIPY_ARRAY_API set, SciPy converts any array that names no namespace before it calls a ufunc.
+
+    So a tensor names the one that SciPy has for NumPy's arrays, and those can be among the operands too.
+    """
+    if not os.environ.get("SCIPY_ARRAY_API"):
+        raise AttributeError("__array_namespace__")
+    from scipy._lib._array_api import array_namespace
+
+    return lambda api_version=None: array_namespace(np.empty(0))
+
+
+Tensor.__array_namespace__ = Proxy.__array_namespace__ = property(_array_namespace)  # type: ignore[attr-defined]
+labels.Labelled.__array_ufunc__, labels.Labelled.__array_function__ = array_ufunc, array_function
 Tensor._mask = property(_mask)  # type: ignore[attr-defined]
 Tensor.nonzero = lambda x: np.nonzero(x)  # type: ignore[attr-defined]
 Tensor.__array_ufunc__, Tensor.__array_function__ = array_ufunc, array_function  # type: ignore[attr-defined]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.batching import JOIN, SPLIT
 from tapegrad.autograd.modes import RECORDING, is_grad_enabled, setting
 from tapegrad.autograd.operands import as_tensor, namespace
+from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import WHERE
 from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
@@ -18,6 +18,7 @@ from tapegrad.autograd.primitive import FirstOrderOp
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tape import history
 from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.autograd.transformed import Transformed
 from tapegrad.autograd.transforms import Recording, pull_back
 from tapegrad.autograd.vmap import mapping
 
@@ -64,9 +65,7 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
 
 def _transposed(run: Recording) -> tuple[list[Tensor], list[Tensor]]:
     """The gradients for an unknown cotangent, and that. They are linear in it, so their VJP is the JVP."""
-    unknown = [
-        y.detach().zero_().to(dtype=y.dtype if y.dtype.kind == "f" else "float64").requires_grad_() for y in run.outputs
-    ]
+    unknown = [as_float_tensor(y._off_tape().zero_()).requires_grad_() for y in run.outputs]
     return pull_back(run.outputs, unknown, run.inputs, create_graph=True), unknown
 
 
@@ -120,7 +119,6 @@ def jacobian(
            [3., 2.]])
     """
 
-    @functools.wraps(function)
     def transformed(*args: Any, **kwargs: Any) -> Any:
         run = Recording("jacobian", function, args, kwargs, argnums, has_aux)
         if sum(x.size for x in run.inputs) >= sum(y.size for y in run.outputs) or _needs_reverse_mode(run):
@@ -137,7 +135,7 @@ def jacobian(
         result = run.like_outputs([run.like_inputs(row) for row in blocks])
         return run.deliver((result, run.aux) if has_aux else result)
 
-    return transformed
+    return Transformed.of(transformed, jacobian, function, argnums, has_aux)
 
 
 def hessian(

@@ -10,6 +10,7 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.modes import OPEN_LEVELS, current_trace
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.batched import Batched, batched
+from tapegrad.backends.compaction import compact
 from tapegrad.backends.compiler.symbolic import LateNumber, Symbol
 from tapegrad.backends.dtypes import FLOAT64, Array, DType, as_dtype, as_numpy
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
@@ -91,6 +92,6 @@ def array_for_new_tensor(data: Any, dtype: DType | None, device: str | None, cop
                 part._leave_tape("making a new Tensor")
         if device is None and not isinstance(data, Proxy):
             xp = namespace(source.device)
-        return xp.astype(xp.asarray(source._live()._data), dtype)
+        return compact(xp.astype(xp.asarray(source._off_tape()._data), dtype), times=1)
     array = source.astype(dtype, order="C" if copy else "K", copy=copy and xp.name == NUMPY.name)
     return xp.asarray(array if array.shape else array[()])

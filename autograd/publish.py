@@ -7,8 +7,12 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tapegrad.autograd.op import OPS
+from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.record import apply
+from tapegrad.autograd.roles import is_scalar
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Shape
 
@@ -19,6 +23,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 """The array functions, by NumPy's names for them."""
 
 _TORCH_KEYWORDS = {"dim": "axis", "dims": "axes", "keepdim": "keepdims", "unbiased": "ddof", "correction": "ddof"}
+_COMPARING = {"max": "maximum", "min": "minimum"}  # PyTorch's max(a, b) compares
 
 
 def function(plain: F) -> F:
@@ -49,35 +54,45 @@ def method_only(plain: F) -> F:
 
 
 def in_place(name: str, compute: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
-    """An operator such as `+=`. It changes the tensor itself, and keeps its shape and dtype."""
+    """An operator such as `+=`. It changes the tensor itself, unless that is a scalar."""
 
     def update(self: Tensor, other: Any) -> Tensor:
         tensor = self._live()
+        if is_scalar(tensor):
+            return compute(tensor, other)
         tensor._check_writable()
-        new = compute(tensor, other)
-        if new.shape != tensor.shape:
-            raise ValueError(
-                f"{name}: the result has shape {new.shape}, which does not fit in place of shape {tensor.shape}; "
-                "assign a new tensor instead (x = x + y)"
-            )
-        if new.dtype != tensor.dtype:
-            if "biuf".index(new.dtype.kind.replace("u", "i")) > "biuf".index(tensor.dtype.kind):
-                raise TypeError(
-                    f"{name}: the result is {new.dtype}, which does not fit in place of {tensor.dtype}; "
-                    "assign a new tensor instead (x = x + y), or start from floats"
-                )
-            new = apply(OPS["astype"], new, tensor.dtype)
-        tensor._write(new)
+        overwrite(name, tensor, as_tensor(compute(tensor, other)))
         return self
 
     return update
 
 
+def overwrite(name: str, tensor: Tensor, new: Tensor) -> None:
+    """Writes an op's result over a tensor, which keeps its shape and dtype."""
+    if new.shape != tensor.shape:
+        raise ValueError(
+            f"{name}: the result has shape {new.shape}, which does not fit in place of shape {tensor.shape}; "
+            "assign a new tensor instead (x = x + y)"
+        )
+    if new.dtype != tensor.dtype:
+        if "biuf".index(new.dtype.kind.replace("u", "i")) > "biuf".index(tensor.dtype.kind):
+            raise TypeError(
+                f"{name}: the result is {new.dtype}, which does not fit in place of {tensor.dtype}; "
+                "assign a new tensor instead (x = x + y), or start from floats"
+            )
+        new = apply(OPS["astype"], new, tensor.dtype)
+    tensor._write(new)
+
+
 def as_axis(caller: str, axis: Any, ndim: int) -> int:
     """An axis counted from the front."""
+    if caller in _COMPARING and not isinstance(axis, (int, np.integer)):
+        raise TypeError(
+            f"{caller}: the second argument is an axis, which must be an int, but got {axis!r}; "
+            f"to compare with a number or a tensor use tg.{_COMPARING[caller]}"
+        )
     if isinstance(axis, Tensor) and axis.shape:
-        remedy = f"to compare two tensors use tg.{caller}imum" if caller in ("max", "min") else "put tensors in a list"
-        raise TypeError(f"{caller}: got a tensor of shape {axis.shape} in the place of the axis; {remedy}")
+        raise TypeError(f"{caller}: got a tensor of shape {axis.shape} in the place of the axis; put tensors in a list")
     if not hasattr(axis, "__index__"):
         raise TypeError(f"{caller}: an axis must be an int, but got {axis!r}")
     number = operator.index(axis)

@@ -15,6 +15,7 @@ from tapegrad.autograd.operands import as_operand, is_number, roaming
 from tapegrad.autograd.tape import Entry
 from tapegrad.autograd.tensor import Size, Tensor, wrap
 from tapegrad.backends.batched import BATCHING, Batched, batched, levels_in
+from tapegrad.backends.compaction import compact
 from tapegrad.backends.dtypes import SUPPORTED
 from tapegrad.backends.fused import fused
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
@@ -75,6 +76,8 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Tensor:
             entry.constants.append((i, name, args[i].shape, args[i].dtype))
         if unread & bit:
             args[i] = parents[i]
+        elif arrays & bit and arguments[i]._base is not None:
+            args[i] = compact(args[i])  # or each row that a loop saves would keep its own version of the whole array
     if BATCHING and type(out) is Batched:
         entry.levels = out.levels
     result = wrap(out, entry)

@@ -15,13 +15,16 @@ import numpy as np
 
 from tapegrad.autograd.hooks import Handle
 from tapegrad.autograd.modes import OPEN_LEVELS, current_trace, is_grad_enabled
+from tapegrad.autograd.roles import MADE, SNAPSHOT, STATE, Role, like, made, role_of
 from tapegrad.autograd.signatures import Signatures
 from tapegrad.autograd.tape import FRESH, Entry
 from tapegrad.backends.batched import Batched, levels_in
+from tapegrad.backends.compaction import compact
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import FLOAT64, Array, DType, Shape, as_dtype
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY
 from tapegrad.backends.switch import namespace_of
+from tapegrad.backends.threads import state_lock
 
 _WITHOUT_VALUES = (
     "use tg.where to choose between values, and make a NumPy array a Tensor before you index it or assign to it"
@@ -47,13 +50,16 @@ class Tensor(Signatures):
     Tensor([2., 4., 6.])
     """
 
-    __slots__ = ("__weakref__", "_data", "_entry", "_grad", "_hooks", "_name", "_roams")
+    __slots__ = ("__weakref__", "_data", "_entry", "_grad", "_hooks", "_name", "_roams", "_role", "_slices")
     _data: Array
     _entry: Entry | None
     _grad: Array  # None, an array, or a Tensor once somebody has asked for it
     _hooks: Any  # unset on most; a leaf keeps its hooks when it gets a new entry
     _roams: bool  # unset on most; see `devices`
+    _role: Role  # unset on the results of ops
+    _slices: dict[int, weakref.ref[Any]]  # unset on most; see `views`
     _base: Tensor | None = None  # only a `View` has one
+    _first_role = MADE
 
     def __init__(
         self,
@@ -69,7 +75,7 @@ class Tensor(Signatures):
             dtype = as_dtype(dtype)
         self._data = operands.array_for_new_tensor(data, dtype, device, copy, needs_float=requires_grad)
         self._entry = self._grad = None
-        self._name = name
+        self._name, self._role = name, self._first_role
         if requires_grad:
             self.requires_grad = True
 
@@ -121,6 +127,7 @@ class Tensor(Signatures):
         if wanted and tensor.dtype.kind != "f":
             raise TypeError(f"requires_grad: only floats have gradients, not {tensor.dtype}; use .astype('float64')")
         tensor._attach(Entry(tensor.shape, tensor.dtype) if wanted else None)
+        made(tensor)  # a leaf is there to be updated in place
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Sets `requires_grad`, and returns the tensor."""
@@ -141,10 +148,10 @@ class Tensor(Signatures):
         if entry is not None and entry.op and not entry.shape:
             if entry.grad is not None and not isinstance(entry.grad, Tensor):
                 entry.grad = wrap(entry.grad)
-            return entry.grad
-        if grad is not None and not isinstance(grad, Tensor):
-            grad = tensor._grad = wrap(grad)
-        return grad
+            grad = entry.grad
+        elif grad is not None and not isinstance(grad, Tensor):
+            grad = tensor._grad = wrap(compact(grad))
+        return grad if grad is None or grad._data.shape else made(grad)
 
     @grad.setter
     def grad(self, value: Any) -> None:
@@ -183,8 +190,16 @@ class Tensor(Signatures):
         return gradients.register_hook(self, hook)
 
     def detach(self) -> Tensor:
-        """A snapshot of the values that is not on the tape."""
-        snapshot = wrap(self._live()._data)
+        """A snapshot of the values that is not on the tape. That of a parameter or a buffer is read-only."""
+        snapshot = self._off_tape()
+        if role_of(self._live()) in (STATE, SNAPSHOT):
+            snapshot._role = SNAPSHOT
+        return like(self, snapshot)
+
+    def _off_tape(self) -> Tensor:
+        """The values in a new tensor, which has no history and no role."""
+        with state_lock:  # a compiled step in another thread may be writing to the array
+            snapshot = wrap(compact(self._live()._data))
         return operands.roaming(snapshot) if DEVICE_ARRAYS and devices.roams(self) else snapshot
 
     def _attach(self, entry: Entry | None) -> None:
@@ -206,6 +221,12 @@ class Tensor(Signatures):
     # Writes
 
     def _check_writable(self) -> None:
+        if role_of(self) is SNAPSHOT:
+            raise RuntimeError(
+                "this tensor is a snapshot of a parameter or a buffer, from .detach() or state_dict(), so a write "
+                "would not reach the module. To change the module, write to the parameter's .data or call "
+                "load_state_dict; for values of your own, write to a .copy() of the snapshot"
+            )
         if self._entry is not None and self._entry.op is None and is_grad_enabled():
             raise RuntimeError(
                 "a leaf tensor that requires gradients cannot be changed while recording; "
@@ -266,17 +287,21 @@ class Tensor(Signatures):
         if entry.state == FRESH:
             raise TypeError(
                 f"{action} would cut this tensor's gradient. To keep it, use tapegrad's functions (tg.sin), "
-                "tg.asarray or tg.array for lists of tensors, `A @ t` for `A.dot(t)`, and np.zeros_like(t) for an "
-                "array to assign to. To cut it, use .item(), .numpy() or .detach()"
+                "tg.asarray or tg.array for lists of tensors, `A @ t` for `A.dot(t)`, `A.to_numpy() @ t` for a frame, "
+                "and np.zeros_like(t) for an array to assign to. To cut it, use .item(), .numpy() or .detach()"
             )
         entry.release()  # a later pass would miss whatever is computed from the converted value
 
     def numpy(self) -> np.ndarray:
         """A copy of the values."""
-        return np.array(self._values(".numpy()"))
+        return self._copied(".numpy()")
+
+    def _copied(self, action: str, dtype: Any = None) -> np.ndarray:
+        with state_lock:
+            return np.array(self._values(action), dtype)
 
     def tolist(self) -> Any:
-        return self._values(".tolist()").tolist()
+        return self._copied(".tolist()").tolist()
 
     def item(self) -> Any:
         """The one element, as a Python number."""
@@ -312,7 +337,7 @@ class Tensor(Signatures):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("a tensor does not share its memory; convert it with a copy")
-        array = np.array(self._values("converting to a NumPy array"), dtype)
+        array = self._copied("converting to a NumPy array", dtype)
         self._leave_tape("converting to a NumPy array")
         return array
 
@@ -322,7 +347,12 @@ class Tensor(Signatures):
             self._leave_tape("copying or pickling")
         kind = Tensor if self._base is not None else type(self)
         grad = None if self.grad is None else self.grad.numpy()
-        return _restore, (kind, self.numpy(), self.requires_grad and self.is_leaf, self.name, grad, self.device)
+        role = MADE if role_of(self) is SNAPSHOT else role_of(self)
+        values = kind, self.numpy(), self.requires_grad and self.is_leaf, self.name, grad, self.device
+        return _restore, values, role.name
+
+    def __setstate__(self, role: str) -> None:
+        self._role = Role[role]
 
     # Text
 

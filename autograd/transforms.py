@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd import gradients, trees
+from tapegrad.autograd import gradients, labels, trees
 from tapegrad.autograd.modes import IN_TRANSFORM, RECORDING, current_trace, is_grad_enabled, setting
 from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.ops.arithmetic import copy
+from tapegrad.autograd.ops.arithmetic import as_float_tensor, positive
+from tapegrad.autograd.roles import like
 from tapegrad.autograd.tape import Entry, history, next_number
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT64
+from tapegrad.autograd.transformed import Transformed
 
 
 def _as_numbers(x: Any, complaint: str) -> Tensor:
@@ -34,9 +34,15 @@ def _variable(caller: str, x: Any, stays_connected: bool) -> Tensor:
         f"{caller}: expected real numbers and arrays, in lists, tuples and dicts, to differentiate by, but got {{}}; "
         "pass that as another argument, and for a module pass its state_dict() to nn.functional_call",
     )
-    if stays_connected and x.requires_grad:
-        return x.copy()
-    return x.detach().to(dtype=x.dtype if x.dtype.kind == "f" else FLOAT64).requires_grad_()
+    return positive(x) if stays_connected and x.requires_grad else as_float_tensor(x._off_tape()).requires_grad_()
+
+
+def _argument(given: Any, variable: Tensor) -> Any:
+    """What the function gets in place of `given`: a copy of its variable, which it is free to write to."""
+    copy = positive(variable)
+    if labels.has_own_arithmetic(given):
+        return labels.Labelled(copy, labels.axes_of("grad", given))
+    return copy if copy.shape or np.isscalar(given) else like(as_tensor(given), copy)
 
 
 def _is_live_leaf(entry: Entry) -> bool:
@@ -81,8 +87,8 @@ class Recording:
             for i in places:
                 arguments[i] = trees.map_leaves(lambda x: _variable(caller, x, is_recording), args[i])
             self.variables = arguments[places[0]] if is_one else tuple(arguments[i] for i in places)
-            for i in places:  # the function gets copies, which it is free to write to
-                arguments[i] = trees.map_leaves(copy, arguments[i])
+            for i in places:
+                arguments[i] = trees.refill(args[i], map(_argument, trees.leaves(args[i]), trees.leaves(arguments[i])))
             result = function(*arguments, **kwargs)
             if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
                 raise TypeError(
@@ -90,7 +96,7 @@ class Recording:
                 )
             complaint = f"{caller}: the function returned {{}}; it must return real numbers or arrays"
             self.value = trees.map_leaves(lambda y: _as_numbers(y, complaint), result[0] if has_aux else result)
-        self.aux = result[1] if has_aux else None
+        self.aux = trees.map_leaves(labels.unlabelled, result[1]) if has_aux else None
         self.inputs: list[Tensor] = trees.leaves(self.variables)
         self.outputs: list[Tensor] = trees.leaves(self.value)
         self._gives_tensors = gives_tensors((args, kwargs))
@@ -123,7 +129,7 @@ def pull_back(outputs: list[Tensor], weights: list[Any], inputs: list[Tensor], c
         found = gradients.grad(
             [y for y, _ in pairs], inputs, [w for _, w in pairs], True, create_graph, allow_unused=True
         )
-    return [x.detach().zero_() if slope is None else slope for x, slope in zip(inputs, found)]
+    return [x._off_tape().zero_() if slope is None else slope for x, slope in zip(inputs, found)]
 
 
 def value_and_grad(
@@ -141,7 +147,6 @@ def value_and_grad(
             "for the gradient of a computed tensor use tg.autograd.grad"
         )
 
-    @functools.wraps(function)
     def transformed(*args: Any, **kwargs: Any) -> Any:
         run = Recording("grad", function, args, kwargs, argnums, has_aux)
         if not isinstance(run.value, Tensor):
@@ -157,7 +162,7 @@ def value_and_grad(
         gradient = run.like_inputs(pull_back(run.outputs, [None], run.inputs, run.is_connected))
         return run.deliver((((run.value, run.aux) if has_aux else run.value), gradient))
 
-    return transformed
+    return Transformed.of(transformed, value_and_grad, function, argnums, has_aux)
 
 
 def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -172,9 +177,8 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux
     """
     both = value_and_grad(function, argnums, has_aux)
 
-    @functools.wraps(function)
     def transformed(*args: Any, **kwargs: Any) -> Any:
         value, gradient = both(*args, **kwargs)
         return (gradient, value[1]) if has_aux else gradient
 
-    return transformed
+    return Transformed.of(transformed, grad, function, argnums, has_aux)

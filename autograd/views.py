@@ -6,7 +6,9 @@ has changed, and a write to a view is passed on to the base.
 
 from __future__ import annotations
 
+import functools
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
@@ -15,9 +17,11 @@ from tapegrad.autograd.modes import RECORDING, TRACE, current_trace, is_grad_ena
 from tapegrad.autograd.op import OPS, Op
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.record import apply
+from tapegrad.autograd.roles import MADE, RESULT, Role, is_scalar, role_of
 from tapegrad.autograd.tape import Entry
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.batched import Batched
+from tapegrad.backends.compaction import compact, pins
 from tapegrad.backends.compiler.symbolic import Symbol
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.namespace import NUMPY
@@ -59,10 +63,18 @@ class View(Tensor):
     def _recompute(self) -> None:
         trace = current_trace() if type(self._root._data) in (Symbol, Batched) else None
         with setting(TRACE, trace), setting(RECORDING, self._recorded):
-            fresh = apply(self._op, self._base, self._argument) if self._op else self._base.detach()
+            fresh = apply(self._op, self._base, self._argument) if self._op else self._base._off_tape()
         self._value._data = fresh._data
         if not self._is_own_leaf():
             self._value._attach(fresh._entry)
+        self._enlist()
+
+    def _enlist(self) -> None:
+        """Tells the root of a small view that holds on to its array; see `release_slices`."""
+        if self._op is not None and pins(self._value._data):
+            if not hasattr(self._root, "_slices"):
+                self._root._slices = {}
+            self._root._slices[id(self)] = ref(self, functools.partial(self._root._slices.pop, id(self)))
 
     def _chain(self) -> list[View]:
         """The views that lead from the root to this one."""
@@ -87,8 +99,16 @@ class View(Tensor):
         """A blank array with the strides that this view would have in NumPy."""
         layout = np.empty(self._root.shape, bool)
         for link in self._chain():
-            layout = link._op.forward(NUMPY, layout, link._argument) if link._op else layout
+            argument = link._argument
+            if link._op is OPS["getitem"]:  # which row a computed integer picks does not matter
+                argument = tuple([0 if getattr(item, "shape", None) == () else item for item in argument])
+            layout = link._op.forward(NUMPY, layout, argument) if link._op else layout
         return layout
+
+    @property
+    def _role(self) -> Role:  # type: ignore[override]
+        role = role_of(self._root)
+        return MADE if role is RESULT else role
 
     @property
     def _data(self) -> Array:
@@ -117,7 +137,7 @@ class View(Tensor):
         _revision += 1
 
     def _check_writable(self) -> None:
-        self._value._check_writable()
+        Tensor._check_writable(self)
         if self._op is OPS["broadcast_to"]:
             raise ValueError("a broadcast tensor is read-only, since its elements repeat; write to a .copy() of it")
         if self._op:
@@ -143,16 +163,33 @@ class View(Tensor):
 
 
 def view(op: Op | None, x: Any, argument: Any = None) -> Tensor:
-    """Applies one of the ops that NumPy does without copying."""
+    """Applies one of the ops that NumPy does without copying. A scalar never changes, so it is copied."""
     base = as_tensor(x)._live()
+    is_copied = op is not None and is_scalar(base) and op is not OPS["broadcast_to"]
+    return apply(op, base, argument) if is_copied else tied(op, base, argument)
+
+
+def tied(op: Op | None, base: Tensor, argument: Any) -> Tensor:
     result = object.__new__(View)
-    result._value = apply(op, base, argument) if op else base.detach()
+    result._value = apply(op, base, argument) if op else base._off_tape()
     result._base, result._op, result._argument = base, op, argument
     result._is_dense = op in (None, OPS["reshape"]) and (not isinstance(base, View) or base._is_dense)
     result._recorded, result._root = is_grad_enabled(), root(base)
     result._seen_data, result._seen_entry = result._root._data, result._root._entry
     result._seen_parent, result._seen_revision = base._entry, _revision
+    result._enlist()
     return result._value if result._is_copy() else result
+
+
+def release_slices(tensor: Tensor) -> None:
+    """Makes small views let go of a tensor's array before a write, which can then reuse it.
+
+    Otherwise each row that is kept from a loop would hold another version of the whole array.
+    """
+    slices = getattr(tensor, "_slices", None)
+    while slices:
+        if (each := slices.popitem()[1]()) is not None:
+            each._value._data, each._seen_data = compact(each._value._data), None
 
 
 def root(tensor: Tensor) -> Tensor:
@@ -170,7 +207,7 @@ def _set_data(self: Tensor, value: Any) -> None:
         new = apply(OPS["broadcast_to"], new, tensor.shape)
     if tensor.requires_grad:  # `p.data = p.data - float64_array` should not turn one layer into float64
         new = apply(OPS["astype"], new, tensor.dtype)
-    tensor._replace(new._data)
+    tensor._replace(compact(new._data, times=1))
 
 
 Tensor.data = property(

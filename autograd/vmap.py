@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,6 +17,7 @@ from tapegrad.autograd.ops.shapes import TRANSPOSE
 from tapegrad.autograd.publish import as_axis
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.transformed import Transformed
 from tapegrad.autograd.transforms import as_plain, gives_tensors
 from tapegrad.backends.batched import Level, levels_in, new_level
 
@@ -75,7 +75,6 @@ def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> C
     array([3., 4.])
     """
 
-    @functools.wraps(function)
     def mapped(*args: Any, **kwargs: Any) -> Any:
         sizes: dict[int, tuple[int, ...]] = {}
 
@@ -111,7 +110,7 @@ def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> C
         is_recorded = any(isinstance(y, Tensor) and y.requires_grad for y in trees.leaves(result))
         return result if is_recorded or gives_tensors((args, kwargs)) else trees.map_leaves(as_plain, result)
 
-    return mapped
+    return Transformed.of(mapped, vmap, function, in_axes, out_axes)
 
 
 class _Mapped:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import copy
+import types
 from collections.abc import Mapping
 from typing import Any
 
 from tapegrad.autograd import trees
+from tapegrad.autograd.jit.function import jit
 from tapegrad.autograd.operands import as_tensor
-from tapegrad.nn.module import Module
+from tapegrad.autograd.transformed import Transformed
+from tapegrad.nn.module import Module, as_state
 
 
 def functional_call(
@@ -16,7 +19,8 @@ def functional_call(
 ) -> Any:
     """`module(*args, **kwargs)` with these tensors, named as in `state_dict`, in place of its own.
 
-    The module is not changed. `args` is a tuple, or the one argument.
+    The module is not changed: batch norm updates the statistics that it is given. `args` is a tuple, or
+    the one argument.
 
     >>> model = nn.Linear(3, 1)
     >>> def loss(parameters, x):
@@ -25,12 +29,13 @@ def functional_call(
     >>> per_example["weight"].shape
     (5, 1, 3)
     """
-    own = module._state() | dict(module.named_buffers())
+    buffers = dict(module.named_buffers())
+    own = module._state() | buffers
     if unknown := [name for name in parameters if name not in own]:
         raise ValueError(f"functional_call: this {type(module).__name__} has no {unknown}; use the names {list(own)}")
     swaps: dict[int, Any] = {}
     for name, given in parameters.items():
-        tensor = as_tensor(given)
+        tensor = as_state(given) if name in buffers else as_tensor(given)
         if tensor.shape != own[name].shape:
             raise ValueError(
                 f"functional_call: {name} has shape {own[name].shape}, but got {tensor.shape}; make them equal"
@@ -48,5 +53,12 @@ def _swapped(x: Any, swaps: dict[int, Any]) -> Any:
         twin = swaps[id(x)] = copy.copy(x)
         vars(twin).update({name: _swapped(value, swaps) for name, value in vars(x).items()})
         return twin
+    if isinstance(x, Transformed):
+        function = _swapped(x.__wrapped__, swaps)
+        if function is x.__wrapped__:
+            return x
+        return function if x.transform is jit else x.transform(function, *x.options)  # `jit` would compile each time
+    if isinstance(x, types.MethodType) and id(x.__self__) in swaps:
+        return types.MethodType(x.__func__, swaps[id(x.__self__)])
     pairs = trees.children(x)
     return x if pairs is None else trees.rebuild(type(x), x, [_swapped(item, swaps) for _, item in pairs])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
@@ -12,10 +13,13 @@ import numpy as np
 from tapegrad.autograd import trees
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import split_target
+from tapegrad.autograd.roles import SNAPSHOT, STATE
 from tapegrad.autograd.tape import next_number
 from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.views import root
 from tapegrad.autograd.watch import Watched
 from tapegrad.backends.switch import resolve
+from tapegrad.backends.threads import state_lock
 from tapegrad.nn.hooks import Hook, ModuleHookHandle, call_with_hooks
 
 _CONTAINERS = (list, tuple, dict, deque)
@@ -29,9 +33,17 @@ class Parameter(Tensor):
     """
 
     __slots__ = ()
+    _first_role = STATE
 
     def __init__(self, data: Any, requires_grad: bool = True, **options: Any) -> None:
         super().__init__(data.detach() if isinstance(data, Tensor) else data, requires_grad=requires_grad, **options)
+
+
+def as_state(value: Any) -> Tensor:
+    """`value` as a tensor that a module may change in place."""
+    tensor = as_tensor(value)
+    root(tensor)._role = STATE
+    return tensor
 
 
 class KeyReport(NamedTuple):
@@ -98,7 +110,13 @@ class Module(Watched):
                     f"{type(self).__name__}.{name}: a wrapped module hides its parameters, so they would not be "
                     "trained or saved; set the module itself, and jit the whole model"
                 )
-        super().__setattr__(name, as_tensor(value) if name in self._buffers and value is not None else value)
+        if name in self._buffers and value is not None:
+            value = as_state(value)
+        super().__setattr__(name, value)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        with state_lock:
+            return copy._reconstruct(self, memo, *self.__reduce_ex__(4))  # type: ignore[attr-defined]
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Sets an attribute that follows `to` but is not trained. If `persistent`, `state_dict` includes it."""
@@ -278,8 +296,12 @@ class Module(Watched):
         }
 
     def state_dict(self) -> dict[str, Tensor]:
-        """A snapshot of the parameters and buffers, by path. Later training does not change it."""
-        return {name: tensor.detach() for name, tensor in self._state().items()}
+        """A snapshot of the parameters and buffers, by path. It is read-only, and training does not change it."""
+        with state_lock:  # so that a step in another thread comes before all of it, or after
+            state = {name: tensor._off_tape() for name, tensor in self._state().items()}
+        for snapshot in state.values():
+            snapshot._role = SNAPSHOT
+        return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> KeyReport:
         """Copies values in, from tensors or arrays. If any does not fit, it changes nothing and lists them all.
@@ -313,8 +335,9 @@ class Module(Watched):
                 f"load_state_dict: the state does not fit this {type(self).__name__}, so nothing was changed; build "
                 "the module as it was when saved, or pass strict=False to skip keys:\n  " + "\n  ".join(problems)
             )
-        for name, value in values.items():
-            own[name].data = value.to(own[name].device, own[name].dtype)
+        with state_lock:
+            for name, value in values.items():
+                own[name].data = value.to(own[name].device, own[name].dtype)
         return report
 
     def extra_repr(self) -> str:

@@ -15,6 +15,7 @@ import numpy as np
 from tapegrad.autograd import trees
 from tapegrad.autograd.jit.floats import live
 from tapegrad.autograd.jit.proxies import Data, Plain
+from tapegrad.autograd.roles import made
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.autograd.watch import Watched
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
@@ -143,9 +144,9 @@ class Arguments:
     def _array(self, array: np.ndarray, variable: str, path: str) -> Plain:
         if type(array) not in (np.ndarray, np.memmap):
             raise TraceError(f"{path} is a {type(array).__name__}, whose arithmetic is its own; pass a plain array")
-        tensor = wrap(self._read(array, variable, path))
+        tensor = made(wrap(self._read(array, variable, path)))
         self._arrays.append((tensor, tensor._data, path))
-        return Plain(tensor, is_array=True)
+        return Plain(tensor)
 
     def _data(self, data: Any, variable: str, path: str) -> Data:
         script = self._script
@@ -157,7 +158,7 @@ class Arguments:
             return self.bind(data[key], f"{variable}[{script.literal(key)}]", f"{path}[{key!r}]")
 
         # A frame may hold text beside the columns that are used, so it is converted only on demand.
-        return Data(type(data), variable, shape, functools.cache(lambda: self._read(data, variable, path)), item)
+        return Data(data, script, variable, shape, functools.cache(lambda: self._read(data, variable, path)), item)
 
     def _read(self, data: Any, variable: str, path: str) -> Symbol:
         script, array = self._script, as_numpy(data)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -10,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 from tapegrad.autograd.jit.script import Miss
 from tapegrad.autograd.modes import current_trace, current_witnesses, open_levels
 from tapegrad.autograd.op import out_of_memory
+from tapegrad.autograd.transformed import Transformed
 from tapegrad.backends.compiler.symbolic import TraceError
 from tapegrad.backends.threads import state_lock
 
@@ -100,6 +100,5 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
             except MemoryError as error:
                 raise out_of_memory("jit", error) from None
 
-    functools.update_wrapper(jitted, function, updated=())
     vars(jitted).update(programs=cache.programs, clear_cache=cache.clear, explain=cache.explain)
-    return jitted
+    return Transformed.of(jitted, jit, function)

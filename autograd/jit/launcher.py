@@ -12,8 +12,17 @@ from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.jit.trace import UNREAD, Source, Trace
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.compiler.graph import Graph, Output
+from tapegrad.backends.compiler.plan import MISFIT
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
+from tapegrad.backends.dtypes import Array
 from tapegrad.backends.namespace import DEVICE_ARRAYS
+
+
+def _keep(items: tuple[Array, ...], *read: tuple[Tensor, int]) -> None:
+    """Gives tensors the copies that the program needed, say of a transposed array, so that each is made once."""
+    for tensor, slot in read:
+        if tensor._base is None:
+            tensor._data = items[slot]
 
 
 class Launcher:
@@ -94,6 +103,8 @@ class Launcher:
         script.names |= {"run": executable.run, "finish": executable.finish}
         slots = sorted(output.replaces for output in results.outputs if output.replaces is not None)
         items = [*feeds, *(name for name, _ in results.allocations)]
+        read = [x for x in self._trace.sources.values() if x.symbol.shape and not x.is_written]
+        kept = ", ".join(f"({x.variable}, {x.slot})" for x in read if self._is_local(x.symbol))
         call = [
             *(f"{name} = {allocation}" for name, allocation in results.allocations),
             f"items = ({''.join(f'{item}, ' for item in items)})",
@@ -102,9 +113,9 @@ class Launcher:
             "    items = conform(status, items)",
             f"    if items is None: return {script.miss('the dtype, shape or device of a tensor')}",
             *(f"    {feeds[slot]} = items[{slot}]" for slot in slots if slot not in self._unread),
+            *([f"    if status == {MISFIT}: {script.constant(_keep)}(items, {kept})"] if kept else []),
             "    finish(status, items)",
             *(f"    {feeds[slot]} = items[{slot}]" for slot in slots if slot in self._unread),
         ]
-        return script.define(
-            "args, kwargs", script.lines, [*call, *results.lines, *self._writes, f"return {self._result}"]
-        )
+        ending = [*results.lines, *self._writes, *results.last_lines, f"return {self._result}"]
+        return script.define("args, kwargs", script.lines, [*call, *ending])

@@ -13,6 +13,7 @@ from tapegrad.autograd.jit.bytecode import Usage
 from tapegrad.autograd.jit.origins import is_ours, is_users
 from tapegrad.autograd.jit.script import is_value
 from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.transformed import Transformed
 from tapegrad.autograd.watch import Watched
 
 _MAKING = {"__init__", "__post_init__", "__new__"}
@@ -73,7 +74,7 @@ def _is_foreign(kind: type) -> bool:
 def _foreign_data(thing: Any) -> Iterator[str]:
     """Another library's methods may read any of its object's data. Their dicts are mostly caches."""
     slots = [name for kind in _kinds(thing) for name in vars(kind).get("__slots__", ()) if not name.startswith("__")]
-    data = (np.ndarray, list, types.FunctionType, *([dict] if isinstance(thing, Mapping) else []))
+    data = (np.ndarray, list, types.FunctionType, Transformed, *([dict] if isinstance(thing, Mapping) else []))
     for name, value in {**{name: getattr(thing, name, None) for name in slots}, **own_attributes(thing)}.items():
         is_delegate = callable(value) and name.startswith("_") and not isinstance(value, (type, types.MethodType))
         if is_value(value) or isinstance(value, data) or is_delegate:
@@ -85,7 +86,7 @@ def _usable_members(thing: Any, kind: type, usage: Usage) -> Iterator[str]:
         if not name.startswith("__"):
             if usage.is_reflective or name in usage.attributes:
                 yield name
-        elif isinstance(member, types.FunctionType) and name not in _IRRELEVANT:
+        elif isinstance(member, (types.FunctionType, Transformed)) and name not in _IRRELEVANT:
             if isinstance(thing, type) or name not in _MAKING:
                 yield name  # Python calls it without the code naming it
         elif name in usage.attributes:

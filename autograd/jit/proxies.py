@@ -8,8 +8,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tapegrad.autograd import interop, trees
+from tapegrad.autograd import interop, labels, trees
+from tapegrad.autograd.jit.script import Script
+from tapegrad.autograd.modes import IN_TRANSFORM, setting
 from tapegrad.autograd.operands import Proxy
+from tapegrad.autograd.roles import is_scalar
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import Shape
@@ -21,11 +24,10 @@ COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "
 class Plain(Proxy):
     """A NumPy array. It computes as a tensor does, and its results stay plain until they meet a real one."""
 
-    __slots__ = ("_is_number", "_tensor")
+    __slots__ = ("_tensor",)
 
-    def __init__(self, tensor: Tensor, is_array: bool = False) -> None:
+    def __init__(self, tensor: Tensor) -> None:
         self._tensor = tensor
-        self._is_number = not (is_array or tensor.shape)  # NumPy's results with no axes are immutable scalars
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -62,7 +64,7 @@ class Plain(Proxy):
         _forward(Tensor.__setitem__, self, index, _off_the_tape(value))
 
     def __deepcopy__(self, memo: Any = None) -> Plain:
-        return Plain(self._tensor.copy(), is_array=not self._is_number)
+        return Plain(self._tensor.copy())
 
     __copy__ = __deepcopy__
 
@@ -77,16 +79,24 @@ def _off_the_tape(value: Any) -> Any:
 
 def _forward(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     leaves = trees.leaves((args, kwargs))
-    has_tensor = any(isinstance(x, Tensor) for x in leaves)
+    has_tensor = any(isinstance(labels.unlabelled(x), Tensor) for x in leaves)
     if not has_tensor and (frames := [x for x in leaves if type(x) is Data and x._kind is not list]):
         frames[0]._refuse("arithmetic on it")  # pandas would match labels and skip missing values
     args, kwargs = trees.map_leaves(_as_operand, (args, kwargs))
-    result = function(*args, **kwargs)
-    return result if has_tensor else trees.map_leaves(lambda x: Plain(x) if isinstance(x, Tensor) else x, result)
+    if has_tensor:
+        return function(*args, **kwargs)
+    with setting(IN_TRANSFORM, True):  # as there, the tensors stand for plain arrays
+        return trees.map_leaves(_as_plain, function(*args, **kwargs))
 
 
 def _as_operand(x: Any) -> Any:
-    return x._tensor if type(x) is Plain else x.as_tensor() if type(x) is Data else x
+    return x._tensor if type(x) is Plain else x.as_tensor() if type(x) is Data and x._kind is list else x
+
+
+def _as_plain(x: Any) -> Any:
+    if type(x) is labels.Labelled:
+        return labels.Labelled(_as_plain(x._value), x._axes)
+    return Plain(x) if isinstance(x, Tensor) else x
 
 
 def _forwarding(name: str) -> Callable[..., Any]:
@@ -95,7 +105,7 @@ def _forwarding(name: str) -> Callable[..., Any]:
 
 def _in_place(name: str) -> Callable[..., Any]:
     def method(self: Plain, other: Any) -> Any:
-        if self._is_number:
+        if is_scalar(self._tensor):
             return NotImplemented  # so Python computes a new one
         _forward(getattr(operator, f"i{name}"), self, _off_the_tape(other))
         return self
@@ -111,21 +121,46 @@ for _name in _BINARY:
     setattr(Plain, f"__i{_name}__", _in_place(_name))
 
 
+class _Labels:
+    """A pandas Index that is the launcher's `expression`. It may change, as long as what was equal stays so."""
+
+    def __init__(self, script: Script, expression: str, index: Any) -> None:
+        self._script, self._expression, self._index = script, expression, index
+
+    def equals(self, other: Any) -> bool:
+        is_late = type(other) is _Labels
+        theirs = other._expression if is_late else self._script.constant(other)
+        if theirs != self._expression:
+            self._script.guard(self._script.let(f"{self._expression}.equals({theirs})"), "the labels of an argument")
+        return bool(self._index.equals(other._index if is_late else other))
+
+    def __getitem__(self, key: Any) -> _Labels:
+        return _Labels(self._script, f"{self._expression}[{self._script.constant(key)}]", self._index[key])
+
+
 class Data(Proxy):
     """A pandas object or a long list of numbers, which is the launcher's `variable`.
 
     It is one array to the ops, and little else. `read` gives that array, and `item` one of its parts.
     """
 
-    __slots__ = ("_item", "_kind", "_read", "_shape", "_variable")
+    __slots__ = ("_axes", "_item", "_kind", "_read", "_shape", "_variable")
     __array_ufunc__ = Plain.__array_ufunc__
     __array_function__ = Plain.__array_function__
     __array__ = Plain.__array__
 
     def __init__(
-        self, kind: type, variable: str, shape: Shape, read: Callable[[], Symbol], item: Callable[[Any], Any]
+        self,
+        data: Any,
+        script: Script,
+        variable: str,
+        shape: Shape,
+        read: Callable[[], Symbol],
+        item: Callable[[Any], Any],
     ) -> None:
-        self._kind, self._variable, self._shape, self._read, self._item = kind, variable, shape, read, item
+        self._kind, self._variable, self._shape, self._read, self._item = type(data), variable, shape, read, item
+        axes = data.axes if labels.is_pandas(data) else []
+        self._axes = [_Labels(script, f"{variable}.axes[{i}]", index) for i, index in enumerate(axes)]
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -8,14 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd import trees
+from tapegrad.autograd import labels, trees
 from tapegrad.autograd.jit.arguments import fields, is_record, make_record
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.jit.script import is_value
 from tapegrad.autograd.jit.trace import Trace
+from tapegrad.autograd.modes import RECORDING, setting
+from tapegrad.autograd.op import Op
+from tapegrad.autograd.roles import RESULT, SNAPSHOT, is_scalar, role_of
 from tapegrad.autograd.tape import FRESH, Entry
 from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.autograd.views import View, root, tied
 from tapegrad.backends.batched import Batched
 from tapegrad.backends.compiler.graph import Output
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
@@ -30,6 +34,11 @@ def _tensor(data: Array, entry: Entry | None, name: str | None = None) -> Tensor
     return tensor
 
 
+def _view(op: Op | None, base: Tensor, argument: Any, is_recorded: bool) -> Tensor:
+    with setting(RECORDING, is_recorded):
+        return tied(op, base, argument)
+
+
 class Results:
     """Each method returns an expression, which holds once the program and `lines` have run.
 
@@ -41,6 +50,7 @@ class Results:
         self.outputs: list[Output] = []
         self.allocations: list[tuple[str, str]] = []  # a variable and its expression, for each fresh output
         self.lines: list[str] = []
+        self.last_lines: list[str] = []  # these read tensors from outside, once those have been written
         self._trace, self._script, self._known_objects, self._passed = trace, trace.script, known_objects, passed
         sources = trace.sources.values()
         self._unchanged = {id(source.symbol): f"{source.variable}._data" for source in sources if not source.is_written}
@@ -107,11 +117,12 @@ class Results:
 
     def export(self, x: Any) -> str:
         """The expression for what eager code would have returned."""
+        x = labels.unlabelled(x)
         constant, pairs = self._script.constant, trees.children(x)
         if isinstance(x, (Live, Data)):
             return x._variable
         if type(x) is Plain:
-            return self.array(x._tensor._data, is_private=True).removesuffix("" if x._is_number else "[()]")
+            return self.array(x._tensor._data, is_private=True).removesuffix("" if is_scalar(x._tensor) else "[()]")
         if id(x) in self._passed:
             return self._passed[id(x)]
         if id(x) in self._known_objects:
@@ -134,6 +145,10 @@ class Results:
         )
 
     def _export_tensor(self, x: Tensor) -> str:
+        if isinstance(x, View) and id(x) not in self._tensors and id(root(x)) in self._tensors:
+            arguments = self._script.constant(x._op), self._export_tensor(x._base), self._saved(x._argument)
+            name = self._tensors[id(x)] = f"tensor{len(self._tensors)}"
+            self.last_lines.append(f"{name} = {self._script.constant(_view)}({', '.join(arguments)}, {x._recorded})")
         if id(x) not in self._tensors:
             data, entry = self.array(x._data), self.entry(x._entry)
             name = self._tensors[id(x)] = f"tensor{len(self._tensors)}"
@@ -141,6 +156,8 @@ class Results:
                 self.lines.append(f"{name} = wrap({data}, {entry})")
             else:
                 self.lines.append(f"{name} = tensor({data}, {entry}, {self._script.constant(x.name)})")
+            if (role := role_of(x)) is SNAPSHOT or (role is not RESULT and not x.shape):
+                self.lines.append(f"{name}._role = {self._script.constant(role)}")
             if x.is_leaf and x.grad is not None:
                 self.lines.append(f"{name}._grad = {self.export(x.grad)}")
         return self._tensors[id(x)]

@@ -19,6 +19,7 @@ from tapegrad.autograd.jit.members import own_attributes
 from tapegrad.autograd.jit.script import Script, same
 from tapegrad.autograd.operands import Proxy
 from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.transformed import Transformed
 from tapegrad.backends.compiler.symbolic import Symbol
 
 MISSING: Any = object()
@@ -94,9 +95,9 @@ class Snapshot:
         """That a method or property has not been replaced, on its class or on the object."""
         kinds = (holder if isinstance(holder, type) else type(holder)).__mro__
         constant = self.script.constant
-        if type(member) is types.FunctionType and not isinstance(holder, (type, watch.Watched)):
+        if type(member) in (types.FunctionType, Transformed) and not isinstance(holder, (type, watch.Watched)):
             condition = f"{constant(holder)}.{name}.__func__ is {constant(member)}"
-        elif type(member) in (types.FunctionType, property):
+        elif type(member) in (types.FunctionType, Transformed, property):
             holder, condition = kinds[0], f"{constant(kinds[0])}.{name} is {constant(member)}"
         else:
             holder = next(kind for kind in kinds if name in vars(kind))

@@ -18,9 +18,10 @@ from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.modes import RECORDING, TRACE, setting
 from tapegrad.autograd.op import Op
+from tapegrad.autograd.roles import MADE, RESULT, Role, role_of
 from tapegrad.autograd.tape import RELEASED, Entry
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.autograd.views import View, view
+from tapegrad.autograd.views import View, tied
 from tapegrad.backends.batched import Batched
 from tapegrad.backends.compiler.symbolic import Symbol, SymbolicNamespace, TraceError
 from tapegrad.backends.dtypes import Array, DType
@@ -65,6 +66,22 @@ class StandIn(Tensor):
     def _peek_grad(self) -> Array:
         return self.current_grad
 
+    @property
+    def _role(self) -> Role:
+        """The original's. Whatever is passed in its place must have the same one, once the function has asked."""
+        source, script = self.source, self.trace.script
+        role = role_of(source.original)
+        if not source.is_captured and not source.is_role_guarded:
+            source.is_role_guarded = True
+            alike = (MADE, RESULT) if self.shape and role in (MADE, RESULT) else (role,)
+            condition = f"{script.constant(role_of)}({source.variable}) in {script.constant(alike)}"
+            script.guard(condition, f"whether {source.path} changes in place")
+        return role
+
+    @_role.setter
+    def _role(self, role: Role) -> None:
+        self.source.original._role = role
+
 
 @dataclass(eq=False)
 class Source:
@@ -79,6 +96,7 @@ class Source:
     slot: int
     entry: Entry | None
     grad: Any = UNREAD
+    is_role_guarded: bool = False
 
     @property
     def is_written(self) -> bool:
@@ -129,7 +147,7 @@ class Trace:
         return "cuda" if "cuda" in self.xp.devices else "cpu"
 
     def as_plain(self, tensor: Tensor) -> Plain:
-        return Plain(tensor.detach())
+        return Plain(tensor._off_tape())
 
     def adopt(self, tensor: Tensor) -> Tensor:
         """The symbolic tensor to use in place of this one."""
@@ -139,7 +157,7 @@ class Trace:
         if source is None and isinstance(tensor, View) and not tensor._is_own_leaf():
             if id(tensor) not in self._derived:
                 with setting(RECORDING, tensor._recorded):
-                    self._derived[id(tensor)] = tensor, view(tensor._op, tensor._base, tensor._argument)
+                    self._derived[id(tensor)] = tensor, tied(tensor._op, tensor._base._live(), tensor._argument)
             return self._derived[id(tensor)][1]
         if source is None:
             source = self._add_source(tensor, self.script.constant(tensor), "a tensor that it uses", is_captured=True)

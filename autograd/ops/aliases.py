@@ -27,7 +27,6 @@ expit = FUNCTIONS["expit"] = activations.sigmoid
 fix = FUNCTIONS["fix"] = rounding.trunc
 mod = FUNCTIONS["mod"] = arithmetic.remainder
 permute_dims = FUNCTIONS["permute_dims"] = shapes.transpose
-positive = FUNCTIONS["positive"] = arithmetic.copy
 pow = FUNCTIONS["pow"] = arithmetic.power
 psi = FUNCTIONS["psi"] = special.digamma
 radians = FUNCTIONS["radians"] = trig.deg2rad
@@ -37,7 +36,7 @@ true_divide = FUNCTIONS["true_divide"] = arithmetic.divide
 @method
 def conjugate(x: Any) -> Tensor:
     """A copy, since tensors are real."""
-    return arithmetic.copy(x)
+    return arithmetic.positive(x)
 
 
 conj = Tensor.conj = FUNCTIONS["conj"] = conjugate  # type: ignore[attr-defined]

@@ -8,11 +8,14 @@ from tapegrad.autograd.devices import TRANSFER, roams
 from tapegrad.autograd.op import Kind, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.elementwise import elementwise
-from tapegrad.autograd.publish import method, method_only
+from tapegrad.autograd.publish import function, method, method_only
 from tapegrad.autograd.record import apply
+from tapegrad.autograd.roles import like
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT64, Array, as_dtype
+from tapegrad.backends.compaction import compact
+from tapegrad.backends.dtypes import FLOAT64, Array, DType, as_dtype
 from tapegrad.backends.switch import resolve
+from tapegrad.backends.threads import state_lock
 
 add = elementwise(
     "add",
@@ -115,7 +118,10 @@ minimum = elementwise(
 )
 
 ASTYPE = define(
-    "astype", lambda xp, x, dtype: xp.astype(x, dtype), [lambda xp, g, out, x, dtype: g], kind=Kind.ELEMENTWISE
+    "astype",
+    lambda xp, x, dtype: compact(xp.astype(x, dtype), times=1),
+    [lambda xp, g, out, x, dtype: g],
+    kind=Kind.ELEMENTWISE,
 )
 
 
@@ -128,7 +134,12 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Tensor:
     >>> Tensor([1.5, 2.5]).astype("float32")
     Tensor([1.5, 2.5], dtype=float32)
     """
-    return apply(ASTYPE, x, as_dtype(dtype)) if copy else as_tensor(x, as_dtype(dtype))
+    return _converted(as_tensor(x), as_dtype(dtype)) if copy else as_tensor(x, as_dtype(dtype))
+
+
+def _converted(x: Tensor, dtype: DType) -> Tensor:
+    with state_lock:  # the result may share an array that a compiled step in another thread is writing to
+        return like(x, apply(ASTYPE, x, dtype))
 
 
 def cast(x: Tensor, dtype: Any) -> Tensor:
@@ -145,6 +156,13 @@ def as_float_tensor(x: Any) -> Tensor:
 def copy(x: Any) -> Tensor:
     """A tensor with the same values and a path to the same gradient, which later writes do not share."""
     x = as_tensor(x)
+    return _converted(x, x.dtype)
+
+
+@function
+def positive(x: Any) -> Tensor:
+    """+x."""
+    x = as_tensor(x)
     return apply(ASTYPE, x, x.dtype)
 
 
@@ -156,7 +174,7 @@ def to(x: Tensor, target: Any = None, dtype: Any = None, *, device: str | None =
     """
     device, dtype = split_target(target, device, dtype)
     if device is not None and (roams(x) or resolve(device).device != x.device):
-        x = apply(TRANSFER, x, x.device, resolve(device).device)
+        x = like(x, apply(TRANSFER, x, x.device, resolve(device).device))
         x._roams = False
     return as_tensor(x, dtype)
 
@@ -170,4 +188,4 @@ def split_target(target: Any, device: str | None, dtype: Any) -> tuple[str | Non
     return device, None if dtype is None else as_dtype(dtype)
 
 
-Tensor.__pos__ = copy
+Tensor.__pos__ = positive

@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd import labels
 from tapegrad.autograd.fast_paths import with_fast_path
+from tapegrad.autograd.modes import IN_TRANSFORM
 from tapegrad.autograd.op import Kind, Op, Rule, define
 from tapegrad.autograd.publish import FUNCTIONS, in_place
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array
+
+
+def binary(op: Op, a: Any, b: Any) -> Any:
+    """`apply`. Under a transform, a tensor may stand for a plain number, which pandas would not treat as one."""
+    if IN_TRANSFORM.get() and (labels.has_own_arithmetic(a) or labels.has_own_arithmetic(b)):
+        return labels.combine(op.name, functools.partial(apply, op), a, b)
+    return apply(op, a, b)
 
 
 def _callable(op: Op, swap: bool = False) -> Callable[..., Tensor]:
@@ -22,7 +32,7 @@ def _callable(op: Op, swap: bool = False) -> Callable[..., Tensor]:
         if (y is None) != is_unary:
             problem = "1 operand, but got 2" if is_unary else "2 operands, but one is missing or None (an unset .grad?)"
             raise TypeError(f"{op.name}: expected {problem}")
-        return apply(op, x) if is_unary else apply(op, y, x) if swap else apply(op, x, y)
+        return apply(op, x) if is_unary else binary(op, y, x) if swap else binary(op, x, y)
 
     return with_fast_path(Tensor, op, general, swap) if all(op.rules) else general
 

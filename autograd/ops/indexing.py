@@ -12,14 +12,16 @@ import numpy as np
 from tapegrad.autograd.devices import roams
 from tapegrad.autograd.modes import OPEN_LEVELS, current_trace, is_grad_enabled
 from tapegrad.autograd.op import Kind, broadcast_problem, define
-from tapegrad.autograd.operands import as_operand, as_tensor, namespace
+from tapegrad.autograd.operands import Proxy, as_operand, as_tensor, namespace
 from tapegrad.autograd.ops.logic import equal, where
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
 from tapegrad.autograd.publish import method_only
 from tapegrad.autograd.record import apply
+from tapegrad.autograd.roles import is_scalar, made
 from tapegrad.autograd.shares import SOLE, Cleared, Scattered
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.autograd.views import View, view
+from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.autograd.views import View, release_slices, root, tied, view
+from tapegrad.backends.compaction import compact
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
 from tapegrad.backends.dtypes import BOOL, INT64, Array
 from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY, references
@@ -157,16 +159,26 @@ def _getitem(x: Tensor, index: Any) -> Tensor:
     x = _beside(x, index) if DEVICE_ARRAYS else x
     items = _as_index(x, index)
     kinds = set(map(type, items))
+    if not kinds <= _BASIC:
+        kinds = {int if _is_integer(item) else type(item) for item in (index if type(index) is tuple else (index,))}
     if not kinds <= _BASIC or (kinds <= {int} and len(items) == x.ndim):
         return apply(GETITEM, x, items)  # a copy, as in NumPy
-    return view(GETITEM, x, items)
+    return view(GETITEM, x, items) if x.ndim else made(view(GETITEM, x, items))
+
+
+def _is_integer(item: Any) -> bool:
+    """Whether NumPy would take it for an int, as it does the result of `argmax`."""
+    if isinstance(item, (Tensor, Proxy)):
+        item = as_tensor(item)._live()
+        return item.dtype.kind in "iu" and is_scalar(item)
+    return isinstance(item, np.integer)
 
 
 def _setitem(self: Tensor, index: Any, value: Any) -> None:
     x = self._live()
     x._check_writable()
     if _is_flag(index):
-        return _setitem(x[None], as_tensor(index)[None], value)
+        return _setitem(tied(GETITEM, x, (None,)), as_tensor(index)[None], value)
     if type(value) not in (float, int, bool):
         value = as_tensor(value)
         if x.dtype.kind != "f" and value.requires_grad and is_grad_enabled():
@@ -184,6 +196,9 @@ def _setitem(self: Tensor, index: Any, value: Any) -> None:
     items = _as_index(old, index)
     if type(value) is View and value._base is x and value._op is GETITEM and _same_slices(value._argument, items):
         return None  # the last step of `x[1:] += v`
+    if type(value) is View and root(value) is x:  # as in `u[t + 1] = u[t]`
+        value = wrap(compact(value._data), value._entry)
+    release_slices(x)
     reuse = x._base is None and references(x._data) == SOLE
     return x._write(apply(SETITEM, old, value, items, reuse))
 
@@ -194,7 +209,7 @@ def add_at(target: Tensor, index: Any, value: Any) -> None:
     items, value = _as_index(x, index), as_tensor(value)
     if x.dtype.kind != "f" and value.dtype.kind == "f":
         raise TypeError(f"add.at: {value.dtype} does not fit in a tensor of {x.dtype}; start from floats (tg.zeros)")
-    value = apply(BROADCAST_TO, as_tensor(value, x.dtype), apply(GETITEM, x.detach(), items).shape)
+    value = apply(BROADCAST_TO, as_tensor(value, x.dtype), apply(GETITEM, x._off_tape(), items).shape)
     x._write(apply(ADD_AT, x, value, items, False))
 
 

@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from tapegrad.autograd.op import broadcast_problem, define
+from tapegrad.autograd.ops.elementwise import binary
 from tapegrad.autograd.publish import in_place, method
-from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.fused.fusion import Fusion
@@ -70,9 +70,9 @@ def matmul(a: Any, b: Any) -> Tensor:
     >>> Tensor([[1, 2], [3, 4]]) @ [1, 1]
     Tensor([3, 7])
     """
-    return apply(MATMUL, a, b)
+    return binary(MATMUL, a, b)
 
 
 Tensor.__matmul__ = matmul
-Tensor.__rmatmul__ = lambda b, a: apply(MATMUL, a, b)
+Tensor.__rmatmul__ = lambda b, a: binary(MATMUL, a, b)
 Tensor.__imatmul__ = in_place("matmul", matmul)  # type: ignore[attr-defined]

@@ -187,7 +187,7 @@ def polyval(p: Any, x: Any) -> Tensor:
     Tensor([3, 8])
     """
     x = as_tensor(x)
-    value = x.detach().zero_()
+    value = x._off_tape().zero_()
     for coefficient in as_tensor(p):
         value = value * x + coefficient
     return value

@@ -13,6 +13,7 @@ from tapegrad.autograd.publish import as_axes, as_axis, as_shape, function, meth
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.autograd.views import View, view
+from tapegrad.backends.compaction import compact
 from tapegrad.backends.dtypes import Shape
 
 RESHAPE = define(
@@ -38,12 +39,17 @@ BROADCAST_TO = define(
 
 def reshaped(x: Tensor, shape: Shape) -> Tensor:
     """Like `reshape`, but a new tensor and not a view."""
-    return apply(RESHAPE, x, shape)
+    return _standing_alone(apply(RESHAPE, x, shape))
 
 
 def stretched(x: Tensor, shape: Shape) -> Tensor:
     """Like `broadcast_to`, but a new tensor and not a view."""
-    return apply(BROADCAST_TO, x, shape)
+    return _standing_alone(apply(BROADCAST_TO, x, shape))
+
+
+def _standing_alone(result: Tensor) -> Tensor:
+    result._data = compact(result._data, times=1)
+    return result
 
 
 def along(axis: int, item: Any) -> tuple[Any, ...]:

@@ -1,7 +1,10 @@
 """SciPy's optimizers with our derivatives, and the examples that show them."""
 
+import os
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -85,3 +88,19 @@ def test_a_gaussian_process_likelihood_in_plain_numpy(mode):
     expected = scipy.optimize.approx_fprime(p, lambda p: -scipy.stats.multivariate_normal.logpdf(y, cov=covariance(p)))
     np.testing.assert_allclose(mode(tg.grad(by_cholesky))(p), expected, atol=1e-5)
     np.testing.assert_allclose(mode(tg.hessian(by_cholesky))(p), mode(tg.hessian(by_inverse))(p), atol=1e-9)
+
+
+def test_special_functions_are_recorded_in_scipys_array_api_mode():
+    script = """
+import numpy as np, tapegrad as tg
+from scipy.special import erf, expit, gammaln, xlogy
+
+def f(x):
+    return np.sum(erf(x) + expit(x) + gammaln(x) + xlogy(np.ones(1), x))
+
+x = np.ones(1)
+print(*tg.grad(f)(x), *tg.jit(tg.grad(f))(x), tg.jit(f)(x) - f(x), *tg.vmap(f)(x[None]) - f(x))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], env={**os.environ, "SCIPY_ARRAY_API": "1"})
+    slope = 2 / np.sqrt(np.pi) / np.e + np.e / (1 + np.e) ** 2 - np.euler_gamma + 1
+    np.testing.assert_allclose(np.array(printed.split(), float), [slope, slope, 0, 0], atol=1e-12)

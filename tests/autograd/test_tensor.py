@@ -280,3 +280,10 @@ ERRORS = [
 def test_error_says_what_to_do(call, kind, message, mode):
     with pytest.raises(kind, match=message):
         mode(call)()
+
+
+@pytest.mark.parametrize("other", [Tensor(0), Tensor(0.0), 0.0, tg.zeros(2), np.zeros(2)], ids=repr)
+@pytest.mark.parametrize("name", ["max", "min"])
+def test_max_and_min_do_not_take_what_pytorch_compares_for_an_axis(mode, name, other):
+    with pytest.raises(TypeError, match=f"tg.{name}imum"):
+        mode(getattr(tg, name))(tg.ones((2, 2)), other)

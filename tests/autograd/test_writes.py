@@ -235,3 +235,17 @@ def test_failed_write_changes_nothing():
     with pytest.raises(IndexError):
         x[[0, 7]] = 1
     assert not x.any()
+
+
+def test_a_view_that_jit_returns_is_tied_to_its_base(mode):
+    cache = tg.zeros((3, 2))
+
+    @mode
+    def next_row(x):
+        cache[0] = x
+        return cache[1], x[::-1]
+
+    x = Tensor([1.0, 2.0])
+    row, backwards = next_row(x)
+    row[0], backwards[0] = 7, 9
+    assert (cache.tolist(), x.tolist()) == ([[1, 2], [7, 0], [0, 0]], [1, 9])
