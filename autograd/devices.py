@@ -11,6 +11,7 @@ from typing import Any
 from tapegrad.autograd.modes import current_trace
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.operands import as_tensor, is_number, namespace
+from tapegrad.autograd.originals import converted_from
 from tapegrad.autograd.tensor import Size, Tensor, wrap
 from tapegrad.backends.namespace import NUMPY
 from tapegrad.backends.switch import namespace_of, resolve
@@ -40,7 +41,10 @@ def settle(op: Op, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...], bo
             f"move one with .to({first!r}) or .to({second!r})"
         )
     xp = namespace(next(iter(fixed or [x.device for x in tensors.values() if x.device != NUMPY.device]), None))
-    moved = {i: x if x.device == xp.device else wrap(xp.asarray(x._live()._data)) for i, x in tensors.items()}
+    moved = {
+        i: x if x.device == xp.device else converted_from(x, wrap(xp.asarray(x._live()._data)))
+        for i, x in tensors.items()
+    }
     return xp, tuple([moved.get(i, x) for i, x in enumerate(arguments)]), not fixed
 
 

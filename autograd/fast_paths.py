@@ -15,6 +15,7 @@ from numpy import float64, ndarray
 
 from tapegrad.autograd.modes import current_trace, current_witnesses, is_grad_enabled
 from tapegrad.autograd.op import Op
+from tapegrad.autograd.originals import as_constant
 from tapegrad.autograd.tape import FRESH, NOTES, RELEASED, WALKED, Entry, next_number
 from tapegrad.backends.compaction import compact
 from tapegrad.backends.dtypes import FLOAT64
@@ -141,7 +142,7 @@ def with_fast_path(tensor_type: Any, op: Op, general: Callable[..., Any], swap: 
                     keeps_out, keeps_a, keeps_b, entry.holds_arrays = with_both
                 elif left or right:
                     keeps_out, keeps_a, keeps_b, entry.holds_arrays = with_x if left else with_y
-                    entry.constants = [(int(not right) ^ swap, getattr(y if left else x, "_name", None), shape, dtype)]
+                    entry.constants = [as_constant(int(not right) ^ swap, y if left else x)]
                 else:
                     return general(x, y)
             else:
@@ -161,8 +162,8 @@ def with_fast_path(tensor_type: Any, op: Op, general: Callable[..., Any], swap: 
 
 
 def _note_name(entry: Any, place: int, operand: Any) -> None:
-    if (name := getattr(operand, "_name", None)) is not None:
-        entry.constants = [(place, name, (), FLOAT64)]
+    if getattr(operand, "_name", None) is not None:
+        entry.constants = [as_constant(place, operand)]
 
 
 def replay_run(entry: Any, gradient: Any, queue: list[Any], totals: dict[Any, Any], release: bool) -> bool:

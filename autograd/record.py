@@ -12,6 +12,7 @@ from tapegrad.autograd.devices import settle
 from tapegrad.autograd.modes import current_trace, current_witnesses, is_grad_enabled
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.operands import as_operand, is_number, roaming
+from tapegrad.autograd.originals import as_constant, converted_from, note_op
 from tapegrad.autograd.tape import Entry
 from tapegrad.autograd.tensor import Size, Tensor, wrap
 from tapegrad.backends.batched import BATCHING, Batched, batched, levels_in
@@ -41,7 +42,7 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Tensor:
             if data.ndim:
                 arrays |= bit
             if data.size > size:
-                size = data.size
+                size, largest = data.size, x
             if rule and (parent := x._entry):
                 parents[i] = parent
                 needs |= op.needs[i]
@@ -66,14 +67,17 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Tensor:
     if dtype.kind != "f" or not any(parents) or not is_grad_enabled():
         if dtype not in SUPPORTED:
             raise op.explain(args, TypeError())
-        return wrap(out)
+        result = wrap(out)
+        if size > 1 and dtype.kind == "f" and is_grad_enabled():
+            note_op(op.name, largest, result)
+        return result
 
     # Keep the scalars, and the arrays that the rules will read.
     unread = arrays & ~needs
     entry = Entry(shape, dtype, op, parents, args, None if unread & 1 else out, unread != arrays)
     for i, bit, _ in op.operands:
-        if parents[i] is None and ((name := getattr(arguments[i], "_name", None)) or arrays & bit):
-            entry.constants.append((i, name, args[i].shape, args[i].dtype))
+        if parents[i] is None and (arrays & bit or getattr(arguments[i], "_name", None)):
+            entry.constants.append(as_constant(i, arguments[i]))
         if unread & bit:
             args[i] = parents[i]
         elif arrays & bit and arguments[i]._base is not None:
@@ -113,7 +117,7 @@ def _apply_to_anything(op: Op, given: tuple[Any, ...]) -> Tensor:
             data = data.copy()
         elif type(data) is ndarray:
             borrowed.append((i, data))
-        arguments[i] = wrap(data)
+        arguments[i] = converted_from(x, wrap(data))
     if witnesses:
         if op.name in ("setitem", "add_at"):
             arguments[-1] = False  # they may not reuse memory that a witness keeps

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tapegrad.autograd.op import Op
+from tapegrad.autograd.originals import Constant
 from tapegrad.backends.dtypes import Array, DType, Shape
 
 next_number = itertools.count(1).__next__
@@ -22,9 +23,9 @@ FRESH, WALKED, RELEASED = range(3)
 NOTES = ("calls", "constants", "hooks", "levels", "name", "origin", "recipe")
 """Attributes that may be unset, so that they cost nothing.
 
-`name` is its tensor's. `constants` has the position, name, shape and dtype of each array or named scalar among
-the operands that have no entry. `calls` are the modules that returned it. `hooks` see its gradient. `origin` is the
-user's line, under `detect_anomaly`. `levels` are those of a batch, and `recipe` is `checkpoint`'s.
+`name` is its tensor's. `constants` describes each array or named scalar among the operands that have no entry. `calls`
+are the modules that returned it. `hooks` see its gradient. `origin` is the user's line, under `detect_anomaly`.
+`levels` are those of a batch, and `recipe` is `checkpoint`'s.
 """
 
 
@@ -43,7 +44,7 @@ class Entry:
     grad: Array
     tensor: weakref.ref[Any] | None
     name: str | None
-    constants: list[tuple[int, str | None, Shape, DType]]
+    constants: list[Constant]
     calls: tuple[Any, ...] | None
     hooks: dict[object, Any]
     origin: str

@@ -54,9 +54,10 @@ def tape(x: Any) -> Table:
     t1    w × w       9     1
     t2    t1 + 1     10     1
     """
+    from tapegrad.autograd.display.labels import table
     from tapegrad.autograd.display.reading import Reading
 
-    return Reading("tape", x).table()
+    return table(Reading("tape", x))
 
 
 @method_only

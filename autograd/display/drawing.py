@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 
 from tapegrad.autograd.display.calls import Call
 from tapegrad.autograd.display.folding import Box
+from tapegrad.autograd.display.inputs import Given
+from tapegrad.autograd.display.labels import Labels, layout_text
 from tapegrad.autograd.display.picture import Picture
-from tapegrad.autograd.display.reading import Given, Reading, layout_text, op_name
+from tapegrad.autograd.display.reading import Reading, op_name
 from tapegrad.autograd.display.text import counted, printable
 from tapegrad.autograd.tape import Entry
 
@@ -58,7 +60,8 @@ class Drawing:
         self.ids = {box: f"n{i}" for i, box in enumerate(boxes)}
         self.population = Counter(call for box in boxes for call in box.around)
         self.is_scalar = not any(entry.shape for entry in reading.entries)
-        home = {value: box for box in boxes for value in box.values}
+        self.labels = Labels(reading, [box.values[-1] for box in boxes if box.kind != "gap"], with_shares=backward)
+        self.home = home = {value: box for box in boxes for value in box.values}
         arrows: dict[Any, Arrow] = {}
         for entry in reading.entries:
             for i, x in reading.operands[entry]:
@@ -110,32 +113,27 @@ class Drawing:
         kind, rows = self._fold(box) if box.title else self._single(box.values[0], caption)
         kind = kind if set(self.reading.outputs).isdisjoint(box.values) else "output"
         fill, outline, style = LOOKS[kind]
-        if not all(map(self._is_sound, box.values + box.absorbed)):
+        if not all(map(self.reading.is_sound, box.values + box.absorbed)):
             fill, outline, style, kind = "#ffd7d5", ALARM, f"{style},bold", f"{kind} non-finite"
             rows += _row("nan or inf inside", ALARM, bold=True) if box.title else ""
         label = f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
         shape, style = ("box3d", style.replace(",rounded", "")) if box.kind == "repeat" else ("box", style)
         graph.node(self.ids[box], label, fillcolor=fill, color=outline, shape=shape, style=style, **{"class": kind})
 
-    def _is_sound(self, x: Entry | Given) -> bool:
-        # An infinite constant is meant, as a mask or a bound.
-        return x.value != "nan" if isinstance(x, Given) else self.reading.is_sound(x)
-
     def _single(self, x: Entry | Given, caption: str) -> tuple[str, str]:
-        reading = self.reading
+        reading, value = self.reading, self.labels.value(x)
         if isinstance(x, Given):
             if not x.name and not x.shape:
-                return "constant", _row(x.value, INK, 11)
-            details = _row(layout_text(x)) + _row(x.value and f"value {x.value}", INK)
+                return "constant", _row(value, INK, 11)
+            details = _row(layout_text(x)) + _row(value and f"value {value}", INK)
             return "input", _row(x.name or "data", INK, 12, bold=True) + details
         kind, name = "op" if x.op else "parameter" if reading.is_parameter(x) else "input", reading.names[x]
         if self.is_scalar:
-            title = f"{name} = {reading.formula(x)}" if x.op else name
+            title = f"{name} = {self.labels.formula(x)}" if x.op else name
         elif x.op:
             title = f"{name} = {op_name(x)}" if x in reading.named else op_name(x)
         else:
             title = name if x in reading.named else kind
-        value = reading.value_text(x)
         rows = _row(caption, "#6e4fc0", 9) + _row(title, INK, 12 if x.op or self.is_scalar else 11, bold=True)
         rows += _row(layout_text(x)) + (
             _row(value, ALARM, bold=True) if x.shape else _row(value and f"value {value}", INK)
@@ -143,37 +141,40 @@ class Drawing:
         return kind, rows + self._gradient_rows(x)
 
     def _gradient_rows(self, x: Entry) -> str:
-        gradient, uses = self.reading.gradient_text(x), self.reading.uses[x]
+        gradient = self.labels.gradient(x)
         rows = _row(gradient and f"{'‖grad‖' if x.shape else 'grad'} {gradient}", GRADIENT)
-        if not self.backward or len(uses) < 2:
-            return rows
-        shares = [self.reading.share_text(*use) for use in uses] if gradient and len(uses) < 5 else [""]
-        # A leaf's gradient may hold earlier passes too, and then these shares do not add up to it.
-        if all(x and x[0] != "×" for x in shares) and (x.op or self.reading.is_from_one_pass(x)):
-            return rows + _row("= " + " + ".join(shares).replace("+ -", "− "), GRADIENT, bold=True)
-        return rows + _row(f"{len(uses):,} gradients add here", GRADIENT, bold=True)
+        return rows + _row(self.labels.meeting(x) if self.backward else "", GRADIENT, bold=True)
 
     def _fold(self, box: Box) -> tuple[str, str]:
         rows, last = _row(box.subtitle, "#6e4fc0", 9) + _row(box.title, INK, 12, bold=True), box.values[-1]
         if size := sum(math.prod(x.shape) for x in box.absorbed if not isinstance(x, Given)):
             rows += _row(counted(size, "parameter"), "#1f7a37")
         if box.kind != "gap" and not isinstance(last, Given):
-            rows += _row(layout_text(last)) if last.shape else _row(f"value {self.reading.value_text(last)}", INK)
+            rows += _row(layout_text(last)) if last.shape else _row(f"value {self.labels.value(last)}", INK)
             rows += self._gradient_rows(last)
         return box.kind, rows
+
+    def _is_skip(self, arrow: Arrow) -> bool:
+        """An arrow from a fold is one only if it bypasses a branch that is drawn outside."""
+        source, target, use, i = arrow
+        if target.title or source.kind == "gap" or not self.reading.is_skip(use, i):
+            return False
+        return all(self.home.get(x) is not source for place, x in self.reading.operands[use] if place != i)
 
     def _add_arrow(self, picture: Picture, arrow: Arrow) -> None:
         source, target, use, i = arrow
         look: dict[str, str] = {}
-        if not target.title and self.reading.is_skip(use, i):
+        if self._is_skip(arrow):
             look = {"color": SKIP, "fontcolor": SKIP, "penwidth": "2", "label": "<<b> skip </b>>"}
         elif use.parents[i] is not None and source.values[-1] in self.reading.nesting.around:
             look = {"weight": "4"}  # keeps the main path straight
+        elif ops := self.reading.passes.get((use, i)):
+            look = {"label": f"< {_markup(', '.join(ops if len(ops) < 4 else [ops[0], '…', ops[-1]]))} >"}
         is_entering = target in self.weighted and source.around[: len(target.around)] != target.around
         length = "2" if is_entering else "1"  # room for that row, so that frames stack and do not stagger
         picture.edge(self.ids[source], self.ids[target], minlen=length, **look)
         if self.backward and use.parents[i] is not None:
             look = {"dir": "back", "style": "dashed", "color": BACKWARD, "fontcolor": BACKWARD, "penwidth": "1.4"}
-            if not (source.title or target.title) and (share := self.reading.share_text(use, i)):
+            if not (source.title or target.title) and (share := self.labels.share(use, i)):
                 look["label"] = f"<<b> {share} </b>>"
             picture.edge(self.ids[source], self.ids[target], minlen=length, **look)

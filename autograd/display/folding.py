@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tapegrad.autograd.display.calls import Call, ops_in
-from tapegrad.autograd.display.reading import Given, Reading, Value, op_name
+from tapegrad.autograd.display.inputs import Given
+from tapegrad.autograd.display.reading import Reading, Value, op_name
 from tapegrad.autograd.display.text import counted
 from tapegrad.autograd.tape import Entry
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd.display.numbers import Numbers, as_number, number
 from tapegrad.autograd.display.reading import norm
-from tapegrad.autograd.display.text import html_text, number, printable
+from tapegrad.autograd.display.text import html_text, printable
 from tapegrad.autograd.tensor import Tensor
 
 _EDGE = 4  # rows and columns kept at each end of a long axis
@@ -18,22 +18,29 @@ def _kept(length: int) -> list[int | None]:
     return [*range(length)] if length <= 3 * _EDGE else [*range(_EDGE), None, *range(length - _EDGE, length)]
 
 
-def _cell(value: Any, largest: float) -> str:
+def _cell(value: float | None, largest: float, numbers: Numbers) -> str:
     """Tinted by sign and size, with colours that the page shows through."""
+    if value is None:
+        return "<td>…</td>"
     if not math.isfinite(value):
         return f'<td style="background:#cf222e;color:#fff"><b>{value}</b></td>'
     strength = round(90 * (abs(value) / largest)) if largest else 0
-    return f'<td style="background:#{"4a90e2" if value > 0 else "dd6420"}{strength:02x}">{number(value)}</td>'
+    return f'<td style="background:#{"4a90e2" if value > 0 else "dd6420"}{strength:02x}">{numbers(value)}</td>'
 
 
 def _grid(matrix: np.ndarray) -> str:
     largest = float(np.abs(matrix[np.isfinite(matrix)], dtype=float).max(initial=0))
-    rows = (
-        "".join("<td>…</td>" if i is None or j is None else _cell(matrix.item(i, j), largest) for j in _kept(width))
-        for width in matrix.shape[1:]
-        for i in _kept(len(matrix))
-    )
-    return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+    rows, columns = map(_kept, matrix.shape)
+    cells = [[None if i is None or j is None else as_number(matrix[i, j]) for j in columns] for i in rows]
+    numbers = Numbers(x for row in cells for x in row)
+    lines = ("".join(_cell(x, largest, numbers) for x in row) for row in cells)
+    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+
+
+def _mean(finite: np.ndarray) -> np.generic:
+    """Rounding must not take it outside the values, or give it digits that they lack."""
+    mean = (finite / np.float64(finite.size)).sum().clip(finite.min(), finite.max())
+    return mean.astype(finite.dtype) if finite.dtype.kind == "f" else mean
 
 
 @np.errstate(all="ignore")
@@ -55,8 +62,9 @@ def as_html(x: Tensor) -> str:
     if x.ndim > 2 or max(x.shape) > 3 * _EDGE:
         finite = values[np.isfinite(values)]
         if finite.size:
-            measures = {"min": finite.min(), "mean": finite.mean(dtype=float), "max": finite.max()}
-            notes += [f"{name} {number(value.item())}" for name, value in measures.items()]
+            measures = {"min": finite.min(), "mean": _mean(finite), "max": finite.max()}
+            numbers = Numbers(map(as_number, measures.values()))
+            notes += [f"{name} {numbers(as_number(value))}" for name, value in measures.items()]
         if finite.size < x.size:
             notes.append(f"<b>{x.size - finite.size:,} nan or inf</b>")
     grid = _grid(np.atleast_2d(values[(0,) * (x.ndim - 2)]))

@@ -1,4 +1,4 @@
-"""Numbers and tables, as plain text and as HTML."""
+"""Words and tables, as plain text and as HTML."""
 
 from __future__ import annotations
 
@@ -7,11 +7,6 @@ from html import escape
 from typing import Any
 
 MOST_ROWS = 60
-
-
-def number(value: Any) -> str:
-    """Four significant digits."""
-    return f"{value + 0.0:.4g}" if isinstance(value, float) else str(value)
 
 
 def counted(count: int, noun: str) -> str:

@@ -80,6 +80,68 @@ def test_overlay_claims_no_sum_for_a_gradient_of_several_passes():
     assert texts(tg.draw(y, backward=True), "input") == [["x", "value 2", "grad 8", "2 gradients add here"]]
 
 
+def test_overlay_claims_no_sum_that_is_false():
+    h = 3 * scalar(2.0, "x")
+    square, shifted = h * h, h + 1
+    square.backward()
+    shifted.backward()
+    false = ["t1 = 3 × x", "value 6", "grad 1", "not the sum of these arrows"]
+    assert false in texts(tg.draw([square, shifted], backward=True), "op")
+    assert false in texts(tg.draw(square, backward=True), "op")
+    assert false[:3] in texts(tg.draw(shifted, backward=True), "op")
+    (square + shifted).backward()
+    assert [*false[:2], "grad 13", "= 6 + 6 + 1"] in texts(tg.draw([square, shifted], backward=True), "op")
+    assert [*false[:2], "grad 13", false[3]] in texts(tg.draw(square, backward=True), "op")
+    h.register_hook(lambda g: g / 2)
+    square.backward()
+    assert [*false[:2], "grad 6", false[3]] in texts(tg.draw(square, backward=True), "op")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_leaf_shows_the_sum_of_several_passes_if_all_are_drawn(dtype):
+    x = Tensor(0.1, requires_grad=True, name="x", dtype=dtype)
+    results = [x * x, x + 1]
+    for y in results:
+        y.backward()
+    assert texts(tg.draw(results, backward=True), "input") == [["x", "value 0.1", "grad 1.2", "= 0.1 + 0.1 + 1"]]
+
+
+def test_shares_that_nearly_cancel_get_more_digits():
+    x = scalar(1.0, "x")
+    y = x * 1000.25 - x * 1000
+    y.backward()
+    assert texts(tg.draw(y, backward=True), "input")[0][2:] == ["grad 0.25", "= 1000.25 − 1000"]
+
+
+@pytest.mark.parametrize(
+    ("function", "formula"),
+    [
+        (lambda x: (-2) ** x, "(-2) ^ x"),
+        (lambda x: x**-1.5, "x ^ (-1.5)"),
+        (lambda x: x - -2, "x − (-2)"),
+        (lambda x: x / -1e-9, "x / (-1e-09)"),
+        (lambda x: -2 * x, "-2 × x"),
+        (lambda x: 1e-9 * x, "1e-09 × x"),
+        (lambda x: Tensor(2.0, name="a+b") * x, "(a+b) × x"),
+        (lambda x: tg.maximum(x, -2), "maximum(x, -2)"),
+    ],
+)
+def test_a_formula_has_the_brackets_that_it_needs(function, formula):
+    with np.errstate(all="ignore"):
+        y = function(scalar(3.0, "x"))
+    assert texts(tg.draw(y), "output")[0][0] == f"t1 = {formula}"
+    assert tg.tape(y).rows[-1][1] == formula
+
+
+def test_numbers_that_differ_look_different():
+    a, b = scalar(1.00001, "a"), scalar(1.00002, "b")
+    y = a * b / 3
+    y.backward()
+    picture = tg.draw(y)
+    assert texts(picture, "input") == [["a", "value 1.00001", "grad 0.33334"], ["b", "value 1.00002", "grad 0.333337"]]
+    assert [row[2] for row in tg.tape(y).rows] == ["1.00001", "1.00002", "1.00003", "0.3333"]
+
+
 def test_a_recorded_gradient_draws_without_its_source():
     x = scalar(2.0, "x")
     (slope,) = tg.autograd.grad(x.sin(), x, create_graph=True)
@@ -135,6 +197,79 @@ def test_a_skip_written_by_hand_is_marked_and_a_bias_is_not():
     layer, x = nn.Linear(3, 3), batch(2, 3).requires_grad_()
     assert words(tg.draw(layer(x).tanh() + x), "edge") == ["skip"]
     assert words(tg.draw(x @ layer.weight + layer.bias), "edge") == []
+
+
+def test_a_bias_or_a_mask_that_layers_share_is_no_skip():
+    w, b, mask = scalar(np.eye(3)), scalar(np.ones((3, 3))), tg.ones((3, 3))
+    h = batch(3, 3)
+    for _ in range(2):
+        h = (h @ w + b).tanh() @ w + mask
+    assert words(tg.draw(h), "edge") == []
+
+
+def data_boxes(picture):
+    return [lines[1] for lines in texts(picture, "input") if lines[0] == "data"]
+
+
+BRANCHES = {
+    "linear": (lambda: nn.Sequential(nn.Linear(4, 4), nn.ReLU()), []),
+    "batch norm": (lambda: nn.BatchNorm1d(6), []),
+    "attention": (lambda: nn.Sequential(nn.LayerNorm(4), SelfAttention(4, 2)), []),
+    "relu first": (lambda: nn.Sequential(nn.ReLU(), nn.Linear(4, 4)), ["relu"]),
+    "rms norm": (lambda: nn.RMSNorm(4), ["rms_norm"]),
+    "one image": (lambda: nn.Conv2d(3, 3, 3, padding=1), ["getitem"]),
+}
+
+
+class SelfAttention(nn.MultiheadAttention):
+    def forward(self, x):
+        return super().forward(x, x, x)[0]
+
+
+@pytest.mark.parametrize("branch", BRANCHES)
+@pytest.mark.parametrize("make", [lambda x: Tensor(x, dtype="float32"), lambda x: Tensor(x, dtype="float32")[:]])
+def test_plain_data_is_one_input_with_a_skip(make, branch):
+    f, x = BRANCHES[branch][0](), make(np.random.default_rng(0).normal(size=(3, 6, 4)))
+    layout, y = f"(3, 6, 4) {x.dtype}", (x + f(x)).sum()
+    del x
+    y.backward()
+    picture = tg.draw(y, limit=None)
+    assert data_boxes(picture) == [layout]
+    assert sorted(words(picture, "edge")) == [*BRANCHES[branch][1], "skip"]
+
+
+@pytest.mark.parametrize("make", [np.ones, tg.ones])
+def test_the_tape_tells_data_apart_and_keeps_none_alive(make):
+    w, x = scalar(np.ones(3)), make(3)
+    same, other, reference = x + (w + x).tanh(), make(3) + (w + x).tanh(), weakref.ref(x)
+    del x
+    assert reference() is None
+    assert (len(data_boxes(tg.draw(same))), words(tg.draw(same), "edge")) == (1, ["skip"])
+    assert (len(data_boxes(tg.draw(other))), words(tg.draw(other), "edge")) == (2, [])
+    assert len(data_boxes(tg.draw(sum(w * make(3) for _ in range(4))))) == 4
+
+
+def test_a_table_names_the_ops_between_an_input_and_its_use():
+    x, w = batch(2, 3), scalar(np.ones(3), "w")
+    assert [row[1] for row in tg.tape(x + x.relu().exp() * w).rows] == ["input", "exp(relu(x)) × w", "x + t1"]
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Sequential(nn.LayerNorm(4), SelfAttention(4, 2)), nn.MLP([4, 8, 4])
+
+    def forward(self, x):
+        x = x + self.first(x)
+        return x + self.second(x)
+
+
+@pytest.mark.parametrize("limit", range(8, 64, 8))
+def test_no_skip_starts_at_what_is_left_out(limit):
+    model = nn.Sequential(Block(), Block())
+    picture = tg.draw(model(batch(3, 6, 4)).sum(), limit=limit, depth=9)
+    gaps = re.findall(r"(n\d+) \[label=.*left out", picture.source)
+    assert gaps and not set(gaps) & set(re.findall(r"(n\d+) -> .*skip", picture.source))
 
 
 def chain(picks):

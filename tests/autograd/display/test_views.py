@@ -32,6 +32,25 @@ def test_a_small_tensor_shows_every_value():
     ]
 
 
+@pytest.mark.parametrize(
+    ("values", "dtype", "shown"),
+    [
+        ([10001, 10002], "float64", "10001 10002"),
+        ([1.00001, 1.00002, 1 / 3], "float32", "1.00001 1.00002 0.3333"),
+        ([0.3, 0.1 + 0.2, 0.3], "float64", "0.3 0.30000000000000004 0.3"),
+        ([1e9, 1e9 + 1], "float64", "1000000000 1000000001"),
+        ([2**60, 2**60 + 1], "int64", f"{2**60} {2**60 + 1}"),
+    ],
+)
+def test_numbers_that_differ_look_different(values, dtype, shown):
+    assert visible(Tensor(values, dtype=dtype)).split()[-len(values) :] == shown.split()
+
+
+def test_a_narrow_range_shows_in_the_summary():
+    assert "min 1000, mean 1000.1, max 1000.2" in visible(tg.linspace(1000, 1000.2, 21))
+    assert "min 0.1, mean 0.1, max 0.1" in visible(tg.full((21,), 0.1))
+
+
 def test_a_scalar_shows_its_gradient():
     x = Tensor(3.0, requires_grad=True)
     (x * x).backward()
