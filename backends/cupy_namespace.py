@@ -24,8 +24,6 @@ from tapegrad.backends.namespace import (
 )
 
 Index = tuple[Any, ...]
-_LINALG_NAMES = {"svdvals": "svd", "eigvalsh_with_vectors": "eigh"}
-_LINALG_OPTIONS = {**LINALG_OPTIONS, "svdvals": {"compute_uv": False}}
 
 
 def _reduce(name: str, x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -123,9 +121,9 @@ class CuPyNamespace(NumPyNamespace):
 
         if not all(map(_suits_cusolver, matrices)):
             return tuple(map(self.asarray, NUMPY.linalg(name, *map(NUMPY.asarray, matrices))))
-        function = getattr(cupy.linalg, _LINALG_NAMES.get(name, name))
+        function = getattr(cupy.linalg, "eigh" if name == "eigvalsh_with_vectors" else name)
         with cupyx.errstate(linalg="raise"):  # by default, a singular matrix gives NaN
-            results = function(*(self.astype(x, FLOAT64) for x in matrices), **_LINALG_OPTIONS.get(name, {}))
+            results = function(*(self.astype(x, FLOAT64) for x in matrices), **LINALG_OPTIONS.get(name, {}))
         dtype = _result_type(matrices[0], matrices[-1])
         return tuple(self.astype(x, dtype) for x in (results if isinstance(results, tuple) else [results]))
 

@@ -43,11 +43,6 @@ def _slogdet(a):
     return np.sign(np.where(rows == np.arange(len(a)), pivots, -pivots)).prod(), np.log(abs(pivots)).sum()
 
 
-def _svd(a, **options):
-    u, s, vh = _lapack("sgesdd", a, **options)
-    return [u, s, vh] if options.get("compute_uv", True) else [s]
-
-
 _SINGLE = {
     "solve": lambda a, b: _lapack("sgesv", a, b)[2:],
     "inv": lambda a: _lapack("sgesv", a, np.eye(len(a), dtype=a.dtype))[2:],
@@ -55,7 +50,7 @@ _SINGLE = {
     "slogdet": _slogdet,
     "cholesky": lambda a: _lapack("spotrf", a, lower=True),
     "qr": lambda a: scipy.linalg.qr(a, mode="economic"),
-    "svd": _svd,
+    "svd": lambda a, full_matrices=True: _lapack("sgesdd", a, full_matrices=full_matrices),
     "eigh": lambda a: _lapack("ssyevd", a, lower=True),
     "eigvalsh": lambda a: _lapack("ssyevd", a, compute_v=False, lower=True)[:1],
 }
