@@ -11,9 +11,9 @@ from tapegrad.autograd.linalg.decompositions import svdvals
 from tapegrad.autograd.linalg.matrices import as_matrices, published
 from tapegrad.autograd.op import OPS, define
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
-from tapegrad.autograd.ops.quotient import QUOTIENT
 from tapegrad.autograd.ops.reductions import restore_axes
 from tapegrad.autograd.ops.shapes import moveaxis, reshaped
+from tapegrad.autograd.ops.squares import root_share
 from tapegrad.autograd.publish import as_axes
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
@@ -37,7 +37,7 @@ def _euclidean(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
 
 
 def _euclidean_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
-    return xp.run(QUOTIENT, x, restore_axes(xp, g, x, axes), restore_axes(xp, out, x, axes))
+    return root_share(xp, g, out, x, "norm", (x, axes, keepdims), lambda reduced: restore_axes(xp, reduced, x, axes))
 
 
 def _p_norm(xp: Any, x: Array, axes: Shape, keepdims: bool, p: float) -> Array:

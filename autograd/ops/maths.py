@@ -14,6 +14,7 @@ from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, maximum, min
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
 from tapegrad.autograd.ops.logic import isnan, where
 from tapegrad.autograd.ops.reductions import as_float
+from tapegrad.autograd.ops.squares import factor_of_root
 from tapegrad.autograd.publish import FUNCTIONS, function, method
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import FLOAT64, Array
@@ -69,11 +70,20 @@ erf = elementwise(
     lambda xp, g, out, x: g * (2 / math.sqrt(math.pi) * xp.exp(-(x * x))),
     saves=["x"],
 )
+
+
+def _absolute_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+    share = g * xp.sign(x)
+    if xp.records and (factor := factor_of_root(xp, g, "absolute", [x])):
+        return share + xp.where(factor.is_needed(g, x), factor.value * x, 0)
+    return share
+
+
 absolute = elementwise(
     "absolute",
     "|x|, whose slope at 0 is 0.",
     lambda xp, x: xp.absolute(x),
-    lambda xp, g, out, x: g * xp.sign(x),
+    _absolute_rule,
     saves=["x"],
     operator="abs",
 )

@@ -15,8 +15,8 @@ from tapegrad.autograd.op import OPS, Op, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops import logic
 from tapegrad.autograd.ops.arithmetic import cast, maximum, minimum
-from tapegrad.autograd.ops.quotient import QUOTIENT
 from tapegrad.autograd.ops.shapes import stretched
+from tapegrad.autograd.ops.squares import root_share
 from tapegrad.autograd.publish import as_axes, as_axis, method
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
@@ -154,10 +154,9 @@ def _deviation_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdi
     if count_of(x, axes) == 1:  # a constant, with no kink
         return _variance_rule(xp, g, out, x, axes, keepdims, ddof)
     # Centred twice, or equal values would have the mean's rounding error for a slope.
-    deviations, spread = _deviations(xp, _deviations(xp, x, axes), axes), restore_axes(xp, out, x, axes)
-    return xp.run(
-        QUOTIENT, deviations, restore_axes(xp, g, x, axes) / builtins.max(count_of(x, axes) - ddof, 0), spread
-    )
+    deviations = _deviations(xp, _deviations(xp, x, axes), axes)
+    share = root_share(xp, g, out, deviations, "std", (x, axes, keepdims, ddof), lambda y: restore_axes(xp, y, x, axes))
+    return share / builtins.max(count_of(x, axes) - ddof, 0)
 
 
 VAR = define(

@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
-from tapegrad.autograd.ops.quotient import QUOTIENT
 from tapegrad.autograd.ops.reductions import as_float
+from tapegrad.autograd.ops.squares import root_share
 from tapegrad.backends.dtypes import Array
 
 
@@ -39,9 +39,9 @@ hypot = elementwise(
     "hypot",
     "sqrt(a * a + b * b), without overflow. Its gradient at the origin is 0.",
     lambda xp, a, b: xp.hypot(a, b),
-    lambda xp, g, out, a, b: xp.run(QUOTIENT, a, g, out),
-    lambda xp, g, out, a, b: xp.run(QUOTIENT, b, g, out),
-    saves=("out a", "out b"),
+    lambda xp, g, out, a, b: root_share(xp, g, out, a, "hypot", (a, b)),
+    lambda xp, g, out, a, b: root_share(xp, g, out, b, "hypot", (a, b)),
+    saves=("out a b", "out a b"),
 )
 arctan2 = elementwise(
     "arctan2",
