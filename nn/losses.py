@@ -11,9 +11,12 @@ from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.activations import softplus
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.record import apply
+from tapegrad.autograd.tape import RELEASED, Entry
 from tapegrad.autograd.tensor import Tensor, wrap
+from tapegrad.backends.batched import Batched
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.fused.fusion import Fusion
+from tapegrad.backends.switch import namespace_of
 from tapegrad.nn.checks import CHECKED_RANGE, as_features
 from tapegrad.nn.loss_reductions import reduce, reduce_op
 
@@ -139,15 +142,24 @@ def _is_saturated(p: Any) -> Any:
 
 def _saturated_logits(p: Tensor) -> Tensor | None:
     """If `p` comes from a sigmoid that may be saturated: zeros, whose gradient goes to that sigmoid's input."""
-    entry = p._live()._entry
-    while entry is not None and entry.op is OPS["reshape"]:
-        entry = entry.parents[0]
-    if entry is None or entry.op is not OPS["sigmoid"]:
+    entry, data = p._live()._entry, p._live()._data
+    if entry is None or (isinstance(data, (np.ndarray, np.generic)) and not _is_saturated(data).any()):
         return None
-    if isinstance(data := p._live()._data, (np.ndarray, np.generic)) and not _is_saturated(data).any():
+    return _logits_behind(entry, namespace_of(data))
+
+
+def _logits_behind(entry: Entry | None, xp: Any, reach: int = 16) -> Tensor | None:
+    """Goes back to the sigmoids through ops that only move elements, and repeats those ops on the zeros."""
+    if entry is None or entry.op is None or entry.state == RELEASED or not reach:
         return None
-    zeros = (p.detach() * 0).reshape(entry.shape)
-    return wrap(zeros._data, entry.parents[0]).reshape(p.shape)
+    if entry.op is OPS["sigmoid"]:
+        levels = getattr(entry, "levels", ())
+        zeros = xp.full((*(level.size for level in levels), *entry.shape), 0, entry.dtype)
+        return wrap(Batched(zeros, levels) if levels else zeros, entry.parents[0])
+    if entry.op.name not in ("astype", "concatenate", "getitem", "reshape", "stack", "transpose"):
+        return None
+    parts = [_logits_behind(parent, xp, reach - 1) for parent in entry.parents]
+    return None if any(part is None for part in parts) else apply(entry.op, *parts, *entry.args[len(parts) :])
 
 
 def _losses_through_sigmoid(p: Tensor, y: Tensor, logits: Tensor) -> Tensor:

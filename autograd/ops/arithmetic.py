@@ -47,7 +47,7 @@ divide = elementwise(
     "a / b.",
     lambda xp, a, b: a / b,
     lambda xp, g, out, a, b: g / b,
-    lambda xp, g, out, a, b: -g * (out / b),
+    lambda xp, g, out, a, b: -(g * out) / b,  # out / b alone would overflow or underflow sooner
     saves=("b", "out b"),
     operator="truediv",
 )

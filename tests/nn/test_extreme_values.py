@@ -149,3 +149,21 @@ def test_a_long_causal_mask_is_no_constant_of_a_program():
     assert_allclose(attend(x).numpy(), expected, atol=1e-12)
     assert_allclose(F.scaled_dot_product_attention(x, x, x, is_causal=True).numpy(), expected, atol=1e-12)
     assert attend.programs[0].plan.nbytes < 600 * 600
+
+
+@pytest.mark.parametrize(
+    "move", [lambda p: p[:, 0], lambda p: p.T[0].astype(float), lambda p: tg.stack([p[0, 0], p[1, 0]])]
+)
+def test_a_saturated_sigmoid_keeps_its_slope_through_ops_that_move_elements(move, mode):
+    def loss(z):
+        return F.binary_cross_entropy(move(tg.sigmoid(z)), [0.0, 1.0], reduction="sum")
+
+    z = np.float32([[40, 1], [-200, 1]])
+    assert mode(tg.grad(loss))(z).tolist() == [[1, 0], [-1, 0]]
+    slopes = mode(tg.grad(lambda z: tg.vmap(loss)(z).sum()))(np.stack([z, -z]))
+    np.testing.assert_allclose(slopes[:, :, 0], [[1, -1], [0, 0]], atol=1e-9)
+
+
+def test_the_slope_by_a_divisor_does_not_underflow_on_the_way(mode):
+    b = np.float32([1e25, 1e-25])
+    np.testing.assert_allclose(mode(tg.grad(lambda b: np.sum(np.log(1 / b))))(b), -1 / b, 1e-6)
