@@ -37,7 +37,7 @@ NO_GRADIENT = {
     *("isposinf", "lexsort", "nanargmax", "nanargmin", "nonzero", "linalg.matrix_rank"),
 }
 """NumPy's functions that give only positions, counts or truth values, so that it may always compute them."""
-_NEVER_SCALAR = {"copy", "select", "tensordot", "where"}  # with no axes, NumPy's result is still an array
+_NEVER_SCALAR = {"copy", "cov", "select", "tensordot", "where"}  # with no axes, NumPy's result is still an array
 _WRITERS = {"copyto", "fill_diagonal", "put", "put_along_axis"}
 UFUNC_METHODS = {
     **{"add.reduce": "sum", "multiply.reduce": "prod", "maximum.reduce": "max", "minimum.reduce": "min"},

@@ -199,10 +199,12 @@ class Labelled(Proxy):
     def _position(self, key: Any) -> Any:
         """An index that means the same rows to pandas as to a tensor."""
         rows, *columns = self._axes
-        is_mask = np.ndim(key) == 1 and np.result_type(np.array(key) if type(key) is list else _as_array(key)) == BOOL
+        array = np.array(key) if type(key) is list else _as_array(key)
+        is_mask = getattr(array, "ndim", 0) == 1 and array.dtype == BOOL
         if is_mask and is_pandas(key):
             _check_pair("index", rows, axes_of("index", key)[0])
-        if type(key) is not slice and not is_mask and (columns or not _same(rows, _positions(len(self)))):
+        is_by_label = type(key) is not slice and not is_mask
+        if is_by_label and (columns or type(key) is tuple or not _same(rows, _positions(len(self)))):
             _refuse("index", "look this up by label")
         return _as_array(key)
 

@@ -19,7 +19,7 @@ class Role(enum.Enum):
     RESULT = "an op computed it; with no axes it is a scalar"
     MADE = "the user made it, as by Tensor(...) or tg.zeros(...)"
     STATE = "it is a parameter or a buffer of a module"
-    SNAPSHOT = "it was detached from state; a write would not reach the module, so it is refused"
+    SNAPSHOT = "it looks tied to another tensor, as after p.detach(), but is not; so a write is refused"
 
 
 RESULT, MADE, STATE, SNAPSHOT = Role

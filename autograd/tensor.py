@@ -223,8 +223,8 @@ class Tensor(Signatures):
     def _check_writable(self) -> None:
         if role_of(self) is SNAPSHOT:
             raise RuntimeError(
-                "this tensor is a snapshot of a parameter or a buffer, from .detach() or state_dict(), so a write "
-                "would not reach the module. To change the module, write to the parameter's .data or call "
+                "this tensor is a snapshot (from state_dict(), .detach() of a parameter or a buffer, or a view that "
+                "jit returned), so a write would not reach the original. To change that, write to its .data or call "
                 "load_state_dict; for values of your own, write to a .copy() of the snapshot"
             )
         if self._entry is not None and self._entry.op is None and is_grad_enabled():

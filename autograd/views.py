@@ -165,11 +165,13 @@ class View(Tensor):
 def view(op: Op | None, x: Any, argument: Any = None) -> Tensor:
     """Applies one of the ops that NumPy does without copying. A scalar never changes, so it is copied."""
     base = as_tensor(x)._live()
-    is_copied = op is not None and is_scalar(base) and op is not OPS["broadcast_to"]
-    return apply(op, base, argument) if is_copied else tied(op, base, argument)
+    if op is not None and is_scalar(base) and op is not OPS["broadcast_to"]:
+        return apply(op, base, argument)
+    return tied(op, base, argument)
 
 
 def tied(op: Op | None, base: Tensor, argument: Any) -> Tensor:
+    """`op(base, argument)` as a view, unless NumPy would have to copy."""
     result = object.__new__(View)
     result._value = apply(op, base, argument) if op else base._off_tape()
     result._base, result._op, result._argument = base, op, argument

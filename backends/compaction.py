@@ -10,8 +10,9 @@ _SPARE_BYTES = 4096  # too few to be worth a copy
 
 def pins(x: Array, times: int = 4) -> bool:
     """Whether `x` keeps alive more than `times` the memory that it needs."""
-    base = getattr(x.value if type(x) is Batched else x, "base", None)
-    return base is not None and getattr(base, "nbytes", 0) > times * getattr(x, "value", x).nbytes + _SPARE_BYTES
+    array = x.value if type(x) is Batched else x
+    base = getattr(array, "base", None)
+    return base is not None and getattr(base, "nbytes", 0) > times * array.nbytes + _SPARE_BYTES
 
 
 def compact(x: Array, times: int = 4) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.record import apply
+from tapegrad.autograd.roles import made
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.nn import init
 from tapegrad.nn.checks import CHECKED_RANGE, as_count, as_features, refuse
@@ -40,7 +41,7 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor
         f"embedding: token id {{}} is out of range for a table of {rows} rows; "
         f"use ids from 0 to {rows - 1}, or raise num_embeddings"
     )
-    vectors = weight[apply(CHECKED_RANGE, ids, 0, rows - 1, message)]
+    vectors = weight[made(apply(CHECKED_RANGE, ids, 0, rows - 1, message))]  # a scalar would pick a view
     return vectors if padding_idx is None else where((ids == padding_idx)[..., None], vectors.detach(), vectors)
 
 

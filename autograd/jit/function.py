@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -17,6 +18,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 MOST_PROGRAMS = 32
+MOST_BYTES = 256 << 20  # for the programs besides the one that ran last
 _TRACES_BEFORE_WARNING = 10
 
 
@@ -65,7 +67,9 @@ class _Cache:
         return Explanation(self.programs[0])
 
     def _promote(self, program: Any) -> None:
-        self.programs[:] = [program, *self.programs[: MOST_PROGRAMS - 1]]
+        others = self.programs[: MOST_PROGRAMS - 1]
+        totals = itertools.accumulate(each.executable.nbytes for each in others)
+        self.programs[:] = [program, *(each for each, total in zip(others, totals) if total <= MOST_BYTES)]
         self.launch = program.launch
 
 

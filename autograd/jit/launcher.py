@@ -117,5 +117,5 @@ class Launcher:
             "    finish(status, items)",
             *(f"    {feeds[slot]} = items[{slot}]" for slot in slots if slot in self._unread),
         ]
-        ending = [*results.lines, *self._writes, *results.last_lines, f"return {self._result}"]
+        ending = [*results.lines, *self._writes, f"return {self._result}"]
         return script.define("args, kwargs", script.lines, [*call, *ending])

@@ -13,13 +13,11 @@ from tapegrad.autograd.jit.arguments import fields, is_record, make_record
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.jit.script import is_value
-from tapegrad.autograd.jit.trace import Trace
-from tapegrad.autograd.modes import RECORDING, setting
-from tapegrad.autograd.op import Op
+from tapegrad.autograd.jit.trace import StandIn, Trace
 from tapegrad.autograd.roles import RESULT, SNAPSHOT, is_scalar, role_of
 from tapegrad.autograd.tape import FRESH, Entry
 from tapegrad.autograd.tensor import Tensor, wrap
-from tapegrad.autograd.views import View, root, tied
+from tapegrad.autograd.views import root
 from tapegrad.backends.batched import Batched
 from tapegrad.backends.compiler.graph import Output
 from tapegrad.backends.compiler.symbolic import Symbol, TraceError
@@ -34,11 +32,6 @@ def _tensor(data: Array, entry: Entry | None, name: str | None = None) -> Tensor
     return tensor
 
 
-def _view(op: Op | None, base: Tensor, argument: Any, is_recorded: bool) -> Tensor:
-    with setting(RECORDING, is_recorded):
-        return tied(op, base, argument)
-
-
 class Results:
     """Each method returns an expression, which holds once the program and `lines` have run.
 
@@ -50,7 +43,6 @@ class Results:
         self.outputs: list[Output] = []
         self.allocations: list[tuple[str, str]] = []  # a variable and its expression, for each fresh output
         self.lines: list[str] = []
-        self.last_lines: list[str] = []  # these read tensors from outside, once those have been written
         self._trace, self._script, self._known_objects, self._passed = trace, trace.script, known_objects, passed
         sources = trace.sources.values()
         self._unchanged = {id(source.symbol): f"{source.variable}._data" for source in sources if not source.is_written}
@@ -145,10 +137,6 @@ class Results:
         )
 
     def _export_tensor(self, x: Tensor) -> str:
-        if isinstance(x, View) and id(x) not in self._tensors and id(root(x)) in self._tensors:
-            arguments = self._script.constant(x._op), self._export_tensor(x._base), self._saved(x._argument)
-            name = self._tensors[id(x)] = f"tensor{len(self._tensors)}"
-            self.last_lines.append(f"{name} = {self._script.constant(_view)}({', '.join(arguments)}, {x._recorded})")
         if id(x) not in self._tensors:
             data, entry = self.array(x._data), self.entry(x._entry)
             name = self._tensors[id(x)] = f"tensor{len(self._tensors)}"
@@ -156,7 +144,8 @@ class Results:
                 self.lines.append(f"{name} = wrap({data}, {entry})")
             else:
                 self.lines.append(f"{name} = tensor({data}, {entry}, {self._script.constant(x.name)})")
-            if (role := role_of(x)) is SNAPSHOT or (role is not RESULT and not x.shape):
+            role = SNAPSHOT if type(root(x)) is StandIn else role_of(x)  # a write would not reach a view's base
+            if role is SNAPSHOT or (role is not RESULT and not x.shape):
                 self.lines.append(f"{name}._role = {self._script.constant(role)}")
             if x.is_leaf and x.grad is not None:
                 self.lines.append(f"{name}._grad = {self.export(x.grad)}")

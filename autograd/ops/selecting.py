@@ -36,7 +36,8 @@ def take(x: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
     Tensor([10, 20])
     """
     x, axis = with_axis("take", x, axis)
-    return x[along(axis, _positions("take", indices, x.shape[axis], mode))]
+    taken = x[along(axis, _positions("take", indices, x.shape[axis], mode))]
+    return taken if taken._base is None else +taken  # a scalar index picks a view
 
 
 def _index_along(caller: str, x: Tensor, indices: Any, axis: int) -> tuple[Any, ...]:

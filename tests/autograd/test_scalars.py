@@ -142,19 +142,12 @@ def test_a_row_that_argmax_picks_is_a_view(mode):
 # Random programs. In each line, a and b are any earlier values, and one that assigns to c adds a value.
 
 LINES = [
-    *[
-        "c = a",
-        "c = a",
-        "c = +a",
-        "c = a * b",
-        "c = np.sin(a) + b",
-        "c = 1.5; c += a",
-        "c = a.copy()",
-        "c = a.astype(float)",
-    ],
+    *["c = a", "c = a", "c = +a", "c = a * b", "c = np.sin(a) + b", "c = 1.5; c += a"],
+    *["c = a.copy()", "c = a.astype(float)"],
     *["c = np.sum(a)", "c = np.mean(a, axis=0)", "c = np.max(a)", "c = np.dot(a, b)", "c = np.tensordot(a, b, 1)"],
     *["c = a[0]", "c = a[-1, 1]", "c = a[0, ...]", "c = a[...]", "c = a[()]", "c = a[::-1]", "c = a[[1, 0]]"],
-    *["c = a[np.argmax(b) % 2]", "c = np.take(a, 1)", "c, _ = a", "c = a[None]", "c = np.reshape(a, 1)"],
+    *["c = a[np.argmax(b) % 2]", "c = np.take(np.atleast_1d(a), np.argmin(b) % 2, 0)"],
+    *["c, _ = a", "c = a[None]", "c = np.reshape(a, 1)"],
     *["c = np.squeeze(a)", "c = np.atleast_1d(a)", "c = np.copy(a)", "c = np.zeros_like(a)", "c = np.clip(a, 0, 1)"],
     *["c = np.where(a > 0.7, a, b)", "c = np.full_like(a, np.sum(b))", "c = np.stack([a, b])", "c = np.maximum(a, b)"],
     *["a += b", "a -= 0.3 * b", "a *= b", "a /= 2 + b * b", "a **= 2", "a %= 7.3", "a += 1", "a -= a"] * 2,

@@ -237,15 +237,11 @@ def test_failed_write_changes_nothing():
     assert not x.any()
 
 
-def test_a_view_that_jit_returns_is_tied_to_its_base(mode):
+def test_a_view_that_jit_returns_refuses_a_write_that_would_miss_its_base():
     cache = tg.zeros((3, 2))
-
-    @mode
-    def next_row(x):
-        cache[0] = x
-        return cache[1], x[::-1]
-
-    x = Tensor([1.0, 2.0])
-    row, backwards = next_row(x)
-    row[0], backwards[0] = 7, 9
-    assert (cache.tolist(), x.tolist()) == ([[1, 2], [7, 0], [0, 0]], [1, 9])
+    row, backwards, own = tg.jit(lambda x: (cache[1], x[::-1], (2 * x)[1:]))(Tensor([1.0, 2.0]))
+    for snapshot in (row, backwards):
+        with pytest.raises(RuntimeError, match="view that jit returned"):
+            snapshot[0] = 7
+    own[0] = 7
+    assert own.tolist() == [7]

@@ -48,7 +48,7 @@ class Executable:
         self.program = program = CudaProgram(plan, volatile)
         module = cupy.RawModule(code=program.source, options=OPTIONS)
         self._functions = {x.name: module.get_function(x.name) for x in program.steps if isinstance(x, Launch)}
-        self.arena_bytes = program.size
+        self.arena_bytes, self.nbytes = program.size, program.size + plan.nbytes
         self._arena = cupy.empty(max(program.size, 1), np.uint8)
         for buffer in program.constants:
             self._arena[program.offsets[buffer] :][: buffer.nbytes].set(buffer.data.view(np.uint8))

@@ -424,3 +424,11 @@ try: f(tg.ones(1))
 except tg.TraceError as error: print(error)
 """
     assert "np.random" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+
+
+def test_the_cache_is_bounded_in_bytes_too(monkeypatch):
+    monkeypatch.setattr("tapegrad.autograd.jit.function.MOST_BYTES", 1 << 20)
+    f = tg.jit(lambda x: x * np.sqrt(np.arange(x.size)))  # each program holds a constant of 0.4 MB
+    for extra in range(6):
+        f(tg.ones(50_000 + extra))
+    assert len(f.programs) in (2, 3)
