@@ -274,7 +274,9 @@ def test_a_subclass_with_state_in_tensors_is_compiled():
             for p in self.param_groups[0]["params"]:
                 if "sum" not in self.state[p]:
                     self.state[p]["sum"] = tg.zeros(p.shape)
-                p.data -= self.state[p]["sum"].add_(p.grad)
+                total = self.state[p]["sum"]
+                total += p.grad
+                p.data -= total
 
     w = nn.Parameter([0.0])
     step = descender(Summing([w], {}), lambda: w.sum())
