@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tapegrad.autograd.modes import open_levels
 from tapegrad.autograd.op import Op, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.activations import LOG_SOFTMAX, SOFTMAX, log_softmax
@@ -14,8 +15,11 @@ from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import INT64, Array, Shape
 from tapegrad.backends.fused.fusion import Fusion
+from tapegrad.nn import ranks
 from tapegrad.nn.checks import CHECKED_RANGE, as_features, check_fraction
-from tapegrad.nn.loss_reductions import KL_REDUCTIONS, check_reduction, mean_of, reduce
+from tapegrad.nn.collectives import weighted_among_ranks
+from tapegrad.nn.loss_reductions import KL_REDUCTIONS, check_reduction, mean_of, reduce, reduced, reported
+from tapegrad.nn.loss_terms import LISTENER, Term
 from tapegrad.nn.losses import as_pair
 
 
@@ -42,7 +46,8 @@ def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool
         wanted_logs = where(wanted > 0, wanted, 1).log()
     losses = _expectation(wanted, where(wanted > 0, wanted_logs, 0) - logs)
     if reduction == "batchmean":
-        return losses.sum() / (len(losses) if losses.ndim else 1)
+        examples = len(losses) if losses.ndim else 1
+        return reported("kl_div", reduction, losses.sum() / examples, examples)
     return reduce("kl_div", losses, reduction)
 
 
@@ -119,27 +124,47 @@ def _label_loss(
     """`op` gives each example's loss from its scores."""
     if not hasattr(ignore, "__index__"):
         raise TypeError(f"{caller}: ignore_index must be an int, but got {ignore!r}; leave it at -100 to ignore none")
+    labels = apply(CHECKED_LABELS, labels, scores._data.shape[-1], ignore, caller)
+    value = _by_labels(caller, op, scores, labels, weight, reduction, smoothing)
+    if (listener := LISTENER.get()) is not None:
+        listener(Term(caller, reduction, value, _total_weight(labels, weight, value), scores, labels))
+    elif ranks.shares_a_loop() and reduction == "mean" and not open_levels():
+        return weighted_among_ranks(value, _total_weight(labels, weight, value))
+    return value
+
+
+def _label_weights(labels: Tensor, weight: Tensor) -> Tensor:
+    return where(labels >= 0, weight[labels.maximum(0)], 0)
+
+
+def _total_weight(labels: Tensor, weight: Tensor | None, like: Tensor) -> Tensor:
+    return (labels >= 0).sum().astype(like.dtype) if weight is None else _label_weights(labels, weight).sum()
+
+
+def _by_labels(
+    caller: str, op: Op, scores: Tensor, labels: Tensor, weight: Tensor | None, reduction: str, smoothing: float
+) -> Tensor:
     shape = scores._data.shape
     classes = shape[-1]
-    labels = apply(CHECKED_LABELS, labels, classes, ignore, caller)
     args = scores, labels, (len(shape) - 1,), classes
     if reduction == "mean" and weight is None and not smoothing:
         return apply(mean_of(op, _count_labelled), *args)
     losses = apply(op, *args)
     if weight is not None:
-        counts = where(labels >= 0, weight[labels.maximum(0)], 0)
-        losses = _expectation(counts, losses)
+        losses = _expectation(_label_weights(labels, weight), losses)
     if smoothing:
         logs = log_softmax(scores)
         uniform = (logs if weight is None else _expectation(weight, logs)).sum(-1, keepdims=True)
         losses = (1 - smoothing) * losses - smoothing / classes * where(labels >= 0, uniform, 0)
     if reduction != "mean":
-        return reduce(caller, reshaped(losses, shape[:-1]), reduction)
-    total = (labels >= 0).sum().astype(losses.dtype) if weight is None else counts.sum()
+        return reduced(caller, reshaped(losses, shape[:-1]), reduction)
+    total = _total_weight(labels, weight, losses)
     return losses.sum() / where(total == 0, 1, total)
 
 
-def _soft_loss(logs: Tensor, target: Tensor, weight: Any, ignore_index: int, smoothing: float) -> Tensor:
+def _soft_loss(
+    logs: Tensor, target: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float
+) -> Tensor:
     classes = logs.shape[-1]
     if classes == 1:
         raise ValueError(
@@ -151,8 +176,9 @@ def _soft_loss(logs: Tensor, target: Tensor, weight: Any, ignore_index: int, smo
     message = "cross_entropy: float targets must be probabilities, but one is {}; for labels use .astype('int64')"
     wanted, _ = _classes_last("cross_entropy", as_tensor(target, logs.dtype), None)
     wanted = apply(CHECKED_RANGE, wanted, 0, 1.001, message)  # a mixture of ones may round to just above 1
-    wanted = wanted * (1 - smoothing) + smoothing / classes if smoothing else wanted
-    return -_expectation(wanted if weight is None else wanted * weight, logs).sum(-1)
+    smooth = wanted * (1 - smoothing) + smoothing / classes if smoothing else wanted
+    losses = -_expectation(smooth if weight is None else smooth * weight, logs).sum(-1)
+    return reduce("cross_entropy", losses, reduction, logs, wanted)
 
 
 def nll_loss(
@@ -188,6 +214,6 @@ def cross_entropy(
     smoothing = float(label_smoothing)
     logits, weight = _classes_last(name, given, weight)
     if target.dtype.kind == "f" and target.shape == given.shape:
-        return reduce(name, _soft_loss(log_softmax(logits), target, weight, ignore_index, smoothing), reduction)
+        return _soft_loss(log_softmax(logits), target, weight, ignore_index, reduction, smoothing)
     _check_labels(name, given.shape, target)
     return _label_loss(name, CROSS_ENTROPY, logits, target, weight, ignore_index, reduction, smoothing)

@@ -125,12 +125,17 @@ def save(state: Any, path: Path) -> None:
     >>> state["epoch"], list(state["model"])
     (3, ['weight', 'bias'])
     """
+    write(state, path, ranks.is_first())
+
+
+def write(state: Any, path: Path, is_writer: bool) -> None:
+    """A rank that is not the writer only checks the state."""
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
     name, arrays = resolve_path("save", path), dict[str, np.ndarray]()
     metadata = {_FORMAT_KEY: str(FORMAT), _STRUCTURE_KEY: json.dumps(_encode(state, (), arrays))}
-    if ranks.is_first():
+    if is_writer:
         with _replacing(name) as draft:
             try:
                 save_file(arrays, draft, metadata)

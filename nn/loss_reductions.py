@@ -13,6 +13,7 @@ from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.fused import fused
 from tapegrad.backends.namespace import NUMPY
+from tapegrad.nn.loss_terms import LISTENER, Term
 
 REDUCTIONS: tuple[str, ...] = ("mean", "sum", "none")
 KL_REDUCTIONS = ("batchmean", *REDUCTIONS)
@@ -23,9 +24,20 @@ def check_reduction(caller: str, reduction: str, known: tuple[str, ...] = REDUCT
         raise ValueError(f"{caller}: unknown reduction {reduction!r}; use one of {list(known)}")
 
 
-def reduce(caller: str, losses: Tensor, reduction: str) -> Tensor:
+def reduced(caller: str, losses: Tensor, reduction: str) -> Tensor:
     check_reduction(caller, reduction)
     return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
+
+
+def reported(caller: str, reduction: str, value: Tensor, divisor: int, *classes: Tensor) -> Tensor:
+    """The value, of which `fit` is told if it listens."""
+    if (listener := LISTENER.get()) is not None:
+        listener(Term(caller, reduction, value, divisor, *classes))
+    return value
+
+
+def reduce(caller: str, losses: Tensor, reduction: str, *classes: Tensor) -> Tensor:
+    return reported(caller, reduction, reduced(caller, losses, reduction), losses._data.size, *classes)
 
 
 def _count_elements(xp: Any, like: Array, *args: Any) -> int:
@@ -54,4 +66,6 @@ def mean_of(op: Op, count: Callable[..., Any] = _count_elements) -> Op:
 
 def reduce_op(caller: str, op: Op, reduction: str, *args: Any) -> Tensor:
     """An elementwise op, reduced."""
-    return apply(mean_of(op), *args) if reduction == "mean" else reduce(caller, apply(op, *args), reduction)
+    if reduction == "mean":
+        return reported(caller, reduction, apply(mean_of(op), *args), args[0]._data.size)
+    return reduce(caller, apply(op, *args), reduction)

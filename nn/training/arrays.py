@@ -74,14 +74,21 @@ def check_values(label: str, array: np.ndarray, original: Any = None) -> None:
     raise ValueError(f"{label} has {found} in {place}; fill in such values, or drop their rows")
 
 
-def check_columns(data: Any, validation: Any) -> None:
-    """Refuses frames whose columns are the same but in another order, since they are taken by position."""
-    if not (is_arrays(data) and is_arrays(validation)):
-        return
-    for pair in zip(data, validation):
-        ours, theirs = (list(getattr(part, "columns", ())) for part in pair)
-        if ours != theirs and set(ours) == set(theirs):
-            raise ValueError(
-                f"fit: the training data has the columns {ours} but the validation data has {theirs}; "
-                "put them in one order, as in validation_x[x.columns]"
-            )
+def columns_of(parts: Sequence[Any]) -> list[list[Any]]:
+    """Each part's column names, or none if it is not a frame."""
+    return [list(getattr(part, "columns", ())) for part in parts]
+
+
+class ColumnOrder:
+    """Refuses frames with the columns of an earlier one in another order, since they are taken by position."""
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[int, frozenset[Any]], list[Any]] = {}
+
+    def check(self, source: str, columns: Sequence[list[Any]]) -> None:
+        for place, names in enumerate(columns):
+            if names and names != (first := self._first.setdefault((place, frozenset(names)), names)):
+                raise ValueError(
+                    f"fit: the first frame has the columns {first} but {source} has {names}; "
+                    "put them in one order, as in validation_x[x.columns]"
+                )

@@ -10,7 +10,7 @@ import numpy as np
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.random import randint
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.nn.training.arrays import as_array, as_arrays, check_count, is_arrays, is_dataset
+from tapegrad.nn.training.arrays import as_array, as_arrays, check_count, columns_of, is_arrays, is_dataset
 
 
 def batch_rows(count: int, batch_size: int, shuffle: bool, seed: Sequence[int] | None = None) -> list[np.ndarray]:
@@ -27,7 +27,7 @@ class TensorDataset:
     def __init__(self, *tensors: Any) -> None:
         if not tensors:
             raise ValueError("TensorDataset: got no arrays; use TensorDataset(x, y)")
-        self.arrays = as_arrays("TensorDataset", tensors)
+        self.arrays, self.columns = as_arrays("TensorDataset", tensors), columns_of(tensors)
 
     def __len__(self) -> int:
         return len(next(iter(self.arrays.values())))
@@ -62,9 +62,12 @@ class DataLoader:
         check_count("DataLoader", "seed", seed, least=0)
         if isinstance(data, list) and data and isinstance(data[0], tuple):  # of (x, y) examples
             data = tuple([list(part) for part in zip(*data, strict=True)])
+        self.columns: list[list[Any]] = data.columns if type(data) is TensorDataset else []
         self._is_single = not (is_arrays(data) or is_dataset(data))
         if not is_dataset(data):
-            data = TensorDataset(*as_arrays("DataLoader", [data] if self._is_single else data).values())
+            parts = [data] if self._is_single else data
+            data = TensorDataset(*as_arrays("DataLoader", parts).values())
+            self.columns = columns_of(parts)
         self.dataset, self.rows = data, len(data)
         self.arrays = data.arrays if type(data) is TensorDataset else {}  # whole batches are cut from these
         check_count("DataLoader", "the dataset's length", self.rows)
@@ -83,7 +86,10 @@ class DataLoader:
 
     def _batch(self, rows: np.ndarray) -> Any:
         if not self.arrays:
-            return _collate([self.dataset[row] for row in rows.tolist()])
+            examples = [self.dataset[row] for row in rows.tolist()]
+            if not self.columns and isinstance(examples[0], tuple):  # a frame's row has the columns as its index
+                self.columns = [list(x.index) if hasattr(x, "iloc") and x.ndim == 1 else [] for x in examples[0]]
+            return _collate(examples)
         parts = tuple([as_tensor(x.take(rows, 0)) for x in self.arrays.values()])
         return parts[0] if self._is_single else parts
 

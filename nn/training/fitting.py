@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,19 +14,23 @@ from tapegrad.nn.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from tapegrad.nn.module import Module
 from tapegrad.nn.optimizer import Optimizer
 from tapegrad.nn.optimizers import Adam
-from tapegrad.nn.training.arrays import check_columns, check_count, is_arrays, is_dataset
+from tapegrad.nn.training.arrays import check_count, is_arrays, is_dataset
+from tapegrad.nn.training.frozen import Frozen
 from tapegrad.nn.training.history import History
 from tapegrad.nn.training.loop import Loop, Phase
 from tapegrad.nn.training.metrics import Metric, named_metrics
 from tapegrad.nn.training.parallel import Average, synchronize
+from tapegrad.nn.training.position import Position
 from tapegrad.nn.training.progress import note
-from tapegrad.nn.training.sources import Batching, Source, make_source
+from tapegrad.nn.training.saving import Checkpoint
+from tapegrad.nn.training.shared_norm import sharing_statistics
+from tapegrad.nn.training.sources import Batching, Sources
 from tapegrad.nn.training.state import State
-from tapegrad.nn.training.steps import Steps, Totals
+from tapegrad.nn.training.steps import Steps
 from tapegrad.nn.training.stopping import Alarm, Limits
+from tapegrad.nn.training.totals import Totals
 
 Callback = Callable[[History], Any]
-_ALL_ROWS = 2**62
 
 
 def fit(
@@ -61,8 +66,8 @@ def fit(
 
     `data` and `validation` are `(x, y)`, as arrays, lists, frames or tensors with one row for each
     example, or else an iterable of such batches. Without `batch_size`, each step takes all the rows.
-    `drop_last` leaves out a last, smaller batch, and `steps_per_epoch` cuts an endless iterable into
-    epochs. The default optimizer is Adam.
+    `drop_last` leaves out a last, smaller batch, and `steps_per_epoch` cuts an iterable into epochs of
+    that many batches. The default optimizer is Adam. Submodules that you have put in eval mode stay so.
 
     `loss` and each of the `metrics` ("accuracy", "mae" or a function) take a batch's predictions and
     targets, and give a mean. `penalty` is added to the loss: a function of the model, or a factor
@@ -70,12 +75,13 @@ def fit(
 
     It stops after `epochs`; after `max_time` seconds; when the gradient norm is below `min_grad_norm`;
     when the loss (on the validation data, if any) has been below `tolerance` for `tolerance_epochs`,
-    or has not improved for `patience` epochs; when a callback, given the history after each epoch,
-    returns True; or on Ctrl-C. With `patience`, the model ends with its best epoch's weights. A loss
-    or gradient that is not finite raises `NonFiniteError` before it can reach the weights.
+    or has not improved for `patience` epochs; or when a callback, given the history after each epoch,
+    returns True. With `patience`, the model ends with its best epoch's weights. A loss or gradient
+    that is not finite raises `NonFiniteError` before it can reach the weights. Ctrl-C lets the step
+    finish, saves, and raises `KeyboardInterrupt`. Both exceptions have the `.history`.
 
-    The run is saved to `checkpoint`, and goes on from there if that file exists. With `parallel`, it
-    is spread over the processes of `mpiexec`.
+    The run is saved to `checkpoint` however it ends, and goes on from there if that file exists. With
+    `parallel`, it is spread over the processes of `mpiexec`.
 
     >>> x = np.linspace(-1, 1, 20).reshape(-1, 1)
     >>> model = nn.Linear(1, 1)
@@ -90,7 +96,7 @@ def fit(
     optimizer = Adam(model.parameters()) if optimizer is None else optimizer
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
     limits = Limits(epochs, patience, min_grad_norm, tolerance, tolerance_epochs)
-    _check_parts(loss, optimizer, schedule, schedule_every, parallel)
+    _check_parts(loss, optimizer, schedule, schedule_every)
     counts = {"batch_size": batch_size, "steps_per_epoch": steps_per_epoch, "checkpoint_every": checkpoint_every}
     for name, count in (counts | {"patience": patience, "tolerance_epochs": tolerance_epochs}).items():
         check_count("fit", name, count)
@@ -106,36 +112,41 @@ def fit(
     _check_data(data, validation, batch_size is not None or drop_last, steps_per_epoch)
 
     alarm, measures = Alarm(max_time), named_metrics(metrics, loss)
-    trained = ["loss", *measures, *(["penalty"] if penalty else []), "grad_norm"]
+    extras = [*(["penalty"] if penalty else []), "grad_norm"]
     validated = [] if validation is None else [f"val_{name}" for name in ("loss", *measures)]
-    history = History({name: [] for name in (*trained, "lr", *validated)})
+    history = History({name: [] for name in ("loss", *measures, *extras, "lr", *validated)})
     state = State(model, optimizer, history, {"schedule": schedule, "data": data, "validation": validation})
     parameters: list[Any] = [*model.parameters()] or [*optimizer._parameters()]
-    average = Average(optimizer) if parallel else None
-    loss = loss if average is None else average.reweighted(loss)
-    steps, device = Steps(model, state.tensors, loss, measures, average, jit), parameters[0].device
-    size = batch_size or (_ALL_ROWS if parallel else None)  # row numbers can be sharded
+    steps = Steps(model, state.tensors, loss, [*measures.values()], Average(optimizer) if parallel else None, jit)
+    sources, device = Sources(parameters), parameters[0].device
 
-    source = make_source("fit", data, parameters, Batching(size, shuffle, drop_last, steps_per_epoch, epochs != 1))
-    totals = Totals(len(trained), device, average)
+    plan = Batching(batch_size, shuffle, drop_last, keep=epochs != 1 and steps_per_epoch is None)
+    source = sources.make("training", data, plan)
+    totals, position = (
+        Totals([*measures.values()], len(extras), device, parallel),
+        Position(source, data, steps_per_epoch),
+    )
     step = steps.training(source.fetch, totals, optimizer, _as_function(penalty), clip_grad_norm)
-    training, validating = Phase(_keys(source, average), source.length, step, totals), None
+    keys = source.keys if checkpoint is None and steps_per_epoch is None else position.epoch
+    training, validating = Phase(keys, steps_per_epoch or source.length, step, totals), None
     if validation is not None:
-        source = make_source("fit, validation", validation, parameters, Batching(size))
-        totals = Totals(len(validated), device, average)
-        validating = Phase(_keys(source, average), source.length, steps.validation(source.fetch, totals), totals)
+        source = sources.make("validation", validation, Batching(batch_size))
+        totals = Totals([*measures.values()], 0, device, parallel)
+        validating = Phase(source.keys, source.length, steps.validation(source.fetch, totals), totals)
 
     if parallel:
         synchronize(model, optimizer)
-    if checkpoint is not None and state.resume(checkpoint, parallel):
-        note(f"resuming after epoch {history.epochs}, from {checkpoint!s}")
-    elif checkpoint is not None:
-        state.save(checkpoint)  # a path that cannot be written should fail now, not after a long epoch
-    each_step = schedule_every == "step"
-    with enable_grad():
+    saving = None
+    if checkpoint is not None:
+        saving = Checkpoint(checkpoint, checkpoint_every, state, position, training.totals, parallel)
+        if saving.resume():
+            note(f"resuming after epoch {history.epochs}, from {checkpoint!s}")
+        else:
+            saving.keep_epoch()  # a path that cannot be written should fail now, not after a long epoch
+    with enable_grad(), sharing_statistics(model) if parallel else contextlib.nullcontext():
         Loop(
-            state, optimizer, training, validating, limits, alarm, schedule, each_step, callbacks, checkpoint,
-            checkpoint_every, parallel,
+            state, optimizer, training, validating, limits, alarm, schedule, schedule_every == "step", callbacks,
+            saving, position, Frozen(model), parallel,
         ).run(progress)  # fmt: skip
     return history
 
@@ -145,7 +156,7 @@ def _require(condition: object, problem: str) -> None:
         raise ValueError(f"fit: {problem}")
 
 
-def _check_parts(loss: Any, optimizer: Any, schedule: Any, schedule_every: str, parallel: bool) -> None:
+def _check_parts(loss: Any, optimizer: Any, schedule: Any, schedule_every: str) -> None:
     _require(
         callable(loss) and not isinstance(loss, type),
         f"the loss is {loss!r}; pass a function of the prediction and the target, such as nn.MSELoss()",
@@ -155,10 +166,6 @@ def _check_parts(loss: Any, optimizer: Any, schedule: Any, schedule_every: str, 
         f"the optimizer is {optimizer!r}; pass one such as optim.Adam(model.parameters())",
     )
     _require(optimizer._average is None, "this optimizer is set up by data_parallel; use fit(parallel=True) instead")
-    _require(
-        not parallel or getattr(loss, "reduction", "mean") != "sum",
-        "parallel training averages the ranks' gradients, so the loss must be a mean; use reduction='mean'",
-    )
     _require(schedule_every in ("epoch", "step"), f"schedule_every is 'epoch' or 'step', but got {schedule_every!r}")
     _require(
         schedule is None or getattr(schedule, "optimizer", None) is optimizer,
@@ -183,7 +190,6 @@ def _check_data(data: Any, validation: Any, asks_for_batches: bool, steps_per_ep
             not asks_for_batches,
             "batch_size and drop_last are for a tuple (x, y), but this data is already in batches; leave them out",
         )
-    check_columns(data, validation)
 
 
 def _as_function(penalty: float | Callable[[Module], Any] | None) -> Callable[[Module], Any] | None:
@@ -193,7 +199,3 @@ def _as_function(penalty: float | Callable[[Module], Any] | None) -> Callable[[M
         return None
     factor = float(penalty)
     return lambda model: factor * sum(x.square().sum() for x in model.parameters() if x.ndim > 1)
-
-
-def _keys(source: Source, average: Average | None) -> Callable[[], Iterable[Any]]:
-    return source.keys if average is None else lambda: map(average.shard, source.keys())

@@ -10,7 +10,7 @@ class History(dict[str, list[float]]):
     """A list for each measure, with one value for each finished epoch.
 
     The keys are "loss", each metric, "penalty" if there is one, "grad_norm" and "lr"; with validation
-    data, also "val_loss" and "val_" before each metric. Training values are means over the epoch's batches.
+    data, also "val_loss" and "val_" before each metric. Training values are gathered as the weights change.
 
     `stopped` says what ended the run: "epochs", "max_time", "patience", "min_grad_norm", "tolerance",
     "callback", "interrupt" or "non-finite". `best_epoch` counts from 1.

@@ -12,15 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapegrad.backends.namespace import OutOfRangeError
-from tapegrad.nn import files, ranks
+from tapegrad.nn import ranks
 from tapegrad.nn.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from tapegrad.nn.optimizer import Optimizer
+from tapegrad.nn.training import streams
+from tapegrad.nn.training.frozen import Frozen
 from tapegrad.nn.training.history import History
 from tapegrad.nn.training.parallel import broadcast_values
+from tapegrad.nn.training.position import Position
 from tapegrad.nn.training.progress import Progress, note
+from tapegrad.nn.training.saving import Checkpoint
 from tapegrad.nn.training.state import State
-from tapegrad.nn.training.steps import NOT_FINITE, Totals
+from tapegrad.nn.training.steps import NOT_FINITE
 from tapegrad.nn.training.stopping import Alarm, Limits
+from tapegrad.nn.training.totals import Totals
 
 
 class NonFiniteError(FloatingPointError):
@@ -49,43 +54,61 @@ class Loop:
     schedule: LRScheduler | None
     schedule_each_step: bool
     callbacks: Sequence[Callable[[History], Any]]
-    checkpoint: files.Path | None
-    checkpoint_every: int
+    checkpoint: Checkpoint | None
+    position: Position
+    frozen: Frozen
     is_parallel: bool
 
     def run(self, show_progress: bool | None) -> None:
-        state, history = self.state, self.state.history
-        progress = Progress(show_progress, history, self.limits.epochs)
+        history = self.state.history
         try:
             # Under MPI, Ctrl-C ends the whole job, as any error does.
             with contextlib.nullcontext() if self.is_parallel else self.alarm.catching_interrupts():
-                state.model.train()
-                history.stopped = self._epochs(progress)
-        except KeyboardInterrupt:
-            if self.alarm.is_interrupted or self.is_parallel:
-                raise
-            history.stopped = "interrupt"
-        finally:
-            progress.close()
-            if self.limits.patience is not None and state.best is not None:
-                state.set_weights(state.best)
-            state.model.eval()
-        if history.stopped == "interrupt":
-            note(f"interrupted after {history.epochs} whole epochs; the model can be used")
+                self._train_and_save(show_progress)
+            if self.alarm.is_interrupted:
+                raise KeyboardInterrupt
+        except KeyboardInterrupt as interrupt:
+            vars(interrupt)["history"], history.stopped = history, "interrupt"
+            note(f"interrupted after {history.epochs} whole epochs; the KeyboardInterrupt has the .history")
+            raise
+        if self.is_parallel:
+            _agree(None)  # waits until rank 0 has saved
+
+    def _train_and_save(self, show_progress: bool | None) -> None:
+        state, history = self.state, self.state.history
+        with contextlib.ExitStack() as ending:  # its callbacks run last to first, even if one fails
+            ending.callback(self.frozen.finish)
+            ending.callback(self._take_best)
+            if (checkpoint := self.checkpoint) is not None:
+                ending.callback(lambda: checkpoint.write(has_failed=history.stopped in (None, "non-finite")))
+            progress = Progress(show_progress, history, self.limits.epochs)
+            ending.callback(progress.close)
+            if self.limits.patience is not None and history.best_epoch and state.best is None:
+                # The run was saved without patience, so the latest weights are the only ones to go back to.
+                history.best_epoch, state.best = history.epochs, state.weights()
+            self.frozen.train()
+            history.stopped = self._epochs(progress)
+
+    def _take_best(self) -> None:
+        if self.limits.patience is not None and self.state.best is not None:
+            self.state.set_weights(self.state.best)
 
     def _epochs(self, progress: Progress) -> str:
         """Runs them, and returns the reason that they ended."""
-        state, history, limits = self.state, self.state.history, self.limits
+        state, history, limits, checkpoint = self.state, self.state.history, self.limits, self.checkpoint
         columns, losses = list(history.values()), history["loss" if self.validation is None else "val_loss"]
         least = losses[history.best_epoch - 1] if history.best_epoch else math.inf
-        stopped = limits.reached(history, losses)
+        stopped, rate = limits.reached(history, losses), None
+        if checkpoint is not None and not stopped:
+            rate = checkpoint.resume_unfinished(self.training.length)
         while not stopped:
-            rate = float(self.optimizer.param_groups[0]["lr"])
+            rate = float(self.optimizer.param_groups[0]["lr"]) if rate is None else rate
             stopped, is_whole = self._train(progress)
             if stopped and not is_whole:
+                if checkpoint is not None:
+                    checkpoint.keep_unfinished(rate, self.training.length)
                 break
-            row = self._means(self.training)
-            row.append(rate)
+            row, rate = [*self._figures(self.training), rate], None
             if self.is_parallel:
                 broadcast_values(list(state.model.buffers()))
             if self.validation is not None:
@@ -95,54 +118,63 @@ class Loop:
 
             if losses[-1] < least:
                 least, history.best_epoch = losses[-1], len(losses)
-                if limits.patience is not None:
-                    state.best = state.weights()
+                state.best = None if limits.patience is None else state.weights()
             if isinstance(self.schedule, ReduceLROnPlateau):
                 self.schedule.step(losses[-1])
             elif self.schedule is not None and not self.schedule_each_step:
                 self.schedule.step()
-            if self.callbacks:
-                answers = [callback(history) for callback in self.callbacks]
-                stopped = stopped or ("callback" if any(map(_is_true, answers)) else None)
-                state.model.train()
+            try:
+                if self.callbacks and self._call_back():
+                    stopped = stopped or "callback"
+            finally:  # the epoch is done even if a callback fails, and includes what the callbacks have changed
+                if checkpoint is not None:
+                    checkpoint.keep_epoch()
             if self.is_parallel:
                 stopped = _agree(stopped or self.alarm.ring())
-            stopped = limits.reached(history, losses) or stopped
-            if self.checkpoint is not None and (stopped or not len(losses) % self.checkpoint_every):
-                state.save(self.checkpoint)
-        if self.is_parallel:
-            _agree(None)  # waits until rank 0 has saved
+                streams.share()
+            stopped = "interrupt" if self.alarm.is_interrupted else limits.reached(history, losses) or stopped
         return stopped
 
+    def _call_back(self) -> bool:
+        """Whether a callback asks to stop."""
+        were_awake = self.frozen.awake()
+        answers = [callback(self.state.history) for callback in self.callbacks]
+        self.frozen.include(were_awake)
+        self.frozen.train()
+        return any(map(_is_true, answers))
+
     def _train(self, progress: Progress) -> tuple[str | None, bool]:
-        """One pass over the data. Returns the reason to stop, if there is one, and whether the pass was whole."""
+        """The rest of an epoch. Returns the reason to stop, if there is one, and whether the epoch is whole."""
         epoch, length, step, _ = self.training
-        alarm, schedule, count = self.alarm, self.schedule if self.schedule_each_step else None, 0
+        alarm, schedule = self.alarm, self.schedule if self.schedule_each_step else None
+        stopped, count = None, self.position.in_epoch
         try:
-            for count, key in enumerate(epoch(), 1):
+            for key in epoch():
+                count += 1
                 step(key)
                 if schedule is not None:
                     schedule.step()
                 if perf_counter() >= alarm.due:
                     progress.show(count / length if length else 0)
-                    if (stopped := alarm.ring()) and not self.is_parallel:  # ranks must stop together
-                        return stopped, count == length
+                    stopped = alarm.ring()
+                    if stopped and count != length and not self.is_parallel:  # ranks must stop together
+                        return stopped, False
         except OutOfRangeError as error:
             if not str(error).startswith(NOT_FINITE):
                 raise
             raise self._non_finite(str(error).removeprefix(NOT_FINITE), count) from None
-        return None, True
+        return stopped, True
 
     def _validate(self, phase: Phase) -> list[float]:
         self.state.model.eval()
         for key in phase.epoch():
             phase.step(key)
-        self.state.model.train()
-        return self._means(phase)
+        self.frozen.train()
+        return self._figures(phase)
 
-    def _means(self, phase: Phase) -> list[float]:
-        if means := phase.totals.take_means():
-            return means
+    def _figures(self, phase: Phase) -> list[float]:
+        if figures := phase.totals.take_figures():
+            return figures
         raise ValueError(
             f"fit: the {'training' if phase is self.training else 'validation'} data gave no batch in epoch "
             f"{self.state.history.epochs + 1}; pass data that can be read once for each epoch"

@@ -1,54 +1,105 @@
-"""The metrics that `fit` knows by name."""
+"""What `fit` measures. Each batch gives sums, so that an epoch's figure is that of all its rows as one batch."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.tensor import Tensor
+from tapegrad.backends.dtypes import FLOAT64, Array
+from tapegrad.backends.switch import namespace_of
+from tapegrad.nn import class_losses, loss_modules, losses
+from tapegrad.nn.loss_terms import Term, with_terms
+from tapegrad.nn.module import Module
+from tapegrad.nn.training.accuracy import Counts, count_right, share_right
 
 Metric = Callable[[Tensor, Tensor], Any]
 
 
-def accuracy(logits: Tensor, target: Tensor, ignore_index: int = -100) -> Tensor:
-    """The fraction that is classified rightly.
-
-    Logits of shape (N, C, ...) go with labels (N, ...), or with probabilities (N, C, ...). Negative
-    labels and `ignore_index` are padding. One logit for each example, (N,) or (N, 1), goes with 0 or 1.
-    """
-    if logits.ndim == 1 or logits.shape[1] == 1:
-        return ((logits > 0) == (target.reshape(logits.shape) > 0.5)).mean()
-    if target.shape == logits.shape:
-        target = target.argmax(axis=1)
-    if target.shape != (logits.shape[0], *logits.shape[2:]):
-        raise ValueError(
-            f"accuracy: logits of shape {logits.shape} do not go with labels of shape {target.shape}; "
-            "put the classes on axis 1, or pass a function of your own as the metric"
-        )
-    counts = (target >= 0) & (target != ignore_index)
-    return ((logits.argmax(axis=1) == target) & counts).sum() / counts.sum().clip(1, None)
+def as_float64(x: Tensor) -> Array:
+    data = x._live()._data
+    xp = namespace_of(data)
+    return xp.astype(xp.reshape(data, ()) if data.shape else data, FLOAT64)
 
 
-def mae(prediction: Tensor, target: Tensor) -> Tensor:
-    """The mean absolute error."""
-    return abs(prediction - target.reshape(prediction.shape)).mean()
+def ratio(sums: Sequence[float]) -> float:
+    """A total over its weight. A figure that is itself a sum has no weight."""
+    total, weight = sums
+    return total / weight if weight else total
 
 
-def named_metrics(metrics: Any, loss: Metric) -> dict[str, Metric]:
-    """From a name, a function, a list of those, or a dict of them. Accuracy ignores the label that the loss does."""
-    ignore_index = getattr(loss, "ignore_index", -100)
-    known: dict[str, Metric] = {"accuracy": lambda logits, target: accuracy(logits, target, ignore_index), "mae": mae}
+class Measure(NamedTuple):
+    sums: Callable[[Any, Tensor, list[Term]], Sequence[Any]]  # from a prediction, its target and the loss's terms
+    adds_up: bool = True  # whether the sums for a batch are those for its parts, added
+    figure: Callable[[Sequence[float]], float] = ratio
+    width: int = 2  # how many sums there are
+
+
+class Score(NamedTuple):
+    """A function's value for one batch."""
+
+    value: Tensor
+    weight: int | Tensor | None  # what the value is a mean over; None if it is a sum
+    terms: list[Term]
+
+    def sums(self) -> tuple[Any, Any]:
+        value, weight = as_float64(self.value), self.weight
+        if weight is None:
+            return value, 0
+        return value * (as_float64(weight) if isinstance(weight, Tensor) else weight), weight
+
+
+def one_number(name: str, value: Any) -> Tensor:
+    if value is None or (tensor := as_tensor(value)).size != 1:
+        found = "None" if value is None else f"shape {tensor.shape}"
+        raise ValueError(f"fit: {name} must be one number for a batch, but got {found}; return its mean")
+    return tensor
+
+
+def score(name: str, function: Metric, prediction: Any, target: Tensor) -> Score:
+    """The value is taken for a mean over the rows, unless it comes from losses of the library that say otherwise."""
+    value, terms = with_terms(function, prediction, target)
+    weight: int | Tensor | None = len(target)
+    if terms and terms[-1].value is value and terms[-1].reduction != "none":
+        weight = None if terms[-1].reduction == "sum" else terms[-1].divisor
+    elif terms and all(term.reduction == "mean" and isinstance(term.divisor, Tensor) for term in terms):
+        weight = terms[0].divisor
+    return Score(one_number(name, value), weight, terms)
+
+
+def is_library_loss(function: Metric) -> bool:
+    while isinstance(function, functools.partial):
+        function = function.func
+    kind = type(function) if isinstance(function, Module) else function
+    return any(kind is x for module in (losses, class_losses, loss_modules) for x in vars(module).values())
+
+
+def _absolute_errors(prediction: Tensor, target: Tensor, terms: list[Term]) -> tuple[Tensor, int]:
+    return abs(prediction - target.reshape(prediction.shape)).sum(), int(prediction.size)
+
+
+def _measure(name: str, function: Metric) -> Measure:
+    label = f"the metric {name}"
+    return Measure(lambda prediction, y, _: score(label, function, prediction, y).sums(), is_library_loss(function))
+
+
+def named_metrics(metrics: Any, loss: Metric) -> dict[str, Measure]:
+    """From a name, a function, a list of those, or a dict of them."""
+    options = {"ignore_index": ignored} if (ignored := getattr(loss, "ignore_index", None)) is not None else {}
+    accuracy = Measure(functools.partial(count_right, **options), figure=share_right, width=len(Counts._fields))
+    known = {"accuracy": accuracy, "mae": Measure(_absolute_errors)}
     if isinstance(metrics, Mapping):
         pairs = list(metrics.items())
     else:
         listed = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
         pairs = [(x if isinstance(x, str) else getattr(x, "__name__", type(x).__name__), x) for x in listed]
-    named: dict[str, Metric] = {}
+    named: dict[str, Measure] = {}
     for name, metric in pairs:
         if name in named or name in ("loss", "penalty", "grad_norm", "lr") or name.startswith("val_"):
             raise ValueError(f"fit: the name {name!r} is taken; name the metrics with a dict, as in {{'error': f}}")
-        function = known.get(metric) if isinstance(metric, str) else metric
-        if not callable(function):
+        if not (callable(metric) or (isinstance(metric, str) and metric in known)):
             raise ValueError(f"fit: unknown metric {metric!r}; use {', '.join(map(repr, known))} or f(prediction, y)")
-        named[name] = function
+        named[name] = _measure(name, metric) if callable(metric) else known[metric]
     return named

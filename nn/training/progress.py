@@ -9,12 +9,12 @@ from tapegrad.nn import ranks
 from tapegrad.nn.training.history import History
 
 
-def note(message: str) -> None:
+def note(message: str, caller: str = "fit") -> None:
     """One line, above the bar if there is one."""
     if ranks.is_first():
         from tqdm import tqdm
 
-        tqdm.write(f"fit: {message}", file=sys.stderr)
+        tqdm.write(f"{caller}: {message}", file=sys.stderr)
 
 
 class Progress:

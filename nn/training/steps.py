@@ -1,27 +1,31 @@
-"""The work that `fit` does for one batch. Its measures add up in a tensor, so that Python need not look at each."""
+"""The work that `fit` does for one batch."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tapegrad.autograd.jit.function import jit
 from tapegrad.autograd.modes import no_grad
-from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.compiler.symbolic import TraceError
 from tapegrad.backends.dtypes import FLOAT64, Array
 from tapegrad.backends.switch import namespace_of
 from tapegrad.nn import ranks
+from tapegrad.nn.collectives import relative_to_ranks
 from tapegrad.nn.lbfgs import LBFGS
 from tapegrad.nn.module import Module
 from tapegrad.nn.optimizer import Optimizer
-from tapegrad.nn.training.metrics import Metric
+from tapegrad.nn.training.metrics import Measure, Metric, as_float64, is_library_loss, one_number, score
 from tapegrad.nn.training.parallel import Average
+from tapegrad.nn.training.parts import part_of
 from tapegrad.nn.training.progress import note
-from tapegrad.nn.utils import check_finite, flatten, gradients_of, limit_norm, total_norm
+from tapegrad.nn.training.streams import own_numbers
+from tapegrad.nn.training.totals import Totals
+from tapegrad.nn.utils import check_finite, gradients_of, limit_norm, total_norm
 
 NOT_FINITE = "not finite: "
 """Starts the message of a step's own checks, which tells them from a bad label's."""
@@ -30,36 +34,45 @@ _MOST_PROGRAMS = 8
 Fetch = Callable[[Any], Sequence[Tensor]]
 
 
-def _scalar(name: str, value: Any) -> Tensor:
-    if value is None or (tensor := as_tensor(value)).size != 1:
-        found = "None" if value is None else f"shape {tensor.shape}"
-        raise ValueError(f"fit: {name} must be one number for a batch, but got {found}; return its mean")
-    return tensor
+class Measured(NamedTuple):
+    objective: Tensor  # in parallel, scaled so that the mean of the ranks' gradients is the whole batch's
+    sums: list[Any]  # for `Totals`, starting with the rows
+    share: float = 1  # of those sums, that this rank stands for
+    scale: float = 1  # for what is added to the objective
 
 
-def _float64(x: Tensor) -> Array:
-    data = x._live()._data
-    xp = namespace_of(data)
-    return xp.astype(xp.reshape(data, ()), FLOAT64)
+def _measuring(
+    model: Module, loss: Metric, metrics: Sequence[Measure], is_parallel: bool
+) -> Callable[[Sequence[Tensor]], Measured]:
+    """`jit` guards what a closure holds, so this one leaves all bookkeeping out."""
+    adds_up = is_library_loss(loss) and all(each.adds_up for each in metrics)
 
+    def compare(prediction: Any, target: Tensor) -> tuple[Tensor, Any, list[Any]]:
+        result = score("the loss", loss, prediction, target)
+        with no_grad():
+            sums = [len(target), *result.sums()]
+            for each in metrics:
+                sums += each.sums(prediction, target, result.terms)
+        return result.value, result.weight, sums
 
-class Totals:
-    """The sums of some measures over an epoch's rows, and the number of rows."""
+    def alone(batch: Sequence[Tensor]) -> Measured:
+        value, _, sums = compare(model(*batch[:-1]), batch[-1])
+        return Measured(value, sums)
 
-    def __init__(self, count: int, device: str, average: Average | None) -> None:
-        self.sums, self.average = Tensor(np.zeros(count + 1), device=device), average
+    def with_others(batch: Sequence[Tensor]) -> Measured:
+        part = part_of(len(batch[0]))
+        *inputs, target = [x.detach() for x in part.cut(list(batch))]
+        prediction, scale = model(*inputs), part.share * ranks.size()
+        if not (part.is_split and adds_up):  # a function of the user's may be anything, so it gets the whole batch
+            value, _, sums = compare(part.joined(prediction) if part.is_split else prediction, batch[-1])
+            return Measured(value * scale, sums, part.share, scale)
+        value, weight, sums = compare(prediction, target)
+        if isinstance(weight, Tensor):
+            divisor = weight._live()._data
+            return Measured(value * wrap(relative_to_ranks(namespace_of(divisor), divisor)), sums, 1, scale)
+        return Measured(value * (ranks.size() if weight is None else scale), sums, 1, scale)
 
-    def add(self, values: list[Array], rows: int) -> None:
-        sums = self.sums._live()
-        xp = namespace_of(sums._data)
-        weight = rows if self.average is None else xp.asarray(self.average.rows._live()._data)
-        sums._data = sums._data + flatten([xp.full((), 1, FLOAT64), *values]) * weight
-
-    def take_means(self) -> list[float]:
-        """The means over all ranks, or nothing if there were no rows. The sums start again from 0."""
-        rows, *sums = (self.sums._data if self.average is None else ranks.join().sum(self.sums.numpy())).tolist()
-        self.sums._data.fill(0)  # nothing else holds this array
-        return [x / rows for x in sums] if rows else []
+    return with_others if is_parallel else alone
 
 
 def _undoing(function: Callable[[Any], Any], tensors: list[Tensor]) -> Callable[[Any], Any]:
@@ -86,22 +99,13 @@ class Steps:
         model: Module,
         state: list[Tensor],
         loss: Metric,
-        metrics: dict[str, Metric],
+        metrics: Sequence[Measure],
         average: Average | None,
         use_jit: bool,
     ) -> None:
         self._state, self._average, self._use_jit, self._has_explained = state, average, use_jit, False
-
-        # `jit` guards what a closure holds, so these functions leave `self` and its bookkeeping out.
-        def measure(batch: Sequence[Tensor]) -> tuple[Tensor, list[Array]]:
-            *inputs, target = batch
-            prediction = model(*inputs)
-            value = _scalar("the loss", loss(prediction, target))
-            with no_grad():
-                scores = [_scalar(f"the metric {name}", each(prediction, target)) for name, each in metrics.items()]
-            return value, [_float64(x) for x in (value, *scores)]
-
-        self._model, self._measure = model, measure
+        self._model, self._measure = model, _measuring(model, loss, metrics, average is not None)
+        self._drawing: Callable[[], Any] = contextlib.nullcontext if average is None else own_numbers
 
     def _compiled(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """The function under `jit` for as long as that works and pays, and eager from then on."""
@@ -126,12 +130,12 @@ class Steps:
         return call if self._use_jit else eager
 
     def validation(self, fetch: Fetch, totals: Totals) -> Callable[[Any], None]:
-        measure = self._measure
+        measure, drawing = self._measure, self._drawing
 
         def validate(key: Any) -> None:
-            with no_grad():
-                batch = fetch(key)
-                totals.add(measure(batch)[1], len(batch[0]))
+            with no_grad(), drawing():
+                measured = measure(fetch(key))
+                totals.add(measured.sums, measured.share)
 
         return self._compiled(validate)
 
@@ -144,26 +148,29 @@ class Steps:
         max_norm: float | None,
     ) -> Callable[[Any], None]:
         model, measure, average, searches = self._model, self._measure, self._average, isinstance(optimizer, LBFGS)
+        drawing = self._drawing
 
-        def differentiate(batch: Sequence[Tensor]) -> tuple[Tensor, list[Array], dict[Tensor, Array]]:
+        def differentiate(key: Any) -> tuple[Tensor, Measured, dict[Tensor, Array]]:
             optimizer.zero_grad()
-            objective, values = measure(batch)
-            if penalty is not None:
-                extra = _scalar("the penalty", penalty(model))
-                objective, values = objective + extra, [*values, _float64(extra)]
-            objective.backward()
+            with drawing():
+                measured = measure(fetch(key))
+                objective = measured.objective
+                if penalty is not None:
+                    extra = one_number("the penalty", penalty(model))
+                    objective = objective + extra * measured.scale
+                    measured.sums.append(as_float64(extra) * measured.sums[0])
+                objective.backward()
             if average is not None:
                 objective = average(objective)
             grads = gradients_of(x for group in optimizer._groups() for x in group["params"])
             if not grads:
                 raise ValueError("fit: none of the optimizer's parameters got a gradient; give it model.parameters()")
-            return objective, values, grads
+            return objective, measured, grads
 
         def train(key: Any) -> None:
-            batch = fetch(key)
-            objective, values, grads = differentiate(batch)
+            objective, measured, grads = differentiate(key)
             norm = total_norm(grads.values(), dtype=None if max_norm is None else FLOAT64)
-            loss = _float64(objective)
+            loss = as_float64(objective)
             check_finite(loss, NOT_FINITE + "the loss is {}")
             # Compiled checks run in any order, so this one passes where the loss is to blame.
             check_finite(namespace_of(norm).where(loss - loss == 0, norm, 0.0), NOT_FINITE + "the gradient norm is {}")
@@ -171,11 +178,11 @@ class Steps:
                 limit_norm(grads, norm, max_norm)
             if not searches:
                 optimizer.step()
-            totals.add([*values, norm], len(batch[0]))
+            totals.add([*measured.sums, norm * measured.sums[0]], measured.share)
 
         if not searches:
             return self._compiled(train)
-        record, closure = self._compiled(train), self._compiled(lambda key: differentiate(fetch(key))[0])
+        record, closure = self._compiled(train), self._compiled(lambda key: differentiate(key)[0])
 
         def search(key: Any) -> None:
             record(key)

@@ -119,6 +119,56 @@ def test_an_endless_stream_is_cut_into_epochs():
     assert history.epochs == 3 and weights(model) == weights(fit_line(list(batches()), epochs=2)[0])
 
 
+@both
+@pytest.mark.parametrize("steps", [2, 4, 13])
+def test_steps_per_epoch_goes_on_through_a_loader(steps, jit):
+    model, history = fit_line(nn.DataLoader((X, Y), 2), lr=0.01, epochs=11, steps_per_epoch=steps, jit=jit)
+    assert history.epochs == 11
+    assert weights(model) == weights(fit_line(nn.DataLoader((X, Y), 2), lr=0.01, epochs=steps, jit=jit)[0])
+
+
+def test_a_stream_that_runs_dry_is_named():
+    with pytest.raises(ValueError, match="no batch in epoch 3"):
+        fit_line(batches(), epochs=3, steps_per_epoch=2)
+    with pytest.raises(ValueError, match="no batch in epoch 1"):
+        fit_line([], epochs=3, steps_per_epoch=2)
+
+
+FORMS = {
+    "tuple": lambda x: (x, Y),
+    "loader": lambda x: nn.DataLoader((x, Y), 8),
+    "dataset": lambda x: nn.DataLoader(nn.TensorDataset(x, Y), 8),
+    "rows": lambda x: nn.DataLoader(Rows(x), 8),
+    "list": lambda x: [(x, Y)],
+    "generator": lambda x: ((x, Y) for _ in range(2)),
+}
+
+
+class Rows:
+    def __init__(self, frame):
+        self.frame = frame
+
+    def __len__(self):
+        return len(self.frame)
+
+    def __getitem__(self, i):
+        return self.frame.iloc[i], Y[i]
+
+
+@pytest.mark.parametrize(("ours", "theirs"), itertools.product(FORMS.values(), repeat=2))
+def test_columns_in_another_order_are_refused_in_any_form_of_data(ours, theirs):
+    frame = pd.DataFrame(X, columns=list("abc"))
+    assert fit_line(ours(frame), epochs=1, validation=theirs(frame))[1].epochs == 1
+    with pytest.raises(ValueError, match=r"has \['b', 'a', 'c'\]; put them in one order|has \['a', 'b', 'c'\]; put"):
+        fit_line(ours(frame), epochs=1, validation=theirs(frame[list("bac")]))
+
+
+def test_batches_whose_columns_change_order_are_refused():
+    frame = pd.DataFrame(X, columns=list("abc"))
+    with pytest.raises(ValueError, match=r"training batch 1 has \['c', 'b', 'a'\]"):
+        fit_line([(frame, Y), (frame[list("cba")], Y)], epochs=1)
+
+
 def spoilt(value):
     x = X.copy()
     x[4, 1] = value
@@ -280,7 +330,10 @@ def test_ctrl_c_ends_between_two_steps(delay, jit, capsys):
         tg.manual_seed(0)
         model = nn.MLP([3, 4, 1])
         optimizer = optim.Adam(model.parameters())
-        history = nn.fit(model, loss=F.mse_loss, optimizer=optimizer, jit=jit, **options)
+        try:
+            history = nn.fit(model, loss=F.mse_loss, optimizer=optimizer, jit=jit, **options)
+        except KeyboardInterrupt as interrupt:
+            history = interrupt.history
         return weights(model), int(next(iter(optimizer.state.values()))["step"].item()), history.stopped
 
     timer = threading.Timer(delay, signal.raise_signal, [signal.SIGINT])
@@ -301,18 +354,6 @@ def test_the_bar_and_the_plot(capsys):
     figure = history.plot()
     assert [axes.get_title() for axes in figure.axes] == ["loss", "mae", "gradient norm"]
     assert list(figure.axes[1].lines[1].get_ydata()) == history["val_mae"]
-
-
-@pytest.mark.parametrize(
-    ("logits", "target"),
-    [
-        ([[2.0, 1], [0, 1], [0, 1]], [0, 0, -100]),
-        ([[2.0, 1], [0, 1]], [[0.9, 0.1], [0.6, 0.4]]),
-        ([[0.2], [-0.2]], [1, 1]),
-    ],
-)
-def test_accuracy(logits, target):
-    assert nn.training.metrics.accuracy(tg.tensor(logits), tg.tensor(target)).item() == 0.5
 
 
 def test_a_loader_shuffles_by_its_seed_or_by_the_global_one():
