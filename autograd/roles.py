@@ -18,7 +18,7 @@ T = TypeVar("T", bound="Tensor")
 class Role(enum.Enum):
     RESULT = "an op computed it; with no axes it is a scalar"
     MADE = "the user made it, as by Tensor(...) or tg.zeros(...)"
-    STATE = "it is a parameter or a buffer of a module"
+    STATE = "it is a parameter, of a module or an optimizer, or a buffer"
     SNAPSHOT = "it looks tied to another tensor, as after p.detach(), but is not; so a write is refused"
 
 

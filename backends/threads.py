@@ -9,7 +9,7 @@ import threading
 _requested: int | None = None
 
 state_lock = threading.RLock()
-"""Held while compiled code is made or run, and while the random counter moves."""
+"""Held while compiled code is made or run, while weights or the random counter move, and while a snapshot is taken."""
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit half a step, or a lock that nobody will release
     os.register_at_fork(

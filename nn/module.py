@@ -40,7 +40,7 @@ class Parameter(Tensor):
 
 
 def as_state(value: Any) -> Tensor:
-    """`value` as a tensor that a module may change in place."""
+    """`value` as a tensor that a module or an optimizer changes in place."""
     tensor = as_tensor(value)
     root(tensor)._role = STATE
     return tensor
@@ -238,6 +238,8 @@ class Module(Watched):
 
     def eval(self) -> Self:
         """Switches dropout off, and batch norm to its running statistics."""
+        if vars(self).get("_trained_by_fit"):  # `fit` left it in eval mode, but now the user asks for that
+            self._trained_by_fit = False
         return self.train(False)
 
     def zero_grad(self, set_to_none: bool = True) -> None:

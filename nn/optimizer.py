@@ -23,6 +23,8 @@ from tapegrad.backends.dtypes import FLOAT64, Array
 from tapegrad.backends.fused import fused
 from tapegrad.backends.namespace import DEVICE_ARRAYS
 from tapegrad.backends.switch import namespace_of
+from tapegrad.backends.threads import state_lock
+from tapegrad.nn.module import as_state
 
 Settings = dict[str, Any]
 
@@ -135,6 +137,8 @@ class Optimizer(Watched):
                 raise ValueError(f"{name}: a parameter of shape {x.shape} is in two groups; keep it in one")
         group = {**self.defaults, **param_group, "params": params}
         self._check_group(group)
+        for x in params:
+            as_state(x)
         self.param_groups.append(group)
 
     def _check_group(self, group: Settings) -> None:
@@ -200,8 +204,9 @@ class Optimizer(Watched):
         if self._average is not None:
             self._average()
         trace, has_moved = current_trace(), False
-        for group in self._groups():
-            has_moved |= self._step_group(self._settings(group), trace is not None)
+        with state_lock:  # another thread's snapshot gets all of the step, or none
+            for group in self._groups():
+                has_moved |= self._step_group(self._settings(group), trace is not None)
         if not has_moved:
             self._warn_of_no_gradients()
         if trace is not None:
@@ -272,8 +277,10 @@ class Optimizer(Watched):
     def state_dict(self) -> dict[str, Any]:
         """A snapshot of the state and settings, with parameters numbered in order."""
         numbered = {x: i for i, x in enumerate(self._parameters())}
+        with state_lock:
+            state = {i: _snapshot(self.state[p]) for p, i in numbered.items() if p in self.state}
         return {
-            "state": {i: _snapshot(self.state[p]) for p, i in numbered.items() if p in self.state},
+            "state": state,
             "param_groups": [
                 {**group, "params": [numbered[x] for x in group["params"]]} for group in self.param_groups
             ],

@@ -66,3 +66,9 @@ def test_an_overridden_train_decides_too():
 
     model = Thawing(nn.BatchNorm1d(2), nn.Linear(2, 2))
     assert updates(model, callbacks=lambda history: setattr(model, "is_frozen", history.epochs < 2)) == [1]
+
+
+def test_a_submodule_can_be_frozen_after_a_fit():
+    updates(model := network())
+    model[0].eval()
+    assert updates(model) == [0, 3]

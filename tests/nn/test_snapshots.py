@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tapegrad as tg
-from tapegrad import nn
+from tapegrad import nn, optim
 
 SNAPSHOTS = {
     "state_dict": lambda model: model.state_dict()["weight"],
@@ -21,6 +21,7 @@ SNAPSHOTS = {
     "its slice": lambda model: model.weight.detach()[1:],
     "of a slice": lambda model: model.weight[1:].detach(),
     "of data": lambda model: model.weight.data.detach(),
+    "optimizer's": lambda model: optim.SGD([tg.ones(2, requires_grad=True)]).param_groups[0]["params"][0].detach(),
     "from jit": lambda model: tg.jit(lambda: model.weight.detach())(),
 }
 
