@@ -6,6 +6,7 @@ are updated once, and weights that have changed meanwhile are used as they were.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,6 +16,7 @@ from tapegrad.autograd.modes import WITNESSES, setting
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.tape import Entry
 from tapegrad.backends.batched import BATCHING, batched, levels_in
+from tapegrad.backends.compaction import compact
 from tapegrad.backends.dtypes import Array
 from tapegrad.backends.switch import namespace_of
 
@@ -54,7 +56,9 @@ def _recompute(last: Entry) -> None:
         needed |= inner
         pending += inner
     values: dict[Entry, Array] = {}
-    for entry in sorted(needed, key=lambda entry: entry.number):
+    order = sorted(needed, key=lambda entry: entry.number)
+    last_reader = {x: entry for entry in order for x in entry.recipe.args if isinstance(x, Entry)}
+    for entry in order:
         recipe, op = entry.recipe, entry.op
         assert op is not None
         args = [values[x] if isinstance(x, Entry) else x for x in recipe.args]
@@ -65,10 +69,18 @@ def _recompute(last: Entry) -> None:
         values[entry] = (batched(xp) if BATCHING and levels_in(args) else xp).run(op, *args)
         if type(entry) is _Deferred:
             entry.__class__ = Entry  # type: ignore[assignment]
-            entry.args = [args[i] if i in recipe.saved else x for i, x in enumerate(entry.args)]
+            entry.args = [compact(args[i]) if i in recipe.saved else x for i, x in enumerate(entry.args)]
             entry.out = values[entry] if recipe.saves_out else entry.out
         if entry.args and entry.args[first] is recipe.args[first] and not isinstance(recipe.args[first], Entry):
             entry.args[first] = args[first]  # or a compiler would keep what a rule shares with the first run
+        for x in recipe.args:
+            if isinstance(x, Entry) and last_reader[x] is entry:
+                values.pop(x, None)
+
+
+def _reference(array: Array) -> Callable[[], Array]:
+    """A weak one, where it would otherwise keep memory alive."""
+    return weakref.ref(array) if hasattr(array, "__dlpack__") and array.shape else lambda: array
 
 
 def checkpoint(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
@@ -79,17 +91,17 @@ def checkpoint(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
     >>> block.body[1].weight.grad.shape
     (8, 8)
     """
-    results: dict[Entry, Array] = {}
+    results: dict[Entry, Callable[[], Array]] = {}
 
     def witness(op: Op, operands: Sequence[Any], out: Array, entry: Entry | None) -> None:
         if entry is None or hasattr(entry, "recipe"):  # the innermost checkpoint has it
             return
         # After a write off the tape, a tensor's values are no longer those of its entry.
-        inner = [i for i, parent in enumerate(entry.parents) if parent and results.get(parent) is operands[i]]
+        inner = [i for i, parent in enumerate(entry.parents) if parent in results and results[parent]() is operands[i]]
         saved = tuple(i for i in inner if entry.args[i] is not entry.parents[i] and operands[i].shape)
-        given = [entry.parents[i] if i in inner else x for i, x in enumerate(operands)]
+        given = [entry.parents[i] if i in inner else compact(x) for i, x in enumerate(operands)]
         entry.recipe = _Recipe(tuple(given), saved, entry.out is not None and bool(out.shape))
-        entry.holds_arrays, results[entry] = True, out
+        entry.holds_arrays, results[entry] = True, _reference(out)
         if saved or entry.recipe.saves_out:
             entry.args = [entry.parents[i] if i in saved else x for i, x in enumerate(entry.args)]
             entry.out = None if out.shape else out

@@ -126,7 +126,7 @@ def _as_item(item: Any) -> Any:
     if type(item) in _BASIC or isinstance(item, np.integer):
         return _plain_slice(item) if type(item) is slice else int(item) if isinstance(item, np.integer) else item
     operand = as_operand(item)
-    array = operand._live()._data if isinstance(operand, Tensor) else operand.copy()
+    array = compact(operand._live()._data) if isinstance(operand, Tensor) else operand.copy()
     if array.size == 0 and isinstance(item, (list, tuple)):
         return array.astype(INT64)
     if array.dtype.kind == "f":

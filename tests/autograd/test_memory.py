@@ -1,6 +1,7 @@
 """A small tensor does not keep a large one alive, unless it is a view of it."""
 
 import gc
+import operator
 import tracemalloc
 
 import numpy as np
@@ -43,8 +44,16 @@ def keeping_rows(u, t, kept):
     u[t + 1] *= np.tanh(kept[-1])
 
 
-@pytest.mark.parametrize("advance", [by_rows, by_columns, by_a_product, keeping_rows])
-def test_a_loop_that_fills_an_array_keeps_one_version_of_it(advance):
+def by_stored_indices(u, t, kept):
+    if t == 0:
+        by_stored_indices.order = np.zeros_like(u, int)
+    by_stored_indices.order[t] = np.arange(200)[::-1]
+    u[t + 1] = np.sin(u[t][by_stored_indices.order[t]])
+
+
+@pytest.mark.parametrize("call", [operator.call, tg.checkpoint])
+@pytest.mark.parametrize("advance", [by_rows, by_columns, by_a_product, keeping_rows, by_stored_indices])
+def test_a_loop_that_fills_an_array_keeps_one_version_of_it(advance, call):
     def simulate(start):
         u, kept = np.zeros_like(start, shape=(200, 200)), []
         u[0] = u[:, 0] = start
@@ -53,7 +62,7 @@ def test_a_loop_that_fills_an_array_keeps_one_version_of_it(advance):
         return np.sum(u) + sum(np.sum(row) for row in kept)
 
     start = np.linspace(0.01, 0.1, 200)
-    (value, slopes), _, peak = measure(lambda: tg.value_and_grad(simulate)(start))
+    (value, slopes), _, peak = measure(lambda: tg.value_and_grad(lambda x: call(simulate, x))(start))
     assert peak < 6 * MEGABYTE  # a version for each step would take 61
     assert value == pytest.approx(simulate(start))
     assert slopes.sum() == pytest.approx(simulate(start + 1e-30j).imag / 1e-30)
