@@ -40,7 +40,7 @@ def replay(
     Rules compute with the namespace `xp`. If `only` is given, gradients go to no other entries.
     Leaves are delivered last, so a pass that fails adds nothing to any of them.
     """
-    if QUESTIONS:
+    if QUESTIONS[xp.records]:
         answer_questions(seeds, xp.records, only)
     totals, checks = dict(seeds), anomaly.is_on()
     is_plain = only is None and not checks and not HOOKED

@@ -29,22 +29,24 @@ _SUMS = ("sum", "mean")
 _CHOICES = ("maximum", "minimum", "relu", "max", "min")  # their rules give 0 to what was not chosen
 _MOVES = (Kind.VIEW, Kind.SELECTION)
 
-QUESTIONS: set[weakref.ref[Question]] = set()
-"""While there are none, no backward pass looks ahead."""
+QUESTIONS: dict[bool, set[weakref.ref[Question]]] = {False: set(), True: set()}
+"""By whether a backward pass is recorded, those that it must answer. While there are none, it does not look ahead."""
 
 
 class Question:
     """A setting of an op whose rule needs to know which elements of its result are used."""
 
+    __slots__ = ("__weakref__", "answers", "in_plain_passes", "number", "xp")
+
     def __init__(self, in_plain_passes: bool) -> None:
         self.in_plain_passes = in_plain_passes  # or only in those that are recorded
-        self.number = 0
         self.answers: dict[int, Array] = {}  # by thread
 
     def ask(self, entry: Entry, data: Array) -> None:
         """`entry` is the op's, and `data` its result."""
         self.number, self.xp = entry.number, namespace_of(data)
-        QUESTIONS.add(weakref.ref(self, QUESTIONS.discard))
+        for records in (True, False) if self.in_plain_passes else (True,):
+            QUESTIONS[records].add(weakref.ref(self, QUESTIONS[records].discard))
 
     def used(self) -> Array:
         """The mask for the pass that is running."""
@@ -53,8 +55,8 @@ class Question:
 
 def answer_questions(seeds: dict[Entry, Any], records: bool, only: set[Entry] | None) -> None:
     """Looks ahead for a backward pass that starts from the gradients in `seeds`."""
-    alive = filter(None, [reference() for reference in tuple(QUESTIONS)])
-    asked = {question.number: question for question in alive if records or question.in_plain_passes}
+    alive = filter(None, [reference() for reference in tuple(QUESTIONS[records])])
+    asked = {question.number: question for question in alive}
     if not asked:
         return
     entries = history(seeds, since=min(asked))

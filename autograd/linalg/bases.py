@@ -9,12 +9,13 @@ matrix stays block diagonal. Right singular vectors are treated as the eigenvect
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-from tapegrad.autograd.linalg.matrices import any_along, as_column, as_row, is_diagonal, unit_along
+from tapegrad.autograd.linalg.matrices import any_along, as_column, as_row, is_diagonal, unit_along, with_slope_of
 from tapegrad.autograd.linalg.ties import Spectrum, differences, mixing, uncertainties, unresolved
 from tapegrad.autograd.linalg.unknown import unknown
-from tapegrad.autograd.op import Op
+from tapegrad.autograd.op import Op, Rule
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.backends.dtypes import Array
 
@@ -26,12 +27,7 @@ def blocks(xp: Any, used: Array) -> Array:
 
 def smooth_basis(xp: Any, spectrum: Spectrum, same: Array) -> Array:
     """`spectrum.right`, whose derivatives leave out the turns within a block."""
-    return xp.run(_BASIS, *spectrum[:4], same, *spectrum[4:]) if xp.records else spectrum.right
-
-
-def with_slope_of(value: Array, formula: Array) -> Array:
-    """`value`, with the derivatives of a formula that gives it less accurately."""
-    return value + (formula - formula.detach())
+    return _recorded(xp, _BASIS, spectrum, same) if xp.records else spectrum.right
 
 
 def image_of(xp: Any, spectrum: Spectrum, basis: Array) -> Array:
@@ -58,37 +54,43 @@ _OVER_GAPS: Op = Op(
 )
 
 
-def turned(xp: Any, overlaps: Array, spectrum: Spectrum, basis: Array, image: Array, same: Array) -> Array:
-    """For a gradient `basis @ overlaps` of the basis, that of the matrix is this times the transposed basis."""
+def turned(xp: Any, overlaps: Array, spectrum: Spectrum, front: Array, same: Array) -> Array:
+    """For a gradient `basis @ overlaps` of the basis, that of the matrix is this times the transposed basis.
+
+    `front` is the basis for eigenvectors, and its image for singular vectors.
+    """
     values, gaps = spectrum.values, differences(xp, spectrum.values)
     numerators = overlaps - swap_last(xp, overlaps)
     if spectrum.is_symmetric:
-        front, numerators = basis, numerators * 0.5
+        gaps = gaps * 2
     else:  # in units of the largest value, so that no square overflows
-        unit = unit_along(xp, as_row(xp, values), -1)
-        front = image = image / unit
-        gaps, numerators = gaps / unit * ((as_row(xp, values) + as_column(xp, values)) / unit), numerators / unit
+        unit = _unit(xp, spectrum)
+        front, gaps = front / unit, gaps * ((as_row(xp, values) + as_column(xp, values)) / unit)
     gaps = xp.where(same, math.inf, gaps)
     if not xp.records:
         return xp.matmul(front, numerators / gaps)
-    return front @ xp.run(_OVER_GAPS, numerators, xp.where(same, swap_last(xp, front) @ image, 0), gaps)
+    return front @ xp.run(_OVER_GAPS, numerators, _recorded(xp, _IN_BASIS, spectrum, same), gaps)
 
 
-def _through_turns(xp: Any, overlaps: Array, spectrum: Spectrum, basis: Array, image: Array, same: Array) -> Array:
+def _unit(xp: Any, spectrum: Spectrum) -> Array:
+    return unit_along(xp, as_row(xp, spectrum.values), -1)
+
+
+def _through_turns(xp: Any, overlaps: Array, spectrum: Spectrum, basis: Array, front: Array, same: Array) -> Array:
     """The gradient of the matrix, which is NaN as far as it depends on turns between equal values."""
     if spectrum.is_regular:
-        return xp.matmul(turned(xp, overlaps, spectrum, basis, image, same), swap_last(xp, basis))
-    pairs = unresolved(xp, spectrum, overlaps, uncertainties(xp, spectrum)) & ~same
+        return xp.matmul(turned(xp, overlaps, spectrum, front, same), swap_last(xp, basis))
+    pairs = unresolved(xp, spectrum, overlaps, same)
     columns = any_along(xp, pairs, -2)
-    known = xp.matmul(turned(xp, overlaps, spectrum, basis, image, same | pairs), swap_last(xp, basis))
+    known = xp.matmul(turned(xp, overlaps, spectrum, front, same | pairs), swap_last(xp, basis))
     return known + unknown(xp, overlaps, spectrum.a, columns, mixing(xp, spectrum, columns))
 
 
 def by_right(xp: Any, g: Array, spectrum: Spectrum, same: Array) -> Array:
     """The rule of eigenvectors, and of singular vectors that make a square matrix."""
     basis = smooth_basis(xp, spectrum, same)
-    image = image_of(xp, spectrum, basis) if xp.records or not spectrum.is_symmetric else None
-    return _through_turns(xp, xp.matmul(swap_last(xp, basis), g), spectrum, basis, image, same)
+    front = basis if spectrum.is_symmetric else image_of(xp, spectrum, basis)
+    return _through_turns(xp, xp.matmul(swap_last(xp, basis), g), spectrum, basis, front, same)
 
 
 def by_left(xp: Any, g: Array, spectrum: Spectrum, values: Array, used: Array) -> Array:
@@ -105,15 +107,35 @@ def by_left(xp: Any, g: Array, spectrum: Spectrum, values: Array, used: Array) -
     return share if lost is None else share + unknown(xp, g, spectrum.a, lost, any_along(xp, lost, -1))
 
 
-def _basis_rule(
-    xp: Any, g: Array, out: Array, a: Array, left: Array, values: Array, right: Array, same: Array, *flags: bool
-) -> Array:
-    return by_right(xp, g, Spectrum(a, left, values, right, *flags), same)
+def _in_basis(xp: Any, spectrum: Spectrum) -> Array:
+    """The matrix, as seen in the basis, whose diagonal has the gaps that `turned` divides by."""
+    row = as_row(xp, spectrum.values)
+    diagonal = row * 2 if spectrum.is_symmetric else row * (row / _unit(xp, spectrum))
+    return xp.where(is_diagonal(xp, row.shape[-1]), diagonal, 0)
 
 
-_BASIS = Op(
-    "basis",
-    lambda xp, a, left, values, right, same, *flags: right,
-    [_basis_rule, None, None, None, None],
-    ["a left values right same"],
-)
+def _in_basis_rule(xp: Any, g: Array, spectrum: Spectrum, same: Array) -> Array:
+    """Turns between blocks leave the blocks as they are, so only the change of the matrix counts."""
+    basis, g = smooth_basis(xp, spectrum, same), xp.where(same, g + swap_last(xp, g), 0)
+    front = basis if spectrum.is_symmetric else image_of(xp, spectrum, basis) / _unit(xp, spectrum)
+    return xp.matmul(xp.matmul(front, g), swap_last(xp, basis))
+
+
+def _of_spectrum(name: str, forward: Callable[[Any, Spectrum], Array], rule: Rule) -> Op:
+    """The op of `forward(xp, spectrum)`, with `rule(xp, g, spectrum, same)`."""
+
+    def by_a(
+        xp: Any, g: Array, out: Array, same: Array, a: Array, left: Array, values: Array, right: Array, *settings: Any
+    ) -> Array:
+        return rule(xp, g, Spectrum(a, left, values, right, *settings), same)
+
+    rules, saves = [None, by_a, None, None, None], ["", "same a left values right"]
+    return Op(name, lambda xp, same, *spectrum: forward(xp, Spectrum(*spectrum)), rules, saves)
+
+
+def _recorded(xp: Any, op: Op, spectrum: Spectrum, same: Array) -> Array:
+    return xp.run(op, same, *spectrum._replace(is_regular=False, order=spectrum.order + 1))
+
+
+_BASIS = _of_spectrum("basis", lambda xp, spectrum: spectrum.right, by_right)
+_IN_BASIS = _of_spectrum("in_basis", _in_basis, _in_basis_rule)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.linalg.matrices import as_factor, as_row, diagonal_row, is_diagonal, two_valued, unit_along
+from tapegrad.autograd.linalg.matrices import as_factor, as_row, diagonal_row, is_diagonal, largest_along, two_valued
 from tapegrad.autograd.op import Op
 from tapegrad.autograd.ops.factors import product_of_others
 from tapegrad.autograd.ops.products import swap_last
@@ -18,13 +20,38 @@ from tapegrad.backends.lapack import LU
 from tapegrad.backends.namespace import NUMPY
 
 
-def _diagonalised(xp: Any, a: Array) -> tuple[Array, Array, Array, Array, Array]:
+def _ranked(xp: Any, x: Array, rank: int) -> Array:
+    """The smallest element of a column if `rank` is 1, the next if it is 2, and so on."""
+    is_past = xp.sum(swap_last(xp, x) <= x, (x.ndim - 1,), True) >= rank
+    return xp.min(xp.where(is_past, x, math.inf), (x.ndim - 2,), True)
+
+
+def _row_scales(xp: Any, a: Array, steps: Sequence[Array]) -> Array:
+    """A column to divide by, so that the rows are alike in size.
+
+    A derivative of order k replaces k rows. If a step were huge in fewer, their terms would cancel and leave noise,
+    so the smallest rows are not scaled up further than that allows.
+    """
+    rows, k = largest_along(xp, a, -1), len(steps) + 1
+    least = _ranked(xp, xp.where(rows == 0, math.inf, rows), 1)
+    scales = rows
+    for step in steps:
+        sizes = largest_along(xp, step, -1)
+        ratios = sizes / xp.where(rows == 0, math.inf, rows)
+        level = -_ranked(xp, xp.where(rows == 0, -largest_along(xp, ratios, -2), -ratios), k)
+        raised = xp.where(sizes == 0, 0, _ranked(xp, rows, k))  # for a step that has fewer than k rows
+        scales = xp.maximum(scales, xp.where(level == 0, raised, sizes / xp.where(level == 0, 1, level)))
+    return xp.where(scales == 0, xp.where(least == math.inf, 1, least), scales)
+
+
+def _diagonalised(xp: Any, a: Array, steps: Sequence[Array] = ()) -> tuple[Array, Array, Array, Array, Array]:
     """`u, s, vh, scales, weights`: a is `scales * (u * s @ vh)`, and its cofactors are `weights * (u @ C @ vh)`.
 
     C holds the cofactors of diag(s). Without the scaling, an SVD would lose the rows and columns that are small.
     """
-    rows = unit_along(xp, a, -1)
-    columns = unit_along(xp, a / rows, -2)
+    rows = _row_scales(xp, a, steps)
+    a_t, *steps_t = (swap_last(xp, x / rows) for x in (a, *steps))
+    columns = swap_last(xp, _row_scales(xp, a_t, steps_t))
     scales = rows * columns
     scaled = a / scales
     u, s, vh = xp.linalg("svd", xp.where(scaled == scaled, scaled, 0))  # a NaN lives on in the weights
@@ -78,7 +105,7 @@ def _change_of_cofactors(xp: Any, a: Array, *steps: Array) -> Array:
     n, k = a.shape[-1], len(steps) + 1
     if k > n:
         return xp.full(a.shape, 0, a.dtype)
-    u, s, vh, scales, weights = _diagonalised(xp, a)
+    u, s, vh, scales, weights = _diagonalised(xp, a, steps)
     s, last = as_row(xp, s), (a.ndim - 1,)
     larger = xp.getitem(s, (..., slice(n - k)))
     node = xp.getitem(larger, (..., slice(-1, None))) if k < n else xp.full((), 1, a.dtype)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -17,14 +16,14 @@ from tapegrad.autograd.linalg.matrices import (
     recorder,
     to_lower,
 )
-from tapegrad.autograd.linalg.packing import Decomposition, Factored, complement
+from tapegrad.autograd.linalg.packing import Decomposition, Factored, Routine, complement
 from tapegrad.autograd.linalg.ties import Spectrum, are_apart
 from tapegrad.autograd.op import define
 from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.maths import signbit
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.selecting import take_along_axis
 from tapegrad.autograd.ops.sorting import argsort
-from tapegrad.autograd.publish import FUNCTIONS
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array
@@ -51,16 +50,15 @@ def _blocks(xp: Any, factored: Factored, axis: int) -> Array:
 
 
 def _by_eigenvalues(xp: Any, g: Array, factored: Factored) -> Array:
-    vectors = _in_use(xp, factored.recorded(1), factored)
+    vectors = _in_use(xp, factored.recorded[1], factored)
     return to_lower(xp, xp.matmul(vectors * as_row(xp, g), swap_last(xp, vectors)))
 
 
 def _by_eigenvectors(xp: Any, g: Array, factored: Factored) -> Array:
     (values, vectors), is_regular = factored.factors, factored.is_regular
     a = factored.a if is_regular and not xp.records else mirrored(xp, factored.a)  # the usual case does not read it
-    return to_lower(
-        xp, by_right(xp, g, Spectrum(a, vectors, values, vectors, True, is_regular), _blocks(xp, factored, -2))
-    )
+    spectrum = Spectrum(a, vectors, values, vectors, True, is_regular)
+    return to_lower(xp, by_right(xp, g, spectrum, _blocks(xp, factored, -2)))
 
 
 EIGH = Decomposition(
@@ -74,16 +72,14 @@ EIGH = Decomposition(
 EIGVALSH = define("eigvalsh", lambda xp, a: xp.linalg("eigvalsh", a)[0], [None])
 
 
-def _routine(usual: str, on_the_cpu: str, xp: Any, a: Array) -> Sequence[Array]:
-    """The CPU has routines that are quicker, or that give NumPy's signs."""
-    return xp.linalg(on_the_cpu if xp.device == "cpu" else usual, a)
+def _routine(name: str, on_the_cpu: str = "") -> Routine:
+    """`xp.linalg(name, a)`. The CPU may have a variant that is quicker, or that gives NumPy's signs."""
+    return lambda xp, a: xp.linalg(on_the_cpu if on_the_cpu and xp.device == "cpu" else name, a)
 
 
-_EIGH = functools.partial(_routine, "eigh", "eigh")
-_UPPER_EIGH = functools.partial(_routine, "eigh", "transposed_eigh")
-_FOR_EIGVALSH = functools.partial(_routine, "eigh", "eigvalsh_with_vectors")
-_SVD = functools.partial(_routine, "svd", "svd")
-_FOR_SVDVALS = functools.partial(_routine, "svd", "svdvals_with_vectors")
+_EIGH, _UPPER_EIGH = _routine("eigh"), _routine("eigh", "transposed_eigh")
+_SVD, _FULL_SVD = _routine("svd"), _routine("svd", "full_svd")
+_FOR_EIGVALSH, _FOR_SVDVALS = _routine("eigvalsh_with_vectors"), _routine("svd", "svdvals_with_vectors")
 
 
 def _as_lower(caller: str, a: Any, triangle: str) -> Tensor:
@@ -139,14 +135,14 @@ def _by_singular_vectors(xp: Any, g: Array, factored: Factored, is_u: bool) -> A
     is_transposed = is_u != is_long
     spectrum = singular_spectrum(xp, factored.a, factored.factors, is_transposed, factored.is_regular)
     if is_long:
-        share = by_left(xp, g, spectrum, factored.recorded(1), factored.used(xp, axis))
+        share = by_left(xp, g, spectrum, factored.recorded[1], factored.used(xp, axis))
     else:
         share = by_right(xp, g, spectrum, _blocks(xp, factored, axis))
     return swap_last(xp, share) if is_transposed else share
 
 
 def _by_singular_values(xp: Any, g: Array, factored: Factored) -> Array:
-    u, v = _in_use(xp, factored.recorded(0), factored), _in_use(xp, swap_last(xp, factored.recorded(2)), factored)
+    u, v = _in_use(xp, factored.recorded[0], factored), _in_use(xp, swap_last(xp, factored.recorded[2]), factored)
     return xp.matmul(u * as_row(xp, g), swap_last(xp, v))
 
 
@@ -158,12 +154,14 @@ SVD = Decomposition(
     singular_values=_by_singular_values,
     svd_vh=lambda xp, g, factored: _by_singular_vectors(xp, swap_last(xp, g), factored, False),
 )
-SVDVALS = define("svdvals", lambda xp, a: _routine("svd", "svdvals", xp, a)[0 if xp.device == "cpu" else 1], [None])
+SVDVALS = define(  # CuPy has no `svdvals`
+    "svdvals", lambda xp, a: xp.linalg("svdvals", a)[0] if xp.device == "cpu" else xp.linalg("svd", a)[1], [None]
+)
 
 
 def _full_svd(xp: Any, a: Array) -> list[Array]:
     """The reduced factors, and then the vectors that make the longer of them square."""
-    u, s, vh = _routine("svd", "full_svd", xp, a)
+    u, s, vh = _FULL_SVD(xp, a)
     k, longer = s.shape[-1], u if a.shape[-2] > a.shape[-1] else swap_last(xp, vh)
     rest = xp.getitem(longer, (..., slice(k, None))) if longer.shape[-1] > k else complement(xp, longer)
     return [xp.getitem(u, (..., slice(k))), s, xp.getitem(vh, (..., slice(k), slice(None))), rest]
@@ -172,7 +170,7 @@ def _full_svd(xp: Any, a: Array) -> list[Array]:
 def _symmetric_svd(a: Tensor) -> SVDResult:
     """From `eigh`, as in NumPy."""
     values, vectors = eigh(a)
-    is_negative = FUNCTIONS["signbit"](values)
+    is_negative = signbit(values)
     sizes = where(is_negative, -values, values)
     order = argsort(sizes)[..., ::-1]
     u, v = (

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapegrad.autograd.linalg.cofactors import cofactors
-from tapegrad.autograd.linalg.matrices import as_factor, as_matrices, frozen, lu_of, published, through_lu
+from tapegrad.autograd.linalg.matrices import any_along, as_factor, as_matrices, frozen, lu_of, published, through_lu
 from tapegrad.autograd.linalg.packing import packed
+from tapegrad.autograd.linalg.unknown import epsilon
 from tapegrad.autograd.op import define
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.products import swap_last
@@ -39,10 +40,11 @@ def _slogdet_rule(xp: Any, g: Array, out: Array, a: Array, lu: LU | None) -> Arr
         ) from None
     g, slopes = as_factor(xp, xp.getitem(g, (..., 1))), swap_last(xp, inverse)
     terms = frozen(xp, a) * frozen(xp, slopes)  # how far the rounding of each element moves the result
-    is_sound = xp.sum(terms * terms, (a.ndim - 2, a.ndim - 1), True) < (4 * float(np.finfo(a.dtype).eps)) ** -2
-    if xp is NUMPY and is_sound.all():
+    most = (max(8, a.shape[-1] / 2) * epsilon(a.dtype)) ** -2
+    if xp is NUMPY and np.vdot(terms, terms) < most:
         return g * slopes
-    return quotient(xp, g, xp.where(is_sound, xp.full((), 1, g.dtype), math.nan)) * slopes
+    is_lost = any_along(xp, xp.sum(terms * terms, (a.ndim - 1,), True) >= most, -2)
+    return quotient(xp, g, xp.where(is_lost, math.nan, xp.full((), 1, g.dtype))) * slopes
 
 
 DET = define("det", lambda xp, a, lu: through_lu(xp, "det", a, lu)[0], [_det_rule], ["a"])

@@ -6,13 +6,21 @@ import math
 from types import EllipsisType
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tapegrad.autograd.linalg.bases import image_of, smooth_basis, turned, with_slope_of
+from tapegrad.autograd.linalg.bases import image_of, smooth_basis, turned
 from tapegrad.autograd.linalg.decompositions import SVD, singular_spectrum, svdvals
-from tapegrad.autograd.linalg.matrices import any_along, as_matrices, as_row, mirrored, published, recorder
-from tapegrad.autograd.linalg.solving import as_system
+from tapegrad.autograd.linalg.matrices import (
+    any_along,
+    as_matrices,
+    as_row,
+    mirrored,
+    published,
+    recorder,
+    unit_along,
+    with_slope_of,
+)
+from tapegrad.autograd.linalg.solving import as_system, inverse_rule
 from tapegrad.autograd.linalg.ties import Spectrum, differences, tolerance
+from tapegrad.autograd.linalg.unknown import epsilon
 from tapegrad.autograd.op import define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
@@ -58,16 +66,15 @@ def _by_tall(xp: Any, g: Array, out: Array, spectrum: Spectrum, kept: Array) -> 
         inverse = with_slope_of(inverse, swap_last(xp, out) @ basis)
     g, inverse_t = xp.matmul(swap_last(xp, basis), g), swap_last(xp, inverse)
     overlaps = xp.matmul(g, inverse)
-    share = -xp.matmul(inverse, overlaps)
-    if g.shape[-2] < g.shape[-1] or xp is not NUMPY or not kept.all():  # the kept columns may leave their space
-        outwards = xp.matmul(swap_last(xp, g), xp.matmul(inverse_t, inverse))
-        outwards = outwards - xp.matmul(image, xp.matmul(inverse_t, outwards))
-        share = share + outwards
+    outwards = xp.matmul(swap_last(xp, g), xp.matmul(inverse_t, inverse))  # the columns may leave their space
+    unit = unit_along(xp, row, -1)  # or a product would be larger than the gradient, and might overflow
+    outwards = outwards - xp.matmul(image / unit, xp.matmul(inverse_t * unit, outwards))
+    share = outwards - xp.matmul(inverse, overlaps)
     if xp is not NUMPY or not kept.all():  # V may turn towards the vectors that were cut off
         overlaps = xp.where(kept & ~same, overlaps + xp.matmul(swap_last(xp, image), outwards), 0)
         is_split = ~same & (xp.absolute(differences(xp, spectrum.values)) <= tolerance(row) * row)
         overlaps = overlaps * xp.where(any_along(xp, is_split, -2, -1), math.nan, xp.full((), 1, g.dtype))
-        share = share + turned(xp, overlaps, spectrum, basis, image, same)
+        share = share + turned(xp, overlaps, spectrum, image, same)
     return xp.matmul(share, swap_last(xp, basis))
 
 
@@ -76,6 +83,8 @@ def _pseudoinverse_rule(xp: Any, g: Array, out: Array, a: Array, whole: Array, r
         return swap_last(xp, g)
     factors, is_wide = SVD.unpacked(xp, a.shape, whole), a.shape[-2] < a.shape[-1]
     kept = as_row(xp, _is_kept(xp, factors[1], rcond))
+    if xp is NUMPY and a.shape[-2] == a.shape[-1] and kept.all():
+        return inverse_rule(xp, g, out, a)
     spectrum = singular_spectrum(xp, a, [xp.astype(x, a.dtype) for x in factors], is_wide, False)
     if is_wide:
         return swap_last(xp, _by_tall(xp, swap_last(xp, g), swap_last(xp, out), spectrum, kept))
@@ -98,7 +107,7 @@ def pinv(
         raise ValueError("pinv: got both rcond and rtol, which mean the same; give one")
     a = as_matrices("pinv", a, square=hermitian)
     if rcond is None:
-        rcond = 1e-15 if rtol is ... else max(a.shape[-2:]) * float(np.finfo(a.dtype).eps) if rtol is None else rtol
+        rcond = 1e-15 if rtol is ... else max(a.shape[-2:]) * epsilon(a.dtype) if rtol is None else rtol
     a = mirrored(recorder(a), a) if hermitian else a
     return apply(PINV, a, SVD.whole(a, _double_svd), float(rcond))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -118,6 +119,11 @@ def frozen(xp: Any, x: Array) -> Array:
     return x.detach() if xp.records else x
 
 
+def with_slope_of(value: Array, formula: Array) -> Array:
+    """`value`, with the derivatives of a formula that gives it less accurately."""
+    return value + (formula - formula.detach())
+
+
 def any_along(xp: Any, mask: Array, *axes: int) -> Array:
     """Whether any element is True along some of the last axes, which stay, at length 1."""
     return xp.sum(mask, tuple([mask.ndim + axis for axis in axes]), True) > 0
@@ -132,6 +138,11 @@ def unit_along(xp: Any, x: Array, *axes: int) -> Array:
     """Like `largest_along`, but safe to divide by."""
     largest = largest_along(xp, x, *axes)
     return xp.where(largest == 0, 1, largest)
+
+
+def extremes(x: np.ndarray) -> tuple[float, float]:
+    """The least and the largest element of a NumPy array. For a small one, a search is quicker than a reduction."""
+    return (x.item(x.argmin()), x.item(x.argmax())) if x.size else (math.inf, 0.0)
 
 
 def with_zeros(xp: Any, x: Array, axis: int, length: int) -> Array:

@@ -73,7 +73,9 @@ def _of_matrices(caller: str, x: Tensor, ord: Any, axes: Shape) -> Tensor:
         return _of_vectors(caller, x, 2, axes)
     if ord in ("nuc", 2, -2):
         values = svdvals(moveaxis(x, axes, (-2, -1)))
-        return _of_vectors(caller, values, 1 if ord == "nuc" else ord * math.inf, (values.ndim - 1,))
+        if ord == "nuc" or (ord > 0 and not values.size):
+            return _of_vectors(caller, values, 1, (values.ndim - 1,))
+        return abs(values.max(-1) if ord > 0 else values.min(-1))  # at 0, `abs` has no slope, and its square is smooth
     if ord in (1, -1, math.inf, -math.inf):
         summed, compared = axes if abs(ord) == 1 else axes[::-1]
         return _of_vectors(caller, _of_vectors(caller, x, 1, (summed,)), ord * math.inf, (compared,))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd.linalg.matrices import any_along, as_row, needs_gradient, with_zeros
+from tapegrad.autograd.linalg.matrices import any_along, as_row, constant, needs_gradient, with_zeros
 from tapegrad.autograd.op import Op, Rule, define
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.joining import concatenate
@@ -18,7 +18,8 @@ from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.autograd.usage import Question
-from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.backends.dtypes import BOOL, Array, Shape
+from tapegrad.backends.namespace import NUMPY
 
 Routine = Callable[[Any, Array], Sequence[Array]]
 """`routine(xp, a)` computes the factors. After them may come the columns that make one of them square."""
@@ -26,7 +27,14 @@ Routine = Callable[[Any, Array], Sequence[Array]]
 
 def packed(xp: Any, a: Array, factors: Sequence[Array]) -> Array:
     stack = a.shape[:-2]
+    if xp is NUMPY and not stack:  # the same, in half the time
+        return np.concatenate(factors, None)
     return xp.concatenate([xp.reshape(x, (*stack, math.prod(x.shape[len(stack) :]))) for x in factors], len(stack))
+
+
+@constant
+def _all(xp: Any, n: int) -> Array:
+    return xp.full((1, n), True, BOOL)
 
 
 class Factored(NamedTuple):
@@ -34,14 +42,15 @@ class Factored(NamedTuple):
 
     a: Array
     factors: list[Array]  # as constants
-    recorded: Callable[[int], Array]  # gives a factor that a higher derivative can pass through
+    recorded: list[Any]  # the same, for a higher derivative to pass through
     is_regular: bool  # whether it is known that no values or columns repeat or vanish
+    order: int  # 1, and one more each time that the factors were recorded again for a higher derivative
     mask: Array  # the elements of the rule's own factor that are used, or None for all
 
     def used(self, xp: Any, axis: int | None = None) -> Array:
         """As a row: which values are used, which columns if `axis` is -2, or which rows if it is -1."""
         if self.mask is None:
-            return xp.full((1, min(self.a.shape[-2:])), True, np.dtype(bool))
+            return _all(xp, min(self.a.shape[-2:]))
         if axis is None:
             return as_row(xp, self.mask)
         found = any_along(xp, self.mask, axis)
@@ -67,13 +76,13 @@ class Decomposition:
     def whole(self, a: Tensor, routine: Routine) -> Tensor:
         return apply(self._whole, a, routine)
 
-    def factors(self, a: Tensor, whole: Tensor) -> list[Tensor]:
+    def factors(self, a: Tensor, whole: Tensor, order: int = 1) -> list[Tensor]:
         has_doubt = self._has_doubt(a, whole)
-        return [self._factor(a, whole, which, Question(True) if has_doubt else None) for which in range(len(self._ops))]
+        return [self._factor(a, whole, which, has_doubt, order) for which in range(len(self._ops))]
 
     def values(self, a: Tensor, whole: Tensor, which: int) -> Tensor:
         """Eigenvalues or singular values alone. Their first derivatives need no test of the matrices."""
-        return self._factor(a, whole, which, Question(in_plain_passes=False))
+        return self._factor(a, whole, which, False, 1)
 
     def completed(self, basis: Tensor, a: Tensor, whole: Tensor, remedy: str) -> Tensor:
         """Orthonormal columns, and as many more as make the matrix square."""
@@ -90,13 +99,12 @@ class Decomposition:
         if not needs_gradient(a):
             return False
         data = whole._data
-        if type(data) is not np.ndarray:
-            return True
-        return not self._is_regular(*[data[index].reshape(shape) for index, shape in self._places(a.shape)])
+        return type(data) is not np.ndarray or not self._is_regular(*self.unpacked(NUMPY, a.shape, data))
 
-    def _factor(self, a: Tensor, whole: Tensor, which: int, question: Question | None) -> Tensor:
-        factor = apply(self._ops[which], a, whole, question)
-        if question and factor._entry:
+    def _factor(self, a: Tensor, whole: Tensor, which: int, has_doubt: bool, order: int) -> Tensor:
+        question = Question(in_plain_passes=has_doubt)
+        factor = apply(self._ops[which], a, whole, question, order)
+        if factor._entry:
             question.ask(factor._entry, factor._data)
         return factor
 
@@ -107,17 +115,18 @@ class Decomposition:
         return [((..., slice(*span)), shape[:-2] + own) for span, own in zip(spans, shapes)]
 
     def _define(self, which: int, name: str, rule: Rule) -> Op:
-        def forward(xp: Any, a: Array, whole: Array, question: Question | None) -> Array:
+        def forward(xp: Any, a: Array, whole: Array, question: Question, order: int) -> Array:
             index, shape = self._places(a.shape)[which]
             return xp.reshape(xp.getitem(whole, index), shape)
 
-        def backward(xp: Any, g: Array, out: Array, a: Array, whole: Array, question: Question | None) -> Array:
+        def backward(xp: Any, g: Array, out: Array, a: Array, whole: Array, question: Question, order: int) -> Array:
             if not a.size:
                 return xp.full(a.shape, 0, a.dtype)
-            factors, mask = self.unpacked(xp, a.shape, whole), question and question.used()
-            recorded = (functools.cache(lambda: self.factors(a, whole))) if xp.records else lambda: factors
-            mask = wrap(mask) if xp.records and mask is not None else mask
-            return rule(xp, g, Factored(a, factors, lambda i: recorded()[i], question is None, mask))
+            factors, mask, is_regular = self.unpacked(xp, a.shape, whole), question.used(), not question.in_plain_passes
+            if not xp.records:
+                return rule(xp, g, Factored(a, factors, factors, is_regular, order, mask))
+            recorded = self.factors(a, whole, order + 1)
+            return rule(xp, g, Factored(a, factors, recorded, is_regular, order, None if mask is None else wrap(mask)))
 
         return define(name, forward, [backward, None], ["a whole"])
 

@@ -72,12 +72,12 @@ def solve(a: Any, b: Any) -> Tensor:
     return x.reshape(x.shape[:-1]) if b.ndim == 1 else x
 
 
-def _inverse_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
+def inverse_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
     transposed = swap_last(xp, out)
     return xp.matmul(-transposed, xp.matmul(g, transposed))
 
 
-INV = define("inv", lambda xp, a: xp.linalg("inv", a)[0], [_inverse_rule], ["out"])
+INV = define("inv", lambda xp, a: xp.linalg("inv", a)[0], [inverse_rule], ["out"])
 
 
 @published

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd.linalg.matrices import any_along, as_column, as_row, frozen, largest_along
-from tapegrad.autograd.linalg.unknown import resolution
+from tapegrad.autograd.linalg.matrices import any_along, as_column, as_row, extremes, frozen, largest_along
+from tapegrad.autograd.linalg.unknown import epsilon, resolution
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.backends.dtypes import Array
 
@@ -27,13 +27,13 @@ class Spectrum(NamedTuple):
     right: Array
     is_symmetric: bool
     is_regular: bool  # whether it is known that the values `are_apart`
+    order: int = 1  # of the derivative of the vectors that is wanted
 
 
 def are_apart(values: np.ndarray, from_zero: bool = False) -> bool:
     """A quick test of sorted values, after which none of those below could find anything."""
-    sizes = abs(values)
-    least = abs(values[..., 1:] - values[..., :-1]).min(initial=sizes.min(initial=math.inf) if from_zero else math.inf)
-    return bool(least > _CLOSE * resolution(values.dtype) * sizes.max(initial=0))
+    (least, most), (gap, _) = extremes(abs(values)), extremes(abs(values[..., 1:] - values[..., :-1]))
+    return (min(gap, least) if from_zero else gap) > _CLOSE * resolution(values.dtype) * most
 
 
 def differences(xp: Any, values: Array) -> Array:
@@ -43,36 +43,44 @@ def differences(xp: Any, values: Array) -> Array:
 
 def tolerance(values: Array) -> float:
     """Among many values some are always close, and a few lost digits in one pair hardly show in the whole."""
-    return max(resolution(values.dtype) * 2 / max(values.shape[-1], 2), 4 * float(np.finfo(values.dtype).eps))
+    return max(resolution(values.dtype) * 2 / max(values.shape[-1], 2), 4 * epsilon(values.dtype))
+
+
+def _scales(xp: Any, spectrum: Spectrum) -> Array:
+    """As a row, the size of the elements that each vector touches. Small variables may have small values."""
+    sizes = xp.absolute(as_row(xp, spectrum.values))
+    scales = largest_along(xp, sizes, -1)
+    for basis in [spectrum.right] if spectrum.is_symmetric else [spectrum.left, spectrum.right]:
+        variances = xp.sum(basis * basis * sizes, (basis.ndim - 1,), True)
+        scales = xp.minimum(scales, xp.sum(xp.absolute(basis) * xp.sqrt(variances), (basis.ndim - 2,), True) ** 2)
+    return scales
 
 
 def uncertainties(xp: Any, spectrum: Spectrum) -> Array:
-    """How far rounding may have moved each value, as a row.
-
-    That is measured against the elements that its vector touches, so that small variables keep their small values.
-    """
-    a, left, values, right = frozen(xp, spectrum.a), *spectrum[1:4]
-    row = as_row(xp, values)
-    scale = largest_along(xp, row, -1)
-    for basis in [right] if spectrum.is_symmetric else [left, right]:
-        variances = xp.sum(basis * basis * xp.absolute(row), (a.ndim - 1,), True)
-        scale = xp.minimum(scale, xp.sum(xp.absolute(basis) * xp.sqrt(variances), (a.ndim - 2,), True) ** 2)
-    error = xp.sum(left * xp.matmul(a, right), (a.ndim - 2,), True) - row
-    return scale * (tolerance(values) / 2) + 2 * xp.absolute(error)
+    """How far rounding may have moved each value, as a row."""
+    a, values = frozen(xp, spectrum.a), spectrum.values
+    error = xp.sum(spectrum.left * xp.matmul(a, spectrum.right), (a.ndim - 2,), True) - as_row(xp, values)
+    return _scales(xp, spectrum) * (tolerance(values) / 2) + 2 * xp.absolute(error)
 
 
-def unresolved(xp: Any, spectrum: Spectrum, overlaps: Array, uncertain: Array) -> Array:
-    """The pairs of values for which (overlaps[i, j] - overlaps[j, i]) / gap means nothing.
+def unresolved(xp: Any, spectrum: Spectrum, overlaps: Array, same: Array) -> Array:
+    """The pairs in different blocks for which (overlaps[i, j] - overlaps[j, i]) / gap means nothing.
 
     Either the gap is rounding error, or it is tiny for this matrix and magnifies the rounding of the overlaps.
     """
     overlaps, gaps = frozen(xp, overlaps), xp.absolute(differences(xp, spectrum.values))
-    is_tied = ~(gaps > uncertain + swap_last(xp, uncertain))
-    share = _CLOSE * tolerance(spectrum.values)
+    uncertain, share = uncertainties(xp, spectrum), _CLOSE * tolerance(spectrum.values)
     is_close = gaps <= share * largest_along(xp, as_row(xp, spectrum.values), -1)
+    is_tied = ~(gaps > uncertain + swap_last(xp, uncertain))
+    if spectrum.order > 1:  # each order divides by the gap again, and the terms of two used vectors may cancel
+        is_single = xp.sum(same, (same.ndim - 1,), True) == 1
+        least = _scales(xp, spectrum) * tolerance(spectrum.values) ** (1 / spectrum.order)
+        is_tied = is_tied | (
+            is_single & swap_last(xp, is_single) & (is_close | (2 * gaps < least + swap_last(xp, least)))
+        )
     size = largest_along(xp, (overlaps - swap_last(xp, overlaps)) / xp.where(is_tied, math.inf, gaps), -2, -1)
     noise = share * largest_along(xp, overlaps, -2)
-    return is_tied | (is_close & (noise + swap_last(xp, noise) >= size * gaps))
+    return (is_tied | (is_close & (noise + swap_last(xp, noise) >= size * gaps))) & ~same
 
 
 def mixing(xp: Any, spectrum: Spectrum, columns: Array) -> Array:

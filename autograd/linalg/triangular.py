@@ -11,6 +11,7 @@ from tapegrad.autograd.linalg.matrices import (
     any_along,
     as_matrices,
     diagonal_row,
+    extremes,
     frozen,
     half_lower,
     is_diagonal,
@@ -20,10 +21,11 @@ from tapegrad.autograd.linalg.matrices import (
     recorder,
     to_lower,
     unit_along,
+    with_slope_of,
     with_zeros,
 )
 from tapegrad.autograd.linalg.packing import Decomposition, Factored
-from tapegrad.autograd.linalg.unknown import resolution, unknown
+from tapegrad.autograd.linalg.unknown import epsilon, resolution, unknown
 from tapegrad.autograd.op import define
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.quotient import quotient
@@ -56,12 +58,12 @@ def _from_first(xp: Any, mask: Array) -> Array:
 
 def _is_independent(xp: Any, r: Array, inverse: Array, share: float) -> bool:
     """A quick test of NumPy arrays, after which `_is_dependent` could find nothing."""
-    return xp is NUMPY and np.vdot(r, r) * np.vdot(inverse, inverse) < share**-2
+    return xp is NUMPY and bool(np.vdot(r, r) * np.vdot(inverse, inverse) < share**-2)
 
 
 def _cholesky_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
     inverse, upper = _triangular_inverse(xp, out, True), swap_last(xp, out)
-    transposed, share = swap_last(xp, inverse), math.sqrt(4 * np.finfo(out.dtype).eps)
+    transposed, share = swap_last(xp, inverse), math.sqrt(4 * epsilon(out.dtype))
     if not _is_independent(xp, out, inverse, share):  # a pivot that is rounding error spoils its row and those below
         is_lost = swap_last(xp, _from_first(xp, _is_dependent(xp, upper, transposed, share)))
         g = quotient(xp, g, xp.where(is_lost, math.nan, xp.full((), 1, g.dtype)))
@@ -101,9 +103,13 @@ def _inverse_of_r(xp: Any, r: Array) -> Array:
 
 
 def _independent_part(xp: Any, factored: Factored, used: Array) -> tuple[Array, Array, Array]:
-    """q and the inverse of r, with zeros from the first dependent column on; and a row that marks those, or None."""
+    """q and the inverse of r, with zeros from the first dependent or spare column on; and a row of those.
+
+    That row is None if there are known to be none.
+    """
     q, r = factored.factors[0], _square(xp, factored.factors[1])
-    (m, k), share = q.shape[-2:], resolution(r.dtype)
+    m, k = q.shape[-2:]
+    share = resolution(r.dtype) ** (1 / factored.order)  # each order divides by the pivots again
     if factored.is_regular and xp is NUMPY and _is_independent(xp, r, inverse := _inverse_of_r(xp, r), share):
         return q, inverse, None
     is_free = xp.arange(k) == m - 1  # the other columns of a square q decide its last, so that pivot is not needed
@@ -111,39 +117,53 @@ def _independent_part(xp: Any, factored: Factored, used: Array) -> tuple[Array, 
     is_tiny = pivots <= share * sizes
     is_replaced = is_free | (is_tiny & ~(used & (pivots == 0)))  # an exact 0 that matters is left to raise
     inverse = _inverse_of_r(xp, xp.where(is_diagonal(xp, k) & is_replaced, sizes, r))
-    is_dependent = _from_first(xp, (is_tiny | _is_dependent(xp, r, inverse, share)) & ~is_free)
-    is_cut = is_dependent | is_free
+    is_spare = ~used & (xp.cumsum(used, used.ndim - 1) == xp.sum(used, (used.ndim - 1,), True))  # none after is used
+    is_left_out = is_spare | _from_first(xp, (is_tiny | _is_dependent(xp, r, inverse, share)) & ~is_free)
+    is_cut = is_left_out | is_free
     if xp.records:
-        q = factored.recorded(0)
-        inverse = _inverse_of_r(xp, xp.where(is_cut, is_diagonal(xp, k), _square(xp, factored.recorded(1))))
-    return xp.where(is_dependent, 0, q), xp.where(is_cut, 0, inverse), is_dependent
+        q = factored.recorded[0]
+        r = xp.where(is_cut | swap_last(xp, is_cut), is_diagonal(xp, k), _square(xp, factored.recorded[1]))
+        inverse = _inverse_of_r(xp, r)
+    return xp.where(is_left_out, 0, q), xp.where(is_cut, 0, inverse), is_left_out
 
 
-def _through_q(xp: Any, g: Array, factored: Factored, used: Array) -> tuple[Array, Array]:
-    """The gradient of the matrices for a gradient `g` of q, and q."""
-    a, (q, inverse, is_dependent) = factored.a, _independent_part(xp, factored, used)
-    share = xp.matmul(g - xp.matmul(q, mirrored(xp, xp.matmul(swap_last(xp, g), q))), swap_last(xp, inverse))
-    if share.shape != a.shape:  # the first columns decide q
+def _over_r(xp: Any, x: Array, a: Array, inverse: Array, is_left_out: Array, used: Array) -> Array:
+    """x times the transposed inverse of r, as a gradient of the first columns of `a`, which decide q."""
+    share = xp.matmul(x, swap_last(xp, inverse))
+    if share.shape != a.shape:
         share = with_zeros(xp, share, -1, a.shape[-1])
-    if is_dependent is None:
-        return share, q
-    lost = is_dependent & used
-    return share + unknown(xp, g, a, lost, any_along(xp, lost, -1)), q
+    if is_left_out is None:
+        return share
+    lost = is_left_out & used
+    return share + unknown(xp, x, a, lost, any_along(xp, lost, -1))
 
 
 def _by_q(xp: Any, g: Array, factored: Factored) -> Array:
-    return _through_q(xp, g, factored, factored.used(xp, -2))[0]
+    used = factored.used(xp, -2)
+    q, inverse, is_left_out = _independent_part(xp, factored, used)
+    x = g - xp.matmul(q, mirrored(xp, xp.matmul(swap_last(xp, g), q)))
+    return _over_r(xp, x, factored.a, inverse, is_left_out, used)
 
 
 def _by_r(xp: Any, g: Array, factored: Factored) -> Array:
-    """r is q.mT @ a."""
-    share, q = _through_q(xp, xp.matmul(factored.a, swap_last(xp, g)), factored, factored.used(xp, -1))
-    return share + xp.matmul(q, g)
+    """r is q.mT @ a, so q has the gradient a @ g.mT. It is taken apart, since the small rows of r must stay small."""
+    a, r, used = factored.a, factored.recorded[1], factored.used(xp, -1)
+    q, inverse, is_left_out = _independent_part(xp, factored, used)
+    if is_left_out is not None:
+        r = xp.where(swap_last(xp, is_left_out), 0, r)
+    overlaps = xp.matmul(r, swap_last(xp, g))
+    x = xp.matmul(q, overlaps - mirrored(xp, swap_last(xp, overlaps)))
+    if is_left_out is not None:
+        rest = xp.matmul(xp.where(is_left_out, factored.factors[0], 0), factored.factors[1])
+        if xp.records:
+            rest = with_slope_of(rest, xp.where(any_along(xp, is_left_out, -1), a - q @ r, 0))
+        x = x + xp.matmul(rest, swap_last(xp, g))
+    return xp.matmul(q, g) + _over_r(xp, x, a, inverse, is_left_out, used)
 
 
 def _has_large_pivots(q: np.ndarray, r: np.ndarray) -> bool:
-    pivots = abs(r.diagonal(0, -2, -1))
-    return bool(pivots.min(initial=math.inf) > math.sqrt(resolution(r.dtype)) * pivots.max(initial=0))
+    least, most = extremes(abs(r.diagonal(0, -2, -1)))
+    return least > math.sqrt(resolution(r.dtype)) * most
 
 
 def _reduced(xp: Any, a: Array) -> tuple[Array, ...]:

@@ -10,16 +10,20 @@ import numpy as np
 
 from tapegrad.autograd.linalg.matrices import any_along
 from tapegrad.autograd.op import Op
-from tapegrad.backends.dtypes import BOOL, Array, DType
+from tapegrad.backends.dtypes import Array, DType
 
 
 @functools.cache
+def epsilon(dtype: DType) -> float:
+    return float(np.finfo(dtype).eps)
+
+
 def resolution(dtype: DType) -> float:
     """Numbers that differ by less than this share count as equal: 1e-11 in float64, and 1e-5 in float32.
 
     A rule that divides by their difference would keep less than a third of its digits.
     """
-    return float(np.finfo(dtype).eps) ** 0.7
+    return epsilon(dtype) ** 0.7
 
 
 def unknown(xp: Any, g: Array, a: Array, sources: Array, targets: Array) -> Array:
@@ -42,8 +46,8 @@ def _by_x(xp: Any, g: Array, out: Array, x: Array, a: Array, sources: Array, tar
 
 def _by_a(xp: Any, g: Array, out: Array, x: Array, a: Array, sources: Array, targets: Array, _: bool) -> Array:
     """As the matrix moves, the unknown part spreads to all of it."""
-    everywhere = xp.broadcast_to(any_along(xp, targets, -2, -1), a.shape)
-    return xp.run(_UNKNOWN, g, a, xp.full(g.shape, True, BOOL), everywhere, False)
+    has_any = any_along(xp, targets, -2, -1)
+    return xp.run(_UNKNOWN, g, a, xp.broadcast_to(has_any, g.shape), xp.broadcast_to(has_any, a.shape), False)
 
 
 _UNKNOWN = Op("unknown", _unknown, [_by_x, _by_a, None, None], ["a sources targets", "a targets"])

@@ -104,8 +104,8 @@ def test_the_distance_from_a_point_to_itself_adds_nothing_to_a_hessian(mode):
     assert_allclose(mode(tg.hessian(energy))(x), tg.hessian(between_others)(x), atol=1e-12)
 
 
-def test_the_curvature_that_a_norm_cannot_see_at_zero_is_nan_and_not_zero(mode):
-    assert np.isnan(np.diag(mode(tg.hessian(lambda x: np.linalg.norm(x) ** 2))(np.zeros(2)))).all()
+def test_a_squared_norm_has_its_curvature_at_zero(mode):
+    assert_array_equal(mode(tg.hessian(lambda x: np.linalg.norm(x) ** 2))(np.zeros(2)), 2 * np.eye(2))
 
 
 # Determinants
