@@ -8,6 +8,7 @@ import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.modes import OPEN_LEVELS, current_trace
+from tapegrad.autograd.originals import converted_from
 from tapegrad.autograd.tensor import Tensor, wrap
 from tapegrad.backends.batched import Batched, batched
 from tapegrad.backends.compaction import compact
@@ -75,8 +76,8 @@ def _holds_tensors(items: list[Any] | tuple[Any, ...]) -> bool:
 def as_tensor(x: Any, dtype: DType | None = None) -> Tensor:
     """`x` itself if it is a tensor, or else a tensor with a copy of its values and any history they have."""
     if not isinstance(x, Tensor) and not isinstance(x := as_operand(x), Tensor):
-        return roaming(Tensor(x, dtype=dtype))
-    return x if dtype is None or x._data.dtype == dtype else x.astype(dtype)
+        return converted_from(x, roaming(Tensor(x, dtype=dtype)))
+    return x if dtype is None or x._data.dtype == dtype else converted_from(x, x.astype(dtype))
 
 
 def array_for_new_tensor(data: Any, dtype: DType | None, device: str | None, copy: bool, needs_float: bool) -> Array:

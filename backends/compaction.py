@@ -12,7 +12,7 @@ def pins(x: Array, times: int = 4) -> bool:
     """Whether `x` keeps alive more than `times` the memory that it needs."""
     array = x.value if type(x) is Batched else x
     base = getattr(array, "base", None)
-    return base is not None and getattr(base, "nbytes", 0) > times * array.nbytes + _SPARE_BYTES
+    return base is not None and hasattr(base, "nbytes") and base.nbytes > times * array.nbytes + _SPARE_BYTES
 
 
 def compact(x: Array, times: int = 4) -> Array:

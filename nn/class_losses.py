@@ -11,6 +11,7 @@ from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.activations import LOG_SOFTMAX, SOFTMAX, log_softmax
 from tapegrad.autograd.ops.logic import isinf, where
 from tapegrad.autograd.ops.shapes import moveaxis, reshaped
+from tapegrad.autograd.originals import converted_from
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import INT64, Array, Shape
@@ -124,7 +125,7 @@ def _label_loss(
     """`op` gives each example's loss from its scores."""
     if not hasattr(ignore, "__index__"):
         raise TypeError(f"{caller}: ignore_index must be an int, but got {ignore!r}; leave it at -100 to ignore none")
-    labels = apply(CHECKED_LABELS, labels, scores._data.shape[-1], ignore, caller)
+    labels = converted_from(labels, apply(CHECKED_LABELS, labels, scores._data.shape[-1], ignore, caller))
     value = _by_labels(caller, op, scores, labels, weight, reduction, smoothing)
     if (listener := LISTENER.get()) is not None:
         listener(Term(caller, reduction, value, _total_weight(labels, weight, value), scores, labels))

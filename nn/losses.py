@@ -10,6 +10,7 @@ from tapegrad.autograd.op import OPS, Kind, broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.activations import softplus
 from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.originals import converted_from
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tape import RELEASED, Entry
 from tapegrad.autograd.tensor import Tensor, wrap
@@ -98,7 +99,7 @@ def smooth_l1_loss(input: Any, target: Any, *, reduction: str = "mean", beta: fl
 def _binary_pair(caller: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
     prediction, wanted = as_pair(caller, input, target)
     message = f"{caller}: targets must be from 0 to 1, but one is {{}}; for labels of -1 and 1, use (y + 1) / 2"
-    return prediction, apply(CHECKED_RANGE, wanted, 0, 1, message)
+    return prediction, converted_from(wanted, apply(CHECKED_RANGE, wanted, 0, 1, message))
 
 
 def _factor(caller: str, name: str, weight: Any, losses: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ CPU_ONLY = re.compile(
     r"|::test_(a_small_tensor_shows_every_value|a_scalar_shows_its_gradient)\b"
 )
 # A machine with a GPU may be offline, and lack these.
-_MISSING = re.compile(r"No module named '(graphviz|pygraphviz|sklearn)'")
+_MISSING = re.compile(r"No module named '(graphviz|pygraphviz|sklearn|xarray|joblib)'")
 
 
 def pytest_addoption(parser):

@@ -61,7 +61,7 @@ def as_factor(xp: Any, x: Array) -> Array:
 
 def constant(make: F) -> F:
     """For `make(xp, n, ...)`, a matrix that depends on its arguments alone: keeps those on the CPU that are small."""
-    kept = functools.lru_cache(32)(make)
+    kept = functools.lru_cache(8)(make)
     return cast(F, lambda xp, n, *rest: (kept if xp is NUMPY and n <= _LARGEST_KEPT else make)(xp, n, *rest))
 
 

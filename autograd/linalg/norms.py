@@ -11,7 +11,7 @@ from tapegrad.autograd.linalg.decompositions import svdvals
 from tapegrad.autograd.linalg.matrices import as_matrices, published
 from tapegrad.autograd.op import OPS, define
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
-from tapegrad.autograd.ops.reductions import restore_axes
+from tapegrad.autograd.ops.reductions import restore_axes, safe_to_square, scale_for_squares
 from tapegrad.autograd.ops.shapes import moveaxis, reshaped
 from tapegrad.autograd.ops.squares import root_share
 from tapegrad.autograd.publish import as_axes
@@ -23,15 +23,14 @@ from tapegrad.backends.namespace import NUMPY
 
 def _euclidean(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
     """It scales only extreme values, and by a power of 2, so that others give just what the plain formula does."""
-    limit = 2.0 ** (np.finfo(x.dtype).maxexp * 5 // 16)
+    limit = safe_to_square(x.dtype)
     if xp is NUMPY:  # here the values can be read, so the search for the largest can wait until it is needed
         with np.errstate(all="ignore"):
             total = xp.sum(xp.run(OPS["square"], x), axes, keepdims)
         is_plain = (total > limit**-2) & (total < math.inf)
         if is_plain.all() if is_plain.ndim else is_plain:
             return xp.sqrt(total)
-    largest, one = xp.max(xp.absolute(x), axes, keepdims), xp.full((), 1, x.dtype)
-    scale = xp.where(largest > limit, limit**-2, xp.where(largest < 1 / limit, limit**2, one))
+    scale = scale_for_squares(xp, x, axes, keepdims)
     scaled = x * restore_axes(xp, scale, x, axes)
     return xp.sqrt(xp.sum(scaled * scaled, axes, keepdims)) / scale
 
@@ -51,7 +50,8 @@ def _p_norm(xp: Any, x: Array, axes: Shape, keepdims: bool, p: float) -> Array:
 
 def _p_norm_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, p: float) -> Array:
     g, out = restore_axes(xp, g, x, axes), restore_axes(xp, out, x, axes)
-    return xp.where(x == 0, 0, g * xp.sign(x) * (xp.absolute(x) / out) ** (p - 1))
+    is_kink = out == 0 if p > 1 else x == 0
+    return xp.where(is_kink, 0, g * xp.sign(x) * (xp.absolute(x) / out) ** (p - 1))
 
 
 EUCLIDEAN = define("norm", _euclidean, [_euclidean_rule], ["out x"])

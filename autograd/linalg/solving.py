@@ -14,6 +14,7 @@ from tapegrad.autograd.op import broadcast_problem, define
 from tapegrad.autograd.operands import as_tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.products import as_rows, swap_last
+from tapegrad.autograd.originals import converted_from
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
 from tapegrad.backends.dtypes import Array
@@ -56,7 +57,7 @@ def as_system(caller: str, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     if a.shape[:-2] != b.shape[:-2] and (problem := broadcast_problem(a.shape[:-2], b.shape[:-2])):
         raise ValueError(f"{caller}: in {a.shape} and {b.shape}, the leading {problem}")
     dtype = np.result_type(a.dtype, b.dtype)
-    return as_tensor(a, dtype), as_tensor(b.reshape(len(b), 1) if b.ndim == 1 else b, dtype)
+    return as_tensor(a, dtype), as_tensor(converted_from(b, b.reshape(len(b), 1)) if b.ndim == 1 else b, dtype)
 
 
 @published

@@ -20,7 +20,7 @@ from tapegrad.autograd.ops.squares import root_share
 from tapegrad.autograd.publish import as_axes, as_axis, method
 from tapegrad.autograd.record import apply
 from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT64, Array, Shape
+from tapegrad.backends.dtypes import FLOAT64, Array, DType, Shape
 from tapegrad.backends.namespace import NUMPY
 
 
@@ -133,16 +133,26 @@ def _mean_square(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int) -> A
     return xp.sum(x * x, axes, keepdims) / builtins.max(count_of(x, axes) - ddof, 0)
 
 
+def safe_to_square(dtype: DType) -> float:
+    """Between this size and its inverse, a sum of squares neither overflows nor underflows."""
+    return 2.0 ** (np.finfo(dtype).maxexp * 5 // 16)
+
+
+def scale_for_squares(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
+    """A power of 2 that makes `x` safe to square. It changes no digit, and is 1 unless the values are extreme."""
+    limit, largest = safe_to_square(x.dtype), xp.max(xp.absolute(x), axes, keepdims)
+    return xp.where(largest > limit, limit**-2, xp.where(largest < 1 / limit, limit**2, xp.full((), 1, x.dtype)))
+
+
 def root_mean_square(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int = 0) -> Array:
-    """Values whose squares would overflow or underflow are scaled by a power of 2, which changes no digit."""
-    limit = 2.0 ** (np.finfo(x.dtype).maxexp * 5 // 16)
+    """It is right even where the squares would overflow or underflow."""
+    limit = safe_to_square(x.dtype)
     if xp is NUMPY or not count_of(x, axes):  # with the values at hand, it is quicker to try the plain formula first
         with np.errstate(over="ignore", under="ignore"):
             root = xp.sqrt(_mean_square(xp, x, axes, keepdims, ddof))
         if not x.size or 1 / limit < root.item(root.argmin()) <= root.item(root.argmax()) < math.inf:
             return root
-    largest, one = xp.max(xp.absolute(x), axes, keepdims), xp.full((), 1, x.dtype)
-    scale = xp.where(largest > limit, limit**-2, xp.where(largest < 1 / limit, limit**2, one))
+    scale = scale_for_squares(xp, x, axes, keepdims)
     return xp.sqrt(_mean_square(xp, x * restore_axes(xp, scale, x, axes), axes, keepdims, ddof)) / scale
 
 

@@ -68,13 +68,15 @@ def test_every_route_gives_the_same_derivatives(plain, is_checkpointed):
         np.testing.assert_allclose(actual, expected, 1e-4, 1e-5, strict=True)
 
 
-@pytest.mark.parametrize("root", [np.std, np.nanstd, np.linalg.norm, lambda x: np.hypot(x[0], x[1])])
-def test_curvature_is_not_hidden_at_the_tip_of_a_cone(root, mode):
+@pytest.mark.parametrize(
+    ("root", "curvature"), [(np.std, 0.5), (np.nanstd, 0.5), (np.linalg.norm, 2), (lambda x: np.hypot(x[0], x[1]), 2)]
+)
+def test_curvature_is_not_hidden_at_the_tip_of_a_cone(root, curvature, mode):
     def square(x):
         return root(x) ** 2
 
     assert mode(tg.grad(square))(np.zeros(2)).tolist() == [0, 0]
-    assert np.isnan(np.diag(mode(tg.hessian(square))(np.zeros(2)))).all()
+    np.testing.assert_allclose(np.diag(mode(tg.hessian(square))(np.zeros(2))), curvature)
 
 
 def test_a_spread_that_underflows_has_a_finite_slope():

@@ -65,6 +65,8 @@ def test_in_forward_mode_and_under_vmap():
 def test_kinks_keep_their_conventions():
     assert not tg.hessian(lambda x: np.sum(abs(x)) + abs(x[0]) * abs(x[1]))(np.zeros(2)).any()
     assert not np.isfinite(tg.hessian(lambda x: norm(x) + norm(x) ** 2)(np.zeros(2))).all()
+    assert not np.isfinite(tg.hessian(lambda x: norm(x, 1.5))(np.array([0.0, 1.0]))[0, 0])
+    assert not tg.hessian(lambda x: norm(x, 3))(np.array([0.0, 1.0])).any()
     for exponent in (1.5, np.float64(1.5)):
         assert not np.isfinite(tg.hessian(lambda x, p=exponent: abs(x) ** p)(0.0))
         assert not np.isfinite(tg.hessian(lambda x, p=exponent: norm(x) ** p)(np.zeros(2))).all()

@@ -227,7 +227,7 @@ class SelfAttention(nn.MultiheadAttention):
 
 
 @pytest.mark.parametrize("branch", BRANCHES)
-@pytest.mark.parametrize("make", [lambda x: Tensor(x, dtype="float32"), lambda x: Tensor(x, dtype="float32")[:]])
+@pytest.mark.parametrize("make", [np.asarray, Tensor, lambda x: Tensor(x, dtype="float32")[:]])
 def test_plain_data_is_one_input_with_a_skip(make, branch):
     f, x = BRANCHES[branch][0](), make(np.random.default_rng(0).normal(size=(3, 6, 4)))
     layout, y = f"(3, 6, 4) {x.dtype}", (x + f(x)).sum()
@@ -236,6 +236,23 @@ def test_plain_data_is_one_input_with_a_skip(make, branch):
     picture = tg.draw(y, limit=None)
     assert data_boxes(picture) == [layout]
     assert sorted(words(picture, "edge")) == [*BRANCHES[branch][1], "skip"]
+
+
+@pytest.mark.parametrize(
+    ("loss", "shape"),
+    [
+        (nn.functional.cross_entropy, (16, 3)),
+        (nn.functional.nll_loss, (16, 3)),
+        (nn.functional.binary_cross_entropy, (16,)),
+        (nn.functional.mse_loss, (16,)),
+        (nn.functional.linear, (3, 16)),
+        (lambda w, y: tg.linalg.solve(w + tg.eye(16), y), (16, 16)),
+    ],
+)
+def test_data_is_shown_as_it_was_given(loss, shape):
+    w, y = scalar(np.full(shape, 0.5), "w"), np.ones(16, "int32")
+    result = loss(y, w) if loss is nn.functional.linear else loss(w, y)
+    assert "(16,) int32" in data_boxes(tg.draw(result))
 
 
 @pytest.mark.parametrize("make", [np.ones, tg.ones])
