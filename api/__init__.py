@@ -6,64 +6,12 @@ from typing import TYPE_CHECKING
 from numpy import bool_, e, float32, float64, inf, int8, int16, int32, int64, nan, newaxis, pi, uint8
 
 from tapegrad import autograd, backends, nn, optim
-from tapegrad.autograd import linalg
-from tapegrad.autograd.anomaly import AnomalyError, detect_anomaly
-from tapegrad.autograd.checkpoint import checkpoint
-from tapegrad.autograd.creation import (
-    arange,
-    array,
-    asanyarray,
-    asarray,
-    empty,
-    empty_like,
-    eye,
-    full,
-    full_like,
-    identity,
-    linspace,
-    logspace,
-    ones,
-    ones_like,
-    tensor,
-    zeros,
-    zeros_like,
-)
-from tapegrad.autograd.devices import from_dlpack
+from tapegrad.autograd.core.context import enable_grad, is_grad_enabled, no_grad
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.display import draw, tape
-from tapegrad.autograd.gradcheck import gradcheck
-from tapegrad.autograd.jacobians import hessian, jacobian, jvp, vjp
 from tapegrad.autograd.jit.function import jit
-from tapegrad.autograd.linalg.products import cross, dot, einsum, inner, kron, outer, tensordot, vdot, vecdot
-from tapegrad.autograd.modes import enable_grad, is_grad_enabled, no_grad
+from tapegrad.autograd.ops import linalg
 from tapegrad.autograd.ops.activations import gelu, leaky_relu, log_softmax, relu, sigmoid, softmax, softplus
-from tapegrad.autograd.ops.aliases import (
-    acos,
-    acosh,
-    amax,
-    amin,
-    angle,
-    around,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    concat,
-    conj,
-    conjugate,
-    degrees,
-    expit,
-    fix,
-    imag,
-    mod,
-    permute_dims,
-    pow,
-    psi,
-    radians,
-    real,
-    real_if_close,
-    true_divide,
-)
 from tapegrad.autograd.ops.arithmetic import (
     add,
     astype,
@@ -96,31 +44,27 @@ from tapegrad.autograd.ops.arranging import (
     unstack,
     vsplit,
 )
-from tapegrad.autograd.ops.diagonals import diag, diagflat, diagonal, trace, tril, triu
-from tapegrad.autograd.ops.factors import prod
-from tapegrad.autograd.ops.joining import append, block, column_stack, concatenate, dstack, hstack, stack, vstack
-from tapegrad.autograd.ops.logic import (
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
-    equal,
-    greater,
-    greater_equal,
-    invert,
-    isclose,
-    isfinite,
-    isinf,
-    isnan,
-    less,
-    less_equal,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    not_equal,
-    where,
+from tapegrad.autograd.ops.creation import (
+    arange,
+    array,
+    asanyarray,
+    asarray,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    identity,
+    linspace,
+    logspace,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
 )
-from tapegrad.autograd.ops.maths import (
+from tapegrad.autograd.ops.diagonals import diag, diagflat, diagonal, trace, tril, triu
+from tapegrad.autograd.ops.elementary import (
     abs,
     absolute,
     cbrt,
@@ -151,7 +95,42 @@ from tapegrad.autograd.ops.maths import (
     square,
     tanh,
 )
+from tapegrad.autograd.ops.factors import prod
+from tapegrad.autograd.ops.joining import append, block, column_stack, concatenate, dstack, hstack, stack, vstack
+from tapegrad.autograd.ops.linalg.tensor_products import cross, dot, einsum, inner, kron, outer, tensordot, vdot, vecdot
+from tapegrad.autograd.ops.logic import (
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    equal,
+    greater,
+    greater_equal,
+    invert,
+    isclose,
+    isfinite,
+    isinf,
+    isnan,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    not_equal,
+    where,
+)
 from tapegrad.autograd.ops.products import matmul
+from tapegrad.autograd.ops.random import (
+    get_rng_state,
+    manual_seed,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+    set_rng_state,
+)
 from tapegrad.autograd.ops.reductions import all, any, argmax, argmin, logsumexp, max, mean, min, std, sum, var
 from tapegrad.autograd.ops.rounding import ceil, divmod, fmod, heaviside, modf, rint, round, trunc
 from tapegrad.autograd.ops.sampled import convolve, correlate, diff, gradient, interp, polyval, trapezoid
@@ -218,6 +197,34 @@ from tapegrad.autograd.ops.statistics import (
     ptp,
     quantile,
 )
+from tapegrad.autograd.ops.synonyms import (
+    acos,
+    acosh,
+    amax,
+    amin,
+    angle,
+    around,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    concat,
+    conj,
+    conjugate,
+    degrees,
+    expit,
+    fix,
+    imag,
+    mod,
+    permute_dims,
+    pow,
+    psi,
+    radians,
+    real,
+    real_if_close,
+    true_divide,
+)
 from tapegrad.autograd.ops.trigonometry import (
     arccos,
     arccosh,
@@ -234,23 +241,16 @@ from tapegrad.autograd.ops.trigonometry import (
     sinh,
     tan,
 )
-from tapegrad.autograd.primitive import primitive
-from tapegrad.autograd.random import (
-    get_rng_state,
-    manual_seed,
-    rand,
-    rand_like,
-    randint,
-    randn,
-    randn_like,
-    randperm,
-    set_rng_state,
-)
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.autograd.transforms import grad, value_and_grad
-from tapegrad.autograd.vmap import vmap
-from tapegrad.backends.compiler.symbolic import TraceError
-from tapegrad.backends.switch import BackendError
+from tapegrad.autograd.recording.anomalies import AnomalyError, detect_anomaly
+from tapegrad.autograd.recording.devices import from_dlpack
+from tapegrad.autograd.transforms.checkpoint import checkpoint
+from tapegrad.autograd.transforms.grad import grad, value_and_grad
+from tapegrad.autograd.transforms.gradcheck import gradcheck
+from tapegrad.autograd.transforms.jacobians import hessian, jacobian, jvp, vjp
+from tapegrad.autograd.transforms.primitive import primitive
+from tapegrad.autograd.transforms.vmap import vmap
+from tapegrad.backends.arrays.switch import BackendError
+from tapegrad.backends.compiler.ir.tracer import TraceError
 from tapegrad.nn.files import load, save
 
 __version__ = "0.1.0"
@@ -258,6 +258,6 @@ __version__ = "0.1.0"
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> None:
-        if name in autograd.spellings.TORCH_SPELLINGS:
-            autograd.spellings.refuse_torch_spelling(name)
+        if name in autograd.torch_spellings.TORCH_SPELLINGS:
+            autograd.torch_spellings.refuse_torch_spelling(name)
         raise AttributeError(f"module 'tapegrad' has no attribute {name!r}")

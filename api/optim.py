@@ -2,10 +2,10 @@
 
 import sys
 
-from tapegrad.nn import lr_scheduler
-from tapegrad.nn.lbfgs import LBFGS
-from tapegrad.nn.optimizer import Optimizer
-from tapegrad.nn.optimizers import SGD, Adam, AdamW, RMSprop
+from tapegrad.nn.optim import lr_scheduler
+from tapegrad.nn.optim.algorithms import SGD, Adam, AdamW, RMSprop
+from tapegrad.nn.optim.lbfgs import LBFGS
+from tapegrad.nn.optim.optimizer import Optimizer
 
 __all__ = ["LBFGS", "SGD", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]
 

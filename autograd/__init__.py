@@ -1,8 +1,9 @@
 """Tensors, the tape, the ops and the transforms."""
 
-from tapegrad.autograd import tensor  # isort: skip  # first, since the rest is built on it
-from tapegrad.autograd import interop, ops, spellings
-from tapegrad.autograd.gradcheck import gradcheck
-from tapegrad.autograd.gradients import grad
+from tapegrad.autograd.core import tensor  # isort: skip  # first, since the rest is built on it
+from tapegrad.autograd import ops
+from tapegrad.autograd.interop import numpy_protocols, torch_spellings
+from tapegrad.autograd.transforms.gradcheck import gradcheck
+from tapegrad.autograd.transforms.gradients import grad
 
-__all__ = ["grad", "gradcheck", "interop", "ops", "spellings", "tensor"]
+__all__ = ["grad", "gradcheck", "numpy_protocols", "ops", "tensor", "torch_spellings"]

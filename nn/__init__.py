@@ -3,15 +3,40 @@
 from typing import TYPE_CHECKING
 
 from tapegrad.nn import functional, init, utils
-from tapegrad.nn.activations import ELU, GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Softplus, Tanh
-from tapegrad.nn.attention import MultiheadAttention
-from tapegrad.nn.containers import MLP, ModuleDict, ModuleList, Residual, ResidualBlock, Sequential
-from tapegrad.nn.convolution import Conv1d, Conv2d
-from tapegrad.nn.dropout import Dropout
-from tapegrad.nn.embedding import Embedding
+from tapegrad.nn.data.loader import DataLoader, TensorDataset
 from tapegrad.nn.functional_call import functional_call
-from tapegrad.nn.linear import Linear
-from tapegrad.nn.loss_modules import (
+from tapegrad.nn.layers.attention import MultiheadAttention
+from tapegrad.nn.layers.containers import MLP, ModuleDict, ModuleList, Residual, ResidualBlock, Sequential
+from tapegrad.nn.layers.convolution import Conv1d, Conv2d
+from tapegrad.nn.layers.dropout import Dropout
+from tapegrad.nn.layers.embedding import Embedding
+from tapegrad.nn.layers.linear import Linear
+from tapegrad.nn.layers.nonlinearities import (
+    ELU,
+    GELU,
+    LeakyReLU,
+    LogSoftmax,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Tanh,
+)
+from tapegrad.nn.layers.normalization import BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm
+from tapegrad.nn.layers.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
+from tapegrad.nn.layers.recurrent import GRU, LSTM, RNN
+from tapegrad.nn.layers.reshaping import Flatten, Identity
+from tapegrad.nn.losses.criteria import (
     BCELoss,
     BCEWithLogitsLoss,
     CrossEntropyLoss,
@@ -23,25 +48,11 @@ from tapegrad.nn.loss_modules import (
     SmoothL1Loss,
 )
 from tapegrad.nn.module import Module, Parameter
-from tapegrad.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm
-from tapegrad.nn.pooling import (
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
-    AdaptiveMaxPool1d,
-    AdaptiveMaxPool2d,
-    AvgPool1d,
-    AvgPool2d,
-    MaxPool1d,
-    MaxPool2d,
-)
-from tapegrad.nn.recurrent import GRU, LSTM, RNN
-from tapegrad.nn.shapes import Flatten, Identity
+from tapegrad.nn.parallel.data_parallel import data_parallel
 from tapegrad.nn.summary import summary
-from tapegrad.nn.training.data import DataLoader, TensorDataset
+from tapegrad.nn.training.epochs import NonFiniteError
 from tapegrad.nn.training.fitting import fit
 from tapegrad.nn.training.history import History
-from tapegrad.nn.training.loop import NonFiniteError
-from tapegrad.nn.training.parallel import data_parallel
 
 __all__ = [
     "ELU",

@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from tapegrad.autograd.op import Kind, define
-from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT64
+from tapegrad.autograd.core.op import Kind, define
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import FLOAT64
 
 CHECKED_RANGE = define(
     "checked_range",

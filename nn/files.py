@@ -18,12 +18,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from tapegrad.autograd.modes import current_trace
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.compiler.symbolic import TraceError
-from tapegrad.backends.dtypes import as_numpy
-from tapegrad.backends.namespace import NUMPY
-from tapegrad.nn import ranks
+from tapegrad.autograd.core.context import current_trace
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.backends.arrays.dtypes import as_numpy
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.nn.parallel import ranks
 
 FORMAT = 1
 _FORMAT_KEY, _STRUCTURE_KEY = "tapegrad.format", "tapegrad.structure"

@@ -1,24 +1,15 @@
 """The layers and losses as functions, with PyTorch's names and arguments."""
 
 from tapegrad.autograd.ops.activations import sigmoid
-from tapegrad.autograd.ops.maths import tanh
-from tapegrad.nn.activations import elu, gelu, leaky_relu, log_softmax, relu, silu, softmax, softplus
-from tapegrad.nn.attention import scaled_dot_product_attention
-from tapegrad.nn.class_losses import cross_entropy, kl_div, nll_loss
-from tapegrad.nn.convolution import conv1d, conv2d
-from tapegrad.nn.dropout import dropout
-from tapegrad.nn.embedding import embedding, one_hot
-from tapegrad.nn.linear import linear
-from tapegrad.nn.losses import (
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
-    huber_loss,
-    l1_loss,
-    mse_loss,
-    smooth_l1_loss,
-)
-from tapegrad.nn.normalization import batch_norm, layer_norm, normalize, rms_norm
-from tapegrad.nn.pooling import (
+from tapegrad.autograd.ops.elementary import tanh
+from tapegrad.nn.layers.attention import scaled_dot_product_attention
+from tapegrad.nn.layers.convolution import conv1d, conv2d
+from tapegrad.nn.layers.dropout import dropout
+from tapegrad.nn.layers.embedding import embedding, one_hot
+from tapegrad.nn.layers.linear import linear
+from tapegrad.nn.layers.nonlinearities import elu, gelu, leaky_relu, log_softmax, relu, silu, softmax, softplus
+from tapegrad.nn.layers.normalization import batch_norm, layer_norm, normalize, rms_norm
+from tapegrad.nn.layers.pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
     adaptive_max_pool1d,
@@ -28,7 +19,16 @@ from tapegrad.nn.pooling import (
     max_pool1d,
     max_pool2d,
 )
-from tapegrad.nn.windows import pad
+from tapegrad.nn.layers.sliding import pad
+from tapegrad.nn.losses.classes import cross_entropy, kl_div, nll_loss
+from tapegrad.nn.losses.distances import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    huber_loss,
+    l1_loss,
+    mse_loss,
+    smooth_l1_loss,
+)
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",

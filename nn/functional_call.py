@@ -9,8 +9,8 @@ from typing import Any
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.jit.function import jit
-from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.transformed import Transformed
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.nn.module import Module, as_state
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from tapegrad.autograd.linalg import qr
-from tapegrad.autograd.modes import no_grad
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.context import no_grad
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.linalg import qr
+from tapegrad.autograd.ops.random import normal, randn_like, uniform
 from tapegrad.autograd.ops.special import ndtr, ndtri
-from tapegrad.autograd.random import normal, randn_like, uniform
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT64
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import FLOAT64
 
 __all__ = [
     "calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "orthogonal_",

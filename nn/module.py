@@ -11,16 +11,16 @@ from weakref import ref
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.entry import next_number
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.watch import Watched
 from tapegrad.autograd.ops.arithmetic import split_target
-from tapegrad.autograd.roles import SNAPSHOT, STATE
-from tapegrad.autograd.tape import next_number
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.autograd.views import root
-from tapegrad.autograd.watch import Watched
-from tapegrad.backends.switch import resolve
-from tapegrad.backends.threads import state_lock
-from tapegrad.nn.hooks import Hook, ModuleHookHandle, call_with_hooks
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.roles import SNAPSHOT, STATE
+from tapegrad.autograd.recording.views import root
+from tapegrad.backends.arrays.switch import resolve
+from tapegrad.backends.arrays.threads import state_lock
+from tapegrad.nn.module_hooks import Hook, ModuleHookHandle, call_with_hooks
 
 _CONTAINERS = (list, tuple, dict, deque)
 

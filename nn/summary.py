@@ -6,7 +6,7 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.modes import no_grad
+from tapegrad.autograd.core.context import no_grad
 from tapegrad.nn.module import Module
 
 if TYPE_CHECKING:

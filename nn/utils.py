@@ -9,10 +9,10 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.tensor import Tensor, wrap
-from tapegrad.backends.dtypes import FLOAT64, Array, DType
-from tapegrad.backends.switch import namespace_of
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType
+from tapegrad.backends.arrays.switch import namespace_of
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 

@@ -5,7 +5,7 @@ import scipy.special
 from op_table import AXES, ONE_AXIS, ROWS, SPECIAL, Row, one, positive, real, reduction, row, truth, two, whole
 
 import tapegrad as tg
-from tapegrad.autograd.publish import FUNCTIONS
+from tapegrad.autograd.ops.publish import FUNCTIONS
 
 
 def floats(make):

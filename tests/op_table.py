@@ -11,8 +11,8 @@ import numpy as np
 import scipy.special
 
 import tapegrad as tg
-from tapegrad.autograd.op import OPS
-from tapegrad.autograd.record import apply
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import OPS
 from tapegrad.nn import functional
 
 _random = np.random.default_rng(0)

@@ -9,11 +9,11 @@ import random
 
 import numpy as np
 
-from tapegrad.backends.compiler.graph import Graph, Output
+from tapegrad.backends.arrays.dtypes import SUPPORTED
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.nodes import Graph, Output
+from tapegrad.backends.compiler.ir.tracer import SymbolicNamespace
 from tapegrad.backends.compiler.plan import plan
-from tapegrad.backends.compiler.symbolic import SymbolicNamespace
-from tapegrad.backends.dtypes import SUPPORTED
-from tapegrad.backends.namespace import NUMPY
 
 LENGTHS = [1, 2, 3, 5, 8, 16, 17, 33, 70]
 DTYPES = ["float32"] * 5 + ["float64"] * 3 + ["int64", "int32", "uint8", "bool"]

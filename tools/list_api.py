@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tapegrad as tg
-from tapegrad.autograd.publish import FUNCTIONS
-from tapegrad.autograd.spellings import TORCH_SPELLINGS
+from tapegrad.autograd.interop.torch_spellings import TORCH_SPELLINGS
+from tapegrad.autograd.ops.publish import FUNCTIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 INTRODUCTION = """# API reference

@@ -4,15 +4,15 @@ from collections import defaultdict
 from pathlib import Path
 
 import tapegrad  # noqa: F401
-from tapegrad.autograd.interop import NO_GRADIENT, UFUNC_METHODS
-from tapegrad.autograd.op import OPS
-from tapegrad.autograd.publish import FUNCTIONS
+from tapegrad.autograd.core.op import OPS
+from tapegrad.autograd.interop.numpy_protocols import NO_GRADIENT, UFUNC_METHODS
+from tapegrad.autograd.ops.publish import FUNCTIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
 MARK = "<!-- The rest of this page is written by tools/list_functions.py. -->\n"
 FAMILIES = {
-    "Arithmetic": ("arithmetic", "aliases"),
-    "Elementary functions": ("maths",),
+    "Arithmetic": ("arithmetic", "synonyms"),
+    "Elementary functions": ("elementary",),
     "Trigonometry": ("trigonometry",),
     "Rounding": ("rounding",),
     "Special functions": ("special",),

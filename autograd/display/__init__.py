@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.autograd.publish import method_only
-from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.publish import method_only
 
 if TYPE_CHECKING:
     from tapegrad.autograd.display.picture import Picture
@@ -54,7 +54,7 @@ def tape(x: Any) -> Table:
     t1    w × w       9     1
     t2    t1 + 1     10     1
     """
-    from tapegrad.autograd.display.labels import table
+    from tapegrad.autograd.display.captions import table
     from tapegrad.autograd.display.reading import Reading
 
     return table(Reading("tape", x))
@@ -68,6 +68,6 @@ def to_numpy(self: Tensor) -> np.ndarray:
 
 @method_only
 def _repr_html_(self: Tensor) -> str:
-    from tapegrad.autograd.display.tensors import as_html
+    from tapegrad.autograd.display.tensor_html import as_html
 
     return as_html(self)

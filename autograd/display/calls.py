@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tapegrad.autograd.tape import Entry
+from tapegrad.autograd.core.entry import Entry
 
 
 @dataclass(eq=False)

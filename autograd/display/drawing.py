@@ -10,14 +10,14 @@ from collections import Counter, defaultdict
 from html import escape
 from typing import Any, NamedTuple
 
+from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.display.calls import Call
+from tapegrad.autograd.display.captions import Labels, layout_text
 from tapegrad.autograd.display.folding import Box
 from tapegrad.autograd.display.inputs import Given
-from tapegrad.autograd.display.labels import Labels, layout_text
 from tapegrad.autograd.display.picture import Picture
 from tapegrad.autograd.display.reading import Reading, op_name
 from tapegrad.autograd.display.text import counted, printable
-from tapegrad.autograd.tape import Entry
 
 INK, FAINT, LINE, GRADIENT, BACKWARD, SKIP, ALARM = (
     "#1f2328", "#57606a", "#7d8590", "#b3400a", "#dd6420", "#1a9988", "#cf222e"

@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.display.calls import Call, ops_in
 from tapegrad.autograd.display.inputs import Given
 from tapegrad.autograd.display.reading import Reading, Value, op_name
 from tapegrad.autograd.display.text import counted
-from tapegrad.autograd.tape import Entry
 
 _LONGEST_PERIOD = 32
 _FEWEST_REPEATS = 3

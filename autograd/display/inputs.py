@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.display.numbers import Shown
-from tapegrad.autograd.originals import Identity
-from tapegrad.autograd.tape import Entry
-from tapegrad.backends.dtypes import DType, Shape
+from tapegrad.autograd.recording.originals import Identity
+from tapegrad.backends.arrays.dtypes import DType, Shape
 
 
 @dataclass(frozen=True)

@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import trees
+from tapegrad.autograd.core.context import current_trace
+from tapegrad.autograd.core.entry import Entry, history
+from tapegrad.autograd.core.op import OPS
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.display.calls import Nesting
 from tapegrad.autograd.display.inputs import Given, Inputs
 from tapegrad.autograd.display.numbers import Shown, as_number
-from tapegrad.autograd.modes import current_trace
-from tapegrad.autograd.op import OPS
-from tapegrad.autograd.shares import Cleared, Scattered
-from tapegrad.autograd.tape import Entry, history
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.batched import Batched
-from tapegrad.backends.compiler.symbolic import TraceError
-from tapegrad.backends.dtypes import Array
-from tapegrad.backends.namespace import NUMPY
+from tapegrad.autograd.recording.masks import Cleared, Scattered
+from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.tracer import TraceError
 
 _PLAIN_NAMES = {
     **{f"{name}_without_bias": name for name in ("linear", "convolution")},

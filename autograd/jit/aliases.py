@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.jit.trace import Source
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.autograd.views import root
-from tapegrad.backends.compiler.symbolic import TraceError
+from tapegrad.autograd.recording.views import root
+from tapegrad.backends.compiler.ir.tracer import TraceError
 
 
 def _overlap(tensors: list[Tensor], written: list[bool]) -> bool:

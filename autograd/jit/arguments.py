@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapegrad.autograd import trees
+from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.floats import live
 from tapegrad.autograd.jit.proxies import Data, Plain
-from tapegrad.autograd.roles import made
-from tapegrad.autograd.tensor import Tensor, wrap
-from tapegrad.autograd.watch import Watched
-from tapegrad.backends.compiler.symbolic import Symbol, TraceError
-from tapegrad.backends.dtypes import SUPPORTED, as_numpy
+from tapegrad.autograd.jit.watch import Watched
+from tapegrad.autograd.recording.roles import made
+from tapegrad.backends.arrays.dtypes import SUPPORTED, as_numpy
+from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
 
 if TYPE_CHECKING:
     from tapegrad.autograd.jit.trace import Trace

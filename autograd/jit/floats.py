@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.proxies import ARITHMETIC, COMPARISONS, Data, Plain
-from tapegrad.autograd.operands import Proxy
-from tapegrad.autograd.tensor import Tensor, wrap
-from tapegrad.backends.compiler.symbolic import LateNumber, Symbol
+from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.backends.compiler.ir.tracer import LateNumber, Symbol
 
 if TYPE_CHECKING:
     from tapegrad.autograd.jit.trace import Trace

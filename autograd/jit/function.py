@@ -7,12 +7,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+from tapegrad.autograd.core.context import current_trace, current_witnesses, open_levels
+from tapegrad.autograd.core.op import out_of_memory
 from tapegrad.autograd.jit.script import Miss
-from tapegrad.autograd.modes import current_trace, current_witnesses, open_levels
-from tapegrad.autograd.op import out_of_memory
-from tapegrad.autograd.transformed import Transformed
-from tapegrad.backends.compiler.symbolic import TraceError
-from tapegrad.backends.threads import state_lock
+from tapegrad.autograd.transforms.transformed import Transformed
+from tapegrad.backends.arrays.threads import state_lock
+from tapegrad.backends.compiler.ir.tracer import TraceError
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -60,7 +60,7 @@ class _Cache:
 
     def explain(self) -> Any:
         """The program that ran last, and the kernels that it was fused into."""
-        from tapegrad.autograd.display.programs import Explanation
+        from tapegrad.autograd.display.explanation import Explanation
 
         if not self.programs:
             raise RuntimeError("explain: nothing has been compiled yet; call the function once first")

@@ -6,16 +6,16 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from tapegrad.autograd.devices import roams
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.aliases import guard_aliases
 from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.jit.trace import UNREAD, Source, Trace
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.compiler.graph import Graph, Output
+from tapegrad.autograd.recording.devices import roams
+from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.compiler.ir.nodes import Graph, Output
+from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
 from tapegrad.backends.compiler.plan import MISFIT
-from tapegrad.backends.compiler.symbolic import Symbol, TraceError
-from tapegrad.backends.dtypes import Array
-from tapegrad.backends.namespace import DEVICE_ARRAYS
 
 
 def _keep(items: tuple[Array, ...], *read: tuple[Tensor, int]) -> None:

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.bytecode import Usage
 from tapegrad.autograd.jit.origins import is_ours, is_users
 from tapegrad.autograd.jit.script import is_value
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.autograd.transformed import Transformed
-from tapegrad.autograd.watch import Watched
+from tapegrad.autograd.jit.watch import Watched
+from tapegrad.autograd.transforms.transformed import Transformed
 
 _MAKING = {"__init__", "__post_init__", "__new__"}
 _IRRELEVANT = {"__repr__", "__str__", "__init_subclass__", "__del__", "__annotate__", "__annotate_func__"}

@@ -12,7 +12,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tapegrad.autograd.hooks import HOOKED
+from tapegrad.autograd.core.context import IN_TRANSFORM, RECORDING, TRACE, setting
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments
 from tapegrad.autograd.jit.effects import as_stream, watching_calls
 from tapegrad.autograd.jit.launcher import Launcher
@@ -21,13 +22,12 @@ from tapegrad.autograd.jit.reach import Reach
 from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.jit.snapshot import Changes, Snapshot
 from tapegrad.autograd.jit.trace import Trace
-from tapegrad.autograd.modes import IN_TRANSFORM, RECORDING, TRACE, setting
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends import switch
+from tapegrad.autograd.recording.hooks import HOOKED
+from tapegrad.backends.arrays import switch
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.compiler.ir.tracer import TraceError
 from tapegrad.backends.compiler.plan import plan
-from tapegrad.backends.compiler.symbolic import TraceError
 from tapegrad.backends.compiler.targets import compile_plan
-from tapegrad.backends.namespace import DEVICE_ARRAYS
 
 _MOST_ATTEMPTS = 4
 

@@ -8,14 +8,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tapegrad.autograd import interop, labels, trees
+from tapegrad.autograd import trees
+from tapegrad.autograd.core.context import IN_TRANSFORM, setting
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.interop import numpy_protocols, pandas_labels
 from tapegrad.autograd.jit.script import Script
-from tapegrad.autograd.modes import IN_TRANSFORM, setting
-from tapegrad.autograd.operands import Proxy
-from tapegrad.autograd.roles import is_scalar
-from tapegrad.autograd.tensor import Tensor, wrap
-from tapegrad.backends.compiler.symbolic import Symbol, TraceError
-from tapegrad.backends.dtypes import Shape
+from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.autograd.recording.roles import is_scalar
+from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
 
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
@@ -37,10 +38,10 @@ class Plain(Proxy):
         return self._tensor.detach()  # eager code would copy, so writes must not reach this array
 
     def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return _forward(interop.array_ufunc, None, ufunc, method, *args, **kwargs)
+        return _forward(numpy_protocols.array_ufunc, None, ufunc, method, *args, **kwargs)
 
     def __array_function__(self, *arguments: Any) -> Any:
-        return _forward(interop.array_function, None, *arguments)
+        return _forward(numpy_protocols.array_function, None, *arguments)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         raise TraceError(
@@ -79,7 +80,7 @@ def _off_the_tape(value: Any) -> Any:
 
 def _forward(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     leaves = trees.leaves((args, kwargs))
-    has_tensor = any(isinstance(labels.unlabelled(x), Tensor) for x in leaves)
+    has_tensor = any(isinstance(pandas_labels.unlabelled(x), Tensor) for x in leaves)
     if not has_tensor and (frames := [x for x in leaves if type(x) is Data and x._kind is not list]):
         frames[0]._refuse("arithmetic on it")  # pandas would match labels and skip missing values
     args, kwargs = trees.map_leaves(_as_operand, (args, kwargs))
@@ -94,8 +95,8 @@ def _as_operand(x: Any) -> Any:
 
 
 def _as_plain(x: Any) -> Any:
-    if type(x) is labels.Labelled:
-        return labels.Labelled(_as_plain(x._value), x._axes)
+    if type(x) is pandas_labels.Labelled:
+        return pandas_labels.Labelled(_as_plain(x._value), x._axes)
     return Plain(x) if isinstance(x, Tensor) else x
 
 
@@ -159,7 +160,7 @@ class Data(Proxy):
         item: Callable[[Any], Any],
     ) -> None:
         self._kind, self._variable, self._shape, self._read, self._item = type(data), variable, shape, read, item
-        axes = data.axes if labels.is_pandas(data) else []
+        axes = data.axes if pandas_labels.is_pandas(data) else []
         self._axes = [_Labels(script, f"{variable}.axes[{i}]", index) for i, index in enumerate(axes)]
 
     @property  # type: ignore[misc]

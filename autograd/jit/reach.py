@@ -19,14 +19,14 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit import members
 from tapegrad.autograd.jit.bytecode import Path, Usage, names_in
 from tapegrad.autograd.jit.effects import SUSPECTS, as_stream
 from tapegrad.autograd.jit.origins import Refusal, has_settings, is_users, place
 from tapegrad.autograd.jit.script import is_value, same
 from tapegrad.autograd.jit.snapshot import CONTAINERS, MISSING, Snapshot
-from tapegrad.autograd.operands import Proxy
-from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.recording.operands import Proxy
 
 _ATOMS = (type(None), int, float, complex, str, bytes, range, slice, np.generic, np.dtype, np.ufunc, Tensor, Proxy)
 _LAYOUT = ("shape", "ndim", "dtype", "size")

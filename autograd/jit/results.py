@@ -8,21 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd import labels, trees
+from tapegrad.autograd import trees
+from tapegrad.autograd.core.entry import FRESH, Entry
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.interop import pandas_labels
 from tapegrad.autograd.jit.arguments import fields, is_record, make_record
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.jit.script import is_value
 from tapegrad.autograd.jit.trace import StandIn, Trace
-from tapegrad.autograd.roles import RESULT, SNAPSHOT, is_scalar, role_of
-from tapegrad.autograd.tape import FRESH, Entry
-from tapegrad.autograd.tensor import Tensor, wrap
-from tapegrad.autograd.views import root
-from tapegrad.backends.batched import Batched
-from tapegrad.backends.compiler.graph import Output
-from tapegrad.backends.compiler.symbolic import Symbol, TraceError
-from tapegrad.backends.dtypes import Array
-from tapegrad.backends.switch import resolve
+from tapegrad.autograd.recording.roles import RESULT, SNAPSHOT, is_scalar, role_of
+from tapegrad.autograd.recording.views import root
+from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.switch import resolve
+from tapegrad.backends.compiler.ir.nodes import Output
+from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
 
 
 def _tensor(data: Array, entry: Entry | None, name: str | None = None) -> Tensor:
@@ -109,7 +110,7 @@ class Results:
 
     def export(self, x: Any) -> str:
         """The expression for what eager code would have returned."""
-        x = labels.unlabelled(x)
+        x = pandas_labels.unlabelled(x)
         constant, pairs = self._script.constant, trees.children(x)
         if isinstance(x, (Live, Data)):
             return x._variable

@@ -13,14 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd import trees, watch
+from tapegrad.autograd import trees
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit import watch
 from tapegrad.autograd.jit.effects import Stream
 from tapegrad.autograd.jit.members import own_attributes
 from tapegrad.autograd.jit.script import Script, same
-from tapegrad.autograd.operands import Proxy
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.autograd.transformed import Transformed
-from tapegrad.backends.compiler.symbolic import Symbol
+from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.autograd.transforms.transformed import Transformed
+from tapegrad.backends.compiler.ir.tracer import Symbol
 
 MISSING: Any = object()
 CONTAINERS = (list, dict, set, deque, bytearray, array.array, types.MappingProxyType, MappingView)

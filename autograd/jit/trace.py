@@ -13,19 +13,19 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd.core.context import RECORDING, TRACE, setting
+from tapegrad.autograd.core.entry import RELEASED, Entry
+from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments, Settings
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.script import Script
-from tapegrad.autograd.modes import RECORDING, TRACE, setting
-from tapegrad.autograd.op import Op
-from tapegrad.autograd.roles import MADE, RESULT, Role, role_of
-from tapegrad.autograd.tape import RELEASED, Entry
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.autograd.views import View, tied
-from tapegrad.backends.batched import Batched
-from tapegrad.backends.compiler.symbolic import Symbol, SymbolicNamespace, TraceError
-from tapegrad.backends.dtypes import Array, DType
-from tapegrad.backends.switch import resolve
+from tapegrad.autograd.recording.roles import MADE, RESULT, Role, role_of
+from tapegrad.autograd.recording.views import View, tied
+from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.dtypes import Array, DType
+from tapegrad.backends.arrays.switch import resolve
+from tapegrad.backends.compiler.ir.tracer import Symbol, SymbolicNamespace, TraceError
 
 UNREAD: Any = object()
 

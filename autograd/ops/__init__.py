@@ -3,15 +3,14 @@
 # ruff: noqa: F401
 from tapegrad.autograd.ops import (
     activations,
-    aliases,
     arithmetic,
     arranging,
     diagonals,
+    elementary,
     factors,
     indexing,
     joining,
     logic,
-    maths,
     products,
     reductions,
     rounding,
@@ -22,6 +21,7 @@ from tapegrad.autograd.ops import (
     sorting,
     special,
     statistics,
+    synonyms,
     trigonometry,
     windows,
 )

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.op import OPS, Kind, define
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import OPS, Kind, define
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.elementwise import elementwise
+from tapegrad.autograd.ops.publish import as_axis, method
 from tapegrad.autograd.ops.reductions import as_float, shifted_exponentials
-from tapegrad.autograd.publish import as_axis, method
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array, Shape
-from tapegrad.backends.fused.fusion import Fusion
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.eager.thresholds import Fusion
 
 relu = elementwise(
     "relu",

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.devices import TRANSFER, roams
-from tapegrad.autograd.op import Kind, define
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Kind, define
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.elementwise import elementwise
-from tapegrad.autograd.publish import function, method, method_only
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.roles import like
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.compaction import compact
-from tapegrad.backends.dtypes import FLOAT64, Array, DType, as_dtype
-from tapegrad.backends.switch import resolve
-from tapegrad.backends.threads import state_lock
+from tapegrad.autograd.ops.publish import function, method, method_only
+from tapegrad.autograd.recording.devices import TRANSFER, roams
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.roles import like
+from tapegrad.backends.arrays.compaction import compact
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, as_dtype
+from tapegrad.backends.arrays.switch import resolve
+from tapegrad.backends.arrays.threads import state_lock
 
 add = elementwise(
     "add",

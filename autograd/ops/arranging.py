@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.ops.publish import as_axes, as_axis, as_shape, function, method, one_of
 from tapegrad.autograd.ops.selecting import take
 from tapegrad.autograd.ops.shapes import along, broadcast_arrays, reshaped, stretched, swapaxes, with_axis
-from tapegrad.autograd.publish import as_axes, as_axis, as_shape, function, method, one_of
-from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.recording.operands import as_tensor
 
 
 def _split(caller: str, x: Any, parts: Any, axis: int, must_be_equal: bool = True) -> list[Tensor]:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.publish import as_axes, function, method
 from tapegrad.autograd.ops.shapes import moveaxis, stretched
-from tapegrad.autograd.publish import as_axes, function, method
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.autograd.views import view
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.views import view
 
 
 def _places(rows: int, columns: int, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd import labels
-from tapegrad.autograd.fast_paths import with_fast_path
-from tapegrad.autograd.modes import IN_TRANSFORM
-from tapegrad.autograd.op import Kind, Op, Rule, define
-from tapegrad.autograd.publish import FUNCTIONS, in_place
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import IN_TRANSFORM
+from tapegrad.autograd.core.fast_paths import with_fast_path
+from tapegrad.autograd.core.op import Kind, Op, Rule, define
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.interop import pandas_labels
+from tapegrad.autograd.ops.publish import FUNCTIONS, in_place
+from tapegrad.backends.arrays.dtypes import Array
 
 
 def binary(op: Op, a: Any, b: Any) -> Any:
     """`apply`. Under a transform, a tensor may stand for a plain number, which pandas would not treat as one."""
-    if IN_TRANSFORM.get() and (labels.has_own_arithmetic(a) or labels.has_own_arithmetic(b)):
-        return labels.combine(op.name, functools.partial(apply, op), a, b)
+    if IN_TRANSFORM.get() and (pandas_labels.has_own_arithmetic(a) or pandas_labels.has_own_arithmetic(b)):
+        return pandas_labels.combine(op.name, functools.partial(apply, op), a, b)
     return apply(op, a, b)
 
 

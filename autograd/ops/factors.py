@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.op import define
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.op import define
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import cast
+from tapegrad.autograd.ops.publish import method
 from tapegrad.autograd.ops.reductions import apply_reduction, count_of, masked
-from tapegrad.autograd.publish import method
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array, Shape
-from tapegrad.backends.fused import fused
-from tapegrad.backends.namespace import NUMPY
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.eager.dispatch import fused
 
 _LEAST_FUSED = 128  # elements
 

@@ -9,23 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.devices import roams
-from tapegrad.autograd.modes import OPEN_LEVELS, current_trace, is_grad_enabled
-from tapegrad.autograd.op import Kind, broadcast_problem, define
-from tapegrad.autograd.operands import Proxy, as_operand, as_tensor, namespace
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import OPEN_LEVELS, current_trace, is_grad_enabled
+from tapegrad.autograd.core.op import Kind, broadcast_problem, define
+from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.logic import equal, where
+from tapegrad.autograd.ops.publish import method_only
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
-from tapegrad.autograd.publish import method_only
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.roles import is_scalar, made
-from tapegrad.autograd.shares import SOLE, Cleared, Scattered
-from tapegrad.autograd.tensor import Tensor, wrap
-from tapegrad.autograd.views import View, release_slices, root, tied, view
-from tapegrad.backends.compaction import compact
-from tapegrad.backends.compiler.symbolic import Symbol, TraceError
-from tapegrad.backends.dtypes import BOOL, INT64, Array
-from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY, references
-from tapegrad.backends.switch import namespace_of
+from tapegrad.autograd.recording.devices import roams
+from tapegrad.autograd.recording.masks import SOLE, Cleared, Scattered
+from tapegrad.autograd.recording.operands import Proxy, as_operand, as_tensor, namespace
+from tapegrad.autograd.recording.roles import is_scalar, made
+from tapegrad.autograd.recording.views import View, release_slices, root, tied, view
+from tapegrad.backends.arrays.compaction import compact
+from tapegrad.backends.arrays.cpython import references
+from tapegrad.backends.arrays.dtypes import BOOL, INT64, Array
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.switch import namespace_of
+from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
 
 Index = tuple[Any, ...]
 _BASIC = {int, slice, type(None), type(...)}

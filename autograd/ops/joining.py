@@ -7,14 +7,14 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tapegrad.autograd.op import Kind, Op
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Kind, Op
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import cast
+from tapegrad.autograd.ops.publish import as_axis, function
 from tapegrad.autograd.ops.shapes import along, atleast_1d, atleast_2d, atleast_3d, reshaped
-from tapegrad.autograd.publish import as_axis, function
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array, Shape
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import Array, Shape
 
 _MOST_KEPT = 64  # operands of an op that is kept for the next call
 

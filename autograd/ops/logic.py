@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.op import Kind, broadcast_problem, define
-from tapegrad.autograd.operands import Proxy, as_tensor
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Kind, broadcast_problem, define
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.elementwise import elementwise
-from tapegrad.autograd.publish import function
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import BOOL, Array
-from tapegrad.backends.fused.fusion import Fusion
+from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.recording.operands import Proxy, as_tensor
+from tapegrad.backends.arrays.dtypes import BOOL, Array
+from tapegrad.backends.eager.thresholds import Fusion
 
 equal = elementwise("equal", "a == b.", lambda xp, a, b: a == b, None, None)
 not_equal = elementwise("not_equal", "a != b.", lambda xp, a, b: a != b, None, None)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.op import broadcast_problem, define
+from tapegrad.autograd.core.op import broadcast_problem, define
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.elementwise import binary
-from tapegrad.autograd.publish import in_place, method
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array
-from tapegrad.backends.fused.fusion import Fusion
+from tapegrad.autograd.ops.publish import in_place, method
+from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.eager.thresholds import Fusion
 
 
 def swap_last(xp: Any, x: Array) -> Array:

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.op import Op
-from tapegrad.backends.dtypes import Array
-from tapegrad.backends.fused.fusion import Fusion
+from tapegrad.autograd.core.op import Op
+from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.eager.thresholds import Fusion
 
 QUOTIENT: Op = Op(
     "quotient",

@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import OPS, Op, define
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import OPS, Op, define
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops import logic
 from tapegrad.autograd.ops.arithmetic import cast, maximum, minimum
+from tapegrad.autograd.ops.publish import as_axes, as_axis, method
 from tapegrad.autograd.ops.shapes import stretched
 from tapegrad.autograd.ops.squares import root_share
-from tapegrad.autograd.publish import as_axes, as_axis, method
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT64, Array, DType, Shape
-from tapegrad.backends.namespace import NUMPY
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
 def apply_reduction(op: Op, x: Any, axis: Any, keepdims: bool, *settings: Any) -> Tensor:

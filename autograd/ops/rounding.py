@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, floor_divide, remainder
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
 from tapegrad.autograd.ops.logic import isinf, where
-from tapegrad.autograd.publish import function, method
-from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.ops.publish import function, method
+from tapegrad.autograd.recording.operands import as_tensor
 
 ceil = unary("ceil", "The smallest whole number that is not below x.", flat, "")
 trunc = unary("trunc", "x without its fraction.", flat, "")

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.op import Op, define
-from tapegrad.autograd.operands import as_tensor, is_number
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Op, define
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.arranging import flip, pad
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.publish import as_axes, as_axis, function, one_of
 from tapegrad.autograd.ops.shapes import along, atleast_1d, reshaped, stretched
 from tapegrad.autograd.ops.sorting import argsort, searchsorted
-from tapegrad.autograd.publish import as_axes, as_axis, function, one_of
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import BOOL, FLOAT64, Array
+from tapegrad.autograd.recording.operands import as_tensor, is_number
+from tapegrad.backends.arrays.dtypes import BOOL, FLOAT64, Array
 
 
 def _neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.op import Op, define
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Op, define
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import cast
+from tapegrad.autograd.ops.publish import as_axis, method
 from tapegrad.autograd.ops.shapes import along
-from tapegrad.autograd.publish import as_axis, method
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import Array
 
 
 def _cumsum_rule(xp: Any, g: Array, out: Array, x: Array, axis: int) -> Array:

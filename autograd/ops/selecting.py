@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.publish import function, method, one_of
 from tapegrad.autograd.ops.shapes import along, broadcast_arrays, broadcast_to, reshaped, with_axis
-from tapegrad.autograd.publish import function, method, one_of
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import INT64
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import INT64
 
 
 def _positions(caller: str, indices: Any, length: int, mode: str) -> Tensor:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import Kind, broadcast_problem, define
-from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.publish import as_axes, as_axis, as_shape, function, method, method_only, one_of
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.autograd.views import View, view
-from tapegrad.backends.compaction import compact
-from tapegrad.backends.dtypes import Shape
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Kind, broadcast_problem, define
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.publish import as_axes, as_axis, as_shape, function, method, method_only, one_of
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.views import View, view
+from tapegrad.backends.arrays.compaction import compact
+from tapegrad.backends.arrays.dtypes import Shape
 
 RESHAPE = define(
     "reshape",

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import define
-from tapegrad.autograd.operands import as_tensor
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import define
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.publish import function, method, one_of
 from tapegrad.autograd.ops.selecting import take, take_along_axis
 from tapegrad.autograd.ops.shapes import with_axis
-from tapegrad.autograd.publish import function, method, one_of
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.tensor import Tensor
+from tapegrad.autograd.recording.operands import as_tensor
 
 ARGSORT = define("argsort", lambda xp, x, axis: xp.argsort(x, axis), [None])
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.op import Kind, Op, Rule, define
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Kind, Op, Rule, define
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.activations import softplus
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise
+from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.reductions import as_float
-from tapegrad.autograd.publish import function
-from tapegrad.autograd.record import apply
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array
+from tapegrad.backends.arrays.dtypes import Array
 
 _ROOT_PI, _ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
 

@@ -11,10 +11,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tapegrad.autograd.core.entry import RELEASED, Entry
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.quotient import QUOTIENT
-from tapegrad.autograd.tape import RELEASED, Entry
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import Array
+from tapegrad.backends.arrays.dtypes import Array
 
 _DEEPEST = 8  # ops: the gradient of a sum of (r / scale) ** 2 and another term has that many above r
 

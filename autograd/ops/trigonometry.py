@@ -8,7 +8,7 @@ from typing import Any
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
 from tapegrad.autograd.ops.reductions import as_float
 from tapegrad.autograd.ops.squares import root_share
-from tapegrad.backends.dtypes import Array
+from tapegrad.backends.arrays.dtypes import Array
 
 
 def _arctan_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:

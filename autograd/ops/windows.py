@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tapegrad.autograd.op import Kind, define
+from tapegrad.autograd.core.op import Kind, define
 
 WINDOWS = define(
     "windows",

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tapegrad.backends.compiler.fusion import fuse
-from tapegrad.backends.compiler.graph import Graph
-from tapegrad.backends.compiler.kernel import Kernel
-from tapegrad.backends.compiler.layout import hasten_gathers, insert_copies, transpose_products
-from tapegrad.backends.compiler.lowering import lower
-from tapegrad.backends.compiler.schedule import schedule
-from tapegrad.backends.dtypes import DType, Shape
+from tapegrad.backends.arrays.dtypes import DType, Shape
+from tapegrad.backends.compiler.ir.kernels import Kernel
+from tapegrad.backends.compiler.ir.nodes import Graph
+from tapegrad.backends.compiler.passes.buffers import lower
+from tapegrad.backends.compiler.passes.fusion import fuse
+from tapegrad.backends.compiler.passes.layout import hasten_gathers, insert_copies, transpose_products
+from tapegrad.backends.compiler.passes.schedule import schedule
 
 MISFIT = -1
 """What running a program returns if an array is not as its slot needs it. Nothing has run."""

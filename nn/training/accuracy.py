@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.shapes import moveaxis
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.nn.loss_terms import Term
+from tapegrad.nn.losses.terms import Term
 
 _PADDING = -100
 _DISTANCES = {"mse_loss", "l1_loss", "huber_loss", "smooth_l1_loss"}

@@ -6,27 +6,27 @@ import contextlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tapegrad.autograd.modes import current_trace, enable_grad
-from tapegrad.backends.compiler.symbolic import TraceError
+from tapegrad.autograd.core.context import current_trace, enable_grad
+from tapegrad.backends.compiler.ir.tracer import TraceError
 from tapegrad.nn import files
-from tapegrad.nn.lbfgs import LBFGS
-from tapegrad.nn.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from tapegrad.nn.data.checked_arrays import check_count, is_arrays, is_dataset
 from tapegrad.nn.module import Module
-from tapegrad.nn.optimizer import Optimizer
-from tapegrad.nn.optimizers import Adam
-from tapegrad.nn.training.arrays import check_count, is_arrays, is_dataset
+from tapegrad.nn.optim.algorithms import Adam
+from tapegrad.nn.optim.lbfgs import LBFGS
+from tapegrad.nn.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from tapegrad.nn.optim.optimizer import Optimizer
+from tapegrad.nn.parallel.data_parallel import Average, synchronize
+from tapegrad.nn.parallel.shared_norm import sharing_statistics
+from tapegrad.nn.training.batch_steps import Steps
+from tapegrad.nn.training.epochs import Loop, Phase
 from tapegrad.nn.training.frozen import Frozen
 from tapegrad.nn.training.history import History
-from tapegrad.nn.training.loop import Loop, Phase
 from tapegrad.nn.training.metrics import Metric, named_metrics
-from tapegrad.nn.training.parallel import Average, synchronize
 from tapegrad.nn.training.position import Position
 from tapegrad.nn.training.progress import note
 from tapegrad.nn.training.saving import Checkpoint
-from tapegrad.nn.training.shared_norm import sharing_statistics
 from tapegrad.nn.training.sources import Batching, Sources
 from tapegrad.nn.training.state import State
-from tapegrad.nn.training.steps import Steps
 from tapegrad.nn.training.stopping import Alarm, Limits
 from tapegrad.nn.training.totals import Totals
 

@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tapegrad.autograd.random import get_rng_state, set_rng_state
+from tapegrad.autograd.ops.random import get_rng_state, set_rng_state
 from tapegrad.nn.training.sources import Source
 
 _END = object()

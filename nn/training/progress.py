@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from tapegrad.nn import ranks
+from tapegrad.nn.parallel import ranks
 from tapegrad.nn.training.history import History
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.nn import files, ranks
+from tapegrad.nn import files
+from tapegrad.nn.parallel import ranks
 from tapegrad.nn.training.position import Position
 from tapegrad.nn.training.state import State
 from tapegrad.nn.training.totals import Totals

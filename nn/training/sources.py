@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple
 
-from tapegrad.autograd.operands import as_tensor
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import DType
-from tapegrad.nn.training.arrays import ColumnOrder, as_arrays, check_values, columns_of, is_arrays
-from tapegrad.nn.training.data import DataLoader, batch_rows
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import DType
+from tapegrad.nn.data.checked_arrays import ColumnOrder, as_arrays, check_values, columns_of, is_arrays
+from tapegrad.nn.data.loader import DataLoader, batch_rows
 
 
 class Batching(NamedTuple):

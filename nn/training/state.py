@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from tapegrad.autograd.random import get_rng_state, set_rng_state
+from tapegrad.autograd.ops.random import get_rng_state, set_rng_state
 from tapegrad.nn.module import Module
-from tapegrad.nn.optimizer import Optimizer
+from tapegrad.nn.optim.optimizer import Optimizer
 from tapegrad.nn.training.history import History
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.tensor import Tensor
-from tapegrad.backends.dtypes import FLOAT64
-from tapegrad.backends.namespace import NUMPY
-from tapegrad.backends.switch import namespace_of
-from tapegrad.nn import ranks
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.backends.arrays.dtypes import FLOAT64
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.switch import namespace_of
+from tapegrad.nn.parallel import ranks
 from tapegrad.nn.training.metrics import Measure, as_float64, ratio
 
 

@@ -12,7 +12,7 @@ from op_table import in_float32, tensors
 
 import tapegrad as tg
 from tapegrad.autograd.jit import program
-from tapegrad.backends.compiler.cuda.program import CudaProgram
+from tapegrad.backends.compiler.cuda.translation import CudaProgram
 
 _BATCH = 16
 BATCHES = [ROWS[i : i + _BATCH] for i in range(0, len(ROWS), _BATCH)]

@@ -5,8 +5,8 @@ import pytest
 
 import tapegrad as tg
 from tapegrad import Tensor
-from tapegrad.autograd.tensor import wrap
-from tapegrad.backends.namespace import NUMPY
+from tapegrad.autograd.core.tensor import wrap
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 pytestmark = pytest.mark.usefixtures("gpu")
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]

@@ -7,9 +7,9 @@ from op_table import tensors
 
 import tapegrad as tg
 from tapegrad import backends
-from tapegrad.autograd.op import OPS
-from tapegrad.autograd.publish import FUNCTIONS
-from tapegrad.autograd.record import apply
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import OPS
+from tapegrad.autograd.ops.publish import FUNCTIONS
 
 pytestmark = pytest.mark.usefixtures("gpu")
 

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from programs import Loop, Program, trace
 
+from tapegrad.backends.arrays.namespace import OutOfRangeError
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.compiler.cuda import adapt, launches
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.targets import compile_plan
-from tapegrad.backends.namespace import NUMPY, OutOfRangeError
-from tapegrad.backends.switch import resolve
 
 SETTINGS = {
     "as shipped": {},

@@ -16,10 +16,10 @@ from gpu.support import TRAINING, cases_of, cuda_program, every_batch, planned, 
 
 import tapegrad as tg
 from tapegrad import backends
+from tapegrad.backends.arrays.dtypes import SUPPORTED
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, LINALG_OPTIONS, UFUNCS
 from tapegrad.backends.compiler.cuda import cublas
 from tapegrad.backends.compiler.cuda.source import OPTIONS
-from tapegrad.backends.dtypes import SUPPORTED
-from tapegrad.backends.namespace import DEVICE_ARRAYS, LINALG_OPTIONS, UFUNCS
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from gpu import standin
 
 import tapegrad as tg
 from tapegrad import Tensor, backends, nn, optim
-from tapegrad.backends.namespace import DEVICE_ARRAYS
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 
 
 def test_the_switch_places_new_tensors_and_layers(gpu):

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.compiler.cpu.ir import BYTE, INT32, INT64, Function, Index, Pointer, Value
+from tapegrad.backends.arrays.dtypes import DType, Shape
+from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT32, INT64, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.native import Field, builtin, c_function, small_field
-from tapegrad.backends.dtypes import DType, Shape
 
 _NEW_FROM_DESCR = 94  # its place in NumPy's table of C functions
 _SHAPE, _DTYPE = "shape", "dtype"

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.compiler.cpu import pacing
-from tapegrad.backends.compiler.cpu.ir import BOOL, BYTE, INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.llvm_text import BOOL, BYTE, INT64, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.native import Field, builtin, c_function, small_field
 from tapegrad.backends.compiler.cpu.pool import run_task
-from tapegrad.backends.compiler.memory import ALIGNMENT
+from tapegrad.backends.compiler.passes.arena import ALIGNMENT
 from tapegrad.backends.compiler.plan import MISFIT, Slot
 
 

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.arrays.threads import get_num_threads
 from tapegrad.backends.compiler.cpu import jobs
 from tapegrad.backends.compiler.cpu.driver import Header
-from tapegrad.backends.compiler.cpu.ir import BYTE, INT64, Function, Module, Pointer
 from tapegrad.backends.compiler.cpu.jobs import Stage
+from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Module, Pointer
 from tapegrad.backends.compiler.cpu.loops import emit_loop
 from tapegrad.backends.compiler.cpu.matmul import emit_matmul
 from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty
@@ -21,11 +23,9 @@ from tapegrad.backends.compiler.cpu.pool import MOST_THREADS
 from tapegrad.backends.compiler.cpu.scratch import Scratch, new_arena, shared_scratch
 from tapegrad.backends.compiler.cpu.target import Library, Target, host
 from tapegrad.backends.compiler.cpu.unfolding import read_through_copies
-from tapegrad.backends.compiler.kernel import Access, Kernel
-from tapegrad.backends.compiler.memory import place_temporaries
+from tapegrad.backends.compiler.ir.kernels import Access, Kernel
+from tapegrad.backends.compiler.passes.arena import place_temporaries
 from tapegrad.backends.compiler.plan import MISFIT, Plan
-from tapegrad.backends.dtypes import Shape
-from tapegrad.backends.threads import get_num_threads
 
 _HASTY_ABOVE = 20_000  # steps of scalar code: with more, it would take seconds to compile well
 _ALWAYS = np.ones(1, BYTE)

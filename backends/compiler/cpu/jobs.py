@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapegrad.backends.arrays.dtypes import INT64
+from tapegrad.backends.arrays.threads import get_num_threads, state_lock
 from tapegrad.backends.compiler.cpu import driver, pacing
 from tapegrad.backends.compiler.cpu.driver import Header
-from tapegrad.backends.compiler.cpu.ir import Module
+from tapegrad.backends.compiler.cpu.llvm_text import Module
 from tapegrad.backends.compiler.cpu.native import address_of
 from tapegrad.backends.compiler.cpu.phases import PER_THREAD
 from tapegrad.backends.compiler.cpu.pool import MOST_THREADS, pool
 from tapegrad.backends.compiler.cpu.target import Library, Target
 from tapegrad.backends.compiler.plan import Slot
-from tapegrad.backends.dtypes import INT64
-from tapegrad.backends.threads import get_num_threads, state_lock
 
 # In estimated cycles:
 _RELEASE_GIL_ABOVE = 200_000  # taking the GIL back from a busy thread costs milliseconds

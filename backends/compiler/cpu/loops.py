@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tapegrad.backends.compiler.cpu.arithmetic import OPERATIONS
-from tapegrad.backends.compiler.cpu.ir import INT64, Function, Index, Pointer, Value
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64
+from tapegrad.backends.arrays.namespace import REDUCTIONS
+from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.operators import OPERATIONS
 from tapegrad.backends.compiler.cpu.target import Target
-from tapegrad.backends.compiler.graph import UPDATES
-from tapegrad.backends.compiler.kernel import Kernel, Step, neutral_value, total_dtype
-from tapegrad.backends.dtypes import FLOAT32, FLOAT64
-from tapegrad.backends.namespace import REDUCTIONS
+from tapegrad.backends.compiler.ir.kernels import Kernel, Step, neutral_value, total_dtype
+from tapegrad.backends.compiler.ir.nodes import UPDATES
 
 
 def choose_vectors(kernel: Kernel, target: Target) -> tuple[int | None, int]:

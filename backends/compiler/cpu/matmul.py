@@ -12,10 +12,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tapegrad.backends.compiler.cpu.ir import INT64, Function, Index, Module, Pointer, Value
+from tapegrad.backends.arrays.dtypes import DType
+from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Index, Module, Pointer, Value
 from tapegrad.backends.compiler.cpu.target import Target
-from tapegrad.backends.compiler.kernel import Kernel
-from tapegrad.backends.dtypes import DType
+from tapegrad.backends.compiler.ir.kernels import Kernel
 
 PANEL_BYTES = 32 * 1024  # of B, read again for each tile: about a first-level cache
 BLOCK_BYTES = 384 * 1024  # of A, read again for each panel: part of a second-level cache

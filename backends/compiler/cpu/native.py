@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.compiler.cpu.ir import INT32, INT64, Function, Module, Pointer, Value
+from tapegrad.backends.arrays.dtypes import DType, Shape
+from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Function, Module, Pointer, Value
 from tapegrad.backends.compiler.cpu.target import Library, host
-from tapegrad.backends.compiler.memory import ALIGNMENT
-from tapegrad.backends.dtypes import DType, Shape
+from tapegrad.backends.compiler.passes.arena import ALIGNMENT
 
 
 class Field:

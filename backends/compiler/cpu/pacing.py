@@ -10,7 +10,7 @@ from __future__ import annotations
 import ctypes
 import time
 
-from tapegrad.backends.compiler.cpu.ir import INT32, INT64, Function, Pointer, Value
+from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Function, Pointer, Value
 from tapegrad.backends.compiler.cpu.native import c_function
 
 _PERIOD, _WARM_UP, _SAMPLES = 512, 4, 8  # calls

@@ -13,11 +13,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from tapegrad.backends.compiler.cpu.arithmetic import CHEAP, CYCLES
 from tapegrad.backends.compiler.cpu.loops import choose_vectors
+from tapegrad.backends.compiler.cpu.operators import CHEAP, CYCLES
 from tapegrad.backends.compiler.cpu.target import Target
-from tapegrad.backends.compiler.kernel import Access, Buffer, Kernel, merge_kernel, reductions
-from tapegrad.backends.compiler.schedule import Frontier
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, merge_kernel, reductions
+from tapegrad.backends.compiler.passes.schedule import Frontier
 
 # In estimated cycles:
 _SMALL = 1_000  # a kernel is divided only to avoid a barrier

@@ -12,7 +12,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from tapegrad.backends.compiler.cpu.ir import BOOL, INT32, INT64, Function, Index, Module, Pointer, Value
+from tapegrad.backends.compiler.cpu.llvm_text import BOOL, INT32, INT64, Function, Index, Module, Pointer, Value
 from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty, c_function, keep_forever, load_forever
 from tapegrad.backends.compiler.cpu.target import host
 

@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 
-from tapegrad.backends.compiler.cpu.ir import BYTE
+from tapegrad.backends.compiler.cpu.llvm_text import BYTE
 from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty
 
 Arena = tuple[np.ndarray, int]

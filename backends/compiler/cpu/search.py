@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.backends.arrays.dtypes import DType
 from tapegrad.backends.compiler.cpu import jobs
-from tapegrad.backends.compiler.cpu.ir import INT64, Function, Pointer, Value
+from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Pointer, Value
 from tapegrad.backends.compiler.cpu.target import Library, host
-from tapegrad.backends.dtypes import DType
 
 _ABREAST = 8
 _CYCLES = 2  # for one step of one search

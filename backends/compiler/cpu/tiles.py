@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tapegrad.backends.compiler.cpu import jobs
-from tapegrad.backends.compiler.cpu.ir import BYTE, INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.loops import emit_loop
 from tapegrad.backends.compiler.cpu.phases import cycles
 from tapegrad.backends.compiler.cpu.target import host
-from tapegrad.backends.compiler.kernel import Access, Kernel
-from tapegrad.backends.compiler.memory import ALIGNMENT
+from tapegrad.backends.compiler.ir.kernels import Access, Kernel
+from tapegrad.backends.compiler.passes.arena import ALIGNMENT
 from tapegrad.backends.compiler.plan import Plan
 
 _MOST_STACK = 1 << 16  # bytes of temporaries: the calling thread may have a small stack

@@ -9,8 +9,8 @@ import math
 from collections import defaultdict
 from dataclasses import replace
 
-from tapegrad.backends.compiler.graph import dense_strides
-from tapegrad.backends.compiler.kernel import Buffer, Kernel
+from tapegrad.backends.compiler.ir.kernels import Buffer, Kernel
+from tapegrad.backends.compiler.ir.nodes import dense_strides
 from tapegrad.backends.compiler.plan import Plan
 
 

@@ -6,10 +6,10 @@ import math
 from collections.abc import Container
 from dataclasses import replace
 
+from tapegrad.backends.arrays.dtypes import BOOL, UINT64
 from tapegrad.backends.compiler.cuda.cublas import gemm_layout
-from tapegrad.backends.compiler.graph import UPDATES, dense_strides
-from tapegrad.backends.compiler.kernel import Access, Buffer, Kernel, Step, copy_kernel, merge_kernel, reductions
-from tapegrad.backends.dtypes import BOOL, UINT64
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Step, copy_kernel, merge_kernel, reductions
+from tapegrad.backends.compiler.ir.nodes import UPDATES, dense_strides
 
 SMALL_PRODUCT = 1 << 22  # multiplications: up to here, a launch saved is worth more than cuBLAS's speed
 LONG_REDUCTION = 1 << 15  # terms: from here, blocks share the work of one result

@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tapegrad.backends.compiler.kernel import Kernel
+from tapegrad.backends.compiler.ir.kernels import Kernel
 
 _WORKSPACE_BYTES = 32 << 20
 _DEFAULT_MATH, _TF32_MATH = 0, 3

@@ -12,14 +12,14 @@ from typing import Any
 import cupy
 import numpy as np
 
+from tapegrad.backends.arrays.dtypes import UINT64, Shape
+from tapegrad.backends.arrays.precision import tf32_is_allowed
 from tapegrad.backends.compiler.cuda import launches
 from tapegrad.backends.compiler.cuda.cublas import Blas
-from tapegrad.backends.compiler.cuda.program import CudaProgram, Launch
 from tapegrad.backends.compiler.cuda.source import OPTIONS
-from tapegrad.backends.compiler.kernel import Access, Kernel
+from tapegrad.backends.compiler.cuda.translation import CudaProgram, Launch
+from tapegrad.backends.compiler.ir.kernels import Access, Kernel
 from tapegrad.backends.compiler.plan import MISFIT, Plan
-from tapegrad.backends.dtypes import UINT64, Shape
-from tapegrad.backends.precision import tf32_is_allowed
 
 _MOST_GRAPHS = 4
 _SOLE = 3  # references to an array: its tensor's, the tuple's, and that of getrefcount's argument

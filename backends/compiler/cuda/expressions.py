@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.dtypes import INT64, UINT64, DType
-from tapegrad.backends.namespace import C_NAMES
+from tapegrad.backends.arrays.dtypes import INT64, UINT64, DType
+from tapegrad.backends.arrays.namespace import C_NAMES
 
 _INFIX = {
     **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/"},

@@ -11,7 +11,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from tapegrad.backends.compiler.kernel import Access, Buffer, Kernel
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel
 
 THREADS = 256  # in a block
 _MOST_BLOCKS = 1024  # for one chain: enough to fill the largest GPUs

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Container, Sequence
 
+from tapegrad.backends.arrays.namespace import REDUCTIONS
 from tapegrad.backends.compiler.cuda import launches
 from tapegrad.backends.compiler.cuda.expressions import c_type, cast, expression, literal, unsigned_type
 from tapegrad.backends.compiler.cuda.launches import Chain, Level, kept_axes, reduces_along_memory, results
-from tapegrad.backends.compiler.graph import UPDATES
-from tapegrad.backends.compiler.kernel import Access, Kernel, Step, neutral_value, reductions, total_dtype
-from tapegrad.backends.namespace import REDUCTIONS
+from tapegrad.backends.compiler.ir.kernels import Access, Kernel, Step, neutral_value, reductions, total_dtype
+from tapegrad.backends.compiler.ir.nodes import UPDATES
 
 OPTIONS = ("--fmad=false",)  # a * a - b * b must be 0 where a == b, as in eager code
 

@@ -15,12 +15,13 @@ import scipy.special
 from gpu.standin import arrays, blas, cuda, functions, linalg
 from gpu.standin.device import DEVICE
 
-from tapegrad.autograd import random
-from tapegrad.backends import switch
+from tapegrad.autograd.ops import random
+from tapegrad.backends.arrays import switch
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, UFUNCS
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.cuda import cublas
-from tapegrad.backends.namespace import DEVICE_ARRAYS, NUMPY, UFUNCS
 
-_IMPORTERS = ("tapegrad.backends.cupy_namespace", "tapegrad.backends.compiler.cuda.executable")
+_IMPORTERS = ("tapegrad.backends.arrays.cupy_namespace", "tapegrad.backends.compiler.cuda.executable")
 _SPECIAL = ("erf", "erfc", "erfcx", "erfinv", "gamma", "gammaln", "digamma", "psi", "expit", "ndtr", "ndtri")
 
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tapegrad.backends.compiler.cpu.ir import Value
-from tapegrad.backends.compiler.cpu.maths import algebraic, exponential, special, trigonometric, widened
+from tapegrad.backends.compiler.cpu.llvm_text import Value
+from tapegrad.backends.compiler.cpu.maths import algebraic, circular, erf_and_gamma, exponential, widened
 
 _BOUNDS: dict[Callable[..., Value], float] = {
     exponential.exp: 1.5,
@@ -24,19 +24,19 @@ _BOUNDS: dict[Callable[..., Value], float] = {
     exponential.arcsinh: 3,
     exponential.arccosh: 3.5,
     exponential.arctanh: 3,
-    trigonometric.sin: 3,
-    trigonometric.cos: 3,
-    trigonometric.tan: 4.5,
-    trigonometric.arcsin: 3,
-    trigonometric.arccos: 3,
-    trigonometric.arctan: 3,
-    trigonometric.arctan2: 3,
-    special.erf: 2.5,
-    special.erfc: 5,
-    special.erfcx: 4,
-    special.erfinv: 4,
-    special.ndtri: 6,
-    special.gammaln: 10,
+    circular.sin: 3,
+    circular.cos: 3,
+    circular.tan: 4.5,
+    circular.arcsin: 3,
+    circular.arccos: 3,
+    circular.arctan: 3,
+    circular.arctan2: 3,
+    erf_and_gamma.erf: 2.5,
+    erf_and_gamma.erfc: 5,
+    erf_and_gamma.erfcx: 4,
+    erf_and_gamma.erfinv: 4,
+    erf_and_gamma.ndtri: 6,
+    erf_and_gamma.gammaln: 10,
     algebraic.hypot: 1.5,
     algebraic.fmod: 0,
     **dict.fromkeys([widened.log10, widened.cbrt, widened.power], 0.51),

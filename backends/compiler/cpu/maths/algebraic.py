@@ -6,13 +6,8 @@ import math
 
 import numpy as np
 
-from tapegrad.backends.compiler.cpu.ir import Value
-from tapegrad.backends.compiler.cpu.maths.floats import (
-    bias_of,
-    exact_fma,
-    replace_rare,
-    times_sign,
-)
+from tapegrad.backends.compiler.cpu.llvm_text import Value
+from tapegrad.backends.compiler.cpu.maths.steps import bias_of, exact_fma, replace_rare, times_sign
 
 
 def hypot(a: Value, b: Value) -> Value:

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from tapegrad.backends.compiler.cpu.ir import INT32, Value
+from tapegrad.backends.compiler.cpu.llvm_text import INT32, Value
 from tapegrad.backends.compiler.cpu.maths import coefficients
-from tapegrad.backends.compiler.cpu.maths.floats import (
+from tapegrad.backends.compiler.cpu.maths.steps import (
     as_bits,
     as_float,
     at_least,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from tapegrad.backends.compiler.cpu.ir import Value
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64
+from tapegrad.backends.compiler.cpu.llvm_text import Value
 from tapegrad.backends.compiler.cpu.maths.exponential import exp, log
-from tapegrad.backends.compiler.cpu.maths.floats import times_sign
-from tapegrad.backends.dtypes import FLOAT32, FLOAT64
+from tapegrad.backends.compiler.cpu.maths.steps import times_sign
 
 
 def log10(x: Value) -> Value:

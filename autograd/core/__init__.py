@@ -1,0 +1,1 @@
+"""The tape. Read `op`, `entry`, `apply` and `backward`, in that order."""

@@ -1,0 +1,1 @@
+"""How tensors meet NumPy, pandas, PyTorch's names and DLPack."""

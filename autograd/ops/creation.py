@@ -1,0 +1,185 @@
+"""Functions that make tensors. All take `dtype`, `requires_grad`, `device` and `name`, as `Tensor` does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.ops.publish import FUNCTIONS, as_shape, function
+from tapegrad.autograd.ops.shapes import BROADCAST_TO
+from tapegrad.autograd.recording.operands import Proxy, as_tensor, namespace
+from tapegrad.autograd.recording.roles import is_scalar, made
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape, as_dtype
+
+MAKERS = {"arange", "array", "asanyarray", "asarray", "empty", "eye", "full", "identity", "ones", "tri", "zeros"}
+"""NumPy's functions that give a tensor if they are given one as `like=`."""
+
+
+def create(
+    make: Callable[[Any, DType], Array],
+    dtype: Any,
+    *,
+    requires_grad: bool = False,
+    device: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """A leaf with the values `make(xp, dtype)`."""
+    tensor = made(wrap(make(namespace(device), FLOAT64 if dtype is None else as_dtype(dtype))))
+    tensor.name = name
+    return tensor.requires_grad_() if requires_grad else tensor
+
+
+def new_shape(
+    caller: str, lengths: tuple[Any, ...], dtype: Any, options: dict[str, Any] | None = None
+) -> tuple[Shape, Any]:
+    """The shape and dtype in `f(2, 3)`, `f((2, 3))`, `f((2, 3), dtype)`, or `f(shape=...)` and `f(size=...)`."""
+    if options and not lengths:
+        lengths = (options.pop("shape") if "shape" in options else options.pop("size", ()),)
+    if len(lengths) == 2 and isinstance(lengths[1], (str, type, np.dtype)):
+        dtype, lengths = lengths[1], lengths[:1]
+    shape = as_shape(caller, lengths)
+    if min(shape, default=0) < 0:
+        raise ValueError(f"{caller}: lengths cannot be negative, but got {shape}")
+    return shape, dtype
+
+
+def tensor(data: Any, **options: Any) -> Tensor:
+    """The same as `Tensor(data, ...)`."""
+    return Tensor(data, **options)
+
+
+@function
+def asarray(data: Any, dtype: Any = None) -> Tensor:
+    """`data` as a tensor. Gradients flow to any tensors in it. A tensor is returned as it is, unless it is a scalar.
+
+    >>> x = Tensor(3.0, requires_grad=True)
+    >>> tg.asarray([[x, 0], [0, 2 * x]]).sum().backward()
+    >>> x.grad
+    Tensor(3.)
+    """
+    converted = as_tensor(data)
+    converted = converted.to(converted.device, dtype)
+    return made(converted.copy()) if is_scalar(converted._live()) else converted
+
+
+@function
+def array(data: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Tensor:
+    """Like `asarray`, but a new tensor unless `copy` is off, with at least `ndmin` axes."""
+    x = asarray(data, dtype)
+    x = x.reshape((1,) * (ndmin - x.ndim) + x.shape) if x.ndim < ndmin else x
+    return x.copy() if copy else x
+
+
+asanyarray = FUNCTIONS["asanyarray"] = asarray
+
+
+@function
+def full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """A tensor filled with one value, whose dtype it takes by default. A tensor as the value gets its gradient."""
+    shape, _ = new_shape("full", (shape,), dtype)
+    value = as_tensor(fill_value).to(options.get("device"), dtype)
+    filled = apply(BROADCAST_TO, value, shape)
+    return made(filled) if filled.requires_grad else Tensor(filled, dtype=dtype, **options)
+
+
+@function
+def zeros(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """A tensor of zeros.
+
+    >>> tg.zeros(2, 3).shape == tg.zeros((2, 3)).shape == (2, 3)
+    True
+    """
+    lengths, dtype = new_shape("zeros", shape, dtype, options)
+    return create(lambda xp, dtype: xp.full(lengths, 0, dtype), dtype, **options)
+
+
+@function
+def ones(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """A tensor of ones."""
+    lengths, dtype = new_shape("ones", shape, dtype, options)
+    return create(lambda xp, dtype: xp.full(lengths, 1, dtype), dtype, **options)
+
+
+@function
+def empty(*shape: Any, **options: Any) -> Tensor:
+    """A tensor to be filled in. It starts as zeros, so that runs repeat."""
+    return zeros(*shape, **options)
+
+
+def like(x: Any, dtype: Any, options: dict[str, Any]) -> tuple[Shape, dict[str, Any]]:
+    """A shape and options, which default to the shape, dtype and device of `x`."""
+    x = as_tensor(x)
+    given = {key: value for key, value in options.items() if value is not None}
+    shape = as_shape("shape", (given.pop("shape", x.shape),))
+    return shape, {"dtype": x.dtype if dtype is None else dtype, "device": x.device, **given}
+
+
+@function
+def full_like(x: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """`full`, with the shape and dtype of `x`."""
+    shape, options = like(x, dtype, options)
+    return full(shape, fill_value, **options)
+
+
+@function
+def zeros_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """Zeros with the shape and dtype of `x`."""
+    shape, options = like(x, dtype, options)
+    return zeros(shape, **options)
+
+
+@function
+def ones_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """Ones with the shape and dtype of `x`."""
+    shape, options = like(x, dtype, options)
+    return ones(shape, **options)
+
+
+@function
+def empty_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """`empty`, with the shape and dtype of `x`."""
+    return zeros_like(x, dtype, **options)
+
+
+@function
+def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, **options: Any) -> Tensor:
+    """A matrix of `N` rows and `M` columns with ones on its diagonal, or `k` places above it."""
+    return Tensor(np.eye(N, M, k), dtype=dtype, **options)
+
+
+@function
+def identity(n: int, dtype: Any = None, **options: Any) -> Tensor:
+    """The identity matrix of `n` rows."""
+    return eye(n, dtype=dtype, **options)
+
+
+@function
+def arange(*bounds: Any, **options: Any) -> Tensor:
+    """`arange(stop)`, `arange(start, stop)` or `arange(start, stop, step)`: evenly spaced values short of `stop`."""
+    return Tensor(np.arange(*bounds), **options)
+
+
+@function
+def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, **options: Any) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`, which may be tensors.
+
+    >>> tg.linspace(0, 1, 5)
+    Tensor([0.  , 0.25, 0.5 , 0.75, 1.  ])
+    """
+    start, stop = (as_tensor(x) if isinstance(x, (list, tuple)) else x for x in (start, stop))
+    if not isinstance(start, (Tensor, Proxy)) and not isinstance(stop, (Tensor, Proxy)):
+        return Tensor(np.linspace(start, stop, num, endpoint, dtype=dtype), **options)
+    kind = (as_tensor(start) * 1.0 + stop if isinstance(start, Tensor) else start + as_tensor(stop) * 1.0).detach()
+    fractions = as_tensor(np.linspace(0, 1, num, endpoint).reshape(num, *[1] * kind.ndim), kind.dtype)
+    points = asarray(start * (1 - fractions) + stop * fractions, dtype)
+    return points if points.requires_grad else Tensor(points, **options)
+
+
+@function
+def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0) -> Tensor:
+    """`base` to the powers in `linspace(start, stop, num, endpoint)`."""
+    return base ** linspace(start, stop, num, endpoint)

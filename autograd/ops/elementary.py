@@ -1,0 +1,211 @@
+"""Elementary functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.core.op import Kind, Op
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, maximum, minimum
+from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
+from tapegrad.autograd.ops.logic import isnan, where
+from tapegrad.autograd.ops.publish import FUNCTIONS, function, method
+from tapegrad.autograd.ops.reductions import as_float
+from tapegrad.autograd.ops.squares import factor_of_root
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+from tapegrad.backends.eager.thresholds import Fusion
+
+exp = elementwise("exp", "e ** x.", lambda xp, x: xp.exp(x), lambda xp, g, out, x: g * out, saves=["out"])
+expm1 = elementwise(
+    "expm1", "exp(x) - 1, accurate near 0.", lambda xp, x: xp.expm1(x), lambda xp, g, out, x: g * xp.exp(x), saves=["x"]
+)
+log = elementwise("log", "The natural logarithm.", lambda xp, x: xp.log(x), lambda xp, g, out, x: g / x, saves=["x"])
+log1p = elementwise(
+    "log1p", "log(1 + x), accurate near 0.", lambda xp, x: xp.log1p(x), lambda xp, g, out, x: g / (1 + x), saves=["x"]
+)
+sqrt = elementwise(
+    "sqrt", "The square root.", lambda xp, x: xp.sqrt(x), lambda xp, g, out, x: g / (2 * out), saves=["out"]
+)
+square = elementwise("square", "x * x.", lambda xp, x: x * x, lambda xp, g, out, x: g * (2 * x), saves=["x"])
+sin = elementwise("sin", "The sine.", lambda xp, x: xp.sin(x), lambda xp, g, out, x: g * xp.cos(x), saves=["x"])
+cos = elementwise("cos", "The cosine.", lambda xp, x: xp.cos(x), lambda xp, g, out, x: -g * xp.sin(x), saves=["x"])
+
+# Networks that solve differential equations differentiate tanh three times over, so its rules are ops too.
+_BY_CURVATURE: Op = Op(
+    "tanh_double_backward",
+    lambda xp, a, b, out: -2 * a * b * out,
+    [
+        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, g, b, out),
+        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, a, g, out),
+        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, a, b, g),
+    ],
+    ("b out", "a out", "a b"),
+    Kind.ELEMENTWISE,
+    fusion=Fusion.ELEMENTS,
+)
+_BY_SLOPE: Op = Op(
+    "tanh_backward",
+    lambda xp, a, out: a * (1 - out * out),
+    [lambda xp, g, _, a, out: xp.run(_BY_SLOPE, g, out), lambda xp, g, _, a, out: xp.run(_BY_CURVATURE, g, a, out)],
+    ("out", "a out"),
+    Kind.ELEMENTWISE,
+    fusion=Fusion.ELEMENTS,
+)
+tanh = elementwise(
+    "tanh",
+    "The hyperbolic tangent.",
+    lambda xp, x: xp.tanh(x),
+    lambda xp, g, out, x: xp.run(_BY_SLOPE, g, out),
+    saves=["out"],
+)
+erf = elementwise(
+    "erf",
+    "The error function.",
+    lambda xp, x: xp.special(as_float(xp, x), "erf"),
+    lambda xp, g, out, x: g * (2 / math.sqrt(math.pi) * xp.exp(-(x * x))),
+    saves=["x"],
+)
+
+
+def _absolute_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+    share = g * xp.sign(x)
+    if xp.records and (factor := factor_of_root(xp, g, "absolute", [x])):
+        return share + xp.where(factor.is_needed(g, x), factor.value * x, 0)
+    return share
+
+
+absolute = elementwise(
+    "absolute",
+    "|x|, whose slope at 0 is 0.",
+    lambda xp, x: xp.absolute(x),
+    _absolute_rule,
+    saves=["x"],
+    operator="abs",
+)
+sign = elementwise("sign", "-1, 0 or 1, or NaN for NaN.", lambda xp, x: xp.sign(x), flat)
+floor = elementwise("floor", "The largest whole number that is not above x.", lambda xp, x: xp.floor(x), flat)
+
+_LOG_2, _LOG_10 = math.log(2), math.log(10)
+exp2 = unary("exp2", "2 ** x.", lambda xp, g, out, x: g * (out * _LOG_2), "out")
+log2 = unary("log2", "The logarithm to base 2.", lambda xp, g, out, x: g / x / _LOG_2)
+log10 = unary("log10", "The logarithm to base 10.", lambda xp, g, out, x: g / x / _LOG_10)
+cbrt = unary("cbrt", "The cube root.", lambda xp, g, out, x: g / (3 * out * out), "out")
+reciprocal = elementwise(
+    "reciprocal",
+    "1 / x in the dtype of x, so that integers are truncated.",
+    lambda xp, x: xp.astype(1 / x, x.dtype),
+    lambda xp, g, out, x: -g * out * out,
+    saves=["out"],
+)
+copysign = elementwise(
+    "copysign",
+    "|a| with the sign of b.",
+    lambda xp, a, b: xp.copysign(a, b),
+    lambda xp, g, out, a, b: g * (xp.sign(a) * xp.sign(out)),
+    flat,
+    saves=("out a", ""),
+)
+
+
+def _lead(xp: Any, a: Array, b: Array) -> Array:
+    """a - b, but 0 between equal infinities."""
+    return xp.where(a == b, 0, a - b)
+
+
+def _log_of_sum(name: str, doc: str, log_base: float) -> Callable[..., Tensor]:
+    @np.errstate(invalid="ignore")
+    def forward(xp: Any, a: Array, b: Array) -> Array:
+        a, b = as_floats(xp, a, b)
+        return xp.maximum(a, b) + xp.log1p(xp.exp(xp.absolute(_lead(xp, a, b)) * -log_base)) / log_base
+
+    # The part of the sum that a makes up. It has rules of its own, since `_lead` has no slope at a tie.
+    part: Op = Op(
+        name,
+        lambda xp, a, b: xp.where(a == -math.inf, 0, 1 / (1 + xp.exp(_lead(xp, a, b) * -log_base))),
+        [
+            lambda xp, g, out, a, b: g * (log_base * out * xp.run(part, b, a)),
+            lambda xp, g, out, a, b: g * (-log_base * out * xp.run(part, b, a)),
+        ],
+        saves=("out a b", "out a b"),
+        kind=Kind.ELEMENTWISE,
+    )
+    return elementwise(
+        name,
+        f"{doc}, without overflow. An operand of -inf gets a gradient of 0.",
+        forward,
+        lambda xp, g, out, a, b: g * xp.run(part, *as_floats(xp, a, b)),
+        lambda xp, g, out, a, b: g * xp.run(part, *as_floats(xp, b, a)),
+        saves=("a b", "a b"),
+    )
+
+
+logaddexp = _log_of_sum("logaddexp", "log(exp(a) + exp(b))", 1.0)
+logaddexp2 = _log_of_sum("logaddexp2", "log2(2 ** a + 2 ** b)", _LOG_2)
+
+abs = Tensor.abs = FUNCTIONS["abs"] = absolute  # type: ignore[attr-defined]
+
+
+@method
+def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Tensor:
+    """x, raised to `min` and lowered to `max`. At a bound, the gradient goes to x.
+
+    >>> tg.clip([-2.0, 0.5, 3.0], 0, 1)
+    Tensor([0. , 0.5, 1. ])
+    """
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise TypeError("clip: a bound was given twice; use either a_min and a_max, or min and max")
+    x, min, max = as_tensor(x).copy(), a_min if min is None else min, a_max if max is None else max
+    if min is not None:
+        x = where((x < min) | isnan(min), min, x)
+    return x if max is None else where((x > max) | isnan(max), max, x)
+
+
+@function
+def fabs(x: Any) -> Tensor:
+    """|x| as floats."""
+    return absolute(as_float_tensor(x))
+
+
+@function
+def float_power(a: Any, b: Any) -> Tensor:
+    """a ** b in float64."""
+    return as_tensor(a, FLOAT64) ** b
+
+
+@function
+def signbit(x: Any) -> Tensor:
+    """Whether x is negative or -0.0."""
+    return copysign(1.0, as_float_tensor(x)) < 0
+
+
+@function
+def fmax(a: Any, b: Any) -> Tensor:
+    """`maximum`, but where one operand is NaN it gives the other."""
+    return maximum(where(isnan(a), b, a), where(isnan(b), a, b))
+
+
+@function
+def fmin(a: Any, b: Any) -> Tensor:
+    """`minimum`, but where one operand is NaN it gives the other."""
+    return minimum(where(isnan(a), b, a), where(isnan(b), a, b))
+
+
+@function
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+    """A copy with numbers in place of NaN and the infinities, by default 0 and the largest floats.
+
+    >>> tg.nan_to_num([tg.nan, tg.inf, 2.0], posinf=9)
+    Tensor([0., 9., 2.])
+    """
+    x = as_tensor(x)
+    if x.dtype.kind != "f":
+        return x.copy()
+    largest = float(np.finfo(x.dtype).max)
+    result = where(x == math.inf, largest if posinf is None else posinf, x)
+    result = where(x == -math.inf, -largest if neginf is None else neginf, result)
+    return as_tensor(where(isnan(x), nan, result), x.dtype)

@@ -1,0 +1,33 @@
+"""`tg.linalg`: NumPy's linear algebra, on stacks of matrices."""
+
+from numpy.linalg import LinAlgError
+
+from tapegrad.autograd.ops.linalg.decompositions import eig, eigh, eigvals, eigvalsh, svd, svdvals
+from tapegrad.autograd.ops.linalg.determinants import det, slogdet
+from tapegrad.autograd.ops.linalg.least_squares import lstsq, pinv
+from tapegrad.autograd.ops.linalg.norms import matrix_norm, norm, vector_norm
+from tapegrad.autograd.ops.linalg.solving import inv, matrix_power, multi_dot, solve
+from tapegrad.autograd.ops.linalg.triangular import cholesky, qr
+
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "det",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "lstsq",
+    "matrix_norm",
+    "matrix_power",
+    "multi_dot",
+    "norm",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "vector_norm",
+]

@@ -1,0 +1,213 @@
+"""Eigenvalue and singular value decompositions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import define
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.elementary import signbit
+from tapegrad.autograd.ops.linalg.bases import blocks, by_left, by_right
+from tapegrad.autograd.ops.linalg.matrices import (
+    as_matrices,
+    as_row,
+    is_diagonal,
+    mirrored,
+    needs_gradient,
+    published,
+    recorder,
+    to_lower,
+)
+from tapegrad.autograd.ops.linalg.packing import Decomposition, Factored, Routine, complement
+from tapegrad.autograd.ops.linalg.ties import Spectrum, are_apart
+from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.products import swap_last
+from tapegrad.autograd.ops.selecting import take_along_axis
+from tapegrad.autograd.ops.sorting import argsort
+from tapegrad.backends.arrays.dtypes import Array
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class SVDResult(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+def _in_use(xp: Any, vectors: Array, factored: Factored) -> Array:
+    """The vectors of the values that are used. A higher derivative then sees that the others are not."""
+    return vectors if factored.mask is None else xp.where(factored.used(xp), vectors, 0)
+
+
+def _blocks(xp: Any, factored: Factored, axis: int) -> Array:
+    return is_diagonal(xp, min(factored.a.shape[-2:])) if factored.mask is None else blocks(xp, factored.used(xp, axis))
+
+
+def _by_eigenvalues(xp: Any, g: Array, factored: Factored) -> Array:
+    vectors = _in_use(xp, factored.recorded[1], factored)
+    return to_lower(xp, xp.matmul(vectors * as_row(xp, g), swap_last(xp, vectors)))
+
+
+def _by_eigenvectors(xp: Any, g: Array, factored: Factored) -> Array:
+    (values, vectors), is_regular = factored.factors, factored.is_regular
+    a = factored.a if is_regular and not xp.records else mirrored(xp, factored.a)  # the usual case does not read it
+    spectrum = Spectrum(a, vectors, values, vectors, True, is_regular)
+    return to_lower(xp, by_right(xp, g, spectrum, _blocks(xp, factored, -2)))
+
+
+EIGH = Decomposition(
+    "eigh",
+    lambda m, n: [(n,), (n, n)],
+    lambda values, vectors: are_apart(values),
+    eigenvalues=_by_eigenvalues,
+    eigenvectors=_by_eigenvectors,
+)
+# Values that need a gradient come from the whole decomposition instead, since their rule reads the vectors.
+EIGVALSH = define("eigvalsh", lambda xp, a: xp.linalg("eigvalsh", a)[0], [None])
+
+
+def _routine(name: str, on_the_cpu: str = "") -> Routine:
+    """`xp.linalg(name, a)`. The CPU may have a variant that is quicker, or that gives NumPy's signs."""
+    return lambda xp, a: xp.linalg(on_the_cpu if on_the_cpu and xp.device == "cpu" else name, a)
+
+
+_EIGH, _UPPER_EIGH = _routine("eigh"), _routine("eigh", "transposed_eigh")
+_SVD, _FULL_SVD = _routine("svd"), _routine("svd", "full_svd")
+_FOR_EIGVALSH, _FOR_SVDVALS = _routine("eigvalsh_with_vectors"), _routine("svd", "svdvals_with_vectors")
+
+
+def _as_lower(caller: str, a: Any, triangle: str) -> Tensor:
+    if triangle not in ("L", "U", "l", "u"):
+        raise ValueError(f"{caller}: UPLO is {triangle!r}; use 'L' to read the lower triangle or 'U' for the upper")
+    a = as_matrices(caller, a, square=True)
+    return a if triangle.upper() == "L" else a.mT
+
+
+@published
+def eigh(a: Any, UPLO: str = "L") -> EighResult:
+    """Rising eigenvalues (..., n), and eigenvectors as the columns of (..., n, n), of symmetric matrices.
+
+    Only the triangle `UPLO` is read, so the gradient is 0 in the other. If eigenvalues repeat, exactly or up to
+    rounding, their eigenvectors are arbitrary: a gradient that passes through those is NaN.
+
+    >>> tg.linalg.eigh([[2, 1], [1, 2]]).eigenvalues
+    Tensor([1., 3.])
+    """
+    a = _as_lower("eigh", a, UPLO)
+    return EighResult(*EIGH.factors(a, EIGH.whole(a, _EIGH if UPLO.upper() == "L" else _UPPER_EIGH)))
+
+
+@published
+def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
+    """The eigenvalues of `eigh`. For those that repeat, the gradient is finite and second derivatives are NaN.
+
+    NaN or infinity in the triangle that is read raises LinAlgError.
+    """
+    a = _as_lower("eigvalsh", a, UPLO)
+    return EIGH.values(a, EIGH.whole(a, _FOR_EIGVALSH), 0) if needs_gradient(a) else apply(EIGVALSH, a)
+
+
+def eig(a: Any) -> NoReturn:
+    """Refused, since the results are complex in general."""
+    raise TypeError("eig: its results are complex in general, and tensors are real; for a symmetric matrix use eigh")
+
+
+def eigvals(a: Any) -> NoReturn:
+    """Refused, since the results are complex in general."""
+    raise TypeError("eigvals: they are complex in general, and tensors are real; for a symmetric matrix use eigvalsh")
+
+
+def singular_spectrum(xp: Any, a: Array, factors: Sequence[Array], is_transposed: bool, is_regular: bool) -> Spectrum:
+    """That of `a` or of its transpose, from the SVD of `a`."""
+    u, s, v = factors[0], factors[1], swap_last(xp, factors[2])
+    return Spectrum(*((swap_last(xp, a), v, s, u) if is_transposed else (a, u, s, v)), False, is_regular)
+
+
+def _by_singular_vectors(xp: Any, g: Array, factored: Factored, is_u: bool) -> Array:
+    """`g` has the vectors as its columns."""
+    is_long, axis = g.shape[-2] > g.shape[-1], -2 if is_u else -1
+    is_transposed = is_u != is_long
+    spectrum = singular_spectrum(xp, factored.a, factored.factors, is_transposed, factored.is_regular)
+    if is_long:
+        share = by_left(xp, g, spectrum, factored.recorded[1], factored.used(xp, axis))
+    else:
+        share = by_right(xp, g, spectrum, _blocks(xp, factored, axis))
+    return swap_last(xp, share) if is_transposed else share
+
+
+def _by_singular_values(xp: Any, g: Array, factored: Factored) -> Array:
+    u, v = _in_use(xp, factored.recorded[0], factored), _in_use(xp, swap_last(xp, factored.recorded[2]), factored)
+    return xp.matmul(u * as_row(xp, g), swap_last(xp, v))
+
+
+SVD = Decomposition(
+    "svd",
+    lambda m, n: [(m, min(m, n)), (min(m, n),), (min(m, n), n)],
+    lambda u, s, vh: are_apart(s, from_zero=u.shape != vh.shape),
+    svd_u=lambda xp, g, factored: _by_singular_vectors(xp, g, factored, True),
+    singular_values=_by_singular_values,
+    svd_vh=lambda xp, g, factored: _by_singular_vectors(xp, swap_last(xp, g), factored, False),
+)
+SVDVALS = define(  # CuPy has no `svdvals`
+    "svdvals", lambda xp, a: xp.linalg("svdvals", a)[0] if xp.device == "cpu" else xp.linalg("svd", a)[1], [None]
+)
+
+
+def _full_svd(xp: Any, a: Array) -> list[Array]:
+    """The reduced factors, and then the vectors that make the longer of them square."""
+    u, s, vh = _FULL_SVD(xp, a)
+    k, longer = s.shape[-1], u if a.shape[-2] > a.shape[-1] else swap_last(xp, vh)
+    rest = xp.getitem(longer, (..., slice(k, None))) if longer.shape[-1] > k else complement(xp, longer)
+    return [xp.getitem(u, (..., slice(k))), s, xp.getitem(vh, (..., slice(k), slice(None))), rest]
+
+
+def _symmetric_svd(a: Tensor) -> SVDResult:
+    """From `eigh`, as in NumPy."""
+    values, vectors = eigh(a)
+    is_negative = signbit(values)
+    sizes = where(is_negative, -values, values)
+    order = argsort(sizes)[..., ::-1]
+    u, v = (
+        take_along_axis(x, order[..., None, :], -1)
+        for x in (vectors, where(is_negative[..., None, :], -vectors, vectors))
+    )
+    return SVDResult(u, take_along_axis(sizes, order, -1), v.mT)
+
+
+@published
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+    """(..., m, n) as `(U * S) @ Vh`: U (..., m, k), falling S (..., k) and Vh (..., k, n), with k = min(m, n).
+
+    `full_matrices` extends U or Vh to a square; if that adds two or more vectors, that factor has no gradient.
+    A gradient is NaN if it passes through arbitrary vectors: those of a value that repeats, exactly or up to
+    rounding, or the longer vector of a value of 0. NaN or infinity in `a` raises LinAlgError.
+
+    >>> tg.linalg.svd([[0, 2], [3, 0], [0, 0]], full_matrices=False).S
+    Tensor([3., 2.])
+    """
+    a = as_matrices("svd", a, square=hermitian)
+    if not compute_uv:
+        return svdvals(mirrored(recorder(a), a) if hermitian else a)
+    if hermitian:
+        return _symmetric_svd(a)
+    (m, n), remedy = a.shape[-2:], "svd(a, full_matrices=False)"
+    whole = SVD.whole(a, _full_svd if full_matrices and m != n else _SVD)
+    u, s, vh = SVD.factors(a, whole)
+    if full_matrices and m > n:
+        u = SVD.completed(u, a, whole, remedy)
+    elif full_matrices and m < n:
+        vh = SVD.completed(vh.mT, a, whole, remedy).mT
+    return SVDResult(u, s, vh)
+
+
+@published
+def svdvals(a: Any) -> Tensor:
+    """The singular values of (..., m, n), largest first, with shape (..., min(m, n))."""
+    a = as_matrices("svdvals", a)
+    return SVD.values(a, SVD.whole(a, _FOR_SVDVALS), 1) if needs_gradient(a) else apply(SVDVALS, a)

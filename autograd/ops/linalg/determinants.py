@@ -1,0 +1,83 @@
+"""Determinants. Their gradient is the matrix of cofactors, which exists where the inverse does not."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import define
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.indexing import GETITEM
+from tapegrad.autograd.ops.linalg.cofactors import cofactors
+from tapegrad.autograd.ops.linalg.matrices import (
+    any_along,
+    as_factor,
+    as_matrices,
+    frozen,
+    lu_of,
+    published,
+    through_lu,
+)
+from tapegrad.autograd.ops.linalg.packing import packed
+from tapegrad.autograd.ops.linalg.unknown import epsilon
+from tapegrad.autograd.ops.products import swap_last
+from tapegrad.autograd.ops.quotient import quotient
+from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.lapack import LU
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+
+
+class SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+def _det_rule(xp: Any, g: Array, out: Array, a: Array, lu: LU | None) -> Array:
+    return as_factor(xp, g) * cofactors(xp, a, lu)
+
+
+def _slogdet_rule(xp: Any, g: Array, out: Array, a: Array, lu: LU | None) -> Array:
+    try:
+        (inverse,) = through_lu(xp, "inv", a, lu)
+    except np.linalg.LinAlgError:
+        raise np.linalg.LinAlgError(
+            "slogdet: there is no gradient at a singular matrix; add to its diagonal, or use det"
+        ) from None
+    g, slopes = as_factor(xp, xp.getitem(g, (..., 1))), swap_last(xp, inverse)
+    terms = frozen(xp, a) * frozen(xp, slopes)  # how far the rounding of each element moves the result
+    most = (max(8, a.shape[-1] / 2) * epsilon(a.dtype)) ** -2
+    if xp is NUMPY and np.vdot(terms, terms) < most:
+        return g * slopes
+    is_lost = any_along(xp, xp.sum(terms * terms, (a.ndim - 1,), True) >= most, -2)
+    return quotient(xp, g, xp.where(is_lost, math.nan, xp.full((), 1, g.dtype))) * slopes
+
+
+DET = define("det", lambda xp, a, lu: through_lu(xp, "det", a, lu)[0], [_det_rule], ["a"])
+SLOGDET = define("slogdet", lambda xp, a, lu: packed(xp, a, through_lu(xp, "slogdet", a, lu)), [_slogdet_rule], ["a"])
+
+
+@published
+def det(a: Any) -> Tensor:
+    """The determinants of (..., n, n), with shape (...). Derivatives of any order are right at any rank.
+
+    >>> print(tg.grad(tg.linalg.det)(np.array([[1.0, 2.0], [2.0, 4.0]])))
+    [[ 4. -2.]
+     [-2.  1.]]
+    """
+    a = as_matrices("det", a, square=True)
+    return apply(DET, a, lu_of(a))
+
+
+@published
+def slogdet(a: Any) -> SlogdetResult:
+    """The sign of `det` and the logarithm of its size, which does not overflow. Each has shape (...).
+
+    At a singular matrix they are 0 and -inf, and the gradient raises LinAlgError. If it is singular but for
+    rounding, the gradient is NaN.
+    """
+    a = as_matrices("slogdet", a, square=True)
+    pairs = apply(SLOGDET, a, lu_of(a))
+    return SlogdetResult(apply(GETITEM, pairs.detach(), (..., 0)), apply(GETITEM, pairs, (..., 1)))

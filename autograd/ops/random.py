@@ -1,0 +1,247 @@
+"""Random numbers from a counter, so that one seed gives the same stream eager and compiled.
+
+The generator is SplitMix64: the n-th number of a stream is a hash of `key + n · γ`. Each draw takes
+the next number of the seed's stream as the key of a stream of its own, which fills the tensor.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapegrad.autograd.core.context import OPEN_LEVELS, current_trace, current_witnesses, no_grad
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.ops.creation import create, like, new_shape
+from tapegrad.autograd.recording.operands import as_tensor, namespace
+from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.dtypes import INT64, UINT64, Array, DType, Shape
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.threads import state_lock
+from tapegrad.backends.eager.dispatch import fused
+
+_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+_ROUNDS = ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB)))
+
+_PIECE = {"cpu": 1 << 17, "cuda": 1 << 22}  # the most elements that eager code draws at once
+_LEAST_FUSED = 1 << 14
+
+_counter = wrap(np.uint64(int.from_bytes(os.urandom(8))))
+_counter._roams = True  # a program that runs on the GPU takes it along
+
+
+def _hash(xp: Any, x: Array) -> Array:
+    for shift, factor in _ROUNDS:
+        x = xp.multiply(x ^ (x >> shift), factor)  # NumPy's `*` warns when scalars wrap around
+    return x ^ (x >> 31)
+
+
+def manual_seed(seed: int) -> None:
+    """Restarts the random stream of the whole process.
+
+    >>> tg.manual_seed(0); first = tg.rand(3)
+    >>> tg.manual_seed(0); bool((tg.rand(3) == first).all())
+    True
+    """
+    set_rng_state(_hash(NUMPY, np.uint64(operator.index(seed) % 2**64)))
+
+
+def get_rng_state() -> Tensor:
+    """Where the random stream stands, as one uint64.
+
+    >>> state = tg.get_rng_state(); first = tg.rand(3)
+    >>> tg.set_rng_state(state); bool((tg.rand(3) == first).all())
+    True
+    """
+    with state_lock:
+        _counter._data = NUMPY.asarray(_counter._data)
+        return _counter.detach()
+
+
+def set_rng_state(new_state: Any) -> None:
+    """Takes the random stream back to where `get_rng_state` found it."""
+    state = as_tensor(new_state)
+    if (state.shape, state.dtype) != ((), UINT64):
+        raise ValueError(
+            f"set_rng_state: expected one uint64, but got {state.dtype} of shape {state.shape}; "
+            "pass what tg.get_rng_state() returned, or use tg.manual_seed for a seed"
+        )
+    with state_lock:
+        _counter._data = NUMPY.asarray(_counter._data)
+        _counter._live()._data = namespace("cpu").asarray(state._live()._data)
+
+
+def _next_key() -> Array:
+    with state_lock:
+        _counter._data = NUMPY.asarray(_counter._data)
+        counter, host = _counter._live(), namespace("cpu")
+        counter._data = host.add(counter._data, _GAMMA)
+        return _hash(host, counter._data)
+
+
+# Kernels, from positions in a tensor to the random numbers there.
+
+
+def _bits(xp: Any, positions: Array, key: Array) -> Array:
+    return _hash(xp, xp.add(xp.multiply(xp.astype(positions, UINT64), _GAMMA), key))
+
+
+def _uniform(xp: Any, positions: Array, key: Array, digits: int) -> Array:
+    """`digits` is 24 for float32, or 53 for float64."""
+    size = 4 if digits < 32 else 8
+    whole = xp.astype(_bits(xp, positions, key) >> (64 - digits), np.dtype(f"i{size}"))
+    return xp.astype(whole, np.dtype(f"f{size}")) * 2.0**-digits
+
+
+def _normal(xp: Any, positions: Array, first_key: Array, second_key: Array, digits: int) -> Array:
+    """The Box-Muller transform."""
+    radius = xp.sqrt(-2 * xp.log(1 - _uniform(xp, positions, first_key, digits)))
+    return radius * xp.cos(2 * math.pi * _uniform(xp, positions, second_key, digits))
+
+
+def _integers(xp: Any, positions: Array, key: Array, low: Array, count: Array) -> Array:
+    return xp.add(xp.astype(_bits(xp, positions, key) % count, INT64), low)
+
+
+class Draw(NamedTuple):
+    """A kernel with its keys and settings: numbers that are decided, but not yet computed.
+
+    Eager code computes a large tensor piece by piece, so that it needs little memory beside the result.
+    `finish` is an elementwise function of each piece.
+    """
+
+    kernel: Callable[..., Array]
+    arguments: tuple[Any, ...]
+    finish: Callable[[Tensor], Tensor] = lambda piece: piece
+
+    def then(self, finish: Callable[[Tensor], Tensor]) -> Draw:
+        return self._replace(finish=finish)
+
+    def array(self, xp: Any, shape: Shape) -> Array:
+        """The numbers as a new array. Under `vmap`, each example gets its own."""
+        levels = tuple(sorted(OPEN_LEVELS.get()))
+        xp, shape = xp.inner if levels else xp, (*(level.size for level in levels), *shape)
+        result = None
+        for index, piece in self._pieces(xp, shape):
+            if result is None and piece.shape == shape:
+                result = piece._data
+            else:
+                result = xp.empty(shape, piece.dtype) if result is None else result
+                result = xp.setitem(result, piece._data, index, True)
+        return Batched(result, levels) if levels else result
+
+    def fill(self, tensor: Tensor) -> Tensor:
+        """Writes the numbers over a tensor's, off the tape, and returns the tensor."""
+        xp = namespace(tensor.device)
+        if OPEN_LEVELS.get() or current_witnesses() or tensor._base is not None:  # each write would copy it all
+            tensor.data.copy_(wrap(self.array(xp, tensor.shape)))
+            return tensor
+        with no_grad():
+            for index, piece in self._pieces(xp, tensor.shape):
+                tensor[index] = piece
+        return tensor
+
+    def _pieces(self, xp: Any, shape: Shape) -> Iterator[tuple[tuple[Any, ...], Tensor]]:
+        start = 0
+        for index, lengths in _blocks(shape, math.inf if current_trace() else _PIECE[xp.device]):
+            count = math.prod(lengths)
+            arguments = (xp.arange(count) + start if start else xp.arange(count), *self.arguments)
+            is_fused = xp is NUMPY and count >= _LEAST_FUSED
+            numbers = fused(self.kernel, arguments, 0) if is_fused else self.kernel(xp, *arguments)
+            numbers = xp.reshape(numbers, lengths)
+            yield index, self.finish(wrap(numbers if lengths or xp is not NUMPY else numbers[()]))
+            start += count
+
+
+def _blocks(shape: Shape, most: float) -> Iterator[tuple[tuple[Any, ...], Shape]]:
+    """The index and shape of consecutive parts of an array, of at most so many elements."""
+    if math.prod(shape) <= most:
+        yield (...,), shape
+    elif rows := int(most) // math.prod(shape[1:]):
+        for start in range(0, shape[0], rows):
+            yield (slice(start, start + rows),), (min(rows, shape[0] - start), *shape[1:])
+    else:
+        for row in range(shape[0]):
+            yield from (((row, *index), lengths) for index, lengths in _blocks(shape[1:], most))
+
+
+def _digits(dtype: DType) -> int:
+    if dtype.kind != "f":
+        raise TypeError(f"random: expected float32 or float64, but got {dtype}; for integers use tg.randint")
+    return np.finfo(dtype).nmant + 1
+
+
+def uniform(dtype: DType) -> Draw:
+    """The next draw of the stream, in [0, 1)."""
+    digits = _digits(dtype)
+    return Draw(_uniform, (_next_key(), digits))
+
+
+def normal(dtype: DType) -> Draw:
+    """The next draw of the stream, with mean 0 and variance 1."""
+    digits = _digits(dtype)
+    return Draw(_normal, (_next_key(), _next_key(), digits))
+
+
+def rand(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """Uniform numbers in [0, 1).
+
+    >>> tg.rand(4, 1).shape == tg.rand((4, 1)).shape == (4, 1)
+    True
+    """
+    lengths, dtype = new_shape("rand", shape, dtype, options)
+    return create(lambda xp, dtype: uniform(dtype).array(xp, lengths), dtype, **options)
+
+
+def randn(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """Normal numbers with mean 0 and variance 1."""
+    lengths, dtype = new_shape("randn", shape, dtype, options)
+    return create(lambda xp, dtype: normal(dtype).array(xp, lengths), dtype, **options)
+
+
+def rand_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """`rand`, with the shape and dtype of `x`."""
+    shape, options = like(x, dtype, options)
+    return rand(shape, **options)
+
+
+def randn_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """`randn`, with the shape and dtype of `x`."""
+    shape, options = like(x, dtype, options)
+    return randn(shape, **options)
+
+
+def randint(low: Any, high: Any = None, size: Any = (), *, dtype: Any = INT64, **options: Any) -> Tensor:
+    """Integers from `low` up to but not including `high`. `randint(high, size)` starts from 0.
+
+    >>> tg.randint(0, 10, (2, 3)).shape
+    (2, 3)
+    """
+    if high is None or isinstance(high, (tuple, list)):
+        low, high, size = 0, low, size if high is None else high
+    low, high = operator.index(low), operator.index(high)
+    shape, _ = new_shape("randint", (size,), dtype)
+    if high <= low:
+        raise ValueError(f"randint: there is no integer in [{low}, {high}); make high larger than low")
+
+    def draw(xp: Any, dtype: DType) -> Array:
+        if dtype.kind in "iu" and not np.iinfo(dtype).min <= low < high <= np.iinfo(dtype).max + 1:
+            raise ValueError(f"randint: {dtype} cannot hold all of [{low}, {high}); use a wider dtype")
+        numbers = Draw(_integers, (_next_key(), np.int64(low), np.uint64(high - low)))
+        return numbers.then(lambda piece: as_tensor(piece, dtype)).array(xp, shape)
+
+    return create(draw, dtype, **options)
+
+
+def randperm(n: int, *, dtype: Any = INT64, **options: Any) -> Tensor:
+    """The integers below `n` in a random order."""
+    (count,), _ = new_shape("randperm", (n,), dtype)
+
+    def draw(xp: Any, dtype: DType) -> Array:
+        return xp.astype(xp.argsort(Draw(_bits, (_next_key(),)).array(xp, (count,)), 0), dtype)
+
+    return create(draw, dtype, **options)

@@ -1,0 +1,84 @@
+"""`detect_anomaly`: finds the op that first makes a NaN or an infinity."""
+
+from __future__ import annotations
+
+import contextlib
+import linecache
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.core.context import WITNESSES, current_trace, setting
+from tapegrad.autograd.core.entry import Entry
+from tapegrad.autograd.core.op import Op
+from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.tracer import TraceError
+
+
+class AnomalyError(FloatingPointError):
+    """An op made a NaN or an infinity from operands that had none."""
+
+
+def _values(x: Any) -> Any:
+    x = getattr(x, "_data", x)
+    x = getattr(x, "value", x)  # of a batch, or of a share that is still being summed
+    return _values(x) if hasattr(x, "_data") or hasattr(x, "value") else NUMPY.asarray(x) if hasattr(x, "size") else x
+
+
+def _novelty(result: Array, operands: Sequence[Any]) -> str | None:
+    """What `result` holds that none of the operands does."""
+    result = _values(result)
+    if np.isfinite(result).all():
+        return None
+    numbers = [x for x in map(_values, operands) if isinstance(x, (float, np.ndarray, np.generic))]
+    if np.isnan(result).any() and not any(np.isnan(x).any() for x in numbers):
+        return "a NaN"
+    return "an infinity" if all(np.isfinite(x).all() for x in numbers) else None
+
+
+def _users_line() -> str:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("tapegrad", "numpy", "contextlib"):
+        frame = frame.f_back
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    return f"{file}, line {line}\n    {linecache.getline(file, line).strip()}".rstrip()
+
+
+def _witness(op: Op, args: Sequence[Any], out: Array, entry: Entry | None) -> None:
+    if entry is not None:
+        entry.origin = _users_line()
+    if (found := _novelty(out, args[: op.arity])) is not None:
+        raise AnomalyError(f"{op.name} made {found} in the forward pass, at {_users_line()}")
+
+
+def is_on() -> bool:
+    return _witness in WITNESSES.get()
+
+
+def check_share(entry: Entry, gradient: Array, earlier: Array, total: Array) -> None:
+    """Raises if `entry`'s rule has just spoilt an operand's total."""
+    if (found := _novelty(total, [gradient, earlier])) is not None and entry.op is not None:
+        origin = getattr(entry, "origin", "a line outside detect_anomaly")
+        raise AnomalyError(
+            f"the gradient of {entry.op.name} made {found} in the backward pass; it was called at {origin}"
+        )
+
+
+@contextlib.contextmanager
+def detect_anomaly() -> Iterator[None]:
+    """Raises at the first op that makes a NaN or an infinity, forward or backward, and names the line that called it.
+
+    Jitted functions run eagerly meanwhile.
+
+    >>> with tg.detect_anomaly():
+    ...     tg.sqrt(Tensor(0.0, requires_grad=True)).backward()  # doctest: +IGNORE_EXCEPTION_DETAIL
+    Traceback (most recent call last):
+    AnomalyError: the gradient of sqrt made an infinity in the backward pass; it was called at ...
+    """
+    if current_trace():
+        raise TraceError("detect_anomaly looks at values, so put it around the call of the jitted function")
+    with setting(WITNESSES, (*WITNESSES.get(), _witness)), np.errstate(all="ignore"):
+        yield

@@ -1,0 +1,80 @@
+"""Which device an op runs on, and tensors' passage between devices and libraries.
+
+A tensor stays where it was put. One that was made from plain data on the user's behalf *roams*: it
+goes to the device of whatever it is combined with, as the plain data would have.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tapegrad.autograd.core.context import current_trace
+from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.core.tensor import Size, Tensor, wrap
+from tapegrad.autograd.recording.operands import as_tensor, is_number, namespace
+from tapegrad.autograd.recording.originals import converted_from
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.switch import namespace_of, resolve
+
+_HOST_MEMORY = (1, 3)  # DLPack's codes for ordinary and for pinned memory
+
+TRANSFER: Op = Op(
+    "to",
+    lambda xp, x, source, target: namespace(target).asarray(x),
+    [lambda xp, g, out, x, source, target: xp.run(TRANSFER, g, target, source)],
+)
+
+
+def roams(x: Tensor) -> bool:
+    root, trace = getattr(x, "_root", x), current_trace()
+    return x._entry is None and (getattr(root, "_roams", False) or (trace is not None and trace.is_plain(root._data)))
+
+
+def settle(op: Op, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...], bool]:
+    """The namespace for an op, its arguments with all arrays there, and whether its result roams."""
+    tensors = {i: as_tensor(x) for i, x in enumerate(arguments[: op.arity]) if not is_number(x) and type(x) is not Size}
+    fixed = {x.device: i for i, x in tensors.items() if not roams(x)}
+    if len(fixed) > 1:
+        (first, i), (second, j) = fixed.items()
+        raise RuntimeError(
+            f"{op.name}: operand {i} is on {first} but operand {j} is on {second}; "
+            f"move one with .to({first!r}) or .to({second!r})"
+        )
+    xp = namespace(next(iter(fixed or [x.device for x in tensors.values() if x.device != NUMPY.device]), None))
+    moved = {
+        i: x if x.device == xp.device else converted_from(x, wrap(xp.asarray(x._live()._data)))
+        for i, x in tensors.items()
+    }
+    return xp, tuple([moved.get(i, x) for i, x in enumerate(arguments)]), not fixed
+
+
+def from_dlpack(x: Any) -> Tensor:
+    """A copy of another library's array, such as a PyTorch tensor, on the same device.
+
+    >>> tg.from_dlpack(np.arange(3))
+    Tensor([0, 1, 2])
+    """
+    if not hasattr(x, "__dlpack_device__"):
+        raise TypeError(f"from_dlpack: a {type(x).__name__} does not support DLPack; use Tensor(data)")
+    xp = resolve("cpu" if x.__dlpack_device__()[0] in _HOST_MEMORY else "cuda")
+    lent = xp.from_dlpack(x)
+    tensor = Tensor(lent, device=xp.device)
+    if xp is not NUMPY:
+        xp.wait()  # the copy is only queued, and the other library may free or change its memory once `lent` is gone
+    return tensor
+
+
+def _export(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
+    """A copy, since the other library could write to it."""
+    if copy is False:
+        raise BufferError("a tensor does not share its memory; export it with a copy")
+    array = self.numpy() if self.device == NUMPY.device else self._known("DLPack").copy()
+    self._leave_tape("exporting through DLPack")
+    return array.__dlpack__(**options)
+
+
+def _export_device(self: Tensor) -> tuple[int, int]:
+    return namespace_of(self._known("DLPack")).full((1,), 0, self.dtype).__dlpack_device__()
+
+
+Tensor.__dlpack__, Tensor.__dlpack_device__ = _export, _export_device  # type: ignore[attr-defined]

@@ -1,0 +1,153 @@
+"""Adds an operand's share of a gradient to its total.
+
+Elements that a user's `where` or index did not select get a gradient of exactly 0 through the
+elementwise ops before it, even if their slope there is NaN or infinite. For that, a mask of the
+selected elements travels back with the gradient. Testing the gradient for 0 would not do: it would
+hide real singularities, such as that of sqrt(x) ** 2 at 0.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapegrad.autograd.core.entry import Entry
+from tapegrad.autograd.core.op import Kind, Rule
+from tapegrad.autograd.recording.batching import finished_levels, sum_over_examples
+from tapegrad.backends.arrays.batches import BATCHING
+from tapegrad.backends.arrays.cpython import references
+from tapegrad.backends.arrays.dtypes import BOOL, Array, DType, Shape
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+
+
+@functools.lru_cache(1024)
+def _stretched_axes(shape: Shape, broadcast: Shape) -> tuple[Shape, bool]:
+    """The axes that broadcasting added or stretched, and whether `shape` has any of them."""
+    extra = len(broadcast) - len(shape)
+    stretched = [extra + axis for axis, length in enumerate(shape) if length != broadcast[extra + axis]]
+    return (*range(extra), *stretched), bool(stretched)
+
+
+def fit(xp: Any, share: Array, parent: Entry, dtype: DType | None = None) -> Array:
+    """Undoes broadcasting, by summing over the axes that it added or stretched, and undoes promotion."""
+    shape, dtype = parent.shape, dtype or parent.dtype
+    if BATCHING:
+        share = sum_over_examples(xp, share, parent)
+    if share.shape != shape:
+        axes, keeps_axes = _stretched_axes(shape, share.shape)
+        share = xp.sum(share, axes, False)
+        if keeps_axes:
+            share = xp.reshape(share, shape)
+    return share if share.dtype == dtype else xp.astype(share, dtype)
+
+
+class Scattered(NamedTuple):
+    """A share that is `value` at `place` and 0 elsewhere. Adding it in place keeps a loop over x[i] linear."""
+
+    value: Array
+    place: tuple[Any, ...]
+
+
+class Cleared(NamedTuple):
+    """A share that is 0 at `place` and `value` elsewhere. Clearing it in place keeps a loop over x[i] = v linear."""
+
+    value: Array
+    place: tuple[Any, ...]
+
+
+class Partial:
+    """A total with the mask of its selected elements (None for all). If `owned`, nothing else holds either.
+
+    Both are still to be cleared if there is a `place`: a namespace for each, and the index. That waits until
+    they are read, since by then the backward pass has usually let go of them, and they need no copy.
+    """
+
+    __slots__ = ("_place", "_selected", "_value", "owned")
+
+    def __init__(self, value: Array, selected: Array = None, owned: bool = False, place: Any = None) -> None:
+        self._value, self._selected, self.owned, self._place = value, selected, owned, place
+
+    @property
+    def value(self) -> Array:
+        self._clear()
+        return self._value
+
+    @property
+    def selected(self) -> Array:
+        self._clear()
+        return self._selected
+
+    def _clear(self) -> None:
+        if self._place is None:
+            return
+        (xp, plain, place), self._place = self._place, None
+        reuse = xp is NUMPY and references(self._value) == SOLE
+        self._value = xp.setitem(self._value, False, place, reuse)
+        if self._selected is not None:
+            reuse = plain is NUMPY and references(self._selected) == SOLE
+            self._selected = plain.setitem(self._selected, False, place, reuse)
+
+    def __add__(self, share: Array) -> Array:
+        return self.value + share
+
+
+def _count_sole_references() -> int:
+    total = Partial(np.empty(1))
+    return references(total._value)
+
+
+SOLE = _count_sole_references()
+"""What `references` gives for an array that one attribute alone holds."""
+
+
+def _takes_mask(entry: Entry) -> bool:
+    """Whether a mask could matter to an entry: its rules read values, or it may pass the mask to some that do."""
+    if entry.op is None or entry.op.kind is Kind.OTHER:
+        return False
+    return any(entry.op.needs) or any(parent and parent.op for parent in entry.parents)
+
+
+def _as_mask(xp: Any, selected: Array, entry: Entry) -> Array:
+    return xp.broadcast_to(xp.full((), True, BOOL), entry.shape) if selected is None else selected
+
+
+def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry, rule: Rule, parent: Entry) -> Partial:
+    """`total + share`, where `entry` makes a selection or only its `selected` elements are in use."""
+    assert entry.op is not None
+    kind, plain = entry.op.kind, xp.plain if xp.records else xp
+    if kind is Kind.ELEMENTWISE:
+        share = xp.where(selected, share, 0)
+
+    if type(share) is Cleared and total is None and not _spans_examples(share, parent):
+        mask = _as_mask(plain, selected, entry) if _takes_mask(parent) else None
+        return Partial(share.value, mask, owned=True, place=(xp, plain, share.place))
+
+    known = total if type(total) is Partial else Partial(total)
+    mask = None
+    if _takes_mask(parent) and kind is not Kind.OTHER and (total is None or known.selected is not None):
+        if kind is not Kind.ELEMENTWISE:  # the op only moves elements, so its rule can move the mask
+            selected = rule(plain, _as_mask(plain, selected, entry), entry.out, *entry.args)
+        mask = add_share(plain, known.selected, known.owned, selected, parent, BOOL)
+    value = add_share(xp, known.value, known.owned, share, parent, parent.dtype)
+    return Partial(value, mask, owned=total is not None or type(share) is Scattered)
+
+
+def _spans_examples(share: Scattered | Cleared, parent: Entry) -> bool:
+    """Whether it has a value for each example of a `vmap`, which must be summed for `parent`."""
+    return bool(BATCHING and finished_levels([getattr(share.value, "_data", share.value), share.place], parent))
+
+
+def add_share(xp: Any, total: Array, owned: bool, share: Any, parent: Entry, dtype: DType) -> Array:
+    """`total + share`, for a share of any kind. A total of None is 0, and one that is `owned` may be written to."""
+    if type(share) is Cleared:
+        share = xp.setitem(share.value, False, share.place, False)
+    if type(share) is Scattered and _spans_examples(share, parent):
+        share = xp.add_at(xp.full(parent.shape, 0, dtype), *share, True)
+    if type(share) is not Scattered:
+        share = fit(xp, share, parent, dtype)
+        return share if total is None else total + share
+    if total is None:
+        total, owned = xp.full(parent.shape, 0, dtype), True
+    return xp.add_at(total, *share, owned)

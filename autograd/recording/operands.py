@@ -1,0 +1,99 @@
+"""Turns what users pass (numbers, lists, arrays, frames) into what ops compute with."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.core.context import OPEN_LEVELS, current_trace
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.recording.originals import converted_from
+from tapegrad.backends.arrays.batches import Batched, batched
+from tapegrad.backends.arrays.compaction import compact
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, as_dtype, as_numpy
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.switch import resolve
+from tapegrad.backends.compiler.ir.tracer import LateNumber, Symbol
+
+_NUMBERS = {float, int, bool}
+
+
+class Proxy:
+    """Stands for an argument that is not a tensor while `jit` traces."""
+
+    __slots__ = ()
+
+    def as_tensor(self) -> Tensor:
+        raise NotImplementedError
+
+
+def namespace(device: str | None = None) -> Any:
+    """The namespace in which to make a new array."""
+    backend, trace = resolve(device), current_trace()
+    xp = backend if trace is None else trace.xp.on(backend.device)
+    return batched(xp) if OPEN_LEVELS.get() else xp
+
+
+def is_number(x: Any) -> bool:
+    return type(x) in _NUMBERS or isinstance(x, LateNumber)
+
+
+def roaming(tensor: Tensor) -> Tensor:
+    """Marks a tensor that stands for plain data, so that it moves to the device where it is needed."""
+    if DEVICE_ARRAYS:
+        tensor._roams = True
+    return tensor
+
+
+def as_operand(x: Any) -> Tensor | np.ndarray:
+    """A tensor if `x` is or holds any, or else a NumPy array that may be the user's own."""
+    if isinstance(x, Tensor):
+        return x
+    if isinstance(x, Proxy):
+        return roaming(x.as_tensor())
+    if type(x) is Symbol or type(x) is Batched:
+        return wrap(x)
+    if type(x).__module__ == "cupy":
+        return roaming(wrap(namespace("cuda").asarray(x.astype(as_dtype(x.dtype), order="C"))))
+    if isinstance(x, (list, tuple)) and _holds_tensors(x):
+        from tapegrad.autograd.ops.joining import stack
+
+        return stack(x)
+    try:
+        return as_numpy(x)
+    except ValueError as error:
+        raise ValueError(f"the data is not a rectangular array; make all its rows the same length ({error})") from None
+
+
+def _holds_tensors(items: list[Any] | tuple[Any, ...]) -> bool:
+    return not _NUMBERS.issuperset(map(type, items)) and any(
+        isinstance(x, (Tensor, Proxy)) or (isinstance(x, (list, tuple)) and _holds_tensors(x)) for x in items
+    )
+
+
+def as_tensor(x: Any, dtype: DType | None = None) -> Tensor:
+    """`x` itself if it is a tensor, or else a tensor with a copy of its values and any history they have."""
+    if not isinstance(x, Tensor) and not isinstance(x := as_operand(x), Tensor):
+        return converted_from(x, roaming(Tensor(x, dtype=dtype)))
+    return x if dtype is None or x._data.dtype == dtype else converted_from(x, x.astype(dtype))
+
+
+def array_for_new_tensor(data: Any, dtype: DType | None, device: str | None, copy: bool, needs_float: bool) -> Array:
+    xp = namespace(device)
+    if type(data) is float and dtype is None and xp is NUMPY:
+        return np.float64(data)
+    source = as_operand(data)
+    if dtype is None:
+        dtype = FLOAT64 if needs_float and source.dtype.kind != "f" else source.dtype
+    if isinstance(source, Tensor):
+        for part in trees.leaves(data):
+            if isinstance(part, Tensor):
+                part._leave_tape("making a new Tensor")
+        if device is None and not isinstance(data, Proxy):
+            xp = namespace(source.device)
+        return compact(xp.astype(xp.asarray(source._off_tape()._data), dtype), times=1)
+    array = source.astype(dtype, order="C" if copy else "K", copy=copy and xp.name == NUMPY.name)
+    return xp.asarray(array if array.shape else array[()])

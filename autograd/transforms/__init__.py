@@ -1,0 +1,1 @@
+"""Functions that take a function, or a recorded result, and give its derivatives."""

@@ -1,0 +1,186 @@
+"""Function transforms: from a function to the function that computes its gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.core.context import IN_TRANSFORM, RECORDING, current_trace, is_grad_enabled, setting
+from tapegrad.autograd.core.entry import Entry, history, next_number
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.interop import pandas_labels
+from tapegrad.autograd.ops.arithmetic import as_float_tensor, positive
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.roles import like
+from tapegrad.autograd.transforms import gradients
+from tapegrad.autograd.transforms.transformed import Transformed
+
+
+def _as_numbers(x: Any, complaint: str) -> Tensor:
+    """`complaint` has {} for the type of an `x` that is no number or array."""
+    try:
+        return as_tensor(x)
+    except TypeError as error:
+        if hasattr(x, "shape"):
+            raise
+        raise TypeError(complaint.format("None" if x is None else f"a {type(x).__name__}")) from error
+
+
+def _variable(caller: str, x: Any, stays_connected: bool) -> Tensor:
+    """The argument with a fresh entry, so that its other uses do not count towards this gradient."""
+    x = _as_numbers(
+        x,
+        f"{caller}: expected real numbers and arrays, in lists, tuples and dicts, to differentiate by, but got {{}}; "
+        "pass that as another argument, and for a module pass its state_dict() to nn.functional_call",
+    )
+    return positive(x) if stays_connected and x.requires_grad else as_float_tensor(x._off_tape()).requires_grad_()
+
+
+def _argument(given: Any, variable: Tensor) -> Any:
+    """What the function gets in place of `given`: a copy of its variable, which it is free to write to."""
+    copy = positive(variable)
+    if pandas_labels.has_own_arithmetic(given):
+        return pandas_labels.Labelled(copy, pandas_labels.axes_of("grad", given))
+    return copy if copy.shape or np.isscalar(given) else like(as_tensor(given), copy)
+
+
+def _is_live_leaf(entry: Entry) -> bool:
+    """Whether somebody could still read its gradient. Nobody can for the variables of a finished inner transform."""
+    return entry.op is None and entry.tensor is not None and entry.tensor() is not None
+
+
+def as_plain(x: Any) -> Any:
+    """A tensor as a NumPy array, or as a NumPy scalar if it has no axes."""
+    if not isinstance(x, Tensor):
+        return x
+    trace = current_trace()
+    return x.numpy()[()] if trace is None else trace.as_plain(x)
+
+
+def gives_tensors(arguments: Any) -> bool:
+    """Whether a transform called with these returns tensors, even for results that are not recorded."""
+    return IN_TRANSFORM.get() or any(isinstance(x, Tensor) for x in trees.leaves(arguments))
+
+
+class Recording:
+    """One call of a function, recorded from fresh variables in place of the arguments `argnums`.
+
+    It `is_connected` if its results depend on a recorded tensor from outside, which must get its gradient too.
+    """
+
+    def __init__(
+        self,
+        caller: str,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        argnums: int | Sequence[int],
+        has_aux: bool,
+    ) -> None:
+        is_one = isinstance(argnums, (int, np.integer))
+        places = np.ravel(argnums).tolist()
+        if not all(-len(args) <= i < len(args) for i in places):
+            raise TypeError(f"{caller}: argnums is {argnums}, but the call has {len(args)} positional arguments")
+        is_recording, self.start, arguments = is_grad_enabled(), next_number(), list(args)
+        with setting(RECORDING, True), setting(IN_TRANSFORM, True):
+            for i in places:
+                arguments[i] = trees.map_leaves(lambda x: _variable(caller, x, is_recording), args[i])
+            self.variables = arguments[places[0]] if is_one else tuple(arguments[i] for i in places)
+            for i in places:
+                arguments[i] = trees.refill(args[i], map(_argument, trees.leaves(args[i]), trees.leaves(arguments[i])))
+            result = function(*arguments, **kwargs)
+            if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
+                raise TypeError(
+                    f"{caller}: with has_aux=True the function must return a pair, not a {type(result).__name__}"
+                )
+            complaint = f"{caller}: the function returned {{}}; it must return real numbers or arrays"
+            self.value = trees.map_leaves(lambda y: _as_numbers(y, complaint), result[0] if has_aux else result)
+        self.aux = trees.map_leaves(pandas_labels.unlabelled, result[1]) if has_aux else None
+        self.inputs: list[Tensor] = trees.leaves(self.variables)
+        self.outputs: list[Tensor] = trees.leaves(self.value)
+        self._gives_tensors = gives_tensors((args, kwargs))
+
+        entries = {x._entry for x in self.inputs}
+        recorded = [x._live()._entry for x in (*self.outputs, *trees.leaves(self.aux)) if isinstance(x, Tensor)]
+        past = history(filter(None, recorded), since=self.start) if is_recording else []
+        self.is_connected = any(x.number < self.start or (_is_live_leaf(x) and x not in entries) for x in past)
+
+    def like_inputs(self, leaves: Iterable[Any]) -> Any:
+        return trees.refill(self.variables, leaves)
+
+    def like_outputs(self, leaves: Iterable[Any]) -> Any:
+        return trees.refill(self.value, leaves)
+
+    def deliver(self, results: Any, more_arguments: Any = (), is_connected: bool = False) -> Any:
+        """The results as the caller should get them: recorded, as tensors off the tape, or as plain arrays."""
+        if is_connected or self.is_connected:
+            return results
+        if self._gives_tensors or gives_tensors(more_arguments):
+            return trees.map_leaves(lambda x: x.detach() if isinstance(x, Tensor) else x, results)
+        return trees.map_leaves(as_plain, results)
+
+
+def pull_back(outputs: list[Tensor], weights: list[Any], inputs: list[Tensor], create_graph: bool) -> list[Tensor]:
+    """The gradient of the weighted outputs by each input, which is zero if none depends on it."""
+    pairs = [(y, weight) for y, weight in zip(outputs, weights) if y.requires_grad]
+    found: Any = [None] * len(inputs)
+    if pairs:
+        found = gradients.grad(
+            [y for y, _ in pairs], inputs, [w for _, w in pairs], True, create_graph, allow_unused=True
+        )
+    return [x._off_tape().zero_() if slope is None else slope for x, slope in zip(inputs, found)]
+
+
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Like `grad`, but the new function returns `(value, gradient)`, or `((value, aux), gradient)`.
+
+    >>> value, slope = tg.value_and_grad(lambda x: x**3)(2.0)
+    >>> print(value, slope)
+    8.0 12.0
+    """
+    if not callable(function):
+        raise TypeError(
+            f"grad: expected a function, but got a {type(function).__name__}; "
+            "for the gradient of a computed tensor use tg.autograd.grad"
+        )
+
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        run = Recording("grad", function, args, kwargs, argnums, has_aux)
+        if not isinstance(run.value, Tensor):
+            raise TypeError(
+                f"grad: the function returned a {type(run.value).__name__}; it must return one number, "
+                "or a pair (number, anything) with has_aux=True"
+            )
+        if run.value.size != 1:
+            raise ValueError(
+                f"grad: the function must return one number, but returned shape {run.value.shape}; "
+                "sum it, or use tg.jacobian"
+            )
+        gradient = run.like_inputs(pull_back(run.outputs, [None], run.inputs, run.is_connected))
+        return run.deliver((((run.value, run.aux) if has_aux else run.value), gradient))
+
+    return Transformed.of(transformed, value_and_grad, function, argnums, has_aux)
+
+
+def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """The function that computes the gradient of `function`, which returns one number.
+
+    `argnums` picks the arguments to differentiate by; each may be nested lists, tuples and dicts of
+    arrays. With `has_aux`, `function` returns `(number, aux)` and the new one `(gradient, aux)`.
+    Plain arrays and numbers in give plain ones out, unless the result depends on a recorded tensor.
+
+    >>> print(tg.grad(tg.grad(lambda x: x**3))(2.0))
+    12.0
+    """
+    both = value_and_grad(function, argnums, has_aux)
+
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        value, gradient = both(*args, **kwargs)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return Transformed.of(transformed, grad, function, argnums, has_aux)

@@ -1,0 +1,150 @@
+"""Products with a function's Jacobian, the Jacobian itself, and the Hessian."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import RECORDING, is_grad_enabled, setting
+from tapegrad.autograd.core.entry import history
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.ops.logic import WHERE
+from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
+from tapegrad.autograd.recording.batching import JOIN, SPLIT
+from tapegrad.autograd.recording.operands import as_tensor, namespace
+from tapegrad.autograd.transforms.grad import Recording, pull_back
+from tapegrad.autograd.transforms.primitive import FirstOrderOp
+from tapegrad.autograd.transforms.transformed import Transformed
+from tapegrad.autograd.transforms.vmap import mapping
+
+
+def _matching(caller: str, kind: str, given: Any, like: Any) -> list[Tensor]:
+    """The leaves of `given`, which has the structure and shapes of the tensors in `like`."""
+    if isinstance(like, Tensor):
+        x = as_tensor(given)
+        if x.shape != like.shape:
+            raise ValueError(
+                f"{caller}: expected a {kind} of shape {like.shape}, but got shape {x.shape}; make them equal"
+            )
+        return [x.to(like.device, like.dtype)]
+    wanted, items = dict(trees.children(like) or ()), dict(trees.children(given) or ())
+    if wanted.keys() != items.keys():
+        raise ValueError(
+            f"{caller}: expected {kind}s in a {type(like).__name__} with the items {list(wanted)}, "
+            f"but got a {type(given).__name__} with {list(items)}; give one for each"
+        )
+    return [x for key, part in wanted.items() for x in _matching(caller, kind, items[key], part)]
+
+
+def _is_recorded(tensors: Sequence[Tensor]) -> bool:
+    return is_grad_enabled() and any(x.requires_grad for x in tensors)
+
+
+def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`function(*primals)`, and a function from a cotangent like it to a tuple with the gradient of each primal.
+
+    >>> value, pull = tg.vjp(lambda x: x**2, np.array([1.0, 2.0]))
+    >>> pull(np.array([1.0, 10.0]))
+    (array([ 2., 40.]),)
+    """
+    run = Recording("vjp", function, primals, {}, tuple(range(len(primals))), has_aux)
+
+    def pullback(cotangent: Any) -> Any:
+        weights = _matching("vjp", "cotangent", cotangent, run.value)
+        is_connected = (run.is_connected and is_grad_enabled()) or _is_recorded(weights)
+        gradients = run.like_inputs(pull_back(run.outputs, weights, run.inputs, is_connected))
+        return run.deliver(gradients, cotangent, is_connected)
+
+    return (run.deliver(run.value), pullback, *([run.deliver(run.aux)] if has_aux else []))
+
+
+def _transposed(run: Recording) -> tuple[list[Tensor], list[Tensor]]:
+    """The gradients for an unknown cotangent, and that. They are linear in it, so their VJP is the JVP."""
+    unknown = [as_float_tensor(y._off_tape().zero_()).requires_grad_() for y in run.outputs]
+    return pull_back(run.outputs, unknown, run.inputs, create_graph=True), unknown
+
+
+def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:
+    """`function(*primals)`, and its derivative in the direction `tangents`. Both arguments are tuples.
+
+    >>> print(*tg.jvp(lambda x, y: x * y, (2.0, 5.0), (1.0, 0.0)))
+    10.0 5.0
+    """
+    if not isinstance(primals, (tuple, list)):
+        raise TypeError(f"jvp: expected a tuple of primals, but got a {type(primals).__name__}; pass (x,) and (v,)")
+    run = Recording("jvp", function, tuple(primals), {}, tuple(range(len(primals))), has_aux)
+    directions = _matching("jvp", "tangent", tangents, run.variables)
+    is_connected = run.is_connected or _is_recorded(directions)
+    gradients, unknown = _transposed(run)
+    changes = run.like_outputs(pull_back(gradients, directions, unknown, is_connected))
+    return run.deliver((run.value, changes, *([run.aux] if has_aux else [])), tangents, is_connected)
+
+
+def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -> list[list[Tensor]]:
+    """The derivative of each output by each input, in their joined shapes, from one batched backward pass."""
+    with setting(RECORDING, True):
+        flat = outputs[0].flatten() if len(outputs) == 1 else concatenate(outputs, axis=None)
+        with mapping(len(flat)) as level:
+            # Selecting the element, not weighting the others by 0, keeps an infinite slope out of their rows.
+            places = wrap(namespace(flat.device).arange(len(flat)))
+            element = apply(WHERE, apply(SPLIT, places, level) == places, flat, 0)
+            rows = [apply(JOIN, x, level) for x in pull_back([element.sum()], [None], inputs, create_graph)]
+        bounds = itertools.pairwise(itertools.accumulate((y.size for y in outputs), initial=0))
+        return [
+            [apply(RESHAPE, x if len(outputs) == 1 else x[start:stop], y.shape + x.shape[1:]) for x in rows]
+            for y, (start, stop) in zip(outputs, bounds)
+        ]
+
+
+def _needs_reverse_mode(run: Recording) -> bool:
+    """Forward mode differentiates the backward pass, which takes rules that allow it, and no hook that bends it."""
+    entries = history(filter(None, (y._live()._entry for y in run.outputs)), since=run.start)
+    return any(isinstance(entry.op, FirstOrderOp) or getattr(entry, "hooks", None) for entry in entries)
+
+
+def jacobian(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The function that computes the Jacobian, whose shape is the result's followed by the argument's.
+
+    It takes one batched pass, over the result's elements or the argument's, whichever are fewer.
+
+    >>> tg.jacobian(lambda x: x[0] * x)(np.array([2.0, 3.0]))
+    array([[4., 0.],
+           [3., 2.]])
+    """
+
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        run = Recording("jacobian", function, args, kwargs, argnums, has_aux)
+        if sum(x.size for x in run.inputs) >= sum(y.size for y in run.outputs) or _needs_reverse_mode(run):
+            blocks = _all_rows(run.outputs, run.inputs, run.is_connected)
+        else:
+            columns = _all_rows(*_transposed(run), run.is_connected)
+            blocks = [
+                [
+                    apply(TRANSPOSE, block, (*range(x.ndim, block.ndim), *range(x.ndim))).to(dtype=x.dtype)
+                    for x, block in zip(run.inputs, row)
+                ]
+                for row in zip(*columns)
+            ]
+        result = run.like_outputs([run.like_inputs(row) for row in blocks])
+        return run.deliver((result, run.aux) if has_aux else result)
+
+    return Transformed.of(transformed, jacobian, function, argnums, has_aux)
+
+
+def hessian(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The function that computes the second derivatives: the Jacobian of the Jacobian.
+
+    >>> tg.hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))
+    array([[6., 2.],
+           [2., 0.]])
+    """
+    return jacobian(jacobian(function, argnums, has_aux), argnums, has_aux)

@@ -1,0 +1,118 @@
+"""`vmap`: from a function of one example to a function of many."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import IN_TRANSFORM, OPEN_LEVELS, setting
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.publish import as_axis
+from tapegrad.autograd.ops.shapes import TRANSPOSE
+from tapegrad.autograd.recording.batching import JOIN, SPLIT
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.transforms.grad import as_plain, gives_tensors
+from tapegrad.autograd.transforms.transformed import Transformed
+from tapegrad.backends.arrays.batches import Level, levels_in, new_level
+
+
+@contextlib.contextmanager
+def mapping(size: int) -> Iterator[Level]:
+    """Opens a level. A tensor that outlives it may not have been given a batch, and gets its values back."""
+    level = new_level(size)
+    overwritten: list[tuple[weakref.ref[Tensor], Any, Any]] = []
+    try:
+        with setting(OPEN_LEVELS, {**OPEN_LEVELS.get(), level: overwritten}), setting(IN_TRANSFORM, True):
+            yield level
+    finally:
+        survivors = [(tensor, *state) for reference, *state in overwritten if (tensor := reference()) is not None]
+        for tensor, data, entry in reversed(survivors):
+            tensor._data, tensor._entry = data, entry
+    if survivors:
+        raise RuntimeError(
+            f"vmap: the function writes each example's own values to one tensor of shape {survivors[0][0].shape} "
+            "that outlives it; return them instead, and put batch norm in eval mode"
+        )
+
+
+def _with_axes(function: Callable[[Any, Any], Any], tree: Any, axes: Any, name: str) -> Any:
+    """Maps `function(leaf, axis)`, where `axes` is the tree with some of its branches cut down to one axis."""
+    if axes is None or isinstance(axes, (int, np.integer)):
+        if type(tree) is list and axes is not None and all(type(x) in (int, float) for x in trees.leaves(tree)):
+            return function(tree, axes)  # numbers have no axis of their own, so the list is meant as an array
+        pairs = trees.children(tree)
+        if pairs is None:
+            return function(tree, axes)
+        return trees.rebuild(type(tree), tree, [_with_axes(function, x, axes, name) for _, x in pairs])
+    items, wanted = dict(trees.children(tree) or ()), dict(trees.children(axes) or ())
+    if items.keys() != wanted.keys() or not wanted:
+        raise ValueError(
+            f"vmap: {name} has {axes!r} for a {type(tree).__name__} of {len(items)}; give an int or None for each"
+        )
+    return trees.rebuild(type(tree), tree, [_with_axes(function, x, wanted[key], name) for key, x in items.items()])
+
+
+def _move(x: Tensor, source: int, destination: int) -> Tensor:
+    order = [axis for axis in range(x.ndim) if axis != source]
+    order.insert(destination, source)
+    return x if source == destination else apply(TRANSPOSE, x, tuple(order))
+
+
+def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """The function that applies `function` to each slice of its arguments, with no loop.
+
+    `in_axes` is the axis to map over, or a tuple with one for each argument; None passes an argument
+    whole. `out_axes` is where the results are stacked. Keyword arguments are mapped over axis 0.
+    Random numbers differ between examples.
+
+    >>> tg.vmap(lambda row, w: row @ w, in_axes=(0, None))(np.eye(2), np.array([3.0, 4.0]))
+    array([3., 4.])
+    """
+
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        sizes: dict[int, tuple[int, ...]] = {}
+
+        def batch_first(x: Any, axis: int | None) -> Any:
+            if axis is None or x is None:
+                return x
+            x = as_tensor(x)
+            axis = as_axis("vmap", axis, x.ndim)
+            sizes.setdefault(x.shape[axis], x.shape)
+            return _Mapped(_move(x, axis, 0))
+
+        arguments = _with_axes(batch_first, (args, kwargs), (in_axes, 0), "in_axes")
+        if len(sizes) != 1:
+            found = " and ".join(f"{size} in shape {shape}" for size, shape in sizes.items()) or "none"
+            raise ValueError(f"vmap: expected mapped axes of one length, but got {found}; set in_axes to match")
+
+        with mapping(next(iter(sizes))) as level:
+
+            def example(x: Any) -> Any:
+                return apply(SPLIT, x.tensor, level) if type(x) is _Mapped else x
+
+            def stacked(y: Any, axis: int | None) -> Any:
+                if axis is None and isinstance(y, Tensor) and level in levels_in([y._data]):
+                    raise ValueError("vmap: out_axes is None for a result that differs between examples; give an axis")
+                if axis is None or y is None:
+                    return y
+                y = apply(JOIN, y, level)
+                return _move(y, 0, as_axis("vmap", axis, y.ndim))
+
+            positional, keywords = trees.map_leaves(example, arguments)
+            result = _with_axes(stacked, function(*positional, **keywords), out_axes, "out_axes")
+            del positional, keywords
+        is_recorded = any(isinstance(y, Tensor) and y.requires_grad for y in trees.leaves(result))
+        return result if is_recorded or gives_tensors((args, kwargs)) else trees.map_leaves(as_plain, result)
+
+    return Transformed.of(mapped, vmap, function, in_axes, out_axes)
+
+
+class _Mapped:
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor

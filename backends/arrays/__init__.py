@@ -1,0 +1,1 @@
+"""The primitives, and what computes them on NumPy arrays, CuPy arrays and batches."""

@@ -1,0 +1,206 @@
+"""Factorisations of NumPy arrays, with the results and errors of `numpy.linalg`.
+
+That module computes float32 in float64, and offers no LU factors or triangular inverse. For those, all but small
+matrices go to SciPy.
+Matrices that are singular to rounding, or near the ends of their dtype's range, go back to NumPy. Eigenvectors and
+singular vectors that a user sees always come from NumPy, since rounding decides their signs.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, Array, DType, Shape
+
+_LEAST_SIDE = 48  # below it, NumPy's loop over a stack gains more than single precision does
+_MOST_FOR_ONE_THREAD = 2048 * 2048  # elements: up to here, a second pool's threads lose more time than they gain
+_BLOCK = 64  # LAPACK works in blocks of columns only if it is given room for them
+_FINITE_ONLY = ("svd", "full_svd", "svdvals", "svdvals_with_vectors", "eigvalsh", "eigvalsh_with_vectors")
+_THROUGH_LU = ("det", "slogdet", "inv", "solve")
+_VARIANTS: dict[str, Callable[[np.ndarray], Any]] = {
+    "complete_qr": lambda a: np.linalg.qr(a, "complete"),
+    "eigvalsh_with_vectors": np.linalg.eigh,
+    "full_svd": np.linalg.svd,
+    "svdvals_with_vectors": lambda a: np.linalg.svd(a, full_matrices=False),
+    "transposed_eigh": lambda a: np.linalg.eigh(a.mT, "U"),
+}
+
+
+def suits(a: np.ndarray) -> bool:
+    """Whether these matrices are large enough for SciPy."""
+    return min(a.shape[-2:]) >= _LEAST_SIDE and a.size > 0
+
+
+def linalg(name: str, matrices: tuple[np.ndarray, ...], options: dict[str, Any]) -> tuple[Array, ...]:
+    """The results of `numpy.linalg`'s function of this name, or of one of `_VARIANTS`."""
+    if name in _FINITE_ONLY:
+        _check_finite(name, matrices[0])
+    if matrices[0].dtype == FLOAT32 and suits(matrices[0]) and (results := _in_single_precision(name, *matrices)):
+        return results
+    results = (_VARIANTS.get(name) or getattr(np.linalg, name))(*matrices, **options)
+    return tuple(results) if isinstance(results, tuple) else (results,)
+
+
+def _check_finite(name: str, a: np.ndarray) -> None:
+    """Given NaN or infinity, these routines may raise, return finite values or never end."""
+    is_symmetric = name.startswith("eig")
+    if not np.isfinite(a).all() and not (is_symmetric and np.isfinite(np.tril(a)).all()):
+        raise np.linalg.LinAlgError(
+            f"{'eigvalsh' if is_symmetric else 'svd'}: it cannot converge, since a matrix holds NaN or infinity; "
+            "find them with tg.isfinite"
+        )
+
+
+def _in_single_precision(name: str, a: np.ndarray, *others: np.ndarray) -> tuple[Array, ...] | None:
+    """None if it fails. NumPy will then say what is wrong, or succeed in float64."""
+    if name not in _OF_ONE_MATRIX:
+        return getattr(lu, name)(*others) if name in _THROUGH_LU and (lu := sound_lu(a)) else None
+    try:
+        results = _over_stack(_OF_ONE_MATRIX[name], a)
+    except np.linalg.LinAlgError:
+        return None
+    return results if all(np.isfinite(x).all() for x in results) else None
+
+
+@functools.cache
+def _routine(name: str, dtype: DType) -> Callable[..., Any]:
+    from scipy.linalg import get_lapack_funcs
+
+    return get_lapack_funcs(name, dtype=dtype)
+
+
+@functools.cache
+def _own_pools() -> list[Any]:
+    """The threads of a BLAS that came with SciPy. They and NumPy's spin after a call, and so stall each other."""
+    import scipy.linalg
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+
+    home = os.path.realpath(scipy.__path__[0])
+    return [pool for pool in ThreadpoolController().lib_controllers if pool.filepath.startswith(home)]
+
+
+def _each(function: Callable[..., Any], *operands: Sequence[np.ndarray]) -> list[Any]:
+    """`map`, on one thread unless the matrices are large. There is at least one of each."""
+    is_large = max([matrices[0].size for matrices in operands]) > _MOST_FOR_ONE_THREAD
+    limited = [] if is_large else [(pool, count) for pool in _own_pools() if (count := pool.get_num_threads()) > 1]
+    try:
+        for pool, _ in limited:
+            pool.set_num_threads(1)
+        return list(map(function, *operands))
+    finally:
+        for pool, count in limited:
+            pool.set_num_threads(count)
+
+
+def _call(name: str, a: np.ndarray, *args: Any, **options: Any) -> list[Array]:
+    *results, status = _routine(name, a.dtype)(a, *args, **options)
+    if status:
+        raise np.linalg.LinAlgError(f"LAPACK's {name} ended with status {status}")
+    return results
+
+
+def _listed(a: np.ndarray) -> list[np.ndarray]:
+    return [a] if a.ndim == 2 else list(a.reshape(-1, *a.shape[-2:]))
+
+
+def _stacked(results: list[Any], stack: Shape) -> tuple[np.ndarray, ...]:
+    """From each matrix's results, a stack of each result."""
+    return tuple([np.array(parts).reshape(stack + parts[0].shape) for parts in zip(*results)])
+
+
+def _over_stack(function: Callable[..., Any], a: np.ndarray) -> tuple[np.ndarray, ...]:
+    return _stacked(_each(function, _listed(a)), a.shape[:-2])
+
+
+def _room(a: np.ndarray) -> int:
+    return _BLOCK * (max(a.shape) + _BLOCK + 1)
+
+
+def _qr(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = min(a.shape)
+    reflectors, scales, _ = _call("geqrf", a, lwork=_room(a))
+    r = np.triu(reflectors[:count])
+    # A reflection's scale is 1 where the sign of its pivot flips, and 2 where there is next to nothing to reflect.
+    pivots, noise = np.absolute(r.diagonal()), 32 * np.finfo(a.dtype).eps
+    if pivots.min() < 32 * noise * pivots.max() or (abs(abs(scales - 1.5) - 0.5) < noise).any():
+        raise np.linalg.LinAlgError("rounding decides a column or its sign")
+    return _call("orgqr", reflectors[:, :count], scales, lwork=_room(a), overwrite_a=True)[0], r
+
+
+_OF_ONE_MATRIX: dict[str, Callable[[np.ndarray], Any]] = {
+    "cholesky": lambda a: _call("potrf", a, lower=True),
+    "eigvalsh_with_vectors": lambda a: _call("syevd", a, lower=True),
+    "eigvalsh": lambda a: _call("syevd", a, compute_v=False, lower=True, lwork=_room(a))[:1],
+    "qr": _qr,
+    "svdvals_with_vectors": lambda a: _call("gesdd", a, full_matrices=False),
+    "svdvals": lambda a: _call("gesdd", a, compute_uv=False, full_matrices=False)[1:2],
+}
+
+
+def triangular_inverse(a: np.ndarray, is_lower: bool) -> np.ndarray:
+    """The inverses of matrices that are 0 outside one triangle."""
+    return _over_stack(lambda x: _call("trtri", x, lower=is_lower), a)[0]
+
+
+def sound_lu(a: np.ndarray) -> LU | None:
+    """The factors, unless a pivot may be mere rounding error, or work with them may overflow or underflow."""
+    try:
+        lu = LU(a)
+    except np.linalg.LinAlgError:
+        return None
+    info, sizes = np.finfo(a.dtype), np.absolute(lu.pivots)
+    least, most = sizes.min(-1), sizes.max(-1)
+    noise = max(a.shape[-1], 1024) * info.eps  # of the largest pivot; even a small matrix magnifies its rounding
+    is_sound = (least > most * noise) & (least > info.tiny / info.eps) & (most < info.max * info.eps)
+    return lu if is_sound.all() else None
+
+
+class LU:
+    """The factors of square matrices, which raise LinAlgError if one is singular. Its methods are like `linalg`."""
+
+    def __init__(self, a: np.ndarray) -> None:
+        self.shape, self.dtype = a.shape, a.dtype
+        self._factors, self._rows = zip(*_each(functools.partial(_call, "getrf"), _listed(a)))
+        self.pivots = np.array([x.diagonal() for x in self._factors], FLOAT64).reshape(self.shape[:-1])
+
+    def _own_rows(self) -> list[np.ndarray]:
+        """SciPy renumbers the rows in place during a call, so Python threads may not share them."""
+        return [x.copy() for x in self._rows]
+
+    def _signs_and_logarithms(self) -> tuple[Array, Array]:
+        is_swapped = np.array(self._rows).reshape(self.shape[:-1]) != np.arange(self.shape[-1])
+        is_negative = np.logical_xor.reduce(is_swapped ^ (self.pivots < 0), -1)
+        return np.where(is_negative, -1.0, 1.0)[()], np.add.reduce(np.log(np.absolute(self.pivots)), -1)
+
+    def slogdet(self) -> tuple[Array, ...]:
+        return tuple([x.astype(self.dtype) for x in self._signs_and_logarithms()])
+
+    def det(self) -> tuple[Array]:
+        signs, logarithms = self._signs_and_logarithms()
+        return ((signs * np.exp(logarithms)).astype(self.dtype),)
+
+    def inv(self) -> tuple[np.ndarray, ...]:
+        invert = functools.partial(_call, "getri", lwork=_BLOCK * self.shape[-1])
+        return _stacked(_each(invert, self._factors, self._own_rows()), self.shape[:-2])
+
+    def solve(self, b: np.ndarray, is_transposed: bool = False) -> tuple[np.ndarray, ...]:
+        """`b` has the same leading axes."""
+        if not b.size:
+            return (b.copy(),)
+        divide = functools.partial(_call, "getrs", trans=is_transposed)
+        return _stacked(_each(divide, self._factors, self._own_rows(), _listed(b)), self.shape[:-2])
+
+    def cofactors(self) -> np.ndarray:
+        """The determinant times the transposed inverse, in float64. It raises LinAlgError if either is out of range.
+
+        Near a singular matrix neither is accurate, but their errors cancel, since both come from the same factors.
+        """
+        (signs, logarithms), (inverse,) = self._signs_and_logarithms(), self.inv()
+        if not (np.absolute(logarithms).max() < 700 and np.isfinite(inverse).all()):
+            raise np.linalg.LinAlgError("the determinant or the inverse is out of range")
+        return ((signs * np.exp(logarithms))[..., None, None] * inverse).mT

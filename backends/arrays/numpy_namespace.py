@@ -1,0 +1,161 @@
+"""The primitives on NumPy arrays."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.arrays import lapack
+from tapegrad.backends.arrays.dtypes import INT64, Array, DType, Shape, as_numpy
+from tapegrad.backends.arrays.namespace import (
+    DEVICE_ARRAYS,
+    LINALG_OPTIONS,
+    REDUCTIONS,
+    UFUNCS,
+    Namespace,
+    OutOfRangeError,
+    Window,
+    window_layout,
+)
+
+
+class NumPyNamespace(Namespace):
+    """The primitives on NumPy arrays. This class is also the definition of what each one means."""
+
+    name, device = "numpy", "cpu"
+
+    def __init__(self) -> None:
+        for name in (*UFUNCS, "where", "empty", "matmul"):
+            setattr(self, name, getattr(np, name))
+        for name, ufunc in REDUCTIONS.items():
+            setattr(self, name, functools.partial(_reduce, getattr(np, ufunc).reduce))
+
+    def asarray(self, array: Array) -> Array:
+        """An array of any device as one of this device. It may share the memory."""
+        return array if isinstance(array, (np.ndarray, np.generic)) else array.get()[()]
+
+    def from_dlpack(self, array: Any) -> Array:
+        return np.from_dlpack(array)
+
+    def full(self, shape: Shape, value: float, dtype: DType) -> Array:
+        return np.full(shape, value, dtype) if shape else dtype.type(value)
+
+    def arange(self, count: int) -> Array:
+        return np.arange(count, dtype=INT64)
+
+    def special(self, x: Array, name: str, *order: int) -> Array:
+        """A function of `scipy.special`, such as "erf", or "polygamma" of some order. `x` is of floats."""
+        import scipy.special
+
+        if name != "polygamma":
+            result = getattr(scipy.special, name)(x)
+        elif n := order[0]:  # SciPy's own function computes both of these
+            result = (-1) ** (n + 1) * scipy.special.gamma(n + 1) * scipy.special.zeta(np.float64(n + 1), x)
+        else:
+            result = scipy.special.digamma(x)
+        return result.astype(x.dtype, copy=False)
+
+    def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
+        """The results of a function of `numpy.linalg` on float stacks with equal leading axes. Factors are reduced."""
+        return lapack.linalg(name, matrices, LINALG_OPTIONS.get(name, {}))
+
+    def foreign(self, function: Callable[..., Any], *operands: Array) -> Array:
+        """The result of a user's function of plain arrays. It gets copies, and its result is copied."""
+        result = function(*(x.copy() for x in operands))
+        return self.asarray(result if type(result) in DEVICE_ARRAYS else as_numpy(result)).copy()
+
+    def cumsum(self, x: Array, axis: int) -> Array:
+        return x.cumsum(axis)
+
+    def cumprod(self, x: Array, axis: int) -> Array:
+        return x.cumprod(axis)
+
+    def searchsorted(self, table: Array, values: Array, side: str) -> Array:
+        return table.searchsorted(values, side)
+
+    def astype(self, x: Array, dtype: DType) -> Array:
+        return x.astype(dtype, copy=False)
+
+    def argmax(self, x: Array, axis: int) -> Array:
+        return x.argmax(axis)
+
+    def argmin(self, x: Array, axis: int) -> Array:
+        return x.argmin(axis)
+
+    def argsort(self, x: Array, axis: int) -> Array:
+        return x.argsort(axis, kind="stable")
+
+    def reshape(self, x: Array, shape: Shape) -> Array:
+        return x.reshape(shape)
+
+    def transpose(self, x: Array, axes: Shape) -> Array:
+        return x.transpose(axes)
+
+    def broadcast_to(self, x: Array, shape: Shape) -> Array:
+        if x.shape == shape:
+            return x
+        if x.shape or not shape:
+            return np.broadcast_to(x, shape)
+        return np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))  # the same, in a tenth of the time
+
+    def windows(self, x: Array, windows: Sequence[Window]) -> Array:
+        """A view in which each of these axes counts a window's positions, and a new last axis runs through it."""
+        shape, strides = window_layout(x.shape, x.strides, windows)
+        return np.lib.stride_tricks.as_strided(x, shape, strides, writeable=False)
+
+    def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
+        return np.concatenate(parts, axis)
+
+    def getitem(self, x: Array, index: tuple[Any, ...]) -> Array:
+        return x[index]
+
+    def setitem(self, x: Array, value: Array, index: tuple[Any, ...], reuse: bool = False) -> Array:
+        """A copy of `x` with `value` at `index`. With `reuse`, the caller gives up `x`'s memory."""
+        result = _writable(x, reuse)
+        result[index] = value
+        return result
+
+    def add_at(self, x: Array, value: Array, index: tuple[Any, ...], reuse: bool = False) -> Array:
+        """Like `setitem`, but adds, once for each time that an index repeats. `value` is not broadcast."""
+        result = _writable(x, reuse)
+        if len(index) == 1 and type(index[0]) is np.ndarray and result.ndim > 1 and result.flags.c_contiguous:
+            # Whole rows, as in an embedding's gradient. NumPy has a quick loop only for a single axis.
+            width = math.prod(result.shape[1:])
+            places = index[0].reshape(-1, 1).astype(INT64) * width + np.arange(width)
+            np.add.at(result.reshape(-1), places.ravel(), value.reshape(-1))
+            return result
+        for item in index:
+            if isinstance(item, np.ndarray):
+                np.add.at(result, index, value)
+                return result
+        result[index] += value
+        return result
+
+    def check_range(self, x: Array, low: int, high: int, message: str) -> Array:
+        """`x`, whose elements must be from `low` to `high`. `message` has {} for the first that is not."""
+        if not x.size:
+            return x
+        # NumPy starts a reduction in four times as long as a search. Both find a NaN.
+        least, most = (x.item(x.argmin()), x.item(x.argmax())) if self is NUMPY else (x.min(), x.max())
+        if not (least >= low and most <= high):
+            raise OutOfRangeError(message.format(x[~((x >= low) & (x <= high))].ravel()[0]))
+        return x
+
+
+def _reduce(method: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:
+    return method(x, axes, None, None, keepdims)
+
+
+def _writable(x: Array, reuse: bool) -> np.ndarray:
+    return x if reuse and type(x) is np.ndarray else np.array(x, order="C")
+
+
+NUMPY = NumPyNamespace()
+
+# glibc returns memory to the system once it has more free than twice the largest block that it has seen freed.
+# A backward pass frees far more than that, and the next step would spend most of its time on page faults.
+np.empty(31 << 20, np.uint8)

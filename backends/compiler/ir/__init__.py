@@ -1,0 +1,1 @@
+"""The forms that a program takes on its way to native code."""

@@ -1,0 +1,165 @@
+"""Kernels: loops over buffers, as every target receives them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, DType, Shape
+from tapegrad.backends.arrays.namespace import REDUCTIONS
+from tapegrad.backends.compiler.ir.nodes import span
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """Memory for `size` elements: the caller's array number `slot`, constant `data`, or else a temporary."""
+
+    size: int
+    dtype: DType
+    slot: int | None = None
+    data: Any = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.slot is None and self.data is None
+
+
+class Access(NamedTuple):
+    """At point i of a kernel's loops, element `offset + i · strides` of a buffer.
+
+    With no buffer, it is that number itself. A `scattered` access adds an offset computed at run time.
+    """
+
+    buffer: Buffer | None
+    offset: int
+    strides: Shape
+    writes: bool = False
+    scattered: bool = False
+
+    @property
+    def storage(self) -> Buffer | int | None:
+        """What identifies the memory. A result shares the slot of the input that it replaces."""
+        return self.buffer if self.buffer is None or self.buffer.slot is None else self.buffer.slot
+
+
+class Step(NamedTuple):
+    """One line of a kernel's body. `operands` are the positions of earlier steps.
+
+    | op | operands | detail |
+    | --- | --- | --- |
+    | constant | | the number |
+    | load | perhaps an offset | the position of an access |
+    | an elementwise op | its operands | |
+    | set, add_to | a value, and perhaps an offset | the position of an access |
+    | sum, prod, max, min | the value to reduce | the position of an access |
+    """
+
+    op: str
+    dtype: DType
+    operands: tuple[int, ...] = ()
+    detail: Any = None
+
+
+@dataclass(eq=False, slots=True)
+class Kernel:
+    """Loops over `shape`, of which the axes `reduced` are combined into one result.
+
+    A "loop" runs `steps` at each point. A "matmul" has the axes (*batch, rows, columns, *inner) and
+    the accesses (A, B, C). A "host" or "check" has no loops: it calls `function` on arrays of `shapes`.
+    """
+
+    kind: str
+    shape: Shape
+    reduced: tuple[int, ...]
+    accesses: list[Access]
+    steps: tuple[Step, ...] = ()
+    function: Any = None
+    shapes: tuple[Shape, ...] = ()
+    after: set[Kernel] = field(default_factory=set)  # those that must run first
+
+    @property
+    def on_host(self) -> bool:
+        return self.kind in ("host", "check")
+
+    @property
+    def is_copy(self) -> bool:
+        return [step.op for step in self.steps] == ["load", "set"]
+
+    def part(self, axis: int, start: int, stop: int) -> Kernel:
+        """The same kernel over a range of one axis."""
+        shape = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :])
+        accesses = [x._replace(offset=x.offset + start * x.strides[axis]) for x in self.accesses]
+        return replace(self, shape=shape, accesses=accesses)
+
+    def span(self, access: Access) -> tuple[int, int]:
+        """The first element that an access may touch, and the one after the last."""
+        if access.buffer and (access.scattered or self.on_host):
+            return 0, access.buffer.size
+        return span(self.shape, access.strides, access.offset)
+
+    def coalesced(self) -> Kernel:
+        """The same loop, with neighbouring axes merged where every access allows."""
+        axes: list[int] = []
+        shape: list[int] = []
+        for axis, length in enumerate(self.shape):
+            if length == 1:
+                continue
+            if (
+                axes
+                and (axis in self.reduced) == (axes[-1] in self.reduced)
+                and all(x.strides[axes[-1]] == x.strides[axis] * length for x in self.accesses)
+            ):
+                axes[-1], shape[-1] = axis, shape[-1] * length
+            else:
+                axes.append(axis)
+                shape.append(length)
+        accesses = [x._replace(strides=tuple([x.strides[axis] for axis in axes])) for x in self.accesses]
+        reduced = tuple(place for place, axis in enumerate(axes) if axis in self.reduced)
+        return replace(self, shape=tuple(shape), reduced=reduced, accesses=accesses)
+
+    @property
+    def points(self) -> int:
+        return math.prod(self.shape)
+
+    def __str__(self) -> str:
+        ops = [step.op for step in self.steps if step.op not in ("constant", "load", "set")]
+        return f"{self.kind}{list(self.shape)} {' '.join(ops)}".rstrip()
+
+
+def copy_kernel(shape: Shape, source: Access, destination: Access) -> Kernel:
+    assert source.buffer is not None
+    steps = (Step("load", source.buffer.dtype, (), 0), Step("set", source.buffer.dtype, (0,), 1))
+    return Kernel("loop", shape, (), [source._replace(writes=False), destination._replace(writes=True)], steps)
+
+
+def reductions(kernel: Kernel) -> dict[int, str]:
+    """The position of each access that receives a reduction, and the op."""
+    return {2: "sum"} if kernel.kind == "matmul" else {x.detail: x.op for x in kernel.steps if x.op in REDUCTIONS}
+
+
+def merge_kernel(op: str, partial: Buffer, parts: int, result: Buffer) -> Kernel:
+    """Reduces `parts` partial results, which lie evenly spaced in one buffer."""
+    accesses = [Access(partial, 0, (1, partial.size // parts)), Access(result, 0, (1, 0), writes=True)]
+    steps = (Step("load", result.dtype, (), 0), Step(op, result.dtype, (0,), 1))
+    return Kernel("loop", (result.size, parts), (1,), accesses, steps)
+
+
+def neutral_value(op: str, dtype: DType) -> Any:
+    """The number that a reduction starts from."""
+    if op in ("sum", "prod"):
+        return int(op == "prod")
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max
+    return op == "min" if dtype.kind == "b" else -np.inf if op == "max" else np.inf
+
+
+def total_dtype(step: Step, terms: int) -> DType:
+    """The dtype in which to accumulate. In a long float32 sum, rounding would outgrow NumPy's pairwise sum's."""
+    return FLOAT64 if step.op == "sum" and step.dtype == FLOAT32 and terms > 512 else step.dtype

@@ -1,0 +1,241 @@
+"""The compiler's picture of a program: nodes that compute arrays, joined by strided views.
+
+A node's result is a dense row-major array. Transposes, slices, broadcasts and most reshapes
+compute nothing, so they are not nodes: they only change the `View` through which a later node reads.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tapegrad.backends.arrays.dtypes import DType, Shape
+from tapegrad.backends.arrays.namespace import NATIVE_SPECIAL, REDUCTIONS, UFUNCS
+
+ELEMENTWISE = frozenset({*UFUNCS, *NATIVE_SPECIAL, "where", "cast", "copy", "gather"})
+SOURCES = frozenset({"input", "constant", "iota", "empty"})
+UPDATES = frozenset({"set", "add_to"})
+FUSIBLE = ELEMENTWISE | REDUCTIONS.keys() | UPDATES
+
+_numbers = itertools.count()
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One computed array. Nodes are numbered as they are made, so numbers sort them topologically.
+
+    | op | inputs | detail |
+    | --- | --- | --- |
+    | input | | its position among the program's inputs |
+    | constant | | the NumPy array |
+    | iota, empty | | |
+    | an elementwise op | operands, all of the node's shape | |
+    | gather | source, and offsets to add to each of its addresses | |
+    | sum, prod, max, min | operand | the axes to reduce |
+    | matmul | two stacks of matrices | |
+    | set, add_to | base, value, and perhaps offsets as for gather | the (strides, offset) to write at |
+    | host | operands | a function from NumPy arrays to the result |
+    | check | a flag, then operands | a function of the operands, called to raise if the flag is set |
+    """
+
+    op: str
+    inputs: tuple[View, ...]
+    shape: Shape
+    dtype: DType
+    detail: Any = None
+    number: int = field(default_factory=_numbers.__next__)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def view(self) -> View:
+        return View(self, self.shape, dense_strides(self.shape), 0)
+
+
+@functools.lru_cache(maxsize=4096)
+def dense_strides(shape: Shape) -> Shape:
+    """Row-major strides, in elements. As in every view, an axis of length 1 has stride 0."""
+    strides, step = [], 1
+    for length in reversed(shape):
+        strides.append(0 if length == 1 else step)
+        step *= length
+    return tuple(reversed(strides))
+
+
+def long_axes(shape: Shape) -> list[int]:
+    return [axis for axis, length in enumerate(shape) if length != 1]
+
+
+def span(shape: Shape, strides: Shape, offset: int) -> tuple[int, int]:
+    """The first element that a strided layout touches, and the one after the last."""
+    reach = [(length - 1) * stride for length, stride in zip(shape, strides)]
+    return offset + sum(x for x in reach if x < 0), offset + sum(x for x in reach if x > 0) + 1
+
+
+class View(NamedTuple):
+    """The array whose element i is element `offset + i · strides` of a node's result."""
+
+    node: Node
+    shape: Shape
+    strides: Shape
+    offset: int
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether this is all of the node's result, in order."""
+        return self.fills(self.node.size)
+
+    @property
+    def moving_axes(self) -> list[int]:
+        """Those along which it does not just repeat."""
+        return [axis for axis, stride in enumerate(self.strides) if stride]
+
+    def fills(self, size: int) -> bool:
+        return self.offset == 0 and self.size == size and self.strides == dense_strides(self.shape)
+
+    def of(self, node: Node) -> View:
+        """The same view of another node."""
+        return View(node, self.shape, self.strides, self.offset)
+
+    def pick(self, axes: Sequence[int]) -> View:
+        """These axes in this order. Those left out are read at index 0."""
+        shape, strides = self.shape, self.strides
+        return View(self.node, tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), self.offset)
+
+    def squeezed(self) -> View:
+        """Without its axes of length 1."""
+        return self.pick(long_axes(self.shape))
+
+    def placed(self, axes: Sequence[int], shape: Shape) -> View:
+        """Undoes `pick`: its axes become these of `shape`, and it repeats along the others."""
+        strides = dict(zip(axes, self.strides))
+        return View(self.node, shape, tuple([strides.get(axis, 0) for axis in range(len(shape))]), self.offset)
+
+    def broadcast(self, shape: Shape) -> View:
+        if shape == self.shape:
+            return self
+        extra = len(shape) - len(self.shape)
+        if extra < 0 or any(have not in (1, want) for have, want in zip(self.shape, shape[extra:])):
+            raise ValueError(f"shape {self.shape} cannot be broadcast to {shape}")
+        return View(self.node, shape, (0,) * extra + self.strides, self.offset)
+
+    def reshape(self, shape: Shape) -> View | None:
+        """The same elements in another shape, or None if no strides can express that."""
+        axes = [(length, stride) for length, stride in zip(self.shape, self.strides) if length != 1]
+        strides = []
+        left, step = 1, 0  # of the run of evenly spaced elements now being divided among new axes
+        for length in reversed(shape):
+            if length == 1 or 0 in shape:
+                strides.append(0)
+                continue
+            while left % length:
+                outer, stride = axes.pop()
+                if left == 1:
+                    step = stride
+                elif stride != step * left:
+                    return None
+                left *= outer
+            strides.append(step)
+            left, step = left // length, step * length
+        return View(self.node, shape, tuple(reversed(strides)), self.offset)
+
+
+class Output(NamedTuple):
+    """A result. If it `replaces` an input (given by position), it is written over that input."""
+
+    view: View
+    replaces: int | None = None
+
+
+class Read(NamedTuple):
+    """A view that is input number `place` of `reader`, or else an output."""
+
+    view: View
+    reader: Node | None = None
+    place: int = 0
+
+    @property
+    def is_base(self) -> bool:
+        """Whether it is the array that an update starts from."""
+        return self.place == 0 and self.reader is not None and self.reader.op in UPDATES
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether it is the source of a gather, which may read any element of the node."""
+        return self.place == 0 and self.reader is not None and self.reader.op == "gather"
+
+
+@dataclass
+class Graph:
+    """A program. A failed check must stop it before it overwrites any input."""
+
+    inputs: list[Node]
+    outputs: list[Output]
+    checks: list[Node]
+    _found: tuple[list[Node], list[Node]] = field(default=([], []), init=False, repr=False)  # roots, and their nodes
+
+    def nodes(self) -> list[Node]:
+        """The nodes that the outputs and checks depend on, in the order they were made."""
+        roots = [*(output.view.node for output in self.outputs), *self.checks]
+        if roots != self._found[0]:
+            self._found = roots, _ancestors(roots)
+        return self._found[1]
+
+    def replaced(self) -> set[Node]:
+        """The inputs that outputs are written over."""
+        return {self.inputs[place] for _, place in self.outputs if place is not None}
+
+    def reads(self, sources: Iterable[Node]) -> dict[Node, list[Read]]:
+        """Every use of each of these nodes, oldest first."""
+        reads: dict[Node, list[Read]] = {node: [] for node in sources}
+        for node in self.nodes():
+            for place, view in enumerate(node.inputs):
+                if view.node in reads:
+                    reads[view.node].append(Read(view, node, place))
+        for view, _ in self.outputs:
+            if view.node in reads:
+                reads[view.node].append(Read(view))
+        return reads
+
+    def __str__(self) -> str:
+        nodes = self.nodes()
+        names = {node: f"%{i}" for i, node in enumerate(nodes)}
+
+        def describe(view: View) -> str:
+            layout = "" if view.is_whole else f"[{view.shape} by {view.strides} from {view.offset}]"
+            return names[view.node] + layout
+
+        lines = []
+        for node in nodes:
+            words = [describe(view) for view in node.inputs]
+            if node.detail is not None and not callable(node.detail):
+                words.append("..." if node.op == "constant" and node.size > 1 else str(node.detail))
+            lines.append(f"{names[node]}: {node.dtype}{list(node.shape)} = {node.op}({', '.join(words)})")
+        for view, replaces in self.outputs:
+            lines.append(f"{'return' if replaces is None else f'input {replaces} <-'} {describe(view)}")
+        return "\n".join(lines)
+
+
+def _ancestors(roots: Iterable[Node]) -> list[Node]:
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        for view in pending.pop().inputs:
+            if view.node not in found:
+                found.add(view.node)
+                pending.append(view.node)
+    return sorted(found, key=lambda node: node.number)

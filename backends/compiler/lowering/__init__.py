@@ -1,0 +1,1 @@
+"""From array primitives to nodes that read through strides."""

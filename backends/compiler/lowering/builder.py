@@ -1,0 +1,245 @@
+"""Builds a graph, and simplifies it on the way.
+
+Each new node is put in a canonical form (no axes of length 1, no work repeated along a broadcast),
+folded if its operands are constants, and shared with an equal node if there is one. An operand that was
+written into an array is taken from where it was computed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.arrays.dtypes import INT64, DType, Shape
+from tapegrad.backends.arrays.namespace import COMPARISONS, NATIVE_SPECIAL
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.nodes import Node, View, dense_strides, long_axes
+from tapegrad.backends.compiler.lowering.forwarding import Forwarder
+
+MOST_NODES = 500_000
+_CHEAP, _LONGEST_REORDERING = {"where", "cast", "add", "subtract", "multiply", *COMPARISONS}, 3
+_LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
+
+
+class TraceError(RuntimeError):
+    """A function did something that compiled code cannot repeat."""
+
+
+def constant_value(view: View) -> np.ndarray | None:
+    """The elements of a view of a constant, or None if it is not one."""
+    if view.node.op != "constant":
+        return None
+    size = view.dtype.itemsize
+    strides = [stride * size for stride in view.strides]
+    return np.ndarray(view.shape, view.dtype, view.node.detail, view.offset * size, strides)
+
+
+def uniform_value(view: View) -> Any:
+    """The one number that fills a view, or None if it is not known to be so."""
+    return view.node.detail.flat[view.offset] if view.node.op == "constant" and not any(view.strides) else None
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.inputs: list[Node] = []
+        self.checks: dict[Node, None] = {}
+        self._unguided: dict[Node, int] = {}  # of broadcasts alone, so in no order that matters; with their depth
+        self.newest: Node | None = None
+        self._known: dict[Hashable, Node] = {}
+        self._forwarder = Forwarder()
+        self._scratch: dict[tuple[Shape, DType], View] = {}  # arrays whose old elements nobody will read
+
+    def node(self, op: str, inputs: Sequence[View], shape: Shape, dtype: DType, detail: Any = None) -> View:
+        """A node, seen in `shape`."""
+        if 0 in shape:
+            return self.full(shape, 0, dtype)
+        key = (op, tuple(inputs), tuple([length for length in shape if length != 1]), dtype, detail)
+        node = self._known.get(key)
+        if node is None:
+            if len(self._known) >= MOST_NODES:
+                raise TraceError(
+                    f"the function comes to more than {MOST_NODES:,} operations, since loops are unrolled; "
+                    "compile the body of the loop, or work on whole arrays"
+                )
+            node = self._known[key] = Node(*key)
+            self.newest = self.newest if op == "check" else node
+        return View(node, shape, dense_strides(shape), 0)
+
+    def input(self, shape: Shape, dtype: DType) -> View:
+        self.inputs.append(Node("input", (), shape, dtype, len(self.inputs)))
+        return self.inputs[-1].view if 0 not in shape else self.full(shape, 0, dtype)
+
+    def constant(self, array: np.ndarray | np.generic) -> View:
+        if array.size == 0:
+            return self.full(array.shape, 0, array.dtype)
+        key = (array.dtype, array.tobytes())
+        node = self._known.get(key)
+        if node is None:
+            data = np.frombuffer(key[1], array.dtype)
+            node = self._known[key] = Node("constant", (), data.shape, data.dtype, data)
+        return View(node, array.shape, dense_strides(array.shape), 0)
+
+    def full(self, shape: Shape, value: Any, dtype: DType) -> View:
+        return self.constant(np.array(value, dtype)).broadcast(shape)
+
+    def iota(self, count: int) -> View:
+        return self.node("iota", (), (count,), INT64)
+
+    def empty(self, shape: Shape, dtype: DType) -> View:
+        return View(Node("empty", (), shape, dtype), shape, dense_strides(shape), 0)
+
+    def _forwarded(self, x: View) -> View:
+        return self._forwarder.read(x, self._add)
+
+    def _add(self, a: View, b: View) -> View:
+        return self.map("add", [a, b], a.dtype)
+
+    def copy(self, x: View) -> View:
+        return self.node("copy", [x.squeezed()], x.shape, x.dtype)
+
+    def reshape(self, x: View, shape: Shape) -> View:
+        return x.reshape(shape) or View(self.copy(x).node, shape, dense_strides(shape), 0)
+
+    def map(self, op: str, operands: Sequence[View], dtype: DType) -> View:
+        """An elementwise op on operands that broadcast together."""
+        shape = operands[0].shape
+        if op != "gather":
+            operands = list(map(self._forwarded, operands))
+        if any(x.shape != shape for x in operands):
+            shape = np.broadcast_shapes(*(x.shape for x in operands))
+            operands = [x.broadcast(shape) for x in operands]
+        if 0 in shape:
+            return self.full(shape, 0, dtype)
+        simpler = self._identity(op, operands, dtype)
+        if simpler is not None:
+            return simpler
+        varies = [any(strides) for strides in zip(*(x.strides for x in operands))]
+        core = tuple([length if flag else 1 for length, flag in zip(shape, varies)])
+        axes = long_axes(core)
+        guides = [x for x in operands if x.node not in self._unguided and all(x.strides[axis] for axis in axes)]
+        axes = _memory_order(guides, axes)
+        operands = [self._reordered(x.pick(axes)) for x in operands]
+        if op != "gather" and all(x.node.op == "constant" for x in operands) and math.prod(core) <= _LARGEST_FOLD:
+            result = self.constant(_evaluate(op, operands, dtype))
+        else:
+            result = self.node(op, operands, operands[0].shape, dtype)
+            depth = 1 + max(self._unguided.get(x.node, 0) for x in operands)
+            if len(axes) > 2 and not guides and op in _CHEAP and depth <= _LONGEST_REORDERING:
+                self._unguided[result.node] = depth
+        return result.placed(axes, shape)
+
+    def _reordered(self, x: View) -> View:
+        """`x`, computed anew in its reader's order if that costs little and nothing fixed its own. Then they fuse."""
+        if x.node not in self._unguided:
+            return x
+        layout, wanted = list(zip(x.node.shape, dense_strides(x.node.shape))), list(zip(x.shape, x.strides))
+        if wanted == layout or x.offset or sorted(wanted) != sorted(layout):
+            return x
+        return self.map(x.node.op, [y.pick(list(map(layout.index, wanted))) for y in x.node.inputs], x.dtype)
+
+    def _identity(self, op: str, operands: Sequence[View], dtype: DType) -> View | None:
+        """A cheaper form of an op, mostly for a constant operand. NaN and infinity rule out x·0 and x - x."""
+        x, first, last = operands[0], uniform_value(operands[0]), uniform_value(operands[-1])
+        if op == "gather":
+            return self._read_back(*operands)
+        if op == "cast" and x.dtype == dtype:
+            return x
+        if op == "where" and first is not None:
+            return operands[1 if first else 2]
+        if op == "multiply" and first == 1:
+            return operands[1]
+        if op in ("multiply", "divide") and last == 1:
+            return x
+        if op == "bitwise_and" and (first == 0 or last == 0):
+            return self.full(x.shape, 0, dtype)
+        return None
+
+    def _read_back(self, source: View, offsets: View) -> View | None:
+        """A cheaper form of a gather of just the elements that were last set, which needs none of the others."""
+        write, axes = source.node, long_axes(source.shape)
+        place, picked = source.pick(axes), offsets.pick(axes)
+        if write.op != "set" or write.inputs[2:] != (picked,) or write.detail != (place.strides, place.offset):
+            return None
+        base, value, _ = write.inputs
+        if not any(offsets.strides):  # one index, so none repeats
+            return value.placed(axes, source.shape)
+        if base.node.op != "constant":
+            return None
+        kind = base.shape, base.dtype
+        scratch = self._scratch.get(kind) or self.empty(*kind)
+        scratch = self._scratch[kind] = self.node("set", [scratch, value, picked], *kind, write.detail)
+        return self.map("gather", [source.of(scratch.node), offsets], source.dtype)
+
+    def reduce(self, op: str, x: View, axes: Shape) -> View:
+        """A reduction that keeps its axes, at length 1."""
+        x, shape = self._forwarded(x), tuple(1 if i in axes else length for i, length in enumerate(x.shape))
+        if x.size == 0 or (x.node.op == "constant" and x.size <= _LARGEST_FOLD):
+            result = getattr(NUMPY, op)(constant_value(x), axes, True)
+            return self.constant(result.astype(x.dtype))
+        order = _memory_order([x], long_axes(x.shape))
+        reduced = tuple(place for place, axis in enumerate(order) if axis in axes)
+        kept = [axis for axis in order if axis not in axes]
+        if not reduced:
+            return x
+        return self.node(op, [x.pick(order)], x.pick(kept).shape, x.dtype, reduced).placed(kept, shape)
+
+    def matmul(self, a: View, b: View) -> View:
+        """The product of two stacks of matrices of one dtype."""
+        a, b = self._forwarded(a), self._forwarded(b)
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        (rows, inner), columns = a.shape[-2:], b.shape[-1]
+        a, b, shape = a.broadcast((*batch, rows, inner)), b.broadcast((*batch, inner, columns)), (*batch, rows, columns)
+        if a.dtype.kind != "f" or min(rows, inner, columns) <= 1:
+            # With no matrix to reuse, a product is a sum of multiples, which fuses with its neighbours.
+            pair = [self.reshape(a, (*a.shape, 1)), self.reshape(b, (*batch, 1, inner, columns))]
+            terms = self.map("multiply", pair, a.dtype)
+            return self.reshape(self.reduce("sum", terms, (len(batch) + 1,)), shape)
+        tall = None if any(b.strides[:-2]) else a.reshape((math.prod(batch) * rows, inner))
+        axes = [*long_axes(batch), -2, -1]
+        operands = [tall, b.pick((-2, -1))] if tall else [a.pick(axes), b.pick(axes)]
+        product = self.node("matmul", operands, (*operands[0].shape[:-1], columns), a.dtype)
+        return self.reshape(product, shape)
+
+    def update(self, op: str, base: View, place: View, value: View, offsets: View | None) -> View:
+        """`base` with `value` written at `place`, a view that is laid out as if `base` were dense."""
+        if place.size == 0:
+            return base
+        value = self._forwarded(value)
+        if op == "set" and offsets is None and place.fills(base.size):
+            return self.reshape(value, base.shape)
+        axes = long_axes(place.shape) if offsets else _memory_order([place], long_axes(place.shape))
+        operands = [self._reordered(x.broadcast(place.shape).pick(axes)) for x in (value, offsets) if x is not None]
+        detail = (place.pick(axes).strides, place.offset)
+        result = self.node(op, [base.squeezed(), *operands], base.shape, base.dtype, detail)
+        self._forwarder.note(result.node)
+        return result
+
+    def check(self, failed: View, operands: Sequence[View], complain: Callable[..., Any]) -> None:
+        """Stops the program if `failed` holds, by calling `complain` on the operands' values."""
+        if uniform_value(failed) is None or uniform_value(failed):
+            self.checks[self.node("check", [failed, *operands], (), failed.dtype, complain).node] = None
+
+
+def _memory_order(operands: Sequence[View], axes: list[int]) -> list[int]:
+    """The order in which most of the operands store these axes, so that channels-last images stay so.
+
+    A matrix keeps its own order: it is cheaper to compute a product transposed than all that follows from it.
+    """
+    if len(axes) < 3:
+        return axes
+    votes = [
+        sorted(axes, key=lambda axis: -abs(x.strides[axis])) for x in operands if all(x.strides[axis] for axis in axes)
+    ]
+    return max([axes, *votes], key=votes.count)
+
+
+def _evaluate(op: str, operands: Sequence[View], dtype: DType) -> np.ndarray:
+    values = [constant_value(x) for x in operands]
+    with np.errstate(all="ignore"):
+        if op in NATIVE_SPECIAL:
+            return NUMPY.special(values[0], op)
+        result = values[0] if op == "cast" else getattr(NUMPY, op)(*values)
+        return np.asarray(result).astype(dtype)

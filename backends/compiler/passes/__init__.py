@@ -1,0 +1,1 @@
+"""The steps from a graph of nodes to an ordered list of kernels."""

@@ -1,0 +1,113 @@
+"""Turns groups of nodes into kernels that read and write buffers."""
+
+from __future__ import annotations
+
+from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.arrays.namespace import REDUCTIONS
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Step
+from tapegrad.backends.compiler.ir.nodes import UPDATES, Graph, Node, View, dense_strides
+from tapegrad.backends.compiler.lowering.builder import uniform_value
+from tapegrad.backends.compiler.passes.fusion import Group
+from tapegrad.backends.compiler.passes.overwriting import overwriters
+
+
+def lower(graph: Graph, groups: list[Group]) -> tuple[list[Kernel], dict[Node, Buffer]]:
+    """A kernel for each group, in the order that the groups were traced, and each node's buffer."""
+    buffers: dict[Node, Buffer] = {}
+    for node in graph.nodes():
+        if node.op in UPDATES:
+            buffers[node] = buffers[node.inputs[0].node]
+        elif node.op != "iota":
+            slot = node.detail if node.op == "input" else None
+            buffers[node] = Buffer(node.size, node.dtype, slot, node.detail if node.op == "constant" else None)
+
+    groups = sorted(groups, key=lambda group: group.nodes[-1].number)
+    home = {node: place for place, group in enumerate(groups) for node in group.nodes}
+    needs = [
+        {x.node for node in group.nodes for x in node.inputs if home.get(x.node) != place}
+        for place, group in enumerate(groups)
+    ]
+    stored = {output.view.node for output in graph.outputs}.union(*needs)
+
+    kernels = []
+    for nodes, shape in groups:
+        if nodes[0].op == "matmul":
+            kernels.append(_matmul(nodes[0], buffers))
+        elif nodes[0].op in ("host", "check"):
+            kernels.append(_host(nodes[0], buffers))
+        else:
+            kernels.append(_loop(nodes, shape, buffers, stored))
+    overwriter = overwriters(home)
+    for kernel, needed in zip(kernels, needs):
+        kernel.after |= {kernels[home[node]] for node in needed if node in home}
+        for later in (kernels[home[overwriter[node]]] for node in needed if node in overwriter):
+            later.after |= {kernel} - {later}
+    return kernels, buffers
+
+
+def _matmul(node: Node, buffers: dict[Node, Buffer]) -> Kernel:
+    a, b = node.inputs
+    accesses = [
+        Access(buffers[a.node], a.offset, (*a.strides[:-1], 0, a.strides[-1])),
+        Access(buffers[b.node], b.offset, (*b.strides[:-2], 0, b.strides[-1], b.strides[-2])),
+        Access(buffers[node], 0, (*dense_strides(node.shape), 0), writes=True),
+    ]
+    return Kernel("matmul", (*node.shape, a.shape[-1]), (len(node.shape),), accesses)
+
+
+def _host(node: Node, buffers: dict[Node, Buffer]) -> Kernel:
+    views = [*node.inputs, node.view] if node.op == "host" else node.inputs
+    accesses = [Access(buffers[x.node], x.offset, x.strides, writes=x.node is node) for x in views]
+    return Kernel(node.op, (), (), accesses, function=node.detail, shapes=tuple(x.shape for x in views))
+
+
+def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: set[Node]) -> Kernel:
+    reduced = next((node.detail for node in group if node.op in REDUCTIONS), ())
+    accesses: list[Access] = []
+    steps: list[Step] = []
+    writes: list[Step] = []  # they come last, so that a kernel can overwrite what it reads
+    known: dict[View, int] = {}
+
+    def add(step: Step) -> int:
+        steps.append(step)
+        return len(steps) - 1
+
+    def through(access: Access) -> int:
+        accesses.append(access)
+        return len(accesses) - 1
+
+    def fitted(view: View) -> View:
+        return view if view.shape == shape else view.reshape(shape) or view
+
+    def load(view: View, *offsets: int) -> int:
+        access = Access(buffers.get(view.node), view.offset, view.strides, scattered=bool(offsets))
+        return add(Step("load", view.dtype, offsets, through(access)))
+
+    def read(view: View) -> int:
+        view = fitted(view)
+        if view not in known:
+            number = uniform_value(view)
+            known[view] = load(view) if number is None else add(Step("constant", view.dtype, (), number))
+        return known[view]
+
+    def write(op: str, node: Node, operands: list[int], strides: tuple[int, ...], offset: int = 0) -> None:
+        access = Access(buffers[node], offset, strides, writes=True, scattered=len(operands) > 1)
+        writes.append(Step(op, node.dtype, tuple(operands), through(access)))
+
+    for node in group:
+        if node.op in REDUCTIONS:
+            kept = [1 if axis in reduced else length for axis, length in enumerate(shape)]
+            write(node.op, node, [read(node.inputs[0])], dense_strides(tuple(kept)))
+        elif node.op in UPDATES:
+            write(node.op, node, [read(x) for x in node.inputs[1:]], *node.detail)
+        else:
+            if node.op == "gather":
+                value = load(fitted(node.inputs[0]), read(node.inputs[1]))
+            elif node.op == "copy":
+                value = read(node.inputs[0])
+            else:
+                value = add(Step(node.op, node.dtype, tuple([read(x) for x in node.inputs])))
+            known[fitted(node.view)] = value
+            if node in stored:
+                write("set", node, [value], dense_strides(shape))
+    return Kernel("loop", shape, reduced, accesses, (*steps, *writes))

@@ -1,0 +1,94 @@
+"""Groups nodes that can share one loop, so that values pass between them in registers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.arrays.namespace import REDUCTIONS
+from tapegrad.backends.compiler.ir.nodes import ELEMENTWISE, FUSIBLE, SOURCES, UPDATES, Graph, Node, Read, View
+from tapegrad.backends.compiler.passes.overwriting import clashes, overwriters, state_overwriters
+
+LARGEST_GROUP = 96  # nodes: LLVM's time grows faster than a function's length
+
+
+class Group(NamedTuple):
+    """Nodes in topological order, and the shape of the loops that compute them."""
+
+    nodes: list[Node]
+    shape: Shape
+
+
+class _Rank(NamedTuple):
+    """Which loop a node runs in. Loops of greater rank run earlier."""
+
+    depth: int
+    shape: Shape
+    reduced: tuple[int, ...]
+    owner: int  # keeps apart nodes that cannot share a loop with their like
+
+
+def _loop_shape(node: Node) -> Shape:
+    return node.inputs[0].shape if node.op in REDUCTIONS else node.inputs[1].shape if node.op in UPDATES else node.shape
+
+
+def _is_aligned(reader: Node, place: int, view: View) -> bool:
+    """Whether `reader` needs just the element of this input that one loop over both has in hand."""
+    return (
+        view.node.op in ELEMENTWISE
+        and reader.op in FUSIBLE
+        and not (place == 0 and (reader.op == "gather" or reader.op in UPDATES))
+        and view.is_whole
+    )
+
+
+def _runs_over(node: Node, shape: Shape) -> bool:
+    """Whether an elementwise node can be computed in loops of another shape."""
+    return node.shape == shape or all(view.reshape(shape) for view in node.inputs)
+
+
+def fuse(graph: Graph) -> list[Group]:
+    """The computed nodes, in groups.
+
+    Every node runs as late as it can: in the loop of its earliest reader if the two are aligned,
+    and just before that loop otherwise. An update that overwrites one of its inputs counts as a reader.
+    Data only flows to lower ranks, so groups form no cycle.
+    """
+    nodes = [node for node in graph.nodes() if node.op not in SOURCES]
+    readers: dict[Node, list[tuple[Node, bool]]] = defaultdict(list)
+    ranks: dict[Node, _Rank] = {}
+    leaders, overwriter = {node: node for node in nodes}, overwriters(nodes) | state_overwriters(graph)
+
+    def leader(node: Node) -> Node:
+        while leaders[node] is not node:
+            leaders[node] = leaders[leaders[node]]
+            node = leaders[node]
+        return node
+
+    for node in reversed(nodes):
+        for place, view in enumerate(node.inputs):
+            if (update := overwriter.get(view.node, node)).number > node.number:
+                feeds = any(ranks[reader] == ranks[update] for reader, _ in readers[node])
+                readers[node].append((update, feeds and not clashes(Read(view, node, place), update)))
+        first = max((ranks[reader] for reader, _ in readers[node]), default=None)
+        earliest = [(reader, aligned) for reader, aligned in readers[node] if ranks[reader] == first]
+        if first and all(aligned for _, aligned in earliest) and _runs_over(node, first.shape):
+            ranks[node] = first
+            for reader, _ in earliest:
+                leaders[leader(reader)] = node
+        else:
+            ranks[node] = _Rank(
+                first.depth + 1 if first else 0,
+                _loop_shape(node),
+                node.detail if node.op in REDUCTIONS else (),
+                node.number if node.op in UPDATES else 0,
+            )
+        for place, view in enumerate(node.inputs):
+            readers[view.node].append((node, _is_aligned(node, place, view)))
+
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[leader(node)].append(node)
+    pieces = (group[i : i + LARGEST_GROUP] for group in groups.values() for i in range(0, len(group), LARGEST_GROUP))
+    return [Group(piece, ranks[piece[0]].shape) for piece in pieces]

@@ -1,0 +1,119 @@
+"""Orders kernels, and lets results overwrite the inputs that they replace."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, copy_kernel
+
+
+class Frontier:
+    """The kernels whose predecessors have all run, earliest in the given order first."""
+
+    def __init__(self, kernels: list[Kernel]) -> None:
+        self.rank = {kernel: rank for rank, kernel in enumerate(kernels)}
+        self._waits = {kernel: len(kernel.after) for kernel in kernels}
+        self._followers = defaultdict(list)
+        self._ready: list[tuple[int, Kernel]] = []
+        for kernel in kernels:
+            for earlier in kernel.after:
+                self._followers[earlier].append(kernel)
+        self.restore(kernel for kernel in kernels if not kernel.after)
+
+    def __bool__(self) -> bool:
+        return bool(self._ready)
+
+    def pop(self) -> Kernel:
+        return heapq.heappop(self._ready)[1]
+
+    def restore(self, kernels: Iterable[Kernel]) -> None:
+        for kernel in kernels:
+            heapq.heappush(self._ready, (self.rank[kernel], kernel))
+
+    def finish(self, kernel: Kernel) -> None:
+        for follower in self._followers[kernel]:
+            self._waits[follower] -= 1
+            if not self._waits[follower]:
+                self.restore([follower])
+
+
+def schedule(kernels: list[Kernel], replacements: dict[Buffer, int]) -> list[Kernel]:
+    """The kernels in an order that they can run in. `replacements` says which slot a buffer must end in.
+
+    A kernel writes straight into such a slot if it can wait for all who read the old value, and for
+    all that may fail. Otherwise it writes to a temporary, which is copied at the end.
+    """
+    users: dict[Buffer | int | None, set[Kernel]] = defaultdict(set)
+    writers: dict[Buffer | None, set[Kernel]] = defaultdict(set)
+    for kernel in kernels:
+        for access in kernel.accesses:
+            users[access.storage].add(kernel)
+            if access.writes:
+                writers[access.buffer].add(kernel)
+    fallible = {kernel for kernel in kernels if kernel.on_host}
+
+    wishes: dict[Kernel, dict[Buffer, set[Kernel]]] = defaultdict(dict)
+    for buffer, slot in replacements.items():
+        first = next(kernel for kernel in writers[buffer] if kernel.after.isdisjoint(writers[buffer]))
+        blockers = (users[slot] - {first} if _can_overwrite(first, buffer, slot) else users[slot]) | fallible
+        if first not in blockers:
+            wishes[first][buffer] = blockers
+
+    order = _order(kernels, {kernel: list(itertools.chain(*each.values())) for kernel, each in wishes.items()})
+    for kernel, each in wishes.items():
+        for buffer, blockers in each.items():
+            if all(order[other] < order[kernel] for other in blockers):
+                buffer.slot = replacements[buffer]
+                kernel.after = kernel.after | blockers
+                _skip_if_idle(kernel)
+
+    copies = []
+    for buffer, slot in replacements.items():
+        if buffer.slot is None:
+            final = Buffer(buffer.size, buffer.dtype, slot)
+            copies.append(copy_kernel((buffer.size,), Access(buffer, 0, (1,)), Access(final, 0, (1,))))
+            copies[-1].after = writers[buffer] | users[slot] | fallible
+    return [*order, *copies]
+
+
+def _order(kernels: list[Kernel], awaited: dict[Kernel, list[Kernel]]) -> dict[Kernel, int]:
+    """The position of each kernel. It follows those that it awaits too, unless nothing else could run."""
+    frontier = Frontier(kernels)
+    order: dict[Kernel, int] = {}
+    held: list[tuple[int, Kernel]] = []  # a heap, in which some have since run
+    holds = defaultdict(list)
+    while len(order) < len(kernels):
+        is_forced = not frontier
+        kernel = heapq.heappop(held)[1] if is_forced else frontier.pop()
+        if kernel in order:
+            continue
+        waits = awaited.get(kernel, [])
+        while waits and waits[-1] in order:
+            waits.pop()
+        if waits and not is_forced:
+            heapq.heappush(held, (frontier.rank[kernel], kernel))
+            holds[waits[-1]].append(kernel)
+            continue
+        order[kernel] = len(order)
+        frontier.finish(kernel)
+        frontier.restore(holds.pop(kernel, ()))
+    return order
+
+
+def _skip_if_idle(kernel: Kernel) -> None:
+    """Shrinks the copy of a slot onto itself to one element. It stays, since later writes wait through it."""
+    if kernel.is_copy and kernel.accesses[0].storage == kernel.accesses[1].storage:
+        kernel.shape, kernel.accesses = (), [x._replace(strides=()) for x in kernel.accesses]
+
+
+def _can_overwrite(kernel: Kernel, buffer: Buffer, slot: int) -> bool:
+    """Whether the kernel reads the old value only at the element that it is about to write."""
+    layouts = {
+        (x.offset, x.strides, x.scattered)
+        for x in kernel.accesses
+        if x.buffer and (x.buffer is buffer or x.buffer.slot == slot)
+    }
+    return kernel.kind == "loop" and len(layouts) == 1 and not layouts.pop()[2]

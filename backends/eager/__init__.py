@@ -1,0 +1,1 @@
+"""Compiled kernels for eager code. It stands above the compiler."""

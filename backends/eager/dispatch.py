@@ -1,0 +1,142 @@
+"""Runs eager kernels on large NumPy arrays as compiled code: in one pass over memory, and on several threads.
+
+Which way a call goes depends on its shapes, strides and dtypes alone, so runs repeat.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.arrays.namespace import REDUCTIONS
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.threads import state_lock
+from tapegrad.backends.compiler.lowering.powers import is_multiplied
+from tapegrad.backends.eager.cache import calls, remember
+from tapegrad.backends.eager.describing import FIXED_NUMBERS, Call, Setting, describe
+from tapegrad.backends.eager.matrix_products import prepare_product
+from tapegrad.backends.eager.thresholds import NAMED, POWER, PRODUCT, WHOLE
+from tapegrad.backends.eager.tiling import prepare_tiles, repays_compiling
+from tapegrad.backends.eager.whole import prepare_whole
+
+_PARTIAL = 1 << 13  # elements that make one partial result of a long reduction
+_LEAST_WITH_INT = 2048
+
+
+def _signature(args: Sequence[Any]) -> Any:
+    """Loads the compiler, and puts its own native form in its place."""
+    global _signature
+    from tapegrad.backends.compiler.cpu.calling import signature_function
+
+    with state_lock:
+        _signature = signature_function(FIXED_NUMBERS)  # type: ignore[assignment]
+    return _signature(args)
+
+
+def fused(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Any:
+    """`kernel(NUMPY, *args)`, for a kernel that treats each row of `row_axes` trailing axes by itself."""
+    key = (kernel, row_axes, _signature(args))
+    return (calls.get(key) or remember(key, _prepare, kernel, args, row_axes))(args)
+
+
+def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Call:
+    if row_axes == PRODUCT:
+        return prepare_product(kernel, args) or _on_numpy(kernel)
+    if row_axes == POWER:
+        return _prepare_power(kernel, args)
+    if row_axes == NAMED:
+        axes, ndim = next(x for x in args if type(x) is tuple), max(getattr(x, "ndim", 0) for x in args)
+        row_axes = len(axes)
+        if axes != tuple(range(ndim - row_axes, ndim)):
+            return _on_numpy(kernel)
+    # Each value of an int is a compilation, which a small array does not repay.
+    has_int = not row_axes and any(type(x) is int and x not in FIXED_NUMBERS for x in args)
+    if has_int and max(getattr(x, "size", 0) for x in args) < _LEAST_WITH_INT:
+        return _on_numpy(kernel)
+    given = list(map(describe, args))
+    # Copying an operand is a pass of its own, which only a kernel of many passes can afford.
+    is_unfit = [x is None or (row_axes > 0 and not getattr(x, "is_in_order", True)) for x in given]
+    if row_axes and any(is_unfit):
+        order = "K" if row_axes == WHOLE else "C"
+        return lambda args: fused(kernel, [x.copy(order) if copy else x for x, copy in zip(args, is_unfit)], row_axes)
+    call = None
+    if not any(is_unfit) and not any(0 in getattr(x, "shape", ()) for x in given):
+        call = prepare_whole(kernel, given) if row_axes == WHOLE else prepare_tiles(kernel, given, row_axes)
+    return call or _on_numpy(kernel)
+
+
+def _prepare_power(kernel: Callable[..., Any], args: Sequence[Any]) -> Call:
+    """A number is an input of compiled code, unless it is an exponent that the compiler can multiply out."""
+    given = list(map(describe, args))
+    if None in given or not isinstance(args[-1], (float, np.number)):
+        return _prepare(kernel, args, 0)
+    layout = _signature(args)
+
+    def prepare(args: Sequence[Any], is_fixed: bool) -> Call:
+        call = prepare_tiles(kernel, [*given[:-1], Setting(args[-1], type(args[-1]))], 0) if is_fixed else None
+        return call or _prepare(kernel, args, 0)
+
+    def call(args: Sequence[Any]) -> Any:
+        is_fixed = is_multiplied(args[-1])
+        key = (kernel, layout, float(args[-1]) if is_fixed else None)
+        return (calls.get(key) or remember(key, prepare, args, is_fixed))(args)
+
+    return call
+
+
+def _on_numpy(kernel: Callable[..., Any]) -> Call:
+    return lambda args: kernel(NUMPY, *args)
+
+
+def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`a @ b`."""
+    return fused(_multiply, (a, b), PRODUCT)
+
+
+def _multiply(xp: Any, a: Any, b: Any) -> Any:
+    return a @ b
+
+
+def reduction(name: str, x: np.ndarray, axes: Shape, keepdims: bool) -> Any:
+    """A reduction of floats. NumPy's is slow on short rows, and uses one thread."""
+    key = (name, x.shape, x.strides, x.dtype, axes, keepdims)
+    return (calls.get(key) or remember(key, _prepare_reduction, name, x, axes, keepdims))(x)
+
+
+def _reduce_rows(xp: Any, x: Any, name: str) -> Any:
+    return getattr(np, REDUCTIONS[name]).reduce(x, 1) if xp is NUMPY else getattr(xp, name)(x, (1,), False)
+
+
+def _prepare_reduction(name: str, x: np.ndarray, axes: Shape, keepdims: bool) -> Callable[[np.ndarray], Any]:
+    plain = getattr(np, REDUCTIONS[name]).reduce
+    order = sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
+    places = sorted(map(order.index, axes))
+    kept = [axis for axis in order if axis not in axes]
+    terms, results = math.prod(x.shape[axis] for axis in axes), math.prod(x.shape[axis] for axis in kept)
+    is_leading = places == list(range(len(axes)))
+    is_trailing = places == list(range(len(kept), x.ndim))
+    if not x.transpose(order).flags.c_contiguous or kept != sorted(kept) or not (is_leading or is_trailing):
+        return lambda x: plain(x, axes, None, None, keepdims)
+    shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape) if keepdims or axis not in axes)
+    if not is_leading and not repays_compiling(results, terms):
+        return lambda x: plain(x, axes, None, None, keepdims)
+    if not is_leading:
+        return lambda x: fused(_reduce_rows, (x.transpose(order).reshape(results, terms), name), 1).reshape(shape)
+
+    height = max(_PARTIAL // results, 32)
+    count = terms // height
+
+    def in_two_stages(x: np.ndarray) -> Any:
+        rows = x.transpose(order).reshape(terms, results)
+        partial = fused(_reduce_rows, (rows[: count * height].reshape(count, height, results), name), 2)
+        return plain(np.concatenate([partial, rows[count * height :]]), 0).reshape(shape)[()]
+
+    return (
+        in_two_stages
+        if count > 1 and repays_compiling(count, height * results)
+        else lambda x: plain(x, axes, None, None, keepdims)
+    )

@@ -1,0 +1,87 @@
+"""The primitives that compiled code does better than NumPy on large arrays. `attach` puts them in NumPy's place."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.arrays.dtypes import BOOL, INT64, Array, Shape
+from tapegrad.backends.arrays.namespace import LONG_HORNER, REDUCTIONS
+from tapegrad.backends.arrays.numpy_namespace import NUMPY, NumPyNamespace
+from tapegrad.backends.eager import stable_sort
+from tapegrad.backends.eager.dispatch import fused, product, reduction
+
+
+def _run(op: Any, *arguments: Any) -> Array:
+    for x in arguments:
+        if type(x) is np.ndarray and x.size >= op.least_fused:
+            return fused(op.forward, arguments, op.row_axes)
+    return op.forward(NUMPY, *arguments)
+
+
+def _matmul(a: Array, b: Array) -> Array:
+    return np.matmul(a, b) if a.ndim < 2 or b.ndim < 2 or a.size + b.size < 128 else product(a, b)
+
+
+def _reduce(name: str, method: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:
+    if x.dtype is BOOL and name == "sum" and len(axes) == x.ndim and not keepdims:
+        return np.int64(np.count_nonzero(x))  # with no cast of each element
+    if x.size < 16384 or x.dtype.kind != "f":
+        return method(x, axes, None, None, keepdims)
+    return reduction(name, x, axes, keepdims)
+
+
+def _suits_scan(x: Array, least: int) -> bool:
+    """Whether it is large, and has the dtype of its totals."""
+    return x.size >= least and (x.dtype.kind == "f" or x.dtype == INT64)
+
+
+@functools.cache
+def _scan() -> Callable[..., Array]:
+    from tapegrad.backends.compiler.cpu.running_totals import scan  # LLVM loads on first use
+
+    return scan
+
+
+@functools.cache
+def _search() -> Callable[..., Array]:
+    from tapegrad.backends.compiler.cpu.search import search
+
+    return search
+
+
+def _cumsum(x: Array, axis: int) -> Array:
+    return _scan()("cumsum", axis, x) if _suits_scan(x, 2048) else x.cumsum(axis)
+
+
+def _cumprod(x: Array, axis: int) -> Array:
+    return _scan()("cumprod", axis, x) if _suits_scan(x, 2048) else x.cumprod(axis)
+
+
+def _horner(terms: Array, factors: Array, axis: int) -> Array:
+    if _suits_scan(terms, LONG_HORNER):
+        return _scan()("horner", axis, terms, factors)
+    return NumPyNamespace.horner(NUMPY, terms, factors, axis)
+
+
+def _searchsorted(table: Array, values: Array, side: str) -> Array:
+    if values.size * table.size.bit_length() < 8192:
+        return table.searchsorted(values, side)
+    return _search()(table, values, side)
+
+
+def _argsort(x: Array, axis: int) -> Array:
+    if x.size < 4096 or x.shape[axis] < 32 or x.itemsize < 4:  # NumPy sorts small integers by radix
+        return x.argsort(axis, kind="stable")
+    return stable_sort.argsort(x, axis)
+
+
+def attach() -> None:
+    own = vars(NUMPY)
+    own.update(run=_run, matmul=_matmul, cumsum=_cumsum, cumprod=_cumprod, horner=_horner)
+    own.update(argsort=_argsort, searchsorted=_searchsorted)
+    for name, ufunc in REDUCTIONS.items():
+        own[name] = functools.partial(_reduce, name, getattr(np, ufunc).reduce)

@@ -1,0 +1,1 @@
+"""Users' data, checked and cut into batches."""

@@ -1,0 +1,1 @@
+"""The layers, as functions and as modules."""

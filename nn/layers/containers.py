@@ -1,0 +1,269 @@
+"""Modules that are made of others."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.nn.layers.dropout import Dropout
+from tapegrad.nn.layers.linear import Linear
+from tapegrad.nn.layers.nonlinearities import GELU, ReLU
+from tapegrad.nn.layers.normalization import LayerNorm
+from tapegrad.nn.module import Module
+
+
+class Function(Module):
+    """A plain function, such as `tg.sin`, as a layer."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, input: Any) -> Any:
+        return self.function(input)
+
+    def extra_repr(self) -> str:
+        return getattr(self.function, "__name__", "")
+
+
+def _as_module(caller: str, layer: Any) -> Module:
+    if isinstance(layer, Module):
+        return layer
+    if isinstance(layer, type):
+        raise TypeError(f"{caller}: got the class {layer.__name__}; make a layer of it with {layer.__name__}(...)")
+    if isinstance(getattr(layer, "__wrapped__", None), Module):
+        raise TypeError(f"{caller}: a wrapped module hides its parameters; pass the module, and jit the whole model")
+    if not callable(layer):
+        remedy = "unpack it with *" if isinstance(layer, (list, tuple, Iterator)) else "use one such as nn.ReLU()"
+        raise TypeError(f"{caller}: expected a module or a function, but got a {type(layer).__name__}; {remedy}")
+    return Function(layer)
+
+
+class _Container(Module):
+    """Its layers are its attributes, in order."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        replaces_layer = isinstance(vars(self).get(name), Module) and value is not None
+        super().__setattr__(name, _as_module(type(self).__name__, value) if replaces_layer else value)
+
+    def _layers(self) -> dict[str, Module]:
+        return {name: x for name, x in vars(self).items() if isinstance(x, Module)}
+
+    def _add(self, name: str, layer: Any) -> None:
+        setattr(self, name, _as_module(type(self).__name__, layer))
+
+    def __len__(self) -> int:
+        return len(self._layers())
+
+
+class _Sequence(_Container):
+    def append(self, layer: Any) -> Self:
+        """Adds a layer at the end."""
+        self._add(next(str(i) for i in itertools.count(len(self)) if str(i) not in vars(self)), layer)
+        return self
+
+    def extend(self, layers: Iterable[Any]) -> Self:
+        """Adds several layers at the end."""
+        for layer in list(layers):
+            self.append(layer)
+        return self
+
+    __iadd__ = extend
+
+    def insert(self, index: int, layer: Any) -> Self:
+        """Like `list.insert`. The layers are numbered afresh, as they are after `del`."""
+        layers = list(self)
+        layers.insert(index, _as_module(type(self).__name__, layer))
+        return self._renumber(layers)
+
+    def _renumber(self, layers: list[Module]) -> Self:
+        for name in self._layers():
+            delattr(self, name)
+        return self.extend(layers)
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter([x for x in vars(self).values() if isinstance(x, Module)])
+
+    def __setitem__(self, index: int, layer: Any) -> None:
+        self._add(list(self._layers())[index], layer)
+
+    def __delitem__(self, index: int | slice) -> None:
+        layers = list(self)
+        del layers[index]
+        self._renumber(layers)
+
+
+class Sequential(_Sequence):
+    """Applies modules or functions in order. They are named "0", "1" and so on, or by the keys of a dict.
+
+    >>> model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
+    >>> model(tg.ones((3, 4))).shape, model[0].weight.shape
+    ((3, 1), (8, 4))
+    """
+
+    def __init__(self, *layers: Any) -> None:
+        super().__init__()
+        is_named = len(layers) == 1 and isinstance(layers[0], Mapping)
+        for name, layer in layers[0].items() if is_named else enumerate(layers):
+            self._add(str(name), layer)
+
+    def forward(self, input: Any) -> Any:
+        for layer in self:
+            input = layer(input)
+        return input
+
+    def __getitem__(self, index: int | slice) -> Any:
+        picked = list(self._layers().items())[index]
+        return Sequential(dict(picked)) if isinstance(picked, list) else picked[1]
+
+
+class ModuleList(_Sequence):
+    """A list of modules that is itself a module. A plain list is trained and saved just as well.
+
+    >>> list(nn.ModuleList(nn.Linear(2, 2, bias=False) for _ in range(2)).state_dict())
+    ['0.weight', '1.weight']
+    """
+
+    def __init__(self, modules: Iterable[Any] | None = None) -> None:
+        super().__init__()
+        self.extend(() if modules is None else modules)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("a ModuleList cannot be called; loop over it, or use nn.Sequential")
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return ModuleList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+
+
+class ModuleDict(_Container):
+    """A dict of modules that is itself a module, in the order of insertion.
+
+    >>> heads = nn.ModuleDict({"mean": nn.Linear(4, 1, bias=False)})
+    >>> heads["mean"] is heads.mean, list(heads.state_dict())
+    (True, ['mean.weight'])
+    """
+
+    def __init__(self, modules: Any = None) -> None:
+        super().__init__()
+        self.update(() if modules is None else modules)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("a ModuleDict cannot be called; call one of its modules")
+
+    def update(self, modules: Any) -> None:
+        """Adds or replaces modules, from a dict or from pairs."""
+        for key, layer in dict(modules).items():
+            self[key] = layer
+
+    def keys(self) -> Iterable[str]:
+        """The keys."""
+        return self._layers().keys()
+
+    def values(self) -> Iterable[Module]:
+        """The modules."""
+        return self._layers().values()
+
+    def items(self) -> Iterable[tuple[str, Module]]:
+        """Each key with its module."""
+        return self._layers().items()
+
+    def pop(self, key: str) -> Module:
+        """Removes a module, and returns it."""
+        layer = self[key]
+        delattr(self, key)
+        return layer
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._layers())
+
+    def __getitem__(self, key: str) -> Any:
+        return self._layers()[key]
+
+    def __setitem__(self, key: str, layer: Any) -> None:
+        if not isinstance(key, str) or not key or "." in key or (hasattr(self, key) and key not in self._layers()):
+            raise ValueError(
+                f"ModuleDict: {key!r} cannot be a key; use a string without dots that is not a module's own attribute"
+            )
+        self._add(key, layer)
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+
+def _new_activation(caller: str, activation: Any) -> Module:
+    return _as_module(caller, activation() if isinstance(activation, type) else copy.deepcopy(activation))
+
+
+class MLP(Sequential):
+    """Dense layers of the given widths, with an activation between them and a linear output.
+
+    `activation` is a module class, a module to copy, or a function. `options` go to each `Linear`.
+
+    >>> nn.MLP([4, 8, 6, 3], activation=nn.Tanh).num_parameters()
+    115
+    """
+
+    def __init__(self, sizes: Sequence[int], activation: Any = ReLU, dropout: float = 0.0, **options: Any) -> None:
+        if not hasattr(sizes, "__len__") or len(sizes) < 2:
+            raise ValueError(f"MLP: expected a list of widths from input to output, such as [4, 8, 3], but got {sizes}")
+        super().__init__()
+        for inputs, outputs in itertools.pairwise(sizes):
+            if len(self):
+                self.append(_new_activation("MLP", activation))
+                if dropout:
+                    self.append(Dropout(dropout))
+            self.append(Linear(inputs, outputs, **options))
+
+
+class Residual(Module):
+    """x + body(x), or shortcut(x) + body(x). The two must have the same shape.
+
+    >>> nn.Residual(nn.Linear(4, 8), shortcut=nn.Linear(4, 8))(tg.ones((2, 4))).shape
+    (2, 8)
+    """
+
+    def __init__(self, body: Any, shortcut: Any = None) -> None:
+        super().__init__()
+        self.body = _as_module("Residual", body)
+        self.shortcut = None if shortcut is None else _as_module("Residual", shortcut)
+
+    def forward(self, input: Any) -> Tensor:
+        x = as_tensor(input)
+        skip = x if self.shortcut is None else self.shortcut(x)
+        change = as_tensor(self.body(x))
+        if change.shape != skip.shape:
+            raise ValueError(
+                f"Residual: the body returns shape {change.shape} but the skip has shape {skip.shape}; "
+                "make the body keep the shape, or pass a shortcut that changes it in the same way"
+            )
+        return (as_tensor(skip, change.dtype) if change.dtype.kind == "f" else skip) + change
+
+
+class ResidualBlock(Residual):
+    """x + Linear(GELU(Linear(LayerNorm(x)))), through `hidden` features, which default to `width`.
+
+    >>> nn.ResidualBlock(16, hidden=32)(tg.ones((2, 16))).shape
+    (2, 16)
+    """
+
+    def __init__(
+        self,
+        width: int,
+        hidden: int | None = None,
+        activation: Any = GELU,
+        dropout: float = 0.0,
+        device: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        hidden = width if hidden is None else hidden
+        body = Sequential(
+            LayerNorm(width, device=device, dtype=dtype),
+            Linear(width, hidden, device=device, dtype=dtype),
+            _new_activation("ResidualBlock", activation),
+            Linear(hidden, width, device=device, dtype=dtype),
+        )
+        super().__init__(body.append(Dropout(dropout)) if dropout else body)

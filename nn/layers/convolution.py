@@ -1,0 +1,250 @@
+"""Convolution, as a matrix product: each window of the input is a row, and each filter a column."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tapegrad.autograd.core.op import define
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.products import swap_last
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.eager.thresholds import Fusion
+from tapegrad.nn import init
+from tapegrad.nn.checks import as_count, as_features
+from tapegrad.nn.layers.linear import new_parameter
+from tapegrad.nn.layers.sliding import (
+    Slide,
+    Slides,
+    as_windows,
+    batch_shape,
+    channels_first,
+    channels_last,
+    check_fit,
+    layout,
+    pad,
+    padded,
+    padded_shape,
+    per_axis,
+    place,
+    remembered,
+    slide_over,
+)
+from tapegrad.nn.module import Module
+
+
+def _unfold(xp: Any, x: Array, slides: Slides, groups: int) -> tuple[Array, Shape]:
+    """For each group, a matrix of (batch, *positions) by (*window, channels); and the shape that its rows stand for."""
+    group, channels = x.ndim - 1, x.shape[-1] // groups
+    windows = xp.windows(xp.reshape(x, (*x.shape[:-1], groups, channels)), as_windows(slides))
+    rows, window = windows.shape[:group], windows.shape[group + 2 :]
+    ordered = xp.transpose(windows, (group, *range(group), *range(group + 2, windows.ndim), group + 1))
+    return xp.reshape(ordered, (groups, math.prod(rows), math.prod(window) * channels)), rows
+
+
+def _correlate(xp: Any, x: Array, filters: Array, slides: Slides) -> Array:
+    """Slides filters of shape (groups, *window, inputs, outputs) over channels-last `x`, into channels-first."""
+    groups, outputs = filters.shape[0], filters.shape[-1]
+    matrix, rows = _unfold(xp, x, slides, groups)
+    product = xp.matmul(matrix, xp.reshape(filters, (groups, matrix.shape[-1], outputs)))
+    return channels_first(xp, xp.reshape(xp.transpose(product, (1, 0, 2)), (*rows, groups * outputs)))
+
+
+def _filters(xp: Any, weight: Array, groups: int) -> Array:
+    grouped = xp.reshape(weight, (groups, weight.shape[0] // groups, *weight.shape[1:]))
+    return xp.transpose(grouped, (0, *range(3, grouped.ndim), 2, 1))
+
+
+def _convolve(xp: Any, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
+    return _correlate(xp, padded(xp, x, slides), _filters(xp, weight, groups), slides)
+
+
+def _input_rule(xp: Any, g: Array, out: Array, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
+    """A convolution too: of the gradient, spread out by the stride, with the filters reversed."""
+    back = tuple([Slide(slide.length, 1, slide.dilation, slide.span - 1) for slide in slides])
+    shape = padded_shape((*g.shape[:2], *x.shape[2:]), back)
+    starts = (0, *(slide.span - 1 - slide.before for slide in slides), 0)
+    spread = place(xp, channels_last(xp, g), shape, starts, (1, *(slide.stride for slide in slides), 1))
+    flipped = xp.getitem(_filters(xp, weight, groups), (slice(None), *[slice(None, None, -1)] * len(slides)))
+    return _correlate(xp, spread, swap_last(xp, flipped), back)
+
+
+def _weight_rule(xp: Any, g: Array, out: Array, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
+    matrix, _ = _unfold(xp, padded(xp, x, slides), slides, groups)
+    outputs, inputs, *window = weight.shape
+    g = xp.reshape(channels_last(xp, g), (matrix.shape[1], groups, outputs // groups))
+    product = xp.matmul(swap_last(xp, matrix), xp.transpose(g, (1, 0, 2)))
+    filters = xp.reshape(product, (groups, *window, inputs, outputs // groups))
+    last = filters.ndim - 1
+    return xp.reshape(xp.transpose(filters, (0, last, last - 1, *range(1, last - 1))), weight.shape)
+
+
+def _convolve_and_add(xp: Any, x: Array, weight: Array, bias: Array, slides: Slides, groups: int) -> Array:
+    return channels_first(xp, channels_last(xp, _convolve(xp, x, weight, slides, groups)) + bias)
+
+
+CONVOLUTION_WITHOUT_BIAS = define(
+    "convolution_without_bias", _convolve, [_input_rule, _weight_rule], saves=("weight", "x"), fusion=Fusion.WINDOWS
+)
+CONVOLUTION = define(
+    "convolution",
+    _convolve_and_add,
+    [
+        lambda xp, g, out, x, weight, bias, *settings: _input_rule(xp, g, out, x, weight, *settings),
+        lambda xp, g, out, x, weight, bias, *settings: _weight_rule(xp, g, out, x, weight, *settings),
+        lambda xp, g, *unused: xp.sum(g, (0, *range(2, g.ndim)), False),
+    ],
+    saves=("weight", "x"),
+    fusion=Fusion.WINDOWS,
+)
+
+
+def _slides(caller: str, window: Shape, stride: Any, padding: Any, dilation: Any) -> Slides:
+    axes = len(window)
+    strides, dilations = per_axis(caller, "stride", stride, axes), per_axis(caller, "dilation", dilation, axes)
+    if not isinstance(padding, str):
+        totals = [2 * amount for amount in per_axis(caller, "padding", padding, axes, least=0)]
+    elif padding == "valid":
+        totals = [0] * axes
+    elif padding == "same" and max(strides) == 1:
+        totals = [(length - 1) * gap for length, gap in zip(window, dilations)]
+    else:
+        raise ValueError(
+            f"{caller}: got padding {padding!r} with stride {strides}; use ints, 'valid', or 'same' with a stride of 1"
+        )
+    return tuple(map(Slide, window, strides, dilations, [n // 2 for n in totals], [n - n // 2 for n in totals]))
+
+
+@remembered
+def _checked_slides(
+    name: str, axes: int, given: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, groups: int
+) -> Slides:
+    shape = batch_shape(name, given, axes)
+    if len(weight) != len(shape) or weight[0] % groups or 0 in weight:
+        raise ValueError(
+            f"{name}: expected a weight of shape (outputs, inputs / groups{', window' * axes}) whose outputs "
+            f"divide into {groups} groups, but got shape {weight}"
+        )
+    if shape[1] != (channels := weight[1] * groups):
+        if given[-1] == channels:
+            remedy = f"move the channels with tg.moveaxis(x, -1, {-axes - 1})"
+        else:
+            remedy = "add the channel with x[:, None]" if channels == 1 and shape != given else "change in_channels"
+        raise ValueError(
+            f"{name}: the input has shape {given} but the weight has shape {weight}, "
+            f"so it must be {layout(axes)} with {channels} channels; {remedy}"
+        )
+    slides = _slides(name, weight[2:], stride, padding, dilation)
+    check_fit(name, shape, slides)
+    return slides
+
+
+def _conv(
+    axes: int, input: Any, weight: Any, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int
+) -> Tensor:
+    name, weight = f"conv{axes}d", as_features(weight)
+    x, groups = as_features(input, weight), as_count(name, "groups", groups)
+    slides = _checked_slides(name, axes, x.shape, weight.shape, stride, padding, dilation, groups)
+    if bias is None:
+        return slide_over(CONVOLUTION_WITHOUT_BIAS, axes, x, weight, slides, groups)
+    bias = as_tensor(bias, weight.dtype)
+    if bias.shape != weight.shape[:1]:
+        raise ValueError(
+            f"{name}: the bias has shape {bias.shape} but the weight has shape {weight.shape}; "
+            "give one bias per output channel"
+        )
+    return slide_over(CONVOLUTION, axes, x, weight, bias, slides, groups)
+
+
+def conv1d(
+    input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+) -> Tensor:
+    """(batch, in, length) with a weight of (out, in / groups, window) gives (batch, out, positions).
+
+    As in PyTorch, the weight is not reversed. `padding` may be "same" or "valid".
+
+    >>> nn.functional.conv1d([[1.0, 2.0, 4.0]], [[[-1.0, 1.0]]])
+    Tensor([[1., 2.]])
+    """
+    return _conv(1, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv2d(
+    input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+) -> Tensor:
+    """(batch, in, height, width) with a weight of (out, in / groups, rows, columns) gives (batch, out, h, w)."""
+    return _conv(2, input, weight, bias, stride, padding, dilation, groups)
+
+
+class _Conv(Module):
+    axes: int
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        name = type(self).__name__
+        self.in_channels = as_count(name, "in_channels", in_channels)
+        self.out_channels = as_count(name, "out_channels", out_channels)
+        self.kernel_size = per_axis(name, "kernel_size", kernel_size, self.axes)
+        self.stride = per_axis(name, "stride", stride, self.axes)
+        self.padding = padding if isinstance(padding, str) else per_axis(name, "padding", padding, self.axes, least=0)
+        self.dilation = per_axis(name, "dilation", dilation, self.axes)
+        self.groups, self.padding_mode = as_count(name, "groups", groups), padding_mode
+        _slides(name, self.kernel_size, stride, padding, dilation)
+        if in_channels % groups or out_channels % groups:
+            raise ValueError(
+                f"{name}: {in_channels} input and {out_channels} output channels do not divide into {groups} groups; "
+                "make both multiples of groups"
+            )
+        if padding_mode not in (modes := ["zeros", "reflect", "replicate", "circular"]):
+            raise ValueError(f"{name}: unknown padding_mode {padding_mode!r}; use one of {modes}")
+        self.weight = new_parameter(name, (out_channels, in_channels // groups, *self.kernel_size), dtype, device)
+        self.bias = new_parameter(name, (out_channels,), dtype, device) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draws the starting values again."""
+        init.fan_in_uniform_(math.prod(self.weight.shape[1:]), self.weight, self.bias)
+
+    def forward(self, input: Any) -> Tensor:
+        padding: Any = self.padding
+        if self.padding_mode != "zeros":
+            slides = _slides(type(self).__name__, self.kernel_size, self.stride, padding, self.dilation)
+            amounts = [amount for slide in reversed(slides) for amount in (slide.before, slide.after)]
+            input, padding = pad(input, amounts, self.padding_mode), 0
+        return _conv(self.axes, input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+
+    def extra_repr(self) -> str:
+        usual = {"padding": (0,) * self.axes, "dilation": (1,) * self.axes, "groups": 1, "padding_mode": "zeros"}
+        others = "".join(f", {key}={getattr(self, key)!r}" for key in usual if getattr(self, key) != usual[key])
+        sizes = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}"
+        return sizes + others + ", bias=False" * (self.bias is None)
+
+
+class Conv1d(_Conv):
+    """`conv1d` with learned filters: from (batch, in_channels, length) to (batch, out_channels, positions)."""
+
+    axes = 1
+
+
+class Conv2d(_Conv):
+    """`conv2d` with learned filters: from (batch, in_channels, height, width) to (batch, out_channels, h, w).
+
+    >>> nn.Conv2d(3, 8, 3, stride=2, padding=1)(tg.ones((5, 3, 28, 28))).shape
+    (5, 8, 14, 14)
+    """
+
+    axes = 2

@@ -1,0 +1,95 @@
+"""The dense layer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import OPS, define
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.creation import new_shape, zeros
+from tapegrad.autograd.ops.products import as_rows
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import FLOAT32, Array, Shape, as_dtype
+from tapegrad.backends.eager.thresholds import Fusion
+from tapegrad.nn import init
+from tapegrad.nn.module import Module, Parameter
+
+
+def new_parameter(layer: str, shape: Shape, dtype: Any, device: str | None) -> Parameter:
+    """Zeros, in float32 unless told otherwise."""
+    shape, dtype = new_shape(layer, (shape,), FLOAT32 if dtype is None else as_dtype(dtype))
+    if dtype.kind != "f":
+        raise TypeError(f"{layer}: parameters cannot be {dtype}; use float32 or float64")
+    return Parameter(zeros(shape, dtype=dtype, device=device), device=device, copy=False)
+
+
+def _times(xp: Any, x: Array, matrix: Array) -> Array:
+    if x.ndim == 2:
+        return xp.matmul(x, matrix)
+    return xp.reshape(xp.matmul(as_rows(xp, x), matrix), (*x.shape[:-1], matrix.shape[1]))
+
+
+def _linear(xp: Any, x: Array, weight: Array, bias: Array = None) -> Array:
+    product = _times(xp, x, xp.transpose(weight, (1, 0)))
+    return product if bias is None else xp.run(OPS["add"], product, bias)
+
+
+_RULES = [
+    lambda xp, g, out, x, weight, *bias: _times(xp, g, weight),
+    lambda xp, g, out, x, weight, *bias: xp.matmul(xp.transpose(as_rows(xp, g), (1, 0)), as_rows(xp, x)),
+    lambda xp, g, out, x, weight, bias: xp.sum(as_rows(xp, g), (0,), False) if bias.ndim == 1 else g,
+]
+LINEAR = define("linear", _linear, _RULES, saves=("weight", "x"), fusion=Fusion.PRODUCT)
+LINEAR_WITHOUT_BIAS = define("linear_without_bias", _linear, _RULES[:2], saves=("weight", "x"), fusion=Fusion.PRODUCT)
+
+
+def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
+    """input @ weight.T + bias: (..., in) with a weight of (out, in) and a bias of (out,) gives (..., out)."""
+    weight = as_tensor(weight)
+    shape, dtype = weight._data.shape, weight._data.dtype
+    x = as_tensor(input, dtype if dtype.kind == "f" else None)
+    if len(shape) != 2:
+        raise ValueError(f"linear: expected a weight of shape (outputs, inputs), but got shape {shape}")
+    if not (given := x._data.shape) or given[-1] != shape[1]:
+        inputs = shape[1]
+        remedy = "use x.reshape(-1, 1)" if inputs == 1 and x.ndim < 2 else "put examples in rows, or change in_features"
+        raise ValueError(
+            f"linear: the input has shape {x.shape} but the weight has shape {weight.shape}, "
+            f"so the input's last axis must have length {inputs}; {remedy}"
+        )
+    if bias is None:
+        return apply(LINEAR_WITHOUT_BIAS, x, weight)
+    bias = as_tensor(bias)
+    if bias._data.shape != (shape[0],):
+        raise ValueError(
+            f"linear: the bias has shape {bias.shape} but the weight has shape {weight.shape}; give one bias per output"
+        )
+    return apply(LINEAR, x, weight, bias)
+
+
+class Linear(Module):
+    """x Wᵀ + b, from (..., in_features) to (..., out_features). Both start uniform in ±1/√in_features.
+
+    >>> nn.Linear(5, 3)(tg.ones((2, 5))).shape
+    (2, 3)
+    """
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, device: str | None = None, dtype: Any = None
+    ) -> None:
+        super().__init__()
+        self.in_features, self.out_features = in_features, out_features
+        self.weight = new_parameter("Linear", (out_features, in_features), dtype, device)
+        self.bias = new_parameter("Linear", (out_features,), dtype, device) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draws the starting values again."""
+        init.fan_in_uniform_(self.in_features, self.weight, self.bias)
+
+    def forward(self, input: Any) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"

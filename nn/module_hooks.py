@@ -1,0 +1,152 @@
+"""Functions that run when a module does, forward or backward."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from tapegrad.autograd.core.context import is_grad_enabled
+from tapegrad.autograd.core.entry import Entry
+from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.transforms.gradients import as_gradient
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+
+if TYPE_CHECKING:
+    from tapegrad.nn.module import Module
+
+Gradients = tuple[Tensor | None, ...]
+
+
+class Hook:
+    """A function, and the moment at which it runs: "forward_pre", "forward" or "full_backward"."""
+
+    def __init__(self, moment: str, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(
+                f"register_{moment}_hook: expected a function, but got a {type(function).__name__}; pass f, not f(x)"
+            )
+        self.moment, self.function = moment, function
+
+    def run(self, default: Any, *args: Any) -> Any:
+        result = self.function(*args)
+        return default if result is None else result
+
+
+class ModuleHookHandle:
+    """Adds a hook to a module, until `remove()` or the end of a `with` block."""
+
+    def __init__(self, module: Module, hook: Hook) -> None:
+        module._hooks = (*module._hooks, hook)
+        self._module, self._hook = weakref.ref(module), hook
+
+    def remove(self) -> None:
+        module = self._module()
+        if module is not None and self._hook in module._hooks:
+            module._hooks = tuple(hook for hook in module._hooks if hook is not self._hook)
+            if not module._hooks:
+                del module._hooks  # so that programs compiled before the hook suit the module again
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+def _as_tuple(x: Any) -> tuple[Any, ...]:
+    return x if isinstance(x, tuple) else (x,)
+
+
+def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    before, after, backward = (
+        [hook for hook in module._hooks if hook.moment == moment]
+        for moment in ("forward_pre", "forward", "full_backward")
+    )
+    for hook in before:
+        args = _as_tuple(hook.run(args, module, args))
+    watch = _BackwardWatch(module, backward) if backward and is_grad_enabled() else None
+    if watch:
+        args = watch.inputs(args)
+    output = module.forward(*args, **kwargs)
+    for hook in after:
+        output = hook.run(output, module, args, output)
+    return watch.outputs(output) if watch else output
+
+
+class _BackwardWatch:
+    """Runs the backward hooks of one call, once the gradients of its outputs and inputs are both known."""
+
+    def __init__(self, module: Module, hooks: list[Hook]) -> None:
+        self.module, self.hooks = module, hooks
+        self.grad_output: Gradients = ()
+
+    def inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        self.count, self.has_inputs = len(args), any(map(_needs_gradient, args))
+        return _Junction(args, self._run).attach(args)
+
+    def outputs(self, output: Any) -> Any:
+        if not isinstance(output, (Tensor, tuple)):
+            raise TypeError(
+                f"{type(self.module).__name__} has a backward hook but returned a {type(output).__name__}; "
+                "return a tensor or a tuple of them"
+            )
+        outputs = _Junction(_as_tuple(output), self._note).attach(_as_tuple(output))
+        return getattr(output, "_make", tuple)(outputs) if isinstance(output, tuple) else outputs[0]
+
+    def _note(self, grad_output: Gradients) -> Gradients:
+        self.grad_output = grad_output
+        if not self.has_inputs:
+            self._run((None,) * self.count)
+        return grad_output
+
+    def _run(self, grad_input: Gradients) -> Gradients:
+        grad_output, self.grad_output = self.grad_output, ()
+        for hook in self.hooks if grad_output else ():  # a higher derivative can bypass the outputs
+            grad_input = _as_tuple(hook.run(grad_input, self.module, grad_input, grad_output))
+            if len(grad_input) != self.count:
+                raise ValueError(
+                    f"a backward hook of {type(self.module).__name__} returned {len(grad_input)} gradients "
+                    f"for {self.count} inputs; return one for each, or None to change nothing"
+                )
+        return grad_input
+
+
+def _needs_gradient(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.requires_grad
+
+
+class _Junction:
+    """Leads several tensors through one entry of the tape, where `change` sees all their gradients at once."""
+
+    def __init__(self, values: Sequence[Any], change: Callable[[Gradients], Gradients]) -> None:
+        self.change, self.count = change, len(values)
+        self.arrived: dict[int, Tensor] = {}
+        self.leaving: dict[int, Tensor | None] = {}
+
+    def attach(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        tensors = {i: x._live() for i, x in enumerate(values) if _needs_gradient(x)}
+        rules = [functools.partial(self._leave, i, x.shape, x.dtype) for i, x in tensors.items()]
+        junction = Entry((), FLOAT64, Op("hook", lambda xp: None, rules), [x._entry for x in tensors.values()])
+        results = list(values)
+        for i, x in tensors.items():
+            op = Op("hook", lambda xp: None, [functools.partial(self._arrive, i)])
+            results[i] = wrap(x._data)
+            results[i]._attach(Entry(x.shape, x.dtype, op, [junction], out=None if x.shape else x._data))
+        return tuple(results)
+
+    def _arrive(self, i: int, xp: Any, g: Array, out: Array) -> Array:
+        self.arrived[i] = g if xp.records else wrap(g)
+        return xp.full((), 0, FLOAT64)
+
+    def _leave(self, i: int, shape: Any, dtype: Any, xp: Any, g: Array, out: Array) -> Array:
+        if self.arrived:
+            arrived, self.arrived = self.arrived, {}
+            self.leaving = dict(enumerate(self.change(tuple(map(arrived.get, range(self.count))))))
+        zeros, gradient = xp.full(shape, 0, dtype), self.leaving.pop(i)
+        if gradient is None:
+            return zeros
+        gradient = as_gradient("backward hook", gradient, zeros if xp.records else wrap(zeros))
+        return gradient if xp.records else gradient._data

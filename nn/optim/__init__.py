@@ -1,0 +1,1 @@
+"""The optimizers and their schedules, which `tapegrad.optim` shows to users."""
