@@ -9,6 +9,8 @@ from tapegrad import autograd, backends, nn, optim
 from tapegrad.autograd.core.context import enable_grad, is_grad_enabled, no_grad
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.display import draw, tape
+from tapegrad.autograd.interop import torch_spellings as _torch_spellings
+from tapegrad.autograd.interop.dlpack import from_dlpack
 from tapegrad.autograd.jit.function import jit
 from tapegrad.autograd.ops import linalg
 from tapegrad.autograd.ops.activations import gelu, leaky_relu, log_softmax, relu, sigmoid, softmax, softplus
@@ -70,14 +72,11 @@ from tapegrad.autograd.ops.elementary import (
     cbrt,
     clip,
     copysign,
-    cos,
-    erf,
     exp,
     exp2,
     expm1,
     fabs,
     float_power,
-    floor,
     fmax,
     fmin,
     log,
@@ -90,10 +89,8 @@ from tapegrad.autograd.ops.elementary import (
     reciprocal,
     sign,
     signbit,
-    sin,
     sqrt,
     square,
-    tanh,
 )
 from tapegrad.autograd.ops.factors import prod
 from tapegrad.autograd.ops.joining import append, block, column_stack, concatenate, dstack, hstack, stack, vstack
@@ -132,7 +129,7 @@ from tapegrad.autograd.ops.random import (
     set_rng_state,
 )
 from tapegrad.autograd.ops.reductions import all, any, argmax, argmin, logsumexp, max, mean, min, std, sum, var
-from tapegrad.autograd.ops.rounding import ceil, divmod, fmod, heaviside, modf, rint, round, trunc
+from tapegrad.autograd.ops.rounding import ceil, divmod, floor, fmod, heaviside, modf, rint, round, trunc
 from tapegrad.autograd.ops.sampled import convolve, correlate, diff, gradient, interp, polyval, trapezoid
 from tapegrad.autograd.ops.scans import cumprod, cumsum
 from tapegrad.autograd.ops.selecting import (
@@ -167,6 +164,7 @@ from tapegrad.autograd.ops.shapes import (
 from tapegrad.autograd.ops.sorting import argpartition, argsort, partition, searchsorted, sort
 from tapegrad.autograd.ops.special import (
     digamma,
+    erf,
     erfc,
     erfinv,
     gamma,
@@ -233,16 +231,18 @@ from tapegrad.autograd.ops.trigonometry import (
     arctan,
     arctan2,
     arctanh,
+    cos,
     cosh,
     deg2rad,
     hypot,
     rad2deg,
+    sin,
     sinc,
     sinh,
     tan,
+    tanh,
 )
 from tapegrad.autograd.recording.anomalies import AnomalyError, detect_anomaly
-from tapegrad.autograd.recording.devices import from_dlpack
 from tapegrad.autograd.transforms.checkpoint import checkpoint
 from tapegrad.autograd.transforms.grad import grad, value_and_grad
 from tapegrad.autograd.transforms.gradcheck import gradcheck
@@ -258,6 +258,6 @@ __version__ = "0.1.0"
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> None:
-        if name in autograd.torch_spellings.TORCH_SPELLINGS:
-            autograd.torch_spellings.refuse_torch_spelling(name)
+        if name in _torch_spellings.TORCH_SPELLINGS:
+            _torch_spellings.refuse_torch_spelling(name)
         raise AttributeError(f"module 'tapegrad' has no attribute {name!r}")

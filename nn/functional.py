@@ -1,7 +1,7 @@
 """The layers and losses as functions, with PyTorch's names and arguments."""
 
 from tapegrad.autograd.ops.activations import sigmoid
-from tapegrad.autograd.ops.elementary import tanh
+from tapegrad.autograd.ops.trigonometry import tanh
 from tapegrad.nn.layers.attention import scaled_dot_product_attention
 from tapegrad.nn.layers.convolution import conv1d, conv2d
 from tapegrad.nn.layers.dropout import dropout

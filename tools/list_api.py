@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tapegrad as tg
-from tapegrad.autograd.interop.torch_spellings import TORCH_SPELLINGS
+from tapegrad.autograd.interop.torch_spellings import REFUSALS
 from tapegrad.autograd.ops.publish import FUNCTIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
@@ -83,7 +83,7 @@ def _members(kind: type) -> Iterator[Row]:
         member = getattr(kind, name)
         if name.startswith("_") or not (inspect.isroutine(member) or inspect.isdatadescriptor(member)):
             continue
-        if kind is tg.Tensor and (member is FUNCTIONS.get(name) or (name in TORCH_SPELLINGS and not member.__doc__)):
+        if kind is tg.Tensor and (member is FUNCTIONS.get(name) or name in REFUSALS):
             continue
         if not hasattr(base, name) or (name == "forward" and member.__doc__ and member is not getattr(base, name)):
             yield _row(f"{kind.__name__}.{name}", member)

@@ -30,17 +30,12 @@ FAMILIES = {
     "Creation": ("creation",),
     "Products": ("products",),
 }
-BY_NAME = {
-    **dict.fromkeys(("sin", "cos", "tanh"), "Trigonometry"),
-    **dict.fromkeys(("floor", "ceil", "trunc", "fix", "rint"), "Rounding"),
-    "erf": "Special functions",
-}
 
 
 def family(name: str) -> str:
     """The heading for the file that defines a function. An elementwise one is where its kernel or rule is."""
-    if name in BY_NAME or name.startswith("linalg."):
-        return BY_NAME.get(name, "Linear algebra")
+    if name.startswith("linalg."):
+        return "Linear algebra"
     function = FUNCTIONS[name]
     module = function.__module__
     if module == "tapegrad":

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.publish import method_only
 
 if TYPE_CHECKING:
     from tapegrad.autograd.display.picture import Picture
@@ -60,14 +59,8 @@ def tape(x: Any) -> Table:
     return table(Reading("tape", x))
 
 
-@method_only
-def to_numpy(self: Tensor) -> np.ndarray:
-    """The same as `numpy()`, under the name that matplotlib looks for."""
-    return self.numpy()
-
-
-@method_only
-def _repr_html_(self: Tensor) -> str:
+def notebook_view(self: Tensor) -> str:
+    """The HTML that a notebook shows for a tensor."""
     from tapegrad.autograd.display.tensor_html import as_html
 
     return as_html(self)

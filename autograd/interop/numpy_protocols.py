@@ -23,8 +23,9 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop import pandas_labels
 from tapegrad.autograd.ops.creation import MAKERS
 from tapegrad.autograd.ops.indexing import add_at
-from tapegrad.autograd.ops.publish import FUNCTIONS, overwrite
+from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.autograd.ops.shapes import reshaped
+from tapegrad.autograd.ops.updates import overwrite
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
 from tapegrad.autograd.recording.roles import made
 from tapegrad.backends.arrays.dtypes import as_dtype
@@ -141,6 +142,7 @@ def _refused_by_ufunc(ufunc: np.ufunc, kwargs: Keywords) -> list[str]:
 
 
 def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    """NumPy calls this in place of a ufunc, such as `np.sin`, when an operand is a tensor."""
     name = ufunc.__name__
     keeps_labels = IN_TRANSFORM.get() or type(self) is pandas_labels.Labelled
     if keeps_labels and any(map(pandas_labels.has_own_arithmetic, args)):
@@ -175,6 +177,7 @@ def _would_keep_its_kind(name: str, types: Any, args: Any) -> bool:
 
 
 def array_function(self: Any, function: Callable[..., Any], types: Any, args: Any, kwargs: Keywords) -> Any:
+    """NumPy calls this in place of any other function, such as `np.sum`, when an array argument is a tensor."""
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
     if pandas_labels.Labelled in types or (IN_TRANSFORM.get() and _would_keep_its_kind(name, types, args)):
         return pandas_labels.call(name, function, args, kwargs)
@@ -184,13 +187,23 @@ def array_function(self: Any, function: Callable[..., Any], types: Any, args: An
     return made(result) if name in _NEVER_SCALAR and isinstance(result, Tensor) else result
 
 
-def _mask(x: Tensor) -> NoReturn:
+def to_numpy(self: Tensor) -> np.ndarray:
+    """The same as `numpy()`, under the name that matplotlib looks for."""
+    return self.numpy()
+
+
+def nonzero(x: Tensor) -> tuple[np.ndarray, ...]:
+    """The positions of the elements that are not 0, as a NumPy array for each axis."""
+    return np.nonzero(x)
+
+
+def refuse_mask(x: Tensor) -> NoReturn:
     """`np.ma` reads any object's `_data` without converting it, so its search for a mask is the one sign of that."""
     x._leave_tape("computing with masked arrays (np.ma)")
     raise AttributeError("a tensor has no mask")
 
 
-def _array_namespace(x: Any) -> Callable[..., Any]:
+def namespace_for_scipy(x: Any) -> Callable[..., Any]:
     """With SCIPY_ARRAY_API set, SciPy converts any array that names no namespace before it calls a ufunc.
 
     So a tensor names the one that SciPy has for NumPy's arrays, and those can be among the operands too.
@@ -202,9 +215,5 @@ def _array_namespace(x: Any) -> Callable[..., Any]:
     return lambda api_version=None: array_namespace(np.empty(0))
 
 
-Tensor.__array_namespace__ = Proxy.__array_namespace__ = property(_array_namespace)  # type: ignore[attr-defined]
+Proxy.__array_namespace__ = property(namespace_for_scipy)  # type: ignore[attr-defined]
 pandas_labels.Labelled.__array_ufunc__, pandas_labels.Labelled.__array_function__ = array_ufunc, array_function
-Tensor._mask = property(_mask)  # type: ignore[attr-defined]
-Tensor.nonzero = lambda x: np.nonzero(x)  # type: ignore[attr-defined]
-Tensor.__array_ufunc__, Tensor.__array_function__ = array_ufunc, array_function  # type: ignore[attr-defined]
-Tensor.__pandas_priority__ = 5000  # type: ignore[attr-defined]  # so that `series * tensor` comes to us

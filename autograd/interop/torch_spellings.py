@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from typing import NoReturn
 
-from tapegrad.autograd import ops  # noqa: F401, since the methods that it adds must not be hidden
-from tapegrad.autograd.core.tensor import Tensor
-
 TORCH_SPELLINGS = {
     "cat": "tg.concatenate(tensors, axis=...)",
     "unsqueeze": "tg.expand_dims(x, axis) or x[:, None]",
@@ -45,6 +42,14 @@ def refuse_torch_spelling(name: str) -> NoReturn:
     raise AttributeError(f"`{name}` is PyTorch's spelling; in tapegrad, use {TORCH_SPELLINGS[name]}")
 
 
-for _name in TORCH_SPELLINGS.keys() - {"cat", "from_numpy", *vars(Tensor)}:
-    # Not `__getattr__`, whose presence slows down every attribute of a class.
-    setattr(Tensor, _name, property(lambda self, name=_name: refuse_torch_spelling(name)))  # type: ignore[misc]
+def _refusal(name: str) -> property:
+    return property(lambda self: refuse_torch_spelling(name), doc=f"PyTorch's spelling. Use {TORCH_SPELLINGS[name]}.")
+
+
+REFUSALS = {name: _refusal(name) for name in TORCH_SPELLINGS if name not in ("cat", "from_numpy")}
+"""Properties for Tensor that only raise. A `__getattr__` could do that, but it would slow down every attribute."""
+
+
+def real_members(self: object) -> list[str]:
+    """`dir(x)`, from which notebooks complete names, without the spellings that only raise."""
+    return [name for name in object.__dir__(self) if name not in REFUSALS]

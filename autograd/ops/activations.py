@@ -9,8 +9,9 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, Kind, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.elementwise import elementwise
-from tapegrad.autograd.ops.publish import as_axis, method
+from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.reductions import as_float, shifted_exponentials
+from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape
 from tapegrad.backends.eager.thresholds import Fusion
@@ -35,7 +36,7 @@ LEAKY_RELU = define(
 )
 
 
-@method
+@function
 def leaky_relu(x: Any, negative_slope: Any = 0.01) -> Tensor:
     """x where it is positive, and `negative_slope * x` elsewhere, 0 included.
 
@@ -105,7 +106,7 @@ LOG_SOFTMAX = define(
 )
 
 
-@method
+@function
 def softmax(x: Any, axis: int = -1) -> Tensor:
     """exp(x), scaled to sum to 1 along an axis. A row of nothing but -inf gives zeros.
 
@@ -116,7 +117,7 @@ def softmax(x: Any, axis: int = -1) -> Tensor:
     return apply(SOFTMAX, x, (as_axis("softmax", axis, x.ndim),))
 
 
-@method
+@function
 def log_softmax(x: Any, axis: int = -1) -> Tensor:
     """log(softmax(x)), accurate where the softmax is tiny.
 

@@ -8,7 +8,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.elementwise import elementwise
-from tapegrad.autograd.ops.publish import function, method, method_only
+from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.recording.devices import TRANSFER, roams
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import like
@@ -23,7 +23,6 @@ add = elementwise(
     lambda xp, a, b: a + b,
     lambda xp, g, out, a, b: g,
     lambda xp, g, out, a, b: g,
-    operator="add",
 )
 subtract = elementwise(
     "subtract",
@@ -31,7 +30,6 @@ subtract = elementwise(
     lambda xp, a, b: a - b,
     lambda xp, g, out, a, b: g,
     lambda xp, g, out, a, b: -g,
-    operator="sub",
 )
 multiply = elementwise(
     "multiply",
@@ -40,7 +38,6 @@ multiply = elementwise(
     lambda xp, g, out, a, b: g * b,
     lambda xp, g, out, a, b: g * a,
     saves=("b", "a"),
-    operator="mul",
 )
 divide = elementwise(
     "divide",
@@ -49,9 +46,8 @@ divide = elementwise(
     lambda xp, g, out, a, b: g / b,
     lambda xp, g, out, a, b: -(g * out) / b,  # out / b alone would overflow or underflow sooner
     saves=("b", "out b"),
-    operator="truediv",
 )
-negative = elementwise("negative", "-x.", lambda xp, x: -x, lambda xp, g, out, x: -g, operator="neg")
+negative = elementwise("negative", "-x.", lambda xp, x: -x, lambda xp, g, out, x: -g)
 
 
 def flat(xp: Any, g: Array, *unused: Any) -> Array:
@@ -59,9 +55,7 @@ def flat(xp: Any, g: Array, *unused: Any) -> Array:
     return xp.full(g.shape, 0, g.dtype)
 
 
-floor_divide = elementwise(
-    "floor_divide", "a // b.", lambda xp, a, b: xp.floor_divide(a, b), flat, flat, operator="floordiv"
-)
+floor_divide = elementwise("floor_divide", "a // b.", lambda xp, a, b: xp.floor_divide(a, b), flat, flat)
 remainder = elementwise(
     "remainder",
     "a % b, which has the sign of b.",
@@ -69,7 +63,6 @@ remainder = elementwise(
     lambda xp, g, out, a, b: g,
     lambda xp, g, out, a, b: -g * xp.floor_divide(a, b),
     saves=("", "a b"),
-    operator="mod",
 )
 
 
@@ -91,7 +84,6 @@ power = elementwise(
     _power_by_base,
     _power_by_exponent,
     saves=("a b", "out a"),
-    operator="pow",
 )
 
 
@@ -125,7 +117,7 @@ ASTYPE = define(
 )
 
 
-@method
+@function
 def astype(x: Any, dtype: Any, *, copy: bool = True) -> Tensor:
     """A copy in another dtype, or without `copy` the tensor itself if it has that dtype.
 
@@ -152,7 +144,7 @@ def as_float_tensor(x: Any) -> Tensor:
     return x if x.dtype.kind == "f" else as_tensor(x, FLOAT64)
 
 
-@method
+@function
 def copy(x: Any) -> Tensor:
     """A tensor with the same values and a path to the same gradient, which later writes do not share."""
     x = as_tensor(x)
@@ -166,7 +158,6 @@ def positive(x: Any) -> Tensor:
     return apply(ASTYPE, x, x.dtype)
 
 
-@method_only
 def to(x: Tensor, target: Any = None, dtype: Any = None, *, device: str | None = None) -> Tensor:
     """The tensor on a device or in a dtype: `x.to("cuda")`, `x.to("float32")`. Gradients flow back.
 
@@ -186,6 +177,3 @@ def split_target(target: Any, device: str | None, dtype: Any) -> tuple[str | Non
     elif target is not None:
         dtype = target
     return device, None if dtype is None else as_dtype(dtype)
-
-
-Tensor.__pos__ = positive

@@ -11,8 +11,9 @@ import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import concatenate
-from tapegrad.autograd.ops.publish import as_axes, as_axis, as_shape, function, method, one_of
+from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.selecting import take
+from tapegrad.autograd.ops.settings import as_axes, as_axis, as_shape, one_of
 from tapegrad.autograd.ops.shapes import along, broadcast_arrays, reshaped, stretched, swapaxes, with_axis
 from tapegrad.autograd.recording.operands import as_tensor
 
@@ -144,7 +145,7 @@ def tile(x: Any, reps: Any) -> Tensor:
     return reshaped(stretched(spaced, tuple(itertools.chain(*pairs))), tuple(map(math.prod, pairs)))
 
 
-@method
+@function
 def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
     """Each slice along an axis, or each element, repeated. `repeats` is one count, or one for each.
 

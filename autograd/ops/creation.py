@@ -9,7 +9,8 @@ import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.ops.publish import FUNCTIONS, as_shape, function
+from tapegrad.autograd.ops.publish import FUNCTIONS, function
+from tapegrad.autograd.ops.settings import as_shape
 from tapegrad.autograd.ops.shapes import BROADCAST_TO
 from tapegrad.autograd.recording.operands import Proxy, as_tensor, namespace
 from tapegrad.autograd.recording.roles import is_scalar, made

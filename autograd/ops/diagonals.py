@@ -9,7 +9,8 @@ import numpy as np
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.logic import where
-from tapegrad.autograd.ops.publish import as_axes, function, method
+from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import moveaxis, stretched
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.views import view
@@ -20,7 +21,7 @@ def _places(rows: int, columns: int, k: int) -> tuple[np.ndarray, np.ndarray]:
     return on_rows, on_rows + k
 
 
-@method
+@function
 def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """A view of the diagonal of two axes, which becomes the last axis.
 
@@ -33,7 +34,7 @@ def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return view(GETITEM, x, (..., *_places(x.shape[-2], x.shape[-1], offset)))
 
 
-@method
+@function
 def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Tensor:
     """The sum of `diagonal`."""
     return diagonal(x, offset, axis1, axis2).sum(-1, dtype)

@@ -1,4 +1,4 @@
-"""Elementary functions."""
+"""Exponentials, logarithms, roots and signs."""
 
 from __future__ import annotations
 
@@ -13,12 +13,10 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, maximum, minimum
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
 from tapegrad.autograd.ops.logic import isnan, where
-from tapegrad.autograd.ops.publish import FUNCTIONS, function, method
-from tapegrad.autograd.ops.reductions import as_float
+from tapegrad.autograd.ops.publish import FUNCTIONS, function
 from tapegrad.autograd.ops.squares import factor_of_root
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
-from tapegrad.backends.eager.thresholds import Fusion
 
 exp = elementwise("exp", "e ** x.", lambda xp, x: xp.exp(x), lambda xp, g, out, x: g * out, saves=["out"])
 expm1 = elementwise(
@@ -32,44 +30,6 @@ sqrt = elementwise(
     "sqrt", "The square root.", lambda xp, x: xp.sqrt(x), lambda xp, g, out, x: g / (2 * out), saves=["out"]
 )
 square = elementwise("square", "x * x.", lambda xp, x: x * x, lambda xp, g, out, x: g * (2 * x), saves=["x"])
-sin = elementwise("sin", "The sine.", lambda xp, x: xp.sin(x), lambda xp, g, out, x: g * xp.cos(x), saves=["x"])
-cos = elementwise("cos", "The cosine.", lambda xp, x: xp.cos(x), lambda xp, g, out, x: -g * xp.sin(x), saves=["x"])
-
-# Networks that solve differential equations differentiate tanh three times over, so its rules are ops too.
-_BY_CURVATURE: Op = Op(
-    "tanh_double_backward",
-    lambda xp, a, b, out: -2 * a * b * out,
-    [
-        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, g, b, out),
-        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, a, g, out),
-        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, a, b, g),
-    ],
-    ("b out", "a out", "a b"),
-    Kind.ELEMENTWISE,
-    fusion=Fusion.ELEMENTS,
-)
-_BY_SLOPE: Op = Op(
-    "tanh_backward",
-    lambda xp, a, out: a * (1 - out * out),
-    [lambda xp, g, _, a, out: xp.run(_BY_SLOPE, g, out), lambda xp, g, _, a, out: xp.run(_BY_CURVATURE, g, a, out)],
-    ("out", "a out"),
-    Kind.ELEMENTWISE,
-    fusion=Fusion.ELEMENTS,
-)
-tanh = elementwise(
-    "tanh",
-    "The hyperbolic tangent.",
-    lambda xp, x: xp.tanh(x),
-    lambda xp, g, out, x: xp.run(_BY_SLOPE, g, out),
-    saves=["out"],
-)
-erf = elementwise(
-    "erf",
-    "The error function.",
-    lambda xp, x: xp.special(as_float(xp, x), "erf"),
-    lambda xp, g, out, x: g * (2 / math.sqrt(math.pi) * xp.exp(-(x * x))),
-    saves=["x"],
-)
 
 
 def _absolute_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
@@ -85,10 +45,8 @@ absolute = elementwise(
     lambda xp, x: xp.absolute(x),
     _absolute_rule,
     saves=["x"],
-    operator="abs",
 )
 sign = elementwise("sign", "-1, 0 or 1, or NaN for NaN.", lambda xp, x: xp.sign(x), flat)
-floor = elementwise("floor", "The largest whole number that is not above x.", lambda xp, x: xp.floor(x), flat)
 
 _LOG_2, _LOG_10 = math.log(2), math.log(10)
 exp2 = unary("exp2", "2 ** x.", lambda xp, g, out, x: g * (out * _LOG_2), "out")
@@ -147,10 +105,10 @@ def _log_of_sum(name: str, doc: str, log_base: float) -> Callable[..., Tensor]:
 logaddexp = _log_of_sum("logaddexp", "log(exp(a) + exp(b))", 1.0)
 logaddexp2 = _log_of_sum("logaddexp2", "log2(2 ** a + 2 ** b)", _LOG_2)
 
-abs = Tensor.abs = FUNCTIONS["abs"] = absolute  # type: ignore[attr-defined]
+abs = FUNCTIONS["abs"] = absolute
 
 
-@method
+@function
 def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Tensor:
     """x, raised to `min` and lowered to `max`. At a bound, the gradient goes to x.
 

@@ -1,4 +1,4 @@
-"""Declares an elementwise op together with its function, its method and its operators."""
+"""Declares an elementwise op together with its public function."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import IN_TRANSFORM
 from tapegrad.autograd.core.fast_paths import with_fast_path
-from tapegrad.autograd.core.op import Kind, Op, Rule, define
+from tapegrad.autograd.core.op import OPS, Kind, Op, Rule, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop import pandas_labels
-from tapegrad.autograd.ops.publish import FUNCTIONS, in_place
+from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.backends.arrays.dtypes import Array
 
 
@@ -43,20 +43,18 @@ def elementwise(
     forward: Callable[..., Array],
     *rules: Rule | None,
     saves: Sequence[str] = (),
-    operator: str = "",
 ) -> Callable[..., Tensor]:
-    """The public function of a new op. `operator` is the middle of a name such as `__add__`."""
+    """The public function of a new op."""
     op = define(name, forward, rules, saves, Kind.ELEMENTWISE)
     function = FUNCTIONS[name] = _callable(op)
     function.__name__ = function.__qualname__ = name
     function.__doc__, function.__module__ = doc, "tapegrad"
-    setattr(Tensor, name, function)
-    if operator:
-        setattr(Tensor, f"__{operator}__", function)
-    if hasattr(int, f"__r{operator}__"):
-        setattr(Tensor, f"__r{operator}__", _callable(op, swap=True))
-        setattr(Tensor, f"__i{operator}__", in_place(name, function))
     return function
+
+
+def reflected(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The function of an elementwise op with its two operands swapped, for operators such as `__rsub__`."""
+    return _callable(OPS[function.__name__], swap=True)
 
 
 def unary(name: str, doc: str, rule: Rule, saves: str = "x") -> Callable[..., Tensor]:

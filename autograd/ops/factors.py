@@ -7,7 +7,7 @@ from typing import Any
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import cast
-from tapegrad.autograd.ops.publish import method
+from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.reductions import apply_reduction, count_of, masked
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape
@@ -47,7 +47,7 @@ def _to_factors(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: 
 PROD = define("prod", lambda xp, *args: xp.prod(*args), [_to_factors], ["x"])
 
 
-@method
+@function
 def prod(
     x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Tensor:

@@ -14,7 +14,6 @@ from tapegrad.autograd.core.context import OPEN_LEVELS, current_trace, is_grad_e
 from tapegrad.autograd.core.op import Kind, broadcast_problem, define
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.logic import equal, where
-from tapegrad.autograd.ops.publish import method_only
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
 from tapegrad.autograd.recording.devices import roams
 from tapegrad.autograd.recording.masks import SOLE, Cleared, Scattered
@@ -155,7 +154,8 @@ def _is_flag(index: Any) -> bool:
     return type(index) not in _NOT_FLAGS and (type(index) is bool or (_is_mask(index) and not index.ndim))
 
 
-def _getitem(x: Tensor, index: Any) -> Tensor:
+def getitem(x: Tensor, index: Any) -> Tensor:
+    """`x[index]`. Ints and slices give a view, and arrays or masks give a copy, as in NumPy."""
     if _is_flag(index):
         return x[None][as_tensor(index)[None]]
     x = _beside(x, index) if DEVICE_ARRAYS else x
@@ -176,11 +176,12 @@ def _is_integer(item: Any) -> bool:
     return isinstance(item, np.integer)
 
 
-def _setitem(self: Tensor, index: Any, value: Any) -> None:
+def setitem(self: Tensor, index: Any, value: Any) -> None:
+    """`x[index] = value`. The write is recorded, so the gradient of those elements goes to `value`."""
     x = self._live()
     x._check_writable()
     if _is_flag(index):
-        return _setitem(tied(GETITEM, x, (None,)), as_tensor(index)[None], value)
+        return setitem(tied(GETITEM, x, (None,)), as_tensor(index)[None], value)
     if type(value) not in (float, int, bool):
         value = as_tensor(value)
         if x.dtype.kind != "f" and value.requires_grad and is_grad_enabled():
@@ -230,31 +231,32 @@ def _as_mask(x: Tensor, index: Any, value: Any) -> Tensor | None:
     return apply(RESHAPE, item, item.shape + (1,) * len(rest))
 
 
-def _iterate(x: Tensor) -> Iterator[Tensor]:
+def iterate(x: Tensor) -> Iterator[Tensor]:
+    """The slices along the first axis."""
     return map(x.__getitem__, range(len(x)))
 
 
-Tensor.__contains__ = lambda x, value: bool(equal(x, value).any())  # type: ignore[operator]
-Tensor.__getitem__, Tensor.__setitem__, Tensor.__iter__ = _getitem, _setitem, _iterate  # type: ignore[assignment]
+def contains(x: Tensor, value: Any) -> bool:
+    """Whether any element equals `value`."""
+    return bool(equal(x, value).any())
 
 
-@method_only
 def copy_(x: Tensor, source: Any) -> Tensor:
     """Writes `source`, broadcast and cast, over the whole tensor, and returns the tensor."""
     x[...] = source
     return x
 
 
-@method_only
 def fill_(x: Tensor, value: Any) -> Tensor:
     """Sets every element to `value`, and returns the tensor."""
     return copy_(x, value)
 
 
-@method_only
 def zero_(x: Tensor) -> Tensor:
     """Sets every element to 0, and returns the tensor."""
     return copy_(x, 0)
 
 
-Tensor.fill = lambda x, value: _setitem(x, ..., value)  # type: ignore[attr-defined]
+def fill(x: Tensor, value: Any) -> None:
+    """Sets every element to `value`."""
+    x[...] = value

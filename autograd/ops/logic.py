@@ -15,24 +15,30 @@ from tapegrad.backends.eager.thresholds import Fusion
 
 equal = elementwise("equal", "a == b.", lambda xp, a, b: a == b, None, None)
 not_equal = elementwise("not_equal", "a != b.", lambda xp, a, b: a != b, None, None)
-less = elementwise("less", "a < b.", lambda xp, a, b: a < b, None, None, operator="lt")
-less_equal = elementwise("less_equal", "a <= b.", lambda xp, a, b: a <= b, None, None, operator="le")
-greater = elementwise("greater", "a > b.", lambda xp, a, b: a > b, None, None, operator="gt")
-greater_equal = elementwise("greater_equal", "a >= b.", lambda xp, a, b: a >= b, None, None, operator="ge")
+less = elementwise("less", "a < b.", lambda xp, a, b: a < b, None, None)
+less_equal = elementwise("less_equal", "a <= b.", lambda xp, a, b: a <= b, None, None)
+greater = elementwise("greater", "a > b.", lambda xp, a, b: a > b, None, None)
+greater_equal = elementwise("greater_equal", "a >= b.", lambda xp, a, b: a >= b, None, None)
 
 
 def _is_data(x: Any) -> bool:
     return isinstance(x, (int, float, list, tuple, Proxy)) or hasattr(x, "__array__")
 
 
-# Against None or a string, equality falls back on identity, so that `tensor in [None, ...]` works.
-Tensor.__eq__ = lambda a, b: equal(a, b) if _is_data(b) else NotImplemented  # type: ignore[method-assign]
-Tensor.__ne__ = lambda a, b: not_equal(a, b) if _is_data(b) else NotImplemented  # type: ignore[method-assign]
+def equality(a: Tensor, b: Any) -> Tensor:
+    """`a == b`, element by element. Against None or a string it is False, so that `tensor in [None, ...]` works."""
+    return equal(a, b) if _is_data(b) else NotImplemented
 
-bitwise_and = elementwise("bitwise_and", "a & b.", lambda xp, a, b: a & b, None, None, operator="and")
-bitwise_or = elementwise("bitwise_or", "a | b.", lambda xp, a, b: a | b, None, None, operator="or")
-bitwise_xor = elementwise("bitwise_xor", "a ^ b.", lambda xp, a, b: a ^ b, None, None, operator="xor")
-invert = elementwise("invert", "~x.", lambda xp, x: ~x, None, operator="invert")
+
+def inequality(a: Tensor, b: Any) -> Tensor:
+    """`a != b`, element by element. Against None or a string it is True."""
+    return not_equal(a, b) if _is_data(b) else NotImplemented
+
+
+bitwise_and = elementwise("bitwise_and", "a & b.", lambda xp, a, b: a & b, None, None)
+bitwise_or = elementwise("bitwise_or", "a | b.", lambda xp, a, b: a | b, None, None)
+bitwise_xor = elementwise("bitwise_xor", "a ^ b.", lambda xp, a, b: a ^ b, None, None)
+invert = elementwise("invert", "~x.", lambda xp, x: ~x, None)
 
 logical_and = elementwise("logical_and", "Whether both are not 0.", lambda xp, a, b: xp.logical_and(a, b), None, None)
 logical_or = elementwise("logical_or", "Whether either is not 0.", lambda xp, a, b: xp.logical_or(a, b), None, None)

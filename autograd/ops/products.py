@@ -8,7 +8,7 @@ from typing import Any
 from tapegrad.autograd.core.op import broadcast_problem, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.elementwise import binary
-from tapegrad.autograd.ops.publish import in_place, method
+from tapegrad.autograd.ops.publish import function
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.eager.thresholds import Fusion
 
@@ -63,7 +63,7 @@ MATMUL = define(
 )
 
 
-@method
+@function
 def matmul(a: Any, b: Any) -> Tensor:
     """`a @ b`: (..., m, k) by (..., k, n) gives (..., m, n). A vector counts as one row or column.
 
@@ -73,6 +73,6 @@ def matmul(a: Any, b: Any) -> Tensor:
     return binary(MATMUL, a, b)
 
 
-Tensor.__matmul__ = matmul
-Tensor.__rmatmul__ = lambda b, a: binary(MATMUL, a, b)
-Tensor.__imatmul__ = in_place("matmul", matmul)  # type: ignore[attr-defined]
+def reflected_matmul(b: Tensor, a: Any) -> Tensor:
+    """`a @ b`, where only `b` is a tensor."""
+    return binary(MATMUL, a, b)

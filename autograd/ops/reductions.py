@@ -16,7 +16,8 @@ from tapegrad.autograd.core.op import OPS, Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops import logic
 from tapegrad.autograd.ops.arithmetic import cast, maximum, minimum
-from tapegrad.autograd.ops.publish import as_axes, as_axis, method
+from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.ops.settings import as_axes, as_axis
 from tapegrad.autograd.ops.shapes import stretched
 from tapegrad.autograd.ops.squares import root_share
 from tapegrad.autograd.recording.operands import as_tensor
@@ -64,7 +65,7 @@ MEAN = define(
 )
 
 
-@method
+@function
 def sum(
     x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Tensor:
@@ -77,7 +78,7 @@ def sum(
     return cast(total if initial is None else total + as_tensor(initial, total.dtype), dtype)
 
 
-@method
+@function
 def mean(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
     """The arithmetic mean."""
     x = masked(x, dtype, where, 0)
@@ -113,13 +114,13 @@ def _extreme(op: Op, x: Any, axis: Any, keepdims: bool, initial: Any, where: Any
     return (maximum if op is MAX else minimum)(apply_reduction(op, x, axis, keepdims), initial)
 
 
-@method
+@function
 def max(x: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
     """The largest element. Ties share the gradient equally."""
     return _extreme(MAX, x, axis, keepdims, initial, where)
 
 
-@method
+@function
 def min(x: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
     """The smallest element. Ties share the gradient equally."""
     return _extreme(MIN, x, axis, keepdims, initial, where)
@@ -180,13 +181,13 @@ STD = define(
 )
 
 
-@method
+@function
 def var(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """The variance. It divides by n - ddof, so by n as in NumPy, where PyTorch divides by n - 1."""
     return cast(apply_reduction(VAR, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
 
 
-@method
+@function
 def std(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """The square root of `var`, even if that is too large or small for a float. Where it is 0, so is its gradient."""
     return cast(apply_reduction(STD, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
@@ -215,7 +216,7 @@ def _logsumexp_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdi
 LOGSUMEXP = define("logsumexp", _logsumexp, [_logsumexp_rule], ["x"])
 
 
-@method
+@function
 def logsumexp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     """log(sum(exp(x))), without overflow.
 
@@ -225,13 +226,13 @@ def logsumexp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     return apply_reduction(LOGSUMEXP, x, axis, keepdims)
 
 
-@method
+@function
 def any(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     """Whether any element is not 0."""
     return sum(as_tensor(x) != 0, axis, keepdims=keepdims) > 0
 
 
-@method
+@function
 def all(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     """Whether no element is 0."""
     return sum(as_tensor(x) == 0, axis, keepdims=keepdims) == 0
@@ -248,7 +249,7 @@ def _position(op: Op, x: Any, axis: int | None, keepdims: bool) -> Tensor:
     return found.reshape([1 if i in axes else length for i, length in enumerate(x.shape)]) if keepdims else found
 
 
-@method
+@function
 def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The position of the first largest element, along one axis or in the flattened tensor.
 
@@ -258,7 +259,7 @@ def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor
     return _position(ARGMAX, x, axis, keepdims)
 
 
-@method
+@function
 def argmin(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The position of the first smallest element, along one axis or in the flattened tensor."""
     return _position(ARGMIN, x, axis, keepdims)

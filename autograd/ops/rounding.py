@@ -7,14 +7,15 @@ from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, floor_divide, remainder
-from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
+from tapegrad.autograd.ops.elementwise import as_floats, elementwise
 from tapegrad.autograd.ops.logic import isinf, where
-from tapegrad.autograd.ops.publish import function, method
+from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.recording.operands import as_tensor
 
-ceil = unary("ceil", "The smallest whole number that is not below x.", flat, "")
-trunc = unary("trunc", "x without its fraction.", flat, "")
-rint = unary("rint", "The nearest whole number, and the even one at a tie.", flat, "")
+floor = elementwise("floor", "The largest whole number that is not above x.", lambda xp, x: xp.floor(x), flat)
+ceil = elementwise("ceil", "The smallest whole number that is not below x.", lambda xp, x: xp.ceil(x), flat)
+trunc = elementwise("trunc", "x without its fraction.", lambda xp, x: xp.trunc(x), flat)
+rint = elementwise("rint", "The nearest whole number, and the even one at a tie.", lambda xp, x: xp.rint(x), flat)
 fmod = elementwise(
     "fmod",
     "The remainder of a / b that has the sign of a.",
@@ -33,7 +34,7 @@ heaviside = elementwise(
 )
 
 
-@method
+@function
 def round(x: Any, decimals: int = 0) -> Tensor:
     """x to so many decimal places, with ties going to the even digit.
 
@@ -52,7 +53,9 @@ def divmod(a: Any, b: Any) -> tuple[Tensor, Tensor]:
     return floor_divide(a, b), remainder(a, b)
 
 
-Tensor.__divmod__, Tensor.__rdivmod__ = divmod, lambda b, a: divmod(a, b)  # type: ignore[attr-defined, operator]
+def reflected_divmod(b: Tensor, a: Any) -> tuple[Tensor, Tensor]:
+    """`divmod(a, b)`, where only `b` is a tensor."""
+    return divmod(a, b)
 
 
 @function

@@ -11,7 +11,8 @@ from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.arranging import flip, pad
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import where
-from tapegrad.autograd.ops.publish import as_axes, as_axis, function, one_of
+from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.ops.settings import as_axes, as_axis, one_of
 from tapegrad.autograd.ops.shapes import along, atleast_1d, reshaped, stretched
 from tapegrad.autograd.ops.sorting import argsort, searchsorted
 from tapegrad.autograd.recording.operands import as_tensor, is_number

@@ -8,7 +8,8 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import cast
-from tapegrad.autograd.ops.publish import as_axis, method
+from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
@@ -41,7 +42,7 @@ def _scan(op: Op, x: Any, axis: int | None, dtype: Any) -> Tensor:
     return cast(apply(op, x, as_axis(op.name, axis, x.ndim)), dtype)
 
 
-@method
+@function
 def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     """The running sum along an axis, or of the flattened tensor.
 
@@ -51,7 +52,7 @@ def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     return _scan(CUMSUM, x, axis, dtype)
 
 
-@method
+@function
 def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     """The running product along an axis, or of the flattened tensor. Its gradient is exact at zeros too."""
     return _scan(CUMPROD, x, axis, dtype)

@@ -10,7 +10,8 @@ import numpy as np
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.ops.logic import where
-from tapegrad.autograd.ops.publish import function, method, one_of
+from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.ops.settings import one_of
 from tapegrad.autograd.ops.shapes import along, broadcast_arrays, broadcast_to, reshaped, with_axis
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import INT64
@@ -26,7 +27,7 @@ def _positions(caller: str, indices: Any, length: int, mode: str) -> Tensor:
     return positions % length if mode == "wrap" else positions.clip(0, length - 1)
 
 
-@method
+@function
 def take(x: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Tensor:
     """The slices at `indices` along an axis, or those elements of the flattened tensor.
 
@@ -63,7 +64,7 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Tensor:
     return x[_index_along("take_along_axis", x, indices, axis)]
 
 
-@method
+@function
 def choose(x: Any, choices: Sequence[Any], *, mode: str = "raise") -> Tensor:
     """For each element, that of `choices[x]`. All broadcast together."""
     positions, *options = broadcast_arrays(_positions("choose", x, len(choices), mode), *choices)
@@ -87,7 +88,9 @@ def compress(condition: Any, x: Any, axis: int | None = None) -> Tensor:
     return take(x, np.flatnonzero(as_tensor(condition).numpy()), axis)
 
 
-Tensor.compress = lambda x, condition, axis=None: compress(condition, x, axis)  # type: ignore[attr-defined]
+def compress_by(x: Tensor, condition: Any, axis: int | None = None) -> Tensor:
+    """The slices along an axis for which the vector `condition` holds, as in `tg.compress(condition, x)`."""
+    return compress(condition, x, axis)
 
 
 @function
@@ -132,7 +135,7 @@ def copyto(dst: Tensor, src: Any, *, where: Any = True) -> None:
     _target("copyto", dst)[...] = src if where is True else select([where], [src], dst)
 
 
-@method
+@function
 def put(x: Tensor, ind: Any, v: Any, mode: str = "raise") -> None:
     """Writes the values `v`, repeated if they are too few, at these positions of the flattened tensor."""
     flat, positions = _target("put", x).flatten(), _positions("put", ind, x.size, mode).flatten()

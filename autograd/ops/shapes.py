@@ -10,7 +10,8 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, broadcast_problem, define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.publish import as_axes, as_axis, as_shape, function, method, method_only, one_of
+from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.ops.settings import as_axes, as_axis, as_shape, one_of
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.views import View, view
 from tapegrad.backends.arrays.compaction import compact
@@ -67,7 +68,7 @@ def _is_column_major(caller: str, order: str) -> bool:
     return order != "C" and one_of(caller, "order", order, ("C", "F")) == "F"
 
 
-@method
+@function
 def reshape(x: Any, *lengths: Any, shape: Any = None, order: str = "C") -> Tensor:
     """The same elements in another shape, row by row or with `order="F"` column by column. One length may be -1.
 
@@ -87,7 +88,7 @@ def reshape(x: Any, *lengths: Any, shape: Any = None, order: str = "C") -> Tenso
     return view(RESHAPE, x.T, new[::-1]).T if _is_column_major("reshape", order) else view(RESHAPE, x, new)
 
 
-@method
+@function
 def ravel(x: Any, order: str = "C") -> Tensor:
     """The elements as one axis. As in NumPy, it is a view only if they are contiguous."""
     if _is_column_major("ravel", order):
@@ -95,7 +96,6 @@ def ravel(x: Any, order: str = "C") -> Tensor:
     return flatten(x) if isinstance(x, View) and not x._layout().flags.c_contiguous else reshape(x, -1)
 
 
-@method_only
 def flatten(x: Tensor, order: str = "C", *torch_style: Any, **torch_keywords: Any) -> Tensor:
     """A copy of the elements as one axis."""
     if not isinstance(order, str) or torch_style or torch_keywords:
@@ -103,7 +103,7 @@ def flatten(x: Tensor, order: str = "C", *torch_style: Any, **torch_keywords: An
     return reshaped(x.T if _is_column_major("flatten", order) else x, (math.prod(x.shape),))
 
 
-@method
+@function
 def transpose(x: Any, *order: Any, axes: Any = None) -> Tensor:
     """The axes in a new order, or reversed if none is given. `x.T` is short for that.
 
@@ -122,17 +122,13 @@ def transpose(x: Any, *order: Any, axes: Any = None) -> Tensor:
     return view(TRANSPOSE, x, new)
 
 
-@method
+@function
 def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
     """The tensor with two axes exchanged. `x.mT` exchanges the last two."""
     x = as_tensor(x)
     order, i, j = list(range(x.ndim)), as_axis("swapaxes", axis1, x.ndim), as_axis("swapaxes", axis2, x.ndim)
     order[i], order[j] = j, i
     return view(TRANSPOSE, x, tuple(order))
-
-
-Tensor.T = property(transpose)  # type: ignore[attr-defined]
-Tensor.mT = property(lambda x: swapaxes(x, -2, -1))  # type: ignore[attr-defined]
 
 
 @function
@@ -157,7 +153,7 @@ def expand_dims(x: Any, axis: Any) -> Tensor:
     return view(RESHAPE, x, tuple([1 if i in added else next(lengths) for i in range(ndim)]))
 
 
-@method
+@function
 def squeeze(x: Any, axis: Any = None) -> Tensor:
     """The tensor without these axes of length 1, or without all such."""
     x = as_tensor(x)

@@ -9,15 +9,16 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.publish import function, method, one_of
+from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.selecting import take, take_along_axis
+from tapegrad.autograd.ops.settings import one_of
 from tapegrad.autograd.ops.shapes import with_axis
 from tapegrad.autograd.recording.operands import as_tensor
 
 ARGSORT = define("argsort", lambda xp, x, axis: xp.argsort(x, axis), [None])
 
 
-@method
+@function
 def argsort(x: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
     """The positions that sort a tensor along an axis. The sort is stable, whatever `kind` and `stable` say."""
     return apply(ARGSORT, *with_axis("argsort", x, axis))
@@ -34,7 +35,7 @@ def sort(x: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool
     return take_along_axis(x, argsort(x, axis), axis)
 
 
-@method
+@function
 def argpartition(x: Any, kth: Any, axis: int | None = -1) -> Tensor:
     """Positions that put element `kth` in its sorted place, and no larger one before it. It sorts fully."""
     x, axis = with_axis("argpartition", x, axis)
@@ -49,21 +50,20 @@ def partition(x: Any, kth: Any, axis: int | None = -1) -> Tensor:
     return take_along_axis(x, argpartition(x, kth, axis), axis)
 
 
-def _sort_in_place(x: Tensor, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+def sort_in_place(x: Tensor, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+    """Sorts the tensor itself along an axis. For a sorted copy, use `tg.sort`."""
     x[...] = sort(x, axis)
 
 
-def _partition_in_place(x: Tensor, kth: Any, axis: int = -1) -> None:
+def partition_in_place(x: Tensor, kth: Any, axis: int = -1) -> None:
+    """Partitions the tensor itself about element `kth`. For a copy, use `tg.partition`."""
     x[...] = partition(x, kth, axis)
-
-
-Tensor.sort, Tensor.partition = _sort_in_place, _partition_in_place  # type: ignore[attr-defined]
 
 
 SEARCHSORTED = define("searchsorted", lambda xp, *args: xp.searchsorted(*args), [None, None])
 
 
-@method
+@function
 def searchsorted(x: Any, v: Any, side: str = "left", sorter: Any = None) -> Tensor:
     """Where each of the values `v` would go in the sorted vector `x`: to the left or the right of its equals.
 

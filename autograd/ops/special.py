@@ -26,6 +26,7 @@ def _special(name: str, doc: str, rule: Rule, saves: str = "x") -> Callable[...,
     return elementwise(name, doc, lambda xp, x: xp.special(as_float(xp, x), name), rule, saves=[saves])
 
 
+erf = _special("erf", "The error function.", lambda xp, g, out, x: g * (2 / _ROOT_PI * xp.exp(-(x * x))))
 erfc = _special("erfc", "1 - erf(x), accurate for large x.", lambda xp, g, out, x: g * (-2 / _ROOT_PI * xp.exp(-x * x)))
 erfinv = _special("erfinv", "The inverse of erf.", lambda xp, g, out, x: g * (_ROOT_PI / 2 * xp.exp(out * out)), "out")
 gamma = _special("gamma", "The gamma function.", lambda xp, g, out, x: g * (out * xp.special(x, "digamma")), "out x")

@@ -12,7 +12,8 @@ from tapegrad.autograd.ops.arithmetic import as_float_tensor, cast
 from tapegrad.autograd.ops.diagonals import diagonal
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import isnan, where
-from tapegrad.autograd.ops.publish import FUNCTIONS, as_axes, function
+from tapegrad.autograd.ops.publish import FUNCTIONS, function
+from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import atleast_2d, moveaxis, reshaped
 from tapegrad.autograd.ops.sorting import sort
 from tapegrad.autograd.recording.operands import as_tensor, is_number

@@ -8,7 +8,7 @@ from typing import Any
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops import activations, arithmetic, joining, logic, reductions, rounding, shapes, special
 from tapegrad.autograd.ops import trigonometry as trig
-from tapegrad.autograd.ops.publish import FUNCTIONS, function, method
+from tapegrad.autograd.ops.publish import FUNCTIONS, function
 from tapegrad.autograd.recording.operands import as_tensor
 
 acos = FUNCTIONS["acos"] = trig.arccos
@@ -33,13 +33,13 @@ radians = FUNCTIONS["radians"] = trig.deg2rad
 true_divide = FUNCTIONS["true_divide"] = arithmetic.divide
 
 
-@method
+@function
 def conjugate(x: Any) -> Tensor:
     """A copy, since tensors are real."""
     return arithmetic.positive(x)
 
 
-conj = Tensor.conj = FUNCTIONS["conj"] = conjugate  # type: ignore[attr-defined]
+conj = FUNCTIONS["conj"] = conjugate
 
 
 @function
@@ -59,9 +59,6 @@ def imag(x: Any) -> Tensor:
     """Zeros, since tensors are real."""
     x = as_tensor(x)
     return logic.where(False, x, False)
-
-
-Tensor.real, Tensor.imag = property(real), property(imag)  # type: ignore[attr-defined]
 
 
 @function

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
 from tapegrad.autograd.ops.reductions import as_float
 from tapegrad.autograd.ops.squares import root_share
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.eager.thresholds import Fusion
 
 
 def _arctan_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
@@ -16,9 +18,40 @@ def _arctan_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
     return g / xp.where(is_far, x, 1) / xp.where(is_far, x, 1 + x * x)
 
 
+sin = elementwise("sin", "The sine.", lambda xp, x: xp.sin(x), lambda xp, g, out, x: g * xp.cos(x), saves=["x"])
+cos = elementwise("cos", "The cosine.", lambda xp, x: xp.cos(x), lambda xp, g, out, x: -g * xp.sin(x), saves=["x"])
 tan = unary("tan", "The tangent.", lambda xp, g, out, x: g * (1 + out * out), "out")
 sinh = unary("sinh", "The hyperbolic sine.", lambda xp, g, out, x: g * xp.cosh(x))
 cosh = unary("cosh", "The hyperbolic cosine.", lambda xp, g, out, x: g * xp.sinh(x))
+
+# Networks that solve differential equations differentiate tanh three times over, so its rules are ops too.
+_BY_CURVATURE: Op = Op(
+    "tanh_double_backward",
+    lambda xp, a, b, out: -2 * a * b * out,
+    [
+        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, g, b, out),
+        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, a, g, out),
+        lambda xp, g, _, a, b, out: xp.run(_BY_CURVATURE, a, b, g),
+    ],
+    ("b out", "a out", "a b"),
+    Kind.ELEMENTWISE,
+    fusion=Fusion.ELEMENTS,
+)
+_BY_SLOPE: Op = Op(
+    "tanh_backward",
+    lambda xp, a, out: a * (1 - out * out),
+    [lambda xp, g, _, a, out: xp.run(_BY_SLOPE, g, out), lambda xp, g, _, a, out: xp.run(_BY_CURVATURE, g, a, out)],
+    ("out", "a out"),
+    Kind.ELEMENTWISE,
+    fusion=Fusion.ELEMENTS,
+)
+tanh = elementwise(
+    "tanh",
+    "The hyperbolic tangent.",
+    lambda xp, x: xp.tanh(x),
+    lambda xp, g, out, x: xp.run(_BY_SLOPE, g, out),
+    saves=["out"],
+)
 
 # 1 - x * x would cancel near 1, and x * x + 1 overflow under a root.
 arcsin = unary("arcsin", "The inverse sine.", lambda xp, g, out, x: g / xp.sqrt((1 - x) * (1 + x)))

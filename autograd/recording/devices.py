@@ -1,4 +1,4 @@
-"""Which device an op runs on, and tensors' passage between devices and libraries.
+"""Which device an op runs on, and tensors' passage between devices.
 
 A tensor stays where it was put. One that was made from plain data on the user's behalf *roams*: it
 goes to the device of whatever it is combined with, as the plain data would have.
@@ -14,9 +14,6 @@ from tapegrad.autograd.core.tensor import Size, Tensor, wrap
 from tapegrad.autograd.recording.operands import as_tensor, is_number, namespace
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.arrays.switch import namespace_of, resolve
-
-_HOST_MEMORY = (1, 3)  # DLPack's codes for ordinary and for pinned memory
 
 TRANSFER: Op = Op(
     "to",
@@ -46,35 +43,3 @@ def settle(op: Op, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...], bo
         for i, x in tensors.items()
     }
     return xp, tuple([moved.get(i, x) for i, x in enumerate(arguments)]), not fixed
-
-
-def from_dlpack(x: Any) -> Tensor:
-    """A copy of another library's array, such as a PyTorch tensor, on the same device.
-
-    >>> tg.from_dlpack(np.arange(3))
-    Tensor([0, 1, 2])
-    """
-    if not hasattr(x, "__dlpack_device__"):
-        raise TypeError(f"from_dlpack: a {type(x).__name__} does not support DLPack; use Tensor(data)")
-    xp = resolve("cpu" if x.__dlpack_device__()[0] in _HOST_MEMORY else "cuda")
-    lent = xp.from_dlpack(x)
-    tensor = Tensor(lent, device=xp.device)
-    if xp is not NUMPY:
-        xp.wait()  # the copy is only queued, and the other library may free or change its memory once `lent` is gone
-    return tensor
-
-
-def _export(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
-    """A copy, since the other library could write to it."""
-    if copy is False:
-        raise BufferError("a tensor does not share its memory; export it with a copy")
-    array = self.numpy() if self.device == NUMPY.device else self._known("DLPack").copy()
-    self._leave_tape("exporting through DLPack")
-    return array.__dlpack__(**options)
-
-
-def _export_device(self: Tensor) -> tuple[int, int]:
-    return namespace_of(self._known("DLPack")).full((1,), 0, self.dtype).__dlpack_device__()
-
-
-Tensor.__dlpack__, Tensor.__dlpack_device__ = _export, _export_device  # type: ignore[attr-defined]

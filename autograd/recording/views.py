@@ -199,7 +199,12 @@ def root(tensor: Tensor) -> Tensor:
     return tensor._root if isinstance(tensor, View) else tensor
 
 
-def _set_data(self: Tensor, value: Any) -> None:
+def get_data(self: Tensor) -> Tensor:
+    """The same values off the tape. Writes to it reach this tensor."""
+    return view(None, self)
+
+
+def set_data(self: Tensor, value: Any) -> None:
     tensor = self._live()
     if isinstance(value, View) and value._op is None and value._base is tensor:
         return  # the last step of `p.data += step`
@@ -210,8 +215,3 @@ def _set_data(self: Tensor, value: Any) -> None:
     if tensor.requires_grad:  # `p.data = p.data - float64_array` should not turn one layer into float64
         new = apply(OPS["astype"], new, tensor.dtype)
     tensor._replace(compact(new._data, times=1))
-
-
-Tensor.data = property(
-    lambda self: view(None, self), _set_data, doc="The same values off the tape. Writes to it reach this tensor."
-)

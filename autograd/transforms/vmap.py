@@ -13,7 +13,7 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import IN_TRANSFORM, OPEN_LEVELS, setting
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.publish import as_axis
+from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.ops.shapes import TRANSPOSE
 from tapegrad.autograd.recording.batching import JOIN, SPLIT
 from tapegrad.autograd.recording.operands import as_tensor

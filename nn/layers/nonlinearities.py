@@ -9,7 +9,7 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, Kind, Op, Rule, define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops import activations, elementary
+from tapegrad.autograd.ops import activations, trigonometry
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.eager.thresholds import Fusion
@@ -152,7 +152,7 @@ class Tanh(Module):
     """The hyperbolic tangent."""
 
     def forward(self, input: Any) -> Tensor:
-        return elementary.tanh(input)
+        return trigonometry.tanh(input)
 
 
 class GELU(Module):

@@ -15,8 +15,8 @@ from tapegrad.autograd.ops.arithmetic import maximum
 from tapegrad.autograd.ops.elementary import sqrt
 from tapegrad.autograd.ops.linalg import norm
 from tapegrad.autograd.ops.logic import where
-from tapegrad.autograd.ops.publish import as_shape
 from tapegrad.autograd.ops.reductions import average, root_mean_square
+from tapegrad.autograd.ops.settings import as_shape
 from tapegrad.autograd.ops.shapes import RESHAPE
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.publish import as_axis
+from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.nn.module import Module
 

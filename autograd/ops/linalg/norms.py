@@ -13,8 +13,8 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.linalg.decompositions import svdvals
 from tapegrad.autograd.ops.linalg.matrices import as_matrices, published
-from tapegrad.autograd.ops.publish import as_axes
 from tapegrad.autograd.ops.reductions import restore_axes, safe_to_square, scale_for_squares
+from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import moveaxis, reshaped
 from tapegrad.autograd.ops.squares import root_share
 from tapegrad.backends.arrays.dtypes import Array, Shape

@@ -12,7 +12,8 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import stack
 from tapegrad.autograd.ops.linalg import subscripts
 from tapegrad.autograd.ops.linalg.contraction import contract
-from tapegrad.autograd.ops.publish import as_axes, as_axis, function, method
+from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.ops.settings import as_axes, as_axis
 from tapegrad.autograd.ops.shapes import moveaxis
 from tapegrad.autograd.recording.operands import as_tensor
 
@@ -76,7 +77,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     return _over_axes("tensordot", a, b, as_axes("tensordot", of_a, a.ndim), as_axes("tensordot", of_b, b.ndim))
 
 
-@method
+@function
 def dot(a: Any, b: Any) -> Tensor:
     """Sums over a's last axis and b's second last, or its only one. It is `a @ b` for vectors and matrices.
 
