@@ -16,12 +16,12 @@ from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.logic import equal, where
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
 from tapegrad.autograd.recording.devices import roams
-from tapegrad.autograd.recording.masks import SOLE, Cleared, Scattered
+from tapegrad.autograd.recording.masks import Cleared, Scattered
 from tapegrad.autograd.recording.operands import Proxy, as_operand, as_tensor, namespace
 from tapegrad.autograd.recording.roles import is_scalar, made
 from tapegrad.autograd.recording.views import View, release_slices, root, tied, view
 from tapegrad.backends.arrays.compaction import compact
-from tapegrad.backends.arrays.cpython import references
+from tapegrad.backends.arrays.cpython import holds_alone
 from tapegrad.backends.arrays.dtypes import BOOL, INT64, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -202,7 +202,7 @@ def setitem(self: Tensor, index: Any, value: Any) -> None:
     if type(value) is View and root(value) is x:  # as in `u[t + 1] = u[t]`
         value = wrap(compact(value._data), value._entry)
     release_slices(x)
-    reuse = x._base is None and references(x._data) == SOLE
+    reuse = x._base is None and holds_alone(x, "_data")
     return x._write(apply(SETITEM, old, value, items, reuse))
 
 

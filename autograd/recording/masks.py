@@ -11,13 +11,11 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Kind, Rule
 from tapegrad.autograd.recording.batching import finished_levels, sum_over_examples
 from tapegrad.backends.arrays.batches import BATCHING
-from tapegrad.backends.arrays.cpython import references
+from tapegrad.backends.arrays.cpython import holds_alone
 from tapegrad.backends.arrays.dtypes import BOOL, Array, DType, Shape
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
@@ -83,23 +81,14 @@ class Partial:
         if self._place is None:
             return
         (xp, plain, place), self._place = self._place, None
-        reuse = xp is NUMPY and references(self._value) == SOLE
+        reuse = xp is NUMPY and holds_alone(self, "_value")
         self._value = xp.setitem(self._value, False, place, reuse)
         if self._selected is not None:
-            reuse = plain is NUMPY and references(self._selected) == SOLE
+            reuse = plain is NUMPY and holds_alone(self, "_selected")
             self._selected = plain.setitem(self._selected, False, place, reuse)
 
     def __add__(self, share: Array) -> Array:
         return self.value + share
-
-
-def _count_sole_references() -> int:
-    total = Partial(np.empty(1))
-    return references(total._value)
-
-
-SOLE = _count_sole_references()
-"""What `references` gives for an array that one attribute alone holds."""
 
 
 def _takes_mask(entry: Entry) -> bool:

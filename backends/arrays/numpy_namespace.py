@@ -155,7 +155,3 @@ def _writable(x: Array, reuse: bool) -> np.ndarray:
 
 
 NUMPY = NumPyNamespace()
-
-# glibc returns memory to the system once it has more free than twice the largest block that it has seen freed.
-# A backward pass frees far more than that, and the next step would spend most of its time on page faults.
-np.empty(31 << 20, np.uint8)

@@ -5,19 +5,17 @@ In Python, either would take longer than the kernel on a few thousand elements.
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from tapegrad.backends.arrays.cpython import Field, new_array_function
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT32, INT64, Function, Index, Pointer, Value
-from tapegrad.backends.compiler.cpu.native import Field, builtin, c_function, small_field
+from tapegrad.backends.compiler.cpu.native import builtin, c_function, small_field
 
-_NEW_FROM_DESCR = 94  # its place in NumPy's table of C functions
 _SHAPE, _DTYPE = "shape", "dtype"
 
 
@@ -109,13 +107,6 @@ def signature_function(fixed_numbers: Sequence[float]) -> Callable[[Sequence[Any
     return builtin(_signature, np.array(fixed_numbers, float))
 
 
-@functools.cache
-def _new_array_function() -> int:
-    open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p)
-    table = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-    return open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(table, None)[_NEW_FROM_DESCR]
-
-
 def _call(function: Function, details: Pointer, given: Pointer) -> Value:
     """`details` has the kernel and the words that `caller` writes."""
     run, words = details[Field.ITEMS], details[Field.ITEMS + 1].pointer(INT64)[Field.DATA].pointer(INT64)
@@ -130,7 +121,7 @@ def _call(function: Function, details: Pointer, given: Pointer) -> Value:
         row = at.pointer(INT64)
         dtype, ndim, shape = _held(row[0]), row[1], row + 2
         layout = [id(np.ndarray), dtype, ndim.astype(INT32), shape, shape + ndim, 0, function.constant(0, INT32), 0]
-        array = function.call(function.constant(_new_array_function(), INT64), layout, INT64)
+        array = function.call(function.constant(new_array_function(), INT64), layout, INT64)
         _items(slots)[feeds + i] = _made(array, slots)
         return [(shape + 2 * ndim).address()]
 

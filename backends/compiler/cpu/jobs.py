@@ -98,8 +98,8 @@ def load_kernel(parts: Sequence[Call], slots: int, work: float, code: Any) -> Ca
     """A function of unchecked arrays that makes each call on a thread of its own. Any Python thread may call it."""
     with state_lock:  # it may start workers
         run = load([Stage([[part] for part in parts])], slots, work, code).run
-    if len(parts) == 1 and work <= _RELEASE_GIL_ABOVE:
-        return run  # the GIL protects its tables
+    if len(parts) == 1:
+        return run  # it needs no worker, and the driver keeps its addresses on the caller's stack
 
     def run_in_turn(items: tuple[Any, ...]) -> None:
         with state_lock:

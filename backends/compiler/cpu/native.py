@@ -10,18 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.backends.arrays import cpython
 from tapegrad.backends.arrays.dtypes import DType, Shape
-from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Function, Module, Pointer, Value
+from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Function, Module, Pointer, Value, type_name
 from tapegrad.backends.compiler.cpu.target import Library, host
 from tapegrad.backends.compiler.passes.arena import ALIGNMENT
-
-
-class Field:
-    """Positions in words, as fixed by the ABIs of CPython and NumPy."""
-
-    VALUE = LENGTH = object.__basicsize__ // 8  # of a number, and of a tuple
-    REFERENCES, TYPE, ITEMS = 0, VALUE - 1, tuple.__basicsize__ // 8
-    DATA, NDIM, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(VALUE, VALUE + 7)
 
 
 def small_field(thing: Pointer, field: int) -> Value:
@@ -29,26 +22,27 @@ def small_field(thing: Pointer, field: int) -> Value:
     return (thing + field).address().pointer(INT32)[0].astype(INT64)
 
 
-class _MethodDef(ctypes.Structure):
-    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+def references(thing: Pointer) -> Value:
+    """How many references there are to a Python object, which other threads may be using."""
+
+    def read(address: Value, nbytes: int) -> Value:
+        dtype = INT64 if nbytes == INT64.itemsize else INT32
+        instruction = f"load atomic {type_name(dtype)}, {address.pointer(dtype)} acquire, align {nbytes}"
+        return thing.function.emit(dtype, 1, instruction).astype(INT64)
+
+    return cpython.references(thing.address(), read)
 
 
 @functools.cache
-def _definition(body: Callable[..., Value]) -> _MethodDef:
+def _builtin_maker(body: Callable[..., Value]) -> Callable[[object], Callable[[Any], Any]]:
     module = Module(host())
     name = module.define(body, INT64, INT64)
-    takes_one_object = 0x8
-    return keep_forever(_MethodDef(b"run", load_forever(module).address(name), takes_one_object, None))
-
-
-_new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
-    ("PyCFunction_NewEx", ctypes.pythonapi)
-)
+    return cpython.builtin_maker(load_forever(module).address(name))
 
 
 def builtin(body: Callable[[Function, Pointer, Pointer], Value], bound: Any) -> Callable[[Any], Any]:
     """A Python function of one argument, whose code `body(function, bound, argument)` writes once per process."""
-    return _new_builtin(ctypes.addressof(_definition(body)), bound, None)
+    return _builtin_maker(body)(bound)
 
 
 def c_function(function: Function, name: str, library: Any = ctypes.pythonapi) -> Value:
@@ -58,12 +52,7 @@ def c_function(function: Function, name: str, library: Any = ctypes.pythonapi) -
 
 def load_forever(module: Module) -> Library:
     """Compiles code that a thread may still be running when the interpreter shuts down."""
-    return keep_forever(Library(str(module), module.target))
-
-
-def keep_forever(thing: Any) -> Any:
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
-    return thing
+    return cpython.keep_forever(Library(str(module), module.target))
 
 
 def aligned_empty(shape: Shape, dtype: DType) -> np.ndarray:

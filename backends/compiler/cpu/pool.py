@@ -12,8 +12,9 @@ import os
 import sys
 from collections.abc import Callable
 
+from tapegrad.backends.arrays.cpython import keep_forever
 from tapegrad.backends.compiler.cpu.llvm_text import BOOL, INT32, INT64, Function, Index, Module, Pointer, Value
-from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty, c_function, keep_forever, load_forever
+from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty, c_function, load_forever
 from tapegrad.backends.compiler.cpu.target import host
 
 MOST_THREADS = 256
@@ -112,7 +113,7 @@ def _run_together(records: int, function: Function, tasks: Pointer, count: Value
 
 
 class Pool:
-    """One thread at a time may use it. `run_together` is the address of its entry point."""
+    """Only the thread that holds `state_lock` may use it. `run_together` is the address of its entry point."""
 
     def __init__(self) -> None:
         self._records = keep_forever(aligned_empty((MOST_THREADS, _RECORD), INT64))

@@ -20,7 +20,10 @@ def new_arena(nbytes: int) -> Arena:
 
 
 class Scratch:
-    """Between calls it keeps one arena, of up to `most` bytes. A call made while that is out gets another."""
+    """Between calls it keeps one arena, of up to `most` bytes. A call made while that is out gets another.
+
+    Only the thread that holds `state_lock` may use it.
+    """
 
     def __init__(self, most: float = math.inf) -> None:
         self._most = most

@@ -10,6 +10,8 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
+from tapegrad.backends.arrays.threads import state_lock
+
 
 @dataclass(frozen=True)
 class Target:
@@ -61,12 +63,13 @@ class Library:
     """
 
     def __init__(self, source: str, target: Target) -> None:
-        code = _object_code(source, target)
-        empty = llvm.parse_assembly("")
-        empty.triple = target.triple
-        self._engine = llvm.create_mcjit_compiler(empty, target.machine())
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        self._engine.finalize_object()
+        with state_lock:  # a fork must wait, or its child would find LLVM locked for good
+            code = _object_code(source, target)
+            empty = llvm.parse_assembly("")
+            empty.triple = target.triple
+            self._engine = llvm.create_mcjit_compiler(empty, target.machine())
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
         self.nbytes = _LOADER_BYTES + 2 * len(code)  # the file, and what is loaded from it
         weakref.finalize(self, self._engine.close).atexit = False
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import sys
 import weakref
 from collections.abc import Callable, Container, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from tapegrad.backends.arrays.cpython import has_one_holder
 from tapegrad.backends.arrays.dtypes import UINT64, Shape
 from tapegrad.backends.arrays.precision import tf32_is_allowed
 from tapegrad.backends.compiler.cuda import launches
@@ -22,7 +22,6 @@ from tapegrad.backends.compiler.ir.kernels import Access, Kernel
 from tapegrad.backends.compiler.plan import MISFIT, Plan
 
 _MOST_GRAPHS = 4
-_SOLE = 3  # references to an array: its tensor's, the tuple's, and that of getrefcount's argument
 
 
 @functools.cache
@@ -69,7 +68,7 @@ class Executable:
         self._graphs: dict[tuple[Any, ...], list[Any]] = {}
 
     def run(self, items: tuple[Any, ...]) -> int:
-        self._misfits = {i for i in self._written if sys.getrefcount(items[i]) != _SOLE}
+        self._misfits = {i for i in self._written if not has_one_holder(items, i)}
         self._bind(items)
         if self._misfits:
             return MISFIT
