@@ -5,11 +5,20 @@ from typing import TYPE_CHECKING
 from tapegrad.nn import functional, init, utils
 from tapegrad.nn.data.loader import DataLoader, TensorDataset
 from tapegrad.nn.functional_call import functional_call
+from tapegrad.nn.layers.adaptive_pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+)
 from tapegrad.nn.layers.attention import MultiheadAttention
-from tapegrad.nn.layers.containers import MLP, ModuleDict, ModuleList, Residual, ResidualBlock, Sequential
+from tapegrad.nn.layers.batch_norm import BatchNorm1d, BatchNorm2d
+from tapegrad.nn.layers.blocks import MLP, Residual, ResidualBlock
+from tapegrad.nn.layers.containers import ModuleDict, ModuleList, Sequential
 from tapegrad.nn.layers.convolution import Conv1d, Conv2d
 from tapegrad.nn.layers.dropout import Dropout
 from tapegrad.nn.layers.embedding import Embedding
+from tapegrad.nn.layers.feature_norm import LayerNorm, RMSNorm
 from tapegrad.nn.layers.linear import Linear
 from tapegrad.nn.layers.nonlinearities import (
     ELU,
@@ -23,17 +32,7 @@ from tapegrad.nn.layers.nonlinearities import (
     Softplus,
     Tanh,
 )
-from tapegrad.nn.layers.normalization import BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm
-from tapegrad.nn.layers.pooling import (
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
-    AdaptiveMaxPool1d,
-    AdaptiveMaxPool2d,
-    AvgPool1d,
-    AvgPool2d,
-    MaxPool1d,
-    MaxPool2d,
-)
+from tapegrad.nn.layers.pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from tapegrad.nn.layers.recurrent import GRU, LSTM, RNN
 from tapegrad.nn.layers.reshaping import Flatten, Identity
 from tapegrad.nn.losses.criteria import (
@@ -47,8 +46,9 @@ from tapegrad.nn.losses.criteria import (
     NLLLoss,
     SmoothL1Loss,
 )
-from tapegrad.nn.module import Module, Parameter
+from tapegrad.nn.module import Module
 from tapegrad.nn.parallel.data_parallel import data_parallel
+from tapegrad.nn.parameter import Parameter
 from tapegrad.nn.summary import summary
 from tapegrad.nn.training.epochs import NonFiniteError
 from tapegrad.nn.training.fitting import fit

@@ -2,33 +2,25 @@
 
 from tapegrad.autograd.ops.activations import sigmoid
 from tapegrad.autograd.ops.trigonometry import tanh
-from tapegrad.nn.layers.attention import scaled_dot_product_attention
-from tapegrad.nn.layers.convolution import conv1d, conv2d
-from tapegrad.nn.layers.dropout import dropout
-from tapegrad.nn.layers.embedding import embedding, one_hot
-from tapegrad.nn.layers.linear import linear
-from tapegrad.nn.layers.nonlinearities import elu, gelu, leaky_relu, log_softmax, relu, silu, softmax, softplus
-from tapegrad.nn.layers.normalization import batch_norm, layer_norm, normalize, rms_norm
-from tapegrad.nn.layers.pooling import (
+from tapegrad.nn.layers.adaptive_pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
     adaptive_max_pool1d,
     adaptive_max_pool2d,
-    avg_pool1d,
-    avg_pool2d,
-    max_pool1d,
-    max_pool2d,
 )
-from tapegrad.nn.layers.sliding import pad
+from tapegrad.nn.layers.attention import scaled_dot_product_attention
+from tapegrad.nn.layers.batch_norm import batch_norm
+from tapegrad.nn.layers.convolution import conv1d, conv2d
+from tapegrad.nn.layers.dropout import dropout
+from tapegrad.nn.layers.embedding import embedding, one_hot
+from tapegrad.nn.layers.feature_norm import layer_norm, normalize, rms_norm
+from tapegrad.nn.layers.linear import linear
+from tapegrad.nn.layers.nonlinearities import elu, gelu, leaky_relu, log_softmax, relu, silu, softmax, softplus
+from tapegrad.nn.layers.padding import pad
+from tapegrad.nn.layers.pooling import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
+from tapegrad.nn.losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits
 from tapegrad.nn.losses.classes import cross_entropy, kl_div, nll_loss
-from tapegrad.nn.losses.distances import (
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
-    huber_loss,
-    l1_loss,
-    mse_loss,
-    smooth_l1_loss,
-)
+from tapegrad.nn.losses.distances import huber_loss, l1_loss, mse_loss, smooth_l1_loss
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",

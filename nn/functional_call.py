@@ -11,7 +11,8 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.jit.function import jit
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.transforms.transformed import Transformed
-from tapegrad.nn.module import Module, as_state
+from tapegrad.nn.module import Module
+from tapegrad.nn.parameter import as_state
 
 
 def functional_call(

@@ -5,50 +5,23 @@ from __future__ import annotations
 import copy
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 from weakref import ref
-
-import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.entry import next_number
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.watch import Watched
 from tapegrad.autograd.ops.arithmetic import split_target
-from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.autograd.recording.roles import SNAPSHOT, STATE
-from tapegrad.autograd.recording.views import root
+from tapegrad.autograd.recording.roles import SNAPSHOT
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.nn.module_hooks import Hook, ModuleHookHandle, call_with_hooks
+from tapegrad.nn.module_state import KeyReport, load_state
+from tapegrad.nn.module_table import tabulate
+from tapegrad.nn.parameter import Parameter, as_state
 
 _CONTAINERS = (list, tuple, dict, deque)
-
-
-class Parameter(Tensor):
-    """A tensor that a module lists among its `parameters()`. It is a copy of `data`, and needs gradients.
-
-    >>> nn.Parameter([1.0, 2.0])
-    Parameter([1., 2.], requires_grad=True)
-    """
-
-    __slots__ = ()
-    _first_role = STATE
-
-    def __init__(self, data: Any, requires_grad: bool = True, **options: Any) -> None:
-        super().__init__(data.detach() if isinstance(data, Tensor) else data, requires_grad=requires_grad, **options)
-
-
-def as_state(value: Any) -> Tensor:
-    """`value` as a tensor that a module or an optimizer changes in place."""
-    tensor = as_tensor(value)
-    root(tensor)._role = STATE
-    return tensor
-
-
-class KeyReport(NamedTuple):
-    missing_keys: list[str]
-    unexpected_keys: list[str]
 
 
 def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -311,36 +284,7 @@ class Module(Watched):
         Without `strict`, keys may be missing or unexpected, and the result lists those. A tied weight
         needs only one of its keys.
         """
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(
-                f"load_state_dict: expected a dict, but got a {type(state_dict).__name__}; pass model.state_dict()"
-            )
-        own = self._state()
-        values = {name: as_tensor(state_dict[name]).detach() for name in own if name in state_dict}
-        sources = {id(own[name]): name for name in values}  # of a tied weight's keys, the last
-        report = KeyReport([x for x in own if id(own[x]) not in sources], [x for x in state_dict if x not in own])
-        problems = [
-            f"{name} has shape {own[name].shape} here but {value.shape} in the state"
-            for name, value in values.items()
-            if value.shape != own[name].shape
-        ]
-        problems += [
-            f"{name} and {twin} are one tied tensor here but differ in the state"
-            for name, value in values.items()
-            if (twin := sources[id(own[name])]) != name and not _are_equal(value, values[twin])
-        ]
-        if strict:
-            problems += [f"{name} is missing" for name in report.missing_keys]
-            problems += [f"{name} is not in this module" for name in report.unexpected_keys]
-        if problems:
-            raise ValueError(
-                f"load_state_dict: the state does not fit this {type(self).__name__}, so nothing was changed; build "
-                "the module as it was when saved, or pass strict=False to skip keys:\n  " + "\n  ".join(problems)
-            )
-        with state_lock:
-            for name, value in values.items():
-                own[name].data = value.to(own[name].device, own[name].dtype)
-        return report
+        return load_state(type(self).__name__, self._state(), state_dict, strict)
 
     def extra_repr(self) -> str:
         """The settings to show in the module's `repr`."""
@@ -352,13 +296,7 @@ class Module(Watched):
         return f"{type(self).__name__}({self.extra_repr()}{inside})"
 
     def _repr_html_(self) -> str:
-        from tapegrad.nn.summary import summary
-
-        return summary(self)._repr_html_()
-
-
-def _are_equal(a: Tensor, b: Tensor) -> bool:
-    return a._data is b._data or np.array_equal(a.numpy(), b.numpy(), equal_nan=True)
+        return tabulate(self)._repr_html_()
 
 
 def _unique(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:

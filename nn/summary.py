@@ -1,4 +1,4 @@
-"""A table of a model: its modules, their output shapes and their parameter counts."""
+"""`summary`: runs a model on an example, and reports the shape that each of its modules returns."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.context import no_grad
 from tapegrad.nn.module import Module
+from tapegrad.nn.module_table import tabulate
 
 if TYPE_CHECKING:
     from tapegrad.autograd.display.text import Table
@@ -29,12 +30,6 @@ def _output_shapes(model: Module, inputs: tuple[Any, ...], keywords: dict[str, A
     return shapes
 
 
-def _shape_text(shapes: list[str]) -> str:
-    distinct = list(dict.fromkeys(shapes))
-    text = " or ".join(distinct if len(distinct) < 3 else [distinct[0], "…", distinct[-1]])
-    return f"{text}, {len(shapes)} calls" if len(shapes) > 1 else text
-
-
 def summary(model: Module, /, *inputs: Any, depth: int | None = None, **keywords: Any) -> Table:
     """A table of the modules down to `depth`, with the shape that each returns in `model(*inputs, **keywords)`.
 
@@ -50,8 +45,6 @@ def summary(model: Module, /, *inputs: Any, depth: int | None = None, **keywords
       2: Linear  (32, 3)          27
     67 parameters (268 bytes), all trainable
     """
-    from tapegrad.autograd.display.text import Table, counted
-
     if not isinstance(model, Module):
         raise TypeError(f"summary: expected a Module, but got a {type(model).__name__}; pass the model itself")
     if len(inputs) == 1 and type(inputs[0]) is tuple and all(type(x) is int for x in inputs[0]):
@@ -59,17 +52,4 @@ def summary(model: Module, /, *inputs: Any, depth: int | None = None, **keywords
             f"summary: expected an example input, but got the shape {inputs[0]}; pass tg.zeros({inputs[0]})"
         )
     shapes = _output_shapes(model, inputs, keywords) if inputs or keywords else None
-    parameters, rows = list(model.parameters()), []
-
-    def add(name: str, module: Module, level: int) -> None:
-        detail = module.extra_repr() if shapes is None else _shape_text(shapes.get(id(module), []))
-        rows.append([f"{'  ' * level}{name}{type(module).__name__}", detail, f"{module.num_parameters():,}"])
-        for key, child in module.named_children() if depth is None or level < depth else ():
-            add(f"{key}: ", child, level + 1)
-
-    add("", model, 0)
-    frozen, size = sum(x.size for x in parameters if not x.requires_grad), sum(x._data.nbytes for x in parameters)
-    memory = f"{size / 1e6:,.1f} MB" if size >= 1e6 else counted(size, "byte")
-    footer = f"{counted(model.num_parameters(), 'parameter')} ({memory}), "
-    footer += f"{frozen:,} of them frozen" if frozen else "all trainable"
-    return Table(["module", "settings" if shapes is None else "output", "parameters"], rows, footer, ["parameters"])
+    return tabulate(model, shapes, depth)

@@ -13,7 +13,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.selecting import take
-from tapegrad.autograd.ops.settings import as_axes, as_axis, as_shape, one_of
+from tapegrad.autograd.ops.settings import as_axes, as_axis, as_shape, broadcasts_to, one_of
 from tapegrad.autograd.ops.shapes import along, broadcast_arrays, reshaped, stretched, swapaxes, with_axis
 from tapegrad.autograd.recording.operands import as_tensor
 
@@ -179,7 +179,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
         pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(x.ndim)]
     widths, values = np.asarray(pad_width), as_tensor(constant_values, x.dtype)
     for name, shape in (("pad_width", widths.shape), ("constant_values", values.shape)):
-        if len(shape) > 2 or any(n not in (1, wanted) for n, wanted in zip(shape[::-1], (2, x.ndim))):
+        if not broadcasts_to(shape, (x.ndim, 2)):
             raise ValueError(f"pad: {name} has shape {shape}; give a number, a pair, or {x.ndim} pairs")
     for axis, pair in enumerate(np.broadcast_to(widths, (x.ndim, 2)).tolist()):
         if not any(_counts("pad", pair)):

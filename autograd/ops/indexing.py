@@ -11,9 +11,10 @@ import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import OPEN_LEVELS, current_trace, is_grad_enabled
-from tapegrad.autograd.core.op import Kind, broadcast_problem, define
+from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.logic import equal, where
+from tapegrad.autograd.ops.settings import broadcasts_to
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
 from tapegrad.autograd.recording.devices import roams
 from tapegrad.autograd.recording.masks import Cleared, Scattered
@@ -226,7 +227,7 @@ def _as_mask(x: Tensor, index: Any, value: Any) -> Tensor | None:
     if not _is_mask(item) or not item.ndim or item.shape != x.shape[: item.ndim]:
         return None
     rest, shape = x.shape[item.ndim :], getattr(value, "shape", ())
-    if len(shape) > len(rest) or broadcast_problem(rest, shape) or np.broadcast_shapes(rest, shape) != rest:
+    if not broadcasts_to(shape, rest):
         return None
     return apply(RESHAPE, item, item.shape + (1,) * len(rest))
 

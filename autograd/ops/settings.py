@@ -60,3 +60,8 @@ def one_of(caller: str, name: str, value: T, choices: tuple[Any, ...]) -> T:
     if value not in choices:
         raise ValueError(f"{caller}: {name}={value!r} is not supported; use one of {', '.join(map(repr, choices))}")
     return value
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    """Whether an array of `shape` can be stretched to `target`, with no change to `target`."""
+    return len(shape) <= len(target) and all(n in (1, wanted) for n, wanted in zip(shape[::-1], target[::-1]))

@@ -11,8 +11,9 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, cast
 from tapegrad.autograd.ops.diagonals import diagonal
 from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.ops.linalg.norms import vector_norm
 from tapegrad.autograd.ops.logic import isnan, where
-from tapegrad.autograd.ops.publish import FUNCTIONS, function
+from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import atleast_2d, moveaxis, reshaped
 from tapegrad.autograd.ops.sorting import sort
@@ -160,7 +161,7 @@ def nanvar(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdi
 def nanstd(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """`std` of the elements that are not NaN."""
     deviations, freedom = _known_deviations(x, axis, dtype, ddof, keepdims)
-    return FUNCTIONS["linalg.vector_norm"](deviations, axis=axis, keepdims=keepdims) / freedom.sqrt()
+    return vector_norm(deviations, axis=axis, keepdims=keepdims) / freedom.sqrt()
 
 
 def _extreme(name: str, neutral: float, x: Any, axis: Any, keepdims: bool) -> Tensor:

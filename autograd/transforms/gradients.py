@@ -15,6 +15,7 @@ from tapegrad.autograd.core.op import OPS, Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.publish import FUNCTIONS
+from tapegrad.autograd.ops.windows import ADD_WINDOWS
 from tapegrad.autograd.recording.hooks import Handle, Hooks
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.autograd.recording.roles import made
@@ -51,7 +52,7 @@ class TensorNamespace(Namespace):
         return tuple(results) if isinstance(results, tuple) else (results,)
 
     def add_windows(self, values: Tensor, shape: Shape, windows: Sequence[Window]) -> Tensor:
-        return apply(OPS["add_windows"], values, shape, windows)
+        return apply(ADD_WINDOWS, values, shape, windows)
 
     def full(self, shape: Shape, value: float, dtype: DType) -> Tensor:
         return wrap(self.plain.full(shape, value, dtype))

@@ -14,6 +14,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.activations import SOFTMAX
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.products import swap_last
+from tapegrad.autograd.ops.settings import broadcasts_to
 from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import BOOL, Array, DType
@@ -21,8 +22,9 @@ from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_count, as_features, check_fraction, refuse
 from tapegrad.nn.layers.dropout import dropout
-from tapegrad.nn.layers.linear import Linear, linear, new_parameter
+from tapegrad.nn.layers.linear import Linear, linear
 from tapegrad.nn.module import Module
+from tapegrad.nn.parameter import new_parameter
 
 _LARGEST_KEPT = 1 << 18  # elements of a mask
 
@@ -114,7 +116,7 @@ def scaled_dot_product_attention(
     if attn_mask is not None:
         offsets.append(mask := _as_offsets(name, "attn_mask", attn_mask, query.dtype, true_hides=False))
         shape = (*np.broadcast_shapes(q[:-2], k[:-2]), q[-2], k[-2])
-        if broadcast_problem(mask.shape, shape) or np.broadcast_shapes(mask.shape, shape) != shape:
+        if not broadcasts_to(mask.shape, shape):
             raise ValueError(
                 f"{name}: attn_mask has shape {mask.shape} but the scores have shape {shape}; "
                 "give it axes of length 1 where it does not vary, as in mask[:, None, None, :]"

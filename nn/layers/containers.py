@@ -1,18 +1,11 @@
-"""Modules that are made of others."""
+"""Modules that hold other modules: in a sequence, in a list, or under names."""
 
 from __future__ import annotations
 
-import copy
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
-from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.nn.layers.dropout import Dropout
-from tapegrad.nn.layers.linear import Linear
-from tapegrad.nn.layers.nonlinearities import GELU, ReLU
-from tapegrad.nn.layers.normalization import LayerNorm
 from tapegrad.nn.module import Module
 
 
@@ -30,7 +23,8 @@ class Function(Module):
         return getattr(self.function, "__name__", "")
 
 
-def _as_module(caller: str, layer: Any) -> Module:
+def as_module(caller: str, layer: Any) -> Module:
+    """`layer` itself if it is a module, or a module around it if it is a function."""
     if isinstance(layer, Module):
         return layer
     if isinstance(layer, type):
@@ -48,13 +42,13 @@ class _Container(Module):
 
     def __setattr__(self, name: str, value: Any) -> None:
         replaces_layer = isinstance(vars(self).get(name), Module) and value is not None
-        super().__setattr__(name, _as_module(type(self).__name__, value) if replaces_layer else value)
+        super().__setattr__(name, as_module(type(self).__name__, value) if replaces_layer else value)
 
     def _layers(self) -> dict[str, Module]:
         return {name: x for name, x in vars(self).items() if isinstance(x, Module)}
 
     def _add(self, name: str, layer: Any) -> None:
-        setattr(self, name, _as_module(type(self).__name__, layer))
+        setattr(self, name, as_module(type(self).__name__, layer))
 
     def __len__(self) -> int:
         return len(self._layers())
@@ -77,7 +71,7 @@ class _Sequence(_Container):
     def insert(self, index: int, layer: Any) -> Self:
         """Like `list.insert`. The layers are numbered afresh, as they are after `del`."""
         layers = list(self)
-        layers.insert(index, _as_module(type(self).__name__, layer))
+        layers.insert(index, as_module(type(self).__name__, layer))
         return self._renumber(layers)
 
     def _renumber(self, layers: list[Module]) -> Self:
@@ -192,78 +186,3 @@ class ModuleDict(_Container):
 
     def __delitem__(self, key: str) -> None:
         self.pop(key)
-
-
-def _new_activation(caller: str, activation: Any) -> Module:
-    return _as_module(caller, activation() if isinstance(activation, type) else copy.deepcopy(activation))
-
-
-class MLP(Sequential):
-    """Dense layers of the given widths, with an activation between them and a linear output.
-
-    `activation` is a module class, a module to copy, or a function. `options` go to each `Linear`.
-
-    >>> nn.MLP([4, 8, 6, 3], activation=nn.Tanh).num_parameters()
-    115
-    """
-
-    def __init__(self, sizes: Sequence[int], activation: Any = ReLU, dropout: float = 0.0, **options: Any) -> None:
-        if not hasattr(sizes, "__len__") or len(sizes) < 2:
-            raise ValueError(f"MLP: expected a list of widths from input to output, such as [4, 8, 3], but got {sizes}")
-        super().__init__()
-        for inputs, outputs in itertools.pairwise(sizes):
-            if len(self):
-                self.append(_new_activation("MLP", activation))
-                if dropout:
-                    self.append(Dropout(dropout))
-            self.append(Linear(inputs, outputs, **options))
-
-
-class Residual(Module):
-    """x + body(x), or shortcut(x) + body(x). The two must have the same shape.
-
-    >>> nn.Residual(nn.Linear(4, 8), shortcut=nn.Linear(4, 8))(tg.ones((2, 4))).shape
-    (2, 8)
-    """
-
-    def __init__(self, body: Any, shortcut: Any = None) -> None:
-        super().__init__()
-        self.body = _as_module("Residual", body)
-        self.shortcut = None if shortcut is None else _as_module("Residual", shortcut)
-
-    def forward(self, input: Any) -> Tensor:
-        x = as_tensor(input)
-        skip = x if self.shortcut is None else self.shortcut(x)
-        change = as_tensor(self.body(x))
-        if change.shape != skip.shape:
-            raise ValueError(
-                f"Residual: the body returns shape {change.shape} but the skip has shape {skip.shape}; "
-                "make the body keep the shape, or pass a shortcut that changes it in the same way"
-            )
-        return (as_tensor(skip, change.dtype) if change.dtype.kind == "f" else skip) + change
-
-
-class ResidualBlock(Residual):
-    """x + Linear(GELU(Linear(LayerNorm(x)))), through `hidden` features, which default to `width`.
-
-    >>> nn.ResidualBlock(16, hidden=32)(tg.ones((2, 16))).shape
-    (2, 16)
-    """
-
-    def __init__(
-        self,
-        width: int,
-        hidden: int | None = None,
-        activation: Any = GELU,
-        dropout: float = 0.0,
-        device: str | None = None,
-        dtype: Any = None,
-    ) -> None:
-        hidden = width if hidden is None else hidden
-        body = Sequential(
-            LayerNorm(width, device=device, dtype=dtype),
-            Linear(width, hidden, device=device, dtype=dtype),
-            _new_activation("ResidualBlock", activation),
-            Linear(hidden, width, device=device, dtype=dtype),
-        )
-        super().__init__(body.append(Dropout(dropout)) if dropout else body)

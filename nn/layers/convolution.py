@@ -13,7 +13,7 @@ from tapegrad.backends.arrays.dtypes import Array, Shape
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_count, as_features
-from tapegrad.nn.layers.linear import new_parameter
+from tapegrad.nn.layers.padding import pad
 from tapegrad.nn.layers.sliding import (
     Slide,
     Slides,
@@ -23,7 +23,6 @@ from tapegrad.nn.layers.sliding import (
     channels_last,
     check_fit,
     layout,
-    pad,
     padded,
     padded_shape,
     per_axis,
@@ -32,6 +31,7 @@ from tapegrad.nn.layers.sliding import (
     slide_over,
 )
 from tapegrad.nn.module import Module
+from tapegrad.nn.parameter import new_parameter
 
 
 def _unfold(xp: Any, x: Array, slides: Slides, groups: int) -> tuple[Array, Shape]:

@@ -13,8 +13,8 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import made
 from tapegrad.nn import init
 from tapegrad.nn.checks import CHECKED_RANGE, as_count, as_features, refuse
-from tapegrad.nn.layers.linear import new_parameter
 from tapegrad.nn.module import Module
+from tapegrad.nn.parameter import new_parameter
 
 
 def _padding_row(caller: str, padding_idx: int | None, rows: int) -> int | None:

@@ -7,21 +7,13 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.creation import new_shape, zeros
 from tapegrad.autograd.ops.products import as_rows
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.backends.arrays.dtypes import FLOAT32, Array, Shape, as_dtype
+from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn import init
-from tapegrad.nn.module import Module, Parameter
-
-
-def new_parameter(layer: str, shape: Shape, dtype: Any, device: str | None) -> Parameter:
-    """Zeros, in float32 unless told otherwise."""
-    shape, dtype = new_shape(layer, (shape,), FLOAT32 if dtype is None else as_dtype(dtype))
-    if dtype.kind != "f":
-        raise TypeError(f"{layer}: parameters cannot be {dtype}; use float32 or float64")
-    return Parameter(zeros(shape, dtype=dtype, device=device), device=device, copy=False)
+from tapegrad.nn.module import Module
+from tapegrad.nn.parameter import new_parameter
 
 
 def _times(xp: Any, x: Array, matrix: Array) -> Array:

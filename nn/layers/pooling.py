@@ -3,79 +3,26 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.backends.arrays.dtypes import Array, Shape
-from tapegrad.backends.eager.thresholds import Fusion
+from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.nn.checks import as_count, as_features, refuse
+from tapegrad.nn.layers.pooling_ops import AVG_POOL, MAX_POOL
 from tapegrad.nn.layers.sliding import (
     Slide,
     Slides,
-    as_windows,
     batch_shape,
-    channels_first,
-    channels_last,
     check_fit,
-    padded,
-    padded_shape,
     per_axis,
-    place,
     remembered,
     slide_over,
 )
 from tapegrad.nn.module import Module
-
-
-def _stacked(xp: Any, x: Array, slides: Slides, fill: float) -> Array:
-    """The windows, in shape (*window, batch, *positions, channels)."""
-    windows = xp.windows(padded(xp, x, slides, fill), as_windows(slides))
-    return xp.transpose(windows, (*range(x.ndim, windows.ndim), *range(x.ndim)))
-
-
-def _unstacked(xp: Any, shares: Array, shape: Shape, slides: Slides) -> Array:
-    """The transpose of `_stacked`, for an input of `shape`."""
-    axes = len(slides)
-    shares = xp.transpose(shares, (*range(axes, shares.ndim), *range(axes)))
-    total = xp.add_windows(shares, padded_shape(shape, slides), as_windows(slides))
-    starts = (0, *(-slide.before for slide in slides), 0)
-    return channels_first(xp, place(xp, total, (shape[0], *shape[2:], shape[1]), starts, (1,) * len(shape)))
-
-
-def _maxima(xp: Any, x: Array, slides: Slides) -> Array:
-    return channels_first(xp, xp.max(_stacked(xp, x, slides, -math.inf), tuple(range(len(slides))), False))
-
-
-def _to_first_maximum(xp: Any, g: Array, out: Array, x: Array, slides: Slides) -> Array:
-    windows, axes = _stacked(xp, x, slides, -math.inf), len(slides)
-    window = windows.shape[:axes]
-    count = math.prod(window)
-    # Ranks are floats, so that a vector register holds as many of them as of the values.
-    ranks = xp.reshape(xp.astype(xp.arange(count), x.dtype), window + (1,) * x.ndim)
-    first = xp.min(xp.where(windows < channels_last(xp, out), count, ranks), tuple(range(axes)), False)
-    return _unstacked(xp, xp.where(ranks == first, channels_last(xp, g), 0), x.shape, slides)
-
-
-def _means(xp: Any, x: Array, slides: Slides, divisor: int) -> Array:
-    return channels_first(xp, xp.sum(_stacked(xp, x, slides, 0), tuple(range(len(slides))), False) / divisor)
-
-
-def _to_whole_window(xp: Any, g: Array, out: Array, x: Array, slides: Slides, divisor: int) -> Array:
-    g = channels_last(xp, g) / divisor
-    return _unstacked(xp, xp.broadcast_to(g, (*(slide.length for slide in slides), *g.shape)), x.shape, slides)
-
-
-MAX_POOL = define("max_pool", _maxima, [_to_first_maximum], saves=["out x"], fusion=Fusion.WINDOWS)
-AVG_POOL = define("avg_pool", _means, [_to_whole_window], fusion=Fusion.WINDOWS)
 
 
 @remembered
@@ -124,34 +71,6 @@ def _avg_pool(
         return slide_over(AVG_POOL, axes, x, slides, math.prod([slide.length for slide in slides]))
     counts = [_counts(slide, length, include_pad) for slide, length in zip(slides, x.shape[-axes:])]
     return slide_over(AVG_POOL, axes, x, slides, 1) / as_tensor(functools.reduce(np.multiply.outer, counts), x.dtype)
-
-
-def _tile_maxima(x: Tensor, tile: Shape) -> Tensor:
-    return apply(MAX_POOL, x, tuple(map(Slide, tile, tile)))
-
-
-def _tile_means(x: Tensor, tile: Shape) -> Tensor:
-    if tile == x.shape[2:]:
-        return x.mean(tuple(range(2, x.ndim)), keepdims=True)
-    return apply(AVG_POOL, x, tuple(map(Slide, tile, tile)), math.prod(tile))
-
-
-def _adaptive(caller: str, axes: int, pool: Callable[[Tensor, Shape], Tensor], input: Any, output_size: Any) -> Tensor:
-    given = as_features(input)
-    x = given if batch_shape(caller, given.shape, axes) == given.shape else given[None]
-    if isinstance(output_size, (tuple, list)) and len(output_size) == axes:
-        output_size = [length if count is None else count for count, length in zip(output_size, x.shape[2:])]
-    counts = per_axis(caller, "output_size", output_size, axes)
-    if not any(length % count for length, count in zip(x.shape[2:], counts)):
-        x = pool(x, tuple([length // count for length, count in zip(x.shape[2:], counts)]))
-    else:  # The windows differ in size. Taking the last axis first keeps the first maximum in row-major order.
-        for axis, count in reversed(list(enumerate(counts, 2))):
-            length, pooled = x.shape[axis], []
-            for low, high in itertools.pairwise(range(0, (count + 1) * length, length)):
-                part = x[(*[slice(None)] * axis, slice(low // count, -(-high // count)))]
-                pooled.append(pool(part, tuple([part.shape[i] if i == axis else 1 for i in range(2, x.ndim)])))
-            x = concatenate(pooled, axis)
-    return x if x.ndim == given.ndim else x[0]
 
 
 def max_pool1d(
@@ -209,28 +128,6 @@ def avg_pool2d(
 ) -> Tensor:
     """Like `avg_pool1d`, for (batch, channels, height, width)."""
     return _avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
-
-
-def adaptive_avg_pool1d(input: Any, output_size: Any) -> Tensor:
-    """Means over as many windows as it takes to turn (batch, channels, length) into (batch, channels, output_size)."""
-    return _adaptive("adaptive_avg_pool1d", 1, _tile_means, input, output_size)
-
-
-def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
-    """Like `adaptive_avg_pool1d`, for (batch, channels, height, width). A size of None keeps that axis as it is."""
-    return _adaptive("adaptive_avg_pool2d", 2, _tile_means, input, output_size)
-
-
-def adaptive_max_pool1d(input: Any, output_size: Any, return_indices: bool = False) -> Tensor:
-    """The maxima of the windows of `adaptive_avg_pool1d`."""
-    refuse("adaptive_max_pool1d", return_indices=return_indices)
-    return _adaptive("adaptive_max_pool1d", 1, _tile_maxima, input, output_size)
-
-
-def adaptive_max_pool2d(input: Any, output_size: Any, return_indices: bool = False) -> Tensor:
-    """The maxima of the windows of `adaptive_avg_pool2d`."""
-    refuse("adaptive_max_pool2d", return_indices=return_indices)
-    return _adaptive("adaptive_max_pool2d", 2, _tile_maxima, input, output_size)
 
 
 class _Pool(Module):
@@ -308,46 +205,3 @@ class AvgPool2d(_AvgPool):
     """`avg_pool2d` as a module."""
 
     axes = 2
-
-
-class _AdaptivePool(Module):
-    _pool: Callable[..., Tensor]
-
-    def __init__(self, output_size: Any, return_indices: bool = False) -> None:
-        super().__init__()
-        refuse(type(self).__name__, return_indices=return_indices)
-        self.output_size = output_size
-
-    def forward(self, input: Any) -> Tensor:
-        return self._pool(input, self.output_size)
-
-    def extra_repr(self) -> str:
-        return f"output_size={self.output_size}"
-
-
-class AdaptiveAvgPool1d(_AdaptivePool):
-    """`adaptive_avg_pool1d` as a module."""
-
-    _pool = staticmethod(adaptive_avg_pool1d)
-
-
-class AdaptiveAvgPool2d(_AdaptivePool):
-    """`adaptive_avg_pool2d` as a module.
-
-    >>> nn.AdaptiveAvgPool2d(1)(tg.ones((5, 3, 7, 9))).shape
-    (5, 3, 1, 1)
-    """
-
-    _pool = staticmethod(adaptive_avg_pool2d)
-
-
-class AdaptiveMaxPool1d(_AdaptivePool):
-    """`adaptive_max_pool1d` as a module."""
-
-    _pool = staticmethod(adaptive_max_pool1d)
-
-
-class AdaptiveMaxPool2d(_AdaptivePool):
-    """`adaptive_max_pool2d` as a module."""
-
-    _pool = staticmethod(adaptive_max_pool2d)

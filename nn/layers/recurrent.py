@@ -15,8 +15,9 @@ from tapegrad.nn import init
 from tapegrad.nn.checks import as_count, check_fraction, refuse
 from tapegrad.nn.layers.cells import GRU_STEP, LSTM_CELL, LSTM_OUTPUT, on_rows
 from tapegrad.nn.layers.dropout import dropout
-from tapegrad.nn.layers.linear import LINEAR, linear, new_parameter
+from tapegrad.nn.layers.linear import LINEAR, linear
 from tapegrad.nn.module import Module
+from tapegrad.nn.parameter import new_parameter
 
 State = tuple[Tensor, ...]
 """The hidden vectors, of shape (batch, hidden_size), and for an LSTM the cells."""

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import Op, define
+from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape
 from tapegrad.backends.arrays.namespace import Window
 from tapegrad.nn.checks import as_count
@@ -62,7 +61,10 @@ def channels_first(xp: Any, x: Array) -> Array:
 
 
 def place(xp: Any, x: Array, shape: Shape, starts: Sequence[int], steps: Sequence[int], fill: float = 0) -> Array:
-    """`fill` in `shape`, with x's element i at start + i · step on each axis, if that is inside."""
+    """An array of `shape`, full of `fill`, in which element i of `x` lies at start + i · step along each axis.
+
+    Elements that would lie outside are dropped, so this pads, crops and spreads out.
+    """
     source, target = [], []
     for count, length, start, step in zip(x.shape, shape, starts, steps):
         first = max(0, -(start // step))
@@ -123,36 +125,3 @@ def check_fit(caller: str, shape: Shape, slides: Slides) -> None:
             f"{caller}: a window that spans {spans} does not fit in an input of size {lengths}, padding included; "
             "use a smaller kernel or more padding, or shrink the input less before this layer"
         )
-
-
-PLACE = define(
-    "place",
-    lambda xp, x, shape, starts, fill: place(xp, x, shape, starts, (1,) * x.ndim, fill),
-    [lambda xp, g, out, x, shape, starts, fill: place(xp, g, x.shape, [-start for start in starts], (1,) * g.ndim)],
-)
-
-_NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-
-
-def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
-    """Pads by (before, after) for the last axis, then for the one before it, and so on. A negative amount crops.
-
-    `mode` is "constant", "reflect", "replicate" or "circular".
-
-    >>> nn.functional.pad([1, 2, 3], (2, 0), "reflect")
-    Tensor([3, 2, 1, 2, 3])
-    """
-    x = as_tensor(input)
-    if not np.ndim(pad) or len(pad) % 2 or len(pad) > 2 * x.ndim:
-        raise ValueError(f"pad: got {pad} for shape {x.shape}; give two amounts for each axis, from the last one")
-    if mode != "constant" and (mode not in _NUMPY_MODES or value):
-        raise ValueError(f"pad: got mode {mode!r}; use 'constant', or one of {list(_NUMPY_MODES)} without a value")
-    pairs = [(0, 0)] * (x.ndim - len(pad) // 2) + list(zip(pad[-2::-2], pad[::-2]))
-    shape = tuple([as_count("pad", "a padded length", sum(pair) + n, 0) for pair, n in zip(pairs, x.shape)])
-    if mode == "constant":
-        return apply(PLACE, x, shape, tuple([int(before) for before, _ in pairs]), value or 0)
-    for axis, (before, after) in enumerate(pairs):
-        if before or after:
-            sources = np.pad(np.arange(x.shape[axis]), (max(before, 0), max(after, 0)), _NUMPY_MODES[mode])
-            x = x[(*[slice(None)] * axis, sources[max(-before, 0) :][: shape[axis]])]
-    return x

@@ -6,7 +6,7 @@ from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.nn.checks import check_fraction
-from tapegrad.nn.losses import classes, distances, reducing
+from tapegrad.nn.losses import binary, classes, distances, reducing
 from tapegrad.nn.module import Module
 
 
@@ -67,7 +67,7 @@ class BCELoss(_WeightedLoss):
     """`binary_cross_entropy` as a module."""
 
     def forward(self, input: Any, target: Any) -> Tensor:
-        return distances.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
+        return binary.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
 
 
 class BCEWithLogitsLoss(_WeightedLoss):
@@ -80,7 +80,7 @@ class BCEWithLogitsLoss(_WeightedLoss):
         self.register_buffer("pos_weight", pos_weight)
 
     def forward(self, input: Any, target: Any) -> Tensor:
-        return distances.binary_cross_entropy_with_logits(
+        return binary.binary_cross_entropy_with_logits(
             input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
         )
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import Array
-from tapegrad.nn.optim.optimizer import Optimizer, Settings
+from tapegrad.nn.optim.optimizer import Optimizer
+from tapegrad.nn.optim.update_kernels import Settings
 
 
 def _with_decay(weight: Array, grad: Array, settings: Settings) -> Array:

@@ -14,8 +14,9 @@ from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.compiler.ir.tracer import TraceError
 from tapegrad.nn.optim.line_search import Point, strong_wolfe
-from tapegrad.nn.optim.optimizer import Optimizer, Settings
-from tapegrad.nn.utils import flatten, gradients_of, unflatten
+from tapegrad.nn.optim.optimizer import Optimizer
+from tapegrad.nn.optim.update_kernels import Settings
+from tapegrad.nn.optim.vectors import flatten, gradients_of, unflatten
 
 
 def _largest(vector: Array) -> float:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import functools
-import itertools
 import math
 import numbers
 import warnings
@@ -16,17 +13,16 @@ import numpy as np
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.context import TRACE, current_trace, enable_grad, setting
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.jit.watch import Watched, WatchedDict
-from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.jit.watch import Watched
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.ir.tracer import LateNumber
 from tapegrad.backends.eager.dispatch import fused
-from tapegrad.nn.module import as_state
-
-Settings = dict[str, Any]
+from tapegrad.nn.optim.parameter_state import States, restored, snapshot_of
+from tapegrad.nn.optim.update_kernels import Settings, prepared_kernel, updated
+from tapegrad.nn.parameter import as_state
 
 # PyTorch's groups may hold these. They change the formula, so they cannot be passed over like other extra keys.
 _TORCH_VARIANTS = ("amsgrad", "maximize", "decoupled_weight_decay")
@@ -39,65 +35,6 @@ def _as_list(caller: str, params: Any) -> list[Any]:
             f"{caller}: expected a list of tensors, but got a {type(params).__name__}; pass model.parameters() or [x]"
         )
     return list(params)
-
-
-class _States(WatchedDict):
-    """Each parameter's state, which is empty until something is put in it."""
-
-    def __missing__(self, parameter: Tensor) -> WatchedDict:
-        state = self[parameter] = WatchedDict()
-        return state
-
-
-def _snapshot(state: Any) -> Any:
-    """A subclass may keep anything in a parameter's state."""
-    state = dict(state) if isinstance(state, Mapping) else state
-    return trees.map_leaves(lambda x: x.detach() if isinstance(x, Tensor) else copy.deepcopy(x), state)
-
-
-def _restored(saved: Any, parameter: Tensor, names: tuple[str, ...]) -> tuple[Any, list[str]]:
-    """A parameter's state, and what is wrong with those entries that `update` would get."""
-    state = trees.map_leaves(lambda x: x.to(parameter.device) if isinstance(x, Tensor) else x, _snapshot(saved))
-    if not isinstance(state, dict):
-        return state, []
-    misfits = []
-    for name in (name for name in names if name in state):
-        state[name] = as_tensor(state[name], FLOAT64 if name == "step" else None)
-        if state[name].shape != (() if name == "step" else parameter.shape):
-            misfits.append(f"its {name} has {state[name].shape}")
-    return WatchedDict(state), misfits
-
-
-def _updated(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:
-    """The new weight and the new state, which follows the weight's dtype."""
-    state = {
-        name: xp.astype(x, FLOAT64) + 1 if name == "step" else xp.astype(x, weight.dtype) for name, x in state.items()
-    }
-    return optimizer.update(xp, weight, grad, state, settings), state
-
-
-@functools.cache
-def _as_kernel(kind: Any, names: tuple[str, ...], counts: tuple[tuple[str, int], ...]) -> Callable[..., Any]:
-    """`_updated` as a function of the weight, its gradient, the settings' numbers and the state, all in a row.
-
-    Its results leave out the count of steps, which has another shape.
-    """
-
-    def kernel(xp: Any, weight: Array, grad: Array, *rest: Any) -> tuple[Array, ...]:
-        values = iter(rest)
-        settings = {key: next(values) if count == 1 else [*itertools.islice(values, count)] for key, count in counts}
-        new, state = _updated(object.__new__(kind), xp, weight, grad, dict(zip(names, values)), settings)
-        return (new, *[state[name] for name in names if name != "step"])
-
-    return kernel
-
-
-@functools.lru_cache(64)
-def _for_eager_code(kind: Any, names: tuple[str, ...], *settings: tuple[str, Any]) -> tuple[Any, list[Any]]:
-    """The kernel, and the numbers to pass it."""
-    parts = {key: x if type(x) is tuple else (x,) for key, x in settings}
-    counts = tuple([(key, len(part)) for key, part in parts.items()])
-    return _as_kernel(kind, names, counts), [x for part in parts.values() for x in part]
 
 
 class Optimizer(Watched):
@@ -118,7 +55,7 @@ class Optimizer(Watched):
             )
         self.defaults = defaults
         self._average: Callable[..., Any] | None = None  # of the gradients over all ranks, after `nn.data_parallel`
-        self.state: dict[Tensor, dict[str, Any]] = _States()
+        self.state: dict[Tensor, dict[str, Any]] = States()
         self.param_groups: list[Settings] = []
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
             self.add_param_group(group)
@@ -229,7 +166,7 @@ class Optimizer(Watched):
         kind: Any = type(self)
         if not is_traced and kind.update.__module__.startswith("tapegrad."):  # only ours read just their arguments
             try:
-                kernel, constants = _for_eager_code(kind, names, *zip(self.defaults, map(group.get, self.defaults)))
+                kernel, constants = prepared_kernel(kind, names, *zip(self.defaults, map(group.get, self.defaults)))
                 least = 1 if names else 2048  # elements: with no state, there is just one pass to save
             except TypeError:  # a subclass has a setting that cannot be hashed
                 pass
@@ -257,7 +194,7 @@ class Optimizer(Watched):
                     state["step"]._data = state["step"]._data + 1
             else:
                 values = {name: state[name]._data for name in names}
-                weight._data, values = _updated(self, namespace_of(data), data, grad, values, group)
+                weight._data, values = updated(self, namespace_of(data), data, grad, values, group)
                 for name in names:
                     state[name]._data = values[name]
         return has_moved
@@ -278,7 +215,7 @@ class Optimizer(Watched):
         """A snapshot of the state and settings, with parameters numbered in order."""
         numbered = {x: i for i, x in enumerate(self._parameters())}
         with state_lock:
-            state = {i: _snapshot(self.state[p]) for p, i in numbered.items() if p in self.state}
+            state = {i: snapshot_of(self.state[p]) for p, i in numbered.items() if p in self.state}
         return {
             "state": state,
             "param_groups": [
@@ -292,7 +229,7 @@ class Optimizer(Watched):
             raise ValueError(
                 "load_state_dict: expected a dict with the keys 'state' and 'param_groups'; pass optimizer.state_dict()"
             )
-        groups, problems, state = state_dict["param_groups"], [], _States()
+        groups, problems, state = state_dict["param_groups"], [], States()
         sizes = [[len(group["params"]) for group in each] for each in (self.param_groups, groups)]
         if sizes[0] != sizes[1]:
             problems.append(f"the groups have {sizes[0]} parameters here but {sizes[1]} in the state")
@@ -303,7 +240,7 @@ class Optimizer(Watched):
             names = self.state_names(own | loaded)
             for number, parameter in zip(loaded["params"], own["params"]):
                 if number in state_dict["state"]:
-                    state[parameter], misfits = _restored(state_dict["state"][number], parameter, names)
+                    state[parameter], misfits = restored(state_dict["state"][number], parameter, names)
                     problems += [f"parameter {number} has shape {parameter.shape} but {x}" for x in misfits]
         if problems:
             raise ValueError(

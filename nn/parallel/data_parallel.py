@@ -12,14 +12,15 @@ from tapegrad.backends.arrays.dtypes import FLOAT64
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.nn.module import Module
+from tapegrad.nn.optim.clipping import AVERAGES
 from tapegrad.nn.optim.lbfgs import LBFGS
 from tapegrad.nn.optim.optimizer import Optimizer
+from tapegrad.nn.optim.vectors import flatten, gradients_of, unflatten
 from tapegrad.nn.parallel import ranks, streams
 from tapegrad.nn.parallel.collectives import sum_arrays
 from tapegrad.nn.parallel.parts import part_of
 from tapegrad.nn.parallel.shared_norm import share_statistics
 from tapegrad.nn.training.progress import note
-from tapegrad.nn.utils import AVERAGES, flatten, gradients_of, unflatten
 
 
 class Average:

@@ -9,9 +9,9 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.creation import zeros
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.shapes import moveaxis
-from tapegrad.nn.module import Parameter
 from tapegrad.nn.parallel import ranks
 from tapegrad.nn.parallel.collectives import sum_over_ranks
+from tapegrad.nn.parameter import Parameter
 
 
 class Part(NamedTuple):

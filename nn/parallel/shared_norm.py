@@ -14,7 +14,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import where
 from tapegrad.nn.checks import as_features
-from tapegrad.nn.layers.normalization import BatchNorm1d, BatchNorm2d, batch_norm
+from tapegrad.nn.layers.batch_norm import BatchNorm1d, BatchNorm2d, batch_norm
 from tapegrad.nn.module import Module
 from tapegrad.nn.parallel import ranks
 from tapegrad.nn.parallel.collectives import sum_over_ranks

@@ -15,8 +15,10 @@ from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.compiler.ir.tracer import TraceError
 from tapegrad.nn.module import Module
+from tapegrad.nn.optim.clipping import check_finite, limit_norm
 from tapegrad.nn.optim.lbfgs import LBFGS
 from tapegrad.nn.optim.optimizer import Optimizer
+from tapegrad.nn.optim.vectors import gradients_of, total_norm
 from tapegrad.nn.parallel import ranks
 from tapegrad.nn.parallel.collectives import relative_to_ranks
 from tapegrad.nn.parallel.data_parallel import Average
@@ -25,7 +27,6 @@ from tapegrad.nn.parallel.streams import own_numbers
 from tapegrad.nn.training.metrics import Measure, Metric, as_float64, is_library_loss, one_number, score
 from tapegrad.nn.training.progress import note
 from tapegrad.nn.training.totals import Totals
-from tapegrad.nn.utils import check_finite, gradients_of, limit_norm, total_norm
 
 NOT_FINITE = "not finite: "
 """Starts the message of a step's own checks, which tells them from a bad label's."""

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapegrad.backends.arrays.namespace import OutOfRangeError
-from tapegrad.nn.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from tapegrad.nn.optim.optimizer import Optimizer
+from tapegrad.nn.optim.plateau import ReduceLROnPlateau
+from tapegrad.nn.optim.scheduler import LRScheduler
 from tapegrad.nn.parallel import ranks, streams
 from tapegrad.nn.parallel.data_parallel import broadcast_values
 from tapegrad.nn.training.batch_steps import NOT_FINITE

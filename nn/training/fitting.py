@@ -13,8 +13,9 @@ from tapegrad.nn.data.checked_arrays import check_count, is_arrays, is_dataset
 from tapegrad.nn.module import Module
 from tapegrad.nn.optim.algorithms import Adam
 from tapegrad.nn.optim.lbfgs import LBFGS
-from tapegrad.nn.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from tapegrad.nn.optim.optimizer import Optimizer
+from tapegrad.nn.optim.plateau import ReduceLROnPlateau
+from tapegrad.nn.optim.scheduler import LRScheduler
 from tapegrad.nn.parallel.data_parallel import Average, synchronize
 from tapegrad.nn.parallel.shared_norm import sharing_statistics
 from tapegrad.nn.training.batch_steps import Steps

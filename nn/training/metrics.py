@@ -10,7 +10,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.switch import namespace_of
-from tapegrad.nn.losses import classes, criteria, distances
+from tapegrad.nn.losses import binary, classes, criteria, distances
 from tapegrad.nn.losses.terms import Term, with_terms
 from tapegrad.nn.module import Module
 from tapegrad.nn.training.accuracy import Counts, count_right, share_right
@@ -73,7 +73,7 @@ def is_library_loss(function: Metric) -> bool:
     while isinstance(function, functools.partial):
         function = function.func
     kind = type(function) if isinstance(function, Module) else function
-    return any(kind is x for module in (distances, classes, criteria) for x in vars(module).values())
+    return any(kind is x for module in (distances, binary, classes, criteria) for x in vars(module).values())
 
 
 def _absolute_errors(prediction: Tensor, target: Tensor, terms: list[Term]) -> tuple[Tensor, int]:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from all_rows import ROWS
-from op_table import in_float32, tensors
+from op_table import ROWS
+from op_table.core_rows import in_float32, tensors
 
 import tapegrad as tg
 from tapegrad.autograd.jit import program

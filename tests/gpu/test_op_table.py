@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from gpu.support import ROWS, cases_of, every_batch, run_cases, value_and_gradients
-from op_table import tensors
+from op_table.core_rows import tensors
 
 import tapegrad as tg
 from tapegrad import backends

@@ -3,12 +3,12 @@
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
-import linalg_rows
 import numpy as np
 import pytest
 import threadpoolctl
-from linalg_rows import matrices, real
 from numpy.testing import assert_allclose, assert_array_equal
+from op_table import linalg_rows
+from op_table.linalg_rows import matrices, real
 
 import tapegrad as tg
 from tapegrad import Tensor, linalg

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from all_rows import ROWS
+from op_table import ROWS
 
 import tapegrad as tg
 from tapegrad import Tensor, nn

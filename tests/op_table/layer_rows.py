@@ -2,8 +2,8 @@
 
 import numpy as np
 import scipy.special
-from op_table import ROWS, Row, positive, real, whole
 
+from op_table.core_rows import ROWS, Row, positive, real, whole
 from tapegrad.nn import functional
 
 

@@ -1,9 +1,9 @@
 """The op table's rows for products and linear algebra."""
 
 import numpy as np
-from op_table import ROWS, Row, row
 
 import tapegrad as tg
+from op_table.core_rows import ROWS, Row, row
 
 _random = np.random.default_rng(1)
 

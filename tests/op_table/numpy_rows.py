@@ -2,9 +2,23 @@
 
 import numpy as np
 import scipy.special
-from op_table import AXES, ONE_AXIS, ROWS, SPECIAL, Row, one, positive, real, reduction, row, truth, two, whole
 
 import tapegrad as tg
+from op_table.core_rows import (
+    AXES,
+    ONE_AXIS,
+    ROWS,
+    SPECIAL,
+    Row,
+    one,
+    positive,
+    real,
+    reduction,
+    row,
+    truth,
+    two,
+    whole,
+)
 from tapegrad.autograd.ops.publish import FUNCTIONS
 
 

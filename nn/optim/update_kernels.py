@@ -1,0 +1,45 @@
+"""Turns an optimizer's `update` method into one kernel, which eager code compiles and runs in a single pass."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+
+Settings = dict[str, Any]
+"""The settings of one group of parameters, such as its "lr", by name."""
+
+
+def updated(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:
+    """The new weight and the new state, which follows the weight's dtype."""
+    state = {
+        name: xp.astype(x, FLOAT64) + 1 if name == "step" else xp.astype(x, weight.dtype) for name, x in state.items()
+    }
+    return optimizer.update(xp, weight, grad, state, settings), state
+
+
+@functools.cache
+def _as_kernel(kind: Any, names: tuple[str, ...], counts: tuple[tuple[str, int], ...]) -> Callable[..., Any]:
+    """`updated` as a function of the weight, its gradient, the settings' numbers and the state, all in a row.
+
+    Its results leave out the count of steps, which has another shape.
+    """
+
+    def kernel(xp: Any, weight: Array, grad: Array, *rest: Any) -> tuple[Array, ...]:
+        values = iter(rest)
+        settings = {key: next(values) if count == 1 else [*itertools.islice(values, count)] for key, count in counts}
+        new, state = updated(object.__new__(kind), xp, weight, grad, dict(zip(names, values)), settings)
+        return (new, *[state[name] for name in names if name != "step"])
+
+    return kernel
+
+
+@functools.lru_cache(64)
+def prepared_kernel(kind: Any, names: tuple[str, ...], *settings: tuple[str, Any]) -> tuple[Any, list[Any]]:
+    """The kernel for an optimizer class with these state names, and its settings as the numbers to pass to it."""
+    parts = {key: x if type(x) is tuple else (x,) for key, x in settings}
+    counts = tuple([(key, len(part)) for key, part in parts.items()])
+    return _as_kernel(kind, names, counts), [x for part in parts.values() for x in part]

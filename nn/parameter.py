@@ -1,0 +1,41 @@
+"""`Parameter`: the kind of tensor that modules list and optimizers train."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.creation import new_shape, zeros
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.roles import STATE
+from tapegrad.autograd.recording.views import root
+from tapegrad.backends.arrays.dtypes import FLOAT32, Shape, as_dtype
+
+
+class Parameter(Tensor):
+    """A tensor that a module lists among its `parameters()`. It is a copy of `data`, and needs gradients.
+
+    >>> nn.Parameter([1.0, 2.0])
+    Parameter([1., 2.], requires_grad=True)
+    """
+
+    __slots__ = ()
+    _first_role = STATE
+
+    def __init__(self, data: Any, requires_grad: bool = True, **options: Any) -> None:
+        super().__init__(data.detach() if isinstance(data, Tensor) else data, requires_grad=requires_grad, **options)
+
+
+def as_state(value: Any) -> Tensor:
+    """`value` as a tensor that a module or an optimizer changes in place."""
+    tensor = as_tensor(value)
+    root(tensor)._role = STATE
+    return tensor
+
+
+def new_parameter(layer: str, shape: Shape, dtype: Any, device: str | None) -> Parameter:
+    """A parameter full of zeros, in float32 unless `dtype` says otherwise. Errors name the `layer`."""
+    shape, dtype = new_shape(layer, (shape,), FLOAT32 if dtype is None else as_dtype(dtype))
+    if dtype.kind != "f":
+        raise TypeError(f"{layer}: parameters cannot be {dtype}; use float32 or float64")
+    return Parameter(zeros(shape, dtype=dtype, device=device), device=device, copy=False)
