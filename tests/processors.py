@@ -13,16 +13,13 @@ if host().triple.startswith("x86_64"):
     if host().has("avx512f"):
         TARGETS["avx2"] = Target(host().triple, *_AVX2)
 
-every_other_processor = pytest.mark.parametrize(
-    "other",
-    [
-        Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"),
-        Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f"),
-        Target("x86_64-unknown-linux-gnu", *_AVX2),
-        Target("x86_64-unknown-linux-gnu", "x86-64", ""),
-    ],
-    ids=lambda other: other.cpu,
-)
+OTHERS = [
+    Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"),
+    Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f"),
+    Target("x86_64-unknown-linux-gnu", *_AVX2),
+    Target("x86_64-unknown-linux-gnu", "x86-64", ""),
+]
+every_other_processor = pytest.mark.parametrize("other", OTHERS, ids=lambda other: other.cpu)
 
 
 def assembly(module):

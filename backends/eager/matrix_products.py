@@ -98,6 +98,6 @@ def prepare_product(kernel: Callable[..., Any], args: Sequence[Any]) -> Call | N
     inner = product.a.shape[-1]
     if not 0 < math.prod(product.stack) * inner < (_MOST_BY_VECTOR if min(rows, columns) == 1 < inner else _MOST):
         return None
-    from tapegrad.backends.compiler.cpu.sized_matmul import load_product
+    from tapegrad.backends.compiler.cpu.matmul.eager_call import load_product
 
     return load_product(product)

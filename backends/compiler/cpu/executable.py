@@ -12,13 +12,14 @@ import numpy as np
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.arrays.threads import get_num_threads
 from tapegrad.backends.compiler.cpu import jobs
+from tapegrad.backends.compiler.cpu.division import cycles
 from tapegrad.backends.compiler.cpu.driver import Header
 from tapegrad.backends.compiler.cpu.jobs import Stage
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Module, Pointer
 from tapegrad.backends.compiler.cpu.loops import emit_loop
-from tapegrad.backends.compiler.cpu.matmul import emit_matmul
+from tapegrad.backends.compiler.cpu.matmul.blocking import emit_matmul
 from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty
-from tapegrad.backends.compiler.cpu.phases import cycles, make_phases
+from tapegrad.backends.compiler.cpu.phases import make_phases
 from tapegrad.backends.compiler.cpu.pool import MOST_THREADS
 from tapegrad.backends.compiler.cpu.scratch import Scratch, new_arena, shared_scratch
 from tapegrad.backends.compiler.cpu.target import Library, Target, host

@@ -7,7 +7,7 @@ function being written; Python numbers and scalars are widened to fit the other 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -218,7 +218,7 @@ class Pointer:
             self.function.intrinsic(name, [value, *where])
 
     def _masked(self, dense: str, sparse: str, lanes: int, mask: Index | None) -> tuple[str, list[Any]]:
-        if not isinstance(mask, Value):
+        if not isinstance(mask, Value) or mask.dtype != BOOL:
             mask = self.function.first_lanes(lanes if mask is None else mask, lanes)
         kind, pointer = (dense, "p0") if self.lanes == 1 else (sparse, f"v{lanes}p0")
         alignment = self.function.constant(self._stored.itemsize, INT32)
@@ -264,7 +264,10 @@ class Function:
         items = ", ".join(f"{element} {_literal(number, dtype)}" for number in numbers)
         return Value(self, dtype, len(numbers), f"<{items}>")
 
-    def first_lanes(self, count: int, lanes: int) -> Value:
+    def first_lanes(self, count: Index, lanes: int) -> Value:
+        """A boolean vector that holds in the first `count` lanes."""
+        if isinstance(count, Value):
+            return self.vector(range(lanes), INT64) < count
         return self.vector([lane < count for lane in range(lanes)], BOOL)
 
     def match(self, *operands: Value | float, lanes: int = 1) -> list[Value]:
@@ -302,18 +305,40 @@ class Function:
 
     def repeat(self, body: Callable[..., Sequence[Value]], carried: Sequence[Value] = ()) -> list[Value]:
         """A do-while loop. `body(*carried)` returns whether to go on, then the next carried values."""
+        current, close = self._open_loop(carried)
+        again, *following = body(*current)
+        close(again, following)
+        return following
+
+    def range(self, start: Index, stop: Index, step: int = 1) -> Iterator[Index]:
+        """A loop whose body is what a `for` statement over this writes. That statement must run to its end.
+
+        Unless both ends are ints, the body runs at least once, so `start` must be less than `stop`.
+        """
+        if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
+            yield from range(start, stop, step)
+            return
+        (position,), close = self._open_loop(self.match(start))
+        yield position
+        following = position + step
+        close(following < stop, [following])
+
+    def _open_loop(self, carried: Sequence[Value]) -> tuple[list[Value], Callable[[Value, Sequence[Value]], None]]:
+        """Starts a loop. Returns the carried values as its body sees them, and a function that ends the body."""
         before, head, after = self._block, self.fresh("loop"), self.fresh("done")
         self.do(f"br label %{head}")
         self._enter(head)
         current = [Value(self, x.dtype, x.lanes, self.fresh()) for x in carried]
-        again, *following = body(*current)
-        at = self.lines.index(f"{head}:") + 1
-        self.lines[at:at] = [
-            _phi(x, (first, before), (later, self._block)) for x, first, later in zip(current, carried, following)
-        ]
-        self.do(f"br {again}, label %{head}, label %{after}")
-        self._enter(after)
-        return following
+
+        def close(again: Value, following: Sequence[Value]) -> None:
+            at = self.lines.index(f"{head}:") + 1
+            self.lines[at:at] = [
+                _phi(x, (first, before), (later, self._block)) for x, first, later in zip(current, carried, following)
+            ]
+            self.do(f"br {again}, label %{head}, label %{after}")
+            self._enter(after)
+
+        return current, close
 
     def loop(self, count: Index, body: Callable[..., Any], carried: Sequence[Value] = ()) -> list[Value]:
         """Runs `carried = body(i, *carried)` for i in range(count). A count that is a Value must be positive."""

@@ -8,15 +8,19 @@ whole forward and backward pass often fits in one phase.
 from __future__ import annotations
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from tapegrad.backends.compiler.cpu.loops import choose_vectors
-from tapegrad.backends.compiler.cpu.operators import CHEAP, CYCLES
+from tapegrad.backends.compiler.cpu.division import (
+    axes_to_divide,
+    cycles,
+    divide,
+    is_columns,
+    redirect_to_partial_results,
+)
 from tapegrad.backends.compiler.cpu.target import Target
-from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, merge_kernel, reductions
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel
 from tapegrad.backends.compiler.passes.schedule import Frontier
 
 # In estimated cycles:
@@ -24,18 +28,6 @@ _SMALL = 1_000  # a kernel is divided only to avoid a barrier
 PER_THREAD = 25_000  # the work that pays for one more thread
 _LARGE = 1_000_000  # a barrier costs nothing beside it, and running others first would hold memory
 _LOOKAHEAD = 256  # kernels that may wait for the next phase
-
-
-def cycles(kernel: Kernel, target: Target) -> float:
-    """A rough cost. It depends on shapes and dtypes alone, so that runs repeat."""
-    if kernel.kind == "matmul":
-        buffer, columns = kernel.accesses[0].buffer, kernel.shape[kernel.reduced[0] - 1]
-        assert buffer is not None
-        return kernel.points / columns * -(-columns // target.lanes(buffer.dtype)) / 2
-    if kernel.on_host:
-        return 0
-    lanes = min(choose_vectors(kernel, target)[1], target.vector_bytes // 4)
-    return kernel.points / lanes * sum(CYCLES.get(step.op, CHEAP) for step in kernel.steps)
 
 
 class _Split(NamedTuple):
@@ -147,61 +139,15 @@ def _splits(
     kernel: Kernel, cost: float, phase: Phase, threads: int, batches: list[int], target: Target
 ) -> Iterator[_Split]:
     """The ways to run a kernel, best first."""
-    axes = _axes(kernel, threads)
+    axes = axes_to_divide(kernel, threads)
     whole = [_Split({thread: kernel}) for thread in sorted(range(threads), key=lambda i: phase.loads[i])]
     if cost <= _SMALL or not axes:
         yield from whole
     for axis in axes:
         length = kernel.shape[axis]
         unit = next((length // batch for batch in batches if length % batch == 0), 1)
-        if _is_columns(kernel, axis) or (unit == 1 and len(kernel.shape) == 1 and length >= 1024 * threads):
+        if is_columns(kernel, axis) or (unit == 1 and len(kernel.shape) == 1 and length >= 1024 * threads):
             unit = target.vector_bytes // 4  # between cache lines
-        size = -(-length // (threads * unit)) * unit
-        parts = [kernel.part(axis, start, min(start + size, length)) for start in range(0, length, size)]
-        yield _partial_results(kernel, parts) if axis in kernel.reduced else _Split(dict(enumerate(parts)))
-
-
-def _is_columns(kernel: Kernel, axis: int) -> bool:
-    return axis > 0 and axis + 1 == (kernel.reduced[0] if kernel.kind == "matmul" else len(kernel.shape))
-
-
-def _axes(kernel: Kernel, threads: int) -> list[int]:
-    """The axes to try dividing, best first."""
-    shape = kernel.shape
-    scatters = [x for x in kernel.accesses if x.writes and x.scattered]
-    kept = [
-        i
-        for i, length in enumerate(shape)
-        if i not in kernel.reduced and length > 1 and all(x.strides[i] for x in scatters)
-    ]
-    kept.sort(key=lambda i: shape[i] < 4 * threads and shape[i] % threads > 0)
-    if kernel.kind == "matmul" and len(shape) == 3 and shape[1] > shape[0] and shape[1] * shape[2] > 65_536:
-        kept.reverse()  # B is large, so each thread should read only its own part
-    if not kernel.reduced:
-        return kept[:1]
-    axis = kernel.reduced[0]
-    if kernel.kind == "matmul":
-        # A weight's gradient sums over examples. If the operands outweigh it, each thread had better sum its own.
-        rows, columns, terms = math.prod(shape[: axis - 1]), shape[axis - 1], math.prod(shape[axis:])
-        strides = kernel.accesses[0].strides
-        is_over_examples = abs(strides[axis]) == max(map(abs, strides)) or terms >= 8 * threads * rows
-        worthwhile = (
-            is_over_examples and shape[axis] >= threads and terms * (rows + columns) >= 2 * threads * rows * columns
-        )
-    else:
-        worthwhile = axis == 0 and shape[axis] >= 8 * threads
-    return [axis, *kept[:1]] if worthwhile else kept[:1]
-
-
-def _partial_results(kernel: Kernel, parts: list[Kernel]) -> _Split:
-    """Parts of a reduced axis each write their own result, and a small kernel combines them."""
-    merges = []
-    for place, op in reductions(kernel).items():
-        result = kernel.accesses[place].buffer
-        assert result is not None
-        apart = -(-result.size // 16) * 16  # no two threads share a cache line
-        partial = Buffer(apart * len(parts), result.dtype)
-        for i, part in enumerate(parts):
-            part.accesses[place] = part.accesses[place]._replace(buffer=partial, offset=i * apart)
-        merges.append(merge_kernel(op, partial, len(parts), result))
-    return _Split(dict(enumerate(parts)), tuple(merges))
+        parts = divide(kernel, axis, threads, unit)
+        merges = redirect_to_partial_results(kernel, parts) if axis in kernel.reduced else ()
+        yield _Split(dict(enumerate(parts)), merges)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tapegrad.backends.compiler.cpu import jobs
+from tapegrad.backends.compiler.cpu.division import cycles
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.loops import emit_loop
-from tapegrad.backends.compiler.cpu.phases import cycles
 from tapegrad.backends.compiler.cpu.target import host
 from tapegrad.backends.compiler.ir.kernels import Access, Kernel
 from tapegrad.backends.compiler.passes.arena import ALIGNMENT

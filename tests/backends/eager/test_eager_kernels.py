@@ -13,9 +13,10 @@ from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.threads import state_lock
-from tapegrad.backends.compiler.cpu import jobs, running_totals, search, sized_matmul
+from tapegrad.backends.compiler.cpu import jobs, running_totals, search
 from tapegrad.backends.compiler.cpu.llvm_text import Module
-from tapegrad.backends.compiler.cpu.matmul import tile_shape
+from tapegrad.backends.compiler.cpu.matmul import eager_call
+from tapegrad.backends.compiler.cpu.matmul.register_tile import tile_width
 from tapegrad.backends.eager.matrix_products import prepare_product
 
 
@@ -23,7 +24,7 @@ from tapegrad.backends.eager.matrix_products import prepare_product
 def target(request):
     """Stands in for the host, with caches of its own."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in sized_matmul, running_totals, search:
+        for module in eager_call, running_totals, search:
             patch.setattr(module, "host", lambda: TARGETS[request.param])
             patch.setattr(module, "_compile", functools.cache(module._compile.__wrapped__))
         for module in running_totals, search:
@@ -95,8 +96,8 @@ def test_code_for_other_processors_is_valid_and_compiles(other):
         for name, lanes in itertools.product(["cumsum", "cumprod", "horner"], [1, other.lanes(dtype)]):
             kernels.append((running_totals._emit, name, dtype, lanes, 2 + (name == "horner")))
     for dtype, columns, is_transposed in itertools.product([FLOAT32, FLOAT64], [1, 100], [False, True]):
-        width, height = tile_shape(other, dtype, columns)
-        kernels.append((sized_matmul._emit, dtype, width, min(height, sized_matmul._TALLEST), is_transposed))
+        variant = eager_call.Variant(dtype, tile_width(other, dtype, columns), False, is_transposed)
+        kernels.append((eager_call._emit, variant))
     module = Module(other)
     symbols = [module.define(functools.partial(*kernel), INT64, INT64) for kernel in kernels]
     code = assembly(module)

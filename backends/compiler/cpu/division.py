@@ -1,0 +1,107 @@
+"""Divides one kernel among threads: what it costs, which axis to cut, and where.
+
+Every answer depends on shapes, strides, dtypes and the number of threads alone, so that runs repeat.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+from tapegrad.backends.compiler.cpu.loops import choose_vectors
+from tapegrad.backends.compiler.cpu.operators import CHEAP, CYCLES
+from tapegrad.backends.compiler.cpu.target import Target
+from tapegrad.backends.compiler.ir.kernels import Buffer, Kernel, merge_kernel, reductions
+
+_LARGE_B = 65_536  # elements. Below this, it is better for a thread to keep the rows that it had in the kernel before.
+
+
+def cycles(kernel: Kernel, target: Target) -> float:
+    """A rough estimate of the time that one thread would take."""
+    if kernel.kind == "matmul":
+        buffer, columns = kernel.accesses[0].buffer, kernel.shape[kernel.reduced[0] - 1]
+        assert buffer is not None
+        # A processor starts about two multiply-adds of vectors in a cycle.
+        return kernel.points / columns * -(-columns // target.lanes(buffer.dtype)) / 2
+    if kernel.on_host:
+        return 0
+    lanes = min(choose_vectors(kernel, target)[1], target.vector_bytes // 4)
+    return kernel.points / lanes * sum(CYCLES.get(step.op, CHEAP) for step in kernel.steps)
+
+
+def shares(length: int, threads: int, unit: int = 1) -> list[tuple[int, int]]:
+    """The start and stop of each thread's part of `range(length)`, cut as evenly as multiples of `unit` allow.
+
+    No part is empty, so there may be fewer parts than threads.
+    """
+    units = -(-length // unit)
+    count = min(threads, units)
+    return list(itertools.pairwise([*(units * i // count * unit for i in range(count)), length]))
+
+
+def divide(kernel: Kernel, axis: int, threads: int, unit: int) -> list[Kernel]:
+    """A part of the kernel for each of the `shares` of one axis."""
+    return [kernel.part(axis, start, stop) for start, stop in shares(kernel.shape[axis], threads, unit)]
+
+
+def is_columns(kernel: Kernel, axis: int) -> bool:
+    """Whether the axis runs along the rows of a result that has several, so that a cut may split a cache line."""
+    return axis > 0 and axis + 1 == (kernel.reduced[0] if kernel.kind == "matmul" else len(kernel.shape))
+
+
+def best_kept_axis(kernel: Kernel, threads: int, column_unit: int = 1, large_b: int = _LARGE_B) -> int | None:
+    """The best axis to cut among those along which threads would write different elements, if there is one.
+
+    Columns are counted in groups of `column_unit`. A wide product is cut between its columns if its B has more than
+    `large_b` elements, so that each thread reads only its own part of B.
+    """
+    shape = kernel.shape
+    if kernel.kind == "matmul" and len(shape) == 3 and shape[1] > shape[0] and shape[1] * shape[2] > large_b:
+        return 1
+
+    def is_uneven(axis: int) -> bool:
+        pieces = -(-shape[axis] // column_unit) if is_columns(kernel, axis) else shape[axis]
+        return pieces < 4 * threads and pieces % threads > 0
+
+    scatters = [x for x in kernel.accesses if x.writes and x.scattered]
+    kept = [
+        i
+        for i, length in enumerate(shape)
+        if i not in kernel.reduced and length > 1 and all(x.strides[i] for x in scatters)
+    ]
+    # Outer axes are best, unless they are so short that one thread would get much more than another.
+    return min(kept, key=is_uneven, default=None)
+
+
+def axes_to_divide(kernel: Kernel, threads: int) -> list[int]:
+    """The axes that are worth cutting, best first. A reduced one needs `redirect_to_partial_results`."""
+    kept = best_kept_axis(kernel, threads)
+    axes = [] if kept is None else [kept]
+    return [kernel.reduced[0], *axes] if kernel.reduced and _repays_partial_results(kernel, threads) else axes
+
+
+def _repays_partial_results(kernel: Kernel, threads: int) -> bool:
+    """Whether to cut the first reduced axis, although each thread then needs a result of its own."""
+    shape, axis = kernel.shape, kernel.reduced[0]
+    if kernel.kind != "matmul":
+        return axis == 0 and shape[axis] >= 8 * threads
+    # A weight's gradient is a sum over examples. If the operands are larger than that gradient, it is cheaper for
+    # each thread to sum the examples that are already in its cache.
+    rows, columns, terms = math.prod(shape[: axis - 1]), shape[axis - 1], math.prod(shape[axis:])
+    strides = kernel.accesses[0].strides
+    is_over_examples = abs(strides[axis]) == max(map(abs, strides)) or terms >= 8 * threads * rows
+    return is_over_examples and shape[axis] >= threads and terms * (rows + columns) >= 2 * threads * rows * columns
+
+
+def redirect_to_partial_results(kernel: Kernel, parts: list[Kernel]) -> tuple[Kernel, ...]:
+    """Makes each part of a reduced axis write results of its own. Returns the kernels that combine them."""
+    merges = []
+    for place, op in reductions(kernel).items():
+        result = kernel.accesses[place].buffer
+        assert result is not None
+        apart = -(-result.size // 16) * 16  # so that no two threads share a cache line
+        partial = Buffer(apart * len(parts), result.dtype)
+        for i, part in enumerate(parts):
+            part.accesses[place] = part.accesses[place]._replace(buffer=partial, offset=i * apart)
+        merges.append(merge_kernel(op, partial, len(parts), result))
+    return tuple(merges)

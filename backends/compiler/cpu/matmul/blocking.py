@@ -1,0 +1,113 @@
+"""Cuts a matrix product into blocks that stay in the caches while they are read again and again.
+
+A tile of C, `height` rows by `width` columns, stays in registers. Tiles above one another read the same panel of B,
+`depth` by `width`, which stays in the first-level cache. Panels beside one another meet the same block of A, `band`
+rows by `depth`, which stays in the second-level cache.
+
+Each element of C takes its terms one at a time and in order, so the sizes of these blocks never change a result.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Pointer
+from tapegrad.backends.compiler.cpu.matmul.panels import pack
+from tapegrad.backends.compiler.cpu.matmul.problem import Axis, Problem
+from tapegrad.backends.compiler.cpu.matmul.register_tile import emit_tile, most_rows, tile_width
+from tapegrad.backends.compiler.cpu.sizes import (
+    Condition,
+    are_known,
+    blocks,
+    both,
+    either,
+    even_size,
+    known_or,
+    round_up,
+    smaller,
+)
+from tapegrad.backends.compiler.ir.kernels import Kernel
+
+PANEL_BYTES = 32 * 1024  # about a first-level cache
+BLOCK_BYTES = 384 * 1024  # part of a second-level cache
+
+
+def emit_matmul(function: Function, kernel: Kernel, pointers: Sequence[Pointer]) -> None:
+    """Writes a "matmul" kernel, given the addresses of A, B and C."""
+    axes = [Axis(*numbers) for numbers in zip(kernel.shape, *(x.strides for x in kernel.accesses))]
+    emit_product(function, Problem.of(axes, len(kernel.reduced), pointers))
+
+
+def emit_product(function: Function, problem: Problem, width: int | None = None) -> None:
+    """Writes a product. If its columns are not known, a caller that expects few can give their `tile_width`."""
+    target, dtype = function.target, problem.c.dtype
+    lanes, rows, columns, terms = target.lanes(dtype), problem.rows, problem.columns, problem.terms
+    width = width or tile_width(target, dtype, columns.length)
+    tallest, deepest = most_rows(target, width // lanes, rows), PANEL_BYTES // (width * dtype.itemsize)
+    outer, problem = _separate_outer_axes(problem, tallest, deepest)
+
+    # Blocks of even size leave no sliver at the end. Whole vectors of terms suit a transposing copy.
+    height = even_size(rows.length, tallest)
+    depth = even_size(terms.length, deepest, lanes)
+    depth = min(depth, known_or(terms.length, depth))
+    band = even_size(rows.length, BLOCK_BYTES // (height * depth * dtype.itemsize) * height, height)
+
+    packs = _repays_packing(problem, height, depth)
+    room = function.stack(dtype, round_up(depth, lanes) * width)
+    if depth != terms.length or any(axis.c == 0 for axis in outer):
+        # With its progress left to run time, the first block of a sum shares its code with the later ones.
+        problem = problem._replace(progress=function.constant(0, INT64))
+
+    for matrix in _each_position(function, problem, outer):
+        for top, row_count in blocks(function, rows.length, band):
+            for first, term_count in blocks(function, terms.length, depth):
+                block = matrix.some_rows(top, row_count).some_terms(first, term_count)
+                for left, column_count in blocks(function, columns.length, width):
+                    panel, readable = pack(function, block.some_columns(left, column_count), width, room, packs)
+                    for row, count in blocks(function, row_count, height):
+                        emit_tile(function, panel.some_rows(row, count), height, width, readable)
+
+
+def _separate_outer_axes(problem: Problem, tallest: int, deepest: int) -> tuple[list[Axis], Problem]:
+    """The batch and inner axes that get loops around everything else, and the problem that is left inside them.
+
+    Short axes, such as a convolution has, stay inside, where they make a tile taller or its sum longer.
+    """
+    batch, (*summed, terms) = list(problem.batch), problem.inner
+    stacked, inner = [], [terms]
+    if batch and batch[-1].b == 0 and _hold_at_most([batch[-1], problem.rows], tallest):
+        stacked.append(batch.pop())
+    if problem.columns.b == 1 and are_known(problem.columns.length):  # B can then be read where it is
+        while summed and _hold_at_most([summed[-1], *inner], deepest):
+            inner.insert(0, summed.pop())
+    # The longest steps through A go outermost, so that A is read about once and in order.
+    outer = sorted([*summed, *batch], key=lambda axis: -abs(axis.a) if isinstance(axis.a, int) else -math.inf)
+    return outer, problem._replace(batch=tuple(stacked), inner=tuple(inner))
+
+
+def _hold_at_most(axes: Sequence[Axis], positions: int) -> bool:
+    """Whether the axes are known to have no more than so many positions between them."""
+    return math.prod(known_or(axis.length, positions + 1) for axis in axes) <= positions
+
+
+def _repays_packing(problem: Problem, height: int, depth: int) -> Condition:
+    """Whether to copy each panel of B, because its rows are not contiguous, or lie far apart and are read often."""
+    if problem.columns.b != 1:
+        return True
+    if len(problem.inner) > 1:
+        return False
+    rows, terms = problem.rows, problem.terms
+    # Where the answer is known, a copy also costs the time to compile it. Elsewhere its code is there either way.
+    tiles, most_bytes = (4, PANEL_BYTES) if are_known(rows.length, terms.b) else (2, PANEL_BYTES // 2)
+    spread, most = smaller(terms.length, depth) * terms.b, most_bytes // problem.b.dtype.itemsize
+    return both(rows.length > tiles * height, either(spread > most, spread < -most))
+
+
+def _each_position(function: Function, problem: Problem, axes: Sequence[Axis]) -> Iterator[Problem]:
+    """Writes a loop for each axis, and yields the problem as it is inside them all."""
+    if not axes:
+        yield problem
+        return
+    for i in function.range(0, axes[0].length):
+        yield from _each_position(function, problem.moved(axes[0], i), axes[1:])
