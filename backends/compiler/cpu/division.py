@@ -8,10 +8,22 @@ from __future__ import annotations
 import itertools
 import math
 
+from tapegrad.backends.arrays.namespace import ONE_LANE_AT_A_TIME
 from tapegrad.backends.compiler.cpu.loops import choose_vectors
-from tapegrad.backends.compiler.cpu.operators import CHEAP, CYCLES
+from tapegrad.backends.compiler.cpu.maths import FUNCTIONS
+from tapegrad.backends.compiler.cpu.sizes import round_up
 from tapegrad.backends.compiler.cpu.target import Target
 from tapegrad.backends.compiler.ir.kernels import Buffer, Kernel, merge_kernel, reductions
+
+# Roughly how many cycles an op takes for one vector. They decide only what is worth a thread.
+_USUAL_CYCLES = 0.7
+_CYCLES = {
+    **dict.fromkeys(FUNCTIONS, 12.0),
+    "divide": 4.0,
+    "sqrt": 5.0,
+    **dict.fromkeys(ONE_LANE_AT_A_TIME, 400.0),
+    "constant": 0.0,
+}
 
 _LARGE_B = 65_536  # elements. Below this, it is better for a thread to keep the rows that it had in the kernel before.
 
@@ -26,7 +38,7 @@ def cycles(kernel: Kernel, target: Target) -> float:
     if kernel.on_host:
         return 0
     lanes = min(choose_vectors(kernel, target)[1], target.vector_bytes // 4)
-    return kernel.points / lanes * sum(CYCLES.get(step.op, CHEAP) for step in kernel.steps)
+    return kernel.points / lanes * sum(_CYCLES.get(step.op, _USUAL_CYCLES) for step in kernel.steps)
 
 
 def shares(length: int, threads: int, unit: int = 1) -> list[tuple[int, int]]:
@@ -99,7 +111,7 @@ def redirect_to_partial_results(kernel: Kernel, parts: list[Kernel]) -> tuple[Ke
     for place, op in reductions(kernel).items():
         result = kernel.accesses[place].buffer
         assert result is not None
-        apart = -(-result.size // 16) * 16  # so that no two threads share a cache line
+        apart = round_up(result.size, 16)  # so that no two threads share a cache line
         partial = Buffer(apart * len(parts), result.dtype)
         for i, part in enumerate(parts):
             part.accesses[place] = part.accesses[place]._replace(buffer=partial, offset=i * apart)

@@ -1,7 +1,14 @@
 """Writes LLVM IR as text, from Python expressions.
 
 A `Value` is a scalar or a vector with a NumPy dtype. Its operators append instructions to the
-function being written; Python numbers and scalars are widened to fit the other operand.
+function being written; Python numbers and scalars are widened to fit the other operand. So this
+writes a function that doubles a positive number of floats in place:
+
+    def double(function, numbers, count):
+        for i in function.range(0, count):
+            numbers[i] = numbers[i] * 2
+
+    name = module.define(double, FLOAT32, None)
 """
 
 from __future__ import annotations
@@ -13,13 +20,14 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType
 from tapegrad.backends.compiler.cpu.target import Target
 
-DType = np.dtype[Any]
-BOOL, BYTE, INT32, INT64 = (np.dtype(name) for name in ("bool", "uint8", "int32", "int64"))
+BYTE, INT32 = np.dtype("uint8"), np.dtype("int32")
 
 
 def type_name(dtype: DType, lanes: int = 1) -> str:
+    """LLVM's name for a scalar or a vector, such as `float` or `<8 x i32>`."""
     if dtype.kind == "f":
         element = "float" if dtype.itemsize == 4 else "double"
     else:
@@ -40,6 +48,8 @@ def _literal(number: Any, dtype: DType) -> str:
 
 
 def _operator(floating: str, signed: str, unsigned: str = "", swap: bool = False) -> Callable[..., Value]:
+    """A method of `Value` that writes one of these instructions, according to the operands' dtype."""
+
     def method(self: Value, other: Value | float) -> Value:
         a, b = self.function.match(*((other, self) if swap else (self, other)))
         opcode = {"f": floating, "i": signed}.get(a.dtype.kind, unsigned or signed)
@@ -50,6 +60,8 @@ def _operator(floating: str, signed: str, unsigned: str = "", swap: bool = False
 
 @dataclass(eq=False, slots=True)
 class Value:
+    """A number, or one for each lane, that the code will have when it runs. `==` is identity; compare with `eq`."""
+
     function: Function
     dtype: DType
     lanes: int
@@ -96,7 +108,7 @@ class Value:
         return self.function.intrinsic(f"{name}.{_suffix(dtype, lanes)}", operands, dtype, lanes)
 
     def fma(self, factor: Value | float, addend: Value | float) -> Value:
-        """self * factor + addend: rounded once where the processor can, and twice elsewhere."""
+        """self * factor + addend, rounded once if the processor has such an instruction and twice otherwise."""
         return self.intrinsic("fmuladd", factor, addend)
 
     def astype(self, dtype: DType) -> Value:
@@ -145,7 +157,7 @@ class Value:
         return self.function.emit(self.dtype, lanes, f"shufflevector {first}, {empty}, <{lanes} x i32> zeroinitializer")
 
     def shuffle(self, picks: Sequence[int], other: Value | None = None) -> Value:
-        """The lanes numbered in `picks`, counting on into `other`."""
+        """A vector of the lanes numbered in `picks`. The lanes of `other` are numbered after this vector's."""
         if len(picks) == 1:
             return self.function.emit(self.dtype, 1, f"extractelement {self}, i32 {picks[0]}")
         order = self.function.vector(picks, INT32)
@@ -158,6 +170,7 @@ class Value:
 
 
 Index = Value | int
+"""A length, stride or position: an int if it is known now, and otherwise an int64 that the code computes."""
 
 
 @dataclass(eq=False, slots=True)
@@ -218,6 +231,7 @@ class Pointer:
             self.function.intrinsic(name, [value, *where])
 
     def _masked(self, dense: str, sparse: str, lanes: int, mask: Index | None) -> tuple[str, list[Any]]:
+        """The name of a masked intrinsic, and its arguments that say where. `sparse` is for an address in each lane."""
         if not isinstance(mask, Value) or mask.dtype != BOOL:
             mask = self.function.first_lanes(lanes if mask is None else mask, lanes)
         kind, pointer = (dense, "p0") if self.lanes == 1 else (sparse, f"v{lanes}p0")
@@ -235,25 +249,29 @@ class Function:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.target = module.target
-        self.has_masks = module.target.has("avx512f")  # elsewhere a masked store is slow or missing
+        self.has_masks = module.target.has("avx512f")  # Elsewhere a masked store is slow or missing.
         self.lines = ["start:"]
         self.is_hasty = False  # whether to compile it several times faster, into slower code
         self._block = "start"
         self._names = 0
 
     def fresh(self, prefix: str = "%v") -> str:
+        """A name that is not yet used in this function."""
         self._names += 1
         return f"{prefix}{self._names}"
 
     def do(self, instruction: str) -> None:
+        """Appends an instruction that has no result."""
         self.lines.append(f"  {instruction}")
 
     def assign(self, instruction: str) -> str:
+        """Appends an instruction, and returns the name of its result."""
         name = self.fresh()
         self.lines.append(f"  {name} = {instruction}")
         return name
 
     def emit(self, dtype: DType, lanes: int, instruction: str) -> Value:
+        """Appends an instruction whose result is a scalar or a vector."""
         return Value(self, dtype, lanes, self.assign(instruction))
 
     def constant(self, number: Any, dtype: DType, lanes: int = 1) -> Value:
@@ -293,6 +311,7 @@ class Function:
         return self.emit(dtype, lanes, f"call {type_name(dtype, lanes)} {name}({listed})")
 
     def intrinsic(self, name: str, arguments: Sequence[Any], dtype: DType | None = None, lanes: int = 1) -> Any:
+        """Calls `llvm.<name>`, and declares it on first use."""
         if name not in self.module.declarations:
             types = ", ".join(str(x).removesuffix(f" {x.name}") for x in arguments)
             result = "void" if dtype is None else type_name(dtype, lanes)
@@ -366,6 +385,8 @@ class Function:
         return merged
 
     def return_if(self, condition: Value, result: Value) -> None:
+        """Returns `result` from the function if the scalar `condition` holds."""
+
         def leave() -> None:
             self.do(f"ret {result}")
             self._enter(self.fresh("unreachable"))
@@ -374,6 +395,7 @@ class Function:
 
 
 def _phi(result: Value, *sources: tuple[Value, str]) -> str:
+    """The instruction that gives `result` one of the values, according to the block that control came from."""
     edges = ", ".join(f"[{value.name}, %{block}]" for value, block in sources)
     return f"  {result.name} = phi {type_name(result.dtype, result.lanes)} {edges}"
 
@@ -392,8 +414,8 @@ class Module:
     ) -> str:
         """Writes `body(function, *arguments)` as a function, and returns its name.
 
-        A parameter is a dtype for a pointer to it, (dtype,) for a scalar, or None for an int64. A `key` that was seen
-        before stands for the same function, which saves writing it.
+        Each parameter is given as a dtype for a pointer to such elements, as `(dtype,)` for a scalar, or as None for
+        an int64. If the `key` was seen before, the function that was written then is reused and `body` is not called.
         """
         if key is not None and key in self._keys:
             return self._keys[key]

@@ -1,4 +1,8 @@
-"""Generates a fused loop: one axis in vector registers, and each value computed as far out as it can be."""
+"""Generates the nested loops of a fused elementwise or reducing kernel.
+
+One axis is vectorised: its loop takes several positions at a time, one in each lane. Each value is computed in the
+outermost loop that has all that it depends on. LLVM's optimizer does not run, so nothing else would do either job.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +20,13 @@ from tapegrad.backends.compiler.ir.nodes import UPDATES
 
 
 def choose_vectors(kernel: Kernel, target: Target) -> tuple[int | None, int]:
-    """The axis that is cheapest to vectorise, and how many lanes to use."""
+    """The axis that is cheapest to vectorise, or None if scalar code is cheaper, and how many lanes to use."""
     lanes = target.lanes(FLOAT32 if any(step.dtype.itemsize == 4 for step in kernel.steps) else FLOAT64)
     best, least = None, float(len(kernel.steps))
     for axis, length in enumerate(kernel.shape):
         if any(x.writes and x.scattered and not x.strides[axis] for x in kernel.accesses):
-            continue  # lanes might write to one address
+            continue  # Two lanes might write to one address.
+        # An access whose lanes are not neighbours in memory goes one lane at a time. Costs are in steps per element.
         apart = sum(x.strides[axis] not in (0, 1) or (x.scattered and not x.strides[axis]) for x in kernel.accesses)
         cost = -(-length // lanes) * (len(kernel.steps) + 2 * lanes * apart) / length
         if cost <= least:
@@ -29,15 +34,22 @@ def choose_vectors(kernel: Kernel, target: Target) -> tuple[int | None, int]:
     if best is None:
         return None, 1
     if kernel.reduced and len(kernel.steps) < 12:
-        lanes *= 4  # several accumulators hide the latency of an addition
+        lanes *= 4  # Several registers of totals hide the latency of an addition.
     return best, min(lanes, 1 << (kernel.shape[best] - 1).bit_length())
 
 
 class _Nest:
+    """Writes one kernel's loops.
+
+    `order` lists the axes from the outermost loop inwards. For each step, `depths` has the number of loops around it,
+    and `values` its result in the code that is being written.
+    """
+
     def __init__(self, function: Function, kernel: Kernel) -> None:
         self.function, self.kernel = function, kernel
         self.axis, self.lanes = choose_vectors(kernel, function.target)
-        # Kept axes go outside reduced ones. The vector axis goes inside its kind, unless it takes one pass.
+        # Kept axes go outside reduced ones, so that totals stay in registers. Among the axes of its own kind, the
+        # vectorised one goes innermost, or outermost if it is so short that its loop would turn at most twice.
         inward = 1 if self.axis is not None and kernel.shape[self.axis] > 2 * self.lanes else -1
         self.order = sorted(range(len(kernel.shape)), key=lambda i: (i in kernel.reduced, inward * (i == self.axis)))
         self.reductions = [step for step in kernel.steps if step.op in REDUCTIONS]
@@ -51,7 +63,10 @@ class _Nest:
         self.values: list[Any] = [None] * len(kernel.steps)
 
     def enter(self, depth: int, pointers: Sequence[Pointer], active: int, totals: list[Value]) -> list[Value]:
-        """Writes the code inside `depth` loops, where `active` lanes hold real elements."""
+        """Writes the code inside `depth` loops, where `active` lanes hold real elements. Returns the new totals.
+
+        The totals start just outside the first reduced loop, and are stored when that has ended.
+        """
         owns_totals = depth == len(self.order) - len(self.kernel.reduced)
         if owns_totals:
             totals = [self.identity(step) for step in self.reductions]
@@ -65,13 +80,14 @@ class _Nest:
         if not owns_totals:
             return totals
         for step, total in zip(self.reductions, totals):
-            while self.axis in self.kernel.reduced and total.lanes > 1:
+            while self.axis in self.kernel.reduced and total.lanes > 1:  # Each lane has a part of the one total.
                 half = total.lanes // 2
                 total = _combine(step, total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
             self.address(step, pointers, []).store(total.astype(step.dtype), active if total.lanes > 1 else None)
         return []
 
     def sweep(self, depth: int, pointers: Sequence[Pointer], active: int, totals: list[Value]) -> list[Value]:
+        """Writes the loop at this depth, and then one more turn with fewer lanes for any elements left over."""
         axis = self.order[depth]
         width = self.lanes if axis == self.axis else 1
         count, rest = divmod(self.kernel.shape[axis], width)
@@ -85,6 +101,7 @@ class _Nest:
         return turn(count, *totals, active=rest) if rest else totals
 
     def address(self, step: Step, pointers: Sequence[Pointer], offsets: Sequence[Value]) -> Pointer:
+        """Where a step reads or writes: one address if its lanes are neighbours or all alike, or else one for each."""
         pointer = pointers[step.detail] + (offsets[0] if offsets else 0)
         access = self.kernel.accesses[step.detail]
         stride = 0 if self.axis is None else access.strides[self.axis]
@@ -93,10 +110,12 @@ class _Nest:
         return pointer
 
     def width(self, step: Step, pointer: Pointer) -> int:
+        """How many lanes a load has. One that does not move along the vectorised axis stays a scalar."""
         moves = self.axis is not None and self.kernel.accesses[step.detail].strides[self.axis]
         return self.lanes if moves else pointer.lanes
 
     def compute(self, step: Step, pointers: Sequence[Pointer], active: int) -> Value | None:
+        """Writes a step that is not a reduction. Returns its value, or None for a store."""
         operands = [self.values[i] for i in step.operands]
         if step.op == "constant":
             return self.function.constant(step.detail, step.dtype)
@@ -104,7 +123,7 @@ class _Nest:
             return operands[0].astype(step.dtype)
         if step.op == "load":
             pointer = self.address(step, pointers, operands)
-            if self.kernel.accesses[step.detail].buffer is None:
+            if self.kernel.accesses[step.detail].buffer is None:  # Such an access stands for its own position.
                 return pointer.address()
             return pointer.load(self.width(step, pointer), active)
         if step.op not in UPDATES:
@@ -116,11 +135,13 @@ class _Nest:
         return None
 
     def identity(self, step: Step) -> Value:
+        """The total that a reduction starts from."""
         terms = math.prod(self.kernel.shape[axis] for axis in self.kernel.reduced)
         dtype = total_dtype(step, terms // self.lanes if self.axis in self.kernel.reduced else terms)
         return self.function.constant(neutral_value(step.op, dtype), dtype, self.lanes)
 
     def accumulate(self, step: Step, total: Value, active: int) -> Value:
+        """The total with one more term. Lanes past the end of a reduced axis keep what they had."""
         result = _combine(step, total, self.values[step.operands[0]].astype(total.dtype))
         if active < self.lanes and self.axis in self.kernel.reduced:
             return self.function.first_lanes(active, self.lanes).select(result, total)

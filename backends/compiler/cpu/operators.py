@@ -12,6 +12,8 @@ from tapegrad.backends.compiler.cpu.maths import FUNCTIONS
 
 
 def _extreme(beats: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    """A maximum or minimum that is NaN if either operand is."""
+
     def choose(a: Value, b: Value) -> Value:
         chosen = beats(a, b).select(a, b)  # b, if either is NaN
         return a.ne(a).select(a, chosen) if a.dtype.kind == "f" else chosen
@@ -20,7 +22,10 @@ def _extreme(beats: Callable[[Value, Value], Value]) -> Callable[[Value, Value],
 
 
 def _safe_divisor(b: Value) -> tuple[Value, Value]:
-    """Integer division traps on 0, and on -1 with the least integer. Returns those lanes, and a stand-in."""
+    """The lanes in which dividing by `b` might trap, and `b` with a 1 in those.
+
+    The processor traps on a division of integers by 0, and on that of the least integer by -1.
+    """
     traps = b.eq(0) | b.eq(-1) if b.dtype.kind == "i" else b.eq(0)
     return traps, traps.select(1, b)
 
@@ -29,7 +34,7 @@ def _divide(a: Value, b: Value) -> Value:
     if a.dtype.kind == "f":
         return a / b
     traps, divisor = _safe_divisor(b)
-    return traps.select(a * b, a / divisor)
+    return traps.select(a * b, a / divisor)  # For a divisor of 0 or -1, the product is NumPy's result.
 
 
 def _fmod(a: Value, b: Value) -> Value:
@@ -37,12 +42,16 @@ def _fmod(a: Value, b: Value) -> Value:
 
 
 def _right_shift(a: Value, b: Value) -> Value:
+    """A shift by a negative number, or by all the bits or more, leaves only the sign. LLVM leaves that undefined."""
     top = 8 * a.dtype.itemsize - 1
     return ((b < 0) | (b > top)).select((a >> top) >> 1, a >> b)
 
 
 def _elementary(name: str, *operands: Value) -> Value:
-    """Inline for a vector. Scalar code may have thousands of these, so it calls one copy."""
+    """A function from `maths`, written inline for a vector.
+
+    Scalar code may use such a function thousands of times, so it calls one shared copy instead.
+    """
     function, dtype = operands[0].function, operands[0].dtype
     if name in ONE_LANE_AT_A_TIME and dtype.itemsize == 8:
         return _from_c_library(C_NAMES[name], *operands)
@@ -57,7 +66,7 @@ def _rounded(how: str, x: Value) -> Value:
 
 
 def _from_c_library(name: str, *operands: Value) -> Value:
-    """One lane at a time, in a loop through memory, since a row of calls would take long to compile."""
+    """Calls a C function on each lane. The calls are in a loop, since one for each lane would take long to compile."""
     function, dtype = operands[0].function, operands[0].dtype
     values = function.match(*operands)
     lanes, kind = values[0].lanes, type_name(dtype)
@@ -99,13 +108,3 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "right_shift": _right_shift,
     "where": Value.select,
 }
-
-CYCLES = {
-    **dict.fromkeys(FUNCTIONS, 12.0),
-    "divide": 4.0,
-    "sqrt": 5.0,
-    **dict.fromkeys(ONE_LANE_AT_A_TIME, 400.0),
-    "constant": 0.0,
-}
-"""Rough cycles per vector, for ops that take more than `CHEAP`. They decide only what is worth a thread."""
-CHEAP = 0.7

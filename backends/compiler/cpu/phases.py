@@ -1,7 +1,7 @@
-"""Divides kernels among threads, with as few barriers as it can.
+"""Groups the parts of kernels into phases, so that threads wait for each other as seldom as they can.
 
-A phase gives each thread one task: a list of kernel parts to run in order. A kernel joins the phase
-if no thread would touch what another writes. Threads keep the same rows from kernel to kernel, so a
+A phase gives each thread one task, which is a list of kernel parts to run in order, and ends with a barrier. A kernel
+joins the phase if no thread would touch what another writes. Threads keep the same rows from kernel to kernel, so a
 whole forward and backward pass often fits in one phase.
 """
 
@@ -23,11 +23,12 @@ from tapegrad.backends.compiler.cpu.target import Target
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel
 from tapegrad.backends.compiler.passes.schedule import Frontier
 
-# In estimated cycles:
-_SMALL = 1_000  # a kernel is divided only to avoid a barrier
-PER_THREAD = 25_000  # the work that pays for one more thread
-_LARGE = 1_000_000  # a barrier costs nothing beside it, and running others first would hold memory
-_LOOKAHEAD = 256  # kernels that may wait for the next phase
+# These three are in estimated cycles.
+_SMALL = 1_000  # A kernel this small is divided only if that avoids a barrier.
+PER_THREAD = 25_000  # This much work pays for one more thread.
+_LARGE = 1_000_000  # Beside this a barrier costs nothing, and letting later kernels go first would only hold memory.
+
+_LOOKAHEAD = 256  # A phase ends when this many kernels have been put off until the next.
 
 
 class _Split(NamedTuple):
@@ -38,6 +39,8 @@ class _Split(NamedTuple):
 
 
 class Phase:
+    """The `parts` that run between two barriers, each with its thread, and the cycles that each thread has to do."""
+
     def __init__(self) -> None:
         self.parts: list[tuple[int, Kernel]] = []
         self.loads: dict[int, float] = defaultdict(float)
@@ -46,6 +49,7 @@ class Phase:
         self._written: set[Hashable] = set()
 
     def accepts(self, split: _Split) -> bool:
+        """Whether no thread would then read or write what another writes."""
         return not any(
             start < high and low < stop and other != thread and (access.writes or wrote)
             for thread, access, (start, stop) in _spans(split)
@@ -65,11 +69,15 @@ class Phase:
             spans[thread, access.writes] = min(low, start), max(high, stop)
 
     def tasks(self) -> list[list[Kernel]]:
+        """The parts of each thread, in order."""
         count = 1 + max(thread for thread, _ in self.parts)
         return [[part for owner, part in self.parts if owner == thread] for thread in range(count)]
 
     def divisions(self) -> dict[Buffer, Hashable]:
-        """For each temporary that no two threads overlap in, the bytes that each touches."""
+        """For each temporary in which no two threads overlap, the range of bytes that each thread touches.
+
+        Temporaries that are divided in the same way can follow one another in the same memory with no barrier.
+        """
         labels: dict[Buffer, Hashable] = {}
         for buffer, spans in self._touched.items():
             if isinstance(buffer, Buffer):
@@ -91,13 +99,15 @@ def _alone(kernel: Kernel) -> Phase:
 
 
 def make_phases(kernels: list[Kernel], most_threads: int, target: Target) -> list[Phase]:
+    """Phases that run all the kernels, each after those that it depends on. A host kernel has a phase to itself."""
     costs = {kernel: cycles(kernel, target) for kernel in kernels}
     threads = min(most_threads, int(sum(cost for cost in costs.values() if cost > _SMALL) // PER_THREAD))
     if threads < 2:
         return [_alone(kernel) for kernel in kernels]
 
+    # The small kernels that can run at once, such as settings and checks, do so before any thread is woken.
     frontier, phases, waiting = Frontier(kernels), [], []
-    while frontier:  # settings and checks come first, before any thread is woken
+    while frontier:
         kernel = frontier.pop()
         if costs[kernel] > _SMALL:
             waiting.append(kernel)
@@ -105,10 +115,9 @@ def make_phases(kernels: list[Kernel], most_threads: int, target: Target) -> lis
             phases.append(_alone(kernel))
             frontier.finish(kernel)
 
-    # An axis that may be (batch x positions) is cut where the batch is, so that each thread keeps its examples.
-    stacked = [x for x in kernels if len(x.shape) > 2 + (x.kind == "matmul") and x.shape[0] >= 8 * threads]
-    batches = list(dict.fromkeys(x.shape[0] for x in sorted(stacked, key=costs.__getitem__, reverse=True)))
-    remaining = {kernel: [kernel] for kernel in kernels}  # or the merges of its partial results
+    batches = _batch_sizes(costs, threads)
+    # What each kernel still has to do: itself at first, and then the merging of any partial results.
+    remaining = {kernel: [kernel] for kernel in kernels}
     while waiting:
         frontier.restore(waiting)
         phase, waiting = Phase(), []
@@ -135,19 +144,25 @@ def make_phases(kernels: list[Kernel], most_threads: int, target: Target) -> lis
     return phases
 
 
+def _batch_sizes(costs: dict[Kernel, float], threads: int) -> list[int]:
+    """Guesses at the number of examples: the first length of each kernel over a stack of matrices, costliest first."""
+    stacked = [x for x in costs if len(x.shape) > 2 + (x.kind == "matmul") and x.shape[0] >= 8 * threads]
+    return list(dict.fromkeys(x.shape[0] for x in sorted(stacked, key=costs.__getitem__, reverse=True)))
+
+
 def _splits(
     kernel: Kernel, cost: float, phase: Phase, threads: int, batches: list[int], target: Target
 ) -> Iterator[_Split]:
-    """The ways to run a kernel, best first."""
+    """The ways to run a kernel, best first. A small one goes whole, to the least busy thread that can take it."""
     axes = axes_to_divide(kernel, threads)
-    whole = [_Split({thread: kernel}) for thread in sorted(range(threads), key=lambda i: phase.loads[i])]
     if cost <= _SMALL or not axes:
-        yield from whole
+        yield from (_Split({thread: kernel}) for thread in sorted(range(threads), key=lambda i: phase.loads[i]))
     for axis in axes:
         length = kernel.shape[axis]
+        # An axis that may run over examples and their positions is cut between examples, so each thread keeps its own.
         unit = next((length // batch for batch in batches if length % batch == 0), 1)
         if is_columns(kernel, axis) or (unit == 1 and len(kernel.shape) == 1 and length >= 1024 * threads):
-            unit = target.vector_bytes // 4  # between cache lines
+            unit = target.vector_bytes // 4  # Neighbouring elements are cut between whole vectors.
         parts = divide(kernel, axis, threads, unit)
         merges = redirect_to_partial_results(kernel, parts) if axis in kernel.reduced else ()
         yield _Split(dict(enumerate(parts)), merges)

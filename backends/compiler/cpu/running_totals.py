@@ -1,6 +1,7 @@
 """Running totals for eager code, with lengths and strides that are given at run time.
 
-Each line is summed in order, so the results are NumPy's to the bit. The speed comes from running several side by side.
+A line is the elements that share one running total. Each line is summed in order, so the results are NumPy's to the
+bit. The speed comes from running several lines side by side.
 """
 
 from __future__ import annotations
@@ -15,25 +16,28 @@ import numpy as np
 
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.compiler.cpu import jobs
-from tapegrad.backends.compiler.cpu.llvm_text import Function, Pointer, Value
+from tapegrad.backends.compiler.cpu.division import shares
+from tapegrad.backends.compiler.cpu.llvm_text import Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.sizes import smaller
 from tapegrad.backends.compiler.cpu.target import Library, host
 
-# What is carried into a line; and from the carry and one element of each operand, the result and the next carry.
+# For each primitive, the carry that a line starts with, and a step. The step takes the carry and one element of each
+# operand, and gives an element of the result and the next carry. Adding to -0.0 keeps even the sign of a zero.
 _STEPS: dict[str, tuple[float, Callable[..., tuple[Value, Value]]]] = {
     "cumsum": (-0.0, lambda carry, x: (total := carry + x, total)),
     "cumprod": (1, lambda carry, x: (total := carry * x, total)),
     "horner": (-0.0, lambda carry, term, factor: (total := carry + term, total * factor)),
 }
-_ABREAST = 4  # scalars or vectors, which hide the latency of each other's steps
+_ABREAST = 4  # So many scalars or vectors advance together, and hide the latency of each other's steps.
 _CYCLES = 1.5  # for an element
 
 
 def scan(name: str, axis: int, *operands: np.ndarray) -> np.ndarray:
-    """The primitive of that name, for arrays of one shape and dtype."""
+    """Runs "cumsum", "cumprod" or "horner" along an axis of operands that have one shape and dtype."""
     shape, dtype = operands[0].shape, operands[0].dtype
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     result = np.empty(shape, dtype)
-    if operands[0].strides[axis] < 0:  # the caller has reversed the axis, and will turn the result round again
+    if operands[0].strides[axis] < 0:  # The caller has reversed the axis, and will reverse the result too.
         result = result[(*[slice(None)] * axis, slice(None, None, -1))]
     arrays = [x.reshape(outer, shape[axis], inner) for x in (result, *operands)]
     _prepare(name, dtype, arrays[0].shape, *[x.strides for x in arrays])(tuple(arrays))
@@ -42,6 +46,11 @@ def scan(name: str, axis: int, *operands: np.ndarray) -> np.ndarray:
 
 @functools.lru_cache(maxsize=1024)
 def _prepare(name: str, dtype: DType, shape: Shape, *strides: Shape) -> Callable[[tuple[Any, ...]], object]:
+    """A function of the result and the operands, all of the shape (outer, along, inner) and with these strides.
+
+    An axis is described by its length and each array's stride. Lines run `along` one, those that advance together lie
+    `across` another, and the third counts `blocks` of them. Vectors are used if lines are neighbours in every array.
+    """
     outer, along, inner = zip(shape, *strides)
     blocks, across = (inner, outer) if inner[0] < min(_ABREAST, outer[0]) else (outer, inner)
     lanes = host().lanes(dtype)
@@ -50,11 +59,12 @@ def _prepare(name: str, dtype: DType, shape: Shape, *strides: Shape) -> Callable
     address, library = _compile(name, dtype, lanes, len(strides))
 
     axes, work = [blocks, across, along], _CYCLES * math.prod(shape)
+    # Threads divide the blocks (axis 0), or the lines of each (axis 1) if those make more pieces.
     split = int(across[0] // (_ABREAST * lanes) > blocks[0])
     length, *steps = axes[split]
     threads = jobs.threads_for(work, length // lanes if split else length)
     parts = []
-    for start, stop in itertools.pairwise([length * i // threads for i in range(threads + 1)]):
+    for start, stop in shares(length, threads):
         part = [*axes[:split], [stop - start, *steps], *axes[split + 1 :], [start * step for step in steps]]
         parts.append((address, list(itertools.chain(*part))))
     return jobs.load_kernel(parts, len(strides), work, library)
@@ -66,24 +76,24 @@ def _compile(name: str, dtype: DType, lanes: int, arrays: int) -> tuple[int, Lib
 
 
 def _emit(name: str, dtype: DType, lanes: int, arrays: int, function: Function, slots: Pointer, words: Pointer) -> None:
-    """For blocks of lines, the lines in one and the elements in those, the words are a count and each array's stride.
+    """The words are the three axes of `_prepare`, and then the offset at which this thread starts in each array.
 
-    Each array's offset follows. All are in bytes, and the result is the first array.
+    Strides and offsets are in bytes, and the result is the first array.
     """
     blocks, across, along = ([words[(1 + arrays) * axis + i] for i in range(1 + arrays)] for axis in range(3))
     starts = [slots[1 + i] + words[3 * (1 + arrays) + i] for i in range(arrays)]
     first, step = _STEPS[name]
 
-    def moved(addresses: list[Value], axis: list[Value], places: Value) -> list[Value]:
+    def moved(addresses: list[Value], axis: list[Value], places: Index) -> list[Value]:
         return [address + stride * places for address, stride in zip(addresses, axis[1:])]
 
-    def group(block: Value, i: Value) -> None:
+    def scan_group(block: Index, line: Index) -> None:
         # Lines past the end repeat the last ones, which then get the same values twice.
-        places = [((i * _ABREAST + k) * lanes).intrinsic("smin", across[0] - lanes) for k in range(_ABREAST)]
+        places = [smaller(line + k * lanes, across[0] - lanes) for k in range(_ABREAST)]
         lines = [moved(moved(starts, blocks, block), across, place) for place in places]
 
         def advance(place: Value, *carries: Value) -> list[Value]:
-            cells = [[x.pointer(dtype) for x in moved(line, along, place)] for line in lines]
+            cells = [[x.pointer(dtype) for x in moved(start, along, place)] for start in lines]
             stepped = [step(carry, *(x.load(lanes) for x in each[1:])) for carry, each in zip(carries, cells)]
             for each, (result, _) in zip(cells, stepped):
                 each[0].store(result)
@@ -91,5 +101,6 @@ def _emit(name: str, dtype: DType, lanes: int, arrays: int, function: Function, 
 
         function.loop(along[0], advance, [function.constant(first, dtype, lanes)] * _ABREAST)
 
-    groups = (across[0] - 1) / (_ABREAST * lanes) + 1
-    function.loop(blocks[0], lambda block: function.loop(groups, functools.partial(group, block)))
+    for block in function.range(0, blocks[0]):
+        for line in function.range(0, across[0], _ABREAST * lanes):
+            scan_group(block, line)

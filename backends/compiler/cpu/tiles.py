@@ -2,54 +2,54 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tapegrad.backends.compiler.cpu import jobs
-from tapegrad.backends.compiler.cpu.division import cycles
-from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.division import cycles, shares
+from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Index, Pointer
 from tapegrad.backends.compiler.cpu.loops import emit_loop
+from tapegrad.backends.compiler.cpu.sizes import smaller
 from tapegrad.backends.compiler.cpu.target import host
-from tapegrad.backends.compiler.ir.kernels import Access, Kernel
-from tapegrad.backends.compiler.passes.arena import ALIGNMENT
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel
+from tapegrad.backends.compiler.passes.arena import ALIGNMENT, place_temporaries
 from tapegrad.backends.compiler.plan import Plan
 
-_MOST_STACK = 1 << 16  # bytes of temporaries: the calling thread may have a small stack
+_MOST_STACK = 1 << 16  # bytes. Larger temporaries go in an array, since the calling thread may have a small stack.
 
 
 class Tiled:
-    """The plan is for `height` rows of each slot with a nonzero pitch, in elements; the other slots are shared.
+    """Compiles a plan that was made for one tile of `height` rows, inside a loop over tiles.
 
-    The last tile overlaps the one before it, which is harmless since results go to fresh arrays.
+    A slot's pitch is the number of elements in each of its rows, or 0 if every tile sees the same array there.
+    The last tile is moved back to end with the last row. It then repeats some rows of the tile before, which is
+    harmless since results go to fresh arrays.
     """
 
     def __init__(self, plan: Plan, height: int, pitches: Sequence[int]) -> None:
         self._plan, self._height, self._pitches = plan, height, pitches
         self._cycles = sum(cycles(kernel, host()) for kernel in plan.kernels) / height
-        buffers = dict.fromkeys(x.buffer for kernel in plan.kernels for x in kernel.accesses)
-        sizes = {x: -(-x.nbytes // ALIGNMENT) * ALIGNMENT for x in buffers if x and x.is_temporary}
-        self._offsets, self._bytes = (
-            dict(zip(sizes, itertools.accumulate(sizes.values(), initial=0))),
-            sum(sizes.values()),
-        )
+        # As one stage with no labels, each temporary has room of its own, and so lasts from tile to tile.
+        self._offsets, self._bytes = place_temporaries([(plan.kernels, {})])
         self._address, self._library = jobs.compile_kernel(self._emit_rows, host())
         self.nbytes = self._library.nbytes + plan.nbytes
 
     def for_rows(self, rows: int) -> tuple[Callable[[tuple[Any, ...]], object], int]:
-        """A function of the slots' arrays, and the number of bytes that it needs in one more, if any."""
+        """A function that runs the plan on at least `height` rows, given a tuple of the slots' arrays.
+
+        With it comes a number of bytes. Unless that is 0, the tuple must end with an array of them for temporaries.
+        """
         work = self._cycles * rows
         threads = jobs.threads_for(work, rows // self._height)
-        parts = [
-            (self._address, (rows * i // threads, rows * (i + 1) // threads - self._height, i)) for i in range(threads)
-        ]
+        parts = [(self._address, (*span, thread)) for thread, span in enumerate(shares(rows, threads))]
         room = threads * self._bytes + ALIGNMENT if self._bytes > _MOST_STACK else 0
         return jobs.load_kernel(parts, len(self._plan.slots) + bool(room), work, self), room
 
-    def _emit_rows(self, function: Function, slots: Pointer, span: Pointer) -> None:
-        """`span` has the rows at which the first tile and the last one start, and the thread's number."""
+    def _emit_rows(self, function: Function, slots: Pointer, words: Pointer) -> None:
+        """The words are the start and the stop of a thread's rows, and the number of the thread."""
         plan, height = self._plan, self._height
-        moving: set[Any] = {slot for slot, pitch in enumerate(self._pitches) if pitch}
+        # A kernel that depends on no row, such as the preparation of a setting, runs only once.
+        moving: set[Buffer | int | None] = {slot for slot, pitch in enumerate(self._pitches) if pitch}
         once: list[Kernel] = []
         each: list[Kernel] = []
         for kernel in plan.kernels:
@@ -57,7 +57,7 @@ class Tiled:
             moving.update(x.storage for x in kernel.accesses if x.writes and varies)
             (each if varies else once).append(kernel)
         if self._bytes > _MOST_STACK:
-            base = (slots[1 + len(plan.slots)] + (ALIGNMENT - 1) & -ALIGNMENT) + span[2] * self._bytes
+            base = (slots[1 + len(plan.slots)] + (ALIGNMENT - 1) & -ALIGNMENT) + words[2] * self._bytes
         else:
             base = function.stack(BYTE, self._bytes).address()
         room = {x: base + offset for x, offset in self._offsets.items()}
@@ -77,10 +77,8 @@ class Tiled:
             for kernel in kernels:
                 emit_loop(function, kernel, [address(x) for x in kernel.accesses])
 
-        def tile(row: Value) -> list[Value]:
-            run(each, row.intrinsic("smin", last))
-            return [row < last, row + height]
-
-        last = span[1]
+        stop = words[1]
+        last = stop - height
         run(once, 0)
-        function.repeat(tile, [span[0]])
+        for row in function.range(words[0], stop, height):
+            run(each, smaller(row, last))

@@ -1,7 +1,7 @@
 """Functions as inline vector code, since LLVM would call libm once for every lane.
 
-Each takes any width, and outside `widened` either dtype. Most reduce the argument to a short interval, evaluate a
-polynomial from `coefficients` there, and undo the reduction.
+Each takes any number of lanes. Those in `widened` take float32, and the others float32 or float64. Most reduce the
+argument to a short interval, evaluate a polynomial from `coefficients` there, and undo the reduction.
 """
 
 from __future__ import annotations

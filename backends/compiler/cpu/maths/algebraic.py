@@ -21,7 +21,11 @@ def hypot(a: Value, b: Value) -> Value:
 
 
 def fmod(a: Value, b: Value) -> Value:
-    """Exact. While floats can count the quotient, its rounding makes it at most 1 too large."""
+    """The exact remainder, with the sign of `a`.
+
+    While the quotient is small enough for floats to count it, rounding makes it at most 1 too large. The remainder is
+    then negative, and adding the divisor corrects it. Larger quotients go to the C library.
+    """
     size, step = abs(a), abs(b)
     quotient = (size / step).intrinsic("trunc")
     rest = exact_fma(-quotient, step, size)

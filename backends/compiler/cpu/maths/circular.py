@@ -42,6 +42,7 @@ def arctan2(y: Value, x: Value) -> Value:
     # The slope at the origin is 0, and between two infinities it is 1.
     slope = rise.eq(run).select(rise.ne(0).astype(x.dtype), lesser / greater)
     angle = _angle(slope, is_steep)
+    # Read as an integer, -0.0 is negative too, as it must be here.
     return times_sign((x.view(np.dtype(f"i{x.dtype.itemsize}")) < 0).select(math.pi - angle, angle), y)
 
 
@@ -67,7 +68,7 @@ def sine(x: Value, quarter_turns: int) -> Value:
 
 
 def _in_first_quadrant(x: Value, quarter_turns: int) -> tuple[Value, Value, Value]:
-    """The nearest count of quarter turns to x, plus `quarter_turns`; and the sine and cosine of what is left of x."""
+    """Splits x into n quarter turns and a small angle r. Returns n + `quarter_turns`, sin(r) and cos(r)."""
     n, quadrant = nearest_whole(x, 2 / math.pi, offset=quarter_turns)
     r = reduced(x, n, coefficients.HALF_PI)
     square = r * r
@@ -88,4 +89,5 @@ def _angle(slope: Value, is_steep: Value) -> Value:
 
 
 def _other_side(x: Value) -> Value:
+    """sqrt(1 - x²), the other side of a right triangle with hypotenuse 1. The factors keep its digits near |x| = 1."""
     return ((1 - x) * (1 + x)).intrinsic("sqrt")

@@ -55,7 +55,11 @@ def ndtri(x: Value) -> Value:
 
 
 def gammaln(x: Value) -> Value:
-    """Steps of 1 lead to within a half of 2, and Stirling's series takes over where they would be too many."""
+    """log|Γ(x)|.
+
+    For a small x, Γ(z + 1) = z Γ(z) leads in steps of 1 to within a half of 2, where a polynomial is fitted. For a
+    large x, Stirling's series takes over. Below -0.5, Euler's reflection formula gives the result from that for -x.
+    """
     is_reflected = x < -0.5
     z = is_reflected.select(-x, x)
     whole = z.intrinsic("rint")
@@ -82,14 +86,14 @@ def _scaled_tail(x: Value) -> Value:
 
 
 def _exp_of_product(a: Value, b: Value) -> Value:
-    """exp(a * b), which would magnify the rounding of a large product."""
+    """exp(a * b), corrected for the rounding of the product, which the exponential would magnify."""
     product = a * b
     result = exp(product)
     return result.fma(result.eq(math.inf).select(1, exact_fma(a, b, -product)), result)
 
 
 def _inverse_error(x: Value, gap: Value) -> Value:
-    """erfinv(x). `gap` is 1 - |x|, and has digits that x lacks when it is small."""
+    """erfinv(x). The caller also gives `gap` = 1 - |x|, which near |x| = 1 may have more digits than x itself."""
     w = -log(gap * (2 - gap))
 
     def tail() -> Value:

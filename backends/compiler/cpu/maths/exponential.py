@@ -61,6 +61,7 @@ def log2(x: Value) -> Value:
 
 
 def log1p(x: Value) -> Value:
+    """The logarithm of the rounded 1 + x, plus the first-order effect of what that rounding lost."""
     total = x + 1
     lost = x - (total - 1)
     result = _log_of_parts(*_split(total)) + lost / total
@@ -109,11 +110,12 @@ def arctanh(x: Value) -> Value:
 
 
 def expm1_near_zero(r: Value) -> Value:
+    """exp(r) - 1, for |r| up to about ln(2) / 2."""
     return polynomial(r, coefficients.EXP).fma(r * r, r)
 
 
 def _exp_of_parts(n: Value, exponents: Value, r: Value) -> Value:
-    """2ⁿ exp(r). The low bits of `exponents` hold n plus twice the bias, so both halves of n must be exponents."""
+    """2ⁿ exp(r). The low bits of `exponents` hold n plus twice the bias. 2ⁿ may be out of range, but not its root."""
     mantissa = polynomial(r, coefficients.EXP).fma(r, 1).fma(r, 1)
     if r.function.target.has("avx512f") and r.lanes * r.dtype.itemsize == 64:
         return _scale_avx512(mantissa, n)
@@ -141,7 +143,7 @@ def _split(x: Value) -> tuple[Value, Value]:
 
 
 def _split_any(x: Value) -> tuple[Value, Value]:
-    """`_split`, for a denormal too."""
+    """As `_split`, but x may also be a denormal, which is first scaled up to a normal number."""
     info = np.finfo(x.dtype)
     denormal = x < float(info.smallest_normal)
     n, mantissa = _split(denormal.select(x * 2.0**info.nmant, x))
@@ -149,7 +151,7 @@ def _split_any(x: Value) -> tuple[Value, Value]:
 
 
 def _log_near_one(mantissa: Value) -> Value:
-    """The series in s = f / (2 + f), for f = mantissa - 1."""
+    """log(mantissa), as a series in s = f / (2 + f), where f = mantissa - 1."""
     f = mantissa - 1
     s = f / (mantissa + 1)
     square = s * s
@@ -158,6 +160,7 @@ def _log_near_one(mantissa: Value) -> Value:
 
 
 def _log_of_parts(n: Value, mantissa: Value) -> Value:
+    """log(2ⁿ mantissa)."""
     high, low = coefficients.LN2[n.dtype.name]
     return n.fma(high, n.fma(low, _log_near_one(mantissa)))
 
@@ -169,7 +172,7 @@ def _log_limits(x: Value, result: Value) -> Value:
 
 
 def _log_of_sum(a: Value, b: Value) -> Value:
-    """log(1 + a + b), where b is about a once that is huge, and may have overflowed."""
+    """log(1 + a + b). If a is huge, b must be about equal to it or have overflowed, and the result is log(2a)."""
     is_huge = a > 1 / float(np.finfo(a.dtype).eps)
     result = log1p(is_huge.select(a, a + b))
     return is_huge.select(result + math.log(2), result)

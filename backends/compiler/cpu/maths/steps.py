@@ -1,4 +1,4 @@
-"""The steps that the functions share."""
+"""The steps that the mathematical functions share: polynomials, reducing an argument, and the bits of a float."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tapegrad.backends.compiler.cpu.llvm_text import DType, Value
+from tapegrad.backends.arrays.dtypes import DType
+from tapegrad.backends.compiler.cpu.llvm_text import Value
 
 
 def polynomial(x: Value, table: dict[str, list[float]]) -> Value:
+    """The polynomial at x. The table has its coefficients for each dtype, with the constant term first."""
     terms = [x.function.constant(number, x.dtype) for number in table[x.dtype.name]]
     if len(terms) >= 8:
         # A long chain of dependent steps stalls the processor. Pairing the terms halves it (Estrin's scheme).
@@ -23,14 +25,17 @@ def polynomial(x: Value, table: dict[str, list[float]]) -> Value:
 
 
 def nearest_whole(x: Value, factor: float, offset: int) -> tuple[Value, Value]:
-    """The whole number n nearest to x * factor, and an integer whose low bits hold n + offset."""
+    """The whole number n nearest to x * factor, and an integer whose low bits hold n + offset.
+
+    Adding a large number rounds the fraction away, and leaves the whole part in the last bits of the sum.
+    """
     shifter = shifter_of(x.dtype) + offset
     shifted = x.fma(factor, shifter)
     return shifted - shifter, as_bits(shifted)
 
 
 def reduced(x: Value, n: Value, period: dict[str, list[float]]) -> Value:
-    """x - n period, one part of the period at a time (Cody and Waite's method)."""
+    """x minus n periods. The period is split into parts, to have more digits than a float (Cody and Waite's method)."""
     for part in period[x.dtype.name]:
         x = n.fma(-part, x)
     return x
@@ -66,11 +71,12 @@ def at_least(x: Value, limit: float) -> Value:
 
 
 def shifter_of(dtype: DType) -> float:
-    """A number whose last place is 1, as is that of its sum with any small number."""
+    """A float so large that its last bit is worth 1, and still is when a small number is added or taken away."""
     return 1.5 * 2.0 ** np.finfo(dtype).nmant
 
 
 def bias_of(dtype: DType) -> int:
+    """What a float's bits add to its exponent: 127 for float32."""
     return np.finfo(dtype).maxexp - 1
 
 

@@ -4,7 +4,7 @@ A tile of C, `height` rows by `width` columns, stays in registers. Tiles above o
 `depth` by `width`, which stays in the first-level cache. Panels beside one another meet the same block of A, `band`
 rows by `depth`, which stays in the second-level cache.
 
-Each element of C takes its terms one at a time and in order, so the sizes of these blocks never change a result.
+Each element of C takes its terms one at a time and in order, so the sizes of these blocks do not change its rounding.
 """
 
 from __future__ import annotations
@@ -47,10 +47,11 @@ def emit_product(function: Function, problem: Problem, width: int | None = None)
     tallest, deepest = most_rows(target, width // lanes, rows), PANEL_BYTES // (width * dtype.itemsize)
     outer, problem = _separate_outer_axes(problem, tallest, deepest)
 
-    # Blocks of even size leave no sliver at the end. Whole vectors of terms suit a transposing copy.
+    # Blocks of even size leave no sliver at the end. The depth is in whole vectors, which a transposing copy moves.
     height = even_size(rows.length, tallest)
     depth = even_size(terms.length, deepest, lanes)
-    depth = min(depth, known_or(terms.length, depth))
+    if isinstance(terms.length, int):
+        depth = min(depth, terms.length)
     band = even_size(rows.length, BLOCK_BYTES // (height * depth * dtype.itemsize) * height, height)
 
     packs = _repays_packing(problem, height, depth)
@@ -78,7 +79,7 @@ def _separate_outer_axes(problem: Problem, tallest: int, deepest: int) -> tuple[
     stacked, inner = [], [terms]
     if batch and batch[-1].b == 0 and _hold_at_most([batch[-1], problem.rows], tallest):
         stacked.append(batch.pop())
-    if problem.columns.b == 1 and are_known(problem.columns.length):  # B can then be read where it is
+    if problem.columns.b == 1 and are_known(problem.columns.length):  # B then needs no packing.
         while summed and _hold_at_most([summed[-1], *inner], deepest):
             inner.insert(0, summed.pop())
     # The longest steps through A go outermost, so that A is read about once and in order.
@@ -98,7 +99,7 @@ def _repays_packing(problem: Problem, height: int, depth: int) -> Condition:
     if len(problem.inner) > 1:
         return False
     rows, terms = problem.rows, problem.terms
-    # Where the answer is known, a copy also costs the time to compile it. Elsewhere its code is there either way.
+    # With known sizes a copy also costs the time to compile it, so it must gain more. Otherwise its code exists anyway.
     tiles, most_bytes = (4, PANEL_BYTES) if are_known(rows.length, terms.b) else (2, PANEL_BYTES // 2)
     spread, most = smaller(terms.length, depth) * terms.b, most_bytes // problem.b.dtype.itemsize
     return both(rows.length > tiles * height, either(spread > most, spread < -most))

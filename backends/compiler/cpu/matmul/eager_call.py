@@ -6,6 +6,7 @@ A handful of compilations then serves every shape. They run on our threads, with
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -28,7 +29,7 @@ _AXES = 5  # two batch axes, then the rows, the columns and the terms
 
 
 class Matrices(Protocol):
-    """A view of the argument at `place`, or ones if that is None. Strides count elements, and are 0 on short axes."""
+    """A view of the argument at `place`, or ones if that is None. Strides count elements; a length of 1 has 0."""
 
     @property
     def place(self) -> int | None: ...
@@ -82,7 +83,10 @@ def load_product(product: MatrixProduct) -> Callable[[Sequence[Any]], np.ndarray
 
 
 def _as_kernel(product: MatrixProduct) -> tuple[Kernel, list[int]]:
-    """A kernel with the accesses (A, B, C, D), and the arguments that fill its slots. The last slot is for C."""
+    """A kernel with the accesses (A, B, C, D), and the arguments that fill its slots. The last slot is for C.
+
+    The kernel is only divided among threads and never planned, so its buffers need no sizes.
+    """
     a, b, d, shape, dtype = product.a, product.b, product.addend, product.stack, product.a.dtype
     feeds = [x.place for x in (a, b, d) if x is not None and x.place is not None]
 
@@ -110,7 +114,7 @@ def _one(dtype: DType) -> np.ndarray:
 def _parts(kernel: Kernel, work: float, width: int) -> list[Kernel]:
     """A part for each thread that the work repays. Columns are handed out in whole panels."""
     threads = jobs.threads_for(work, kernel.points)
-    # No other kernel shares the call, so nothing speaks against cutting any B that has more than a few panels.
+    # No other kernel shares the call, so threads have no rows to keep, and any B of several panels is worth cutting.
     axis = best_kept_axis(kernel, threads, width, large_b=4 * width * kernel.shape[-1]) if threads > 1 else None
     if axis is None:
         return [kernel]
@@ -122,21 +126,27 @@ def _words(part: Kernel, has_addend: bool) -> list[int]:
     """What `_emit` reads: the lengths; the strides, slot and byte offset of each access; and whether to add D."""
     missing = _AXES - len(part.shape)
     words = [*[1] * missing, *part.shape]
-    for buffer, offset, strides, *_ in part.accesses:
+    for access in part.accesses:
+        buffer = access.buffer
         assert buffer is not None
+        words += [*[0] * missing, *access.strides]
         # The driver numbers the slots from 1, and its slot 0 is the address 0.
-        place = (
-            (0, address_of(buffer.data)) if buffer.slot is None else (1 + buffer.slot, offset * buffer.dtype.itemsize)
-        )
-        words += [*[0] * missing, *strides, *place]
+        if buffer.slot is None:
+            words += [0, address_of(buffer.data)]
+        else:
+            words += [1 + buffer.slot, access.offset * buffer.dtype.itemsize]
     return [*words, has_addend]
 
 
 def _emit(variant: Variant, function: Function, slots: Pointer, words: Pointer) -> None:
-    starts = [_AXES + (_AXES + 2) * operand for operand in range(5)]
-    axes = [Axis(*(words[start + i] for start in (0, *starts[:4]))) for i in range(_AXES)]
-    pointers = [(slots[words[start + _AXES]] + words[start + _AXES + 1]).pointer(variant.dtype) for start in starts[:4]]
-    problem = Problem.of(axes, 1, pointers)._replace(adds_d=words[starts[4]].ne(0))
+    """Writes the product that `_words` describes, and tells the generator what the variant has fixed."""
+    unread = (words[i] for i in itertools.count())
+    lengths, strides, pointers = list(itertools.islice(unread, _AXES)), [], []
+    for _ in "ABCD":
+        strides.append(list(itertools.islice(unread, _AXES)))
+        pointers.append((slots[next(unread)] + next(unread)).pointer(variant.dtype))
+    axes = [Axis(*numbers) for numbers in zip(lengths, *strides)]
+    problem = Problem.of(axes, 1, pointers)._replace(adds_d=next(unread).ne(0))
     if variant.has_one_row:
         problem = problem.some_rows(0, 1)
     if variant.is_b_transposed:

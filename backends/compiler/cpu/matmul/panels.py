@@ -18,11 +18,11 @@ from tapegrad.backends.compiler.cpu.sizes import (
 
 
 def pack(function: Function, panel: Problem, width: int, room: Pointer, wanted: Condition) -> tuple[Problem, int]:
-    """The problem with its B in `room` if that is `wanted` or needed, and how many columns of its B can be read.
+    """Copies B to `room` if that is `wanted`. Returns the problem to compute, and how many columns of B it may read.
 
-    The copy's rows are `width` apart, and `room` must hold a multiple of a vector's length of them. A tile may read
-    whole vectors of it, beyond the last column, so a narrow panel whose columns are not known is always copied. That
-    spares the innermost loop a mask.
+    The copy's rows are `width` apart, and `room` must have space for their number rounded up to whole vectors. A tile
+    may read a copy beyond its last column, which spares the innermost loop a mask. So a panel that only at run time
+    turns out to be narrow is always copied.
     """
     columns, terms = panel.columns, panel.terms
     copies = either(wanted, columns.length < width) if isinstance(columns.length, Value) else wanted

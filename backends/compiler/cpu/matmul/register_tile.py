@@ -30,7 +30,7 @@ _MOST_ROWS_WITH_ADDRESSES = 8  # A row whose place in A is not known needs one o
 
 
 def tile_width(target: Target, dtype: DType, columns: Index) -> int:
-    """The number of columns in a tile, which is a whole number of vectors."""
+    """The number of columns in a tile, which is a whole number of vectors: up to 2 with 16 registers, or 4 with 32."""
     lanes = target.lanes(dtype)
     return even_size(columns, target.registers // 8 * lanes, lanes)
 
@@ -47,12 +47,14 @@ def emit_tile(function: Function, tile: Problem, height: int, width: int, readab
     if isinstance(tile.columns.length, Value) and isinstance(tile.terms.length, Value):
         _multiply(function, tile, height, width, readable)
         return
-    # Each block of a known size has loops of its own. They call one copy of a tile, if its depth is left to run time.
+    # A known length gives its last block loops of its own, which would repeat the tile's code. So the tile becomes a
+    # function, and takes its depth at run time so that all those loops can share it.
     (depth,) = function.match(tile.terms.length)
     call_specialised(function, _multiply, tile.with_terms(tile.terms._replace(length=depth)), height, width, readable)
 
 
 def _multiply(function: Function, tile: Problem, height: int, width: int, readable: int) -> None:
+    """Starts the totals, adds every term to them, and stores them. They are listed row by row, a vector at a time."""
     dtype, columns = tile.c.dtype, tile.columns.length
     lanes = function.target.lanes(dtype)
     vectors = range(0, width, lanes)
@@ -61,6 +63,7 @@ def _multiply(function: Function, tile: Problem, height: int, width: int, readab
     lines = [0, *(smaller(i, last) for i in range(1, height))]
 
     def row_starts(first: Pointer, stride: Callable[[Axis], Index]) -> list[Pointer]:
+        """The start of each row of the tile in one of the matrices. A batch axis stacks several groups of rows."""
         starts = [first]
         for axis in tile.batch:
             starts = [start + i * stride(axis) for start in starts for i in range(known_or(axis.length, 0))]
@@ -74,6 +77,7 @@ def _multiply(function: Function, tile: Problem, height: int, width: int, readab
         return [(start + x).load(lanes, columns - x) for start in starts for x in vectors]
 
     def add_terms(axes: Sequence[Axis], in_a: Index, b: Pointer, totals: Sequence[Value]) -> list[Value]:
+        """Writes a loop for each inner axis. `in_a` is how far those around it have moved along the rows of A."""
         if axes:
             axis, *rest = axes
             return function.loop(
