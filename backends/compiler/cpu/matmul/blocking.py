@@ -55,7 +55,8 @@ def emit_product(function: Function, problem: Problem, width: int | None = None)
     band = even_size(rows.length, BLOCK_BYTES // (height * depth * dtype.itemsize) * height, height)
 
     packs = _repays_packing(problem, height, depth)
-    room = function.stack(dtype, round_up(depth, lanes) * width)
+    never_packs = packs is False and are_known(columns.length)
+    room = None if never_packs else function.stack(dtype, round_up(depth, lanes) * width)
     if depth != terms.length or any(axis.c == 0 for axis in outer):
         # With its progress left to run time, the first block of a sum shares its code with the later ones.
         problem = problem._replace(progress=function.constant(0, INT64))

@@ -17,14 +17,18 @@ from tapegrad.backends.compiler.cpu.sizes import (
 )
 
 
-def pack(function: Function, panel: Problem, width: int, room: Pointer, wanted: Condition) -> tuple[Problem, int]:
+def pack(
+    function: Function, panel: Problem, width: int, room: Pointer | None, wanted: Condition
+) -> tuple[Problem, int]:
     """Copies B to `room` if that is `wanted`. Returns the problem to compute, and how many columns of B it may read.
 
     The copy's rows are `width` apart, and `room` must have space for their number rounded up to whole vectors. A tile
     may read a copy beyond its last column, which spares the innermost loop a mask. So a panel that only at run time
-    turns out to be narrow is always copied.
+    turns out to be narrow is always copied, and `room` may be None only if the columns are known.
     """
     columns, terms = panel.columns, panel.terms
+    if room is None:
+        return panel, known_or(columns.length, width)
     copies = either(wanted, columns.length < width) if isinstance(columns.length, Value) else wanted
     copy = _copy_transposed if terms.b == 1 and columns.b != 1 else _copy_rows
     when(copies, lambda: copy(function, panel, width, room))
