@@ -9,8 +9,10 @@ After changing a table, run `python tools/write_stubs.py`, which tells editors a
 from typing import Any
 
 from tapegrad.autograd import display
+from tapegrad.autograd.core.backward import backward
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.interop import dlpack, numpy_protocols, torch_spellings
+from tapegrad.autograd.display import printing
+from tapegrad.autograd.interop import conversions, dlpack, numpy_protocols, pickling, torch_spellings
 from tapegrad.autograd.ops import (
     activations,
     arithmetic,
@@ -19,6 +21,7 @@ from tapegrad.autograd.ops import (
     elementary,
     factors,
     indexing,
+    joining,
     logic,
     products,
     reductions,
@@ -34,7 +37,7 @@ from tapegrad.autograd.ops import (
 from tapegrad.autograd.ops.elementwise import reflected
 from tapegrad.autograd.ops.linalg import tensor_products
 from tapegrad.autograd.ops.updates import in_place
-from tapegrad.autograd.recording import views
+from tapegrad.autograd.recording import grads, hooks, operands, views
 
 # Python calls `__mul__` for `x * y`, `__rmul__` for `2 * x`, and `__imul__` for `x *= y`.
 OPERATORS: dict[str, Any] = {
@@ -89,6 +92,15 @@ OPERATORS: dict[str, Any] = {
     "__setitem__": indexing.setitem,
     "__iter__": indexing.iterate,
     "__contains__": indexing.contains,
+    # Python's conversions
+    "__bool__": conversions.to_bool,
+    "__int__": conversions.to_int,
+    "__round__": conversions.rounded,
+    "__index__": conversions.to_index,
+    "__float__": conversions.to_float,
+    "__array__": conversions.to_array,
+    "__format__": printing.formatted,
+    "__repr__": printing.as_text,
 }
 
 PROPERTIES: dict[str, Any] = {
@@ -100,7 +112,13 @@ PROPERTIES: dict[str, Any] = {
 }
 
 METHODS: dict[str, Any] = {
+    # Gradients
+    "backward": backward,
+    "register_hook": hooks.register_hook,
     # Copies and conversions
+    "item": conversions.item,
+    "numpy": conversions.numpy,
+    "tolist": conversions.tolist,
     "astype": arithmetic.astype,
     "copy": arithmetic.copy,
     "to": arithmetic.to,
@@ -258,9 +276,18 @@ PROTOCOLS: dict[str, Any] = {
     "__dlpack__": dlpack.export,
     "__dlpack_device__": dlpack.export_device,
     "_repr_html_": display.notebook_view,
+    "__reduce__": pickling.reduce,
+    "__setstate__": pickling.set_role,
     "__dir__": torch_spellings.real_members,
 }
 
-for _table in (OPERATORS, PROPERTIES, METHODS, PROTOCOLS, torch_spellings.REFUSALS):
+# What Tensor's own code needs of the layers above it.
+HELPERS: dict[str, Any] = {
+    "_new_array": staticmethod(operands.array_for_new_tensor),
+    "_as_gradient": staticmethod(grads.as_gradient),
+    "_stack": staticmethod(joining.stack),
+}
+
+for _table in (HELPERS, OPERATORS, PROPERTIES, METHODS, PROTOCOLS, torch_spellings.REFUSALS):
     for _name, _member in _table.items():
         setattr(Tensor, _name, _member)

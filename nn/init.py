@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from tapegrad.autograd.core.context import no_grad
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.linalg import qr
 from tapegrad.autograd.ops.random import normal, randn_like, uniform
 from tapegrad.autograd.ops.special import ndtr, ndtri
+from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import FLOAT64
 

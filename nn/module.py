@@ -67,7 +67,7 @@ class Module(Watched):
         # For `tg.draw`: this module made the entries from `start` up to those that it returns.
         for x in (output,) if isinstance(output, Tensor) else trees.leaves(output):
             if (entry := getattr(x, "_entry", None)) is not None and entry.number > start:
-                entry.calls = type(self), ref(self), start, getattr(entry, "calls", None)
+                entry.calls = type(self), ref(self), start, entry.calls
         return output
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Self
 from tapegrad.autograd.core.context import is_grad_enabled
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.core.several import picked
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.transforms.gradients import as_gradient
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+from tapegrad.autograd.recording.grads import as_gradient
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
 
 if TYPE_CHECKING:
     from tapegrad.nn.module import Module
@@ -85,7 +86,7 @@ class _BackwardWatch:
 
     def inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         self.count, self.has_inputs = len(args), any(map(_needs_gradient, args))
-        return _Junction(args, self._run).attach(args)
+        return _Junction(self._run).lead(args)
 
     def outputs(self, output: Any) -> Any:
         if not isinstance(output, (Tensor, tuple)):
@@ -93,7 +94,7 @@ class _BackwardWatch:
                 f"{type(self.module).__name__} has a backward hook but returned a {type(output).__name__}; "
                 "return a tensor or a tuple of them"
             )
-        outputs = _Junction(_as_tuple(output), self._note).attach(_as_tuple(output))
+        outputs = _Junction(self._note).lead(_as_tuple(output))
         return getattr(output, "_make", tuple)(outputs) if isinstance(output, tuple) else outputs[0]
 
     def _note(self, grad_output: Gradients) -> Gradients:
@@ -119,33 +120,28 @@ def _needs_gradient(x: Any) -> bool:
 
 
 class _Junction:
-    """Leads several tensors through one entry of the tape, where `change` sees all their gradients at once."""
+    """Leads several tensors, unchanged, through one op. There `change` sees all their gradients at once."""
 
-    def __init__(self, values: Sequence[Any], change: Callable[[Gradients], Gradients]) -> None:
-        self.change, self.count = change, len(values)
-        self.arrived: dict[int, Tensor] = {}
+    def __init__(self, change: Callable[[Gradients], Gradients]) -> None:
+        self.change = change
         self.leaving: dict[int, Tensor | None] = {}
 
-    def attach(self, values: Sequence[Any]) -> tuple[Any, ...]:
+    def lead(self, values: Sequence[Any]) -> tuple[Any, ...]:
         tensors = {i: x._live() for i, x in enumerate(values) if _needs_gradient(x)}
-        rules = [functools.partial(self._leave, i, x.shape, x.dtype) for i, x in tensors.items()]
-        junction = Entry((), FLOAT64, Op("hook", lambda xp: None, rules), [x._entry for x in tensors.values()])
-        results = list(values)
-        for i, x in tensors.items():
-            op = Op("hook", lambda xp: None, [functools.partial(self._arrive, i)])
-            results[i] = wrap(x._data)
-            results[i]._attach(Entry(x.shape, x.dtype, op, [junction], out=None if x.shape else x._data))
-        return tuple(results)
+        self.count, self.places = len(values), list(tensors)
+        self.arrived_last: object = None
+        rules = [functools.partial(self._rule, i, x.shape, x.dtype) for i, x in tensors.items()]
+        op = Op("hook", lambda xp, *arrays: arrays, rules, results=["hook"] * len(tensors))
+        entry = Entry((), FLOAT64, op, [x._entry for x in tensors.values()])
+        results = dict(zip(tensors, picked(entry, [x._data for x in tensors.values()])))
+        return tuple([results.get(i, x) for i, x in enumerate(values)])
 
-    def _arrive(self, i: int, xp: Any, g: Array, out: Array) -> Array:
-        self.arrived[i] = g if xp.records else wrap(g)
-        return xp.full((), 0, FLOAT64)
-
-    def _leave(self, i: int, shape: Any, dtype: Any, xp: Any, g: Array, out: Array) -> Array:
-        if self.arrived:
-            arrived, self.arrived = self.arrived, {}
+    def _rule(self, i: int, shape: Shape, dtype: DType, xp: Any, g: tuple[Array | None, ...], out: None) -> Array:
+        if g is not self.arrived_last:  # the first of the rules in this pass
+            arrived = {i: x if xp.records else wrap(x) for i, x in zip(self.places, g) if x is not None}
             self.leaving = dict(enumerate(self.change(tuple(map(arrived.get, range(self.count))))))
         zeros, gradient = xp.full(shape, 0, dtype), self.leaving.pop(i)
+        self.arrived_last = None if i == self.places[-1] else g
         if gradient is None:
             return zeros
         gradient = as_gradient("backward hook", gradient, zeros if xp.records else wrap(zeros))

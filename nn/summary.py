@@ -6,7 +6,7 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import no_grad
+from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.nn.module import Module
 from tapegrad.nn.module_table import tabulate
 

@@ -12,97 +12,85 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd.core.broadcasting import unbroadcast
+from tapegrad.autograd.core.context import RECORDING, setting
 from tapegrad.autograd.core.entry import RELEASED, WALKED, Entry
-from tapegrad.autograd.core.fast_paths import ScalarEntry, replay_run
-from tapegrad.autograd.core.op import Kind
-from tapegrad.autograd.recording import anomalies
-from tapegrad.autograd.recording.hooks import HOOKED
-from tapegrad.autograd.recording.masks import Partial, add_selected, fit
-from tapegrad.autograd.recording.usage import QUESTIONS, answer_questions
-from tapegrad.backends.arrays.batches import BATCHING, batched
-from tapegrad.backends.arrays.dtypes import Array
-from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.recording.backward_seam import Seam
+from tapegrad.autograd.recording.grads import add_to_leaf, keep_gradient, seed_for
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.arrays.switch import namespace_of
-from tapegrad.backends.eager.dispatch import fused
 
-_SELECTION = Kind.SELECTION
+
+def backward(self: Tensor, gradient: Any = None, retain_graph: bool = False, create_graph: bool = False) -> None:
+    """Computes the gradient of this tensor with respect to all that it was computed from.
+
+    A tensor of several elements needs `gradient`, of its shape, to weight them. The arrays that
+    the tape saved are freed unless `retain_graph` is set. With `create_graph`, the backward pass
+    is itself recorded, so that the gradients can be differentiated.
+    """
+    if create_graph and not RECORDING.get():
+        with setting(RECORDING, True):
+            return backward(self, gradient, retain_graph, create_graph)
+    entry, seed = seed_for("backward", self, gradient, create_graph)
+    leaves = replay({entry: seed}, keep_gradient, release=not (retain_graph or create_graph))
+    for leaf, total in leaves.items():  # they come last, so a pass that fails adds nothing to any of them
+        add_to_leaf(leaf, total)
 
 
 @np.errstate(all="ignore")  # rules also run on elements that the user's `where` left out
 def replay(
-    xp: Any,
-    seeds: dict[Entry, Array],
-    deliver: Callable[[Entry, Array], None],
-    release: bool,
-    only: set[Entry] | None = None,
-) -> None:
-    """Sends the gradients in `seeds` back, and calls `deliver(entry, gradient)` as each is complete.
+    seeds: dict[Entry, Array], deliver: Callable[[Entry, Array], None], release: bool, only: set[Entry] | None = None
+) -> dict[Entry, Array]:
+    """Sends the gradients in `seeds` back, and returns those of the leaves.
 
-    Rules compute with the namespace `xp`. If `only` is given, gradients go to no other entries.
-    Leaves are delivered last, so a pass that fails adds nothing to any of them.
+    It calls `deliver(entry, gradient)` for each entry on the way. If `only` is given, gradients go to no other entries.
+    The plain case is a NumPy gradient, for an entry with nothing attached. The `Seam` helps with any other.
     """
-    if QUESTIONS[xp.records]:
-        answer_questions(seeds, xp.records, only)
-    totals, checks = dict(seeds), anomalies.is_on()
-    is_plain = only is None and not checks and not HOOKED
-    queue: list[tuple[int, Entry]] = []
-    for entry in seeds:
-        if entry.op:
-            heappush(queue, (-entry.number, entry))
+    seam = Seam(seeds, only)
+    totals = dict(seeds)
+    queue = sorted([(-entry.number, entry) for entry in seeds if entry.op])  # a heap, with the newest in front
     while queue:
+        # 1. Take the newest entry that has a gradient.
         entry = heappop(queue)[1]
-        gradient, selected, op = totals.pop(entry), None, entry.op
-        assert op is not None
-        if is_plain and isinstance(entry, ScalarEntry) and replay_run(entry, gradient, queue, totals, release):
-            continue  # that was this same loop, unrolled for a run of scalars or of small arrays
-        if type(gradient) is Partial:
-            gradient, selected = gradient.value, gradient.selected
-        if HOOKED and getattr(entry, "hooks", None):
-            gradient, selected = _through_hooks(xp, entry, gradient), None
+        gradient, parents = totals.pop(entry), entry.parents
+        op: Any = entry.op
+        is_plain = type(gradient) in seam.plain_types and not entry.attached and not op.selects
+        if not is_plain:
+            gradient = seam.arrive(entry, gradient)
         deliver(entry, gradient)
-
-        if only is not None and only.isdisjoint(entry.parents):
-            continue
+        if only is not None and not only.issuperset(parents):
+            parents = [parent if parent in only else None for parent in parents]
+            if not any(parents):
+                continue
         if entry.state == RELEASED:
             raise entry.refusal()
-        if DEVICE_ARRAYS or BATCHING:
-            plain = namespace_of(gradient._data if xp.records else gradient)
-            plain = batched(plain) if getattr(entry, "levels", ()) else plain
-            xp = type(xp)(plain) if xp.records else plain
-        out, args = xp.recall(entry) if xp.records else (entry.out, entry.args)
-        is_large = xp is NUMPY and gradient.size >= op.least_fused
-        for parent, rule in zip(entry.parents, op.rules):
-            if parent is None or rule is None or (only is not None and parent not in only):
+
+        # 2. Ask each operand's rule for its share, and add that to the operand's total.
+        if is_plain:
+            rules = op.whole_rules if entry.shape and gradient.size >= op.least_fused else op.rules
+            given = (NUMPY, gradient, entry.out, *entry.args)
+        else:
+            rules, given = seam.rules(entry, gradient)
+        for i in op.places:
+            parent = parents[i]
+            if parent is None or rules[i] is None:
                 continue
-            total = totals.get(parent)
+            share, total = rules[i](*given), totals.get(parent)
             if total is None and parent.op:
                 heappush(queue, (-parent.number, parent))
-            share = fused(rule, (gradient, out, *args), op.row_axes) if is_large else rule(xp, gradient, out, *args)
-            if selected is None and op.kind is not _SELECTION:
-                if share.shape != parent.shape or share.dtype is not parent.dtype or BATCHING:
-                    share = fit(xp, share, parent)
-                totals[parent] = share if total is None else total + share
-            else:
-                totals[parent] = add_selected(xp, total, share, selected, entry, rule, parent)
-            if checks:
-                anomalies.check_share(entry, gradient, total, totals[parent])
-        share = total = None  # so that the totals alone hold these arrays, and may be changed in place
+            if not is_plain:
+                totals[parent] = seam.add(total, share, entry, i)
+                continue
+            is_number = type(share) is np.float64 and parent.dtype is FLOAT64
+            if not is_number and (share.shape != parent.shape or share.dtype is not parent.dtype):
+                share = unbroadcast(NUMPY, share, parent)
+            totals[parent] = share if total is None else total + share
+
+        # 3. Let go of what is no longer needed. An array that only the totals hold may be changed in place.
+        given = share = total = None
         if release:
             entry.state = WALKED
             if entry.holds_arrays:
                 entry.release()
-
-    if HOOKED:
-        totals = {
-            leaf: _through_hooks(xp, leaf, total.value if type(total) is Partial else total)
-            for leaf, total in totals.items()
-        }
-    for leaf, total in totals.items():
-        deliver(leaf, total.value if type(total) is Partial else total)
-
-
-def _through_hooks(xp: Any, entry: Entry, gradient: Array) -> Array:
-    for hook in list(getattr(entry, "hooks", {}).values()):
-        gradient = hook(gradient, xp.records)
-    return gradient
+    return seam.finish(totals)

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tapegrad.autograd.core.op import Op
-from tapegrad.autograd.recording.originals import Constant
+from tapegrad.autograd.recording.attachments import Attachments
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
 
 next_number = itertools.count(1).__next__
@@ -20,36 +20,26 @@ next_number = itertools.count(1).__next__
 # An entry is FRESH until a backward pass has WALKED it. If that freed arrays, it is RELEASED.
 FRESH, WALKED, RELEASED = range(3)
 
-NOTES = ("calls", "constants", "hooks", "levels", "name", "origin", "recipe")
-"""Attributes that may be unset, so that they cost nothing.
-
-`name` is its tensor's. `constants` describes each array or named scalar among the operands that have no entry. `calls`
-are the modules that returned it. `hooks` see its gradient. `origin` is the user's line, under `detect_anomaly`.
-`levels` are those of a batch, and `recipe` is `checkpoint`'s.
-"""
-
 
 class Entry:
-    """`out = op(*args)`. `parents` has the entry of each operand, or None if it needs no gradient.
+    """`out = op(*args)`, where `out` has this shape and dtype. A leaf, such as a parameter, has no op.
 
-    A leaf, such as a parameter, has no op and no parents. `out` and the arrays in `args` are here
-    only if a rule reads them, or if they are scalars. A scalar's gradient is kept here as well;
-    any other goes to the `tensor`, if that is still alive.
+    `parents` has the entry of each operand, or None if that needs no gradient. `out` and the arrays in `args` are here
+    only if a rule reads them, or if they are scalars.
     """
 
     __slots__ = (
-        *("args", "dtype", "grad", "holds_arrays", "number", "op", "out", "parents", "shape", "state", "tensor"),
-        *NOTES,
+        *("args", "dtype", "number", "op", "out", "parents", "shape"),
+        *("attached", "calls", "constants", "grad", "holds_arrays", "name", "state", "tensor"),
     )
-    grad: Array
-    tensor: weakref.ref[Any] | None
+    grad: Array  # a scalar's gradient is kept here
+    tensor: weakref.ref[Any] | None  # and any other goes to the tensor, if that is still alive
+    attached: Attachments | None  # hooks and the like, which the backward pass hands to its seam
+
+    # For pictures: the tensor's name, the operands that have no entry, and the modules that returned it.
     name: str | None
-    constants: list[Constant]
+    constants: list[Any] | None
     calls: tuple[Any, ...] | None
-    hooks: dict[object, Any]
-    origin: str
-    levels: tuple[Any, ...]
-    recipe: Any
 
     def __init__(
         self,
@@ -70,25 +60,33 @@ class Entry:
         self.holds_arrays = holds_arrays
         self.number = next_number()
         self.state = FRESH
-        self.grad = self.tensor = self.calls = None
-        self.constants = []
+        self.grad = self.tensor = self.attached = self.name = self.constants = self.calls = None
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
+    def attachments(self) -> Attachments:
+        """What is attached to this entry, for adding to."""
+        self.attached = self.attached or Attachments()
+        return self.attached
+
     def release(self) -> None:
         """Frees the saved arrays. Gradients can no longer pass."""
-        self.state, self.recipe = RELEASED, None
+        self.state = RELEASED
         for i, x in enumerate(self.args):
             if getattr(x, "shape", None):
                 self.args[i] = None
-        if self.shape:
+        if self.shape or type(self.out) is tuple:
             self.out = None
+        if self.attached:
+            self.attached.recipe = None
 
     def refusal(self) -> Exception:
         """The error for a gradient that reaches this entry after its release."""
         assert self.op is not None
+        if self.attached and self.attached.refusal:
+            return self.attached.refusal()
         return RuntimeError(
             f"backward: an earlier pass released the part of the graph that ends in this {self.op.name}; "
             "compute it again, .detach() it, or give that pass retain_graph=True"

@@ -33,7 +33,7 @@ def _calls(entries: Sequence[Entry]) -> list[Call]:
     """Newest first. A module that returned several tensors left a note on each."""
     found: dict[int, Call] = {}
     for entry in entries:
-        note = getattr(entry, "calls", None)
+        note = entry.calls
         while note:
             kind, reference, start, note = note
             found.setdefault(start, Call(kind, reference(), start, 0)).end = entry.number

@@ -8,7 +8,7 @@ from typing import Any
 
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.display.numbers import Shown
-from tapegrad.autograd.recording.originals import Identity
+from tapegrad.autograd.recording.originals import Identity, Origin
 from tapegrad.backends.arrays.dtypes import DType, Shape
 
 
@@ -31,9 +31,8 @@ class Inputs:
         self._originals: dict[Hashable, Given] = {}  # by the identity of a converted copy
         self._ops: dict[Hashable, tuple[str, Hashable]] = {}  # by that of a result: its op and its operand
         for entry in entries:
-            for i, (name, reference, steps), shape, dtype in getattr(entry, "constants", ()):
-                for step in steps:
-                    self._read(*step)
+            for i, name, shape, dtype, reference, origin in entry.constants or ():
+                self._read(reference, origin)
                 self._operands[entry, i] = self._given(name, shape, dtype, reference)
         self._summands = {
             x.identity: x
@@ -41,11 +40,15 @@ class Inputs:
             if entry.op and entry.op.name == "add" and x.shape == entry.shape != ()
         }
 
-    def _read(self, result: Identity, op: str | None, source: Any) -> None:
-        if op is None:
-            self._originals[id(result)] = self._given(*source)
+    def _read(self, result: Identity, origin: Origin | None) -> None:
+        if origin is None:
+            return
+        step, source, earlier, _ = origin
+        self._read(source, earlier)
+        if isinstance(step, str):
+            self._ops[id(result)] = step, id(source)
         else:
-            self._ops[id(result)] = op, id(source)
+            self._originals[id(result)] = self._given(*step, source)
 
     def _given(self, name: str | None, shape: Shape, dtype: DType, reference: Identity) -> Given:
         itself = Given(name, shape, dtype, None, id(reference))

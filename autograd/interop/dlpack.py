@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.recording.leaving import known_values, leave_tape
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of, resolve
 
@@ -31,11 +32,11 @@ def export(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
     """Hands the values to another library. They are a copy, since that library could write to them."""
     if copy is False:
         raise BufferError("a tensor does not share its memory; export it with a copy")
-    array = self.numpy() if self.device == NUMPY.device else self._known("DLPack").copy()
-    self._leave_tape("exporting through DLPack")
+    array = self.numpy() if self.device == NUMPY.device else known_values(self, "DLPack").copy()
+    leave_tape(self, "exporting through DLPack")
     return array.__dlpack__(**options)
 
 
 def export_device(self: Tensor) -> tuple[int, int]:
     """DLPack's code for the kind of device that holds the values, and that device's number."""
-    return namespace_of(self._known("DLPack")).full((1,), 0, self.dtype).__dlpack_device__()
+    return namespace_of(known_values(self, "DLPack")).full((1,), 0, self.dtype).__dlpack_device__()

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import IN_TRANSFORM, current_trace, is_grad_enabled
+from tapegrad.autograd.core.context import current_context, current_trace, is_grad_enabled
 from tapegrad.autograd.core.entry import FRESH
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop import pandas_labels
@@ -26,6 +26,7 @@ from tapegrad.autograd.ops.indexing import add_at
 from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.autograd.ops.shapes import reshaped
 from tapegrad.autograd.ops.updates import overwrite
+from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
 from tapegrad.autograd.recording.roles import made
 from tapegrad.backends.arrays.dtypes import as_dtype
@@ -144,7 +145,7 @@ def _refused_by_ufunc(ufunc: np.ufunc, kwargs: Keywords) -> list[str]:
 def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
     """NumPy calls this in place of a ufunc, such as `np.sin`, when an operand is a tensor."""
     name = ufunc.__name__
-    keeps_labels = IN_TRANSFORM.get() or type(self) is pandas_labels.Labelled
+    keeps_labels = current_context().in_transform or type(self) is pandas_labels.Labelled
     if keeps_labels and any(map(pandas_labels.has_own_arithmetic, args)):
         plain = functools.partial(getattr(ufunc, method), **trees.map_leaves(pandas_labels.unlabelled, kwargs))
         if method == "__call__":
@@ -179,7 +180,7 @@ def _would_keep_its_kind(name: str, types: Any, args: Any) -> bool:
 def array_function(self: Any, function: Callable[..., Any], types: Any, args: Any, kwargs: Keywords) -> Any:
     """NumPy calls this in place of any other function, such as `np.sum`, when an array argument is a tensor."""
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-    if pandas_labels.Labelled in types or (IN_TRANSFORM.get() and _would_keep_its_kind(name, types, args)):
+    if pandas_labels.Labelled in types or (current_context().in_transform and _would_keep_its_kind(name, types, args)):
         return pandas_labels.call(name, function, args, kwargs)
     result = call_numpy(function, name, args, kwargs)
     if name in MAKERS and self is not None:  # NumPy calls these only for `like=self`
@@ -199,7 +200,7 @@ def nonzero(x: Tensor) -> tuple[np.ndarray, ...]:
 
 def refuse_mask(x: Tensor) -> NoReturn:
     """`np.ma` reads any object's `_data` without converting it, so its search for a mask is the one sign of that."""
-    x._leave_tape("computing with masked arrays (np.ma)")
+    leave_tape(x, "computing with masked arrays (np.ma)")
     raise AttributeError("a tensor has no mask")
 
 

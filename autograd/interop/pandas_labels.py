@@ -7,16 +7,19 @@ does where pandas would agree, and raises where it would not.
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import IN_TRANSFORM
+from tapegrad.autograd.core.context import attaching, current_context
+from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
 from tapegrad.backends.arrays.dtypes import BOOL
@@ -98,7 +101,7 @@ def _as_array(x: Any) -> Any:
 
 
 def _with_axes(value: Any, axes: Axes) -> Any:
-    is_array = isinstance(value, Proxy) or (isinstance(value, Tensor) and IN_TRANSFORM.get())
+    is_array = isinstance(value, Proxy) or (isinstance(value, Tensor) and current_context().in_transform)
     return Labelled(value, axes) if is_array and axes and len(axes) == value.ndim else value
 
 
@@ -118,6 +121,19 @@ def combine(name: str, function: Callable[..., Any], *operands: Any) -> Any:
             _check_pair(name, a, b)
     result = function(*map(_as_array, operands))
     return tuple(_with_axes(x, longest) for x in result) if type(result) is tuple else _with_axes(result, longest)
+
+
+def in_transform() -> AbstractContextManager[None]:
+    """A block in which tensors stand for the user's plain numbers."""
+    return attaching(in_transform=_apply_to_labelled)
+
+
+def _apply_to_labelled(apply: Callable[..., Any], op: Op, operands: Sequence[Any]) -> Any:
+    """The result of an operator if one of its operands has arithmetic of its own, and else None."""
+    is_operator = len(operands) == op.arity == 2 and (op.kind is Kind.ELEMENTWISE or op.name == "matmul")
+    if is_operator and (has_own_arithmetic(operands[0]) or has_own_arithmetic(operands[1])):
+        return combine(op.name, functools.partial(apply, op), *operands)
+    return None
 
 
 def call(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

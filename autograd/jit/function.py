@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from tapegrad.autograd.core.context import current_trace, current_witnesses, open_levels
-from tapegrad.autograd.core.op import out_of_memory
+from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.jit.script import Miss
+from tapegrad.autograd.recording.errors import out_of_memory
 from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.ir.tracer import TraceError
@@ -95,7 +95,7 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
     cache = _Cache(function)
 
     def jitted(*args: Any, **kwargs: Any) -> Any:
-        if current_trace() is not None or current_witnesses() or open_levels():
+        if current_context().intercepts:
             return function(*args, **kwargs)
         with state_lock:
             try:

@@ -10,7 +10,6 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.aliases import guard_aliases
 from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.jit.trace import UNREAD, Source, Trace
-from tapegrad.autograd.recording.devices import roams
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.compiler.ir.nodes import Graph, Output
@@ -45,7 +44,7 @@ class Launcher:
         self._result = results.export(result)
         builder = trace.xp.builder
         if trace.device == "cuda":
-            self._upload({x.slot for x in sources if x.is_captured and roams(x.original)})
+            self._upload({x.slot for x in sources if x.is_captured and x.original._is_roaming()})
         self._lasting |= {source.slot for source in sources if source.is_captured and self._is_local(source.symbol)}
         self.volatile = frozenset(range(len(trace.feeds) + len(results.allocations))) - self._lasting
         self.device = trace.device
@@ -57,7 +56,7 @@ class Launcher:
     def _place(self, source: Source) -> None:
         """The program checks the device of an array that it takes as it is. Others are checked or moved here."""
         data, script = f"{source.variable}._data", self._script
-        if source.is_captured and roams(source.original) and DEVICE_ARRAYS:
+        if source.is_captured and source.original._is_roaming() and DEVICE_ARRAYS:
             script.lines.append(f"{data} = to_device({data})")
         elif self._trace.device == "cuda" and not (source.symbol.shape and self._is_local(source.symbol)):
             script.guard(f"{source.variable}.device == {source.original.device!r}", f"the device of {source.path}")
@@ -69,7 +68,7 @@ class Launcher:
 
     def _write_back(self, source: Source) -> None:
         stand_in, variable, script, results = source.stand_in, source.variable, self._script, self._results
-        is_elsewhere = not self._is_local(source.symbol) and not (source.is_captured and roams(source.original))
+        is_elsewhere = not self._is_local(source.symbol) and not (source.is_captured and source.original._is_roaming())
         if source.is_written and (source.original._base is not None or is_elsewhere):
             if source.original._base is not None and stand_in._entry is not source.entry:
                 raise TraceError("a recorded write to a slice that is passed in cannot be compiled; pass its base")

@@ -12,7 +12,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tapegrad.autograd.core.context import IN_TRANSFORM, RECORDING, TRACE, setting
+from tapegrad.autograd.core.context import (
+    attaching,
+    current_context,
+    is_grad_enabled,
+)
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments
 from tapegrad.autograd.jit.effects import as_stream, watching_calls
@@ -22,6 +26,7 @@ from tapegrad.autograd.jit.reach import Reach
 from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.jit.snapshot import Changes, Snapshot
 from tapegrad.autograd.jit.trace import Trace
+from tapegrad.autograd.recording.attachments import hooks_of
 from tapegrad.autograd.recording.hooks import HOOKED
 from tapegrad.backends.arrays import switch
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
@@ -95,8 +100,9 @@ def _attempt(
     That is something loaded or set up on first use, or arguments to add to `recognised`, which get no stand-in.
     """
     script, arguments = trace.script, Arguments(trace, recognised)
-    for mode, name in ((RECORDING, "no_grad"), (IN_TRANSFORM, "the enclosing transform")):
-        script.guard(f"{script.constant(mode.get)}() is {mode.get()}", name)
+    script.guard(f"{script.constant(is_grad_enabled)}() is {is_grad_enabled()}", "no_grad")
+    in_transform = "is not None" if current_context().in_transform else "is None"
+    script.guard(f"{script.constant(current_context)}().in_transform {in_transform}", "the enclosing transform")
     # Until the GPU has been asked for there is one backend, and nothing quicker to test than that.
     in_use = f"{script.constant(switch.current)}() == {switch.current()!r}"
     script.guard(in_use if DEVICE_ARRAYS else f"not {script.constant(DEVICE_ARRAYS)}", "the backend")
@@ -114,7 +120,7 @@ def _attempt(
                 f"id({source.variable}) not in {script.constant(recognisable)}", f"the identity of {source.path}"
             )
     try:
-        with setting(TRACE, trace), watching_calls() if reach.is_suspect else contextlib.nullcontext():
+        with attaching(trace=trace), watching_calls() if reach.is_suspect else contextlib.nullcontext():
             result = function(*positional, **keywords)
     finally:
         changes, moved = snapshot.undo_changes(), snapshot.rewind_streams()
@@ -123,7 +129,7 @@ def _attempt(
     if changes.has_set_up or any(name in sys.modules for name in reach.unloaded):
         return None
 
-    with setting(TRACE, trace):
+    with attaching(trace=trace):
         launcher = Launcher(trace, Results(trace, reach.seen, arguments.variables), result, changes.flags)
     _write_guards(trace, reach)
     _guard_hooks(trace)
@@ -146,7 +152,7 @@ def _write_guards(trace: Trace, reach: Reach) -> None:
 
 
 def _has_hooks(*tensors: Tensor) -> bool:
-    return any(getattr(x._entry, "hooks", None) for x in tensors if x._entry and x._entry.op is None)
+    return any(hooks_of(x._entry) for x in tensors if x._entry and x._entry.op is None)
 
 
 def _guard_hooks(trace: Trace) -> None:

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import IN_TRANSFORM, setting
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.interop import numpy_protocols, pandas_labels
 from tapegrad.autograd.jit.script import Script
+from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.autograd.recording.roles import is_scalar
 from tapegrad.backends.arrays.dtypes import Shape
@@ -74,7 +74,7 @@ def _off_the_tape(value: Any) -> Any:
     """A value to be written to a plain array, which cannot carry a gradient."""
     if not isinstance(value, Tensor):
         return value
-    value._leave_tape("writing to a NumPy array")
+    leave_tape(value, "writing to a NumPy array")
     return value.detach()
 
 
@@ -86,7 +86,7 @@ def _forward(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     args, kwargs = trees.map_leaves(_as_operand, (args, kwargs))
     if has_tensor:
         return function(*args, **kwargs)
-    with setting(IN_TRANSFORM, True):  # as there, the tensors stand for plain arrays
+    with pandas_labels.in_transform():  # as there, the tensors stand for plain arrays
         return trees.map_leaves(_as_plain, function(*args, **kwargs))
 
 

@@ -17,7 +17,8 @@ from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.jit.script import is_value
 from tapegrad.autograd.jit.trace import StandIn, Trace
-from tapegrad.autograd.recording.roles import RESULT, SNAPSHOT, is_scalar, role_of
+from tapegrad.autograd.recording.attachments import hooks_of, restore
+from tapegrad.autograd.recording.roles import RESULT, SNAPSHOT, is_scalar
 from tapegrad.autograd.recording.views import root
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array
@@ -83,16 +84,17 @@ class Results:
                 released.release()
                 self._entries[each] = constant(released)
                 continue
-            if getattr(each, "hooks", None):
+            if hooks_of(each):
                 raise TraceError("it returns a tensor whose history has a hook; call backward inside the function")
+            restore(each)
             parents = "".join(f"{self.entry(parent)}, " for parent in each.parents)
             saved = f"{self._saved(list(each.args))}, {self._saved(each.out)}, {each.holds_arrays}"
             name = self._entries[each] = f"entry{len(self._entries)}"
             self.lines.append(
                 f"{name} = Entry({each.shape}, {constant(each.dtype)}, {constant(each.op)}, ({parents}), {saved})"
             )
-            if levels := getattr(each, "levels", ()):
-                self.lines.append(f"{name}.levels = {constant(levels)}")
+            if each.attached:
+                self.lines.append(f"{name}.attachments().levels = {constant(each.attached.levels)}")
         return "None" if entry is None else self._entries[entry]
 
     def _saved(self, x: Any) -> str:
@@ -145,7 +147,7 @@ class Results:
                 self.lines.append(f"{name} = wrap({data}, {entry})")
             else:
                 self.lines.append(f"{name} = tensor({data}, {entry}, {self._script.constant(x.name)})")
-            role = SNAPSHOT if type(root(x)) is StandIn else role_of(x)  # a write would not reach a view's base
+            role = SNAPSHOT if type(root(x)) is StandIn else x._role  # a write would not reach a view's base
             if role is SNAPSHOT or (role is not RESULT and not x.shape):
                 self.lines.append(f"{name}._role = {self._script.constant(role)}")
             if x.is_leaf and x.grad is not None:

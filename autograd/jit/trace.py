@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.core.context import RECORDING, TRACE, setting
+from tapegrad.autograd.core.context import RECORDING, attaching, setting
 from tapegrad.autograd.core.entry import RELEASED, Entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments, Settings
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.script import Script
-from tapegrad.autograd.recording.roles import MADE, RESULT, Role, role_of
+from tapegrad.autograd.recording.roles import MADE, RESULT, Role
 from tapegrad.autograd.recording.views import View, tied
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array, DType
@@ -30,19 +30,15 @@ from tapegrad.backends.compiler.ir.tracer import Symbol, SymbolicNamespace, Trac
 UNREAD: Any = object()
 
 
-class _Outside(Entry):
-    """Stands for a history that was recorded before the call. It may lead to any leaf from outside."""
-
-    __slots__ = ()
-
-    def refusal(self) -> Exception:
-        return TraceError(
-            "a gradient would have to leave the function through a tensor that was computed outside it; "
-            "compute that tensor inside, .detach() it, or call backward outside"
-        )
+def _refuse_outside() -> Exception:
+    return TraceError(
+        "a gradient would have to leave the function through a tensor that was computed outside it; "
+        "compute that tensor inside, .detach() it, or call backward outside"
+    )
 
 
 _OUTSIDE = Op("outside", lambda xp: None, [])
+"""Stands for a history that was recorded before the call. It may lead to any leaf from outside."""
 
 
 class StandIn(Tensor):
@@ -70,11 +66,11 @@ class StandIn(Tensor):
     def _role(self) -> Role:
         """The original's. Whatever is passed in its place must have the same one, once the function has asked."""
         source, script = self.source, self.trace.script
-        role = role_of(source.original)
+        role = source.original._role
         if not source.is_captured and not source.is_role_guarded:
             source.is_role_guarded = True
             alike = (MADE, RESULT) if self.shape and role in (MADE, RESULT) else (role,)
-            condition = f"{script.constant(role_of)}({source.variable}) in {script.constant(alike)}"
+            condition = f"{source.variable}._role in {script.constant(alike)}"
             script.guard(condition, f"whether {source.path} changes in place")
         return role
 
@@ -170,6 +166,7 @@ class Trace:
         stand_in, entry = object.__new__(StandIn), tensor._entry
         symbol = stand_in._data = self.feed(f"{variable}._data", tensor.shape, tensor.dtype, tensor.device)
         stand_in.trace, stand_in.current_grad, stand_in._name = self, UNREAD, tensor.name
+        stand_in._origin, stand_in._roams = None, False
         condition, proxy = f"{variable}._entry is None", None
         if entry is not None and entry.op is None:
             condition = f"{variable}._entry is not None and {variable}._entry.op is None"
@@ -180,15 +177,15 @@ class Trace:
             self._leaves.append(proxy)
         elif entry is not None:
             condition = f"{variable}._entry is not None and {variable}._entry.op is not None"
-            proxy = _Outside(tensor.shape, tensor.dtype, _OUTSIDE, self._leaves)
-            proxy.state = RELEASED
+            proxy = Entry(tensor.shape, tensor.dtype, _OUTSIDE, self._leaves)
+            proxy.state, proxy.attachments().refusal = RELEASED, _refuse_outside
         self.script.guard(condition, f"requires_grad of {path}")
         stand_in._attach(proxy)
         stand_in.source = Source(tensor, variable, path, is_captured, stand_in, symbol, len(self.feeds) - 1, proxy)
         return self.sources.setdefault(id(tensor), stand_in.source)
 
     def read_grad(self, source: Source) -> Tensor | None:
-        with setting(TRACE, None):
+        with attaching(trace=None):
             grad = source.original.grad
         return Arguments(self).bind(grad, f"{source.variable}.grad", f"the gradient of {source.path}")
 

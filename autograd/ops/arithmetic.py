@@ -9,7 +9,7 @@ from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.ops.publish import function
-from tapegrad.autograd.recording.devices import TRANSFER, roams
+from tapegrad.autograd.recording.devices import TRANSFER
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import like
 from tapegrad.backends.arrays.compaction import compact
@@ -164,7 +164,7 @@ def to(x: Tensor, target: Any = None, dtype: Any = None, *, device: str | None =
     It is `x` itself if nothing changes.
     """
     device, dtype = split_target(target, device, dtype)
-    if device is not None and (roams(x) or resolve(device).device != x.device):
+    if device is not None and (x._is_roaming() or resolve(device).device != x.device):
         x = like(x, apply(TRANSFER, x, x.device, resolve(device).device))
         x._roams = False
     return as_tensor(x, dtype)

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.context import OPEN_LEVELS, current_trace, is_grad_enabled
+from tapegrad.autograd.core.context import current_context, current_trace, is_grad_enabled
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.logic import equal, where
 from tapegrad.autograd.ops.settings import broadcasts_to
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
-from tapegrad.autograd.recording.devices import roams
 from tapegrad.autograd.recording.masks import Cleared, Scattered
 from tapegrad.autograd.recording.operands import Proxy, as_operand, as_tensor, namespace
 from tapegrad.autograd.recording.roles import is_scalar, made
@@ -108,9 +107,9 @@ def _as_index(x: Tensor, index: Any) -> Index:
 def _beside(x: Tensor, index: Any) -> Tensor:
     """`x`, on the GPU if its index is. That is an error unless one of the two came from plain data."""
     items = index if type(index) is tuple else (index,)
-    if x.device != "cpu" or not any(isinstance(i, Tensor) and i.device != "cpu" and not roams(i) for i in items):
+    if x.device != "cpu" or not any(isinstance(i, Tensor) and i.device != "cpu" and not i._is_roaming() for i in items):
         return x
-    if not roams(x):
+    if not x._is_roaming():
         raise RuntimeError(
             "index: the tensor is on cpu but its index is on cuda; move one with .to('cpu') or .to('cuda')"
         )
@@ -193,7 +192,7 @@ def setitem(self: Tensor, index: Any, value: Any) -> None:
         if value.shape[:1] == (1,):  # so that a tensor of one element fits in a single cell
             first = next((axis for axis, length in enumerate(value.shape) if length != 1), value.ndim)
             value = apply(RESHAPE, value, value.shape[first:])
-    is_mask_unknown = current_trace() or OPEN_LEVELS.get()  # under `jit` or `vmap`
+    is_mask_unknown = current_trace() or current_context().levels  # under `jit` or `vmap`
     if is_mask_unknown and (mask := _as_mask(x, index, value)) is not None:
         return x._write(where(mask, as_tensor(value).astype(x.dtype), x))
     old = _beside(x, index) if DEVICE_ARRAYS else x

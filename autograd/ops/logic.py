@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import Kind, broadcast_problem, define
+from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
 from tapegrad.backends.arrays.dtypes import BOOL, Array
 from tapegrad.backends.eager.thresholds import Fusion

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.core.op import broadcast_problem, define
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.elementwise import binary
 from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.eager.thresholds import Fusion
 
@@ -70,9 +71,9 @@ def matmul(a: Any, b: Any) -> Tensor:
     >>> Tensor([[1, 2], [3, 4]]) @ [1, 1]
     Tensor([3, 7])
     """
-    return binary(MATMUL, a, b)
+    return apply(MATMUL, a, b)
 
 
 def reflected_matmul(b: Tensor, a: Any) -> Tensor:
     """`a @ b`, where only `b` is a tensor."""
-    return binary(MATMUL, a, b)
+    return apply(MATMUL, a, b)

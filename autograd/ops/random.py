@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd.core.context import OPEN_LEVELS, current_trace, current_witnesses, no_grad
+from tapegrad.autograd.core.context import current_context, current_trace
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.creation import create, like, new_shape
+from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import INT64, UINT64, Array, DType, Shape
@@ -123,7 +124,7 @@ class Draw(NamedTuple):
 
     def array(self, xp: Any, shape: Shape) -> Array:
         """The numbers as a new array. Under `vmap`, each example gets its own."""
-        levels = tuple(sorted(OPEN_LEVELS.get()))
+        levels = tuple(sorted(current_context().levels))
         xp, shape = xp.inner if levels else xp, (*(level.size for level in levels), *shape)
         result = None
         for index, piece in self._pieces(xp, shape):
@@ -137,7 +138,8 @@ class Draw(NamedTuple):
     def fill(self, tensor: Tensor) -> Tensor:
         """Writes the numbers over a tensor's, off the tape, and returns the tensor."""
         xp = namespace(tensor.device)
-        if OPEN_LEVELS.get() or current_witnesses() or tensor._base is not None:  # each write would copy it all
+        context = current_context()
+        if context.levels or context.witnesses or tensor._base is not None:  # each write would copy it all
             tensor.data.copy_(wrap(self.array(xp, tensor.shape)))
             return tensor
         with no_grad():

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import Kind, broadcast_problem, define
+from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axes, as_axis, as_shape, one_of
+from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.views import View, view
 from tapegrad.backends.arrays.compaction import compact

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.core.context import WITNESSES, current_trace, setting
+from tapegrad.autograd.core.context import attaching, current_context, current_trace
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.backends.arrays.dtypes import Array
@@ -47,21 +47,20 @@ def _users_line() -> str:
     return f"{file}, line {line}\n    {linecache.getline(file, line).strip()}".rstrip()
 
 
-def _witness(op: Op, args: Sequence[Any], out: Array, entry: Entry | None) -> None:
+def witness(op: Op, args: Sequence[Any], out: Array, entry: Entry | None) -> None:
     if entry is not None:
-        entry.origin = _users_line()
+        for each in (entry, entry.parents[0]) if op.results else (entry,):
+            assert each is not None
+            each.attachments().origin = _users_line()
     if (found := _novelty(out, args[: op.arity])) is not None:
         raise AnomalyError(f"{op.name} made {found} in the forward pass, at {_users_line()}")
 
 
-def is_on() -> bool:
-    return _witness in WITNESSES.get()
-
-
 def check_share(entry: Entry, gradient: Array, earlier: Array, total: Array) -> None:
     """Raises if `entry`'s rule has just spoilt an operand's total."""
-    if (found := _novelty(total, [gradient, earlier])) is not None and entry.op is not None:
-        origin = getattr(entry, "origin", "a line outside detect_anomaly")
+    gradients = gradient if type(gradient) is tuple else [gradient]
+    if (found := _novelty(total, [*gradients, earlier])) is not None and entry.op is not None:
+        origin = (entry.attached and entry.attached.origin) or "a line outside detect_anomaly"
         raise AnomalyError(
             f"the gradient of {entry.op.name} made {found} in the backward pass; it was called at {origin}"
         )
@@ -80,5 +79,5 @@ def detect_anomaly() -> Iterator[None]:
     """
     if current_trace():
         raise TraceError("detect_anomaly looks at values, so put it around the call of the jitted function")
-    with setting(WITNESSES, (*WITNESSES.get(), _witness)), np.errstate(all="ignore"):
+    with attaching(witnesses=(*current_context().witnesses, witness)), np.errstate(all="ignore"):
         yield

@@ -10,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tapegrad.autograd.core.context import OPEN_LEVELS
+from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Kind, Op
-from tapegrad.backends.arrays.batches import Level, batched, levels_in
+from tapegrad.autograd.recording.attachments import levels_of
+from tapegrad.backends.arrays.batches import Batched, Level, batched, levels_in
 from tapegrad.backends.arrays.dtypes import Array
 
 SPLIT: Op = Op(
@@ -32,10 +33,12 @@ JOIN: Op = Op(
 
 def finished_levels(arrays: Sequence[Any], parent: Entry) -> list[Level]:
     """The levels of these arrays whose mapping is over, and of which `parent` was no part."""
-    return [x for x in levels_in(arrays) if x not in getattr(parent, "levels", ()) and x not in OPEN_LEVELS.get()]
+    return [x for x in levels_in(arrays) if x not in levels_of(parent) and x not in current_context().levels]
 
 
 def sum_over_examples(xp: Any, share: Array, parent: Entry) -> Array:
-    for level in finished_levels([share._data if xp.records else share], parent):
+    """Adds up the share of each example, if the operand was the same for all and their mapping is over."""
+    data = share._data if xp.records else share
+    for level in finished_levels([data], parent) if type(data) is Batched else ():
         share = xp.sum(xp.run(JOIN, share, level), (0,), False)
     return share

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.op import Op
-from tapegrad.autograd.core.tensor import Size, Tensor, wrap
+from tapegrad.autograd.core.tensor import Size, wrap
 from tapegrad.autograd.recording.operands import as_tensor, is_number, namespace
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -22,15 +21,10 @@ TRANSFER: Op = Op(
 )
 
 
-def roams(x: Tensor) -> bool:
-    root, trace = getattr(x, "_root", x), current_trace()
-    return x._entry is None and (getattr(root, "_roams", False) or (trace is not None and trace.is_plain(root._data)))
-
-
 def settle(op: Op, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...], bool]:
     """The namespace for an op, its arguments with all arrays there, and whether its result roams."""
     tensors = {i: as_tensor(x) for i, x in enumerate(arguments[: op.arity]) if not is_number(x) and type(x) is not Size}
-    fixed = {x.device: i for i, x in tensors.items() if not roams(x)}
+    fixed = {x.device: i for i, x in tensors.items() if not x._is_roaming()}
     if len(fixed) > 1:
         (first, i), (second, j) = fixed.items()
         raise RuntimeError(

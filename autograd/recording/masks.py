@@ -1,4 +1,4 @@
-"""Adds an operand's share of a gradient to its total.
+"""Masks: which elements of a gradient are in use, after an op that selects some of them.
 
 Elements that a user's `where` or index did not select get a gradient of exactly 0 through the
 elementwise ops before it, even if their slope there is NaN or infinite. For that, a mask of the
@@ -8,37 +8,16 @@ hide real singularities, such as that of sqrt(x) ** 2 at 0.
 
 from __future__ import annotations
 
-import functools
 from typing import Any, NamedTuple
 
+from tapegrad.autograd.core.broadcasting import unbroadcast
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Kind, Rule
 from tapegrad.autograd.recording.batching import finished_levels, sum_over_examples
-from tapegrad.backends.arrays.batches import BATCHING
+from tapegrad.backends.arrays.batches import BatchedNamespace
 from tapegrad.backends.arrays.cpython import holds_alone
-from tapegrad.backends.arrays.dtypes import BOOL, Array, DType, Shape
+from tapegrad.backends.arrays.dtypes import BOOL, Array, DType
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-
-
-@functools.lru_cache(1024)
-def _stretched_axes(shape: Shape, broadcast: Shape) -> tuple[Shape, bool]:
-    """The axes that broadcasting added or stretched, and whether `shape` has any of them."""
-    extra = len(broadcast) - len(shape)
-    stretched = [extra + axis for axis, length in enumerate(shape) if length != broadcast[extra + axis]]
-    return (*range(extra), *stretched), bool(stretched)
-
-
-def fit(xp: Any, share: Array, parent: Entry, dtype: DType | None = None) -> Array:
-    """Undoes broadcasting, by summing over the axes that it added or stretched, and undoes promotion."""
-    shape, dtype = parent.shape, dtype or parent.dtype
-    if BATCHING:
-        share = sum_over_examples(xp, share, parent)
-    if share.shape != shape:
-        axes, keeps_axes = _stretched_axes(shape, share.shape)
-        share = xp.sum(share, axes, False)
-        if keeps_axes:
-            share = xp.reshape(share, shape)
-    return share if share.dtype == dtype else xp.astype(share, dtype)
 
 
 class Scattered(NamedTuple):
@@ -95,7 +74,7 @@ def _takes_mask(entry: Entry) -> bool:
     """Whether a mask could matter to an entry: its rules read values, or it may pass the mask to some that do."""
     if entry.op is None or entry.op.kind is Kind.OTHER:
         return False
-    return any(entry.op.needs) or any(parent and parent.op for parent in entry.parents)
+    return any(entry.op.reads) or any(parent and parent.op for parent in entry.parents)
 
 
 def _as_mask(xp: Any, selected: Array, entry: Entry) -> Array:
@@ -109,7 +88,7 @@ def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry,
     if kind is Kind.ELEMENTWISE:
         share = xp.where(selected, share, 0)
 
-    if type(share) is Cleared and total is None and not _spans_examples(share, parent):
+    if type(share) is Cleared and total is None and not _spans_examples(xp, share, parent):
         mask = _as_mask(plain, selected, entry) if _takes_mask(parent) else None
         return Partial(share.value, mask, owned=True, place=(xp, plain, share.place))
 
@@ -123,19 +102,21 @@ def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry,
     return Partial(value, mask, owned=total is not None or type(share) is Scattered)
 
 
-def _spans_examples(share: Scattered | Cleared, parent: Entry) -> bool:
+def _spans_examples(xp: Any, share: Scattered | Cleared, parent: Entry) -> bool:
     """Whether it has a value for each example of a `vmap`, which must be summed for `parent`."""
-    return bool(BATCHING and finished_levels([getattr(share.value, "_data", share.value), share.place], parent))
+    if type(xp.plain if xp.records else xp) is not BatchedNamespace:
+        return False
+    return bool(finished_levels([getattr(share.value, "_data", share.value), share.place], parent))
 
 
 def add_share(xp: Any, total: Array, owned: bool, share: Any, parent: Entry, dtype: DType) -> Array:
     """`total + share`, for a share of any kind. A total of None is 0, and one that is `owned` may be written to."""
     if type(share) is Cleared:
         share = xp.setitem(share.value, False, share.place, False)
-    if type(share) is Scattered and _spans_examples(share, parent):
+    if type(share) is Scattered and _spans_examples(xp, share, parent):
         share = xp.add_at(xp.full(parent.shape, 0, dtype), *share, True)
     if type(share) is not Scattered:
-        share = fit(xp, share, parent, dtype)
+        share = unbroadcast(xp, sum_over_examples(xp, share, parent), parent, dtype)
         return share if total is None else total + share
     if total is None:
         total, owned = xp.full(parent.shape, 0, dtype), True

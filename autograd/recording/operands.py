@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import OPEN_LEVELS, current_trace
+from tapegrad.autograd.core.context import current_context, current_trace
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.batches import Batched, batched
 from tapegrad.backends.arrays.compaction import compact
@@ -34,7 +35,7 @@ def namespace(device: str | None = None) -> Any:
     """The namespace in which to make a new array."""
     backend, trace = resolve(device), current_trace()
     xp = backend if trace is None else trace.xp.on(backend.device)
-    return batched(xp) if OPEN_LEVELS.get() else xp
+    return batched(xp) if current_context().levels else xp
 
 
 def is_number(x: Any) -> bool:
@@ -59,9 +60,7 @@ def as_operand(x: Any) -> Tensor | np.ndarray:
     if type(x).__module__ == "cupy":
         return roaming(wrap(namespace("cuda").asarray(x.astype(as_dtype(x.dtype), order="C"))))
     if isinstance(x, (list, tuple)) and _holds_tensors(x):
-        from tapegrad.autograd.ops.joining import stack
-
-        return stack(x)
+        return Tensor._stack(x)
     try:
         return as_numpy(x)
     except ValueError as error:
@@ -91,7 +90,7 @@ def array_for_new_tensor(data: Any, dtype: DType | None, device: str | None, cop
     if isinstance(source, Tensor):
         for part in trees.leaves(data):
             if isinstance(part, Tensor):
-                part._leave_tape("making a new Tensor")
+                leave_tape(part, "making a new Tensor")
         if device is None and not isinstance(data, Proxy):
             xp = namespace(source.device)
         return compact(xp.astype(xp.asarray(source._off_tape()._data), dtype), times=1)

@@ -1,50 +1,76 @@
 """Which piece of data an operand is, so that a picture can show it once, and as the user gave it.
 
-Work on data alone is not on the tape. Its last few steps wait here, and the next entry that uses data takes them along.
+Work on data alone is not on the tape. So its result remembers the last few steps that led to it, as its `_origin`, and
+an entry that uses the result takes them along.
 """
 
 from __future__ import annotations
 
-from collections import deque
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 from weakref import ref
 
 from numpy import ndarray
 
+from tapegrad.autograd.core.entry import Entry
+from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.dtypes import DType, Shape
-
-if TYPE_CHECKING:
-    from tapegrad.autograd.core.tensor import Tensor
 
 Identity = ref[Any]
 """All weak references to a thing are one object. That outlives the thing, and does not keep it alive."""
-Step = tuple[Identity, str | None, Any]
-"""A result, its op and its largest operand. For a conversion: None, and the original's name, shape, dtype, identity."""
-Constant = tuple[int, tuple[str | None, Identity, tuple[Step, ...]], Shape, DType]
-"""An operand's position; its name, its identity and the steps before it; its shape; and its dtype."""
+Origin = tuple[str | tuple[str | None, Shape, DType], Identity, "Origin | None", int]
+"""A step, the identity of what it started from, the origin of that, and how many steps these are in all.
 
-_STEPS: deque[Step] = deque(maxlen=32)
+The step is an op's name, which starts from the largest operand. For a conversion it is the original's name, shape and
+dtype.
+"""
+Constant = tuple[int, str | None, Shape, DType, Identity, Origin | None]
+"""An operand that has no entry: its place, name, shape, dtype, identity and origin."""
+
+_MOST_STEPS = 32
 
 
-def _identity(x: Any) -> Identity:
+def _holder(x: Any) -> Tensor:
     """A view is known by the result of the op that made it."""
-    return ref(x if x._base is None else x._value)
+    return x if x._base is None else x._value
 
 
-def note_op(name: str, operand: Tensor, result: Tensor) -> None:
+def _step(step: Any, source: Tensor) -> Origin:
+    source = _holder(source)
+    earlier = source._origin
+    if earlier is None or earlier[3] == _MOST_STEPS:
+        return step, ref(source), None, 1
+    return step, ref(source), earlier, earlier[3] + 1
+
+
+def note_op(op: Op, arguments: Sequence[Any], args: Sequence[Any], result: Tensor) -> None:
     """For an op that is not recorded."""
-    _STEPS.append((ref(result), name, _identity(operand)))
+    size, largest = 1, None
+    for i in op.places:
+        if args[i] is not arguments[i] and args[i].size > size:
+            size, largest = args[i].size, arguments[i]
+    if largest is not None:
+        result._origin = _step(op.name, largest)
 
 
 def converted_from(original: Tensor | ndarray, tensor: Tensor) -> Tensor:
     """Notes that the library made `tensor` as a copy of `original`, perhaps in another dtype or shape. Returns it."""
-    name, identity = (None, ref(original)) if isinstance(original, ndarray) else (original.name, _identity(original))
-    _STEPS.append((_identity(tensor), None, (name, original.shape, original.dtype, identity)))
+    if isinstance(original, ndarray):
+        tensor._origin = (None, original.shape, original.dtype), ref(original), None, 1
+    elif original._entry is None:
+        data = original._data
+        _holder(tensor)._origin = _step((original._name, data.shape, data.dtype), original)
     return tensor
 
 
-def as_constant(place: int, operand: Tensor) -> Constant:
-    data, steps = operand._data, tuple(_STEPS) if _STEPS else ()
-    if steps:
-        _STEPS.clear()
-    return place, (getattr(operand, "_name", None), _identity(operand), steps), data.shape, data.dtype
+def note_constant(entry: Entry, place: int, operand: Tensor) -> None:
+    """For an operand that has no entry. A picture shows a scalar by its value, unless it has a name."""
+    holder = _holder(operand)
+    data = holder._data
+    if data.ndim or operand._name is not None:
+        constant = place, operand._name, data.shape, data.dtype, ref(holder), holder._origin
+        if entry.constants is None:
+            entry.constants = [constant]
+        else:
+            entry.constants.append(constant)

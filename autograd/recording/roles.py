@@ -25,17 +25,13 @@ class Role(enum.Enum):
 RESULT, MADE, STATE, SNAPSHOT = Role
 
 
-def role_of(x: Tensor) -> Role:
-    return getattr(x, "_role", RESULT)  # ops leave it unset, to save time
-
-
 def is_scalar(x: Tensor) -> bool:
-    return not x._data.shape and role_of(x) is RESULT
+    return not x._data.shape and x._role is RESULT
 
 
 def made(x: T) -> T:
     """Makes a tensor change in place even if it has no axes."""
-    if role_of(x) is RESULT:
+    if x._role is RESULT:
         x._role = MADE
     return x
 

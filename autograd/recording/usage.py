@@ -18,8 +18,9 @@ from typing import Any
 
 from tapegrad.autograd.core.entry import RELEASED, Entry, history
 from tapegrad.autograd.core.op import Kind
+from tapegrad.autograd.recording.attachments import hooks_of, levels_of, restore
 from tapegrad.autograd.recording.masks import add_share
-from tapegrad.backends.arrays.batches import BATCHING, batched
+from tapegrad.backends.arrays.batches import Batched, batched
 from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, Array
 from tapegrad.backends.arrays.switch import namespace_of
 
@@ -38,13 +39,12 @@ class Question:
 
     __slots__ = ("__weakref__", "answers", "in_plain_passes", "number", "xp")
 
-    def __init__(self, in_plain_passes: bool) -> None:
-        self.in_plain_passes = in_plain_passes  # or only in those that are recorded
+    def __init__(self) -> None:
         self.answers: dict[int, Array] = {}  # by thread
 
-    def ask(self, entry: Entry, data: Array) -> None:
-        """`entry` is the op's, and `data` its result."""
-        self.number, self.xp = entry.number, namespace_of(data)
+    def ask(self, entry: Entry, data: Array, in_plain_passes: bool) -> None:
+        """`entry` and `data` are the result's. Unless `in_plain_passes`, only the passes that are recorded answer."""
+        self.number, self.xp, self.in_plain_passes = entry.number, namespace_of(data), in_plain_passes
         for records in (True, False) if self.in_plain_passes else (True,):
             QUESTIONS[records].add(weakref.ref(self, QUESTIONS[records].discard))
 
@@ -60,13 +60,14 @@ def answer_questions(seeds: dict[Entry, Any], records: bool, only: set[Entry] | 
     if not asked:
         return
     entries = history(seeds, since=min(asked))
+    has_batches = any(map(levels_of, entries)) or any(type(getattr(x, "_data", x)) is Batched for x in seeds.values())
     users = defaultdict(list)
     for entry in entries:
         for i in _operands(entry):
             users[entry.parents[i]].append((entry, i))
     for entry in entries:
         if (question := asked.get(entry.number)) and (only is None or not only.isdisjoint(entry.parents)):
-            xp = batched(question.xp) if BATCHING else question.xp
+            xp = batched(question.xp) if has_batches else question.xp
             question.answers[get_ident()] = _Survey(xp, seeds, users, entry).used(entry)
 
 
@@ -94,7 +95,7 @@ class _Survey:
 
     def _find_used(self, entry: Entry) -> Array:
         total = None
-        if getattr(entry, "hooks", None):
+        if hooks_of(entry):
             return None
         if (seed := self.seeds.get(entry)) is not None:
             if getattr(seed, "requires_grad", False) or not entry.shape:
@@ -108,6 +109,7 @@ class _Survey:
 
     def _used_by(self, user: Entry, i: int) -> Any:
         """The share of one op in the mask of its operand. Where it can, the op's own rule moves the mask."""
+        restore(user)
         xp, used, op, operand = self.xp, self.used(user), user.op, user.parents[i]
         assert op is not None and operand is not None
         rule: Any = op.rules[i]
@@ -149,6 +151,7 @@ class _Survey:
         return self._varying[entry]
 
     def _find_varying(self, entry: Any, reach: int) -> Array:
+        restore(entry)
         xp, op = self.xp, entry.op
         is_elementwise = op.kind is Kind.ELEMENTWISE
         if not (is_elementwise or op.kind in _MOVES or op.name in (*_PRODUCTS, *_SUMS)):
@@ -179,7 +182,7 @@ class _Survey:
         if len(masks) == op.arity and all(mask is None for mask in masks.values()):
             return None
         args = list(entry.args or [None] * op.arity)
-        shapes = {i: shape for i, _, shape, _ in entry.constants}
+        shapes = {i: shape for i, _, shape, *_ in entry.constants or ()}
         for i, rule in enumerate(op.rules):
             if i in masks:
                 args[i] = self._filled(masks[i], entry.parents[i])

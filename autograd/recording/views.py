@@ -13,13 +13,12 @@ from weakref import ref
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.context import RECORDING, TRACE, current_trace, is_grad_enabled, setting
+from tapegrad.autograd.core.context import RECORDING, attaching, current_trace, is_grad_enabled, setting
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import OPS, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.recording.devices import roams
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.autograd.recording.roles import MADE, RESULT, Role, is_scalar, role_of
+from tapegrad.autograd.recording.roles import MADE, RESULT, Role, is_scalar
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.compaction import compact, pins
 from tapegrad.backends.arrays.dtypes import Array
@@ -62,7 +61,7 @@ class View(Tensor):
 
     def _recompute(self) -> None:
         trace = current_trace() if type(self._root._data) in (Symbol, Batched) else None
-        with setting(TRACE, trace), setting(RECORDING, self._recorded):
+        with attaching(trace=trace), setting(RECORDING, self._recorded):
             fresh = apply(self._op, self._base, self._argument) if self._op else self._base._off_tape()
         self._value._data = fresh._data
         if not self._is_own_leaf():
@@ -107,7 +106,7 @@ class View(Tensor):
 
     @property
     def _role(self) -> Role:  # type: ignore[override]
-        role = role_of(self._root)
+        role = self._root._role
         return MADE if role is RESULT else role
 
     @property
@@ -174,6 +173,7 @@ def tied(op: Op | None, base: Tensor, argument: Any) -> Tensor:
     """`op(base, argument)` as a view, unless NumPy would have to copy."""
     result = object.__new__(View)
     result._value = apply(op, base, argument) if op else base._off_tape()
+    result._name, result._roams = None, base._roams
     result._base, result._op, result._argument = base, op, argument
     result._is_dense = op in (None, OPS["reshape"]) and (not isinstance(base, View) or base._is_dense)
     result._recorded, result._root = is_grad_enabled(), root(base)
@@ -209,7 +209,7 @@ def set_data(self: Tensor, value: Any) -> None:
     if isinstance(value, View) and value._op is None and value._base is tensor:
         return  # the last step of `p.data += step`
     new = as_tensor(value)
-    new = (new.to(tensor.device) if roams(new) else new)._live()
+    new = (new.to(tensor.device) if new._is_roaming() else new)._live()
     if isinstance(value, (int, float)):  # `p.data = 0` fills p, as `p.grad = 0` fills its gradient
         new = apply(OPS["broadcast_to"], new, tensor.shape)
     if tensor.requires_grad:  # `p.data = p.data - float64_array` should not turn one layer into float64

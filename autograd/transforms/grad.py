@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import IN_TRANSFORM, RECORDING, current_trace, is_grad_enabled, setting
+from tapegrad.autograd.core.context import (
+    RECORDING,
+    current_context,
+    current_trace,
+    is_grad_enabled,
+    setting,
+)
 from tapegrad.autograd.core.entry import Entry, history, next_number
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop import pandas_labels
@@ -62,7 +68,7 @@ def as_plain(x: Any) -> Any:
 
 def gives_tensors(arguments: Any) -> bool:
     """Whether a transform called with these returns tensors, even for results that are not recorded."""
-    return IN_TRANSFORM.get() or any(isinstance(x, Tensor) for x in trees.leaves(arguments))
+    return bool(current_context().in_transform) or any(isinstance(x, Tensor) for x in trees.leaves(arguments))
 
 
 class Recording:
@@ -85,7 +91,7 @@ class Recording:
         if not all(-len(args) <= i < len(args) for i in places):
             raise TypeError(f"{caller}: argnums is {argnums}, but the call has {len(args)} positional arguments")
         is_recording, self.start, arguments = is_grad_enabled(), next_number(), list(args)
-        with setting(RECORDING, True), setting(IN_TRANSFORM, True):
+        with setting(RECORDING, True), pandas_labels.in_transform():
             for i in places:
                 arguments[i] = trees.map_leaves(lambda x: _variable(caller, x, is_recording), args[i])
             self.variables = arguments[places[0]] if is_one else tuple(arguments[i] for i in places)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import enable_grad, no_grad
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.recording.grad_modes import enable_grad, no_grad
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.transforms import gradients
 from tapegrad.backends.arrays.dtypes import FLOAT64

@@ -1,145 +1,20 @@
-"""The two ways to start a backward pass: `Tensor.backward` and `tg.autograd.grad`."""
+"""`tg.autograd.grad`: the gradients of some recorded results by some of the tensors that they came from."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.backward import replay
 from tapegrad.autograd.core.context import RECORDING, setting
 from tapegrad.autograd.core.entry import Entry, history
-from tapegrad.autograd.core.op import OPS, Kind, Op
+from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.ops.joining import concatenate
-from tapegrad.autograd.ops.publish import FUNCTIONS
-from tapegrad.autograd.ops.windows import ADD_WINDOWS
-from tapegrad.autograd.recording.hooks import Handle, Hooks
-from tapegrad.autograd.recording.operands import as_tensor, namespace
-from tapegrad.autograd.recording.roles import made
-from tapegrad.backends.arrays.batches import BATCHING, levels_in
+from tapegrad.autograd.recording.grads import filled, seed_for
+from tapegrad.backends.arrays.batches import levels_in
 from tapegrad.backends.arrays.compaction import compact
-from tapegrad.backends.arrays.dtypes import Array, DType, Shape
-from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, LINALG_OPTIONS, Namespace, Window
-from tapegrad.backends.arrays.switch import namespace_of
-
-
-class TensorNamespace(Namespace):
-    """The primitives as recorded ops. Rules that compute with it give gradients that can be differentiated."""
-
-    records = True
-    concatenate = staticmethod(concatenate)
-    run = staticmethod(apply)
-
-    def __init__(self, plain: Namespace) -> None:
-        self.plain = plain
-
-    def __getattr__(self, name: str) -> Callable[..., Tensor]:
-        return functools.partial(apply, OPS[name])
-
-    def getitem(self, x: Tensor, index: tuple[Any, ...]) -> Tensor:
-        part = apply(OPS["getitem"], x, index)
-        part._data = compact(part._data)  # the tape may save it
-        return part
-
-    def special(self, x: Tensor, name: str, *order: int) -> Tensor:
-        return apply(OPS[name], x, *order)
-
-    def linalg(self, name: str, *matrices: Tensor) -> tuple[Tensor, ...]:
-        results = FUNCTIONS[f"linalg.{name}"](*matrices, **LINALG_OPTIONS.get(name, {}))
-        return tuple(results) if isinstance(results, tuple) else (results,)
-
-    def add_windows(self, values: Tensor, shape: Shape, windows: Sequence[Window]) -> Tensor:
-        return apply(ADD_WINDOWS, values, shape, windows)
-
-    def full(self, shape: Shape, value: float, dtype: DType) -> Tensor:
-        return wrap(self.plain.full(shape, value, dtype))
-
-    def arange(self, count: int) -> Tensor:
-        return wrap(self.plain.arange(count))
-
-    def recall(self, entry: Entry) -> tuple[Tensor | None, list[Any]]:
-        """An entry's saved arrays, as the tensors that they were."""
-        args = list(entry.args)
-        for i, (x, parent) in enumerate(zip(args, entry.parents)):
-            if hasattr(x, "size"):
-                args[i] = wrap(x, parent)
-        return None if entry.out is None else wrap(entry.out, entry), args
-
-
-def as_gradient(caller: str, value: Any, tensor: Tensor, allow_number: bool = False) -> Tensor:
-    """`value` with the shape and dtype of a gradient of `tensor`."""
-    gradient = as_tensor(value).to(tensor.device)
-    if gradient.shape != tensor.shape and (gradient.shape or not (allow_number or tensor._data.size == 1)):
-        raise ValueError(
-            f"{caller}: the tensor has shape {tensor.shape} but the gradient has shape {gradient.shape}; "
-            "reshape the gradient to match"
-        )
-    gradient = apply(OPS["astype"], gradient, tensor.dtype)
-    return gradient if gradient.shape == tensor.shape else apply(OPS["broadcast_to"], gradient, tensor.shape)
-
-
-def _filled(xp: Any, like: Tensor, value: float) -> Array:
-    data = like._live()._data
-    data = namespace_of(data).full(data.shape, value, data.dtype)
-    return wrap(data) if xp.records else data
-
-
-def _seed(caller: str, xp: Any, output: Tensor, gradient: Any) -> tuple[Entry, Array]:
-    """Where a backward pass starts, and with what."""
-    entry = output._live()._entry
-    if entry is None:
-        raise RuntimeError(
-            f"{caller}: nothing was recorded for this tensor; give its inputs requires_grad=True, "
-            "and compute it outside no_grad"
-        )
-    if isinstance(gradient, Tensor) and not xp.records and not DEVICE_ARRAYS:
-        seed, data = gradient._live()._data, output._data
-        if seed.shape == data.shape and seed.dtype is data.dtype:
-            return entry, seed
-    if gradient is not None:
-        seed = as_gradient(caller, gradient, output)
-        return entry, seed if xp.records else seed._data
-    if output._data.size != 1:
-        raise ValueError(
-            f"{caller}: expected a scalar, but the tensor has shape {output.shape}; "
-            "reduce it with .sum() or .mean(), or pass a gradient of that shape"
-        )
-    return entry, _filled(xp, output, 1)
-
-
-def _is_same_leaf(now: Entry | None, then: Entry) -> bool:
-    """A parameter that was frozen and thawed since the forward pass has a new entry, but is still owed its gradient."""
-    return now is not None and now.op is then.op is None and (now.shape, now.dtype) == (then.shape, then.dtype)
-
-
-def _store(entry: Entry, gradient: Array) -> None:
-    if BATCHING and levels_in([getattr(gradient, "_data", gradient)]):
-        if entry.op is None:
-            raise RuntimeError("backward: inside vmap, .grad would need a value for each example; use tg.grad there")
-        return
-    if not entry.shape:
-        entry.grad = gradient if entry.op or not isinstance(gradient, Tensor) else gradient._data
-    tensor = entry.tensor() if entry.tensor else None
-    if tensor is None or (tensor._entry is not entry and not _is_same_leaf(tensor._entry, entry)):
-        return
-    if entry.op is None and (earlier := tensor._grad) is not None:
-        if isinstance(earlier, Tensor) and not isinstance(gradient, Tensor):
-            earlier = earlier._live()._data
-        gradient = gradient + earlier
-    if entry.op is None or entry.shape:
-        tensor._grad = gradient.copy() if isinstance(gradient, Tensor) else gradient
-
-
-def backward(output: Tensor, gradient: Any, retain_graph: bool, create_graph: bool) -> None:
-    xp = TensorNamespace(namespace("cpu")) if create_graph else namespace("cpu")
-    if not create_graph:
-        entry, seed = _seed("backward", xp, output, gradient)
-        return replay(xp, {entry: seed}, _store, not retain_graph)
-    with setting(RECORDING, True):
-        replay(xp, dict([_seed("backward", xp, output, gradient)]), _store, release=False)
+from tapegrad.backends.arrays.dtypes import Array
 
 
 def between(outputs: Sequence[Entry], inputs: Sequence[Entry]) -> set[Entry]:
@@ -186,7 +61,6 @@ def grad(
     inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     targets = [_input_entry(i, x) for i, x in enumerate(inputs)]
 
-    xp = TensorNamespace(namespace("cpu")) if create_graph else namespace("cpu")
     found: dict[Entry, Array] = dict.fromkeys(targets)
 
     def collect(entry: Entry, gradient: Array) -> None:
@@ -196,7 +70,7 @@ def grad(
     with setting(RECORDING, create_graph):
         seeds: dict[Entry, Array] = {}
         for output, weights in zip(outputs, grad_outputs):
-            entry, seed = _seed("grad", xp, output, weights)
+            entry, seed = seed_for("grad", output, weights, create_graph)
             seeds[entry] = seeds[entry] + seed if entry in seeds else seed
         path = between(list(seeds), targets) if targets else set()
         for i, entry in enumerate(targets):
@@ -206,11 +80,11 @@ def grad(
                     "slice or copy made afterwards), or set allow_unused=True to get None for it"
                 )
         release = not (create_graph if retain_graph is None else retain_graph)
-        replay(xp, {entry: g for entry, g in seeds.items() if entry in path}, collect, release, only=path)
+        found.update(replay({entry: g for entry, g in seeds.items() if entry in path}, collect, release, only=path))
 
     results: list[Tensor | None] = []
     for x, entry in zip(inputs, targets):
-        gradient = _filled(xp, x, 0) if found[entry] is None else found[entry]
+        gradient = filled(x, 0, create_graph) if found[entry] is None else found[entry]
         if entry not in path:
             results.append(None)
         else:
@@ -240,25 +114,7 @@ def _linked(gradient: Tensor, source: Entry, outputs: list[Entry]) -> Tensor:
     op = Op("gradient", lambda xp, g: g, [rule, *[None] * len(outputs)], kind=Kind.ELEMENTWISE)
     result = wrap(gradient._data)
     entry = Entry(shape, dtype, op, [parent, *outputs], out=None if shape else gradient._data)
-    entry.levels = levels_in([gradient._data])
+    if levels := levels_in([gradient._data]):
+        entry.attachments().levels = levels
     result._attach(entry)
     return result
-
-
-def register_hook(tensor: Tensor, hook: Callable[[Tensor], Any]) -> Handle:
-    tensor = tensor._live()
-    entry = tensor._entry
-    if entry is None:
-        raise RuntimeError("register_hook: this tensor gets no gradient; give it or its inputs requires_grad=True")
-
-    def run(gradient: Array, is_tensor: bool) -> Array:
-        given = made(gradient.copy() if is_tensor else wrap(compact(gradient)))
-        returned = hook(given)
-        new = as_gradient("hook", given if returned is None else returned, given)
-        return new if is_tensor else new._data
-
-    if not hasattr(entry, "hooks"):
-        entry.hooks = Hooks()
-    if entry.op is None:
-        tensor._hooks = entry.hooks
-    return Handle(entry.hooks, run)

@@ -15,6 +15,7 @@ from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import WHERE
 from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
+from tapegrad.autograd.recording.attachments import hooks_of
 from tapegrad.autograd.recording.batching import JOIN, SPLIT
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.autograd.transforms.grad import Recording, pull_back
@@ -104,7 +105,7 @@ def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -
 def _needs_reverse_mode(run: Recording) -> bool:
     """Forward mode differentiates the backward pass, which takes rules that allow it, and no hook that bends it."""
     entries = history(filter(None, (y._live()._entry for y in run.outputs)), since=run.start)
-    return any(isinstance(entry.op, FirstOrderOp) or getattr(entry, "hooks", None) for entry in entries)
+    return any(isinstance(entry.op, FirstOrderOp) or hooks_of(entry) for entry in entries)
 
 
 def jacobian(

@@ -3,31 +3,21 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import Op, broadcast_problem
+from tapegrad.autograd.core.op import OUT, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.recording.errors import UsersOp, broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
 
 
-class _UsersOp(Op):
-    """An error from the user's function passes as it is, since only that function knows the cause."""
-
-    __slots__ = ()
-
-    def explain(self, arguments: Sequence[Any], error: Exception) -> Exception:
-        return error
-
-
-class FirstOrderOp(_UsersOp):
+class FirstOrderOp(UsersOp):
     """Its rules cannot be differentiated, so a Jacobian through it must be taken in reverse mode."""
-
-    __slots__ = ()
 
 
 def _fitted(name: str, share: Array, x: Array, out: Array) -> Array:
@@ -49,7 +39,7 @@ def _opaque(name: str, function: Callable[..., Any], count: int) -> Op:
             "with functions that take tensors, and pass differentiable=True to tg.primitive"
         )
 
-    return _UsersOp(f"{name}'s rule", lambda xp, *arrays: xp.foreign(function, *arrays), [refuse] * count)
+    return UsersOp(f"{name}'s rule", lambda xp, *arrays: xp.foreign(function, *arrays), [refuse] * count)
 
 
 def primitive(
@@ -90,9 +80,9 @@ def primitive(
             raise TypeError(f"{name}: expected {len(rules)} operands, one for each rule, but got {len(operands)}")
         forward = functools.partial(function, **settings)
         shares = [rule and adapt(i, functools.partial(rule, **settings)) for i, rule in enumerate(rules)]
-        kind = _UsersOp if differentiable else FirstOrderOp
+        kind = UsersOp if differentiable else FirstOrderOp
         op = kind(name, lambda xp, *arrays: xp.foreign(forward, *arrays), shares)
-        op.needs = [-1] * len(rules)  # a rule may read anything
+        op.reads = [(OUT, *op.places)] * op.arity  # a rule may read anything
         return apply(op, *operands)
 
     return call

@@ -11,8 +11,9 @@ import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.context import IN_TRANSFORM, OPEN_LEVELS, setting
+from tapegrad.autograd.core.context import attaching, current_context
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.interop import pandas_labels
 from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.ops.shapes import TRANSPOSE
 from tapegrad.autograd.recording.batching import JOIN, SPLIT
@@ -28,7 +29,7 @@ def mapping(size: int) -> Iterator[Level]:
     level = new_level(size)
     overwritten: list[tuple[weakref.ref[Tensor], Any, Any]] = []
     try:
-        with setting(OPEN_LEVELS, {**OPEN_LEVELS.get(), level: overwritten}), setting(IN_TRANSFORM, True):
+        with attaching(levels={**current_context().levels, level: overwritten}), pandas_labels.in_transform():
             yield level
     finally:
         survivors = [(tensor, *state) for reference, *state in overwritten if (tensor := reference()) is not None]

@@ -16,9 +16,6 @@ from tapegrad.backends.arrays.switch import namespace_of
 
 Index = tuple[Any, ...]
 
-BATCHING: list[bool] = []
-"""Empty until the first batch is made. Until then, no op looks for one."""
-
 _numbers = itertools.count()
 
 
@@ -30,7 +27,6 @@ class Level(NamedTuple):
 
 
 def new_level(size: int) -> Level:
-    BATCHING[:] = [True]
     return Level(next(_numbers), size)
 
 

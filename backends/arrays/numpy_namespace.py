@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +23,33 @@ from tapegrad.backends.arrays.namespace import (
     window_layout,
 )
 
+# On two numbers, these functions of NumPy's take ten times as long as Python's own way.
+
+
+def _where(condition: Array, a: Array, b: Array) -> Array:
+    if type(condition) is np.bool_ and type(a) is np.float64 and isinstance(b, (int, float)):
+        return a if condition else np.float64(b)
+    return np.where(condition, a, b)
+
+
+def _maximum(a: Array, b: Array) -> Array:
+    if type(a) is np.float64 and isinstance(b, (int, float)):
+        return a if a > b or a != a else np.float64(b)
+    return np.maximum(a, b)
+
+
+def _by_operator(ufunc: np.ufunc, sign: Callable[[Any, Any], Any]) -> Callable[[Array, Array], Array]:
+    return lambda a, b: sign(a, b) if type(a) is np.float64 or type(b) is np.float64 else ufunc(a, b)
+
+
+_QUICK_ON_NUMBERS: dict[str, Callable[..., Array]] = {
+    "where": _where,
+    "maximum": _maximum,
+    "power": _by_operator(np.power, operator.pow),
+    "remainder": _by_operator(np.remainder, operator.mod),
+    "floor_divide": _by_operator(np.floor_divide, operator.floordiv),
+}
+
 
 class NumPyNamespace(Namespace):
     """The primitives on NumPy arrays. This class is also the definition of what each one means."""
@@ -30,7 +58,7 @@ class NumPyNamespace(Namespace):
 
     def __init__(self) -> None:
         for name in (*UFUNCS, "where", "empty", "matmul"):
-            setattr(self, name, getattr(np, name))
+            setattr(self, name, _QUICK_ON_NUMBERS.get(name) or getattr(np, name))
         for name, ufunc in REDUCTIONS.items():
             setattr(self, name, functools.partial(_reduce, getattr(np, ufunc).reduce))
 

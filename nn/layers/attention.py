@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import OPS, broadcast_problem, define
+from tapegrad.autograd.core.op import OPS, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.activations import SOFTMAX
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.settings import broadcasts_to
 from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
+from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import BOOL, Array, DType
 from tapegrad.backends.arrays.numpy_namespace import NUMPY

@@ -8,7 +8,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.op import OPS, Op, define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.transforms.gradients import TensorNamespace
+from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.backends.arrays.dtypes import Array, Shape
 from tapegrad.backends.eager.thresholds import Fusion
 

@@ -13,6 +13,7 @@ from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.activations import softplus
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.settings import broadcasts_to
+from tapegrad.autograd.recording.attachments import levels_of
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.batches import Batched
@@ -82,7 +83,7 @@ def _logits_behind(entry: Entry | None, xp: Any, reach: int = 16) -> Tensor | No
     if entry is None or entry.op is None or entry.state == RELEASED or not reach:
         return None
     if entry.op is OPS["sigmoid"]:
-        levels = getattr(entry, "levels", ())
+        levels = levels_of(entry)
         zeros = xp.full((*(level.size for level in levels), *entry.shape), 0, entry.dtype)
         return wrap(Batched(zeros, levels) if levels else zeros, entry.parents[0])
     if entry.op.name not in ("astype", "concatenate", "getitem", "reshape", "stack", "transpose"):

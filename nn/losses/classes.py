@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.context import open_levels
+from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.activations import LOG_SOFTMAX, SOFTMAX, log_softmax
@@ -129,7 +129,7 @@ def _label_loss(
     value = _by_labels(caller, op, scores, labels, weight, reduction, smoothing)
     if (listener := LISTENER.get()) is not None:
         listener(Term(caller, reduction, value, _total_weight(labels, weight, value), scores, labels))
-    elif ranks.shares_a_loop() and reduction == "mean" and not open_levels():
+    elif ranks.shares_a_loop() and reduction == "mean" and not current_context().levels:
         return weighted_among_ranks(value, _total_weight(labels, weight, value))
     return value
 

@@ -60,7 +60,7 @@ def mean_of(op: Op, count: Callable[..., Any] = _count_elements) -> Op:
 
     rules = [each and functools.partial(rule, place, each) for place, each in enumerate(op.rules)]
     mean = Op(f"mean_{op.name}", forward, rules)
-    mean.needs = op.needs
+    mean.reads = op.reads
     return mean
 
 

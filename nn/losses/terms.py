@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from tapegrad.autograd.core.context import current_trace, open_levels
+from tapegrad.autograd.core.context import current_context, current_trace
 from tapegrad.autograd.core.tensor import Tensor
 
 
@@ -27,10 +27,11 @@ LISTENER: ContextVar[Callable[[Term], None] | None] = ContextVar("listener", def
 def with_terms(function: Callable[..., Any], *args: Any) -> tuple[Any, list[Term]]:
     """What the function returns, and the losses that it called."""
     terms: list[Term] = []
-    trace, levels = current_trace(), len(open_levels())
+    trace, levels = current_trace(), len(current_context().levels)
 
     def listen(term: Term) -> None:
-        if current_trace() is trace and len(open_levels()) == levels:  # or its tensors will not outlive the call
+        # The tensors of an inner trace or mapping would not outlive the call.
+        if current_trace() is trace and len(current_context().levels) == levels:
             terms.append(term)
 
     token = LISTENER.set(listen)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import current_trace, enable_grad
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.recording.grad_modes import enable_grad
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.switch import namespace_of

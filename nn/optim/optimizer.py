@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import TRACE, current_trace, enable_grad, setting
+from tapegrad.autograd.core.context import attaching, current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.watch import Watched
+from tapegrad.autograd.recording.grad_modes import enable_grad
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.switch import namespace_of
@@ -202,12 +203,12 @@ class Optimizer(Watched):
     def _complete_state(self, parameter: Tensor, names: tuple[str, ...]) -> dict[str, Tensor]:
         state = self.state[parameter] if names else {}
         if "step" in names and state and "step" not in state:  # as in PyTorch's SGD, which keeps no count
-            with setting(TRACE, None):
+            with attaching(trace=None):
                 state["step"] = Tensor(1.0)
         for name in names:
             shape, dtype = ((), FLOAT64) if name == "step" else (parameter.shape, parameter.dtype)
             if name not in state or (state[name].dtype, state[name].device) != (dtype, parameter.device):
-                with setting(TRACE, None):  # the state outlives a trace, so it is made of real arrays
+                with attaching(trace=None):  # the state outlives a trace, so it is made of real arrays
                     state[name] = Tensor(state.get(name, np.zeros(shape)), dtype=dtype, device=parameter.device)
         return {name: state[name]._live() for name in names}
 

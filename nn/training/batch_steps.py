@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd.core.context import no_grad
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.function import jit
+from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.compiler.ir.tracer import TraceError

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tapegrad.autograd.core.context import current_trace, enable_grad
+from tapegrad.autograd.core.context import current_trace
+from tapegrad.autograd.recording.grad_modes import enable_grad
 from tapegrad.backends.compiler.ir.tracer import TraceError
 from tapegrad.nn import files
 from tapegrad.nn.data.checked_arrays import check_count, is_arrays, is_dataset

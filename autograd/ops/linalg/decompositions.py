@@ -10,6 +10,7 @@ from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.elementary import signbit
 from tapegrad.autograd.ops.linalg.bases import blocks, by_left, by_right
+from tapegrad.autograd.ops.linalg.factoring import Decomposition, Factored, Routine, complement, completed
 from tapegrad.autograd.ops.linalg.matrices import (
     as_matrices,
     as_row,
@@ -20,7 +21,6 @@ from tapegrad.autograd.ops.linalg.matrices import (
     recorder,
     to_lower,
 )
-from tapegrad.autograd.ops.linalg.packing import Decomposition, Factored, Routine, complement
 from tapegrad.autograd.ops.linalg.ties import Spectrum, are_apart
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.products import swap_last
@@ -63,7 +63,6 @@ def _by_eigenvectors(xp: Any, g: Array, factored: Factored) -> Array:
 
 EIGH = Decomposition(
     "eigh",
-    lambda m, n: [(n,), (n, n)],
     lambda values, vectors: are_apart(values),
     eigenvalues=_by_eigenvalues,
     eigenvectors=_by_eigenvectors,
@@ -100,7 +99,7 @@ def eigh(a: Any, UPLO: str = "L") -> EighResult:
     Tensor([1., 3.])
     """
     a = _as_lower("eigh", a, UPLO)
-    return EighResult(*EIGH.factors(a, EIGH.whole(a, _EIGH if UPLO.upper() == "L" else _UPPER_EIGH)))
+    return EighResult(*EIGH.factors(a, _EIGH if UPLO.upper() == "L" else _UPPER_EIGH))
 
 
 @published
@@ -110,7 +109,7 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
     NaN or infinity in the triangle that is read raises LinAlgError.
     """
     a = _as_lower("eigvalsh", a, UPLO)
-    return EIGH.values(a, EIGH.whole(a, _FOR_EIGVALSH), 0) if needs_gradient(a) else apply(EIGVALSH, a)
+    return EIGH.values(a, _FOR_EIGVALSH, 0) if needs_gradient(a) else apply(EIGVALSH, a)
 
 
 def eig(a: Any) -> NoReturn:
@@ -148,7 +147,6 @@ def _by_singular_values(xp: Any, g: Array, factored: Factored) -> Array:
 
 SVD = Decomposition(
     "svd",
-    lambda m, n: [(m, min(m, n)), (min(m, n),), (min(m, n), n)],
     lambda u, s, vh: are_apart(s, from_zero=u.shape != vh.shape),
     svd_u=lambda xp, g, factored: _by_singular_vectors(xp, g, factored, True),
     singular_values=_by_singular_values,
@@ -197,12 +195,11 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     if hermitian:
         return _symmetric_svd(a)
     (m, n), remedy = a.shape[-2:], "svd(a, full_matrices=False)"
-    whole = SVD.whole(a, _full_svd if full_matrices and m != n else _SVD)
-    u, s, vh = SVD.factors(a, whole)
+    u, s, vh, *rest = SVD.factors(a, _full_svd if full_matrices and m != n else _SVD)
     if full_matrices and m > n:
-        u = SVD.completed(u, a, whole, remedy)
+        u = completed(u, rest[0], remedy)
     elif full_matrices and m < n:
-        vh = SVD.completed(vh.mT, a, whole, remedy).mT
+        vh = completed(vh.mT, rest[0], remedy).mT
     return SVDResult(u, s, vh)
 
 
@@ -210,4 +207,4 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
 def svdvals(a: Any) -> Tensor:
     """The singular values of (..., m, n), largest first, with shape (..., min(m, n))."""
     a = as_matrices("svdvals", a)
-    return SVD.values(a, SVD.whole(a, _FOR_SVDVALS), 1) if needs_gradient(a) else apply(SVDVALS, a)
+    return SVD.values(a, _FOR_SVDVALS, 1) if needs_gradient(a) else apply(SVDVALS, a)

@@ -10,7 +10,6 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.linalg.cofactors import cofactors
 from tapegrad.autograd.ops.linalg.matrices import (
     any_along,
@@ -21,7 +20,6 @@ from tapegrad.autograd.ops.linalg.matrices import (
     published,
     through_lu,
 )
-from tapegrad.autograd.ops.linalg.packing import packed
 from tapegrad.autograd.ops.linalg.unknown import epsilon
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.quotient import quotient
@@ -39,14 +37,20 @@ def _det_rule(xp: Any, g: Array, out: Array, a: Array, lu: LU | None) -> Array:
     return as_factor(xp, g) * cofactors(xp, a, lu)
 
 
-def _slogdet_rule(xp: Any, g: Array, out: Array, a: Array, lu: LU | None) -> Array:
+def _slogdet(xp: Any, a: Array, lu: LU | None) -> tuple[Array, Array]:
+    """The sign comes last, since it has no gradient."""
+    sign, logarithm = through_lu(xp, "slogdet", a, lu)
+    return logarithm, sign
+
+
+def _slogdet_rule(xp: Any, gs: tuple[Array, None], out: None, a: Array, lu: LU | None) -> Array:
     try:
         (inverse,) = through_lu(xp, "inv", a, lu)
     except np.linalg.LinAlgError:
         raise np.linalg.LinAlgError(
             "slogdet: there is no gradient at a singular matrix; add to its diagonal, or use det"
         ) from None
-    g, slopes = as_factor(xp, xp.getitem(g, (..., 1))), swap_last(xp, inverse)
+    g, slopes = as_factor(xp, gs[0]), swap_last(xp, inverse)
     terms = frozen(xp, a) * frozen(xp, slopes)  # how far the rounding of each element moves the result
     most = (max(8, a.shape[-1] / 2) * epsilon(a.dtype)) ** -2
     if xp is NUMPY and np.vdot(terms, terms) < most:
@@ -56,7 +60,7 @@ def _slogdet_rule(xp: Any, g: Array, out: Array, a: Array, lu: LU | None) -> Arr
 
 
 DET = define("det", lambda xp, a, lu: through_lu(xp, "det", a, lu)[0], [_det_rule], ["a"])
-SLOGDET = define("slogdet", lambda xp, a, lu: packed(xp, a, through_lu(xp, "slogdet", a, lu)), [_slogdet_rule], ["a"])
+SLOGDET = define("slogdet", _slogdet, [_slogdet_rule], ["a"], results=["logabsdet"])
 
 
 @published
@@ -79,5 +83,5 @@ def slogdet(a: Any) -> SlogdetResult:
     rounding, the gradient is NaN.
     """
     a = as_matrices("slogdet", a, square=True)
-    pairs = apply(SLOGDET, a, lu_of(a))
-    return SlogdetResult(apply(GETITEM, pairs.detach(), (..., 0)), apply(GETITEM, pairs, (..., 1)))
+    logarithm, sign = apply(SLOGDET, a, lu_of(a))
+    return SlogdetResult(sign, logarithm)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.linalg.bases import image_of, smooth_basis, turned
-from tapegrad.autograd.ops.linalg.decompositions import SVD, singular_spectrum, svdvals
+from tapegrad.autograd.ops.linalg.decompositions import singular_spectrum, svdvals
 from tapegrad.autograd.ops.linalg.matrices import (
     any_along,
     as_matrices,
@@ -44,14 +45,11 @@ def _is_kept(xp: Any, s: Array, rcond: float) -> Array:
     return s > rcond * xp.getitem(s, (..., slice(1)))
 
 
-def _double_svd(xp: Any, a: Array) -> tuple[Array, ...]:
-    return xp.linalg("svd", xp.astype(a, FLOAT64))  # as in NumPy, whose cutoff is for float64
-
-
-def _pseudoinverse(xp: Any, a: Array, whole: Array, rcond: float) -> Array:
-    u, s, vh = SVD.unpacked(xp, a.shape, whole)
+def _pseudoinverse(xp: Any, a: Array, rcond: float) -> tuple[Array, ...]:
+    """After it come the factors, for its rule to read."""
+    u, s, vh = xp.linalg("svd", xp.astype(a, FLOAT64))  # as in NumPy, whose cutoff is for float64
     divisors = as_row(xp, xp.where(_is_kept(xp, s, rcond), s, math.inf))
-    return xp.astype(xp.matmul(swap_last(xp, vh) / divisors, swap_last(xp, u)), a.dtype)
+    return xp.astype(xp.matmul(swap_last(xp, vh) / divisors, swap_last(xp, u)), a.dtype), u, s, vh
 
 
 def _by_tall(xp: Any, g: Array, out: Array, spectrum: Spectrum, kept: Array) -> Array:
@@ -78,10 +76,10 @@ def _by_tall(xp: Any, g: Array, out: Array, spectrum: Spectrum, kept: Array) -> 
     return xp.matmul(share, swap_last(xp, basis))
 
 
-def _pseudoinverse_rule(xp: Any, g: Array, out: Array, a: Array, whole: Array, rcond: float) -> Array:
+def _pseudoinverse_rule(xp: Any, gs: Sequence[Array], results: Sequence[Array], a: Array, rcond: float) -> Array:
+    g, (out, *factors), is_wide = gs[0], results, a.shape[-2] < a.shape[-1]
     if not a.size:
         return swap_last(xp, g)
-    factors, is_wide = SVD.unpacked(xp, a.shape, whole), a.shape[-2] < a.shape[-1]
     kept = as_row(xp, _is_kept(xp, factors[1], rcond))
     if xp is NUMPY and a.shape[-2] == a.shape[-1] and kept.all():
         return inverse_rule(xp, g, out, a)
@@ -91,7 +89,7 @@ def _pseudoinverse_rule(xp: Any, g: Array, out: Array, a: Array, whole: Array, r
     return _by_tall(xp, g, out, spectrum, kept)
 
 
-PINV = define("pinv", _pseudoinverse, [_pseudoinverse_rule, None], ["out a whole"])
+PINV = define("pinv", _pseudoinverse, [_pseudoinverse_rule], ["results a"], results=["pseudoinverse"])
 
 
 @published
@@ -109,7 +107,7 @@ def pinv(
     if rcond is None:
         rcond = 1e-15 if rtol is ... else max(a.shape[-2:]) * epsilon(a.dtype) if rtol is None else rtol
     a = mirrored(recorder(a), a) if hermitian else a
-    return apply(PINV, a, SVD.whole(a, _double_svd), float(rcond))
+    return apply(PINV, a, float(rcond))[0]
 
 
 @published

@@ -14,8 +14,8 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.publish import FUNCTIONS, function
+from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.autograd.recording.operands import namespace
-from tapegrad.autograd.transforms.gradients import TensorNamespace
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.dtypes import Array, DType
 from tapegrad.backends.arrays.numpy_namespace import NUMPY

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import broadcast_problem, define
+from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.linalg.contraction import contract
 from tapegrad.autograd.ops.linalg.matrices import as_matrices, depth, lu_of, published, recorder
 from tapegrad.autograd.ops.products import as_rows, swap_last
+from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.dtypes import Array

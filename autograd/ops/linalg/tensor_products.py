@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import OPS, broadcast_problem
+from tapegrad.autograd.core.op import OPS
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import stack
 from tapegrad.autograd.ops.linalg import subscripts
@@ -15,6 +15,7 @@ from tapegrad.autograd.ops.linalg.contraction import contract
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axes, as_axis
 from tapegrad.autograd.ops.shapes import moveaxis
+from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.linalg.factoring import Decomposition, Factored, completed
 from tapegrad.autograd.ops.linalg.matrices import (
     any_along,
     as_matrices,
@@ -27,7 +28,6 @@ from tapegrad.autograd.ops.linalg.matrices import (
     with_slope_of,
     with_zeros,
 )
-from tapegrad.autograd.ops.linalg.packing import Decomposition, Factored
 from tapegrad.autograd.ops.linalg.unknown import epsilon, resolution, unknown
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.quotient import quotient
@@ -177,7 +177,7 @@ def _complete(xp: Any, a: Array) -> list[Array]:
     return [xp.getitem(q, (..., first)), xp.getitem(r, (..., first, first)), xp.getitem(q, (..., slice(n, None)))]
 
 
-QR = Decomposition("qr", lambda m, n: [(m, min(m, n)), (min(m, n), n)], _has_large_pivots, qr_q=_by_q, qr_r=_by_r)
+QR = Decomposition("qr", _has_large_pivots, qr_q=_by_q, qr_r=_by_r)
 
 
 @published
@@ -192,8 +192,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
         raise ValueError(f"qr: mode is {mode!r}; use 'reduced', 'complete' or 'r'")
     a = as_matrices("qr", a)
     is_extended = mode == "complete" and a.shape[-2] > a.shape[-1]
-    whole = QR.whole(a, _complete if is_extended else _reduced)
-    q, r = QR.factors(a, whole)
+    q, r, *rest = QR.factors(a, _complete if is_extended else _reduced)
     if is_extended:
-        q, r = QR.completed(q, a, whole, "qr(a, mode='reduced')"), with_zeros(recorder(a), r, -2, a.shape[-2])
+        q, r = completed(q, rest[0], "qr(a, mode='reduced')"), with_zeros(recorder(a), r, -2, a.shape[-2])
     return r if mode == "r" else QRResult(q, r)

@@ -260,7 +260,7 @@ ERRORS = [
     (lambda: Tensor(1, device="tpu"), ValueError, r"tpu.*cpu"),
     (lambda: tg.zeros(-1), ValueError, r"zeros.*negative"),
     (lambda: tg.zeros(2.5), TypeError, r"zeros.*ints"),
-    (lambda: tg.add(ones(2)), TypeError, r"add: expected 2 operands"),
+    (lambda: tg.add(ones(2)), TypeError, r"add.. missing 1 required"),
     (lambda: ones(2) - ones(2).grad, TypeError, r"subtract.*None.*\.grad"),
     # PyTorch's spellings
     (lambda: ones(2).sum(dim=0), TypeError, r"axis= in place of dim="),

@@ -1,0 +1,28 @@
+"""Broadcasting repeats an operand's elements, so their gradient is the sum over the repeats."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from tapegrad.autograd.core.entry import Entry
+from tapegrad.backends.arrays.dtypes import Array, DType, Shape
+
+
+@functools.lru_cache(1024)
+def _stretched_axes(shape: Shape, broadcast: Shape) -> tuple[Shape, bool]:
+    """The axes that broadcasting added or stretched, and whether `shape` has any of them."""
+    extra = len(broadcast) - len(shape)
+    stretched = [extra + axis for axis, length in enumerate(shape) if length != broadcast[extra + axis]]
+    return (*range(extra), *stretched), bool(stretched)
+
+
+def unbroadcast(xp: Any, share: Array, parent: Entry, dtype: DType | None = None) -> Array:
+    """Gives a share the shape of its operand, and undoes promotion to a wider dtype too."""
+    shape, dtype = parent.shape, dtype or parent.dtype
+    if share.shape != shape:
+        axes, keeps_axes = _stretched_axes(shape, share.shape)
+        share = xp.sum(share, axes, False)
+        if keeps_axes:
+            share = xp.reshape(share, shape)
+    return share if share.dtype == dtype else xp.astype(share, dtype)

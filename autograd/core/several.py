@@ -1,0 +1,68 @@
+"""Ops with several results. The op has one entry, and each result has another, which picks it out."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapegrad.autograd.core.context import is_grad_enabled
+from tapegrad.autograd.core.entry import Entry
+from tapegrad.autograd.core.op import OUT, Op
+from tapegrad.autograd.core.saving import save_what_rules_read
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
+
+
+class Gradients(NamedTuple):
+    """The gradient of all the results together, with None for each that has had no share.
+
+    It has the shape and dtype of the op's entry, and adds up, so the backward pass treats it like any other.
+    """
+
+    each: tuple[Array | None, ...]
+    shape: Shape = ()
+    dtype: DType = FLOAT64
+
+    def __add__(self, other: Any) -> Gradients:
+        pairs = zip(self.each, other.each)
+        return Gradients(tuple([a if b is None else b if a is None else a + b for a, b in pairs]))
+
+
+class _Pick(Op):
+    """Takes the result at one place. It is named after that result."""
+
+    def __init__(self, name: str, place: int, count: int) -> None:
+        def rule(xp: Any, g: Array, out: Array) -> Gradients:
+            return Gradients((*[None] * place, g, *[None] * (count - place - 1)))
+
+        super().__init__(name, lambda xp, results: results[place], [rule])
+
+
+_pick = functools.lru_cache(256)(_Pick)
+
+
+def several_results(
+    op: Op, arguments: Sequence[Any], parents: Sequence[Entry | None], args: list[Any], out: Sequence[Array]
+) -> tuple[Tensor, ...]:
+    """The last step of `apply`, for an op that has computed the arrays `out`."""
+    out = [x[()] if type(x) is np.ndarray and not x.shape else x for x in out]
+    if not (any(parents) and is_grad_enabled()):
+        return tuple(map(wrap, out))
+    entry = Entry((), FLOAT64, op, parents, args)
+    results = picked(entry, out)
+    save_what_rules_read(op, arguments, parents, args, entry, results[0])
+    if any(parent and OUT in places for parent, places in zip(parents, op.reads)):
+        entry.out, entry.holds_arrays = tuple(out), True
+    return results
+
+
+def picked(entry: Entry, out: Sequence[Array]) -> tuple[Tensor, ...]:
+    """A tensor for each of the arrays, tied to the entry of the op that computed them."""
+    assert entry.op is not None
+    results = tuple(map(wrap, out))
+    for place, (name, x, result) in enumerate(zip(entry.op.results, out, results)):
+        result._attach(Entry(x.shape, x.dtype, _pick(name, place, len(out)), [entry], out=None if x.shape else x))
+    return results

@@ -1,0 +1,93 @@
+"""The backward pass's seam: what it does for an entry that is not plain.
+
+Hooks, masks, checkpoints, batches, devices, traces, higher derivatives and `detect_anomaly` all attach here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tapegrad.autograd.core.broadcasting import unbroadcast
+from tapegrad.autograd.core.context import current_context
+from tapegrad.autograd.core.entry import Entry
+from tapegrad.autograd.core.op import Rule
+from tapegrad.autograd.core.several import Gradients
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.recording import anomalies
+from tapegrad.autograd.recording.attachments import hooks_of, restore
+from tapegrad.autograd.recording.batching import JOIN, sum_over_examples
+from tapegrad.autograd.recording.higher_order import TensorNamespace
+from tapegrad.autograd.recording.masks import Partial, add_selected
+from tapegrad.autograd.recording.usage import QUESTIONS, answer_questions
+from tapegrad.backends.arrays.batches import batched
+from tapegrad.backends.arrays.dtypes import NUMPY_TYPES, Array
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.switch import namespace_of
+
+
+class Seam:
+    """For each such entry, the pass calls `arrive`, then `rules`, and then `add` for each share."""
+
+    __slots__ = ("_checked", "_checks", "_records", "_selected", "_xp", "plain_types")
+
+    def __init__(self, seeds: dict[Entry, Array], only: set[Entry] | None) -> None:
+        self._records = isinstance(next(iter(seeds.values()), None), Tensor)
+        witnesses = current_context().witnesses
+        self._checks = anomalies.witness in witnesses
+        self.plain_types = frozenset() if self._checks else NUMPY_TYPES
+        if QUESTIONS[self._records]:
+            answer_questions(seeds, self._records, only)
+
+    def arrive(self, entry: Entry, total: Any) -> Array:
+        """The entry's gradient, from the total of its shares."""
+        gradient, self._selected = (total.value, total.selected) if type(total) is Partial else (total, None)
+        if entry.attached and (hooks := entry.attached.hooks):
+            for hook in list(hooks.values()):
+                gradient, self._selected = hook(gradient), None
+        return gradient
+
+    def rules(self, entry: Entry, gradient: Any) -> tuple[Sequence[Rule | None], tuple[Any, ...]]:
+        """The entry's rules, and what to call them with."""
+        op: Any = entry.op
+        sample = gradient
+        if type(gradient) is Gradients:
+            gradient = gradient.each
+            sample = next(x for x in gradient if x is not None)
+        xp = namespace_of(sample._data if self._records else sample)
+        if entry.attached:
+            restore(entry)
+            xp = batched(xp) if entry.attached.levels or op is JOIN else xp
+        self._checked = gradient if self._checks else None
+        if self._records:
+            xp = self._xp = TensorNamespace.over(xp)
+            out, args = xp.recall(entry)
+            return op.rules, (xp, gradient, out, *args)
+        self._xp = xp
+        is_small = xp is NUMPY and sample.size < op.least_fused
+        return op.rules if is_small else op.whole_rules, (xp, gradient, entry.out, *entry.args)
+
+    def add(self, total: Any, share: Any, entry: Entry, place: int) -> Any:
+        """`total + share` for the operand at `place`. A total of None is 0."""
+        op: Any = entry.op
+        xp, parent = self._xp, entry.parents[place]
+        assert parent is not None
+        if type(share) is Gradients:
+            return share if total is None else total + share
+        if op.selects or self._selected is not None:
+            new = add_selected(xp, total, share, self._selected, entry, op.rules[place], parent)
+        else:
+            share = sum_over_examples(xp, share, parent)
+            if share.shape != parent.shape or share.dtype is not parent.dtype:
+                share = unbroadcast(xp, share, parent)
+            new = share if total is None else total + share
+        if self._checks:
+            anomalies.check_share(entry, self._checked, total, new)
+        return new
+
+    def finish(self, totals: dict[Entry, Any]) -> dict[Entry, Array]:
+        """The gradients of the leaves, from their totals."""
+        for leaf, total in totals.items():
+            if type(total) is Partial or hooks_of(leaf):
+                totals[leaf] = self.arrive(leaf, total)
+        return totals

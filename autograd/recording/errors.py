@@ -1,0 +1,49 @@
+"""Restates an error from an op's kernel with the op's name, what it was given and what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.core.op import Kind, Op
+from tapegrad.backends.arrays.namespace import OutOfRangeError
+
+
+class UsersOp(Op):
+    """An op from `tg.primitive`. Its errors pass as they are, since only the user's function knows the cause."""
+
+
+def explained(op: Op, args: Sequence[Any], error: Exception) -> Exception:
+    if isinstance(error, (OutOfRangeError, np.linalg.LinAlgError)) or isinstance(op, UsersOp):
+        return error
+    shapes = [getattr(x, "shape", ()) for x in args[: op.arity]]
+    if isinstance(error, MemoryError):
+        return out_of_memory(f"{op.name} on shapes {' and '.join(map(str, shapes))}", error)
+    reason = op.diagnose(*args) if op.diagnose else None
+    if reason is None and isinstance(error, TypeError):
+        dtypes = " and ".join(str(getattr(x, "dtype", type(x).__name__)) for x in args[: op.arity])
+        reason = f"not defined for {dtypes}; convert with .astype(...) first"
+    if reason is None and op.kind is Kind.ELEMENTWISE:
+        reason = broadcast_problem(*shapes)
+    base = next(base for base in (IndexError, TypeError, ValueError) if isinstance(error, base))
+    return base(f"{op.name}: {reason or error}")
+
+
+def out_of_memory(action: str, error: Exception) -> MemoryError:
+    return MemoryError(
+        f"{action}: out of memory; use a smaller batch, drop tensors that you no longer need, "
+        f"or evaluate under no_grad ({error})"
+    )
+
+
+def broadcast_problem(*shapes: tuple[int, ...]) -> str | None:
+    try:
+        np.broadcast_shapes(*shapes)
+    except ValueError:
+        return (
+            f"shapes {' and '.join(map(str, shapes))} do not broadcast; from the right, lengths must be equal "
+            "or 1, so reshape an operand or add an axis with x[:, None]"
+        )
+    return None

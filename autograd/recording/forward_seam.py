@@ -1,0 +1,112 @@
+"""The seam of `apply`: what it does for an op that is not plain.
+
+Plain data, pandas, devices, batches, traces and witnesses all attach here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.core.context import current_context, is_grad_enabled
+from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.core.tensor import Size, Tensor, wrap
+from tapegrad.autograd.recording.batching import JOIN
+from tapegrad.autograd.recording.devices import settle
+from tapegrad.autograd.recording.errors import explained
+from tapegrad.autograd.recording.operands import as_operand, is_number
+from tapegrad.autograd.recording.originals import converted_from, note_op
+from tapegrad.backends.arrays.batches import Batched, batched, levels_in
+from tapegrad.backends.arrays.dtypes import SUPPORTED, Array
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+
+
+def intercept(apply: Callable[..., Any], op: Op, *given: Any, among_batches: bool = False) -> Any:
+    """Chooses the namespace, makes each operand a tensor or a number that suits it, and calls `apply` with those.
+
+    `among_batches` says that a setting, such as an index, may be a batch even if no operand is.
+    """
+    context = current_context()
+    if context.in_transform and (labelled := context.in_transform(apply, op, given)) is not None:
+        return labelled
+    for i in op.places:
+        if given[i] is None:
+            raise TypeError(f"{op.name}: operand {i} is None, not a number or an array (an unset .grad?)")
+    trace, witnesses, result_roams = context.trace, context.witnesses, False
+    xp: Any = NUMPY if trace is None else trace.xp
+    if DEVICE_ARRAYS:
+        xp, given, result_roams = settle(op, given)
+
+    arguments, borrowed = [*given], []
+    for i in op.places:
+        x = arguments[i]
+        if not isinstance(x, Tensor):
+            if type(x) is Size:  # NumPy would take a subclass of int for an int64, and widen float32
+                x = arguments[i] = int(x)
+            if is_number(x) and _may_stay_a_number(op, arguments, i):
+                continue
+            x = as_operand(x)
+        if isinstance(x, Tensor):
+            arguments[i] = x = x if trace is None else trace.adopt(x)
+            among_batches = among_batches or type(x._data) is Batched
+            continue
+        data = xp.asarray(x if x.shape else x[()])
+        if type(data) is np.ndarray and witnesses:
+            data = data.copy()
+        elif type(data) is np.ndarray:
+            borrowed.append((i, data))
+        arguments[i] = converted_from(x, wrap(data))
+
+    if witnesses and op.name in ("setitem", "add_at"):
+        arguments[-1] = False  # they may not reuse memory that a witness keeps
+    if witnesses or among_batches or context.levels:
+        args = [x._data if isinstance(x, Tensor) else x for x in arguments]
+        among_batches = op is JOIN or bool(levels_in(args))
+        if not witnesses:
+            del args  # a write may reuse only the memory that nothing else holds
+    outcome = apply(op, *arguments, xp=batched(xp) if among_batches else xp)
+
+    for result in outcome if op.results else (outcome,):
+        entry = result._entry
+        if entry is None:
+            result._roams = result_roams
+        elif among_batches or type(result._data) is Batched:
+            for each in (entry, *entry.parents) if op.results else (entry,):
+                each.attachments().levels = levels_in([result._data])
+        for place, data in borrowed:
+            _stop_sharing(op, result, place, data)
+        for witness in witnesses:
+            witness(op, args, result._data, entry)
+    return outcome
+
+
+def _may_stay_a_number(op: Op, arguments: Sequence[Any], place: int) -> bool:
+    """A number yields to the dtype of the other operands, so it stays one unless all are numbers."""
+    is_last = place + 1 == op.arity
+    return bool(op.number_types) and not (is_last and all(map(is_number, arguments[:place])))
+
+
+def _stop_sharing(op: Op, result: Tensor, place: int, data: np.ndarray) -> None:
+    """The user may refill a plain array, so neither the result nor the tape may go on sharing its memory."""
+    entry = result._entry
+    if type(result._data) is np.ndarray and np.may_share_memory(result._data, data):
+        result._data = result._data.copy()
+        if entry is not None and entry.out is not None:
+            entry.out = result._data
+    entry = entry.parents[0] if entry and op.results else entry
+    if entry is not None and entry.args[place] is data:
+        entry.args[place] = data.copy()
+
+
+def unrecorded(op: Op, arguments: Sequence[Any], args: Sequence[Any], out: Array) -> Tensor:
+    """The result of an op that does not go on the tape."""
+    dtype = out.dtype
+    if dtype not in SUPPORTED:
+        raise explained(op, args, TypeError())
+    result = wrap(out)
+    if dtype.kind == "f" and is_grad_enabled():
+        note_op(op, arguments, args, result)
+    return result

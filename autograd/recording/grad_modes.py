@@ -1,0 +1,80 @@
+"""`no_grad` and `enable_grad`, which turn recording off and on for a block or a function."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, TypeVar, overload
+
+from tapegrad.autograd.core.context import RECORDING
+from tapegrad.autograd.recording.uninterruptible import Uninterruptible, later
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class _GradMode:
+    records: ClassVar[bool]
+    _earlier: list[bool]  # one for each block that this object is in
+
+    @overload
+    def __new__(cls) -> Self: ...
+    @overload
+    def __new__(cls, function: Callable[P, R]) -> Callable[P, R]: ...  # type: ignore[misc]
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
+        mode = super().__new__(cls)
+        mode._earlier = []
+        return mode if function is None else mode(function)
+
+    def _on_entering(self) -> Callable[..., object]:
+        self._earlier.append(RECORDING.get())
+        return functools.partial(RECORDING.set, self.records)
+
+    def _on_leaving(self) -> Callable[..., object]:
+        return later(RECORDING.set, self._earlier.pop)
+
+    if TYPE_CHECKING:
+
+        def __enter__(self) -> None: ...
+        def __exit__(self, *exception: object) -> None: ...
+
+    else:
+        __enter__, __exit__ = Uninterruptible(_on_entering), Uninterruptible(_on_leaving)
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        deferred = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
+        if any(test(function) for test in deferred):
+            name = type(self).__name__
+            raise TypeError(f"{name}: the body of {function.__name__} runs after its call; use `with {name}():` in it")
+
+        @functools.wraps(function)
+        def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+            with type(self)():
+                return function(*args, **kwargs)
+
+        return wrapper
+
+
+class no_grad(_GradMode):
+    """Stops recording, in a `with` block or as a decorator.
+
+    >>> w = Tensor(2.0, requires_grad=True)
+    >>> with tg.no_grad():
+    ...     w -= 0.5
+    >>> w
+    Tensor(1.5, requires_grad=True)
+    """
+
+    records = False
+
+
+class enable_grad(_GradMode):
+    """Records again inside `no_grad`.
+
+    >>> with tg.no_grad(), tg.enable_grad():
+    ...     (Tensor(2.0, requires_grad=True) * 3).requires_grad
+    True
+    """
+
+    records = True

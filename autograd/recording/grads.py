@@ -1,0 +1,94 @@
+"""Where a backward pass gets its first gradient, and where it leaves the others for `.grad` to find."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.entry import Entry
+from tapegrad.autograd.core.op import OPS
+from tapegrad.autograd.core.several import Gradients
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.dtypes import NUMPY_TYPES, Array
+from tapegrad.backends.arrays.switch import namespace_of
+
+
+def as_gradient(caller: str, value: Any, tensor: Tensor, allow_number: bool = False) -> Tensor:
+    """`value` with the shape and dtype of a gradient of `tensor`."""
+    gradient = as_tensor(value).to(tensor.device)
+    if gradient.shape != tensor.shape and (gradient.shape or not (allow_number or tensor._data.size == 1)):
+        raise ValueError(
+            f"{caller}: the tensor has shape {tensor.shape} but the gradient has shape {gradient.shape}; "
+            "reshape the gradient to match"
+        )
+    gradient = apply(OPS["astype"], gradient, tensor.dtype)
+    return gradient if gradient.shape == tensor.shape else apply(OPS["broadcast_to"], gradient, tensor.shape)
+
+
+def filled(like: Tensor, value: float, records: bool) -> Array:
+    data = like._live()._data
+    data = namespace_of(data).full(data.shape, value, data.dtype)
+    return wrap(data) if records else data
+
+
+def seed_for(caller: str, output: Tensor, gradient: Any, records: bool) -> tuple[Entry, Array]:
+    """Where a backward pass starts, and with what. That is a tensor if the pass `records`, and else an array."""
+    entry = output._live()._entry
+    if entry is None:
+        raise RuntimeError(
+            f"{caller}: nothing was recorded for this tensor; give its inputs requires_grad=True, "
+            "and compute it outside no_grad"
+        )
+    if isinstance(gradient, Tensor) and not records:
+        seed, data = gradient._live()._data, output._data
+        if seed.shape == data.shape and seed.dtype is data.dtype and type(seed) is type(data) is np.ndarray:
+            return entry, seed
+    if gradient is not None:
+        seed = as_gradient(caller, gradient, output)
+        return entry, seed if records else seed._data
+    if output._data.size != 1:
+        raise ValueError(
+            f"{caller}: expected a scalar, but the tensor has shape {output.shape}; "
+            "reduce it with .sum() or .mean(), or pass a gradient of that shape"
+        )
+    return entry, filled(output, 1, records)
+
+
+def _is_one_gradient(gradient: Any) -> bool:
+    """Whether it is an array's, and neither one for each example of `vmap` nor one for each of several results."""
+    data = gradient._data if isinstance(gradient, Tensor) else gradient
+    return type(data) not in (Batched, Gradients)
+
+
+def keep_gradient(entry: Entry, gradient: Array) -> None:
+    """For a result on the way. A scalar's stays on the tape, for pictures. A larger one is kept only by its tensor."""
+    if type(gradient) not in NUMPY_TYPES and not _is_one_gradient(gradient):
+        return
+    if not entry.shape:
+        entry.grad = gradient
+    elif entry.tensor and (tensor := entry.tensor()) is not None and tensor._entry is entry:
+        tensor._grad = gradient.copy() if isinstance(gradient, Tensor) else gradient
+
+
+def add_to_leaf(leaf: Entry, gradient: Array) -> None:
+    """Adds to the `.grad` of a tensor that the user made."""
+    records = isinstance(gradient, Tensor)
+    if type(gradient) not in NUMPY_TYPES and not _is_one_gradient(gradient):
+        raise RuntimeError("backward: inside vmap, .grad would need a value for each example; use tg.grad there")
+    if not leaf.shape:
+        leaf.grad = gradient._data if records else gradient
+    tensor = leaf.tensor() if leaf.tensor else None
+    if tensor is None or (tensor._entry is not leaf and not _is_same_leaf(tensor._entry, leaf)):
+        return
+    if (earlier := tensor._grad) is not None:
+        gradient = gradient + (earlier._live()._data if isinstance(earlier, Tensor) and not records else earlier)
+    tensor._grad = gradient.copy() if records else gradient
+
+
+def _is_same_leaf(now: Entry | None, then: Entry) -> bool:
+    """A parameter that was frozen and thawed since the forward pass has a new entry, but is still owed its gradient."""
+    return now is not None and now.op is then.op is None and (now.shape, now.dtype) == (then.shape, then.dtype)

@@ -1,0 +1,50 @@
+"""When a tensor's values may leave the tape: they must be known, and no gradient may be lost in silence."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tapegrad.autograd.core.context import is_grad_enabled
+from tapegrad.autograd.core.entry import FRESH
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
+
+_WITHOUT_VALUES = (
+    "use tg.where to choose between values, and make a NumPy array a Tensor before you index it or assign to it"
+)
+
+
+def values_of(x: Tensor, action: str) -> np.ndarray | np.generic:
+    return NUMPY.asarray(known_values(x, action))
+
+
+def known_values(x: Tensor, action: str) -> Array:
+    data = x._live()._data
+    if type(data) is Batched:
+        raise ValueError(f"vmap: {action} needs one value, but each example has its own; {_WITHOUT_VALUES}")
+    if type(data) is not Symbol:
+        return data
+    known = data.xp.known_value(data)
+    if known is None:
+        raise TraceError(
+            f"{action} needs a tensor's values, which are not known while a function is traced; "
+            f"{_WITHOUT_VALUES}, or return the tensor and look at it outside"
+        )
+    return known
+
+
+def leave_tape(x: Tensor, action: str) -> None:
+    """Allows a conversion that the user may not know to cut the gradient, if nothing can be lost."""
+    entry = x._live()._entry
+    if entry is None or not is_grad_enabled():
+        return
+    if entry.state == FRESH:
+        raise TypeError(
+            f"{action} would cut this tensor's gradient. To keep it, use tapegrad's functions (tg.sin), "
+            "tg.asarray or tg.array for lists of tensors, `A @ t` for `A.dot(t)`, `A.to_numpy() @ t` for a frame, "
+            "and np.zeros_like(t) for an array to assign to. To cut it, use .item(), .numpy() or .detach()"
+        )
+    entry.release()  # a later pass would miss whatever is computed from the converted value
