@@ -25,7 +25,8 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
     seam, `intercept`. That prepares the operands, and comes back here with the namespace `xp` to compute in.
     """
     # 1. Take the arrays out of the tensors, and note where each came from.
-    args, parents = [*arguments], [None] * op.arity
+    args = [*arguments]
+    parents: list[Entry | None] = [None] * op.arity
     is_plain = not current_context().intercepts
     size, has_tensor, has_more_than_scalars = 0, False, False
     for i in op.places:

@@ -69,7 +69,7 @@ def replay(
         # 2. Ask each operand's rule for its share, and add that to the operand's total.
         if is_plain:
             rules = op.whole_rules if entry.shape and gradient.size >= op.least_fused else op.rules
-            given = (NUMPY, gradient, entry.out, *entry.args)
+            given: Any = (NUMPY, gradient, entry.out, *entry.args)
         else:
             rules, given = seam.rules(entry, gradient)
         for i in op.places:

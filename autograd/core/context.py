@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -55,6 +56,4 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 def attaching(**changes: Any) -> contextlib.AbstractContextManager[None]:
     """Changes some fields of the context until the end of a `with` block."""
-    now = current_context()
-    fields = {"trace": now.trace, "levels": now.levels, "witnesses": now.witnesses, "in_transform": now.in_transform}
-    return setting(CONTEXT, Context(**fields | changes))
+    return setting(CONTEXT, dataclasses.replace(current_context(), **changes))

@@ -30,6 +30,7 @@ class Seam:
     """For each such entry, the pass calls `arrive`, then `rules`, and then `add` for each share."""
 
     __slots__ = ("_checked", "_checks", "_records", "_selected", "_xp", "plain_types")
+    _selected: Array  # the mask of the gradient that arrived last, or None if all of it is in use
 
     def __init__(self, seeds: dict[Entry, Array], only: set[Entry] | None) -> None:
         self._records = isinstance(next(iter(seeds.values()), None), Tensor)
