@@ -1,8 +1,6 @@
 """tapegrad: automatic differentiation for scalars and tensors, with a compiler for whole training steps."""
 
 # ruff: noqa: F401
-from typing import TYPE_CHECKING
-
 from numpy import bool_, e, float32, float64, inf, int8, int16, int32, int64, nan, newaxis, pi, uint8
 
 from tapegrad import autograd, backends, nn, optim
@@ -256,9 +254,11 @@ from tapegrad.nn.files import load, save
 
 __version__ = "0.1.0"
 
-if not TYPE_CHECKING:
+# Editors and type checkers read `__init__.pyi` in place of this file. `python tools/write_stubs.py` updates it.
+__all__ = [name for name in dir() if not name.startswith("_")]
 
-    def __getattr__(name: str) -> None:
-        if name in _torch_spellings.TORCH_SPELLINGS:
-            _torch_spellings.refuse_torch_spelling(name)
-        raise AttributeError(f"module 'tapegrad' has no attribute {name!r}")
+
+def __getattr__(name: str) -> None:
+    if name in _torch_spellings.TORCH_SPELLINGS:
+        _torch_spellings.refuse_torch_spelling(name)
+    raise AttributeError(f"module 'tapegrad' has no attribute {name!r}")

@@ -126,7 +126,7 @@ METHODS: dict[str, Any] = {
     "conjugate": synonyms.conjugate,
     "to_numpy": numpy_protocols.to_numpy,
     # Shapes
-    "flatten": shapes.flatten,
+    "flatten": torch_spellings.flatten,  # `shapes.flatten`, with an answer to PyTorch's arguments
     "ravel": shapes.ravel,
     "reshape": shapes.reshape,
     "squeeze": shapes.squeeze,

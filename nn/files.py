@@ -114,7 +114,7 @@ def _replacing(path: str) -> Iterator[str]:
             os.remove(draft)
 
 
-def save(state: Any, path: Path) -> None:
+def save(state: object, path: Path) -> None:
     """Writes tensors, arrays, numbers, strings and None, nested in dicts, lists and tuples.
 
     A file that is already there stays whole until the new one is. In a data-parallel job, only rank 0 writes.

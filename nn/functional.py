@@ -1,7 +1,5 @@
 """The layers and losses as functions, with PyTorch's names and arguments."""
 
-from tapegrad.autograd.ops.activations import sigmoid
-from tapegrad.autograd.ops.trigonometry import tanh
 from tapegrad.nn.layers.adaptive_pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -15,7 +13,18 @@ from tapegrad.nn.layers.dropout import dropout
 from tapegrad.nn.layers.embedding import embedding, one_hot
 from tapegrad.nn.layers.feature_norm import layer_norm, normalize, rms_norm
 from tapegrad.nn.layers.linear import linear
-from tapegrad.nn.layers.nonlinearities import elu, gelu, leaky_relu, log_softmax, relu, silu, softmax, softplus
+from tapegrad.nn.layers.nonlinearities import (
+    elu,
+    gelu,
+    leaky_relu,
+    log_softmax,
+    relu,
+    sigmoid,
+    silu,
+    softmax,
+    softplus,
+    tanh,
+)
 from tapegrad.nn.layers.padding import pad
 from tapegrad.nn.layers.pooling import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
 from tapegrad.nn.losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits

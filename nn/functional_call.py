@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tapegrad.autograd import trees
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.jit.function import jit
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.transforms.transformed import Transformed
@@ -16,7 +17,7 @@ from tapegrad.nn.parameter import as_state
 
 
 def functional_call(
-    module: Module, parameters: Mapping[str, Any], args: Any = (), kwargs: Mapping[str, Any] | None = None
+    module: Module, parameters: Mapping[str, ArrayLike], args: Any = (), kwargs: Mapping[str, Any] | None = None
 ) -> Any:
     """`module(*args, **kwargs)` with these tensors, named as in `state_dict`, in place of its own.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import TypeVar
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.linalg import qr
@@ -17,42 +18,45 @@ __all__ = [
     "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_",
 ]  # fmt: skip
 
+T = TypeVar("T", bound=Tensor)
+
 _GAINS = {"linear": 1.0, "conv1d": 1.0, "conv2d": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2)}
 
 
-def constant_(tensor: Tensor, val: float) -> Tensor:
-    """One value everywhere."""
+def constant_(tensor: T, val: float) -> T:
+    """Sets every element to `val`."""
     with no_grad():
-        return tensor.fill_(val)
+        tensor.fill_(val)
+    return tensor
 
 
-def zeros_(tensor: Tensor) -> Tensor:
-    """Zeros."""
+def zeros_(tensor: T) -> T:
+    """Sets every element to 0."""
     return constant_(tensor, 0)
 
 
-def ones_(tensor: Tensor) -> Tensor:
-    """Ones."""
+def ones_(tensor: T) -> T:
+    """Sets every element to 1."""
     return constant_(tensor, 1)
 
 
-def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
-    """Uniform between a and b."""
+def uniform_(tensor: T, a: float = 0.0, b: float = 1.0) -> T:
+    """Draws each element uniformly from between `a` and `b`."""
     return uniform(tensor.dtype).then(lambda u: a + (b - a) * u).fill(tensor)
 
 
-def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
-    """Normal."""
+def normal_(tensor: T, mean: float = 0.0, std: float = 1.0) -> T:
+    """Draws each element from the normal distribution with this `mean` and standard deviation."""
     return normal(tensor.dtype).then(lambda z: mean + std * z).fill(tensor)
 
 
-def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0) -> Tensor:
-    """Normal, but only between the values a and b."""
+def trunc_normal_(tensor: T, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0) -> T:
+    """Like `normal_`, but it draws only values between `a` and `b`."""
     low, high = (ndtr(as_tensor((limit - mean) / std)) for limit in (a, b))
     return uniform(FLOAT64).then(lambda u: (mean + std * ndtri(low + (high - low) * u)).clip(a, b)).fill(tensor)
 
 
-def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+def orthogonal_(tensor: T, gain: float = 1.0) -> T:
     """A random matrix whose rows, or whose columns if they are fewer, are orthogonal and of length `gain`."""
     matrix = randn_like(tensor, FLOAT64).reshape(-1, _fans(tensor)["fan_in"])
     is_wide = matrix.shape[0] < matrix.shape[1]
@@ -100,21 +104,21 @@ def _he_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
     return calculate_gain(nonlinearity, a) / math.sqrt(fans[mode])
 
 
-def _uniform_with_std(tensor: Tensor, std: float) -> Tensor:
+def _uniform_with_std(tensor: T, std: float) -> T:
     return uniform_(tensor, -math.sqrt(3) * std, math.sqrt(3) * std)
 
 
-def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
-    """Uniform with variance gain² · 2 / (inputs + outputs), which suits tanh and sigmoid."""
+def xavier_uniform_(tensor: T, gain: float = 1.0) -> T:
+    """Draws uniformly, with variance gain² · 2 / (inputs + outputs), which suits tanh and sigmoid."""
     return _uniform_with_std(tensor, _xavier_std(tensor, gain))
 
 
-def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
-    """Normal, with the variance of `xavier_uniform_`."""
+def xavier_normal_(tensor: T, gain: float = 1.0) -> T:
+    """Draws from a normal distribution, with the variance of `xavier_uniform_`."""
     return normal_(tensor, 0, _xavier_std(tensor, gain))
 
 
-def kaiming_uniform_(tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> Tensor:
+def kaiming_uniform_(tensor: T, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> T:
     """He's initialisation: uniform with variance 2 / inputs by default, which suits ReLU.
 
     >>> weight = nn.init.kaiming_uniform_(nn.Linear(200, 300).weight)
@@ -124,6 +128,6 @@ def kaiming_uniform_(tensor: Tensor, a: float = 0, mode: str = "fan_in", nonline
     return _uniform_with_std(tensor, _he_std(tensor, a, mode, nonlinearity))
 
 
-def kaiming_normal_(tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> Tensor:
-    """Normal, with the variance of `kaiming_uniform_`."""
+def kaiming_normal_(tensor: T, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> T:
+    """Draws from a normal distribution, with the variance of `kaiming_uniform_`."""
     return normal_(tensor, 0, _he_std(tensor, a, mode, nonlinearity))

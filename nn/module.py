@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ParamSpec, Protocol, Self, TypeVar
 from weakref import ref
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.entry import next_number
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.jit.watch import Watched
 from tapegrad.autograd.ops.arithmetic import split_target
 from tapegrad.autograd.recording.roles import SNAPSHOT
@@ -20,6 +21,9 @@ from tapegrad.nn.module_hooks import Hook, ModuleHookHandle, call_with_hooks
 from tapegrad.nn.module_state import KeyReport, load_state
 from tapegrad.nn.module_table import tabulate
 from tapegrad.nn.parameter import Parameter, as_state
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
 
 _CONTAINERS = (list, tuple, dict, deque)
 
@@ -34,10 +38,17 @@ def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
+class _Forwarding(Protocol[P, R]):
+    """Tells type checkers that calling a module takes and returns what its own `forward` does."""
+
+    def forward(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+
 class Module(Watched):
     """The base of layers and models. Set parameters and modules as attributes, and define `forward`.
 
-    Those in plain lists, tuples and dicts are found too.
+    Those in plain lists, tuples and dicts are found too. A type checker knows of a buffer only if the class
+    declares it, as in `running_mean: Tensor`.
 
     >>> class Scale(nn.Module):
     ...     def __init__(self):
@@ -61,9 +72,11 @@ class Module(Watched):
         """What calling the module computes. A subclass defines it."""
         raise NotImplementedError(f"{type(self).__name__} has no forward method; define forward(self, x)")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self: _Forwarding[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Runs `forward`, with any hooks around it."""
+        module: Any = self
         start = next_number()
-        output = call_with_hooks(self, args, kwargs) if self._hooks else self.forward(*args, **kwargs)
+        output = call_with_hooks(module, args, kwargs) if module._hooks else module.forward(*args, **kwargs)
         # For `tg.draw`: this module made the entries from `start` up to those that it returns.
         for x in (output,) if isinstance(output, Tensor) else trees.leaves(output):
             if (entry := getattr(x, "_entry", None)) is not None and entry.number > start:
@@ -91,7 +104,7 @@ class Module(Watched):
         with state_lock:
             return copy._reconstruct(self, memo, *self.__reduce_ex__(4))  # type: ignore[attr-defined]
 
-    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+    def register_buffer(self, name: str, tensor: ArrayLike | None, persistent: bool = True) -> None:
         """Sets an attribute that follows `to` but is not trained. If `persistent`, `state_dict` includes it."""
         self._buffers = (*self._buffers, name)
         self._unsaved = tuple(x for x in self._unsaved if x != name) + (() if persistent else (name,))
@@ -112,11 +125,11 @@ class Module(Watched):
 
     # Hooks. Each returns a handle, whose `remove()` takes the hook off again.
 
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> ModuleHookHandle:
+    def register_forward_pre_hook(self, hook: Callable[[Any, Any], object]) -> ModuleHookHandle:
         """Calls `hook(module, args)` before `forward`. What it returns, unless None, replaces the arguments."""
         return ModuleHookHandle(self, Hook("forward_pre", hook))
 
-    def register_forward_hook(self, hook: Callable[..., Any]) -> ModuleHookHandle:
+    def register_forward_hook(self, hook: Callable[[Any, Any, Any], object]) -> ModuleHookHandle:
         """Calls `hook(module, args, output)` after `forward`. What it returns, unless None, replaces the output.
 
         >>> layer = nn.Linear(4, 3)
@@ -126,7 +139,7 @@ class Module(Watched):
         """
         return ModuleHookHandle(self, Hook("forward", hook))
 
-    def register_full_backward_hook(self, hook: Callable[..., Any]) -> ModuleHookHandle:
+    def register_full_backward_hook(self, hook: Callable[[Any, Any, Any], object]) -> ModuleHookHandle:
         """Calls `hook(module, grad_input, grad_output)` in the backward pass, and may replace `grad_input`.
 
         Both are tuples, for the positional arguments and the outputs, with None where there is no gradient.
@@ -190,7 +203,7 @@ class Module(Watched):
 
     # Changing all of it
 
-    def apply(self, function: Callable[[Module], Any]) -> Self:
+    def apply(self, function: Callable[[Module], object]) -> Self:
         """Calls `function` on every module, inner ones first."""
         for child in self.children():
             child.apply(function)
@@ -226,7 +239,7 @@ class Module(Watched):
             parameter.requires_grad = requires_grad
         return self
 
-    def to(self, target: Any = None, dtype: Any = None, *, device: str | None = None) -> Self:
+    def to(self, target: DTypeLike | None = None, dtype: DTypeLike | None = None, *, device: str | None = None) -> Self:
         """Moves the module to a device, or casts its floats to a dtype: `model.to("cuda")`, `model.to("float64")`."""
         device, dtype = split_target(target, device, dtype)
         resolve(device)
@@ -245,19 +258,19 @@ class Module(Watched):
         return self
 
     def cpu(self) -> Self:
-        """Moves it to the CPU."""
+        """Moves the module to the CPU."""
         return self.to("cpu")
 
     def cuda(self) -> Self:
-        """Moves it to the GPU."""
+        """Moves the module to the GPU."""
         return self.to("cuda")
 
     def float(self) -> Self:
-        """Casts its floats to float32."""
+        """Casts the module's floats to float32."""
         return self.to("float32")
 
     def double(self) -> Self:
-        """Casts its floats to float64."""
+        """Casts the module's floats to float64."""
         return self.to("float64")
 
     # State
@@ -278,7 +291,7 @@ class Module(Watched):
             snapshot._role = SNAPSHOT
         return state
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> KeyReport:
+    def load_state_dict(self, state_dict: Mapping[str, ArrayLike], strict: bool = True) -> KeyReport:
         """Copies values in, from tensors or arrays. If any does not fit, it changes nothing and lists them all.
 
         Without `strict`, keys may be missing or unexpected, and the result lists those. A tied weight

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.ops.creation import new_shape, zeros
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import STATE
@@ -22,8 +23,18 @@ class Parameter(Tensor):
     __slots__ = ()
     _first_role = STATE
 
-    def __init__(self, data: Any, requires_grad: bool = True, **options: Any) -> None:
-        super().__init__(data.detach() if isinstance(data, Tensor) else data, requires_grad=requires_grad, **options)
+    def __init__(
+        self,
+        data: ArrayLike,
+        requires_grad: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+        device: str | None = None,
+        name: str | None = None,
+        copy: bool = True,
+    ) -> None:
+        values = data.detach() if isinstance(data, Tensor) else data
+        super().__init__(values, requires_grad=requires_grad, dtype=dtype, device=device, name=name, copy=copy)
 
 
 def as_state(value: Any) -> Tensor:
@@ -33,9 +44,9 @@ def as_state(value: Any) -> Tensor:
     return tensor
 
 
-def new_parameter(layer: str, shape: Shape, dtype: Any, device: str | None) -> Parameter:
+def new_parameter(layer: str, shape: Shape, dtype: DTypeLike | None, device: str | None) -> Parameter:
     """A parameter full of zeros, in float32 unless `dtype` says otherwise. Errors name the `layer`."""
-    shape, dtype = new_shape(layer, (shape,), FLOAT32 if dtype is None else as_dtype(dtype))
+    shape, dtype = new_shape(layer, (shape,)), FLOAT32 if dtype is None else as_dtype(dtype)
     if dtype.kind != "f":
         raise TypeError(f"{layer}: parameters cannot be {dtype}; use float32 or float64")
     return Parameter(zeros(shape, dtype=dtype, device=device), device=device, copy=False)

@@ -177,7 +177,7 @@ def _would_keep_its_kind(name: str, types: Any, args: Any) -> bool:
     return np.matrix in types or (name == "clip" and any(map(pandas_labels.has_own_arithmetic, args)))
 
 
-def array_function(self: Any, function: Callable[..., Any], types: Any, args: Any, kwargs: Keywords) -> Any:
+def array_function(self: Any, function: Callable[..., Any], types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """NumPy calls this in place of any other function, such as `np.sum`, when an array argument is a tensor."""
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
     if pandas_labels.Labelled in types or (current_context().in_transform and _would_keep_its_kind(name, types, args)):

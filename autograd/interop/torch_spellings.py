@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+import functools
+from typing import Any, NoReturn
+
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops import shapes
 
 TORCH_SPELLINGS = {
     "cat": "tg.concatenate(tensors, axis=...)",
@@ -40,6 +44,13 @@ TORCH_SPELLINGS = {
 
 def refuse_torch_spelling(name: str) -> NoReturn:
     raise AttributeError(f"`{name}` is PyTorch's spelling; in tapegrad, use {TORCH_SPELLINGS[name]}")
+
+
+@functools.wraps(shapes.flatten)
+def flatten(x: Tensor, order: Any = "C", *torch_style: Any, **torch_keywords: Any) -> Tensor:
+    if not isinstance(order, str) or torch_style or torch_keywords:
+        raise TypeError("flatten: it takes no axes, as in NumPy; to keep the first axis use x.reshape(len(x), -1)")
+    return shapes.flatten(x, order)
 
 
 def _refusal(name: str) -> property:

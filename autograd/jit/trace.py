@@ -44,15 +44,15 @@ _OUTSIDE = Op("outside", lambda xp: None, [])
 class StandIn(Tensor):
     """Its `.grad` becomes an input of the program only if the function reads it before setting it."""
 
-    __slots__ = ("current_grad", "source", "trace")
+    __slots__ = ("_trace", "current_grad", "source")
     current_grad: Array
     source: Source
-    trace: Trace
+    _trace: Trace  # `trace` is a method of every tensor
 
     @property
     def _grad(self) -> Array:
         if self.current_grad is UNREAD:
-            self.current_grad = self.source.grad = self.trace.read_grad(self.source)
+            self.current_grad = self.source.grad = self._trace.read_grad(self.source)
         return self.current_grad
 
     @_grad.setter
@@ -65,7 +65,7 @@ class StandIn(Tensor):
     @property
     def _role(self) -> Role:
         """The original's. Whatever is passed in its place must have the same one, once the function has asked."""
-        source, script = self.source, self.trace.script
+        source, script = self.source, self._trace.script
         role = source.original._role
         if not source.is_captured and not source.is_role_guarded:
             source.is_role_guarded = True
@@ -165,7 +165,7 @@ class Trace:
     def _add_source(self, tensor: Tensor, variable: str, path: str, is_captured: bool) -> Source:
         stand_in, entry = object.__new__(StandIn), tensor._entry
         symbol = stand_in._data = self.feed(f"{variable}._data", tensor.shape, tensor.dtype, tensor.device)
-        stand_in.trace, stand_in.current_grad, stand_in._name = self, UNREAD, tensor.name
+        stand_in._trace, stand_in.current_grad, stand_in._name = self, UNREAD, tensor.name
         stand_in._origin, stand_in._roams = None, False
         condition, proxy = f"{variable}._entry is None", None
         if entry is not None and entry.op is None:

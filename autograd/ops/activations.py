@@ -8,6 +8,7 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, Kind, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.reductions import as_float, shifted_exponentials
@@ -37,7 +38,7 @@ LEAKY_RELU = define(
 
 
 @function
-def leaky_relu(x: Any, negative_slope: Any = 0.01) -> Tensor:
+def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Tensor:
     """x where it is positive, and `negative_slope * x` elsewhere, 0 included.
 
     >>> tg.leaky_relu([-2.0, 3.0], 0.1)
@@ -107,7 +108,7 @@ LOG_SOFTMAX = define(
 
 
 @function
-def softmax(x: Any, axis: int = -1) -> Tensor:
+def softmax(x: ArrayLike, axis: int = -1) -> Tensor:
     """exp(x), scaled to sum to 1 along an axis. A row of nothing but -inf gives zeros.
 
     >>> tg.softmax([1000.0, 1000.0])
@@ -118,7 +119,7 @@ def softmax(x: Any, axis: int = -1) -> Tensor:
 
 
 @function
-def log_softmax(x: Any, axis: int = -1) -> Tensor:
+def log_softmax(x: ArrayLike, axis: int = -1) -> Tensor:
     """log(softmax(x)), accurate where the softmax is tiny.
 
     >>> tg.log_softmax([0.0, -1000.0])

@@ -7,6 +7,7 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.recording.devices import TRANSFER
@@ -19,21 +20,21 @@ from tapegrad.backends.arrays.threads import state_lock
 
 add = elementwise(
     "add",
-    "a + b.",
+    "The sum a + b, element by element.",
     lambda xp, a, b: a + b,
     lambda xp, g, out, a, b: g,
     lambda xp, g, out, a, b: g,
 )
 subtract = elementwise(
     "subtract",
-    "a - b.",
+    "The difference a - b, element by element.",
     lambda xp, a, b: a - b,
     lambda xp, g, out, a, b: g,
     lambda xp, g, out, a, b: -g,
 )
 multiply = elementwise(
     "multiply",
-    "a * b.",
+    "The product a * b, element by element.",
     lambda xp, a, b: a * b,
     lambda xp, g, out, a, b: g * b,
     lambda xp, g, out, a, b: g * a,
@@ -41,13 +42,15 @@ multiply = elementwise(
 )
 divide = elementwise(
     "divide",
-    "a / b.",
+    "The quotient a / b, element by element.",
     lambda xp, a, b: a / b,
     lambda xp, g, out, a, b: g / b,
     lambda xp, g, out, a, b: -(g * out) / b,  # out / b alone would overflow or underflow sooner
     saves=("b", "out b"),
 )
-negative = elementwise("negative", "-x.", lambda xp, x: -x, lambda xp, g, out, x: -g)
+negative = elementwise(
+    "negative", "-x: each element with the opposite sign.", lambda xp, x: -x, lambda xp, g, out, x: -g
+)
 
 
 def flat(xp: Any, g: Array, *unused: Any) -> Array:
@@ -55,7 +58,9 @@ def flat(xp: Any, g: Array, *unused: Any) -> Array:
     return xp.full(g.shape, 0, g.dtype)
 
 
-floor_divide = elementwise("floor_divide", "a // b.", lambda xp, a, b: xp.floor_divide(a, b), flat, flat)
+floor_divide = elementwise(
+    "floor_divide", "a // b: the quotient, rounded down.", lambda xp, a, b: xp.floor_divide(a, b), flat, flat
+)
 remainder = elementwise(
     "remainder",
     "a % b, which has the sign of b.",
@@ -79,7 +84,7 @@ def _power_by_exponent(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Arr
 
 power = elementwise(
     "power",
-    "a ** b.",
+    "a ** b: each element of a to the power b.",
     lambda xp, a, b: xp.power(a, b),
     _power_by_base,
     _power_by_exponent,
@@ -118,7 +123,7 @@ ASTYPE = define(
 
 
 @function
-def astype(x: Any, dtype: Any, *, copy: bool = True) -> Tensor:
+def astype(x: ArrayLike, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
     """A copy in another dtype, or without `copy` the tensor itself if it has that dtype.
 
     Between floats, the gradient passes.
@@ -145,20 +150,22 @@ def as_float_tensor(x: Any) -> Tensor:
 
 
 @function
-def copy(x: Any) -> Tensor:
+def copy(x: ArrayLike) -> Tensor:
     """A tensor with the same values and a path to the same gradient, which later writes do not share."""
     x = as_tensor(x)
     return _converted(x, x.dtype)
 
 
 @function
-def positive(x: Any) -> Tensor:
-    """+x."""
+def positive(x: ArrayLike) -> Tensor:
+    """+x: a new tensor with the same values, through which the gradient passes."""
     x = as_tensor(x)
     return apply(ASTYPE, x, x.dtype)
 
 
-def to(x: Tensor, target: Any = None, dtype: Any = None, *, device: str | None = None) -> Tensor:
+def to(
+    x: Tensor, target: DTypeLike | None = None, dtype: DTypeLike | None = None, *, device: str | None = None
+) -> Tensor:
     """The tensor on a device or in a dtype: `x.to("cuda")`, `x.to("float32")`. Gradients flow back.
 
     It is `x` itself if nothing changes.

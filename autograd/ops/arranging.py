@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, Axis, Ints
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.selecting import take
@@ -33,7 +34,7 @@ def _split(caller: str, x: Any, parts: Any, axis: int, must_be_equal: bool = Tru
 
 
 @function
-def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+def split(x: ArrayLike, indices_or_sections: Ints, axis: int = 0) -> list[Tensor]:
     """Views of so many equal parts, or of the parts between these positions.
 
     >>> tg.split(tg.arange(4), [1])
@@ -43,39 +44,39 @@ def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
 
 
 @function
-def array_split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+def array_split(x: ArrayLike, indices_or_sections: Ints, axis: int = 0) -> list[Tensor]:
     """Like `split`, but the first parts may be longer by one."""
     return _split("array_split", x, indices_or_sections, axis, must_be_equal=False)
 
 
 @function
-def vsplit(x: Any, indices_or_sections: Any) -> list[Tensor]:
+def vsplit(x: ArrayLike, indices_or_sections: Ints) -> list[Tensor]:
     """`split` along axis 0."""
     return _split("vsplit", x, indices_or_sections, 0)
 
 
 @function
-def hsplit(x: Any, indices_or_sections: Any) -> list[Tensor]:
+def hsplit(x: ArrayLike, indices_or_sections: Ints) -> list[Tensor]:
     """`split` along axis 1, or along a vector."""
     x = as_tensor(x)
     return _split("hsplit", x, indices_or_sections, int(x.ndim > 1))
 
 
 @function
-def dsplit(x: Any, indices_or_sections: Any) -> list[Tensor]:
+def dsplit(x: ArrayLike, indices_or_sections: Ints) -> list[Tensor]:
     """`split` along axis 2."""
     return _split("dsplit", x, indices_or_sections, 2)
 
 
 @function
-def unstack(x: Any, *, axis: int = 0) -> tuple[Tensor, ...]:
+def unstack(x: ArrayLike, *, axis: int = 0) -> tuple[Tensor, ...]:
     """The slices along an axis: the inverse of `stack`."""
     x, axis = with_axis("unstack", x, axis)
     return tuple(x[along(axis, i)] for i in range(x.shape[axis]))
 
 
 @function
-def flip(x: Any, axis: Any = None) -> Tensor:
+def flip(x: ArrayLike, axis: Axis | None = None) -> Tensor:
     """A view that runs backwards along these axes, or along all.
 
     >>> tg.flip([1, 2, 3])
@@ -87,29 +88,29 @@ def flip(x: Any, axis: Any = None) -> Tensor:
 
 
 @function
-def flipud(x: Any) -> Tensor:
+def flipud(x: ArrayLike) -> Tensor:
     """`flip` along axis 0."""
     return flip(x, 0)
 
 
 @function
-def fliplr(x: Any) -> Tensor:
+def fliplr(x: ArrayLike) -> Tensor:
     """`flip` along axis 1."""
     return flip(x, 1)
 
 
 @function
-def rot90(x: Any, k: int = 1, axes: Any = (0, 1)) -> Tensor:
+def rot90(x: ArrayLike, k: int = 1, axes: Axis = (0, 1)) -> Tensor:
     """A view turned `k` times by a right angle, from the first of two axes towards the second."""
     x = as_tensor(x)
     if len(plane := as_axes("rot90", axes, x.ndim)) != 2:
         raise ValueError(f"rot90: expected the two axes of a plane, but got {axes}")
-    flipped = flip(x, [(), plane[1], plane, plane[0]][k % 4])
+    flipped = flip(x, [(), plane[1:], plane, plane[:1]][k % 4])
     return swapaxes(flipped, *plane) if k % 2 else flipped
 
 
 @function
-def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
+def roll(x: ArrayLike, shift: Ints, axis: Axis | None = None) -> Tensor:
     """A copy with the elements moved on by `shift` places, and the last coming round to the front.
 
     >>> tg.roll([1, 2, 3], 1)
@@ -118,7 +119,7 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
     x = as_tensor(x)
     if axis is None:
         return reshaped(roll(x.flatten(), shift, 0), x.shape)
-    for places, each in np.broadcast(shift, axis):
+    for places, each in np.broadcast(np.asarray(shift), np.asarray(axis)):
         i = as_axis("roll", each, x.ndim)
         cut = -operator.index(places) % (x.shape[i] or 1)
         x = concatenate([x[along(i, slice(cut, None))], x[along(i, slice(cut))]], i)
@@ -133,7 +134,7 @@ def _counts(caller: str, counts: Any) -> tuple[int, ...]:
 
 
 @function
-def tile(x: Any, reps: Any) -> Tensor:
+def tile(x: ArrayLike, reps: Ints) -> Tensor:
     """The whole tensor, repeated `reps[i]` times along each of the last axes.
 
     >>> tg.tile([1, 2], 2)
@@ -146,7 +147,7 @@ def tile(x: Any, reps: Any) -> Tensor:
 
 
 @function
-def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
+def repeat(x: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     """Each slice along an axis, or each element, repeated. `repeats` is one count, or one for each.
 
     >>> tg.repeat([1, 2], 2)
@@ -163,7 +164,9 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
 
 
 @function
-def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
+def pad(
+    x: ArrayLike, pad_width: ArrayLike | dict[int, Any], mode: str = "constant", *, constant_values: ArrayLike = 0
+) -> Tensor:
     """A copy with more elements at the ends of each axis.
 
     `pad_width` and `constant_values` are one number, one (before, after) pair, or a pair for each axis.
@@ -194,7 +197,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
 
 
 @function
-def meshgrid(*vectors: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Tensor, ...]:
+def meshgrid(*vectors: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Tensor, ...]:
     """The coordinates of all points of a grid. With "xy" the first two axes are swapped, and with "ij" they are not.
 
     >>> [x.shape for x in tg.meshgrid([1, 2, 3], [4, 5])]

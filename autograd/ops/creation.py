@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsFloat, Unpack
 
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.hints import ArrayLike, DTypeLike, DTypeOptions, LikeOptions, Options, ShapeLike, ShapeOptions
 from tapegrad.autograd.ops.publish import FUNCTIONS, function
 from tapegrad.autograd.ops.settings import as_shape
 from tapegrad.autograd.ops.shapes import BROADCAST_TO
@@ -22,7 +23,7 @@ MAKERS = {"arange", "array", "asanyarray", "asarray", "empty", "eye", "full", "i
 
 def create(
     make: Callable[[Any, DType], Array],
-    dtype: Any,
+    dtype: DTypeLike | None = None,
     *,
     requires_grad: bool = False,
     device: str | None = None,
@@ -34,27 +35,34 @@ def create(
     return tensor.requires_grad_() if requires_grad else tensor
 
 
-def new_shape(
-    caller: str, lengths: tuple[Any, ...], dtype: Any, options: dict[str, Any] | None = None
-) -> tuple[Shape, Any]:
-    """The shape and dtype in `f(2, 3)`, `f((2, 3))`, `f((2, 3), dtype)`, or `f(shape=...)` and `f(size=...)`."""
-    if options and not lengths:
-        lengths = (options.pop("shape") if "shape" in options else options.pop("size", ()),)
-    if len(lengths) == 2 and isinstance(lengths[1], (str, type, np.dtype)):
-        dtype, lengths = lengths[1], lengths[:1]
+def new_shape(caller: str, lengths: tuple[Any, ...]) -> Shape:
+    """The shape of a new tensor, given as `f(2, 3)` or as `f((2, 3))`."""
     shape = as_shape(caller, lengths)
     if min(shape, default=0) < 0:
         raise ValueError(f"{caller}: lengths cannot be negative, but got {shape}")
-    return shape, dtype
+    return shape
 
 
-def tensor(data: Any, **options: Any) -> Tensor:
+def shape_and_options(
+    caller: str, lengths: tuple[Any, ...], dtype: DTypeLike | None, options: ShapeOptions
+) -> tuple[Shape, DTypeOptions]:
+    """Sorts out the arguments of `f(2, 3)`, `f((2, 3))`, `f((2, 3), dtype)`, `f(shape=...)` or `f(size=...)`."""
+    rest: Any = options
+    if options and not lengths:
+        lengths = (rest.pop("shape") if "shape" in rest else rest.pop("size", ()),)
+    if len(lengths) == 2 and isinstance(lengths[1], (str, type, np.dtype)):
+        dtype, lengths = lengths[1], lengths[:1]
+    rest["dtype"] = dtype
+    return new_shape(caller, lengths), rest
+
+
+def tensor(data: ArrayLike, *, copy: bool = True, **options: Unpack[DTypeOptions]) -> Tensor:
     """The same as `Tensor(data, ...)`."""
-    return Tensor(data, **options)
+    return Tensor(data, copy=copy, **options)
 
 
 @function
-def asarray(data: Any, dtype: Any = None) -> Tensor:
+def asarray(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     """`data` as a tensor. Gradients flow to any tensors in it. A tensor is returned as it is, unless it is a scalar.
 
     >>> x = Tensor(3.0, requires_grad=True)
@@ -68,7 +76,7 @@ def asarray(data: Any, dtype: Any = None) -> Tensor:
 
 
 @function
-def array(data: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Tensor:
+def array(data: ArrayLike, dtype: DTypeLike | None = None, *, copy: bool | None = True, ndmin: int = 0) -> Tensor:
     """Like `asarray`, but a new tensor unless `copy` is off, with at least `ndmin` axes."""
     x = asarray(data, dtype)
     x = x.reshape((1,) * (ndmin - x.ndim) + x.shape) if x.ndim < ndmin else x
@@ -79,108 +87,119 @@ asanyarray = FUNCTIONS["asanyarray"] = asarray
 
 
 @function
-def full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tensor:
+def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor filled with one value, whose dtype it takes by default. A tensor as the value gets its gradient."""
-    shape, _ = new_shape("full", (shape,), dtype)
+    shape = new_shape("full", (shape,))
     value = as_tensor(fill_value).to(options.get("device"), dtype)
     filled = apply(BROADCAST_TO, value, shape)
     return made(filled) if filled.requires_grad else Tensor(filled, dtype=dtype, **options)
 
 
 @function
-def zeros(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+def zeros(*lengths: ShapeLike | DTypeLike, dtype: DTypeLike | None = None, **options: Unpack[ShapeOptions]) -> Tensor:
     """A tensor of zeros.
 
     >>> tg.zeros(2, 3).shape == tg.zeros((2, 3)).shape == (2, 3)
     True
     """
-    lengths, dtype = new_shape("zeros", shape, dtype, options)
-    return create(lambda xp, dtype: xp.full(lengths, 0, dtype), dtype, **options)
+    shape, rest = shape_and_options("zeros", lengths, dtype, options)
+    return create(lambda xp, dtype: xp.full(shape, 0, dtype), **rest)
 
 
 @function
-def ones(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+def ones(*lengths: ShapeLike | DTypeLike, dtype: DTypeLike | None = None, **options: Unpack[ShapeOptions]) -> Tensor:
     """A tensor of ones."""
-    lengths, dtype = new_shape("ones", shape, dtype, options)
-    return create(lambda xp, dtype: xp.full(lengths, 1, dtype), dtype, **options)
+    shape, rest = shape_and_options("ones", lengths, dtype, options)
+    return create(lambda xp, dtype: xp.full(shape, 1, dtype), **rest)
 
 
 @function
-def empty(*shape: Any, **options: Any) -> Tensor:
+def empty(*lengths: ShapeLike | DTypeLike, dtype: DTypeLike | None = None, **options: Unpack[ShapeOptions]) -> Tensor:
     """A tensor to be filled in. It starts as zeros, so that runs repeat."""
-    return zeros(*shape, **options)
+    return zeros(*lengths, dtype=dtype, **options)
 
 
-def like(x: Any, dtype: Any, options: dict[str, Any]) -> tuple[Shape, dict[str, Any]]:
+def like(x: ArrayLike, dtype: DTypeLike | None, options: LikeOptions) -> tuple[Shape, DTypeOptions]:
     """A shape and options, which default to the shape, dtype and device of `x`."""
     x = as_tensor(x)
-    given = {key: value for key, value in options.items() if value is not None}
+    given: Any = {key: value for key, value in options.items() if value is not None}
     shape = as_shape("shape", (given.pop("shape", x.shape),))
-    return shape, {"dtype": x.dtype if dtype is None else dtype, "device": x.device, **given}
+    return shape, {"dtype": x.dtype if dtype is None else dtype, "device": x.device} | given
 
 
 @function
-def full_like(x: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tensor:
+def full_like(
+    x: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[LikeOptions]
+) -> Tensor:
     """`full`, with the shape and dtype of `x`."""
-    shape, options = like(x, dtype, options)
-    return full(shape, fill_value, **options)
+    shape, rest = like(x, dtype, options)
+    return full(shape, fill_value, **rest)
 
 
 @function
-def zeros_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+def zeros_like(x: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[LikeOptions]) -> Tensor:
     """Zeros with the shape and dtype of `x`."""
-    shape, options = like(x, dtype, options)
-    return zeros(shape, **options)
+    shape, rest = like(x, dtype, options)
+    return zeros(shape, **rest)
 
 
 @function
-def ones_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+def ones_like(x: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[LikeOptions]) -> Tensor:
     """Ones with the shape and dtype of `x`."""
-    shape, options = like(x, dtype, options)
-    return ones(shape, **options)
+    shape, rest = like(x, dtype, options)
+    return ones(shape, **rest)
 
 
 @function
-def empty_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+def empty_like(x: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[LikeOptions]) -> Tensor:
     """`empty`, with the shape and dtype of `x`."""
     return zeros_like(x, dtype, **options)
 
 
 @function
-def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, **options: Any) -> Tensor:
+def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = None, **options: Unpack[Options]) -> Tensor:
     """A matrix of `N` rows and `M` columns with ones on its diagonal, or `k` places above it."""
     return Tensor(np.eye(N, M, k), dtype=dtype, **options)
 
 
 @function
-def identity(n: int, dtype: Any = None, **options: Any) -> Tensor:
+def identity(n: int, dtype: DTypeLike | None = None, **options: Unpack[Options]) -> Tensor:
     """The identity matrix of `n` rows."""
     return eye(n, dtype=dtype, **options)
 
 
 @function
-def arange(*bounds: Any, **options: Any) -> Tensor:
+def arange(*bounds: SupportsFloat, **options: Unpack[DTypeOptions]) -> Tensor:
     """`arange(stop)`, `arange(start, stop)` or `arange(start, stop, step)`: evenly spaced values short of `stop`."""
-    return Tensor(np.arange(*bounds), **options)
+    numbers: Any = bounds
+    return Tensor(np.arange(*numbers), **options)
 
 
 @function
-def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, **options: Any) -> Tensor:
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, which may be tensors.
 
     >>> tg.linspace(0, 1, 5)
     Tensor([0.  , 0.25, 0.5 , 0.75, 1.  ])
     """
-    start, stop = (as_tensor(x) if isinstance(x, (list, tuple)) else x for x in (start, stop))
-    if not isinstance(start, (Tensor, Proxy)) and not isinstance(stop, (Tensor, Proxy)):
-        return Tensor(np.linspace(start, stop, num, endpoint, dtype=dtype), **options)
-    kind = (as_tensor(start) * 1.0 + stop if isinstance(start, Tensor) else start + as_tensor(stop) * 1.0).detach()
+    ends: list[Any] = [as_tensor(x) if isinstance(x, (list, tuple)) else x for x in (start, stop)]
+    first, last = ends
+    if not isinstance(first, (Tensor, Proxy)) and not isinstance(last, (Tensor, Proxy)):
+        return Tensor(np.linspace(first, last, num, endpoint, dtype=dtype), **options)
+    kind = (as_tensor(first) * 1.0 + last if isinstance(first, Tensor) else first + as_tensor(last) * 1.0).detach()
     fractions = as_tensor(np.linspace(0, 1, num, endpoint).reshape(num, *[1] * kind.ndim), kind.dtype)
-    points = asarray(start * (1 - fractions) + stop * fractions, dtype)
+    points = asarray(first * (1 - fractions) + last * fractions, dtype)
     return points if points.requires_grad else Tensor(points, **options)
 
 
 @function
-def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0) -> Tensor:
+def logspace(start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, base: ArrayLike = 10.0) -> Tensor:
     """`base` to the powers in `linspace(start, stop, num, endpoint)`."""
     return base ** linspace(start, stop, num, endpoint)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.publish import function
@@ -22,7 +21,7 @@ def _places(rows: int, columns: int, k: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @function
-def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+def diagonal(x: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """A view of the diagonal of two axes, which becomes the last axis.
 
     >>> tg.diagonal([[1, 2], [3, 4]])
@@ -35,13 +34,13 @@ def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
 
 
 @function
-def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Tensor:
+def trace(x: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Tensor:
     """The sum of `diagonal`."""
     return diagonal(x, offset, axis1, axis2).sum(-1, dtype)
 
 
 @function
-def diagflat(x: Any, k: int = 0) -> Tensor:
+def diagflat(x: ArrayLike, k: int = 0) -> Tensor:
     """A square matrix with the flattened `x` on a diagonal."""
     x = as_tensor(x).flatten()
     size = len(x) + abs(k)
@@ -51,7 +50,7 @@ def diagflat(x: Any, k: int = 0) -> Tensor:
 
 
 @function
-def diag(x: Any, k: int = 0) -> Tensor:
+def diag(x: ArrayLike, k: int = 0) -> Tensor:
     """The diagonal of a matrix, or a matrix with a vector on its diagonal.
 
     >>> tg.diag([1, 2])
@@ -71,14 +70,14 @@ def _lower(caller: str, x: Tensor, k: int) -> Tensor:
 
 
 @function
-def tril(x: Any, k: int = 0) -> Tensor:
+def tril(x: ArrayLike, k: int = 0) -> Tensor:
     """Matrices (..., m, n) with zeros above a diagonal."""
     x = as_tensor(x)
     return where(_lower("tril", x, k), x, False)
 
 
 @function
-def triu(x: Any, k: int = 0) -> Tensor:
+def triu(x: ArrayLike, k: int = 0) -> Tensor:
     """Matrices (..., m, n) with zeros below a diagonal."""
     x = as_tensor(x)
     return where(_lower("triu", x, k - 1), False, x)

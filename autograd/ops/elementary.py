@@ -10,6 +10,7 @@ import numpy as np
 
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, maximum, minimum
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
 from tapegrad.autograd.ops.logic import isnan, where
@@ -109,7 +110,14 @@ abs = FUNCTIONS["abs"] = absolute
 
 
 @function
-def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Tensor:
+def clip(
+    x: ArrayLike,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+    *,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+) -> Tensor:
     """x, raised to `min` and lowered to `max`. At a bound, the gradient goes to x.
 
     >>> tg.clip([-2.0, 0.5, 3.0], 0, 1)
@@ -124,37 +132,39 @@ def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 
 @function
-def fabs(x: Any) -> Tensor:
+def fabs(x: ArrayLike) -> Tensor:
     """|x| as floats."""
     return absolute(as_float_tensor(x))
 
 
 @function
-def float_power(a: Any, b: Any) -> Tensor:
+def float_power(a: ArrayLike, b: ArrayLike) -> Tensor:
     """a ** b in float64."""
     return as_tensor(a, FLOAT64) ** b
 
 
 @function
-def signbit(x: Any) -> Tensor:
+def signbit(x: ArrayLike) -> Tensor:
     """Whether x is negative or -0.0."""
     return copysign(1.0, as_float_tensor(x)) < 0
 
 
 @function
-def fmax(a: Any, b: Any) -> Tensor:
+def fmax(a: ArrayLike, b: ArrayLike) -> Tensor:
     """`maximum`, but where one operand is NaN it gives the other."""
     return maximum(where(isnan(a), b, a), where(isnan(b), a, b))
 
 
 @function
-def fmin(a: Any, b: Any) -> Tensor:
+def fmin(a: ArrayLike, b: ArrayLike) -> Tensor:
     """`minimum`, but where one operand is NaN it gives the other."""
     return minimum(where(isnan(a), b, a), where(isnan(b), a, b))
 
 
 @function
-def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+def nan_to_num(
+    x: ArrayLike, *, nan: ArrayLike = 0.0, posinf: ArrayLike | None = None, neginf: ArrayLike | None = None
+) -> Tensor:
     """A copy with numbers in place of NaN and the infinities, by default 0 and the largest floats.
 
     >>> tg.nan_to_num([tg.nan, tg.inf, 2.0], posinf=9)

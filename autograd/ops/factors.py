@@ -6,6 +6,7 @@ from typing import Any
 
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
 from tapegrad.autograd.ops.arithmetic import cast
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.reductions import apply_reduction, count_of, masked
@@ -49,8 +50,14 @@ PROD = define("prod", lambda xp, *args: xp.prod(*args), [_to_factors], ["x"])
 
 @function
 def prod(
-    x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+    x: ArrayLike,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
-    """The product."""
+    """The product along `axis`, or of all elements. The arguments are those of `sum`."""
     total = apply_reduction(PROD, masked(x, dtype, where, 1), axis, keepdims)
     return cast(total if initial is None else total * as_tensor(initial, total.dtype), dtype)

@@ -13,6 +13,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_context, current_trace, is_grad_enabled
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.hints import ArrayLike, Index
 from tapegrad.autograd.ops.logic import equal, where
 from tapegrad.autograd.ops.settings import broadcasts_to
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
@@ -28,12 +29,12 @@ from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
 
-Index = tuple[Any, ...]
+Items = tuple[Any, ...]
 _BASIC = {int, slice, type(None), type(...)}
 _NOT_FLAGS = {*_BASIC, tuple}
 
 
-def _to_last_writers(xp: Any, g: Array, out: Array, x: Array, value: Array, index: Index, reuse: bool) -> Array:
+def _to_last_writers(xp: Any, g: Array, out: Array, x: Array, value: Array, index: Items, reuse: bool) -> Array:
     share = xp.getitem(g, index)
     if _BASIC.issuperset(map(type, index)):
         return share.copy() if xp is NUMPY else share  # a view would keep `g` from being cleared in place
@@ -44,7 +45,7 @@ def _to_last_writers(xp: Any, g: Array, out: Array, x: Array, value: Array, inde
     return xp.where(kept == writers, share, False)
 
 
-def _diagnose_write(x: Array, value: Array, index: Index, reuse: bool) -> str | None:
+def _diagnose_write(x: Array, value: Array, index: Items, reuse: bool) -> str | None:
     try:
         plain = tuple(np.zeros(item.shape, int) if type(item) is Symbol else item for item in index)
         place = np.broadcast_to(0, x.shape)[plain].shape
@@ -76,7 +77,7 @@ ADD_AT = define(
 )
 
 
-def _as_index(x: Tensor, index: Any) -> Index:
+def _as_index(x: Tensor, index: Any) -> Items:
     """A tuple of ints, slices, None, Ellipsis and integer arrays that the user cannot change later."""
     items: Sequence[Any] = index if type(index) is tuple else (index,)
     if _BASIC.issuperset(map(type, items)):
@@ -154,7 +155,7 @@ def _is_flag(index: Any) -> bool:
     return type(index) not in _NOT_FLAGS and (type(index) is bool or (_is_mask(index) and not index.ndim))
 
 
-def getitem(x: Tensor, index: Any) -> Tensor:
+def getitem(x: Tensor, index: Index) -> Tensor:
     """`x[index]`. Ints and slices give a view, and arrays or masks give a copy, as in NumPy."""
     if _is_flag(index):
         return x[None][as_tensor(index)[None]]
@@ -176,7 +177,7 @@ def _is_integer(item: Any) -> bool:
     return isinstance(item, np.integer)
 
 
-def setitem(self: Tensor, index: Any, value: Any) -> None:
+def setitem(self: Tensor, index: Index, value: ArrayLike) -> None:
     """`x[index] = value`. The write is recorded, so the gradient of those elements goes to `value`."""
     x = self._live()
     x._check_writable()
@@ -216,7 +217,7 @@ def add_at(target: Tensor, index: Any, value: Any) -> None:
     x._write(apply(ADD_AT, x, value, items, False))
 
 
-def _same_slices(first: Index, second: Index) -> bool:
+def _same_slices(first: Items, second: Items) -> bool:
     return _BASIC.issuperset(map(type, first + second)) and first == second
 
 
@@ -236,18 +237,18 @@ def iterate(x: Tensor) -> Iterator[Tensor]:
     return map(x.__getitem__, range(len(x)))
 
 
-def contains(x: Tensor, value: Any) -> bool:
+def contains(x: Tensor, value: ArrayLike) -> bool:
     """Whether any element equals `value`."""
     return bool(equal(x, value).any())
 
 
-def copy_(x: Tensor, source: Any) -> Tensor:
+def copy_(x: Tensor, source: ArrayLike) -> Tensor:
     """Writes `source`, broadcast and cast, over the whole tensor, and returns the tensor."""
     x[...] = source
     return x
 
 
-def fill_(x: Tensor, value: Any) -> Tensor:
+def fill_(x: Tensor, value: ArrayLike) -> Tensor:
     """Sets every element to `value`, and returns the tensor."""
     return copy_(x, value)
 
@@ -257,6 +258,6 @@ def zero_(x: Tensor) -> Tensor:
     return copy_(x, 0)
 
 
-def fill(x: Tensor, value: Any) -> None:
+def fill(x: Tensor, value: ArrayLike) -> None:
     """Sets every element to `value`."""
     x[...] = value

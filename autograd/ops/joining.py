@@ -10,6 +10,7 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.ops.arithmetic import cast
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axis
@@ -73,7 +74,7 @@ def _join(caller: str, parts: list[Tensor], axis: int) -> Tensor:
 
 
 @function
-def concatenate(tensors: Iterable[Any], axis: int | None = 0, *, dtype: Any = None) -> Tensor:
+def concatenate(tensors: Iterable[ArrayLike], axis: int | None = 0, *, dtype: DTypeLike | None = None) -> Tensor:
     """Joins tensors along an axis that they have, or flattened if it is None.
 
     >>> tg.concatenate([[1, 2], [3]])
@@ -84,7 +85,7 @@ def concatenate(tensors: Iterable[Any], axis: int | None = 0, *, dtype: Any = No
 
 
 @function
-def stack(tensors: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Tensor:
+def stack(tensors: Iterable[ArrayLike], axis: int = 0, *, dtype: DTypeLike | None = None) -> Tensor:
     """Joins tensors of one shape along a new axis.
 
     >>> tg.stack([[1, 2], [3, 4]], axis=1)
@@ -104,39 +105,39 @@ def stack(tensors: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Tensor
 
 
 @function
-def hstack(tensors: Iterable[Any], *, dtype: Any = None) -> Tensor:
+def hstack(tensors: Iterable[ArrayLike], *, dtype: DTypeLike | None = None) -> Tensor:
     """Joins vectors end to end, and anything else along axis 1."""
     parts = [atleast_1d(x) for x in _tensors("hstack", tensors)]
     return cast(_join("hstack", parts, 0 if parts[0].ndim == 1 else 1), dtype)
 
 
 @function
-def vstack(tensors: Iterable[Any], *, dtype: Any = None) -> Tensor:
+def vstack(tensors: Iterable[ArrayLike], *, dtype: DTypeLike | None = None) -> Tensor:
     """Joins along axis 0, with vectors as rows."""
     return cast(_join("vstack", [atleast_2d(x) for x in _tensors("vstack", tensors)], 0), dtype)
 
 
 @function
-def dstack(tensors: Iterable[Any]) -> Tensor:
+def dstack(tensors: Iterable[ArrayLike]) -> Tensor:
     """Joins along axis 2, with vectors and matrices as planes."""
     return _join("dstack", [atleast_3d(x) for x in _tensors("dstack", tensors)], 2)
 
 
 @function
-def column_stack(tensors: Iterable[Any]) -> Tensor:
+def column_stack(tensors: Iterable[ArrayLike]) -> Tensor:
     """Joins along axis 1, with vectors as columns."""
     parts = _tensors("column_stack", tensors)
     return _join("column_stack", [reshaped(x, (int(x.size), 1)) if x.ndim < 2 else x for x in parts], 1)
 
 
 @function
-def append(x: Any, values: Any, axis: int | None = None) -> Tensor:
+def append(x: ArrayLike, values: ArrayLike, axis: int | None = None) -> Tensor:
     """`concatenate([x, values], axis)`, which by default flattens both."""
     return concatenate([x, values], axis)
 
 
 @function
-def block(blocks: Any) -> Tensor:
+def block(blocks: ArrayLike) -> Tensor:
     """Joins nested lists of tensors: the innermost along the last axis, the next along the one before, and so on.
 
     >>> tg.block([[tg.eye(1), 2], [3, 4]])

@@ -7,6 +7,7 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.recording.errors import broadcast_problem
@@ -26,12 +27,12 @@ def _is_data(x: Any) -> bool:
     return isinstance(x, (int, float, list, tuple, Proxy)) or hasattr(x, "__array__")
 
 
-def equality(a: Tensor, b: Any) -> Tensor:
+def equality(a: Tensor, b: object) -> Tensor:
     """`a == b`, element by element. Against None or a string it is False, so that `tensor in [None, ...]` works."""
     return equal(a, b) if _is_data(b) else NotImplemented
 
 
-def inequality(a: Tensor, b: Any) -> Tensor:
+def inequality(a: Tensor, b: object) -> Tensor:
     """`a != b`, element by element. Against None or a string it is True."""
     return not_equal(a, b) if _is_data(b) else NotImplemented
 
@@ -75,7 +76,7 @@ WHERE = define(
 
 
 @function
-def where(condition: Any, a: Any, b: Any) -> Tensor:
+def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> Tensor:
     """`a` where the condition holds, and `b` elsewhere.
 
     What is not chosen gets a gradient of exactly 0, even if its slope is NaN or infinite.
@@ -90,7 +91,9 @@ def where(condition: Any, a: Any, b: Any) -> Tensor:
 
 
 @function
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False
+) -> Tensor:
     """Whether |a - b| <= atol + rtol * |b|. An infinity is close only to itself."""
     a, b = as_tensor(a).detach(), as_tensor(b).detach() * 1.0
     finite = where(isfinite(b), b, 0)

@@ -8,6 +8,7 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.backends.arrays.dtypes import Array
@@ -65,7 +66,7 @@ MATMUL = define(
 
 
 @function
-def matmul(a: Any, b: Any) -> Tensor:
+def matmul(a: ArrayLike, b: ArrayLike) -> Tensor:
     """`a @ b`: (..., m, k) by (..., k, n) gives (..., m, n). A vector counts as one row or column.
 
     >>> Tensor([[1, 2], [3, 4]]) @ [1, 1]
@@ -74,6 +75,6 @@ def matmul(a: Any, b: Any) -> Tensor:
     return apply(MATMUL, a, b)
 
 
-def reflected_matmul(b: Tensor, a: Any) -> Tensor:
+def reflected_matmul(b: Tensor, a: ArrayLike) -> Tensor:
     """`a @ b`, where only `b` is a tensor."""
     return apply(MATMUL, a, b)

@@ -9,14 +9,15 @@ from __future__ import annotations
 import math
 import operator
 import os
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, SupportsIndex, TypeVar, Unpack
 
 import numpy as np
 
 from tapegrad.autograd.core.context import current_context, current_trace
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.ops.creation import create, like, new_shape
+from tapegrad.autograd.hints import ArrayLike, DTypeLike, LikeOptions, Options, ShapeLike, ShapeOptions
+from tapegrad.autograd.ops.creation import create, like, new_shape, shape_and_options
 from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.backends.arrays.batches import Batched
@@ -24,6 +25,8 @@ from tapegrad.backends.arrays.dtypes import INT64, UINT64, Array, DType, Shape
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.eager.dispatch import fused
+
+T = TypeVar("T", bound=Tensor)
 
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB)))
@@ -63,7 +66,7 @@ def get_rng_state() -> Tensor:
         return _counter.detach()
 
 
-def set_rng_state(new_state: Any) -> None:
+def set_rng_state(new_state: ArrayLike) -> None:
     """Takes the random stream back to where `get_rng_state` found it."""
     state = as_tensor(new_state)
     if (state.shape, state.dtype) != ((), UINT64):
@@ -135,7 +138,7 @@ class Draw(NamedTuple):
                 result = xp.setitem(result, piece._data, index, True)
         return Batched(result, levels) if levels else result
 
-    def fill(self, tensor: Tensor) -> Tensor:
+    def fill(self, tensor: T) -> T:
         """Writes the numbers over a tensor's, off the tape, and returns the tensor."""
         xp = namespace(tensor.device)
         context = current_context()
@@ -189,44 +192,51 @@ def normal(dtype: DType) -> Draw:
     return Draw(_normal, (_next_key(), _next_key(), digits))
 
 
-def rand(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+def rand(*lengths: ShapeLike | DTypeLike, dtype: DTypeLike | None = None, **options: Unpack[ShapeOptions]) -> Tensor:
     """Uniform numbers in [0, 1).
 
     >>> tg.rand(4, 1).shape == tg.rand((4, 1)).shape == (4, 1)
     True
     """
-    lengths, dtype = new_shape("rand", shape, dtype, options)
-    return create(lambda xp, dtype: uniform(dtype).array(xp, lengths), dtype, **options)
+    shape, rest = shape_and_options("rand", lengths, dtype, options)
+    return create(lambda xp, dtype: uniform(dtype).array(xp, shape), **rest)
 
 
-def randn(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+def randn(*lengths: ShapeLike | DTypeLike, dtype: DTypeLike | None = None, **options: Unpack[ShapeOptions]) -> Tensor:
     """Normal numbers with mean 0 and variance 1."""
-    lengths, dtype = new_shape("randn", shape, dtype, options)
-    return create(lambda xp, dtype: normal(dtype).array(xp, lengths), dtype, **options)
+    shape, rest = shape_and_options("randn", lengths, dtype, options)
+    return create(lambda xp, dtype: normal(dtype).array(xp, shape), **rest)
 
 
-def rand_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+def rand_like(x: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[LikeOptions]) -> Tensor:
     """`rand`, with the shape and dtype of `x`."""
-    shape, options = like(x, dtype, options)
-    return rand(shape, **options)
+    shape, rest = like(x, dtype, options)
+    return rand(shape, **rest)
 
 
-def randn_like(x: Any, dtype: Any = None, **options: Any) -> Tensor:
+def randn_like(x: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[LikeOptions]) -> Tensor:
     """`randn`, with the shape and dtype of `x`."""
-    shape, options = like(x, dtype, options)
-    return randn(shape, **options)
+    shape, rest = like(x, dtype, options)
+    return randn(shape, **rest)
 
 
-def randint(low: Any, high: Any = None, size: Any = (), *, dtype: Any = INT64, **options: Any) -> Tensor:
+def randint(
+    low: SupportsIndex,
+    high: ShapeLike | None = None,
+    size: ShapeLike = (),
+    *,
+    dtype: DTypeLike = INT64,
+    **options: Unpack[Options],
+) -> Tensor:
     """Integers from `low` up to but not including `high`. `randint(high, size)` starts from 0.
 
     >>> tg.randint(0, 10, (2, 3)).shape
     (2, 3)
     """
-    if high is None or isinstance(high, (tuple, list)):
+    if high is None or isinstance(high, Sequence):
         low, high, size = 0, low, size if high is None else high
     low, high = operator.index(low), operator.index(high)
-    shape, _ = new_shape("randint", (size,), dtype)
+    shape = new_shape("randint", (size,))
     if high <= low:
         raise ValueError(f"randint: there is no integer in [{low}, {high}); make high larger than low")
 
@@ -239,9 +249,9 @@ def randint(low: Any, high: Any = None, size: Any = (), *, dtype: Any = INT64, *
     return create(draw, dtype, **options)
 
 
-def randperm(n: int, *, dtype: Any = INT64, **options: Any) -> Tensor:
+def randperm(n: int, *, dtype: DTypeLike = INT64, **options: Unpack[Options]) -> Tensor:
     """The integers below `n` in a random order."""
-    (count,), _ = new_shape("randperm", (n,), dtype)
+    (count,) = new_shape("randperm", (n,))
 
     def draw(xp: Any, dtype: DType) -> Array:
         return xp.astype(xp.argsort(Draw(_bits, (_next_key(),)).array(xp, (count,)), 0), dtype)

@@ -1,7 +1,4 @@
-"""Reductions. `axis` is an int, a tuple of ints, or None for all; `keepdims` leaves those axes at length 1.
-
-`dtype` is that of the work and of the result. `where` masks the elements that count, and `initial` is one more.
-"""
+"""Reductions, which turn the elements along some axes into one. The docstring of `sum` explains their arguments."""
 
 from __future__ import annotations
 
@@ -14,6 +11,7 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, Op, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
 from tapegrad.autograd.ops import logic
 from tapegrad.autograd.ops.arithmetic import cast, maximum, minimum
 from tapegrad.autograd.ops.publish import function
@@ -67,9 +65,18 @@ MEAN = define(
 
 @function
 def sum(
-    x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+    x: ArrayLike,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
-    """The sum.
+    """The sum along `axis`, which is an int, a tuple of ints, or None for all axes.
+
+    `keepdims` leaves those axes in the result, at length 1. `dtype` is that of the work and of the result.
+    Only the elements for which `where` holds are counted, and `initial` is added to them.
 
     >>> tg.sum([[1, 2], [3, 4]], axis=0)
     Tensor([4, 6])
@@ -79,8 +86,15 @@ def sum(
 
 
 @function
-def mean(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
-    """The arithmetic mean."""
+def mean(
+    x: ArrayLike,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike = True,
+) -> Tensor:
+    """The arithmetic mean along `axis`, or of all elements. The arguments are those of `sum`."""
     x = masked(x, dtype, where, 0)
     if where is True:
         return cast(apply_reduction(MEAN, x, axis, keepdims), dtype)
@@ -115,14 +129,28 @@ def _extreme(op: Op, x: Any, axis: Any, keepdims: bool, initial: Any, where: Any
 
 
 @function
-def max(x: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
-    """The largest element. Ties share the gradient equally."""
+def max(
+    x: ArrayLike,
+    axis: Axis | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
+    """The largest element along `axis`, or of all. Ties share the gradient equally."""
     return _extreme(MAX, x, axis, keepdims, initial, where)
 
 
 @function
-def min(x: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
-    """The smallest element. Ties share the gradient equally."""
+def min(
+    x: ArrayLike,
+    axis: Axis | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
+    """The smallest element along `axis`, or of all. Ties share the gradient equally."""
     return _extreme(MIN, x, axis, keepdims, initial, where)
 
 
@@ -182,13 +210,17 @@ STD = define(
 
 
 @function
-def var(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+def var(
+    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+) -> Tensor:
     """The variance. It divides by n - ddof, so by n as in NumPy, where PyTorch divides by n - 1."""
     return cast(apply_reduction(VAR, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
 
 
 @function
-def std(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+def std(
+    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+) -> Tensor:
     """The square root of `var`, even if that is too large or small for a float. Where it is 0, so is its gradient."""
     return cast(apply_reduction(STD, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
 
@@ -217,7 +249,7 @@ LOGSUMEXP = define("logsumexp", _logsumexp, [_logsumexp_rule], ["x"])
 
 
 @function
-def logsumexp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def logsumexp(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
     """log(sum(exp(x))), without overflow.
 
     >>> tg.logsumexp([1000.0, -tg.inf])
@@ -227,14 +259,14 @@ def logsumexp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
 
 
 @function
-def any(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-    """Whether any element is not 0."""
+def any(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
+    """Whether any element along `axis`, or any at all, is true or a number other than 0."""
     return sum(as_tensor(x) != 0, axis, keepdims=keepdims) > 0
 
 
 @function
-def all(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-    """Whether no element is 0."""
+def all(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
+    """Whether every element along `axis`, or every one of all, is true or a number other than 0."""
     return sum(as_tensor(x) == 0, axis, keepdims=keepdims) == 0
 
 
@@ -250,7 +282,7 @@ def _position(op: Op, x: Any, axis: int | None, keepdims: bool) -> Tensor:
 
 
 @function
-def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def argmax(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The position of the first largest element, along one axis or in the flattened tensor.
 
     >>> tg.argmax([[1, 9], [8, 2]], axis=1)
@@ -260,6 +292,6 @@ def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor
 
 
 @function
-def argmin(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def argmin(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The position of the first smallest element, along one axis or in the flattened tensor."""
     return _position(ARGMIN, x, axis, keepdims)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, floor_divide, remainder
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise
 from tapegrad.autograd.ops.logic import isinf, where
@@ -35,7 +35,7 @@ heaviside = elementwise(
 
 
 @function
-def round(x: Any, decimals: int = 0) -> Tensor:
+def round(x: ArrayLike, decimals: int = 0) -> Tensor:
     """x to so many decimal places, with ties going to the even digit.
 
     >>> tg.round([0.25, 1.26], 1)
@@ -48,18 +48,18 @@ def round(x: Any, decimals: int = 0) -> Tensor:
 
 
 @function
-def divmod(a: Any, b: Any) -> tuple[Tensor, Tensor]:
+def divmod(a: ArrayLike, b: ArrayLike) -> tuple[Tensor, Tensor]:
     """a // b and a % b."""
     return floor_divide(a, b), remainder(a, b)
 
 
-def reflected_divmod(b: Tensor, a: Any) -> tuple[Tensor, Tensor]:
+def reflected_divmod(b: Tensor, a: ArrayLike) -> tuple[Tensor, Tensor]:
     """`divmod(a, b)`, where only `b` is a tensor."""
     return divmod(a, b)
 
 
 @function
-def modf(x: Any) -> tuple[Tensor, Tensor]:
+def modf(x: ArrayLike) -> tuple[Tensor, Tensor]:
     """The fraction and the whole part of x, both with its sign."""
     x = as_float_tensor(x)
     return fmod(where(isinf(x), 0, x), 1), trunc(x)

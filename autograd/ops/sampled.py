@@ -7,8 +7,10 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, Axis
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.arranging import flip, pad
+from tapegrad.autograd.ops.elementary import absolute
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.publish import function
@@ -25,7 +27,9 @@ def _neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 
 @function
-def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+def diff(
+    x: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike | None = None, append: ArrayLike | None = None
+) -> Tensor:
     """x[i + 1] - x[i] along an axis, `n` times over. `prepend` and `append` are first joined to its ends.
 
     >>> tg.diff([1, 4, 9], prepend=0)
@@ -68,7 +72,7 @@ def _slopes(f: Tensor, spacing: Any, axis: int, edge_order: int) -> Tensor:
 
 
 @function
-def gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Any:
+def gradient(f: ArrayLike, *spacings: ArrayLike, axis: Axis | None = None, edge_order: int = 1) -> Tensor | Any:
     """NumPy's finite differences of samples, one tensor for each axis. To differentiate a function, use `tg.grad`.
 
     A spacing is a step, or the vector of points along an axis.
@@ -89,7 +93,7 @@ def gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> A
 
 
 @function
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
+def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1) -> Tensor:
     """The area under samples `y`, taken at the points `x` or `dx` apart, by the trapezoidal rule.
 
     >>> tg.trapezoid([0, 2, 2], [0, 1, 3])
@@ -105,7 +109,14 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
 
 
 @function
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Tensor:
+def interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: ArrayLike | None = None,
+) -> Tensor:
     """The broken line through the points (xp, fp), at `x`, in float64. `xp` must rise.
 
     Beyond its ends the value is `left` or `right`, by default the nearest of `fp`. All get gradients.
@@ -119,7 +130,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     if period is not None:
         if is_number(period) and period == 0:
             raise ValueError("interp: the period is 0; give another, or None")
-        period, left, right = abs(period), None, None
+        period, left, right = absolute(period), None, None
         x, order = x % period, argsort(xp % period)
         xp, fp = (xp % period)[order], fp[order]
         xp, fp = concatenate([xp[-1:] - period, xp, xp[:1] + period]), concatenate([fp[-1:], fp, fp[:1]])
@@ -158,12 +169,12 @@ def _vectors(caller: str, a: Any, v: Any, mode: str) -> tuple[Tensor, Tensor]:
 
 def _slide(signal: Tensor, kernel: Tensor, mode: str) -> Tensor:
     spare = len(kernel) - 1
-    margins = {"full": spare, "same": (spare - spare // 2, spare // 2), "valid": 0}[mode]
+    margins = {"full": (spare, spare), "same": (spare - spare // 2, spare // 2), "valid": (0, 0)}[mode]
     return apply(CORRELATE, pad(signal, margins), kernel)
 
 
 @function
-def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     """The convolution of vectors of lengths n >= m. It has n + m - 1 elements, n if "same", or n - m + 1 if "valid".
 
     >>> tg.convolve([1, 2, 3], [1, 1])
@@ -174,14 +185,14 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
 
 
 @function
-def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     """Like `convolve`, but `v` slides along `a` without being reversed."""
     a, v = _vectors("correlate", a, v, mode)
     return _slide(a, v, mode) if len(a) >= len(v) else flip(_slide(v, a, mode)).copy()
 
 
 @function
-def polyval(p: Any, x: Any) -> Tensor:
+def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     """The polynomial with the coefficients `p`, highest power first, at `x`.
 
     >>> tg.polyval([1, 0, -1], [2, 3])

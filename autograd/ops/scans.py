@@ -7,6 +7,7 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.ops.arithmetic import cast
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axis
@@ -43,7 +44,7 @@ def _scan(op: Op, x: Any, axis: int | None, dtype: Any) -> Tensor:
 
 
 @function
-def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+def cumsum(x: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """The running sum along an axis, or of the flattened tensor.
 
     >>> tg.cumsum([1, 2, 3])
@@ -53,6 +54,6 @@ def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
 
 
 @function
-def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+def cumprod(x: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """The running product along an axis, or of the flattened tensor. Its gradient is exact at zeros too."""
     return _scan(CUMPROD, x, axis, dtype)

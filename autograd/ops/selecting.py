@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, Index
 from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.publish import function
@@ -28,7 +29,7 @@ def _positions(caller: str, indices: Any, length: int, mode: str) -> Tensor:
 
 
 @function
-def take(x: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Tensor:
+def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None, *, mode: str = "raise") -> Tensor:
     """The slices at `indices` along an axis, or those elements of the flattened tensor.
 
     An index that is out of range raises, unless `mode` is "wrap" or "clip".
@@ -53,7 +54,7 @@ def _index_along(caller: str, x: Tensor, indices: Any, axis: int) -> tuple[Any, 
 
 
 @function
-def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Tensor:
+def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Tensor:
     """From each line along an axis, the elements that the same line of `indices` names.
 
     >>> tg.take_along_axis([[1, 2], [3, 4]], [[1], [0]], axis=1)
@@ -65,7 +66,7 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Tensor:
 
 
 @function
-def choose(x: Any, choices: Sequence[Any], *, mode: str = "raise") -> Tensor:
+def choose(x: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -> Tensor:
     """For each element, that of `choices[x]`. All broadcast together."""
     positions, *options = broadcast_arrays(_positions("choose", x, len(choices), mode), *choices)
     positions = where(positions < 0, len(options), positions)  # out of range, as in NumPy
@@ -73,35 +74,36 @@ def choose(x: Any, choices: Sequence[Any], *, mode: str = "raise") -> Tensor:
 
 
 @function
-def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Tensor:
+def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Tensor:
     """For each element, the choice of the first condition that holds. The others get a gradient of exactly 0."""
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError(f"select: got {len(condlist)} conditions and {len(choicelist)} choices; give one for each")
+    chosen: Any = default
     for condition, choice in reversed(list(zip(condlist, choicelist))):
-        default = where(condition, choice, default)
-    return default
+        chosen = where(condition, choice, chosen)
+    return chosen
 
 
 @function
-def compress(condition: Any, x: Any, axis: int | None = None) -> Tensor:
+def compress(condition: ArrayLike, x: ArrayLike, axis: int | None = None) -> Tensor:
     """The slices along an axis for which the vector `condition` holds. Its values must be known."""
     return take(x, np.flatnonzero(as_tensor(condition).numpy()), axis)
 
 
-def compress_by(x: Tensor, condition: Any, axis: int | None = None) -> Tensor:
+def compress_by(x: Tensor, condition: ArrayLike, axis: int | None = None) -> Tensor:
     """The slices along an axis for which the vector `condition` holds, as in `tg.compress(condition, x)`."""
     return compress(condition, x, axis)
 
 
 @function
-def delete(x: Any, obj: Any, axis: int | None = None) -> Tensor:
+def delete(x: ArrayLike, obj: Index, axis: int | None = None) -> Tensor:
     """A copy without the slices that the index `obj` names along an axis."""
     x, axis = with_axis("delete", x, axis)
     return take(x, np.delete(np.arange(x.shape[axis]), _plain(obj)), axis)
 
 
 @function
-def insert(x: Any, obj: Any, values: Any, axis: int | None = None) -> Tensor:
+def insert(x: ArrayLike, obj: Index, values: ArrayLike, axis: int | None = None) -> Tensor:
     """A copy with `values` put in before the slices that the index `obj` names along an axis."""
     x, axis = with_axis("insert", x, axis)
     values, obj, length = as_tensor(values, x.dtype), _plain(obj), x.shape[axis]
@@ -130,13 +132,13 @@ def _cycled(values: Any, count: int) -> Tensor:
 
 
 @function
-def copyto(dst: Tensor, src: Any, *, where: Any = True) -> None:
+def copyto(dst: Tensor, src: ArrayLike, *, where: ArrayLike = True) -> None:
     """Writes `src` over the elements of `dst` for which `where` holds."""
     _target("copyto", dst)[...] = src if where is True else select([where], [src], dst)
 
 
 @function
-def put(x: Tensor, ind: Any, v: Any, mode: str = "raise") -> None:
+def put(x: Tensor, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     """Writes the values `v`, repeated if they are too few, at these positions of the flattened tensor."""
     flat, positions = _target("put", x).flatten(), _positions("put", ind, x.size, mode).flatten()
     flat[positions] = _cycled(v, positions.size)
@@ -144,7 +146,7 @@ def put(x: Tensor, ind: Any, v: Any, mode: str = "raise") -> None:
 
 
 @function
-def put_along_axis(x: Tensor, indices: Any, values: Any, axis: int | None) -> None:
+def put_along_axis(x: Tensor, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     """Writes `values` to the elements that `take_along_axis` would read."""
     if axis is None:
         return put(x, indices, values)
@@ -153,7 +155,7 @@ def put_along_axis(x: Tensor, indices: Any, values: Any, axis: int | None) -> No
 
 
 @function
-def fill_diagonal(x: Tensor, val: Any) -> None:
+def fill_diagonal(x: Tensor, val: ArrayLike) -> None:
     """Writes `val`, repeated if it is too short, to x[i, i, ...]."""
     if _target("fill_diagonal", x).ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
         raise ValueError(f"fill_diagonal: expected a matrix or axes of one length, but got shape {x.shape}")

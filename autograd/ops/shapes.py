@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, Axis, ShapeLike
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axes, as_axis, as_shape, one_of
 from tapegrad.autograd.recording.errors import broadcast_problem
@@ -70,7 +71,9 @@ def _is_column_major(caller: str, order: str) -> bool:
 
 
 @function
-def reshape(x: Any, *lengths: Any, shape: Any = None, order: str = "C") -> Tensor:
+def reshape(
+    x: ArrayLike, *lengths: ShapeLike | Literal["C", "F"], shape: ShapeLike | None = None, order: str = "C"
+) -> Tensor:
     """The same elements in another shape, row by row or with `order="F"` column by column. One length may be -1.
 
     >>> tg.arange(6).reshape(2, -1).shape
@@ -90,22 +93,20 @@ def reshape(x: Any, *lengths: Any, shape: Any = None, order: str = "C") -> Tenso
 
 
 @function
-def ravel(x: Any, order: str = "C") -> Tensor:
+def ravel(x: ArrayLike, order: str = "C") -> Tensor:
     """The elements as one axis. As in NumPy, it is a view only if they are contiguous."""
     if _is_column_major("ravel", order):
         x = transpose(x)
     return flatten(x) if isinstance(x, View) and not x._layout().flags.c_contiguous else reshape(x, -1)
 
 
-def flatten(x: Tensor, order: str = "C", *torch_style: Any, **torch_keywords: Any) -> Tensor:
+def flatten(x: Tensor, order: str = "C") -> Tensor:
     """A copy of the elements as one axis."""
-    if not isinstance(order, str) or torch_style or torch_keywords:
-        raise TypeError("flatten: it takes no axes, as in NumPy; to keep the first axis use x.reshape(len(x), -1)")
     return reshaped(x.T if _is_column_major("flatten", order) else x, (math.prod(x.shape),))
 
 
 @function
-def transpose(x: Any, *order: Any, axes: Any = None) -> Tensor:
+def transpose(x: ArrayLike, *order: Axis | None, axes: Axis | None = None) -> Tensor:
     """The axes in a new order, or reversed if none is given. `x.T` is short for that.
 
     >>> tg.zeros((2, 3, 4)).transpose(2, 0, 1).shape
@@ -124,7 +125,7 @@ def transpose(x: Any, *order: Any, axes: Any = None) -> Tensor:
 
 
 @function
-def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
+def swapaxes(x: ArrayLike, axis1: int, axis2: int) -> Tensor:
     """The tensor with two axes exchanged. `x.mT` exchanges the last two."""
     x = as_tensor(x)
     order, i, j = list(range(x.ndim)), as_axis("swapaxes", axis1, x.ndim), as_axis("swapaxes", axis2, x.ndim)
@@ -133,7 +134,7 @@ def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
 
 
 @function
-def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
+def moveaxis(x: ArrayLike, source: Axis, destination: Axis) -> Tensor:
     """The tensor with some axes moved to new places, and the others in their old order."""
     x = as_tensor(x)
     sources, destinations = as_axes("moveaxis", source, x.ndim), as_axes("moveaxis", destination, x.ndim)
@@ -146,7 +147,7 @@ def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
 
 
 @function
-def expand_dims(x: Any, axis: Any) -> Tensor:
+def expand_dims(x: ArrayLike, axis: Axis) -> Tensor:
     """The tensor with new axes of length 1, at these places in the result."""
     x = as_tensor(x)
     ndim = x.ndim + (len(axis) if isinstance(axis, (tuple, list)) else 1)
@@ -155,7 +156,7 @@ def expand_dims(x: Any, axis: Any) -> Tensor:
 
 
 @function
-def squeeze(x: Any, axis: Any = None) -> Tensor:
+def squeeze(x: ArrayLike, axis: Axis | None = None) -> Tensor:
     """The tensor without these axes of length 1, or without all such."""
     x = as_tensor(x)
     axes = as_axes("squeeze", axis, x.ndim)
@@ -165,13 +166,13 @@ def squeeze(x: Any, axis: Any = None) -> Tensor:
 
 
 @function
-def broadcast_to(x: Any, shape: Any) -> Tensor:
+def broadcast_to(x: ArrayLike, shape: ShapeLike) -> Tensor:
     """A read-only view in which axes of length 1 repeat to fill `shape`."""
     return view(BROADCAST_TO, x, as_shape("broadcast_to", (shape,)))
 
 
 @function
-def broadcast_arrays(*tensors: Any) -> tuple[Tensor, ...]:
+def broadcast_arrays(*tensors: ArrayLike) -> tuple[Tensor, ...]:
     """Read-only views of the tensors in the one shape that they broadcast to."""
     parts = [as_tensor(x) for x in tensors]
     if problem := broadcast_problem(*(x.shape for x in parts)):
@@ -181,13 +182,13 @@ def broadcast_arrays(*tensors: Any) -> tuple[Tensor, ...]:
 
 
 @function
-def matrix_transpose(x: Any) -> Tensor:
+def matrix_transpose(x: ArrayLike) -> Tensor:
     """The tensor with its last two axes exchanged: `x.mT`."""
     return swapaxes(x, -2, -1)
 
 
 @function
-def rollaxis(x: Any, axis: int, start: int = 0) -> Tensor:
+def rollaxis(x: ArrayLike, axis: int, start: int = 0) -> Tensor:
     """The tensor with one axis moved to lie before the axis `start`."""
     x = as_tensor(x)
     axis, start = as_axis("rollaxis", axis, x.ndim), start if start == x.ndim else as_axis("rollaxis", start, x.ndim)
@@ -202,19 +203,31 @@ def _at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
+@overload
+def atleast_1d(x: ArrayLike, /) -> Tensor: ...
+@overload
+def atleast_1d(x: ArrayLike, y: ArrayLike, /, *tensors: ArrayLike) -> tuple[Tensor, ...]: ...
 @function
-def atleast_1d(*tensors: Any) -> Any:
+def atleast_1d(*tensors: ArrayLike) -> Tensor | tuple[Tensor, ...]:
     """Each tensor, with a scalar as a vector."""
     return _at_least(1, tensors)
 
 
+@overload
+def atleast_2d(x: ArrayLike, /) -> Tensor: ...
+@overload
+def atleast_2d(x: ArrayLike, y: ArrayLike, /, *tensors: ArrayLike) -> tuple[Tensor, ...]: ...
 @function
-def atleast_2d(*tensors: Any) -> Any:
+def atleast_2d(*tensors: ArrayLike) -> Tensor | tuple[Tensor, ...]:
     """Each tensor, with a scalar or a vector as one row."""
     return _at_least(2, tensors)
 
 
+@overload
+def atleast_3d(x: ArrayLike, /) -> Tensor: ...
+@overload
+def atleast_3d(x: ArrayLike, y: ArrayLike, /, *tensors: ArrayLike) -> tuple[Tensor, ...]: ...
 @function
-def atleast_3d(*tensors: Any) -> Any:
+def atleast_3d(*tensors: ArrayLike) -> Tensor | tuple[Tensor, ...]:
     """Each tensor, with (n,) as (1, n, 1) and (m, n) as (m, n, 1)."""
     return _at_least(3, tensors)

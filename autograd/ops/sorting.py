@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.selecting import take, take_along_axis
 from tapegrad.autograd.ops.settings import one_of
@@ -19,13 +18,13 @@ ARGSORT = define("argsort", lambda xp, x, axis: xp.argsort(x, axis), [None])
 
 
 @function
-def argsort(x: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
+def argsort(x: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
     """The positions that sort a tensor along an axis. The sort is stable, whatever `kind` and `stable` say."""
     return apply(ARGSORT, *with_axis("argsort", x, axis))
 
 
 @function
-def sort(x: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
+def sort(x: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
     """A copy in rising order along an axis. As in NumPy, the method `x.sort()` sorts in place.
 
     >>> tg.sort([3, 1, 2])
@@ -36,16 +35,16 @@ def sort(x: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool
 
 
 @function
-def argpartition(x: Any, kth: Any, axis: int | None = -1) -> Tensor:
+def argpartition(x: ArrayLike, kth: ArrayLike, axis: int | None = -1) -> Tensor:
     """Positions that put element `kth` in its sorted place, and no larger one before it. It sorts fully."""
     x, axis = with_axis("argpartition", x, axis)
-    if not all(-x.shape[axis] <= k < x.shape[axis] for k in np.ravel(kth)):
+    if not all(-x.shape[axis] <= k < x.shape[axis] for k in np.asarray(kth).flat):
         raise ValueError(f"partition: kth is {kth}, but the axis has {x.shape[axis]} elements; count from 0")
     return argsort(x, axis)
 
 
 @function
-def partition(x: Any, kth: Any, axis: int | None = -1) -> Tensor:
+def partition(x: ArrayLike, kth: ArrayLike, axis: int | None = -1) -> Tensor:
     """A copy with element `kth` in its sorted place, and no larger one before it. It sorts fully."""
     return take_along_axis(x, argpartition(x, kth, axis), axis)
 
@@ -55,7 +54,7 @@ def sort_in_place(x: Tensor, axis: int = -1, kind: str | None = None, *, stable:
     x[...] = sort(x, axis)
 
 
-def partition_in_place(x: Tensor, kth: Any, axis: int = -1) -> None:
+def partition_in_place(x: Tensor, kth: ArrayLike, axis: int = -1) -> None:
     """Partitions the tensor itself about element `kth`. For a copy, use `tg.partition`."""
     x[...] = partition(x, kth, axis)
 
@@ -64,7 +63,7 @@ SEARCHSORTED = define("searchsorted", lambda xp, *args: xp.searchsorted(*args), 
 
 
 @function
-def searchsorted(x: Any, v: Any, side: str = "left", sorter: Any = None) -> Tensor:
+def searchsorted(x: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None) -> Tensor:
     """Where each of the values `v` would go in the sorted vector `x`: to the left or the right of its equals.
 
     >>> tg.searchsorted([1, 2, 2, 4], [2, 3], side="right")

@@ -12,6 +12,7 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, Op, Rule, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.activations import softplus
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise
@@ -43,7 +44,7 @@ POLYGAMMA = define(
 
 
 @function
-def polygamma(n: int, x: Any) -> Tensor:
+def polygamma(n: int, x: ArrayLike) -> Tensor:
     """The n-th derivative of `digamma`."""
     if operator.index(n) < 0:
         raise ValueError(f"polygamma: the order is {n}; use 0 or more")
@@ -116,7 +117,7 @@ logit = elementwise(
 
 
 @function
-def log_expit(x: Any) -> Tensor:
+def log_expit(x: ArrayLike) -> Tensor:
     """log(expit(x)), accurate in both tails."""
     return -softplus(-as_float_tensor(x))
 

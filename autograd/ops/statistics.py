@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, cast
 from tapegrad.autograd.ops.diagonals import diagonal
 from tapegrad.autograd.ops.joining import concatenate
@@ -21,20 +22,22 @@ from tapegrad.autograd.recording.operands import as_tensor, is_number
 
 
 @function
-def count_nonzero(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def count_nonzero(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
     """How many elements are not 0."""
     return (as_tensor(x) != 0).sum(axis, keepdims=keepdims)
 
 
 @function
-def ptp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def ptp(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
     """The largest element less the smallest."""
     x = as_tensor(x)
     return x.max(axis, keepdims=keepdims) - x.min(axis, keepdims=keepdims)
 
 
 @function
-def average(x: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Tensor:
+def average(
+    x: ArrayLike, axis: Axis | None = None, weights: ArrayLike | None = None, *, keepdims: bool = False
+) -> Tensor:
     """The mean under `weights`, which have the shape of `x` or of the axes that are reduced.
 
     >>> tg.average([1, 5], weights=[3, 1])
@@ -55,7 +58,7 @@ def average(x: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = F
 
 
 @function
-def quantile(x: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def quantile(x: ArrayLike, q: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
     """The values below which the fractions `q` of the elements lie, interpolated linearly. `q` is a constant.
 
     >>> tg.quantile([4, 0, 2], [0.25, 1])
@@ -76,13 +79,14 @@ def quantile(x: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Ten
 
 
 @function
-def percentile(x: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def percentile(x: ArrayLike, q: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
     """`quantile`, with `q` from 0 to 100."""
-    return quantile(x, q / 100 if is_number(q) else np.asarray(q) / 100, axis, keepdims=keepdims)
+    percent: Any = q if is_number(q) else np.asarray(q)
+    return quantile(x, percent / 100, axis, keepdims=keepdims)
 
 
 @function
-def median(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def median(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
     """The middle element, or the mean of the middle two."""
     return quantile(x, 0.5, axis, keepdims=keepdims)
 
@@ -96,7 +100,9 @@ def _centred_rows(caller: str, m: Any, y: Any, rowvar: bool) -> Tensor:
 
 
 @function
-def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Tensor:
+def cov(
+    m: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
+) -> Tensor:
     """The covariances, in float64, of the variables in the rows of `m` and `y`, or in their columns if not `rowvar`."""
     deviations = _centred_rows("cov", m, y, rowvar)
     freedom = max(deviations.shape[1] - (int(not bias) if ddof is None else ddof), 0)
@@ -104,7 +110,7 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: in
 
 
 @function
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Tensor:
+def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True) -> Tensor:
     """Pearson's correlations, laid out as by `cov`."""
     deviations = _centred_rows("corrcoef", x, y, rowvar)
     # A correlation ignores each variable's scale, and at this one no product overflows or underflows.
@@ -124,19 +130,23 @@ def _filled(x: Any, value: float) -> Tensor:
 
 
 @function
-def nansum(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def nansum(x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
     """`sum` of the elements that are not NaN."""
     return _filled(x, 0).sum(axis, dtype, keepdims=keepdims)
 
 
 @function
-def nanprod(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def nanprod(
+    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
     """`prod` of the elements that are not NaN."""
     return _filled(x, 1).prod(axis, dtype, keepdims=keepdims)
 
 
 @function
-def nanmean(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def nanmean(
+    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
     """`mean` of the elements that are not NaN."""
     x = as_tensor(x)
     return x.mean(axis, dtype, keepdims=keepdims, where=x == x)
@@ -151,14 +161,18 @@ def _known_deviations(x: Any, axis: Any, dtype: Any, ddof: int, keepdims: bool) 
 
 
 @function
-def nanvar(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+def nanvar(
+    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+) -> Tensor:
     """`var` of the elements that are not NaN."""
     deviations, freedom = _known_deviations(x, axis, dtype, ddof, keepdims)
     return deviations.square().sum(axis, keepdims=keepdims) / freedom
 
 
 @function
-def nanstd(x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+def nanstd(
+    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+) -> Tensor:
     """`std` of the elements that are not NaN."""
     deviations, freedom = _known_deviations(x, axis, dtype, ddof, keepdims)
     return vector_norm(deviations, axis=axis, keepdims=keepdims) / freedom.sqrt()
@@ -171,12 +185,12 @@ def _extreme(name: str, neutral: float, x: Any, axis: Any, keepdims: bool) -> Te
 
 
 @function
-def nanmax(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def nanmax(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
     """`max` of the elements that are not NaN, or NaN if all are."""
     return _extreme("max", -math.inf, x, axis, keepdims)
 
 
 @function
-def nanmin(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def nanmin(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
     """`min` of the elements that are not NaN, or NaN if all are."""
     return _extreme("min", math.inf, x, axis, keepdims)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops import activations, arithmetic, joining, logic, reductions, rounding, shapes, special
 from tapegrad.autograd.ops import trigonometry as trig
 from tapegrad.autograd.ops.publish import FUNCTIONS, function
@@ -34,7 +34,7 @@ true_divide = FUNCTIONS["true_divide"] = arithmetic.divide
 
 
 @function
-def conjugate(x: Any) -> Tensor:
+def conjugate(x: ArrayLike) -> Tensor:
     """A copy, since tensors are real."""
     return arithmetic.positive(x)
 
@@ -43,25 +43,25 @@ conj = FUNCTIONS["conj"] = conjugate
 
 
 @function
-def real(x: Any) -> Tensor:
+def real(x: ArrayLike) -> Tensor:
     """The tensor itself, since tensors are real."""
     return as_tensor(x)
 
 
 @function
-def real_if_close(x: Any, tol: float = 100) -> Tensor:
+def real_if_close(x: ArrayLike, tol: float = 100) -> Tensor:
     """The tensor itself, since tensors are real."""
     return as_tensor(x)
 
 
 @function
-def imag(x: Any) -> Tensor:
+def imag(x: ArrayLike) -> Tensor:
     """Zeros, since tensors are real."""
     x = as_tensor(x)
     return logic.where(False, x, False)
 
 
 @function
-def angle(x: Any, deg: bool = False) -> Tensor:
+def angle(x: ArrayLike, deg: bool = False) -> Tensor:
     """pi where x is negative, and 0 where it is positive."""
     return trig.arctan2(0, arithmetic.as_float_tensor(x)) * (180 / math.pi if deg else 1)

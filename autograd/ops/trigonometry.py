@@ -18,9 +18,26 @@ def _arctan_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
     return g / xp.where(is_far, x, 1) / xp.where(is_far, x, 1 + x * x)
 
 
-sin = elementwise("sin", "The sine.", lambda xp, x: xp.sin(x), lambda xp, g, out, x: g * xp.cos(x), saves=["x"])
-cos = elementwise("cos", "The cosine.", lambda xp, x: xp.cos(x), lambda xp, g, out, x: -g * xp.sin(x), saves=["x"])
-tan = unary("tan", "The tangent.", lambda xp, g, out, x: g * (1 + out * out), "out")
+sin = elementwise(
+    "sin",
+    "The sine of each element, which is an angle in radians.",
+    lambda xp, x: xp.sin(x),
+    lambda xp, g, out, x: g * xp.cos(x),
+    saves=["x"],
+)
+cos = elementwise(
+    "cos",
+    "The cosine of each element, which is an angle in radians.",
+    lambda xp, x: xp.cos(x),
+    lambda xp, g, out, x: -g * xp.sin(x),
+    saves=["x"],
+)
+tan = unary(
+    "tan",
+    "The tangent of each element, which is an angle in radians.",
+    lambda xp, g, out, x: g * (1 + out * out),
+    "out",
+)
 sinh = unary("sinh", "The hyperbolic sine.", lambda xp, g, out, x: g * xp.cosh(x))
 cosh = unary("cosh", "The hyperbolic cosine.", lambda xp, g, out, x: g * xp.sinh(x))
 

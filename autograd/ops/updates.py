@@ -8,6 +8,7 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import is_scalar
 
@@ -15,7 +16,7 @@ from tapegrad.autograd.recording.roles import is_scalar
 def in_place(compute: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
     """An operator such as `+=`, made from `add`. It changes the tensor itself, unless that is a scalar."""
 
-    def update(self: Tensor, other: Any) -> Tensor:
+    def update(self: Tensor, other: ArrayLike) -> Tensor:
         tensor = self._live()
         if is_scalar(tensor):
             return compute(tensor, other)

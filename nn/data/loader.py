@@ -3,14 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, Protocol, SupportsIndex, overload
 
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, SupportsArray
 from tapegrad.autograd.ops.random import randint
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.nn.data.checked_arrays import as_array, as_arrays, check_count, columns_of, is_arrays, is_dataset
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar  # for `default`, which Python's own has only from 3.13
+
+    Batch = TypeVar("Batch", default=Any, covariant=True)
+else:
+    from typing import TypeVar
+
+    Batch = TypeVar("Batch")
+
+
+class Dataset(Protocol):
+    """Anything with a length that hands out one example for each index."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Any: ...
 
 
 def batch_rows(count: int, batch_size: int, shuffle: bool, seed: Sequence[int] | None = None) -> list[np.ndarray]:
@@ -24,7 +41,7 @@ def batch_rows(count: int, batch_size: int, shuffle: bool, seed: Sequence[int] |
 class TensorDataset:
     """Arrays, lists, frames or tensors of equal length, as a dataset whose examples are tuples of their rows."""
 
-    def __init__(self, *tensors: Any) -> None:
+    def __init__(self, *tensors: ArrayLike) -> None:
         if not tensors:
             raise ValueError("TensorDataset: got no arrays; use TensorDataset(x, y)")
         self.arrays, self.columns = as_arrays("TensorDataset", tensors), columns_of(tensors)
@@ -32,11 +49,11 @@ class TensorDataset:
     def __len__(self) -> int:
         return len(next(iter(self.arrays.values())))
 
-    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
+    def __getitem__(self, index: SupportsIndex | slice | Sequence[int]) -> tuple[Tensor, ...]:
         return tuple([Tensor(x[index]) for x in self.arrays.values()])
 
 
-class DataLoader:
+class DataLoader(Generic[Batch]):
     """Cuts arrays, lists, frames or tensors of equal length into batches: `data` is `(x, y)`, any tuple, or one array.
 
     It also takes a dataset as PyTorch has them: an object with `__len__` and a `__getitem__` that gives
@@ -50,6 +67,37 @@ class DataLoader:
     [((2, 1), [0, 1]), ((1, 1), [0])]
     """
 
+    # For type checkers: a tuple of arrays gives tuples of tensors, and one array gives tensors.
+    @overload
+    def __init__(
+        self: DataLoader[tuple[Tensor, ...]],
+        data: tuple[ArrayLike, ...] | TensorDataset,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        *,
+        drop_last: bool = False,
+        seed: int | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[Tensor],
+        data: SupportsArray,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        *,
+        drop_last: bool = False,
+        seed: int | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[Any],
+        data: Dataset,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        *,
+        drop_last: bool = False,
+        seed: int | None = None,
+    ) -> None: ...
     def __init__(
         self, data: Any, batch_size: int = 1, shuffle: bool = False, *, drop_last: bool = False, seed: int | None = None
     ) -> None:
@@ -79,7 +127,7 @@ class DataLoader:
     def __len__(self) -> int:
         return self.rows // self.batch_size if self.drop_last else -(-self.rows // self.batch_size)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Batch]:
         seed = None if self.seed is None else (self.seed, self.passes)
         self.passes += 1
         return map(self._batch, batch_rows(self.rows, self.batch_size, self.shuffle, seed)[: len(self)])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.backends.arrays.dtypes import Shape
@@ -20,6 +21,9 @@ from tapegrad.nn.layers.sliding import (
     per_axis,
 )
 from tapegrad.nn.module import Module
+
+OutputSize = SupportsIndex | Sequence[SupportsIndex | None]
+"""One length for all the spatial axes, or one for each. None keeps an axis as it is."""
 
 
 def _tile_maxima(x: Tensor, tile: Shape) -> Tensor:
@@ -50,23 +54,23 @@ def _adaptive(caller: str, axes: int, pool: Callable[[Tensor, Shape], Tensor], i
     return x if x.ndim == given.ndim else x[0]
 
 
-def adaptive_avg_pool1d(input: Any, output_size: Any) -> Tensor:
+def adaptive_avg_pool1d(input: ArrayLike, output_size: OutputSize) -> Tensor:
     """Means over as many windows as it takes to turn (batch, channels, length) into (batch, channels, output_size)."""
     return _adaptive("adaptive_avg_pool1d", 1, _tile_means, input, output_size)
 
 
-def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
+def adaptive_avg_pool2d(input: ArrayLike, output_size: OutputSize) -> Tensor:
     """Like `adaptive_avg_pool1d`, for (batch, channels, height, width). A size of None keeps that axis as it is."""
     return _adaptive("adaptive_avg_pool2d", 2, _tile_means, input, output_size)
 
 
-def adaptive_max_pool1d(input: Any, output_size: Any, return_indices: bool = False) -> Tensor:
+def adaptive_max_pool1d(input: ArrayLike, output_size: OutputSize, return_indices: bool = False) -> Tensor:
     """The maxima of the windows of `adaptive_avg_pool1d`."""
     refuse("adaptive_max_pool1d", return_indices=return_indices)
     return _adaptive("adaptive_max_pool1d", 1, _tile_maxima, input, output_size)
 
 
-def adaptive_max_pool2d(input: Any, output_size: Any, return_indices: bool = False) -> Tensor:
+def adaptive_max_pool2d(input: ArrayLike, output_size: OutputSize, return_indices: bool = False) -> Tensor:
     """The maxima of the windows of `adaptive_avg_pool2d`."""
     refuse("adaptive_max_pool2d", return_indices=return_indices)
     return _adaptive("adaptive_max_pool2d", 2, _tile_maxima, input, output_size)
@@ -75,12 +79,12 @@ def adaptive_max_pool2d(input: Any, output_size: Any, return_indices: bool = Fal
 class _AdaptivePool(Module):
     _pool: Callable[..., Tensor]
 
-    def __init__(self, output_size: Any, return_indices: bool = False) -> None:
+    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
         super().__init__()
         refuse(type(self).__name__, return_indices=return_indices)
         self.output_size = output_size
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return self._pool(input, self.output_size)
 
     def extra_repr(self) -> str:

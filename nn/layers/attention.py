@@ -11,6 +11,7 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike, MaybeNone
 from tapegrad.autograd.ops.activations import SOFTMAX
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.products import swap_last
@@ -25,7 +26,7 @@ from tapegrad.nn.checks import as_count, as_features, check_fraction, refuse
 from tapegrad.nn.layers.dropout import dropout
 from tapegrad.nn.layers.linear import Linear, linear
 from tapegrad.nn.module import Module
-from tapegrad.nn.parameter import new_parameter
+from tapegrad.nn.parameter import Parameter, new_parameter
 
 _LARGEST_KEPT = 1 << 18  # elements of a mask
 
@@ -83,10 +84,10 @@ def _weights(query: Tensor, key: Tensor, offsets: list[Tensor], is_causal: bool,
 
 
 def scaled_dot_product_attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     *,
@@ -136,6 +137,12 @@ class MultiheadAttention(Module):
     ((5, 7, 16), (5, 7, 7))
     """
 
+    q_proj_weight: Parameter | MaybeNone
+    k_proj_weight: Parameter | MaybeNone
+    v_proj_weight: Parameter | MaybeNone
+    in_proj_weight: Parameter | MaybeNone
+    in_proj_bias: Parameter | MaybeNone
+
     def __init__(
         self,
         embed_dim: int,
@@ -148,7 +155,7 @@ class MultiheadAttention(Module):
         vdim: int | None = None,
         batch_first: bool = False,
         device: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         name = "MultiheadAttention"
@@ -162,7 +169,7 @@ class MultiheadAttention(Module):
         self.kdim, self.vdim = (self.embed_dim if width is None else width for width in (kdim, vdim))
         self.head_dim, self.dropout, self.batch_first = self.embed_dim // self.num_heads, dropout, batch_first
 
-        def projection(outputs: int, inputs: int) -> Tensor:
+        def projection(outputs: int, inputs: int) -> Parameter:
             return init.xavier_uniform_(new_parameter(name, (outputs, inputs), dtype, device))
 
         is_packed = self.kdim == self.vdim == embed_dim
@@ -177,15 +184,15 @@ class MultiheadAttention(Module):
 
     def forward(
         self,
-        query: Any,
-        key: Any,
-        value: Any,
-        key_padding_mask: Any = None,
+        query: ArrayLike,
+        key: ArrayLike,
+        value: ArrayLike,
+        key_padding_mask: ArrayLike | None = None,
         need_weights: bool = True,
-        attn_mask: Any = None,
+        attn_mask: ArrayLike | None = None,
         average_attn_weights: bool = True,
         is_causal: bool = False,
-    ) -> tuple[Tensor, Tensor | None]:
+    ) -> tuple[Tensor, Tensor | MaybeNone]:
         """The output, shaped like `query`, and the weights: (batch, L, S), or (batch, heads, L, S) if not averaged.
 
         `key_padding_mask` is (batch, S), and `attn_mask` (L, S) or (batch · heads, L, S). They hold floats to

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike, MaybeNone
 from tapegrad.autograd.ops.elementary import sqrt
 from tapegrad.autograd.ops.shapes import RESHAPE
 from tapegrad.autograd.recording.operands import as_tensor
@@ -30,13 +31,13 @@ def _per_channel(name: str, values: Any, x: Tensor) -> Any:
 
 
 def batch_norm(
-    input: Any,
-    running_mean: Any,
-    running_var: Any,
-    weight: Any = None,
-    bias: Any = None,
+    input: ArrayLike,
+    running_mean: ArrayLike | None,
+    running_var: ArrayLike | None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     training: bool = False,
-    momentum: Any = 0.1,
+    momentum: ArrayLike = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
     """Standardises each channel of (batch, channels, ...), then scales and shifts it.
@@ -72,9 +73,9 @@ def batch_norm(
 
 class _BatchNorm(Module):
     layouts: ClassVar[dict[int, str]]
-    running_mean: Tensor | None
-    running_var: Tensor | None
-    num_batches_tracked: Tensor | None
+    running_mean: Tensor | MaybeNone
+    running_var: Tensor | MaybeNone
+    num_batches_tracked: Tensor | MaybeNone
 
     def __init__(
         self,
@@ -84,19 +85,19 @@ class _BatchNorm(Module):
         affine: bool = True,
         track_running_stats: bool = True,
         device: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         zeros = new_parameter(type(self).__name__, (num_features,), dtype, device).detach()
-        self.weight = Parameter(zeros + 1) if affine else None
-        self.bias = Parameter(zeros) if affine else None
+        self.weight: Parameter | MaybeNone = Parameter(zeros + 1) if affine else None
+        self.bias: Parameter | MaybeNone = Parameter(zeros) if affine else None
         count = Tensor(0, dtype="int64", device=zeros.device)
         for name, start in (("running_mean", zeros), ("running_var", zeros + 1), ("num_batches_tracked", count)):
             self.register_buffer(name, start if track_running_stats else None)
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         x = as_features(input, self.running_mean if self.weight is None else self.weight)
         count = self.num_batches_tracked
         if x.ndim not in self.layouts or x.shape[1] != self.num_features:

@@ -8,13 +8,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.nn.layers.containers import Sequential, as_module
+from tapegrad.nn.layers.containers import Layer, Sequential, as_module
 from tapegrad.nn.layers.dropout import Dropout
 from tapegrad.nn.layers.feature_norm import LayerNorm
 from tapegrad.nn.layers.linear import Linear
 from tapegrad.nn.layers.nonlinearities import GELU, ReLU
 from tapegrad.nn.module import Module
+
+Activation = type[Module] | Layer
+"""A class of modules, a module to copy, or a function."""
 
 
 def _new_activation(caller: str, activation: Any) -> Module:
@@ -24,13 +28,22 @@ def _new_activation(caller: str, activation: Any) -> Module:
 class MLP(Sequential):
     """Dense layers of the given widths, with an activation between them and a linear output.
 
-    `activation` is a module class, a module to copy, or a function. `options` go to each `Linear`.
+    `activation` is a module class, a module to copy, or a function. `bias`, `device` and `dtype` go to each `Linear`.
 
     >>> nn.MLP([4, 8, 6, 3], activation=nn.Tanh).num_parameters()
     115
     """
 
-    def __init__(self, sizes: Sequence[int], activation: Any = ReLU, dropout: float = 0.0, **options: Any) -> None:
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: Activation = ReLU,
+        dropout: float = 0.0,
+        *,
+        bias: bool = True,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
         if not hasattr(sizes, "__len__") or len(sizes) < 2:
             raise ValueError(f"MLP: expected a list of widths from input to output, such as [4, 8, 3], but got {sizes}")
         super().__init__()
@@ -39,7 +52,7 @@ class MLP(Sequential):
                 self.append(_new_activation("MLP", activation))
                 if dropout:
                     self.append(Dropout(dropout))
-            self.append(Linear(inputs, outputs, **options))
+            self.append(Linear(inputs, outputs, bias, device, dtype))
 
 
 class Residual(Module):
@@ -49,12 +62,12 @@ class Residual(Module):
     (2, 8)
     """
 
-    def __init__(self, body: Any, shortcut: Any = None) -> None:
+    def __init__(self, body: Layer, shortcut: Layer | None = None) -> None:
         super().__init__()
         self.body = as_module("Residual", body)
         self.shortcut = None if shortcut is None else as_module("Residual", shortcut)
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         x = as_tensor(input)
         skip = x if self.shortcut is None else self.shortcut(x)
         change = as_tensor(self.body(x))
@@ -77,10 +90,10 @@ class ResidualBlock(Residual):
         self,
         width: int,
         hidden: int | None = None,
-        activation: Any = GELU,
+        activation: Activation = GELU,
         dropout: float = 0.0,
         device: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         hidden = width if hidden is None else hidden
         body = Sequential(

@@ -4,9 +4,24 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, overload
 
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.nn.module import Module
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar  # for `default`, which Python's own has only from 3.13
+
+    M = TypeVar("M", bound=Module, default=Any)
+else:
+    from typing import TypeVar
+
+    M = TypeVar("M")
+
+Layer = Callable[..., Any]
+"""A module, or a function of one tensor that stands in for one."""
+
+NamedLayers: TypeAlias = "Mapping[str, Layer] | Iterable[tuple[str, Layer]] | ModuleDict[Any]"
 
 
 class Function(Module):
@@ -37,14 +52,14 @@ def as_module(caller: str, layer: Any) -> Module:
     return Function(layer)
 
 
-class _Container(Module):
+class _Container(Module, Generic[M]):
     """Its layers are its attributes, in order."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         replaces_layer = isinstance(vars(self).get(name), Module) and value is not None
         super().__setattr__(name, as_module(type(self).__name__, value) if replaces_layer else value)
 
-    def _layers(self) -> dict[str, Module]:
+    def _layers(self) -> dict[str, Any]:
         return {name: x for name, x in vars(self).items() if isinstance(x, Module)}
 
     def _add(self, name: str, layer: Any) -> None:
@@ -54,13 +69,13 @@ class _Container(Module):
         return len(self._layers())
 
 
-class _Sequence(_Container):
-    def append(self, layer: Any) -> Self:
+class _Sequence(_Container[M]):
+    def append(self, layer: Layer) -> Self:
         """Adds a layer at the end."""
         self._add(next(str(i) for i in itertools.count(len(self)) if str(i) not in vars(self)), layer)
         return self
 
-    def extend(self, layers: Iterable[Any]) -> Self:
+    def extend(self, layers: Iterable[Layer]) -> Self:
         """Adds several layers at the end."""
         for layer in list(layers):
             self.append(layer)
@@ -68,9 +83,9 @@ class _Sequence(_Container):
 
     __iadd__ = extend
 
-    def insert(self, index: int, layer: Any) -> Self:
+    def insert(self, index: int, layer: Layer) -> Self:
         """Like `list.insert`. The layers are numbered afresh, as they are after `del`."""
-        layers = list(self)
+        layers: list[Module] = list(self)
         layers.insert(index, as_module(type(self).__name__, layer))
         return self._renumber(layers)
 
@@ -79,19 +94,20 @@ class _Sequence(_Container):
             delattr(self, name)
         return self.extend(layers)
 
-    def __iter__(self) -> Iterator[Module]:
-        return iter([x for x in vars(self).values() if isinstance(x, Module)])
+    def __iter__(self) -> Iterator[M]:
+        layers: list[Any] = [x for x in vars(self).values() if isinstance(x, Module)]
+        return iter(layers)
 
-    def __setitem__(self, index: int, layer: Any) -> None:
+    def __setitem__(self, index: int, layer: Layer) -> None:
         self._add(list(self._layers())[index], layer)
 
     def __delitem__(self, index: int | slice) -> None:
-        layers = list(self)
+        layers: list[Module] = list(self)
         del layers[index]
         self._renumber(layers)
 
 
-class Sequential(_Sequence):
+class Sequential(_Sequence[Any]):
     """Applies modules or functions in order. They are named "0", "1" and so on, or by the keys of a dict.
 
     >>> model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
@@ -99,41 +115,53 @@ class Sequential(_Sequence):
     ((3, 1), (8, 4))
     """
 
-    def __init__(self, *layers: Any) -> None:
+    def __init__(self, *layers: Layer | Mapping[str, Layer]) -> None:
         super().__init__()
-        is_named = len(layers) == 1 and isinstance(layers[0], Mapping)
-        for name, layer in layers[0].items() if is_named else enumerate(layers):
+        named = layers[0] if len(layers) == 1 and isinstance(layers[0], Mapping) else None
+        for name, layer in enumerate(layers) if named is None else named.items():
             self._add(str(name), layer)
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Any) -> Tensor:
         for layer in self:
             input = layer(input)
         return input
 
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequential: ...
     def __getitem__(self, index: int | slice) -> Any:
         picked = list(self._layers().items())[index]
         return Sequential(dict(picked)) if isinstance(picked, list) else picked[1]
 
 
-class ModuleList(_Sequence):
+class ModuleList(_Sequence[M]):
     """A list of modules that is itself a module. A plain list is trained and saved just as well.
 
     >>> list(nn.ModuleList(nn.Linear(2, 2, bias=False) for _ in range(2)).state_dict())
     ['0.weight', '1.weight']
     """
 
-    def __init__(self, modules: Iterable[Any] | None = None) -> None:
+    @overload
+    def __init__(self, modules: Iterable[M] | None = None) -> None: ...
+    @overload
+    def __init__(self: ModuleList[Any], modules: Iterable[Layer]) -> None: ...
+    def __init__(self, modules: Iterable[Layer] | None = None) -> None:
         super().__init__()
         self.extend(() if modules is None else modules)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError("a ModuleList cannot be called; loop over it, or use nn.Sequential")
 
-    def __getitem__(self, index: int | slice) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> M: ...
+    @overload
+    def __getitem__(self, index: slice) -> ModuleList[M]: ...
+    def __getitem__(self, index: int | slice) -> M | ModuleList[M]:
         return ModuleList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
 
 
-class ModuleDict(_Container):
+class ModuleDict(_Container[M]):
     """A dict of modules that is itself a module, in the order of insertion.
 
     >>> heads = nn.ModuleDict({"mean": nn.Linear(4, 1, bias=False)})
@@ -141,31 +169,35 @@ class ModuleDict(_Container):
     (True, ['mean.weight'])
     """
 
-    def __init__(self, modules: Any = None) -> None:
+    @overload
+    def __init__(self, modules: Mapping[str, M] | Iterable[tuple[str, M]] | None = None) -> None: ...
+    @overload
+    def __init__(self: ModuleDict[Any], modules: NamedLayers) -> None: ...
+    def __init__(self, modules: NamedLayers | None = None) -> None:
         super().__init__()
         self.update(() if modules is None else modules)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError("a ModuleDict cannot be called; call one of its modules")
 
-    def update(self, modules: Any) -> None:
+    def update(self, modules: NamedLayers) -> None:
         """Adds or replaces modules, from a dict or from pairs."""
         for key, layer in dict(modules).items():
             self[key] = layer
 
     def keys(self) -> Iterable[str]:
-        """The keys."""
+        """The names of the modules."""
         return self._layers().keys()
 
-    def values(self) -> Iterable[Module]:
-        """The modules."""
+    def values(self) -> Iterable[M]:
+        """The modules, without their names."""
         return self._layers().values()
 
-    def items(self) -> Iterable[tuple[str, Module]]:
+    def items(self) -> Iterable[tuple[str, M]]:
         """Each key with its module."""
         return self._layers().items()
 
-    def pop(self, key: str) -> Module:
+    def pop(self, key: str) -> M:
         """Removes a module, and returns it."""
         layer = self[key]
         delattr(self, key)
@@ -174,10 +206,10 @@ class ModuleDict(_Container):
     def __iter__(self) -> Iterator[str]:
         return iter(self._layers())
 
-    def __getitem__(self, key: str) -> Any:
+    def __getitem__(self, key: str) -> M:
         return self._layers()[key]
 
-    def __setitem__(self, key: str, layer: Any) -> None:
+    def __setitem__(self, key: str, layer: Layer) -> None:
         if not isinstance(key, str) or not key or "." in key or (hasattr(self, key) and key not in self._layers()):
             raise ValueError(
                 f"ModuleDict: {key!r} cannot be a key; use a string without dots that is not a module's own attribute"

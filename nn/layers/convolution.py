@@ -7,6 +7,7 @@ from typing import Any
 
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike, Ints, MaybeNone
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape
@@ -31,7 +32,7 @@ from tapegrad.nn.layers.sliding import (
     slide_over,
 )
 from tapegrad.nn.module import Module
-from tapegrad.nn.parameter import new_parameter
+from tapegrad.nn.parameter import Parameter, new_parameter
 
 
 def _unfold(xp: Any, x: Array, slides: Slides, groups: int) -> tuple[Array, Shape]:
@@ -158,7 +159,13 @@ def _conv(
 
 
 def conv1d(
-    input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
 ) -> Tensor:
     """(batch, in, length) with a weight of (out, in / groups, window) gives (batch, out, positions).
 
@@ -171,7 +178,13 @@ def conv1d(
 
 
 def conv2d(
-    input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
 ) -> Tensor:
     """(batch, in, height, width) with a weight of (out, in / groups, rows, columns) gives (batch, out, h, w)."""
     return _conv(2, input, weight, bias, stride, padding, dilation, groups)
@@ -184,15 +197,15 @@ class _Conv(Module):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints | str = 0,
+        dilation: Ints = 1,
         groups: int = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
         device: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         name = type(self).__name__
@@ -212,14 +225,14 @@ class _Conv(Module):
         if padding_mode not in (modes := ["zeros", "reflect", "replicate", "circular"]):
             raise ValueError(f"{name}: unknown padding_mode {padding_mode!r}; use one of {modes}")
         self.weight = new_parameter(name, (out_channels, in_channels // groups, *self.kernel_size), dtype, device)
-        self.bias = new_parameter(name, (out_channels,), dtype, device) if bias else None
+        self.bias: Parameter | MaybeNone = new_parameter(name, (out_channels,), dtype, device) if bias else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draws the starting values again."""
         init.fan_in_uniform_(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         padding: Any = self.padding
         if self.padding_mode != "zeros":
             slides = _slides(type(self).__name__, self.kernel_size, self.stride, padding, self.dilation)

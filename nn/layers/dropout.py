@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.random import uniform
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.backends.arrays.dtypes import FLOAT32
@@ -27,7 +26,7 @@ def _check(p: float) -> None:
         raise ValueError(f"dropout: p is the probability of dropping an element, from 0 to 1, but got {p}")
 
 
-def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+def dropout(input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zeroes each element with probability `p`, and scales the others so that the mean is kept."""
     _check(p)
     x = as_tensor(input)
@@ -49,7 +48,7 @@ class Dropout(Module):
         _check(p)
         self.p, self.inplace = p, inplace
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return dropout(input, self.p, self.training, self.inplace)
 
     def extra_repr(self) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import made
@@ -30,7 +31,7 @@ def _table(caller: str, weight: Any) -> Tensor:
     return table
 
 
-def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor:
+def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: int | None = None) -> Tensor:
     """The rows of `weight` for integer ids: shape (...) gives (..., features). Row `padding_idx` gets no gradient."""
     ids, weight = as_tensor(input), _table("embedding", weight)
     if ids.dtype.kind not in "iu":
@@ -45,7 +46,7 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor
     return vectors if padding_idx is None else where((ids == padding_idx)[..., None], vectors.detach(), vectors)
 
 
-def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
+def one_hot(tensor: ArrayLike, num_classes: int = -1) -> Tensor:
     """Integer labels of shape (...) as int64 rows of (..., num_classes). By default, the largest label is the last."""
     labels = as_tensor(tensor)
     if labels.dtype.kind not in "iu":
@@ -75,7 +76,7 @@ class Embedding(Module):
         scale_grad_by_freq: bool = False,
         sparse: bool = False,
         device: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         refuse("Embedding", max_norm=max_norm, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
@@ -85,7 +86,7 @@ class Embedding(Module):
         self.reset_parameters()
 
     @classmethod
-    def from_pretrained(cls, embeddings: Any, freeze: bool = True, padding_idx: int | None = None) -> Self:
+    def from_pretrained(cls, embeddings: ArrayLike, freeze: bool = True, padding_idx: int | None = None) -> Self:
         """A layer with a copy of these vectors, of shape (tokens, features). With `freeze` they are not trained."""
         table = _table("Embedding", embeddings)
         layer = cls(len(table), table.shape[1], padding_idx, device=table.device, dtype=table.dtype)
@@ -98,7 +99,7 @@ class Embedding(Module):
         if self.padding_idx is not None:
             self.weight.data[self.padding_idx] = 0
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return embedding(input, self.weight, self.padding_idx)
 
     def extra_repr(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike, MaybeNone, ShapeLike
 from tapegrad.autograd.ops.arithmetic import maximum
 from tapegrad.autograd.ops.linalg import norm
 from tapegrad.autograd.ops.logic import where
@@ -19,7 +20,7 @@ from tapegrad.nn import init
 from tapegrad.nn.checks import as_features
 from tapegrad.nn.layers.standardizing import LAYER_NORM, RMS_NORM, affine_map, standardized
 from tapegrad.nn.module import Module
-from tapegrad.nn.parameter import new_parameter
+from tapegrad.nn.parameter import Parameter, new_parameter
 
 
 def _last_axes(caller: str, x: Tensor, normalized_shape: Any, weight: Tensor | None, bias: Tensor | None) -> Shape:
@@ -35,14 +36,22 @@ def _last_axes(caller: str, x: Tensor, normalized_shape: Any, weight: Tensor | N
     return tuple(range(first, ndim))
 
 
-def layer_norm(input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
+def layer_norm(
+    input: ArrayLike,
+    normalized_shape: ShapeLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
     """Gives the last axes, of `normalized_shape`, mean 0 and variance 1; then scales and shifts them."""
     weight, bias = None if weight is None else as_tensor(weight), None if bias is None else as_tensor(bias)
     x = as_features(input, weight)
     return standardized(LAYER_NORM, x, weight, bias, _last_axes("layer_norm", x, normalized_shape, weight, bias), eps)
 
 
-def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Tensor:
+def rms_norm(
+    input: ArrayLike, normalized_shape: ShapeLike, weight: ArrayLike | None = None, eps: float | None = None
+) -> Tensor:
     """Divides the last axes by their root mean square, then scales them. `eps` defaults to the dtype's epsilon."""
     weight = None if weight is None else as_tensor(weight)
     x = as_features(input, weight)
@@ -50,7 +59,7 @@ def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: float |
     return affine_map(apply(RMS_NORM, x, axes, float(np.finfo(x.dtype).eps if eps is None else eps)), weight, None)
 
 
-def normalize(input: Any, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
+def normalize(input: ArrayLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """Divides the vectors along `dim` by their p-norm, or by `eps` where that is larger."""
     x = as_features(input)
     length = norm(x, p, axis=dim, keepdims=True)
@@ -66,20 +75,24 @@ class LayerNorm(Module):
 
     def __init__(
         self,
-        normalized_shape: int | Shape,
+        normalized_shape: ShapeLike,
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
         device: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         self.normalized_shape = shape = as_shape("LayerNorm", (normalized_shape,))
         self.eps = eps
-        self.weight = init.ones_(new_parameter("LayerNorm", shape, dtype, device)) if elementwise_affine else None
-        self.bias = new_parameter("LayerNorm", shape, dtype, device) if elementwise_affine and bias else None
+        self.weight: Parameter | MaybeNone = (
+            init.ones_(new_parameter("LayerNorm", shape, dtype, device)) if elementwise_affine else None
+        )
+        self.bias: Parameter | MaybeNone = (
+            new_parameter("LayerNorm", shape, dtype, device) if elementwise_affine and bias else None
+        )
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
@@ -95,18 +108,20 @@ class RMSNorm(Module):
 
     def __init__(
         self,
-        normalized_shape: int | Shape,
+        normalized_shape: ShapeLike,
         eps: float | None = None,
         elementwise_affine: bool = True,
         device: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         self.normalized_shape = shape = as_shape("RMSNorm", (normalized_shape,))
         self.eps = eps
-        self.weight = init.ones_(new_parameter("RMSNorm", shape, dtype, device)) if elementwise_affine else None
+        self.weight: Parameter | MaybeNone = (
+            init.ones_(new_parameter("RMSNorm", shape, dtype, device)) if elementwise_affine else None
+        )
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
     def extra_repr(self) -> str:

@@ -7,13 +7,14 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike, MaybeNone
 from tapegrad.autograd.ops.products import as_rows
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn import init
 from tapegrad.nn.module import Module
-from tapegrad.nn.parameter import new_parameter
+from tapegrad.nn.parameter import Parameter, new_parameter
 
 
 def _times(xp: Any, x: Array, matrix: Array) -> Array:
@@ -36,7 +37,7 @@ LINEAR = define("linear", _linear, _RULES, saves=("weight", "x"), fusion=Fusion.
 LINEAR_WITHOUT_BIAS = define("linear_without_bias", _linear, _RULES[:2], saves=("weight", "x"), fusion=Fusion.PRODUCT)
 
 
-def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
+def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Tensor:
     """input @ weight.T + bias: (..., in) with a weight of (out, in) and a bias of (out,) gives (..., out)."""
     weight = as_tensor(weight)
     shape, dtype = weight._data.shape, weight._data.dtype
@@ -68,19 +69,24 @@ class Linear(Module):
     """
 
     def __init__(
-        self, in_features: int, out_features: int, bias: bool = True, device: str | None = None, dtype: Any = None
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
         self.weight = new_parameter("Linear", (out_features, in_features), dtype, device)
-        self.bias = new_parameter("Linear", (out_features,), dtype, device) if bias else None
+        self.bias: Parameter | MaybeNone = new_parameter("Linear", (out_features,), dtype, device) if bias else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draws the starting values again."""
         init.fan_in_uniform_(self.in_features, self.weight, self.bias)
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, Kind, Op, Rule, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops import activations, trigonometry
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
@@ -26,14 +27,24 @@ def written_back(input: Any, result: Tensor, inplace: bool) -> Tensor:
     return input.copy_(result) if inplace and isinstance(input, Tensor) else result
 
 
-def relu(input: Any, inplace: bool = False) -> Tensor:
+def relu(input: ArrayLike, inplace: bool = False) -> Tensor:
     """max(input, 0), whose slope at 0 is 0."""
     return written_back(input, activations.relu(input), inplace)
 
 
-def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """The input where it is positive, and `negative_slope * input` elsewhere."""
     return written_back(input, activations.leaky_relu(input, negative_slope), inplace)
+
+
+def sigmoid(input: ArrayLike) -> Tensor:
+    """1 / (1 + exp(-input)), which lies between 0 and 1."""
+    return activations.sigmoid(input)
+
+
+def tanh(input: ArrayLike) -> Tensor:
+    """The hyperbolic tangent, which lies between -1 and 1."""
+    return trigonometry.tanh(input)
 
 
 def _cubic(x: Array) -> Array:
@@ -49,7 +60,7 @@ def _tanh_gelu_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
 TANH_GELU = _define("tanh_gelu", lambda xp, x: 0.5 * x * (1 + xp.tanh(_cubic(x))), _tanh_gelu_rule)
 
 
-def gelu(input: Any, approximate: str = "none") -> Tensor:
+def gelu(input: ArrayLike, approximate: str = "none") -> Tensor:
     """x times the standard normal distribution function of x, or times its approximation by "tanh"."""
     if approximate == "none":
         return activations.gelu(input)
@@ -65,7 +76,7 @@ ELU_OP = _define(
 )
 
 
-def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x where it is positive, and alpha · (exp(x) - 1) elsewhere."""
     return written_back(input, apply(ELU_OP, as_features(input), float(alpha)), inplace)
 
@@ -78,7 +89,7 @@ def _silu_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
 SILU = _define("silu", lambda xp, x: x * xp.run(OPS["sigmoid"], x), _silu_rule)
 
 
-def silu(input: Any, inplace: bool = False) -> Tensor:
+def silu(input: ArrayLike, inplace: bool = False) -> Tensor:
     """x · sigmoid(x)."""
     return written_back(input, apply(SILU, as_features(input)), inplace)
 
@@ -90,7 +101,7 @@ SCALED_SOFTPLUS = _define(
 )
 
 
-def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta · x)) / beta, or x itself where beta · x is above `threshold`."""
     if not beta:
         raise ValueError("softplus: the result is divided by beta, which is 0; use a beta above 0")
@@ -106,12 +117,12 @@ def _along(function: Callable[[Tensor, int], Tensor], input: Any, dim: int | Non
     return function(x, -1 if dim is None else dim)
 
 
-def softmax(input: Any, dim: int | None = None) -> Tensor:
+def softmax(input: ArrayLike, dim: int | None = None) -> Tensor:
     """exp(input), scaled to sum to 1 along `dim`. For a vector or a batch of rows, that defaults to the last axis."""
     return _along(activations.softmax, input, dim)
 
 
-def log_softmax(input: Any, dim: int | None = None) -> Tensor:
+def log_softmax(input: ArrayLike, dim: int | None = None) -> Tensor:
     """The logarithm of `softmax`, accurate where that is tiny."""
     return _along(activations.log_softmax, input, dim)
 
@@ -123,7 +134,7 @@ class ReLU(Module):
         super().__init__()
         self.inplace = inplace
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return relu(input, self.inplace)
 
 
@@ -134,7 +145,7 @@ class LeakyReLU(Module):
         super().__init__()
         self.negative_slope, self.inplace = negative_slope, inplace
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return leaky_relu(input, self.negative_slope, self.inplace)
 
     def extra_repr(self) -> str:
@@ -144,14 +155,14 @@ class LeakyReLU(Module):
 class Sigmoid(Module):
     """1 / (1 + exp(-x))."""
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return activations.sigmoid(input)
 
 
 class Tanh(Module):
     """The hyperbolic tangent."""
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return trigonometry.tanh(input)
 
 
@@ -162,7 +173,7 @@ class GELU(Module):
         super().__init__()
         self.approximate = approximate
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return gelu(input, self.approximate)
 
 
@@ -173,7 +184,7 @@ class ELU(Module):
         super().__init__()
         self.alpha, self.inplace = alpha, inplace
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return elu(input, self.alpha, self.inplace)
 
     def extra_repr(self) -> str:
@@ -187,7 +198,7 @@ class SiLU(Module):
         super().__init__()
         self.inplace = inplace
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return silu(input, self.inplace)
 
 
@@ -198,7 +209,7 @@ class Softplus(Module):
         super().__init__()
         self.beta, self.threshold = beta, threshold
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return softplus(input, self.beta, self.threshold)
 
     def extra_repr(self) -> str:
@@ -217,12 +228,12 @@ class _AlongAxis(Module):
 class Softmax(_AlongAxis):
     """exp(x), scaled to sum to 1 along `dim`."""
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return softmax(input, self.dim)
 
 
 class LogSoftmax(_AlongAxis):
     """The logarithm of `Softmax`."""
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return log_softmax(input, self.dim)

@@ -10,6 +10,7 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.nn.checks import as_count
@@ -25,7 +26,7 @@ PLACE = define(
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
-def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
+def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """Pads by (before, after) for the last axis, then for the one before it, and so on. A negative amount crops.
 
     `mode` is "constant", "reflect", "replicate" or "circular".

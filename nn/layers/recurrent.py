@@ -75,7 +75,7 @@ class _Recurrent(Module):
         weight_ih, weight_hh, bias_ih, bias_hh = (
             getattr(self, f"{kind}{suffix}", None) for kind in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
         )
-        assert weight_hh is not None
+        assert weight_ih is not None and weight_hh is not None
         if bias_ih is not None and self.adds_biases:
             bias_ih = bias_ih + bias_hh
         projected, outputs = linear(x, weight_ih, bias_ih), []

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TypeVar
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.nn.module import Module
+
+T = TypeVar("T")
 
 
 class Identity(Module):
     """Returns its input. It takes any arguments, so that it can stand in for another layer's class."""
 
-    def __init__(self, *unused: Any, **unused_options: Any) -> None:
+    def __init__(self, *unused: object, **unused_options: object) -> None:
         super().__init__()
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: T) -> T:
         return input
 
 
@@ -32,7 +35,7 @@ class Flatten(Module):
         super().__init__()
         self.start_dim, self.end_dim = start_dim, end_dim
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         x = as_tensor(input)
         first, last = (as_axis("Flatten", axis, x.ndim) for axis in (self.start_dim, self.end_dim))
         if first > last:

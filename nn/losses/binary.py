@@ -10,6 +10,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.entry import RELEASED, Entry
 from tapegrad.autograd.core.op import OPS, Kind, define
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.activations import softplus
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.settings import broadcasts_to
@@ -99,7 +100,9 @@ def _losses_through_sigmoid(p: Tensor, y: Tensor, logits: Tensor) -> Tensor:
     return losses + logits * where(is_saturated, p - y, 0)
 
 
-def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
+def binary_cross_entropy(
+    input: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, *, reduction: str = "mean"
+) -> Tensor:
     """The cross-entropy of probabilities against targets from 0 to 1, of the same shape. log 0 counts as -100."""
     name = "binary_cross_entropy"
     given, wanted = _binary_pair(name, input, target)
@@ -125,7 +128,12 @@ LOGISTIC_LOSS = define(
 
 
 def binary_cross_entropy_with_logits(
-    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: ArrayLike | None = None,
 ) -> Tensor:
     """The cross-entropy of sigmoid(input) against targets from 0 to 1, of the same shape.
 

@@ -9,6 +9,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.activations import LOG_SOFTMAX, SOFTMAX, log_softmax
 from tapegrad.autograd.ops.logic import isinf, where
 from tapegrad.autograd.ops.shapes import moveaxis, reshaped
@@ -29,7 +30,7 @@ def _expectation(probabilities: Tensor, logs: Tensor) -> Tensor:
     return probabilities * where((probabilities == 0) & isinf(logs), 0, logs)
 
 
-def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
+def kl_div(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
     """target · (log target - input), for log-probabilities `input` and probabilities `target` of one shape.
 
     The divergence per example is `reduction="batchmean"`. As in PyTorch, "mean" also divides by the classes.
@@ -183,7 +184,12 @@ def _soft_loss(
 
 
 def nll_loss(
-    input: Any, target: Any, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
 ) -> Tensor:
     """-input[target]: `cross_entropy` for integer labels and an input that has been through `log_softmax`."""
     given, labels = as_tensor(input), as_tensor(target)
@@ -193,9 +199,9 @@ def nll_loss(
 
 
 def cross_entropy(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     ignore_index: int = -100,
     reduction: str = "mean",

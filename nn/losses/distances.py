@@ -10,6 +10,7 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, Kind, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.nn.checks import as_features
@@ -40,7 +41,7 @@ SQUARED_ERROR = define(
 )
 
 
-def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+def mse_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> Tensor:
     """The squared error of two tensors of one shape, averaged over all their elements.
 
     >>> nn.functional.mse_loss([1.0, 2.0], [1.0, 5.0])
@@ -49,7 +50,7 @@ def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     return reduce_op("mse_loss", SQUARED_ERROR, reduction, *as_pair("mse_loss", input, target))
 
 
-def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+def l1_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> Tensor:
     """The absolute error of two tensors of one shape."""
     prediction, wanted = as_pair("l1_loss", input, target)
     return reduce_op("l1_loss", OPS["absolute"], reduction, prediction - wanted)
@@ -69,7 +70,7 @@ HUBER = define(
 )
 
 
-def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+def huber_loss(input: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: float = 1.0) -> Tensor:
     """Half the squared error up to an error of `delta`, and a straight line beyond it.
 
     >>> nn.functional.huber_loss([0.5, 3.0], [0, 0], "none")
@@ -81,7 +82,7 @@ def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 
     return reduce_op("huber_loss", HUBER, reduction, prediction - wanted, float(delta))
 
 
-def smooth_l1_loss(input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
+def smooth_l1_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
     """`huber_loss` with delta = beta, over beta. So its slope for large errors is 1."""
     prediction, wanted = as_pair("smooth_l1_loss", input, target)
     if not beta >= 0:

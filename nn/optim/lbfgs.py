@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tapegrad.autograd import trees
@@ -15,7 +15,7 @@ from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.compiler.ir.tracer import TraceError
 from tapegrad.nn.optim.line_search import Point, strong_wolfe
-from tapegrad.nn.optim.optimizer import Optimizer
+from tapegrad.nn.optim.optimizer import Optimizer, Params
 from tapegrad.nn.optim.update_kernels import Settings
 from tapegrad.nn.optim.vectors import flatten, gradients_of, unflatten
 
@@ -46,7 +46,7 @@ class LBFGS(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Params,
         lr: float = 1.0,
         max_iter: int = 20,
         max_eval: int | None = None,

@@ -25,6 +25,9 @@ from tapegrad.nn.optim.parameter_state import States, restored, snapshot_of
 from tapegrad.nn.optim.update_kernels import Settings, prepared_kernel, updated
 from tapegrad.nn.parameter import as_state
 
+Params = Iterable[Tensor] | Iterable[Mapping[str, Any]]
+"""Tensors, or groups of them as dicts with the key "params"."""
+
 # PyTorch's groups may hold these. They change the formula, so they cannot be passed over like other extra keys.
 _TORCH_VARIANTS = ("amsgrad", "maximize", "decoupled_weight_decay")
 
@@ -47,7 +50,7 @@ class Optimizer(Watched):
 
     _guards_itself = ("param_groups", "state", "defaults")  # it tells `jit` what it reads
 
-    def __init__(self, params: Iterable[Any], defaults: Settings) -> None:
+    def __init__(self, params: Params, defaults: Settings) -> None:
         name = type(self).__name__
         items = _as_list(name, params)
         if not items:

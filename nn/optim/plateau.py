@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import SupportsFloat
 
 from tapegrad.nn.optim.optimizer import Optimizer
 from tapegrad.nn.optim.scheduler import LRScheduler
@@ -43,7 +43,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.best = math.inf if mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
 
-    def step(self, metrics: Any) -> None:  # type: ignore[override]
+    def step(self, metrics: SupportsFloat) -> None:  # type: ignore[override]
         """Takes a number or a one-element tensor. A loss can still be differentiated afterwards."""
         self._advance()
         value = float(metrics.item() if hasattr(metrics, "item") else metrics)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.tensor import Tensor, wrap
@@ -21,6 +21,8 @@ from tapegrad.nn.parallel.collectives import sum_arrays
 from tapegrad.nn.parallel.parts import part_of
 from tapegrad.nn.parallel.shared_norm import share_statistics
 from tapegrad.nn.training.progress import note
+
+Batch = TypeVar("Batch")
 
 
 class Average:
@@ -83,14 +85,14 @@ def synchronize(model: Module, optimizer: Optimizer) -> None:
     streams.share()
 
 
-class Shards:
+class Shards(Generic[Batch]):
     """This rank's part of each batch. `rank` and `size` are its number and the number of ranks.
 
     The parts of a batch are equal, or else all ranks get the whole. Nobody can tell here when a batch will be used, or
     with which others, and only with equal parts is a plain mean of the ranks' gradients right in every case.
     """
 
-    def __init__(self, batches: Iterable[Any], model: Module) -> None:
+    def __init__(self, batches: Iterable[Batch], model: Module) -> None:
         self.batches, self._model, self._thread = batches, model, threading.current_thread()
         self.rank, self.size = ranks.join().rank, ranks.size()
         self._undivided = 0  # batches in a row
@@ -109,7 +111,7 @@ class Shards:
             note(f"{message}; to gain speed, make the batch size a multiple of {self.size}", "data_parallel")
         return batch
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Batch]:
         if threading.current_thread() is not self._thread:  # one that reads ahead must leave the steps' stream alone
             yield from map(self._shard, self.batches)
             return
@@ -132,7 +134,7 @@ class Shards:
         return len(self.batches)
 
 
-def data_parallel(model: Module, optimizer: Optimizer, batches: Iterable[Any]) -> Shards:
+def data_parallel(model: Module, optimizer: Optimizer, batches: Iterable[Batch]) -> Shards[Batch]:
     """Spreads a training loop over the processes of `mpiexec`: `loader = nn.data_parallel(model, optimizer, loader)`.
 
     Every rank starts from rank 0's state, and gets an equal part of each batch. `optimizer.step()` and

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tapegrad.autograd.core.context import current_trace
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.grad_modes import enable_grad
 from tapegrad.backends.compiler.ir.tracer import TraceError
 from tapegrad.nn import files
@@ -32,12 +33,14 @@ from tapegrad.nn.training.state import State
 from tapegrad.nn.training.stopping import Alarm, Limits
 from tapegrad.nn.training.totals import Totals
 
-Callback = Callable[[History], Any]
+Callback = Callable[[History], object]
+Data = tuple[ArrayLike, ...] | Iterable[Sequence[ArrayLike]] | list[Any]
+"""`(x, y)`, or an iterable of such batches."""
 
 
 def fit(
     model: Module,
-    data: Any,
+    data: Data,
     *,
     loss: Metric,
     optimizer: Optimizer | None = None,
@@ -46,9 +49,9 @@ def fit(
     shuffle: bool = True,
     drop_last: bool = False,
     steps_per_epoch: int | None = None,
-    validation: Any = None,
-    metrics: Any = (),
-    penalty: float | Callable[[Module], Any] | None = None,
+    validation: Data | None = None,
+    metrics: str | Metric | Iterable[str | Metric] | Mapping[str, str | Metric] = (),
+    penalty: float | Callable[[Any], ArrayLike] | None = None,
     clip_grad_norm: float | None = None,
     schedule: LRScheduler | None = None,
     schedule_every: str = "epoch",

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class History(dict[str, list[float]]):
@@ -33,7 +36,7 @@ class History(dict[str, list[float]]):
         parts = [f"{self.epochs} epochs", self.stopped and f"stopped by {self.stopped}", self.summary()]
         return f"History({', '.join(filter(None, parts))})"
 
-    def plot(self) -> Any:
+    def plot(self) -> Figure:
         """Draws the loss, each metric and the gradient norm against the epoch. Returns the Matplotlib figure."""
         try:
             from matplotlib import pyplot, ticker

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.switch import namespace_of
@@ -15,7 +16,8 @@ from tapegrad.nn.losses.terms import Term, with_terms
 from tapegrad.nn.module import Module
 from tapegrad.nn.training.accuracy import Counts, count_right, share_right
 
-Metric = Callable[[Tensor, Tensor], Any]
+Metric = Callable[[Any, Tensor], ArrayLike]
+"""A function of what the model returned for a batch, and of the targets."""
 
 
 def as_float64(x: Tensor) -> Array:

@@ -33,3 +33,15 @@ def test_dir_lists_the_real_members_and_not_the_spellings_that_only_raise():
     assert not REFUSALS.keys() & dir(x)
     with pytest.raises(AttributeError, match="PyTorch's spelling"):
         x.unsqueeze(0)
+
+
+def test_no_member_is_hidden_on_the_tensors_that_jit_passes_in():
+    seen = []
+
+    @tg.jit
+    def trace_of(x):
+        seen.append(type(x))
+        return x.trace()
+
+    assert trace_of(Tensor([[1.0, 2.0], [3.0, 4.0]])).item() == 5
+    assert not vars(seen[0]).keys() & {*methods.METHODS, *methods.PROPERTIES}

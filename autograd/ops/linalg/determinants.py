@@ -10,6 +10,7 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.linalg.cofactors import cofactors
 from tapegrad.autograd.ops.linalg.matrices import (
     any_along,
@@ -64,7 +65,7 @@ SLOGDET = define("slogdet", _slogdet, [_slogdet_rule], ["a"], results=["logabsde
 
 
 @published
-def det(a: Any) -> Tensor:
+def det(a: ArrayLike) -> Tensor:
     """The determinants of (..., n, n), with shape (...). Derivatives of any order are right at any rank.
 
     >>> print(tg.grad(tg.linalg.det)(np.array([[1.0, 2.0], [2.0, 4.0]])))
@@ -76,7 +77,7 @@ def det(a: Any) -> Tensor:
 
 
 @published
-def slogdet(a: Any) -> SlogdetResult:
+def slogdet(a: ArrayLike) -> SlogdetResult:
     """The sign of `det` and the logarithm of its size, which does not overflow. Each has shape (...).
 
     At a singular matrix they are 0 and -inf, and the gradient raises LinAlgError. If it is singular but for

@@ -10,6 +10,7 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, Axis
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.linalg.decompositions import svdvals
 from tapegrad.autograd.ops.linalg.matrices import as_matrices, published
@@ -83,7 +84,7 @@ def _of_matrices(caller: str, x: Tensor, ord: Any, axes: Shape) -> Tensor:
 
 
 @published
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
+def norm(x: ArrayLike, ord: float | str | None = None, axis: Axis | None = None, keepdims: bool = False) -> Tensor:
     """The norms of vectors along one axis, or of matrices along two. By default, the root of the sum of squares.
 
     For vectors, `ord` is any number. For matrices it is "fro", "nuc", ±1, ±2 or ±inf. At 0 the gradient is 0.
@@ -102,13 +103,13 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
 
 
 @published
-def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: float = 2) -> Tensor:
+def vector_norm(x: ArrayLike, *, axis: Axis | None = None, keepdims: bool = False, ord: float = 2) -> Tensor:
     """The `ord`-norm of the elements along any axes, all by default."""
     x = as_float_tensor(x)
     return _of_vectors("vector_norm", x, ord, as_axes("vector_norm", axis, x.ndim), bool(keepdims))
 
 
 @published
-def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Tensor:
+def matrix_norm(x: ArrayLike, *, keepdims: bool = False, ord: float | str = "fro") -> Tensor:
     """The `norm` of each matrix of (..., m, n)."""
     return norm(as_matrices("matrix_norm", x), ord, (-2, -1), keepdims)

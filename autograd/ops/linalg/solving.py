@@ -11,6 +11,7 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.linalg.contraction import contract
 from tapegrad.autograd.ops.linalg.matrices import as_matrices, depth, lu_of, published, recorder
@@ -62,7 +63,7 @@ def as_system(caller: str, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @published
-def solve(a: Any, b: Any) -> Tensor:
+def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     """The x with `a @ x == b`, for a (..., n, n) and b (n,) or (..., n, k). A singular `a` raises LinAlgError.
 
     >>> tg.linalg.solve([[2, 0], [0, 4]], [1, 1])
@@ -83,13 +84,13 @@ INV = define("inv", lambda xp, a: xp.linalg("inv", a)[0], [inverse_rule], ["out"
 
 
 @published
-def inv(a: Any) -> Tensor:
+def inv(a: ArrayLike) -> Tensor:
     """The inverses of (..., n, n). A singular matrix raises LinAlgError."""
     return apply(INV, as_matrices("inv", a, square=True))
 
 
 @published
-def matrix_power(a: Any, n: int) -> Tensor:
+def matrix_power(a: ArrayLike, n: int) -> Tensor:
     """(..., m, m) multiplied by itself n times, by repeated squaring. A negative n takes the inverse."""
     if not hasattr(n, "__index__"):
         raise TypeError(f"matrix_power: the exponent must be an int, but got {n!r}; for other powers use eigh")
@@ -105,7 +106,7 @@ def matrix_power(a: Any, n: int) -> Tensor:
 
 
 @published
-def multi_dot(arrays: Iterable[Any]) -> Tensor:
+def multi_dot(arrays: Iterable[ArrayLike]) -> Tensor:
     """The product of two or more matrices, in an order that keeps it cheap. The first and last may be vectors."""
     chain = [as_tensor(x) for x in arrays]
     shapes, count = [x.shape for x in chain], len(chain)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, Axis
 from tapegrad.autograd.ops.joining import stack
 from tapegrad.autograd.ops.linalg import subscripts
 from tapegrad.autograd.ops.linalg.contraction import contract
@@ -17,10 +18,21 @@ from tapegrad.autograd.ops.settings import as_axes, as_axis
 from tapegrad.autograd.ops.shapes import moveaxis
 from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import Shape
+
+
+def _subscripts_and_arrays(operands: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+    """Reads both forms of a call to `einsum`: a string first, or a list of labels after each array."""
+    if isinstance(operands[0], str):
+        return operands[0], operands[1:]
+    text = ",".join(map(subscripts.spell, operands[1::2]))
+    if len(operands) % 2:
+        text += "->" + subscripts.spell(operands[-1])
+    return text, operands[:-1:2]
 
 
 @function
-def einsum(*operands: Any, optimize: Any = None) -> Tensor:
+def einsum(*operands: str | ArrayLike, optimize: bool | str | None = None) -> Tensor:
     """Sums products over named axes: `einsum("ij,jk->ik", a, b)`, or `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
 
     Without `->`, the result has the letters that occur once, in alphabetical order. `...` stands for axes
@@ -32,12 +44,7 @@ def einsum(*operands: Any, optimize: Any = None) -> Tensor:
     """
     if len(operands) < 2:
         raise TypeError("einsum: expected subscripts and one or more operands, as in einsum('ij,j', a, b)")
-    if isinstance(operands[0], str):
-        text, arrays = operands[0], operands[1:]
-    else:
-        text, arrays = ",".join(map(subscripts.spell, operands[1::2])), operands[:-1:2]
-        if len(operands) % 2:
-            text += "->" + subscripts.spell(operands[-1])
+    text, arrays = _subscripts_and_arrays(operands)
     tensors = [as_tensor(x) for x in arrays]
     return contract(tensors, *subscripts.parse(text, tuple([x.ndim for x in tensors])))
 
@@ -58,8 +65,19 @@ def _over_axes(caller: str, a: Tensor, b: Tensor, of_a: Sequence[int], of_b: Seq
     return contract([a, b], (left, right), tuple([label for label in left + right if label not in of_a]))
 
 
+def _summed_axes(a: Tensor, b: Tensor, axes: Any) -> tuple[Shape, Shape]:
+    if not hasattr(axes, "__len__"):
+        if not 0 <= operator.index(axes) <= min(a.ndim, b.ndim):
+            raise ValueError(f"tensordot: shapes {a.shape} and {b.shape} do not both have {axes} axes; sum over fewer")
+        axes = range(-axes, 0), range(axes)
+    if len(axes) != 2:
+        raise ValueError(f"tensordot: got axes={axes}; give a count, or a pair of a's axes and b's axes")
+    of_a, of_b = (list(each) if hasattr(each, "__len__") else [each] for each in axes)
+    return as_axes("tensordot", of_a, a.ndim), as_axes("tensordot", of_b, b.ndim)
+
+
 @function
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
+def tensordot(a: ArrayLike, b: ArrayLike, axes: SupportsIndex | Sequence[Axis] = 2) -> Tensor:
     """Sums over the last `axes` axes of a and the first of b, or over a pair (a's axes, b's axes).
 
     The result has a's other axes and then b's.
@@ -68,18 +86,11 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     (2, 5)
     """
     a, b = as_tensor(a), as_tensor(b)
-    if not hasattr(axes, "__len__"):
-        if not 0 <= operator.index(axes) <= min(a.ndim, b.ndim):
-            raise ValueError(f"tensordot: shapes {a.shape} and {b.shape} do not both have {axes} axes; sum over fewer")
-        axes = range(-axes, 0), range(axes)
-    if len(axes) != 2:
-        raise ValueError(f"tensordot: got axes={axes}; give a count, or a pair of a's axes and b's axes")
-    of_a, of_b = (list(each) if hasattr(each, "__len__") else [each] for each in axes)
-    return _over_axes("tensordot", a, b, as_axes("tensordot", of_a, a.ndim), as_axes("tensordot", of_b, b.ndim))
+    return _over_axes("tensordot", a, b, *_summed_axes(a, b, axes))
 
 
 @function
-def dot(a: Any, b: Any) -> Tensor:
+def dot(a: ArrayLike, b: ArrayLike) -> Tensor:
     """Sums over a's last axis and b's second last, or its only one. It is `a @ b` for vectors and matrices.
 
     >>> tg.dot([1, 2], [3, 4])
@@ -96,14 +107,14 @@ def dot(a: Any, b: Any) -> Tensor:
 
 
 @function
-def inner(a: Any, b: Any) -> Tensor:
+def inner(a: ArrayLike, b: ArrayLike) -> Tensor:
     """Sums over the last axes: (*i, k) and (*j, k) give (*i, *j)."""
     a, b = as_tensor(a), as_tensor(b)
     return _over_axes("inner", a, b, [a.ndim - 1], [b.ndim - 1]) if a.ndim and b.ndim else a * b
 
 
 @function
-def vdot(a: Any, b: Any) -> Tensor:
+def vdot(a: ArrayLike, b: ArrayLike) -> Tensor:
     """The dot product of two arrays of equal size, flattened."""
     a, b = as_tensor(a), as_tensor(b)
     if a.size != b.size:
@@ -119,7 +130,7 @@ def _vectors_last(caller: str, a: Any, b: Any, of_a: int, of_b: int) -> tuple[Te
 
 
 @function
-def vecdot(a: Any, b: Any, *, axis: int = -1) -> Tensor:
+def vecdot(a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> Tensor:
     """Dot products along one axis, while the others broadcast: (..., k) and (..., k) give (...)."""
     a, b = _vectors_last("vecdot", a, b, axis, axis)
     _check_lengths("vecdot", a, b, [-1], [-1])
@@ -127,14 +138,14 @@ def vecdot(a: Any, b: Any, *, axis: int = -1) -> Tensor:
 
 
 @function
-def outer(a: Any, b: Any) -> Tensor:
+def outer(a: ArrayLike, b: ArrayLike) -> Tensor:
     """Each element of a times each element of b, with shape (a.size, b.size)."""
     a, b = as_tensor(a), as_tensor(b)
     return apply(OPS["reshape"], a, (a.size, 1)) * b.flatten()
 
 
 @function
-def kron(a: Any, b: Any) -> Tensor:
+def kron(a: ArrayLike, b: ArrayLike) -> Tensor:
     """The Kronecker product, a block `a[i, j] * b` for each element: (m, n) and (p, q) give (m * p, n * q)."""
     a, b = as_tensor(a), as_tensor(b)
     pairs = list(zip((1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape))
@@ -143,7 +154,9 @@ def kron(a: Any, b: Any) -> Tensor:
 
 
 @function
-def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Tensor:
+def cross(
+    a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Tensor:
     """The cross product: (..., 3) and (..., 3) give (..., 3). `axis` sets all three of the vectors' axes.
 
     A vector of length 2 has a third component of 0. For two such, the result is its third component alone.

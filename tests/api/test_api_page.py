@@ -3,7 +3,7 @@
 import runpy
 from pathlib import Path
 
-TOOL = runpy.run_path(str(Path(__file__).parents[1] / "tools" / "list_api.py"))
+TOOL = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "list_api.py"))
 PLAIN_ENOUGH = {
     "compress", "dtype", "fill", "mT", "name", "ndim", "nonzero", "partition", "requires_grad", "shape", "sort",
     "tolist",

@@ -1,0 +1,518 @@
+# This file is written by tools/write_stubs.py.
+# ruff: noqa: E501
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike, Index, ShapeLike
+
+class Signatures:
+    def __add__(self, b: ArrayLike, /) -> Tensor:
+        """The sum a + b, element by element."""
+    def __radd__(self, other: ArrayLike, /) -> Tensor: ...
+    def __iadd__(self, other: ArrayLike, /) -> Self: ...
+    def __sub__(self, b: ArrayLike, /) -> Tensor:
+        """The difference a - b, element by element."""
+    def __rsub__(self, other: ArrayLike, /) -> Tensor: ...
+    def __isub__(self, other: ArrayLike, /) -> Self: ...
+    def __mul__(self, b: ArrayLike, /) -> Tensor:
+        """The product a * b, element by element."""
+    def __rmul__(self, other: ArrayLike, /) -> Tensor: ...
+    def __imul__(self, other: ArrayLike, /) -> Self: ...
+    def __truediv__(self, b: ArrayLike, /) -> Tensor:
+        """The quotient a / b, element by element."""
+    def __rtruediv__(self, other: ArrayLike, /) -> Tensor: ...
+    def __itruediv__(self, other: ArrayLike, /) -> Self: ...
+    def __floordiv__(self, b: ArrayLike, /) -> Tensor:
+        """a // b: the quotient, rounded down."""
+    def __rfloordiv__(self, other: ArrayLike, /) -> Tensor: ...
+    def __ifloordiv__(self, other: ArrayLike, /) -> Self: ...
+    def __mod__(self, b: ArrayLike, /) -> Tensor:
+        """a % b, which has the sign of b."""
+    def __rmod__(self, other: ArrayLike, /) -> Tensor: ...
+    def __imod__(self, other: ArrayLike, /) -> Self: ...
+    def __pow__(self, b: ArrayLike, /) -> Tensor:
+        """a ** b: each element of a to the power b."""
+    def __rpow__(self, other: ArrayLike, /) -> Tensor: ...
+    def __ipow__(self, other: ArrayLike, /) -> Self: ...
+    def __matmul__(self, b: ArrayLike) -> Tensor:
+        """`a @ b`: (..., m, k) by (..., k, n) gives (..., m, n). A vector counts as one row or column.
+
+        >>> Tensor([[1, 2], [3, 4]]) @ [1, 1]
+        Tensor([3, 7])
+        """
+    def __rmatmul__(self, other: ArrayLike, /) -> Tensor: ...
+    def __imatmul__(self, other: ArrayLike, /) -> Self: ...
+    def __divmod__(self, b: ArrayLike) -> tuple[Tensor, Tensor]:
+        """a // b and a % b."""
+    def __rdivmod__(self, other: ArrayLike, /) -> tuple[Tensor, Tensor]: ...
+    def __neg__(self, /) -> Tensor:
+        """-x: each element with the opposite sign."""
+    def __pos__(self) -> Tensor:
+        """+x: a new tensor with the same values, through which the gradient passes."""
+    def __abs__(self, /) -> Tensor:
+        """|x|, whose slope at 0 is 0."""
+    def __eq__(self, b: object) -> Tensor:  # type: ignore[override]
+        """`a == b`, element by element. Against None or a string it is False, so that `tensor in [None, ...]` works."""
+    def __ne__(self, b: object) -> Tensor:  # type: ignore[override]
+        """`a != b`, element by element. Against None or a string it is True."""
+    def __lt__(self, b: ArrayLike, /) -> Tensor:
+        """a < b."""
+    def __le__(self, b: ArrayLike, /) -> Tensor:
+        """a <= b."""
+    def __gt__(self, b: ArrayLike, /) -> Tensor:
+        """a > b."""
+    def __ge__(self, b: ArrayLike, /) -> Tensor:
+        """a >= b."""
+    def __and__(self, b: ArrayLike, /) -> Tensor:
+        """a & b."""
+    def __rand__(self, other: ArrayLike, /) -> Tensor: ...
+    def __iand__(self, other: ArrayLike, /) -> Self: ...
+    def __or__(self, b: ArrayLike, /) -> Tensor:
+        """a | b."""
+    def __ror__(self, other: ArrayLike, /) -> Tensor: ...
+    def __ior__(self, other: ArrayLike, /) -> Self: ...
+    def __xor__(self, b: ArrayLike, /) -> Tensor:
+        """a ^ b."""
+    def __rxor__(self, other: ArrayLike, /) -> Tensor: ...
+    def __ixor__(self, other: ArrayLike, /) -> Self: ...
+    def __invert__(self, /) -> Tensor:
+        """~x."""
+    def __getitem__(self, index: Index) -> Tensor:
+        """`x[index]`. Ints and slices give a view, and arrays or masks give a copy, as in NumPy."""
+    def __setitem__(self, index: Index, value: ArrayLike) -> None:
+        """`x[index] = value`. The write is recorded, so the gradient of those elements goes to `value`."""
+    def __iter__(self) -> Iterator[Tensor]:
+        """The slices along the first axis."""
+    def __contains__(self, value: ArrayLike) -> bool:
+        """Whether any element equals `value`."""
+    @property
+    def data(self) -> Tensor:
+        """The same values off the tape. Writes to it reach this tensor."""
+    @data.setter
+    def data(self, value: Any) -> None: ...
+    @property
+    def T(self) -> Tensor:
+        """A view with the axes in reverse order."""
+    @property
+    def mT(self) -> Tensor:
+        """The tensor with its last two axes exchanged: `x.mT`."""
+    @property
+    def real(self) -> Tensor:
+        """The tensor itself, since tensors are real."""
+    @property
+    def imag(self) -> Tensor:
+        """Zeros, since tensors are real."""
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
+        """A copy in another dtype, or without `copy` the tensor itself if it has that dtype.
+
+        Between floats, the gradient passes.
+
+        >>> Tensor([1.5, 2.5]).astype("float32")
+        Tensor([1.5, 2.5], dtype=float32)
+        """
+    def copy(self) -> Tensor:
+        """A tensor with the same values and a path to the same gradient, which later writes do not share."""
+    def to(
+        self, target: DTypeLike | None = None, dtype: DTypeLike | None = None, *, device: str | None = None
+    ) -> Tensor:
+        """The tensor on a device or in a dtype: `x.to("cuda")`, `x.to("float32")`. Gradients flow back.
+
+        It is `x` itself if nothing changes.
+        """
+    def conj(self) -> Tensor:
+        """A copy, since tensors are real."""
+    def conjugate(self) -> Tensor:
+        """A copy, since tensors are real."""
+    def to_numpy(self) -> np.ndarray:
+        """The same as `numpy()`, under the name that matplotlib looks for."""
+    def flatten(self, order: str = "C") -> Tensor:
+        """A copy of the elements as one axis."""
+    def ravel(self, order: str = "C") -> Tensor:
+        """The elements as one axis. As in NumPy, it is a view only if they are contiguous."""
+    def reshape(
+        self, *lengths: ShapeLike | Literal["C", "F"], shape: ShapeLike | None = None, order: str = "C"
+    ) -> Tensor:
+        """The same elements in another shape, row by row or with `order="F"` column by column. One length may be -1.
+
+        >>> tg.arange(6).reshape(2, -1).shape
+        (2, 3)
+        """
+    def squeeze(self, axis: Axis | None = None) -> Tensor:
+        """The tensor without these axes of length 1, or without all such."""
+    def swapaxes(self, axis1: int, axis2: int) -> Tensor:
+        """The tensor with two axes exchanged. `x.mT` exchanges the last two."""
+    def transpose(self, *order: Axis | None, axes: Axis | None = None) -> Tensor:
+        """The axes in a new order, or reversed if none is given. `x.T` is short for that.
+
+        >>> tg.zeros((2, 3, 4)).transpose(2, 0, 1).shape
+        (4, 2, 3)
+        """
+    def repeat(self, repeats: ArrayLike, axis: int | None = None) -> Tensor:
+        """Each slice along an axis, or each element, repeated. `repeats` is one count, or one for each.
+
+        >>> tg.repeat([1, 2], 2)
+        Tensor([1, 1, 2, 2])
+        """
+    def all(self, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
+        """Whether every element along `axis`, or every one of all, is true or a number other than 0."""
+    def any(self, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
+        """Whether any element along `axis`, or any at all, is true or a number other than 0."""
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+        """The position of the first largest element, along one axis or in the flattened tensor.
+
+        >>> tg.argmax([[1, 9], [8, 2]], axis=1)
+        Tensor([1, 0])
+        """
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+        """The position of the first smallest element, along one axis or in the flattened tensor."""
+    def logsumexp(self, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
+        """log(sum(exp(x))), without overflow.
+
+        >>> tg.logsumexp([1000.0, -tg.inf])
+        Tensor(1000.)
+        """
+    def max(
+        self,
+        axis: Axis | None = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Tensor:
+        """The largest element along `axis`, or of all. Ties share the gradient equally."""
+    def mean(
+        self,
+        axis: Axis | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        where: ArrayLike = True,
+    ) -> Tensor:
+        """The arithmetic mean along `axis`, or of all elements. The arguments are those of `sum`."""
+    def min(
+        self,
+        axis: Axis | None = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Tensor:
+        """The smallest element along `axis`, or of all. Ties share the gradient equally."""
+    def std(
+        self, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+    ) -> Tensor:
+        """The square root of `var`, even if that is too large or small for a float. Where it is 0, so is its gradient."""
+    def sum(
+        self,
+        axis: Axis | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Tensor:
+        """The sum along `axis`, which is an int, a tuple of ints, or None for all axes.
+
+        `keepdims` leaves those axes in the result, at length 1. `dtype` is that of the work and of the result.
+        Only the elements for which `where` holds are counted, and `initial` is added to them.
+
+        >>> tg.sum([[1, 2], [3, 4]], axis=0)
+        Tensor([4, 6])
+        """
+    def var(
+        self, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+    ) -> Tensor:
+        """The variance. It divides by n - ddof, so by n as in NumPy, where PyTorch divides by n - 1."""
+    def prod(
+        self,
+        axis: Axis | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Tensor:
+        """The product along `axis`, or of all elements. The arguments are those of `sum`."""
+    def cumprod(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+        """The running product along an axis, or of the flattened tensor. Its gradient is exact at zeros too."""
+    def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+        """The running sum along an axis, or of the flattened tensor.
+
+        >>> tg.cumsum([1, 2, 3])
+        Tensor([1, 3, 6])
+        """
+    def matmul(self, b: ArrayLike) -> Tensor:
+        """`a @ b`: (..., m, k) by (..., k, n) gives (..., m, n). A vector counts as one row or column.
+
+        >>> Tensor([[1, 2], [3, 4]]) @ [1, 1]
+        Tensor([3, 7])
+        """
+    def dot(self, b: ArrayLike) -> Tensor:
+        """Sums over a's last axis and b's second last, or its only one. It is `a @ b` for vectors and matrices.
+
+        >>> tg.dot([1, 2], [3, 4])
+        Tensor(11)
+        """
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+        """A view of the diagonal of two axes, which becomes the last axis.
+
+        >>> tg.diagonal([[1, 2], [3, 4]])
+        Tensor([1, 4])
+        """
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Tensor:
+        """The sum of `diagonal`."""
+    def choose(self, choices: Sequence[ArrayLike], *, mode: str = "raise") -> Tensor:
+        """For each element, that of `choices[x]`. All broadcast together."""
+    def take(self, indices: ArrayLike, axis: int | None = None, *, mode: str = "raise") -> Tensor:
+        """The slices at `indices` along an axis, or those elements of the flattened tensor.
+
+        An index that is out of range raises, unless `mode` is "wrap" or "clip".
+
+        >>> tg.take([10, 20, 30], [0, 4], mode="wrap")
+        Tensor([10, 20])
+        """
+    def compress(self, condition: ArrayLike, axis: int | None = None) -> Tensor:
+        """The slices along an axis for which the vector `condition` holds, as in `tg.compress(condition, x)`."""
+    def nonzero(self) -> tuple[np.ndarray, ...]:
+        """The positions of the elements that are not 0, as a NumPy array for each axis."""
+    def argpartition(self, kth: ArrayLike, axis: int | None = -1) -> Tensor:
+        """Positions that put element `kth` in its sorted place, and no larger one before it. It sorts fully."""
+    def argsort(self, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
+        """The positions that sort a tensor along an axis. The sort is stable, whatever `kind` and `stable` say."""
+    def searchsorted(self, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None) -> Tensor:
+        """Where each of the values `v` would go in the sorted vector `x`: to the left or the right of its equals.
+
+        >>> tg.searchsorted([1, 2, 2, 4], [2, 3], side="right")
+        Tensor([3, 3])
+        """
+    def copy_(self, source: ArrayLike) -> Tensor:
+        """Writes `source`, broadcast and cast, over the whole tensor, and returns the tensor."""
+    def fill(self, value: ArrayLike) -> None:
+        """Sets every element to `value`."""
+    def fill_(self, value: ArrayLike) -> Tensor:
+        """Sets every element to `value`, and returns the tensor."""
+    def zero_(self) -> Tensor:
+        """Sets every element to 0, and returns the tensor."""
+    def put(self, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
+        """Writes the values `v`, repeated if they are too few, at these positions of the flattened tensor."""
+    def partition(self, kth: ArrayLike, axis: int = -1) -> None:
+        """Partitions the tensor itself about element `kth`. For a copy, use `tg.partition`."""
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+        """Sorts the tensor itself along an axis. For a sorted copy, use `tg.sort`."""
+    def add(self, b: ArrayLike, /) -> Tensor:
+        """The sum a + b, element by element."""
+    def divide(self, b: ArrayLike, /) -> Tensor:
+        """The quotient a / b, element by element."""
+    def floor_divide(self, b: ArrayLike, /) -> Tensor:
+        """a // b: the quotient, rounded down."""
+    def maximum(self, b: ArrayLike, /) -> Tensor:
+        """The larger of a and b, or NaN if either is. A tie shares the gradient equally."""
+    def minimum(self, b: ArrayLike, /) -> Tensor:
+        """The smaller of a and b, or NaN if either is. A tie shares the gradient equally."""
+    def multiply(self, b: ArrayLike, /) -> Tensor:
+        """The product a * b, element by element."""
+    def negative(self, /) -> Tensor:
+        """-x: each element with the opposite sign."""
+    def power(self, b: ArrayLike, /) -> Tensor:
+        """a ** b: each element of a to the power b."""
+    def remainder(self, b: ArrayLike, /) -> Tensor:
+        """a % b, which has the sign of b."""
+    def subtract(self, b: ArrayLike, /) -> Tensor:
+        """The difference a - b, element by element."""
+    def bitwise_and(self, b: ArrayLike, /) -> Tensor:
+        """a & b."""
+    def bitwise_or(self, b: ArrayLike, /) -> Tensor:
+        """a | b."""
+    def bitwise_xor(self, b: ArrayLike, /) -> Tensor:
+        """a ^ b."""
+    def equal(self, b: ArrayLike, /) -> Tensor:
+        """a == b."""
+    def greater(self, b: ArrayLike, /) -> Tensor:
+        """a > b."""
+    def greater_equal(self, b: ArrayLike, /) -> Tensor:
+        """a >= b."""
+    def invert(self, /) -> Tensor:
+        """~x."""
+    def isfinite(self, /) -> Tensor:
+        """Whether x is neither NaN nor infinite."""
+    def isinf(self, /) -> Tensor:
+        """Whether x is infinite."""
+    def isnan(self, /) -> Tensor:
+        """Whether x is NaN."""
+    def less(self, b: ArrayLike, /) -> Tensor:
+        """a < b."""
+    def less_equal(self, b: ArrayLike, /) -> Tensor:
+        """a <= b."""
+    def logical_and(self, b: ArrayLike, /) -> Tensor:
+        """Whether both are not 0."""
+    def logical_not(self, /) -> Tensor:
+        """Whether x is 0."""
+    def logical_or(self, b: ArrayLike, /) -> Tensor:
+        """Whether either is not 0."""
+    def logical_xor(self, b: ArrayLike, /) -> Tensor:
+        """Whether just one is 0."""
+    def not_equal(self, b: ArrayLike, /) -> Tensor:
+        """a != b."""
+    def abs(self, /) -> Tensor:
+        """|x|, whose slope at 0 is 0."""
+    def absolute(self, /) -> Tensor:
+        """|x|, whose slope at 0 is 0."""
+    def cbrt(self, /) -> Tensor:
+        """The cube root."""
+    def clip(
+        self,
+        a_min: ArrayLike | None = None,
+        a_max: ArrayLike | None = None,
+        *,
+        min: ArrayLike | None = None,
+        max: ArrayLike | None = None,
+    ) -> Tensor:
+        """x, raised to `min` and lowered to `max`. At a bound, the gradient goes to x.
+
+        >>> tg.clip([-2.0, 0.5, 3.0], 0, 1)
+        Tensor([0. , 0.5, 1. ])
+        """
+    def copysign(self, b: ArrayLike, /) -> Tensor:
+        """|a| with the sign of b."""
+    def exp(self, /) -> Tensor:
+        """e ** x."""
+    def exp2(self, /) -> Tensor:
+        """2 ** x."""
+    def expm1(self, /) -> Tensor:
+        """exp(x) - 1, accurate near 0."""
+    def log(self, /) -> Tensor:
+        """The natural logarithm."""
+    def log10(self, /) -> Tensor:
+        """The logarithm to base 10."""
+    def log1p(self, /) -> Tensor:
+        """log(1 + x), accurate near 0."""
+    def log2(self, /) -> Tensor:
+        """The logarithm to base 2."""
+    def logaddexp(self, b: ArrayLike, /) -> Tensor:
+        """log(exp(a) + exp(b)), without overflow. An operand of -inf gets a gradient of 0."""
+    def logaddexp2(self, b: ArrayLike, /) -> Tensor:
+        """log2(2 ** a + 2 ** b), without overflow. An operand of -inf gets a gradient of 0."""
+    def reciprocal(self, /) -> Tensor:
+        """1 / x in the dtype of x, so that integers are truncated."""
+    def sign(self, /) -> Tensor:
+        """-1, 0 or 1, or NaN for NaN."""
+    def sqrt(self, /) -> Tensor:
+        """The square root."""
+    def square(self, /) -> Tensor:
+        """x * x."""
+    def arccos(self, /) -> Tensor:
+        """The inverse cosine."""
+    def arccosh(self, /) -> Tensor:
+        """The inverse of cosh."""
+    def arcsin(self, /) -> Tensor:
+        """The inverse sine."""
+    def arcsinh(self, /) -> Tensor:
+        """The inverse of sinh."""
+    def arctan(self, /) -> Tensor:
+        """The inverse tangent."""
+    def arctan2(self, b: ArrayLike, /) -> Tensor:
+        """The angle of the point (b, a), from -pi to pi. Its gradient at the origin is 0."""
+    def arctanh(self, /) -> Tensor:
+        """The inverse of tanh."""
+    def cos(self, /) -> Tensor:
+        """The cosine of each element, which is an angle in radians."""
+    def cosh(self, /) -> Tensor:
+        """The hyperbolic cosine."""
+    def deg2rad(self, /) -> Tensor:
+        """Degrees as radians."""
+    def hypot(self, b: ArrayLike, /) -> Tensor:
+        """sqrt(a * a + b * b), without overflow. Its gradient at the origin is 0."""
+    def rad2deg(self, /) -> Tensor:
+        """Radians as degrees."""
+    def sin(self, /) -> Tensor:
+        """The sine of each element, which is an angle in radians."""
+    def sinc(self, /) -> Tensor:
+        """sin(pi * x) / (pi * x), and 1 at 0."""
+    def sinh(self, /) -> Tensor:
+        """The hyperbolic sine."""
+    def tan(self, /) -> Tensor:
+        """The tangent of each element, which is an angle in radians."""
+    def tanh(self, /) -> Tensor:
+        """The hyperbolic tangent."""
+    def ceil(self, /) -> Tensor:
+        """The smallest whole number that is not below x."""
+    def floor(self, /) -> Tensor:
+        """The largest whole number that is not above x."""
+    def fmod(self, b: ArrayLike, /) -> Tensor:
+        """The remainder of a / b that has the sign of a."""
+    def heaviside(self, b: ArrayLike, /) -> Tensor:
+        """0 where a is negative, 1 where it is positive, and b where it is 0."""
+    def rint(self, /) -> Tensor:
+        """The nearest whole number, and the even one at a tie."""
+    def round(self, decimals: int = 0) -> Tensor:
+        """x to so many decimal places, with ties going to the even digit.
+
+        >>> tg.round([0.25, 1.26], 1)
+        Tensor([0.2, 1.3])
+        """
+    def trunc(self, /) -> Tensor:
+        """x without its fraction."""
+    def digamma(self, /) -> Tensor:
+        """The slope of gammaln."""
+    def erf(self, /) -> Tensor:
+        """The error function."""
+    def erfc(self, /) -> Tensor:
+        """1 - erf(x), accurate for large x."""
+    def erfinv(self, /) -> Tensor:
+        """The inverse of erf."""
+    def gamma(self, /) -> Tensor:
+        """The gamma function."""
+    def gammaln(self, /) -> Tensor:
+        """log(abs(gamma(x)))."""
+    def log_ndtr(self, /) -> Tensor:
+        """log(ndtr(x)), accurate in both tails."""
+    def logit(self, /) -> Tensor:
+        """log(x / (1 - x)), the inverse of expit."""
+    def ndtr(self, /) -> Tensor:
+        """The standard normal distribution function."""
+    def ndtri(self, /) -> Tensor:
+        """The inverse of ndtr."""
+    def xlog1py(self, b: ArrayLike, /) -> Tensor:
+        """a * log1p(b), and 0 where a is 0."""
+    def xlogy(self, b: ArrayLike, /) -> Tensor:
+        """a * log(b), and 0 where a is 0."""
+    def gelu(self, /) -> Tensor:
+        """x times the standard normal distribution function of x."""
+    def leaky_relu(self, negative_slope: ArrayLike = 0.01) -> Tensor:
+        """x where it is positive, and `negative_slope * x` elsewhere, 0 included.
+
+        >>> tg.leaky_relu([-2.0, 3.0], 0.1)
+        Tensor([-0.2,  3. ])
+        """
+    def log_softmax(self, axis: int = -1) -> Tensor:
+        """log(softmax(x)), accurate where the softmax is tiny.
+
+        >>> tg.log_softmax([0.0, -1000.0])
+        Tensor([    0., -1000.])
+        """
+    def relu(self, /) -> Tensor:
+        """max(x, 0), whose slope at 0 is 0."""
+    def sigmoid(self, /) -> Tensor:
+        """1 / (1 + exp(-x))."""
+    def softmax(self, axis: int = -1) -> Tensor:
+        """exp(x), scaled to sum to 1 along an axis. A row of nothing but -inf gives zeros.
+
+        >>> tg.softmax([1000.0, 1000.0])
+        Tensor([0.5, 0.5])
+        """
+    def softplus(self, /) -> Tensor:
+        """log(1 + exp(x))."""
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        """NumPy calls this in place of a ufunc, such as `np.sin`, when an operand is a tensor."""
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """NumPy calls this in place of any other function, such as `np.sum`, when an array argument is a tensor."""
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        """Hands the values to another library. They are a copy, since that library could write to them."""
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """DLPack's code for the kind of device that holds the values, and that device's number."""
+    def __dir__(self) -> list[str]:
+        """`dir(x)`, from which notebooks complete names, without the spellings that only raise."""
