@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 from numpy import bool_, e, float32, float64, inf, int8, int16, int32, int64, nan, newaxis, pi, uint8
 
-from tapegrad import autograd, backends, nn, optim
+from tapegrad import _old_pickles, autograd, backends, nn, optim
 from tapegrad.autograd.core.context import is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.display import draw, tape
@@ -253,6 +253,8 @@ from tapegrad.backends.compiler.ir.tracer import TraceError
 from tapegrad.nn.files import load, save
 
 __version__ = "0.1.0"
+
+_old_pickles.add_stand_ins()
 
 # Editors and type checkers read `__init__.pyi` in place of this file. `python tools/write_stubs.py` updates it.
 __all__ = [name for name in dir() if not name.startswith("_")]

@@ -1,147 +1,309 @@
 # This file is written by tools/write_stubs.py.
 """tapegrad: automatic differentiation for scalars and tensors, with a compiler for whole training steps."""
 
-from numpy import bool_, e, float32, float64, inf, int8, int16, int32, int64, nan, newaxis, pi, uint8
+from numpy import bool_ as bool_
+from numpy import e as e
+from numpy import float32 as float32
+from numpy import float64 as float64
+from numpy import inf as inf
+from numpy import int8 as int8
+from numpy import int16 as int16
+from numpy import int32 as int32
+from numpy import int64 as int64
+from numpy import nan as nan
+from numpy import newaxis as newaxis
+from numpy import pi as pi
+from numpy import uint8 as uint8
 
-from tapegrad import autograd, backends, nn, optim
-from tapegrad.autograd.core.context import enable_grad, is_grad_enabled, no_grad
-from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.display import draw, tape
-from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.interop.dlpack import from_dlpack
-from tapegrad.autograd.jit.function import jit
-from tapegrad.autograd.ops import linalg
-from tapegrad.autograd.ops.activations import leaky_relu, log_softmax, softmax
-from tapegrad.autograd.ops.arithmetic import astype, copy, positive
-from tapegrad.autograd.ops.arranging import (
-    array_split,
-    dsplit,
-    flip,
-    fliplr,
-    flipud,
-    hsplit,
-    meshgrid,
-    pad,
-    repeat,
-    roll,
-    rot90,
-    split,
-    tile,
-    unstack,
-    vsplit,
-)
-from tapegrad.autograd.ops.creation import (
-    arange,
-    array,
-    asanyarray,
-    asarray,
-    empty,
-    empty_like,
-    eye,
-    full,
-    full_like,
-    identity,
-    linspace,
-    logspace,
-    ones,
-    ones_like,
-    tensor,
-    zeros,
-    zeros_like,
-)
-from tapegrad.autograd.ops.diagonals import diag, diagflat, diagonal, trace, tril, triu
-from tapegrad.autograd.ops.elementary import clip, fabs, float_power, fmax, fmin, nan_to_num, signbit
-from tapegrad.autograd.ops.factors import prod
-from tapegrad.autograd.ops.joining import append, block, column_stack, concatenate, dstack, hstack, stack, vstack
-from tapegrad.autograd.ops.linalg.tensor_products import cross, dot, einsum, inner, kron, outer, tensordot, vdot, vecdot
-from tapegrad.autograd.ops.logic import isclose, where
-from tapegrad.autograd.ops.products import matmul
-from tapegrad.autograd.ops.random import (
-    get_rng_state,
-    manual_seed,
-    rand,
-    rand_like,
-    randint,
-    randn,
-    randn_like,
-    randperm,
-    set_rng_state,
-)
-from tapegrad.autograd.ops.reductions import all, any, argmax, argmin, logsumexp, max, mean, min, std, sum, var
-from tapegrad.autograd.ops.rounding import divmod, modf, round
-from tapegrad.autograd.ops.sampled import convolve, correlate, diff, gradient, interp, polyval, trapezoid
-from tapegrad.autograd.ops.scans import cumprod, cumsum
-from tapegrad.autograd.ops.selecting import (
-    choose,
-    compress,
-    copyto,
-    delete,
-    fill_diagonal,
-    insert,
-    put,
-    put_along_axis,
-    select,
-    take,
-    take_along_axis,
-)
-from tapegrad.autograd.ops.shapes import (
-    atleast_1d,
-    atleast_2d,
-    atleast_3d,
-    broadcast_arrays,
-    broadcast_to,
-    expand_dims,
-    matrix_transpose,
-    moveaxis,
-    ravel,
-    reshape,
-    rollaxis,
-    squeeze,
-    swapaxes,
-    transpose,
-)
-from tapegrad.autograd.ops.sorting import argpartition, argsort, partition, searchsorted, sort
-from tapegrad.autograd.ops.special import log_expit, polygamma
-from tapegrad.autograd.ops.statistics import (
-    average,
-    corrcoef,
-    count_nonzero,
-    cov,
-    median,
-    nanmax,
-    nanmean,
-    nanmin,
-    nanprod,
-    nanstd,
-    nansum,
-    nanvar,
-    percentile,
-    ptp,
-    quantile,
-)
-from tapegrad.autograd.ops.synonyms import (
-    amax,
-    amin,
-    angle,
-    around,
-    concat,
-    conj,
-    conjugate,
-    imag,
-    permute_dims,
-    real,
-    real_if_close,
-)
-from tapegrad.autograd.recording.anomalies import AnomalyError, detect_anomaly
-from tapegrad.autograd.transforms.checkpoint import checkpoint
-from tapegrad.autograd.transforms.grad import grad, value_and_grad
-from tapegrad.autograd.transforms.gradcheck import gradcheck
-from tapegrad.autograd.transforms.jacobians import hessian, jacobian, jvp, vjp
-from tapegrad.autograd.transforms.primitive import primitive
-from tapegrad.autograd.transforms.vmap import vmap
-from tapegrad.backends.arrays.switch import BackendError
-from tapegrad.backends.compiler.ir.tracer import TraceError
-from tapegrad.nn.files import load, save
+from tapegrad import autograd as autograd
+from tapegrad import backends as backends
+from tapegrad import nn as nn
+from tapegrad import optim as optim
+from tapegrad.autograd.core.context import enable_grad as enable_grad
+from tapegrad.autograd.core.context import is_grad_enabled as is_grad_enabled
+from tapegrad.autograd.core.context import no_grad as no_grad
+from tapegrad.autograd.core.signatures import abs as abs
+from tapegrad.autograd.core.signatures import absolute as absolute
+from tapegrad.autograd.core.signatures import acos as acos
+from tapegrad.autograd.core.signatures import acosh as acosh
+from tapegrad.autograd.core.signatures import add as add
+from tapegrad.autograd.core.signatures import arccos as arccos
+from tapegrad.autograd.core.signatures import arccosh as arccosh
+from tapegrad.autograd.core.signatures import arcsin as arcsin
+from tapegrad.autograd.core.signatures import arcsinh as arcsinh
+from tapegrad.autograd.core.signatures import arctan as arctan
+from tapegrad.autograd.core.signatures import arctan2 as arctan2
+from tapegrad.autograd.core.signatures import arctanh as arctanh
+from tapegrad.autograd.core.signatures import asin as asin
+from tapegrad.autograd.core.signatures import asinh as asinh
+from tapegrad.autograd.core.signatures import atan as atan
+from tapegrad.autograd.core.signatures import atan2 as atan2
+from tapegrad.autograd.core.signatures import atanh as atanh
+from tapegrad.autograd.core.signatures import bitwise_and as bitwise_and
+from tapegrad.autograd.core.signatures import bitwise_or as bitwise_or
+from tapegrad.autograd.core.signatures import bitwise_xor as bitwise_xor
+from tapegrad.autograd.core.signatures import cbrt as cbrt
+from tapegrad.autograd.core.signatures import ceil as ceil
+from tapegrad.autograd.core.signatures import copysign as copysign
+from tapegrad.autograd.core.signatures import cos as cos
+from tapegrad.autograd.core.signatures import cosh as cosh
+from tapegrad.autograd.core.signatures import deg2rad as deg2rad
+from tapegrad.autograd.core.signatures import degrees as degrees
+from tapegrad.autograd.core.signatures import digamma as digamma
+from tapegrad.autograd.core.signatures import divide as divide
+from tapegrad.autograd.core.signatures import equal as equal
+from tapegrad.autograd.core.signatures import erf as erf
+from tapegrad.autograd.core.signatures import erfc as erfc
+from tapegrad.autograd.core.signatures import erfinv as erfinv
+from tapegrad.autograd.core.signatures import exp as exp
+from tapegrad.autograd.core.signatures import exp2 as exp2
+from tapegrad.autograd.core.signatures import expit as expit
+from tapegrad.autograd.core.signatures import expm1 as expm1
+from tapegrad.autograd.core.signatures import fix as fix
+from tapegrad.autograd.core.signatures import floor as floor
+from tapegrad.autograd.core.signatures import floor_divide as floor_divide
+from tapegrad.autograd.core.signatures import fmod as fmod
+from tapegrad.autograd.core.signatures import gamma as gamma
+from tapegrad.autograd.core.signatures import gammaln as gammaln
+from tapegrad.autograd.core.signatures import gelu as gelu
+from tapegrad.autograd.core.signatures import greater as greater
+from tapegrad.autograd.core.signatures import greater_equal as greater_equal
+from tapegrad.autograd.core.signatures import heaviside as heaviside
+from tapegrad.autograd.core.signatures import hypot as hypot
+from tapegrad.autograd.core.signatures import invert as invert
+from tapegrad.autograd.core.signatures import isfinite as isfinite
+from tapegrad.autograd.core.signatures import isinf as isinf
+from tapegrad.autograd.core.signatures import isnan as isnan
+from tapegrad.autograd.core.signatures import less as less
+from tapegrad.autograd.core.signatures import less_equal as less_equal
+from tapegrad.autograd.core.signatures import log as log
+from tapegrad.autograd.core.signatures import log1p as log1p
+from tapegrad.autograd.core.signatures import log2 as log2
+from tapegrad.autograd.core.signatures import log10 as log10
+from tapegrad.autograd.core.signatures import log_ndtr as log_ndtr
+from tapegrad.autograd.core.signatures import logaddexp as logaddexp
+from tapegrad.autograd.core.signatures import logaddexp2 as logaddexp2
+from tapegrad.autograd.core.signatures import logical_and as logical_and
+from tapegrad.autograd.core.signatures import logical_not as logical_not
+from tapegrad.autograd.core.signatures import logical_or as logical_or
+from tapegrad.autograd.core.signatures import logical_xor as logical_xor
+from tapegrad.autograd.core.signatures import logit as logit
+from tapegrad.autograd.core.signatures import maximum as maximum
+from tapegrad.autograd.core.signatures import minimum as minimum
+from tapegrad.autograd.core.signatures import mod as mod
+from tapegrad.autograd.core.signatures import multiply as multiply
+from tapegrad.autograd.core.signatures import ndtr as ndtr
+from tapegrad.autograd.core.signatures import ndtri as ndtri
+from tapegrad.autograd.core.signatures import negative as negative
+from tapegrad.autograd.core.signatures import not_equal as not_equal
+from tapegrad.autograd.core.signatures import pow as pow
+from tapegrad.autograd.core.signatures import power as power
+from tapegrad.autograd.core.signatures import psi as psi
+from tapegrad.autograd.core.signatures import rad2deg as rad2deg
+from tapegrad.autograd.core.signatures import radians as radians
+from tapegrad.autograd.core.signatures import reciprocal as reciprocal
+from tapegrad.autograd.core.signatures import relu as relu
+from tapegrad.autograd.core.signatures import remainder as remainder
+from tapegrad.autograd.core.signatures import rint as rint
+from tapegrad.autograd.core.signatures import sigmoid as sigmoid
+from tapegrad.autograd.core.signatures import sign as sign
+from tapegrad.autograd.core.signatures import sin as sin
+from tapegrad.autograd.core.signatures import sinc as sinc
+from tapegrad.autograd.core.signatures import sinh as sinh
+from tapegrad.autograd.core.signatures import softplus as softplus
+from tapegrad.autograd.core.signatures import sqrt as sqrt
+from tapegrad.autograd.core.signatures import square as square
+from tapegrad.autograd.core.signatures import subtract as subtract
+from tapegrad.autograd.core.signatures import tan as tan
+from tapegrad.autograd.core.signatures import tanh as tanh
+from tapegrad.autograd.core.signatures import true_divide as true_divide
+from tapegrad.autograd.core.signatures import trunc as trunc
+from tapegrad.autograd.core.signatures import xlog1py as xlog1py
+from tapegrad.autograd.core.signatures import xlogy as xlogy
+from tapegrad.autograd.core.tensor import Tensor as Tensor
+from tapegrad.autograd.display import draw as draw
+from tapegrad.autograd.display import tape as tape
+from tapegrad.autograd.interop.dlpack import from_dlpack as from_dlpack
+from tapegrad.autograd.jit.function import jit as jit
+from tapegrad.autograd.ops import linalg as linalg
+from tapegrad.autograd.ops.activations import leaky_relu as leaky_relu
+from tapegrad.autograd.ops.activations import log_softmax as log_softmax
+from tapegrad.autograd.ops.activations import softmax as softmax
+from tapegrad.autograd.ops.arithmetic import astype as astype
+from tapegrad.autograd.ops.arithmetic import copy as copy
+from tapegrad.autograd.ops.arithmetic import positive as positive
+from tapegrad.autograd.ops.arranging import array_split as array_split
+from tapegrad.autograd.ops.arranging import dsplit as dsplit
+from tapegrad.autograd.ops.arranging import flip as flip
+from tapegrad.autograd.ops.arranging import fliplr as fliplr
+from tapegrad.autograd.ops.arranging import flipud as flipud
+from tapegrad.autograd.ops.arranging import hsplit as hsplit
+from tapegrad.autograd.ops.arranging import meshgrid as meshgrid
+from tapegrad.autograd.ops.arranging import pad as pad
+from tapegrad.autograd.ops.arranging import repeat as repeat
+from tapegrad.autograd.ops.arranging import roll as roll
+from tapegrad.autograd.ops.arranging import rot90 as rot90
+from tapegrad.autograd.ops.arranging import split as split
+from tapegrad.autograd.ops.arranging import tile as tile
+from tapegrad.autograd.ops.arranging import unstack as unstack
+from tapegrad.autograd.ops.arranging import vsplit as vsplit
+from tapegrad.autograd.ops.creation import arange as arange
+from tapegrad.autograd.ops.creation import array as array
+from tapegrad.autograd.ops.creation import asanyarray as asanyarray
+from tapegrad.autograd.ops.creation import asarray as asarray
+from tapegrad.autograd.ops.creation import empty as empty
+from tapegrad.autograd.ops.creation import empty_like as empty_like
+from tapegrad.autograd.ops.creation import eye as eye
+from tapegrad.autograd.ops.creation import full as full
+from tapegrad.autograd.ops.creation import full_like as full_like
+from tapegrad.autograd.ops.creation import identity as identity
+from tapegrad.autograd.ops.creation import linspace as linspace
+from tapegrad.autograd.ops.creation import logspace as logspace
+from tapegrad.autograd.ops.creation import ones as ones
+from tapegrad.autograd.ops.creation import ones_like as ones_like
+from tapegrad.autograd.ops.creation import tensor as tensor
+from tapegrad.autograd.ops.creation import zeros as zeros
+from tapegrad.autograd.ops.creation import zeros_like as zeros_like
+from tapegrad.autograd.ops.diagonals import diag as diag
+from tapegrad.autograd.ops.diagonals import diagflat as diagflat
+from tapegrad.autograd.ops.diagonals import diagonal as diagonal
+from tapegrad.autograd.ops.diagonals import trace as trace
+from tapegrad.autograd.ops.diagonals import tril as tril
+from tapegrad.autograd.ops.diagonals import triu as triu
+from tapegrad.autograd.ops.elementary import clip as clip
+from tapegrad.autograd.ops.elementary import fabs as fabs
+from tapegrad.autograd.ops.elementary import float_power as float_power
+from tapegrad.autograd.ops.elementary import fmax as fmax
+from tapegrad.autograd.ops.elementary import fmin as fmin
+from tapegrad.autograd.ops.elementary import nan_to_num as nan_to_num
+from tapegrad.autograd.ops.elementary import signbit as signbit
+from tapegrad.autograd.ops.factors import prod as prod
+from tapegrad.autograd.ops.joining import append as append
+from tapegrad.autograd.ops.joining import block as block
+from tapegrad.autograd.ops.joining import column_stack as column_stack
+from tapegrad.autograd.ops.joining import concatenate as concatenate
+from tapegrad.autograd.ops.joining import dstack as dstack
+from tapegrad.autograd.ops.joining import hstack as hstack
+from tapegrad.autograd.ops.joining import stack as stack
+from tapegrad.autograd.ops.joining import vstack as vstack
+from tapegrad.autograd.ops.linalg.tensor_products import cross as cross
+from tapegrad.autograd.ops.linalg.tensor_products import dot as dot
+from tapegrad.autograd.ops.linalg.tensor_products import einsum as einsum
+from tapegrad.autograd.ops.linalg.tensor_products import inner as inner
+from tapegrad.autograd.ops.linalg.tensor_products import kron as kron
+from tapegrad.autograd.ops.linalg.tensor_products import outer as outer
+from tapegrad.autograd.ops.linalg.tensor_products import tensordot as tensordot
+from tapegrad.autograd.ops.linalg.tensor_products import vdot as vdot
+from tapegrad.autograd.ops.linalg.tensor_products import vecdot as vecdot
+from tapegrad.autograd.ops.logic import isclose as isclose
+from tapegrad.autograd.ops.logic import where as where
+from tapegrad.autograd.ops.products import matmul as matmul
+from tapegrad.autograd.ops.random import get_rng_state as get_rng_state
+from tapegrad.autograd.ops.random import manual_seed as manual_seed
+from tapegrad.autograd.ops.random import rand as rand
+from tapegrad.autograd.ops.random import rand_like as rand_like
+from tapegrad.autograd.ops.random import randint as randint
+from tapegrad.autograd.ops.random import randn as randn
+from tapegrad.autograd.ops.random import randn_like as randn_like
+from tapegrad.autograd.ops.random import randperm as randperm
+from tapegrad.autograd.ops.random import set_rng_state as set_rng_state
+from tapegrad.autograd.ops.reductions import all as all
+from tapegrad.autograd.ops.reductions import any as any
+from tapegrad.autograd.ops.reductions import argmax as argmax
+from tapegrad.autograd.ops.reductions import argmin as argmin
+from tapegrad.autograd.ops.reductions import logsumexp as logsumexp
+from tapegrad.autograd.ops.reductions import max as max
+from tapegrad.autograd.ops.reductions import mean as mean
+from tapegrad.autograd.ops.reductions import min as min
+from tapegrad.autograd.ops.reductions import std as std
+from tapegrad.autograd.ops.reductions import sum as sum
+from tapegrad.autograd.ops.reductions import var as var
+from tapegrad.autograd.ops.rounding import divmod as divmod
+from tapegrad.autograd.ops.rounding import modf as modf
+from tapegrad.autograd.ops.rounding import round as round
+from tapegrad.autograd.ops.sampled import convolve as convolve
+from tapegrad.autograd.ops.sampled import correlate as correlate
+from tapegrad.autograd.ops.sampled import diff as diff
+from tapegrad.autograd.ops.sampled import gradient as gradient
+from tapegrad.autograd.ops.sampled import interp as interp
+from tapegrad.autograd.ops.sampled import polyval as polyval
+from tapegrad.autograd.ops.sampled import trapezoid as trapezoid
+from tapegrad.autograd.ops.scans import cumprod as cumprod
+from tapegrad.autograd.ops.scans import cumsum as cumsum
+from tapegrad.autograd.ops.selecting import choose as choose
+from tapegrad.autograd.ops.selecting import compress as compress
+from tapegrad.autograd.ops.selecting import copyto as copyto
+from tapegrad.autograd.ops.selecting import delete as delete
+from tapegrad.autograd.ops.selecting import fill_diagonal as fill_diagonal
+from tapegrad.autograd.ops.selecting import insert as insert
+from tapegrad.autograd.ops.selecting import put as put
+from tapegrad.autograd.ops.selecting import put_along_axis as put_along_axis
+from tapegrad.autograd.ops.selecting import select as select
+from tapegrad.autograd.ops.selecting import take as take
+from tapegrad.autograd.ops.selecting import take_along_axis as take_along_axis
+from tapegrad.autograd.ops.shapes import atleast_1d as atleast_1d
+from tapegrad.autograd.ops.shapes import atleast_2d as atleast_2d
+from tapegrad.autograd.ops.shapes import atleast_3d as atleast_3d
+from tapegrad.autograd.ops.shapes import broadcast_arrays as broadcast_arrays
+from tapegrad.autograd.ops.shapes import broadcast_to as broadcast_to
+from tapegrad.autograd.ops.shapes import expand_dims as expand_dims
+from tapegrad.autograd.ops.shapes import matrix_transpose as matrix_transpose
+from tapegrad.autograd.ops.shapes import moveaxis as moveaxis
+from tapegrad.autograd.ops.shapes import ravel as ravel
+from tapegrad.autograd.ops.shapes import reshape as reshape
+from tapegrad.autograd.ops.shapes import rollaxis as rollaxis
+from tapegrad.autograd.ops.shapes import squeeze as squeeze
+from tapegrad.autograd.ops.shapes import swapaxes as swapaxes
+from tapegrad.autograd.ops.shapes import transpose as transpose
+from tapegrad.autograd.ops.sorting import argpartition as argpartition
+from tapegrad.autograd.ops.sorting import argsort as argsort
+from tapegrad.autograd.ops.sorting import partition as partition
+from tapegrad.autograd.ops.sorting import searchsorted as searchsorted
+from tapegrad.autograd.ops.sorting import sort as sort
+from tapegrad.autograd.ops.special import log_expit as log_expit
+from tapegrad.autograd.ops.special import polygamma as polygamma
+from tapegrad.autograd.ops.statistics import average as average
+from tapegrad.autograd.ops.statistics import corrcoef as corrcoef
+from tapegrad.autograd.ops.statistics import count_nonzero as count_nonzero
+from tapegrad.autograd.ops.statistics import cov as cov
+from tapegrad.autograd.ops.statistics import median as median
+from tapegrad.autograd.ops.statistics import nanmax as nanmax
+from tapegrad.autograd.ops.statistics import nanmean as nanmean
+from tapegrad.autograd.ops.statistics import nanmin as nanmin
+from tapegrad.autograd.ops.statistics import nanprod as nanprod
+from tapegrad.autograd.ops.statistics import nanstd as nanstd
+from tapegrad.autograd.ops.statistics import nansum as nansum
+from tapegrad.autograd.ops.statistics import nanvar as nanvar
+from tapegrad.autograd.ops.statistics import percentile as percentile
+from tapegrad.autograd.ops.statistics import ptp as ptp
+from tapegrad.autograd.ops.statistics import quantile as quantile
+from tapegrad.autograd.ops.synonyms import amax as amax
+from tapegrad.autograd.ops.synonyms import amin as amin
+from tapegrad.autograd.ops.synonyms import angle as angle
+from tapegrad.autograd.ops.synonyms import around as around
+from tapegrad.autograd.ops.synonyms import concat as concat
+from tapegrad.autograd.ops.synonyms import conj as conj
+from tapegrad.autograd.ops.synonyms import conjugate as conjugate
+from tapegrad.autograd.ops.synonyms import imag as imag
+from tapegrad.autograd.ops.synonyms import permute_dims as permute_dims
+from tapegrad.autograd.ops.synonyms import real as real
+from tapegrad.autograd.ops.synonyms import real_if_close as real_if_close
+from tapegrad.autograd.recording.anomalies import AnomalyError as AnomalyError
+from tapegrad.autograd.recording.anomalies import detect_anomaly as detect_anomaly
+from tapegrad.autograd.transforms.checkpoint import checkpoint as checkpoint
+from tapegrad.autograd.transforms.grad import grad as grad
+from tapegrad.autograd.transforms.grad import value_and_grad as value_and_grad
+from tapegrad.autograd.transforms.gradcheck import gradcheck as gradcheck
+from tapegrad.autograd.transforms.jacobians import hessian as hessian
+from tapegrad.autograd.transforms.jacobians import jacobian as jacobian
+from tapegrad.autograd.transforms.jacobians import jvp as jvp
+from tapegrad.autograd.transforms.jacobians import vjp as vjp
+from tapegrad.autograd.transforms.primitive import primitive as primitive
+from tapegrad.autograd.transforms.vmap import vmap as vmap
+from tapegrad.backends.arrays.switch import BackendError as BackendError
+from tapegrad.backends.compiler.ir.tracer import TraceError as TraceError
+from tapegrad.nn.files import load as load
+from tapegrad.nn.files import save as save
 
 __all__ = [
     "AnomalyError",
@@ -448,297 +610,3 @@ __all__ = [
     "zeros_like",
 ]
 __version__: str
-
-def abs(x: ArrayLike, /) -> Tensor:
-    """|x|, whose slope at 0 is 0."""
-
-def absolute(x: ArrayLike, /) -> Tensor:
-    """|x|, whose slope at 0 is 0."""
-
-def acos(x: ArrayLike, /) -> Tensor:
-    """The inverse cosine."""
-
-def acosh(x: ArrayLike, /) -> Tensor:
-    """The inverse of cosh."""
-
-def add(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """The sum a + b, element by element."""
-
-def arccos(x: ArrayLike, /) -> Tensor:
-    """The inverse cosine."""
-
-def arccosh(x: ArrayLike, /) -> Tensor:
-    """The inverse of cosh."""
-
-def arcsin(x: ArrayLike, /) -> Tensor:
-    """The inverse sine."""
-
-def arcsinh(x: ArrayLike, /) -> Tensor:
-    """The inverse of sinh."""
-
-def arctan(x: ArrayLike, /) -> Tensor:
-    """The inverse tangent."""
-
-def arctan2(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """The angle of the point (b, a), from -pi to pi. Its gradient at the origin is 0."""
-
-def arctanh(x: ArrayLike, /) -> Tensor:
-    """The inverse of tanh."""
-
-def asin(x: ArrayLike, /) -> Tensor:
-    """The inverse sine."""
-
-def asinh(x: ArrayLike, /) -> Tensor:
-    """The inverse of sinh."""
-
-def atan(x: ArrayLike, /) -> Tensor:
-    """The inverse tangent."""
-
-def atan2(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """The angle of the point (b, a), from -pi to pi. Its gradient at the origin is 0."""
-
-def atanh(x: ArrayLike, /) -> Tensor:
-    """The inverse of tanh."""
-
-def bitwise_and(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a & b."""
-
-def bitwise_or(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a | b."""
-
-def bitwise_xor(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a ^ b."""
-
-def cbrt(x: ArrayLike, /) -> Tensor:
-    """The cube root."""
-
-def ceil(x: ArrayLike, /) -> Tensor:
-    """The smallest whole number that is not below x."""
-
-def copysign(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """|a| with the sign of b."""
-
-def cos(x: ArrayLike, /) -> Tensor:
-    """The cosine of each element, which is an angle in radians."""
-
-def cosh(x: ArrayLike, /) -> Tensor:
-    """The hyperbolic cosine."""
-
-def deg2rad(x: ArrayLike, /) -> Tensor:
-    """Degrees as radians."""
-
-def degrees(x: ArrayLike, /) -> Tensor:
-    """Radians as degrees."""
-
-def digamma(x: ArrayLike, /) -> Tensor:
-    """The slope of gammaln."""
-
-def divide(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """The quotient a / b, element by element."""
-
-def equal(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a == b."""
-
-def erf(x: ArrayLike, /) -> Tensor:
-    """The error function."""
-
-def erfc(x: ArrayLike, /) -> Tensor:
-    """1 - erf(x), accurate for large x."""
-
-def erfinv(x: ArrayLike, /) -> Tensor:
-    """The inverse of erf."""
-
-def exp(x: ArrayLike, /) -> Tensor:
-    """e ** x."""
-
-def exp2(x: ArrayLike, /) -> Tensor:
-    """2 ** x."""
-
-def expit(x: ArrayLike, /) -> Tensor:
-    """1 / (1 + exp(-x))."""
-
-def expm1(x: ArrayLike, /) -> Tensor:
-    """exp(x) - 1, accurate near 0."""
-
-def fix(x: ArrayLike, /) -> Tensor:
-    """x without its fraction."""
-
-def floor(x: ArrayLike, /) -> Tensor:
-    """The largest whole number that is not above x."""
-
-def floor_divide(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a // b: the quotient, rounded down."""
-
-def fmod(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """The remainder of a / b that has the sign of a."""
-
-def gamma(x: ArrayLike, /) -> Tensor:
-    """The gamma function."""
-
-def gammaln(x: ArrayLike, /) -> Tensor:
-    """log(abs(gamma(x)))."""
-
-def gelu(x: ArrayLike, /) -> Tensor:
-    """x times the standard normal distribution function of x."""
-
-def greater(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a > b."""
-
-def greater_equal(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a >= b."""
-
-def heaviside(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """0 where a is negative, 1 where it is positive, and b where it is 0."""
-
-def hypot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """sqrt(a * a + b * b), without overflow. Its gradient at the origin is 0."""
-
-def invert(x: ArrayLike, /) -> Tensor:
-    """~x."""
-
-def isfinite(x: ArrayLike, /) -> Tensor:
-    """Whether x is neither NaN nor infinite."""
-
-def isinf(x: ArrayLike, /) -> Tensor:
-    """Whether x is infinite."""
-
-def isnan(x: ArrayLike, /) -> Tensor:
-    """Whether x is NaN."""
-
-def less(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a < b."""
-
-def less_equal(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a <= b."""
-
-def log(x: ArrayLike, /) -> Tensor:
-    """The natural logarithm."""
-
-def log10(x: ArrayLike, /) -> Tensor:
-    """The logarithm to base 10."""
-
-def log1p(x: ArrayLike, /) -> Tensor:
-    """log(1 + x), accurate near 0."""
-
-def log2(x: ArrayLike, /) -> Tensor:
-    """The logarithm to base 2."""
-
-def log_ndtr(x: ArrayLike, /) -> Tensor:
-    """log(ndtr(x)), accurate in both tails."""
-
-def logaddexp(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """log(exp(a) + exp(b)), without overflow. An operand of -inf gets a gradient of 0."""
-
-def logaddexp2(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """log2(2 ** a + 2 ** b), without overflow. An operand of -inf gets a gradient of 0."""
-
-def logical_and(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """Whether both are not 0."""
-
-def logical_not(x: ArrayLike, /) -> Tensor:
-    """Whether x is 0."""
-
-def logical_or(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """Whether either is not 0."""
-
-def logical_xor(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """Whether just one is 0."""
-
-def logit(x: ArrayLike, /) -> Tensor:
-    """log(x / (1 - x)), the inverse of expit."""
-
-def maximum(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """The larger of a and b, or NaN if either is. A tie shares the gradient equally."""
-
-def minimum(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """The smaller of a and b, or NaN if either is. A tie shares the gradient equally."""
-
-def mod(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a % b, which has the sign of b."""
-
-def multiply(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """The product a * b, element by element."""
-
-def ndtr(x: ArrayLike, /) -> Tensor:
-    """The standard normal distribution function."""
-
-def ndtri(x: ArrayLike, /) -> Tensor:
-    """The inverse of ndtr."""
-
-def negative(x: ArrayLike, /) -> Tensor:
-    """-x: each element with the opposite sign."""
-
-def not_equal(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a != b."""
-
-def pow(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a ** b: each element of a to the power b."""
-
-def power(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a ** b: each element of a to the power b."""
-
-def psi(x: ArrayLike, /) -> Tensor:
-    """The slope of gammaln."""
-
-def rad2deg(x: ArrayLike, /) -> Tensor:
-    """Radians as degrees."""
-
-def radians(x: ArrayLike, /) -> Tensor:
-    """Degrees as radians."""
-
-def reciprocal(x: ArrayLike, /) -> Tensor:
-    """1 / x in the dtype of x, so that integers are truncated."""
-
-def relu(x: ArrayLike, /) -> Tensor:
-    """max(x, 0), whose slope at 0 is 0."""
-
-def remainder(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a % b, which has the sign of b."""
-
-def rint(x: ArrayLike, /) -> Tensor:
-    """The nearest whole number, and the even one at a tie."""
-
-def sigmoid(x: ArrayLike, /) -> Tensor:
-    """1 / (1 + exp(-x))."""
-
-def sign(x: ArrayLike, /) -> Tensor:
-    """-1, 0 or 1, or NaN for NaN."""
-
-def sin(x: ArrayLike, /) -> Tensor:
-    """The sine of each element, which is an angle in radians."""
-
-def sinc(x: ArrayLike, /) -> Tensor:
-    """sin(pi * x) / (pi * x), and 1 at 0."""
-
-def sinh(x: ArrayLike, /) -> Tensor:
-    """The hyperbolic sine."""
-
-def softplus(x: ArrayLike, /) -> Tensor:
-    """log(1 + exp(x))."""
-
-def sqrt(x: ArrayLike, /) -> Tensor:
-    """The square root."""
-
-def square(x: ArrayLike, /) -> Tensor:
-    """x * x."""
-
-def subtract(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """The difference a - b, element by element."""
-
-def tan(x: ArrayLike, /) -> Tensor:
-    """The tangent of each element, which is an angle in radians."""
-
-def tanh(x: ArrayLike, /) -> Tensor:
-    """The hyperbolic tangent."""
-
-def true_divide(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """The quotient a / b, element by element."""
-
-def trunc(x: ArrayLike, /) -> Tensor:
-    """x without its fraction."""
-
-def xlog1py(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a * log1p(b), and 0 where a is 0."""
-
-def xlogy(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    """a * log(b), and 0 where a is 0."""

@@ -21,6 +21,7 @@ from tapegrad.nn.module_hooks import Hook, ModuleHookHandle, call_with_hooks
 from tapegrad.nn.module_state import KeyReport, load_state
 from tapegrad.nn.module_table import tabulate
 from tapegrad.nn.parameter import Parameter, as_state
+from tapegrad.nn.unpickling import restore_attributes
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -103,6 +104,12 @@ class Module(Watched):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         with state_lock:
             return copy._reconstruct(self, memo, *self.__reduce_ex__(4))  # type: ignore[attr-defined]
+
+    def __setstate__(self, state: Any) -> None:
+        restore_attributes(self, state)
+        for name in self._buffers:  # release 0.1.0 pickled buffers as plain tensors
+            if isinstance(buffer := vars(self).get(name), Tensor):
+                as_state(buffer)
 
     def register_buffer(self, name: str, tensor: ArrayLike | None, persistent: bool = True) -> None:
         """Sets an attribute that follows `to` but is not trained. If `persistent`, `state_dict` includes it."""

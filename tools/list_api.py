@@ -19,7 +19,8 @@ INTRODUCTION = """# API reference
 <!-- This page is written by tools/list_api.py. -->
 
 Each public name, with its arguments and the start of its docstring; `help(name)` shows the rest. The array functions
-are in [Functions](functions.md). A method is listed under the first class that has it.
+are in [Functions](functions.md). A method is listed under the first class that has it. The types of the arguments are
+described in [Editors and type checkers](typing.md).
 """
 MODULES = {
     "tg": tg,

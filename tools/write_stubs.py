@@ -1,7 +1,7 @@
 """Writes the two stub files from which editors and type checkers learn what is only put together at run time.
 
-`autograd/core/signatures.pyi` declares the members that `autograd/methods.py` gives to Tensor, and `api/__init__.pyi`
-declares the names in `tg`, among which the elementwise functions have no `def` of their own.
+`autograd/core/signatures.pyi` declares the members that `autograd/methods.py` gives to Tensor, and the elementwise
+functions, which have no `def` of their own. `api/__init__.pyi` says where each name in `tg` is declared.
 """
 
 import ast
@@ -17,10 +17,10 @@ from typing import Any
 import tapegrad as tg
 from tapegrad.autograd import methods
 from tapegrad.autograd.core.op import OPS
+from tapegrad.autograd.core.signatures import Signatures
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "# This file is written by tools/write_stubs.py.\n"
-HINTS = "from tapegrad.autograd.hints import ArrayLike\n"
 
 # Checkers object that these two do not return a bool, as `object`'s do.
 OVERRIDES = {"__eq__", "__ne__"}
@@ -29,6 +29,10 @@ OVERRIDES = {"__eq__", "__ne__"}
 def _is_elementwise(function: Any) -> bool:
     """Whether `elementwise` made it. Its operands are then all that it takes."""
     return inspect.isfunction(function) and function.__module__ == "tapegrad" and function.__name__ in OPS
+
+
+def _elementwise_functions() -> dict[str, Any]:
+    return {name: getattr(tg, name) for name in tg.__all__ if _is_elementwise(getattr(tg, name))}
 
 
 def _elementwise_parameters(function: Any) -> list[str]:
@@ -86,31 +90,31 @@ def _imports_for(members: dict[str, Any]) -> Iterator[str]:
                 yield from (f"from {node.module} import {ast.unparse(alias)}" for alias in node.names)
 
 
-def tensor_stub() -> str:
+def signatures_stub() -> str:
     protocols = {name: x for name, x in methods.PROTOCOLS.items() if name.startswith("__") and inspect.isfunction(x)}
     members = methods.OPERATORS | methods.PROPERTIES | methods.METHODS | protocols
     body = "".join(_member(name, member) for name, member in members.items())
     mentioned = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)} - set(vars(builtins))
     imports = sorted({line for line in _imports_for(members) if line.split()[-1] in mentioned})
     heading = "\n".join([f"{NOTICE}# ruff: noqa: E501\n", "from typing import Self", *imports])
-    return f"{heading}\n\nclass Signatures:\n{_indented(body)}"
+    functions = "".join(
+        _definition(name, ", ".join([*_elementwise_parameters(function), "/"]), "Tensor", function.__doc__)
+        for name, function in _elementwise_functions().items()
+    )
+    return f"{heading}\n\nclass Signatures:\n{_indented(body)}\n{functions}"
 
 
 def package_stub() -> str:
-    elementwise = {name: getattr(tg, name) for name in tg.__all__ if _is_elementwise(getattr(tg, name))}
+    elementwise = _elementwise_functions()
     imports = [
-        f"from {node.module} import {alias.name}\n"
+        f"from {Signatures.__module__ if alias.name in elementwise else node.module} "
+        f"import {alias.name} as {alias.name}\n"  # without `as`, jedi takes the name for a private one
         for node in ast.parse((ROOT / "api" / "__init__.py").read_text(encoding="utf-8")).body
         if isinstance(node, ast.ImportFrom)
         for alias in node.names
-        if alias.name in tg.__all__ and alias.name not in elementwise
+        if alias.name in tg.__all__
     ]
-    definitions = [
-        _definition(name, ", ".join([*_elementwise_parameters(function), "/"]), "Tensor", function.__doc__)
-        for name, function in elementwise.items()
-    ]
-    heading = f'{NOTICE}"""{tg.__doc__}"""\n\n{HINTS}{"".join(imports)}'
-    return f"{heading}\n__all__ = {tg.__all__}\n__version__: str\n\n{''.join(definitions)}"
+    return f'{NOTICE}"""{tg.__doc__}"""\n\n{"".join(imports)}\n__all__ = {tg.__all__}\n__version__: str\n'
 
 
 def _ruff(text: str, path: Path, *command: str) -> str:
@@ -120,7 +124,7 @@ def _ruff(text: str, path: Path, *command: str) -> str:
 
 def stubs() -> dict[Path, str]:
     """The text of each stub, with its imports sorted and its lines wrapped as in the rest of the source."""
-    drafts = {ROOT / "autograd/core/signatures.pyi": tensor_stub(), ROOT / "api/__init__.pyi": package_stub()}
+    drafts = {ROOT / "autograd/core/signatures.pyi": signatures_stub(), ROOT / "api/__init__.pyi": package_stub()}
     return {
         path: _ruff(_ruff(text, path, "check", "--select", "I,RUF022", "--fix-only"), path, "format")
         for path, text in drafts.items()

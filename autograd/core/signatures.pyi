@@ -516,3 +516,297 @@ class Signatures:
         """DLPack's code for the kind of device that holds the values, and that device's number."""
     def __dir__(self) -> list[str]:
         """`dir(x)`, from which notebooks complete names, without the spellings that only raise."""
+
+def abs(x: ArrayLike, /) -> Tensor:
+    """|x|, whose slope at 0 is 0."""
+
+def absolute(x: ArrayLike, /) -> Tensor:
+    """|x|, whose slope at 0 is 0."""
+
+def acos(x: ArrayLike, /) -> Tensor:
+    """The inverse cosine."""
+
+def acosh(x: ArrayLike, /) -> Tensor:
+    """The inverse of cosh."""
+
+def add(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """The sum a + b, element by element."""
+
+def arccos(x: ArrayLike, /) -> Tensor:
+    """The inverse cosine."""
+
+def arccosh(x: ArrayLike, /) -> Tensor:
+    """The inverse of cosh."""
+
+def arcsin(x: ArrayLike, /) -> Tensor:
+    """The inverse sine."""
+
+def arcsinh(x: ArrayLike, /) -> Tensor:
+    """The inverse of sinh."""
+
+def arctan(x: ArrayLike, /) -> Tensor:
+    """The inverse tangent."""
+
+def arctan2(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """The angle of the point (b, a), from -pi to pi. Its gradient at the origin is 0."""
+
+def arctanh(x: ArrayLike, /) -> Tensor:
+    """The inverse of tanh."""
+
+def asin(x: ArrayLike, /) -> Tensor:
+    """The inverse sine."""
+
+def asinh(x: ArrayLike, /) -> Tensor:
+    """The inverse of sinh."""
+
+def atan(x: ArrayLike, /) -> Tensor:
+    """The inverse tangent."""
+
+def atan2(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """The angle of the point (b, a), from -pi to pi. Its gradient at the origin is 0."""
+
+def atanh(x: ArrayLike, /) -> Tensor:
+    """The inverse of tanh."""
+
+def bitwise_and(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a & b."""
+
+def bitwise_or(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a | b."""
+
+def bitwise_xor(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a ^ b."""
+
+def cbrt(x: ArrayLike, /) -> Tensor:
+    """The cube root."""
+
+def ceil(x: ArrayLike, /) -> Tensor:
+    """The smallest whole number that is not below x."""
+
+def copysign(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """|a| with the sign of b."""
+
+def cos(x: ArrayLike, /) -> Tensor:
+    """The cosine of each element, which is an angle in radians."""
+
+def cosh(x: ArrayLike, /) -> Tensor:
+    """The hyperbolic cosine."""
+
+def deg2rad(x: ArrayLike, /) -> Tensor:
+    """Degrees as radians."""
+
+def degrees(x: ArrayLike, /) -> Tensor:
+    """Radians as degrees."""
+
+def digamma(x: ArrayLike, /) -> Tensor:
+    """The slope of gammaln."""
+
+def divide(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """The quotient a / b, element by element."""
+
+def equal(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a == b."""
+
+def erf(x: ArrayLike, /) -> Tensor:
+    """The error function."""
+
+def erfc(x: ArrayLike, /) -> Tensor:
+    """1 - erf(x), accurate for large x."""
+
+def erfinv(x: ArrayLike, /) -> Tensor:
+    """The inverse of erf."""
+
+def exp(x: ArrayLike, /) -> Tensor:
+    """e ** x."""
+
+def exp2(x: ArrayLike, /) -> Tensor:
+    """2 ** x."""
+
+def expit(x: ArrayLike, /) -> Tensor:
+    """1 / (1 + exp(-x))."""
+
+def expm1(x: ArrayLike, /) -> Tensor:
+    """exp(x) - 1, accurate near 0."""
+
+def fix(x: ArrayLike, /) -> Tensor:
+    """x without its fraction."""
+
+def floor(x: ArrayLike, /) -> Tensor:
+    """The largest whole number that is not above x."""
+
+def floor_divide(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a // b: the quotient, rounded down."""
+
+def fmod(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """The remainder of a / b that has the sign of a."""
+
+def gamma(x: ArrayLike, /) -> Tensor:
+    """The gamma function."""
+
+def gammaln(x: ArrayLike, /) -> Tensor:
+    """log(abs(gamma(x)))."""
+
+def gelu(x: ArrayLike, /) -> Tensor:
+    """x times the standard normal distribution function of x."""
+
+def greater(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a > b."""
+
+def greater_equal(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a >= b."""
+
+def heaviside(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """0 where a is negative, 1 where it is positive, and b where it is 0."""
+
+def hypot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """sqrt(a * a + b * b), without overflow. Its gradient at the origin is 0."""
+
+def invert(x: ArrayLike, /) -> Tensor:
+    """~x."""
+
+def isfinite(x: ArrayLike, /) -> Tensor:
+    """Whether x is neither NaN nor infinite."""
+
+def isinf(x: ArrayLike, /) -> Tensor:
+    """Whether x is infinite."""
+
+def isnan(x: ArrayLike, /) -> Tensor:
+    """Whether x is NaN."""
+
+def less(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a < b."""
+
+def less_equal(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a <= b."""
+
+def log(x: ArrayLike, /) -> Tensor:
+    """The natural logarithm."""
+
+def log10(x: ArrayLike, /) -> Tensor:
+    """The logarithm to base 10."""
+
+def log1p(x: ArrayLike, /) -> Tensor:
+    """log(1 + x), accurate near 0."""
+
+def log2(x: ArrayLike, /) -> Tensor:
+    """The logarithm to base 2."""
+
+def log_ndtr(x: ArrayLike, /) -> Tensor:
+    """log(ndtr(x)), accurate in both tails."""
+
+def logaddexp(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """log(exp(a) + exp(b)), without overflow. An operand of -inf gets a gradient of 0."""
+
+def logaddexp2(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """log2(2 ** a + 2 ** b), without overflow. An operand of -inf gets a gradient of 0."""
+
+def logical_and(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """Whether both are not 0."""
+
+def logical_not(x: ArrayLike, /) -> Tensor:
+    """Whether x is 0."""
+
+def logical_or(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """Whether either is not 0."""
+
+def logical_xor(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """Whether just one is 0."""
+
+def logit(x: ArrayLike, /) -> Tensor:
+    """log(x / (1 - x)), the inverse of expit."""
+
+def maximum(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """The larger of a and b, or NaN if either is. A tie shares the gradient equally."""
+
+def minimum(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """The smaller of a and b, or NaN if either is. A tie shares the gradient equally."""
+
+def mod(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a % b, which has the sign of b."""
+
+def multiply(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """The product a * b, element by element."""
+
+def ndtr(x: ArrayLike, /) -> Tensor:
+    """The standard normal distribution function."""
+
+def ndtri(x: ArrayLike, /) -> Tensor:
+    """The inverse of ndtr."""
+
+def negative(x: ArrayLike, /) -> Tensor:
+    """-x: each element with the opposite sign."""
+
+def not_equal(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a != b."""
+
+def pow(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a ** b: each element of a to the power b."""
+
+def power(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a ** b: each element of a to the power b."""
+
+def psi(x: ArrayLike, /) -> Tensor:
+    """The slope of gammaln."""
+
+def rad2deg(x: ArrayLike, /) -> Tensor:
+    """Radians as degrees."""
+
+def radians(x: ArrayLike, /) -> Tensor:
+    """Degrees as radians."""
+
+def reciprocal(x: ArrayLike, /) -> Tensor:
+    """1 / x in the dtype of x, so that integers are truncated."""
+
+def relu(x: ArrayLike, /) -> Tensor:
+    """max(x, 0), whose slope at 0 is 0."""
+
+def remainder(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a % b, which has the sign of b."""
+
+def rint(x: ArrayLike, /) -> Tensor:
+    """The nearest whole number, and the even one at a tie."""
+
+def sigmoid(x: ArrayLike, /) -> Tensor:
+    """1 / (1 + exp(-x))."""
+
+def sign(x: ArrayLike, /) -> Tensor:
+    """-1, 0 or 1, or NaN for NaN."""
+
+def sin(x: ArrayLike, /) -> Tensor:
+    """The sine of each element, which is an angle in radians."""
+
+def sinc(x: ArrayLike, /) -> Tensor:
+    """sin(pi * x) / (pi * x), and 1 at 0."""
+
+def sinh(x: ArrayLike, /) -> Tensor:
+    """The hyperbolic sine."""
+
+def softplus(x: ArrayLike, /) -> Tensor:
+    """log(1 + exp(x))."""
+
+def sqrt(x: ArrayLike, /) -> Tensor:
+    """The square root."""
+
+def square(x: ArrayLike, /) -> Tensor:
+    """x * x."""
+
+def subtract(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """The difference a - b, element by element."""
+
+def tan(x: ArrayLike, /) -> Tensor:
+    """The tangent of each element, which is an angle in radians."""
+
+def tanh(x: ArrayLike, /) -> Tensor:
+    """The hyperbolic tangent."""
+
+def true_divide(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """The quotient a / b, element by element."""
+
+def trunc(x: ArrayLike, /) -> Tensor:
+    """x without its fraction."""
+
+def xlog1py(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a * log1p(b), and 0 where a is 0."""
+
+def xlogy(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """a * log(b), and 0 where a is 0."""

@@ -41,6 +41,8 @@ def batch_rows(count: int, batch_size: int, shuffle: bool, seed: Sequence[int] |
 class TensorDataset:
     """Arrays, lists, frames or tensors of equal length, as a dataset whose examples are tuples of their rows."""
 
+    columns: Sequence[list[Any]] = ()  # the column names of each frame; a pickle from release 0.1.0 has none
+
     def __init__(self, *tensors: ArrayLike) -> None:
         if not tensors:
             raise ValueError("TensorDataset: got no arrays; use TensorDataset(x, y)")
@@ -66,6 +68,8 @@ class DataLoader(Generic[Batch]):
     >>> [(x.shape, y.tolist()) for x, y in loader]
     [((2, 1), [0, 1]), ((1, 1), [0])]
     """
+
+    columns: Sequence[list[Any]] = ()  # the column names of each frame; a pickle from release 0.1.0 has none
 
     # For type checkers: a tuple of arrays gives tuples of tensors, and one array gives tensors.
     @overload
@@ -110,7 +114,7 @@ class DataLoader(Generic[Batch]):
         check_count("DataLoader", "seed", seed, least=0)
         if isinstance(data, list) and data and isinstance(data[0], tuple):  # of (x, y) examples
             data = tuple([list(part) for part in zip(*data, strict=True)])
-        self.columns: list[list[Any]] = data.columns if type(data) is TensorDataset else []
+        self.columns = data.columns if type(data) is TensorDataset else []
         self._is_single = not (is_arrays(data) or is_dataset(data))
         if not is_dataset(data):
             parts = [data] if self._is_single else data

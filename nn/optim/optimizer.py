@@ -13,7 +13,7 @@ import numpy as np
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.context import attaching, current_trace
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.jit.watch import Watched
+from tapegrad.autograd.jit.watch import Watched, WatchedDict
 from tapegrad.autograd.recording.grad_modes import enable_grad
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
@@ -24,6 +24,7 @@ from tapegrad.backends.eager.dispatch import fused
 from tapegrad.nn.optim.parameter_state import States, restored, snapshot_of
 from tapegrad.nn.optim.update_kernels import Settings, prepared_kernel, updated
 from tapegrad.nn.parameter import as_state
+from tapegrad.nn.unpickling import restore_attributes
 
 Params = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 """Tensors, or groups of them as dicts with the key "params"."""
@@ -63,6 +64,13 @@ class Optimizer(Watched):
         self.param_groups: list[Settings] = []
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
             self.add_param_group(group)
+
+    def __setstate__(self, state: Any) -> None:
+        restore_attributes(self, state)
+        if type(vars(self).get("state")) is WatchedDict:  # as release 0.1.0 pickled it
+            self.state = States(self.state)
+            for parameter in self._parameters():
+                as_state(parameter)
 
     def add_param_group(self, param_group: Settings) -> None:
         """Adds parameters. One that is listed twice, such as a tied weight, still takes one step."""
