@@ -1,4 +1,4 @@
-"""How layers and losses take their arguments."""
+"""Checks and converts the arguments of layers, losses, loaders and `fit`."""
 
 from __future__ import annotations
 
@@ -27,11 +27,18 @@ def as_features(input: Any, weight: Tensor | None = None) -> Tensor:
 
 
 def as_count(caller: str, name: str, value: Any, least: int = 1) -> int:
+    """`value` as a Python int, if it is a whole number and not below `least`."""
     if not hasattr(value, "__index__"):
         raise TypeError(f"{caller}: {name} must be an int, but got {value!r}")
     if operator.index(value) < least:
         raise ValueError(f"{caller}: {name} must be at least {least}, but got {value}")
     return operator.index(value)
+
+
+def check_count(caller: str, name: str, value: Any, least: int = 1) -> None:
+    """`as_count`, for a count that may be left as None."""
+    if value is not None:
+        as_count(caller, name, value, least)
 
 
 def check_fraction(caller: str, name: str, value: float) -> None:
@@ -40,7 +47,7 @@ def check_fraction(caller: str, name: str, value: float) -> None:
 
 
 def refuse(caller: str, **options: Any) -> None:
-    """Raises if any of these is set. They are PyTorch's, and keep their places so that later arguments keep theirs."""
+    """Raises if any of these options of PyTorch's is set. Layers take them only to keep the order of arguments."""
     for name, value in options.items():
         if value:
             raise NotImplementedError(f"{caller}: {name}={value!r} is not supported; leave it at its default")

@@ -28,11 +28,6 @@ def is_dataset(data: Any) -> bool:
     return not is_whole and hasattr(data, "__getitem__") and hasattr(data, "__len__")
 
 
-def check_count(caller: str, name: str, value: Any, least: int = 1) -> None:
-    if value is not None and not (isinstance(value, (int, np.integer)) and value >= least):
-        raise ValueError(f"{caller}: {name} must be a whole number, {least} or more, but got {value!r}")
-
-
 def _column(data: Any, index: int) -> str:
     return f"column {data.columns[index]!r}" if hasattr(data, "columns") else f"column {index}"
 

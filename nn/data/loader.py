@@ -11,7 +11,8 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, SupportsArray
 from tapegrad.autograd.ops.random import randint
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.nn.data.checked_arrays import as_array, as_arrays, check_count, columns_of, is_arrays, is_dataset
+from tapegrad.nn.checks import check_count
+from tapegrad.nn.data.checked_arrays import as_array, as_arrays, columns_of, is_arrays, is_dataset
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar  # for `default`, which Python's own has only from 3.13

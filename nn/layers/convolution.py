@@ -36,7 +36,10 @@ from tapegrad.nn.parameter import Parameter, new_parameter
 
 
 def _unfold(xp: Any, x: Array, slides: Slides, groups: int) -> tuple[Array, Shape]:
-    """For each group, a matrix of (batch, *positions) by (*window, channels); and the shape that its rows stand for."""
+    """Lays the windows out as a matrix for each group, and also returns the shape (batch, *positions).
+
+    A matrix has a row for each example and position, and a column for each place in the window and channel.
+    """
     group, channels = x.ndim - 1, x.shape[-1] // groups
     windows = xp.windows(xp.reshape(x, (*x.shape[:-1], groups, channels)), as_windows(slides))
     rows, window = windows.shape[:group], windows.shape[group + 2 :]

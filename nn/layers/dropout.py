@@ -9,6 +9,7 @@ from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.random import uniform
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.backends.arrays.dtypes import FLOAT32
+from tapegrad.nn.checks import check_fraction
 from tapegrad.nn.layers.nonlinearities import written_back
 from tapegrad.nn.module import Module
 
@@ -21,14 +22,9 @@ DROPOUT = define(
 )
 
 
-def _check(p: float) -> None:
-    if not 0 <= p <= 1:
-        raise ValueError(f"dropout: p is the probability of dropping an element, from 0 to 1, but got {p}")
-
-
 def dropout(input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zeroes each element with probability `p`, and scales the others so that the mean is kept."""
-    _check(p)
+    check_fraction("dropout", "the probability p", p)
     x = as_tensor(input)
     if not training or p == 0:
         return x
@@ -45,7 +41,7 @@ class Dropout(Module):
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
-        _check(p)
+        check_fraction("dropout", "the probability p", p)
         self.p, self.inplace = p, inplace
 
     def forward(self, input: ArrayLike) -> Tensor:

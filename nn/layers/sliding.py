@@ -42,7 +42,7 @@ Slides = tuple[Slide, ...]
 
 
 def remembered(check: Callable[..., T]) -> Callable[..., T]:
-    """Keeps what `check` makes of shapes and settings, which takes longer than a small kernel does."""
+    """Caches a function that checks shapes and settings, since the checks take longer than a small kernel does."""
     kept = functools.lru_cache(1024)(check)
 
     def call(*args: Any) -> T:

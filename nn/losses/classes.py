@@ -26,7 +26,7 @@ from tapegrad.nn.parallel.collectives import weighted_among_ranks
 
 
 def _expectation(probabilities: Tensor, logs: Tensor) -> Tensor:
-    """Their product, in which 0 · ∞ is 0: a class that never occurs may be ruled out."""
+    """probabilities · logs, in which 0 · ∞ is 0, since a model may rule out a class that never occurs."""
     return probabilities * where((probabilities == 0) & isinf(logs), 0, logs)
 
 
@@ -123,7 +123,7 @@ def _check_labels(caller: str, shape: Shape, labels: Tensor) -> None:
 def _label_loss(
     caller: str, op: Op, scores: Tensor, labels: Tensor, weight: Any, ignore: int, reduction: str, smoothing: float = 0
 ) -> Tensor:
-    """`op` gives each example's loss from its scores."""
+    """The loss for integer labels, reduced. `op` gives each example's loss from its scores."""
     if not hasattr(ignore, "__index__"):
         raise TypeError(f"{caller}: ignore_index must be an int, but got {ignore!r}; leave it at -100 to ignore none")
     labels = converted_from(labels, apply(CHECKED_LABELS, labels, scores._data.shape[-1], ignore, caller))

@@ -49,7 +49,7 @@ class Average:
         return None if loss is None else wrap(xp.astype(parts[-1], FLOAT64))
 
     def before(self, step: Callable[..., Any]) -> Callable[..., Any]:
-        """For a subclass's own `step`, which knows nothing of the ranks."""
+        """Wraps a subclass's own `step`, which knows nothing of the ranks, so that it sees averaged gradients."""
 
         def averaged_step(closure: Callable[[], Any] | None = None, **options: Any) -> Any:
             if closure is None:

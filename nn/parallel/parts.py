@@ -27,11 +27,11 @@ class Part(NamedTuple):
 
     @property
     def share(self) -> float:
-        """Its weight among the ranks' parts."""
+        """The weight of this part in a mean over the whole batch."""
         return (self.stop - self.start) / self.rows if self.is_split else 1 / ranks.size()
 
     def cut(self, batch: Any) -> Any:
-        """Those rows of an array, or of each array in a tuple, list or dict."""
+        """This part's rows of an array, or of each array in a tuple, list or dict."""
         return trees.map_leaves(lambda x: x[self.start : self.stop], batch)
 
     def joined(self, prediction: Any) -> Any:
@@ -64,7 +64,7 @@ class Part(NamedTuple):
 
 
 def part_of(rows: int) -> Part:
-    """This rank's. None is left with no rows, or with one, which batch norm refuses: then all take the whole batch."""
+    """This rank's part. If any rank would get under two rows, which batch norm refuses, all take the whole batch."""
     job = ranks.join()
     if rows < 2 * job.size:
         return Part(0, rows, rows)

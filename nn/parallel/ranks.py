@@ -29,7 +29,10 @@ def _check_launcher(size: int) -> None:
 
 
 class Ranks:
-    """A collective that is `optional` lets a rank go on alone once others have left, as rank 0 may after training."""
+    """This process's link to the other ranks.
+
+    A collective that is `optional` lets a rank go on alone once others have left, as rank 0 may after training.
+    """
 
     def __init__(self) -> None:
         try:
@@ -44,7 +47,7 @@ class Ranks:
         self._is_alone = False
 
     def _all_intend(self, code: int) -> bool:
-        """Every collective starts with this one, and so does leaving: so it always finds a partner."""
+        """Whether all ranks are about to do the same. Leaving starts with this too, so it never waits in vain."""
         if self._is_alone:
             return False
         extremes = np.empty(2, np.int64)
@@ -53,7 +56,7 @@ class Ranks:
         return bool(extremes[0] == -extremes[1])
 
     def _begin(self, action: str, optional: bool) -> bool:
-        """Whether the other ranks take part."""
+        """Announces a collective, and returns whether the other ranks take part in it."""
         if self._all_intend(zlib.crc32(action.encode())):
             return True
         if not (optional and self._is_alone):
@@ -73,7 +76,7 @@ class Ranks:
         return total
 
     def broadcast(self, value: Any, optional: bool = False) -> Any:
-        """Rank 0's value."""
+        """Gives every rank the `value` of rank 0."""
         return self._world.bcast(value) if self._begin("share rank 0's state", optional) else value
 
     def abort(self, reason: str) -> None:

@@ -52,7 +52,10 @@ def _forward(layer: Layer, name: str, even_unrecorded: bool, input: Any) -> Tens
 
 
 def share_statistics(model: Module, even_unrecorded: bool = False) -> None:
-    """Under `no_grad`, a loop of the user's may be running in one rank alone, so there it waits for no other."""
+    """Makes a model's batch norms use the statistics of all ranks.
+
+    By default they do not under `no_grad`, since a user's evaluation loop may be running in one rank alone.
+    """
     for name, layer in model.named_modules():
         if isinstance(layer, Layer) and type(layer).forward is BatchNorm1d.forward and ranks.size() > 1:
             layer.forward = functools.partial(_forward, layer, name, even_unrecorded)  # type: ignore[method-assign]
@@ -60,7 +63,7 @@ def share_statistics(model: Module, even_unrecorded: bool = False) -> None:
 
 @contextlib.contextmanager
 def sharing_statistics(model: Module) -> Iterator[None]:
-    """For a block in which all ranks do the same."""
+    """Shares the statistics, under `no_grad` too, for a block in which all ranks take the same steps."""
     before = {layer: vars(layer).get("forward") for layer in model.modules() if isinstance(layer, Layer)}
     share_statistics(model, even_unrecorded=True)
     try:

@@ -32,7 +32,7 @@ def _shift(direction: int) -> None:
 
 @contextlib.contextmanager
 def own_numbers() -> Iterator[None]:
-    """For a block, which may be compiled."""
+    """Gives each rank random numbers of its own for the length of a block, which may be compiled."""
     _shift(1)
     try:
         yield
@@ -49,7 +49,7 @@ def _after_forward(*_: Any) -> None:
 
 
 def give_own_numbers(model: Module) -> None:
-    """For every call of the model, wherever its batch has come from."""
+    """Makes every call of the model draw this rank's own numbers, wherever its batch has come from."""
     if ranks.size() > 1 and model not in _hooked:
         _hooked.add(model)
         model.register_forward_pre_hook(_before_forward)

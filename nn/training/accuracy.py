@@ -18,7 +18,7 @@ _BINARY = {"binary_cross_entropy", "binary_cross_entropy_with_logits"}
 
 
 class Counts(NamedTuple):
-    """Of one batch as tensors, or of an epoch as numbers."""
+    """The counts from which accuracy is computed: tensors for one batch, or numbers for an epoch."""
 
     right_classes: Any = 0  # where the outputs choose one of several classes
     examples: Any = 0
@@ -51,7 +51,7 @@ def _by_answers(outputs: Tensor, target: Tensor, losses: set[str], ignore_index:
 
 
 def count_right(prediction: Any, target: Tensor, terms: Sequence[Term], ignore_index: int = _PADDING) -> Counts:
-    """`terms` are the library's losses that were called on this prediction."""
+    """The `Counts` of one batch. `terms` are the library's losses that were called on this prediction."""
     over_classes = [(x.scores, x.wanted) for x in terms if x.scores is not None and x.wanted is not None]
     if len(over_classes) == 1:
         scores, wanted = over_classes[0]

@@ -94,7 +94,7 @@ class Loop:
             self.state.set_weights(self.state.best)
 
     def _epochs(self, progress: Progress) -> str:
-        """Runs them, and returns the reason that they ended."""
+        """Runs the epochs, and returns the reason that they ended."""
         state, history, limits, checkpoint = self.state, self.state.history, self.limits, self.checkpoint
         columns, losses = list(history.values()), history["loss" if self.validation is None else "val_loss"]
         least = losses[history.best_epoch - 1] if history.best_epoch else math.inf
@@ -144,7 +144,7 @@ class Loop:
         return any(map(_is_true, answers))
 
     def _train(self, progress: Progress) -> tuple[str | None, bool]:
-        """The rest of an epoch. Returns the reason to stop, if there is one, and whether the epoch is whole."""
+        """Trains to the end of the epoch. Returns any reason to stop, and whether the epoch is whole."""
         epoch, length, step, _ = self.training
         alarm, schedule = self.alarm, self.schedule if self.schedule_each_step else None
         stopped, count = None, self.position.in_epoch

@@ -11,7 +11,8 @@ from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.grad_modes import enable_grad
 from tapegrad.backends.compiler.ir.tracer import TraceError
 from tapegrad.nn import files
-from tapegrad.nn.data.checked_arrays import check_count, is_arrays, is_dataset
+from tapegrad.nn.checks import check_count
+from tapegrad.nn.data.checked_arrays import is_arrays, is_dataset
 from tapegrad.nn.module import Module
 from tapegrad.nn.optim.algorithms import Adam
 from tapegrad.nn.optim.lbfgs import LBFGS

@@ -27,7 +27,7 @@ def _frozen_within(module: Module, are_marks_current: bool) -> Iterator[Module]:
 
 
 class Frozen:
-    """A model that is in eval mode as a whole has nothing frozen, apart from what was frozen in its last `fit`."""
+    """The frozen submodules. A model that is all in eval mode has none, except those frozen in its last `fit`."""
 
     def __init__(self, model: Module) -> None:
         self._model, self._modules = model, {id(x): x for x in _frozen_within(model, True)}
@@ -42,7 +42,7 @@ class Frozen:
         return [module for module in self._model.modules() if module.training]
 
     def include(self, were_awake: list[Module]) -> None:
-        """Adds those that a callback has put in eval mode, unless it did that to the whole model."""
+        """Adds the submodules that a callback has put in eval mode, unless it did that to the whole model."""
         if self._model.training:
             self._modules |= {id(x): x for x in were_awake if not x.training}
 

@@ -88,7 +88,7 @@ def _measure(name: str, function: Metric) -> Measure:
 
 
 def named_metrics(metrics: Any, loss: Metric) -> dict[str, Measure]:
-    """From a name, a function, a list of those, or a dict of them."""
+    """The measures that `fit`'s `metrics` asks for: a name, a function, a list of those, or a dict of them."""
     options = {"ignore_index": ignored} if (ignored := getattr(loss, "ignore_index", None)) is not None else {}
     accuracy = Measure(functools.partial(count_right, **options), figure=share_right, width=len(Counts._fields))
     known = {"accuracy": accuracy, "mae": Measure(_absolute_errors)}

@@ -28,7 +28,7 @@ class Position:
         self._taken = self.in_epoch = 0  # batches
 
     def epoch(self) -> Iterator[Any]:
-        """The keys that are left of this epoch."""
+        """The keys of the batches that are left in this epoch."""
         while self.in_epoch != self.steps:
             if self._keys is None:
                 self._keys = self._begin() if self._start is None else self._find(self._start)

@@ -42,7 +42,7 @@ class Checkpoint:
             self.write()
 
     def keep_unfinished(self, rate: float, length: int | None) -> None:
-        """`rate` is that at the start of the epoch, and `length` the number of its batches."""
+        """Keeps the epoch that is under way. It began with the learning `rate`, and has `length` batches."""
         progress = {"position": self._position.state_dict(), "sums": self._totals.sums.numpy()}
         self._kept["unfinished"] = self._state.snapshot() | progress | {"rate": rate, "length": length}
         self._is_written = False

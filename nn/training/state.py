@@ -12,7 +12,7 @@ from tapegrad.nn.training.history import History
 
 
 class State:
-    """`others` are the schedule and the loaders, by name. Those that have a `state_dict` are saved too."""
+    """A run's model, optimizer and history. Of `others`, the schedule and loaders, it saves any with a `state_dict`."""
 
     def __init__(self, model: Module, optimizer: Optimizer, history: History, others: dict[str, Any]) -> None:
         self.model, self._optimizer, self.history = model, optimizer, history

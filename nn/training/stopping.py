@@ -18,7 +18,7 @@ _TICK = 0.1  # seconds between updates of the bar
 
 @dataclass
 class Limits:
-    """Those that the history decides, so that a resumed run stops where an unbroken one would."""
+    """The reasons to stop that the history alone decides, so that a resumed run stops where an unbroken one would."""
 
     epochs: int | None
     patience: int | None

@@ -27,7 +27,7 @@ class Totals:
         self.sums = Tensor(np.zeros(start + extras), device=device)
 
     def add(self, values: Sequence[Any], share: float = 1) -> None:
-        """Takes tensors, float64 arrays and numbers. A rank that has seen a whole batch adds only its `share`."""
+        """Adds one batch's sums to the totals. A rank that has seen the whole batch adds only its `share`."""
         sums = self.sums._live()
         xp = namespace_of(sums._data)
         if xp is NUMPY:
@@ -42,7 +42,7 @@ class Totals:
         sums._data = sums._data + (vector if share == 1 else vector * share)
 
     def take_figures(self) -> list[float]:
-        """Those over all ranks, or nothing if there were no rows. The sums start again from 0."""
+        """The epoch's figures over all ranks, or nothing if there were no rows. The sums start again from 0."""
         sums = (ranks.join().sum(self.sums.numpy()) if self._is_parallel else self.sums._data).tolist()
         self.sums._data.fill(0)  # nothing else holds this array
         if not (rows := sums[0]):
