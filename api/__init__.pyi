@@ -19,9 +19,7 @@ from tapegrad import autograd as autograd
 from tapegrad import backends as backends
 from tapegrad import nn as nn
 from tapegrad import optim as optim
-from tapegrad.autograd.core.context import enable_grad as enable_grad
 from tapegrad.autograd.core.context import is_grad_enabled as is_grad_enabled
-from tapegrad.autograd.core.context import no_grad as no_grad
 from tapegrad.autograd.core.signatures import abs as abs
 from tapegrad.autograd.core.signatures import absolute as absolute
 from tapegrad.autograd.core.signatures import acos as acos
@@ -290,6 +288,8 @@ from tapegrad.autograd.ops.synonyms import real as real
 from tapegrad.autograd.ops.synonyms import real_if_close as real_if_close
 from tapegrad.autograd.recording.anomalies import AnomalyError as AnomalyError
 from tapegrad.autograd.recording.anomalies import detect_anomaly as detect_anomaly
+from tapegrad.autograd.recording.grad_modes import enable_grad as enable_grad
+from tapegrad.autograd.recording.grad_modes import no_grad as no_grad
 from tapegrad.autograd.transforms.checkpoint import checkpoint as checkpoint
 from tapegrad.autograd.transforms.grad import grad as grad
 from tapegrad.autograd.transforms.grad import value_and_grad as value_and_grad

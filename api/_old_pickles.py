@@ -33,7 +33,7 @@ _MOVED = {
 
 # What is not public, but is part of something that is, and the module that has it now.
 _PARTS = {
-    "_restore": ".autograd.core.tensor",
+    "_restore": ".autograd.interop.pickling",
     "WatchedDict": ".autograd.jit.watch",
     "Function": ".nn.layers.containers",
     "Hook": ".nn.module_hooks",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 from tapegrad.autograd.core.context import is_grad_enabled
 from tapegrad.autograd.core.entry import Entry
@@ -14,9 +14,6 @@ from tapegrad.autograd.core.several import picked
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.recording.grads import as_gradient
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
-
-if TYPE_CHECKING:
-    from tapegrad.nn.module import Module
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -36,10 +33,18 @@ class Hook:
         return default if result is None else result
 
 
+class Hooked(Protocol):
+    """What the hooks ask of a module."""
+
+    _hooks: tuple[Hook, ...]
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
 class ModuleHookHandle:
     """Adds a hook to a module, until `remove()` or the end of a `with` block."""
 
-    def __init__(self, module: Module, hook: Hook) -> None:
+    def __init__(self, module: Hooked, hook: Hook) -> None:
         module._hooks = (*module._hooks, hook)
         self._module, self._hook = weakref.ref(module), hook
 
@@ -61,7 +66,7 @@ def _as_tuple(x: Any) -> tuple[Any, ...]:
     return x if isinstance(x, tuple) else (x,)
 
 
-def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_with_hooks(module: Hooked, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     before, after, backward = (
         [hook for hook in module._hooks if hook.moment == moment]
         for moment in ("forward_pre", "forward", "full_backward")
@@ -80,7 +85,7 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
 class _BackwardWatch:
     """Runs the backward hooks of one call, once the gradients of its outputs and inputs are both known."""
 
-    def __init__(self, module: Module, hooks: list[Hook]) -> None:
+    def __init__(self, module: Hooked, hooks: list[Hook]) -> None:
         self.module, self.hooks = module, hooks
         self.grad_output: Gradients = ()
 

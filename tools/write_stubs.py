@@ -78,7 +78,7 @@ def _member(name: str, member: Any) -> str:
 
 
 def _imports_for(members: dict[str, Any]) -> Iterator[str]:
-    """The import statements of the files that define the members."""
+    """An import for each name that the members' annotations could use: the imports and classes of their files."""
     for member in members.values():
         module = inspect.getmodule(member.fget if isinstance(member, property) else member)
         if module is tg:
@@ -88,6 +88,8 @@ def _imports_for(members: dict[str, Any]) -> Iterator[str]:
                 yield ast.unparse(node)
             elif isinstance(node, ast.ImportFrom) and node.module != "__future__":
                 yield from (f"from {node.module} import {ast.unparse(alias)}" for alias in node.names)
+            elif isinstance(node, ast.ClassDef):
+                yield f"from {module.__name__} import {node.name}"
 
 
 def signatures_stub() -> str:

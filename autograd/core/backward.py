@@ -16,13 +16,16 @@ from tapegrad.autograd.core.broadcasting import unbroadcast
 from tapegrad.autograd.core.context import RECORDING, setting
 from tapegrad.autograd.core.entry import RELEASED, WALKED, Entry
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.backward_seam import Seam
 from tapegrad.autograd.recording.grads import add_to_leaf, keep_gradient, seed_for
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
-def backward(self: Tensor, gradient: Any = None, retain_graph: bool = False, create_graph: bool = False) -> None:
+def backward(
+    self: Tensor, gradient: ArrayLike | None = None, retain_graph: bool = False, create_graph: bool = False
+) -> None:
     """Computes the gradient of this tensor with respect to all that it was computed from.
 
     A tensor of several elements needs `gradient`, of its shape, to weight them. The arrays that

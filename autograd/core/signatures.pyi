@@ -7,7 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike, Index, ShapeLike
+from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike, Index, PythonNumber, ShapeLike
+from tapegrad.autograd.recording.hooks import Handle
 
 class Signatures:
     def __add__(self, b: ArrayLike, /) -> Tensor:
@@ -89,11 +90,19 @@ class Signatures:
         """The slices along the first axis."""
     def __contains__(self, value: ArrayLike) -> bool:
         """Whether any element equals `value`."""
+    def __bool__(self) -> bool: ...
+    def __int__(self) -> int: ...
+    def __round__(self, digits: int | None = None) -> PythonNumber: ...
+    def __index__(self) -> int: ...
+    def __float__(self) -> float: ...
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, np.dtype[np.generic]]: ...
+    def __format__(self, spec: str) -> str: ...
+    def __repr__(self) -> str: ...
     @property
     def data(self) -> Tensor:
         """The same values off the tape. Writes to it reach this tensor."""
     @data.setter
-    def data(self, value: Any) -> None: ...
+    def data(self, value: ArrayLike) -> None: ...
     @property
     def T(self) -> Tensor:
         """A view with the axes in reverse order."""
@@ -106,6 +115,30 @@ class Signatures:
     @property
     def imag(self) -> Tensor:
         """Zeros, since tensors are real."""
+    def backward(
+        self, gradient: ArrayLike | None = None, retain_graph: bool = False, create_graph: bool = False
+    ) -> None:
+        """Computes the gradient of this tensor with respect to all that it was computed from.
+
+        A tensor of several elements needs `gradient`, of its shape, to weight them. The arrays that
+        the tape saved are freed unless `retain_graph` is set. With `create_graph`, the backward pass
+        is itself recorded, so that the gradients can be differentiated.
+        """
+    def register_hook(self, hook: Callable[[Tensor], ArrayLike | None]) -> Handle:
+        """Calls `hook(gradient)` in each backward pass. What it returns, unless None, replaces the gradient.
+
+        >>> x = Tensor(1.0, requires_grad=True)
+        >>> with x.register_hook(lambda gradient: gradient.clip(-1, 1)):
+        ...     (5 * x).backward()
+        >>> x.grad
+        Tensor(1.)
+        """
+    def item(self) -> PythonNumber:
+        """The one element, as a Python number."""
+    def numpy(self) -> np.ndarray:
+        """A copy of the values."""
+    def tolist(self) -> Any:
+        """The values as nested lists of Python numbers, or as one number for a scalar."""
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
         """A copy in another dtype, or without `copy` the tensor itself if it has that dtype.
 
@@ -514,6 +547,9 @@ class Signatures:
         """Hands the values to another library. They are a copy, since that library could write to them."""
     def __dlpack_device__(self) -> tuple[int, int]:
         """DLPack's code for the kind of device that holds the values, and that device's number."""
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles and copies are leaves."""
+    def __setstate__(self, role: str) -> None: ...
     def __dir__(self) -> list[str]:
         """`dir(x)`, from which notebooks complete names, without the spellings that only raise."""
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 from tapegrad.autograd.core.context import current_context, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.signatures import Signatures
+from tapegrad.autograd.hints import ArrayLike, DTypeLike, MaybeNone
 from tapegrad.autograd.recording.roles import MADE, RESULT, SNAPSHOT, STATE, Role, like, made
 from tapegrad.backends.arrays.batches import Batched, levels_in
 from tapegrad.backends.arrays.compaction import compact
@@ -62,10 +63,10 @@ class Tensor(Signatures):
 
     def __init__(
         self,
-        data: Any,
+        data: ArrayLike,
         *,
         requires_grad: bool = False,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         device: str | None = None,
         name: str | None = None,
         copy: bool = True,
@@ -80,10 +81,12 @@ class Tensor(Signatures):
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis. A scalar's shape is ()."""
         return self._data.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._data.ndim
 
     @property
@@ -93,6 +96,7 @@ class Tensor(Signatures):
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements, as a NumPy dtype."""
         return self._data.dtype
 
     @property
@@ -102,6 +106,7 @@ class Tensor(Signatures):
 
     @property
     def name(self) -> str | None:
+        """The label that pictures and `tg.tape` show for this tensor, if it has one."""
         return self._name
 
     @name.setter
@@ -114,6 +119,7 @@ class Tensor(Signatures):
 
     @property
     def requires_grad(self) -> bool:
+        """Whether what is computed from this tensor is recorded. It can be set on a leaf of floats."""
         return self._live()._entry is not None
 
     @requires_grad.setter
@@ -140,7 +146,7 @@ class Tensor(Signatures):
         return entry is None or entry.op is None
 
     @property
-    def grad(self) -> Tensor | None:
+    def grad(self) -> Tensor | MaybeNone:
         """The gradient from `backward()`. A leaf's adds up until it is set to None, a number or an array."""
         tensor = self._live()
         grad, entry = tensor._grad, tensor._entry
@@ -153,7 +159,7 @@ class Tensor(Signatures):
         return grad if grad is None or grad._data.shape else made(grad)
 
     @grad.setter
-    def grad(self, value: Any) -> None:
+    def grad(self, value: ArrayLike | None) -> None:
         tensor = self._live()
         if isinstance(value, Tensor) and value is tensor._peek_grad():
             return  # the last step of `p.grad *= 2`
@@ -253,10 +259,6 @@ class Tensor(Signatures):
         return self.shape[0]
 
     __hash__ = object.__hash__
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
 
 
 def wrap(data: Array, entry: Entry | None = None) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import PythonNumber
 from tapegrad.autograd.recording.leaving import leave_tape, values_of
 from tapegrad.backends.arrays.threads import state_lock
 
@@ -26,7 +27,7 @@ def tolist(x: Tensor) -> Any:
     return _copied(x, ".tolist()").tolist()
 
 
-def item(x: Tensor) -> Any:
+def item(x: Tensor) -> PythonNumber:
     """The one element, as a Python number."""
     return one_number(x, ".item()")
 
@@ -48,7 +49,7 @@ def to_int(x: Tensor) -> int:
     return int(one_number(x, "int(tensor)"))
 
 
-def rounded(x: Tensor, digits: int | None = None) -> Any:
+def rounded(x: Tensor, digits: int | None = None) -> PythonNumber:
     return round(one_number(x, "round(tensor)"), digits)
 
 
@@ -64,7 +65,8 @@ def to_float(x: Tensor) -> float:
     return number
 
 
-def to_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+def to_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, np.dtype[np.generic]]:
+    # With a dtype of `Any`, type checkers would let NumPy claim `array * tensor`, and take the result for an array.
     if copy is False:
         raise ValueError("a tensor does not share its memory; convert it with a copy")
     array = _copied(x, "converting to a NumPy array", dtype)

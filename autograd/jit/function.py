@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
 from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.jit.script import Miss
@@ -14,8 +14,12 @@ from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.ir.tracer import TraceError
 
+if TYPE_CHECKING:
+    from tapegrad.autograd.display.explanation import Explanation
+
 P = ParamSpec("P")
-R = TypeVar("R")
+Q = ParamSpec("Q")
+R = TypeVar("R", covariant=True)
 
 MOST_PROGRAMS = 32
 MOST_BYTES = 256 << 20  # for the programs besides the one that ran last
@@ -58,7 +62,7 @@ class _Cache:
             raise TraceError(f"jit: {result.cause} changed while the function was being compiled; call it again")
         return result
 
-    def explain(self) -> Any:
+    def explain(self) -> Explanation:
         """The program that ran last, and the kernels that it was fused into."""
         from tapegrad.autograd.display.explanation import Explanation
 
@@ -73,7 +77,27 @@ class _Cache:
         self.launch = program.launch
 
 
-def jit(function: Callable[P, R]) -> Callable[P, R]:
+class Jitted(Protocol[P, R]):
+    """What `jit` returns, for type checkers: a function with the same parameters and result, which may be a method."""
+
+    __name__: str
+    programs: list[Any]
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def explain(self) -> Explanation:
+        """The program that ran last, and the kernels that it was fused into."""
+
+    def clear_cache(self) -> None:
+        """Drops the compiled programs, so that the next call compiles again."""
+
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Self: ...
+    @overload
+    def __get__(self: Jitted[Concatenate[Any, Q], R], instance: object, owner: type, /) -> Jitted[Q, R]: ...
+
+
+def jit(function: Callable[P, R]) -> Jitted[P, R]:
     """Compiles a function, such as a whole training step, to native code.
 
     The result is eager code's, to rounding, or else a `TraceError` that says why it cannot be.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.grads import as_gradient
 from tapegrad.autograd.recording.roles import made
 from tapegrad.backends.arrays.compaction import compact
@@ -41,7 +42,7 @@ class Handle:
         self.remove()
 
 
-def register_hook(tensor: Tensor, hook: Callable[[Tensor], Any]) -> Handle:
+def register_hook(tensor: Tensor, hook: Callable[[Tensor], ArrayLike | None]) -> Handle:
     """Calls `hook(gradient)` in each backward pass. What it returns, unless None, replaces the gradient.
 
     >>> x = Tensor(1.0, requires_grad=True)

@@ -17,6 +17,7 @@ from tapegrad.autograd.core.context import RECORDING, attaching, current_trace, 
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import OPS, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import MADE, RESULT, Role, is_scalar
 from tapegrad.backends.arrays.batches import Batched
@@ -204,7 +205,7 @@ def get_data(self: Tensor) -> Tensor:
     return view(None, self)
 
 
-def set_data(self: Tensor, value: Any) -> None:
+def set_data(self: Tensor, value: ArrayLike) -> None:
     tensor = self._live()
     if isinstance(value, View) and value._op is None and value._base is tensor:
         return  # the last step of `p.data += step`

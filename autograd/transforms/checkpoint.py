@@ -9,7 +9,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.switch import namespace_of
 
+P = ParamSpec("P")
 R = TypeVar("R")
 
 
@@ -81,7 +82,7 @@ def _reference(array: Array) -> Callable[[], Array]:
     return weakref.ref(array) if hasattr(array, "__dlpack__") and array.shape else lambda: array
 
 
-def checkpoint(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
+def checkpoint(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
     """`function(*args, **kwargs)`, keeping only its inputs for the backward pass, which repeats its ops.
 
     >>> block, x = nn.ResidualBlock(8), tg.randn(4, 8)

@@ -11,6 +11,7 @@ from tapegrad.autograd.core.context import RECORDING, setting
 from tapegrad.autograd.core.entry import Entry, history
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.hints import ArrayLike, MaybeNone
 from tapegrad.autograd.recording.grads import filled, seed_for
 from tapegrad.backends.arrays.batches import levels_in
 from tapegrad.backends.arrays.compaction import compact
@@ -27,15 +28,28 @@ def between(outputs: Sequence[Entry], inputs: Sequence[Entry]) -> set[Entry]:
     return found
 
 
+def _weights_for(outputs: object, count: int, grad_outputs: Any) -> Sequence[Any]:
+    """`grad_outputs` with one item for each of `count` outputs. For a single tensor it need not be in a list."""
+    if isinstance(outputs, Tensor):
+        is_listed = isinstance(grad_outputs, (list, tuple)) and len(grad_outputs) == 1
+        is_listed = is_listed and (grad_outputs[0] is None or getattr(grad_outputs[0], "shape", None) == outputs.shape)
+        return grad_outputs if is_listed else [grad_outputs]
+    if grad_outputs is None or isinstance(grad_outputs, Tensor):
+        grad_outputs = [grad_outputs] * (count if grad_outputs is None else 1)
+    if len(grad_outputs) != count:
+        raise ValueError(f"grad: got {count} outputs but {len(grad_outputs)} grad_outputs; give one for each")
+    return grad_outputs
+
+
 def grad(
     outputs: Tensor | Sequence[Tensor],
     inputs: Tensor | Sequence[Tensor],
-    grad_outputs: Any = None,
+    grad_outputs: ArrayLike | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
     *,
     allow_unused: bool = False,
-) -> tuple[Any, ...]:
+) -> tuple[Tensor | MaybeNone, ...]:
     """The gradients of `outputs` with respect to `inputs`, as a tuple. No `.grad` is changed.
 
     `grad_outputs` weights outputs of several elements. With `create_graph` the results can be
@@ -46,18 +60,11 @@ def grad(
     >>> tg.autograd.grad(slope, x)
     (Tensor(12.),)
     """
-    if isinstance(outputs, Tensor):
-        is_listed = isinstance(grad_outputs, (list, tuple)) and len(grad_outputs) == 1
-        is_listed = is_listed and (grad_outputs[0] is None or getattr(grad_outputs[0], "shape", None) == outputs.shape)
-        outputs, grad_outputs = [outputs], grad_outputs if is_listed else [grad_outputs]
-    outputs = trees.leaves(outputs)
+    given, outputs = outputs, trees.leaves(outputs)
     for i, output in enumerate(outputs):
         if not isinstance(output, Tensor):
             raise TypeError(f"grad: output {i} is a {type(output).__name__}, not a Tensor; compute it from tensors")
-    if grad_outputs is None or isinstance(grad_outputs, Tensor):
-        grad_outputs = [grad_outputs] * (len(outputs) if grad_outputs is None else 1)
-    if len(grad_outputs) != len(outputs):
-        raise ValueError(f"grad: got {len(outputs)} outputs but {len(grad_outputs)} grad_outputs; give one for each")
+    all_weights = _weights_for(given, len(outputs), grad_outputs)
     inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     targets = [_input_entry(i, x) for i, x in enumerate(inputs)]
 
@@ -69,7 +76,7 @@ def grad(
 
     with setting(RECORDING, create_graph):
         seeds: dict[Entry, Array] = {}
-        for output, weights in zip(outputs, grad_outputs):
+        for output, weights in zip(outputs, all_weights):
             entry, seed = seed_for("grad", output, weights, create_graph)
             seeds[entry] = seeds[entry] + seed if entry in seeds else seed
         path = between(list(seeds), targets) if targets else set()

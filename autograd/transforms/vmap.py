@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.transforms.grad import as_plain, gives_tensors
 from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.backends.arrays.batches import Level, levels_in, new_level
+
+MappedAxes = SupportsIndex | tuple[Any, ...] | list[Any] | dict[Any, Any] | None
+"""An axis or None, or such values nested as the arguments or the results are."""
 
 
 @contextlib.contextmanager
@@ -65,7 +68,7 @@ def _move(x: Tensor, source: int, destination: int) -> Tensor:
     return x if source == destination else apply(TRANSPOSE, x, tuple(order))
 
 
-def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+def vmap(function: Callable[..., Any], in_axes: MappedAxes = 0, out_axes: MappedAxes = 0) -> Callable[..., Any]:
     """The function that applies `function` to each slice of its arguments, with no loop.
 
     `in_axes` is the axis to map over, or a tuple with one for each argument; None passes an argument

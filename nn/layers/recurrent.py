@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.recording.operands import as_tensor
@@ -17,13 +18,20 @@ from tapegrad.nn.layers.cells import GRU_STEP, LSTM_CELL, LSTM_OUTPUT, on_rows
 from tapegrad.nn.layers.dropout import dropout
 from tapegrad.nn.layers.linear import LINEAR, linear
 from tapegrad.nn.module import Module
-from tapegrad.nn.parameter import new_parameter
+from tapegrad.nn.parameter import Parameter, new_parameter
 
 State = tuple[Tensor, ...]
 """The hidden vectors, of shape (batch, hidden_size), and for an LSTM the cells."""
 
+Last = TypeVar("Last")
+"""What a layer returns as its last state."""
 
-class _Recurrent(Module):
+
+class _Recurrent(Module, Generic[Last]):
+    weight_ih_l0: Parameter  # the further layers have `weight_ih_l1` and so on
+    weight_hh_l0: Parameter
+    bias_ih_l0: Parameter
+    bias_hh_l0: Parameter
     gates: int
     states: tuple[str, ...] = ("h_0",)
     adds_biases = True  # whether the two biases only ever appear as a sum
@@ -39,7 +47,7 @@ class _Recurrent(Module):
         bidirectional: bool = False,
         proj_size: int = 0,
         device: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         name = type(self).__name__
@@ -101,9 +109,9 @@ class _Recurrent(Module):
                 )
         return [part if is_batched else part[:, None] for part in parts]
 
-    def forward(self, input: Any, hx: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> tuple[Tensor, Last]:
         """The last layer's hidden vectors at every step, and every layer's final state. `hx` defaults to zeros."""
-        given = as_tensor(input, self.weight_ih_l0.dtype)  # type: ignore[attr-defined]
+        given = as_tensor(input, self.weight_ih_l0.dtype)
         is_batched = given.ndim == 3
         is_swapped = is_batched and self.batch_first
         if given.ndim not in (2, 3) or given.shape[-1] != self.input_size or not given.shape[int(is_swapped)]:
@@ -122,7 +130,7 @@ class _Recurrent(Module):
                 outputs.append(output)
                 finals.append(state)
             x = concatenate(outputs, -1) if self.bidirectional else outputs[0]
-        final = tuple([stack(parts) if is_batched else concatenate(parts) for parts in zip(*finals)])
+        final: Any = tuple([stack(parts) if is_batched else concatenate(parts) for parts in zip(*finals)])
         return x.swapaxes(0, 1) if is_swapped else x if is_batched else x[:, 0], final if len(final) > 1 else final[0]
 
     def extra_repr(self) -> str:
@@ -131,7 +139,7 @@ class _Recurrent(Module):
         return f"{self.input_size}, {self.hidden_size}{others}"
 
 
-class RNN(_Recurrent):
+class RNN(_Recurrent[Tensor]):
     """h = tanh(x W_ihᵀ + b_ih + h W_hhᵀ + b_hh) at each step, or ReLU in place of tanh. Shapes are as for `GRU`."""
 
     gates = 1
@@ -142,12 +150,19 @@ class RNN(_Recurrent):
         hidden_size: int,
         num_layers: int = 1,
         nonlinearity: str = "tanh",
-        *args: Any,
-        **options: Any,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         if nonlinearity not in ("tanh", "relu"):
             raise ValueError(f"RNN: unknown nonlinearity {nonlinearity!r}; use 'tanh' or 'relu'")
-        super().__init__(input_size, hidden_size, num_layers, *args, **options)
+        super().__init__(
+            input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional, proj_size, device, dtype
+        )
         self.nonlinearity = nonlinearity
 
     def _step(self, projected: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
@@ -155,7 +170,7 @@ class RNN(_Recurrent):
         return (total.tanh() if self.nonlinearity == "tanh" else total.relu(),)
 
 
-class GRU(_Recurrent):
+class GRU(_Recurrent[Tensor]):
     """Gated recurrent units. `output, h_n = gru(x, h_0)`, where `h_0` is optional.
 
     `x` is (length, batch, input_size), or (batch, length, input_size) with `batch_first`, or (length, input_size).
@@ -173,7 +188,7 @@ class GRU(_Recurrent):
         return (on_rows(GRU_STEP, projected, linear(state[0], weight, bias), state[0]),)
 
 
-class LSTM(_Recurrent):
+class LSTM(_Recurrent[tuple[Tensor, Tensor]]):
     """Long short-term memory. `output, (h_n, c_n) = lstm(x, (h_0, c_0))`, with the shapes of `GRU`.
 
     >>> output, (h_n, c_n) = nn.LSTM(3, 8, num_layers=2)(tg.ones((7, 5, 3)))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING
 
+from tapegrad.autograd.hints import MaybeNone
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -20,7 +22,7 @@ class History(dict[str, list[float]]):
     """
 
     stopped: str | None = None
-    best_epoch: int | None = None
+    best_epoch: int | MaybeNone = None
 
     @property
     def epochs(self) -> int:

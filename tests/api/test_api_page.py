@@ -4,10 +4,6 @@ import runpy
 from pathlib import Path
 
 TOOL = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "list_api.py"))
-PLAIN_ENOUGH = {
-    "compress", "dtype", "fill", "mT", "name", "ndim", "nonzero", "partition", "requires_grad", "shape", "sort",
-    "tolist",
-}  # fmt: skip
 
 
 def test_the_page_is_current():
@@ -16,4 +12,4 @@ def test_the_page_is_current():
 
 def test_every_public_name_has_a_docstring():
     rows = [row for module in TOOL["MODULES"].values() for row in TOOL["rows"](module)]
-    assert not {row.name for row in rows if not row.summary} - {f"Tensor.{name}" for name in PLAIN_ENOUGH}
+    assert [row.name for row in rows if not row.summary] == []

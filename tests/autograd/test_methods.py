@@ -6,6 +6,7 @@ import tapegrad as tg
 from tapegrad import Tensor
 from tapegrad.autograd import methods
 from tapegrad.autograd.interop.torch_spellings import REFUSALS
+from tapegrad.autograd.jit.trace import StandIn
 
 OWN_ORDER_OF_ARGUMENTS = {"compress", "partition", "sort"}
 
@@ -36,12 +37,5 @@ def test_dir_lists_the_real_members_and_not_the_spellings_that_only_raise():
 
 
 def test_no_member_is_hidden_on_the_tensors_that_jit_passes_in():
-    seen = []
-
-    @tg.jit
-    def trace_of(x):
-        seen.append(type(x))
-        return x.trace()
-
-    assert trace_of(Tensor([[1.0, 2.0], [3.0, 4.0]])).item() == 5
-    assert not vars(seen[0]).keys() & {*methods.METHODS, *methods.PROPERTIES}
+    assert tg.jit(lambda x: x.trace())(Tensor([[1.0, 2.0], [3.0, 4.0]])).item() == 5
+    assert not vars(StandIn).keys() & {*methods.METHODS, *methods.PROPERTIES}

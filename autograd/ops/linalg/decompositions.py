@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn, overload
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.elementary import signbit
 from tapegrad.autograd.ops.linalg.bases import blocks, by_left, by_right
 from tapegrad.autograd.ops.linalg.factoring import Decomposition, Factored, Routine, complement, completed
@@ -89,7 +90,7 @@ def _as_lower(caller: str, a: Any, triangle: str) -> Tensor:
 
 
 @published
-def eigh(a: Any, UPLO: str = "L") -> EighResult:
+def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
     """Rising eigenvalues (..., n), and eigenvectors as the columns of (..., n, n), of symmetric matrices.
 
     Only the triangle `UPLO` is read, so the gradient is 0 in the other. If eigenvalues repeat, exactly or up to
@@ -103,7 +104,7 @@ def eigh(a: Any, UPLO: str = "L") -> EighResult:
 
 
 @published
-def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`. For those that repeat, the gradient is finite and second derivatives are NaN.
 
     NaN or infinity in the triangle that is read raises LinAlgError.
@@ -112,12 +113,12 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
     return EIGH.values(a, _FOR_EIGVALSH, 0) if needs_gradient(a) else apply(EIGVALSH, a)
 
 
-def eig(a: Any) -> NoReturn:
+def eig(a: ArrayLike) -> NoReturn:
     """Refused, since the results are complex in general."""
     raise TypeError("eig: its results are complex in general, and tensors are real; for a symmetric matrix use eigh")
 
 
-def eigvals(a: Any) -> NoReturn:
+def eigvals(a: ArrayLike) -> NoReturn:
     """Refused, since the results are complex in general."""
     raise TypeError("eigvals: they are complex in general, and tensors are real; for a symmetric matrix use eigvalsh")
 
@@ -178,8 +179,16 @@ def _symmetric_svd(a: Tensor) -> SVDResult:
     return SVDResult(u, take_along_axis(sizes, order, -1), v.mT)
 
 
+@overload
+def svd(
+    a: ArrayLike, full_matrices: bool = True, compute_uv: Literal[True] = True, hermitian: bool = False
+) -> SVDResult: ...
+@overload
+def svd(a: ArrayLike, full_matrices: bool = True, *, compute_uv: Literal[False], hermitian: bool = False) -> Tensor: ...
+@overload
+def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any: ...
 @published
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     """(..., m, n) as `(U * S) @ Vh`: U (..., m, k), falling S (..., k) and Vh (..., k, n), with k = min(m, n).
 
     `full_matrices` extends U or Vh to a square; if that adds two or more vectors, that factor has no gradient.
@@ -204,7 +213,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
 
 
 @published
-def svdvals(a: Any) -> Tensor:
+def svdvals(a: ArrayLike) -> Tensor:
     """The singular values of (..., m, n), largest first, with shape (..., min(m, n))."""
     a = as_matrices("svdvals", a)
     return SVD.values(a, _FOR_SVDVALS, 1) if needs_gradient(a) else apply(SVDVALS, a)

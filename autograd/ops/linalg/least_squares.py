@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.linalg.bases import image_of, smooth_basis, turned
 from tapegrad.autograd.ops.linalg.decompositions import singular_spectrum, svdvals
@@ -94,7 +95,7 @@ PINV = define("pinv", _pseudoinverse, [_pseudoinverse_rule], ["results a"], resu
 
 @published
 def pinv(
-    a: Any, rcond: float | None = None, hermitian: bool = False, *, rtol: float | EllipsisType | None = ...
+    a: ArrayLike, rcond: float | None = None, hermitian: bool = False, *, rtol: float | EllipsisType | None = ...
 ) -> Tensor:
     """The pseudoinverses of (..., m, n), with shape (..., n, m). The gradient is for changes that keep the rank.
 
@@ -111,7 +112,7 @@ def pinv(
 
 
 @published
-def lstsq(a: Any, b: Any, rcond: float | None = None) -> LstsqResult:
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> LstsqResult:
     """The shortest x that minimises |a @ x - b|, for a (..., m, n) and b (m,) or (..., m, k).
 
     Returns x, the sums of squared residuals (..., k), the rank and the singular values. The sums are empty

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.linalg.factoring import Decomposition, Factored, completed
 from tapegrad.autograd.ops.linalg.matrices import (
     any_along,
@@ -74,7 +75,7 @@ CHOLESKY = define("cholesky", lambda xp, a: xp.linalg("cholesky", a)[0], [_chole
 
 
 @published
-def cholesky(a: Any, *, upper: bool = False) -> Tensor:
+def cholesky(a: ArrayLike, *, upper: bool = False) -> Tensor:
     """The lower triangular L with `L @ L.mT == a`, or its transpose, for positive definite (..., n, n).
 
     As in NumPy, only that triangle of `a` is read, so the gradient is 0 in the other. It is NaN if `a` is
@@ -180,8 +181,14 @@ def _complete(xp: Any, a: Array) -> list[Array]:
 QR = Decomposition("qr", _has_large_pivots, qr_q=_by_q, qr_r=_by_r)
 
 
+@overload
+def qr(a: ArrayLike, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
+@overload
+def qr(a: ArrayLike, mode: Literal["r"]) -> Tensor: ...
+@overload
+def qr(a: ArrayLike, mode: str) -> Any: ...
 @published
-def qr(a: Any, mode: str = "reduced") -> Any:
+def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """(..., m, n) as orthonormal columns Q (..., m, k) times an upper triangle R (..., k, n), with k = min(m, n).
 
     Mode "r" gives R alone. Mode "complete" has k = m; if that adds two or more columns, Q has no gradient.

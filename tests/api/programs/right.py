@@ -22,6 +22,10 @@ def arithmetic() -> float:
     assert_type((x > 1) & ~(x == 3) | (y != 0), Tensor)
     assert_type(divmod(x, 2), tuple[Tensor, Tensor])
     assert_type(tg.sin(1.0) + tg.arctan2(x, y) + tg.maximum(x, np.int64(0)) + abs(x).sqrt(), Tensor)
+    with x.register_hook(lambda gradient: gradient.clip(-1, 1)):
+        x.sum().backward(retain_graph=True)
+    assert_type(x.shape, tuple[int, ...])
+    assert_type(x.size + x.ndim + len(x), int)
     loss = (tg.exp(x) * y).sum(axis=0, keepdims=True).mean()
     loss.backward()
     with tg.no_grad():
@@ -31,10 +35,6 @@ def arithmetic() -> float:
     if x.grad is not None:
         x.grad *= 0.5
     x.grad = None
-    with x.register_hook(lambda gradient: gradient.clip(-1, 1)):
-        x.sum().backward(retain_graph=True)
-    assert_type(x.shape, tuple[int, ...])
-    assert_type(x.size + x.ndim + len(x), int)
     print(f"{loss:.3f}", ["a", "b", "c"][y.argmax().item()], np.allclose(y, x.detach()))
     return loss.item()
 
