@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import Any, Protocol, SupportsIndex, TypeAlias, TypedDict
+from typing import Any, Never, Protocol, SupportsIndex, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -48,8 +48,16 @@ Index: TypeAlias = SupportsIndex | slice | EllipsisType | SupportsArray | Rows |
 MaybeNone: TypeAlias = Any
 """In `Tensor | MaybeNone`, a checker tests each use as a tensor's, and allows a test for None without demanding one.
 
-It is for values such as `x.grad`, of which a program usually knows whether they are set and a checker cannot.
+It is for values such as `layer.bias`, of which a program usually knows whether they are set and a checker cannot.
 """
+
+# `MaybeNone` for `x.grad`. After `x.grad = None`, mypy would hold that it stays None even past `backward()`, so mypy
+# is not told that it can be None at all. mypy takes a variable of this name to be true.
+MYPY = False
+if MYPY:
+    NoGradient: TypeAlias = Never
+else:
+    NoGradient: TypeAlias = MaybeNone
 
 PythonNumber: TypeAlias = int | Any
 """A bool, an int or a float, as the dtype decides. Checkers accept this union in the place of an int or a float."""

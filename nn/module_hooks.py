@@ -49,6 +49,7 @@ class ModuleHookHandle:
         self._module, self._hook = weakref.ref(module), hook
 
     def remove(self) -> None:
+        """Takes the hook off the module."""
         module = self._module()
         if module is not None and self._hook in module._hooks:
             module._hooks = tuple(hook for hook in module._hooks if hook is not self._hook)

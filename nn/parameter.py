@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
@@ -10,7 +10,7 @@ from tapegrad.autograd.ops.creation import new_shape, zeros
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import STATE
 from tapegrad.autograd.recording.views import root
-from tapegrad.backends.arrays.dtypes import FLOAT32, Shape, as_dtype
+from tapegrad.backends.arrays.dtypes import FLOAT32, as_dtype
 
 
 class Parameter(Tensor):
@@ -44,7 +44,9 @@ def as_state(value: Any) -> Tensor:
     return tensor
 
 
-def new_parameter(layer: str, shape: Shape, dtype: DTypeLike | None, device: str | None) -> Parameter:
+def new_parameter(
+    layer: str, shape: tuple[SupportsIndex, ...], dtype: DTypeLike | None, device: str | None
+) -> Parameter:
     """A parameter full of zeros, in float32 unless `dtype` says otherwise. Errors name the `layer`."""
     shape, dtype = new_shape(layer, (shape,)), FLOAT32 if dtype is None else as_dtype(dtype)
     if dtype.kind != "f":

@@ -2,7 +2,7 @@
 # ruff: noqa: E501
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, SupportsIndex
 
 import numpy as np
 
@@ -176,7 +176,7 @@ class Signatures:
         """
     def squeeze(self, axis: Axis | None = None) -> Tensor:
         """The tensor without these axes of length 1, or without all such."""
-    def swapaxes(self, axis1: int, axis2: int) -> Tensor:
+    def swapaxes(self, axis1: SupportsIndex, axis2: SupportsIndex) -> Tensor:
         """The tensor with two axes exchanged. `x.mT` exchanges the last two."""
     def transpose(self, *order: Axis | None, axes: Axis | None = None) -> Tensor:
         """The axes in a new order, or reversed if none is given. `x.T` is short for that.
@@ -184,7 +184,7 @@ class Signatures:
         >>> tg.zeros((2, 3, 4)).transpose(2, 0, 1).shape
         (4, 2, 3)
         """
-    def repeat(self, repeats: ArrayLike, axis: int | None = None) -> Tensor:
+    def repeat(self, repeats: ArrayLike, axis: SupportsIndex | None = None) -> Tensor:
         """Each slice along an axis, or each element, repeated. `repeats` is one count, or one for each.
 
         >>> tg.repeat([1, 2], 2)
@@ -194,13 +194,13 @@ class Signatures:
         """Whether every element along `axis`, or every one of all, is true or a number other than 0."""
     def any(self, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
         """Whether any element along `axis`, or any at all, is true or a number other than 0."""
-    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    def argmax(self, axis: SupportsIndex | None = None, *, keepdims: bool = False) -> Tensor:
         """The position of the first largest element, along one axis or in the flattened tensor.
 
         >>> tg.argmax([[1, 9], [8, 2]], axis=1)
         Tensor([1, 0])
         """
-    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    def argmin(self, axis: SupportsIndex | None = None, *, keepdims: bool = False) -> Tensor:
         """The position of the first smallest element, along one axis or in the flattened tensor."""
     def logsumexp(self, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
         """log(sum(exp(x))), without overflow.
@@ -270,9 +270,9 @@ class Signatures:
         where: ArrayLike = True,
     ) -> Tensor:
         """The product along `axis`, or of all elements. The arguments are those of `sum`."""
-    def cumprod(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    def cumprod(self, axis: SupportsIndex | None = None, dtype: DTypeLike | None = None) -> Tensor:
         """The running product along an axis, or of the flattened tensor. Its gradient is exact at zeros too."""
-    def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    def cumsum(self, axis: SupportsIndex | None = None, dtype: DTypeLike | None = None) -> Tensor:
         """The running sum along an axis, or of the flattened tensor.
 
         >>> tg.cumsum([1, 2, 3])
@@ -290,17 +290,19 @@ class Signatures:
         >>> tg.dot([1, 2], [3, 4])
         Tensor(11)
         """
-    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    def diagonal(self, offset: int = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1) -> Tensor:
         """A view of the diagonal of two axes, which becomes the last axis.
 
         >>> tg.diagonal([[1, 2], [3, 4]])
         Tensor([1, 4])
         """
-    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Tensor:
+    def trace(
+        self, offset: int = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1, dtype: DTypeLike | None = None
+    ) -> Tensor:
         """The sum of `diagonal`."""
-    def choose(self, choices: Sequence[ArrayLike], *, mode: str = "raise") -> Tensor:
+    def choose(self, choices: Sequence[ArrayLike] | Tensor | np.ndarray, *, mode: str = "raise") -> Tensor:
         """For each element, that of `choices[x]`. All broadcast together."""
-    def take(self, indices: ArrayLike, axis: int | None = None, *, mode: str = "raise") -> Tensor:
+    def take(self, indices: ArrayLike, axis: SupportsIndex | None = None, *, mode: str = "raise") -> Tensor:
         """The slices at `indices` along an axis, or those elements of the flattened tensor.
 
         An index that is out of range raises, unless `mode` is "wrap" or "clip".
@@ -308,13 +310,15 @@ class Signatures:
         >>> tg.take([10, 20, 30], [0, 4], mode="wrap")
         Tensor([10, 20])
         """
-    def compress(self, condition: ArrayLike, axis: int | None = None) -> Tensor:
+    def compress(self, condition: ArrayLike, axis: SupportsIndex | None = None) -> Tensor:
         """The slices along an axis for which the vector `condition` holds, as in `tg.compress(condition, x)`."""
     def nonzero(self) -> tuple[np.ndarray, ...]:
         """The positions of the elements that are not 0, as a NumPy array for each axis."""
-    def argpartition(self, kth: ArrayLike, axis: int | None = -1) -> Tensor:
+    def argpartition(self, kth: ArrayLike, axis: SupportsIndex | None = -1) -> Tensor:
         """Positions that put element `kth` in its sorted place, and no larger one before it. It sorts fully."""
-    def argsort(self, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
+    def argsort(
+        self, axis: SupportsIndex | None = -1, kind: str | None = None, *, stable: bool | None = None
+    ) -> Tensor:
         """The positions that sort a tensor along an axis. The sort is stable, whatever `kind` and `stable` say."""
     def searchsorted(self, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None) -> Tensor:
         """Where each of the values `v` would go in the sorted vector `x`: to the left or the right of its equals.
@@ -332,9 +336,9 @@ class Signatures:
         """Sets every element to 0, and returns the tensor."""
     def put(self, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
         """Writes the values `v`, repeated if they are too few, at these positions of the flattened tensor."""
-    def partition(self, kth: ArrayLike, axis: int = -1) -> None:
+    def partition(self, kth: ArrayLike, axis: SupportsIndex = -1) -> None:
         """Partitions the tensor itself about element `kth`. For a copy, use `tg.partition`."""
-    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+    def sort(self, axis: SupportsIndex = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
         """Sorts the tensor itself along an axis. For a sorted copy, use `tg.sort`."""
     def add(self, b: ArrayLike, /) -> Tensor:
         """The sum a + b, element by element."""
@@ -521,7 +525,7 @@ class Signatures:
         >>> tg.leaky_relu([-2.0, 3.0], 0.1)
         Tensor([-0.2,  3. ])
         """
-    def log_softmax(self, axis: int = -1) -> Tensor:
+    def log_softmax(self, axis: SupportsIndex = -1) -> Tensor:
         """log(softmax(x)), accurate where the softmax is tiny.
 
         >>> tg.log_softmax([0.0, -1000.0])
@@ -531,7 +535,7 @@ class Signatures:
         """max(x, 0), whose slope at 0 is 0."""
     def sigmoid(self, /) -> Tensor:
         """1 / (1 + exp(-x))."""
-    def softmax(self, axis: int = -1) -> Tensor:
+    def softmax(self, axis: SupportsIndex = -1) -> Tensor:
         """exp(x), scaled to sum to 1 along an axis. A row of nothing but -inf gives zeros.
 
         >>> tg.softmax([1000.0, 1000.0])

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NoReturn, Self
 from tapegrad.autograd.core.context import current_context, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.signatures import Signatures
-from tapegrad.autograd.hints import ArrayLike, DTypeLike, MaybeNone
+from tapegrad.autograd.hints import ArrayLike, DTypeLike, NoGradient
 from tapegrad.autograd.recording.roles import MADE, RESULT, SNAPSHOT, STATE, Role, like, made
 from tapegrad.backends.arrays.batches import Batched, levels_in
 from tapegrad.backends.arrays.compaction import compact
@@ -146,7 +146,7 @@ class Tensor(Signatures):
         return entry is None or entry.op is None
 
     @property
-    def grad(self) -> Tensor | MaybeNone:
+    def grad(self) -> Tensor | NoGradient:
         """The gradient from `backward()`. A leaf's adds up until it is set to None, a number or an array."""
         tensor = self._live()
         grad, entry = tensor._grad, tensor._entry

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, Kind, define
@@ -108,7 +108,7 @@ LOG_SOFTMAX = define(
 
 
 @function
-def softmax(x: ArrayLike, axis: int = -1) -> Tensor:
+def softmax(x: ArrayLike, axis: SupportsIndex = -1) -> Tensor:
     """exp(x), scaled to sum to 1 along an axis. A row of nothing but -inf gives zeros.
 
     >>> tg.softmax([1000.0, 1000.0])
@@ -119,7 +119,7 @@ def softmax(x: ArrayLike, axis: int = -1) -> Tensor:
 
 
 @function
-def log_softmax(x: ArrayLike, axis: int = -1) -> Tensor:
+def log_softmax(x: ArrayLike, axis: SupportsIndex = -1) -> Tensor:
     """log(softmax(x)), accurate where the softmax is tiny.
 
     >>> tg.log_softmax([0.0, -1000.0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tapegrad.autograd.ops.shapes import along, broadcast_arrays, reshaped, stre
 from tapegrad.autograd.recording.operands import as_tensor
 
 
-def _split(caller: str, x: Any, parts: Any, axis: int, must_be_equal: bool = True) -> list[Tensor]:
+def _split(caller: str, x: Any, parts: Any, axis: SupportsIndex, must_be_equal: bool = True) -> list[Tensor]:
     x = as_tensor(x)
     axis = as_axis(caller, axis, x.ndim)
     if np.ndim(parts):
@@ -34,7 +34,7 @@ def _split(caller: str, x: Any, parts: Any, axis: int, must_be_equal: bool = Tru
 
 
 @function
-def split(x: ArrayLike, indices_or_sections: Ints, axis: int = 0) -> list[Tensor]:
+def split(x: ArrayLike, indices_or_sections: Ints, axis: SupportsIndex = 0) -> list[Tensor]:
     """Views of so many equal parts, or of the parts between these positions.
 
     >>> tg.split(tg.arange(4), [1])
@@ -44,7 +44,7 @@ def split(x: ArrayLike, indices_or_sections: Ints, axis: int = 0) -> list[Tensor
 
 
 @function
-def array_split(x: ArrayLike, indices_or_sections: Ints, axis: int = 0) -> list[Tensor]:
+def array_split(x: ArrayLike, indices_or_sections: Ints, axis: SupportsIndex = 0) -> list[Tensor]:
     """Like `split`, but the first parts may be longer by one."""
     return _split("array_split", x, indices_or_sections, axis, must_be_equal=False)
 
@@ -69,7 +69,7 @@ def dsplit(x: ArrayLike, indices_or_sections: Ints) -> list[Tensor]:
 
 
 @function
-def unstack(x: ArrayLike, *, axis: int = 0) -> tuple[Tensor, ...]:
+def unstack(x: ArrayLike, *, axis: SupportsIndex = 0) -> tuple[Tensor, ...]:
     """The slices along an axis: the inverse of `stack`."""
     x, axis = with_axis("unstack", x, axis)
     return tuple(x[along(axis, i)] for i in range(x.shape[axis]))
@@ -147,7 +147,7 @@ def tile(x: ArrayLike, reps: Ints) -> Tensor:
 
 
 @function
-def repeat(x: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
+def repeat(x: ArrayLike, repeats: ArrayLike, axis: SupportsIndex | None = None) -> Tensor:
     """Each slice along an axis, or each element, repeated. `repeats` is one count, or one for each.
 
     >>> tg.repeat([1, 2], 2)

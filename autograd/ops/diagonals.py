@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import SupportsIndex
+
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
@@ -21,7 +23,7 @@ def _places(rows: int, columns: int, k: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @function
-def diagonal(x: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+def diagonal(x: ArrayLike, offset: int = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1) -> Tensor:
     """A view of the diagonal of two axes, which becomes the last axis.
 
     >>> tg.diagonal([[1, 2], [3, 4]])
@@ -34,7 +36,9 @@ def diagonal(x: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> T
 
 
 @function
-def trace(x: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Tensor:
+def trace(
+    x: ArrayLike, offset: int = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1, dtype: DTypeLike | None = None
+) -> Tensor:
     """The sum of `diagonal`."""
     return diagonal(x, offset, axis1, axis2).sum(-1, dtype)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, Op
@@ -59,7 +59,7 @@ def _tensors(caller: str, parts: Iterable[Any]) -> list[Tensor]:
     return tensors
 
 
-def _join(caller: str, parts: list[Tensor], axis: int) -> Tensor:
+def _join(caller: str, parts: list[Tensor], axis: SupportsIndex) -> Tensor:
     shapes = [part.shape for part in parts]
     first = shapes[0]
     axis = as_axis(caller, axis, len(first))
@@ -74,7 +74,9 @@ def _join(caller: str, parts: list[Tensor], axis: int) -> Tensor:
 
 
 @function
-def concatenate(tensors: Iterable[ArrayLike], axis: int | None = 0, *, dtype: DTypeLike | None = None) -> Tensor:
+def concatenate(
+    tensors: Iterable[ArrayLike], axis: SupportsIndex | None = 0, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """Joins tensors along an axis that they have, or flattened if it is None.
 
     >>> tg.concatenate([[1, 2], [3]])
@@ -85,7 +87,7 @@ def concatenate(tensors: Iterable[ArrayLike], axis: int | None = 0, *, dtype: DT
 
 
 @function
-def stack(tensors: Iterable[ArrayLike], axis: int = 0, *, dtype: DTypeLike | None = None) -> Tensor:
+def stack(tensors: Iterable[ArrayLike], axis: SupportsIndex = 0, *, dtype: DTypeLike | None = None) -> Tensor:
     """Joins tensors of one shape along a new axis.
 
     >>> tg.stack([[1, 2], [3, 4]], axis=1)
@@ -131,7 +133,7 @@ def column_stack(tensors: Iterable[ArrayLike]) -> Tensor:
 
 
 @function
-def append(x: ArrayLike, values: ArrayLike, axis: int | None = None) -> Tensor:
+def append(x: ArrayLike, values: ArrayLike, axis: SupportsIndex | None = None) -> Tensor:
     """`concatenate([x, values], axis)`, which by default flattens both."""
     return concatenate([x, values], axis)
 

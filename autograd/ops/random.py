@@ -44,7 +44,7 @@ def _hash(xp: Any, x: Array) -> Array:
     return x ^ (x >> 31)
 
 
-def manual_seed(seed: int) -> None:
+def manual_seed(seed: SupportsIndex) -> None:
     """Restarts the random stream of the whole process.
 
     >>> tg.manual_seed(0); first = tg.rand(3)
@@ -249,7 +249,7 @@ def randint(
     return create(draw, dtype, **options)
 
 
-def randperm(n: int, *, dtype: DTypeLike = INT64, **options: Unpack[Options]) -> Tensor:
+def randperm(n: SupportsIndex, *, dtype: DTypeLike = INT64, **options: Unpack[Options]) -> Tensor:
     """The integers below `n` in a random order."""
     (count,) = new_shape("randperm", (n,))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -274,7 +274,7 @@ ARGMAX = define("argmax", lambda xp, x, axis: xp.argmax(x, axis), [None], diagno
 ARGMIN = define("argmin", lambda xp, x, axis: xp.argmin(x, axis), [None], diagnose=_diagnose_empty)
 
 
-def _position(op: Op, x: Any, axis: int | None, keepdims: bool) -> Tensor:
+def _position(op: Op, x: Any, axis: SupportsIndex | None, keepdims: bool) -> Tensor:
     x = as_tensor(x)
     axes = as_axes(op.name, axis, x.ndim)
     found = apply(op, x.ravel(), 0) if axis is None else apply(op, x, as_axis(op.name, axis, x.ndim))
@@ -282,7 +282,7 @@ def _position(op: Op, x: Any, axis: int | None, keepdims: bool) -> Tensor:
 
 
 @function
-def argmax(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def argmax(x: ArrayLike, axis: SupportsIndex | None = None, *, keepdims: bool = False) -> Tensor:
     """The position of the first largest element, along one axis or in the flattened tensor.
 
     >>> tg.argmax([[1, 9], [8, 2]], axis=1)
@@ -292,6 +292,6 @@ def argmax(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> 
 
 
 @function
-def argmin(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def argmin(x: ArrayLike, axis: SupportsIndex | None = None, *, keepdims: bool = False) -> Tensor:
     """The position of the first smallest element, along one axis or in the flattened tensor."""
     return _position(ARGMIN, x, axis, keepdims)

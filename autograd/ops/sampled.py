@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
@@ -28,7 +28,11 @@ def _neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 @function
 def diff(
-    x: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike | None = None, append: ArrayLike | None = None
+    x: ArrayLike,
+    n: int = 1,
+    axis: SupportsIndex = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
 ) -> Tensor:
     """x[i + 1] - x[i] along an axis, `n` times over. `prepend` and `append` are first joined to its ends.
 
@@ -93,7 +97,7 @@ def gradient(f: ArrayLike, *spacings: ArrayLike, axis: Axis | None = None, edge_
 
 
 @function
-def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1) -> Tensor:
+def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: SupportsIndex = -1) -> Tensor:
     """The area under samples `y`, taken at the points `x` or `dx` apart, by the trapezoidal rule.
 
     >>> tg.trapezoid([0, 2, 2], [0, 1, 3])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
@@ -36,7 +36,7 @@ CUMSUM = define("cumsum", lambda xp, x, axis: xp.cumsum(x, axis), [_cumsum_rule]
 CUMPROD = define("cumprod", lambda xp, x, axis: xp.cumprod(x, axis), [_cumprod_rule], ["out x"])
 
 
-def _scan(op: Op, x: Any, axis: int | None, dtype: Any) -> Tensor:
+def _scan(op: Op, x: Any, axis: SupportsIndex | None, dtype: Any) -> Tensor:
     x = cast(as_tensor(x), dtype)
     if axis is None or not x.ndim:
         x, axis = x.flatten(), axis or 0
@@ -44,7 +44,7 @@ def _scan(op: Op, x: Any, axis: int | None, dtype: Any) -> Tensor:
 
 
 @function
-def cumsum(x: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+def cumsum(x: ArrayLike, axis: SupportsIndex | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """The running sum along an axis, or of the flattened tensor.
 
     >>> tg.cumsum([1, 2, 3])
@@ -54,6 +54,6 @@ def cumsum(x: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None
 
 
 @function
-def cumprod(x: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+def cumprod(x: ArrayLike, axis: SupportsIndex | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """The running product along an axis, or of the flattened tensor. Its gradient is exact at zeros too."""
     return _scan(CUMPROD, x, axis, dtype)

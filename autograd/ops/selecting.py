@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def _positions(caller: str, indices: Any, length: int, mode: str) -> Tensor:
 
 
 @function
-def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None, *, mode: str = "raise") -> Tensor:
+def take(x: ArrayLike, indices: ArrayLike, axis: SupportsIndex | None = None, *, mode: str = "raise") -> Tensor:
     """The slices at `indices` along an axis, or those elements of the flattened tensor.
 
     An index that is out of range raises, unless `mode` is "wrap" or "clip".
@@ -54,7 +54,7 @@ def _index_along(caller: str, x: Tensor, indices: Any, axis: int) -> tuple[Any, 
 
 
 @function
-def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Tensor:
+def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: SupportsIndex | None = -1) -> Tensor:
     """From each line along an axis, the elements that the same line of `indices` names.
 
     >>> tg.take_along_axis([[1, 2], [3, 4]], [[1], [0]], axis=1)
@@ -66,7 +66,7 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> 
 
 
 @function
-def choose(x: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -> Tensor:
+def choose(x: ArrayLike, choices: Sequence[ArrayLike] | Tensor | np.ndarray, *, mode: str = "raise") -> Tensor:
     """For each element, that of `choices[x]`. All broadcast together."""
     positions, *options = broadcast_arrays(_positions("choose", x, len(choices), mode), *choices)
     positions = where(positions < 0, len(options), positions)  # out of range, as in NumPy
@@ -85,25 +85,25 @@ def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], defau
 
 
 @function
-def compress(condition: ArrayLike, x: ArrayLike, axis: int | None = None) -> Tensor:
+def compress(condition: ArrayLike, x: ArrayLike, axis: SupportsIndex | None = None) -> Tensor:
     """The slices along an axis for which the vector `condition` holds. Its values must be known."""
     return take(x, np.flatnonzero(as_tensor(condition).numpy()), axis)
 
 
-def compress_by(x: Tensor, condition: ArrayLike, axis: int | None = None) -> Tensor:
+def compress_by(x: Tensor, condition: ArrayLike, axis: SupportsIndex | None = None) -> Tensor:
     """The slices along an axis for which the vector `condition` holds, as in `tg.compress(condition, x)`."""
     return compress(condition, x, axis)
 
 
 @function
-def delete(x: ArrayLike, obj: Index, axis: int | None = None) -> Tensor:
+def delete(x: ArrayLike, obj: Index, axis: SupportsIndex | None = None) -> Tensor:
     """A copy without the slices that the index `obj` names along an axis."""
     x, axis = with_axis("delete", x, axis)
     return take(x, np.delete(np.arange(x.shape[axis]), _plain(obj)), axis)
 
 
 @function
-def insert(x: ArrayLike, obj: Index, values: ArrayLike, axis: int | None = None) -> Tensor:
+def insert(x: ArrayLike, obj: Index, values: ArrayLike, axis: SupportsIndex | None = None) -> Tensor:
     """A copy with `values` put in before the slices that the index `obj` names along an axis."""
     x, axis = with_axis("insert", x, axis)
     values, obj, length = as_tensor(values, x.dtype), _plain(obj), x.shape[axis]
@@ -146,7 +146,7 @@ def put(x: Tensor, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
 
 
 @function
-def put_along_axis(x: Tensor, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
+def put_along_axis(x: Tensor, indices: ArrayLike, values: ArrayLike, axis: SupportsIndex | None) -> None:
     """Writes `values` to the elements that `take_along_axis` would read."""
     if axis is None:
         return put(x, indices, values)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal, overload
+from typing import Any, Literal, SupportsIndex, overload
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def along(axis: int, item: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, item)
 
 
-def with_axis(caller: str, x: Any, axis: int | None) -> tuple[Tensor, int]:
+def with_axis(caller: str, x: Any, axis: SupportsIndex | None) -> tuple[Tensor, int]:
     """A tensor and an axis counted from the front. None stands for the one axis of the flattened tensor."""
     x = as_tensor(x)
     return (flatten(x), 0) if axis is None else (x, as_axis(caller, axis, x.ndim))
@@ -125,7 +125,7 @@ def transpose(x: ArrayLike, *order: Axis | None, axes: Axis | None = None) -> Te
 
 
 @function
-def swapaxes(x: ArrayLike, axis1: int, axis2: int) -> Tensor:
+def swapaxes(x: ArrayLike, axis1: SupportsIndex, axis2: SupportsIndex) -> Tensor:
     """The tensor with two axes exchanged. `x.mT` exchanges the last two."""
     x = as_tensor(x)
     order, i, j = list(range(x.ndim)), as_axis("swapaxes", axis1, x.ndim), as_axis("swapaxes", axis2, x.ndim)
@@ -188,7 +188,7 @@ def matrix_transpose(x: ArrayLike) -> Tensor:
 
 
 @function
-def rollaxis(x: ArrayLike, axis: int, start: int = 0) -> Tensor:
+def rollaxis(x: ArrayLike, axis: SupportsIndex, start: int = 0) -> Tensor:
     """The tensor with one axis moved to lie before the axis `start`."""
     x = as_tensor(x)
     axis, start = as_axis("rollaxis", axis, x.ndim), start if start == x.ndim else as_axis("rollaxis", start, x.ndim)

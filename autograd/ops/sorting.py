@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import SupportsIndex
+
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
@@ -18,13 +20,17 @@ ARGSORT = define("argsort", lambda xp, x, axis: xp.argsort(x, axis), [None])
 
 
 @function
-def argsort(x: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
+def argsort(
+    x: ArrayLike, axis: SupportsIndex | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Tensor:
     """The positions that sort a tensor along an axis. The sort is stable, whatever `kind` and `stable` say."""
     return apply(ARGSORT, *with_axis("argsort", x, axis))
 
 
 @function
-def sort(x: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
+def sort(
+    x: ArrayLike, axis: SupportsIndex | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Tensor:
     """A copy in rising order along an axis. As in NumPy, the method `x.sort()` sorts in place.
 
     >>> tg.sort([3, 1, 2])
@@ -35,7 +41,7 @@ def sort(x: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable
 
 
 @function
-def argpartition(x: ArrayLike, kth: ArrayLike, axis: int | None = -1) -> Tensor:
+def argpartition(x: ArrayLike, kth: ArrayLike, axis: SupportsIndex | None = -1) -> Tensor:
     """Positions that put element `kth` in its sorted place, and no larger one before it. It sorts fully."""
     x, axis = with_axis("argpartition", x, axis)
     if not all(-x.shape[axis] <= k < x.shape[axis] for k in np.asarray(kth).flat):
@@ -44,17 +50,17 @@ def argpartition(x: ArrayLike, kth: ArrayLike, axis: int | None = -1) -> Tensor:
 
 
 @function
-def partition(x: ArrayLike, kth: ArrayLike, axis: int | None = -1) -> Tensor:
+def partition(x: ArrayLike, kth: ArrayLike, axis: SupportsIndex | None = -1) -> Tensor:
     """A copy with element `kth` in its sorted place, and no larger one before it. It sorts fully."""
     return take_along_axis(x, argpartition(x, kth, axis), axis)
 
 
-def sort_in_place(x: Tensor, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+def sort_in_place(x: Tensor, axis: SupportsIndex = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
     """Sorts the tensor itself along an axis. For a sorted copy, use `tg.sort`."""
     x[...] = sort(x, axis)
 
 
-def partition_in_place(x: Tensor, kth: ArrayLike, axis: int = -1) -> None:
+def partition_in_place(x: Tensor, kth: ArrayLike, axis: SupportsIndex = -1) -> None:
     """Partitions the tensor itself about element `kth`. For a copy, use `tg.partition`."""
     x[...] = partition(x, kth, axis)
 

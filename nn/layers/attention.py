@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -145,8 +145,8 @@ class MultiheadAttention(Module):
 
     def __init__(
         self,
-        embed_dim: int,
-        num_heads: int,
+        embed_dim: SupportsIndex,
+        num_heads: SupportsIndex,
         dropout: float = 0.0,
         bias: bool = True,
         add_bias_kv: bool = False,
@@ -162,7 +162,8 @@ class MultiheadAttention(Module):
         refuse(name, add_bias_kv=add_bias_kv, add_zero_attn=add_zero_attn)
         check_fraction(name, "dropout", dropout)
         self.embed_dim, self.num_heads = as_count(name, "embed_dim", embed_dim), as_count(name, "num_heads", num_heads)
-        if embed_dim % num_heads:
+        embed_dim = self.embed_dim
+        if embed_dim % self.num_heads:
             raise ValueError(
                 f"{name}: embed_dim {embed_dim} does not divide into {num_heads} heads; make it a multiple"
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
@@ -79,7 +79,7 @@ class _BatchNorm(Module):
 
     def __init__(
         self,
-        num_features: int,
+        num_features: SupportsIndex,
         eps: float = 1e-5,
         momentum: float | None = 0.1,
         affine: bool = True,
@@ -88,9 +88,9 @@ class _BatchNorm(Module):
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
-        self.num_features, self.eps, self.momentum = num_features, eps, momentum
-        self.affine, self.track_running_stats = affine, track_running_stats
         zeros = new_parameter(type(self).__name__, (num_features,), dtype, device).detach()
+        self.num_features, self.eps, self.momentum = len(zeros), eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
         self.weight: Parameter | MaybeNone = Parameter(zeros + 1) if affine else None
         self.bias: Parameter | MaybeNone = Parameter(zeros) if affine else None
         count = Tensor(0, dtype="int64", device=zeros.device)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
@@ -36,7 +36,7 @@ class MLP(Sequential):
 
     def __init__(
         self,
-        sizes: Sequence[int],
+        sizes: Sequence[SupportsIndex],
         activation: Activation = ReLU,
         dropout: float = 0.0,
         *,
@@ -88,8 +88,8 @@ class ResidualBlock(Residual):
 
     def __init__(
         self,
-        width: int,
-        hidden: int | None = None,
+        width: SupportsIndex,
+        hidden: SupportsIndex | None = None,
         activation: Activation = GELU,
         dropout: float = 0.0,
         device: str | None = None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
@@ -198,8 +198,8 @@ class _Conv(Module):
 
     def __init__(
         self,
-        in_channels: int,
-        out_channels: int,
+        in_channels: SupportsIndex,
+        out_channels: SupportsIndex,
         kernel_size: Ints,
         stride: Ints = 1,
         padding: Ints | str = 0,
@@ -220,14 +220,14 @@ class _Conv(Module):
         self.dilation = per_axis(name, "dilation", dilation, self.axes)
         self.groups, self.padding_mode = as_count(name, "groups", groups), padding_mode
         _slides(name, self.kernel_size, stride, padding, dilation)
-        if in_channels % groups or out_channels % groups:
+        if self.in_channels % groups or self.out_channels % groups:
             raise ValueError(
                 f"{name}: {in_channels} input and {out_channels} output channels do not divide into {groups} groups; "
                 "make both multiples of groups"
             )
         if padding_mode not in (modes := ["zeros", "reflect", "replicate", "circular"]):
             raise ValueError(f"{name}: unknown padding_mode {padding_mode!r}; use one of {modes}")
-        self.weight = new_parameter(name, (out_channels, in_channels // groups, *self.kernel_size), dtype, device)
+        self.weight = new_parameter(name, (out_channels, self.in_channels // groups, *self.kernel_size), dtype, device)
         self.bias: Parameter | MaybeNone = new_parameter(name, (out_channels,), dtype, device) if bias else None
         self.reset_parameters()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: int | None = Non
     return vectors if padding_idx is None else where((ids == padding_idx)[..., None], vectors.detach(), vectors)
 
 
-def one_hot(tensor: ArrayLike, num_classes: int = -1) -> Tensor:
+def one_hot(tensor: ArrayLike, num_classes: SupportsIndex = -1) -> Tensor:
     """Integer labels of shape (...) as int64 rows of (..., num_classes). By default, the largest label is the last."""
     labels = as_tensor(tensor)
     if labels.dtype.kind not in "iu":
@@ -68,8 +68,8 @@ class Embedding(Module):
 
     def __init__(
         self,
-        num_embeddings: int,
-        embedding_dim: int,
+        num_embeddings: SupportsIndex,
+        embedding_dim: SupportsIndex,
         padding_idx: int | None = None,
         *,
         max_norm: float | None = None,
@@ -82,7 +82,7 @@ class Embedding(Module):
         refuse("Embedding", max_norm=max_norm, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
         self.weight = new_parameter("Embedding", (num_embeddings, embedding_dim), dtype, device)
         self.num_embeddings, self.embedding_dim = self.weight.shape
-        self.padding_idx = _padding_row("Embedding", padding_idx, num_embeddings)
+        self.padding_idx = _padding_row("Embedding", padding_idx, self.num_embeddings)
         self.reset_parameters()
 
     @classmethod

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, define
@@ -70,15 +70,15 @@ class Linear(Module):
 
     def __init__(
         self,
-        in_features: int,
-        out_features: int,
+        in_features: SupportsIndex,
+        out_features: SupportsIndex,
         bias: bool = True,
         device: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
-        self.in_features, self.out_features = in_features, out_features
         self.weight = new_parameter("Linear", (out_features, in_features), dtype, device)
+        self.out_features, self.in_features = self.weight.shape
         self.bias: Parameter | MaybeNone = new_parameter("Linear", (out_features,), dtype, device) if bias else None
         self.reset_parameters()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, SupportsIndex, TypeVar
 
 import numpy as np
 
@@ -38,8 +38,8 @@ class _Recurrent(Module, Generic[Last]):
 
     def __init__(
         self,
-        input_size: int,
-        hidden_size: int,
+        input_size: SupportsIndex,
+        hidden_size: SupportsIndex,
         num_layers: int = 1,
         bias: bool = True,
         batch_first: bool = False,
@@ -59,7 +59,7 @@ class _Recurrent(Module, Generic[Last]):
         self.bias, self.batch_first, self.dropout, self.bidirectional = bias, batch_first, dropout, bidirectional
         rows = self.gates * self.hidden_size
         for layer in range(num_layers):
-            inputs = hidden_size * len(self._directions()) if layer else input_size
+            inputs = self.hidden_size * len(self._directions()) if layer else input_size
             shapes: dict[str, Any] = {"weight_ih": (rows, inputs), "weight_hh": (rows, hidden_size)}
             shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)} if bias else {}
             for direction in self._directions():
@@ -146,8 +146,8 @@ class RNN(_Recurrent[Tensor]):
 
     def __init__(
         self,
-        input_size: int,
-        hidden_size: int,
+        input_size: SupportsIndex,
+        hidden_size: SupportsIndex,
         num_layers: int = 1,
         nonlinearity: str = "tanh",
         bias: bool = True,

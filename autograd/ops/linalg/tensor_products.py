@@ -122,7 +122,7 @@ def vdot(a: ArrayLike, b: ArrayLike) -> Tensor:
     return a.flatten() @ b.flatten()
 
 
-def _vectors_last(caller: str, a: Any, b: Any, of_a: int, of_b: int) -> tuple[Tensor, Tensor]:
+def _vectors_last(caller: str, a: Any, b: Any, of_a: SupportsIndex, of_b: SupportsIndex) -> tuple[Tensor, Tensor]:
     a, b = (moveaxis(x, as_axis(caller, axis, x.ndim), -1) for x, axis in ((as_tensor(a), of_a), (as_tensor(b), of_b)))
     if problem := broadcast_problem(a.shape[:-1], b.shape[:-1]):
         raise ValueError(f"{caller}: without the vectors' axis, {problem}")
@@ -130,7 +130,7 @@ def _vectors_last(caller: str, a: Any, b: Any, of_a: int, of_b: int) -> tuple[Te
 
 
 @function
-def vecdot(a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> Tensor:
+def vecdot(a: ArrayLike, b: ArrayLike, *, axis: SupportsIndex = -1) -> Tensor:
     """Dot products along one axis, while the others broadcast: (..., k) and (..., k) give (...)."""
     a, b = _vectors_last("vecdot", a, b, axis, axis)
     _check_lengths("vecdot", a, b, [-1], [-1])
@@ -155,7 +155,12 @@ def kron(a: ArrayLike, b: ArrayLike) -> Tensor:
 
 @function
 def cross(
-    a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: SupportsIndex = -1,
+    axisb: SupportsIndex = -1,
+    axisc: SupportsIndex = -1,
+    axis: SupportsIndex | None = None,
 ) -> Tensor:
     """The cross product: (..., 3) and (..., 3) give (..., 3). `axis` sets all three of the vectors' axes.
 

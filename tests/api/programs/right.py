@@ -27,6 +27,7 @@ def arithmetic() -> float:
     assert_type(x.shape, tuple[int, ...])
     assert_type(x.size + x.ndim + len(x), int)
     loss = (tg.exp(x) * y).sum(axis=0, keepdims=True).mean()
+    x.grad = None
     loss.backward()
     with tg.no_grad():
         x -= 0.1 * x.grad
@@ -54,7 +55,7 @@ def arrays(widths: Sequence[int]) -> NDArray[np.float64]:
     assert_type(tg.einsum("ij,kj->ik", first, second) + tg.array([[x[0, 0], 0], [0, 1.5]]), Tensor)
     assert_type(tg.pad(tg.atleast_2d(range(3)), ((0, 1), (1, 1))), Tensor)
     assert_type(tg.full_like(x, tg.pi, requires_grad=True) + tg.linspace(0, 1, 3) + tg.arange(3, dtype="int8"), Tensor)
-    assert_type(tg.randint(0, 10, (2, 3)).sum(np.int64(0)), Tensor)
+    assert_type(tg.randint(0, 10, (2, 3)).sum(np.int64(0)).argmax(np.int64(0)), Tensor)
     return x.numpy()
 
 
@@ -179,7 +180,7 @@ def compiled() -> None:
 
 def fitted() -> float:
     x = np.linspace(0, 1, 8).reshape(-1, 1)
-    model = nn.MLP([1, 4, 1], activation=nn.Tanh)
+    model = nn.MLP([1, np.int64(4), 1], activation=nn.Tanh)
     history = nn.fit(
         model,
         (x, 2 * x),
