@@ -11,8 +11,9 @@ import numpy as np
 
 from tapegrad.backends.arrays.dtypes import SUPPORTED
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.nodes import Graph, Output
-from tapegrad.backends.compiler.ir.tracer import SymbolicNamespace
+from tapegrad.backends.compiler.ir import checker
+from tapegrad.backends.compiler.ir.tracer import Tracer
+from tapegrad.backends.compiler.lowering.lower import lower
 from tapegrad.backends.compiler.plan import plan
 
 LENGTHS = [1, 2, 3, 5, 8, 16, 17, 33, 70]
@@ -198,13 +199,13 @@ class Program:
             self.add(lambda xp, *parts: xp.concatenate(parts, axis), i, self.pick(lambda x: x.shape == shape), i)
 
     def graph(self):
-        xp = SymbolicNamespace()
-        inputs, values = [xp.input(x.shape, x.dtype) for x in self.inputs], []
-        for function, operands in self.lines:
-            values.append(inputs[operands] if function is None else function(xp, *(values[i] for i in operands)))
-        outputs = [Output(values[i].view) for i in self.outputs]
-        outputs += [Output(values[i].view, place) for place, i in self.replacements.items()]
-        return Graph(xp.builder.inputs, outputs, list(xp.builder.checks))
+        def function(xp, *inputs):
+            values = []
+            for line, operands in self.lines:
+                values.append(inputs[operands] if line is None else line(xp, *(values[i] for i in operands)))
+            return tuple(values[i] for i in (*self.replacements.values(), *self.outputs))
+
+        return nodes_of(function, *self.inputs, replacing=self.replacements)
 
     def check(self, run):
         """`run(plan, inputs)` returns the arrays in all slots after the program has run."""
@@ -275,13 +276,18 @@ class Loop(Program):
             self.add(lambda xp, x: xp.check_range(x, -500, 500, "{}"), i)
 
 
-def trace(function, *arrays, replacing=()):
-    """The graph of `function(xp, *arrays)`. Its first results overwrite the inputs numbered in `replacing`."""
-    xp = SymbolicNamespace()
+def graph_of(function, *arrays, replacing=()):
+    """The checked graph of `function(xp, *arrays)`. Its first results overwrite the inputs numbered in `replacing`."""
+    xp = Tracer()
     results = function(xp, *(xp.input(x.shape, x.dtype) for x in arrays))
     results = results if isinstance(results, tuple) else (results,)
-    places = [*replacing, *[None] * len(results)]
-    return Graph(xp.builder.inputs, [Output(x.view, at) for x, at in zip(results, places)], list(xp.builder.checks))
+    graph = xp.draft.finish([x.variable for x in results], [*replacing, *[None] * (len(results) - len(replacing))])
+    checker.check(graph)
+    return graph
+
+
+def nodes_of(function, *arrays, replacing=()):
+    return lower(graph_of(function, *arrays, replacing=replacing))
 
 
 def execute(executable, inputs):

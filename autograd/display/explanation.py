@@ -6,6 +6,7 @@ import itertools
 from typing import Any
 
 from tapegrad.autograd.display.text import Table, counted, html_text
+from tapegrad.backends.compiler.lowering.lower import lower
 
 
 def _ops(kernel: Any) -> str:
@@ -16,13 +17,13 @@ def _ops(kernel: Any) -> str:
 
 
 class Explanation(Table):
-    """A table of a program's kernels. `graph` is the text of the primitives from which they were fused."""
+    """A table of a program's kernels. `graph` is the text of the equations from which they were made."""
 
     def __init__(self, program: Any) -> None:
         kernels, self.graph = program.plan.kernels, str(program.graph)
         rows = [[str(i), x.kind, " × ".join(map(str, x.shape)) or "1", _ops(x)] for i, x in enumerate(kernels, 1)]
-        primitives = sum(bool(node.inputs) for node in program.graph.nodes())
-        written = sum(output.replaces is not None for output in program.graph.outputs)
+        primitives = sum(bool(node.inputs) and node.op != "result" for node in lower(program.graph).nodes())
+        written = sum(place is not None for place in program.graph.replaces)
         footer = (
             f"{counted(primitives, 'primitive')} in {counted(len(kernels), 'kernel')}; "
             f"reads {counted(len(program.graph.inputs), 'input')} and updates {written} of them"

@@ -8,7 +8,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.jit.trace import Source
 from tapegrad.autograd.recording.views import root
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
 def _overlap(tensors: list[Tensor], written: list[bool]) -> bool:

@@ -8,21 +8,18 @@ import numbers
 import operator
 import types
 from collections.abc import Container
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.jit.floats import live
+from tapegrad.autograd.jit.floats import Feeding, live
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.jit.watch import Watched
 from tapegrad.autograd.recording.roles import made
 from tapegrad.backends.arrays.dtypes import SUPPORTED, as_numpy
-from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
-
-if TYPE_CHECKING:
-    from tapegrad.autograd.jit.trace import Trace
+from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 _LONGEST_CONTAINER = 16  # numbers: a longer list of them is data, and is passed as one array
 _ROOTS = ("args", "kwargs")
@@ -69,10 +66,16 @@ def _parts(container: Any) -> list[Any]:
     return [*named, *named.values()] if isinstance(named, dict) else list(named)
 
 
+class Binding(Feeding, Protocol):
+    """What the arguments need of the trace, which also makes the stand-ins for tensors."""
+
+    def bind_tensor(self, tensor: Tensor, variable: str, path: str) -> Tensor: ...
+
+
 class Arguments:
     """Binds values that the launcher reads anew on each call. `as_they_are` has the ids of tensors to pass on."""
 
-    def __init__(self, trace: Trace, as_they_are: Container[int] = ()) -> None:
+    def __init__(self, trace: Binding, as_they_are: Container[int] = ()) -> None:
         self.objects: list[tuple[Any, str]] = []  # those that are passed on as they are, or whose methods may run
         self.variables: dict[int, str] = {}  # the launcher's name for the original of each container that is copied
         self._trace, self._script, self._as_they_are = trace, trace.script, as_they_are

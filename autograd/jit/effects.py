@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from tapegrad.autograd.jit.origins import is_users
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 _CLOCKS = {
     f"{name}{unit}"

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.proxies import ARITHMETIC, COMPARISONS, Data, Plain
+from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.recording.operands import Proxy
-from tapegrad.backends.compiler.ir.tracer import LateNumber, Symbol
+from tapegrad.backends.arrays.dtypes import DType, Shape
+from tapegrad.backends.compiler.ir.symbols import LateNumber, Symbol
 
-if TYPE_CHECKING:
-    from tapegrad.autograd.jit.trace import Trace
+
+class Feeding(Protocol):
+    """What a float needs of the trace: the launcher's code, and a way to become an input of the program."""
+
+    script: Script
+
+    def feed(self, expression: str, shape: Shape, dtype: DType) -> Symbol: ...
 
 
 class Live(Proxy):
@@ -26,7 +33,7 @@ class Live(Proxy):
 
     __slots__ = ("_path", "_symbol", "_trace", "_value", "_variable")
 
-    def __init__(self, trace: Trace, value: Any, variable: str, path: str) -> None:
+    def __init__(self, trace: Feeding, value: Any, variable: str, path: str) -> None:
         self._trace, self._value, self._variable, self._path = trace, value, variable, path
         self._symbol: Symbol | None = None
 
@@ -106,7 +113,7 @@ class LiveFloat(Live, LateNumber):
     __slots__ = ()
 
 
-def live(trace: Trace, value: Any, variable: str, path: str) -> Live:
+def live(trace: Feeding, value: Any, variable: str, path: str) -> Live:
     return (LiveFloat if type(value) is float else Live)(trace, value, variable, path)
 
 

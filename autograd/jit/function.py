@@ -12,7 +12,7 @@ from tapegrad.autograd.jit.script import Miss
 from tapegrad.autograd.recording.errors import out_of_memory
 from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.backends.arrays.threads import state_lock
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 if TYPE_CHECKING:
     from tapegrad.autograd.display.explanation import Explanation
@@ -72,7 +72,7 @@ class _Cache:
 
     def _promote(self, program: Any) -> None:
         others = self.programs[: MOST_PROGRAMS - 1]
-        totals = itertools.accumulate(each.executable.nbytes for each in others)
+        totals = itertools.accumulate(each.nbytes for each in others)
         self.programs[:] = [program, *(each for each, total in zip(others, totals) if total <= MOST_BYTES)]
         self.launch = program.launch
 

@@ -12,8 +12,9 @@ from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.jit.trace import UNREAD, Source, Trace
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
-from tapegrad.backends.compiler.ir.nodes import Graph, Output
-from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
+from tapegrad.backends.compiler.ir.nodes import NodeGraph
+from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
+from tapegrad.backends.compiler.lowering.lower import lower
 from tapegrad.backends.compiler.plan import MISFIT
 
 
@@ -42,13 +43,21 @@ class Launcher:
             self._write_back(source)
             self._write_gradient(source)
         self._result = results.export(result)
-        builder = trace.xp.builder
         if trace.device == "cuda":
             self._upload({x.slot for x in sources if x.is_captured and x.original._is_roaming()})
         self._lasting |= {source.slot for source in sources if source.is_captured and self._is_local(source.symbol)}
-        self.volatile = frozenset(range(len(trace.feeds) + len(results.allocations))) - self._lasting
         self.device = trace.device
-        self.graph = Graph(builder.inputs, results.outputs, list(builder.checks))
+        self.graph = trace.draft.finish([x for x, _ in results.outputs], [slot for _, slot in results.outputs])
+
+    def lower(self) -> NodeGraph:
+        """The graph's nodes. This settles which arrays the launcher must allocate, so it comes before the rest."""
+        nodes = lower(self.graph)
+        return NodeGraph(nodes.inputs, self._results.share_equal(nodes.outputs), nodes.checks)
+
+    @property
+    def volatile(self) -> frozenset[int]:
+        """The slots that hold another array on each call."""
+        return frozenset(range(len(self._trace.feeds) + len(self._results.allocations))) - self._lasting
 
     def _is_local(self, symbol: Symbol) -> bool:
         return symbol.xp.device == self._trace.device
@@ -76,7 +85,7 @@ class Launcher:
         elif source.is_written:
             if not source.is_captured:
                 script.guard(f"{variable}._base is None", f"the type of {source.path}")
-            results.outputs.append(Output(self._trace.xp.view(stand_in._data), replaces=source.slot))
+            results.write_over(source.slot, stand_in._data)
         if stand_in._entry is not source.entry:
             self._writes.append(f"{variable}._attach({results.entry(stand_in._entry)})")
 
@@ -93,14 +102,14 @@ class Launcher:
             self._unread.add(len(self._trace.feeds))
             if source.is_captured:
                 self._lasting.add(len(self._trace.feeds))
-            results.outputs.append(Output(self._trace.xp.view(data), replaces=len(self._trace.feeds)))
+            results.write_over(len(self._trace.feeds), data)
             self._trace.feed(f"{variable}._grad", data.shape, data.dtype, self._trace.device)
 
     def define(self, executable: Any) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
         script, feeds, results = self._script, self._trace.feeds, self._results
         script.names |= {"conform": functools.partial(executable.conform, unread=frozenset(self._unread))}
         script.names |= {"run": executable.run, "finish": executable.finish}
-        slots = sorted(output.replaces for output in results.outputs if output.replaces is not None)
+        slots = sorted(slot for slot in self.graph.replaces if slot is not None)
         items = [*feeds, *(name for name, _ in results.allocations)]
         read = [x for x in self._trace.sources.values() if x.symbol.shape and not x.is_written]
         kept = ", ".join(f"({x.variable}, {x.slot})" for x in read if self._is_local(x.symbol))

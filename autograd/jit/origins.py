@@ -8,7 +8,7 @@ import sysconfig
 import types
 from typing import Any
 
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 _WELL_KNOWN = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "sklearn", "matplotlib", "pytest", "_pytest"}
 

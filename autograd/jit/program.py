@@ -30,7 +30,7 @@ from tapegrad.autograd.recording.attachments import hooks_of
 from tapegrad.autograd.recording.hooks import HOOKED
 from tapegrad.backends.arrays import switch
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.targets import compile_plan
 
@@ -52,13 +52,14 @@ def _without_collections() -> Iterator[None]:
 class Program:
     """`launch(args, kwargs)` returns the function's result, or a `Miss` if this program does not suit the call.
 
-    `source` is the code of `launch`, and `graph` is what it computes.
+    `source` is the code of `launch`, `graph` is what it computes, and `nbytes` is about how much memory it holds.
     """
 
     @_without_collections()
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         try:
             trace, launcher = _trace(function, args, kwargs)
+            nodes = launcher.lower()
         except Exception as error:
             # NumPy reports a value that it could not convert in words of its own, which hide the reason.
             refusal = error.__cause__ if isinstance(error, (ValueError, TypeError)) else error
@@ -67,10 +68,12 @@ class Program:
             line = getattr(refusal, "line", "") or users_line(error.__traceback__) or _definition(function)
             raise TraceError(f"jit: {refusal} ({line})").with_traceback(error.__traceback__) from None
         self.graph = launcher.graph
-        self.plan = plan(self.graph)
+        self.plan = plan(nodes)
         self.executable = compile_plan(self.plan, launcher.device, launcher.volatile)
         self.launch = launcher.define(self.executable)
         self.source = trace.script.source
+        # The graph and the plan share their constants, but the graph may have more that went unused.
+        self.nbytes = self.executable.nbytes + max(0, trace.draft.nbytes - self.plan.nbytes)
 
 
 def _definition(function: Any) -> str:
@@ -86,7 +89,7 @@ def _trace(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
         try:
             launcher = _attempt(trace, function, args, kwargs, recognised)
         finally:
-            trace.xp.close()
+            trace.draft.close()
         if launcher is not None:
             return trace, launcher
     raise TraceError("the function makes new state on every call; make it once, outside")
@@ -177,7 +180,7 @@ def _check_repeatable(trace: Trace, reach: Reach, arguments: Arguments, changes:
             "use tg.rand, tg.randn or tg.randint for random numbers, or do that outside and pass the values in",
             reach.where(moved[0]),
         )
-    if trace.xp.has_refused:
+    if trace.draft.has_refused:
         raise TraceError(
             "the function asks for a tensor's values, which are not known while it is traced, and catches the error; "
             "eager code would take another path, so move that part outside"

@@ -16,7 +16,7 @@ from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.autograd.recording.roles import is_scalar
 from tapegrad.backends.arrays.dtypes import Shape
-from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
+from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}

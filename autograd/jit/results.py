@@ -23,8 +23,9 @@ from tapegrad.autograd.recording.views import root
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.switch import resolve
+from tapegrad.backends.compiler.ir.graph import Variable
 from tapegrad.backends.compiler.ir.nodes import Output
-from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
+from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 
 def _tensor(data: Array, entry: Entry | None, name: str | None = None) -> Tensor:
@@ -42,13 +43,14 @@ class Results:
     """
 
     def __init__(self, trace: Trace, known_objects: Container[int], passed: dict[int, str]) -> None:
-        self.outputs: list[Output] = []
+        self.outputs: list[tuple[Variable, int | None]] = []  # each with the input that it replaces, if any
         self.allocations: list[tuple[str, str]] = []  # a variable and its expression, for each fresh output
         self.lines: list[str] = []
         self._trace, self._script, self._known_objects, self._passed = trace, trace.script, known_objects, passed
         sources = trace.sources.values()
         self._unchanged = {id(source.symbol): f"{source.variable}._data" for source in sources if not source.is_written}
         self._fresh: dict[Any, str] = {}
+        self._private: set[str] = set()
         self._entries = {source.entry: f"{source.variable}._entry" for source in sources if source.entry}
         self._tensors: dict[int, str] = {id(source.stand_in): source.variable for source in sources}
         self._script.names |= {"to_device": resolve(trace.device).asarray}
@@ -56,18 +58,40 @@ class Results:
 
     def array(self, symbol: Array, is_private: bool = False) -> str:
         """The expression for a symbol's value. Nobody writes to a tensor's array, so tensors can share one."""
-        view = self._trace.xp.view(symbol)
-        key = len(self.outputs) if is_private else view
+        variable = self._trace.draft.variable(symbol)
+        key = len(self.outputs) if is_private else variable
         if key not in self._fresh:
             name = self._fresh[key] = f"out{len(self._fresh)}"
-            self.outputs.append(Output(view))
-            self.allocations.append((name, f"empty({view.shape}, {self._script.constant(view.dtype)})"))
+            self.outputs.append((variable, None))
+            self.allocations.append((name, f"empty({symbol.shape}, {self._script.constant(symbol.dtype)})"))
+            if is_private:
+                self._private.add(name)
         name = self._fresh[key]
         if self._trace.device == "cuda":
             if symbol.xp.device == "cuda" and not is_private:
                 return name
             name += ".get()"
-        return name if view.shape else f"{name}[()]"
+        return name if symbol.shape else f"{name}[()]"
+
+    def write_over(self, slot: int, symbol: Symbol) -> None:
+        """Has the program put a symbol's value in the array that it gets in this slot."""
+        self.outputs.append((self._trace.draft.variable(symbol), slot))
+
+    def share_equal(self, outputs: list[Output]) -> list[Output]:
+        """The lowered outputs, without the fresh ones that lowering has found to be the same as an earlier one."""
+        allocations, self.allocations = iter(self.allocations), []
+        firsts: dict[Output, str] = {}
+        kept, aliases = [], []
+        for output in outputs:
+            if output.replaces is None:
+                name, _ = allocation = next(allocations)
+                if name not in self._private and firsts.setdefault(output, name) != name:
+                    aliases.append(f"{name} = {firsts[output]}")
+                    continue
+                self.allocations.append(allocation)
+            kept.append(output)
+        self.lines[:0] = aliases
+        return kept
 
     def entry(self, entry: Entry | None) -> str:
         """The expression for a copy of a symbolic entry, and of its history, with real arrays in it."""

@@ -21,7 +21,7 @@ from tapegrad.autograd.jit.members import own_attributes
 from tapegrad.autograd.jit.script import Script, same
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.autograd.transforms.transformed import Transformed
-from tapegrad.backends.compiler.ir.tracer import Symbol
+from tapegrad.backends.compiler.ir.symbols import Symbol
 
 MISSING: Any = object()
 CONTAINERS = (list, dict, set, deque, bytearray, array.array, types.MappingProxyType, MappingView)

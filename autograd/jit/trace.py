@@ -11,8 +11,6 @@ import itertools
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tapegrad.autograd.core.context import RECORDING, attaching, setting
 from tapegrad.autograd.core.entry import RELEASED, Entry
 from tapegrad.autograd.core.op import Op
@@ -25,7 +23,9 @@ from tapegrad.autograd.recording.views import View, tied
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array, DType
 from tapegrad.backends.arrays.switch import resolve
-from tapegrad.backends.compiler.ir.tracer import Symbol, SymbolicNamespace, TraceError
+from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
+from tapegrad.backends.compiler.ir.tracer import Tracer
+from tapegrad.backends.compiler.lowering.preview import Preview
 
 UNREAD: Any = object()
 
@@ -96,24 +96,13 @@ class Source:
 
     @property
     def is_written(self) -> bool:
-        return bool(self.stand_in._data.view != self.symbol.view)
-
-
-class _Namespace(SymbolicNamespace):
-    """Remembers a refusal to give values, since the user's `except` might swallow it and take another path."""
-
-    has_refused = False
-
-    def known_value(self, x: Symbol) -> np.ndarray | None:
-        value, first = super().known_value(x), self.on("cpu")
-        if value is None and isinstance(first, _Namespace):
-            first.has_refused = True
-        return value
+        return self.stand_in._data.variable is not self.symbol.variable
 
 
 class Trace:
     def __init__(self) -> None:
-        self.xp = _Namespace()
+        self.draft = Preview()
+        self.xp = Tracer(self.draft)
         self.script = Script()
         self.feeds: list[str] = []  # the launcher's expression for each input of the program
         self.symbols: list[Symbol] = []  # and its symbol
@@ -140,13 +129,14 @@ class Trace:
     @property
     def device(self) -> str:
         """Where the whole program runs. Whatever belongs on the other device is copied there or back."""
-        return "cuda" if "cuda" in self.xp.devices else "cpu"
+        return "cuda" if "cuda" in self.draft.tracers else "cpu"
 
     def as_plain(self, tensor: Tensor) -> Plain:
         return Plain(tensor._off_tape())
 
     def adopt(self, tensor: Tensor) -> Tensor:
         """The symbolic tensor to use in place of this one."""
+        self.draft.interruptions += 1  # kernels have no tensors, so any that is being traced has called a user's code
         if type(tensor._data) in (Symbol, Batched):
             return tensor
         source = self.sources.get(id(tensor))
@@ -192,7 +182,7 @@ class Trace:
     def bind_tensor(self, tensor: Tensor, variable: str, path: str) -> Tensor:
         """The stand-in for a tensor that may be another one on each call."""
         if type(tensor._data) is Symbol:
-            self.xp.view(tensor._data)  # it leaked from another trace, which this reports
+            self.draft.variable(tensor._data)  # it leaked from another trace, which this reports
         earlier = self.sources.get(id(tensor))
         if earlier is not None:
             self.script.guard(f"{variable} is {earlier.variable}", f"the identity of {path}")

@@ -9,7 +9,17 @@ from typing import Any
 import cupy
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, Array, DType, Shape
+from tapegrad.backends.arrays.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT64,
+    Array,
+    DType,
+    Shape,
+    signed_on_the_way,
+)
 from tapegrad.backends.arrays.namespace import (
     LINALG_OPTIONS,
     OUT_OF_BOUNDS,
@@ -20,7 +30,6 @@ from tapegrad.backends.arrays.namespace import (
     window_layout,
 )
 from tapegrad.backends.arrays.numpy_namespace import NUMPY, NumPyNamespace
-from tapegrad.backends.compiler.cuda.expressions import signed_on_the_way
 
 Index = tuple[Any, ...]
 

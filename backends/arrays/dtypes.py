@@ -32,6 +32,15 @@ def as_dtype(requested: Any) -> DType:
     return supported
 
 
+def signed_on_the_way(dtype: DType) -> tuple[DType, float]:
+    """The integers that NumPy takes a float through on its way to `dtype`, and the size of the least of them.
+
+    On x86, NaN and any float that they cannot hold become that least one.
+    """
+    signed = np.dtype("int32") if np.can_cast(dtype, "int32") else INT64
+    return signed, -float(np.iinfo(signed).min)
+
+
 def as_numpy(data: Any) -> np.ndarray:
     """Numbers, nested lists, pandas objects and the like as a NumPy array, which may share their memory."""
     if hasattr(data, "_mask") and isinstance(data, np.ma.MaskedArray):

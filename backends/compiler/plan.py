@@ -1,4 +1,4 @@
-"""The passes that all targets share, from a graph to an ordered list of kernels."""
+"""The passes that all targets share, from a graph of nodes to an ordered list of kernels."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.compiler.ir.kernels import Kernel
-from tapegrad.backends.compiler.ir.nodes import Graph
-from tapegrad.backends.compiler.passes.buffers import lower
+from tapegrad.backends.compiler.ir.nodes import NodeGraph
+from tapegrad.backends.compiler.passes.buffers import make_kernels
+from tapegrad.backends.compiler.passes.copies import insert_copies
+from tapegrad.backends.compiler.passes.early_gathers import hasten_gathers
 from tapegrad.backends.compiler.passes.fusion import fuse
-from tapegrad.backends.compiler.passes.layout import hasten_gathers, insert_copies, transpose_products
 from tapegrad.backends.compiler.passes.schedule import schedule
+from tapegrad.backends.compiler.passes.transposition import transpose_products
 
 MISFIT = -1
 """What running a program returns if an array is not as its slot needs it. Nothing has run."""
@@ -40,9 +42,9 @@ class Plan(NamedTuple):
         return _ITEM_BYTES * items + sum(x.nbytes for x in buffers if x and x.data is not None)
 
 
-def plan(graph: Graph) -> Plan:
+def plan(graph: NodeGraph) -> Plan:
     graph = insert_copies(hasten_gathers(transpose_products(graph)))
-    kernels, buffers = lower(graph, fuse(graph))
+    kernels, buffers = make_kernels(graph, fuse(graph))
     replaced = graph.replaced()
     slots = [Slot(node.shape, node.dtype, node in replaced) for node in graph.inputs]
     replacements, fresh = {}, {}

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import FLOAT64, DType, Shape
-from tapegrad.backends.compiler.ir.nodes import Graph
-from tapegrad.backends.compiler.ir.tracer import LateNumber, Symbol, SymbolicNamespace, TraceError
+from tapegrad.backends.compiler.ir.graph import Graph
+from tapegrad.backends.compiler.ir.nodes import NodeGraph
+from tapegrad.backends.compiler.ir.symbols import SymbolicFloat, TraceError
+from tapegrad.backends.compiler.ir.tracer import Tracer, trace
 
 FIXED_NUMBERS = (0, 1, 2, 3, 0.5, -1)  # the compiler does better knowing these; any other is an input
 
@@ -71,62 +72,27 @@ def _layout(x: np.ndarray) -> Dense | None:
     return Dense(x.shape, x.dtype, order, stored) if core.transpose(order).flags.c_contiguous else None
 
 
-class _Number(LateNumber):
-    """A float that is none of the fixed numbers."""
-
-    def __init__(self, symbol: Symbol) -> None:
-        self._symbol = symbol
-
-    def symbol(self) -> Symbol:
-        return self._symbol
-
-    def __eq__(self, other: object) -> bool:
-        if type(other) in (int, float) and other in FIXED_NUMBERS:
-            return False
-        raise TraceError("its value is not known")
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __neg__(self) -> _Number:
-        return _Number(-self._symbol)
-
-
-def _arithmetic(name: str, compute: Callable[[Any, Any], Any], swap: bool) -> Callable[..., Any]:
-    def method(self: _Number, other: Any) -> Any:
-        if type(other) is Symbol:
-            return getattr(other.xp, name)(*((other, self) if swap else (self, other)))
-        return _Number(
-            compute(other, self._symbol) if swap else compute(self._symbol, getattr(other, "_symbol", other))
-        )
-
-    return method
-
-
-for _sign, _name in {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"}.items():
-    setattr(_Number, f"__{_sign}__", _arithmetic(_name, getattr(operator, _sign), swap=False))
-    setattr(_Number, f"__r{_sign}__", _arithmetic(_name, getattr(operator, _sign), swap=True))
-
-
 def inverse(order: Shape) -> Shape:
     return tuple(map(order.index, range(len(order))))
 
 
-def trace(kernel: Callable[..., Any], given: Sequence[Any]) -> tuple[Graph, list[Symbol], bool] | None:
-    """The kernel's graph with no outputs yet, its results, and whether it returns a tuple."""
-    xp = SymbolicNamespace()
-    args: list[Any] = []
-    for x in given:
-        if isinstance(x, Dense):
-            dense = xp.input(tuple([x.stored[axis] for axis in x.order]), x.dtype)
-            args.append(xp.broadcast_to(xp.transpose(dense, inverse(x.order)), x.shape))
-        else:
-            args.append(_Number(xp.input((), FLOAT64)) if x is float else x and x.value)
+def lowered(kernel: Callable[..., Any], given: Sequence[Any]) -> tuple[NodeGraph, bool] | None:
+    """The nodes of a kernel, with an input for each of `feeds_of(given)`, and whether it returns a tuple."""
+    from tapegrad.backends.compiler.lowering.lower import lower
+
+    traced = try_trace(lambda xp: kernel(xp, *[_stand_in(xp, x) for x in given]))
+    return traced and (lower(traced[0]), traced[1])
+
+
+def _stand_in(xp: Tracer, x: Any) -> Any:
+    if isinstance(x, Dense):
+        dense = xp.input(tuple([x.stored[axis] for axis in x.order]), x.dtype)
+        return xp.broadcast_to(xp.transpose(dense, inverse(x.order)), x.shape)
+    return SymbolicFloat(xp.input((), FLOAT64), FIXED_NUMBERS) if x is float else x and x.value
+
+
+def try_trace(kernel: Callable[..., Any], *arguments: Any) -> tuple[Graph, bool] | None:
     try:
-        result = kernel(xp, *args)
+        return trace(kernel, *arguments)
     except (TraceError, ValueError, TypeError, IndexError, AttributeError):  # NumPy will do it, or say what is wrong
         return None
-    results = list(result) if type(result) is tuple else [result]
-    if not all(type(x) is Symbol for x in results):
-        return None
-    return Graph(xp.builder.inputs, [], list(xp.builder.checks)), results, type(result) is tuple

@@ -1,25 +1,26 @@
-"""Runs a kernel that is one matrix product as one native call, with its transposes, reshapes and a sum folded in."""
+"""Runs a kernel that is one matrix product as one native call, with its transposes, reshapes and a sum folded in.
+
+The kernel is traced, and its graph is matched from the result backwards against `reshape(a @ b) + addend`.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import DType, Shape
-from tapegrad.backends.arrays.numpy_namespace import NumPyNamespace
+from tapegrad.backends.compiler.ir.graph import Equation, Graph, Operand, Type
 from tapegrad.backends.compiler.ir.nodes import dense_strides
-from tapegrad.backends.eager.describing import Call
+from tapegrad.backends.eager.describing import Call, try_trace
 
 # In multiplications. BLAS takes the huge, and has a form of its own for a matrix times a vector.
 _MOST, _MOST_BY_VECTOR = 1 << 33, 1 << 14
 
 
-@dataclass
-class Operand:
+class Matrices(NamedTuple):
     """A view of the argument at `place`, or ones if that is None. Strides count elements."""
 
     place: int | None
@@ -27,72 +28,72 @@ class Operand:
     strides: Shape
     dtype: DType
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
 
-    def transpose(self, axes: Shape) -> Operand:
-        shape, strides = (tuple([x[i] for i in axes]) for x in (self.shape, self.strides))
-        return replace(self, shape=shape, strides=strides)
-
-    def reshape(self, shape: Shape) -> Operand:
-        if self.strides != dense_strides(self.shape):
-            raise TypeError("it may need a copy")
-        return replace(self, shape=shape, strides=dense_strides(shape))
-
-    def __matmul__(self, other: Operand) -> Product:
-        if min(self.ndim, other.ndim) < 2 or self.shape[-1] != other.shape[-2] or self.dtype != other.dtype:
-            raise TypeError("they are not matrices that match")
-        shape = (*np.broadcast_shapes(self.shape[:-2], other.shape[:-2]), self.shape[-2], other.shape[-1])
-        return Product(self, other, None, shape, shape)
-
-
-@dataclass
-class Product:
+class Product(NamedTuple):
     """`a @ b + addend`, which has the shape `stack`, seen in `shape`."""
 
-    a: Operand
-    b: Operand
-    addend: Operand | None
+    a: Matrices
+    b: Matrices
+    addend: Matrices | None
     stack: Shape
     shape: Shape
 
-    def reshape(self, shape: Shape) -> Product:
-        return replace(self, shape=shape)
 
-    def __add__(self, other: Operand) -> Product:
-        fits = other.shape == self.stack == self.shape or other.shape == self.stack[-1:] == self.shape[-1:]
-        if self.addend or not fits or other.dtype != self.a.dtype or other.strides[-1] != (other.shape[-1] > 1):
-            raise TypeError("it is not a row to add to each, or one for each")
-        return replace(self, addend=other)
+class _Matcher:
+    """Each method says what an operand of the graph is, or gives None if it is anything else."""
+
+    def __init__(self, graph: Graph, arguments: Sequence[Matrices]) -> None:
+        self._arguments: dict[Operand, Matrices] = dict(zip(graph.inputs, arguments))
+        self._sources: dict[Operand, Equation] = {x: each for each in graph.equations for x in each.results}
+
+    def matrices(self, x: Operand) -> Matrices | None:
+        match self._sources.get(x):
+            case Equation("transpose", (inner,), _, (axes,)) if found := self.matrices(inner):
+                return found._replace(shape=x.type.shape, strides=tuple([found.strides[axis] for axis in axes]))
+            case Equation("reshape", (inner,)) if found := self.matrices(inner):
+                is_dense = found.strides == dense_strides(found.shape)  # or else it may need a copy
+                return found._replace(shape=x.type.shape, strides=dense_strides(x.type.shape)) if is_dense else None
+        return self._arguments.get(x)
+
+    def product(self, x: Operand) -> Product | None:
+        shape = x.type.shape
+        match self._sources.get(x):
+            case Equation("matmul", (left, right)) if (a := self.matrices(left)) and (b := self.matrices(right)):
+                return Product(a, b, None, shape, shape) if min(len(a.shape), len(b.shape)) >= 2 else None
+            case Equation("sum", (rows,), _, ((0,), False)) if (b := self.matrices(rows)) and len(b.shape) == 2:
+                return Product(Matrices(None, (1, b.shape[0]), (0, 0), b.dtype), b, None, (1, *shape), shape)
+            case Equation("reshape", (inner,)) if found := self.product(inner):
+                return found._replace(shape=shape)
+            case Equation("add", (left, right)) if (found := self.product(left)) and (addend := self.matrices(right)):
+                return found._replace(addend=addend) if _can_add(found, addend) else None
+        return None
 
 
-class _Namespace(NumPyNamespace):
-    def __init__(self) -> None:
-        """Leaves out NumPy's functions, so that a kernel that needs one fails."""
-
-    def matmul(self, a: Operand, b: Operand) -> Product:
-        return a @ b
-
-    def sum(self, x: Operand, axes: Shape, keepdims: bool) -> Product:
-        if axes != (0,) or x.ndim != 2 or keepdims:
-            raise TypeError("it is not the sum of a matrix's rows")
-        return (Operand(None, (1, x.shape[0]), (0, 0), x.dtype) @ x).reshape(x.shape[1:])
+def _can_add(product: Product, addend: Matrices) -> bool:
+    """Whether it is one row to add to each, or a row for each, whose elements lie side by side."""
+    fits = addend.shape == product.stack == product.shape or addend.shape == product.stack[-1:] == product.shape[-1:]
+    return fits and not product.addend and addend.strides[-1] == (addend.shape[-1] > 1)
 
 
-def _as_operand(place: int, x: np.ndarray) -> Operand:
-    if any(step % x.itemsize for step in x.strides):
-        raise TypeError("it is a field of a record")
+def _as_matrices(place: int, x: np.ndarray) -> Matrices:
     strides = tuple([step // x.itemsize * (length > 1) for length, step in zip(x.shape, x.strides)])
-    return Operand(place, x.shape, strides, x.dtype)
+    return Matrices(place, x.shape, strides, x.dtype)
+
+
+def match_product(kernel: Callable[..., Any], args: Sequence[Any]) -> Product | None:
+    """What `kernel(xp, *args)` computes, if that is one product of the arguments as they lie in memory."""
+    arrays = {place: x for place, x in enumerate(args) if type(x) is np.ndarray}
+    if any(step % x.itemsize for x in arrays.values() for step in x.strides):  # a field of a record
+        return None
+    traced = try_trace(kernel, *[Type(x.shape, x.dtype) if place in arrays else x for place, x in enumerate(args)])
+    if traced is None or traced[1]:
+        return None
+    return _Matcher(traced[0], [_as_matrices(*item) for item in arrays.items()]).product(traced[0].results[0])
 
 
 def prepare_product(kernel: Callable[..., Any], args: Sequence[Any]) -> Call | None:
-    try:
-        product = kernel(_Namespace(), *[_as_operand(i, x) if type(x) is np.ndarray else x for i, x in enumerate(args)])
-    except (TypeError, ValueError, AttributeError, IndexError):  # NumPy will do it, or say what is wrong
-        return None
-    if type(product) is not Product or product.a.dtype.kind != "f":
+    product = match_product(kernel, args)
+    if product is None or product.a.dtype.kind != "f":
         return None
     *_, rows, columns = product.stack
     inner = product.a.shape[-1]

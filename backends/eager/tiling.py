@@ -10,9 +10,9 @@ import numpy as np
 
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.arrays.namespace import ONE_LANE_AT_A_TIME
-from tapegrad.backends.compiler.ir.nodes import SOURCES, Node, Output
+from tapegrad.backends.compiler.ir.nodes import SOURCES, Node
 from tapegrad.backends.eager.cache import compiled
-from tapegrad.backends.eager.describing import Call, Dense, Outline, Setting, feeds_of, trace
+from tapegrad.backends.eager.describing import Call, Dense, Outline, Setting, feeds_of, lowered
 
 _TILES = (2048, 128, 16, 1)  # elements
 
@@ -82,12 +82,12 @@ def _compile_tile(
     kernel: Callable[..., Any], given: tuple[Any, ...], height: int, pitches: Shape, axis: int
 ) -> tuple[tuple[Any, list[tuple[Shape, DType]], bool] | None, int]:
     """The code, the shape of a row and the dtype of each result, and whether they are a tuple. Rows are on `axis`."""
-    if (traced := trace(kernel, given)) is None:
+    if (traced := lowered(kernel, given)) is None:
         return None, 0
-    graph, symbols, is_tuple = traced
-    graph.outputs += [Output(x.view) for x in symbols]
+    graph, is_tuple = traced
+    results = [output.view for output in graph.outputs]
     nodes = [node for node in graph.nodes() if node.op not in SOURCES]
-    if not nodes or any(x.shape[axis : axis + 1] != (height,) for x in symbols):
+    if not nodes or any(x.shape[axis : axis + 1] != (height,) for x in results):
         return None, 0
     if any(map(_is_left_to_numpy, nodes)):
         return None, 0
@@ -98,6 +98,6 @@ def _compile_tile(
     planned = plan(graph)
     if any(kernel.kind != "loop" for kernel in planned.kernels):
         return None, 0
-    tails = [(x.shape[axis + 1 :], x.dtype) for x in symbols]
+    tails = [(x.shape[axis + 1 :], x.dtype) for x in results]
     tiled = Tiled(planned, height, [*pitches, *(math.prod(tail) for tail, _ in tails)])
     return (tiled, tails, is_tuple), tiled.nbytes

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.ir.nodes import Output
 from tapegrad.backends.eager.cache import compiled
-from tapegrad.backends.eager.describing import Call, feeds_of, trace
+from tapegrad.backends.eager.describing import Call, feeds_of, lowered
 
 if TYPE_CHECKING:
     from tapegrad.backends.compiler.cpu.scratch import Scratch
@@ -33,13 +33,13 @@ def _compile(kernel: Callable[..., Any], given: Sequence[Any]) -> tuple[Call | N
     from tapegrad.backends.compiler.cpu.executable import Executable
     from tapegrad.backends.compiler.plan import MISFIT, plan
 
-    if (traced := trace(kernel, given)) is None:
+    if (traced := lowered(kernel, given)) is None:
         return None, 0
-    graph, symbols, is_tuple = traced
+    graph, is_tuple = traced
     results = []
-    for x in symbols:
-        order = tuple(sorted(range(x.ndim), key=lambda axis: -x.view.strides[axis]))
-        graph.outputs.append(Output(x.view.pick(order)))
+    for place, (x, _) in enumerate(graph.outputs):  # each is stored in the order in which it is computed
+        order = tuple(sorted(range(len(x.shape)), key=lambda axis: -x.strides[axis]))
+        graph.outputs[place] = Output(x.pick(order))
         results.append((x.shape, x.dtype, order))
     if any(node.op in ("host", "check") for node in graph.nodes()):
         return None, 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from programs import Loop, Program, trace
+from programs import Loop, Program, nodes_of
 
 from tapegrad.backends.arrays.namespace import OutOfRangeError
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -86,7 +86,7 @@ def test_cublas_takes_every_layout(gpu, monkeypatch, dtype):
 
     monkeypatch.setattr(adapt, "SMALL_PRODUCT", 0)
     arrays = whole_numbers(5, 5, 5, dtype=dtype), whole_numbers(5, 5, 6, dtype=dtype)[..., :5].copy()
-    actual = execute(compile_plan(plan(trace(products, *arrays)), "cuda"), arrays)
+    actual = execute(compile_plan(plan(nodes_of(products, *arrays)), "cuda"), arrays)
     for ours, theirs in zip(actual[2:], products(NUMPY, *arrays), strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
@@ -97,7 +97,7 @@ def test_long_reductions(gpu, shape, axes):
         return xp.sum(x, axes, False), xp.max(x * x, axes, False)
 
     x = whole_numbers(*shape)
-    for slots in in_both_orders(gpu, plan(trace(totals, x)), [x]):
+    for slots in in_both_orders(gpu, plan(nodes_of(totals, x)), [x]):
         for ours, theirs in zip(slots[1:], totals(NUMPY, x)):
             np.testing.assert_array_equal(ours, theirs)
 
@@ -109,7 +109,7 @@ def test_scattered_additions_of_every_dtype(gpu, dtype):
 
     arrays = whole_numbers(7, dtype=dtype), whole_numbers(300, dtype=dtype), whole_numbers(300, dtype="int64")
     expected, xp = scatter(NUMPY, *arrays), resolve("cupy")
-    np.testing.assert_array_equal(execute(compile_plan(plan(trace(scatter, *arrays)), "cuda"), arrays)[3], expected)
+    np.testing.assert_array_equal(execute(compile_plan(plan(nodes_of(scatter, *arrays)), "cuda"), arrays)[3], expected)
     np.testing.assert_array_equal(scatter(xp, *map(xp.asarray, arrays)).get(), expected, strict=True)
 
 
@@ -119,7 +119,7 @@ def test_a_failed_check_leaves_a_weight_that_cublas_would_write(gpu, monkeypatch
 
     monkeypatch.setattr(adapt, "SMALL_PRODUCT", 0)
     xp, arrays = resolve("cupy"), (np.zeros((4, 4)), np.ones((4, 4)), np.array([1, 7]))
-    executable = compile_plan(plan(trace(step, *arrays, replacing=[0])), "cuda")
+    executable = compile_plan(plan(nodes_of(step, *arrays, replacing=[0])), "cuda")
     items = (*map(xp.asarray, arrays), xp.empty((2,), np.dtype("int64")))
     with pytest.raises(OutOfRangeError, match="label 7"):
         executable.finish(0, items)
@@ -136,7 +136,7 @@ def test_any_failed_check_stops_the_writes_and_names_the_value_that_it_saw(gpu, 
         return weight + 1, labels
 
     xp, arrays = resolve("cupy"), (np.zeros(4), np.zeros(count + 1, "int64"))
-    executable = compile_plan(plan(trace(step, *arrays, replacing=[0])), "cuda")
+    executable = compile_plan(plan(nodes_of(step, *arrays, replacing=[0])), "cuda")
     for place in (1, count):
         items = (xp.asarray(arrays[0]), xp.asarray(7 * (np.arange(count + 1) == place)), xp.asarray(arrays[1]))
         with pytest.raises(OutOfRangeError, match="label 7"):

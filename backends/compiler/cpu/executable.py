@@ -173,8 +173,10 @@ class Executable:
         arrays = [self._array(access, shape, items, arena) for access, shape in zip(kernel.accesses, kernel.shapes)]
         if kernel.kind == "check":
             kernel.function(*arrays[1:])
-        else:
-            arrays[-1][...] = np.reshape(kernel.function(*arrays[:-1]), arrays[-1].shape)
+            return
+        count = len(arrays) - len(kernel.kept)
+        for target, result in zip(arrays[count:], kernel.call(arrays[:count])):
+            target[...] = np.reshape(result, target.shape)
 
     def _array(self, access: Access, shape: Shape, items: Sequence[Any], arena: np.ndarray) -> np.ndarray:
         buffer = access.buffer

@@ -203,10 +203,10 @@ class Executable:
         return np.ndarray(shape, dtype, self._bytes(access, items).get(), access.offset * dtype.itemsize, strides)
 
     def _call_host(self, kernel: Kernel, items: tuple[Any, ...]) -> None:
-        target = kernel.accesses[-1]
-        assert target.buffer is not None
-        result = np.ascontiguousarray(kernel.function(*self._fetch(kernel, items)), target.buffer.dtype)
-        self._bytes(target, items).set(result.reshape(-1).view(np.uint8))
+        operands = self._fetch(kernel, items)
+        for target, result in zip(kernel.accesses[len(operands) :], kernel.call(operands)):
+            assert target.buffer is not None
+            self._bytes(target, items).set(np.ascontiguousarray(result, target.buffer.dtype).reshape(-1).view(np.uint8))
 
 
 def _returning(number: Any) -> Callable[[], Any]:

@@ -5,9 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
-from tapegrad.backends.arrays.dtypes import INT64, UINT64, DType
+from tapegrad.backends.arrays.dtypes import UINT64, DType, signed_on_the_way
 from tapegrad.backends.arrays.namespace import C_NAMES
 
 _INFIX = {
@@ -47,15 +45,6 @@ def c_type(dtype: DType) -> str:
 def unsigned_type(dtype: DType) -> str:
     """The C type in which these integers wrap around. C would widen a shorter one to a signed `int`."""
     return "unsigned long long" if dtype.itemsize == 8 else "unsigned"
-
-
-def signed_on_the_way(dtype: DType) -> tuple[DType, float]:
-    """The integers that NumPy takes a float through on its way to `dtype`, and the size of the least of them.
-
-    On x86, NaN and any float that they cannot hold become that least one.
-    """
-    signed = np.dtype("int32") if np.can_cast(dtype, "int32") else INT64
-    return signed, -float(np.iinfo(signed).min)
 
 
 def cast(operand: str, source: DType, dtype: DType) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -73,6 +74,7 @@ class Kernel:
 
     A "loop" runs `steps` at each point. A "matmul" has the axes (*batch, rows, columns, *inner) and
     the accesses (A, B, C). A "host" or "check" has no loops: it calls `function` on arrays of `shapes`.
+    A host's last accesses are writes, which receive those of the function's results that are numbered in `kept`.
     """
 
     kind: str
@@ -82,6 +84,7 @@ class Kernel:
     steps: tuple[Step, ...] = ()
     function: Any = None
     shapes: tuple[Shape, ...] = ()
+    kept: tuple[int, ...] = ()
     after: set[Kernel] = field(default_factory=set)  # those that must run first
 
     @property
@@ -91,6 +94,11 @@ class Kernel:
     @property
     def is_copy(self) -> bool:
         return [step.op for step in self.steps] == ["load", "set"]
+
+    def call(self, operands: Sequence[np.ndarray]) -> list[Any]:
+        """Runs a host kernel's function, and gives the array for each access that writes."""
+        results = self.function(*operands)
+        return [results[place] for place in self.kept] if isinstance(results, (tuple, list)) else [results]
 
     def part(self, axis: int, start: int, stop: int) -> Kernel:
         """The same kernel over a range of one axis."""

@@ -1,7 +1,7 @@
-"""The compiler's picture of a program: nodes that compute arrays, joined by strided views.
+"""A program after lowering: nodes that compute arrays, joined by strided views.
 
 A node's result is a dense row-major array. Transposes, slices, broadcasts and most reshapes
-compute nothing, so they are not nodes: they only change the `View` through which a later node reads.
+compute nothing, so they are not nodes: they only change the `Strided` view through which a later node reads.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.arrays.namespace import NATIVE_SPECIAL, REDUCTIONS, UFUNCS
@@ -38,12 +40,13 @@ class Node:
     | sum, prod, max, min | operand | the axes to reduce |
     | matmul | two stacks of matrices | |
     | set, add_to | base, value, and perhaps offsets as for gather | the (strides, offset) to write at |
-    | host | operands | a function from NumPy arrays to the result |
+    | host | operands | a function of NumPy arrays. The node has no array of its own |
+    | result | a host node | which of the function's results it is |
     | check | a flag, then operands | a function of the operands, called to raise if the flag is set |
     """
 
     op: str
-    inputs: tuple[View, ...]
+    inputs: tuple[Strided, ...]
     shape: Shape
     dtype: DType
     detail: Any = None
@@ -54,8 +57,8 @@ class Node:
         return math.prod(self.shape)
 
     @property
-    def view(self) -> View:
-        return View(self, self.shape, dense_strides(self.shape), 0)
+    def view(self) -> Strided:
+        return Strided(self, self.shape, dense_strides(self.shape), 0)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -78,7 +81,7 @@ def span(shape: Shape, strides: Shape, offset: int) -> tuple[int, int]:
     return offset + sum(x for x in reach if x < 0), offset + sum(x for x in reach if x > 0) + 1
 
 
-class View(NamedTuple):
+class Strided(NamedTuple):
     """The array whose element i is element `offset + i · strides` of a node's result."""
 
     node: Node
@@ -107,33 +110,33 @@ class View(NamedTuple):
     def fills(self, size: int) -> bool:
         return self.offset == 0 and self.size == size and self.strides == dense_strides(self.shape)
 
-    def of(self, node: Node) -> View:
+    def of(self, node: Node) -> Strided:
         """The same view of another node."""
-        return View(node, self.shape, self.strides, self.offset)
+        return Strided(node, self.shape, self.strides, self.offset)
 
-    def pick(self, axes: Sequence[int]) -> View:
+    def pick(self, axes: Sequence[int]) -> Strided:
         """These axes in this order. Those left out are read at index 0."""
         shape, strides = self.shape, self.strides
-        return View(self.node, tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), self.offset)
+        return Strided(self.node, tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), self.offset)
 
-    def squeezed(self) -> View:
+    def squeezed(self) -> Strided:
         """Without its axes of length 1."""
         return self.pick(long_axes(self.shape))
 
-    def placed(self, axes: Sequence[int], shape: Shape) -> View:
+    def placed(self, axes: Sequence[int], shape: Shape) -> Strided:
         """Undoes `pick`: its axes become these of `shape`, and it repeats along the others."""
         strides = dict(zip(axes, self.strides))
-        return View(self.node, shape, tuple([strides.get(axis, 0) for axis in range(len(shape))]), self.offset)
+        return Strided(self.node, shape, tuple([strides.get(axis, 0) for axis in range(len(shape))]), self.offset)
 
-    def broadcast(self, shape: Shape) -> View:
+    def broadcast(self, shape: Shape) -> Strided:
         if shape == self.shape:
             return self
         extra = len(shape) - len(self.shape)
         if extra < 0 or any(have not in (1, want) for have, want in zip(self.shape, shape[extra:])):
             raise ValueError(f"shape {self.shape} cannot be broadcast to {shape}")
-        return View(self.node, shape, (0,) * extra + self.strides, self.offset)
+        return Strided(self.node, shape, (0,) * extra + self.strides, self.offset)
 
-    def reshape(self, shape: Shape) -> View | None:
+    def reshape(self, shape: Shape) -> Strided | None:
         """The same elements in another shape, or None if no strides can express that."""
         axes = [(length, stride) for length, stride in zip(self.shape, self.strides) if length != 1]
         strides = []
@@ -151,20 +154,34 @@ class View(NamedTuple):
                 left *= outer
             strides.append(step)
             left, step = left // length, step * length
-        return View(self.node, shape, tuple(reversed(strides)), self.offset)
+        return Strided(self.node, shape, tuple(reversed(strides)), self.offset)
+
+
+def constant_value(view: Strided) -> np.ndarray | None:
+    """The elements of a view of a constant, or None if it is not one."""
+    if view.node.op != "constant":
+        return None
+    size = view.dtype.itemsize
+    strides = [stride * size for stride in view.strides]
+    return np.ndarray(view.shape, view.dtype, view.node.detail, view.offset * size, strides)
+
+
+def uniform_value(view: Strided) -> Any:
+    """The one number that fills a view, or None if it is not known to be so."""
+    return view.node.detail.flat[view.offset] if view.node.op == "constant" and not any(view.strides) else None
 
 
 class Output(NamedTuple):
     """A result. If it `replaces` an input (given by position), it is written over that input."""
 
-    view: View
+    view: Strided
     replaces: int | None = None
 
 
 class Read(NamedTuple):
     """A view that is input number `place` of `reader`, or else an output."""
 
-    view: View
+    view: Strided
     reader: Node | None = None
     place: int = 0
 
@@ -180,7 +197,7 @@ class Read(NamedTuple):
 
 
 @dataclass
-class Graph:
+class NodeGraph:
     """A program. A failed check must stop it before it overwrites any input."""
 
     inputs: list[Node]
@@ -215,7 +232,7 @@ class Graph:
         nodes = self.nodes()
         names = {node: f"%{i}" for i, node in enumerate(nodes)}
 
-        def describe(view: View) -> str:
+        def describe(view: Strided) -> str:
             layout = "" if view.is_whole else f"[{view.shape} by {view.strides} from {view.offset}]"
             return names[view.node] + layout
 
@@ -224,7 +241,8 @@ class Graph:
             words = [describe(view) for view in node.inputs]
             if node.detail is not None and not callable(node.detail):
                 words.append("..." if node.op == "constant" and node.size > 1 else str(node.detail))
-            lines.append(f"{names[node]}: {node.dtype}{list(node.shape)} = {node.op}({', '.join(words)})")
+            kind = "" if node.op in ("host", "check") else f": {node.dtype}{list(node.shape)}"
+            lines.append(f"{names[node]}{kind} = {node.op}({', '.join(words)})")
         for view, replaces in self.outputs:
             lines.append(f"{'return' if replaces is None else f'input {replaces} <-'} {describe(view)}")
         return "\n".join(lines)

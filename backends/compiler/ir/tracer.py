@@ -1,179 +1,106 @@
-"""The array namespace on symbols: running a kernel with it records the kernel as a graph."""
+"""The array namespace on symbols: running a kernel with it records the kernel as a graph of equations."""
 
 from __future__ import annotations
 
 import functools
-import itertools
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tapegrad.backends.arrays.dtypes import BOOL, INT64, UINT64, Array, DType, Shape, as_dtype
+from tapegrad.backends.arrays.dtypes import BOOL, UINT64, Array, DType, Shape
 from tapegrad.backends.arrays.namespace import (
     COMPARISONS,
     DEVICE_ARRAYS,
     LOGICAL,
     LONG_HORNER,
-    NATIVE_SPECIAL,
     REDUCTIONS,
     UFUNCS,
     Namespace,
     Window,
-    window_layout,
 )
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.nodes import View, dense_strides
-from tapegrad.backends.compiler.lowering.addresses import locate
-from tapegrad.backends.compiler.lowering.builder import Builder, TraceError, constant_value, uniform_value
-from tapegrad.backends.compiler.lowering.polygamma import HIGHEST_ORDER, polygamma
-from tapegrad.backends.compiler.lowering.powers import is_multiplied, multiplied
+from tapegrad.backends.compiler.ir.composites import trace_op
+from tapegrad.backends.compiler.ir.draft import Draft
+from tapegrad.backends.compiler.ir.graph import Equation, Graph, Operand, Type, Variable
+from tapegrad.backends.compiler.ir.indices import normalise
+from tapegrad.backends.compiler.ir.inference import infer, loop_dtypes
+from tapegrad.backends.compiler.ir.symbols import LateNumber, Symbol, TraceError
+
+_infer_once = functools.lru_cache(1024)(infer)  # a program has few types, which its variables then share
 
 
-class LateNumber:
-    """A Python float that a program receives at run time."""
+class Tracer(Namespace):
+    """Each primitive takes symbols, NumPy arrays and numbers, and adds an equation to the `draft`.
 
-    __slots__ = ()
-
-    def symbol(self) -> Symbol:
-        raise NotImplementedError
-
-
-class Symbol(NDArrayOperatorsMixin):
-    """An array with a shape and a dtype, but no values yet."""
-
-    __slots__ = ("dtype", "shape", "view", "xp")
-
-    def __init__(self, xp: SymbolicNamespace, view: View) -> None:
-        self.xp, self.view, self.shape, self.dtype = xp, view, view.shape, view.dtype
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return self.view.size
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Symbol:
-        return getattr(self.xp, ufunc.__name__)(*operands)
-
-    def __bool__(self) -> bool:
-        raise TraceError("a kernel cannot branch on an array's values")
-
-    def __repr__(self) -> str:
-        return f"Symbol({self.dtype}{list(self.shape)})"
-
-
-@dataclass(frozen=True)
-class _HostCall:
-    """A primitive of the NumPy namespace with its trailing arguments. Equal calls share a node."""
-
-    name: str
-    settings: tuple[Any, ...] = ()
-
-    def __call__(self, *arrays: np.ndarray) -> Array:
-        return getattr(NUMPY, self.name)(*arrays, *self.settings)
-
-
-@dataclass(frozen=True)
-class _JoinedLinalg:
-    name: str
-
-    def __call__(self, *matrices: np.ndarray) -> Array:
-        return np.concatenate(NUMPY.linalg(self.name, *matrices), axis=None)
-
-
-class SymbolicNamespace(Namespace):
-    """Each primitive takes symbols, NumPy arrays and numbers, and follows NumPy's rules for dtypes."""
+    Where NumPy would promote an operand to another dtype, an `astype` equation comes first.
+    """
 
     name = "symbolic"
 
-    def __init__(self, device: str = "cpu", sibling: SymbolicNamespace | None = None) -> None:
-        self.device = device
-        self.builder: Builder = sibling.builder if sibling else Builder()
-        self.devices: dict[str, SymbolicNamespace] = sibling.devices if sibling else {}
-        self.devices[device] = self
-        for name, bitwise in LOGICAL.items():
-            setattr(self, name, functools.partial(self._logical, bitwise))
-        for name in UFUNCS:
-            if not hasattr(self, name):
-                setattr(self, name, functools.partial(self._compare if name in COMPARISONS else self._ufunc, name))
-        for name in REDUCTIONS:
-            setattr(self, name, functools.partial(self._reduce, name))
+    def __init__(self, draft: Draft | None = None, device: str = "cpu") -> None:
+        self.draft, self.device = draft or Draft(), device
+        self.draft.tracers[device] = self
 
-    def on(self, device: str) -> SymbolicNamespace:
-        """The namespace that adds to the same graph, and whose symbols stand for arrays on `device`."""
-        return self.devices.get(device) or type(self)(device, self)
-
-    def close(self) -> None:
-        """Ends the trace. Any symbol that outlives it raises when it is used."""
-        self.devices.clear()
+    def on(self, device: str) -> Tracer:
+        """The tracer that adds to the same graph, and whose symbols stand for arrays on `device`."""
+        return self.draft.tracers.get(device) or Tracer(self.draft, device)
 
     def input(self, shape: Shape, dtype: DType) -> Symbol:
-        return Symbol(self, self.builder.input(shape, dtype))
+        self.draft.inputs.append(Variable(Type(shape, dtype)))
+        return Symbol(self, self.draft.inputs[-1])
 
-    def view(self, x: Any, dtype: DType | None = None) -> View:
-        """Any operand as a view, cast to `dtype` if one is given."""
-        if isinstance(x, LateNumber):
-            x = x.symbol()
+    def known_value(self, x: Symbol) -> np.ndarray | None:
+        """The values of `x` if they are the same on every call."""
+        return self.draft.known_value(self.draft.variable(x))
+
+    def run(self, op: Any, *arguments: Any) -> Array:
+        return trace_op(self, op.name, op.forward, arguments)
+
+    def _operand(self, x: Any, dtype: DType | None = None) -> Operand:
+        """Anything that a primitive takes as an array, cast to `dtype` if one is given."""
         if type(x) is not Symbol:
-            with np.errstate(over="ignore"):
-                return self.builder.constant(np.asarray(NUMPY.asarray(x) if type(x) in DEVICE_ARRAYS else x, dtype))
-        if x.xp.builder is not self.builder or not self.devices:
-            raise TraceError(
-                "this tensor was made inside a jitted function and has no values outside that call; "
-                "return it from the function to keep it"
-            )
-        return x.view if dtype is None or dtype == x.dtype else self.builder.map("cast", [x.view], dtype)
+            if not isinstance(x, LateNumber):
+                return self.draft.constant(_as_array(x, dtype))
+            x = x.symbol()
+        variable = self.draft.variable(x)
+        return variable if dtype is None or dtype == x.dtype else self._emit("astype", (variable,), dtype).variable
+
+    def _emit(self, primitive: str, inputs: tuple[Operand, ...], *settings: Any) -> Symbol:
+        """Adds an equation that has one result."""
+        (type,) = _infer_once(primitive, tuple([x.type for x in inputs]), settings)
+        result = Variable(type)
+        self.draft.add(Equation(primitive, inputs, (result,), settings))
+        return Symbol(self, result)
+
+    def _emit_several(self, primitive: str, inputs: Sequence[Operand], types: Sequence[Type], *settings: Any) -> Any:
+        results = tuple(map(Variable, types))
+        self.draft.add(Equation(primitive, tuple(inputs), results, settings))
+        return tuple([Symbol(self, x) for x in results])
+
+    def _as_symbol(self, x: Operand) -> Symbol:
+        return Symbol(self, x) if isinstance(x, Variable) else self._emit("asarray", (x,))
+
+    # New arrays
 
     def asarray(self, array: Array) -> Symbol:
-        return Symbol(self, self.view(array))
-
-    def full(self, shape: Shape, value: float, dtype: DType) -> Symbol:
-        return Symbol(self, self.view(value, dtype).broadcast(shape))
-
-    def arange(self, count: int) -> Symbol:
-        return Symbol(self, self.builder.iota(count))
+        return self._as_symbol(self._operand(array))
 
     def astype(self, x: Array, dtype: DType) -> Symbol:
-        return Symbol(self, self.view(x, dtype))
+        return self._as_symbol(self._operand(x, dtype))
 
-    def host_call(
-        self, function: Callable[..., Array], operands: Sequence[Array], shape: Shape, dtype: DType
-    ) -> Symbol:
-        """For an op with no native form: the program calls `function` on NumPy arrays."""
-        return Symbol(self, self.builder.node("host", [self.view(x) for x in operands], shape, dtype, function))
+    def full(self, shape: Shape, value: float, dtype: DType) -> Symbol:
+        number = self._operand(value, dtype)
+        return self._emit("broadcast_to", (number,), shape) if shape else self._as_symbol(number)
 
-    def foreign(self, function: Callable[..., Any], *operands: Symbol) -> Symbol:
-        try:
-            with np.errstate(all="ignore"):
-                sample = NUMPY.foreign(function, *map(_harmless, operands))
-        except Exception as error:
-            raise TraceError(
-                f"a primitive is tried on made-up arrays, to learn the shape of its result, and raised {error!r}; "
-                "let it accept values between 0 and 1, or call it outside"
-            ) from error
-        return self.host_call(functools.partial(NUMPY.foreign, function), operands, sample.shape, sample.dtype)
-
-    def later(self, x: Symbol) -> Symbol:
-        """Makes `x` depend on the newest node. That also keeps later work from being shared with earlier."""
-        newest = self.builder.newest
-        return x if newest is None else self.where(Symbol(self, newest.view.pick(())), x, x)
+    def arange(self, count: int) -> Symbol:
+        return self._emit("arange", (), count)
 
     # Elementwise
 
-    def _cast(self, name: str, operands: Sequence[Array]) -> tuple[list[Symbol], DType]:
-        """The operands in the dtypes that NumPy would compute in, and the dtype of the result."""
-        *dtypes, result = _resolve(name, tuple([_kind(x) for x in operands]))
-        return [self.astype(x, dtype) for x, dtype in zip(operands, dtypes)], result
-
     def _ufunc(self, name: str, *operands: Array) -> Symbol:
-        symbols, dtype = self._cast(name, operands)
-        return Symbol(self, self.builder.map(name, [x.view for x in symbols], dtype))
+        dtypes = loop_dtypes(name, tuple(map(_kind, operands)))
+        return self._emit(name, tuple(map(self._operand, operands, dtypes)))
 
     def _compare(self, name: str, a: Array, b: Array) -> Symbol:
         """NumPy compares integers exactly, even where no dtype holds both, as in uint8 against -1."""
@@ -188,180 +115,136 @@ class SymbolicNamespace(Namespace):
                 return self.where(x < 0, getattr(np, name)(*(-1, 0)[::order]), unsigned)
         return self._ufunc(name, a, b)
 
-    def _logical(self, bitwise: str, *operands: Array) -> Symbol:
-        return self._ufunc(bitwise, *(self.astype(x, BOOL) for x in operands))
-
-    def special(self, x: Symbol, name: str, *order: int) -> Symbol:
-        if name in NATIVE_SPECIAL:
-            return Symbol(self, self.builder.map(name, [self.view(x)], x.dtype))
-        if name == "digamma" or (name == "polygamma" and order[0] <= HIGHEST_ORDER):
-            return polygamma(self, x, *order)
-        return self.host_call(_HostCall("special", (name, *order)), [x], x.shape, x.dtype)
-
-    def power(self, base: Array, exponent: Array) -> Symbol:
-        (base, exponent), dtype = self._cast("power", (base, exponent))
-        shape, number = np.broadcast_shapes(base.shape, exponent.shape), uniform_value(exponent.view)
-        if number is not None and (is_multiplied(number) if dtype.kind == "f" else number >= 0):
-            return self.broadcast_to(multiplied(self, base, number.item()), shape)
-        if dtype.kind == "f":
-            return self._ufunc("power", base, exponent)
-        return self.host_call(_HostCall("power"), [base, exponent], shape, dtype)
-
-    def remainder(self, a: Array, b: Array) -> Symbol:
-        (a, b), dtype = self._cast("remainder", (a, b))
-        rest = self._ufunc("fmod", a, b)
-        rest = self.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
-        return self.copysign(rest, b) if dtype.kind == "f" else rest  # a zero too has the sign of b
-
-    def floor_divide(self, a: Array, b: Array) -> Symbol:
-        (a, b), dtype = self._cast("floor_divide", (a, b))
-        rest = self._ufunc("fmod", a, b)
-        overshoots = self.astype((rest != 0) & ((rest < 0) != (b < 0)), dtype)
-        if dtype.kind != "f":
-            return Symbol(self, self.builder.map("divide", [a.view, b.view], dtype)) - overshoots
-        quotient = (a - rest) / b - overshoots
-        whole, exact = self.floor(quotient), a / b
-        return self.where(b == 0, exact, self.copysign(self.where(quotient - whole > 0.5, whole + 1, whole), exact))
-
-    def heaviside(self, a: Array, b: Array) -> Symbol:
-        (a, b), _ = self._cast("heaviside", (a, b))
-        return self.where(a == 0, b, self.maximum(self.sign(a), 0))
+    def _logical(self, name: str, *operands: Array) -> Symbol:
+        return self._emit(LOGICAL[name], tuple([self._operand(x, BOOL) for x in operands]))
 
     def where(self, condition: Array, a: Array, b: Array) -> Symbol:
-        dtype = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in map(_kind, (a, b))))
-        operands = [self.view(condition, BOOL), self.view(a, dtype), self.view(b, dtype)]
-        return Symbol(self, self.builder.map("where", operands, dtype))
+        dtype = _common_dtype(_kind(a), _kind(b))
+        return self._emit("where", (self._operand(condition, BOOL), self._operand(a, dtype), self._operand(b, dtype)))
 
-    def check_range(self, x: Symbol, low: int, high: int, message: str) -> Symbol:
-        outside = ~((x >= low) & (x <= high))
-        if x.size:
-            failed = self.max(outside, tuple(range(x.ndim)), False)
-            self.builder.check(failed.view, [x.view], _HostCall("check_range", (low, high, message)))
-        # Whatever runs before the check must stay inside its buffers.
-        return self.where(outside, 0, x)
+    def matmul(self, a: Array, b: Array) -> Symbol:
+        return self._ufunc("matmul", a, b)
 
-    # Reductions and products
+    def _of_one_array(self, name: str, x: Array, *settings: Any) -> Symbol:
+        return self._emit(name, (self._operand(x),), *settings)
 
-    def _reduce(self, name: str, x: Symbol, axes: Shape, keepdims: bool) -> Symbol:
-        dtype = getattr(NUMPY, name)(np.zeros(1, x.dtype), (0,), False).dtype
-        result = self.builder.reduce(name, self.view(x, dtype), axes)
-        return Symbol(self, result if keepdims else result.pick([i for i in range(x.ndim) if i not in axes]))
+    # Rearranging, reading and writing
 
-    def argmax(self, x: Symbol, axis: int) -> Symbol:
-        return self._first_match(x, self.max(x, (axis,), True), axis)
+    def _rearrange(self, name: str, x: Array, setting: Shape, changes_nothing: bool) -> Symbol:
+        return self.asarray(x) if changes_nothing else self._of_one_array(name, x, setting)
 
-    def argmin(self, x: Symbol, axis: int) -> Symbol:
-        return self._first_match(x, self.min(x, (axis,), True), axis)
+    def reshape(self, x: Symbol, shape: Shape) -> Symbol:
+        return self._rearrange("reshape", x, shape, shape == x.shape)
 
-    def _first_match(self, x: Symbol, extreme: Symbol, axis: int) -> Symbol:
-        length = x.shape[axis]
-        places = self.reshape(self.arange(length), (length,) + (1,) * (x.ndim - 1 - axis))
-        return self.min(self.where((x == extreme) | (x != x), places, length), (axis,), False)
+    def broadcast_to(self, x: Symbol, shape: Shape) -> Symbol:
+        return self._rearrange("broadcast_to", x, shape, shape == getattr(x, "shape", ()))
 
-    def argsort(self, x: Symbol, axis: int) -> Symbol:
-        return self.host_call(_HostCall("argsort", (axis,)), [x], x.shape, INT64)
+    def transpose(self, x: Symbol, axes: Shape) -> Symbol:
+        return self._rearrange("transpose", x, axes, axes == tuple(range(x.ndim)))
 
-    def cumsum(self, x: Symbol, axis: int) -> Symbol:
-        return self.host_call(_HostCall("cumsum", (axis,)), [x], x.shape, np.zeros(1, x.dtype).cumsum().dtype)
+    def windows(self, x: Symbol, windows: Sequence[Window]) -> Symbol:
+        return self._of_one_array("windows", x, tuple(windows))
 
-    def cumprod(self, x: Symbol, axis: int) -> Symbol:
-        return self.host_call(_HostCall("cumprod", (axis,)), [x], x.shape, np.zeros(1, x.dtype).cumprod().dtype)
+    def add_windows(self, values: Symbol, shape: Shape, windows: Sequence[Window]) -> Symbol:
+        return self._of_one_array("add_windows", values, shape, tuple(windows))
+
+    def concatenate(self, parts: Sequence[Symbol], axis: int) -> Symbol:
+        inputs = [self._operand(x) for x in parts]
+        types = infer("concatenate", tuple([x.type for x in inputs]), (axis,))  # too long a key to be kept
+        return self._emit_several("concatenate", inputs, types, axis)[0]
+
+    def _indexed(self, name: str, inputs: tuple[Operand, ...], index: tuple[Any, ...]) -> Symbol:
+        items, arrays = normalise(inputs[0].type.shape, index)
+        return self._emit(name, (*inputs, *map(self._operand, arrays)), items)
+
+    def getitem(self, x: Symbol, index: tuple[Any, ...]) -> Symbol:
+        return self._indexed("getitem", (self._operand(x),), index)
+
+    def setitem(self, x: Symbol, value: Array, index: tuple[Any, ...], reuse: bool = False) -> Symbol:
+        return self._indexed("setitem", (self._operand(x), self._operand(value, x.dtype)), index)
+
+    def add_at(self, x: Symbol, value: Array, index: tuple[Any, ...], reuse: bool = False) -> Symbol:
+        return self._indexed("add_at", (self._operand(x), self._operand(value, x.dtype)), index)
+
+    # Longer computations
 
     def horner(self, terms: Symbol, factors: Symbol, axis: int) -> Symbol:
         if self.device != "cpu" or terms.size < LONG_HORNER:
-            return super().horner(terms, factors, axis)
-        return self.host_call(_HostCall("horner", (axis,)), [terms, factors], terms.shape, terms.dtype)
+            return trace_op(self, "horner", Namespace.horner, (terms, factors, axis))
+        return self._emit("horner", (self._operand(terms), self._operand(factors)), axis)
+
+    def searchsorted(self, table: Symbol, values: Symbol, side: str) -> Symbol:
+        return trace_op(self, "searchsorted", Namespace.searchsorted, (table, values, side))
 
     def linalg(self, name: str, *matrices: Symbol) -> tuple[Symbol, ...]:
-        """One host call returns all the results end to end. Their shapes are those for identity matrices."""
-        samples = NUMPY.linalg(name, *(np.eye(*x.shape[-2:], dtype=x.dtype) for x in matrices))
-        shapes = [matrices[0].shape[:-2] + sample.shape for sample in samples]
-        bounds = [0, *itertools.accumulate(map(math.prod, shapes))]
-        joined = self.host_call(_JoinedLinalg(name), matrices, (bounds[-1],), samples[0].dtype)
-        spans = itertools.starmap(slice, itertools.pairwise(bounds))
-        return tuple(self.reshape(self.getitem(joined, (span,)), shape) for span, shape in zip(spans, shapes))
+        inputs = [self._operand(x) for x in matrices]
+        return self._emit_several("linalg", inputs, _infer_once("linalg", tuple(x.type for x in inputs), (name,)), name)
 
-    def matmul(self, a: Array, b: Array) -> Symbol:
-        (a, b), _ = self._cast("matmul", (a, b))
-        if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
-            raise ValueError(f"shapes {a.shape} and {b.shape} are not aligned")
-        left = self.reshape(a, (1, *a.shape)) if a.ndim == 1 else a
-        right = self.reshape(b, (*b.shape, 1)) if b.ndim == 1 else b
-        product = self.builder.matmul(left.view, right.view)
-        kept = [*range(len(product.shape) - 2), *[-2] * (a.ndim > 1), *[-1] * (b.ndim > 1)]
-        return Symbol(self, product.pick(kept))
+    def host_call(
+        self, function: Callable[..., Array], operands: Sequence[Array], shape: Shape, dtype: DType
+    ) -> Symbol:
+        """For an op with no native form: the program calls `function` on NumPy arrays."""
+        result = Type(shape, dtype)
+        return self._emit_several("host_call", [self._operand(x) for x in operands], [result], function, result)[0]
 
-    # Views and writes
+    def foreign(self, function: Callable[..., Any], *operands: Symbol) -> Symbol:
+        try:
+            with np.errstate(all="ignore"):
+                sample = NUMPY.foreign(function, *map(_harmless, operands))
+        except Exception as error:
+            raise TraceError(
+                f"a primitive is tried on made-up arrays, to learn the shape of its result, and raised {error!r}; "
+                "let it accept values between 0 and 1, or call it outside"
+            ) from error
+        return self.host_call(functools.partial(NUMPY.foreign, function), operands, sample.shape, sample.dtype)
 
-    def reshape(self, x: Symbol, shape: Shape) -> Symbol:
-        if math.prod(shape) != x.size:
-            raise ValueError(f"cannot reshape {x.shape} to {shape}")
-        return Symbol(self, self.builder.reshape(self.view(x), shape))
 
-    def transpose(self, x: Symbol, axes: Shape) -> Symbol:
-        return Symbol(self, self.view(x).pick(axes))
+def _add_primitives(method: Callable[..., Symbol], *names: str) -> None:
+    """Gives the tracer a method of each name, which passes its name to `method`."""
 
-    def broadcast_to(self, x: Symbol, shape: Shape) -> Symbol:
-        return Symbol(self, self.view(x).broadcast(shape))
+    def named(name: str) -> Callable[..., Symbol]:
+        return lambda self, *arguments: method(self, name, *arguments)
 
-    def windows(self, x: Symbol, windows: Sequence[Window]) -> Symbol:
-        view = self.view(x)
-        shape, strides = window_layout(view.shape, view.strides, windows)
-        return Symbol(self, view._replace(shape=shape, strides=strides))
+    for name in names:
+        setattr(Tracer, name, named(name))
 
-    def add_windows(self, values: Symbol, shape: Shape, windows: Sequence[Window]) -> Symbol:
-        if any((size - 1) * dilation >= step for _, size, step, dilation in windows):
-            return super().add_windows(values, shape, windows)
-        # The windows do not overlap, so one write does it, and nothing need be cleared if they leave no gaps.
-        is_covered = values.size == math.prod(shape) > 0
-        base = self.builder.empty(shape, values.dtype) if is_covered else self.builder.full(shape, 0, values.dtype)
-        place = View(values.view.node, *window_layout(shape, dense_strides(shape), windows), 0)
-        return Symbol(self, self.builder.update("set", base, place, self.view(values), None))
 
-    def concatenate(self, parts: Sequence[Symbol], axis: int) -> Symbol:
-        before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
-        if any((*x.shape[:axis], x.ndim, *x.shape[axis + 1 :]) != (*before, parts[0].ndim, *after) for x in parts):
-            raise ValueError("the shapes differ outside the joined axis")
-        shape = (*before, sum(x.shape[axis] for x in parts), *after)
-        dtype = np.result_type(*{x.dtype for x in parts})
-        if 0 in shape:
-            return self.full(shape, 0, dtype)
-        result, start = Symbol(self, self.builder.empty(shape, dtype)), 0
-        for part in parts:
-            stop = start + part.shape[axis]
-            result, start = self.setitem(result, part, (*[slice(None)] * axis, slice(start, stop))), stop
-        return result
+_add_primitives(Tracer._ufunc, *UFUNCS)
+_add_primitives(Tracer._compare, *COMPARISONS)
+_add_primitives(Tracer._logical, *LOGICAL)
+_add_primitives(Tracer._of_one_array, *REDUCTIONS, "argmax", "argmin", "argsort", "cumsum", "cumprod")
+_add_primitives(Tracer._of_one_array, "special", "check_range", "later")
 
-    def getitem(self, x: Symbol, index: tuple[Any, ...]) -> Symbol:
-        place, offsets = locate(self, self.view(x), index)
-        return Symbol(self, place if offsets is None else self.builder.map("gather", [place, offsets], x.dtype))
 
-    def setitem(self, x: Symbol, value: Array, index: tuple[Any, ...], reuse: bool = False) -> Symbol:
-        return self._update("set", x, index, value)
-
-    def add_at(self, x: Symbol, value: Array, index: tuple[Any, ...], reuse: bool = False) -> Symbol:
-        return self._update("add_to", x, index, value)
-
-    def _update(self, op: str, x: Symbol, index: tuple[Any, ...], value: Array) -> Symbol:
-        base, written = self.view(x), self.view(value, x.dtype)
-        place, offsets = locate(self, base._replace(strides=dense_strides(x.shape), offset=0), index)
-        return Symbol(self, self.builder.update(op, base, place, written.broadcast(place.shape), offsets))
-
-    def known_value(self, x: Symbol) -> np.ndarray | None:
-        """The values of `x` if they are the same on every call."""
-        return constant_value(self.view(x))
+def trace(kernel: Callable[..., Any], *arguments: Any) -> tuple[Graph, bool]:
+    """The graph of `kernel(xp, *arguments)`, and whether it returns a tuple. Each `Type` becomes an input."""
+    xp = Tracer()
+    try:
+        result = kernel(xp, *[xp.input(*x) if isinstance(x, Type) else x for x in arguments])
+        results = result if type(result) is tuple else (result,)
+        if any(type(x) is not Symbol for x in results):
+            raise TraceError("a kernel must return arrays that it has computed")
+        return xp.draft.finish([xp.draft.variable(x) for x in results]), results is result
+    finally:
+        xp.draft.close()
 
 
 def _kind(x: Any) -> Any:
     """A dtype, or the type of a Python number, which yields to the other operand's dtype."""
-    if isinstance(x, LateNumber):
-        return float
-    return BOOL if type(x) is bool else type(x) if type(x) in (int, float) else x.dtype
+    kind = type(x)
+    if kind is Symbol:
+        return x.dtype
+    return kind if kind in (int, float) else BOOL if kind is bool else float if isinstance(x, LateNumber) else x.dtype
 
 
 @functools.cache
-def _resolve(name: str, kinds: tuple[Any, ...]) -> list[DType]:
-    return [as_dtype(dtype) for dtype in getattr(np, name).resolve_dtypes((*kinds, None))]
+def _common_dtype(*kinds: Any) -> DType:
+    return np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds))
+
+
+@np.errstate(over="ignore")
+def _as_array(x: Any, dtype: DType | None) -> np.ndarray:
+    return np.asarray(NUMPY.asarray(x) if type(x) in DEVICE_ARRAYS else x, dtype)
 
 
 def _harmless(x: Symbol) -> Array:

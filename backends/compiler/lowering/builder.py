@@ -1,4 +1,4 @@
-"""Builds a graph, and simplifies it on the way.
+"""Builds a graph of nodes, and simplifies it on the way.
 
 Each new node is put in a canonical form (no axes of length 1, no work repeated along a broadcast),
 folded if its operands are constants, and shared with an equal node if there is one. An operand that was
@@ -13,33 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import INT64, DType, Shape
+from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType, Shape
 from tapegrad.backends.arrays.namespace import COMPARISONS, NATIVE_SPECIAL
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.nodes import Node, View, dense_strides, long_axes
+from tapegrad.backends.compiler.ir import limits
+from tapegrad.backends.compiler.ir.nodes import Node, Strided, constant_value, dense_strides, long_axes, uniform_value
 from tapegrad.backends.compiler.lowering.forwarding import Forwarder
 
-MOST_NODES = 500_000
 _CHEAP, _LONGEST_REORDERING = {"where", "cast", "add", "subtract", "multiply", *COMPARISONS}, 3
 _LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
-
-
-class TraceError(RuntimeError):
-    """A function did something that compiled code cannot repeat."""
-
-
-def constant_value(view: View) -> np.ndarray | None:
-    """The elements of a view of a constant, or None if it is not one."""
-    if view.node.op != "constant":
-        return None
-    size = view.dtype.itemsize
-    strides = [stride * size for stride in view.strides]
-    return np.ndarray(view.shape, view.dtype, view.node.detail, view.offset * size, strides)
-
-
-def uniform_value(view: View) -> Any:
-    """The one number that fills a view, or None if it is not known to be so."""
-    return view.node.detail.flat[view.offset] if view.node.op == "constant" and not any(view.strides) else None
 
 
 class Builder:
@@ -50,60 +32,60 @@ class Builder:
         self.newest: Node | None = None
         self._known: dict[Hashable, Node] = {}
         self._forwarder = Forwarder()
-        self._scratch: dict[tuple[Shape, DType], View] = {}  # arrays whose old elements nobody will read
+        self._scratch: dict[tuple[Shape, DType], Strided] = {}  # arrays whose old elements nobody will read
 
-    def node(self, op: str, inputs: Sequence[View], shape: Shape, dtype: DType, detail: Any = None) -> View:
+    def node(self, op: str, inputs: Sequence[Strided], shape: Shape, dtype: DType, detail: Any = None) -> Strided:
         """A node, seen in `shape`."""
         if 0 in shape:
             return self.full(shape, 0, dtype)
         key = (op, tuple(inputs), tuple([length for length in shape if length != 1]), dtype, detail)
         node = self._known.get(key)
         if node is None:
-            if len(self._known) >= MOST_NODES:
-                raise TraceError(
-                    f"the function comes to more than {MOST_NODES:,} operations, since loops are unrolled; "
-                    "compile the body of the loop, or work on whole arrays"
-                )
+            if len(self._known) >= limits.MOST_NODES:
+                raise limits.too_long()
             node = self._known[key] = Node(*key)
-            self.newest = self.newest if op == "check" else node
-        return View(node, shape, dense_strides(shape), 0)
+            self.newest = self.newest if op in ("check", "host") else node
+        return Strided(node, shape, dense_strides(shape), 0)
 
-    def input(self, shape: Shape, dtype: DType) -> View:
+    def input(self, shape: Shape, dtype: DType) -> Strided:
         self.inputs.append(Node("input", (), shape, dtype, len(self.inputs)))
         return self.inputs[-1].view if 0 not in shape else self.full(shape, 0, dtype)
 
-    def constant(self, array: np.ndarray | np.generic) -> View:
-        if array.size == 0:
-            return self.full(array.shape, 0, array.dtype)
-        key = (array.dtype, array.tobytes())
-        node = self._known.get(key)
-        if node is None:
-            data = np.frombuffer(key[1], array.dtype)
-            node = self._known[key] = Node("constant", (), data.shape, data.dtype, data)
-        return View(node, array.shape, dense_strides(array.shape), 0)
+    def constant(self, array: np.ndarray | np.generic) -> Strided:
+        return self.stored(array.tobytes(), array.shape, array.dtype)
 
-    def full(self, shape: Shape, value: Any, dtype: DType) -> View:
+    def stored(self, data: bytes, shape: Shape, dtype: DType) -> Strided:
+        """The constant whose elements are in `data`, which it does not copy."""
+        if not data:
+            return self.full(shape, 0, dtype)
+        node = self._known.get((dtype, data))
+        if node is None:
+            values = np.frombuffer(data, dtype)
+            node = self._known[dtype, data] = Node("constant", (), values.shape, dtype, values)
+        return Strided(node, shape, dense_strides(shape), 0)
+
+    def full(self, shape: Shape, value: Any, dtype: DType) -> Strided:
         return self.constant(np.array(value, dtype)).broadcast(shape)
 
-    def iota(self, count: int) -> View:
+    def iota(self, count: int) -> Strided:
         return self.node("iota", (), (count,), INT64)
 
-    def empty(self, shape: Shape, dtype: DType) -> View:
-        return View(Node("empty", (), shape, dtype), shape, dense_strides(shape), 0)
+    def empty(self, shape: Shape, dtype: DType) -> Strided:
+        return Strided(Node("empty", (), shape, dtype), shape, dense_strides(shape), 0)
 
-    def _forwarded(self, x: View) -> View:
+    def _forwarded(self, x: Strided) -> Strided:
         return self._forwarder.read(x, self._add)
 
-    def _add(self, a: View, b: View) -> View:
+    def _add(self, a: Strided, b: Strided) -> Strided:
         return self.map("add", [a, b], a.dtype)
 
-    def copy(self, x: View) -> View:
+    def copy(self, x: Strided) -> Strided:
         return self.node("copy", [x.squeezed()], x.shape, x.dtype)
 
-    def reshape(self, x: View, shape: Shape) -> View:
-        return x.reshape(shape) or View(self.copy(x).node, shape, dense_strides(shape), 0)
+    def reshape(self, x: Strided, shape: Shape) -> Strided:
+        return x.reshape(shape) or Strided(self.copy(x).node, shape, dense_strides(shape), 0)
 
-    def map(self, op: str, operands: Sequence[View], dtype: DType) -> View:
+    def map(self, op: str, operands: Sequence[Strided], dtype: DType) -> Strided:
         """An elementwise op on operands that broadcast together."""
         shape = operands[0].shape
         if op != "gather":
@@ -131,7 +113,7 @@ class Builder:
                 self._unguided[result.node] = depth
         return result.placed(axes, shape)
 
-    def _reordered(self, x: View) -> View:
+    def _reordered(self, x: Strided) -> Strided:
         """`x`, computed anew in its reader's order if that costs little and nothing fixed its own. Then they fuse."""
         if x.node not in self._unguided:
             return x
@@ -140,7 +122,7 @@ class Builder:
             return x
         return self.map(x.node.op, [y.pick(list(map(layout.index, wanted))) for y in x.node.inputs], x.dtype)
 
-    def _identity(self, op: str, operands: Sequence[View], dtype: DType) -> View | None:
+    def _identity(self, op: str, operands: Sequence[Strided], dtype: DType) -> Strided | None:
         """A cheaper form of an op, mostly for a constant operand. NaN and infinity rule out x·0 and x - x."""
         x, first, last = operands[0], uniform_value(operands[0]), uniform_value(operands[-1])
         if op == "gather":
@@ -157,7 +139,7 @@ class Builder:
             return self.full(x.shape, 0, dtype)
         return None
 
-    def _read_back(self, source: View, offsets: View) -> View | None:
+    def _read_back(self, source: Strided, offsets: Strided) -> Strided | None:
         """A cheaper form of a gather of just the elements that were last set, which needs none of the others."""
         write, axes = source.node, long_axes(source.shape)
         place, picked = source.pick(axes), offsets.pick(axes)
@@ -173,11 +155,12 @@ class Builder:
         scratch = self._scratch[kind] = self.node("set", [scratch, value, picked], *kind, write.detail)
         return self.map("gather", [source.of(scratch.node), offsets], source.dtype)
 
-    def reduce(self, op: str, x: View, axes: Shape) -> View:
+    def reduce(self, op: str, x: Strided, axes: Shape) -> Strided:
         """A reduction that keeps its axes, at length 1."""
         x, shape = self._forwarded(x), tuple(1 if i in axes else length for i, length in enumerate(x.shape))
         if x.size == 0 or (x.node.op == "constant" and x.size <= _LARGEST_FOLD):
-            result = getattr(NUMPY, op)(constant_value(x), axes, True)
+            with np.errstate(all="ignore"):
+                result = getattr(NUMPY, op)(constant_value(x), axes, True)
             return self.constant(result.astype(x.dtype))
         order = _memory_order([x], long_axes(x.shape))
         reduced = tuple(place for place, axis in enumerate(order) if axis in axes)
@@ -186,7 +169,7 @@ class Builder:
             return x
         return self.node(op, [x.pick(order)], x.pick(kept).shape, x.dtype, reduced).placed(kept, shape)
 
-    def matmul(self, a: View, b: View) -> View:
+    def matmul(self, a: Strided, b: Strided) -> Strided:
         """The product of two stacks of matrices of one dtype."""
         a, b = self._forwarded(a), self._forwarded(b)
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -203,7 +186,7 @@ class Builder:
         product = self.node("matmul", operands, (*operands[0].shape[:-1], columns), a.dtype)
         return self.reshape(product, shape)
 
-    def update(self, op: str, base: View, place: View, value: View, offsets: View | None) -> View:
+    def update(self, op: str, base: Strided, place: Strided, value: Strided, offsets: Strided | None) -> Strided:
         """`base` with `value` written at `place`, a view that is laid out as if `base` were dense."""
         if place.size == 0:
             return base
@@ -217,13 +200,20 @@ class Builder:
         self._forwarder.note(result.node)
         return result
 
-    def check(self, failed: View, operands: Sequence[View], complain: Callable[..., Any]) -> None:
+    def host(
+        self, function: Callable[..., Any], operands: Sequence[Strided], results: Sequence[tuple[Shape, DType]]
+    ) -> list[Strided]:
+        """Calls a function of NumPy arrays. It returns a result of each shape and dtype, in a tuple unless just one."""
+        call = self.node("host", operands, (), BOOL, function)
+        return [self.node("result", [call], shape, dtype, place) for place, (shape, dtype) in enumerate(results)]
+
+    def check(self, failed: Strided, operands: Sequence[Strided], complain: Callable[..., Any]) -> None:
         """Stops the program if `failed` holds, by calling `complain` on the operands' values."""
         if uniform_value(failed) is None or uniform_value(failed):
             self.checks[self.node("check", [failed, *operands], (), failed.dtype, complain).node] = None
 
 
-def _memory_order(operands: Sequence[View], axes: list[int]) -> list[int]:
+def _memory_order(operands: Sequence[Strided], axes: list[int]) -> list[int]:
     """The order in which most of the operands store these axes, so that channels-last images stay so.
 
     A matrix keeps its own order: it is cheaper to compute a product transposed than all that follows from it.
@@ -236,7 +226,7 @@ def _memory_order(operands: Sequence[View], axes: list[int]) -> list[int]:
     return max([axes, *votes], key=votes.count)
 
 
-def _evaluate(op: str, operands: Sequence[View], dtype: DType) -> np.ndarray:
+def _evaluate(op: str, operands: Sequence[Strided], dtype: DType) -> np.ndarray:
     values = [constant_value(x) for x in operands]
     with np.errstate(all="ignore"):
         if op in NATIVE_SPECIAL:

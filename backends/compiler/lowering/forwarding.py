@@ -12,30 +12,30 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tapegrad.backends.arrays.dtypes import Shape
-from tapegrad.backends.compiler.ir.nodes import UPDATES, Node, View, dense_strides
+from tapegrad.backends.compiler.ir.nodes import UPDATES, Node, Strided, dense_strides
 
 
 @dataclass
 class _Run:
     layout: tuple[Shape, Shape]  # of a cell
-    origin: View
+    origin: Strided
     newest: Node
     writes: dict[int, list[Node]] = field(default_factory=lambda: defaultdict(list))  # by offset, oldest first
 
-    def before_any_write(self, cell: View) -> View | None:
+    def before_any_write(self, cell: Strided) -> Strided | None:
         origin = self.origin
         if not any(origin.strides):
             return origin.pick(()).broadcast(cell.shape)
         if origin.node.op in UPDATES or origin.strides != dense_strides(origin.shape):
             return None  # reading an older update would only keep it from being overwritten
-        return View(origin.node, cell.shape, cell.strides, origin.offset + cell.offset)
+        return Strided(origin.node, cell.shape, cell.strides, origin.offset + cell.offset)
 
 
-def _outermost_first(view: View) -> list[int]:
+def _outermost_first(view: Strided) -> list[int]:
     return sorted(view.moving_axes, key=view.strides.__getitem__, reverse=True)
 
 
-def _is_cell(view: View) -> bool:
+def _is_cell(view: Strided) -> bool:
     """Whether each axis is one whole digit of the address, in some mixed radix."""
     unit = 1
     for length, stride in zip(view.shape[::-1], view.strides[::-1]):
@@ -48,12 +48,12 @@ def _is_cell(view: View) -> bool:
 class Forwarder:
     def __init__(self) -> None:
         self._runs: dict[Node, _Run] = {}
-        self._written: dict[Node, View] = {}  # what an update wrote, or added
-        self._results: dict[Node, View | None] = {}  # what its cell then held, where that has been worked out
+        self._written: dict[Node, Strided] = {}  # what an update wrote, or added
+        self._results: dict[Node, Strided | None] = {}  # what its cell then held, where that has been worked out
 
     def note(self, update: Node) -> None:
         base, value, *offsets = update.inputs
-        place = View(update, value.shape, *update.detail)
+        place = Strided(update, value.shape, *update.detail)
         axes = _outermost_first(place)
         cell = place.pick(axes)
         if offsets or update in self._runs or not _is_cell(cell):
@@ -65,7 +65,7 @@ class Forwarder:
         run.writes[cell.offset].append(update)
         (self._results if update.op == "set" else self._written)[update] = value.pick(axes)
 
-    def read(self, view: View, add: Callable[[View, View], View]) -> View:
+    def read(self, view: Strided, add: Callable[[Strided, Strided], Strided]) -> Strided:
         """The same values from where they were computed, or else `view` itself. `add` builds a sum."""
         run = self._runs.get(view.node)
         if run is None:

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.arrays.namespace import REDUCTIONS
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Step
-from tapegrad.backends.compiler.ir.nodes import UPDATES, Graph, Node, View, dense_strides
-from tapegrad.backends.compiler.lowering.builder import uniform_value
+from tapegrad.backends.compiler.ir.nodes import UPDATES, Node, NodeGraph, Strided, dense_strides, uniform_value
 from tapegrad.backends.compiler.passes.fusion import Group
 from tapegrad.backends.compiler.passes.overwriting import overwriters
 
 
-def lower(graph: Graph, groups: list[Group]) -> tuple[list[Kernel], dict[Node, Buffer]]:
+def make_kernels(graph: NodeGraph, groups: list[Group]) -> tuple[list[Kernel], dict[Node, Buffer]]:
     """A kernel for each group, in the order that the groups were traced, and each node's buffer."""
     buffers: dict[Node, Buffer] = {}
+    results: dict[Node, list[Node]] = defaultdict(list)  # of each host node, those that are used
     for node in graph.nodes():
+        if node.op == "result":
+            results[node.inputs[0].node].append(node)
         if node.op in UPDATES:
             buffers[node] = buffers[node.inputs[0].node]
-        elif node.op != "iota":
+        elif node.op not in ("iota", "host"):
             slot = node.detail if node.op == "input" else None
             buffers[node] = Buffer(node.size, node.dtype, slot, node.detail if node.op == "constant" else None)
 
     groups = sorted(groups, key=lambda group: group.nodes[-1].number)
     home = {node: place for place, group in enumerate(groups) for node in group.nodes}
+    home |= {node: home[host] for host, each in results.items() for node in each}
     needs = [
         {x.node for node in group.nodes for x in node.inputs if home.get(x.node) != place}
         for place, group in enumerate(groups)
@@ -34,7 +39,7 @@ def lower(graph: Graph, groups: list[Group]) -> tuple[list[Kernel], dict[Node, B
         if nodes[0].op == "matmul":
             kernels.append(_matmul(nodes[0], buffers))
         elif nodes[0].op in ("host", "check"):
-            kernels.append(_host(nodes[0], buffers))
+            kernels.append(_host(nodes[0], results[nodes[0]], buffers))
         else:
             kernels.append(_loop(nodes, shape, buffers, stored))
     overwriter = overwriters(home)
@@ -55,10 +60,11 @@ def _matmul(node: Node, buffers: dict[Node, Buffer]) -> Kernel:
     return Kernel("matmul", (*node.shape, a.shape[-1]), (len(node.shape),), accesses)
 
 
-def _host(node: Node, buffers: dict[Node, Buffer]) -> Kernel:
-    views = [*node.inputs, node.view] if node.op == "host" else node.inputs
-    accesses = [Access(buffers[x.node], x.offset, x.strides, writes=x.node is node) for x in views]
-    return Kernel(node.op, (), (), accesses, function=node.detail, shapes=tuple(x.shape for x in views))
+def _host(node: Node, results: list[Node], buffers: dict[Node, Buffer]) -> Kernel:
+    views = [*node.inputs, *(x.view for x in results)]
+    accesses = [Access(buffers[x.node], x.offset, x.strides, writes=i >= len(node.inputs)) for i, x in enumerate(views)]
+    shapes, kept = tuple(x.shape for x in views), tuple(x.detail for x in results)
+    return Kernel(node.op, (), (), accesses, function=node.detail, shapes=shapes, kept=kept)
 
 
 def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: set[Node]) -> Kernel:
@@ -66,7 +72,7 @@ def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: 
     accesses: list[Access] = []
     steps: list[Step] = []
     writes: list[Step] = []  # they come last, so that a kernel can overwrite what it reads
-    known: dict[View, int] = {}
+    known: dict[Strided, int] = {}
 
     def add(step: Step) -> int:
         steps.append(step)
@@ -76,14 +82,14 @@ def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: 
         accesses.append(access)
         return len(accesses) - 1
 
-    def fitted(view: View) -> View:
+    def fitted(view: Strided) -> Strided:
         return view if view.shape == shape else view.reshape(shape) or view
 
-    def load(view: View, *offsets: int) -> int:
+    def load(view: Strided, *offsets: int) -> int:
         access = Access(buffers.get(view.node), view.offset, view.strides, scattered=bool(offsets))
         return add(Step("load", view.dtype, offsets, through(access)))
 
-    def read(view: View) -> int:
+    def read(view: Strided) -> int:
         view = fitted(view)
         if view not in known:
             number = uniform_value(view)

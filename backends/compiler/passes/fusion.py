@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.arrays.namespace import REDUCTIONS
-from tapegrad.backends.compiler.ir.nodes import ELEMENTWISE, FUSIBLE, SOURCES, UPDATES, Graph, Node, Read, View
+from tapegrad.backends.compiler.ir.nodes import ELEMENTWISE, FUSIBLE, SOURCES, UPDATES, Node, NodeGraph, Read, Strided
 from tapegrad.backends.compiler.passes.overwriting import clashes, overwriters, state_overwriters
 
 LARGEST_GROUP = 96  # nodes: LLVM's time grows faster than a function's length
@@ -33,7 +33,7 @@ def _loop_shape(node: Node) -> Shape:
     return node.inputs[0].shape if node.op in REDUCTIONS else node.inputs[1].shape if node.op in UPDATES else node.shape
 
 
-def _is_aligned(reader: Node, place: int, view: View) -> bool:
+def _is_aligned(reader: Node, place: int, view: Strided) -> bool:
     """Whether `reader` needs just the element of this input that one loop over both has in hand."""
     return (
         view.node.op in ELEMENTWISE
@@ -48,7 +48,7 @@ def _runs_over(node: Node, shape: Shape) -> bool:
     return node.shape == shape or all(view.reshape(shape) for view in node.inputs)
 
 
-def fuse(graph: Graph) -> list[Group]:
+def fuse(graph: NodeGraph) -> list[Group]:
     """The computed nodes, in groups.
 
     Every node runs as late as it can: in the loop of its earliest reader if the two are aligned,
@@ -67,6 +67,9 @@ def fuse(graph: Graph) -> list[Group]:
         return node
 
     for node in reversed(nodes):
+        if node.op == "result":  # its host's kernel writes it
+            readers[node.inputs[0].node] += readers[node]
+            continue
         for place, view in enumerate(node.inputs):
             if (update := overwriter.get(view.node, node)).number > node.number:
                 feeds = any(ranks[reader] == ranks[update] for reader, _ in readers[node])
@@ -89,6 +92,7 @@ def fuse(graph: Graph) -> list[Group]:
 
     groups = defaultdict(list)
     for node in nodes:
-        groups[leader(node)].append(node)
+        if node.op != "result":
+            groups[leader(node)].append(node)
     pieces = (group[i : i + LARGEST_GROUP] for group in groups.values() for i in range(0, len(group), LARGEST_GROUP))
     return [Group(piece, ranks[piece[0]].shape) for piece in pieces]

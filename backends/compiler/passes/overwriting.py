@@ -10,10 +10,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from tapegrad.backends.compiler.ir.nodes import UPDATES, Graph, Node, Read, View, span
+from tapegrad.backends.compiler.ir.nodes import UPDATES, Node, NodeGraph, Read, Strided, span
 
 
-def takeover(node: Node, reads: Sequence[Read]) -> tuple[Node, list[View]] | None:
+def takeover(node: Node, reads: Sequence[Read]) -> tuple[Node, list[Strided]] | None:
     """The update that overwrites a node's result, and the views to save first, if they beat a copy."""
     updates = [x.reader for x in reads if x.reader and x.is_base and x.view.is_whole]
     if not updates:
@@ -30,7 +30,7 @@ def overwriters(nodes: Iterable[Node]) -> dict[Node, Node]:
     return {node.inputs[0].node: node for node in nodes if node.op in UPDATES}
 
 
-def state_overwriters(graph: Graph) -> dict[Node, Node]:
+def state_overwriters(graph: NodeGraph) -> dict[Node, Node]:
     """The update that starts from a copy of each input that is replaced."""
     replaced, updates = graph.replaced(), overwriters(graph.nodes())
     copied = {base.inputs[0].node: update for base, update in updates.items() if base.op == "copy"}
@@ -46,7 +46,7 @@ def clashes(read: Read, update: Node) -> bool:
         return False
     if read.is_scattered or len(update.inputs) > 2:
         return True
-    place = View(view.node, shape, strides, offset)
+    place = Strided(view.node, shape, strides, offset)
     if view.size == place.size and view.reshape(shape) == place:
         return False
     (low, high), (start, stop) = span(*view[1:]), span(*place[1:])

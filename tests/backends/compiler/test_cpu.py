@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from processors import TARGETS, assembly, every_other_processor
-from programs import Loop, Program, execute, trace
+from programs import Loop, Program, execute, nodes_of
 
 from tapegrad import backends
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -44,7 +44,7 @@ def three_eager_threads():
 
 
 def compiled(function, *arrays, target=None):
-    return execute(Executable(plan(trace(function, *arrays)), target), arrays)[len(arrays)]
+    return execute(Executable(plan(nodes_of(function, *arrays)), target), arrays)[len(arrays)]
 
 
 def whole_numbers(*shape, dtype="float32"):
@@ -90,7 +90,7 @@ class TestThreads:
                 x = x - xp.max(x, (1,), True)
             return x
 
-        executable = Executable(plan(trace(network, whole_numbers(50, 20), whole_numbers(20, 20))))
+        executable = Executable(plan(nodes_of(network, whole_numbers(50, 20), whole_numbers(20, 20))))
         assert [len(phase.tasks()) for phase in executable.phases] == [3]
 
     def test_workers_use_no_cpu_when_idle(self):
@@ -106,7 +106,7 @@ class TestThreads:
     @pytest.mark.filterwarnings("ignore:.*fork")
     def test_a_forked_child_can_run_a_threaded_program(self):
         x = whole_numbers(300, 64)
-        executable = Executable(plan(trace(lambda xp, x: xp.sum(x * x, (0,), False), x)))
+        executable = Executable(plan(nodes_of(lambda xp, x: xp.sum(x * x, (0,), False), x)))
         assert executable.threads == 3
         execute(executable, [x])
         if (child := os.fork()) == 0:
@@ -169,7 +169,7 @@ def test_a_bad_index_raises_before_any_input_is_overwritten(bad):
         return weights + 1, xp.getitem(weights, (index,))
 
     arrays = [np.zeros(5), np.array([0, bad])]
-    executable = Executable(plan(trace(step, *arrays, replacing=[0])))
+    executable = Executable(plan(nodes_of(step, *arrays, replacing=[0])))
     items = (*arrays, np.empty(2))
     status = executable.run(items)
     items = executable.conform(status, items)
@@ -179,7 +179,7 @@ def test_a_bad_index_raises_before_any_input_is_overwritten(bad):
 
 
 def test_an_array_is_overwritten_only_if_nothing_else_can_see_it():
-    executable = Executable(plan(trace(lambda xp, x: x + 1, np.zeros(4), replacing=[0])))
+    executable = Executable(plan(nodes_of(lambda xp, x: x + 1, np.zeros(4), replacing=[0])))
     holder = list(execute(executable, [np.zeros(4)]))
     assert executable.run((holder[0],)) == 0
     for alias in (lambda: holder[0], lambda: holder[0][1:], lambda: memoryview(holder[0])):
@@ -206,7 +206,7 @@ def test_a_narrowing_store_stays_inside_its_row(target, length, wide, narrow):
         return xp.astype(xp.astype(x, row.dtype) + row, x.dtype)
 
     arrays = [whole_numbers(3, length, dtype=narrow), whole_numbers(length, dtype=wide)]
-    executable = Executable(plan(trace(narrowed, *arrays, replacing=[0])), target)
+    executable = Executable(plan(nodes_of(narrowed, *arrays, replacing=[0])), target)
     np.testing.assert_array_equal(execute(executable, arrays)[0], narrowed(NUMPY, *arrays))
 
 
@@ -223,7 +223,7 @@ def test_products_read_windows_without_a_copy(target, threads, shape, size, step
         return xp.concatenate([y, xp.matmul(xp.transpose(matrix, (1, 0)), y)], 0)
 
     arrays = [whole_numbers(*shape), whole_numbers(size * size * shape[-1], outputs)]
-    planned = plan(trace(products, *arrays))
+    planned = plan(nodes_of(products, *arrays))
     backends.set_num_threads(threads)
     try:
         executable = Executable(planned, target)

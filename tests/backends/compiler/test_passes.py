@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from programs import trace
+from programs import nodes_of
 
+from tapegrad.backends.compiler.ir import limits
 from tapegrad.backends.compiler.ir.nodes import Node
-from tapegrad.backends.compiler.lowering import builder
 from tapegrad.backends.compiler.passes.arena import place_temporaries
 from tapegrad.backends.compiler.passes.fusion import LARGEST_GROUP
 from tapegrad.backends.compiler.plan import plan
@@ -20,12 +20,12 @@ def ops(graph):
 
 
 def kernels(function, *arrays, **options):
-    return [str(kernel) for kernel in plan(trace(function, *arrays, **options)).kernels]
+    return [str(kernel) for kernel in plan(nodes_of(function, *arrays, **options)).kernels]
 
 
 class TestSimplification:
     def test_the_graph_prints(self):
-        graph = trace(lambda xp, x, b: xp.sum(x * 2 + b, (1,), False), MATRIX, VECTOR)
+        graph = nodes_of(lambda xp, x, b: xp.sum(x * 2 + b, (1,), False), MATRIX, VECTOR)
         assert str(graph).splitlines() == [
             "%0: float32[6, 8] = input(0)",
             "%1: float32[8] = input(1)",
@@ -37,23 +37,23 @@ class TestSimplification:
         ]
 
     def test_equal_work_is_done_once_and_unused_work_not_at_all(self):
-        assert ops(trace(lambda xp, x: (xp.sin(x), xp.exp(x) + xp.exp(x))[1], MATRIX)) == ["exp", "add"]
+        assert ops(nodes_of(lambda xp, x: (xp.sin(x), xp.exp(x) + xp.exp(x))[1], MATRIX)) == ["exp", "add"]
 
     def test_constants_fold_and_identities_vanish(self):
-        assert ops(trace(lambda xp, x: (x * xp.exp(xp.full((8,), 0, x.dtype))) ** 2 / 1, MATRIX)) == ["multiply"]
+        assert ops(nodes_of(lambda xp, x: (x * xp.exp(xp.full((8,), 0, x.dtype))) ** 2 / 1, MATRIX)) == ["multiply"]
 
     def test_what_nan_and_infinity_would_change_stays(self):
-        assert ops(trace(lambda xp, x: (x * 0, x - x), MATRIX)) == ["multiply", "subtract"]
+        assert ops(nodes_of(lambda xp, x: (x * 0, x - x), MATRIX)) == ["multiply", "subtract"]
 
     def test_work_is_not_repeated_along_a_broadcast(self):
-        graph = trace(lambda xp, b: xp.exp(xp.broadcast_to(b, (1000, 8))), VECTOR)
+        graph = nodes_of(lambda xp, b: xp.exp(xp.broadcast_to(b, (1000, 8))), VECTOR)
         assert graph.nodes()[-1].shape == (8,)
 
     def test_views_compute_nothing(self):
         def function(xp, x):
             return xp.exp(xp.reshape(xp.getitem(xp.transpose(x, (1, 0)), (slice(None, None, 2),)), (2, 2, 3, 2)))
 
-        assert ops(trace(function, MATRIX)) == ["exp"]
+        assert ops(nodes_of(function, MATRIX)) == ["exp"]
 
     @settings(max_examples=200, derandomize=True, database=None)
     @given(
@@ -126,7 +126,7 @@ class TestMemory:
                 x = xp.tanh(xp.matmul(x, w))
             return x
 
-        planned = plan(trace(function, MATRIX, np.zeros((8, 8), "float32")))
+        planned = plan(nodes_of(function, MATRIX, np.zeros((8, 8), "float32")))
         _, size = place_temporaries([([kernel], {}) for kernel in planned.kernels])
         assert size == 2 * MATRIX.nbytes
 
@@ -138,7 +138,7 @@ class TestUpdates:
                 x = xp.setitem(x, row * (i + 1), (i,))
             return xp.getitem(xp.add_at(x, row, (1,)), (1,)) - xp.getitem(x, (0,))
 
-        assert ops(trace(function, MATRIX, VECTOR)) == ["multiply", "add", "subtract"]
+        assert ops(nodes_of(function, MATRIX, VECTOR)) == ["multiply", "add", "subtract"]
 
     @pytest.mark.parametrize(
         ("read", "loops"),
@@ -168,7 +168,7 @@ class TestUpdates:
         def function(xp, values, index):
             return xp.getitem(xp.setitem(xp.full((1000,), 0, values.dtype), values, (index,)), (index,))
 
-        assert max(kernel.points for kernel in plan(trace(function, VECTOR, VECTOR.astype(int))).kernels) == 8
+        assert max(kernel.points for kernel in plan(nodes_of(function, VECTOR, VECTOR.astype(int))).kernels) == 8
 
 
 def test_a_graph_past_the_limit_is_refused(monkeypatch):
@@ -176,6 +176,6 @@ def test_a_graph_past_the_limit_is_refused(monkeypatch):
         while True:
             x = xp.sin(x)
 
-    monkeypatch.setattr(builder, "MOST_NODES", 100)
-    with pytest.raises(builder.TraceError, match="more than 100 operations"):
-        trace(function, VECTOR)
+    monkeypatch.setattr(limits, "MOST_NODES", 100)
+    with pytest.raises(RuntimeError, match="more than 100 operations"):
+        nodes_of(function, VECTOR)

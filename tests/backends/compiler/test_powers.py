@@ -43,7 +43,7 @@ def test_a_potential_and_its_force_need_no_general_power(number, monkeypatch):
     for value, slopes in both(x), compiled(x):
         np.testing.assert_allclose(value, (x**-6 - x**-3 + x**-1.5).sum(), 1e-12)
         np.testing.assert_allclose(slopes, -6 * x**-7 + 3 * x**-4 - 1.5 * x**-2.5, 1e-13)
-    assert "power" not in str(compiled.programs[0].graph) and not any(declined)
+    assert "power" not in str([*map(str, compiled.programs[0].plan.kernels)]) and not any(declined)
 
 
 def test_each_exponent_gets_its_own_result_in_eager_code():

@@ -1,0 +1,80 @@
+"""NumPy's rules for the shape of `x[index]`, and the one form in which the graph holds an index."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.arrays.namespace import OUT_OF_BOUNDS
+from tapegrad.backends.compiler.ir.graph import INPUT
+
+Index = tuple[Any, ...]
+"""An item for each leading axis: an int that is not negative, a range, or `INPUT` for an array of integers.
+
+Between them may stand None, which adds an axis, and an Ellipsis, which covers none but keeps arrays apart.
+"""
+
+
+def normalise(shape: Shape, index: tuple[Any, ...]) -> tuple[Index, list[Any]]:
+    """An index of ints, slices, None, at most one Ellipsis and integer arrays, as an `Index` and its arrays."""
+    consumed = len([item for item in index if item is not None and item is not ...])
+    if consumed > len(shape):
+        raise IndexError(f"too many indices: the array has {len(shape)} axes, but {consumed} were indexed")
+    items: list[Any] = []
+    arrays, axis = [], 0
+    for item in index:
+        if item is None:
+            items.append(None)
+        elif item is ...:
+            covered = shape[axis : axis + len(shape) - consumed]
+            items += map(range, covered) if covered else [...]
+            axis += len(covered)
+        else:
+            length = shape[axis]
+            if isinstance(item, slice):
+                items.append(range(length)[item] or range(0))
+            elif isinstance(item, int):
+                if not -length <= item < length:
+                    raise IndexError(OUT_OF_BOUNDS.format(item, axis, length))
+                items.append(item % length)
+            else:
+                if length == 0 and item.size:
+                    raise IndexError(OUT_OF_BOUNDS.format(0, axis, length))
+                items.append(INPUT)
+                arrays.append(item)
+            axis += 1
+    return tuple(items), arrays
+
+
+def place_of_arrays(index: Index) -> int:
+    """Where the axes of its arrays go in the result: in their place if they stand together, and first otherwise."""
+    picks = [place for place, item in enumerate(index) if item is INPUT or isinstance(item, int)]
+    if picks[-1] - picks[0] != len(picks) - 1:
+        return 0
+    return sum(item is not ... for item in index[: picks[0]])
+
+
+def selected_shape(shape: Shape, index: Index, arrays: Sequence[Shape]) -> Shape:
+    """The shape of `x[index]`, given those of x and of the index's arrays."""
+    lengths, consumed = [], 0
+    for item in index:
+        if item is None:
+            lengths.append(1)
+        elif item is not ...:
+            consumed += 1
+            if type(item) is range:
+                lengths.append(len(item))
+    lengths += shape[consumed:]
+    if arrays:
+        joint = arrays[0]
+        for other in arrays[1:]:
+            try:
+                joint = np.broadcast_shapes(joint, other)
+            except ValueError:
+                raise IndexError(f"index arrays of shapes {joint} and {other} do not broadcast") from None
+        at = place_of_arrays(index)
+        lengths[at:at] = joint
+    return tuple(lengths)

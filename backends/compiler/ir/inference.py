@@ -1,0 +1,185 @@
+"""The primitives of the graph, each with the rule that gives the types of its results.
+
+A rule takes the types of the inputs, then the settings, then the regions. It raises if they do not fit together.
+No other code works out a result's type: the tracer and the checker ask here, and lowering reads it from the graph.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType, Shape, as_dtype
+from tapegrad.backends.arrays.namespace import LOGICAL, REDUCTIONS, UFUNCS, Window, window_layout
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.graph import COMPOSITE, Graph, Type
+from tapegrad.backends.compiler.ir.indices import Index, selected_shape
+
+Types = tuple[Type, ...]
+
+
+def infer(primitive: str, inputs: Types, settings: tuple[Any, ...], regions: tuple[Graph, ...] = ()) -> Types:
+    results = TYPE_RULES[primitive](inputs, *settings, *regions)
+    return (results,) if isinstance(results, Type) else results
+
+
+@functools.cache
+def loop_dtypes(ufunc: str, kinds: tuple[Any, ...]) -> tuple[DType, ...]:
+    """The dtypes in which NumPy takes each operand, then that of the result. `int` and `float` stand for numbers."""
+    return tuple(map(as_dtype, getattr(np, ufunc).resolve_dtypes((*kinds, None))))
+
+
+def _ufunc_dtype(name: str, inputs: Types) -> DType:
+    """The graph has no promotion: the tracer has cast the operands."""
+    given = tuple([x.dtype for x in inputs])
+    *wanted, result = loop_dtypes(name, given)
+    _require(tuple(wanted) == given, f"{name} takes {' and '.join(map(str, wanted))}")
+    return result
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise TypeError(message)
+
+
+def _check_broadcast(shape: Shape, wanted: Shape) -> None:
+    extra = len(wanted) - len(shape)
+    if shape != wanted and (extra < 0 or any(have not in (1, want) for have, want in zip(shape, wanted[extra:]))):
+        raise ValueError(f"shape {shape} cannot be broadcast to {wanted}")
+
+
+def _joint_shape(inputs: Types) -> Shape:
+    shapes = {x.shape for x in inputs} - {()}
+    return np.broadcast_shapes(*(x.shape for x in inputs)) if len(shapes) > 1 else next(iter(shapes), ())
+
+
+def _same(inputs: Types, *settings: Any) -> Type:
+    return inputs[0]
+
+
+# Elementwise
+
+
+def _ufunc(name: str, inputs: Types) -> Type:
+    return Type(_joint_shape(inputs), _ufunc_dtype(name, inputs))
+
+
+def _where(inputs: Types) -> Type:
+    condition, a, b = inputs
+    _require(condition.dtype == BOOL and a.dtype == b.dtype, "where takes bool, and two arrays of one dtype")
+    return Type(_joint_shape(inputs), a.dtype)
+
+
+# Reductions and products
+
+
+def _reduction(name: str, inputs: Types, axes: Shape, keepdims: bool) -> Type:
+    ((shape, dtype),) = inputs
+    # NumPy knows which dtypes widen, and refuses the greatest of no elements.
+    sample = getattr(NUMPY, name)(np.zeros([min(length, 1) for length in shape], dtype), axes, True)
+    return Type(tuple(1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes), sample.dtype)
+
+
+def _place_of_extreme(name: str, inputs: Types, axis: int) -> Type:
+    return Type(_reduction(name, inputs, (axis,), False).shape, INT64)
+
+
+def _running_total(inputs: Types, axis: int) -> Type:
+    return Type(inputs[0].shape, np.zeros(1, inputs[0].dtype).cumsum().dtype)
+
+
+def _matmul(inputs: Types) -> Type:
+    (a, _), (b, _) = inputs
+    if not a or not b or a[-1] != b[-min(len(b), 2)]:
+        raise ValueError(f"shapes {a} and {b} are not aligned")
+    batch = a[:-2] if a[:-2] == b[:-2] else np.broadcast_shapes(a[:-2], b[:-2])
+    return Type((*batch, *a[-2:-1], *b[-1:] * (len(b) > 1)), _ufunc_dtype("matmul", inputs))
+
+
+def _linalg(inputs: Types, name: str) -> Types:
+    """The shapes of the results for identity matrices, after the axes of the stack."""
+    samples = NUMPY.linalg(name, *(np.eye(*x.shape[-2:], dtype=x.dtype) for x in inputs))
+    return tuple(Type(inputs[0].shape[:-2] + sample.shape, sample.dtype) for sample in samples)
+
+
+# Rearranging, reading and writing
+
+
+def _reshape(inputs: Types, shape: Shape) -> Type:
+    result = Type(tuple(map(int, shape)), inputs[0].dtype)
+    if result.size != inputs[0].size:
+        raise ValueError(f"cannot reshape {inputs[0].shape} to {shape}")
+    return result
+
+
+def _transpose(inputs: Types, axes: Shape) -> Type:
+    return Type(tuple([inputs[0].shape[axis] for axis in axes]), inputs[0].dtype)
+
+
+def _broadcast_to(inputs: Types, shape: Shape) -> Type:
+    _check_broadcast(inputs[0].shape, shape)
+    return Type(tuple(map(int, shape)), inputs[0].dtype)
+
+
+def _windows(inputs: Types, windows: Sequence[Window]) -> Type:
+    ((shape, dtype),) = inputs
+    return Type(window_layout(shape, (0,) * len(shape), windows)[0], dtype)
+
+
+def _concatenate(inputs: Types, axis: int) -> Type:
+    first = inputs[0].shape
+    before, after = first[:axis], first[axis + 1 :]
+    if any((*x[:axis], len(x), *x[axis + 1 :]) != (*before, len(first), *after) for x, _ in inputs):
+        raise ValueError("the shapes differ outside the joined axis")
+    return Type((*before, sum(x.shape[axis] for x in inputs), *after), np.result_type(*{x.dtype for x in inputs}))
+
+
+def _getitem(inputs: Types, index: Index) -> Type:
+    x, *arrays = inputs
+    return Type(selected_shape(x.shape, index, [array.shape for array in arrays]), x.dtype)
+
+
+def _update(inputs: Types, index: Index) -> Type:
+    x, value, *arrays = inputs
+    _require(value.dtype == x.dtype, "a write takes a value of the array's dtype")
+    _check_broadcast(value.shape, selected_shape(x.shape, index, [array.shape for array in arrays]))
+    return x
+
+
+# Regions
+
+
+def _composite(inputs: Types, name: str, arguments: tuple[Any, ...], kernel: Graph) -> Types:
+    _require(inputs == tuple([x.type for x in kernel.inputs]), f"the kernel of {name} takes other types")
+    return tuple([x.type for x in kernel.results])
+
+
+TYPE_RULES: dict[str, Callable[..., Any]] = {
+    **{name: functools.partial(_ufunc, name) for name in UFUNCS if name not in LOGICAL},
+    **{name: functools.partial(_reduction, name) for name in REDUCTIONS},
+    **dict.fromkeys(["asarray", "later", "special", "check_range", "horner"], _same),
+    "arange": lambda inputs, count: Type((int(count),), INT64),
+    "astype": lambda inputs, dtype: Type(inputs[0].shape, dtype),
+    "where": _where,
+    "argmax": functools.partial(_place_of_extreme, "max"),
+    "argmin": functools.partial(_place_of_extreme, "min"),
+    "argsort": lambda inputs, axis: Type(inputs[0].shape, INT64),
+    "cumsum": _running_total,
+    "cumprod": _running_total,
+    "matmul": _matmul,
+    "linalg": _linalg,
+    "host_call": lambda inputs, function, result: result,
+    "reshape": _reshape,
+    "transpose": _transpose,
+    "broadcast_to": _broadcast_to,
+    "windows": _windows,
+    "add_windows": lambda inputs, shape, windows: Type(shape, inputs[0].dtype),
+    "concatenate": _concatenate,
+    "getitem": _getitem,
+    "setitem": _update,
+    "add_at": _update,
+    COMPOSITE: _composite,
+}

@@ -1,0 +1,16 @@
+"""Lowers a typed graph to a graph of nodes."""
+
+from __future__ import annotations
+
+from tapegrad.backends.compiler.ir.graph import Graph
+from tapegrad.backends.compiler.ir.nodes import NodeGraph, Output
+from tapegrad.backends.compiler.lowering.primitive_rules import LOWERING_RULES
+from tapegrad.backends.compiler.lowering.walker import Walker
+
+
+def lower(graph: Graph) -> NodeGraph:
+    """The same program, with the same inputs and with an output for each result. The graph is left as it was."""
+    walker = Walker(LOWERING_RULES)
+    builder = walker.builder
+    results = walker.call(graph, [builder.input(*x.type) for x in graph.inputs])
+    return NodeGraph(builder.inputs, list(map(Output, results, graph.replaces)), list(builder.checks))

@@ -1,0 +1,213 @@
+"""How each primitive of the typed graph becomes nodes.
+
+A rule takes the walker, the equation, its operands as strided views, and its settings. The tracer has made sure
+that these fit together, and the equation has the types of the results.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.arrays.dtypes import BOOL, DType, Shape
+from tapegrad.backends.arrays.namespace import (
+    LOGICAL,
+    NATIVE_SPECIAL,
+    REDUCTIONS,
+    UFUNCS,
+    Namespace,
+    Window,
+    window_layout,
+)
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.graph import COMPOSITE, Equation, Type
+from tapegrad.backends.compiler.ir.indices import Index
+from tapegrad.backends.compiler.ir.nodes import Strided, dense_strides, uniform_value
+from tapegrad.backends.compiler.lowering import expansions
+from tapegrad.backends.compiler.lowering.addresses import locate
+from tapegrad.backends.compiler.lowering.polygamma import HIGHEST_ORDER, polygamma
+from tapegrad.backends.compiler.lowering.powers import is_multiplied, multiplied
+from tapegrad.backends.compiler.lowering.walker import Rule, Walker
+
+Operands = Sequence[Strided]
+
+
+def _cast(walker: Walker, x: Strided, dtype: DType) -> Strided:
+    return x if x.dtype == dtype else walker.builder.map("cast", [x], dtype)
+
+
+def _expanded(kernel: Callable[..., Any], *more: Any) -> Rule:
+    """The rule for a primitive that is `kernel(xp, *operands, *more, *settings)`."""
+    return lambda walker, equation, operands, *settings: walker.expand(kernel, operands, *more, *settings)
+
+
+# Work that is left to NumPy
+
+
+@dataclass(frozen=True)
+class _NumPyCall:
+    """A primitive of the NumPy namespace with its settings. Equal calls share a node."""
+
+    name: str
+    settings: tuple[Any, ...]
+
+    def __call__(self, *arrays: np.ndarray) -> Any:
+        if self.name == "linalg":
+            return NUMPY.linalg(*self.settings, *arrays)
+        return getattr(NUMPY, self.name)(*arrays, *self.settings)
+
+
+def _on_host(walker: Walker, equation: Equation, operands: Operands, *settings: Any) -> list[Strided]:
+    return walker.builder.host(_NumPyCall(equation.primitive, settings), operands, [x.type for x in equation.results])
+
+
+def _host_call(
+    walker: Walker, equation: Equation, operands: Operands, function: Callable[..., Any], result: Type
+) -> list[Strided]:
+    return walker.builder.host(function, operands, [result])
+
+
+def _check_range(walker: Walker, equation: Equation, operands: Operands, low: int, high: int, message: str) -> Strided:
+    builder, (x,) = walker.builder, operands
+    outside = walker.expand(expansions.is_outside, operands, low, high)
+    if x.size:
+        failed = builder.reduce("max", outside, tuple(range(len(x.shape)))).pick(())
+        builder.check(failed, operands, _NumPyCall("check_range", equation.settings))
+    # Whatever runs before the check must stay inside its buffers.
+    return builder.map("where", [outside, builder.full((), 0, x.dtype), x], x.dtype)
+
+
+# Elementwise
+
+
+def _elementwise(walker: Walker, equation: Equation, operands: Operands) -> Strided:
+    return walker.builder.map(equation.primitive, operands, equation.results[0].type.dtype)
+
+
+def _special(walker: Walker, equation: Equation, operands: Operands, name: str, *order: int) -> Strided | Operands:
+    if name in NATIVE_SPECIAL:
+        return walker.builder.map(name, operands, operands[0].dtype)
+    if name == "digamma" or (name == "polygamma" and order[0] <= HIGHEST_ORDER):
+        return walker.expand(polygamma, operands, *order)
+    return _on_host(walker, equation, operands, name, *order)
+
+
+def _power(walker: Walker, equation: Equation, operands: Operands) -> Strided | Operands:
+    (shape, dtype), exponent = equation.results[0].type, uniform_value(operands[1])
+    if exponent is not None and (is_multiplied(exponent) if dtype.kind == "f" else exponent >= 0):
+        return walker.expand(multiplied, operands[:1], exponent.item()).broadcast(shape)
+    return (_elementwise if dtype.kind == "f" else _on_host)(walker, equation, operands)
+
+
+def _floor_divide(walker: Walker, equation: Equation, operands: Operands) -> Strided:
+    builder, dtype = walker.builder, operands[0].dtype
+    if dtype.kind == "f":
+        return walker.expand(expansions.floor_divide_floats, operands)
+    excess = walker.expand(expansions.overshoot, operands)
+    return builder.map("subtract", [builder.map("divide", operands, dtype), excess], dtype)
+
+
+def _later(walker: Walker, equation: Equation, operands: Operands) -> Strided:
+    """Makes it depend on the newest node. That also keeps later work from being shared with earlier."""
+    (x,), newest = operands, walker.builder.newest
+    if newest is None:
+        return x
+    return walker.builder.map("where", [_cast(walker, newest.view.pick(()), BOOL), x, x], x.dtype)
+
+
+# Reductions and products
+
+
+def _reduce(walker: Walker, equation: Equation, operands: Operands, axes: Shape, keepdims: bool) -> Strided:
+    x = _cast(walker, operands[0], equation.results[0].type.dtype)
+    result = walker.builder.reduce(equation.primitive, x, axes)
+    return result if keepdims else result.pick([i for i in range(len(x.shape)) if i not in axes])
+
+
+def _matmul(walker: Walker, equation: Equation, operands: Operands) -> Strided:
+    """A vector counts as one row on the left, and as one column on the right."""
+    builder, (a, b) = walker.builder, operands
+    left = builder.reshape(a, (1, *a.shape)) if len(a.shape) == 1 else a
+    right = builder.reshape(b, (*b.shape, 1)) if len(b.shape) == 1 else b
+    product = builder.matmul(left, right)
+    return product.pick([*range(len(product.shape) - 2), *[-2] * (left is a), *[-1] * (right is b)])
+
+
+# Rearranging, reading and writing
+
+
+def _windows(walker: Walker, equation: Equation, operands: Operands, windows: Sequence[Window]) -> Strided:
+    (x,) = operands
+    return Strided(x.node, *window_layout(x.shape, x.strides, windows), x.offset)
+
+
+def _add_windows(
+    walker: Walker, equation: Equation, operands: Operands, shape: Shape, windows: Sequence[Window]
+) -> Strided:
+    if any((size - 1) * dilation >= step for _, size, step, dilation in windows):
+        return walker.expand(Namespace.add_windows, operands, shape, windows)
+    # The windows do not overlap, so one write does it, and nothing need be cleared if they leave no gaps.
+    builder, (values,) = walker.builder, operands
+    is_covered = values.size == math.prod(shape) > 0
+    base = builder.empty(shape, values.dtype) if is_covered else builder.full(shape, 0, values.dtype)
+    place = Strided(values.node, *window_layout(shape, dense_strides(shape), windows), 0)
+    return builder.update("set", base, place, values, None)
+
+
+def _concatenate(walker: Walker, equation: Equation, parts: Operands, axis: int) -> Strided:
+    shape, dtype = equation.results[0].type
+    if 0 in shape:
+        return walker.builder.full(shape, 0, dtype)
+    result, start = walker.builder.empty(shape, dtype), 0
+    for part in parts:
+        index = (*map(range, shape[:axis]), range(start, start + part.shape[axis]))
+        result = _update("set", walker, equation, [result, _cast(walker, part, dtype)], index)
+        start += part.shape[axis]
+    return result
+
+
+def _getitem(walker: Walker, equation: Equation, operands: Operands, index: Index) -> Strided:
+    place, offsets = locate(walker, operands[0], index, operands[1:])
+    return place if offsets is None else walker.builder.map("gather", [place, offsets], place.dtype)
+
+
+def _update(op: str, walker: Walker, equation: Equation, operands: Operands, index: Index) -> Strided:
+    base, value, *arrays = operands
+    place, offsets = locate(walker, Strided(base.node, base.shape, dense_strides(base.shape), 0), index, arrays)
+    return walker.builder.update(op, base, place, value.broadcast(place.shape), offsets)
+
+
+LOWERING_RULES: dict[str, Rule] = {
+    **{name: _elementwise for name in (*UFUNCS, "where") if name not in LOGICAL},
+    **dict.fromkeys(REDUCTIONS, _reduce),
+    **dict.fromkeys(["argsort", "cumsum", "cumprod", "horner", "linalg"], _on_host),
+    "host_call": _host_call,
+    "check_range": _check_range,
+    "asarray": lambda walker, equation, operands: operands[0],
+    "arange": lambda walker, equation, operands, count: walker.builder.iota(count),
+    "astype": lambda walker, equation, operands, dtype: _cast(walker, operands[0], dtype),
+    "special": _special,
+    "power": _power,
+    "floor_divide": _floor_divide,
+    "remainder": _expanded(expansions.remainder),
+    "heaviside": _expanded(expansions.heaviside),
+    "later": _later,
+    "argmax": _expanded(expansions.first_extreme, "max"),
+    "argmin": _expanded(expansions.first_extreme, "min"),
+    "matmul": _matmul,
+    "reshape": lambda walker, equation, operands, shape: walker.builder.reshape(operands[0], shape),
+    "transpose": lambda walker, equation, operands, axes: operands[0].pick(axes),
+    "broadcast_to": lambda walker, equation, operands, shape: operands[0].broadcast(shape),
+    "windows": _windows,
+    "add_windows": _add_windows,
+    "concatenate": _concatenate,
+    "getitem": _getitem,
+    "setitem": functools.partial(_update, "set"),
+    "add_at": functools.partial(_update, "add_to"),
+    COMPOSITE: lambda walker, equation, operands, *settings: walker.call(equation.regions[0], operands),
+}

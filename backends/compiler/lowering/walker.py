@@ -1,0 +1,54 @@
+"""Goes through a graph's equations in order, and has a rule make the nodes for each."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from tapegrad.backends.compiler.ir.graph import Constant, Equation, Graph, Operand, Type
+from tapegrad.backends.compiler.ir.nodes import Strided
+from tapegrad.backends.compiler.ir.tracer import trace
+from tapegrad.backends.compiler.lowering.builder import Builder
+
+Rule = Callable[..., Strided | Sequence[Strided]]
+"""`rule(walker, equation, operands, *settings)` gives the equation's result, or a list of its results."""
+
+
+class Walker:
+    """`values` says where each variable's elements lie among the nodes of the `builder`.
+
+    The variables of a region that several equations share get new values at each.
+    """
+
+    def __init__(self, rules: Mapping[str, Rule]) -> None:
+        self.builder, self._rules = Builder(), rules
+        self.values: dict[Operand, Strided] = {}
+
+    def read(self, operands: Iterable[Operand]) -> list[Strided]:
+        values, stored = self.values, self.builder.stored
+        return [stored(x.data, *x.type) if isinstance(x, Constant) else values[x] for x in operands]
+
+    def lower(self, equations: Iterable[Equation]) -> None:
+        for equation in equations:
+            primitive, inputs, results, settings, _ = equation
+            made = self._rules[primitive](self, equation, self.read(inputs), *settings)
+            if isinstance(made, Strided):
+                self.values[results[0]] = made
+            else:
+                self.values.update(zip(results, made))
+
+    def call(self, region: Graph, operands: Sequence[Strided]) -> list[Strided]:
+        """The results of a graph or region, whose nodes are made anew for these operands."""
+        self.values.update(zip(region.inputs, operands))
+        self.lower(region.equations)
+        return self.read(region.results)
+
+    def expand(self, kernel: Callable[..., Any], operands: Sequence[Strided], *settings: Any) -> Strided:
+        """`kernel(xp, *operands, *settings)`, for a rule that is best written in simpler primitives."""
+        return self.call(_traced(kernel, *[Type(x.shape, x.dtype) for x in operands], *settings), operands)[0]
+
+
+@functools.lru_cache(256, typed=True)
+def _traced(kernel: Callable[..., Any], *arguments: Any) -> Graph:
+    return trace(kernel, *arguments)[0]
