@@ -1,7 +1,11 @@
-"""Fixtures for the whole suite, and the `--device` option."""
+"""Fixtures for the whole suite, the `--device` option, and the skips for what a system lacks."""
 
 import contextlib
+import importlib.util
+import os
 import re
+import shutil
+import sys
 
 import pytest
 
@@ -16,7 +20,7 @@ CPU_ONLY = re.compile(
     r"|::test_(a_small_tensor_shows_every_value|a_scalar_shows_its_gradient)\b"
 )
 # A machine with a GPU may be offline, and lack these.
-_MISSING = re.compile(r"No module named '(graphviz|pygraphviz|sklearn|xarray|joblib)'")
+_NOT_INSTALLED = r"No module named '(graphviz|pygraphviz|sklearn|xarray|joblib)'"
 
 
 def pytest_addoption(parser):
@@ -41,6 +45,11 @@ def pytest_configure(config):
         except backends.BackendError as error:
             raise pytest.UsageError(str(error)) from None
         config.pluginmanager.register(_OnTheGpu())
+        config.pluginmanager.register(_SkipErrors(_NOT_INSTALLED, r"\1 is not installed"))
+    if not importlib.util.find_spec("pygraphviz") and not shutil.which("dot"):
+        config.pluginmanager.register(_SkipErrors("a picture needs pygraphviz", "needs pygraphviz or Graphviz's dot"))
+    if sys.platform == "win32" and "WINEPREFIX" in os.environ:
+        config.pluginmanager.register(_SkipErrors("importing _safetensors_rust", "Wine 8 cannot load safetensors"))
 
 
 class _OnTheGpu:
@@ -51,19 +60,25 @@ class _OnTheGpu:
     def pytest_runtest_teardown(self):
         backends.use("cupy")
 
+
+class _SkipErrors:
+    """Skips any test that fails with this error, for a thing that this system lacks and tests all over need."""
+
+    def __init__(self, pattern, reason):
+        self._pattern, self._reason = pattern, reason
+
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self):
-        return _skip_if_missing((yield))
+        return self._skipped((yield))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self):
-        return _skip_if_missing((yield))
+        return self._skipped((yield))
 
-
-def _skip_if_missing(report):
-    if report.failed and (missing := _MISSING.search(report.longreprtext)):
-        report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"{missing[1]} is not installed")
-    return report
+    def _skipped(self, report):
+        if report.failed and (match := re.search(self._pattern, report.longreprtext)):
+            report.outcome, report.longrepr = "skipped", (report.fspath, 0, match.expand(self._reason))
+        return report
 
 
 @pytest.fixture(autouse=True)

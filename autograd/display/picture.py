@@ -1,14 +1,14 @@
-"""A `graphviz` graph that is laid out in this process, by the Graphviz that comes with pygraphviz."""
+"""A `graphviz` graph that is laid out by the Graphviz that comes with pygraphviz, or else by the system's."""
 
 from __future__ import annotations
 
 import functools
 import os
+import threading
 from pathlib import Path
 from typing import Any
 
 import graphviz
-import pygraphviz
 
 _DRAWN = ("svg", "png", "pdf")
 _SOURCE = ("dot", "gv")
@@ -16,10 +16,15 @@ _LARGEST_BITMAP = 30_000  # pixels a side; Cairo makes none larger
 _DPI = 144
 _WIDEST_SVG = 8.125  # inches, about a notebook's cell; some viewers crop a wider one
 
+_graphviz_lock = threading.Lock()  # the library keeps the state of a layout in global variables
+
 
 @functools.cache
-def _load_fonts() -> None:
-    """The bundled fontconfig prints warnings about newer systems' settings, once, which would land in a notebook."""
+def _pygraphviz() -> Any:
+    """The module, ready to draw."""
+    import pygraphviz
+
+    # The bundled fontconfig prints warnings about newer systems' settings, once, which would land in a notebook.
     stderr = os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:
@@ -28,20 +33,34 @@ def _load_fonts() -> None:
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
+    return pygraphviz
+
+
+def _lay_out(source: str, engine: str, format: str) -> bytes:
+    try:
+        with _graphviz_lock:
+            return _pygraphviz().AGraph(string=source).draw(format=format, prog=engine)
+    except ImportError as missing:  # there is no wheel of it for free-threaded Python, Windows on Arm or musl
+        try:
+            return graphviz.pipe(engine, format, source.encode(), quiet=True)
+        except graphviz.ExecutableNotFound:
+            raise ImportError(
+                f"draw: a picture needs pygraphviz ({missing}) or Graphviz's `dot` program, which is not on the PATH; "
+                "install the package `graphviz` with apt, apk, brew, conda or winget, or .save() a .dot file"
+            ) from None
 
 
 class Picture(graphviz.Digraph):
-    """Shows itself in a notebook, and needs no `dot` program. `source` is its DOT text."""
+    """Shows itself in a notebook. `source` is its DOT text."""
 
     def pipe(self, format: str | None = None, *, encoding: str | None = None) -> Any:
         """The picture in a format such as "svg": bytes or, with an `encoding`, text."""
-        _load_fonts()
-        format, graph = format or self.format, pygraphviz.AGraph(string=self.source)
+        format, sized = format or self.format, self.copy()
         if format == "png":
-            graph.graph_attr.update(dpi=_DPI, size=_LARGEST_BITMAP / _DPI)
+            sized.graph_attr.update(dpi=str(_DPI), size=str(_LARGEST_BITMAP / _DPI))
         if format == "svg":
-            graph.graph_attr.update(size=f"{_WIDEST_SVG},10000")
-        data = graph.draw(format=format, prog=self.engine)
+            sized.graph_attr.update(size=f"{_WIDEST_SVG},10000")
+        data = _lay_out(sized.source, self.engine, format)
         if format == "svg":
             data = b'<svg style="max-width:100%;height:auto"' + data.partition(b"<svg")[2]
         return data.decode(encoding) if encoding else data

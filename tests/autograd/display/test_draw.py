@@ -2,7 +2,10 @@
 
 import gc
 import re
+import shutil
+import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,6 +15,7 @@ import pytest
 
 import tapegrad as tg
 from tapegrad import Tensor, nn
+from tapegrad.autograd.display import picture as picture_module
 
 
 def texts(picture, kind):
@@ -347,17 +351,47 @@ def test_control_characters_are_escaped():
     assert "a\\nb\\x00" in words(tg.draw(scalar(1.0, "a\nb\0") * 2))
 
 
+@pytest.fixture(params=["pygraphviz", "dot"])
+def one_graphviz(request, monkeypatch):
+    """Hides one of the two that can lay a picture out, and then the other."""
+    if request.param == "pygraphviz":
+        pytest.importorskip("pygraphviz")
+        monkeypatch.setenv("PATH", "")
+    elif shutil.which("dot"):
+        hide_pygraphviz(monkeypatch)
+    else:
+        pytest.skip("needs Graphviz's dot program")
+
+
+def hide_pygraphviz(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    monkeypatch.setattr(picture_module, "_pygraphviz", picture_module._pygraphviz.__wrapped__)
+
+
 @pytest.mark.parametrize(
     ("suffix", "start"), [("svg", b"<svg"), ("PNG", b"\x89PNG"), ("pdf", b"%PDF"), ("dot", b"dig")]
 )
-def test_saving_needs_no_dot_program(tmp_path, monkeypatch, suffix, start):
-    monkeypatch.setenv("PATH", "")
+def test_saving_needs_only_one_graphviz(one_graphviz, tmp_path, suffix, start):
     path = tg.draw(scalar(1.0, "θ") * 2).save(tmp_path / f"my θ.{suffix}")
     assert Path(path).read_bytes().startswith(start)
 
 
-def test_graphviz_ways_to_show_and_render(tmp_path, monkeypatch):
+def test_with_no_graphviz_the_error_says_what_to_install(tmp_path, monkeypatch):
+    hide_pygraphviz(monkeypatch)
     monkeypatch.setenv("PATH", "")
+    picture = tg.draw(scalar(1.0) * 2)
+    with pytest.raises(ImportError, match="install the package `graphviz`"):
+        picture.save(tmp_path / "graph.svg")
+    assert [Path(picture.save(tmp_path / "graph.dot"))] == list(tmp_path.iterdir())
+
+
+def test_threads_may_draw_at_once(one_graphviz):
+    pictures = [tg.draw(scalar(1.0, f"w{i}") * 2) for i in range(12)]
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(words, pictures)) == list(map(words, pictures))
+
+
+def test_graphviz_ways_to_show_and_render(one_graphviz, tmp_path):
     picture = tg.draw(chain([0] * 30), direction="LR")
     assert float(re.search(r'width="(\d+)pt"', picture._repr_mimebundle_()["image/svg+xml"])[1]) <= 590
     assert Path(picture.render(tmp_path / "g", format="svg", cleanup=True)).name == "g.svg"
