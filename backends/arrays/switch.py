@@ -11,9 +11,10 @@ from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.gpu_check import gpu_problem
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.threads import mode_variable
 
 _default: Namespace = NUMPY
-_override: ContextVar[Namespace | None] = ContextVar("backend", default=None)
+_override: ContextVar[Namespace | None] = mode_variable("backend", None)
 
 
 class BackendError(RuntimeError):

@@ -1,10 +1,16 @@
-"""How many threads compiled code may use, and the lock that keeps Python threads out of each other's way."""
+"""How many threads compiled code may use, and what keeps Python threads out of each other's way."""
 
 from __future__ import annotations
 
 import operator
 import os
+import sys
 import threading
+from collections.abc import Callable
+from contextvars import ContextVar, Token
+from typing import Generic, TypeVar, cast
+
+T = TypeVar("T")
 
 _requested: int | None = None
 
@@ -17,6 +23,29 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit half a step, or 
         after_in_parent=state_lock.release,
         after_in_child=state_lock._at_fork_reinit,  # type: ignore[attr-defined]
     )
+
+
+class _VariablePerThread(threading.local, Generic[T]):
+    """Stands for another `ContextVar` in each thread."""
+
+    def __init__(self, name: str, default: T) -> None:
+        self._variable = ContextVar(name, default=default)
+        self.set: Callable[[T], Token[T]] = self._variable.set
+        self.reset: Callable[[Token[T]], None] = self._variable.reset
+
+    def get(self) -> T:
+        return self._variable.get()
+
+
+def mode_variable(name: str, default: T) -> ContextVar[T]:
+    """A `ContextVar` for a mode such as `no_grad`, which has its default in each new thread.
+
+    On free-threaded Python a thread starts with a copy of its parent's context. A pool's worker that happened to start
+    inside a `with` block would then stay in that mode for good.
+    """
+    if getattr(sys.flags, "thread_inherit_context", False):
+        return cast("ContextVar[T]", _VariablePerThread(name, default))
+    return ContextVar(name, default=default)
 
 
 def get_num_threads() -> int:

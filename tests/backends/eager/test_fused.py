@@ -199,7 +199,8 @@ def test_native_calls_keep_nothing_and_drop_nothing():
         return np.array([*map(sys.getrefcount, (x, x.dtype, number, axes, float)), sys.getallocatedblocks()])
 
     before = counts_after(2)
-    assert abs(counts_after(2000) - before).max() < 200
+    *references, blocks = counts_after(2000) - before
+    assert max(map(abs, references)) < 200 and blocks < 200  # free-threaded Python may free older blocks late
 
 
 def test_a_result_that_does_not_fit_in_memory_raises():
