@@ -4,6 +4,7 @@ import ctypes
 import functools
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -104,6 +105,8 @@ def get_current_stream():
 
 
 def _build(source, *flags, mode=ctypes.RTLD_LOCAL):
+    if sys.platform != "linux":
+        pytest.skip("running CUDA source on the CPU needs Linux's fibers and linker")
     with tempfile.NamedTemporaryFile(suffix=f".{abs(hash(source))}.so") as file:
         command = ["g++", *_FLAGS, "-x", "c++", "-", *flags, "-o", file.name]
         try:
