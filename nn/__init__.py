@@ -1,5 +1,6 @@
 """Layers, losses and their parameters, with PyTorch's names."""
 
+import importlib
 from typing import TYPE_CHECKING
 
 from tapegrad.nn import functional, init, utils
@@ -47,12 +48,14 @@ from tapegrad.nn.losses.criteria import (
     SmoothL1Loss,
 )
 from tapegrad.nn.module import Module
-from tapegrad.nn.parallel.data_parallel import data_parallel
 from tapegrad.nn.parameter import Parameter
 from tapegrad.nn.summary import summary
-from tapegrad.nn.training.epochs import NonFiniteError
-from tapegrad.nn.training.fitting import fit
-from tapegrad.nn.training.history import History
+
+if TYPE_CHECKING:
+    from tapegrad.nn.parallel.data_parallel import data_parallel
+    from tapegrad.nn.training.epochs import NonFiniteError
+    from tapegrad.nn.training.fitting import fit
+    from tapegrad.nn.training.history import History
 
 __all__ = [
     "ELU",
@@ -118,6 +121,14 @@ __all__ = [
     "utils",
 ]  # fmt: skip
 
+# These load on first use, since they are a tenth of the time that importing tapegrad would take.
+_MODULE_OF = {
+    "History": "training.history",
+    "NonFiniteError": "training.epochs",
+    "data_parallel": "parallel.data_parallel",
+    "fit": "training.fitting",
+}
+
 _INSTEAD = {
     "ParameterList": "a plain list of nn.Parameter, which is trained and saved under the same keys",
     "ParameterDict": "a plain dict of nn.Parameter, which is trained and saved under the same keys",
@@ -126,6 +137,11 @@ _INSTEAD = {
 
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> None:
+    def __dir__() -> list[str]:
+        return [*globals(), *_MODULE_OF]
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULE_OF:
+            return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
         advice = f"; use {_INSTEAD[name]}" if name in _INSTEAD else ""
         raise AttributeError(f"module 'tapegrad.nn' has no attribute {name!r}{advice}")

@@ -98,8 +98,8 @@ def everything():
         "public names": {
             (space, name): thing
             for space, module in spaces.items()
-            for name, thing in vars(module).items()
-            if name[0] != "_" and name in getattr(module, "__all__", [name]) and callable(thing)
+            for name in getattr(module, "__all__", dir(module))
+            if name[0] != "_" and callable(thing := getattr(module, name))
             and str(getattr(thing, "__module__", "")).startswith("tapegrad")
         },
     }  # fmt: skip

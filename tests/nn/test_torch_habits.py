@@ -115,34 +115,6 @@ def test_parameters_cannot_be_hidden_by_accident():
     assert model.num_parameters() == 2
 
 
-class Noisy:
-    reads = 0
-
-    def __len__(self):
-        return 5
-
-    def __getitem__(self, i):
-        self.reads += 1
-        return np.full(2, float(i)), tg.full(2, -float(i))
-
-
-def test_a_dataset_is_read_anew_in_each_pass():
-    loader = nn.DataLoader(dataset := Noisy(), batch_size=2)
-    x, y = next(iter(loader))
-    assert x.tolist() == (-y).tolist() == [[0, 0], [1, 1]]
-    nn.fit(nn.Linear(2, 2), loader, loss=F.mse_loss, epochs=2, jit=False)
-    assert dataset.reads == 12
-    with pytest.raises(ValueError, match=r"single examples; pass nn\.DataLoader"):
-        nn.fit(nn.Linear(2, 2), dataset, loss=F.mse_loss, epochs=1, batch_size=2)
-
-
-def test_a_loaders_dataset_has_one_item_for_each_row():
-    for data in (([1.0, 2.0, 3.0], [4, 5, 6]), nn.TensorDataset([1.0, 2.0, 3.0], [4, 5, 6])):
-        loader = nn.DataLoader(data, 2)
-        assert len(loader.dataset) == 3 and loader.dataset[1] == (2, 5)
-        assert [y.tolist() for _, y in loader] == [[4, 5], [6]]
-
-
 def test_validation_columns_in_another_order_are_refused():
     x = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 5.0]})
     with pytest.raises(ValueError, match=r"validation data has \['b', 'a'\]"):

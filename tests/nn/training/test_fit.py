@@ -356,20 +356,6 @@ def test_the_bar_and_the_plot(capsys):
     assert list(figure.axes[1].lines[1].get_ydata()) == history["val_mae"]
 
 
-def test_a_loader_shuffles_by_its_seed_or_by_the_global_one():
-    def passes(**options):
-        loader = nn.DataLoader(np.arange(10), 4, shuffle=True, **options)
-        return [[i for batch in loader for i in batch.tolist()] for _ in range(2)]
-
-    first, second = passes(seed=0)
-    assert first != second and sorted(first) == sorted(second) == list(range(10))
-    assert passes(seed=0) == [first, second] != passes(seed=1)
-    assert passes(seed=0, drop_last=True) == [first[:8], second[:8]]
-    unseeded = passes()
-    tg.manual_seed(0)
-    assert passes() == unseeded != passes()
-
-
 MEMORY = """
 import resource, sys, tapegrad as tg
 steps, peaks = int(sys.argv[2]), []

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import tapegrad as tg
 from tapegrad import nn, optim
+from tapegrad.nn.training import stopping
 
 X = np.sin(np.arange(36.0) ** 2).reshape(12, 3)
 Y = X @ [[1.0], [-2.0], [0.5]]
@@ -85,7 +86,7 @@ def test_a_stop_in_epoch_10_leaves_9_epochs(act, error, steps_left, jit, tmp_pat
 
 def test_max_time_in_epoch_10_leaves_9_epochs(tmp_path, monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr(nn.training.stopping.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(stopping.time, "perf_counter", lambda: clock[0])
     run = Run(at=28, act=lambda: clock.insert(0, 99.0)).fit(max_time=50, checkpoint=tmp_path / "a", checkpoint_every=10)
     assert (run.history.stopped, run.steps, epochs_in(tmp_path / "a")) == ("max_time", 28, 9)
     assert Run(5).fit(epochs=9, checkpoint=tmp_path / "a").outcome() == Run().fit(epochs=9).outcome()
