@@ -22,7 +22,7 @@ from tapegrad.nn.training.frozen import Frozen
 from tapegrad.nn.training.history import History
 from tapegrad.nn.training.position import Position
 from tapegrad.nn.training.progress import Progress, note
-from tapegrad.nn.training.saving import Checkpoint
+from tapegrad.nn.training.resuming import Checkpoint
 from tapegrad.nn.training.state import State
 from tapegrad.nn.training.stopping import Alarm, Limits
 from tapegrad.nn.training.totals import Totals

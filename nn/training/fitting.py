@@ -28,7 +28,7 @@ from tapegrad.nn.training.history import History
 from tapegrad.nn.training.metrics import Metric, named_metrics
 from tapegrad.nn.training.position import Position
 from tapegrad.nn.training.progress import note
-from tapegrad.nn.training.saving import Checkpoint
+from tapegrad.nn.training.resuming import Checkpoint
 from tapegrad.nn.training.sources import Batching, Sources
 from tapegrad.nn.training.state import State
 from tapegrad.nn.training.stopping import Alarm, Limits
