@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self
 
 from tapegrad.autograd.core.context import is_grad_enabled
-from tapegrad.autograd.core.entry import Entry
+from tapegrad.autograd.core.entry import new_entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.several import picked
 from tapegrad.autograd.core.tensor import Tensor, wrap
@@ -138,7 +138,7 @@ class _Junction:
         self.arrived_last: object = None
         rules = [functools.partial(self._rule, i, x.shape, x.dtype) for i, x in tensors.items()]
         op = Op("hook", lambda xp, *arrays: arrays, rules, results=["hook"] * len(tensors))
-        entry = Entry((), FLOAT64, op, [x._entry for x in tensors.values()])
+        entry = new_entry((), FLOAT64, op, [x._entry for x in tensors.values()])
         results = dict(zip(tensors, picked(entry, [x._data for x in tensors.values()])))
         return tuple([results.get(i, x) for i, x in enumerate(values)])
 

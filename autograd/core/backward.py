@@ -6,11 +6,11 @@ used its result has added its share, and its gradient is complete.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
+from numpy import float64
 
 from tapegrad.autograd.core.broadcasting import unbroadcast
 from tapegrad.autograd.core.context import RECORDING, setting
@@ -19,6 +19,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.backward_seam import Seam
 from tapegrad.autograd.recording.grads import add_to_leaf, keep_gradient, seed_for
+from tapegrad.autograd.recording.paths import Path
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
@@ -36,62 +37,59 @@ def backward(
         with setting(RECORDING, True):
             return backward(self, gradient, retain_graph, create_graph)
     entry, seed = seed_for("backward", self, gradient, create_graph)
-    leaves = replay({entry: seed}, keep_gradient, release=not (retain_graph or create_graph))
+    leaves = replay({entry: seed}, release=not (retain_graph or create_graph))
     for leaf, total in leaves.items():  # they come last, so a pass that fails adds nothing to any of them
         add_to_leaf(leaf, total)
 
 
 @np.errstate(all="ignore")  # rules also run on elements that the user's `where` left out
-def replay(
-    seeds: dict[Entry, Array], deliver: Callable[[Entry, Array], None], release: bool, only: set[Entry] | None = None
-) -> dict[Entry, Array]:
-    """Sends the gradients in `seeds` back, and returns those of the leaves.
+def replay(seeds: dict[Entry, Array], release: bool, path: Path | None = None) -> dict[Entry, Array]:
+    """Sends the gradients in `seeds` back, and returns those of the leaves. Given a `path`, they keep to that.
 
-    It calls `deliver(entry, gradient)` for each entry on the way. If `only` is given, gradients go to no other entries.
     The plain case is a NumPy gradient, for an entry with nothing attached. The `Seam` helps with any other.
     """
-    seam = Seam(seeds, only)
+    seam = Seam(seeds, path)
+    plain_types = seam.plain_types
     totals = dict(seeds)
     queue = sorted([(-entry.number, entry) for entry in seeds if entry.op])  # a heap, with the newest in front
     while queue:
-        # 1. Take the newest entry that has a gradient.
+        # 1. Take the newest entry. Its gradient is complete.
         entry = heappop(queue)[1]
         gradient, parents = totals.pop(entry), entry.parents
         op: Any = entry.op
-        is_plain = type(gradient) in seam.plain_types and not entry.attached and not op.selects
+        is_plain = type(gradient) in plain_types and entry.attached is None and not op.selects
         if not is_plain:
             gradient = seam.arrive(entry, gradient)
-        deliver(entry, gradient)
-        if only is not None and not only.issuperset(parents):
-            parents = [parent if parent in only else None for parent in parents]
-            if not any(parents):
-                continue
+        if path is None:
+            keep_gradient(entry, gradient)
+        elif not (parents := path.visit(entry, gradient)):
+            continue
         if entry.state == RELEASED:
             raise entry.refusal()
 
         # 2. Ask each operand's rule for its share, and add that to the operand's total.
         if is_plain:
+            xp, out, args = NUMPY, entry.out, entry.args
             rules = op.whole_rules if entry.shape and gradient.size >= op.least_fused else op.rules
-            given: Any = (NUMPY, gradient, entry.out, *entry.args)
         else:
-            rules, given = seam.rules(entry, gradient)
+            rules, xp, gradient, out, args = seam.rules(entry, gradient)
         for i in op.places:
-            parent = parents[i]
-            if parent is None or rules[i] is None:
-                continue
-            share, total = rules[i](*given), totals.get(parent)
-            if total is None and parent.op:
-                heappush(queue, (-parent.number, parent))
-            if not is_plain:
-                totals[parent] = seam.add(total, share, entry, i)
-                continue
-            is_number = type(share) is np.float64 and parent.dtype is FLOAT64
-            if not is_number and (share.shape != parent.shape or share.dtype is not parent.dtype):
-                share = unbroadcast(NUMPY, share, parent)
-            totals[parent] = share if total is None else total + share
+            if op.has_rule[i] and (parent := parents[i]):
+                share = rules[i](xp, gradient, out, *args)
+                if not is_plain:
+                    share = seam.add(totals.get(parent), share, entry, i)
+                elif type(share) is not float64 or parent.dtype is not FLOAT64:
+                    if share.shape != parent.shape or share.dtype is not parent.dtype:
+                        share = unbroadcast(xp, share, parent)
+                if parent in totals:
+                    totals[parent] = totals[parent] + share if is_plain else share
+                else:
+                    totals[parent] = share
+                    if parent.op:
+                        heappush(queue, (-parent.number, parent))
 
         # 3. Let go of what is no longer needed. An array that only the totals hold may be changed in place.
-        given = share = total = None
+        share = None
         if release:
             entry.state = WALKED
             if entry.holds_arrays:

@@ -32,6 +32,15 @@ class Entry:
         *("args", "dtype", "number", "op", "out", "parents", "shape"),
         *("attached", "calls", "constants", "grad", "holds_arrays", "name", "state", "tensor"),
     )
+    op: Op | None
+    parents: Sequence[Entry | None]
+    args: Any
+    out: Any
+    shape: Shape
+    dtype: DType
+    number: int
+    state: int
+    holds_arrays: bool
     grad: Array  # a scalar's gradient is kept here
     tensor: weakref.ref[Any] | None  # and any other goes to the tensor, if that is still alive
     attached: Attachments | None  # hooks and the like, which the backward pass hands to its seam
@@ -40,27 +49,6 @@ class Entry:
     name: str | None
     constants: list[Any] | None
     calls: tuple[Any, ...] | None
-
-    def __init__(
-        self,
-        shape: Shape,
-        dtype: DType,
-        op: Op | None = None,
-        parents: Sequence[Entry | None] = (),
-        args: Any = (),
-        out: Array = None,
-        holds_arrays: bool = False,
-    ) -> None:
-        self.shape = shape
-        self.dtype = dtype
-        self.op = op
-        self.parents = parents
-        self.args = args
-        self.out = out
-        self.holds_arrays = holds_arrays
-        self.number = next_number()
-        self.state = FRESH
-        self.grad = self.tensor = self.attached = self.name = self.constants = self.calls = None
 
     @property
     def ndim(self) -> int:
@@ -91,6 +79,30 @@ class Entry:
             f"backward: an earlier pass released the part of the graph that ends in this {self.op.name}; "
             "compute it again, .detach() it, or give that pass retain_graph=True"
         )
+
+
+def new_entry(
+    shape: Shape,
+    dtype: DType,
+    op: Op | None = None,
+    parents: Sequence[Entry | None] = (),
+    args: Any = (),
+    out: Array = None,
+    holds_arrays: bool = False,
+) -> Entry:
+    """An entry that is newer than all others. With no op, it is a leaf."""
+    entry = Entry()
+    entry.shape = shape
+    entry.dtype = dtype
+    entry.op = op
+    entry.parents = parents
+    entry.args = args
+    entry.out = out
+    entry.holds_arrays = holds_arrays
+    entry.number = next_number()
+    entry.state = FRESH
+    entry.grad = entry.tensor = entry.attached = entry.name = entry.constants = entry.calls = None
+    return entry
 
 
 def history(results: Iterable[Entry], since: int = 0) -> list[Entry]:

@@ -62,7 +62,8 @@ class Op:
         self.kind, self.diagnose = kind, diagnose
         self.arity = len(rules)
         self.places = tuple(range(self.arity))
-        self.reads = [_places(rule, names) for rule, names in zip(rules, saves)] + [()] * (self.arity - len(saves))
+        self.has_rule = tuple([rule is not None for rule in rules])
+        self.reads = tuple(map(_places, rules, saves)) + ((),) * (self.arity - len(saves))
         """For each rule, the places of the arrays that it reads."""
         self.selects = kind is Kind.SELECTION
         self.number_types = (float, int, bool, float64) if kind is Kind.ELEMENTWISE or self.selects else ()

@@ -13,19 +13,19 @@ from tapegrad.autograd.recording.originals import note_constant
 from tapegrad.backends.arrays.compaction import compact
 
 
-def save_what_rules_read(
+def drop_unread(
     op: Op, arguments: Sequence[Any], parents: Sequence[Entry | None], args: list[Any], entry: Entry, result: Tensor
 ) -> None:
-    """Drops the other arrays from a new entry. An operand's entry takes its place, and still has its shape and dtype.
+    """Takes the other arrays out of a new entry. Scalars stay, since they cost nothing and a picture shows them.
 
-    Scalars stay, since they cost nothing and a picture shows them.
+    An operand's entry takes the place of its array, and still has its shape and dtype.
     """
     read: tuple[int, ...] = ()
     for i in op.places:
         if parents[i]:
             read += op.reads[i]
     for i in op.places:
-        if args[i] is not arguments[i]:  # it came from a tensor
+        if args[i] is not arguments[i]:  # it came out of a tensor
             if not parents[i]:
                 note_constant(entry, i, arguments[i])
             if args[i].ndim:
@@ -35,7 +35,8 @@ def save_what_rules_read(
                     entry.holds_arrays = True
                     if arguments[i]._base is not None:  # or a saved row would keep its whole array alive
                         args[i] = compact(args[i])
-    if entry.shape:
+    entry.args = args
+    if entry.shape or op.results:
         entry.tensor = ref(result)
         if OUT in read:
             entry.holds_arrays = True

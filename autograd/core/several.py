@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapegrad.autograd.core.context import is_grad_enabled
-from tapegrad.autograd.core.entry import Entry
-from tapegrad.autograd.core.op import OUT, Op
-from tapegrad.autograd.core.saving import save_what_rules_read
+from tapegrad.autograd.core.entry import Entry, new_entry
+from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.core.saving import drop_unread
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
 
@@ -51,11 +51,9 @@ def several_results(
     out = [x[()] if type(x) is np.ndarray and not x.shape else x for x in out]
     if not (any(parents) and is_grad_enabled()):
         return tuple(map(wrap, out))
-    entry = Entry((), FLOAT64, op, parents, args)
+    entry = new_entry((), FLOAT64, op, parents, args, tuple(out))
     results = picked(entry, out)
-    save_what_rules_read(op, arguments, parents, args, entry, results[0])
-    if any(parent and OUT in places for parent, places in zip(parents, op.reads)):
-        entry.out, entry.holds_arrays = tuple(out), True
+    drop_unread(op, arguments, parents, args, entry, results[0])
     return results
 
 
@@ -64,5 +62,5 @@ def picked(entry: Entry, out: Sequence[Array]) -> tuple[Tensor, ...]:
     assert entry.op is not None
     results = tuple(map(wrap, out))
     for place, (name, x, result) in enumerate(zip(entry.op.results, out, results)):
-        result._attach(Entry(x.shape, x.dtype, _pick(name, place, len(out)), [entry], out=None if x.shape else x))
+        result._attach(new_entry(x.shape, x.dtype, _pick(name, place, len(out)), [entry], out=None if x.shape else x))
     return results

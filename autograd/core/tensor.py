@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Self
 
 from tapegrad.autograd.core.context import current_context, is_grad_enabled
-from tapegrad.autograd.core.entry import Entry
+from tapegrad.autograd.core.entry import Entry, new_entry
 from tapegrad.autograd.core.signatures import Signatures
 from tapegrad.autograd.hints import ArrayLike, DTypeLike, NoGradient
 from tapegrad.autograd.recording.roles import MADE, RESULT, SNAPSHOT, STATE, Role, like, made
@@ -22,6 +22,8 @@ from tapegrad.backends.arrays.dtypes import Array, DType, Shape, as_dtype
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.arrays.threads import state_lock
+
+_new = object.__new__
 
 
 class Size(int):
@@ -131,7 +133,7 @@ class Tensor(Signatures):
             raise RuntimeError("requires_grad: this tensor was computed from others; use .detach() to cut it off")
         if wanted and tensor.dtype.kind != "f":
             raise TypeError(f"requires_grad: only floats have gradients, not {tensor.dtype}; use .astype('float64')")
-        tensor._attach(Entry(tensor.shape, tensor.dtype) if wanted else None)
+        tensor._attach(new_entry(tensor.shape, tensor.dtype) if wanted else None)
         made(tensor)  # a leaf is there to be updated in place
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
@@ -263,7 +265,7 @@ class Tensor(Signatures):
 
 def wrap(data: Array, entry: Entry | None = None) -> Tensor:
     """A tensor around an array that nobody will write to."""
-    tensor = object.__new__(Tensor)
+    tensor = _new(Tensor)
     tensor._data = data
     tensor._entry = entry
     tensor._grad = tensor._name = tensor._origin = None

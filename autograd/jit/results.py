@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.entry import FRESH, Entry
+from tapegrad.autograd.core.entry import FRESH, Entry, new_entry
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.interop import pandas_labels
 from tapegrad.autograd.jit.arguments import fields, is_record, make_record
@@ -54,7 +54,12 @@ class Results:
         self._entries = {source.entry: f"{source.variable}._entry" for source in sources if source.entry}
         self._tensors: dict[int, str] = {id(source.stand_in): source.variable for source in sources}
         self._script.names |= {"to_device": resolve(trace.device).asarray}
-        self._script.names |= {"empty": resolve(trace.device).empty, "Entry": Entry, "wrap": wrap, "tensor": _tensor}
+        self._script.names |= {
+            "empty": resolve(trace.device).empty,
+            "new_entry": new_entry,
+            "wrap": wrap,
+            "tensor": _tensor,
+        }
 
     def array(self, symbol: Array, is_private: bool = False) -> str:
         """The expression for a symbol's value. Nobody writes to a tensor's array, so tensors can share one."""
@@ -104,7 +109,7 @@ class Results:
         constant = self._script.constant
         for each in sorted(needed, key=lambda x: x.number):
             if each.state != FRESH:
-                released = Entry(each.shape, each.dtype, each.op)
+                released = new_entry(each.shape, each.dtype, each.op)
                 released.release()
                 self._entries[each] = constant(released)
                 continue
@@ -115,7 +120,7 @@ class Results:
             saved = f"{self._saved(list(each.args))}, {self._saved(each.out)}, {each.holds_arrays}"
             name = self._entries[each] = f"entry{len(self._entries)}"
             self.lines.append(
-                f"{name} = Entry({each.shape}, {constant(each.dtype)}, {constant(each.op)}, ({parents}), {saved})"
+                f"{name} = new_entry({each.shape}, {constant(each.dtype)}, {constant(each.op)}, ({parents}), {saved})"
             )
             if each.attached:
                 self.lines.append(f"{name}.attachments().levels = {constant(each.attached.levels)}")

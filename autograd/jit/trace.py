@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tapegrad.autograd.core.context import RECORDING, attaching, setting
-from tapegrad.autograd.core.entry import RELEASED, Entry
+from tapegrad.autograd.core.entry import RELEASED, Entry, new_entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments, Settings
@@ -162,12 +162,12 @@ class Trace:
             condition = f"{variable}._entry is not None and {variable}._entry.op is None"
             if is_captured:
                 condition = f"{variable}._entry is {self.script.constant(entry)} or {condition}"
-            proxy = Entry(tensor.shape, tensor.dtype)
+            proxy = new_entry(tensor.shape, tensor.dtype)
             proxy.number = next(self._early_numbers)
             self._leaves.append(proxy)
         elif entry is not None:
             condition = f"{variable}._entry is not None and {variable}._entry.op is not None"
-            proxy = Entry(tensor.shape, tensor.dtype, _OUTSIDE, self._leaves)
+            proxy = new_entry(tensor.shape, tensor.dtype, _OUTSIDE, self._leaves)
             proxy.state, proxy.attachments().refusal = RELEASED, _refuse_outside
         self.script.guard(condition, f"requires_grad of {path}")
         stand_in._attach(proxy)

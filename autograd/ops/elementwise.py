@@ -7,17 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import OPS, Kind, Op, Rule, define
+from tapegrad.autograd.core.op import OPS, Kind, Rule, define
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.hot_code import function_of
 from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.backends.arrays.dtypes import Array
-
-
-def _function(op: Op, swap: bool = False) -> Callable[..., Tensor]:
-    if op.arity == 1:
-        return lambda x, /: apply(op, x)
-    return (lambda b, a, /: apply(op, a, b)) if swap else lambda a, b, /: apply(op, a, b)
 
 
 def elementwise(
@@ -29,15 +23,14 @@ def elementwise(
 ) -> Callable[..., Tensor]:
     """The public function of a new op."""
     op = define(name, forward, rules, saves, kind=Kind.ELEMENTWISE)
-    function = FUNCTIONS[name] = _function(op)
-    function.__name__ = function.__qualname__ = name
+    function = FUNCTIONS[name] = function_of(op)
     function.__doc__, function.__module__ = doc, "tapegrad"
     return function
 
 
 def reflected(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The function of an elementwise op with its two operands swapped, for operators such as `__rsub__`."""
-    return _function(OPS[function.__name__], swap=True)
+    return function_of(OPS[function.__name__], is_reflected=True)
 
 
 def unary(name: str, doc: str, rule: Rule, saves: str = "x") -> Callable[..., Tensor]:

@@ -19,6 +19,7 @@ from tapegrad.autograd.recording.attachments import hooks_of, restore
 from tapegrad.autograd.recording.batching import JOIN, sum_over_examples
 from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.autograd.recording.masks import Partial, add_selected
+from tapegrad.autograd.recording.paths import Path
 from tapegrad.autograd.recording.usage import QUESTIONS, answer_questions
 from tapegrad.backends.arrays.batches import batched
 from tapegrad.backends.arrays.dtypes import NUMPY_TYPES, Array
@@ -32,13 +33,13 @@ class Seam:
     __slots__ = ("_checked", "_checks", "_records", "_selected", "_xp", "plain_types")
     _selected: Array  # the mask of the gradient that arrived last, or None if all of it is in use
 
-    def __init__(self, seeds: dict[Entry, Array], only: set[Entry] | None) -> None:
+    def __init__(self, seeds: dict[Entry, Array], path: Path | None) -> None:
         self._records = isinstance(next(iter(seeds.values()), None), Tensor)
         witnesses = current_context().witnesses
         self._checks = anomalies.witness in witnesses
         self.plain_types = frozenset() if self._checks else NUMPY_TYPES
         if QUESTIONS[self._records]:
-            answer_questions(seeds, self._records, only)
+            answer_questions(seeds, self._records, path.entries if path else None)
 
     def arrive(self, entry: Entry, total: Any) -> Array:
         """The entry's gradient, from the total of its shares."""
@@ -48,8 +49,8 @@ class Seam:
                 gradient, self._selected = hook(gradient), None
         return gradient
 
-    def rules(self, entry: Entry, gradient: Any) -> tuple[Sequence[Rule | None], tuple[Any, ...]]:
-        """The entry's rules, and what to call them with."""
+    def rules(self, entry: Entry, gradient: Any) -> tuple[Sequence[Rule | None], Any, Any, Any, Sequence[Any]]:
+        """The entry's rules, and the `xp`, gradient, result and arguments to call them with."""
         op: Any = entry.op
         sample = gradient
         if type(gradient) is Gradients:
@@ -63,10 +64,10 @@ class Seam:
         if self._records:
             xp = self._xp = TensorNamespace.over(xp)
             out, args = xp.recall(entry)
-            return op.rules, (xp, gradient, out, *args)
+            return op.rules, xp, gradient, out, args
         self._xp = xp
         is_small = xp is NUMPY and sample.size < op.least_fused
-        return op.rules if is_small else op.whole_rules, (xp, gradient, entry.out, *entry.args)
+        return op.rules if is_small else op.whole_rules, xp, gradient, entry.out, entry.args
 
     def add(self, total: Any, share: Any, entry: Entry, place: int) -> Any:
         """`total + share` for the operand at `place`. A total of None is 0."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
+from numpy import float64, ndarray
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.entry import Entry
@@ -45,7 +45,7 @@ def seed_for(caller: str, output: Tensor, gradient: Any, records: bool) -> tuple
         )
     if isinstance(gradient, Tensor) and not records:
         seed, data = gradient._live()._data, output._data
-        if seed.shape == data.shape and seed.dtype is data.dtype and type(seed) is type(data) is np.ndarray:
+        if seed.shape == data.shape and seed.dtype is data.dtype and type(seed) is type(data) is ndarray:
             return entry, seed
     if gradient is not None:
         seed = as_gradient(caller, gradient, output)
@@ -58,7 +58,7 @@ def seed_for(caller: str, output: Tensor, gradient: Any, records: bool) -> tuple
     return entry, filled(output, 1, records)
 
 
-def _is_one_gradient(gradient: Any) -> bool:
+def is_one_gradient(gradient: Any) -> bool:
     """Whether it is an array's, and neither one for each example of `vmap` nor one for each of several results."""
     data = gradient._data if isinstance(gradient, Tensor) else gradient
     return type(data) not in (Batched, Gradients)
@@ -66,18 +66,19 @@ def _is_one_gradient(gradient: Any) -> bool:
 
 def keep_gradient(entry: Entry, gradient: Array) -> None:
     """For a result on the way. A scalar's stays on the tape, for pictures. A larger one is kept only by its tensor."""
-    if type(gradient) not in NUMPY_TYPES and not _is_one_gradient(gradient):
-        return
-    if not entry.shape:
+    if type(gradient) is float64 or (not entry.shape and is_one_gradient(gradient)):
         entry.grad = gradient
     elif entry.tensor and (tensor := entry.tensor()) is not None and tensor._entry is entry:
-        tensor._grad = gradient.copy() if isinstance(gradient, Tensor) else gradient
+        if type(gradient) is ndarray:
+            tensor._grad = gradient
+        elif is_one_gradient(gradient):
+            tensor._grad = gradient.copy() if isinstance(gradient, Tensor) else gradient
 
 
 def add_to_leaf(leaf: Entry, gradient: Array) -> None:
     """Adds to the `.grad` of a tensor that the user made."""
     records = isinstance(gradient, Tensor)
-    if type(gradient) not in NUMPY_TYPES and not _is_one_gradient(gradient):
+    if type(gradient) not in NUMPY_TYPES and not is_one_gradient(gradient):
         raise RuntimeError("backward: inside vmap, .grad would need a value for each example; use tg.grad there")
     if not leaf.shape:
         leaf.grad = gradient._data if records else gradient

@@ -71,7 +71,8 @@ def _recompute(last: Entry) -> None:
             entry.args = [compact(args[i]) if i in recipe.saved else x for i, x in enumerate(entry.args)]
             entry.out = values[entry] if recipe.saves_out else entry.out
         if entry.args and entry.args[first] is recipe.args[first] and not isinstance(recipe.args[first], Entry):
-            entry.args[first] = args[first]  # or a compiler would keep what a rule shares with the first run
+            # Or a compiler would keep what a rule shares with the first run.
+            entry.args = [args[i] if i == first else x for i, x in enumerate(entry.args)]
         for x in recipe.args:
             if isinstance(x, Entry) and last_reader[x] is entry:
                 values.pop(x, None)

@@ -8,24 +8,15 @@ from typing import Any
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.backward import replay
 from tapegrad.autograd.core.context import RECORDING, setting
-from tapegrad.autograd.core.entry import Entry, history
+from tapegrad.autograd.core.entry import Entry, new_entry
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike, MaybeNone
 from tapegrad.autograd.recording.grads import filled, seed_for
+from tapegrad.autograd.recording.paths import Path
 from tapegrad.backends.arrays.batches import levels_in
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.dtypes import Array
-
-
-def between(outputs: Sequence[Entry], inputs: Sequence[Entry]) -> set[Entry]:
-    """The entries on a path from an input to an output."""
-    sources = set(inputs)
-    found: set[Entry] = set()
-    for entry in history(outputs, since=min(entry.number for entry in inputs)):
-        if entry in sources or not found.isdisjoint(entry.parents):
-            found.add(entry)
-    return found
 
 
 def _weights_for(outputs: object, count: int, grad_outputs: Any) -> Sequence[Any]:
@@ -68,31 +59,27 @@ def grad(
     inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     targets = [_input_entry(i, x) for i, x in enumerate(inputs)]
 
-    found: dict[Entry, Array] = dict.fromkeys(targets)
-
-    def collect(entry: Entry, gradient: Array) -> None:
-        if entry in found:
-            found[entry] = gradient
-
     with setting(RECORDING, create_graph):
         seeds: dict[Entry, Array] = {}
         for output, weights in zip(outputs, all_weights):
             entry, seed = seed_for("grad", output, weights, create_graph)
             seeds[entry] = seeds[entry] + seed if entry in seeds else seed
-        path = between(list(seeds), targets) if targets else set()
+        path = Path(list(seeds), targets)
         for i, entry in enumerate(targets):
-            if entry not in path and not allow_unused:
+            if entry not in path.entries and not allow_unused:
                 raise RuntimeError(
                     f"grad: no output was computed from input {i}. Pass the very tensor that was used (not a "
                     "slice or copy made afterwards), or set allow_unused=True to get None for it"
                 )
         release = not (create_graph if retain_graph is None else retain_graph)
-        found.update(replay({entry: g for entry, g in seeds.items() if entry in path}, collect, release, only=path))
+        on_path = {entry: seed for entry, seed in seeds.items() if entry in path.entries}
+        leaves = replay(on_path, release, path)
 
+    found = path.found | leaves
     results: list[Tensor | None] = []
     for x, entry in zip(inputs, targets):
         gradient = filled(x, 0, create_graph) if found[entry] is None else found[entry]
-        if entry not in path:
+        if entry not in path.entries:
             results.append(None)
         else:
             results.append(_linked(gradient, entry, list(seeds)) if create_graph else wrap(compact(gradient)))
@@ -120,7 +107,7 @@ def _linked(gradient: Tensor, source: Entry, outputs: list[Entry]) -> Tensor:
         parent, rule = gradient._entry, lambda xp, g, out: g
     op = Op("gradient", lambda xp, g: g, [rule, *[None] * len(outputs)], kind=Kind.ELEMENTWISE)
     result = wrap(gradient._data)
-    entry = Entry(shape, dtype, op, [parent, *outputs], out=None if shape else gradient._data)
+    entry = new_entry(shape, dtype, op, [parent, *outputs], out=None if shape else gradient._data)
     if levels := levels_in([gradient._data]):
         entry.attachments().levels = levels
     result._attach(entry)

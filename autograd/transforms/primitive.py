@@ -82,7 +82,7 @@ def primitive(
         shares = [rule and adapt(i, functools.partial(rule, **settings)) for i, rule in enumerate(rules)]
         kind = UsersOp if differentiable else FirstOrderOp
         op = kind(name, lambda xp, *arrays: xp.foreign(forward, *arrays), shares)
-        op.reads = [(OUT, *op.places)] * op.arity  # a rule may read anything
+        op.reads = ((OUT, *op.places),) * op.arity  # a rule may read anything
         return apply(op, *operands)
 
     return call

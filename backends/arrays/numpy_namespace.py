@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.arrays import lapack
-from tapegrad.backends.arrays.dtypes import INT64, Array, DType, Shape, as_numpy
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, Shape, as_numpy
 from tapegrad.backends.arrays.namespace import (
     DEVICE_ARRAYS,
     LINALG_OPTIONS,
@@ -23,19 +23,28 @@ from tapegrad.backends.arrays.namespace import (
     window_layout,
 )
 
-# On two numbers, these functions of NumPy's take ten times as long as Python's own way.
+# On two numbers, these functions of NumPy's take ten times as long as Python's own way. On a small array, half of
+# their time would go on making an array of the 0 that ReLU and many rules pass.
+
+_ZEROS = {dtype: np.zeros((), dtype) for dtype in (FLOAT32, FLOAT64)}
 
 
 def _where(condition: Array, a: Array, b: Array) -> Array:
-    if type(condition) is np.bool_ and type(a) is np.float64 and isinstance(b, (int, float)):
-        return a if condition else np.float64(b)
+    if type(b) is int or type(b) is float:
+        if type(a) is np.float64 and type(condition) is np.bool_:
+            return a if condition else np.float64(b)
+        if type(b) is int and not b and type(a) is np.ndarray:
+            b = _ZEROS.get(a.dtype, b)
+    elif type(a) is type(b) is np.float64 and type(condition) is np.bool_:
+        return a if condition else b
     return np.where(condition, a, b)
 
 
 def _maximum(a: Array, b: Array) -> Array:
     if type(a) is np.float64 and isinstance(b, (int, float)):
         return a if a > b or a != a else np.float64(b)
-    return np.maximum(a, b)
+    is_zero = type(b) is int and not b and type(a) is np.ndarray
+    return np.maximum(a, _ZEROS.get(a.dtype, b) if is_zero else b)
 
 
 def _by_operator(ufunc: np.ufunc, sign: Callable[[Any, Any], Any]) -> Callable[[Array, Array], Array]:

@@ -141,7 +141,7 @@ def _change(count: int) -> Op:
         return _change_along(xp, a, g, *steps)
 
     op = Op("cofactors", _change_of_cofactors, [by_matrix, *[functools.partial(by_step, i) for i in range(count)]])
-    op.reads = [op.places] * op.arity  # each rule reads every operand
+    op.reads = (op.places,) * op.arity  # each rule reads every operand
     return op
 
 
