@@ -243,7 +243,7 @@ from tapegrad.autograd.ops.trigonometry import (
 from tapegrad.autograd.recording.anomalies import AnomalyError, detect_anomaly
 from tapegrad.autograd.recording.grad_modes import enable_grad, no_grad
 from tapegrad.autograd.transforms.checkpoint import checkpoint
-from tapegrad.autograd.transforms.grad import grad, value_and_grad
+from tapegrad.autograd.transforms.differentiation import grad, value_and_grad
 from tapegrad.autograd.transforms.gradcheck import gradcheck
 from tapegrad.autograd.transforms.jacobians import hessian, jacobian, jvp, vjp
 from tapegrad.autograd.transforms.primitive import primitive

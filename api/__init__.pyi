@@ -291,8 +291,8 @@ from tapegrad.autograd.recording.anomalies import detect_anomaly as detect_anoma
 from tapegrad.autograd.recording.grad_modes import enable_grad as enable_grad
 from tapegrad.autograd.recording.grad_modes import no_grad as no_grad
 from tapegrad.autograd.transforms.checkpoint import checkpoint as checkpoint
-from tapegrad.autograd.transforms.grad import grad as grad
-from tapegrad.autograd.transforms.grad import value_and_grad as value_and_grad
+from tapegrad.autograd.transforms.differentiation import grad as grad
+from tapegrad.autograd.transforms.differentiation import value_and_grad as value_and_grad
 from tapegrad.autograd.transforms.gradcheck import gradcheck as gradcheck
 from tapegrad.autograd.transforms.jacobians import hessian as hessian
 from tapegrad.autograd.transforms.jacobians import jacobian as jacobian

@@ -9,8 +9,10 @@ from typing import Any
 
 def children(x: Any) -> Iterable[tuple[Any, Any]] | None:
     """A container's keys and items, or None for a leaf."""
-    if type(x) in (dict, OrderedDict):
-        return x.items()
+    if not isinstance(x, (tuple, list, dict)):
+        return None
+    if isinstance(x, dict):
+        return x.items() if type(x) in (dict, OrderedDict) else None
     return enumerate(x) if type(x) in (list, tuple) or (isinstance(x, tuple) and hasattr(x, "_make")) else None
 
 
@@ -27,7 +29,12 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 
 def leaves(tree: Any) -> list[Any]:
     pairs = children(tree)
-    return [tree] if pairs is None else [leaf for _, x in pairs for leaf in leaves(x)]
+    if pairs is None:
+        return [tree]
+    found = []
+    for _, x in pairs:
+        found += leaves(x)
+    return found
 
 
 def refill(tree: Any, new_leaves: Iterable[Any]) -> Any:

@@ -13,9 +13,11 @@ from tapegrad.autograd.core.saving import drop_unread
 from tapegrad.autograd.core.several import several_results
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.recording.errors import explained
-from tapegrad.autograd.recording.forward_seam import intercept, unrecorded
+from tapegrad.autograd.recording.forward_seam import intercept, without_gradient
+from tapegrad.autograd.recording.originals import computed_from
 from tapegrad.backends.arrays.dtypes import FLOAT64, NUMPY_TYPES
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.eager.dispatch import fused
 
 
 def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
@@ -32,23 +34,29 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
     parents: list[Entry | None] = [None] * op.arity
     size = -1  # of the largest operand. Numbers, and float64 scalars that are on the tape, do not count
     for i in op.places:
-        if isinstance(arguments[i], Tensor):
-            args[i] = arguments[i]._data
+        x = arguments[i]
+        if isinstance(x, Tensor):
+            args[i] = x._data
             if op.has_rule[i]:
-                parents[i] = arguments[i]._entry
+                parents[i] = x._entry
             if type(args[i]) is not float64 or not parents[i]:
-                if (type(args[i]) not in NUMPY_TYPES or arguments[i]._roams) and xp is None:
+                if (type(args[i]) not in NUMPY_TYPES or x._roams) and xp is None:
                     return intercept(apply, op, *arguments)
                 if args[i].size > size:
                     size = args[i].size
-        elif type(arguments[i]) not in op.number_types and xp is None:
+        elif type(x) not in op.number_types and xp is None:
             return intercept(apply, op, *arguments)
     if not any(parents) and size < 0:  # there is no tensor at all
         return intercept(apply, op, *arguments)
 
-    # 2. Compute. `run` calls the same kernel, but may compile it first.
+    # 2. Compute.
     try:
-        out = op.forward(NUMPY, *args) if xp is None and size < op.least_fused else (xp or NUMPY).run(op, *args)
+        if xp is not None:
+            out = xp.run(op, *args)
+        elif size < op.least_fused:
+            out = op.forward(NUMPY, *args)
+        else:
+            out = fused(op.forward, args, op.row_axes)  # the same kernel, compiled
     except (ValueError, TypeError, IndexError, MemoryError) as error:
         raise explained(op, args, error) from None
     if type(out) is float64:
@@ -59,12 +67,14 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
         shape, dtype = out.shape, out.dtype
         if not shape and type(out) is ndarray:
             out = out[()]  # a NumPy scalar
-        if dtype.kind != "f":
-            return unrecorded(op, arguments, args, out)
+        if dtype.char not in "fd":  # neither float32 nor float64
+            return without_gradient(op, args, out)
 
     # 3. Record.
-    if not any(parents) or not is_grad_enabled():
-        return unrecorded(op, arguments, args, out)
+    if not is_grad_enabled():
+        return wrap(out)
+    if not any(parents):
+        return computed_from(op, arguments, args, wrap(out))
     entry = new_entry(shape, dtype, op, tuple(parents), tuple(args), out)
     result = wrap(out, entry)
     if size >= 0 or shape:

@@ -78,9 +78,10 @@ def replay(seeds: dict[Entry, Array], release: bool, path: Path | None = None) -
                 share = rules[i](xp, gradient, out, *args)
                 if not is_plain:
                     share = seam.add(totals.get(parent), share, entry, i)
-                elif type(share) is not float64 or parent.dtype is not FLOAT64:
-                    if share.shape != parent.shape or share.dtype is not parent.dtype:
-                        share = unbroadcast(xp, share, parent)
+                elif type(share) is float64 and parent.dtype is FLOAT64:
+                    pass  # one number, so nothing was broadcast
+                elif share.shape != parent.shape or share.dtype is not parent.dtype:
+                    share = unbroadcast(xp, share, parent)
                 if parent in totals:
                     totals[parent] = totals[parent] + share if is_plain else share
                 else:

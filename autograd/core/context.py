@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -56,4 +55,6 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 def attaching(**changes: Any) -> contextlib.AbstractContextManager[None]:
     """Changes some fields of the context until the end of a `with` block."""
-    return setting(CONTEXT, dataclasses.replace(current_context(), **changes))
+    now = current_context()
+    kept: dict[str, Any] = {name: getattr(now, name) for name in Context.__match_args__}
+    return setting(CONTEXT, Context(**kept | changes))

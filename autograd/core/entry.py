@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from tapegrad.autograd.core.op import Op
@@ -116,4 +117,4 @@ def history(results: Iterable[Entry], since: int = 0) -> list[Entry]:
                 if parent is not None and parent not in found:
                     found.add(parent)
                     pending.append(parent)
-    return sorted(found, key=lambda entry: entry.number)
+    return sorted(found, key=attrgetter("number"))

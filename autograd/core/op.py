@@ -9,6 +9,7 @@ from typing import Any
 
 from numpy import float64
 
+from tapegrad.autograd.recording.compiled_rules import whole_rules
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.eager.thresholds import BY_NAME, Fusion
 
@@ -69,15 +70,8 @@ class Op:
         self.number_types = (float, int, bool, float64) if kind is Kind.ELEMENTWISE or self.selects else ()
         """The numbers that the kernels take as they are. Any other operand is made a tensor first."""
         self.least_fused, self.row_axes = fusion.value
-        self.whole_rules = self.rules if fusion is Fusion.NEVER else tuple(map(self._whole, self.places))
-        """The same rules, each handed to `xp.run` in one piece, so that it can be compiled as one."""
-
-    def _whole(self, place: int) -> Rule | None:
-        if (rule := self.rules[place]) is None:
-            return None
-        kernel = Op(f"{self.name}_gradient" if self.arity == 1 else f"{self.name}_gradient_{place}", rule, ())
-        kernel.least_fused, kernel.row_axes = self.least_fused, self.row_axes
-        return lambda xp, *args: xp.run(kernel, *args)
+        self.whole_rules = self.rules if fusion is Fusion.NEVER else whole_rules(name, self.rules, self.row_axes)
+        """The same rules, each handed to the compiler in one piece."""
 
     def __repr__(self) -> str:
         return f"Op({self.name})"

@@ -62,5 +62,7 @@ def picked(entry: Entry, out: Sequence[Array]) -> tuple[Tensor, ...]:
     assert entry.op is not None
     results = tuple(map(wrap, out))
     for place, (name, x, result) in enumerate(zip(entry.op.results, out, results)):
-        result._attach(new_entry(x.shape, x.dtype, _pick(name, place, len(out)), [entry], out=None if x.shape else x))
+        result._attach(
+            new_entry(x.shape, x.dtype, _pick(name, place, len(entry.op.results)), [entry], out=None if x.shape else x)
+        )
     return results

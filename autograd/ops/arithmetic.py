@@ -73,7 +73,7 @@ remainder = elementwise(
 
 def _power_by_base(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Array:
     if not hasattr(b, "shape"):
-        return flat(xp, g) if b == 0 else g * (b * a ** (b - 1))
+        return flat(xp, g) if b == 0 else g * (b * a) if b == 2 else g * (b * a ** (b - 1))
     b = xp.astype(b, g.dtype)
     return g * (b * a ** xp.where((a == 0) & (b == 0), 0, b - 1))  # not 0 * 0 ** -1
 

@@ -10,9 +10,8 @@ import ast
 import functools
 import inspect
 import linecache
-import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -26,13 +25,13 @@ from tapegrad.autograd.ops.unrolling import Inliner, Tree, Unroller, substituted
 from tapegrad.autograd.recording.grads import keep_gradient
 from tapegrad.backends.arrays.threads import state_lock
 
-HOT = 100
+HOT = 5000
 """Uses of an op. By then the plain forms have lost about as much time as deriving the others takes."""
 
 _REPLAY: Any = inspect.unwrap(replay)
 _INLINED = (new_entry, wrap, drop_unread, keep_gradient)
 # They are read now, since an upgrade may change the files while a notebook runs. A frozen program has none.
-_SOURCES = {f: sys.modules[f.__module__].__loader__.get_source(f.__module__) for f in (*_INLINED, apply, _REPLAY)}
+_SOURCES = {f: f.__globals__["__spec__"].loader.get_source(f.__module__) for f in (*_INLINED, apply, _REPLAY)}
 
 _uses: Counter[Op] = Counter()
 _functions: defaultdict[Op, list[FunctionType]] = defaultdict(list)
@@ -42,7 +41,7 @@ _turns: dict[Op, Tree] = {}  # for each hot op, `replay`'s loop over its operand
 def _counted(op: Op) -> Op:
     _uses[op] += 1
     if _uses[op] == HOT and all(_SOURCES.values()):
-        heat(op)
+        heat([each for each, uses in tuple(_uses.items()) if uses >= HOT // 10])  # its companions will be hot soon
     return op
 
 
@@ -52,44 +51,51 @@ _GLOBALS["_counted"] = _counted
 
 def function_of(op: Op, is_reflected: bool = False) -> Callable[..., Tensor]:
     """`apply(op, ...)` as a function of the operands. A reflected one takes its two in the other order."""
-    plain: Any = lambda x, /: apply(_counted(op), x)  # noqa: E731
-    if op.arity == 2:
-        plain = (lambda b, a, /: apply(_counted(op), a, b)) if is_reflected else lambda a, b, /: apply(_counted(op), a, b)
+    plain: Any = {
+        (1, False): lambda x, /: apply(_counted(op), x),
+        (2, False): lambda a, b, /: apply(_counted(op), a, b),
+        (2, True): lambda b, a, /: apply(_counted(op), a, b),
+    }[op.arity, is_reflected]
     function = FunctionType(plain.__code__.replace(co_name=op.name), _GLOBALS, closure=plain.__closure__)
     function.__qualname__ = op.name
     _functions[op].append(function)
     return function
 
 
-def heat(op: Op) -> None:
+def heat(ops: Iterable[Op]) -> None:
     """Swaps the quicker forms in, by giving the functions other code."""
     with state_lock:
-        _heat_apply(op)
-        _heat_replay(op)
+        definition = substituted(_inlined(_REPLAY), {})
+        steps = next(x for x in definition.body if isinstance(x, ast.While)).body
+        place, loop = next((i, x) for i, x in enumerate(steps) if isinstance(x, ast.For))
+        for op in ops:
+            if op not in _turns:
+                _heat_functions(op)
+                _turns[op] = _turn(op, loop)
+        for turn in reversed(_turns.values()):  # a chain of `if` and `elif`, which ends in the loop itself
+            turn.orelse, steps[place] = [steps[place]], turn
+        _REPLAY.__globals__.update(keep_gradient.__globals__ | _REPLAY.__globals__)
+        _REPLAY.__code__ = _compiled(definition, _REPLAY)
 
 
-def _heat_apply(op: Op) -> None:
-    body = Unroller(op, ("arguments", "args", "parents"), _as_lambda).visit(_inlined(apply)).body
+def _heat_functions(op: Op) -> None:
+    lists = {name: [f"{name}_{i}" for i in op.places] for name in ("args", "parents")}
+    lists["arguments"] = sorted(_functions[op][0].__code__.co_varnames[: op.arity])
+    body = Unroller(op, lists, _as_lambda).visit(substituted(_inlined(apply), {})).body
     for function in _functions[op]:
-        names = function.__code__.co_varnames[: op.arity]
-        closure = _parsed(f"def closure(op):\n global apply\n def apply({', '.join(names)}, /): xp = None", body[0])
-        operands = {f"arguments_{i}": ast.Name(name, ast.Load()) for i, name in enumerate(sorted(names))}
-        closure.body[-1].body += substituted(body, operands)
+        parameters = ", ".join(function.__code__.co_varnames[: op.arity])
+        closure = _parsed(f"def closure(op):\n global apply\n def apply({parameters}, /): xp = None", body[0])
+        closure.body[-1].body += body
         function.__code__ = _function_in(_compiled(closure, apply))
 
 
-def _heat_replay(op: Op) -> None:
-    """Puts `if rules is <the op's>: <the loop, unrolled>` before the loop over the operands, for each hot op."""
-    definition = _inlined(_REPLAY)
-    steps = next(x for x in definition.body if isinstance(x, ast.While)).body
-    place, loop = next((i, x) for i, x in enumerate(steps) if isinstance(x, ast.For))
-    unpacking = "".join(f"args_{i}, " for i in op.places)
-    _turns[op] = _parsed(f"if rules is _rules_of_{op.name}: {unpacking} = args", loop)
-    _turns[op].body += Unroller(op, ("args",), _as_lambda).visit(loop)
-    for turn in reversed(_turns.values()):
-        turn.orelse, steps[place] = [steps[place]], turn
-    _REPLAY.__globals__.update(keep_gradient.__globals__ | _REPLAY.__globals__ | {f"_rules_of_{op.name}": op.rules})
-    _REPLAY.__code__ = _compiled(definition, _REPLAY)
+def _turn(op: Op, loop: Tree) -> Tree:
+    """`replay`'s loop over the operands, unrolled, under an `if` that holds when its rules are this op's."""
+    _REPLAY.__globals__[f"_rules_of_{op.name}"] = op.rules
+    names = [f"args_{i}" for i in op.places]
+    turn = _parsed(f"if rules is _rules_of_{op.name}: [{', '.join(names)}] = args", loop)
+    turn.body += Unroller(op, {"args": names}, _as_lambda).visit(loop)
+    return turn
 
 
 @functools.cache
@@ -99,6 +105,7 @@ def _definition(function: Callable[..., Any]) -> Tree:
     return found
 
 
+@functools.cache
 def _inlined(function: Callable[..., Any]) -> Tree:
     return Inliner({f.__name__: _definition(f) for f in _INLINED}).visit(substituted(_definition(function), {}))
 
@@ -108,9 +115,9 @@ def _as_lambda(kernel: Any) -> Tree:
     code = getattr(kernel, "__code__", None)
     if code is None or code.co_name != "<lambda>":
         return None
-    for found in _lambdas(code.co_filename):
-        names = {x.id for x in ast.walk(found) if isinstance(x, ast.Name)} if found.lineno == code.co_firstlineno else None
-        if names is not None and names <= set(code.co_varnames) and _compiled(ast.Expr(found), kernel) == code:
+    for found in (x for x in _lambdas(code.co_filename) if x.lineno == code.co_firstlineno):
+        names = {x.id for x in ast.walk(found) if isinstance(x, ast.Name)}
+        if names <= set(code.co_varnames) and _compiled(ast.Expr(found), kernel) == code:  # so the file is unchanged
             return found
     return None
 

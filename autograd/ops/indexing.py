@@ -20,7 +20,7 @@ from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
 from tapegrad.autograd.recording.masks import Cleared, Scattered
 from tapegrad.autograd.recording.operands import Proxy, as_operand, as_tensor, namespace
 from tapegrad.autograd.recording.roles import is_scalar, made
-from tapegrad.autograd.recording.views import View, release_slices, root, tied, view
+from tapegrad.autograd.recording.views import BASIC_INDEXES, View, release_slices, root, tied, view
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.cpython import holds_alone
 from tapegrad.backends.arrays.dtypes import BOOL, INT64, Array
@@ -30,13 +30,12 @@ from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
 
 Items = tuple[Any, ...]
-_BASIC = {int, slice, type(None), type(...)}
-_NOT_FLAGS = {*_BASIC, tuple}
+_NOT_FLAGS = {*BASIC_INDEXES, tuple}
 
 
 def _to_last_writers(xp: Any, g: Array, out: Array, x: Array, value: Array, index: Items, reuse: bool) -> Array:
     share = xp.getitem(g, index)
-    if _BASIC.issuperset(map(type, index)):
+    if BASIC_INDEXES.issuperset(map(type, index)):
         return share.copy() if xp is NUMPY else share  # a view would keep `g` from being cleared in place
     # Where an index repeats, only the last of its values was kept.
     writers = xp.reshape(xp.arange(math.prod(share.shape)), share.shape)
@@ -80,7 +79,7 @@ ADD_AT = define(
 def _as_index(x: Tensor, index: Any) -> Items:
     """A tuple of ints, slices, None, Ellipsis and integer arrays that the user cannot change later."""
     items: Sequence[Any] = index if type(index) is tuple else (index,)
-    if _BASIC.issuperset(map(type, items)):
+    if BASIC_INDEXES.issuperset(map(type, items)):
         return tuple([_plain_slice(item) if type(item) is slice else item for item in items])
     items = [_as_item(item) for item in items]
     if DEVICE_ARRAYS and x.device == "cpu":
@@ -119,13 +118,13 @@ def _beside(x: Tensor, index: Any) -> Tensor:
 
 def _plain_slice(item: slice) -> slice:
     start, stop, step = item.start, item.stop, item.step
-    if _BASIC.issuperset((type(start), type(stop), type(step))):
+    if BASIC_INDEXES.issuperset((type(start), type(stop), type(step))):
         return item
     return slice(*(None if bound is None else operator.index(bound) for bound in (start, stop, step)))
 
 
 def _as_item(item: Any) -> Any:
-    if type(item) in _BASIC or isinstance(item, np.integer):
+    if type(item) in BASIC_INDEXES or isinstance(item, np.integer):
         return _plain_slice(item) if type(item) is slice else int(item) if isinstance(item, np.integer) else item
     operand = as_operand(item)
     array = compact(operand._live()._data) if isinstance(operand, Tensor) else operand.copy()
@@ -162,11 +161,12 @@ def getitem(x: Tensor, index: Index) -> Tensor:
     x = _beside(x, index) if DEVICE_ARRAYS else x
     items = _as_index(x, index)
     kinds = set(map(type, items))
-    if not kinds <= _BASIC:
+    if not kinds <= BASIC_INDEXES:
         kinds = {int if _is_integer(item) else type(item) for item in (index if type(index) is tuple else (index,))}
-    if not kinds <= _BASIC or (kinds <= {int} and len(items) == x.ndim):
+    ndim = x._data.ndim
+    if not kinds <= BASIC_INDEXES or (len(items) == ndim and kinds <= {int}):
         return apply(GETITEM, x, items)  # a copy, as in NumPy
-    return view(GETITEM, x, items) if x.ndim else made(view(GETITEM, x, items))
+    return tied(GETITEM, x._live(), items) if ndim else made(view(GETITEM, x, items))
 
 
 def _is_integer(item: Any) -> bool:
@@ -218,7 +218,7 @@ def add_at(target: Tensor, index: Any, value: Any) -> None:
 
 
 def _same_slices(first: Items, second: Items) -> bool:
-    return _BASIC.issuperset(map(type, first + second)) and first == second
+    return BASIC_INDEXES.issuperset(map(type, first + second)) and first == second
 
 
 def _as_mask(x: Tensor, index: Any, value: Any) -> Tensor | None:

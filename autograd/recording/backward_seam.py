@@ -15,7 +15,7 @@ from tapegrad.autograd.core.op import Rule
 from tapegrad.autograd.core.several import Gradients
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording import anomalies
-from tapegrad.autograd.recording.attachments import hooks_of, restore
+from tapegrad.autograd.recording.attachments import restore
 from tapegrad.autograd.recording.batching import JOIN, sum_over_examples
 from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.autograd.recording.masks import Partial, add_selected
@@ -90,6 +90,6 @@ class Seam:
     def finish(self, totals: dict[Entry, Any]) -> dict[Entry, Array]:
         """The gradients of the leaves, from their totals."""
         for leaf, total in totals.items():
-            if type(total) is Partial or hooks_of(leaf):
+            if type(total) is Partial or leaf.attached:
                 totals[leaf] = self.arrive(leaf, total)
         return totals

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.core.context import current_context, is_grad_enabled
+from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Size, Tensor, wrap
 from tapegrad.autograd.recording.batching import JOIN
 from tapegrad.autograd.recording.devices import settle
 from tapegrad.autograd.recording.errors import explained
 from tapegrad.autograd.recording.operands import as_operand, is_number
-from tapegrad.autograd.recording.originals import converted_from, note_op
+from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.batches import Batched, batched, levels_in
 from tapegrad.backends.arrays.dtypes import SUPPORTED, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
@@ -101,12 +101,8 @@ def _stop_sharing(op: Op, result: Tensor, place: int, data: np.ndarray) -> None:
         entry.args[place] = data.copy()
 
 
-def unrecorded(op: Op, arguments: Sequence[Any], args: Sequence[Any], out: Array) -> Tensor:
-    """The result of an op that does not go on the tape."""
-    dtype = out.dtype
-    if dtype not in SUPPORTED:
+def without_gradient(op: Op, args: Sequence[Any], out: Array) -> Tensor:
+    """The result of an op that has given integers or booleans, or else an error."""
+    if out.dtype not in SUPPORTED:
         raise explained(op, args, TypeError())
-    result = wrap(out)
-    if dtype.kind == "f" and is_grad_enabled():
-        note_op(op, arguments, args, result)
-    return result
+    return wrap(out)

@@ -42,6 +42,8 @@ class TensorNamespace(Namespace):
         return FUNCTIONS["concatenate"](parts, axis)
 
     def __getattr__(self, name: str) -> Callable[..., Tensor]:
+        if name not in OPS:
+            raise AttributeError(f"there is no op named {name!r}")
         return vars(self).setdefault(name, functools.partial(self.run, OPS[name]))
 
     def getitem(self, x: Tensor, index: tuple[Any, ...]) -> Tensor:

@@ -44,14 +44,15 @@ def _step(step: Any, source: Tensor) -> Origin:
     return step, ref(source), earlier, earlier[3] + 1
 
 
-def note_op(op: Op, arguments: Sequence[Any], args: Sequence[Any], result: Tensor) -> None:
-    """For an op that is not recorded."""
+def computed_from(op: Op, arguments: Sequence[Any], args: Sequence[Any], result: Tensor) -> Tensor:
+    """Notes that an op made `result` from data alone. Returns it."""
     size, largest = 1, None
     for i in op.places:
         if args[i] is not arguments[i] and args[i].size > size:
             size, largest = args[i].size, arguments[i]
     if largest is not None:
         result._origin = _step(op.name, largest)
+    return result
 
 
 def converted_from(original: Tensor | ndarray, tensor: Tensor) -> Tensor:

@@ -14,11 +14,10 @@ class Path:
     def __init__(self, outputs: Sequence[Entry], inputs: Sequence[Entry]) -> None:
         self.found: dict[Entry, Array] = dict.fromkeys(inputs)
         self.entries: set[Entry] = set()
-        self._on_or_none: set[Entry | None] = {None}
         for entry in history(outputs, since=min(entry.number for entry in inputs)) if inputs else ():
             if entry in self.found or not self.entries.isdisjoint(entry.parents):
                 self.entries.add(entry)
-        self._on_or_none |= self.entries
+        self._on_or_none: set[Entry | None] = {None, *self.entries}
 
     def visit(self, entry: Entry, gradient: Array) -> Sequence[Entry | None]:
         """Notes the gradient if it is wanted. Returns the parents, with None for any off the path, or () if all are."""

@@ -26,6 +26,8 @@ from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.tracer import Symbol
 
+BASIC_INDEXES = {int, slice, type(None), type(...)}
+
 _revision = 0
 """Rises when `requires_grad` is set on a view: the one change in a chain of views that its root does not show."""
 
@@ -34,13 +36,14 @@ class View(Tensor):
     """`op(base, argument)`, kept up to date. With no op it is `base.data`."""
 
     __slots__ = (
-        *("_argument", "_base", "_is_dense", "_op", "_recorded", "_root", "_value"),
+        *("_argument", "_base", "_is_dense", "_is_part", "_op", "_recorded", "_root", "_value"),
         *("_seen_data", "_seen_entry", "_seen_parent", "_seen_revision"),
     )
     _base: Tensor
     _op: Op | None
     _argument: Any
     _is_dense: bool  # whether the chain has only reshapes
+    _is_part: bool  # whether it has an index, and so may show only some of the elements
     _recorded: bool
     _value: Tensor
     _root: Tensor  # where the chain of views starts. Every write ends there, so it alone need be watched
@@ -71,7 +74,7 @@ class View(Tensor):
 
     def _enlist(self) -> None:
         """Tells the root of a small view that holds on to its array; see `release_slices`."""
-        if self._op is not None and pins(self._value._data):
+        if self._is_part and self._op is not None and pins(self._value._data):
             if not hasattr(self._root, "_slices"):
                 self._root._slices = {}
             self._root._slices[id(self)] = ref(self, functools.partial(self._root._slices.pop, id(self)))
@@ -88,8 +91,8 @@ class View(Tensor):
         return self._value._entry is not None and self._value._entry.op is None
 
     def _is_copy(self) -> bool:
-        """Whether NumPy would have had to copy, as it does to flatten a transposed matrix."""
-        if self._is_dense or self._op is not OPS["reshape"]:
+        """Whether NumPy would have had to copy for this reshape, as it does to flatten a transposed matrix."""
+        if self._is_dense:
             return False
         assert isinstance(self._base, View)
         before = self._base._layout()
@@ -100,7 +103,8 @@ class View(Tensor):
         layout = np.empty(self._root.shape, bool)
         for link in self._chain():
             argument = link._argument
-            if link._op is OPS["getitem"]:  # which row a computed integer picks does not matter
+            if link._op is OPS["getitem"] and not BASIC_INDEXES.issuperset(map(type, argument)):
+                # Which row a computed integer picks does not matter.
                 argument = tuple([0 if getattr(item, "shape", None) == () else item for item in argument])
             layout = link._op.forward(NUMPY, layout, argument) if link._op else layout
         return layout
@@ -112,7 +116,8 @@ class View(Tensor):
 
     @property
     def _data(self) -> Array:
-        return self._current()._data
+        is_current = self._root._data is self._seen_data  # only the entry could have changed
+        return (self._value if is_current else self._current())._data
 
     @_data.setter
     def _data(self, data: Array) -> None:
@@ -176,12 +181,17 @@ def tied(op: Op | None, base: Tensor, argument: Any) -> Tensor:
     result._value = apply(op, base, argument) if op else base._off_tape()
     result._name, result._roams = None, base._roams
     result._base, result._op, result._argument = base, op, argument
-    result._is_dense = op in (None, OPS["reshape"]) and (not isinstance(base, View) or base._is_dense)
-    result._recorded, result._root = is_grad_enabled(), root(base)
+    result._is_dense, result._is_part, result._root = op is None or op is OPS["reshape"], op is OPS["getitem"], base
+    if isinstance(base, View):
+        result._is_dense &= base._is_dense
+        result._is_part |= base._is_part
+        result._root = base._root
+    result._recorded = is_grad_enabled()
     result._seen_data, result._seen_entry = result._root._data, result._root._entry
     result._seen_parent, result._seen_revision = base._entry, _revision
-    result._enlist()
-    return result._value if result._is_copy() else result
+    if result._is_part:
+        result._enlist()
+    return result._value if op is OPS["reshape"] and result._is_copy() else result
 
 
 def release_slices(tensor: Tensor) -> None:

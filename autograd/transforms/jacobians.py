@@ -18,8 +18,8 @@ from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
 from tapegrad.autograd.recording.attachments import hooks_of
 from tapegrad.autograd.recording.batching import JOIN, SPLIT
 from tapegrad.autograd.recording.operands import as_tensor, namespace
-from tapegrad.autograd.transforms.grad import Recording, pull_back
 from tapegrad.autograd.transforms.primitive import FirstOrderOp
+from tapegrad.autograd.transforms.recorded_call import Recording, pull_back
 from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.autograd.transforms.vmap import mapping
 

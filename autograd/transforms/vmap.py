@@ -18,7 +18,7 @@ from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.ops.shapes import TRANSPOSE
 from tapegrad.autograd.recording.batching import JOIN, SPLIT
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.autograd.transforms.grad import as_plain, gives_tensors
+from tapegrad.autograd.transforms.recorded_call import as_plain, gives_tensors
 from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.backends.arrays.batches import Level, levels_in, new_level
 

@@ -26,7 +26,7 @@ from tapegrad.backends.arrays.namespace import (
 # On two numbers, these functions of NumPy's take ten times as long as Python's own way. On a small array, half of
 # their time would go on making an array of the 0 that ReLU and many rules pass.
 
-_ZEROS = {dtype: np.zeros((), dtype) for dtype in (FLOAT32, FLOAT64)}
+_ZEROS: dict[DType, Array] = {dtype: np.zeros((), dtype) for dtype in (FLOAT32, FLOAT64)}
 
 
 def _where(condition: Array, a: Array, b: Array) -> Array:
@@ -43,8 +43,9 @@ def _where(condition: Array, a: Array, b: Array) -> Array:
 def _maximum(a: Array, b: Array) -> Array:
     if type(a) is np.float64 and isinstance(b, (int, float)):
         return a if a > b or a != a else np.float64(b)
-    is_zero = type(b) is int and not b and type(a) is np.ndarray
-    return np.maximum(a, _ZEROS.get(a.dtype, b) if is_zero else b)
+    if type(b) is int and not b and type(a) is np.ndarray:
+        b = _ZEROS.get(a.dtype, 0)
+    return np.maximum(a, b)
 
 
 def _by_operator(ufunc: np.ufunc, sign: Callable[[Any, Any], Any]) -> Callable[[Array, Array], Array]:

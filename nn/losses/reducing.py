@@ -12,7 +12,6 @@ from tapegrad.autograd.core.op import Op, Rule
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.eager.dispatch import fused
 from tapegrad.nn.losses.terms import LISTENER, Term
 
 REDUCTIONS: tuple[str, ...] = ("mean", "sum", "none")
@@ -52,13 +51,13 @@ def mean_of(op: Op, count: Callable[..., Any] = _count_elements) -> Op:
         losses = xp.run(op, *args)
         return xp.sum(losses, tuple(range(losses.ndim)), False) / count(xp, losses, *args)
 
-    def rule(place: int, each: Rule, xp: Any, g: Array, out: Array, *args: Any) -> Array:
+    def rule(place: int, each: Rule, whole: Any, xp: Any, g: Array, out: Array, *args: Any) -> Array:
         g = g / count(xp, args[place], *args)
-        if xp is NUMPY and math.prod(args[place].shape) >= op.least_fused:
-            return fused(each, (g, None, *args), op.row_axes)
-        return each(xp, g, None, *args)
+        is_small = xp.records or (xp is NUMPY and math.prod(args[place].shape) < op.least_fused)
+        return (each if is_small else whole)(xp, g, None, *args)
 
-    rules = [each and functools.partial(rule, place, each) for place, each in enumerate(op.rules)]
+    pairs = enumerate(zip(op.rules, op.whole_rules))
+    rules = [each and functools.partial(rule, place, each, whole) for place, (each, whole) in pairs]
     mean = Op(f"mean_{op.name}", forward, rules)
     mean.reads = op.reads
     return mean

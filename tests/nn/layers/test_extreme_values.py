@@ -167,3 +167,11 @@ def test_a_saturated_sigmoid_keeps_its_slope_through_ops_that_move_elements(move
 def test_the_slope_by_a_divisor_does_not_underflow_on_the_way(mode):
     b = np.float32([1e25, 1e-25])
     np.testing.assert_allclose(mode(tg.grad(lambda b: np.sum(np.log(1 / b))))(b), -1 / b, 1e-6)
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+def test_the_slope_of_tanh_gelu_is_finite_in_its_tails(copies):
+    x = tg.Tensor([-1e14, 1e14] * copies, dtype="float32", requires_grad=True)
+    with np.errstate(over="ignore"):
+        F.gelu(x, approximate="tanh").sum().backward()
+    assert x.grad.numpy().tolist() == [0, 1] * copies

@@ -1,4 +1,4 @@
-"""Function transforms: from a function to the function that computes its gradient."""
+"""What the transforms share: one call of a function, recorded from fresh variables, and the form of its results."""
 
 from __future__ import annotations
 
@@ -22,7 +22,6 @@ from tapegrad.autograd.ops.arithmetic import as_float_tensor, positive
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import like
 from tapegrad.autograd.transforms import gradients
-from tapegrad.autograd.transforms.transformed import Transformed
 
 
 def _as_numbers(x: Any, complaint: str) -> Tensor:
@@ -37,12 +36,15 @@ def _as_numbers(x: Any, complaint: str) -> Tensor:
 
 def _variable(caller: str, x: Any, stays_connected: bool) -> Tensor:
     """The argument with a fresh entry, so that its other uses do not count towards this gradient."""
+    is_copy = type(x) is np.ndarray or type(x) is float  # as a tensor, it has values of its own already
     x = _as_numbers(
         x,
         f"{caller}: expected real numbers and arrays, in lists, tuples and dicts, to differentiate by, but got {{}}; "
         "pass that as another argument, and for a module pass its state_dict() to nn.functional_call",
     )
-    return positive(x) if stays_connected and x.requires_grad else as_float_tensor(x._off_tape()).requires_grad_()
+    if stays_connected and x.requires_grad:
+        return positive(x)
+    return as_float_tensor(x if is_copy else x._off_tape()).requires_grad_()
 
 
 def _argument(given: Any, variable: Tensor) -> Any:
@@ -87,7 +89,7 @@ class Recording:
         has_aux: bool,
     ) -> None:
         is_one = isinstance(argnums, (int, np.integer))
-        places = np.ravel(argnums).tolist()
+        places = [argnums] if type(argnums) is int else np.ravel(argnums).tolist()
         if not all(-len(args) <= i < len(args) for i in places):
             raise TypeError(f"{caller}: argnums is {argnums}, but the call has {len(args)} positional arguments")
         is_recording, self.start, arguments = is_grad_enabled(), next_number(), list(args)
@@ -138,55 +140,3 @@ def pull_back(outputs: list[Tensor], weights: list[Any], inputs: list[Tensor], c
             [y for y, _ in pairs], inputs, [w for _, w in pairs], True, create_graph, allow_unused=True
         )
     return [x._off_tape().zero_() if slope is None else slope for x, slope in zip(inputs, found)]
-
-
-def value_and_grad(
-    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
-) -> Callable[..., Any]:
-    """Like `grad`, but the new function returns `(value, gradient)`, or `((value, aux), gradient)`.
-
-    >>> value, slope = tg.value_and_grad(lambda x: x**3)(2.0)
-    >>> print(value, slope)
-    8.0 12.0
-    """
-    if not callable(function):
-        raise TypeError(
-            f"grad: expected a function, but got a {type(function).__name__}; "
-            "for the gradient of a computed tensor use tg.autograd.grad"
-        )
-
-    def transformed(*args: Any, **kwargs: Any) -> Any:
-        run = Recording("grad", function, args, kwargs, argnums, has_aux)
-        if not isinstance(run.value, Tensor):
-            raise TypeError(
-                f"grad: the function returned a {type(run.value).__name__}; it must return one number, "
-                "or a pair (number, anything) with has_aux=True"
-            )
-        if run.value.size != 1:
-            raise ValueError(
-                f"grad: the function must return one number, but returned shape {run.value.shape}; "
-                "sum it, or use tg.jacobian"
-            )
-        gradient = run.like_inputs(pull_back(run.outputs, [None], run.inputs, run.is_connected))
-        return run.deliver((((run.value, run.aux) if has_aux else run.value), gradient))
-
-    return Transformed.of(transformed, value_and_grad, function, argnums, has_aux)
-
-
-def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
-    """The function that computes the gradient of `function`, which returns one number.
-
-    `argnums` picks the arguments to differentiate by; each may be nested lists, tuples and dicts of
-    arrays. With `has_aux`, `function` returns `(number, aux)` and the new one `(gradient, aux)`.
-    Plain arrays and numbers in give plain ones out, unless the result depends on a recorded tensor.
-
-    >>> print(tg.grad(tg.grad(lambda x: x**3))(2.0))
-    12.0
-    """
-    both = value_and_grad(function, argnums, has_aux)
-
-    def transformed(*args: Any, **kwargs: Any) -> Any:
-        value, gradient = both(*args, **kwargs)
-        return (gradient, value[1]) if has_aux else gradient
-
-    return Transformed.of(transformed, grad, function, argnums, has_aux)

@@ -1,0 +1,114 @@
+"""The plain path, what attaches to it, and ops with several results."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tapegrad as tg
+from tapegrad import Tensor
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import current_context
+from tapegrad.autograd.core.op import Op
+
+
+def functions_called(program):
+    names = []
+
+    def note(frame, event, _):
+        if event == "call" and "tapegrad" in frame.f_globals.get("__name__", ""):
+            names.append(f"{Path(frame.f_code.co_filename).stem}.{frame.f_code.co_name}")
+
+    earlier = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        program()
+    finally:
+        sys.setprofile(earlier)
+    return names
+
+
+def plain_step():
+    x, y = (Tensor([1.0, 2.0], requires_grad=True, device="cpu") for _ in "xy")
+    return functions_called(lambda: (x * y).sum().backward())
+
+
+def failing_vmap():
+    with contextlib.suppress(ZeroDivisionError):
+        tg.vmap(lambda x: 1 / 0)(np.ones(2))
+
+
+def hooked():
+    x = Tensor(1.0, requires_grad=True)
+    x.register_hook(lambda gradient: None)
+    return x
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        lambda: tg.jacobian(tg.sin)(np.ones(2)),
+        lambda: tg.checkpoint(tg.sin, Tensor(1.0, requires_grad=True)),
+        lambda: tg.jit(tg.sin)(np.ones(2)),
+        failing_vmap,
+        hooked,
+    ],
+)
+def test_a_feature_leaves_plain_code_off_the_seams(feature):
+    context, _alive = current_context(), feature()
+    called = plain_step()
+    assert current_context() is context
+    assert (called.count("apply.apply"), called.count("backward.replay")) == (2, 1)
+    assert not {"forward_seam.intercept", "backward_seam.arrive", "batches.levels_in"} & {*called}
+
+
+def _polar_rule(xp, gs, out, x, y, by_x):
+    """Of the radius and the angle of the point (x, y)."""
+    (to_radius, to_angle), radius = gs, out[0]
+    shares = [] if to_radius is None else [to_radius * (x if by_x else y) / radius]
+    return sum(shares + ([] if to_angle is None else [to_angle * (-y if by_x else x) / radius**2]))
+
+
+POLAR = Op(
+    "polar",
+    lambda xp, x, y: (xp.hypot(x, y), xp.arctan2(y, x), x > y),
+    [
+        lambda xp, g, out, x, y: _polar_rule(xp, g, out, x, y, True),
+        lambda xp, g, out, x, y: _polar_rule(xp, g, out, x, y, False),
+    ],
+    ["out x y"] * 2,
+    results=["radius", "angle"],
+)
+USES = {
+    "both": lambda radius, angle, _: (radius * angle + radius).sum(),
+    "first": lambda radius, angle, _: (radius**3).sum(),
+    "second, under a mask": lambda radius, angle, flags: tg.where(flags, angle, angle**2).sum(),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("shape", [(), (3,)])
+@pytest.mark.parametrize("transform", [tg.grad, tg.hessian, lambda f: tg.grad(lambda x: tg.checkpoint(f, x))])
+def test_an_op_with_several_results(mode, use, shape, transform):
+    def joined(p):
+        return USES[use](*apply(POLAR, p[0], p[1].sum()))
+
+    def apart(p):
+        return USES[use](tg.hypot(p[0], p[1].sum()), tg.arctan2(p[1].sum(), p[0]), p[0] > p[1].sum())
+
+    points = np.random.default_rng(0).uniform(0.2, 2, (4, 2, *shape))
+    assert_allclose(mode(transform(joined))(points[0]), transform(apart)(points[0]), 1e-10)
+    assert_allclose(mode(tg.vmap(transform(joined)))(points), tg.vmap(transform(apart))(points), 1e-10)
+
+
+def test_several_results_keep_their_gradients_and_are_released_together(mode):
+    x, y = Tensor([3.0], requires_grad=True), np.array([4.0])
+    radius, angle, flags = mode(lambda x, y: apply(POLAR, x, y))(x, y)
+    y[:] = 0
+    (2 * radius).sum().backward()
+    assert (x.grad.item(), radius.grad.item(), angle.grad, flags.requires_grad) == (pytest.approx(1.2), 2, None, False)
+    with pytest.raises(RuntimeError, match=r"released.*polar"):
+        angle.sum().backward()
