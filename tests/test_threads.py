@@ -76,7 +76,7 @@ CASES = {
     "search": (lambda x: x * tg.searchsorted(tg.sort(x), x), (5000,)),
     "convolution": (lambda x: F.max_pool2d(F.conv2d(x, x[:4, :, :3, :3]), 2), (8, 4, 24, 24)),
     "recurrence": (recur, (3, 64, 8)),
-    "factors": (lambda x: tg.linalg.solve(x, x[0]), (64, 64)),
+    "factors": (lambda x: tg.linalg.solve(x, x[0]), (200, 200)),
     "eigenvectors": (lambda x: tg.linalg.eigh(x + x.T)[1][:, 0], (6, 6)),
     "writes": (write_rows, (5, 3)),
     "selection": (lambda x: tg.where(x > 0, tg.sqrt(abs(x)), 0), (50,)),
@@ -93,7 +93,8 @@ def test_eager_results_are_those_of_one_thread(name):
         values = data(number, *shape)
         return {value_and_gradient(function, values) for _ in range(repeats)}
 
-    assert together(job) == [job(number, 1) for number in range(THREADS)]
+    alone = [job(number, 1) for number in range(THREADS)]
+    assert together(job) == alone
 
 
 @pytest.mark.parametrize(("size", "repeats"), [(16, 100_000), (160, 300)])

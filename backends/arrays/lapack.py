@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, Array, DType, Shape
+from tapegrad.backends.arrays.threads import state_lock
 
 _LEAST_SIDE = 48  # below it, NumPy's loop over a stack gains more than single precision does
 _MOST_FOR_ONE_THREAD = 2048 * 2048  # elements: up to here, a second pool's threads lose more time than they gain
@@ -87,14 +88,17 @@ def _own_pools() -> list[Any]:
 def _each(function: Callable[..., Any], *operands: Sequence[np.ndarray]) -> list[Any]:
     """`map`, on one thread unless the matrices are large. There is at least one of each."""
     is_large = max([matrices[0].size for matrices in operands]) > _MOST_FOR_ONE_THREAD
-    limited = [] if is_large else [(pool, count) for pool in _own_pools() if (count := pool.get_num_threads()) > 1]
-    try:
-        for pool, _ in limited:
-            pool.set_num_threads(1)
-        return list(map(function, *operands))
-    finally:
-        for pool, count in limited:
-            pool.set_num_threads(count)
+    with state_lock:  # the count belongs to the whole process, and it decides how the results are rounded
+        limited = [] if is_large else [(pool, count) for pool in _own_pools() if (count := pool.get_num_threads()) > 1]
+        try:
+            for pool, _ in limited:
+                pool.set_num_threads(1)
+            return list(map(function, *operands))
+        finally:
+            for pool, count in limited:
+                pool.set_num_threads(count)
+                if hasattr(pool, "clear_controlling_thread"):  # or threadpoolctl would ignore every other thread
+                    pool.clear_controlling_thread()
 
 
 def _call(name: str, a: np.ndarray, *args: Any, **options: Any) -> list[Array]:

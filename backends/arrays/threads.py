@@ -15,7 +15,8 @@ T = TypeVar("T")
 _requested: int | None = None
 
 state_lock = threading.RLock()
-"""Held while compiled code is made or run, while weights or the random counter move, and while a snapshot is taken."""
+"""Held for all that threads share: making code, the workers and arenas that run it, SciPy's BLAS, moving weights or the
+random counter, and taking a snapshot."""
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit half a step, or a lock that nobody will release
     os.register_at_fork(
