@@ -59,7 +59,7 @@ class Program:
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         try:
             trace, launcher = _trace(function, args, kwargs)
-            nodes = launcher.lower()
+            self.plan = plan(launcher.lower())
         except Exception as error:
             # NumPy reports a value that it could not convert in words of its own, which hide the reason.
             refusal = error.__cause__ if isinstance(error, (ValueError, TypeError)) else error
@@ -68,7 +68,6 @@ class Program:
             line = getattr(refusal, "line", "") or users_line(error.__traceback__) or _definition(function)
             raise TraceError(f"jit: {refusal} ({line})").with_traceback(error.__traceback__) from None
         self.graph = launcher.graph
-        self.plan = plan(nodes)
         self.executable = compile_plan(self.plan, launcher.device, launcher.volatile)
         self.launch = launcher.define(self.executable)
         self.source = trace.script.source

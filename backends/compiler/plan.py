@@ -43,7 +43,8 @@ class Plan(NamedTuple):
 
 
 def plan(graph: NodeGraph) -> Plan:
-    graph = insert_copies(hasten_gathers(transpose_products(graph)))
+    for rewrite in (transpose_products, hasten_gathers, insert_copies):
+        graph = rewrite(graph)
     kernels, buffers = make_kernels(graph, fuse(graph))
     replaced = graph.replaced()
     slots = [Slot(node.shape, node.dtype, node in replaced) for node in graph.inputs]

@@ -19,6 +19,7 @@ COMPOSITE = "composite"
 is the op's kernel."""
 
 _MOST_PRINTED = 6  # elements of a constant
+_WIDEST_HEAD = 100  # characters: with more, each input gets a line
 
 
 class Type(NamedTuple):
@@ -140,12 +141,14 @@ class _Printer:
         self.text = "\n\n".join(blocks)
 
     def _function(self, title: str, graph: Graph) -> list[str]:
-        head = f"{title}({self._declare(graph.inputs)}):"
+        head = [f"{title}({self._declare(graph.inputs)}):"]
+        if len(head[0]) > _WIDEST_HEAD:
+            head = [f"{title}(", *(f"    {self._declare([x])}," for x in graph.inputs), "):"]
         body = [line for equation in graph.equations for line in self._equation(equation)]
         ends = [(self._name(x), place) for x, place in zip(graph.results, graph.replaces)]
         body += [f"{self._name(graph.inputs[place])} <- {name}" for name, place in ends if place is not None]
         body.append(f"return {', '.join(name for name, place in ends if place is None)}".rstrip())
-        return [head, *(f"    {line}" for line in body)]
+        return [*head, *(f"    {line}" for line in body)]
 
     def _equation(self, equation: Equation) -> list[str]:
         name, settings, regions = equation.name, equation.settings, equation.regions

@@ -75,6 +75,11 @@ def long_axes(shape: Shape) -> list[int]:
     return [axis for axis, length in enumerate(shape) if length != 1]
 
 
+def _is_in_order(axes: Sequence[int], ndim: int) -> bool:
+    """Most views are, and to share them saves a long program much time and memory."""
+    return len(axes) == ndim and (not ndim or list(axes) == list(range(ndim)))
+
+
 def span(shape: Shape, strides: Shape, offset: int) -> tuple[int, int]:
     """The first element that a strided layout touches, and the one after the last."""
     reach = [(length - 1) * stride for length, stride in zip(shape, strides)]
@@ -116,6 +121,8 @@ class Strided(NamedTuple):
 
     def pick(self, axes: Sequence[int]) -> Strided:
         """These axes in this order. Those left out are read at index 0."""
+        if _is_in_order(axes, len(self.shape)):
+            return self
         shape, strides = self.shape, self.strides
         return Strided(self.node, tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), self.offset)
 
@@ -125,6 +132,8 @@ class Strided(NamedTuple):
 
     def placed(self, axes: Sequence[int], shape: Shape) -> Strided:
         """Undoes `pick`: its axes become these of `shape`, and it repeats along the others."""
+        if shape == self.shape and _is_in_order(axes, len(shape)):
+            return self
         strides = dict(zip(axes, self.strides))
         return Strided(self.node, shape, tuple([strides.get(axis, 0) for axis in range(len(shape))]), self.offset)
 

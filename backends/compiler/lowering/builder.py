@@ -98,20 +98,26 @@ class Builder:
         simpler = self._identity(op, operands, dtype)
         if simpler is not None:
             return simpler
+        if not shape:  # there are no axes to arrange
+            return self._folded(op, operands, dtype) or self.node(op, operands, shape, dtype)
         varies = [any(strides) for strides in zip(*(x.strides for x in operands))]
-        core = tuple([length if flag else 1 for length, flag in zip(shape, varies)])
-        axes = long_axes(core)
+        axes = [axis for axis, length in enumerate(shape) if length != 1 and varies[axis]]
         guides = [x for x in operands if x.node not in self._unguided and all(x.strides[axis] for axis in axes)]
         axes = _memory_order(guides, axes)
         operands = [self._reordered(x.pick(axes)) for x in operands]
-        if op != "gather" and all(x.node.op == "constant" for x in operands) and math.prod(core) <= _LARGEST_FOLD:
-            result = self.constant(_evaluate(op, operands, dtype))
-        else:
+        result = self._folded(op, operands, dtype)
+        if result is None:
             result = self.node(op, operands, operands[0].shape, dtype)
             depth = 1 + max(self._unguided.get(x.node, 0) for x in operands)
             if len(axes) > 2 and not guides and op in _CHEAP and depth <= _LONGEST_REORDERING:
                 self._unguided[result.node] = depth
         return result.placed(axes, shape)
+
+    def _folded(self, op: str, operands: Sequence[Strided], dtype: DType) -> Strided | None:
+        """The result as a constant, if the operands are small constants."""
+        if op == "gather" or any(x.node.op != "constant" for x in operands) or operands[0].size > _LARGEST_FOLD:
+            return None
+        return self.constant(_evaluate(op, operands, dtype))
 
     def _reordered(self, x: Strided) -> Strided:
         """`x`, computed anew in its reader's order if that costs little and nothing fixed its own. Then they fuse."""

@@ -26,8 +26,12 @@ class Walker:
         self.values: dict[Operand, Strided] = {}
 
     def read(self, operands: Iterable[Operand]) -> list[Strided]:
-        values, stored = self.values, self.builder.stored
-        return [stored(x.data, *x.type) if isinstance(x, Constant) else values[x] for x in operands]
+        values = self.values
+        return [values.get(x) or self._constant(x) for x in operands]
+
+    def _constant(self, x: Operand) -> Strided:
+        assert isinstance(x, Constant), "a variable is read before it has a value"
+        return self.values.setdefault(x, self.builder.stored(x.data, *x.type))
 
     def lower(self, equations: Iterable[Equation]) -> None:
         for equation in equations:
