@@ -6,6 +6,7 @@ A result that was rounded goes only into ops that cannot magnify the error.
 
 import math
 import random
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from tapegrad.backends.compiler.ir import checker
 from tapegrad.backends.compiler.ir.tracer import Tracer
 from tapegrad.backends.compiler.lowering.lower import lower
 from tapegrad.backends.compiler.plan import plan
+from tapegrad.backends.compiler.targets import compile_plan
 
+MATRIX, VECTOR = np.zeros((6, 8), "float32"), np.zeros(8, "float32")
 LENGTHS = [1, 2, 3, 5, 8, 16, 17, 33, 70]
 DTYPES = ["float32"] * 5 + ["float64"] * 3 + ["int64", "int32", "uint8", "bool"]
 EXACT_UNARY = ["negative", "absolute", "sign", "floor", "invert"]
@@ -288,6 +291,24 @@ def graph_of(function, *arrays, replacing=()):
 
 def nodes_of(function, *arrays, replacing=()):
     return lower(graph_of(function, *arrays, replacing=replacing))
+
+
+def ops(graph):
+    return [node.op for node in graph.nodes() if node.op not in ("input", "constant")]
+
+
+def kernels(function, *arrays, **options):
+    return [str(kernel) for kernel in plan(nodes_of(function, *arrays, **options)).kernels]
+
+
+def named(name, kernel):
+    """An op, as far as `xp.run` knows."""
+    return SimpleNamespace(name=name, forward=kernel)
+
+
+def run_on_cpu(graph, *inputs, first=None):
+    """The slots from number `first` on, after the graph has run. By default they are its fresh results."""
+    return execute(compile_plan(plan(lower(graph)), "cpu"), inputs)[len(inputs) if first is None else first :]
 
 
 def execute(executable, inputs):
