@@ -249,7 +249,7 @@ from tapegrad.autograd.transforms.jacobians import hessian, jacobian, jvp, vjp
 from tapegrad.autograd.transforms.primitive import primitive
 from tapegrad.autograd.transforms.vmap import vmap
 from tapegrad.backends.arrays.switch import BackendError
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn.files import load, save
 
 __version__ = "0.1.0"

@@ -301,7 +301,7 @@ from tapegrad.autograd.transforms.jacobians import vjp as vjp
 from tapegrad.autograd.transforms.primitive import primitive as primitive
 from tapegrad.autograd.transforms.vmap import vmap as vmap
 from tapegrad.backends.arrays.switch import BackendError as BackendError
-from tapegrad.backends.compiler.ir.tracer import TraceError as TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError as TraceError
 from tapegrad.nn.files import load as load
 from tapegrad.nn.files import save as save
 

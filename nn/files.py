@@ -22,7 +22,7 @@ from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.dtypes import as_numpy
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn.parallel import ranks
 
 FORMAT = 1

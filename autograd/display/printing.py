@@ -8,7 +8,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop.conversions import one_number
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import FLOAT64
-from tapegrad.backends.compiler.ir.tracer import Symbol
+from tapegrad.backends.compiler.ir.symbols import Symbol
 
 
 def formatted(x: Tensor, spec: str) -> str:

@@ -22,7 +22,7 @@ from tapegrad.autograd.recording.masks import Cleared, Scattered
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 _PLAIN_NAMES = {
     **{f"{name}_without_bias": name for name in ("linear", "convolution")},

@@ -30,7 +30,7 @@ from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
 from tapegrad.autograd.recording.roles import made
 from tapegrad.backends.arrays.dtypes import as_dtype
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 Keywords = dict[str, Any]
 

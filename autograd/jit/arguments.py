@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import numbers
 import operator
-import types
 from collections.abc import Container
 from typing import Any, Protocol
 
@@ -16,6 +14,7 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.floats import Feeding, live
 from tapegrad.autograd.jit.proxies import Data, Plain
+from tapegrad.autograd.jit.records import fields, is_record, make_record
 from tapegrad.autograd.jit.watch import Watched
 from tapegrad.autograd.recording.roles import made
 from tapegrad.backends.arrays.dtypes import SUPPORTED, as_numpy
@@ -23,23 +22,6 @@ from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 _LONGEST_CONTAINER = 16  # numbers: a longer list of them is data, and is passed as one array
 _ROOTS = ("args", "kwargs")
-
-
-def is_record(x: Any) -> bool:
-    """Whether it is a dataclass or a namespace, which `make_record` can copy."""
-    return type(x) is types.SimpleNamespace or dataclasses.is_dataclass(type(x))
-
-
-def fields(record: Any) -> dict[str, Any]:
-    declared = [] if type(record) is types.SimpleNamespace else dataclasses.fields(record)
-    return {x.name: getattr(record, x.name, None) for x in declared} | getattr(record, "__dict__", {})
-
-
-def make_record(kind: Any, values: dict[str, Any]) -> Any:
-    record = kind.__new__(kind)
-    for name, value in values.items():
-        object.__setattr__(record, name, value)  # it may be frozen
-    return record
 
 
 def _is_batch(x: Any) -> bool:

@@ -1,18 +1,17 @@
-"""Finds what a trace took from the outside world, which no later call would take again."""
+"""Watches a trace for calls of clocks, files and the like, which the compiled program would not make again."""
 
 from __future__ import annotations
 
 import builtins
 import contextlib
-import io
 import os
 import random
 import sys
 import time
 import types
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from tapegrad.autograd.jit.origins import is_users
 from tapegrad.backends.compiler.ir.symbols import TraceError
@@ -29,30 +28,6 @@ SUSPECTS = frozenset(
     | {"default_rng", "RandomState", "Random", "SystemRandom", "SeedSequence", "PCG64", "MT19937", "Philox"}
 )
 """Watching calls slows a trace down, so it is done only for code that uses one of these names."""
-
-
-class Stream(NamedTuple):
-    """A generator or a file: using it moves its position."""
-
-    tell: Callable[[], Any]
-    seek: Callable[[Any], Any]
-
-
-def as_stream(thing: Any) -> Stream | None:
-    if isinstance(thing, io.IOBase):
-        is_console = thing in (sys.stdout, sys.stderr)
-        return Stream(thing.tell, thing.seek) if not (is_console or thing.closed) and thing.seekable() else None
-    if thing is random or (isinstance(thing, random.Random) and not isinstance(thing, random.SystemRandom)):
-        return Stream(thing.getstate, thing.setstate)
-    numpys = sys.modules.get("numpy.random")  # NumPy loads it on first use
-    if numpys is None:
-        return None
-    if thing is numpys or isinstance(thing, numpys.RandomState):
-        return Stream(lambda: thing.get_state(legacy=False), thing.set_state)
-    if isinstance(thing, (numpys.Generator, numpys.BitGenerator)):
-        bits = getattr(thing, "bit_generator", thing)
-        return Stream(lambda: bits.state, lambda state: setattr(bits, "state", state))
-    return None
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""`jit` itself: the cache of programs for one function, and the making of a new one."""
+"""`jit` itself: keeps the programs of one function, and finds or makes the one that suits a call."""
 
 from __future__ import annotations
 

@@ -8,8 +8,6 @@ import sysconfig
 import types
 from typing import Any
 
-from tapegrad.backends.compiler.ir.symbols import TraceError
-
 _WELL_KNOWN = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "sklearn", "matplotlib", "pytest", "_pytest"}
 
 
@@ -55,25 +53,3 @@ def _is_users_package(name: str) -> bool:
 @functools.cache
 def _python_folders() -> tuple[str, ...]:
     return tuple(sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib"))
-
-
-class Refusal(TraceError):
-    """One that is found before or after the user's line has run, so that no traceback leads to it."""
-
-    def __init__(self, message: str, line: str = "") -> None:
-        super().__init__(message)
-        self.line = line
-
-
-def place(code: types.CodeType, line: int | None = None) -> str:
-    return f"{code.co_filename}, line {line or code.co_firstlineno}"
-
-
-def users_line(traceback: types.TracebackType | None) -> str:
-    """Where the innermost of the user's frames in a traceback was."""
-    found = ""
-    while traceback is not None:
-        if is_users(traceback.tb_frame):
-            found = place(traceback.tb_frame.f_code, traceback.tb_lineno)
-        traceback = traceback.tb_next
-    return found

@@ -22,10 +22,12 @@ import numpy as np
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit import members
 from tapegrad.autograd.jit.bytecode import Path, Usage, names_in
-from tapegrad.autograd.jit.effects import SUSPECTS, as_stream
-from tapegrad.autograd.jit.origins import Refusal, has_settings, is_users, place
+from tapegrad.autograd.jit.effects import SUSPECTS
+from tapegrad.autograd.jit.origins import has_settings, is_users
+from tapegrad.autograd.jit.refusals import Refusal, place
 from tapegrad.autograd.jit.script import is_value, same
 from tapegrad.autograd.jit.snapshot import CONTAINERS, MISSING, Snapshot
+from tapegrad.autograd.jit.stream_positions import as_stream
 from tapegrad.autograd.recording.operands import Proxy
 
 _ATOMS = (type(None), int, float, complex, str, bytes, range, slice, np.generic, np.dtype, np.ufunc, Tensor, Proxy)

@@ -12,9 +12,9 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.core.entry import FRESH, Entry, new_entry
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.interop import pandas_labels
-from tapegrad.autograd.jit.arguments import fields, is_record, make_record
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Data, Plain
+from tapegrad.autograd.jit.records import fields, is_record, make_record
 from tapegrad.autograd.jit.script import is_value
 from tapegrad.autograd.jit.trace import StandIn, Trace
 from tapegrad.autograd.recording.attachments import hooks_of, restore

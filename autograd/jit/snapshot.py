@@ -16,9 +16,9 @@ import numpy as np
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit import watch
-from tapegrad.autograd.jit.effects import Stream
 from tapegrad.autograd.jit.members import own_attributes
 from tapegrad.autograd.jit.script import Script, same
+from tapegrad.autograd.jit.stream_positions import Stream
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.backends.compiler.ir.symbols import Symbol

@@ -27,7 +27,7 @@ from tapegrad.backends.arrays.dtypes import BOOL, INT64, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
-from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
+from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 Items = tuple[Any, ...]
 _NOT_FLAGS = {*BASIC_INDEXES, tuple}

@@ -15,7 +15,7 @@ from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
 class AnomalyError(FloatingPointError):

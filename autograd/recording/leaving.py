@@ -10,7 +10,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.tracer import Symbol, TraceError
+from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 _WITHOUT_VALUES = (
     "use tg.where to choose between values, and make a NumPy array a Tensor before you index it or assign to it"

@@ -17,7 +17,7 @@ from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, as_dtype, as_
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import resolve
-from tapegrad.backends.compiler.ir.tracer import LateNumber, Symbol
+from tapegrad.backends.compiler.ir.symbols import LateNumber, Symbol
 
 _NUMBERS = {float, int, bool}
 

@@ -24,7 +24,7 @@ from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.compaction import compact, pins
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.tracer import Symbol
+from tapegrad.backends.compiler.ir.symbols import Symbol
 
 BASIC_INDEXES = {int, slice, type(None), type(...)}
 

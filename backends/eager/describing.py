@@ -1,4 +1,4 @@
-"""Describes a kernel's arguments without their values, and traces it on the descriptions."""
+"""Describes a kernel's arguments without their values."""
 
 from __future__ import annotations
 
@@ -8,11 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import FLOAT64, DType, Shape
-from tapegrad.backends.compiler.ir.graph import Graph
-from tapegrad.backends.compiler.ir.nodes import NodeGraph
-from tapegrad.backends.compiler.ir.symbols import SymbolicFloat, TraceError
-from tapegrad.backends.compiler.ir.tracer import Tracer, trace
+from tapegrad.backends.arrays.dtypes import DType, Shape
 
 FIXED_NUMBERS = (0, 1, 2, 3, 0.5, -1)  # the compiler does better knowing these; any other is an input
 
@@ -70,29 +66,3 @@ def _layout(x: np.ndarray) -> Dense | None:
     if core.flags.c_contiguous:
         order = tuple(range(x.ndim))
     return Dense(x.shape, x.dtype, order, stored) if core.transpose(order).flags.c_contiguous else None
-
-
-def inverse(order: Shape) -> Shape:
-    return tuple(map(order.index, range(len(order))))
-
-
-def lowered(kernel: Callable[..., Any], given: Sequence[Any]) -> tuple[NodeGraph, bool] | None:
-    """The nodes of a kernel, with an input for each of `feeds_of(given)`, and whether it returns a tuple."""
-    from tapegrad.backends.compiler.lowering.lower import lower
-
-    traced = try_trace(lambda xp: kernel(xp, *[_stand_in(xp, x) for x in given]))
-    return traced and (lower(traced[0]), traced[1])
-
-
-def _stand_in(xp: Tracer, x: Any) -> Any:
-    if isinstance(x, Dense):
-        dense = xp.input(tuple([x.stored[axis] for axis in x.order]), x.dtype)
-        return xp.broadcast_to(xp.transpose(dense, inverse(x.order)), x.shape)
-    return SymbolicFloat(xp.input((), FLOAT64), FIXED_NUMBERS) if x is float else x and x.value
-
-
-def try_trace(kernel: Callable[..., Any], *arguments: Any) -> tuple[Graph, bool] | None:
-    try:
-        return trace(kernel, *arguments)
-    except (TraceError, ValueError, TypeError, IndexError, AttributeError):  # NumPy will do it, or say what is wrong
-        return None

@@ -14,7 +14,8 @@ import numpy as np
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.compiler.ir.graph import Equation, Graph, Operand, Type
 from tapegrad.backends.compiler.ir.nodes import dense_strides
-from tapegrad.backends.eager.describing import Call, try_trace
+from tapegrad.backends.eager.describing import Call
+from tapegrad.backends.eager.kernel_graphs import try_trace
 
 # In multiplications. BLAS takes the huge, and has a form of its own for a matrix times a vector.
 _MOST, _MOST_BY_VECTOR = 1 << 33, 1 << 14

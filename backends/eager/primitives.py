@@ -12,7 +12,8 @@ from tapegrad.backends.arrays.dtypes import BOOL, INT64, Array, Shape
 from tapegrad.backends.arrays.namespace import LONG_HORNER, REDUCTIONS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY, NumPyNamespace
 from tapegrad.backends.eager import stable_sort
-from tapegrad.backends.eager.dispatch import fused, product, reduction
+from tapegrad.backends.eager.dispatch import fused, product
+from tapegrad.backends.eager.long_reductions import reduction
 
 
 def _run(op: Any, *arguments: Any) -> Array:

@@ -12,7 +12,8 @@ from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.arrays.namespace import ONE_LANE_AT_A_TIME
 from tapegrad.backends.compiler.ir.nodes import SOURCES, Node
 from tapegrad.backends.eager.cache import compiled
-from tapegrad.backends.eager.describing import Call, Dense, Outline, Setting, feeds_of, lowered
+from tapegrad.backends.eager.describing import Call, Dense, Outline, Setting, feeds_of
+from tapegrad.backends.eager.kernel_graphs import lowered
 
 _TILES = (2048, 128, 16, 1)  # elements
 

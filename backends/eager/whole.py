@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.ir.nodes import Output
 from tapegrad.backends.eager.cache import compiled
-from tapegrad.backends.eager.describing import Call, feeds_of, lowered
+from tapegrad.backends.eager.describing import Call, feeds_of
+from tapegrad.backends.eager.kernel_graphs import lowered
 
 if TYPE_CHECKING:
     from tapegrad.backends.compiler.cpu.scratch import Scratch

@@ -13,7 +13,7 @@ from tapegrad.autograd.recording.grad_modes import enable_grad
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.switch import namespace_of
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn.optim.line_search import Point, strong_wolfe
 from tapegrad.nn.optim.optimizer import Optimizer, Params
 from tapegrad.nn.optim.update_kernels import Settings

@@ -19,7 +19,7 @@ from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.arrays.threads import state_lock
-from tapegrad.backends.compiler.ir.tracer import LateNumber
+from tapegrad.backends.compiler.ir.symbols import LateNumber
 from tapegrad.backends.eager.dispatch import fused
 from tapegrad.nn.optim.parameter_state import States, restored, snapshot_of
 from tapegrad.nn.optim.update_kernels import Settings, prepared_kernel, updated

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tapegrad.autograd.core.context import current_trace
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn.optim.optimizer import Optimizer
 
 

@@ -10,7 +10,7 @@ from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.tracer import Symbol
+from tapegrad.backends.compiler.ir.symbols import Symbol
 from tapegrad.nn.parallel import ranks
 
 

@@ -13,7 +13,7 @@ from tapegrad.autograd.jit.function import jit
 from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.switch import namespace_of
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn.module import Module
 from tapegrad.nn.optim.clipping import check_finite, limit_norm
 from tapegrad.nn.optim.lbfgs import LBFGS

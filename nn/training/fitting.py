@@ -9,7 +9,7 @@ from typing import Any
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.grad_modes import enable_grad
-from tapegrad.backends.compiler.ir.tracer import TraceError
+from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn import files
 from tapegrad.nn.checks import check_count
 from tapegrad.nn.data.checked_arrays import is_arrays, is_dataset

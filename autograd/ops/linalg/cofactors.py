@@ -24,7 +24,7 @@ from tapegrad.autograd.ops.products import swap_last
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.lapack import LU
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.tracer import Symbol
+from tapegrad.backends.compiler.ir.symbols import Symbol
 
 
 def _ranked(xp: Any, x: Array, rank: int) -> Array:

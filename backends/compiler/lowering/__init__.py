@@ -1,1 +1,1 @@
-"""From array primitives to nodes that read through strides."""
+"""From the typed graph to nodes that read through strides. `lower` is the way in."""

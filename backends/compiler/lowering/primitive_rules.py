@@ -30,7 +30,6 @@ from tapegrad.backends.compiler.ir.indices import Index
 from tapegrad.backends.compiler.ir.nodes import Strided, dense_strides, uniform_value
 from tapegrad.backends.compiler.lowering import expansions
 from tapegrad.backends.compiler.lowering.addresses import locate
-from tapegrad.backends.compiler.lowering.polygamma import HIGHEST_ORDER, polygamma
 from tapegrad.backends.compiler.lowering.powers import is_multiplied, multiplied
 from tapegrad.backends.compiler.lowering.walker import Rule, Walker
 
@@ -92,6 +91,8 @@ def _elementwise(walker: Walker, equation: Equation, operands: Operands) -> Stri
 def _special(walker: Walker, equation: Equation, operands: Operands, name: str, *order: int) -> Strided | Operands:
     if name in NATIVE_SPECIAL:
         return walker.builder.map(name, operands, operands[0].dtype)
+    from tapegrad.backends.compiler.lowering.polygamma import HIGHEST_ORDER, polygamma  # `fractions` is slow to load
+
     if name == "digamma" or (name == "polygamma" and order[0] <= HIGHEST_ORDER):
         return walker.expand(polygamma, operands, *order)
     return _on_host(walker, equation, operands, name, *order)

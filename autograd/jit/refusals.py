@@ -1,0 +1,30 @@
+"""Finds the line of the user's code that a refusal to compile should name."""
+
+from __future__ import annotations
+
+import types
+
+from tapegrad.autograd.jit.origins import is_users
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+
+class Refusal(TraceError):
+    """One that is found before or after the user's line has run, so that no traceback leads to it."""
+
+    def __init__(self, message: str, line: str = "") -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def place(code: types.CodeType, line: int | None = None) -> str:
+    return f"{code.co_filename}, line {line or code.co_firstlineno}"
+
+
+def users_line(traceback: types.TracebackType | None) -> str:
+    """Where the innermost of the user's frames in a traceback was."""
+    found = ""
+    while traceback is not None:
+        if is_users(traceback.tb_frame):
+            found = place(traceback.tb_frame.f_code, traceback.tb_lineno)
+        traceback = traceback.tb_next
+    return found
