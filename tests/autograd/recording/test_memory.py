@@ -20,8 +20,9 @@ def measure(function):
     tracemalloc.start()
     try:
         result = function()
+        _, peak = tracemalloc.get_traced_memory()  # first, since free-threaded Python takes memory to collect
         gc.collect()
-        return result, *tracemalloc.get_traced_memory()
+        return result, tracemalloc.get_traced_memory()[0], peak
     finally:
         tracemalloc.stop()
 
