@@ -5,6 +5,9 @@ import pytest
 
 import tapegrad as tg
 from tapegrad import nn
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.core.tensor import wrap
 from tapegrad.backends.compiler.ir import limits
 from tapegrad.backends.compiler.ir.checker import check
 
@@ -48,6 +51,22 @@ def test_a_users_rule_runs_in_every_pass_and_may_keep_what_it_computes():
 
     assert [x.item() for x in function(tg.tensor(3.0, requires_grad=True))] == [20, 8, 4, 4]
     assert len(graph_of(function).results) == 4
+
+
+def test_a_kernel_that_works_with_tensors_gets_no_region_and_is_not_reused():
+    @tg.jit
+    def function(x):
+        scales, kept = [2.0, 5.0], []
+
+        def kernel(xp, x):
+            kept.append(wrap(x) + 1)
+            return (kept[-1] * scales.pop())._data
+
+        op = Op("impure", kernel, [None])
+        return [apply(op, x), apply(op, x), *kept]
+
+    assert [x.item() for x in function(tg.tensor(3.0))] == [20, 8, 4, 4]
+    assert "impure" not in str(graph_of(function))
 
 
 def test_results_that_lowering_finds_equal_are_computed_into_one_array():
