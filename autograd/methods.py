@@ -9,6 +9,7 @@ After changing a table, run `python tools/write_stubs.py`, which tells editors a
 from typing import Any
 
 from tapegrad.autograd import display
+from tapegrad.autograd.core import grads
 from tapegrad.autograd.core.backward import backward
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.display import printing
@@ -37,7 +38,7 @@ from tapegrad.autograd.ops import (
 from tapegrad.autograd.ops.elementwise import reflected
 from tapegrad.autograd.ops.linalg import tensor_products
 from tapegrad.autograd.ops.updates import in_place
-from tapegrad.autograd.recording import grads, hooks, operands, views
+from tapegrad.autograd.recording import hooks, operands, views
 
 # Python calls `__mul__` for `x * y`, `__rmul__` for `2 * x`, and `__imul__` for `x *= y`.
 OPERATORS: dict[str, Any] = {

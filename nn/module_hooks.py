@@ -9,10 +9,10 @@ from typing import Any, Protocol, Self
 
 from tapegrad.autograd.core.context import is_grad_enabled
 from tapegrad.autograd.core.entry import new_entry
+from tapegrad.autograd.core.grads import as_gradient
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.several import picked
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.recording.grads import as_gradient
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
 
 Gradients = tuple[Tensor | None, ...]

@@ -34,3 +34,12 @@ def test_links_lead_somewhere(page):
     text = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.S)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+EXCERPTS = re.findall(r"^```py\n# (\S+)\n(.*?)^```", (ROOT / "docs/internals.md").read_text("utf-8"), re.S | re.M)
+
+
+@pytest.mark.parametrize(("file", "excerpt"), EXCERPTS, ids=[file for file, _ in EXCERPTS])
+def test_an_excerpt_is_the_real_code(file, excerpt):
+    pieces = re.split(r"^ *\.\.\.\n", excerpt, flags=re.M)
+    assert re.search(".*".join(map(re.escape, pieces)), (ROOT / file).read_text("utf-8"), re.S)

@@ -15,10 +15,10 @@ from numpy import float64
 from tapegrad.autograd.core.broadcasting import unbroadcast
 from tapegrad.autograd.core.context import RECORDING, setting
 from tapegrad.autograd.core.entry import RELEASED, WALKED, Entry
+from tapegrad.autograd.core.grads import add_to_leaf, keep_gradient, seed_for
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.backward_seam import Seam
-from tapegrad.autograd.recording.grads import add_to_leaf, keep_gradient, seed_for
 from tapegrad.autograd.recording.paths import Path
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -51,7 +51,10 @@ def replay(seeds: dict[Entry, Array], release: bool, path: Path | None = None) -
     seam = Seam(seeds, path)
     plain_types = seam.plain_types
     totals = dict(seeds)
-    queue = sorted([(-entry.number, entry) for entry in seeds if entry.op])  # a heap, with the newest in front
+    queue: list[tuple[int, Entry]] = []  # a heap, with the newest in front
+    for entry in seeds:
+        if entry.op:
+            heappush(queue, (-entry.number, entry))
     while queue:
         # 1. Take the newest entry. Its gradient is complete.
         entry = heappop(queue)[1]

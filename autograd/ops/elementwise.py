@@ -7,11 +7,36 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.core.op import OPS, Kind, Rule, define
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import OPS, Kind, Op, Rule, define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.hot_code import function_of
+from tapegrad.autograd.ops.hot_code import HOT, heat_what_is_used, swappable
 from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.backends.arrays.dtypes import Array
+
+
+def _function(op: Op, is_reflected: bool = False) -> Callable[..., Tensor]:
+    """`apply(op, ...)` as a function of the operands. It counts its uses, since `hot_code` speeds up the common ops."""
+
+    def of_one(x: Any, /) -> Tensor:
+        op.uses += 1
+        if op.uses == HOT:
+            heat_what_is_used()
+        return apply(op, x)
+
+    def of_two(a: Any, b: Any, /) -> Tensor:
+        op.uses += 1
+        if op.uses == HOT:
+            heat_what_is_used()
+        return apply(op, a, b)
+
+    def reflected(b: Any, a: Any, /) -> Tensor:
+        op.uses += 1
+        if op.uses == HOT:
+            heat_what_is_used()
+        return apply(op, a, b)
+
+    return swappable(of_one if op.arity == 1 else reflected if is_reflected else of_two, op)
 
 
 def elementwise(
@@ -23,14 +48,14 @@ def elementwise(
 ) -> Callable[..., Tensor]:
     """The public function of a new op."""
     op = define(name, forward, rules, saves, kind=Kind.ELEMENTWISE)
-    function = FUNCTIONS[name] = function_of(op)
+    function = FUNCTIONS[name] = _function(op)
     function.__doc__, function.__module__ = doc, "tapegrad"
     return function
 
 
 def reflected(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The function of an elementwise op with its two operands swapped, for operators such as `__rsub__`."""
-    return function_of(OPS[function.__name__], is_reflected=True)
+    return _function(OPS[function.__name__], is_reflected=True)
 
 
 def unary(name: str, doc: str, rule: Rule, saves: str = "x") -> Callable[..., Tensor]:

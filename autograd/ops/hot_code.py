@@ -10,19 +10,20 @@ import ast
 import functools
 import inspect
 import linecache
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType
 from typing import Any
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.backward import replay
+from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.core.entry import new_entry
+from tapegrad.autograd.core.grads import keep_gradient
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.saving import drop_unread
-from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.core.tensor import wrap
 from tapegrad.autograd.ops.unrolling import Inliner, Tree, Unroller, substituted
-from tapegrad.autograd.recording.grads import keep_gradient
 from tapegrad.backends.arrays.threads import state_lock
 
 HOT = 5000
@@ -33,33 +34,29 @@ _INLINED = (new_entry, wrap, drop_unread, keep_gradient)
 # They are read now, since an upgrade may change the files while a notebook runs. A frozen program has none.
 _SOURCES = {f: f.__globals__["__spec__"].loader.get_source(f.__module__) for f in (*_INLINED, apply, _REPLAY)}
 
-_uses: Counter[Op] = Counter()
+_GLOBALS = {name: x for f in (new_entry, wrap, drop_unread, apply) for name, x in f.__globals__.items()}
 _functions: defaultdict[Op, list[FunctionType]] = defaultdict(list)
 _turns: dict[Op, Tree] = {}  # for each hot op, `replay`'s loop over its operands
 
 
-def _counted(op: Op) -> Op:
-    _uses[op] += 1
-    if _uses[op] == HOT and all(_SOURCES.values()):
-        heat([each for each, uses in tuple(_uses.items()) if uses >= HOT // 10])  # its companions will be hot soon
-    return op
+def swappable(function: Any, op: Op) -> FunctionType:
+    """A copy of a function that calls `apply` for this op, with the globals that the derived code will need."""
+    copy = FunctionType(function.__code__.replace(co_name=op.name), _GLOBALS, closure=function.__closure__)
+    copy.__qualname__ = op.name
+    _functions[op].append(copy)
+    return copy
 
 
-_GLOBALS = {name: x for f in (new_entry, wrap, drop_unread, apply) for name, x in f.__globals__.items()}
-_GLOBALS["_counted"] = _counted
+def heat_what_is_used() -> None:
+    """For when an op has become hot. The others that the program uses much will soon follow, so they come along."""
+    if current_context().intercepts:  # as under `jit`, where the quicker forms would go straight to the seam
+        for op in _functions:
+            op.uses = 0
+    elif all(_SOURCES.values()):
+        heat([op for op in _functions if op.uses >= HOT // 10])
 
 
-def function_of(op: Op, is_reflected: bool = False) -> Callable[..., Tensor]:
-    """`apply(op, ...)` as a function of the operands. A reflected one takes its two in the other order."""
-    plain: Any = {
-        (1, False): lambda x, /: apply(_counted(op), x),
-        (2, False): lambda a, b, /: apply(_counted(op), a, b),
-        (2, True): lambda b, a, /: apply(_counted(op), a, b),
-    }[op.arity, is_reflected]
-    function = FunctionType(plain.__code__.replace(co_name=op.name), _GLOBALS, closure=plain.__closure__)
-    function.__qualname__ = op.name
-    _functions[op].append(function)
-    return function
+_GLOBALS.update(HOT=HOT, heat_what_is_used=heat_what_is_used)
 
 
 def heat(ops: Iterable[Op]) -> None:

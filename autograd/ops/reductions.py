@@ -24,8 +24,9 @@ from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
 def apply_reduction(op: Op, x: Any, axis: Any, keepdims: bool, *settings: Any) -> Tensor:
-    x = as_tensor(x)
-    return apply(op, x, as_axes(op.name, axis, x.ndim), bool(keepdims), *settings)
+    x = x if isinstance(x, Tensor) else as_tensor(x)
+    axes = tuple(range(x._data.ndim)) if axis is None else as_axes(op.name, axis, x._data.ndim)
+    return apply(op, x, axes, bool(keepdims), *settings)
 
 
 def masked(x: Any, dtype: Any, where: Any, neutral: Any) -> Tensor:
@@ -36,7 +37,7 @@ def masked(x: Any, dtype: Any, where: Any, neutral: Any) -> Tensor:
 
 def restore_axes(xp: Any, reduced: Array, x: Array, axes: Shape) -> Array:
     """A reduced array with its axes back, at length 1."""
-    if reduced.ndim in (0, x.ndim):
+    if reduced.ndim in (0, len(x.shape)):
         return reduced
     return xp.reshape(reduced, tuple([1 if axis in axes else length for axis, length in enumerate(x.shape)]))
 
@@ -81,6 +82,8 @@ def sum(
     >>> tg.sum([[1, 2], [3, 4]], axis=0)
     Tensor([4, 6])
     """
+    if dtype is None and initial is None and where is True:
+        return apply_reduction(SUM, x, axis, keepdims)
     total = apply_reduction(SUM, masked(x, dtype, where, 0), axis, keepdims)
     return cast(total if initial is None else total + as_tensor(initial, total.dtype), dtype)
 
@@ -95,6 +98,8 @@ def mean(
     where: ArrayLike = True,
 ) -> Tensor:
     """The arithmetic mean along `axis`, or of all elements. The arguments are those of `sum`."""
+    if dtype is None and where is True:
+        return apply_reduction(MEAN, x, axis, keepdims)
     x = masked(x, dtype, where, 0)
     if where is True:
         return cast(apply_reduction(MEAN, x, axis, keepdims), dtype)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tapegrad.autograd.core.grads import as_gradient
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.recording.grads import as_gradient
 from tapegrad.autograd.recording.roles import made
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.dtypes import Array

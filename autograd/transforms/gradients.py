@@ -9,14 +9,15 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.core.backward import replay
 from tapegrad.autograd.core.context import RECORDING, setting
 from tapegrad.autograd.core.entry import Entry, new_entry
+from tapegrad.autograd.core.grads import seed_for
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike, MaybeNone
-from tapegrad.autograd.recording.grads import filled, seed_for
 from tapegrad.autograd.recording.paths import Path
 from tapegrad.backends.arrays.batches import levels_in
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.switch import namespace_of
 
 
 def _weights_for(outputs: object, count: int, grad_outputs: Any) -> Sequence[Any]:
@@ -78,12 +79,18 @@ def grad(
     found = path.found | leaves
     results: list[Tensor | None] = []
     for x, entry in zip(inputs, targets):
-        gradient = filled(x, 0, create_graph) if found[entry] is None else found[entry]
+        gradient = _zeros_like(x, create_graph) if found[entry] is None else found[entry]
         if entry not in path.entries:
             results.append(None)
         else:
             results.append(_linked(gradient, entry, list(seeds)) if create_graph else wrap(compact(gradient)))
     return tuple(results)
+
+
+def _zeros_like(x: Tensor, records: bool) -> Array:
+    data = x._live()._data
+    zeros = namespace_of(data).full(data.shape, 0, data.dtype)
+    return wrap(zeros) if records else zeros
 
 
 def _input_entry(place: int, x: Any) -> Entry:

@@ -10,6 +10,7 @@ from tapegrad import backends
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS
 from tapegrad.autograd.ops.publish import FUNCTIONS
+from tapegrad.backends.arrays.switch import resolve
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -67,7 +68,7 @@ def test_plain_arrays_go_to_the_device_of_the_one_tensor(mode):
 
 
 def test_division_is_numpys_where_cupys_differs():
-    xp = backends.switch.resolve("cupy")
+    xp = resolve("cupy")
     floats = np.array([1, -1, 0.1, -0.1, 0, 7.5, 1e20, np.inf])
     whole = np.array([2**62 + 1, -(2**62) - 1, 7, -7, 3, 0])
     for name in ("floor_divide", "remainder", "fmod"):

@@ -6,6 +6,7 @@ from op_table import ROWS
 from op_table.core_rows import in_float32, tensors
 
 import tapegrad as tg
+from tapegrad.autograd.core.context import attaching
 from tapegrad.autograd.core.op import OPS
 from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.backends.eager.thresholds import Fusion
@@ -48,9 +49,10 @@ def test_every_op_is_reached_by_a_row(monkeypatch):
             return original(*args)
 
         monkeypatch.setattr(op, "forward", forward)
-    for row in ROWS:
-        for sample in row.samples:
-            row.function(*tensors(sample))
+    with attaching(witnesses=(lambda *seen: None,)):  # or an op that is used often would have its kernel inlined
+        for row in ROWS:
+            for sample in row.samples:
+                row.function(*tensors(sample))
     assert missing == set()
 
 

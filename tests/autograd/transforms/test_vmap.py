@@ -5,7 +5,7 @@ from op_table import ROWS
 import tapegrad as tg
 from tapegrad import Tensor, nn
 from tapegrad.autograd import trees
-from tapegrad.autograd.core import apply
+from tapegrad.autograd.core.entry import history
 
 random = np.random.default_rng(0)
 
@@ -51,14 +51,11 @@ def test_every_op_on_a_batch_equals_a_loop(row):
                     close(b, sum(wanted) if i == shared else tg.stack(wanted))
 
 
-def test_it_runs_each_op_once(monkeypatch):
-    made, entry = [], apply.Entry
-    monkeypatch.setattr(apply, "Entry", lambda *args: made.append(1) or entry(*args))
+def test_it_runs_each_op_once():
     counts = []
     for size in (2, 200):
-        made.clear()
-        tg.vmap(lambda x: tg.sin(x) @ x)(Tensor(np.ones((size, 3)), requires_grad=True))
-        counts.append(len(made))
+        result = tg.vmap(lambda x: tg.sin(x) @ x)(Tensor(np.ones((size, 3)), requires_grad=True))
+        counts.append(len(history([result._entry])))
     assert counts[0] == counts[1] > 0
 
 

@@ -29,33 +29,29 @@ def as_gradient(caller: str, value: Any, tensor: Tensor, allow_number: bool = Fa
     return gradient if gradient.shape == tensor.shape else apply(OPS["broadcast_to"], gradient, tensor.shape)
 
 
-def filled(like: Tensor, value: float, records: bool) -> Array:
-    data = like._live()._data
-    data = namespace_of(data).full(data.shape, value, data.dtype)
-    return wrap(data) if records else data
-
-
 def seed_for(caller: str, output: Tensor, gradient: Any, records: bool) -> tuple[Entry, Array]:
     """Where a backward pass starts, and with what. That is a tensor if the pass `records`, and else an array."""
-    entry = output._live()._entry
+    output = output._live()
+    entry, data = output._entry, output._data
     if entry is None:
         raise RuntimeError(
             f"{caller}: nothing was recorded for this tensor; give its inputs requires_grad=True, "
             "and compute it outside no_grad"
         )
     if isinstance(gradient, Tensor) and not records:
-        seed, data = gradient._live()._data, output._data
+        seed = gradient._live()._data
         if seed.shape == data.shape and seed.dtype is data.dtype and type(seed) is type(data) is ndarray:
             return entry, seed
     if gradient is not None:
         seed = as_gradient(caller, gradient, output)
         return entry, seed if records else seed._data
-    if output._data.size != 1:
+    if data.size != 1:
         raise ValueError(
             f"{caller}: expected a scalar, but the tensor has shape {output.shape}; "
             "reduce it with .sum() or .mean(), or pass a gradient of that shape"
         )
-    return entry, filled(output, 1, records)
+    seed = namespace_of(data).full(data.shape, 1, data.dtype)
+    return entry, wrap(seed) if records else seed
 
 
 def is_one_gradient(gradient: Any) -> bool:
