@@ -24,6 +24,7 @@ class Walker:
     def __init__(self, rules: Mapping[str, Rule]) -> None:
         self.builder, self._rules = Builder(), rules
         self.values: dict[Operand, Strided] = {}
+        self._trace_once = functools.lru_cache(None, typed=True)(trace)
 
     def read(self, operands: Iterable[Operand]) -> list[Strided]:
         values = self.values
@@ -50,9 +51,5 @@ class Walker:
 
     def expand(self, kernel: Callable[..., Any], operands: Sequence[Strided], *settings: Any) -> Strided:
         """`kernel(xp, *operands, *settings)`, for a rule that is best written in simpler primitives."""
-        return self.call(_traced(kernel, *[Type(x.shape, x.dtype) for x in operands], *settings), operands)[0]
-
-
-@functools.lru_cache(256, typed=True)
-def _traced(kernel: Callable[..., Any], *arguments: Any) -> Graph:
-    return trace(kernel, *arguments)[0]
+        graph, _ = self._trace_once(kernel, *[Type(x.shape, x.dtype) for x in operands], *settings)
+        return self.call(graph, operands)[0]
