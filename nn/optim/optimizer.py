@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 import warnings
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import attaching, current_trace
+from tapegrad.autograd.core.context import attaching, current_context
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.watch import Watched, WatchedDict
 from tapegrad.autograd.recording.grad_modes import enable_grad
@@ -40,6 +41,16 @@ def _as_list(caller: str, params: Any) -> list[Any]:
             f"{caller}: expected a list of tensors, but got a {type(params).__name__}; pass model.parameters() or [x]"
         )
     return list(params)
+
+
+@functools.lru_cache(64)
+def _kinds_of_state(kind: Any, names: tuple[str, ...]) -> tuple[set[str], list[tuple[int, str]], bool]:
+    """The names; those that a kernel returns after the weight, with their places; and whether there may be a kernel.
+
+    Only our own `update` methods are known to read nothing but their arguments.
+    """
+    moments = [name for name in names if name != "step"]
+    return {*names}, list(enumerate(moments, 1)), kind.update.__module__.startswith("tapegrad.")
 
 
 class Optimizer(Watched):
@@ -116,7 +127,7 @@ class Optimizer(Watched):
         return [x for group in self.param_groups for x in group["params"]]
 
     def _groups(self) -> list[Settings]:
-        trace = current_trace()
+        trace = current_context().trace
         return self.param_groups if trace is None else trace.settings(self, "param_groups")
 
     def _settings(self, group: Settings) -> Settings:
@@ -139,7 +150,7 @@ class Optimizer(Watched):
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clears the parameters' gradients, which `backward` would otherwise add to."""
-        is_plain = set_to_none and current_trace() is None
+        is_plain = set_to_none and current_context().trace is None
         for group in self._groups():
             for x in group["params"]:
                 if is_plain:
@@ -152,7 +163,7 @@ class Optimizer(Watched):
         result = None if closure is None else enable_grad()(closure)()
         if self._average is not None:
             self._average()
-        trace, has_moved = current_trace(), False
+        trace, has_moved = current_context().trace, False
         with state_lock:  # another thread's snapshot gets all of the step, or none
             for group in self._groups():
                 has_moved |= self._step_group(self._settings(group), trace is not None)
@@ -173,10 +184,9 @@ class Optimizer(Watched):
     def _step_group(self, group: Settings, is_traced: bool) -> bool:
         """Returns whether any parameter had a gradient."""
         names, has_moved = self.state_names(group), False
-        needed, moments = {*names}, [name for name in names if name != "step"]
+        needed, moments, may_compile = _kinds_of_state(kind := type(self), names)
         least = math.inf
-        kind: Any = type(self)
-        if not is_traced and kind.update.__module__.startswith("tapegrad."):  # only ours read just their arguments
+        if may_compile and not is_traced:
             try:
                 kernel, constants = prepared_kernel(kind, names, *zip(self.defaults, map(group.get, self.defaults)))
                 least = 1 if names else 2048  # elements: with no state, there is just one pass to save
@@ -198,10 +208,10 @@ class Optimizer(Watched):
                 args = [data, grad, *constants]
                 for name in names:
                     args.append(state[name]._data)
-                results = iter(fused(kernel, args, 0))
-                weight._data = next(results)
-                for name in moments:
-                    state[name]._data = next(results)
+                results = fused(kernel, args, 0)
+                weight._data = results[0]
+                for place, name in moments:
+                    state[name]._data = results[place]
                 if "step" in needed:
                     state["step"]._data = state["step"]._data + 1
             else:
