@@ -36,7 +36,8 @@ def _ufunc_dtype(name: str, inputs: Types) -> DType:
     """The graph has no promotion: the tracer has cast the operands."""
     given = tuple([x.dtype for x in inputs])
     *wanted, result = loop_dtypes(name, given)
-    _require(tuple(wanted) == given, f"{name} takes {' and '.join(map(str, wanted))}")
+    if tuple(wanted) != given:
+        raise TypeError(f"{name} takes {' and '.join(map(str, wanted))}")
     return result
 
 
@@ -52,8 +53,10 @@ def _check_broadcast(shape: Shape, wanted: Shape) -> None:
 
 
 def _joint_shape(inputs: Types) -> Shape:
-    shapes = {x.shape for x in inputs} - {()}
-    return np.broadcast_shapes(*(x.shape for x in inputs)) if len(shapes) > 1 else next(iter(shapes), ())
+    longest = max([x.shape for x in inputs], key=len)
+    if all(x.shape == longest[len(longest) - len(x.shape) :] for x in inputs):  # the usual case, which is quick to see
+        return longest
+    return np.broadcast_shapes(*(x.shape for x in inputs))
 
 
 def _same(inputs: Types, *settings: Any) -> Type:
