@@ -6,13 +6,23 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
-if TYPE_CHECKING:
-    from tapegrad.autograd.jit.trace import Trace
-    from tapegrad.backends.arrays.batches import Level
+from tapegrad.backends.arrays.batches import Level
 
 T = TypeVar("T")
+
+
+class Trace(Protocol):
+    """What the tape needs of `jit` while that runs a function on symbols. `jit/trace.py` explains each method."""
+
+    xp: Any
+
+    def adopt(self, tensor: Any) -> Any: ...
+    def as_plain(self, tensor: Any) -> Any: ...
+    def is_plain(self, array: Any) -> bool: ...
+    def settings(self, holder: Any, name: str) -> Any: ...
+    def depend_on(self, holder: Any, name: str) -> None: ...
 
 
 @dataclass(slots=True)

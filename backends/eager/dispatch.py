@@ -15,10 +15,7 @@ from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.lowering.powers import is_multiplied
 from tapegrad.backends.eager.cache import calls, remember
 from tapegrad.backends.eager.describing import FIXED_NUMBERS, Call, Setting, describe
-from tapegrad.backends.eager.matrix_products import prepare_product
 from tapegrad.backends.eager.thresholds import NAMED, POWER, PRODUCT, WHOLE
-from tapegrad.backends.eager.tiling import prepare_tiles
-from tapegrad.backends.eager.whole import prepare_whole
 
 _LEAST_WITH_INT = 2048
 
@@ -40,6 +37,11 @@ def fused(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Any
 
 
 def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Call:
+    # The tracer loads with the first kernel.
+    from tapegrad.backends.eager.matrix_products import prepare_product
+    from tapegrad.backends.eager.tiling import prepare_tiles
+    from tapegrad.backends.eager.whole import prepare_whole
+
     if row_axes == PRODUCT:
         return prepare_product(kernel, args) or _on_numpy(kernel)
     if row_axes == POWER:
@@ -67,6 +69,8 @@ def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> 
 
 def _prepare_power(kernel: Callable[..., Any], args: Sequence[Any]) -> Call:
     """A number is an input of compiled code, unless it is an exponent that the compiler can multiply out."""
+    from tapegrad.backends.eager.tiling import prepare_tiles
+
     given = list(map(describe, args))
     if None in given or not isinstance(args[-1], (float, np.number)):
         return _prepare(kernel, args, 0)

@@ -13,7 +13,7 @@ from tapegrad.backends.arrays.namespace import REDUCTIONS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.cache import calls, remember
 from tapegrad.backends.eager.dispatch import fused
-from tapegrad.backends.eager.tiling import repays_compiling
+from tapegrad.backends.eager.thresholds import repays_compiling
 
 _PARTIAL = 1 << 13  # elements that make one partial result of a long reduction
 

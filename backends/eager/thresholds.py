@@ -38,3 +38,8 @@ BY_NAME = {
     **dict.fromkeys(["floor_divide", "remainder", "gammaln", "digamma", "polygamma"], Fusion.MANY_PASSES),
 }
 """The elementwise functions for which it is not `ELEMENTS`."""
+
+
+def repays_compiling(rows: int, width: int) -> bool:
+    """Each length of row is a compilation. For one pass NumPy does well on long rows, unless there are many."""
+    return width <= (1 << 16 if rows * width >= 1 << 19 else 1 << 13)

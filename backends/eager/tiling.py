@@ -14,13 +14,9 @@ from tapegrad.backends.compiler.ir.nodes import SOURCES, Node
 from tapegrad.backends.eager.cache import compiled
 from tapegrad.backends.eager.describing import Call, Dense, Outline, Setting, feeds_of
 from tapegrad.backends.eager.kernel_graphs import lowered
+from tapegrad.backends.eager.thresholds import repays_compiling
 
 _TILES = (2048, 128, 16, 1)  # elements
-
-
-def repays_compiling(rows: int, width: int) -> bool:
-    """Each length of row is a compilation. For one pass NumPy does well on long rows, unless there are many."""
-    return width <= (1 << 16 if rows * width >= 1 << 19 else 1 << 13)
 
 
 def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: int) -> Call | None:

@@ -23,7 +23,7 @@ from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.ir.symbols import LateNumber
 from tapegrad.backends.eager.dispatch import fused
 from tapegrad.nn.optim.parameter_state import States, restored, snapshot_of
-from tapegrad.nn.optim.update_kernels import Settings, prepared_kernel, updated
+from tapegrad.nn.optim.update_kernels import Settings, prepared_kernel, updated, updated_by_name
 from tapegrad.nn.parameter import as_state
 from tapegrad.nn.unpickling import restore_attributes
 
@@ -184,7 +184,8 @@ class Optimizer(Watched):
     def _step_group(self, group: Settings, is_traced: bool) -> bool:
         """Returns whether any parameter had a gradient."""
         names, has_moved = self.state_names(group), False
-        needed, moments, may_compile = _kinds_of_state(kind := type(self), names)
+        kind: Any = type(self)
+        needed, moments, may_compile = _kinds_of_state(kind, names)
         least = math.inf
         if may_compile and not is_traced:
             try:
@@ -216,7 +217,8 @@ class Optimizer(Watched):
                     state["step"]._data = state["step"]._data + 1
             else:
                 values = {name: state[name]._data for name in names}
-                weight._data, values = updated(self, namespace_of(data), data, grad, values, group)
+                update = updated_by_name if is_traced else updated
+                weight._data, values = update(self, namespace_of(data), data, grad, values, group)
                 for name in names:
                     state[name]._data = values[name]
         return has_moved

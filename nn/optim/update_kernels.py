@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,18 @@ def updated(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings
         name: xp.astype(x, FLOAT64) + 1 if name == "step" else xp.astype(x, weight.dtype) for name, x in state.items()
     }
     return optimizer.update(xp, weight, grad, state, settings), state
+
+
+def updated_by_name(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:
+    """`updated` as one op, such as `Adam_update`, so that a traced graph shows it as one equation."""
+
+    def kernel(xp: Any, weight: Array, grad: Array, *values: Array) -> tuple[Array, ...]:
+        new, changed = updated(optimizer, xp, weight, grad, dict(zip(state, values)), settings)
+        return new, *[changed[name] for name in state]
+
+    op = types.SimpleNamespace(name=f"{type(optimizer).__name__}_update", forward=kernel)
+    new, *values = xp.run(op, weight, grad, *state.values())
+    return new, dict(zip(state, values))
 
 
 @functools.cache

@@ -128,6 +128,8 @@ class Pool:
 
     def grow(self, threads: int) -> None:
         """Starts workers until there are `threads`, counting the caller."""
+        if self._workers >= threads - 1:
+            return
         word = ctypes.c_void_p
         new_lock = ctypes.PYFUNCTYPE(word)(("PyThread_allocate_lock", ctypes.pythonapi))
         acquire = ctypes.PYFUNCTYPE(ctypes.c_int, word, ctypes.c_int)(("PyThread_acquire_lock", ctypes.pythonapi))

@@ -27,6 +27,14 @@ def test_layers_and_their_gradients_keep_their_names():
     assert len({x.regions for x in equations if x.name == "linear"}) == 1
 
 
+def test_an_optimizers_update_keeps_its_name():
+    w = tg.ones(3, requires_grad=True)
+    optimizer = tg.optim.Adam([w])
+    step = tg.jit(lambda: (w.sum().backward(), optimizer.step()))
+    step()
+    assert graph_of(step).equations[-1].name == "Adam_update"
+
+
 def test_values_that_follow_from_constants_can_be_read():
     @tg.jit
     def function(x):
