@@ -17,6 +17,7 @@ prefix=${ENVIRONMENTS:-$PWD/build/environments}/$version
 unset PYTHONPATH  # it could hide the package that is installed below
 [[ -x $prefix/bin/python ]] || micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$package" pip
 export PATH=$prefix/bin:$PATH  # notebooks look for their Python there
-python -m pip install --quiet --no-compile --only-binary :all: --editable ".[test]"
+rm -rf build/lib  # setuptools would install files from it that have since been deleted
+python -m pip install --quiet --no-compile --only-binary :all: ".[test]"
 python -VV
 exec pytest "$@"

@@ -26,6 +26,8 @@ if [[ ! -d $prefix/Lib/site-packages/pip ]]; then
     echo "import _winapi; vars(_winapi).pop('CopyFile2', None)" >"$prefix/Lib/site-packages/wine.pth"
     python -m ensurepip >/dev/null
 fi
-python -m pip install --quiet --no-compile --no-warn-script-location --only-binary :all: --editable ".[test]"
+rm -rf build/lib  # setuptools would install files from it that have since been deleted
+python -m pip install --quiet --no-compile --no-warn-script-location --only-binary :all: ".[test]"
 python -VV
-python -m pytest "$@"
+# Under Wine 8, joblib hangs even without tapegrad.
+python -m pytest --deselect tests/autograd/transforms/test_copies.py::test_a_scripts_functions_go_to_other_processes "$@"
