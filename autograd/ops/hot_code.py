@@ -7,9 +7,11 @@ The quicker forms are derived from the source of those two functions, so there i
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import inspect
 import linecache
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType
@@ -24,7 +26,6 @@ from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.saving import drop_unread
 from tapegrad.autograd.core.tensor import wrap
 from tapegrad.autograd.ops.unrolling import Inliner, Tree, Unroller, substituted
-from tapegrad.backends.arrays.threads import state_lock
 
 HOT = 5000
 """Uses of an op. By then the plain forms have lost about as much time as deriving the others takes."""
@@ -37,6 +38,7 @@ _SOURCES = {f: f.__globals__["__spec__"].loader.get_source(f.__module__) for f i
 _GLOBALS = {name: x for f in (new_entry, wrap, drop_unread, apply) for name, x in f.__globals__.items()}
 _functions: defaultdict[Op, list[FunctionType]] = defaultdict(list)
 _turns: dict[Op, Tree] = {}  # for each hot op, `replay`'s loop over its operands
+_lock = threading.Lock()  # not `state_lock`, which a jitted function may hold while it waits for this thread
 
 
 def swappable(function: Any, op: Op) -> FunctionType:
@@ -49,11 +51,12 @@ def swappable(function: Any, op: Op) -> FunctionType:
 
 def heat_what_is_used() -> None:
     """For when an op has become hot. The others that the program uses much will soon follow, so they come along."""
-    if current_context().intercepts:  # as under `jit`, where the quicker forms would go straight to the seam
-        for op in _functions:
-            op.uses = 0
-    elif all(_SOURCES.values()):
-        heat([op for op in _functions if op.uses >= HOT // 10])
+    # Under `jit` and the like, the quicker forms would go straight to the seam.
+    if all(_SOURCES.values()) and not current_context().intercepts and not _lock.locked():
+        with contextlib.suppress(RecursionError):  # the program may have left too little of the stack
+            return heat([op for op in _functions if op.uses >= HOT // 10])
+    for op in _functions:
+        op.uses = 0  # so that there is another chance
 
 
 _GLOBALS.update(HOT=HOT, heat_what_is_used=heat_what_is_used)
@@ -61,7 +64,7 @@ _GLOBALS.update(HOT=HOT, heat_what_is_used=heat_what_is_used)
 
 def heat(ops: Iterable[Op]) -> None:
     """Swaps the quicker forms in, by giving the functions other code."""
-    with state_lock:
+    with _lock:
         definition = substituted(_inlined(_REPLAY), {})
         steps = next(x for x in definition.body if isinstance(x, ast.While)).body
         place, loop = next((i, x) for i, x in enumerate(steps) if isinstance(x, ast.For))
@@ -121,7 +124,10 @@ def _as_lambda(kernel: Any) -> Tree:
 
 @functools.cache
 def _lambdas(file: str) -> list[ast.Lambda]:
-    return [x for x in ast.walk(ast.parse("".join(linecache.getlines(file)))) if isinstance(x, ast.Lambda)]
+    try:
+        return [x for x in ast.walk(ast.parse("".join(linecache.getlines(file)))) if isinstance(x, ast.Lambda)]
+    except SyntaxError:  # somebody is editing the file
+        return []
 
 
 def _parsed(statement: str, place: Tree) -> Tree:

@@ -67,23 +67,49 @@ def test_a_traceback_shows_the_line_of_the_source():
     assert traceback.extract_tb(caught.tb)[-1].line.startswith("raise explained(")
 
 
-def test_a_kernel_is_not_taken_from_a_file_that_has_changed(tmp_path):
+@pytest.mark.parametrize("edited", ["kernel = lambda xp, a, b: a - b", "kernel = lambda xp, a, b: a +"])
+def test_a_kernel_is_not_taken_from_a_file_that_has_changed(tmp_path, edited):
     file, names = tmp_path / "kernels.py", {}
-    file.write_text("kernel = lambda xp, a, b: a - b")
+    file.write_text(edited)
     exec(compile("kernel = lambda xp, a, b: a + b", str(file), "exec"), names)
     assert hot_code._as_lambda(names["kernel"]) is None
     assert hot_code._as_lambda(OPS["add"].forward) is not None
 
 
-def test_a_long_loop_starts_plain_and_gets_hot():
-    program = """
+LOOP = """
+import sys, threading
 import tapegrad as tg
-y = x = tg.Tensor(1.0, requires_grad=True)
-print(tg.add.__code__.co_name)
-for _ in range(9999):
-    y = y + x
-y.backward()
-print(tg.add.__code__.co_name, x.grad.item())
+
+def loop(count):
+    y = x = tg.Tensor(1.0, requires_grad=True)
+    for _ in range(count):
+        y = y + x
+    y.backward()
+    print(tg.add.__code__.co_name, x.grad.item())
+
+def deep(frames):
+    return deep(frames - 1) if frames else loop(20)
+
+def in_a_thread(x):
+    thread = threading.Thread(target=loop, args=[20])
+    thread.start()
+    thread.join()
+    return x
+
+loop(4990)
 """
-    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert printed.split() == ["add", "apply", "10000.0"]
+
+
+@pytest.mark.parametrize(
+    ("then", "last_line"),
+    [
+        ("loop(20)", "apply 21.0"),
+        ("deep(sys.getrecursionlimit() - 20); loop(5000)", "apply 5001.0"),
+        ("tg.jit(tg.primitive(in_a_thread, None))(tg.ones(1))", "apply 21.0"),
+    ],
+    ids=["plainly", "with little stack left", "while a jitted function waits"],
+)
+def test_a_long_loop_starts_plain_and_gets_hot(then, last_line):
+    command = [sys.executable, "-c", LOOP + then]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout.splitlines()
+    assert (printed[0], printed[-1]) == ("add 4991.0", last_line)
