@@ -13,6 +13,7 @@ from tapegrad.autograd.core.grads import as_gradient
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.several import picked
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.recording.operands import namespace
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
 
 Gradients = tuple[Tensor | None, ...]
@@ -136,19 +137,18 @@ class _Junction:
         tensors = {i: x._live() for i, x in enumerate(values) if _needs_gradient(x)}
         self.count, self.places = len(values), list(tensors)
         self.arrived_last: object = None
-        rules = [functools.partial(self._rule, i, x.shape, x.dtype) for i, x in tensors.items()]
+        rules = [functools.partial(self._rule, i, (x.shape, x.dtype, x.device)) for i, x in tensors.items()]
         op = Op("hook", lambda xp, *arrays: arrays, rules, results=["hook"] * len(tensors))
         entry = new_entry((), FLOAT64, op, [x._entry for x in tensors.values()])
         results = dict(zip(tensors, picked(entry, [x._data for x in tensors.values()])))
         return tuple([results.get(i, x) for i, x in enumerate(values)])
 
-    def _rule(self, i: int, shape: Shape, dtype: DType, xp: Any, g: tuple[Array | None, ...], out: None) -> Array:
+    def _rule(self, i: int, layout: tuple[Shape, DType, str], xp: Any, g: tuple[Array | None, ...], out: None) -> Array:
         if g is not self.arrived_last:  # the first of the rules in this pass
             arrived = {i: x if xp.records else wrap(x) for i, x in zip(self.places, g) if x is not None}
             self.leaving = dict(enumerate(self.change(tuple(map(arrived.get, range(self.count))))))
-        zeros, gradient = xp.full(shape, 0, dtype), self.leaving.pop(i)
+        shape, dtype, device = layout  # the tensors need not all be on the device of `xp`
+        zeros, gradient = wrap(namespace(device).full(shape, 0, dtype)), self.leaving.pop(i)
         self.arrived_last = None if i == self.places[-1] else g
-        if gradient is None:
-            return zeros
-        gradient = as_gradient("backward hook", gradient, zeros if xp.records else wrap(zeros))
+        gradient = zeros if gradient is None else as_gradient("backward hook", gradient, zeros)
         return gradient if xp.records else gradient._data

@@ -13,6 +13,7 @@ from tapegrad.autograd.core.entry import Entry, new_entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.saving import drop_unread
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.backends.arrays.batches import Batched, levels_in
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
 
 
@@ -60,9 +61,10 @@ def several_results(
 def picked(entry: Entry, out: Sequence[Array]) -> tuple[Tensor, ...]:
     """A tensor for each of the arrays, tied to the entry of the op that computed them."""
     assert entry.op is not None
-    results = tuple(map(wrap, out))
-    for place, (name, x, result) in enumerate(zip(entry.op.results, out, results)):
-        result._attach(
-            new_entry(x.shape, x.dtype, _pick(name, place, len(entry.op.results)), [entry], out=None if x.shape else x)
-        )
+    results, names = tuple(map(wrap, out)), entry.op.results
+    for place, (name, x, result) in enumerate(zip(names, out, results)):
+        pick = new_entry(x.shape, x.dtype, _pick(name, place, len(names)), [entry], out=None if x.shape else x)
+        result._attach(pick)
+        if type(x) is Batched:
+            pick.attachments().levels, entry.attachments().levels = x.levels, levels_in(out)
     return results

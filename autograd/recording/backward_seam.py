@@ -11,6 +11,7 @@ from typing import Any
 from tapegrad.autograd.core.broadcasting import unbroadcast
 from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.core.entry import Entry
+from tapegrad.autograd.core.grads import is_one_gradient
 from tapegrad.autograd.core.op import Rule
 from tapegrad.autograd.core.several import Gradients
 from tapegrad.autograd.core.tensor import Tensor
@@ -43,7 +44,9 @@ class Seam:
 
     def arrive(self, entry: Entry, total: Any) -> Array:
         """The entry's gradient, from the total of its shares."""
-        gradient, self._selected = (total.value, total.selected) if type(total) is Partial else (total, None)
+        gradient, self._selected = total, None  # once the last mask is let go of, it may be changed in place
+        if type(total) is Partial:
+            gradient, self._selected = total.value, total.selected
         if entry.attached and (hooks := entry.attached.hooks):
             for hook in list(hooks.values()):
                 gradient, self._selected = hook(gradient), None
@@ -55,7 +58,7 @@ class Seam:
         sample = gradient
         if type(gradient) is Gradients:
             gradient = gradient.each
-            sample = next(x for x in gradient if x is not None)
+            sample = min((x for x in gradient if x is not None), key=is_one_gradient)  # a batch, if any of them is
         xp = namespace_of(sample._data if self._records else sample)
         if entry.attached:
             restore(entry)

@@ -12,13 +12,17 @@ from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Size, wrap
 from tapegrad.autograd.recording.operands import as_tensor, is_number, namespace
 from tapegrad.autograd.recording.originals import converted_from
+from tapegrad.backends.arrays.batches import Batched, batched
+from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
-TRANSFER: Op = Op(
-    "to",
-    lambda xp, x, source, target: namespace(target).asarray(x),
-    [lambda xp, g, out, x, source, target: xp.run(TRANSFER, g, target, source)],
-)
+
+def _transfer(xp: Any, x: Array, source: str, target: str) -> Array:
+    there = namespace(target)
+    return (batched(there) if type(x) is Batched else there).asarray(x)  # a backward pass may come after its `vmap`
+
+
+TRANSFER: Op = Op("to", _transfer, [lambda xp, g, out, x, source, target: xp.run(TRANSFER, g, target, source)])
 
 
 def settle(op: Op, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...], bool]:

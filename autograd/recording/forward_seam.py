@@ -74,8 +74,7 @@ def intercept(apply: Callable[..., Any], op: Op, *given: Any, among_batches: boo
         if entry is None:
             result._roams = result_roams
         elif among_batches or type(result._data) is Batched:
-            for each in (entry, *entry.parents) if op.results else (entry,):
-                each.attachments().levels = levels_in([result._data])
+            entry.attachments().levels = levels_in([result._data])
         for place, data in borrowed:
             _stop_sharing(op, result, place, data)
         for witness in witnesses:

@@ -18,9 +18,9 @@ from typing import Any
 
 from tapegrad.autograd.core.entry import RELEASED, Entry, history
 from tapegrad.autograd.core.op import Kind
-from tapegrad.autograd.recording.attachments import hooks_of, levels_of, restore
+from tapegrad.autograd.recording.attachments import hooks_of, restore
 from tapegrad.autograd.recording.masks import add_share
-from tapegrad.backends.arrays.batches import Batched, batched
+from tapegrad.backends.arrays.batches import batched
 from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, Array
 from tapegrad.backends.arrays.switch import namespace_of
 
@@ -60,14 +60,13 @@ def answer_questions(seeds: dict[Entry, Any], records: bool, only: set[Entry] | 
     if not asked:
         return
     entries = history(seeds, since=min(asked))
-    has_batches = any(map(levels_of, entries)) or any(type(getattr(x, "_data", x)) is Batched for x in seeds.values())
     users = defaultdict(list)
     for entry in entries:
         for i in _operands(entry):
             users[entry.parents[i]].append((entry, i))
     for entry in entries:
         if (question := asked.get(entry.number)) and (only is None or not only.isdisjoint(entry.parents)):
-            xp = batched(question.xp) if has_batches else question.xp
+            xp = batched(question.xp)  # any op within reach may have saved a batch, even an older one
             question.answers[get_ident()] = _Survey(xp, seeds, users, entry).used(entry)
 
 

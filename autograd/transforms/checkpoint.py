@@ -65,7 +65,8 @@ def _recompute(last: Entry) -> None:
         xp = namespace_of(args[first])
         if not any(isinstance(x, Entry) for x in recipe.args):
             args[first] = xp.later(args[first])
-        values[entry] = (batched(xp) if levels_in(args) else xp).run(op, *args)
+        if not op.results:
+            values[entry] = (batched(xp) if levels_in(args) else xp).run(op, *args)
         if recipe.is_dropped:
             recipe.is_dropped = False
             entry.args = [compact(args[i]) if i in recipe.saved else x for i, x in enumerate(entry.args)]
@@ -94,20 +95,20 @@ def checkpoint(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R
     results: dict[Entry, Callable[[], Array]] = {}
 
     def witness(op: Op, operands: Sequence[Any], out: Array, entry: Entry | None) -> None:
-        if entry is None or op.results:  # an op with several results keeps what it saved
-            return
-        if entry.attachments().recipe:  # the innermost checkpoint has it
+        if entry is not None and op.results:  # a decomposition is slow, so it drops its operands but not its results
+            entry = entry.parents[0]
+        if entry is None or entry.attachments().recipe:  # the innermost checkpoint has it
             return
         # After a write off the tape, a tensor's values are no longer those of its entry.
         inner = [i for i, parent in enumerate(entry.parents) if parent in results and results[parent]() is operands[i]]
         saved = tuple(i for i in inner if entry.args[i] is not entry.parents[i] and operands[i].shape)
         given = [entry.parents[i] if i in inner else compact(x) for i, x in enumerate(operands)]
-        saves_out = entry.out is not None and bool(out.shape)
+        saves_out = entry.out is not None and bool(entry.shape)
         entry.attachments().recipe = _Recipe(tuple(given), saved, saves_out, is_dropped=bool(saved) or saves_out)
         entry.holds_arrays, results[entry] = True, _reference(out)
         if saved or saves_out:
             entry.args = [entry.parents[i] if i in saved else x for i, x in enumerate(entry.args)]
-            entry.out = None if out.shape else out
+            entry.out = None if saves_out else entry.out
 
     with attaching(witnesses=(witness, *current_context().witnesses)):
         return function(*args, **kwargs)

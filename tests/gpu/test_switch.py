@@ -34,6 +34,24 @@ def test_gradients_flow_back_through_a_move(gpu, mode):
     assert (y.device, x.grad.device, x.grad.tolist()) == ("cuda", "cpu", [18, 36])
 
 
+def test_gradients_flow_back_through_a_move_after_its_vmap_is_over(gpu):
+    x = Tensor([[1.0], [2.0]], requires_grad=True)
+    (tg.vmap(lambda row: (row.to("cuda") ** 2).to("cpu"))(x) * [[1], [10]]).sum().backward()
+    assert (x.grad.device, x.grad.tolist()) == ("cpu", [[2], [40]])
+
+
+def test_a_backward_hook_leaves_each_gradient_on_the_device_of_its_input(gpu):
+    class Split(nn.Module):
+        def forward(self, a, b, unused):
+            return 2 * a, 3 * b
+
+    module, inputs = Split(), [Tensor([1.0], requires_grad=True, device=x) for x in ("cpu", "cuda", "cuda")]
+    module.register_full_backward_hook(lambda *_: None)
+    a, b = module(*inputs)
+    (a + b.to("cpu")).backward()
+    assert [(x.grad.device, x.grad.item()) for x in inputs] == [("cpu", 2), ("cuda", 3), ("cuda", 0)]
+
+
 def test_plain_data_and_numbers_move_as_needed(gpu, mode):
     def run(x, array, number):
         return array * x, x - array, array[::-1] @ x, number * x, [1, 2] + x, np.float64(2) < x, x[np.array([1])]  # noqa: RUF005

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tapegrad as tg
-from tapegrad import Tensor
+from tapegrad import Tensor, nn
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.core.op import Op
@@ -112,3 +112,59 @@ def test_several_results_keep_their_gradients_and_are_released_together(mode):
     assert (x.grad.item(), radius.grad.item(), angle.grad, flags.requires_grad) == (pytest.approx(1.2), 2, None, False)
     with pytest.raises(RuntimeError, match=r"released.*polar"):
         angle.sum().backward()
+
+
+class Pair(nn.Module):
+    def forward(self, a, b):
+        return a * b, tg.sin(a)
+
+
+def through_a_backward_hook(a, weights):
+    pair = Pair()
+    pair.register_full_backward_hook(lambda *_: None)
+    return pair(a, weights)
+
+
+SEVERAL = {
+    "eigh": lambda a, _: tg.linalg.eigh(a),
+    "qr": lambda a, _: tg.linalg.qr(a),
+    "pinv": lambda a, _: (a, tg.linalg.pinv(a[:2]).sum(axis=1)),
+    "hook": through_a_backward_hook,
+}
+MATRICES = np.random.default_rng(0).normal(size=(2, 3, 3))
+
+
+def loss_through(name, a, weights):
+    first, second = SEVERAL[name](a, weights)
+    return (first**4).sum() + (second**2 * weights).sum()
+
+
+@pytest.mark.parametrize("name", SEVERAL)
+def test_several_results_keep_the_examples_apart_after_their_vmap_is_over(name):
+    def derivatives(over_examples):
+        leaves = matrices, weights = Tensor(MATRICES, requires_grad=True), Tensor(MATRICES[0], requires_grad=True)
+        loss = over_examples(lambda a: loss_through(name, a, weights), matrices)
+        first = tg.autograd.grad(loss, leaves, create_graph=True)
+        return *first, *tg.autograd.grad((first[0] ** 2).sum(), leaves)
+
+    mapped, looped = derivatives(lambda f, x: tg.vmap(f)(x).sum()), derivatives(lambda f, x: f(x[0]) + f(x[1]))
+    for found, expected in zip(mapped, looped):
+        assert_allclose(found.numpy(), expected.numpy(), 1e-8, 1e-10)
+
+
+@pytest.mark.parametrize("name", SEVERAL)
+def test_only_a_later_result_has_a_gradient_for_each_example(name):
+    gradient = tg.grad(lambda a, weights: loss_through(name, a, weights))
+    found = tg.vmap(gradient, (None, 0))(MATRICES[0], MATRICES)
+    assert_allclose(found, [gradient(MATRICES[0], weights) for weights in MATRICES], 1e-8, 1e-10)
+
+
+def test_unused_eigenvectors_are_found_through_an_earlier_vmap():
+    def loss(a, multiply):
+        weights = multiply(a + 1, np.array([[0.0, 0.0, 1.0]] * 3))
+        return (tg.linalg.eigh(a)[1] ** 2 * weights).sum()
+
+    a = np.diag([1.0, 1.0, 2.0])
+    expected = tg.grad(loss)(a, tg.multiply)
+    assert np.isfinite(expected).all()
+    assert_allclose(tg.grad(loss)(a, tg.vmap(tg.multiply)), expected)

@@ -9,6 +9,7 @@ import pytest
 
 import tapegrad as tg
 from tapegrad import Tensor, nn
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 MEGABYTE = 2**20
 
@@ -119,3 +120,23 @@ def test_jit_lays_a_transposed_weight_out_once(load):
     y, _, peak = measure(lambda: predict(x))
     assert peak < MEGABYTE / 10  # a copy would take 1
     np.testing.assert_allclose(y.numpy()[0], w.numpy().sum(0), atol=1e-3)
+
+
+def test_the_backward_pass_of_a_loop_of_writes_does_not_copy_for_each(monkeypatch):
+    x = Tensor(np.ones(50), requires_grad=True, device="cpu")
+    y, setitem, reused = tg.sqrt(x), NUMPY.setitem, []
+    for i in range(40):
+        y[i] = 1.0
+    monkeypatch.setattr(NUMPY, "setitem", lambda *args: reused.append(args[-1]) or setitem(*args))
+    y.sum().backward()
+    assert x.grad.tolist() == [0] * 40 + [0.5] * 10
+    assert reused.count(False) == 2  # the first, of the gradient and of its mask
+
+
+@pytest.mark.parametrize("function", [tg.linalg.eigvalsh, tg.linalg.svdvals, lambda a: tg.linalg.slogdet(a)[1]])
+def test_a_checkpoint_drops_the_matrix_that_an_op_with_several_results_saved(function):
+    a = Tensor(np.random.default_rng(0).normal(size=(100, 100)), requires_grad=True, device="cpu")
+    plain, held_plainly, _ = measure(lambda: function(2 * a).sum())
+    checkpointed, held, _ = measure(lambda: tg.checkpoint(lambda: function(2 * a).sum()))
+    assert held < held_plainly - 0.9 * 8 * a.size
+    np.testing.assert_allclose(*(tg.autograd.grad(y, a)[0].numpy() for y in (checkpointed, plain)))
