@@ -140,4 +140,5 @@ def _compiled(definition: Tree, original: Callable[..., Any]) -> CodeType:
 
 
 def _function_in(code: CodeType) -> CodeType:
-    return next(x for x in code.co_consts if isinstance(x, CodeType))
+    """From Python 3.14 on, a function's annotations have code of their own, which comes first."""
+    return next(x for x in code.co_consts if isinstance(x, CodeType) and x.co_name != "__annotate__")

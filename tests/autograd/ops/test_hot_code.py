@@ -77,7 +77,7 @@ def test_a_kernel_is_not_taken_from_a_file_that_has_changed(tmp_path, edited):
 
 
 LOOP = """
-import sys, threading
+import contextvars, sys, threading
 import tapegrad as tg
 
 def loop(count):
@@ -91,7 +91,7 @@ def deep(frames):
     return deep(frames - 1) if frames else loop(20)
 
 def in_a_thread(x):
-    thread = threading.Thread(target=loop, args=[20])
+    thread = threading.Thread(target=contextvars.Context().run, args=[loop, 20])  # or it might inherit the trace
     thread.start()
     thread.join()
     return x
