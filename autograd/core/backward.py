@@ -13,13 +13,14 @@ import numpy as np
 from numpy import float64
 
 from tapegrad.autograd.core.broadcasting import unbroadcast
-from tapegrad.autograd.core.context import RECORDING, setting
+from tapegrad.autograd.core.context import RECORDING
 from tapegrad.autograd.core.entry import RELEASED, WALKED, Entry
 from tapegrad.autograd.core.grads import add_to_leaf, keep_gradient, seed_for
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.backward_seam import Seam
 from tapegrad.autograd.recording.paths import Path
+from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
@@ -34,7 +35,7 @@ def backward(
     is itself recorded, so that the gradients can be differentiated.
     """
     if create_graph and not RECORDING.get():
-        with setting(RECORDING, True):
+        with Setting(RECORDING, True):
             return backward(self, gradient, retain_graph, create_graph)
     entry, seed = seed_for("backward", self, gradient, create_graph)
     leaves = replay({entry: seed}, release=not (retain_graph or create_graph))

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
+from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.batches import Level
-
-T = TypeVar("T")
+from tapegrad.backends.arrays.threads import mode_variable
 
 
 class Trace(Protocol):
@@ -44,8 +42,8 @@ class Context:
         self.intercepts = bool(self.trace or self.levels or self.witnesses)
 
 
-CONTEXT = ContextVar("context", default=Context())  # noqa: B039, since nothing changes it
-RECORDING = ContextVar("recording", default=True)
+CONTEXT = mode_variable("context", Context())
+RECORDING = mode_variable("recording", True)
 current_context, is_grad_enabled = CONTEXT.get, RECORDING.get
 
 
@@ -53,18 +51,8 @@ def current_trace() -> Trace | None:
     return current_context().trace
 
 
-@contextlib.contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
-    """Gives a variable this value until the end of a `with` block."""
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
-
-
-def attaching(**changes: Any) -> contextlib.AbstractContextManager[None]:
+def attaching(**changes: Any) -> Setting[Context]:
     """Changes some fields of the context until the end of a `with` block."""
     now = current_context()
     kept: dict[str, Any] = {name: getattr(now, name) for name in Context.__match_args__}
-    return setting(CONTEXT, Context(**kept | changes))
+    return Setting(CONTEXT, Context(**kept | changes))

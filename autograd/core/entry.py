@@ -30,7 +30,7 @@ class Entry:
     """
 
     __slots__ = (
-        *("args", "dtype", "number", "op", "out", "parents", "shape"),
+        *("__weakref__", "args", "dtype", "number", "op", "out", "parents", "shape"),
         *("attached", "calls", "constants", "grad", "holds_arrays", "name", "state", "tensor"),
     )
     op: Op | None
@@ -62,14 +62,17 @@ class Entry:
 
     def release(self) -> None:
         """Frees the saved arrays. Gradients can no longer pass."""
+        if self.attached:
+            if self.attached.awaits_a_result():
+                self.state = FRESH
+                return
+            self.attached.recipe = None
         self.state = RELEASED
         for i, x in enumerate(self.args):
             if getattr(x, "shape", None):
                 self.args[i] = None
         if self.shape or type(self.out) is tuple:
             self.out = None
-        if self.attached:
-            self.attached.recipe = None
 
     def refusal(self) -> Exception:
         """The error for a gradient that reaches this entry after its release."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -54,6 +55,7 @@ def several_results(
         return tuple(map(wrap, out))
     entry = new_entry((), FLOAT64, op, parents, args, tuple(out))
     results = picked(entry, out)
+    entry.attachments().results = tuple([weakref.ref(x._entry) for x in results if x._entry])
     drop_unread(op, arguments, parents, args, entry, results[0])
     return results
 

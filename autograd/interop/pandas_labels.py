@@ -24,6 +24,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
 from tapegrad.backends.arrays.dtypes import BOOL
 from tapegrad.backends.arrays.switch import namespace_of
+from tapegrad.backends.arrays.threads import if_loaded
 
 Axes = list[Any]
 """A pandas Index for each axis, or `_Unknown` labels."""
@@ -49,7 +50,7 @@ class _Unknown:
 
 def is_pandas(x: Any) -> bool:
     """Whether it is a Series or a DataFrame, or stands for one."""
-    pandas = sys.modules.get("pandas")
+    pandas = if_loaded("pandas")
     return type(x) is Labelled or (pandas is not None and isinstance(x, (pandas.Series, pandas.DataFrame)))
 
 

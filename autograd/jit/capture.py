@@ -27,6 +27,7 @@ from tapegrad.autograd.jit.stream_positions import as_stream
 from tapegrad.autograd.jit.trace import Trace
 from tapegrad.backends.arrays import switch
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.arrays.threads import if_loaded
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 _MOST_ATTEMPTS = 4
@@ -124,7 +125,7 @@ def _reach(snapshot: Snapshot, function: Any, args: tuple[Any, ...], objects: li
             reach.escape(thing, path)
     reach.finish()
     reach.seen.update({id(x): x for x in known.values()})
-    for module, path in ((random, "random"), (sys.modules.get("numpy.random"), "np.random")):
+    for module, path in ((random, "random"), (if_loaded("numpy.random"), "np.random")):
         if (stream := as_stream(module)) is not None:
             snapshot.stream(stream, path)
         else:

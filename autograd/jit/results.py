@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import weakref
 from collections.abc import Container
 from typing import Any
 
@@ -122,6 +123,8 @@ class Results:
             self.lines.append(
                 f"{name} = new_entry({each.shape}, {constant(each.dtype)}, {constant(each.op)}, ({parents}), {saved})"
             )
+            for whole in (x for x in each.parents if x and x.op and x.op.results):  # it is one of several results
+                self.lines.append(f"{self.entry(whole)}.attachments().results += ({constant(weakref.ref)}({name}),)")
             if each.attached:
                 self.lines.append(f"{name}.attachments().levels = {constant(each.attached.levels)}")
         return "None" if entry is None else self._entries[entry]

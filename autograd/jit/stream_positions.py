@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tapegrad.backends.arrays.threads import if_loaded
+
 
 class Stream(NamedTuple):
     """A generator or a file: using it moves its position."""
@@ -22,7 +24,7 @@ def as_stream(thing: Any) -> Stream | None:
         return Stream(thing.tell, thing.seek) if not (is_console or thing.closed) and thing.seekable() else None
     if thing is random or (isinstance(thing, random.Random) and not isinstance(thing, random.SystemRandom)):
         return Stream(thing.getstate, thing.setstate)
-    numpys = sys.modules.get("numpy.random")  # NumPy loads it on first use
+    numpys = if_loaded("numpy.random")  # NumPy loads it on first use
     if numpys is None:
         return None
     if thing is numpys or isinstance(thing, numpys.RandomState):

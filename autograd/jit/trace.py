@@ -11,7 +11,7 @@ import itertools
 from dataclasses import dataclass
 from typing import Any
 
-from tapegrad.autograd.core.context import RECORDING, attaching, setting
+from tapegrad.autograd.core.context import RECORDING, attaching
 from tapegrad.autograd.core.entry import RELEASED, Entry, new_entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
@@ -19,6 +19,7 @@ from tapegrad.autograd.jit.arguments import Arguments, Settings
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.recording.roles import MADE, RESULT, Role
+from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.views import View, tied
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array, DType
@@ -142,7 +143,7 @@ class Trace:
         source = self.sources.get(id(tensor))
         if source is None and isinstance(tensor, View) and not tensor._is_own_leaf():
             if id(tensor) not in self._derived:
-                with setting(RECORDING, tensor._recorded):
+                with Setting(RECORDING, tensor._recorded):
                     self._derived[id(tensor)] = tensor, tied(tensor._op, tensor._base._live(), tensor._argument)
             return self._derived[id(tensor)][1]
         if source is None:

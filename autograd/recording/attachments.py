@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
@@ -26,6 +27,11 @@ class Attachments:
     origin: str | None = None  # the user's line, under `detect_anomaly`
     recipe: Recipe | None = None
     refusal: Callable[[], Exception] | None = None  # why no gradient may pass, if not because it was released
+    results: tuple[weakref.ref[Entry], ...] = ()  # the entries of an op's several results
+
+    def awaits_a_result(self) -> bool:
+        """Whether one of the several results is still alive, and has not had its backward pass."""
+        return any((entry := result()) is not None and not entry.state for result in self.results)
 
 
 def hooks_of(entry: Entry) -> dict[object, Callable[[Array], Array]] | None:

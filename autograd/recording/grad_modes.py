@@ -5,18 +5,17 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, TypeVar, overload
+from typing import Any, ClassVar, ParamSpec, Self, TypeVar, overload
 
 from tapegrad.autograd.core.context import RECORDING
-from tapegrad.autograd.recording.uninterruptible import Uninterruptible, later
+from tapegrad.autograd.recording.scopes import Setting
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class _GradMode:
+class _GradMode(Setting[bool]):
     records: ClassVar[bool]
-    _earlier: list[bool]  # one for each block that this object is in
 
     @overload
     def __new__(cls) -> Self: ...
@@ -24,23 +23,10 @@ class _GradMode:
     def __new__(cls, function: Callable[P, R]) -> Callable[P, R]: ...  # type: ignore[misc]
     def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
         mode = super().__new__(cls)
-        mode._earlier = []
         return mode if function is None else mode(function)
 
-    def _on_entering(self) -> Callable[..., object]:
-        self._earlier.append(RECORDING.get())
-        return functools.partial(RECORDING.set, self.records)
-
-    def _on_leaving(self) -> Callable[..., object]:
-        return later(RECORDING.set, self._earlier.pop)
-
-    if TYPE_CHECKING:
-
-        def __enter__(self) -> None: ...
-        def __exit__(self, *exception: object) -> None: ...
-
-    else:
-        __enter__, __exit__ = Uninterruptible(_on_entering), Uninterruptible(_on_leaving)
+    def __init__(self) -> None:
+        super().__init__(RECORDING, self.records)
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         deferred = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)

@@ -13,13 +13,14 @@ from weakref import ref
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.context import RECORDING, attaching, current_trace, is_grad_enabled, setting
+from tapegrad.autograd.core.context import RECORDING, attaching, current_trace, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import OPS, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import MADE, RESULT, Role, is_scalar
+from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.compaction import compact, pins
 from tapegrad.backends.arrays.dtypes import Array
@@ -65,7 +66,7 @@ class View(Tensor):
 
     def _recompute(self) -> None:
         trace = current_trace() if type(self._root._data) in (Symbol, Batched) else None
-        with attaching(trace=trace), setting(RECORDING, self._recorded):
+        with attaching(trace=trace), Setting(RECORDING, self._recorded):
             fresh = apply(self._op, self._base, self._argument) if self._op else self._base._off_tape()
         self._value._data = fresh._data
         if not self._is_own_leaf():
@@ -121,7 +122,7 @@ class View(Tensor):
 
     @_data.setter
     def _data(self, data: Array) -> None:
-        with setting(RECORDING, False):
+        with Setting(RECORDING, False):
             self._write(wrap(data))
 
     @property
@@ -157,7 +158,7 @@ class View(Tensor):
         self._check_writable()
         base, op = self._base, self._op
         if op is None:
-            with setting(RECORDING, False):
+            with Setting(RECORDING, False):
                 return base._write(new)
         self._value._data, self._seen_data = new._data, None  # let go of the base's array, so it can be reused
         if op is OPS["getitem"]:

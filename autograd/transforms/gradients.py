@@ -7,13 +7,14 @@ from typing import Any
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.backward import replay
-from tapegrad.autograd.core.context import RECORDING, setting
+from tapegrad.autograd.core.context import RECORDING
 from tapegrad.autograd.core.entry import Entry, new_entry
 from tapegrad.autograd.core.grads import seed_for
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike, MaybeNone
 from tapegrad.autograd.recording.paths import Path
+from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.batches import levels_in
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.dtypes import Array
@@ -60,7 +61,7 @@ def grad(
     inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     targets = [_input_entry(i, x) for i, x in enumerate(inputs)]
 
-    with setting(RECORDING, create_graph):
+    with Setting(RECORDING, create_graph):
         seeds: dict[Entry, Array] = {}
         for output, weights in zip(outputs, all_weights):
             entry, seed = seed_for("grad", output, weights, create_graph)

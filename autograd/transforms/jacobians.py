@@ -8,7 +8,7 @@ from typing import Any
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.context import RECORDING, is_grad_enabled, setting
+from tapegrad.autograd.core.context import RECORDING, is_grad_enabled
 from tapegrad.autograd.core.entry import history
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
@@ -18,10 +18,12 @@ from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
 from tapegrad.autograd.recording.attachments import hooks_of
 from tapegrad.autograd.recording.batching import JOIN, SPLIT
 from tapegrad.autograd.recording.operands import as_tensor, namespace
+from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.transforms.primitive import FirstOrderOp
 from tapegrad.autograd.transforms.recorded_call import Recording, pull_back
 from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.autograd.transforms.vmap import mapping
+from tapegrad.backends.arrays.batches import Level
 
 
 def _matching(caller: str, kind: str, given: Any, like: Any) -> list[Tensor]:
@@ -88,13 +90,16 @@ def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence
 
 def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -> list[list[Tensor]]:
     """The derivative of each output by each input, in their joined shapes, from one batched backward pass."""
-    with setting(RECORDING, True):
+    with Setting(RECORDING, True):
         flat = outputs[0].flatten() if len(outputs) == 1 else concatenate(outputs, axis=None)
-        with mapping(len(flat)) as level:
+
+        def each_row(level: Level) -> list[Tensor]:
             # Selecting the element, not weighting the others by 0, keeps an infinite slope out of their rows.
             places = wrap(namespace(flat.device).arange(len(flat)))
             element = apply(WHERE, apply(SPLIT, places, level) == places, flat, 0)
-            rows = [apply(JOIN, x, level) for x in pull_back([element.sum()], [None], inputs, create_graph)]
+            return [apply(JOIN, x, level) for x in pull_back([element.sum()], [None], inputs, create_graph)]
+
+        rows = mapping(len(flat), each_row)
         bounds = itertools.pairwise(itertools.accumulate((y.size for y in outputs), initial=0))
         return [
             [apply(RESHAPE, x if len(outputs) == 1 else x[start:stop], y.shape + x.shape[1:]) for x in rows]

@@ -13,7 +13,6 @@ from tapegrad.autograd.core.context import (
     current_context,
     current_trace,
     is_grad_enabled,
-    setting,
 )
 from tapegrad.autograd.core.entry import Entry, history, next_number
 from tapegrad.autograd.core.tensor import Tensor
@@ -21,6 +20,7 @@ from tapegrad.autograd.interop import pandas_labels
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, positive
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import like
+from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.transforms import gradients
 
 
@@ -93,7 +93,7 @@ class Recording:
         if not all(-len(args) <= i < len(args) for i in places):
             raise TypeError(f"{caller}: argnums is {argnums}, but the call has {len(args)} positional arguments")
         is_recording, self.start, arguments = is_grad_enabled(), next_number(), list(args)
-        with setting(RECORDING, True), pandas_labels.in_transform():
+        with Setting(RECORDING, True), pandas_labels.in_transform():
             for i in places:
                 arguments[i] = trees.map_leaves(lambda x: _variable(caller, x, is_recording), args[i])
             self.variables = arguments[places[0]] if is_one else tuple(arguments[i] for i in places)

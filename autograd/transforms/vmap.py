@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -26,14 +25,13 @@ MappedAxes = SupportsIndex | tuple[Any, ...] | list[Any] | dict[Any, Any] | None
 """An axis or None, or such values nested as the arguments or the results are."""
 
 
-@contextlib.contextmanager
-def mapping(size: int) -> Iterator[Level]:
-    """Opens a level. A tensor that outlives it may not have been given a batch, and gets its values back."""
+def mapping(size: int, work: Callable[[Level], Any]) -> Any:
+    """`work(level)` in a new level. A tensor that outlives that may not be given a batch, and gets its values back."""
     level = new_level(size)
     overwritten: list[tuple[weakref.ref[Tensor], Any, Any]] = []
     try:
         with attaching(levels={**current_context().levels, level: overwritten}), pandas_labels.in_transform():
-            yield level
+            result = work(level)
     finally:
         survivors = [(tensor, *state) for reference, *state in overwritten if (tensor := reference()) is not None]
         for tensor, data, entry in reversed(survivors):
@@ -43,6 +41,7 @@ def mapping(size: int) -> Iterator[Level]:
             f"vmap: the function writes each example's own values to one tensor of shape {survivors[0][0].shape} "
             "that outlives it; return them instead, and put batch norm in eval mode"
         )
+    return result
 
 
 def _with_axes(function: Callable[[Any, Any], Any], tree: Any, axes: Any, name: str) -> Any:
@@ -95,8 +94,7 @@ def vmap(function: Callable[..., Any], in_axes: MappedAxes = 0, out_axes: Mapped
             found = " and ".join(f"{size} in shape {shape}" for size, shape in sizes.items()) or "none"
             raise ValueError(f"vmap: expected mapped axes of one length, but got {found}; set in_axes to match")
 
-        with mapping(next(iter(sizes))) as level:
-
+        def on_batch(level: Level) -> Any:
             def example(x: Any) -> Any:
                 return apply(SPLIT, x.tensor, level) if type(x) is _Mapped else x
 
@@ -109,8 +107,9 @@ def vmap(function: Callable[..., Any], in_axes: MappedAxes = 0, out_axes: Mapped
                 return _move(y, 0, as_axis("vmap", axis, y.ndim))
 
             positional, keywords = trees.map_leaves(example, arguments)
-            result = _with_axes(stacked, function(*positional, **keywords), out_axes, "out_axes")
-            del positional, keywords
+            return _with_axes(stacked, function(*positional, **keywords), out_axes, "out_axes")
+
+        result = mapping(next(iter(sizes)), on_batch)
         is_recorded = any(isinstance(y, Tensor) and y.requires_grad for y in trees.leaves(result))
         return result if is_recorded or gives_tensors((args, kwargs)) else trees.map_leaves(as_plain, result)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 import operator
 import os
 import sys
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar, Token
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -47,6 +48,11 @@ def mode_variable(name: str, default: T) -> ContextVar[T]:
     if getattr(sys.flags, "thread_inherit_context", False):
         return cast("ContextVar[T]", _VariablePerThread(name, default))
     return ContextVar(name, default=default)
+
+
+def if_loaded(name: str) -> Any:
+    """A module if the program has imported it, and else None. It waits for another thread that is half way through."""
+    return importlib.import_module(name) if sys.modules.get(name) else None
 
 
 def get_num_threads() -> int:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tapegrad.autograd.core.context import current_context, current_trace
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.backends.arrays.threads import mode_variable
 
 
 class Term(NamedTuple):
@@ -21,7 +22,7 @@ class Term(NamedTuple):
     wanted: Tensor | None = None  # probabilities like the scores, or labels on a last axis, negative if ignored
 
 
-LISTENER: ContextVar[Callable[[Term], None] | None] = ContextVar("listener", default=None)
+LISTENER: ContextVar[Callable[[Term], None] | None] = mode_variable("listener", None)
 
 
 def with_terms(function: Callable[..., Any], *args: Any) -> tuple[Any, list[Term]]:

@@ -104,12 +104,14 @@ def test_an_op_with_several_results(mode, use, shape, transform):
     assert_allclose(mode(tg.vmap(transform(joined)))(points), tg.vmap(transform(apart))(points), 1e-10)
 
 
-def test_several_results_keep_their_gradients_and_are_released_together(mode):
+def test_several_results_keep_their_gradients_and_are_released_after_the_last(mode):
     x, y = Tensor([3.0], requires_grad=True), np.array([4.0])
     radius, angle, flags = mode(lambda x, y: apply(POLAR, x, y))(x, y)
     y[:] = 0
     (2 * radius).sum().backward()
     assert (x.grad.item(), radius.grad.item(), angle.grad, flags.requires_grad) == (pytest.approx(1.2), 2, None, False)
+    angle.sum().backward()
+    assert x.grad.item() == pytest.approx(1.2 - 4 / 25)
     with pytest.raises(RuntimeError, match=r"released.*polar"):
         angle.sum().backward()
 

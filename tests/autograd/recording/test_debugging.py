@@ -7,6 +7,7 @@ import pytest
 
 import tapegrad as tg
 from tapegrad import Tensor
+from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.recording.hooks import HOOKED
 
 
@@ -103,16 +104,22 @@ class TestHooks:
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no timer signals on this platform")
-def test_an_interrupt_never_leaves_recording_off():
+@pytest.mark.parametrize(
+    "block",
+    [tg.no_grad(tg.is_grad_enabled), lambda: tg.checkpoint(int), lambda: tg.vmap(lambda x: x)(np.ones(1))],
+    ids=["no_grad", "checkpoint", "vmap"],
+)
+def test_an_interrupt_never_leaves_a_mode_on(block):
+    context = current_context()
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         for attempt in range(300):
-            with contextlib.suppress(KeyboardInterrupt):
+            try:
                 signal.setitimer(signal.ITIMER_REAL, 1e-4 + attempt * 1e-7)
                 while True:
-                    with tg.no_grad():
-                        tg.is_grad_enabled()
-            assert tg.is_grad_enabled()
+                    block()
+            except KeyboardInterrupt:  # a notebook keeps the traceback, and so all the frames that it passed through
+                assert tg.is_grad_enabled() and current_context() is context
     finally:
         signal.signal(signal.SIGALRM, previous)
 

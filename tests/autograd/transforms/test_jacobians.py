@@ -35,7 +35,7 @@ def test_jacobian_and_hessian(mode, inputs, outputs):
 @pytest.mark.parametrize(("inputs", "outputs"), [(2, 50), (50, 2)])
 def test_jacobian_takes_the_cheaper_direction(monkeypatch, inputs, outputs):
     sizes, mapping = [], jacobians.mapping
-    monkeypatch.setattr(jacobians, "mapping", lambda size: sizes.append(size) or mapping(size))
+    monkeypatch.setattr(jacobians, "mapping", lambda size, work: sizes.append(size) or mapping(size, work))
     w = random.random((outputs, inputs))
     close(tg.jacobian(lambda x: w @ x)(np.ones(inputs)), w)
     assert sizes == [2]

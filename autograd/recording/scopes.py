@@ -1,0 +1,58 @@
+"""A `with` block that gives a context variable another value, and that even Ctrl-C cannot keep from ending.
+
+Python raises KeyboardInterrupt as a function written in Python starts, before any `try` in it. If that function is an
+`__exit__`, the block is left but never undone, and a notebook would stay in `no_grad` for good. A function written in C
+is not interrupted. So `__enter__` and `__exit__` are put together from such functions, before the block starts.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class _Prepared:
+    """A special method. `prepare(self)` runs when Python looks it up, and returns the C function to call."""
+
+    def __init__(self, prepare: Callable[[Any], Callable[..., object]]) -> None:
+        self._prepare = prepare
+
+    def __get__(self, block: object, kind: type) -> Callable[..., object]:
+        if block is None:  # `contextlib.ExitStack` looks it up on the class
+            return lambda block, *args: self._prepare(block)(*args)
+        return self._prepare(block)
+
+
+class Setting(Generic[T]):
+    """`with Setting(variable, value):`. One object may be entered again, even inside its own block."""
+
+    def __init__(self, variable: ContextVar[T], value: T) -> None:
+        self._variable, self._value = variable, value
+        self._earlier: list[T] = []
+
+    def _entering(self) -> Callable[..., object]:
+        self._earlier.append(self._variable.get())
+        return functools.partial(self._variable.set, self._value)
+
+    def _leaving(self) -> Callable[..., object]:
+        """An `__exit__` must ignore its three arguments, and return something false so as not to swallow an exception.
+
+        `str.format` can do both: it ignores spare arguments, and gives "" for a field that is cut to 0 characters.
+        The field is an item of a `defaultdict`, so that looking it up does the work.
+        """
+        last_saved = map(self._earlier.pop, [-1])  # `map` is lazy, so nothing happens yet
+        restore = map(self._variable.set, last_saved).__next__
+        return functools.partial("{[0].var.name:.0}".format, defaultdict(restore))
+
+    if TYPE_CHECKING:
+
+        def __enter__(self) -> None: ...
+        def __exit__(self, *exception: object) -> None: ...
+
+    else:
+        __enter__, __exit__ = _Prepared(_entering), _Prepared(_leaving)
