@@ -209,6 +209,19 @@ def test_a_worker_does_not_inherit_the_mode_that_it_was_started_in():
         assert [*seen, read(), worker.submit(read).result()] == ["on", "off", "off", "its own"]
 
 
+def test_a_worker_that_starts_inside_no_grad_records():
+    w = Tensor(1.0, requires_grad=True)
+    with ThreadPoolExecutor(1) as worker, tg.no_grad():
+        assert worker.submit(lambda: w * 2).result().requires_grad
+
+
+@pytest.mark.parametrize("shape", [(), (5000,)])
+def test_backward_passes_in_several_threads_add_up(shape):
+    w = tg.ones(shape, requires_grad=True)
+    together(lambda _: [(w * 1).sum().backward() for _ in range(1000)])
+    assert (w.grad == 1000 * THREADS).all()
+
+
 _FIRST_USE = """
 import sys, threading, tapegrad as tg
 uses = [
@@ -216,6 +229,7 @@ uses = [
     lambda: tg.ones(5000).cumsum(0)[-1] / 5000,
     lambda: tg.jit(lambda x: x * x)(tg.ones(3))[0],
     lambda: tg.linalg.solve(tg.eye(64), tg.ones(64))[0],
+    lambda: tg.grad(lambda x: sum(x * 1 for _ in range(4096)))(tg.Tensor(1.0)) / 4096,  # enough to make ops hot
     lambda: tg.erf(tg.full(3, 50.0))[0],
 ] * 2
 start, results = threading.Barrier(len(uses)), []

@@ -29,8 +29,8 @@ from tapegrad.backends.compiler.ir.symbols import Symbol
 
 BASIC_INDEXES = {int, slice, type(None), type(...)}
 
-_revision = 0
-"""Rises when `requires_grad` is set on a view: the one change in a chain of views that its root does not show."""
+_revision = object()
+"""Replaced when `requires_grad` is set on a view: the one change in a chain of views that its root does not show."""
 
 
 class View(Tensor):
@@ -51,11 +51,11 @@ class View(Tensor):
     _seen_data: Array
     _seen_entry: Entry | None
     _seen_parent: Entry | None  # the base's entry
-    _seen_revision: int
+    _seen_revision: object
 
     def _current(self) -> Tensor:
         data, entry = self._root._data, self._root._entry
-        if data is not self._seen_data or entry is not self._seen_entry or _revision != self._seen_revision:
+        if data is not self._seen_data or entry is not self._seen_entry or _revision is not self._seen_revision:
             for link in self._chain():
                 parent = link._base._entry
                 if data is not link._seen_data or parent is not link._seen_parent:
@@ -140,7 +140,7 @@ class View(Tensor):
     def _attach(self, entry: Entry | None) -> None:
         global _revision
         self._value._attach(entry)
-        _revision += 1
+        _revision = object()
 
     def _check_writable(self) -> None:
         Tensor._check_writable(self)
