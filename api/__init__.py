@@ -4,7 +4,6 @@
 from numpy import bool_, e, float32, float64, inf, int8, int16, int32, int64, nan, newaxis, pi, uint8
 
 from tapegrad import _old_pickles, autograd, backends, nn, optim
-from tapegrad.autograd.core.context import is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.display import draw, tape
 from tapegrad.autograd.interop import torch_spellings as _torch_spellings
@@ -241,7 +240,7 @@ from tapegrad.autograd.ops.trigonometry import (
     tanh,
 )
 from tapegrad.autograd.recording.anomalies import AnomalyError, detect_anomaly
-from tapegrad.autograd.recording.grad_modes import enable_grad, no_grad
+from tapegrad.autograd.recording.grad_modes import enable_grad, is_grad_enabled, no_grad
 from tapegrad.autograd.transforms.checkpoint import checkpoint
 from tapegrad.autograd.transforms.differentiation import grad, value_and_grad
 from tapegrad.autograd.transforms.gradcheck import gradcheck

@@ -19,7 +19,6 @@ from tapegrad import autograd as autograd
 from tapegrad import backends as backends
 from tapegrad import nn as nn
 from tapegrad import optim as optim
-from tapegrad.autograd.core.context import is_grad_enabled as is_grad_enabled
 from tapegrad.autograd.core.signatures import abs as abs
 from tapegrad.autograd.core.signatures import absolute as absolute
 from tapegrad.autograd.core.signatures import acos as acos
@@ -289,6 +288,7 @@ from tapegrad.autograd.ops.synonyms import real_if_close as real_if_close
 from tapegrad.autograd.recording.anomalies import AnomalyError as AnomalyError
 from tapegrad.autograd.recording.anomalies import detect_anomaly as detect_anomaly
 from tapegrad.autograd.recording.grad_modes import enable_grad as enable_grad
+from tapegrad.autograd.recording.grad_modes import is_grad_enabled as is_grad_enabled
 from tapegrad.autograd.recording.grad_modes import no_grad as no_grad
 from tapegrad.autograd.transforms.checkpoint import checkpoint as checkpoint
 from tapegrad.autograd.transforms.differentiation import grad as grad

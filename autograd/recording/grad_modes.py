@@ -64,3 +64,13 @@ class enable_grad(_GradMode):
     """
 
     records = True
+
+
+def is_grad_enabled() -> bool:
+    """Whether ops are being recorded, as they are outside `no_grad`.
+
+    >>> with tg.no_grad():
+    ...     tg.is_grad_enabled()
+    False
+    """
+    return RECORDING.get()
