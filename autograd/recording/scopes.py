@@ -2,7 +2,7 @@
 
 Python raises KeyboardInterrupt as a function written in Python starts, before any `try` in it. If that function is an
 `__exit__`, the block is left but never undone, and a notebook would stay in `no_grad` for good. A function written in C
-is not interrupted. So `__enter__` and `__exit__` are put together from such functions, before the block starts.
+is not interrupted. So `__exit__` is put together from such functions, before the block starts.
 """
 
 from __future__ import annotations
@@ -35,9 +35,14 @@ class Setting(Generic[T]):
         self._variable, self._value = variable, value
         self._earlier: list[T] = []
 
-    def _entering(self) -> Callable[..., object]:
-        self._earlier.append(self._variable.get())
-        return functools.partial(self._variable.set, self._value)
+    def __enter__(self) -> None:
+        earlier = self._variable.get()
+        try:
+            self._earlier.append(earlier)
+            self._variable.set(self._value)
+        except BaseException:  # Ctrl-C lands after a call, and `with` does not undo what it has not yet entered
+            self._variable.set(self._earlier.pop())
+            raise
 
     def _leaving(self) -> Callable[..., object]:
         """An `__exit__` must ignore its three arguments, and return something false so as not to swallow an exception.
@@ -51,8 +56,7 @@ class Setting(Generic[T]):
 
     if TYPE_CHECKING:
 
-        def __enter__(self) -> None: ...
         def __exit__(self, *exception: object) -> None: ...
 
     else:
-        __enter__, __exit__ = _Prepared(_entering), _Prepared(_leaving)
+        __exit__ = _Prepared(_leaving)
