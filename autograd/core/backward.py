@@ -23,7 +23,6 @@ from tapegrad.autograd.recording.paths import Path
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.arrays.threads import state_lock
 
 
 def backward(
@@ -40,9 +39,8 @@ def backward(
             return backward(self, gradient, retain_graph, create_graph)
     entry, seed = seed_for("backward", self, gradient, create_graph)
     leaves = replay({entry: seed}, release=not (retain_graph or create_graph))
-    with state_lock:  # another thread may be adding to the same leaves
-        for leaf, total in leaves.items():  # they come last, so a pass that fails adds nothing to any of them
-            add_to_leaf(leaf, total)
+    for leaf, total in leaves.items():  # they come last, so a pass that fails adds nothing to any of them
+        add_to_leaf(leaf, total)
 
 
 @np.errstate(all="ignore")  # rules also run on elements that the user's `where` left out

@@ -15,6 +15,7 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import NUMPY_TYPES, Array
 from tapegrad.backends.arrays.switch import namespace_of
+from tapegrad.backends.arrays.threads import grad_lock
 
 
 def as_gradient(caller: str, value: Any, tensor: Tensor, allow_number: bool = False) -> Tensor:
@@ -81,9 +82,15 @@ def add_to_leaf(leaf: Entry, gradient: Array) -> None:
     tensor = leaf.tensor() if leaf.tensor else None
     if tensor is None or (tensor._entry is not leaf and not _is_same_leaf(tensor._entry, leaf)):
         return
-    if (earlier := tensor._grad) is not None:
-        gradient = gradient + (earlier._live()._data if isinstance(earlier, Tensor) and not records else earlier)
-    tensor._grad = gradient.copy() if records else gradient
+    while True:
+        earlier, total = tensor._grad, gradient
+        if earlier is not None:
+            total = gradient + (earlier._live()._data if isinstance(earlier, Tensor) and not records else earlier)
+        total = total.copy() if records else total
+        with grad_lock:
+            if tensor._grad is earlier:  # or another thread has added its own meanwhile, and the sum is done again
+                tensor._grad = total
+                return
 
 
 def _is_same_leaf(now: Entry | None, then: Entry) -> bool:

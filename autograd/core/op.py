@@ -69,7 +69,6 @@ class Op:
         self.selects = kind is Kind.SELECTION
         self.number_types = (float, int, bool, float64) if kind is Kind.ELEMENTWISE or self.selects else ()
         """The numbers that the kernels take as they are. Any other operand is made a tensor first."""
-        self.uses = 0
         self.least_fused, self.row_axes = fusion.value
         self.whole_rules = self.rules if fusion is Fusion.NEVER else whole_rules(name, self.rules, self.row_axes)
         """The same rules, each handed to the compiler in one piece."""

@@ -10,7 +10,7 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, Kind, Op, Rule, define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.hot_code import HOT, heat_what_is_used, swappable
+from tapegrad.autograd.ops.hot_code import HOT, heat_what_is_used, swappable, uses
 from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.backends.arrays.dtypes import Array
 
@@ -19,20 +19,20 @@ def _function(op: Op, is_reflected: bool = False) -> Callable[..., Tensor]:
     """`apply(op, ...)` as a function of the operands. It counts its uses, since `hot_code` speeds up the common ops."""
 
     def of_one(x: Any, /) -> Tensor:
-        op.uses += 1
-        if op.uses == HOT:
+        uses[op] += 1
+        if uses[op] == HOT:
             heat_what_is_used()
         return apply(op, x)
 
     def of_two(a: Any, b: Any, /) -> Tensor:
-        op.uses += 1
-        if op.uses == HOT:
+        uses[op] += 1
+        if uses[op] == HOT:
             heat_what_is_used()
         return apply(op, a, b)
 
     def reflected(b: Any, a: Any, /) -> Tensor:
-        op.uses += 1
-        if op.uses == HOT:
+        uses[op] += 1
+        if uses[op] == HOT:
             heat_what_is_used()
         return apply(op, a, b)
 

@@ -37,6 +37,7 @@ _SOURCES = {f: f.__globals__["__spec__"].loader.get_source(f.__module__) for f i
 
 _GLOBALS = {name: x for f in (new_entry, wrap, drop_unread, apply) for name, x in f.__globals__.items()}
 _functions: defaultdict[Op, list[FunctionType]] = defaultdict(list)
+uses: dict[Op, int] = {}
 _turns: dict[Op, Tree] = {}  # for each hot op, `replay`'s loop over its operands
 _lock = threading.Lock()  # not `state_lock`, which a jitted function may hold while it waits for this thread
 
@@ -46,6 +47,7 @@ def swappable(function: Any, op: Op) -> FunctionType:
     copy = FunctionType(function.__code__.replace(co_name=op.name), _GLOBALS, closure=function.__closure__)
     copy.__qualname__ = op.name
     _functions[op].append(copy)
+    uses[op] = 0
     return copy
 
 
@@ -54,12 +56,12 @@ def heat_what_is_used() -> None:
     # Under `jit` and the like, the quicker forms would go straight to the seam.
     if all(_SOURCES.values()) and not current_context().intercepts and not _lock.locked():
         with contextlib.suppress(RecursionError):  # the program may have left too little of the stack
-            return heat([op for op in _functions if op.uses >= HOT // 10])
+            return heat([op for op in _functions if uses[op] >= HOT // 10])
     for op in _functions:
-        op.uses = 0  # so that there is another chance
+        uses[op] = 0  # so that there is another chance
 
 
-_GLOBALS.update(HOT=HOT, heat_what_is_used=heat_what_is_used)
+_GLOBALS.update(HOT=HOT, uses=uses, heat_what_is_used=heat_what_is_used)
 
 
 def heat(ops: Iterable[Op]) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from typing import Any, ClassVar, ParamSpec, Self, TypeVar, overload
 
 from tapegrad.autograd.core.context import RECORDING
-from tapegrad.autograd.recording.scopes import Setting
+from tapegrad.autograd.recording.scopes import Scope
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class _GradMode(Setting[bool]):
+class _GradMode(Scope[bool]):
     records: ClassVar[bool]
 
     @overload
@@ -23,10 +23,8 @@ class _GradMode(Setting[bool]):
     def __new__(cls, function: Callable[P, R]) -> Callable[P, R]: ...  # type: ignore[misc]
     def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
         mode = super().__new__(cls)
+        mode._variable, mode._value, mode._earlier = RECORDING, cls.records, []
         return mode if function is None else mode(function)
-
-    def __init__(self) -> None:
-        super().__init__(RECORDING, self.records)
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         deferred = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)

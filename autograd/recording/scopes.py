@@ -28,12 +28,12 @@ class _Prepared:
         return self._prepare(block)
 
 
-class Setting(Generic[T]):
-    """`with Setting(variable, value):`. One object may be entered again, even inside its own block."""
+class Scope(Generic[T]):
+    """One object may be entered again, even inside its own block."""
 
-    def __init__(self, variable: ContextVar[T], value: T) -> None:
-        self._variable, self._value = variable, value
-        self._earlier: list[T] = []
+    _variable: ContextVar[T]
+    _value: T
+    _earlier: list[T]  # one for each block that this object is in
 
     def __enter__(self) -> None:
         earlier = self._variable.get()
@@ -60,3 +60,10 @@ class Setting(Generic[T]):
 
     else:
         __exit__ = _Prepared(_leaving)
+
+
+class Setting(Scope[T]):
+    """`with Setting(variable, value):`."""
+
+    def __init__(self, variable: ContextVar[T], value: T) -> None:
+        self._variable, self._value, self._earlier = variable, value, []

@@ -19,12 +19,16 @@ state_lock = threading.RLock()
 """Held for all that threads share: making code, the workers and arenas that run it, SciPy's BLAS, moving weights or the
 random counter, and taking a snapshot."""
 
+grad_lock = threading.Lock()
+"""Held just while a leaf's `.grad` is compared and replaced, so nobody ever waits for it long."""
+
 if hasattr(os, "register_at_fork"):  # a child must not inherit half a step, or a lock that nobody will release
     os.register_at_fork(
         before=state_lock.acquire,
         after_in_parent=state_lock.release,
         after_in_child=state_lock._at_fork_reinit,  # type: ignore[attr-defined]
     )
+    os.register_at_fork(after_in_child=grad_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class _VariablePerThread(threading.local, Generic[T]):
