@@ -18,7 +18,7 @@ from tapegrad.autograd.core.entry import RELEASED, WALKED, Entry
 from tapegrad.autograd.core.grads import add_to_leaf, keep_gradient, seed_for
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.recording.backward_seam import Seam
+from tapegrad.autograd.recording.backward_seam import Seam, look_ahead
 from tapegrad.autograd.recording.paths import Path
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
@@ -49,8 +49,7 @@ def replay(seeds: dict[Entry, Array], release: bool, path: Path | None = None) -
 
     The plain case is a NumPy gradient, for an entry with nothing attached. The `Seam` helps with any other.
     """
-    seam = Seam(seeds, path)
-    plain_types = seam.plain_types
+    seam, plain_types = Seam(), look_ahead(seeds, path)
     totals = dict(seeds)
     queue: list[tuple[int, Entry]] = []  # a heap, with the newest in front
     for entry in seeds:
@@ -99,4 +98,7 @@ def replay(seeds: dict[Entry, Array], release: bool, path: Path | None = None) -
             entry.state = WALKED
             if entry.holds_arrays:
                 entry.release()
-    return seam.finish(totals)
+    for leaf, total in totals.items():
+        if type(total) not in plain_types or leaf.attached:
+            totals[leaf] = seam.arrive(leaf, total)
+    return totals

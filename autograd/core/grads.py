@@ -41,7 +41,7 @@ def seed_for(caller: str, output: Tensor, gradient: Any, records: bool) -> tuple
         )
     if isinstance(gradient, Tensor) and not records:
         seed = gradient._live()._data
-        if seed.shape == data.shape and seed.dtype is data.dtype and type(seed) is type(data) is ndarray:
+        if seed.shape == data.shape and seed.dtype is data.dtype and type(seed) is type(data) in NUMPY_TYPES:
             return entry, seed
     if gradient is not None:
         seed = as_gradient(caller, gradient, output)

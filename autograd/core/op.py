@@ -84,9 +84,16 @@ def _places(rule: Rule | None, names: str) -> tuple[int, ...]:
     return tuple([OUT if name == out else operands.index(name) for name in names.split()])
 
 
-def define(name: str, *args: Any, **options: Any) -> Op:
+def define(
+    name: str,
+    forward: Callable[..., Any],
+    rules: Sequence[Rule | None],
+    saves: Sequence[str] = (),
+    kind: Kind = Kind.OTHER,
+    **options: Any,
+) -> Op:
     """Makes an `Op`, and lists it so that other ops' rules can call it as `xp.<name>`."""
-    if options.get("kind") is Kind.ELEMENTWISE:
+    if kind is Kind.ELEMENTWISE:
         options.setdefault("fusion", BY_NAME.get(name, Fusion.ELEMENTS))
-    op = OPS[name] = Op(name, *args, **options)
+    op = OPS[name] = Op(name, forward, rules, saves, kind, **options)
     return op

@@ -11,6 +11,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Self
 
+from numpy import ndarray
+
 from tapegrad.autograd.core.context import current_context, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry, new_entry
 from tapegrad.autograd.core.signatures import Signatures
@@ -122,7 +124,7 @@ class Tensor(Signatures):
     @property
     def requires_grad(self) -> bool:
         """Whether what is computed from this tensor is recorded. It can be set on a leaf of floats."""
-        return self._live()._entry is not None
+        return (self if current_context().trace is None else self._live())._entry is not None
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
@@ -150,22 +152,22 @@ class Tensor(Signatures):
     @property
     def grad(self) -> Tensor | NoGradient:
         """The gradient from `backward()`. A leaf's adds up until it is set to None, a number or an array."""
-        tensor = self._live()
+        tensor = self if current_context().trace is None else self._live()
         grad, entry = tensor._grad, tensor._entry
         if entry is not None and entry.op and not entry.shape:
             if entry.grad is not None and not isinstance(entry.grad, Tensor):
                 entry.grad = wrap(entry.grad)
             grad = entry.grad
         elif grad is not None and not isinstance(grad, Tensor):
-            grad = tensor._grad = wrap(compact(grad))
+            grad = tensor._grad = wrap(grad if type(grad) is ndarray and grad.base is None else compact(grad))
         return grad if grad is None or grad._data.shape else made(grad)
 
     @grad.setter
     def grad(self, value: ArrayLike | None) -> None:
-        tensor = self._live()
-        if isinstance(value, Tensor) and value is tensor._peek_grad():
-            return  # the last step of `p.grad *= 2`
+        tensor = self if current_context().trace is None else self._live()
         if value is not None:
+            if value is tensor._peek_grad() and isinstance(value, Tensor):
+                return  # the last step of `p.grad *= 2`
             value = Tensor._as_gradient("grad", value, tensor, allow_number=True)
         entry = tensor._entry
         if entry is not None and entry.op and not entry.shape:

@@ -5,15 +5,20 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
 from tapegrad.autograd.ops.reductions import as_float
 from tapegrad.autograd.ops.squares import root_share
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.thresholds import Fusion
 
 
 def _arctan_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+    if xp is NUMPY and np.vdot(x, x) < 1e18:  # one quick test shows that none is far
+        return g / (1 + x * x)
     is_far = xp.absolute(x) > 1e9  # from here on the 1 is lost to rounding, and the square may overflow
     return g / xp.where(is_far, x, 1) / xp.where(is_far, x, 1 + x * x)
 

@@ -28,19 +28,20 @@ from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
 
 
+def look_ahead(seeds: dict[Entry, Array], path: Path | None) -> frozenset[type]:
+    """Starts a pass, and returns the types of gradient that need not take the seam."""
+    if QUESTIONS[False] or QUESTIONS[True]:
+        records = isinstance(next(iter(seeds.values()), None), Tensor)
+        answer_questions(seeds, records, path.entries if path else None)
+    return frozenset() if anomalies.witness in current_context().witnesses else NUMPY_TYPES
+
+
 class Seam:
     """For each such entry, the pass calls `arrive`, then `rules`, and then `add` for each share."""
 
-    __slots__ = ("_checked", "_checks", "_records", "_selected", "_xp", "plain_types")
+    __slots__ = ("_checked", "_selected", "_xp")
     _selected: Array  # the mask of the gradient that arrived last, or None if all of it is in use
-
-    def __init__(self, seeds: dict[Entry, Array], path: Path | None) -> None:
-        self._records = isinstance(next(iter(seeds.values()), None), Tensor)
-        witnesses = current_context().witnesses
-        self._checks = anomalies.witness in witnesses
-        self.plain_types = frozenset() if self._checks else NUMPY_TYPES
-        if QUESTIONS[self._records]:
-            answer_questions(seeds, self._records, path.entries if path else None)
+    _checked: Any  # that gradient, under `detect_anomaly`
 
     def arrive(self, entry: Entry, total: Any) -> Array:
         """The entry's gradient, from the total of its shares."""
@@ -59,12 +60,13 @@ class Seam:
         if type(gradient) is Gradients:
             gradient = gradient.each
             sample = min((x for x in gradient if x is not None), key=is_one_gradient)  # a batch, if any of them is
-        xp = namespace_of(sample._data if self._records else sample)
+        records = isinstance(sample, Tensor)
+        xp = namespace_of(sample._data if records else sample)
         if entry.attached:
             restore(entry)
             xp = batched(xp) if entry.attached.levels or op is JOIN else xp
-        self._checked = gradient if self._checks else None
-        if self._records:
+        self._checked = gradient if anomalies.witness in current_context().witnesses else None
+        if records:
             xp = self._xp = TensorNamespace.over(xp)
             out, args = xp.recall(entry)
             return op.rules, xp, gradient, out, args
@@ -86,13 +88,6 @@ class Seam:
             if share.shape != parent.shape or share.dtype is not parent.dtype:
                 share = unbroadcast(xp, share, parent)
             new = share if total is None else total + share
-        if self._checks:
+        if self._checked is not None:
             anomalies.check_share(entry, self._checked, total, new)
         return new
-
-    def finish(self, totals: dict[Entry, Any]) -> dict[Entry, Array]:
-        """The gradients of the leaves, from their totals."""
-        for leaf, total in totals.items():
-            if type(total) is Partial or leaf.attached:
-                totals[leaf] = self.arrive(leaf, total)
-        return totals

@@ -18,7 +18,7 @@ from tapegrad.autograd.recording.attachments import levels_of
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.batches import Batched
-from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, NUMPY_TYPES, Array
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.checks import CHECKED_RANGE
@@ -65,16 +65,20 @@ BINARY_LOSS = define(
 )
 
 
+_LEAST = {dtype: float(np.finfo(dtype).tiny / np.finfo(dtype).eps) for dtype in (FLOAT32, FLOAT64)}
+
+
 def _is_saturated(p: Any) -> Any:
     """Whether the loss's slope by `p` is near overflow, or the slope of the sigmoid that gave `p` is 0."""
-    limits = np.finfo(p.dtype)
-    return (p < float(limits.tiny / limits.eps)) | (p == 1)
+    return (p < _LEAST[p.dtype]) | (p == 1)
 
 
 def _saturated_logits(p: Tensor) -> Tensor | None:
     """If `p` comes from a sigmoid that may be saturated: zeros, whose gradient goes to that sigmoid's input."""
-    entry, data = p._live()._entry, p._live()._data
-    if entry is None or (isinstance(data, (np.ndarray, np.generic)) and not _is_saturated(data).any()):
+    entry, data = (p := p._live())._entry, p._data
+    if entry is None or entry.op is None or not data.size:
+        return None
+    if type(data) in NUMPY_TYPES and data.item(data.argmin()) >= _LEAST[data.dtype] and data.item(data.argmax()) < 1:
         return None
     return _logits_behind(entry, namespace_of(data))
 

@@ -7,7 +7,7 @@ from op_table.core_rows import in_float32, tensors
 
 import tapegrad as tg
 from tapegrad.autograd.core.context import attaching
-from tapegrad.autograd.core.op import OPS
+from tapegrad.autograd.core.op import OPS, Kind
 from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.backends.eager.thresholds import Fusion
 
@@ -143,3 +143,7 @@ def test_fused_kernels_match_plain_ones(row, monkeypatch):
         for actual, expected in zip(fused, unfused, strict=True):
             if expected is not None:
                 assert_same(actual.numpy(), expected.numpy(), sample)
+
+
+def test_every_elementwise_op_is_compiled_from_some_size():
+    assert [name for name, op in OPS.items() if op.kind is Kind.ELEMENTWISE and op.whole_rules is op.rules] == []
