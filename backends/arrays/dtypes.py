@@ -15,7 +15,7 @@ BOOL, INT64, UINT64 = np.dtype("bool"), np.dtype("int64"), np.dtype("uint64")
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 _INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 SUPPORTED = {dtype: dtype for dtype in (BOOL, *_INTEGERS, FLOAT32, FLOAT64)}
-NUMPY_TYPES = frozenset({np.ndarray, *(dtype.type for dtype in SUPPORTED)})
+NUMPY_TYPES: frozenset[type] = frozenset({np.ndarray, *(dtype.type for dtype in SUPPORTED)})
 """The types of an array or a scalar on the CPU."""
 
 
