@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import importlib
 import operator
 import os
@@ -15,20 +16,36 @@ T = TypeVar("T")
 
 _requested: int | None = None
 
-state_lock = threading.RLock()
+
+class _CarefulLock(_thread.RLock):  # type: ignore[misc]
+    """In Python 3.14, Ctrl-C can land just after a lock's own `__enter__`, and then `with` never releases it."""
+
+    def __enter__(self: Any) -> None:  # type: ignore[override]
+        count = self._recursion_count()
+        try:
+            self.acquire()
+        except BaseException:
+            if self._recursion_count() > count:
+                self.release()
+            raise
+
+
+_new_lock: Callable[[], Any] = _CarefulLock if sys.version_info[:2] == (3, 14) else threading.RLock
+
+state_lock = _new_lock()
 """Held for all that threads share: making code, the workers and arenas that run it, SciPy's BLAS, moving weights or the
 random counter, and taking a snapshot."""
 
-grad_lock = threading.Lock()
+grad_lock = _new_lock()
 """Held just while a leaf's `.grad` is compared and replaced, so nobody ever waits for it long."""
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit half a step, or a lock that nobody will release
     os.register_at_fork(
         before=state_lock.acquire,
         after_in_parent=state_lock.release,
-        after_in_child=state_lock._at_fork_reinit,  # type: ignore[attr-defined]
+        after_in_child=state_lock._at_fork_reinit,
     )
-    os.register_at_fork(after_in_child=grad_lock._at_fork_reinit)  # type: ignore[attr-defined]
+    os.register_at_fork(after_in_child=grad_lock._at_fork_reinit)
 
 
 class _VariablePerThread(threading.local, Generic[T]):

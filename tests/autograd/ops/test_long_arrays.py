@@ -35,7 +35,8 @@ def awkward(shape, dtype):
         info = np.iinfo(dtype)
         return random.choice(np.array([info.min, info.min + 1, 0, 1, 2, info.max - 1, info.max], dtype), shape)
     sizes = np.array([0, 1, 2.5, *random.random(20)], dtype)
-    sizes = np.concatenate([sizes, np.nextafter(sizes, 9), np.array([np.inf, np.nan], dtype)])
+    neighbours = np.nextafter(sizes if tg.backends.current() == "numpy" else sizes[1:], 9)  # a GPU rounds 0's to 0
+    sizes = np.concatenate([sizes, neighbours, np.array([np.inf, np.nan], dtype)])
     return random.choice(np.concatenate([sizes, -sizes]), shape)
 
 

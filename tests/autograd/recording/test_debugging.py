@@ -9,6 +9,7 @@ import tapegrad as tg
 from tapegrad import Tensor
 from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.recording.hooks import HOOKED
+from tapegrad.backends.arrays.threads import state_lock
 
 
 class TestAnomaly:
@@ -120,6 +121,7 @@ def test_an_interrupt_never_leaves_a_mode_on(block):
                     block()
             except KeyboardInterrupt:  # a notebook keeps the traceback, and so all the frames that it passed through
                 assert tg.is_grad_enabled() and current_context() is context
+                assert not state_lock._is_owned()
     finally:
         signal.signal(signal.SIGALRM, previous)
 
