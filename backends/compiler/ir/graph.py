@@ -5,6 +5,7 @@ It says which arrays are computed from which, and nothing of how they lie in mem
 
 from __future__ import annotations
 
+import enum
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,21 @@ from tapegrad.backends.arrays.dtypes import DType, Shape
 COMPOSITE = "composite"
 """The primitive of an op that is made of others. Its settings are the op's name and arguments, and its one region
 is the op's kernel."""
+
+LOOP = "loop"
+"""The primitive that runs its one region again and again. Its one setting is a `Looping`.
+
+The inputs are the count if that is `Count.GIVEN`, the first value of each carry, and the arrays to scan. The region
+takes the position (an int64), the carries, and the row at that position of each scanned array. It gives the next
+carries, and then new rows. The results are the last carries, and then a *stack* for each new row: an array that has
+it at each position.
+"""
+
+BRANCH = "branch"
+"""The primitive that runs its first region if its one input is true, and else its second. They take no inputs."""
+
+GROWING = -1
+"""The length of a stack whose loop has no fixed count. Only a loop of `Count.GIVEN` reads it, as a scanned array."""
 
 _MOST_PRINTED = 6  # elements of a constant
 _WIDEST_HEAD = 100  # characters: with more, each input gets a line
@@ -33,7 +49,38 @@ class Type(NamedTuple):
         return math.prod(self.shape)
 
     def __str__(self) -> str:
-        return f"{self.dtype}{list(self.shape)}"
+        return f"{self.dtype}{list(self.shape)}".replace(str(GROWING), "?")
+
+
+class Count(enum.Enum):
+    """How a loop that has no fixed count knows when to stop."""
+
+    GIVEN = "its first input is the count, which is the length of the stacks that it scans"
+    WHILE = "it runs for as long as its first carry, a bool, is true before a pass"
+
+
+class Looping(NamedTuple):
+    """The setting of a loop. Positions run from 0 up, or with `reverse` from the last down to 0.
+
+    A loop that `repeats` an earlier one's work fails no check that the earlier one passed, so it need not run for them.
+    """
+
+    carries: int
+    count: int | Count
+    reverse: bool = False
+    repeats: bool = False
+
+    @property
+    def first_carry(self) -> int:
+        """Its place among the inputs."""
+        return int(self.count is Count.GIVEN)
+
+    def stack_type(self, row: Type) -> Type:
+        return Type((self.count if isinstance(self.count, int) else GROWING, *row.shape), row.dtype)
+
+    def __str__(self) -> str:
+        count = self.count if isinstance(self.count, int) else self.count.name.lower()
+        return f"count={count}, carries={self.carries}{', reverse' * self.reverse}"
 
 
 class Variable:
@@ -84,7 +131,7 @@ class Equation(NamedTuple):
 
     primitive: str
     inputs: tuple[Operand, ...]
-    results: tuple[Variable, ...]
+    results: Sequence[Variable]
     settings: tuple[Any, ...] = ()
     regions: tuple[Graph, ...] = ()
 
@@ -180,7 +227,7 @@ def _as_text(setting: Any, inputs: list[str]) -> str:
     """A setting as a reader would write it. It is read from the right, and each `INPUT` takes the last of `inputs`."""
     if setting is INPUT:
         return inputs.pop()
-    if isinstance(setting, (Type, np.dtype)):
+    if isinstance(setting, (Type, Looping, np.dtype)):
         return str(setting)
     if isinstance(setting, tuple):
         items = [_as_text(x, inputs) for x in reversed(setting)]

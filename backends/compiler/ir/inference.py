@@ -15,7 +15,7 @@ import numpy as np
 from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType, Shape, as_dtype
 from tapegrad.backends.arrays.namespace import LOGICAL, REDUCTIONS, UFUNCS, Window, window_layout
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.graph import COMPOSITE, Graph, Type
+from tapegrad.backends.compiler.ir.graph import BRANCH, COMPOSITE, LOOP, Count, Graph, Looping, Type
 from tapegrad.backends.compiler.ir.indices import Index, selected_shape
 
 Types = tuple[Type, ...]
@@ -160,6 +160,28 @@ def _composite(inputs: Types, name: str, arguments: tuple[Any, ...], kernel: Gra
     return tuple([x.type for x in kernel.results])
 
 
+def _loop(inputs: Types, looping: Looping, body: Graph) -> Types:
+    start, count = looping.first_carry, looping.carries
+    carries, scanned = inputs[start : start + count], inputs[start + count :]
+    position, *taken = [x.type for x in body.inputs]
+    given = tuple([x.type for x in body.results])
+    _require({position, *inputs[:start]} == {Type((), INT64)}, "a position and a count are one int64 each")
+    _require(tuple(taken[:count]) == given[:count] == carries, "a carry must keep its type")
+    _require(tuple(map(looping.stack_type, taken[count:])) == scanned, "a scanned array has a row for each position")
+    if looping.count is Count.WHILE:
+        _require(carries[:1] == (Type((), BOOL),), "the first carry must say whether to go on")
+        _require(not scanned and not looping.reverse, "a loop that may stop at any time scans nothing, and counts up")
+    return (*carries, *map(looping.stack_type, given[count:]))
+
+
+def _branch(inputs: Types, if_true: Graph, if_false: Graph) -> Types:
+    types = tuple([x.type for x in if_true.results])
+    _require(inputs == (Type((), BOOL),), "a branch takes one bool")
+    _require(not if_true.inputs and not if_false.inputs, "the sides of a branch capture what they read")
+    _require(types == tuple([x.type for x in if_false.results]), "the sides of a branch must give the same types")
+    return types
+
+
 TYPE_RULES: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(_ufunc, name) for name in UFUNCS if name not in LOGICAL},
     **{name: functools.partial(_reduction, name) for name in REDUCTIONS},
@@ -185,4 +207,6 @@ TYPE_RULES: dict[str, Callable[..., Any]] = {
     "setitem": _update,
     "add_at": _update,
     COMPOSITE: _composite,
+    LOOP: _loop,
+    BRANCH: _branch,
 }
