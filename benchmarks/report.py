@@ -49,20 +49,21 @@ def machine(device: str = "cpu") -> dict[str, str]:
         "torch",
         "micrograd",
         "autograd",
+        "casadi",
     ):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             about[package] = importlib.metadata.version(package)
     return about
 
 
-def _best(trials: list[Trial], figure: Callable[[Trial], float]) -> dict[str, Trial]:
+def best(trials: list[Trial], figure: Callable[[Trial], float]) -> dict[str, Trial]:
     """Each engine's trial with the lowest figure."""
     valid = [trial for trial in trials if not trial.failure]
     return {x.engine: min((y for y in valid if y.engine == x.engine), key=figure) for x in valid}
 
 
 def figures_of(results: Results, figure: Callable[[Trial], float]) -> Figures:
-    return {name: {engine: figure(x) for engine, x in _best(xs, figure).items()} for name, xs in results.items()}
+    return {name: {engine: figure(x) for engine, x in best(xs, figure).items()} for name, xs in results.items()}
 
 
 def microseconds(results: Results) -> Figures:
@@ -140,7 +141,7 @@ def training_tables(results: Results) -> Iterator[str]:
     yield steps_table("One training step", microseconds(results))
     choices: dict[str, list[str]] = {}
     for name, trials in results.items():
-        for engine, trial in _best(trials, lambda trial: trial.median).items():
+        for engine, trial in best(trials, lambda trial: trial.median).items():
             if engine in _PEERS:
                 settings = ", ".join(f"{key}={value}" for key, value in trial.settings.items())
                 choices.setdefault(f"{engine} with {settings}", []).append(name)

@@ -6,12 +6,15 @@ import contextlib
 import itertools
 import multiprocessing
 import resource
+import shutil
+import subprocess
 import sys
 import time
 import traceback
 import tracemalloc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,6 +124,19 @@ def _serve(pipe: Connection, job: Job) -> None:
         pipe.send(answer)
 
 
+@contextlib.contextmanager
+def _spawning_from(python: str) -> Iterator[None]:
+    """A spawned process is handed its parent's module path, so the other environment's has to stand in for it."""
+    path = subprocess.check_output([python, "-c", "import sys; print(*sys.path[1:], sep='\\n')"], text=True)
+    ours, sys.path = sys.path, [str(Path(__file__).parent), *path.splitlines()]
+    multiprocessing.set_executable(shutil.which(python) or python)
+    try:
+        yield
+    finally:
+        sys.path = ours
+        multiprocessing.set_executable(sys.executable)
+
+
 class WorkerError(Exception):
     """The engine raised, or its process died."""
 
@@ -133,7 +149,8 @@ class Worker:
         context = multiprocessing.get_context("spawn")
         self.pipe, other_end = context.Pipe()
         self.process = context.Process(target=_serve, args=(other_end, Job(engine, settings)))
-        self.process.start()
+        with _spawning_from(engine.python) if engine.python else contextlib.nullcontext():
+            self.process.start()
         other_end.close()
 
     def send(self, request: str, *arguments: Any) -> None:

@@ -18,6 +18,7 @@ class Engine(NamedTuple):
     module: str
     packages: tuple[str, ...]
     variants: list[dict[str, Any]]  # each runs in a process of its own, and the best counts
+    python: str | None = None  # the interpreter of another environment, if it runs in one
 
     def load(self) -> Any:
         return importlib.import_module(f"engines.{self.module}")
