@@ -6,10 +6,12 @@ from tapegrad.backends.compiler.ir.graph import Graph
 from tapegrad.backends.compiler.ir.nodes import NodeGraph, Output
 from tapegrad.backends.compiler.lowering.primitive_rules import LOWERING_RULES
 from tapegrad.backends.compiler.lowering.walker import Walker
+from tapegrad.backends.compiler.simplify.pipeline import simplify
 
 
 def lower(graph: Graph) -> NodeGraph:
     """The same program, with the same inputs and with an output for each result. The graph is left as it was."""
+    graph = simplify(graph)
     walker = Walker(LOWERING_RULES)
     builder = walker.builder
     results = walker.call(graph, [builder.input(*x.type) for x in graph.inputs])

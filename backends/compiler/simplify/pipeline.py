@@ -1,0 +1,24 @@
+"""Runs the passes on a program that has a loop or a branch. For any other, lowering finds all that they would."""
+
+from __future__ import annotations
+
+from tapegrad.backends.compiler.ir.graph import COMPOSITE, Graph
+
+
+def simplify(graph: Graph) -> Graph:
+    """A program with the same inputs, results and checks. The given one is left as it was."""
+    if not _has_control_flow(graph):
+        return graph
+    from tapegrad.backends.compiler.simplify.dead_code import remove_dead_code
+    from tapegrad.backends.compiler.simplify.inlining import inline_composites
+    from tapegrad.backends.compiler.simplify.known_paths import follow_known_paths
+    from tapegrad.backends.compiler.simplify.redundancy import remove_redundancy
+
+    for step in (inline_composites, remove_dead_code, follow_known_paths, remove_redundancy, remove_dead_code):
+        graph = step(graph)
+    return graph
+
+
+def _has_control_flow(graph: Graph) -> bool:
+    holders = {x.regions[0]: x.primitive for x in graph.equations if x.regions}
+    return any(primitive != COMPOSITE or _has_control_flow(region) for region, primitive in holders.items())
