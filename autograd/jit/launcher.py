@@ -51,7 +51,7 @@ class Launcher:
 
     def lower(self) -> NodeGraph:
         """The graph's nodes. This settles which arrays the launcher must allocate, so it comes before the rest."""
-        nodes = lower(self.graph)
+        nodes = lower(self.graph, self.device)
         return NodeGraph(nodes.inputs, self._results.share_equal(nodes.outputs), nodes.checks)
 
     @property

@@ -72,7 +72,7 @@ def prepare_tiles(kernel: Callable[..., Any], given: Sequence[Any], row_axes: in
 def _is_left_to_numpy(node: Node) -> bool:
     if node.op == "divide" and node.dtype.kind != "f":  # NumPy multiplies in place of dividing by one number
         return not any(node.inputs[1].strides)
-    return node.op in ("host", "check") or (node.op in ONE_LANE_AT_A_TIME and node.size > 1)
+    return node.op in ("host", "extern", "check") or (node.op in ONE_LANE_AT_A_TIME and node.size > 1)
 
 
 def _compile_tile(

@@ -42,7 +42,7 @@ def _compile(kernel: Callable[..., Any], given: Sequence[Any]) -> tuple[Call | N
         order = tuple(sorted(range(len(x.shape)), key=lambda axis: -x.strides[axis]))
         graph.outputs[place] = Output(x.pick(order))
         results.append((x.shape, x.dtype, order))
-    if any(node.op in ("host", "check") for node in graph.nodes()):
+    if any(node.op in ("host", "extern", "check") for node in graph.nodes()):
         return None, 0
     executable = Executable(plan(graph), scratch=_scratch())
 

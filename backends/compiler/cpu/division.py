@@ -35,6 +35,8 @@ def cycles(kernel: Kernel, target: Target) -> float:
         assert buffer is not None
         # A processor starts about two multiply-adds of vectors in a cycle.
         return kernel.points / columns * -(-columns // target.lanes(buffer.dtype)) / 2
+    if kernel.kind == "extern":
+        return kernel.points * kernel.function.cycles
     if kernel.on_host:
         return 0
     lanes = min(choose_vectors(kernel, target)[1], target.vector_bytes // 4)

@@ -14,6 +14,7 @@ from tapegrad.backends.arrays.threads import get_num_threads
 from tapegrad.backends.compiler.cpu import jobs
 from tapegrad.backends.compiler.cpu.division import cycles
 from tapegrad.backends.compiler.cpu.driver import Header
+from tapegrad.backends.compiler.cpu.externs.items import emit_extern
 from tapegrad.backends.compiler.cpu.jobs import Stage
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Module, Pointer
 from tapegrad.backends.compiler.cpu.loops import emit_loop
@@ -40,12 +41,13 @@ def define_kernel(module: Module, kernel: Kernel, is_hasty: bool = False) -> str
     def body(function: Function, slots: Pointer, places: Pointer) -> None:
         function.is_hasty = is_hasty and not kernel.shape
         pointers = [(slots[places[2 * i]] + places[2 * i + 1]).pointer(dtype) for i, dtype in enumerate(dtypes)]
-        (emit_matmul if kernel.kind == "matmul" else emit_loop)(function, kernel, pointers)
+        {"loop": emit_loop, "matmul": emit_matmul, "extern": emit_extern}[kernel.kind](function, kernel, pointers)
 
     layouts = [(dtype, *x[2:], x.buffer is None) for dtype, x in zip(dtypes, kernel.accesses)]
     # Constants go in by their text, since 0.0 == -0.0.
     steps = [step._replace(detail=repr(step.detail)) if step.op == "constant" else step for step in kernel.steps]
-    return module.define(body, INT64, INT64, key=(kernel.kind, kernel.shape, kernel.reduced, *layouts, *steps))
+    routine = kernel.kind, kernel.function, kernel.shapes
+    return module.define(body, INT64, INT64, key=(*routine, kernel.shape, kernel.reduced, *layouts, *steps))
 
 
 class Executable:

@@ -124,9 +124,9 @@ def make_phases(kernels: list[Kernel], most_threads: int, target: Target) -> lis
         while frontier and len(waiting) < _LOOKAHEAD:
             kernel = frontier.pop()
             work = remaining[kernel]
-            if kernel.on_host and not phase.parts:
+            if kernel.runs_alone and not phase.parts:
                 phases.append(_alone(work.pop()))
-            while work and not kernel.on_host:
+            while work and not kernel.runs_alone:
                 cost = costs.get(work[-1]) or cycles(work[-1], target)
                 split = next(filter(phase.accepts, _splits(work[-1], cost, phase, threads, batches, target)), None)
                 if split is None:

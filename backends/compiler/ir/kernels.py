@@ -75,6 +75,7 @@ class Kernel:
     A "loop" runs `steps` at each point. A "matmul" has the axes (*batch, rows, columns, *inner) and
     the accesses (A, B, C). A "host" or "check" has no loops: it calls `function` on arrays of `shapes`.
     A host's last accesses are writes, which receive those of the function's results that are numbered in `kept`.
+    An "extern" runs its `function`, an `Extern`, at each point. Its arrays have `shapes` that start with `shape`.
     """
 
     kind: str
@@ -90,6 +91,11 @@ class Kernel:
     @property
     def on_host(self) -> bool:
         return self.kind in ("host", "check")
+
+    @property
+    def runs_alone(self) -> bool:
+        """Whether it needs the thread that called the program, while the others wait."""
+        return self.on_host or (self.kind == "extern" and self.function.runs_alone)
 
     @property
     def is_copy(self) -> bool:
@@ -108,7 +114,7 @@ class Kernel:
 
     def span(self, access: Access) -> tuple[int, int]:
         """The first element that an access may touch, and the one after the last."""
-        if access.buffer and (access.scattered or self.on_host):
+        if access.buffer and (access.scattered or self.shapes):
             return 0, access.buffer.size
         return span(self.shape, access.strides, access.offset)
 
@@ -138,6 +144,7 @@ class Kernel:
 
     def __str__(self) -> str:
         ops = [step.op for step in self.steps if step.op not in ("constant", "load", "set")]
+        ops += [str(self.function)] if self.kind == "extern" else []
         return f"{self.kind}{list(self.shape)} {' '.join(ops)}".rstrip()
 
 

@@ -41,7 +41,8 @@ class Node:
     | matmul | two stacks of matrices | |
     | set, add_to | base, value, and perhaps offsets as for gather | the (strides, offset) to write at |
     | host | operands | a function of NumPy arrays. The node has no array of its own |
-    | result | a host node | which of the function's results it is |
+    | extern | operands | an `Extern`. The node has no array of its own |
+    | result | a host or an extern node | which of its results it is |
     | check | a flag, then operands | a function of the operands, called to raise if the flag is set |
     """
 
@@ -250,7 +251,7 @@ class NodeGraph:
             words = [describe(view) for view in node.inputs]
             if node.detail is not None and not callable(node.detail):
                 words.append("..." if node.op == "constant" and node.size > 1 else str(node.detail))
-            kind = "" if node.op in ("host", "check") else f": {node.dtype}{list(node.shape)}"
+            kind = "" if node.op in ("host", "extern", "check") else f": {node.dtype}{list(node.shape)}"
             lines.append(f"{names[node]}{kind} = {node.op}({', '.join(words)})")
         for view, replaces in self.outputs:
             lines.append(f"{'return' if replaces is None else f'input {replaces} <-'} {describe(view)}")

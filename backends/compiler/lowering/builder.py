@@ -17,6 +17,7 @@ from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType, Shape
 from tapegrad.backends.arrays.namespace import COMPARISONS, NATIVE_SPECIAL
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir import limits
+from tapegrad.backends.compiler.ir.externs import Extern
 from tapegrad.backends.compiler.ir.nodes import Node, Strided, constant_value, dense_strides, long_axes, uniform_value
 from tapegrad.backends.compiler.lowering.forwarding import Forwarder
 
@@ -44,7 +45,7 @@ class Builder:
             if len(self._known) >= limits.MOST_NODES:
                 raise limits.too_long()
             node = self._known[key] = Node(*key)
-            self.newest = self.newest if op in ("check", "host") else node
+            self.newest = self.newest if op in ("check", "host", "extern") else node
         return Strided(node, shape, dense_strides(shape), 0)
 
     def input(self, shape: Shape, dtype: DType) -> Strided:
@@ -212,6 +213,11 @@ class Builder:
         """Calls a function of NumPy arrays. It returns a result of each shape and dtype, in a tuple unless just one."""
         call = self.node("host", operands, (), BOOL, function)
         return [self.node("result", [call], shape, dtype, place) for place, (shape, dtype) in enumerate(results)]
+
+    def extern(self, extern: Extern, operands: Sequence[Strided]) -> list[Strided]:
+        """Runs a routine in native code. No operand may be empty."""
+        call = self.node("extern", operands, (), BOOL, extern)
+        return [self.node("result", [call], extern.stack + x.shape, x.dtype, i) for i, x in enumerate(extern.results)]
 
     def check(self, failed: Strided, operands: Sequence[Strided], complain: Callable[..., Any]) -> None:
         """Stops the program if `failed` holds, by calling `complain` on the operands' values."""

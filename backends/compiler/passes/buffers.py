@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 
 from tapegrad.backends.arrays.dtypes import Shape
@@ -21,7 +22,7 @@ def make_kernels(graph: NodeGraph, groups: list[Group]) -> tuple[list[Kernel], d
             results[node.inputs[0].node].append(node)
         if node.op in UPDATES:
             buffers[node] = buffers[node.inputs[0].node]
-        elif node.op not in ("iota", "host"):
+        elif node.op not in ("iota", "host", "extern"):
             slot = node.detail if node.op == "input" else None
             buffers[node] = Buffer(node.size, node.dtype, slot, node.detail if node.op == "constant" else None)
 
@@ -40,6 +41,8 @@ def make_kernels(graph: NodeGraph, groups: list[Group]) -> tuple[list[Kernel], d
             kernels.append(_matmul(nodes[0], buffers))
         elif nodes[0].op in ("host", "check"):
             kernels.append(_host(nodes[0], results[nodes[0]], buffers))
+        elif nodes[0].op == "extern":
+            kernels.append(_extern(nodes[0], results[nodes[0]], buffers))
         else:
             kernels.append(_loop(nodes, shape, buffers, stored))
     overwriter = overwriters(home)
@@ -65,6 +68,20 @@ def _host(node: Node, results: list[Node], buffers: dict[Node, Buffer]) -> Kerne
     accesses = [Access(buffers[x.node], x.offset, x.strides, writes=i >= len(node.inputs)) for i, x in enumerate(views)]
     shapes, kept = tuple(x.shape for x in views), tuple(x.detail for x in results)
     return Kernel(node.op, (), (), accesses, function=node.detail, shapes=shapes, kept=kept)
+
+
+def _extern(node: Node, results: list[Node], buffers: dict[Node, Buffer]) -> Kernel:
+    """A result that nobody reads still needs room, and so it gets a temporary, as the workspace does."""
+    extern, used = node.detail, {x.detail: buffers[x] for x in results}
+    accesses = [Access(buffers[x.node], x.offset, x.strides) for x in node.inputs]
+    shapes = [x.shape for x in node.inputs]
+    for place, (shape, dtype) in enumerate(extern.results + extern.workspace):
+        is_shared = extern.runs_alone and place >= len(extern.results)
+        stored = ((1,) * len(extern.stack) if is_shared else extern.stack) + shape
+        buffer = used.get(place) or Buffer(math.prod(stored), dtype)
+        accesses.append(Access(buffer, 0, dense_strides(stored), writes=True))
+        shapes.append(extern.stack + shape)
+    return Kernel("extern", extern.stack, (), accesses, function=extern, shapes=tuple(shapes))
 
 
 def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: set[Node]) -> Kernel:

@@ -1,0 +1,1 @@
+"""The native code of externs: factorisations, sorts, and calls to LAPACK and NumPy."""
