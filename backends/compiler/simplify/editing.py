@@ -45,6 +45,11 @@ def emit(equations: list[Equation], primitive: str, inputs: Sequence[Operand], *
     return equations[-1].results[0]
 
 
+def is_view(equation: Equation) -> bool:
+    """Whether it only picks or rearranges the elements of its one input."""
+    return equation.primitive in ("transpose", "reshape", "broadcast_to", "getitem") and len(equation.inputs) == 1
+
+
 class Carry(NamedTuple):
     """`first` and `last` are outside the loop. A pass takes `current` and gives `next`."""
 

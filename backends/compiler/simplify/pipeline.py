@@ -12,11 +12,14 @@ def simplify(graph: Graph) -> Graph:
     from tapegrad.backends.compiler.simplify.dead_code import remove_dead_code
     from tapegrad.backends.compiler.simplify.inlining import inline_composites
     from tapegrad.backends.compiler.simplify.known_paths import follow_known_paths
+    from tapegrad.backends.compiler.simplify.lifting import lift_products
     from tapegrad.backends.compiler.simplify.redundancy import remove_redundancy
+    from tapegrad.backends.compiler.simplify.sinking import sink_products
 
-    for step in (inline_composites, remove_dead_code, follow_known_paths, remove_redundancy, remove_dead_code):
-        graph = step(graph)
-    return graph
+    graph = follow_known_paths(remove_dead_code(inline_composites(graph)))
+    graph = remove_dead_code(remove_redundancy(graph))
+    graph = sink_products(lift_products(graph))
+    return remove_dead_code(remove_redundancy(graph))  # which clears away what moving the products left behind
 
 
 def _has_control_flow(graph: Graph) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tapegrad.backends.compiler.ir.graph import BRANCH, GROWING, LOOP, Constant, Equation, Graph, Operand, Variable
-from tapegrad.backends.compiler.simplify.editing import Loop, Sources, alias, emit, region, rewrite
+from tapegrad.backends.compiler.simplify.editing import Loop, Sources, alias, emit, is_view, region, rewrite
 
 
 def remove_redundancy(graph: Graph) -> Graph:
@@ -26,7 +26,7 @@ def _thin_branch(equation: Equation) -> list[Equation] | None:
 
 def _thin_loop(equation: Equation, sources: Sources) -> list[Equation] | None:
     loop = Loop.of(equation)
-    before, after = _thin_carries(loop), _thin_stacks(loop, equation.regions[0])
+    before, after = [*_hoist_views(loop), *_thin_carries(loop)], _thin_stacks(loop, equation.regions[0])
     inside = _thin_scans(loop, sources)
     loop.body[:0] = inside
     return [*before, loop.equation(), *after] if before or inside or after else None
@@ -34,6 +34,19 @@ def _thin_loop(equation: Equation, sources: Sources) -> list[Equation] | None:
 
 def _is_outside(x: Operand, body: Graph) -> bool:
     return isinstance(x, Constant) or x in body.captures
+
+
+def _hoist_views(loop: Loop) -> list[Equation]:
+    """A view of what does not change, such as a transposed weight, goes in front, for the other rules to see."""
+    changing: set[Operand] = {loop.position, *[x.current for x in loop.carries], *[x.row for x in loop.scans]}
+    body, loop.body, views = loop.body, [], []
+    for equation in body:
+        if is_view(equation) and equation.inputs[0] not in changing:
+            views.append(equation)
+        else:
+            loop.body.append(equation)
+            changing.update(equation.results)
+    return views
 
 
 def _thin_carries(loop: Loop) -> list[Equation]:
