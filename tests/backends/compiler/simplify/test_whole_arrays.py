@@ -54,7 +54,7 @@ def test_outer_products_sink_and_other_terms_stay():
         column = xp.reshape(g, (WIDTH, 1))
         return [total + (column * x + xp.reshape(x, (1, WIDTH)) * column) + xp.broadcast_to(g, total.shape), g - x]
 
-    assert simplified_loop(body, [TOTAL, STATE[0]], [ROWS[:, 0]]) == "loop 2 1 1 [broadcast_to, add, subtract]"
+    assert simplified_loop(body, [TOTAL, STATE[0]], [ROWS[:, 0]]) == "loop 2 1 1 [broadcast_to, subtract, add]"
 
 
 @pytest.mark.parametrize("which", range(3))
