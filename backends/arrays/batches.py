@@ -87,6 +87,12 @@ def _has_arrays(index: Index) -> bool:
     return any(hasattr(item, "dtype") for item in index)
 
 
+def _place_of_arrays(index: Index) -> int | None:
+    """Where an index's arrays and ints start, or None if they do not stand together."""
+    places = [i for i, item in enumerate(index) if isinstance(item, int) or hasattr(item, "dtype")]
+    return places[0] if places[-1] - places[0] == len(places) - 1 else None
+
+
 class BatchedNamespace(Namespace):
     """Each primitive takes batches, and arrays of the `inner` namespace, which are the same for all examples."""
 
@@ -213,7 +219,7 @@ class BatchedNamespace(Namespace):
 
     def getitem(self, x: Array, index: Index) -> Array:
         value, levels = _parts(x)
-        if not _has_arrays(index):
+        if not _has_arrays(index) or (not levels_in(index) and _place_of_arrays(index) is not None):
             return _wrap(self.inner.getitem(value, (*[slice(None)] * len(levels), *index)), levels)
         if not levels:
             return self._gather(x, index)
@@ -229,10 +235,8 @@ class BatchedNamespace(Namespace):
         if not levels:
             return result
         # The arrays' axes, which start with the levels', go first unless the arrays stand together.
-        places = [i for i, item in enumerate(index) if isinstance(item, int) or hasattr(item, "dtype")]
         spanned = x.ndim - sum(item is not None and item is not ... for item in index)
-        together = places[-1] - places[0] == len(places) - 1
-        at = sum(spanned if item is ... else 1 for item in index[: places[0]]) if together else 0
+        at = sum(spanned if item is ... else 1 for item in index[: _place_of_arrays(index) or 0])
         order = (*range(at, at + len(levels)), *range(at), *range(at + len(levels), result.ndim))
         return Batched(self.inner.transpose(result, order), levels)
 

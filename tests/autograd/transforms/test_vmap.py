@@ -84,8 +84,8 @@ def test_nested_maps_make_a_table(mode):
         lambda i: i[0],
     ],
 )
-@pytest.mark.parametrize("maps_x", [True, False])
-def test_each_example_has_its_own_index(mode, index, maps_x):
+@pytest.mark.parametrize(("maps_x", "maps_index"), [(True, True), (False, True), (True, False)])
+def test_each_example_has_its_own_index_or_all_share_one(mode, index, maps_x, maps_index):
     x, picks = random.random((5, 3, 3, 3)), random.integers(-3, 3, (5, 2))
 
     def function(x, i):
@@ -94,8 +94,9 @@ def test_each_example_has_its_own_index(mode, index, maps_x):
         return (y * y).sum() + tg.asarray(x)[index(i)].sum()
 
     both = tg.value_and_grad(function)
-    got = mode(tg.vmap(both, (0 if maps_x else None, 0)))(x if maps_x else x[0], picks)
-    for found, wanted in zip(got, zip(*(both(x[k if maps_x else 0], picks[k]) for k in range(5)))):
+    mapped = tg.vmap(both, (0 if maps_x else None, 0 if maps_index else None))
+    got = mode(mapped)(x if maps_x else x[0], picks if maps_index else picks[0])
+    for found, wanted in zip(got, zip(*(both(x[k * maps_x], picks[k * maps_index]) for k in range(5)))):
         close(found, np.stack(wanted))
 
 
