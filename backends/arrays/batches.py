@@ -180,7 +180,7 @@ class BatchedNamespace(Namespace):
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
         levels = levels_in(matrices)
-        if name == "solve" and type(matrices[0]) is not Batched and levels:
+        if name.endswith("solve") and type(matrices[0]) is not Batched and levels:
             # One factorisation serves all examples, as more columns on the right.
             a, b, count = matrices[0], matrices[1].value, len(levels)
             order = (*range(count, b.ndim), *range(count))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -24,6 +24,7 @@ class Field:
     VALUE = LENGTH = object.__basicsize__ // _WORD  # of a number, and of a tuple
     TYPE, ITEMS = VALUE - 1, tuple.__basicsize__ // _WORD
     DATA, NDIM, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(VALUE, VALUE + 7)  # NDIM and FLAGS are C ints
+    LOOPS, LOOP_DATA, LOOP_COUNT = range(VALUE + 2, VALUE + 5)  # of a ufunc. LOOP_COUNT is a C int
 
 
 class Flag:
@@ -92,15 +93,46 @@ def builtin_maker(code: int) -> Callable[[object], Callable[[Any], Any]]:
     return lambda bound: new_function(definition, bound, None)
 
 
+def capsule_contents(capsule: object) -> tuple[int, str]:
+    """The address that a capsule holds, and its name. Cython names that of a function after its signature."""
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    open_capsule = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)
+    return open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name), (name or b"").decode()
+
+
 def _numpy_table() -> Any:
-    open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p)
     capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-    return open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    return ctypes.cast(capsule_contents(capsule)[0], ctypes.POINTER(ctypes.c_size_t))
 
 
 def new_array_function() -> int:
     """The address of `PyArray_NewFromDescr`, which keeps its place in NumPy's table for as long as the ABI is 2."""
     return _numpy_table()[94]
+
+
+def sort_function(dtype: np.dtype[Any]) -> int:
+    """The address of NumPy's quickest `sort(start, count, unused)`, from the dtype's `PyArray_ArrFuncs`."""
+    get_functions = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object)(_numpy_table()[365])
+    return _read(get_functions(dtype) + (21 + 12) * _WORD)  # it follows 21 casts and 12 other functions
+
+
+def _loop_place(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> int | None:
+    listed = [[np.dtype(char) for char in types.replace("->", "")] for types in ufunc.types]
+    return listed.index(list(dtypes)) if list(dtypes) in listed else None
+
+
+def has_loop(ufunc: object, dtypes: Sequence[np.dtype[Any]]) -> bool:
+    """Whether this is a ufunc that lists a C loop for operands and results of these dtypes."""
+    return isinstance(ufunc, np.ufunc) and _loop_place(ufunc, dtypes) is not None and ufunc_loop(ufunc, dtypes)[0] != 0
+
+
+def ufunc_loop(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> tuple[int, int]:
+    """The address of that loop, and the last argument to call it with."""
+    place = _loop_place(ufunc, dtypes)
+    assert place is not None
+    tables = [_read(id(ufunc) + field * _WORD) for field in (Field.LOOPS, Field.LOOP_DATA)]
+    code, data = [table and _read(table + place * _WORD) for table in tables]
+    return code, data
 
 
 # The checks.
@@ -124,6 +156,7 @@ def _assumptions() -> Iterator[tuple[str, bool]]:
 
     table = _numpy_table()
     yield "NumPy's ABI is 2", ctypes.PYFUNCTYPE(ctypes.c_uint)(table[0])() >> 24 == 2 and table[2] == id(np.ndarray)
+    yield "a ufunc's fields are in order", field(np.power, Field.LOOP_COUNT, 4) == np.power.ntypes
     base = np.empty((2, 3), np.float32)
     view = base.T
     found = [field(view, x) for x in (Field.DATA, Field.BASE, Field.DTYPE)] + [field(view, Field.NDIM, 4)]

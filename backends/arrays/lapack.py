@@ -18,32 +18,45 @@ import numpy as np
 from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, Array, DType, Shape
 from tapegrad.backends.arrays.threads import state_lock
 
-_LEAST_SIDE = 48  # below it, NumPy's loop over a stack gains more than single precision does
-_MOST_FOR_ONE_THREAD = 2048 * 2048  # elements: up to here, a second pool's threads lose more time than they gain
+LEAST_SIDE = 48  # below it, NumPy's loop over a stack gains more than single precision does
+MOST_FOR_ONE_THREAD = 2048 * 2048  # elements: up to here, a second pool's threads lose more time than they gain
 _BLOCK = 64  # LAPACK works in blocks of columns only if it is given room for them
-_FINITE_ONLY = ("svd", "full_svd", "svdvals", "svdvals_with_vectors", "eigvalsh", "eigvalsh_with_vectors")
-_THROUGH_LU = ("det", "slogdet", "inv", "solve")
-_VARIANTS: dict[str, Callable[[np.ndarray], Any]] = {
+VALUES_ONLY = ("svdvals", "svdvals_with_vectors", "eigvalsh", "eigvalsh_with_vectors")  # a user sees no vectors
+FINITE_ONLY = ("svd", "full_svd", *VALUES_ONLY)
+_THROUGH_LU = ("det", "slogdet", "inv", "solve", "transposed_solve")
+SINGULAR = {
+    "inv_for_slogdet": "slogdet: there is no gradient at a singular matrix; add to its diagonal, or use det",
+    "inverse_of_r": "qr: there is no gradient where the columns are dependent; use svd or lstsq",
+}
+"""The inverses that gradient rules take, and what they say of a singular matrix."""
+_VARIANTS: dict[str, Callable[..., Any]] = {
     "complete_qr": lambda a: np.linalg.qr(a, "complete"),
     "eigvalsh_with_vectors": np.linalg.eigh,
     "full_svd": np.linalg.svd,
+    "inv_for_slogdet": lambda a: linalg("inv", (a,), {}),
+    "inverse_of_r": lambda a: _triangular_inverse(a, is_lower=False),
+    "lower_inverse": lambda a: _triangular_inverse(a, is_lower=True),
     "svdvals_with_vectors": lambda a: np.linalg.svd(a, full_matrices=False),
     "transposed_eigh": lambda a: np.linalg.eigh(a.mT, "U"),
+    "transposed_solve": lambda a, b: np.linalg.solve(a.mT, b),
 }
 
 
 def suits(a: np.ndarray) -> bool:
     """Whether these matrices are large enough for SciPy."""
-    return min(a.shape[-2:]) >= _LEAST_SIDE and a.size > 0
+    return min(a.shape[-2:]) >= LEAST_SIDE and a.size > 0
 
 
 def linalg(name: str, matrices: tuple[np.ndarray, ...], options: dict[str, Any]) -> tuple[Array, ...]:
     """The results of `numpy.linalg`'s function of this name, or of one of `_VARIANTS`."""
-    if name in _FINITE_ONLY:
+    if name in FINITE_ONLY:
         _check_finite(name, matrices[0])
     if matrices[0].dtype == FLOAT32 and suits(matrices[0]) and (results := _in_single_precision(name, *matrices)):
         return results
-    results = (_VARIANTS.get(name) or getattr(np.linalg, name))(*matrices, **options)
+    try:
+        results = (_VARIANTS.get(name) or getattr(np.linalg, name))(*matrices, **options)
+    except np.linalg.LinAlgError as error:
+        raise np.linalg.LinAlgError(SINGULAR.get(name, str(error))) from None
     return tuple(results) if isinstance(results, tuple) else (results,)
 
 
@@ -77,8 +90,13 @@ def _routine(name: str, dtype: DType) -> Callable[..., Any]:
 
 @functools.cache
 def _own_pools() -> list[Any]:
+    _routine("getrf", FLOAT64)  # which loads the library
+    return loaded_pools()
+
+
+def loaded_pools() -> list[Any]:
     """The threads of a BLAS that came with SciPy. They and NumPy's spin after a call, and so stall each other."""
-    import scipy.linalg
+    import scipy
     from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
     home = os.path.realpath(scipy.__path__[0])
@@ -87,7 +105,7 @@ def _own_pools() -> list[Any]:
 
 def _each(function: Callable[..., Any], *operands: Sequence[np.ndarray]) -> list[Any]:
     """`map`, on one thread unless the matrices are large. There is at least one of each."""
-    is_large = max([matrices[0].size for matrices in operands]) > _MOST_FOR_ONE_THREAD
+    is_large = max([matrices[0].size for matrices in operands]) > MOST_FOR_ONE_THREAD
     with state_lock:  # the count belongs to the whole process, and it decides how the results are rounded
         limited = [] if is_large else [(pool, count) for pool in _own_pools() if (count := pool.get_num_threads()) > 1]
         try:
@@ -146,9 +164,9 @@ _OF_ONE_MATRIX: dict[str, Callable[[np.ndarray], Any]] = {
 }
 
 
-def triangular_inverse(a: np.ndarray, is_lower: bool) -> np.ndarray:
+def _triangular_inverse(a: np.ndarray, is_lower: bool) -> np.ndarray:
     """The inverses of matrices that are 0 outside one triangle."""
-    return _over_stack(lambda x: _call("trtri", x, lower=is_lower), a)[0]
+    return _over_stack(lambda x: _call("trtri", x, lower=is_lower), a)[0] if suits(a) else np.linalg.inv(a)
 
 
 def sound_lu(a: np.ndarray) -> LU | None:
@@ -157,11 +175,15 @@ def sound_lu(a: np.ndarray) -> LU | None:
         lu = LU(a)
     except np.linalg.LinAlgError:
         return None
-    info, sizes = np.finfo(a.dtype), np.absolute(lu.pivots)
-    least, most = sizes.min(-1), sizes.max(-1)
-    noise = max(a.shape[-1], 1024) * info.eps  # of the largest pivot; even a small matrix magnifies its rounding
-    is_sound = (least > most * noise) & (least > info.tiny / info.eps) & (most < info.max * info.eps)
-    return lu if is_sound.all() else None
+    sizes = np.absolute(lu.pivots)
+    return lu if are_sound(sizes.min(-1), sizes.max(-1), a.shape[-1], a.dtype).all() else None
+
+
+def are_sound(least: Array, most: Array, side: int, dtype: DType) -> Array:
+    """The test of `sound_lu`, given the sizes of the least pivot and the largest."""
+    info = np.finfo(dtype)
+    noise = max(side, 1024) * info.eps  # of the largest pivot; even a small matrix magnifies its rounding
+    return (least > most * noise) & (least > info.tiny / info.eps) & (most < info.max * info.eps)
 
 
 class LU:
@@ -198,6 +220,9 @@ class LU:
             return (b.copy(),)
         divide = functools.partial(_call, "getrs", trans=is_transposed)
         return _stacked(_each(divide, self._factors, self._own_rows(), _listed(b)), self.shape[:-2])
+
+    def transposed_solve(self, b: np.ndarray) -> tuple[np.ndarray, ...]:
+        return self.solve(b, True)
 
     def cofactors(self) -> np.ndarray:
         """The determinant times the transposed inverse, in float64. It raises LinAlgError if either is out of range.

@@ -17,6 +17,7 @@ from tapegrad.autograd.ops.linalg.matrices import (
     as_factor,
     as_matrices,
     frozen,
+    inverse_for_rule,
     lu_of,
     published,
     through_lu,
@@ -45,12 +46,7 @@ def _slogdet(xp: Any, a: Array, lu: LU | None) -> tuple[Array, Array]:
 
 
 def _slogdet_rule(xp: Any, gs: tuple[Array, None], out: None, a: Array, lu: LU | None) -> Array:
-    try:
-        (inverse,) = through_lu(xp, "inv", a, lu)
-    except np.linalg.LinAlgError:
-        raise np.linalg.LinAlgError(
-            "slogdet: there is no gradient at a singular matrix; add to its diagonal, or use det"
-        ) from None
+    inverse = lu.inv()[0] if lu and xp is NUMPY else inverse_for_rule(xp, "inv_for_slogdet", a)
     g, slopes = as_factor(xp, gs[0]), swap_last(xp, inverse)
     terms = frozen(xp, a) * frozen(xp, slopes)  # how far the rounding of each element moves the result
     most = (max(8, a.shape[-1] / 2) * epsilon(a.dtype)) ** -2

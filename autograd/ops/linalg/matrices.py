@@ -109,6 +109,19 @@ def through_lu(xp: Any, name: str, a: Array, lu: lapack.LU | None) -> tuple[Arra
     return getattr(lu, name)() if lu and xp is NUMPY else xp.linalg(name, a)
 
 
+def has_variants(xp: Any) -> bool:
+    """Whether `xp.linalg` takes the names of `lapack.py` as well as those of `numpy.linalg`."""
+    return not xp.records and xp.device == "cpu"
+
+
+def inverse_for_rule(xp: Any, variant: str, a: Array) -> Array:
+    """The inverse, by one of the variants that have an error of their own for a singular matrix."""
+    try:
+        return xp.linalg(variant if has_variants(xp) else "inv", a)[0]
+    except np.linalg.LinAlgError:
+        raise np.linalg.LinAlgError(lapack.SINGULAR[variant]) from None
+
+
 def recorder(like: Tensor) -> Any:
     """The namespace whose primitives are recorded, on the device of `like`."""
     return TensorNamespace(namespace(like.device))

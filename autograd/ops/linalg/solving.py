@@ -14,7 +14,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.linalg.contraction import contract
-from tapegrad.autograd.ops.linalg.matrices import as_matrices, depth, lu_of, published, recorder
+from tapegrad.autograd.ops.linalg.matrices import as_matrices, depth, has_variants, lu_of, published, recorder
 from tapegrad.autograd.ops.products import as_rows, swap_last
 from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
@@ -35,6 +35,8 @@ def _solve(xp: Any, a: Array, b: Array, lu: LU | None, is_transposed: bool = Fal
         a, b = xp.broadcast_to(a, stack + a.shape[-2:]), xp.broadcast_to(b, stack + b.shape[-2:])
     if lu and xp is NUMPY and lu.shape == a.shape:
         return lu.solve(b, is_transposed)[0]
+    if is_transposed and has_variants(xp):  # for which compiled code uses the factors that it has
+        return xp.linalg("transposed_solve", a, b)[0]
     return xp.linalg("solve", swap_last(xp, a) if is_transposed else a, b)[0]
 
 

@@ -19,6 +19,8 @@ from tapegrad.autograd.ops.linalg.matrices import (
     extremes,
     frozen,
     half_lower,
+    has_variants,
+    inverse_for_rule,
     is_diagonal,
     largest_along,
     mirrored,
@@ -32,7 +34,6 @@ from tapegrad.autograd.ops.linalg.matrices import (
 from tapegrad.autograd.ops.linalg.unknown import epsilon, resolution, unknown
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.quotient import quotient
-from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
@@ -40,10 +41,6 @@ from tapegrad.backends.arrays.numpy_namespace import NUMPY
 class QRResult(NamedTuple):
     Q: Tensor
     R: Tensor
-
-
-def _triangular_inverse(xp: Any, x: Array, lower: bool) -> Array:
-    return lapack.triangular_inverse(x, lower) if xp is NUMPY and lapack.suits(x) else xp.linalg("inv", x)[0]
 
 
 def _is_dependent(xp: Any, r: Array, inverse: Array, share: float) -> Array:
@@ -63,7 +60,7 @@ def _is_independent(xp: Any, r: Array, inverse: Array, share: float) -> bool:
 
 
 def _cholesky_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    inverse, upper = _triangular_inverse(xp, out, True), swap_last(xp, out)
+    inverse, upper = xp.linalg("lower_inverse" if has_variants(xp) else "inv", out)[0], swap_last(xp, out)
     transposed, share = swap_last(xp, inverse), math.sqrt(4 * epsilon(out.dtype))
     if not _is_independent(xp, out, inverse, share):  # a pivot that is rounding error spoils its row and those below
         is_lost = swap_last(xp, _from_first(xp, _is_dependent(xp, upper, transposed, share)))
@@ -95,12 +92,7 @@ def _square(xp: Any, r: Array) -> Array:
 
 
 def _inverse_of_r(xp: Any, r: Array) -> Array:
-    try:
-        return _triangular_inverse(xp, r, False)
-    except np.linalg.LinAlgError:
-        raise np.linalg.LinAlgError(
-            "qr: there is no gradient where the columns are dependent; use svd or lstsq"
-        ) from None
+    return inverse_for_rule(xp, "inverse_of_r", r)
 
 
 def _independent_part(xp: Any, factored: Factored, used: Array) -> tuple[Array, Array, Array]:

@@ -1,4 +1,4 @@
-"""Running totals for eager code, with lengths and strides that are given at run time.
+"""Running totals. In a program their lengths and strides are known, and eager code gives them at run time.
 
 A line is the elements that share one running total. Each line is summed in order, so the results are NumPy's to the
 bit. The speed comes from running several lines side by side.
@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,12 @@ import numpy as np
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.compiler.cpu import jobs
 from tapegrad.backends.compiler.cpu.division import shares
+from tapegrad.backends.compiler.cpu.externs.items import Item
 from tapegrad.backends.compiler.cpu.llvm_text import Function, Index, Pointer, Value
-from tapegrad.backends.compiler.cpu.sizes import smaller
-from tapegrad.backends.compiler.cpu.target import Library, host
+from tapegrad.backends.compiler.cpu.sizes import known_or, smaller
+from tapegrad.backends.compiler.cpu.target import Library, Target, host
+from tapegrad.backends.compiler.ir.externs import Extern
+from tapegrad.backends.compiler.ir.graph import Type
 
 # For each primitive, the carry that a line starts with, and a step. The step takes the carry and one element of each
 # operand, and gives an element of the result and the next carry. Adding to -0.0 keeps even the sign of a zero.
@@ -44,21 +47,48 @@ def scan(name: str, axis: int, *operands: np.ndarray) -> np.ndarray:
     return result
 
 
-@functools.lru_cache(maxsize=1024)
-def _prepare(name: str, dtype: DType, shape: Shape, *strides: Shape) -> Callable[[tuple[Any, ...]], object]:
-    """A function of the result and the operands, all of the shape (outer, along, inner) and with these strides.
+def as_extern(name: str, shape: Shape, axis: int, dtype: DType) -> Extern:
+    """The same for a program, whose items are of the shape (outer, along, inner). Threads may share out its stack."""
+    outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    count = outer if inner >= _ABREAST else math.gcd(outer, 8) if outer >= 16 * _ABREAST else 1
+    item = Type((outer // count, shape[axis], inner), dtype)
+    return Extern(_EMITTERS[name], (count,), (item,), _CYCLES * item.size)
+
+
+def _emitter(name: str) -> Callable[..., None]:
+    def emit(function: Function, *operands_and_result: Item) -> None:
+        *operands, result = operands_and_result
+        arrays, dtype = [result, *operands], result.dtype
+        strides = [tuple([stride * dtype.itemsize for stride in x.strides]) for x in arrays]
+        axes, lanes = _arrange(function.target, dtype, result.shape, strides)
+        _emit_lines(function, name, dtype, lanes, [x.start.address() for x in arrays], *axes)
+
+    emit.__name__ = name
+    return emit
+
+
+_EMITTERS = {name: _emitter(name) for name in _STEPS}
+
+
+def _arrange(target: Target, dtype: DType, shape: Shape, strides: Sequence[Shape]) -> tuple[list[Shape], int]:
+    """The axes `blocks`, `across` and `along`, and the number of lanes.
 
     An axis is described by its length and each array's stride. Lines run `along` one, those that advance together lie
     `across` another, and the third counts `blocks` of them. Vectors are used if lines are neighbours in every array.
     """
     outer, along, inner = zip(shape, *strides)
     blocks, across = (inner, outer) if inner[0] < min(_ABREAST, outer[0]) else (outer, inner)
-    lanes = host().lanes(dtype)
-    if across[0] < lanes or set(across[1:]) != {dtype.itemsize}:
-        lanes = 1
+    has_vectors = across[0] >= target.lanes(dtype) and set(across[1:]) == {dtype.itemsize}
+    return [blocks, across, along], target.lanes(dtype) if has_vectors else 1
+
+
+@functools.lru_cache(maxsize=1024)
+def _prepare(name: str, dtype: DType, shape: Shape, *strides: Shape) -> Callable[[tuple[Any, ...]], object]:
+    """A function of the result and the operands, all of the shape (outer, along, inner) and with these strides."""
+    axes, lanes = _arrange(host(), dtype, shape, strides)
     address, library = _compile(name, dtype, lanes, len(strides))
 
-    axes, work = [blocks, across, along], _CYCLES * math.prod(shape)
+    (blocks, across, _), work = axes, _CYCLES * math.prod(shape)
     # Threads divide the blocks (axis 0), or the lines of each (axis 1) if those make more pieces.
     split = int(across[0] // (_ABREAST * lanes) > blocks[0])
     length, *steps = axes[split]
@@ -76,20 +106,27 @@ def _compile(name: str, dtype: DType, lanes: int, arrays: int) -> tuple[int, Lib
 
 
 def _emit(name: str, dtype: DType, lanes: int, arrays: int, function: Function, slots: Pointer, words: Pointer) -> None:
-    """The words are the three axes of `_prepare`, and then the offset at which this thread starts in each array.
+    """The words are the three axes of `_arrange`, and then the offset at which this thread starts in each array.
 
     Strides and offsets are in bytes, and the result is the first array.
     """
-    blocks, across, along = ([words[(1 + arrays) * axis + i] for i in range(1 + arrays)] for axis in range(3))
+    axes = [[words[(1 + arrays) * axis + i] for i in range(1 + arrays)] for axis in range(3)]
     starts = [slots[1 + i] + words[3 * (1 + arrays) + i] for i in range(arrays)]
-    first, step = _STEPS[name]
+    _emit_lines(function, name, dtype, lanes, starts, *axes)
 
-    def moved(addresses: list[Value], axis: list[Value], places: Index) -> list[Value]:
+
+def _emit_lines(
+    function: Function, name: str, dtype: DType, lanes: int, starts: list[Value], *axes: Sequence[Index]
+) -> None:
+    (first, step), (blocks, across, along) = _STEPS[name], axes
+    abreast = min(_ABREAST, -(-known_or(across[0], _ABREAST * lanes) // lanes))
+
+    def moved(addresses: list[Value], axis: Sequence[Index], places: Index) -> list[Value]:
         return [address + stride * places for address, stride in zip(addresses, axis[1:])]
 
     def scan_group(block: Index, line: Index) -> None:
         # Lines past the end repeat the last ones, which then get the same values twice.
-        places = [smaller(line + k * lanes, across[0] - lanes) for k in range(_ABREAST)]
+        places = [smaller(line + k * lanes, across[0] - lanes) for k in range(abreast)]
         lines = [moved(moved(starts, blocks, block), across, place) for place in places]
 
         def advance(place: Value, *carries: Value) -> list[Value]:
@@ -99,7 +136,7 @@ def _emit(name: str, dtype: DType, lanes: int, arrays: int, function: Function, 
                 each[0].store(result)
             return [carry for _, carry in stepped]
 
-        function.loop(along[0], advance, [function.constant(first, dtype, lanes)] * _ABREAST)
+        function.loop(along[0], advance, [function.constant(first, dtype, lanes)] * abreast)
 
     for block in function.range(0, blocks[0]):
         for line in function.range(0, across[0], _ABREAST * lanes):

@@ -103,9 +103,10 @@ def _matmul(inputs: Types) -> Type:
 
 
 def _linalg(inputs: Types, name: str) -> Types:
-    """The shapes of the results for identity matrices, after the axes of the stack."""
-    samples = NUMPY.linalg(name, *(np.eye(*x.shape[-2:], dtype=x.dtype) for x in inputs))
-    return tuple(Type(inputs[0].shape[:-2] + sample.shape, sample.dtype) for sample in samples)
+    """Tries it on tiny identity matrices, whose sides are in the same order as the real ones."""
+    sides = sorted({0, *(side for x in inputs for side in x.shape[-2:])})
+    samples = NUMPY.linalg(name, *(np.eye(*[sides.index(n) for n in x.shape[-2:]], dtype=x.dtype) for x in inputs))
+    return tuple(Type((*inputs[0].shape[:-2], *[sides[n] for n in x.shape]), x.dtype) for x in samples)
 
 
 # Rearranging, reading and writing

@@ -35,6 +35,14 @@ class Item(NamedTuple):
         """The array that starts at this index. Its shape is not made smaller."""
         return self._replace(start=self.at(*index))
 
+    def item(self, place: Index) -> Item:
+        """The array at one place of the first axis."""
+        return Item(self.at(place), self.shape[1:], self.strides[1:])
+
+    def reversed(self, axis: int) -> Item:
+        strides = tuple([-stride if i == axis else stride for i, stride in enumerate(self.strides)])
+        return Item(self.start + (self.shape[axis] - 1) * self.strides[axis], self.shape, strides)
+
     def load(self, *index: Index, lanes: int = 1) -> Value:
         """The element at this index, or a vector of those that follow it along the last axis."""
         first = self.at(*index)

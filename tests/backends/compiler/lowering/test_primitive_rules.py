@@ -1,7 +1,7 @@
-"""Primitives that are left to NumPy, and have several results."""
+"""Primitives that are left to NumPy on the GPU, and have several results."""
 
 import numpy as np
-from programs import graph_of, kernels, run_on_cpu
+from programs import graph_of, run_on_cpu
 
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.lowering.lower import lower
@@ -12,14 +12,14 @@ A = np.arange(12.0).reshape(4, 3) ** 2
 
 def test_each_result_of_a_host_call_is_written_straight_to_its_own_array():
     graph = graph_of(lambda xp, a: xp.linalg("svd", a), A)
-    assert [kernel.kind for kernel in plan(lower(graph)).kernels] == ["host"]
+    assert [kernel.kind for kernel in plan(lower(graph, "cuda")).kernels] == ["host"]
     for actual, expected in zip(run_on_cpu(graph, A), NUMPY.linalg("svd", A), strict=True):
         np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 def test_a_result_that_is_not_used_is_not_stored():
     graph = graph_of(lambda xp, a: xp.linalg("svd", a)[1] * 2, A)
-    host, _ = plan(lower(graph)).kernels
+    host, _ = plan(lower(graph, "cuda")).kernels
     assert [x.buffer.size for x in host.accesses if x.writes] == [3]
     np.testing.assert_allclose(run_on_cpu(graph, A)[0], 2 * np.linalg.svdvals(A))
 
@@ -29,7 +29,7 @@ def test_equal_calls_are_made_once_and_unused_ones_not_at_all():
         xp.linalg("svd", a)
         return xp.matmul(xp.linalg("qr", a)[0], xp.linalg("qr", a)[1])
 
-    assert kernels(function, A) == ["host[]", "matmul[4, 3, 3]"]
+    assert [str(x) for x in plan(lower(graph_of(function, A), "cuda")).kernels] == ["host[]", "matmul[4, 3, 3]"]
     np.testing.assert_allclose(run_on_cpu(graph_of(function, A), A)[0], A, atol=1e-12)
 
 

@@ -1,0 +1,57 @@
+"""Finds the addresses of SciPy's LAPACK routines, and of the functions that set how many threads they use."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from typing import Any
+
+from tapegrad.backends.arrays import lapack
+from tapegrad.backends.arrays.cpython import capsule_contents
+
+_MODULE = "scipy.linalg.cython_lapack"
+
+
+@functools.cache
+def _capsules() -> dict[str, Any]:
+    """Importing the module would import all of `scipy.linalg` first, which takes ten times as long as it does alone."""
+    if "scipy.linalg" in sys.modules:
+        return importlib.import_module(_MODULE).__pyx_capi__
+    import scipy
+
+    spec = importlib.machinery.PathFinder.find_spec(_MODULE, [os.path.join(x, "linalg") for x in scipy.__path__])
+    if spec is None or spec.loader is None:  # as in a frozen program
+        return importlib.import_module(_MODULE).__pyx_capi__
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    sys.modules.pop(_MODULE, None)  # it has listed itself, and then a real import would not give it to its package
+    return module.__pyx_capi__
+
+
+def routine(name: str) -> int:
+    return capsule_contents(_capsules()[name])[0]
+
+
+def takes_c_ints() -> bool:
+    """SciPy can also be built for a LAPACK whose integers have 64 bits."""
+    return capsule_contents(_capsules()["dgetrf"])[1].startswith("void (int *")
+
+
+@functools.cache
+def thread_controls() -> list[tuple[int, int]]:
+    """For an OpenBLAS that came with SciPy, the addresses of `get_num_threads` and `set_num_threads`."""
+    _capsules()
+    found = [
+        [getattr(pool.dynlib, f"{prefix}openblas_{verb}_num_threads", None) for verb in ("get", "set")]
+        for pool in lapack.loaded_pools()
+        for prefix in ("scipy_", "")
+    ]
+    return [(_address(get), _address(set_count)) for get, set_count in found if get and set_count]
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
