@@ -2,50 +2,32 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from tapegrad.backends.arrays.dtypes import DType, Shape
-from tapegrad.backends.compiler.ir.kernels import Kernel
-from tapegrad.backends.compiler.ir.nodes import NodeGraph
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan, Slot
+from tapegrad.backends.compiler.ir.nodes import LARGEST_COPIED_CARRY, Control, NodeGraph
 from tapegrad.backends.compiler.passes.buffers import make_kernels
 from tapegrad.backends.compiler.passes.copies import insert_copies
 from tapegrad.backends.compiler.passes.early_gathers import hasten_gathers
 from tapegrad.backends.compiler.passes.fusion import fuse
-from tapegrad.backends.compiler.passes.schedule import schedule
+from tapegrad.backends.compiler.passes.schedule import final_copies, schedule
 from tapegrad.backends.compiler.passes.transposition import transpose_products
 
 MISFIT = -1
 """What running a program returns if an array is not as its slot needs it. Nothing has run."""
 
-_ITEM_BYTES = 400  # of the Python objects for one step or access
-
-
-class Slot(NamedTuple):
-    """An array that the caller passes, and whether the program writes to it."""
-
-    shape: Shape
-    dtype: DType
-    written: bool
-
-
-class Plan(NamedTuple):
-    """The slots are the graph's inputs, then those of its outputs that replace none."""
-
-    slots: list[Slot]
-    kernels: list[Kernel]
-
-    @property
-    def nbytes(self) -> int:
-        """About how much memory it holds, constants included."""
-        buffers = {x.buffer for kernel in self.kernels for x in kernel.accesses}
-        items = sum(len(kernel.steps) + len(kernel.accesses) for kernel in self.kernels)
-        return _ITEM_BYTES * items + sum(x.nbytes for x in buffers if x and x.data is not None)
-
 
 def plan(graph: NodeGraph) -> Plan:
+    slots, kernels, replacements = _scheduled(graph)
+    return Plan(slots, [*kernels, *final_copies(kernels, replacements)])
+
+
+def _scheduled(graph: NodeGraph) -> tuple[list[Slot], list[Kernel], dict[Buffer, int]]:
+    """The slots, the kernels in order, and each result that could not be written straight into its slot."""
     for rewrite in (transpose_products, hasten_gathers, insert_copies):
         graph = rewrite(graph)
     kernels, buffers = make_kernels(graph, fuse(graph))
+    for kernel in kernels:
+        if isinstance(kernel.function, Control):
+            _plan_regions(kernel, kernel.function)
     replaced = graph.replaced()
     slots = [Slot(node.shape, node.dtype, node in replaced) for node in graph.inputs]
     replacements, fresh = {}, {}
@@ -55,8 +37,25 @@ def plan(graph: NodeGraph) -> Plan:
             slots.append(Slot(view.shape, view.dtype, written=False))
         elif view.size:
             replacements[buffers[view.node]] = replaces
-    kernels = schedule(kernels, replacements)
+    kernels = schedule(kernels, replacements, graph.is_region)
     for slot, view in fresh.items():
         if view.size:
             buffers[view.node].slot = slot
-    return Plan(slots, kernels)
+    return slots, kernels, {buffer: slot for buffer, slot in replacements.items() if buffer.slot is None}
+
+
+def _plan_regions(kernel: Kernel, control: Control) -> None:
+    """A large carry that cannot be computed in place goes to a spare slot, and the two swap after each pass."""
+    kernel.function = None
+    if control.passes is None:
+        kernel.regions = tuple(map(plan, control.regions))
+        return
+    (slots, kernels, replacements), moves = _scheduled(control.regions[0]), dict(control.passes.moves)
+    for buffer in [x for x in replacements if x.size > LARGEST_COPIED_CARRY]:
+        wanted, buffer.slot = replacements.pop(buffer), len(slots)
+        carry = next((carry for carry, source in moves.items() if source == wanted), wanted)
+        moves |= {carry: buffer.slot, buffer.slot: wanted}
+        slots.append(slots[wanted]._replace(written=False))
+        kernel.accesses.append(Access(Buffer(buffer.size, buffer.dtype), 0, (0,), writes=True))
+    kernel.regions = (Plan(slots, [*kernels, *final_copies(kernels, replacements)]),)
+    kernel.passes = control.passes._replace(moves=moves)

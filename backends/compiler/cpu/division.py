@@ -37,7 +37,7 @@ def cycles(kernel: Kernel, target: Target) -> float:
         return kernel.points / columns * -(-columns // target.lanes(buffer.dtype)) / 2
     if kernel.kind == "extern":
         return kernel.points * kernel.function.cycles
-    if kernel.on_host:
+    if kernel.runs_alone:
         return 0
     lanes = min(choose_vectors(kernel, target)[1], target.vector_bytes // 4)
     return kernel.points / lanes * sum(_CYCLES.get(step.op, _USUAL_CYCLES) for step in kernel.steps)

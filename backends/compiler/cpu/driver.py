@@ -19,7 +19,8 @@ import numpy as np
 from tapegrad.backends.arrays.allocator import keep_freed_memory
 from tapegrad.backends.arrays.cpython import Field, Flag
 from tapegrad.backends.compiler.cpu import pacing
-from tapegrad.backends.compiler.cpu.llvm_text import BOOL, BYTE, INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.callbacks import RUN_WORDS, Run
+from tapegrad.backends.compiler.cpu.llvm_text import BOOL, INT64, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.native import builtin, c_function, references, small_field
 from tapegrad.backends.compiler.cpu.pool import run_task
 from tapegrad.backends.compiler.passes.arena import ALIGNMENT
@@ -31,15 +32,18 @@ class Header(enum.IntEnum):
 
     SLOT_COUNT = 0
     SPECS = 1  # the address of each slot's `spec`, or 0 to take the items on trust
-    ADDRESSES = 2  # with specs, filled in: 0, then the address of each slot's data. A last word is left to the caller
+    ARENA = 2  # its address. With specs, the driver takes it for the call and leaves 0
     MISFITS = 3  # with specs, filled in: whether each slot failed its spec
-    PHASES = 4  # for each: a number of tasks, the address of their addresses, and the place of a flag
+    PHASES = 4  # for each: a number of tasks, and the address of their addresses
     PHASE_COUNT = 5
-    RESUME_AT = 6  # 0 for a new call, or else 1 + the phase to go on from, with arrays that are known to fit
+    STACKS = 6  # the address of the records of its growing stacks, if it has any
     RUN_TOGETHER = 7
     RELEASES_GIL = 8
     PACING = 9  # the address of its record for `pacing`, or 0
 
+
+BUSY = 1
+"""What running a program returns if its arena is in use, since Python code that it called has called it again."""
 
 _DENSE = Flag.CONTIGUOUS | Flag.ALIGNED
 
@@ -86,18 +90,19 @@ def _fits(function: Function, item: Pointer, wanted: Pointer) -> Value:
 
 
 def _bind(function: Function, header: Pointer, items: Pointer) -> Value:
-    """The address of a table of the items' data. If one fails its spec, the function returns MISFIT instead."""
+    """The address of a table: 0, then the address of each item's data, then the arena's. The words of `Run` precede it.
+
+    If an item fails its spec, the function returns MISFIT instead.
+    """
     count, specs, yes = header[Header.SLOT_COUNT], header[Header.SPECS], function.constant(True, BOOL)
     is_checked = specs.ne(0)
-    on_stack = Pointer(function, INT64, function.assign(f"alloca i64, {is_checked.select(1, count + 1)}"))
-    on_stack[0] = 0
-    slots = is_checked.select(header[Header.ADDRESSES], on_stack.address())
+    table = Pointer(function, INT64, function.assign(f"alloca i64, {count + (RUN_WORDS + 2)}")) + RUN_WORDS
+    table[0] = table[Run.FAILED] = table[Run.WORK] = table[Run.DEADLINE] = 0
+    table[count + 1], table[Run.STACKS] = header[Header.ARENA], header[Header.STACKS]
 
     def bind(i: Index, all_fit: Value) -> list[Value]:
         item = (items + Field.ITEMS)[i].pointer(INT64)
-        (slots.pointer(INT64) + 1)[i] = (
-            item[Field.TYPE].eq(id(np.ndarray)).select(item[Field.DATA], (item + Field.VALUE).address())
-        )
+        (table + 1)[i] = item[Field.TYPE].eq(id(np.ndarray)).select(item[Field.DATA], (item + Field.VALUE).address())
 
         def check() -> list[Value]:
             fits = _fits(function, item, specs.pointer(INT64)[i].pointer(INT64))
@@ -107,26 +112,26 @@ def _bind(function: Function, header: Pointer, items: Pointer) -> Value:
         return function.branch(is_checked, check, [all_fit])
 
     (all_fit,) = function.branch(count > 0, lambda: function.loop(count, bind, [yes]), [yes])
-    function.return_if(~all_fit & header[Header.RESUME_AT].eq(0), _to_python(function, MISFIT))
-    return slots
+    function.return_if(~all_fit, lambda: _to_python(function, MISFIT))
+    function.return_if(is_checked & header[Header.ARENA].eq(0), lambda: _to_python(function, BUSY))
+    return table.address()
 
 
 def _run(function: Function, description: Pointer, items: Pointer) -> Value:
-    """Returns 0, MISFIT, or 1 + the phase whose flag stopped the program."""
+    """Returns 0, MISFIT or BUSY, or else raises the error that Python code left for it."""
     header = description[Field.DATA].pointer(INT64)
     zero, yes = function.constant(0, INT64), function.constant(True, BOOL)
-    slots, resume_at = _bind(function, header, items), header[Header.RESUME_AT]
-    function.branch(resume_at.ne(0), lambda: (header + Header.RESUME_AT).store(zero))
+    slots, arena, is_checked = _bind(function, header, items), header[Header.ARENA], header[Header.SPECS].ne(0)
+    failed = slots.pointer(INT64) + Run.FAILED
+    function.branch(is_checked, lambda: (header + Header.ARENA).store(zero))
 
-    def run_phase(i: Value, _: Value) -> list[Value]:
-        phase = header[Header.PHASES].pointer(INT64) + i * 4
+    def run_phase(i: Value) -> list[Value]:
+        phase = header[Header.PHASES].pointer(INT64) + i * 2
         tasks = phase[1].pointer(INT64)
         is_shared = (phase[0] > 1) & ~alone
         function.branch(~is_shared, lambda: function.loop(phase[0], lambda k: run_task(function, tasks[k], slots)))
         function.branch(is_shared, lambda: function.call(header[Header.RUN_TOGETHER], [tasks, phase[0], slots]))
-        flag = slots.pointer(INT64)[phase[2]] + phase[3]
-        (stops,) = function.branch(flag.ne(0), lambda: [flag.pointer(BYTE)[0].ne(0)], [~yes])
-        return [~stops & (i + 1 < header[Header.PHASE_COUNT]), i + 1, stops.select(i + 1, zero)]
+        return [failed[0].eq(0) & (i + 1 < header[Header.PHASE_COUNT]), i + 1]
 
     releases = header[Header.RELEASES_GIL].ne(0)
     (thread,) = function.branch(
@@ -136,11 +141,13 @@ def _run(function: Function, description: Pointer, items: Pointer) -> Value:
     alone, start = ~yes, zero
     if pacing.HAS_CLOCK:
         alone, start = function.branch(is_paced, lambda: pacing.begin(record), [alone, start])
-    _, status = function.repeat(run_phase, [(resume_at > 0).select(resume_at - 1, zero), zero])
+    function.repeat(run_phase, [zero])
     if pacing.HAS_CLOCK:
         function.branch(is_paced, lambda: pacing.end(record, start))
     function.branch(releases, lambda: function.call(c_function(function, "PyEval_RestoreThread"), [thread]))
-    return _to_python(function, status)
+    function.branch(is_checked, lambda: (header + Header.ARENA).store(arena))
+    function.return_if(failed[0].ne(0), zero)
+    return _to_python(function, 0)
 
 
 def entry_point(header: np.ndarray) -> Callable[[tuple[Any, ...]], int]:

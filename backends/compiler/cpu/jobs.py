@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from tapegrad.backends.compiler.cpu.driver import Header
 from tapegrad.backends.compiler.cpu.llvm_text import Module
 from tapegrad.backends.compiler.cpu.native import address_of
 from tapegrad.backends.compiler.cpu.phases import PER_THREAD
-from tapegrad.backends.compiler.cpu.pool import MOST_THREADS, pool
+from tapegrad.backends.compiler.cpu.pool import MOST_THREADS, pool, task_words
 from tapegrad.backends.compiler.cpu.target import Library, Target
 from tapegrad.backends.compiler.plan import Slot
 
@@ -27,11 +26,8 @@ Call = tuple[int, Sequence[int]]
 """The address of a function `f(slots, words)`, and the words."""
 
 
-class Stage(NamedTuple):
-    """The calls of each thread. The program stops after them if there is a nonzero byte at `flag`."""
-
-    tasks: Sequence[Sequence[Call]]
-    flag: tuple[int, int] = (0, 0)  # one of the driver's addresses, and how many bytes further on
+Stage = Sequence[Sequence[Call]]
+"""The calls of each thread. If one of them has failed, the program stops after the stage."""
 
 
 class _Header(np.ndarray):
@@ -44,9 +40,14 @@ class Loaded(NamedTuple):
     """The builtin that runs a program, and those of its tables that Python needs. See `Header`."""
 
     run: Any
-    header: np.ndarray
-    addresses: np.ndarray
+    header: _Header
     misfits: np.ndarray
+
+    def trusting(self) -> Loaded:
+        """The same program, which takes its arrays on trust."""
+        header = self.header.copy().view(_Header)
+        header[Header.SPECS], header.keeps = 0, [self.header]
+        return Loaded(driver.entry_point(header), header, self.misfits)
 
 
 def load(stages: Sequence[Stage], slots: Sequence[Slot] | int, work: float, code: Any) -> Loaded:
@@ -58,27 +59,26 @@ def load(stages: Sequence[Stage], slots: Sequence[Slot] | int, work: float, code
         return address_of(keeps[-1])
 
     def task(calls: Sequence[Call]) -> int:
-        return table([*itertools.chain(*((address, 2 + len(words), *words) for address, words in calls)), 0])
+        return table(task_words(calls))
 
-    threads = max(len(stage.tasks) for stage in stages)
-    addresses, misfits = np.zeros(count + 2, INT64), np.zeros(count, INT64)
+    threads, misfits = max(map(len, stages)), np.zeros(count, INT64)
     if threads > 1:
         pool().grow(threads)
     words = {
         Header.SLOT_COUNT: count,
         Header.SPECS: 0 if isinstance(slots, int) else table([table(driver.spec(slot)) for slot in slots]),
-        Header.ADDRESSES: address_of(addresses),
+        Header.ARENA: 0,
         Header.MISFITS: address_of(misfits),
-        Header.PHASES: table([x for tasks, flag in stages for x in (len(tasks), table(list(map(task, tasks))), *flag)]),
+        Header.PHASES: table([x for tasks in stages for x in (len(tasks), table(list(map(task, tasks))))]),
         Header.PHASE_COUNT: len(stages),
-        Header.RESUME_AT: 0,
+        Header.STACKS: 0,
         Header.RUN_TOGETHER: pool().run_together if threads > 1 else 0,
         Header.RELEASES_GIL: work > _RELEASE_GIL_ABOVE,
         Header.PACING: table(pacing.FIRST_RECORD) if threads > 1 and work < _PACE_BELOW else 0,
     }
     header = np.array([words[field] for field in Header], INT64).view(_Header)
-    header.keeps = [*keeps, addresses, misfits]
-    return Loaded(driver.entry_point(header), header, addresses, misfits)
+    header.keeps = [*keeps, misfits]
+    return Loaded(driver.entry_point(header), header, misfits)
 
 
 def threads_for(work: float, most: int) -> int:
@@ -97,7 +97,7 @@ def compile_kernel(emit: Callable[..., None], target: Target) -> tuple[int, Libr
 def load_kernel(parts: Sequence[Call], slots: int, work: float, code: Any) -> Callable[[tuple[Any, ...]], object]:
     """A function of unchecked arrays that makes each call on a thread of its own. Any Python thread may call it."""
     with state_lock:  # it may start workers
-        run = load([Stage([[part] for part in parts])], slots, work, code).run
+        run = load([[[part] for part in parts]], slots, work, code).run
     if len(parts) == 1:
         return run  # it needs no worker, and the driver keeps its addresses on the caller's stack
 

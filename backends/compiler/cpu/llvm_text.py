@@ -164,6 +164,9 @@ class Value:
         second = self if other is None else other
         return self.function.emit(self.dtype, len(picks), f"shufflevector {self}, {second}, {order}")
 
+    def with_lane(self, lane: int, number: Value) -> Value:
+        return self.function.emit(self.dtype, self.lanes, f"insertelement {self}, {number}, i32 {lane}")
+
     def pointer(self, dtype: DType) -> Pointer:
         """This integer as the address of `dtype` elements."""
         return Pointer(self.function, dtype, self.function.assign(f"inttoptr {self} to ptr"))
@@ -282,6 +285,13 @@ class Function:
         items = ", ".join(f"{element} {_literal(number, dtype)}" for number in numbers)
         return Value(self, dtype, len(numbers), f"<{items}>")
 
+    def table(self, words: Sequence[int | Pointer]) -> Pointer:
+        """Constant int64s that are stored with the code. A pointer must be to a function or to another table."""
+        texts = [f"ptrtoint ({word} to i64)" if isinstance(word, Pointer) else word for word in words]
+        name, items = f"@table{len(self.module.declarations)}", ", ".join(f"i64 {text}" for text in texts)
+        self.module.declarations[name] = f"{name} = private constant [{len(words)} x i64] [{items}]"
+        return Pointer(self, INT64, name)
+
     def first_lanes(self, count: Index, lanes: int) -> Value:
         """A boolean vector that holds in the first `count` lanes."""
         if isinstance(count, Value):
@@ -371,10 +381,12 @@ class Function:
 
         return self.repeat(step, [self.constant(0, INT64), *carried])[1:]
 
-    def branch(self, condition: Value, then: Callable[[], Any], otherwise: Sequence[Value] = ()) -> list[Value]:
+    def branch(
+        self, condition: Value, then: Callable[[], Any], otherwise: Sequence[Value] = (), hint: str = ""
+    ) -> list[Value]:
         """The values that `then()` returns if the scalar `condition` holds, or else `otherwise`."""
         before, taken, after = self._block, self.fresh("then"), self.fresh("join")
-        self.do(f"br {condition}, label %{taken}, label %{after}")
+        self.do(f"br {condition}, label %{taken}, label %{after}{hint}")
         self._enter(taken)
         results = then()
         last = self._block
@@ -384,14 +396,31 @@ class Function:
         self.lines += [_phi(x, (results[i], last), (otherwise[i], before)) for i, x in enumerate(merged)]
         return merged
 
-    def return_if(self, condition: Value, result: Value) -> None:
-        """Returns `result` from the function if the scalar `condition` holds."""
+    def either(self, condition: Value, *sides: Callable[[], Sequence[Value]]) -> list[Value]:
+        """The values that the first of two sides returns if the scalar `condition` holds, or else the second's."""
+        starts, after, ends = [self.fresh("side") for _ in sides], self.fresh("join"), []
+        self.do(f"br {condition}, label %{starts[0]}, label %{starts[1]}")
+        for start, side in zip(starts, sides):
+            self._enter(start)
+            ends.append([(x, self._block) for x in side()])
+            self.do(f"br label %{after}")
+        self._enter(after)
+        merged = [Value(self, x.dtype, x.lanes, self.fresh()) for x, _ in ends[0]]
+        self.lines += [_phi(*each) for each in zip(merged, *ends)]
+        return merged
+
+    def rarely(self, condition: Value, then: Callable[[], object]) -> None:
+        """A branch that is seldom taken, so that the code around it keeps its values in registers."""
+        self.branch(condition, then, hint=', !prof !{!"branch_weights", i32 1, i32 100000}')
+
+    def return_if(self, condition: Value, result: Value | Callable[[], Value] | None = None) -> None:
+        """Returns `result`, or what it gives when called, from the function if the scalar `condition` holds."""
 
         def leave() -> None:
-            self.do(f"ret {result}")
+            self.do(f"ret {'void' if result is None else result() if callable(result) else result}")
             self._enter(self.fresh("unreachable"))
 
-        self.branch(condition, leave)
+        self.rarely(condition, leave)
 
 
 def _phi(result: Value, *sources: tuple[Value, str]) -> str:

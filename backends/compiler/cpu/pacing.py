@@ -22,7 +22,8 @@ FIRST_RECORD = (_TRIAL - 4 * _SAMPLES, 0, 0, 0)
 """The words that a program keeps for this. Its first trial comes early."""
 
 
-def _now(function: Function) -> Value:
+def now(function: Function) -> Value:
+    """The time in nanoseconds, where `HAS_CLOCK` holds."""
     parts = function.stack(INT64, 2)
     function.call(c_function(function, "clock_gettime"), [function.constant(time.CLOCK_MONOTONIC, INT32), parts])
     return parts[0] * 10**9 + parts[1]
@@ -30,12 +31,12 @@ def _now(function: Function) -> Value:
 
 def begin(record: Pointer) -> list[Value]:
     """Whether to run this call alone, and the time."""
-    return [record[_ALONE].ne(0) ^ (record[_CALLS] >= _TRIAL), _now(record.function)]
+    return [record[_ALONE].ne(0) ^ (record[_CALLS] >= _TRIAL), now(record.function)]
 
 
 def end(record: Pointer, start: Value) -> None:
     function, calls = record.function, record[_CALLS]
-    elapsed = _now(function) - start
+    elapsed = now(function) - start
     record[_USUAL_TIME] += ((calls >= _TRIAL - _SAMPLES) & (calls < _TRIAL)).select(elapsed, 0)
     record[_TRIAL_TIME] += (calls >= _PERIOD - _SAMPLES).select(elapsed, 0)
     record[_CALLS] = calls + 1

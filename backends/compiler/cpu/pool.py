@@ -10,12 +10,15 @@ import ctypes
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from tapegrad.backends.arrays.cpython import keep_forever
 from tapegrad.backends.compiler.cpu.llvm_text import BOOL, INT32, INT64, Function, Index, Module, Pointer, Value
 from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty, c_function, load_forever
 from tapegrad.backends.compiler.cpu.target import host
+
+T = TypeVar("T")
 
 MOST_THREADS = 256
 _SPINS_PER_YIELD = 512
@@ -24,6 +27,14 @@ _SPINS_BEFORE_SLEEP = 20_000  # under a millisecond
 # A worker's record, in words. It fills two cache lines, which processors fetch together.
 _STATE, _TASK, _SLOTS, _ASLEEP, _LOCK, _RECORD = 0, 1, 2, 3, 4, 16
 _IDLE, _OFFERED, _TAKEN = range(3)
+
+
+def task_words(calls: Sequence[tuple[T, Sequence[int]]]) -> list[T | int]:
+    """A task as `run_task` reads it, given each call's function and arguments."""
+    task: list[T | int] = []
+    for code, words in calls:
+        task += [code, 2 + len(words), *words]
+    return [*task, 0]
 
 
 def run_task(function: Function, task: Value, slots: Value) -> None:

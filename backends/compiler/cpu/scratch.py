@@ -7,6 +7,7 @@ import weakref
 
 import numpy as np
 
+from tapegrad.backends.compiler.cpu.free_memory import require_memory
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE
 from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty
 
@@ -15,6 +16,7 @@ Arena = tuple[np.ndarray, int]
 
 
 def new_arena(nbytes: int) -> Arena:
+    require_memory(nbytes, "the temporaries of a program")
     memory = aligned_empty((nbytes,), BYTE)
     return memory, address_of(memory)
 

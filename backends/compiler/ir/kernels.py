@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,9 @@ import numpy as np
 
 from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, DType, Shape
 from tapegrad.backends.arrays.namespace import REDUCTIONS
-from tapegrad.backends.compiler.ir.nodes import span
+from tapegrad.backends.compiler.ir.nodes import CONTROL, Passes, span
+
+_ITEM_BYTES = 400  # of the Python objects for one step or access
 
 
 @dataclass(eq=False, slots=True)
@@ -76,6 +78,18 @@ class Kernel:
     the accesses (A, B, C). A "host" or "check" has no loops: it calls `function` on arrays of `shapes`.
     A host's last accesses are writes, which receive those of the function's results that are numbered in `kept`.
     An "extern" runs its `function`, an `Extern`, at each point. Its arrays have `shapes` that start with `shape`.
+
+    A "repeat" runs its one plan in `regions` again and again. A "branch" runs its first if the bool at access 0 is
+    true, and else its second. Slot i of a region is the run of elements that starts at access i, whose one stride is
+    how far that start moves from one position of a loop to the next. So a region reads and writes the rows of stacks
+    where they lie, and finds a carry where the pass before left it. The rest is in a repeat's `passes`:
+
+    - Slot 0 is the position, an int64 for which the target finds room. Access 0 is the count if that is `Count.GIVEN`.
+    - With `Count.WHILE`, the loop goes on while the bool in slot 1 is true.
+    - After each pass, every slot k in `moves` gets the memory that slot `moves[k]` had, all at once. When the loop
+      ends, those of them that are `carries` must be copied back to their own accesses, also all at once.
+    - The access of a slot in `growing` is one int64 that stands for a stack, such as its address. The slot is a
+      row of that stack. A loop that writes there makes it, and it must last until that loop runs again.
     """
 
     kind: str
@@ -86,6 +100,8 @@ class Kernel:
     function: Any = None
     shapes: tuple[Shape, ...] = ()
     kept: tuple[int, ...] = ()
+    regions: tuple[Plan, ...] = ()
+    passes: Passes | None = None
     after: set[Kernel] = field(default_factory=set)  # those that must run first
 
     @property
@@ -95,7 +111,13 @@ class Kernel:
     @property
     def runs_alone(self) -> bool:
         """Whether it needs the thread that called the program, while the others wait."""
-        return self.on_host or (self.kind == "extern" and self.function.runs_alone)
+        return self.on_host or self.kind in CONTROL or (self.kind == "extern" and self.function.runs_alone)
+
+    @property
+    def can_fail(self) -> bool:
+        """Any loop can, since Ctrl-C stops it."""
+        inner = (kernel for region in self.regions for kernel in region.kernels)
+        return self.on_host or self.kind == "repeat" or any(kernel.can_fail for kernel in inner)
 
     @property
     def is_copy(self) -> bool:
@@ -114,7 +136,7 @@ class Kernel:
 
     def span(self, access: Access) -> tuple[int, int]:
         """The first element that an access may touch, and the one after the last."""
-        if access.buffer and (access.scattered or self.shapes):
+        if access.buffer and (access.scattered or self.shapes or self.regions):
             return 0, access.buffer.size
         return span(self.shape, access.strides, access.offset)
 
@@ -146,6 +168,36 @@ class Kernel:
         ops = [step.op for step in self.steps if step.op not in ("constant", "load", "set")]
         ops += [str(self.function)] if self.kind == "extern" else []
         return f"{self.kind}{list(self.shape)} {' '.join(ops)}".rstrip()
+
+
+class Slot(NamedTuple):
+    """An array that the caller passes, and whether it is an input that gets overwritten."""
+
+    shape: Shape
+    dtype: DType
+    written: bool
+
+
+class Plan(NamedTuple):
+    """The slots are the graph's inputs, then those of its outputs that replace none."""
+
+    slots: list[Slot]
+    kernels: list[Kernel]
+
+    def all_kernels(self) -> Iterator[Kernel]:
+        """Each kernel, followed by those of its regions."""
+        for kernel in self.kernels:
+            yield kernel
+            for region in kernel.regions:
+                yield from region.all_kernels()
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it holds, constants included."""
+        kernels = list(self.all_kernels())
+        constants = {id(x.buffer.data): x.buffer for kernel in kernels for x in kernel.accesses if x.buffer}
+        items = sum(len(kernel.steps) + len(kernel.accesses) for kernel in kernels)
+        return _ITEM_BYTES * items + sum(x.nbytes for x in constants.values() if x.data is not None)
 
 
 def copy_kernel(shape: Shape, source: Access, destination: Access) -> Kernel:

@@ -17,11 +17,16 @@ import numpy as np
 
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.arrays.namespace import NATIVE_SPECIAL, REDUCTIONS, UFUNCS
+from tapegrad.backends.compiler.ir.graph import Count
 
 ELEMENTWISE = frozenset({*UFUNCS, *NATIVE_SPECIAL, "where", "cast", "copy", "gather"})
 SOURCES = frozenset({"input", "constant", "iota", "empty"})
 UPDATES = frozenset({"set", "add_to"})
 FUSIBLE = ELEMENTWISE | REDUCTIONS.keys() | UPDATES
+OVERWRITES = UPDATES | {"claim"}
+CONTROL = frozenset({"repeat", "branch"})
+
+LARGEST_COPIED_CARRY = 64  # elements: a larger one that changes places keeps its memory
 
 _numbers = itertools.count()
 
@@ -42,7 +47,9 @@ class Node:
     | set, add_to | base, value, and perhaps offsets as for gather | the (strides, offset) to write at |
     | host | operands | a function of NumPy arrays. The node has no array of its own |
     | extern | operands | an `Extern`. The node has no array of its own |
-    | result | a host or an extern node | which of its results it is |
+    | repeat, branch | the count or the condition, then one for each other input of its regions | a `Control` |
+    | claim | an array that a repeat or a branch starts from, and writes into | |
+    | result | a host, extern, repeat or branch node | which of its results it is, or which slot of its regions |
     | check | a flag, then operands | a function of the operands, called to raise if the flag is set |
     """
 
@@ -181,6 +188,13 @@ def uniform_value(view: Strided) -> Any:
     return view.node.detail.flat[view.offset] if view.node.op == "constant" and not any(view.strides) else None
 
 
+def claim_behind(node: Node) -> Node | None:
+    """The claim whose memory a node has, if it is a result that a loop or a branch wrote in place."""
+    if node.op != "result" or node.detail >= len(operands := node.inputs[0].node.inputs):
+        return None
+    return operands[node.detail].node if operands[node.detail].node.op == "claim" else None
+
+
 class Output(NamedTuple):
     """A result. If it `replaces` an input (given by position), it is written over that input."""
 
@@ -197,8 +211,8 @@ class Read(NamedTuple):
 
     @property
     def is_base(self) -> bool:
-        """Whether it is the array that an update starts from."""
-        return self.place == 0 and self.reader is not None and self.reader.op in UPDATES
+        """Whether it is the array that an update or a claim starts from."""
+        return self.place == 0 and self.reader is not None and self.reader.op in OVERWRITES
 
     @property
     def is_scattered(self) -> bool:
@@ -206,20 +220,52 @@ class Read(NamedTuple):
         return self.place == 0 and self.reader is not None and self.reader.op == "gather"
 
 
+class Passes(NamedTuple):
+    """How a loop runs its body. The numbers are those of the body's slots, as `Kernel` explains."""
+
+    count: int | Count  # type: ignore[assignment]
+    reverse: bool
+    carries: tuple[int, ...]
+    moves: dict[int, int]
+    growing: frozenset[int]
+
+    def __str__(self) -> str:
+        count = f"{self.count:,} times" if isinstance(self.count, int) else _OPEN_COUNTS[self.count]
+        return f"{count}{', in reverse' * self.reverse}"
+
+
+_OPEN_COUNTS = {Count.WHILE: "while true", Count.GIVEN: "a given count"}
+
+
+class Control(NamedTuple):
+    """The body of a loop and its `passes`, or else the two sides of a branch."""
+
+    regions: tuple[NodeGraph, ...]
+    passes: Passes | None = None
+
+    def __str__(self) -> str:
+        return str(self.passes or "")
+
+
 @dataclass
 class NodeGraph:
-    """A program. A failed check must stop it before it overwrites any input."""
+    """A program, or a region of one. Its `checks` include the loops and branches that hold any.
+
+    A failed check must stop a program before it overwrites any input. A region need not take that care, since what
+    it overwrites belongs to its loop or branch.
+    """
 
     inputs: list[Node]
     outputs: list[Output]
     checks: list[Node]
+    is_region: bool = False
     _found: tuple[list[Node], list[Node]] = field(default=([], []), init=False, repr=False)  # roots, and their nodes
 
     def nodes(self) -> list[Node]:
         """The nodes that the outputs and checks depend on, in the order they were made."""
         roots = [*(output.view.node for output in self.outputs), *self.checks]
         if roots != self._found[0]:
-            self._found = roots, _ancestors(roots)
+            self._found = roots, ancestors(roots)
         return self._found[1]
 
     def replaced(self) -> set[Node]:
@@ -251,19 +297,22 @@ class NodeGraph:
             words = [describe(view) for view in node.inputs]
             if node.detail is not None and not callable(node.detail):
                 words.append("..." if node.op == "constant" and node.size > 1 else str(node.detail))
-            kind = "" if node.op in ("host", "extern", "check") else f": {node.dtype}{list(node.shape)}"
-            lines.append(f"{names[node]}{kind} = {node.op}({', '.join(words)})")
+            kind = "" if node.op in ("host", "extern", "check", *CONTROL) else f": {node.dtype}{list(node.shape)}"
+            lines.append(f"{names[node]}{kind} = {node.op}({', '.join(filter(None, words))})")
+            for region in node.detail.regions if node.op in CONTROL else ():
+                lines += ["    region:", *(f"        {line}" for line in str(region).splitlines())]
         for view, replaces in self.outputs:
             lines.append(f"{'return' if replaces is None else f'input {replaces} <-'} {describe(view)}")
         return "\n".join(lines)
 
 
-def _ancestors(roots: Iterable[Node]) -> list[Node]:
-    found = set(roots)
+def ancestors(roots: Iterable[Node], since: int = -1) -> list[Node]:
+    """The roots and all that they depend on, oldest first. It leaves out the nodes up to number `since`."""
+    found = {node for node in roots if node.number > since}
     pending = list(found)
     while pending:
         for view in pending.pop().inputs:
-            if view.node not in found:
+            if view.node not in found and view.node.number > since:
                 found.add(view.node)
                 pending.append(view.node)
     return sorted(found, key=lambda node: node.number)

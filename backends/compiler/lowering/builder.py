@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,29 @@ from tapegrad.backends.arrays.namespace import COMPARISONS, NATIVE_SPECIAL
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir import limits
 from tapegrad.backends.compiler.ir.externs import Extern
-from tapegrad.backends.compiler.ir.nodes import Node, Strided, constant_value, dense_strides, long_axes, uniform_value
+from tapegrad.backends.compiler.ir.nodes import (
+    SOURCES,
+    Node,
+    Strided,
+    ancestors,
+    constant_value,
+    dense_strides,
+    long_axes,
+    uniform_value,
+)
+from tapegrad.backends.compiler.lowering.bounds import Bounds
 from tapegrad.backends.compiler.lowering.forwarding import Forwarder
 
 _CHEAP, _LONGEST_REORDERING = {"where", "cast", "add", "subtract", "multiply", *COMPARISONS}, 3
 _LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
+
+
+class Part(NamedTuple):
+    """What was built for a region: its results and checks, and the nodes that are its own, oldest first."""
+
+    results: list[Strided]
+    checks: list[Node]
+    nodes: list[Node]
 
 
 class Builder:
@@ -31,6 +49,7 @@ class Builder:
         self.checks: dict[Node, None] = {}
         self._unguided: dict[Node, int] = {}  # of broadcasts alone, so in no order that matters; with their depth
         self.newest: Node | None = None
+        self.bounds = Bounds()
         self._known: dict[Hashable, Node] = {}
         self._forwarder = Forwarder()
         self._scratch: dict[tuple[Shape, DType], Strided] = {}  # arrays whose old elements nobody will read
@@ -47,6 +66,27 @@ class Builder:
             node = self._known[key] = Node(*key)
             self.newest = self.newest if op in ("check", "host", "extern") else node
         return Strided(node, shape, dense_strides(shape), 0)
+
+    def apart(self, build: Callable[[], list[Strided]], stays: Callable[[Node], bool]) -> Part:
+        """Builds a region. A new node is its own if it `stays`, or depends on one that does.
+
+        The others count as built outside, which is how work leaves a loop. Only they can be shared later.
+        """
+        around, known, start = (self.checks, self.newest, self._forwarder, self._scratch), len(self._known), _mark()
+        self.checks, self._forwarder, self._scratch = {}, Forwarder(), {}
+        try:
+            results, checks = build(), self.checks
+        finally:
+            self.checks, self.newest, self._forwarder, self._scratch = around
+            made = [self._known.popitem() for _ in range(len(self._known) - known)]
+        live, own = ancestors([*(x.node for x in results), *checks], since=start), set()
+        for node in live:
+            if stays(node) or any(x.node in own for x in node.inputs):
+                own |= {node, *(x.node for x in node.inputs if x.node.op == "claim")}
+        outside = set(live) - own
+        self._known.update((key, node) for key, node in made if node in outside or node.op in SOURCES)
+        self.checks.update((node, None) for node in checks if node not in own)
+        return Part(results, [node for node in checks if node in own], [node for node in live if node in own])
 
     def input(self, shape: Shape, dtype: DType) -> Strided:
         self.inputs.append(Node("input", (), shape, dtype, len(self.inputs)))
@@ -138,6 +178,8 @@ class Builder:
             return x
         if op == "where" and first is not None:
             return operands[1 if first else 2]
+        if op == "less" and last == 0 and self.bounds.lies_within(x, 0, math.inf):
+            return self.full(x.shape, False, dtype)
         if op == "multiply" and first == 1:
             return operands[1]
         if op in ("multiply", "divide") and last == 1:
@@ -223,6 +265,11 @@ class Builder:
         """Stops the program if `failed` holds, by calling `complain` on the operands' values."""
         if uniform_value(failed) is None or uniform_value(failed):
             self.checks[self.node("check", [failed, *operands], (), failed.dtype, complain).node] = None
+
+
+def _mark() -> int:
+    """A number that is above those of all nodes so far, and below those to come."""
+    return Node("empty", (), (), BOOL).number
 
 
 def _memory_order(operands: Sequence[Strided], axes: list[int]) -> list[int]:

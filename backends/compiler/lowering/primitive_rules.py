@@ -25,11 +25,12 @@ from tapegrad.backends.arrays.namespace import (
     window_layout,
 )
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.ir.graph import COMPOSITE, Equation, Type
+from tapegrad.backends.compiler.ir.graph import BRANCH, COMPOSITE, LOOP, Equation, Type
 from tapegrad.backends.compiler.ir.indices import Index
 from tapegrad.backends.compiler.ir.nodes import Strided, dense_strides, uniform_value
 from tapegrad.backends.compiler.lowering import expansions
 from tapegrad.backends.compiler.lowering.addresses import locate
+from tapegrad.backends.compiler.lowering.control_rules import lower_branch, lower_loop
 from tapegrad.backends.compiler.lowering.powers import is_multiplied, multiplied
 from tapegrad.backends.compiler.lowering.walker import Rule, Walker
 
@@ -73,6 +74,8 @@ def _host_call(
 
 def _check_range(walker: Walker, equation: Equation, operands: Operands, low: int, high: int, message: str) -> Strided:
     builder, (x,) = walker.builder, operands
+    if builder.bounds.lies_within(x, low, high):
+        return x
     outside = walker.expand(expansions.is_outside, operands, low, high)
     if x.size:
         failed = builder.reduce("max", outside, tuple(range(len(x.shape)))).pick(())
@@ -210,5 +213,7 @@ LOWERING_RULES: dict[str, Rule] = {
     "getitem": _getitem,
     "setitem": functools.partial(_update, "set"),
     "add_at": functools.partial(_update, "add_to"),
+    LOOP: lower_loop,
+    BRANCH: lower_branch,
     COMPOSITE: lambda walker, equation, operands, *settings: walker.call(equation.regions[0], operands),
 }

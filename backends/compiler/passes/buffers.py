@@ -5,10 +5,20 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 
-from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.arrays.dtypes import INT64, Shape
 from tapegrad.backends.arrays.namespace import REDUCTIONS
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Step
-from tapegrad.backends.compiler.ir.nodes import UPDATES, Node, NodeGraph, Strided, dense_strides, uniform_value
+from tapegrad.backends.compiler.ir.nodes import (
+    CONTROL,
+    OVERWRITES,
+    UPDATES,
+    Node,
+    NodeGraph,
+    Strided,
+    claim_behind,
+    dense_strides,
+    uniform_value,
+)
 from tapegrad.backends.compiler.passes.fusion import Group
 from tapegrad.backends.compiler.passes.overwriting import overwriters
 
@@ -16,23 +26,26 @@ from tapegrad.backends.compiler.passes.overwriting import overwriters
 def make_kernels(graph: NodeGraph, groups: list[Group]) -> tuple[list[Kernel], dict[Node, Buffer]]:
     """A kernel for each group, in the order that the groups were traced, and each node's buffer."""
     buffers: dict[Node, Buffer] = {}
-    results: dict[Node, list[Node]] = defaultdict(list)  # of each host node, those that are used
+    results: dict[Node, list[Node]] = defaultdict(list)  # of each node that has several, those that are used
     for node in graph.nodes():
         if node.op == "result":
             results[node.inputs[0].node].append(node)
-        if node.op in UPDATES:
+        if node.op in OVERWRITES:
             buffers[node] = buffers[node.inputs[0].node]
-        elif node.op not in ("iota", "host", "extern"):
+        elif claim := claim_behind(node):
+            buffers[node] = buffers[claim]
+        elif node.op not in ("iota", "host", "extern", *CONTROL):
             slot = node.detail if node.op == "input" else None
             buffers[node] = Buffer(node.size, node.dtype, slot, node.detail if node.op == "constant" else None)
 
     groups = sorted(groups, key=lambda group: group.nodes[-1].number)
     home = {node: place for place, group in enumerate(groups) for node in group.nodes}
     home |= {node: home[host] for host, each in results.items() for node in each}
-    needs = [
-        {x.node for node in group.nodes for x in node.inputs if home.get(x.node) != place}
-        for place, group in enumerate(groups)
-    ]
+    needs: list[set[Node]] = []
+    for place, group in enumerate(groups):
+        claims = [x.node for x in group.nodes[0].inputs if x.node.op == "claim"]
+        home |= dict.fromkeys(claims, place)
+        needs.append({x.node for node in (*group.nodes, *claims) for x in node.inputs if home.get(x.node) != place})
     stored = {output.view.node for output in graph.outputs}.union(*needs)
 
     kernels = []
@@ -43,6 +56,8 @@ def make_kernels(graph: NodeGraph, groups: list[Group]) -> tuple[list[Kernel], d
             kernels.append(_host(nodes[0], results[nodes[0]], buffers))
         elif nodes[0].op == "extern":
             kernels.append(_extern(nodes[0], results[nodes[0]], buffers))
+        elif nodes[0].op in CONTROL:
+            kernels.append(_control(nodes[0], results[nodes[0]], buffers))
         else:
             kernels.append(_loop(nodes, shape, buffers, stored))
     overwriter = overwriters(home)
@@ -82,6 +97,24 @@ def _extern(node: Node, results: list[Node], buffers: dict[Node, Buffer]) -> Ker
         accesses.append(Access(buffer, 0, dense_strides(stored), writes=True))
         shapes.append(extern.stack + shape)
     return Kernel("extern", extern.stack, (), accesses, function=extern, shapes=tuple(shapes))
+
+
+def _control(node: Node, results: list[Node], buffers: dict[Node, Buffer]) -> Kernel:
+    """Its `function` is the node's `Control`, until the regions have been planned."""
+    (region, *_), passes = node.detail
+    # A scanned array has two axes here, and any other input has one at most.
+    accesses = [
+        Access(buffers[x.node], x.offset, (x.strides[0] if len(x.shape) == 2 else 0,), writes=x.node.op == "claim")
+        for x in node.inputs
+    ]
+    used = {x.detail: buffers[x] for x in results}
+    for slot, row in enumerate([x for x, replaces in region.outputs if replaces is None], len(accesses)):
+        if passes and slot in passes.growing:
+            unused = Buffer(1, INT64)
+        else:
+            unused = Buffer(row.size * (passes.count if passes else 1), row.dtype)
+        accesses.append(Access(used.get(slot, unused), 0, (row.size if passes else 0,), writes=True))
+    return Kernel(node.op, (), (), accesses, function=node.detail)
 
 
 def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: set[Node]) -> Kernel:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tapegrad.backends.compiler.ir.nodes import (
     FUSIBLE,
+    OVERWRITES,
     SOURCES,
-    UPDATES,
     Node,
     NodeGraph,
     Output,
@@ -13,7 +13,7 @@ from tapegrad.backends.compiler.ir.nodes import (
     Strided,
     dense_strides,
 )
-from tapegrad.backends.compiler.passes.overwriting import clashes, overwriters, takeover
+from tapegrad.backends.compiler.passes.overwriting import clashes, is_a_version, overwriters, takeover
 from tapegrad.backends.compiler.passes.rewriting import rewrite, with_inputs
 
 
@@ -32,7 +32,7 @@ def insert_copies(graph: NodeGraph) -> NodeGraph:
     Afterwards, no node that is newer than an update reads its base.
     """
     reads, replaced = graph.reads(overwriters(graph.nodes())), graph.replaced()
-    shared = (node for node, each in reads.items() if len(each) > 1 and (node.op in UPDATES or node in replaced))
+    shared = (node for node, each in reads.items() if len(each) > 1 and is_a_version(node, replaced))
     takeovers = dict(filter(None, (takeover(node, reads[node]) for node in shared)))
     saved: dict[Strided, Strided] = {}
 
@@ -43,14 +43,15 @@ def insert_copies(graph: NodeGraph) -> NodeGraph:
             return not is_sole and (node not in takeovers or source in replaced)
         if node in takeovers and source is node.inputs[0].node:
             return clashes(read, node)
-        return node.op == "check" and source.op in UPDATES  # the GPU reports it when all the writes have been made
+        # The GPU reports a failed check when all the writes have been made.
+        return node.op == "check" and is_a_version(source, replaced if graph.is_region else ())
 
     def rule(node: Node, inputs: list[Strided]) -> Node:
         for view in takeovers.get(node, ()):
             axes = view.moving_axes
             saved[view] = _copy(view.of(inputs[0].node).pick(axes)).placed(axes, view.shape)
         for place, (old, view) in enumerate(zip(node.inputs, inputs)):
-            if (node.op in UPDATES or node.op == "check") and needs_copy(Read(old, node, place), node):
+            if (node.op in OVERWRITES or node.op == "check") and needs_copy(Read(old, node, place), node):
                 inputs[place] = _copy(view)
             elif view.node.op == "iota" and (node.op not in FUSIBLE or (node.op, place) == ("gather", 0)):
                 inputs[place] = view.of(_copy(view.node.view).node)

@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.arrays.namespace import REDUCTIONS
-from tapegrad.backends.compiler.ir.nodes import ELEMENTWISE, FUSIBLE, SOURCES, UPDATES, Node, NodeGraph, Read, Strided
+from tapegrad.backends.compiler.ir.nodes import (
+    ELEMENTWISE,
+    FUSIBLE,
+    OVERWRITES,
+    SOURCES,
+    UPDATES,
+    Node,
+    NodeGraph,
+    Read,
+    Strided,
+)
 from tapegrad.backends.compiler.passes.overwriting import clashes, overwriters, state_overwriters
 
 LARGEST_GROUP = 96  # nodes: LLVM's time grows faster than a function's length
@@ -49,7 +59,7 @@ def _runs_over(node: Node, shape: Shape) -> bool:
 
 
 def fuse(graph: NodeGraph) -> list[Group]:
-    """The computed nodes, in groups.
+    """The computed nodes, in groups. Results and claims are in none, since they go with another node's kernel.
 
     Every node runs as late as it can: in the loop of its earliest reader if the two are aligned,
     and just before that loop otherwise. An update that overwrites one of its inputs counts as a reader.
@@ -67,7 +77,7 @@ def fuse(graph: NodeGraph) -> list[Group]:
         return node
 
     for node in reversed(nodes):
-        if node.op == "result":  # its host's kernel writes it
+        if node.op == "result":  # the kernel of its input writes it
             readers[node.inputs[0].node] += readers[node]
             continue
         for place, view in enumerate(node.inputs):
@@ -85,14 +95,14 @@ def fuse(graph: NodeGraph) -> list[Group]:
                 first.depth + 1 if first else 0,
                 _loop_shape(node),
                 node.detail if node.op in REDUCTIONS else (),
-                node.number if node.op in UPDATES else 0,
+                node.number if node.op in OVERWRITES else 0,
             )
         for place, view in enumerate(node.inputs):
             readers[view.node].append((node, _is_aligned(node, place, view)))
 
     groups = defaultdict(list)
     for node in nodes:
-        if node.op != "result":
+        if node.op not in ("result", "claim"):
             groups[leader(node)].append(node)
     pieces = (group[i : i + LARGEST_GROUP] for group in groups.values() for i in range(0, len(group), LARGEST_GROUP))
     return [Group(piece, ranks[piece[0]].shape) for piece in pieces]

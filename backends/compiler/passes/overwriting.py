@@ -1,6 +1,7 @@
 """When an update may write into an array that others read too, so that a loop over `x[i] = ...` copies nothing.
 
 Readers that were traced before the update then run before it. For those traced after it, what they read is saved.
+A claim counts as an update, which its loop or branch carries out.
 
 An input is always copied before it is updated, since a check may yet fail. But if the input is to be replaced, its
 readers are treated in the same way, so that the schedule can put the copy where the input lies, and skip it.
@@ -8,9 +9,14 @@ readers are treated in the same way, so that the schedule can put the copy where
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
-from tapegrad.backends.compiler.ir.nodes import UPDATES, Node, NodeGraph, Read, Strided, span
+from tapegrad.backends.compiler.ir.nodes import CONTROL, OVERWRITES, UPDATES, Node, NodeGraph, Read, Strided, span
+
+
+def is_a_version(node: Node, replaced: Container[Node]) -> bool:
+    """Whether it is one state of an array that gets written in place."""
+    return node.op in UPDATES or node in replaced or (node.op == "result" and node.inputs[0].node.op in CONTROL)
 
 
 def takeover(node: Node, reads: Sequence[Read]) -> tuple[Node, list[Strided]] | None:
@@ -27,7 +33,7 @@ def takeover(node: Node, reads: Sequence[Read]) -> tuple[Node, list[Strided]] | 
 
 def overwriters(nodes: Iterable[Node]) -> dict[Node, Node]:
     """The update that writes into each node's buffer, once copies have been inserted."""
-    return {node.inputs[0].node: node for node in nodes if node.op in UPDATES}
+    return {node.inputs[0].node: node for node in nodes if node.op in OVERWRITES}
 
 
 def state_overwriters(graph: NodeGraph) -> dict[Node, Node]:
@@ -39,6 +45,8 @@ def state_overwriters(graph: NodeGraph) -> dict[Node, Node]:
 
 def clashes(read: Read, update: Node) -> bool:
     """Whether a read must stay out of an update's loop, where one point might write what another reads."""
+    if update.op == "claim":
+        return True
     view, shape, (strides, offset) = read.view, update.inputs[1].shape, update.detail
     if view.node.op == "input":
         return True  # its copy comes between the two

@@ -24,7 +24,7 @@ def rewrite(
     for node in order or graph.nodes():
         new[node] = node if node.op in SOURCES else rule(node, [moved(x, new[x.node]) for x in node.inputs])
     outputs = [Output(moved(view, new[view.node]), replaces) for view, replaces in graph.outputs]
-    return NodeGraph(graph.inputs, outputs, [new[check] for check in graph.checks])
+    return NodeGraph(graph.inputs, outputs, [new[check] for check in graph.checks], graph.is_region)
 
 
 def with_inputs(node: Node, inputs: list[Strided]) -> Node:

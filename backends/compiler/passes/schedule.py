@@ -9,6 +9,8 @@ from collections.abc import Iterable
 
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, copy_kernel
 
+_Kernels = dict[Buffer | int | None, set[Kernel]]
+
 
 class Frontier:
     """The kernels whose predecessors have all run, earliest in the given order first."""
@@ -40,20 +42,14 @@ class Frontier:
                 self.restore([follower])
 
 
-def schedule(kernels: list[Kernel], replacements: dict[Buffer, int]) -> list[Kernel]:
+def schedule(kernels: list[Kernel], replacements: dict[Buffer, int], is_region: bool) -> list[Kernel]:
     """The kernels in an order that they can run in. `replacements` says which slot a buffer must end in.
 
-    A kernel writes straight into such a slot if it can wait for all who read the old value, and for
-    all that may fail. Otherwise it writes to a temporary, which is copied at the end.
+    A kernel writes straight into such a slot if it can wait for all who read the old value, and, except
+    in a region, for all that may fail. Otherwise the buffer stays a temporary, and needs one of the `final_copies`.
     """
-    users: dict[Buffer | int | None, set[Kernel]] = defaultdict(set)
-    writers: dict[Buffer | None, set[Kernel]] = defaultdict(set)
-    for kernel in kernels:
-        for access in kernel.accesses:
-            users[access.storage].add(kernel)
-            if access.writes:
-                writers[access.buffer].add(kernel)
-    fallible = {kernel for kernel in kernels if kernel.on_host}
+    users, writers = _users_and_writers(kernels)
+    fallible = {kernel for kernel in kernels if kernel.can_fail and not is_region}
 
     wishes: dict[Kernel, dict[Buffer, set[Kernel]]] = defaultdict(dict)
     for buffer, slot in replacements.items():
@@ -69,14 +65,32 @@ def schedule(kernels: list[Kernel], replacements: dict[Buffer, int]) -> list[Ker
                 buffer.slot = replacements[buffer]
                 kernel.after = kernel.after | blockers
                 _skip_if_idle(kernel)
+    return list(order)
 
-    copies = []
+
+def final_copies(kernels: list[Kernel], replacements: dict[Buffer, int]) -> list[Kernel]:
+    """Kernels that copy each buffer to its slot, when nothing else needs the slot and nothing can fail."""
+    if not replacements:
+        return []
+    (users, writers), copies = _users_and_writers(kernels), []
+    fallible = {kernel for kernel in kernels if kernel.can_fail}
     for buffer, slot in replacements.items():
-        if buffer.slot is None:
-            final = Buffer(buffer.size, buffer.dtype, slot)
-            copies.append(copy_kernel((buffer.size,), Access(buffer, 0, (1,)), Access(final, 0, (1,))))
-            copies[-1].after = writers[buffer] | users[slot] | fallible
-    return [*order, *copies]
+        final = Buffer(buffer.size, buffer.dtype, slot)
+        copies.append(copy_kernel((buffer.size,), Access(buffer, 0, (1,)), Access(final, 0, (1,))))
+        copies[-1].after = writers[buffer] | users[slot] | fallible
+    return copies
+
+
+def _users_and_writers(kernels: list[Kernel]) -> tuple[_Kernels, _Kernels]:
+    """The kernels that touch each storage, and those that write to each buffer."""
+    users: _Kernels = defaultdict(set)
+    writers: _Kernels = defaultdict(set)
+    for kernel in kernels:
+        for access in kernel.accesses:
+            users[access.storage].add(kernel)
+            if access.writes:
+                writers[access.buffer].add(kernel)
+    return users, writers
 
 
 def _order(kernels: list[Kernel], awaited: dict[Kernel, list[Kernel]]) -> dict[Kernel, int]:

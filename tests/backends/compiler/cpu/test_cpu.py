@@ -15,7 +15,8 @@ from programs import Loop, Program, execute, nodes_of
 from tapegrad import backends
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.cpu import phases
-from tapegrad.backends.compiler.cpu.executable import Executable, define_kernel
+from tapegrad.backends.compiler.cpu.executable import Executable
+from tapegrad.backends.compiler.cpu.kernel_functions import define_kernel
 from tapegrad.backends.compiler.cpu.llvm_text import Module
 from tapegrad.backends.compiler.cpu.unfolding import read_through_copies
 from tapegrad.backends.compiler.plan import plan

@@ -1,0 +1,380 @@
+"""Writes a loop or a branch, with all that is inside it, as one native function.
+
+Tiny kernels become straight-line code, and a small carry stays in registers from pass to pass. Any other kernel is a
+call, as it would be outside, and a large one is shared among the threads.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64
+from tapegrad.backends.compiler.cpu import growing
+from tapegrad.backends.compiler.cpu.callbacks import WORK_BETWEEN_LOOKS, HostCall, Run, call_python, note_work
+from tapegrad.backends.compiler.cpu.division import cycles
+from tapegrad.backends.compiler.cpu.elements import Element, Elements, as_array
+from tapegrad.backends.compiler.cpu.kernel_functions import define_kernel
+from tapegrad.backends.compiler.cpu.layout import Layout
+from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Index, Module, Pointer, Value
+from tapegrad.backends.compiler.cpu.loops import emit_loop
+from tapegrad.backends.compiler.cpu.pool import pool, task_words
+from tapegrad.backends.compiler.cpu.registers import MOST_HELD, Store
+from tapegrad.backends.compiler.cpu.sizes import smaller, when
+from tapegrad.backends.compiler.cpu.tiny_kernels import MOST_POINTS, emit_tiny, is_tiny
+from tapegrad.backends.compiler.ir.graph import Count
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan, Step
+
+_MOST_TINY_STEPS = 40_000  # over all their points, in one function. LLVM takes about a second for so many.
+_FIRST = np.zeros((), INT64)
+
+
+class Needs:
+    """What the code of a program needs when it runs.
+
+    That is the Python objects that it `calls`, and for each loop with growing stacks, the bytes in a row of each.
+    """
+
+    def __init__(self) -> None:
+        self.calls: list[HostCall] = []
+        self.stacks: list[list[int]] = []
+
+    def host_call(self, layout: Layout, kernel: Kernel) -> int:
+        """The address of an object that runs a host kernel."""
+        self.calls.append(HostCall(kernel, list(map(layout.place, kernel.accesses))))
+        return id(self.calls[-1])
+
+
+def define_control(module: Module, layout: Layout, kernel: Kernel, needs: Needs) -> str:
+    """The name of a function that runs the kernel, given the program's table of addresses."""
+
+    def body(function: Function, table: Pointer, words: Pointer) -> None:
+        written = {x.storage for x in kernel.accesses if x.writes}
+        writer = _Writer(function, table, list(Plan([], [kernel]).all_kernels()), needs)
+        slots = {
+            slot: Store(
+                writer.elements, table[1 + slot].pointer(BYTE), 0, x.buffer.size, x.buffer.dtype, slot not in written
+            )
+            for x in kernel.accesses
+            if x.buffer and (slot := x.buffer.slot) is not None
+        }
+        region = _Region(writer, layout, slots, (table[1 + len(layout.slots)].pointer(BYTE), 0), is_in_loop=False)
+        region.control(kernel)
+        for x in kernel.accesses:
+            region.store(x).save()
+
+    return module.define(body, INT64, INT64)
+
+
+class _Writer:
+    """What the regions of one function share. `run` is the program's table, which the words of `Run` precede."""
+
+    def __init__(self, function: Function, run: Pointer, kernels: list[Kernel], needs: Needs) -> None:
+        self.function, self.run, self.needs = function, run, needs
+        sizes = [step.dtype for kernel in kernels for step in kernel.steps]
+        self.elements = Elements(function, FLOAT32 if sizes.count(FLOAT32) > sizes.count(FLOAT64) else FLOAT64)
+        self.null = Pointer(function, BYTE, "null")
+        self.most_points = MOST_POINTS
+        while (
+            self.most_points > 1
+            and sum(x.points * max(1, len(x.steps)) for x in kernels if self.is_tiny(x)) > _MOST_TINY_STEPS
+        ):
+            self.most_points //= 2
+
+    def is_tiny(self, kernel: Kernel) -> bool:
+        return is_tiny(kernel, self.most_points)
+
+    def can_hold(self, regions: Sequence[Plan], slot: int) -> bool:
+        """Whether a slot is small, and only straight-line code writes to it, at places that are known."""
+        return all(
+            np.prod(region.slots[slot].shape) <= MOST_HELD
+            and all(
+                not x.strides[0] and self.can_hold(kernel.regions, i)
+                if kernel.regions
+                else self.is_tiny(kernel) and not x.scattered
+                for kernel in region.kernels
+                for i, x in enumerate(kernel.accesses)
+                if x.writes and x.storage == slot
+            )
+            for region in regions
+        )
+
+
+class _Region:
+    """Writes the kernels of one layout. `arena` is a pointer, and how many bytes beyond it the temporaries start."""
+
+    def __init__(
+        self, writer: _Writer, layout: Layout, slots: dict[int, Store], arena: tuple[Pointer, int], is_in_loop: bool
+    ) -> None:
+        self.writer, self.layout, self.is_in_loop = writer, layout, is_in_loop
+        self.function, self.elements = writer.function, writer.elements
+        self._stores: dict[Any, Store] = dict(slots)
+        self._arena = arena
+
+    def store(self, access: Access) -> Store:
+        if access.storage not in self._stores:
+            buffer = access.buffer or Buffer(0, INT64, data=_FIRST)
+            (base, start), (_, offset) = self._arena, self.layout.place(Access(buffer, 0, ()))
+            if buffer.data is not None:
+                base, start = self.writer.null, 0
+            fields = buffer.size, buffer.dtype, buffer.data is not None, buffer.data
+            self._stores[access.storage] = Store(self.elements, base, start + offset, *fields)
+        return self._stores[access.storage]
+
+    def number(self, access: Access) -> Element:
+        return self.store(access).read(_FIRST + access.offset).item()
+
+    def write(self) -> None:
+        for phase in self.layout.phases:
+            tasks = phase.tasks()
+            if len(tasks) > 1:
+                self._share(tasks)
+            else:
+                for kernel in tasks[0]:
+                    self._kernel(kernel)
+            work = sum(cycles(part, self.function.target) for _, part in phase.parts)
+            if self.is_in_loop and work > WORK_BETWEEN_LOOKS:  # One pass may take too long to wait for its end.
+                note_work(self.writer.run, int(work))
+
+    def _kernel(self, kernel: Kernel) -> None:
+        if kernel.regions:
+            self.control(kernel)
+        elif kernel.kind == "check":
+            self.function.rarely(self.elements.scalar(self.number(kernel.accesses[0])), lambda: self._report(kernel))
+        elif kernel.kind == "host":
+            self._call_host(kernel)
+        elif self.writer.is_tiny(kernel):
+            emit_tiny(self.elements, kernel, list(map(self.store, kernel.accesses)))
+        else:
+            words = self.function.table(self.layout.words(kernel))
+            self.function.call(define_kernel(self.function.module, kernel), [self._table([kernel]), words])
+
+    @functools.cached_property
+    def _addresses(self) -> Pointer:
+        return self.function.stack(INT64, len(self.layout.slots) + 2)
+
+    def _table(self, kernels: Sequence[Kernel]) -> Pointer:
+        """Puts all that these kernels use in memory, and gives a table of addresses for them."""
+        entries = {}
+        for x in (x for kernel in kernels for x in kernel.accesses):
+            store = self.store(x)
+            store.release() if x.writes else store.save()
+            entries[self.layout.place(x)[0]] = store.base, store.start
+        for entry, (base, start) in entries.items():
+            base, start = (
+                (self.writer.null, 0) if not entry else self._arena if entry > len(self.layout.slots) else (base, start)
+            )
+            self._addresses[entry] = (base + start).address()
+        return self._addresses
+
+    def _share(self, tasks: list[list[Kernel]]) -> None:
+        function = self.function
+
+        def call(part: Kernel) -> tuple[Pointer, list[int]]:
+            return Pointer(function, BYTE, f"@{define_kernel(function.module, part)}"), self.layout.words(part)
+
+        pool().grow(len(tasks))
+        listed = function.table([function.table(task_words(list(map(call, task)))) for task in tasks])
+        table = self._table([part for task in tasks for part in task])
+        function.call(function.constant(pool().run_together, INT64), [listed, len(tasks), table.address()])
+
+    def _call_host(self, kernel: Kernel) -> None:
+        call_python(self.writer.run, self.writer.needs.host_call(self.layout, kernel), self._table([kernel]).address())
+
+    def _report(self, check: Kernel) -> None:
+        """Only a check that has failed needs its operands in memory."""
+        before = {x.storage: self.store(x) for x in check.accesses}
+        self._stores |= {storage: store.copy() for storage, store in before.items()}
+        with self.elements.scope():
+            self._call_host(check)
+        self._stores |= before
+
+    def control(self, kernel: Kernel) -> None:
+        (_Loop if kernel.passes else _Branch)(self, kernel).write()
+
+
+class _Control:
+    """What loops and branches have in common. `outer` has a store for each access, and `held` lists the slots whose
+    elements come out of a region as values. All others that a region writes go through memory."""
+
+    def __init__(self, region: _Region, kernel: Kernel) -> None:
+        self.region, self.kernel, self.layouts = region, kernel, region.layout.inside[kernel]
+        self.writer, self.function, self.elements = region.writer, region.function, region.elements
+        *self.outer, self.arena = map(region.store, kernel.accesses)
+        self.shapes = [slot.shape for slot in self.layouts[0].slots]
+        self.written = [slot for slot in range(len(self.outer)) if kernel.accesses[slot].writes]
+        candidates = kernel.passes.carries if kernel.passes else self.written
+        self.held = [slot for slot in candidates if self.writer.can_hold(kernel.regions, slot)]
+
+    def whole(self, slot: int) -> Store:
+        """A slot that is all of its buffer."""
+        return self.outer[slot].copy(is_fixed=slot not in self.written)
+
+    def run(self, layout: Layout, slots: dict[int, Store]) -> list[Value]:
+        """Writes a region, and gives the values of the slots that are held."""
+        is_in_loop = self.region.is_in_loop or self.kernel.passes is not None
+        _Region(self.writer, layout, slots, (self.arena.base, self.arena.start), is_in_loop).write()
+        for slot in self.written:
+            if slot not in self.held:
+                slots[slot].save()
+        return self.values(slots)
+
+    def _all_of(self, slot: int) -> np.ndarray:
+        return np.arange(np.prod(self.shapes[slot], dtype=int)).reshape(self.shapes[slot])
+
+    def values(self, stores: dict[int, Store] | list[Store]) -> list[Value]:
+        return [x for slot in self.held for x in self.elements.to_values(stores[slot].read(self._all_of(slot)))]
+
+    def assign(self, stores: dict[int, Store] | list[Store], values: Iterator[Value]) -> None:
+        """Gives the held slots these values, and notes that the other written ones have changed in memory."""
+        for slot in self.written:
+            stores[slot].forget()
+        for slot in self.held:
+            stores[slot].write(self._all_of(slot), self.elements.from_values(values, self.shapes[slot]))
+
+
+class _Branch(_Control):
+    def write(self) -> None:
+        def side(layout: Layout) -> list[Value]:
+            with self.elements.scope():
+                return self.run(layout, {slot: self.whole(slot) for slot in range(1, len(self.outer))})
+
+        condition = self.elements.scalar(self.region.number(self.kernel.accesses[0]))
+        sides = [functools.partial(side, layout) for layout in self.layouts]
+        self.assign(self.outer, iter(self.function.either(condition, *sides)))
+
+
+class _Loop(_Control):
+    """A long loop runs in stretches of under a millisecond. Between them it grows its stacks and looks for Ctrl-C.
+
+    Its *state* is the number of passes so far, the address of each slot that moves, and the values of the held slots.
+    """
+
+    def __init__(self, region: _Region, kernel: Kernel) -> None:
+        super().__init__(region, kernel)
+        assert kernel.passes is not None
+        self.passes, self.work = kernel.passes, int(self.layouts[0].work) + 1
+        self.made = sorted(self.passes.growing.intersection(self.written))
+        self.count: Index | None = self.passes.count if isinstance(self.passes.count, int) else None
+        if self.passes.count is Count.GIVEN:
+            self.count = self.elements.scalar(region.number(kernel.accesses[0]))
+        self.stacks = {
+            slot: self._first(self.outer[slot]).pointer(BYTE)
+            for slot in sorted(self.passes.growing)
+            if slot not in self.made
+        }
+        if self.made:
+            self.number = len(self.writer.needs.stacks)
+            self.record_start = growing.record_starts(self.writer.needs.stacks)[-1]
+            self.writer.needs.stacks.append(
+                [self._pitch(slot) * self.layouts[0].slots[slot].dtype.itemsize for slot in self.made]
+            )
+
+    def _first(self, store: Store) -> Value:
+        return self.elements.scalar(store.read(_FIRST).item())
+
+    def _pitch(self, slot: int) -> int:
+        return int(np.prod(self.shapes[slot])) if slot in self.passes.growing else self.kernel.accesses[slot].strides[0]
+
+    def write(self) -> None:
+        function = self.function
+        for slot, store in enumerate(self.outer):
+            if slot in self.written and slot not in self.held:
+                store.release()
+            elif self.kernel.accesses[slot].strides[0]:
+                store.save()
+        homes = [self.outer[slot].pointer.address() for slot in self.passes.moves]
+        state = [function.constant(0, INT64), *homes, *self.values(self.outer)]
+        is_short = isinstance(self.count, int) and self.count * self.work < WORK_BETWEEN_LOOKS
+
+        def whole_loop() -> list[Value]:
+            return self._passes(self.count, state) if is_short else function.repeat(self._stretch, state)  # type: ignore[arg-type]
+
+        with self.elements.scope():
+            _, *ends = when(self._first(self.outer[1]) if self.count is None else self.count > 0, whole_loop, state)
+        self.assign(self.outer, iter(ends[len(homes) :]))
+        self._move_back(dict(zip(self.passes.moves, ends)))
+        for i, slot in enumerate(self.made):
+            self.outer[slot].write(_FIRST, as_array([Element(INT64, home=self._record()[growing.ADDRESSES + i])], ()))
+
+    def _record(self) -> Pointer:
+        return self.writer.run[Run.STACKS].pointer(INT64) + self.record_start
+
+    def _stretch(self, *state: Value) -> list[Value]:
+        start = state[0]
+        stop: Index = start + max(1, WORK_BETWEEN_LOOKS // self.work)
+        if self.made:
+            stop = smaller(stop, self._make_room(start + 1 if self.count is None else self.count))
+        done, *rest = self._passes(stop if self.count is None else smaller(stop, self.count), state)
+        note_work(self.writer.run, (done - start) * self.work)
+        return [self.goes_on if self.count is None else done < self.count, done, *rest]
+
+    def _make_room(self, rows: Index) -> Value:
+        """Lets the stacks grow to at least so many rows, and gives the number that they have."""
+        record, run = self._record(), self.writer.run
+
+        def grow() -> None:
+            record[growing.WANTED] = rows
+            call_python(run, run[Run.STACKS].pointer(INT64)[0], self.number)
+
+        self.function.rarely(record[growing.CAPACITY] < rows, grow)
+        self.stacks |= {slot: record[growing.ADDRESSES + i].pointer(BYTE) for i, slot in enumerate(self.made)}
+        return record[growing.CAPACITY]
+
+    def _passes(self, stop: Index, state: Sequence[Value]) -> list[Value]:
+        """Writes the loop itself, which makes at least one pass."""
+        moves = self.passes.moves
+
+        def one_pass(done: Value, *rest: Value) -> list[Value]:
+            position = Element(INT64, home=self.count - 1 - done if self.passes.reverse else done)  # type: ignore[operator]
+            addresses = dict(zip(moves, rest))
+            slots = {slot: self._slot(slot, position, addresses) for slot in range(len(self.outer))}
+            self.assign(slots, iter(rest[len(moves) :]))
+            values = self.run(self.layouts[0], slots)
+            again = (done := done + 1) < stop
+            if self.count is None:
+                self.goes_on = self._first(slots[1])
+                again &= self.goes_on
+            return [again, done, *(addresses[source] for source in moves.values()), *values]
+
+        return self.function.repeat(one_pass, state)
+
+    def _slot(self, slot: int, position: Element, addresses: dict[int, Value]) -> Store:
+        size, dtype = int(np.prod(self.shapes[slot])), self.layouts[0].slots[slot].dtype
+        if slot == 0:
+            room = Pointer(self.function, BYTE, self.function.stack(INT64, 1).name)
+            return Store(self.elements, room, 0, 1, INT64, held={0: position}, unsaved={0})
+        if slot in addresses:
+            return Store(self.elements, addresses[slot].pointer(BYTE), 0, size, dtype)
+        if not self._pitch(slot):
+            return self.whole(slot)
+        if slot in self.stacks:
+            stack, offset = Store(self.elements, self.stacks[slot], 0, 0, dtype, slot not in self.made), 0
+        else:
+            stack, offset = self.whole(slot), self.kernel.accesses[slot].offset
+        return stack.window(offset, size, position, self._pitch(slot))
+
+    def _move_back(self, addresses: dict[int, Value]) -> None:
+        """Copies each carry that is not in its own memory to there. Only arrays of one kind change places."""
+        kinds = defaultdict(list)
+        for slot in sorted(addresses.keys() & self.passes.carries):
+            kinds[self.outer[slot].size, self.outer[slot].dtype].append(slot)
+        for (size, dtype), slots in kinds.items():
+            homes = [self.outer[slot].pointer for slot in slots]
+            is_away = functools.reduce(operator.or_, [addresses[slot].ne(x.address()) for slot, x in zip(slots, homes)])
+            pointers = [*(addresses[slot].pointer(dtype) for slot in slots), *homes]
+            copy = functools.partial(emit_loop, self.function, _copy_at_once(len(slots), Buffer(size, dtype)), pointers)
+            self.function.branch(is_away, copy)
+
+
+def _copy_at_once(count: int, like: Buffer) -> Kernel:
+    """Copies its first `count` arrays to the others. Each point loads from all before it stores, so they may swap."""
+    accesses = [Access(like, 0, (1,), writes=i >= count) for i in range(2 * count)]
+    loads = [Step("load", like.dtype, (), i) for i in range(count)]
+    stores = [Step("set", like.dtype, (i,), count + i) for i in range(count)]
+    return Kernel("loop", (like.size,), (), accesses, (*loads, *stores))

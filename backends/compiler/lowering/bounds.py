@@ -1,0 +1,44 @@
+"""Finds how small and how large an integer can be, so that an index such as `position + 1` needs no check."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+
+import numpy as np
+
+from tapegrad.backends.compiler.ir.nodes import Node, Strided, uniform_value
+
+# Each of these takes its extremes where its operands do.
+_MONOTONE = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "maximum": max, "minimum": min}
+_DEEPEST = 6  # nodes between an index and what it is known from
+
+
+class Bounds:
+    """`given` has the least and the greatest value of the positions and rows that loops take."""
+
+    def __init__(self) -> None:
+        self.given: dict[Node, tuple[int, int]] = {}
+
+    def lies_within(self, x: Strided, low: float, high: float) -> bool:
+        """Whether every element is known to be an integer from `low` to `high`."""
+        ends = self.ends(x)
+        return ends is not None and low <= ends[0] and ends[1] <= high
+
+    def ends(self, x: Strided, depth: int = _DEEPEST) -> tuple[int, int] | None:
+        """A least and a greatest value, if any are known."""
+        node = x.node
+        if node.dtype.kind not in "iu":
+            return None
+        if (number := uniform_value(x)) is not None:
+            return int(number), int(number)
+        if node.op == "iota":
+            return 0, node.size - 1
+        if not depth or node.op not in (*_MONOTONE, "cast"):
+            return self.given.get(node)
+        operands = [ends for y in node.inputs if (ends := self.ends(y, depth - 1))]
+        if len(operands) < len(node.inputs):
+            return None
+        corners = list(itertools.starmap(_MONOTONE.get(node.op, int), itertools.product(*operands)))  # type: ignore[arg-type]
+        limits = np.iinfo(node.dtype)
+        return (min(corners), max(corners)) if limits.min <= min(corners) and max(corners) <= limits.max else None

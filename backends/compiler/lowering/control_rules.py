@@ -1,0 +1,232 @@
+"""How a loop or a branch becomes one node, whose regions are graphs of nodes.
+
+A region is built like any other code, and may read the nodes around it. Then it is closed: each such node becomes one
+of its inputs. A stack with no fixed length is one int64 among the nodes, which stands for its memory.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType, Shape
+from tapegrad.backends.compiler.ir.graph import Equation, Looping, Type
+from tapegrad.backends.compiler.ir.nodes import (
+    CONTROL,
+    LARGEST_COPIED_CARRY,
+    OVERWRITES,
+    SOURCES,
+    Control,
+    Node,
+    NodeGraph,
+    Output,
+    Passes,
+    Strided,
+    claim_behind,
+    dense_strides,
+    span,
+    uniform_value,
+)
+from tapegrad.backends.compiler.lowering.builder import Builder, Part
+from tapegrad.backends.compiler.lowering.walker import Walker
+
+_FALLIBLE = {"host", "check", *CONTROL}
+_MOST_PASSES = 2**62
+
+
+def _dense(node: Node, shape: Shape) -> Strided:
+    return Strided(node, shape, dense_strides(shape), 0)
+
+
+def _flat(node: Node) -> Strided:
+    return _dense(node, (node.size,))
+
+
+def _claim(x: Strided) -> Strided:
+    long = x.squeezed()
+    return _flat(Node("claim", (long,), long.shape, x.dtype))
+
+
+def _captures(parts: Sequence[Part], results: Sequence[Strided]) -> list[Node]:
+    """The nodes around them that the parts read. Constants and the like can be used in any graph."""
+    own = {node for part in parts for node in part.nodes}
+    read = [*(x.node for part in parts for node in part.nodes for x in node.inputs), *(x.node for x in results)]
+    return [node for node in dict.fromkeys(read) if node not in own and (node.op == "input" or node.op not in SOURCES)]
+
+
+def _closed(part: Part, inputs: Sequence[Node], outputs: Sequence[Output]) -> NodeGraph:
+    """The part as a graph of its own, with a new input in the place of each of these nodes."""
+    slots = [Node("input", (), node.shape, node.dtype, slot) for slot, node in enumerate(inputs)]
+    new = dict(zip(inputs, slots))
+
+    def moved(x: Strided) -> Strided:
+        return x.of(new.get(x.node, x.node))
+
+    for node in part.nodes:
+        if node not in new:
+            new[node] = Node(node.op, tuple(map(moved, node.inputs)), node.shape, node.dtype, node.detail)
+    changed = [Output(moved(x), slot) for x, slot in outputs if slot is None or not _is_all_of(x, inputs[slot])]
+    return NodeGraph(slots, changed, [new[check] for check in part.checks], is_region=True)
+
+
+def _is_all_of(x: Strided, node: Node) -> bool:
+    return x.node is node and x.is_whole
+
+
+def _result(builder: Builder, control: Node, slot: int, shape: Shape, dtype: DType) -> Strided:
+    return builder.node("result", [control.view], shape, dtype, slot)
+
+
+def _origin(x: Strided, part: Part) -> Node | None:
+    """The node that `x` is a later version of, after any writes in place that the part makes."""
+    own = set(part.nodes)
+    while x.is_whole and x.node in own:
+        if not (update := x.node if x.node.op in OVERWRITES else claim_behind(x.node)):
+            break
+        x = update.inputs[0]
+    return x.node if x.is_whole else None
+
+
+# Loops
+
+
+class _Loop:
+    """Lowers one loop. `inputs` has a node for each slot of its body so far, and `operands` what is bound to it."""
+
+    def __init__(self, builder: Builder, looping: Looping, count: Strided) -> None:
+        self.builder, self.looping = builder, looping
+        self.inputs: list[Node] = []
+        self.operands: list[Strided] = []
+        self.growing: set[int] = set()
+        self.position = self._bind(count, (), INT64)
+        builder.bounds.given[self.position.node] = 0, (looping.count if self.is_fixed else _MOST_PASSES) - 1  # type: ignore[operator]
+
+    @property
+    def is_fixed(self) -> bool:
+        return isinstance(self.looping.count, int)
+
+    def _bind(self, operand: Strided, shape: Shape, dtype: DType) -> Strided:
+        self.operands.append(operand)
+        self.inputs.append(Node("input", (), shape, dtype, len(self.inputs)))
+        return self.inputs[-1].view
+
+    def carry(self, first: Strided) -> Strided:
+        return self._bind(first, first.shape, first.dtype) if first.size else first
+
+    def row(self, stack: Strided, kind: Type) -> Strided:
+        """The row at the loop's position, as it lies in the stack."""
+        builder, (shape, dtype) = self.builder, kind
+        if not kind.size:
+            return builder.full(shape, 0, dtype)
+        if not self.is_fixed:
+            self.growing.add(len(self.inputs))
+            return self._bind(stack, shape, dtype)
+        (count, *_), (pitch, *strides) = stack.shape, stack.strides
+        if not pitch:
+            return stack.pick(range(1, len(stack.shape)))
+        low, high = span(shape, tuple(strides), stack.offset)
+        rows = Strided(stack.node, (count, high - low), (pitch, int(high - low > 1)), low)
+        node = self._bind(rows, (high - low,), dtype).node
+        if ends := builder.bounds.ends(stack):
+            builder.bounds.given[node] = ends
+        return Strided(node, shape, tuple(strides), stack.offset - low)
+
+    def stays(self, node: Node) -> bool:
+        """What may fail can go before the loop only if that is sure to make a pass."""
+        return node.op == "input" or (node.op in _FALLIBLE and not self.is_fixed)
+
+    def places(self, carries: dict[int, Strided], part: Part) -> dict[int, int]:
+        """For the slot of each carry, the slot where a pass leaves its next value.
+
+        That is its own, unless the value is a large array that is already in another, or its own is taken in that way.
+        """
+        slots = {self.inputs[slot]: slot for slot in carries if self.inputs[slot].size > LARGEST_COPIED_CARRY}
+        origins = {slot: slots.get(_origin(x, part)) for slot, x in carries.items()}  # type: ignore[arg-type]
+        takers = {origin: slot for slot, origin in origins.items() if origin is not None}
+        takers |= {slot: slot for slot, origin in origins.items() if origin == slot}
+        places = {slot: origin for origin, slot in takers.items()}
+        for slot in carries.keys() - places.keys():
+            places[slot] = slot
+            while places[slot] in takers:  # A chain of moves ends at a slot that nobody takes.
+                places[slot] = takers[places[slot]]
+        return places
+
+
+def lower_loop(walker: Walker, equation: Equation, operands: Sequence[Strided], looping: Looping) -> list[Strided]:
+    builder, (body,), start, count = walker.builder, equation.regions, looping.first_carry, looping.carries
+    firsts, stacks = operands[start : start + count], operands[start + count :]
+    if looping.count == 0:
+        return [*firsts, *(builder.full(x.type.shape, 0, x.type.dtype) for x in equation.results[count:])]
+    taken: list[Strided] = []
+    loop: _Loop
+
+    def build() -> list[Strided]:
+        nonlocal loop
+        loop = _Loop(builder, looping, operands[0] if start else builder.full((), 0, INT64))
+        taken.extend(map(loop.carry, firsts))
+        rows = [loop.row(stack, x.type) for stack, x in zip(stacks, body.inputs[1 + count :])]
+        builder.newest = loop.position.node
+        return walker.call(body, [loop.position, *taken, *rows])
+
+    part = builder.apart(build, lambda node: loop.stays(node))
+    carries = {x.node.detail: following for x, following in zip(taken, part.results) if x.size}
+    rows, places = [x for x in part.results[count:] if x.size], loop.places(carries, part)
+    captures = _captures([part], [*carries.values(), *rows])
+    inputs = [*loop.inputs, *captures]
+    outputs = [*(Output(x, places[slot]) for slot, x in carries.items()), *map(Output, rows)]
+    row_slots = range(len(inputs), len(inputs) + len(rows))
+
+    moves = {slot: place for slot, place in places.items() if place != slot}
+    growing = frozenset([*loop.growing, *(() if loop.is_fixed else row_slots)])
+    passes = Passes(looping.count, looping.reverse, tuple(carries), moves, growing)
+    bound = [*(_claim(x) if slot in carries else x for slot, x in enumerate(loop.operands)), *map(_flat, captures)]
+    node = Node("repeat", tuple(bound), (), BOOL, Control((_closed(part, inputs, outputs),), passes))
+    if part.checks and not looping.repeats:
+        builder.checks[node] = None
+
+    results, unread = [], iter(row_slots)
+    for x in equation.results[count:]:
+        shape, dtype = x.type if loop.is_fixed else ((), INT64)
+        is_stored = math.prod(x.type.shape[1:]) > 0
+        results.append(
+            _result(builder, node, next(unread), shape, dtype) if is_stored else builder.full(shape, 0, dtype)
+        )
+    return [*(_result(builder, node, x.node.detail, x.shape, x.dtype) if x.size else x for x in taken), *results]
+
+
+# Branches
+
+
+def lower_branch(walker: Walker, equation: Equation, operands: Sequence[Strided]) -> list[Strided]:
+    """A result that a side gets by writing into an array, or by leaving it alone, is made in that array's place."""
+    builder, (condition,) = walker.builder, operands
+    if (known := uniform_value(condition)) is not None:
+        return walker.call(equation.regions[0 if known else 1], [])
+    parts = [
+        builder.apart(lambda side=side: walker.call(side, []), lambda node: node.op not in SOURCES)  # type: ignore[misc]
+        for side in equation.regions
+    ]
+    pairs = list(zip(*(part.results for part in parts)))
+    differing = [pair for pair in dict.fromkeys(pairs) if pair[0].size and pair[0] != pair[1]]
+    captures = _captures(parts, [x for pair in differing for x in pair])
+    inputs = [Node("input", (), (), BOOL), *captures]
+
+    unclaimed = {node: slot for slot, node in enumerate(captures, 1)}
+    places: dict[tuple[Strided, ...], int | None] = {}
+    for pair in differing:
+        origins = [node for node in map(_origin, pair, parts) if node in unclaimed]
+        places[pair] = unclaimed.pop(origins[0]) if origins else None
+    regions = [
+        _closed(part, inputs, [Output(pair[i], places[pair]) for pair in differing]) for i, part in enumerate(parts)
+    ]
+    bound = [_flat(node) if node in unclaimed else _claim(node.view) for node in captures]
+    node = Node("branch", (condition, *bound), (), BOOL, Control(tuple(regions)))
+    if any(part.checks for part in parts):
+        builder.checks[node] = None
+
+    fresh = itertools.count(len(inputs))
+    results = {
+        pair: _result(builder, node, places[pair] or next(fresh), pair[0].shape, pair[0].dtype) for pair in differing
+    }
+    return [results.get(pair, pair[0]) for pair in pairs]
