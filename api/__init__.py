@@ -4,6 +4,8 @@
 from numpy import bool_, e, float32, float64, inf, int8, int16, int32, int64, nan, newaxis, pi, uint8
 
 from tapegrad import _old_pickles, autograd, backends, nn, optim
+from tapegrad.autograd.control.conditional import cond, while_loop
+from tapegrad.autograd.control.counted import fori_loop, scan
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.display import draw, tape
 from tapegrad.autograd.interop import torch_spellings as _torch_spellings
@@ -242,7 +244,7 @@ from tapegrad.autograd.ops.trigonometry import (
 from tapegrad.autograd.recording.anomalies import AnomalyError, detect_anomaly
 from tapegrad.autograd.recording.grad_modes import enable_grad, is_grad_enabled, no_grad
 from tapegrad.autograd.transforms.checkpoint import checkpoint
-from tapegrad.autograd.transforms.differentiation import grad, value_and_grad
+from tapegrad.autograd.transforms.differentiation import grad, stop_gradient, value_and_grad
 from tapegrad.autograd.transforms.gradcheck import gradcheck
 from tapegrad.autograd.transforms.jacobians import hessian, jacobian, jvp, vjp
 from tapegrad.autograd.transforms.primitive import primitive

@@ -19,6 +19,10 @@ from tapegrad import autograd as autograd
 from tapegrad import backends as backends
 from tapegrad import nn as nn
 from tapegrad import optim as optim
+from tapegrad.autograd.control.conditional import cond as cond
+from tapegrad.autograd.control.conditional import while_loop as while_loop
+from tapegrad.autograd.control.counted import fori_loop as fori_loop
+from tapegrad.autograd.control.counted import scan as scan
 from tapegrad.autograd.core.signatures import abs as abs
 from tapegrad.autograd.core.signatures import absolute as absolute
 from tapegrad.autograd.core.signatures import acos as acos
@@ -292,6 +296,7 @@ from tapegrad.autograd.recording.grad_modes import is_grad_enabled as is_grad_en
 from tapegrad.autograd.recording.grad_modes import no_grad as no_grad
 from tapegrad.autograd.transforms.checkpoint import checkpoint as checkpoint
 from tapegrad.autograd.transforms.differentiation import grad as grad
+from tapegrad.autograd.transforms.differentiation import stop_gradient as stop_gradient
 from tapegrad.autograd.transforms.differentiation import value_and_grad as value_and_grad
 from tapegrad.autograd.transforms.gradcheck import gradcheck as gradcheck
 from tapegrad.autograd.transforms.jacobians import hessian as hessian
@@ -366,6 +371,7 @@ __all__ = [
     "compress",
     "concat",
     "concatenate",
+    "cond",
     "conj",
     "conjugate",
     "convolve",
@@ -425,6 +431,7 @@ __all__ = [
     "fmax",
     "fmin",
     "fmod",
+    "fori_loop",
     "from_dlpack",
     "full",
     "full_like",
@@ -557,6 +564,7 @@ __all__ = [
     "rot90",
     "round",
     "save",
+    "scan",
     "searchsorted",
     "select",
     "set_rng_state",
@@ -575,6 +583,7 @@ __all__ = [
     "squeeze",
     "stack",
     "std",
+    "stop_gradient",
     "subtract",
     "sum",
     "swapaxes",
@@ -604,6 +613,7 @@ __all__ = [
     "vsplit",
     "vstack",
     "where",
+    "while_loop",
     "xlog1py",
     "xlogy",
     "zeros",

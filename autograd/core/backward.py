@@ -62,7 +62,7 @@ def replay(seeds: dict[Entry, Array], release: bool, path: Path | None = None) -
         op: Any = entry.op
         is_plain = type(gradient) in plain_types and entry.attached is None and not op.selects
         if not is_plain:
-            gradient = seam.arrive(entry, gradient)
+            gradient = seam.arrive(entry, gradient, path)
         if path is None:
             keep_gradient(entry, gradient)
         elif not (parents := path.visit(entry, gradient)):
@@ -75,7 +75,7 @@ def replay(seeds: dict[Entry, Array], release: bool, path: Path | None = None) -
             xp, out, args = NUMPY, entry.out, entry.args
             rules = op.whole_rules if entry.shape and gradient.size >= op.least_fused else op.rules
         else:
-            rules, xp, gradient, out, args = seam.rules(entry, gradient)
+            rules, parents, xp, gradient, out, args = seam.rules(entry, gradient, parents, totals)
         for i in op.places:
             if op.has_rule[i] and (parent := parents[i]):
                 share = rules[i](xp, gradient, out, *args)
@@ -100,5 +100,5 @@ def replay(seeds: dict[Entry, Array], release: bool, path: Path | None = None) -
                 entry.release()
     for leaf, total in totals.items():
         if type(total) not in plain_types or leaf.attached:
-            totals[leaf] = seam.arrive(leaf, total)
+            totals[leaf] = seam.arrive(leaf, total, path)
     return totals

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -11,16 +12,29 @@ from tapegrad.backends.arrays.batches import Level
 from tapegrad.backends.arrays.threads import mode_variable
 
 
+@dataclass(slots=True)
+class Care:
+    """Whether a trace takes masks through loops and branches, and if not, whether a gradient has been through one."""
+
+    is_on: bool
+    is_lacking: bool = False
+
+
 class Trace(Protocol):
     """What the tape needs of `jit` while that runs a function on symbols. `jit/trace.py` explains each method."""
 
     xp: Any
+    care: Care
 
+    def entered(self) -> AbstractContextManager[None]: ...
+    def owner_of(self, tensor: Any) -> Trace: ...
     def adopt(self, tensor: Any) -> Any: ...
     def as_plain(self, tensor: Any) -> Any: ...
     def is_plain(self, array: Any) -> bool: ...
     def settings(self, holder: Any, name: str) -> Any: ...
     def depend_on(self, holder: Any, name: str) -> None: ...
+    def check_gradient(self, outputs: list[Any], inputs: list[Any]) -> None: ...
+    def recomputing(self) -> AbstractContextManager[None]: ...
 
 
 @dataclass(slots=True)
@@ -35,6 +49,10 @@ class Context:
     """They see each op as `witness(op, args, out, entry)`, for `checkpoint` and `detect_anomaly`."""
     in_transform: Callable[..., Any] | None = None
     """Set while tensors stand for a user's plain numbers. It is offered each op, since pandas would tell them apart."""
+    differentiates: bool = False
+    """Set inside `grad` and the like. It is only a hint, which saves tracing a loop's body twice."""
+    lanes: Any = None
+    """Set in a branch or a pass of a loop that only some of the examples of `vmap` take; see `recording/lanes.py`."""
     intercepts: bool = field(init=False)
     """Whether even an op on plain tensors must go through the seam."""
 

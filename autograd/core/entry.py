@@ -17,6 +17,7 @@ from tapegrad.autograd.recording.attachments import Attachments
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
 
 next_number = itertools.count(1).__next__
+early_number = itertools.count(-1, -1).__next__  # for an entry that `jit` makes late, in place of an old one
 
 # An entry is FRESH until a backward pass has WALKED it. If that freed arrays, it is RELEASED.
 FRESH, WALKED, RELEASED = range(3)

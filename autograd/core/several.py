@@ -63,10 +63,18 @@ def several_results(
 def picked(entry: Entry, out: Sequence[Array]) -> tuple[Tensor, ...]:
     """A tensor for each of the arrays, tied to the entry of the op that computed them."""
     assert entry.op is not None
-    results, names = tuple(map(wrap, out)), entry.op.results
-    for place, (name, x, result) in enumerate(zip(names, out, results)):
-        pick = new_entry(x.shape, x.dtype, _pick(name, place, len(names)), [entry], out=None if x.shape else x)
-        result._attach(pick)
-        if type(x) is Batched:
-            pick.attachments().levels, entry.attachments().levels = x.levels, levels_in(out)
-    return results
+    if levels := levels_in(out):
+        entry.attachments().levels = levels
+    return tuple(
+        [one_result(entry, place, x) if place < len(entry.op.results) else wrap(x) for place, x in enumerate(out)]
+    )
+
+
+def one_result(entry: Entry, place: int, x: Array) -> Tensor:
+    assert entry.op is not None
+    result, names = wrap(x), entry.op.results
+    pick = new_entry(x.shape, x.dtype, _pick(names[place], place, len(names)), [entry], out=None if x.shape else x)
+    result._attach(pick)
+    if type(x) is Batched:
+        pick.attachments().levels = x.levels
+    return result

@@ -232,6 +232,8 @@ class Tensor(Signatures):
     def _write(self, new: Tensor) -> None:
         """Takes over the values of `new`, a fresh tensor of the same shape and dtype, and its history."""
         self._check_writable()
+        if (lanes := current_context().lanes) is not None:
+            new = lanes.merged(new, self)
         self._take(new._data)
         if is_grad_enabled():
             self._attach(new._entry)

@@ -124,9 +124,9 @@ def combine(name: str, function: Callable[..., Any], *operands: Any) -> Any:
     return tuple(_with_axes(x, longest) for x in result) if type(result) is tuple else _with_axes(result, longest)
 
 
-def in_transform() -> AbstractContextManager[None]:
-    """A block in which tensors stand for the user's plain numbers."""
-    return attaching(in_transform=_apply_to_labelled)
+def in_transform(**more: Any) -> AbstractContextManager[None]:
+    """A block in which tensors stand for the user's plain numbers. `more` goes to `attaching` too."""
+    return attaching(in_transform=_apply_to_labelled, **more)
 
 
 def _apply_to_labelled(apply: Callable[..., Any], op: Op, operands: Sequence[Any]) -> Any:

@@ -33,10 +33,12 @@ from tapegrad.backends.compiler.ir.symbols import TraceError
 _MOST_ATTEMPTS = 4
 
 
-def capture(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, Launcher]:
+def capture(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], is_careful: bool
+) -> tuple[Trace, Launcher]:
     recognised: set[int] = set()
     for _ in range(_MOST_ATTEMPTS):
-        trace = Trace()
+        trace = Trace(is_careful)
         try:
             launcher = _attempt(trace, function, args, kwargs, recognised)
         finally:

@@ -47,7 +47,7 @@ class Live(Proxy):
         return self._symbol
 
     def as_tensor(self) -> Tensor:
-        return wrap(self.symbol())
+        return wrap(self.symbol())._off_tape()  # inside a loop, that is a tensor of the loop's own
 
     def _pin(self) -> Any:
         script = self._trace.script

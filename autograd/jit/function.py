@@ -11,6 +11,7 @@ from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.jit.script import Miss
 from tapegrad.autograd.recording.errors import out_of_memory
 from tapegrad.autograd.transforms.transformed import Transformed
+from tapegrad.backends.arrays.namespace import UnexpectedNaNError
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -31,6 +32,7 @@ class _Cache:
         self.function = function
         self.programs: list[Any] = []  # the last one used comes first
         self.traces = 0
+        self.is_careful = False
         self.clear()
 
     def clear(self) -> None:
@@ -55,12 +57,18 @@ class _Cache:
                 "argument, and pad data to a few fixed shapes",
                 stacklevel=3,
             )
-        self._promote(Program(self.function, args, kwargs))
+        self._promote(Program(self.function, args, kwargs, self.is_careful))
         self.traces += 1
         result = self.launch(args, kwargs)
         if type(result) is Miss:
             raise TraceError(f"jit: {result.cause} changed while the function was being compiled; call it again")
         return result
+
+    def call_carefully(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """For when a gradient that went through a loop or a branch has a NaN, which eager code might not have."""
+        self.clear()
+        self.is_careful = True
+        return self.call_another(args, kwargs, Miss(-1, "a gradient"))
 
     def explain(self) -> Explanation:
         """The program that ran last, and the kernels that it was fused into."""
@@ -123,8 +131,12 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
             return function(*args, **kwargs)
         with state_lock:
             try:
-                result = cache.launch(args, kwargs)
-                return result if type(result) is not Miss else cache.call_another(args, kwargs, result)
+                try:
+                    result = cache.launch(args, kwargs)
+                    return result if type(result) is not Miss else cache.call_another(args, kwargs, result)
+                except UnexpectedNaNError:
+                    pass
+                return cache.call_carefully(args, kwargs)
             except MemoryError as error:
                 raise out_of_memory("jit", error) from None
 

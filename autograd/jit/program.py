@@ -34,9 +34,11 @@ class Program:
     """
 
     @_without_collections()
-    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], is_careful: bool
+    ) -> None:
         try:
-            trace, launcher = capture(function, args, kwargs)
+            trace, launcher = capture(function, args, kwargs, is_careful)
             self.plan = plan(launcher.lower())
         except Exception as error:
             # NumPy reports a value that it could not convert in words of its own, which hide the reason.

@@ -168,7 +168,7 @@ class Data(Proxy):
         return self._kind
 
     def as_tensor(self) -> Tensor:
-        return wrap(self._read())
+        return wrap(self._read())._off_tape()
 
     def __len__(self) -> int:
         return self._shape[0]

@@ -65,6 +65,7 @@ class Results:
     def array(self, symbol: Array, is_private: bool = False) -> str:
         """The expression for a symbol's value. Nobody writes to a tensor's array, so tensors can share one."""
         variable = self._trace.draft.variable(symbol)
+        self._trace.draft.check_outermost(symbol)
         key = len(self.outputs) if is_private else variable
         if key not in self._fresh:
             name = self._fresh[key] = f"out{len(self._fresh)}"

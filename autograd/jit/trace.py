@@ -7,12 +7,13 @@ the stand-ins says which of them the compiled program must write.
 
 from __future__ import annotations
 
-import itertools
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tapegrad.autograd.core.context import RECORDING, attaching
-from tapegrad.autograd.core.entry import RELEASED, Entry, new_entry
+from tapegrad.autograd.core.context import RECORDING, Care, attaching
+from tapegrad.autograd.core.entry import RELEASED, Entry, early_number, new_entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments, Settings
@@ -101,7 +102,10 @@ class Source:
 
 
 class Trace:
-    def __init__(self) -> None:
+    """If it `is_careful`, masks pass through loops and branches; see `recording/joint.py`."""
+
+    def __init__(self, is_careful: bool = False) -> None:
+        self.care = Care(is_careful)
         self.draft = Preview()
         self.xp = Tracer(self.draft)
         self.script = Script()
@@ -113,7 +117,6 @@ class Trace:
         self._settings: dict[tuple[int, str], Any] = {}
         self._plain: set[int] = set()
         self._leaves: list[Entry] = []
-        self._early_numbers = itertools.count(-1, -1)
 
     def feed(self, expression: str, shape: tuple[int, ...], dtype: DType, device: str | None = None) -> Symbol:
         """A new input of the program. With no device, it is plain data, which starts on the backend in use."""
@@ -132,6 +135,23 @@ class Trace:
         """Where the whole program runs. Whatever belongs on the other device is copied there or back."""
         return "cuda" if "cuda" in self.draft.tracers else "cpu"
 
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        """Makes this the trace that ops go to, even while the body of a loop or a branch is being traced."""
+        with self.draft.inside(None), attaching(trace=self):
+            yield
+
+    def owner_of(self, tensor: Tensor) -> Trace:
+        """The trace in which a symbolic tensor was made."""
+        return self
+
+    def check_gradient(self, outputs: list[Entry], inputs: list[Entry]) -> None:
+        """Is told of each call of `tg.autograd.grad`, in case it cannot see all the paths between these."""
+
+    def recomputing(self) -> contextlib.AbstractContextManager[None]:
+        """A block that is under `checkpoint`, whose results a loop should therefore not keep."""
+        return contextlib.nullcontext()
+
     def as_plain(self, tensor: Tensor) -> Plain:
         return Plain(tensor._off_tape())
 
@@ -139,6 +159,8 @@ class Trace:
         """The symbolic tensor to use in place of this one."""
         self.draft.interruptions += 1  # kernels have no tensors, so any that is being traced has called a user's code
         if type(tensor._data) in (Symbol, Batched):
+            if self.draft.homes:
+                self.draft.check_outermost(tensor._data if type(tensor._data) is Symbol else tensor._data.value)
             return tensor
         source = self.sources.get(id(tensor))
         if source is None and isinstance(tensor, View) and not tensor._is_own_leaf():
@@ -164,7 +186,7 @@ class Trace:
             if is_captured:
                 condition = f"{variable}._entry is {self.script.constant(entry)} or {condition}"
             proxy = new_entry(tensor.shape, tensor.dtype)
-            proxy.number = next(self._early_numbers)
+            proxy.number = early_number()
             self._leaves.append(proxy)
         elif entry is not None:
             condition = f"{variable}._entry is not None and {variable}._entry.op is not None"

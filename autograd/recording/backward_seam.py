@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tapegrad.autograd.core.broadcasting import unbroadcast
-from tapegrad.autograd.core.context import current_context
+from tapegrad.autograd.core.context import current_context, current_trace
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.grads import is_one_gradient
 from tapegrad.autograd.core.op import Rule
@@ -19,9 +19,10 @@ from tapegrad.autograd.recording import anomalies
 from tapegrad.autograd.recording.attachments import restore
 from tapegrad.autograd.recording.batching import JOIN, sum_over_examples
 from tapegrad.autograd.recording.higher_order import TensorNamespace
-from tapegrad.autograd.recording.masks import Partial, add_selected
+from tapegrad.autograd.recording.joint import JointOp, expecting_no_nan
+from tapegrad.autograd.recording.masks import Partial, add_selected, add_totals
 from tapegrad.autograd.recording.paths import Path
-from tapegrad.autograd.recording.usage import QUESTIONS, answer_questions
+from tapegrad.autograd.recording.usage import ANY_SEED, QUESTIONS, answer_questions
 from tapegrad.backends.arrays.batches import batched
 from tapegrad.backends.arrays.dtypes import NUMPY_TYPES, Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -31,7 +32,9 @@ from tapegrad.backends.arrays.switch import namespace_of
 def look_ahead(seeds: dict[Entry, Array], path: Path | None) -> frozenset[type]:
     """Starts a pass, and returns the types of gradient that need not take the seam."""
     if QUESTIONS[False] or QUESTIONS[True]:
-        records = isinstance(next(iter(seeds.values()), None), Tensor)
+        first = next(iter(seeds.values()), None)
+        records = isinstance(first.value if type(first) is Partial else first, Tensor)
+        seeds = dict.fromkeys(seeds, ANY_SEED) if path and path.is_inner else seeds
         answer_questions(seeds, records, path.entries if path else None)
     return frozenset() if anomalies.witness in current_context().witnesses else NUMPY_TYPES
 
@@ -43,7 +46,7 @@ class Seam:
     _selected: Array  # the mask of the gradient that arrived last, or None if all of it is in use
     _checked: Any  # that gradient, under `detect_anomaly`
 
-    def arrive(self, entry: Entry, total: Any) -> Array:
+    def arrive(self, entry: Entry, total: Any, path: Path | None) -> Array:
         """The entry's gradient, from the total of its shares."""
         gradient, self._selected = total, None  # once the last mask is let go of, it may be changed in place
         if type(total) is Partial:
@@ -51,11 +54,23 @@ class Seam:
         if entry.attached and (hooks := entry.attached.hooks):
             for hook in list(hooks.values()):
                 gradient, self._selected = hook(gradient), None
+        if path is not None and path.is_inner:
+            path.masks[entry] = self._selected
+        elif (
+            (entry.op is None or (path and entry in path.found))
+            and (trace := current_trace())
+            and trace.care.is_lacking
+        ):
+            gradient = expecting_no_nan(gradient)
         return gradient
 
-    def rules(self, entry: Entry, gradient: Any) -> tuple[Sequence[Rule | None], Any, Any, Any, Sequence[Any]]:
-        """The entry's rules, and the `xp`, gradient, result and arguments to call them with."""
+    def rules(
+        self, entry: Entry, gradient: Any, parents: Sequence[Entry | None], totals: dict[Entry, Any]
+    ) -> tuple[Sequence[Rule | None], Sequence[Entry | None], Any, Any, Any, Sequence[Any]]:
+        """The entry's rules, the parents that get a share, and the `xp`, gradient, result and arguments for them."""
         op: Any = entry.op
+        if isinstance(op, JointOp):
+            return *op.as_rules(entry, gradient, parents, totals), None, None, None, ()
         sample = gradient
         if type(gradient) is Gradients:
             gradient = gradient.each
@@ -69,18 +84,23 @@ class Seam:
         if records:
             xp = self._xp = TensorNamespace.over(xp)
             out, args = xp.recall(entry)
-            return op.rules, xp, gradient, out, args
+            return op.rules, parents, xp, gradient, out, args
         self._xp = xp
         is_small = xp is NUMPY and sample.size < op.least_fused
-        return op.rules if is_small else op.whole_rules, xp, gradient, entry.out, entry.args
+        return op.rules if is_small else op.whole_rules, parents, xp, gradient, entry.out, entry.args
 
     def add(self, total: Any, share: Any, entry: Entry, place: int) -> Any:
         """`total + share` for the operand at `place`. A total of None is 0."""
         op: Any = entry.op
-        xp, parent = self._xp, entry.parents[place]
+        parent = entry.parents[place]
         assert parent is not None
         if type(share) is Gradients:
+            if self._selected is not None and isinstance(parent.op, JointOp):
+                share = Gradients(tuple([x if x is None else Partial(x, self._selected) for x in share.each]))
             return share if total is None else total + share
+        if isinstance(op, JointOp):
+            return add_totals(total, share)
+        xp = self._xp
         if op.selects or self._selected is not None:
             new = add_selected(xp, total, share, self._selected, entry, op.rules[place], parent)
         else:

@@ -29,6 +29,12 @@ JOIN: Op = Op(
     [lambda xp, g, out, x, level: xp.run(SPLIT, g, level)],
     kind=Kind.VIEW,
 )
+SPREAD: Op = Op(
+    "vmap",
+    lambda xp, x, levels: batched(xp).spread(x, levels),
+    [lambda xp, g, out, x, levels: g],
+    kind=Kind.ELEMENTWISE,
+)
 
 
 def finished_levels(arrays: Sequence[Any], parent: Entry) -> list[Level]:

@@ -5,6 +5,7 @@ Plain data, pandas, devices, batches, traces and witnesses all attach here.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from tapegrad.autograd.recording.devices import settle
 from tapegrad.autograd.recording.errors import explained
 from tapegrad.autograd.recording.operands import as_operand, is_number
 from tapegrad.autograd.recording.originals import converted_from
+from tapegrad.autograd.recording.weak import Weak, apply_to_weak
 from tapegrad.backends.arrays.batches import Batched, batched, levels_in
 from tapegrad.backends.arrays.dtypes import SUPPORTED, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
@@ -35,6 +37,10 @@ def intercept(apply: Callable[..., Any], op: Op, *given: Any, among_batches: boo
     for i in op.places:
         if given[i] is None:
             raise TypeError(f"{op.name}: operand {i} is None, not a number or an array (an unset .grad?)")
+        if type(given[i]) is Weak:
+            return apply_to_weak(apply, op, given)
+    if context.lanes is not None:
+        return context.lanes.apply(functools.partial(intercept, apply, among_batches=among_batches), op, given)
     trace, witnesses, result_roams = context.trace, context.witnesses, False
     xp: Any = NUMPY if trace is None else trace.xp
     if DEVICE_ARRAYS:

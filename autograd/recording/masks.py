@@ -4,6 +4,9 @@ Elements that a user's `where` or index did not select get a gradient of exactly
 elementwise ops before it, even if their slope there is NaN or infinite. For that, a mask of the
 selected elements travels back with the gradient. Testing the gradient for 0 would not do: it would
 hide real singularities, such as that of sqrt(x) ** 2 at 0.
+
+A compiled loop or branch cannot leave out a gradient, as eager code does for a branch that was not taken. It gives
+zeros. In a *careful* trace their mask selects nothing, and such a mask passes through ops of every kind.
 """
 
 from __future__ import annotations
@@ -11,10 +14,11 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from tapegrad.autograd.core.broadcasting import unbroadcast
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Kind, Rule
 from tapegrad.autograd.recording.batching import finished_levels, sum_over_examples
-from tapegrad.backends.arrays.batches import BatchedNamespace
+from tapegrad.backends.arrays.batches import Batched, BatchedNamespace, batched
 from tapegrad.backends.arrays.cpython import holds_alone
 from tapegrad.backends.arrays.dtypes import BOOL, Array, DType
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -72,7 +76,11 @@ class Partial:
 
 def _takes_mask(entry: Entry) -> bool:
     """Whether a mask could matter to an entry: its rules read values, or it may pass the mask to some that do."""
-    if entry.op is None or entry.op.kind is Kind.OTHER:
+    if entry.op is None:
+        return False
+    if (trace := current_trace()) is not None and trace.care.is_on:
+        return True
+    if entry.op.kind is Kind.OTHER:
         return False
     return any(entry.op.reads) or any(parent and parent.op for parent in entry.parents)
 
@@ -85,6 +93,10 @@ def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry,
     """`total + share`, where `entry` makes a selection or only its `selected` elements are in use."""
     assert entry.op is not None
     kind, plain = entry.op.kind, xp.plain if xp.records else xp
+    if kind is Kind.OTHER and (trace := current_trace()) is not None and trace.care.is_on:
+        is_any = plain.max(selected, tuple(range(selected.ndim)), False) if selected.size else False
+        share = add_share(xp, None, False, share, parent, parent.dtype) if isinstance(share, tuple) else share
+        kind, selected = Kind.ELEMENTWISE, plain.broadcast_to(plain.asarray(is_any), share.shape)
     if kind is Kind.ELEMENTWISE:
         share = xp.where(selected, share, 0)
 
@@ -93,6 +105,8 @@ def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry,
         return Partial(share.value, mask, owned=True, place=(xp, plain, share.place))
 
     known = total if type(total) is Partial else Partial(total)
+    if total is not None and Batched in (type(known.value), type(known.selected)):  # though this share may be no batch
+        xp, plain = xp if xp.records else batched(xp), batched(plain)
     mask = None
     if _takes_mask(parent) and kind is not Kind.OTHER and (total is None or known.selected is not None):
         if kind is not Kind.ELEMENTWISE:  # the op only moves elements, so its rule can move the mask
@@ -100,6 +114,15 @@ def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry,
         mask = add_share(plain, known.selected, known.owned, selected, parent, BOOL)
     value = add_share(xp, known.value, known.owned, share, parent, parent.dtype)
     return Partial(value, mask, owned=total is not None or type(share) is Scattered)
+
+
+def add_totals(a: Any, b: Any) -> Any:
+    """The sum of two gradients of one shape. Each may have a mask, and the first may be None."""
+    if a is None:
+        return b
+    a, b = (x if type(x) is Partial else Partial(x) for x in (a, b))
+    is_whole = a.selected is None or b.selected is None
+    return a.value + b.value if is_whole else Partial(a.value + b.value, a.selected | b.selected)
 
 
 def _spans_examples(xp: Any, share: Scattered | Cleared, parent: Entry) -> bool:

@@ -9,9 +9,15 @@ from tapegrad.backends.arrays.dtypes import Array
 
 
 class Path:
-    """`entries` are those that lead from an input to an output. `found` gets the gradient of each input."""
+    """`entries` are those that lead from an input to an output. `found` gets the gradient of each input.
 
-    def __init__(self, outputs: Sequence[Entry], inputs: Sequence[Entry]) -> None:
+    The path `is_inner` if it goes through the body of a loop, a branch or a compiled call, as part of a larger pass.
+    Then `masks` gets the mask of each input's gradient.
+    """
+
+    def __init__(self, outputs: Sequence[Entry], inputs: Sequence[Entry], is_inner: bool = False) -> None:
+        self.is_inner = is_inner
+        self.masks: dict[Entry, Array] = {}
         self.found: dict[Entry, Array] = dict.fromkeys(inputs)
         self.entries: set[Entry] = set()
         for entry in history(outputs, since=min(entry.number for entry in inputs)) if inputs else ():

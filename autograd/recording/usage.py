@@ -33,6 +33,9 @@ _MOVES = (Kind.VIEW, Kind.SELECTION)
 QUESTIONS: dict[bool, set[weakref.ref[Question]]] = {False: set(), True: set()}
 """By whether a backward pass is recorded, those that it must answer. While there are none, it does not look ahead."""
 
+ANY_SEED = object()
+"""Stands for a seed that a larger pass has computed, whose zeros therefore say nothing."""
+
 
 class Question:
     """A setting of an op whose rule needs to know which elements of its result are used."""
@@ -97,7 +100,7 @@ class _Survey:
         if hooks_of(entry):
             return None
         if (seed := self.seeds.get(entry)) is not None:
-            if getattr(seed, "requires_grad", False) or not entry.shape:
+            if seed is ANY_SEED or getattr(seed, "requires_grad", False) or not entry.shape:
                 return None
             total = getattr(seed, "_data", seed) != 0
         for user, i in self.users[entry]:

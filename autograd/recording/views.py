@@ -66,7 +66,10 @@ class View(Tensor):
 
     def _recompute(self) -> None:
         trace = current_trace() if type(self._root._data) in (Symbol, Batched) else None
-        with attaching(trace=trace), Setting(RECORDING, self._recorded):
+        with (
+            trace.owner_of(self._root).entered() if trace else attaching(trace=None),
+            Setting(RECORDING, self._recorded),
+        ):
             fresh = apply(self._op, self._base, self._argument) if self._op else self._base._off_tape()
         self._value._data = fresh._data
         if not self._is_own_leaf():

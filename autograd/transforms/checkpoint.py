@@ -6,6 +6,7 @@ are updated once, and weights that have changed meanwhile are used as they were.
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from tapegrad.autograd.core.context import attaching, current_context
+from tapegrad.autograd.core.context import attaching, current_context, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.recording import anomalies
 from tapegrad.backends.arrays.batches import batched, levels_in
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.dtypes import Array
@@ -84,6 +86,11 @@ def _reference(array: Array) -> Callable[[], Array]:
     return weakref.ref(array) if hasattr(array, "__dlpack__") and array.shape else lambda: array
 
 
+def is_checkpointed() -> bool:
+    """Whether this code runs inside `checkpoint`, with something to record."""
+    return is_grad_enabled() and any(x is not anomalies.witness for x in current_context().witnesses)
+
+
 def checkpoint(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
     """`function(*args, **kwargs)`, keeping only its inputs for the backward pass, which repeats its ops.
 
@@ -110,5 +117,7 @@ def checkpoint(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R
             entry.args = [entry.parents[i] if i in saved else x for i, x in enumerate(entry.args)]
             entry.out = None if saves_out else entry.out
 
-    with attaching(witnesses=(witness, *current_context().witnesses)):
+    context = current_context()
+    recomputing = context.trace.recomputing() if context.trace else contextlib.nullcontext()
+    with attaching(witnesses=(witness, *context.witnesses)), recomputing:
         return function(*args, **kwargs)

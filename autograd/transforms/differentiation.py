@@ -1,11 +1,15 @@
-"""`grad` and `value_and_grad`: from a function to the function that computes its gradient."""
+"""`grad` and `value_and_grad` make the function for a gradient, and `stop_gradient` keeps a value out of it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tapegrad.autograd import trees
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.interop.pandas_labels import Labelled
+from tapegrad.autograd.recording.roles import like
+from tapegrad.autograd.recording.weak import Weak, weak
 from tapegrad.autograd.transforms.recorded_call import Recording, pull_back
 from tapegrad.autograd.transforms.transformed import Transformed
 
@@ -60,3 +64,20 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux
         return (gradient, value[1]) if has_aux else gradient
 
     return Transformed.of(transformed, grad, function, argnums, has_aux)
+
+
+def stop_gradient(x: Any) -> Any:
+    """The same values, through which no gradient passes. `x` may be nested lists, tuples and dicts of arrays.
+
+    >>> print(tg.grad(lambda x: x * tg.stop_gradient(x))(3.0))
+    3.0
+    """
+
+    def stopped(leaf: Any) -> Any:
+        if type(leaf) is Labelled:
+            return Labelled(stopped(leaf._value), leaf._axes)
+        if not isinstance(leaf, Tensor):
+            return leaf
+        return weak(leaf._off_tape()) if type(leaf) is Weak else like(leaf, leaf._off_tape())
+
+    return trees.map_leaves(stopped, x)

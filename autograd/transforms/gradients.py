@@ -7,7 +7,7 @@ from typing import Any
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.backward import replay
-from tapegrad.autograd.core.context import RECORDING
+from tapegrad.autograd.core.context import RECORDING, current_trace
 from tapegrad.autograd.core.entry import Entry, new_entry
 from tapegrad.autograd.core.grads import seed_for
 from tapegrad.autograd.core.op import Kind, Op
@@ -66,6 +66,8 @@ def grad(
         for output, weights in zip(outputs, all_weights):
             entry, seed = seed_for("grad", output, weights, create_graph)
             seeds[entry] = seeds[entry] + seed if entry in seeds else seed
+        if trace := current_trace():
+            trace.check_gradient(list(seeds), targets)
         path = Path(list(seeds), targets)
         for i, entry in enumerate(targets):
             if entry not in path.entries and not allow_unused:

@@ -9,7 +9,7 @@ from typing import Any
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import RECORDING, is_grad_enabled
-from tapegrad.autograd.core.entry import history
+from tapegrad.autograd.core.entry import Entry, history
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.joining import concatenate
@@ -17,6 +17,7 @@ from tapegrad.autograd.ops.logic import WHERE
 from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
 from tapegrad.autograd.recording.attachments import hooks_of
 from tapegrad.autograd.recording.batching import JOIN, SPLIT
+from tapegrad.autograd.recording.joint import JointOp
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.transforms.primitive import FirstOrderOp
@@ -109,8 +110,12 @@ def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -
 
 def _needs_reverse_mode(run: Recording) -> bool:
     """Forward mode differentiates the backward pass, which takes rules that allow it, and no hook that bends it."""
-    entries = history(filter(None, (y._live()._entry for y in run.outputs)), since=run.start)
-    return any(isinstance(entry.op, FirstOrderOp) or hooks_of(entry) for entry in entries)
+
+    def is_unfit(entry: Entry) -> bool:
+        inner = entry.op.inner_entries if isinstance(entry.op, JointOp) else ()
+        return bool(isinstance(entry.op, FirstOrderOp) or hooks_of(entry) or any(map(is_unfit, inner)))
+
+    return any(map(is_unfit, history(filter(None, (y._live()._entry for y in run.outputs)), since=run.start)))
 
 
 def jacobian(

@@ -24,7 +24,7 @@ from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.transforms import gradients
 
 
-def _as_numbers(x: Any, complaint: str) -> Tensor:
+def as_numbers(x: Any, complaint: str) -> Tensor:
     """`complaint` has {} for the type of an `x` that is no number or array."""
     try:
         return as_tensor(x)
@@ -37,7 +37,7 @@ def _as_numbers(x: Any, complaint: str) -> Tensor:
 def _variable(caller: str, x: Any, stays_connected: bool) -> Tensor:
     """The argument with a fresh entry, so that its other uses do not count towards this gradient."""
     is_copy = type(x) is np.ndarray or type(x) is float  # as a tensor, it has values of its own already
-    x = _as_numbers(
+    x = as_numbers(
         x,
         f"{caller}: expected real numbers and arrays, in lists, tuples and dicts, to differentiate by, but got {{}}; "
         "pass that as another argument, and for a module pass its state_dict() to nn.functional_call",
@@ -93,7 +93,7 @@ class Recording:
         if not all(-len(args) <= i < len(args) for i in places):
             raise TypeError(f"{caller}: argnums is {argnums}, but the call has {len(args)} positional arguments")
         is_recording, self.start, arguments = is_grad_enabled(), next_number(), list(args)
-        with Setting(RECORDING, True), pandas_labels.in_transform():
+        with Setting(RECORDING, True), pandas_labels.in_transform(differentiates=True):
             for i in places:
                 arguments[i] = trees.map_leaves(lambda x: _variable(caller, x, is_recording), args[i])
             self.variables = arguments[places[0]] if is_one else tuple(arguments[i] for i in places)
@@ -105,7 +105,7 @@ class Recording:
                     f"{caller}: with has_aux=True the function must return a pair, not a {type(result).__name__}"
                 )
             complaint = f"{caller}: the function returned {{}}; it must return real numbers or arrays"
-            self.value = trees.map_leaves(lambda y: _as_numbers(y, complaint), result[0] if has_aux else result)
+            self.value = trees.map_leaves(lambda y: as_numbers(y, complaint), result[0] if has_aux else result)
         self.aux = trees.map_leaves(pandas_labels.unlabelled, result[1]) if has_aux else None
         self.inputs: list[Tensor] = trees.leaves(self.variables)
         self.outputs: list[Tensor] = trees.leaves(self.value)

@@ -101,7 +101,7 @@ class BatchedNamespace(Namespace):
         self.full, self.arange = inner.full, inner.arange
         for name in (*UFUNCS, "where"):
             setattr(self, name, functools.partial(self._elementwise, getattr(inner, name)))
-        for name in ("asarray", "astype", "special", "check_range", "later"):
+        for name in ("asarray", "astype", "special", "check_range", "later", "expect_no_nan"):
             setattr(self, name, functools.partial(self._whole, getattr(inner, name)))
         for name in ("argmax", "argmin", "argsort", "cumsum", "cumprod", *REDUCTIONS):
             setattr(self, name, functools.partial(self._along, getattr(inner, name)))
@@ -121,6 +121,10 @@ class BatchedNamespace(Namespace):
         value, at = self._filled(x, levels), levels.index(level)
         order = (*range(at), *range(at + 1, len(levels)), at, *range(len(levels), value.ndim))
         return _wrap(self.inner.transpose(value, order), levels[:at] + levels[at + 1 :])
+
+    def spread(self, x: Array, levels: tuple[Level, ...]) -> Batched:
+        """`x` as a batch at these levels, which include its own."""
+        return Batched(self._filled(x, levels), levels)
 
     def _aligned(self, x: Array, levels: tuple[Level, ...], ndim: int) -> Array:
         """The value with an axis for each level and `ndim` more. Those that it lacks have length 1."""

@@ -50,6 +50,10 @@ class OutOfRangeError(IndexError, ValueError):
     """A label, an index or a target has a value that it may not have."""
 
 
+class UnexpectedNaNError(Exception):
+    """A program that was compiled on the guess that an array has no NaN has met one. Its caller compiles another."""
+
+
 class Namespace:
     """What all namespaces share."""
 
@@ -59,6 +63,10 @@ class Namespace:
 
     def later(self, x: Array) -> Array:
         """`x`. A compiler must not start on what is computed from it before the work that has been asked for so far."""
+        return x
+
+    def expect_no_nan(self, x: Array) -> Array:
+        """`x`. If it is used and has a NaN, compiled code raises `UnexpectedNaNError`."""
         return x
 
     def add_windows(self, values: Array, shape: Shape, windows: Sequence[Window]) -> Array:

@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
 from tapegrad.backends.compiler.ir import limits
-from tapegrad.backends.compiler.ir.graph import Constant, Equation, Graph, Operand, Type, Variable
+from tapegrad.backends.compiler.ir.graph import COMPOSITE, Constant, Equation, Graph, Operand, Type, Variable
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 _EQUATION_BYTES = 300  # of the Python objects for one
 
 
+class Home(Protocol):
+    """The region of a loop or a branch, while it is traced."""
+
+    equations: list[Equation]
+
+
 class Draft:
-    """The inputs and equations so far. A tracer for each device adds to them."""
+    """The inputs and equations so far. A tracer for each device adds to them.
+
+    `equations` are the program's, or those of the region that is its `home` for the moment. `homes` has the region of
+    each variable that is not the program's own, and `sources` has the equation of each of those that is no input.
+    """
 
     def __init__(self) -> None:
         self.inputs: list[Variable] = []
         self.equations: list[Equation] = []
+        self.outermost = self.equations
+        self.home: Home | None = None
+        self.homes: dict[Operand, Any] = {}
+        self.sources: dict[Operand, Equation] = {}
         self.size = 0  # the number of primitives, with those of a region counted at each use
         self.tracers: dict[str, Any] = {}
         self.kernels: dict[Callable[..., Any], dict[Any, Any]] = {}  # the regions that have been traced for each
@@ -35,10 +50,23 @@ class Draft:
 
     def add(self, equation: Equation, size: int = 1) -> None:
         self.equations.append(equation)
+        if self.home is not None:
+            for x in equation.results:
+                self.homes[x], self.sources[x] = self.home, equation
         self.size += size
         if self.size > self._next_review:
             self._next_review = self.size + limits.MOST_NODES // 64
             self.review_length()
+
+    @contextlib.contextmanager
+    def inside(self, home: Home | None) -> Iterator[None]:
+        """Sends new equations to a region, or with None to the program, until the end of a `with` block."""
+        before = self.home, self.equations
+        self.home, self.equations = home, self.outermost if home is None else home.equations
+        try:
+            yield
+        finally:
+            self.home, self.equations = before
 
     def review_length(self) -> None:
         """Is called now and then, once there are more primitives than there may be nodes."""
@@ -53,6 +81,13 @@ class Draft:
             )
         return x.variable
 
+    def check_outermost(self, x: Symbol) -> None:
+        if x.variable in self.homes:
+            raise TraceError(
+                "this tensor was made inside a loop or a branch, and has no values outside it; "
+                "return it from there, in the carry or as a result"
+            )
+
     def constant(self, array: np.ndarray) -> Constant:
         """The array's values as they are now. Equal arrays share one copy."""
         key = array.shape, array.dtype, array.tobytes()
@@ -66,6 +101,10 @@ class Draft:
         """The values of `x`, if they are known to be the same on every run. To know that takes a `Preview`."""
         return None
 
+    def was_known(self, x: Variable) -> bool:
+        """Whether `known_value` may have relied on the values of `x`."""
+        return False
+
     def enclose(self, start: int, arguments: Sequence[Variable], results: Sequence[Variable]) -> Graph:
         """Moves the equations from number `start` on into a new region, which has an input for each argument."""
         inputs = [Variable(x.type) for x in arguments]
@@ -74,11 +113,34 @@ class Draft:
         return region
 
     def finish(self, results: Sequence[Variable], replaces: Sequence[int | None] = ()) -> Graph:
-        return Graph(self.inputs, self.equations, results, (), replaces)
+        equations = [_unshared(x, {}) if x.regions else x for x in self.equations] if self.homes else self.equations
+        return Graph(self.inputs, equations, results, (), replaces)
 
     def close(self) -> None:
         """Ends the trace. A symbol that outlives it raises when it is used, and does not keep the graph alive."""
         self.inputs, self.equations, self.tracers, self.kernels, self._constants = [], [], {}, {}, {}
+        self.outermost, self.homes, self.sources = self.equations, {}, {}
+
+
+def _unshared(equation: Equation, new: Mapping[Any, Variable]) -> Equation:
+    """The equation, reading the `new` variables, and with variables of their own in its regions.
+
+    While a program is traced, a region that repeats some of another's work holds the very same equations.
+    """
+    primitive, inputs, results, settings, regions = equation
+    regions = tuple([x if primitive == COMPOSITE and not x.captures else _copy(x, new) for x in regions])
+    return Equation(primitive, tuple([new.get(x, x) for x in inputs]), tuple(results), settings, regions)
+
+
+def _copy(region: Graph, outer: Mapping[Any, Variable]) -> Graph:
+    new: dict[Any, Variable] = {x: outer.get(x, x) for x in region.captures}
+    new |= {x: Variable(x.type) for x in region.inputs}
+    equations = []
+    for equation in region.equations:
+        new |= {x: Variable(x.type) for x in equation.results}
+        equations.append(_unshared(equation, new)._replace(results=tuple([new[x] for x in equation.results])))
+    inputs, captures = [new[x] for x in region.inputs], tuple([new[x] for x in region.captures])
+    return Graph(inputs, equations, [new.get(x, x) for x in region.results], captures)
 
 
 def _substitute(region: Graph, new: Mapping[Any, Variable]) -> Graph:

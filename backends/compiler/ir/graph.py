@@ -66,7 +66,7 @@ class Looping(NamedTuple):
     """
 
     carries: int
-    count: int | Count
+    count: int | Count  # type: ignore[assignment]  # it hides the method that tuples have
     reverse: bool = False
     repeats: bool = False
 

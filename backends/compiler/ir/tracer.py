@@ -213,7 +213,7 @@ _add_primitives(Tracer._ufunc, *UFUNCS)
 _add_primitives(Tracer._compare, *COMPARISONS)
 _add_primitives(Tracer._logical, *LOGICAL)
 _add_primitives(Tracer._of_one_array, *REDUCTIONS, "argmax", "argmin", "argsort", "cumsum", "cumprod")
-_add_primitives(Tracer._of_one_array, "special", "check_range", "later")
+_add_primitives(Tracer._of_one_array, "special", "check_range", "later", "expect_no_nan")
 
 
 def trace(kernel: Callable[..., Any], *arguments: Any) -> tuple[Graph, bool]:

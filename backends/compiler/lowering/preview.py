@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tapegrad.backends.compiler.ir.draft import Draft
-from tapegrad.backends.compiler.ir.graph import Equation, Operand, Variable
+from tapegrad.backends.compiler.ir.graph import BRANCH, LOOP, Equation, Operand, Variable
 from tapegrad.backends.compiler.ir.nodes import constant_value
 from tapegrad.backends.compiler.lowering.primitive_rules import LOWERING_RULES
 from tapegrad.backends.compiler.lowering.walker import Walker
@@ -41,17 +41,20 @@ class Preview(Draft):
         self.has_refused |= value is None
         return value
 
+    def was_known(self, x: Variable) -> bool:
+        return x in self._walker.values and constant_value(self._walker.values[x]) is not None
+
     def review_length(self) -> None:
         """Lowers all that is new, at which the builder raises if there are too many nodes."""
         super().review_length()
-        fresh, self._counted = self.equations[self._counted :], len(self.equations)
+        fresh, self._counted = self.outermost[self._counted :], len(self.outermost)
         self._catch_up()
         for equation in fresh:
             self._lower(equation.results)
 
     def _catch_up(self) -> None:
         """Notes the equation that gives each new variable. The last ones seen may since have moved into a region."""
-        seen, equations = self._seen, self.equations
+        seen, equations = self._seen, self.outermost
         while seen and (len(seen) > len(equations) or seen[-1] is not equations[len(seen) - 1]):
             seen.pop()
         for equation in equations[len(seen) :]:
@@ -60,14 +63,14 @@ class Preview(Draft):
                 self._sources[x] = equation
 
     def _lower(self, wanted: Iterable[Operand]) -> None:
-        """Lowers what these variables depend on, and nothing else. One that no equation gives is an input."""
+        """Lowers what these variables depend on, and nothing else. The result of a loop counts as an input."""
         walker, values, pending = self._walker, self._walker.values, list(wanted)
         while pending:
             x = pending.pop()
             if x in values:
                 continue
-            equation = self._sources.get(x)
-            if equation is None:
+            equation = self._sources.get(x) or self.sources.get(x)
+            if equation is None or equation.primitive in (LOOP, BRANCH):
                 values[x] = walker.builder.input(*x.type)
             elif missing := [y for y in equation.uses() if y not in values and isinstance(y, Variable)]:
                 pending += [x, *missing]

@@ -21,6 +21,7 @@ from tapegrad.backends.arrays.namespace import (
     REDUCTIONS,
     UFUNCS,
     Namespace,
+    UnexpectedNaNError,
     Window,
     window_layout,
 )
@@ -82,6 +83,18 @@ def _check_range(walker: Walker, equation: Equation, operands: Operands, low: in
         builder.check(failed, operands, _NumPyCall("check_range", equation.settings))
     # Whatever runs before the check must stay inside its buffers.
     return builder.map("where", [outside, builder.full((), 0, x.dtype), x], x.dtype)
+
+
+def _raise_for_nan() -> None:
+    raise UnexpectedNaNError
+
+
+def _expect_no_nan(walker: Walker, equation: Equation, operands: Operands) -> Strided:
+    builder, (x,) = walker.builder, operands
+    if x.size:
+        failed = builder.reduce("max", builder.map("not_equal", [x, x], BOOL), tuple(range(len(x.shape))))
+        builder.check(failed.pick(()), [], _raise_for_nan)
+    return x
 
 
 # Elementwise
@@ -192,6 +205,7 @@ LOWERING_RULES: dict[str, Rule] = {
     **dict.fromkeys(["argsort", "cumsum", "cumprod", "horner", "linalg"], _on_host),
     "host_call": _host_call,
     "check_range": _check_range,
+    "expect_no_nan": _expect_no_nan,
     "asarray": lambda walker, equation, operands: operands[0],
     "arange": lambda walker, equation, operands, count: walker.builder.iota(count),
     "astype": lambda walker, equation, operands, dtype: _cast(walker, operands[0], dtype),

@@ -1,0 +1,116 @@
+"""The nested containers that loops and branches pass around, as flat lists of tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.core.context import current_context, is_grad_enabled
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.ops.arithmetic import positive
+from tapegrad.autograd.recording.operands import as_tensor, is_number
+from tapegrad.autograd.recording.weak import Weak, strong, weak
+from tapegrad.autograd.transforms.recorded_call import as_numbers, as_plain, gives_tensors
+from tapegrad.backends.arrays.dtypes import DType, Shape
+
+Kind = tuple[Shape, DType, bool]
+"""A tensor's shape and dtype, and whether it is weak."""
+
+
+def snapshot(x: Tensor) -> Tensor:
+    """A new tensor with the values and history that `x` has now. A write to either does not reach the other."""
+    is_weak, x = type(x) is Weak, x._live()
+    entry = x._entry if is_grad_enabled() else None
+    copy = positive(x) if entry is not None and entry.op is None else wrap(x._data, entry)
+    copy._roams = x._is_roaming()
+    return weak(copy) if is_weak else copy
+
+
+def kinds_of(tensors: Sequence[Tensor]) -> list[Kind]:
+    return [(x.shape, x.dtype, type(x) is Weak) for x in tensors]
+
+
+def as_kind(x: Tensor, kind: Kind) -> Tensor:
+    """A new tensor in the dtype of a kind, and weak if that is."""
+    _, dtype, is_weak = kind
+    converted = as_tensor(strong(x), dtype)
+    return weak(converted) if is_weak else converted
+
+
+def described(shape: Shape, dtype: DType) -> str:
+    return f"{dtype} of shape {shape}"
+
+
+class Layout:
+    """The containers of a value, without its arrays. A None in them holds nothing. `paths` names each array."""
+
+    def __init__(self, caller: str, name: str, tree: Any) -> None:
+        self.caller, self.name = caller, name
+        self._outline = trees.map_leaves(lambda x: None if x is None else ..., tree)
+        self.paths = [path for path, _ in self._match(self._outline, tree, name)]
+
+    def flatten(self, tree: Any) -> list[Tensor]:
+        """A snapshot of each array of a value that has this layout. A Python number becomes a weak tensor."""
+        return [self._tensor(path, x) for path, x in self._match(self._outline, tree, self.name)]
+
+    def fill(self, leaves: Sequence[Any]) -> Any:
+        remaining = iter(leaves)
+        return trees.map_leaves(lambda x: x and next(remaining), self._outline)
+
+    def _tensor(self, path: str, x: Any) -> Tensor:
+        if isinstance(x, Tensor):
+            return snapshot(x)
+        complaint = f"{self.caller}: {path} is {{}}, but must be numbers and arrays, in lists, tuples and dicts"
+        tensor = snapshot(as_numbers(x, complaint))
+        return weak(tensor) if is_number(x) and type(x) is not bool else tensor
+
+    def _match(self, outline: Any, tree: Any, path: str) -> Iterator[tuple[str, Any]]:
+        wanted, found = trees.children(outline), trees.children(tree)
+        if outline is ... and tree is not None and not isinstance(tree, dict):
+            yield path, tree
+        elif wanted is not None and found is not None and (items := dict(found)).keys() == dict(wanted).keys():
+            for key, part in trees.children(outline) or ():
+                fields = getattr(outline, "_fields", None)
+                yield from self._match(part, items[key], f"{path}.{fields[key]}" if fields else f"{path}[{key!r}]")
+        elif outline is not None or tree is not None:
+            raise TypeError(
+                f"{self.caller}: {path} is {_outlined(outline)} at first, but then {_outlined(tree)}; "
+                "keep the same containers throughout"
+            )
+
+    def next_carry(self, kinds: Sequence[Kind], tree: Any) -> list[Tensor]:
+        """`flatten`, for a carry that was of these kinds. Only a Python number may take another dtype."""
+        tensors = self.flatten(tree)
+        for place, (x, (shape, dtype, was_weak)) in enumerate(zip(tensors, kinds)):
+            if type(x) is Weak and not was_weak and takes(x.dtype, dtype):
+                tensors[place] = x = as_kind(x, kinds[place])
+            if x.shape != shape or (x.dtype != dtype and not (was_weak and takes(dtype, x.dtype))):
+                remedy = "that shape" if x.shape != shape else "that dtype, or convert the result with .astype"
+                raise (ValueError if x.shape != shape else TypeError)(
+                    f"{self.caller}: {self.paths[place]} goes in as {described(shape, dtype)} but comes out as "
+                    f"{described(x.shape, x.dtype)}; a carry must keep both, so start it with {remedy}"
+                )
+        return tensors
+
+
+def takes(number: DType, dtype: DType) -> bool:
+    """Whether a weak tensor would take this dtype, as 0 takes float32 but 0.5 does not take int32."""
+    return np.result_type(dtype, 0.0 if number.kind == "f" else 0) == dtype
+
+
+def _outlined(x: Any) -> str:
+    if trees.children(x) is None:
+        return "None" if x is None else "one array"
+    return f"a dict with the keys {list(x)}" if isinstance(x, dict) else f"a {type(x).__name__} of {len(x)}"
+
+
+def delivered(results: Any, arguments: Any) -> Any:
+    """Plain arrays and numbers in give plain ones out, as with every transform, unless a result is recorded."""
+    if current_context().in_transform:
+        return results
+    if gives_tensors(arguments) or any(x is not None and x.requires_grad for x in trees.leaves(results)):
+        return trees.map_leaves(strong, results)
+    return trees.map_leaves(as_plain, results)

@@ -1,0 +1,185 @@
+"""`scan` and `fori_loop`: loops whose number of passes is known when they start."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.control.carries import Layout, delivered, described, kinds_of, snapshot
+from tapegrad.autograd.control.conditional import is_known, while_loop
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import attaching, current_trace
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.interop.pandas_labels import in_transform
+from tapegrad.autograd.ops.creation import zeros
+from tapegrad.autograd.ops.indexing import GETITEM
+from tapegrad.autograd.ops.joining import concatenate, stack
+from tapegrad.autograd.ops.shapes import RESHAPE
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.weak import strong, weak
+from tapegrad.autograd.transforms.checkpoint import checkpoint, is_checkpointed
+from tapegrad.backends.arrays.dtypes import INT64
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+Tensors = list[Tensor]
+Step = Callable[[Any, Tensors, Tensors], tuple[Tensors, Tensors]]
+"""One pass: from its position, the carry and a row of each scanned array to the next carry and the new rows."""
+
+_FEWEST_FOR_BLOCKS = 16
+
+
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+) -> tuple[Any, Any]:
+    """Runs `carry, y = f(carry, x)` for each row `x` of `xs`. Returns the last carry, and all the `y` stacked.
+
+    The carry, `xs` and `y` may be nested lists, tuples and dicts of arrays, or None. The carry must keep its shapes
+    and dtypes. With no `xs`, give the `length`. With `reverse` the last row comes first, and each `y` still goes to
+    the place of its `x`. Under `jit`, `f` is traced once. `unroll` is accepted as in JAX, and has no effect.
+
+    >>> total, running = tg.scan(lambda total, x: (total + x, total + x), 0.0, np.array([1.0, 2.0, 3.0]))
+    >>> print(total, running)
+    6.0 [1. 3. 6.]
+    """
+    rows = _lists_as_arrays(xs)
+    carry, given = Layout("scan", "carry", init), Layout("scan", "xs", rows)
+    made: list[Layout] = []  # that of the first y
+    arrays = given.flatten(rows)
+
+    def step(position: Any, state: Tensors, x: Tensors) -> tuple[Tensors, Tensors]:
+        kinds, pair = kinds_of(state), f(carry.fill(state), given.fill(x))
+        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+            found = f"a {type(pair).__name__}" + (f" of {len(pair)}" if isinstance(pair, (tuple, list)) else "")
+            raise TypeError(f"scan: the function must return a pair (carry, y), not {found}; y may be None")
+        if not made:
+            made.append(Layout("scan", "y", pair[1]))
+        return carry.next_carry(kinds, pair[0]), made[0].flatten(pair[1])
+
+    count = _length(given, arrays, length)
+    with in_transform():
+        if count or current_trace():
+            state, stacks = _run(step, carry.flatten(init), arrays, count, bool(reverse))
+        else:
+            state, stacks = carry.flatten(init), _empty_stacks(step, carry.flatten(init), arrays)
+    return delivered((carry.fill(list(map(strong, state))), made[0].fill(stacks)), (init, xs))
+
+
+def fori_loop(
+    lower: ArrayLike, upper: ArrayLike, body_fun: Callable[[Any, Any], Any], init_val: Any, *, unroll: Any = None
+) -> Any:
+    """Runs `carry = body_fun(i, carry)` for each `i` in `range(lower, upper)`, and returns the last carry.
+
+    The carry is as for `scan`. Under `jit`, `i` is a tensor that computes as a Python int does, and the bounds may be
+    tensors too.
+
+    >>> print(tg.fori_loop(1, 5, lambda i, product: product * i, 1))
+    24
+    """
+    for name, bound in (("lower", lower), ("upper", upper)):
+        if type(bound) is not int and ((x := as_tensor(bound)).shape or x.dtype.kind not in "iu"):
+            raise TypeError(f"fori_loop: {name} must be one integer, but is {described(x.shape, x.dtype)}")
+    carry = Layout("fori_loop", "carry", init_val)
+
+    def advance(i: Any, state: Tensors) -> Tensors:
+        return carry.next_carry(kinds_of(state), body_fun(i, carry.fill(state)))
+
+    with in_transform():
+        if is_known(lower) and is_known(upper):
+            first, last = operator.index(lower), operator.index(upper)  # type: ignore[arg-type]
+            step: Step = lambda position, state, _: (advance(position + first, state), [])  # noqa: E731
+            state, _ = _run(step, carry.flatten(init_val), [], max(0, last - first), False)
+        else:
+            start = weak(snapshot(as_tensor(lower, INT64))), carry.flatten(init_val)
+            _, state = while_loop(lambda pair: pair[0] < upper, lambda pair: (pair[0] + 1, advance(*pair)), start)
+    return delivered(carry.fill(list(map(strong, state))), (lower, upper, init_val))
+
+
+def _lists_as_arrays(xs: Any) -> Any:
+    """Numbers have no rows, so a list of them is meant as an array."""
+    if type(xs) is list and xs and all(isinstance(x, (int, float)) for x in trees.leaves(xs)):
+        return as_tensor(xs)
+    pairs = trees.children(xs)
+    return xs if pairs is None else trees.rebuild(type(xs), xs, [_lists_as_arrays(x) for _, x in pairs])
+
+
+def _length(layout: Layout, arrays: Tensors, length: int | None) -> int:
+    lengths = {} if length is None else {operator.index(length): "length"}
+    for path, x in zip(layout.paths, arrays):
+        if not x.shape:
+            raise ValueError(f"scan: {path} is a scalar, and has no rows; pass an array, or close over it")
+        lengths.setdefault(len(x), path)
+    if len(lengths) != 1 or min(lengths) < 0:
+        found = " and ".join(f"{count} for {path}" for count, path in lengths.items()) or "none"
+        raise ValueError(f"scan: expected one number of rows, but got {found}; give xs of one length, or a length")
+    return min(lengths)
+
+
+def _run(step: Step, state: Tensors, arrays: Tensors, count: int, reverse: bool) -> tuple[Tensors, Tensors]:
+    in_blocks = count >= _FEWEST_FOR_BLOCKS and is_checkpointed()
+    return (_in_blocks if in_blocks else _in_one_go)(step, state, arrays, count, reverse)
+
+
+def _in_one_go(step: Step, state: Tensors, arrays: Tensors, count: int, reverse: bool) -> tuple[Tensors, Tensors]:
+    if current_trace():
+        from tapegrad.autograd.control.traced_loop import trace_scan
+
+        return trace_scan(step, state, arrays, count, reverse)
+    rows, order = [], -1 if reverse else 1
+    for position in range(count)[::order]:
+        state, row = step(position, state, [apply(GETITEM, x, (position,)) for x in arrays])
+        rows.append(row)
+    return state, [_stacked(parts) for parts in zip(*rows[::order])]
+
+
+def _stacked(rows: tuple[Tensor, ...]) -> Tensor:
+    if len(shapes := dict.fromkeys(x.shape for x in rows)) > 1:
+        raise ValueError(f"scan: each y must have the same shape, but got {' and '.join(map(str, shapes))}")
+    dtypes = [dtype for _, dtype, is_weak in kinds_of(rows) if not is_weak]
+    return as_tensor(stack(list(map(strong, rows))), dtypes[-1] if dtypes else None)
+
+
+def _in_blocks(step: Step, state: Tensors, arrays: Tensors, count: int, reverse: bool) -> tuple[Tensors, Tensors]:
+    """A loop over √count blocks, each under a checkpoint. The backward pass then holds only one block's arrays."""
+    size = math.isqrt(count)
+    whole = count // size * size
+
+    def block(start: Any, length: int, state: Tensors, rows: Tensors) -> tuple[Tensors, Tensors]:
+        return checkpoint(_in_one_go, lambda i, *rest: step(start + i, *rest), state, rows, length, reverse)
+
+    def blocks(state: Tensors) -> tuple[Tensors, Tensors]:
+        parts = [apply(RESHAPE, x[:whole], (whole // size, size, *x.shape[1:])) for x in arrays]
+        state, stacks = _in_one_go(lambda i, *rest: block(i * size, size, *rest), state, parts, whole // size, reverse)
+        return state, [apply(RESHAPE, x, (whole, *x.shape[2:])) for x in stacks]
+
+    if whole == count:
+        return blocks(state)
+    pieces = []
+    for run in [blocks, lambda state: block(whole, count - whole, state, [x[whole:] for x in arrays])][
+        :: -1 if reverse else 1
+    ]:
+        state, stacks = run(state)
+        pieces.append(stacks)
+    return state, [concatenate(parts) for parts in zip(*pieces[:: -1 if reverse else 1])]
+
+
+def _empty_stacks(step: Step, state: Tensors, arrays: Tensors) -> Tensors:
+    """With no pass to show the shapes of the rows, the function is run on symbols, which changes no tensor."""
+    from tapegrad.autograd.jit.trace import Trace
+
+    try:
+        with attaching(trace=Trace(), witnesses=()):
+            _, stacks = _in_one_go(step, state, arrays, 0, False)
+    except TraceError as error:
+        raise ValueError(
+            f"scan: with no rows, it must trace the function to learn the shape of y, but {error}"
+        ) from None
+    return [zeros(x.shape, x.dtype, device=x.device) for x in stacks]

@@ -1,0 +1,164 @@
+"""The tape inside a traced body, and how it is linked to the tape around it.
+
+The tape inside is of one pass. It starts at a `Boundary`, and the gradient's own body replays it as far as that.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tapegrad.autograd.core.backward import replay
+from tapegrad.autograd.core.entry import Entry, early_number, history, new_entry
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.recording.joint import JointOp, Take
+from tapegrad.autograd.recording.masks import Partial, add_totals
+from tapegrad.autograd.recording.paths import Path
+from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.dtypes import BOOL, Array
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+
+class Passage(enum.Enum):
+    """How a value gets into a body."""
+
+    CARRY = "from the pass before"
+    ROW = "as a row of a scanned array"
+    SHARED = "the same in every pass"
+
+
+class Link(NamedTuple):
+    """An entry at which the tape inside starts, with its array, and the entry outside that it stands for, if any.
+
+    With a `place`, the outer entry is that of a loop, and the link stands for the stack that is that result of it.
+    """
+
+    inner: Entry
+    data: Array
+    passage: Passage
+    outer: Entry | None
+    place: int | None = None
+
+
+class Boundary(JointOp):
+    """The op of the entries at which the tape inside starts, apart from leaves."""
+
+    def __init__(self) -> None:
+        super().__init__("input", 0, 0)
+        self.passages: dict[Entry, Passage] = {}
+        self.reached: set[Entry] = set()  # by a call of `backward` inside
+
+    def tensor(self, data: Array, is_recorded: bool, passage: Passage) -> Tensor:
+        tensor = wrap(data)
+        if is_recorded:
+            entry = new_entry(data.shape, data.dtype, self)
+            entry.number, self.passages[entry] = early_number(), passage
+            if type(data) is Batched:
+                entry.attachments().levels = data.levels
+            tensor._attach(entry)
+        return tensor
+
+    def shares(self, entry: Entry, gradients: Any, wanted: list[int], take: Take) -> dict[int, Any]:
+        self.reached.add(entry)
+        return {}
+
+    def check_gradient(self, outputs: list[Entry], inputs: list[Entry], imported: set[Entry]) -> None:
+        """One value that comes in may have been computed from another, by a path that cannot be seen from inside."""
+        starts = [x for x in inputs if x in imported or self.passages.get(x) is Passage.CARRY]
+        for other in (x for x in history(outputs) if x in self.passages) if starts else ():
+            if any(x is not other and (x in imported or self.passages[other] is Passage.CARRY) for x in starts):
+                raise TraceError(
+                    "inside a loop or a branch, tg.autograd.grad cannot follow a history that was recorded before; "
+                    "use tg.grad, or .detach() the other tensors that come in"
+                )
+
+
+class InnerTape:
+    """`ends` has the entry of each of the body's results, or None. A set of links is an int, with a bit for each.
+
+    `carried` gives, for the number of each link that is a carry, the place of the result that it gets in the next pass.
+    """
+
+    def __init__(self, links: Sequence[Link], ends: Sequence[Entry | None], carried: dict[int, int]) -> None:
+        self.links, self.ends, self.carried = links, ends, carried
+        self.entries = history(filter(None, ends))
+        sources: dict[Entry | None, int] = {link.inner: 1 << i for i, link in enumerate(links)}
+        for entry in self.entries:
+            for parent in entry.parents:
+                sources[entry] = sources.get(entry, 0) | sources.get(parent, 0)
+        self.sources = [sources.get(end, 0) for end in ends]
+        """For each result, the links that it is computed from in the same pass."""
+        self.active = self.following(i for i, link in enumerate(links) if link.outer)
+        self._check_backward_calls()
+
+    def following(self, numbers: Iterable[int]) -> int:
+        """These links, and the carries that depend on them after any number of passes."""
+        found = sum(1 << i for i in set(numbers))
+        while more := [i for i, place in self.carried.items() if self.sources[place] & found and not found >> i & 1]:
+            found |= sum(1 << i for i in more)
+        return found
+
+    def leading_to(self, places: Iterable[int]) -> int:
+        """The links on which these results depend, after any number of passes."""
+        found, pending = 0, list(places)
+        while pending:
+            new = self.sources[pending.pop()] & ~found
+            found |= new
+            pending += [place for i, place in self.carried.items() if new >> i & 1]
+        return found
+
+    def _check_backward_calls(self) -> None:
+        """Eager code would send the gradient on. If the tensor came in from a body around this one, that will see."""
+        for i, link in enumerate(self.links):
+            if isinstance(link.inner.op, Boundary) and link.inner in link.inner.op.reached and self.active >> i & 1:
+                is_renewed = i in self.carried and self.sources[self.carried[i]] & self.active
+                if is_renewed or not (link.outer and isinstance(link.outer.op, Boundary)):
+                    raise TraceError(
+                        "a backward pass inside a loop or a branch would have to leave it, through the carry or a "
+                        "tensor that was computed outside; .detach() that, or call backward outside"
+                    )
+                link.outer.op.reached.add(link.outer)
+
+
+def pulled_back(seeds: Iterable[tuple[Entry | None, Any]], starts: Sequence[Entry]) -> list[Any]:
+    """The gradient at each of `starts`, or None, given those of some entries. A gradient may have a mask."""
+    totals: dict[Entry, Any] = {}
+    for entry, seed in seeds:
+        if entry is not None and seed is not None:
+            totals[entry] = add_totals(totals.get(entry), seed)
+    path = Path(list(totals), starts, is_inner=True)
+    leaves = replay({entry: total for entry, total in totals.items() if entry in path.entries}, False, path)
+    found = path.found | leaves
+    return [found[x] if path.masks.get(x) is None else Partial(found[x], path.masks[x]) for x in starts]
+
+
+class Packer(NamedTuple):
+    """Turns a gradient into the tensors that a loop or a branch passes along, and back.
+
+    That is its value, which is a tensor already if the pass `records`, and in a careful trace its mask.
+    """
+
+    records: bool
+    is_careful: bool
+
+    def pack(self, gradient: Any, like: Array = None) -> list[Tensor]:
+        """A gradient of None becomes zeros of the shape of `like`."""
+        total = gradient if type(gradient) is Partial else Partial(gradient)
+        value = like.xp.full(like.shape, 0, like.dtype) if gradient is None else total.value
+        tensor = value._live() if isinstance(value, Tensor) else wrap(value)
+        if not self.is_careful:
+            return [tensor]
+        if total.selected is None:
+            return [tensor, wrap(tensor._data.xp.full(tensor.shape, gradient is not None, BOOL))]
+        return [tensor, wrap(total.selected)]
+
+    def unpack(self, parts: Iterator[Tensor]) -> Any:
+        """Takes the next one or two tensors."""
+        tensor = next(parts)._live()
+        value = tensor if self.records else tensor._data
+        return Partial(value, next(parts)._live()._data) if self.is_careful else value
+
+
+def is_recorded(gradient: Any) -> bool:
+    return isinstance(gradient.value if type(gradient) is Partial else gradient, Tensor)

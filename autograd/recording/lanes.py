@@ -1,0 +1,96 @@
+"""Runs code for only some of the examples of `vmap`: those that take a branch, or have not yet left a loop.
+
+An op still computes on all examples. So the idle ones are given the operands of an active one, and cannot raise an
+error, loop for ever or make a NaN that it would not. They pass no gradient back, and their writes are dropped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import attaching, current_context
+from tapegrad.autograd.core.op import OPS, Kind, Op
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.backends.arrays.batches import Batched, Level, batched, levels_in
+from tapegrad.backends.arrays.dtypes import Array
+
+
+def _in_a_row(x: Array, levels: Sequence[Level]) -> Array:
+    """The examples of these levels along a new first axis."""
+    xp, shape, count = x.xp, x.shape, 1
+    for level in reversed(levels):
+        x, count = xp.join(x, level), count * level.size
+    return xp.reshape(x, (count, *shape))
+
+
+def any_example(flags: Tensor) -> Tensor:
+    """Whether a bool is true for any example. In a part that only some examples take, only those count."""
+    flags = flags._live()
+    if type(flags._data) is not Batched:
+        return flags
+    active = _among_active(flags._data)
+    return wrap(active.xp.sum(_in_a_row(active, active.levels), (0,), False) > 0)
+
+
+def _among_active(flags: Batched) -> Batched:
+    outer = current_context().lanes
+    return flags if outer is None else flags.xp.bitwise_and(flags, outer.active)
+
+
+def _borrowed(xp: Any, x: Array, active: Batched, first: Array) -> Array:
+    if type(x) is not Batched or set(x.levels).isdisjoint(active.levels):
+        return x
+    xp = batched(xp)
+    return xp.where(active, x, xp.getitem(_in_a_row(x, active.levels), (first,)))
+
+
+def _share(xp: Any, g: Array, out: Array, x: Array, active: Batched, first: Array) -> Array:
+    """A gradient that is already a sum over the examples has had nothing from the idle ones."""
+    is_apart = set(levels_in([g._data if xp.records else g])).issuperset(active.levels)
+    return xp.where(active, g, 0) if is_apart else g
+
+
+_BORROW = Op("active examples", _borrowed, [_share], kind=Kind.ELEMENTWISE)
+
+
+class Lanes:
+    """`flags` says which examples are active. At least one must be."""
+
+    def __init__(self, flags: Tensor) -> None:
+        self.active = active = _among_active(flags._live()._data)
+        self._first = active.xp.argmax(_in_a_row(active, active.levels), 0)
+        self._ready: dict[tuple[int, int], tuple[Array, Tensor]] = {}  # by the array and the entry of a tensor
+
+    def apply(self, go_on: Callable[..., Any], op: Op, given: Sequence[Any]) -> Any:
+        """`go_on(op, *given)`, with the idle examples' operands replaced, unless the op only moves elements."""
+        moves = op.kind in (Kind.VIEW, Kind.SELECTION)
+        if op.name in ("setitem", "add_at"):
+            given = (*given[:-1], False)  # the old values are still needed, so their memory may not be reused
+        with attaching(lanes=None):
+            operands = given[: op.arity] if moves else [self._operand(x) for x in given[: op.arity]]
+            outcome = go_on(op, *operands, *map(self._setting, given[op.arity :]))
+        for x in () if moves else outcome if op.results else (outcome,):
+            if type(x._data) is Batched:
+                self._ready[id(x._data), id(x._entry)] = x._data, wrap(x._data, x._entry)
+        return outcome
+
+    def _operand(self, x: Any) -> Any:
+        x = wrap(x) if type(x) is Batched else x
+        if not isinstance(x, Tensor) or (type((x := x._live())._data) is not Batched and x._entry is None):
+            return x
+        key = id(x._data), id(x._entry)
+        if key not in self._ready or (x._entry and not self._ready[key][1]._entry):
+            self._ready[key] = x._data, apply(_BORROW, x, self.active, self._first)
+        return self._ready[key][1]
+
+    def _setting(self, x: Any) -> Any:
+        if type(x) is tuple:
+            return tuple(map(self._setting, x))
+        return _borrowed(x.xp, x, self.active, self._first) if type(x) is Batched else x
+
+    def merged(self, new: Tensor, old: Tensor) -> Tensor:
+        """What a write leaves in a tensor."""
+        with attaching(lanes=None):
+            return apply(OPS["where"], self.active, new, old)
