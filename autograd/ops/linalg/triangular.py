@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any, Literal, NamedTuple, overload
 
@@ -37,6 +38,8 @@ from tapegrad.autograd.ops.quotient import quotient
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
+_BANDS, _LEAST_BAND = 4, 100
+
 
 class QRResult(NamedTuple):
     Q: Tensor
@@ -59,13 +62,31 @@ def _is_independent(xp: Any, r: Array, inverse: Array, share: float) -> bool:
     return xp is NUMPY and bool(np.vdot(r, r) * np.vdot(inverse, inverse) < share**-2)
 
 
+def _triangle_times(xp: Any, triangle: Array, x: Array, is_upper: bool, lower_only: bool) -> Array:
+    """`triangle @ x`. A large one goes in bands of rows, which skip most of the zeros.
+
+    With `lower_only`, the caller needs nothing of the product above its diagonal, and may get zeros there.
+    """
+    n = triangle.shape[-1]
+    if n < _BANDS * _LEAST_BAND:
+        return xp.matmul(triangle, x)
+    bands = []
+    for start, stop in itertools.pairwise(n * i // _BANDS for i in range(_BANDS + 1)):
+        inner, columns = slice(start, n) if is_upper else slice(stop), slice(stop if lower_only else n)
+        band = xp.matmul(xp.getitem(triangle, (..., slice(start, stop), inner)), xp.getitem(x, (..., inner, columns)))
+        bands.append(band if band.shape[-1] == n else with_zeros(xp, band, -1, n))
+    return xp.concatenate(bands, bands[0].ndim - 2)
+
+
 def _cholesky_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
     inverse, upper = xp.linalg("lower_inverse" if has_variants(xp) else "inv", out)[0], swap_last(xp, out)
     transposed, share = swap_last(xp, inverse), math.sqrt(4 * epsilon(out.dtype))
     if not _is_independent(xp, out, inverse, share):  # a pivot that is rounding error spoils its row and those below
         is_lost = swap_last(xp, _from_first(xp, _is_dependent(xp, upper, transposed, share)))
         g = quotient(xp, g, xp.where(is_lost, math.nan, xp.full((), 1, g.dtype)))
-    return to_lower(xp, xp.matmul(xp.matmul(transposed, half_lower(xp, xp.matmul(upper, g))), inverse))
+    middle = half_lower(xp, _triangle_times(xp, upper, g, is_upper=True, lower_only=True))
+    middle = _triangle_times(xp, middle, inverse, is_upper=False, lower_only=True)
+    return to_lower(xp, _triangle_times(xp, transposed, middle, is_upper=True, lower_only=False))
 
 
 CHOLESKY = define("cholesky", lambda xp, a: xp.linalg("cholesky", a)[0], [_cholesky_rule], ["out"])

@@ -233,6 +233,10 @@ class Pointer:
             name, where = self._masked("store", "scatter", value.lanes, mask)
             self.function.intrinsic(name, [value, *where])
 
+    def exchange(self, number: int) -> Value:
+        """Stores an int64 and gives the one that was there, in one step that no other thread can come between."""
+        return self.function.emit(INT64, 1, f"atomicrmw xchg {self}, i64 {number} seq_cst")
+
     def _masked(self, dense: str, sparse: str, lanes: int, mask: Index | None) -> tuple[str, list[Any]]:
         """The name of a masked intrinsic, and its arguments that say where. `sparse` is for an address in each lane."""
         if not isinstance(mask, Value) or mask.dtype != BOOL:

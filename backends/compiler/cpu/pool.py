@@ -53,10 +53,6 @@ def _read(word: Pointer) -> Value:
     return word.function.emit(INT64, 1, f"load atomic i64, {word} seq_cst, align 8")
 
 
-def _swap(word: Pointer, value: int) -> Value:
-    return word.function.emit(INT64, 1, f"atomicrmw xchg {word}, i64 {value} seq_cst")
-
-
 def _claim(record: Pointer, state: int) -> Value:
     function = record.function
     pair = function.assign(f"cmpxchg {record + _STATE}, i64 {_OFFERED}, i64 {state} seq_cst seq_cst")
@@ -81,16 +77,16 @@ def _spin(function: Function, keep_waiting: Callable[[Value], Value]) -> None:
 
 def _work(function: Function, record: Pointer) -> None:
     def sleep() -> None:
-        _swap(record + _ASLEEP, 1)
+        (record + _ASLEEP).exchange(1)
         # If an offer has just come and its maker saw the flag, the lock is released and must be taken.
         offered = _read(record + _STATE).eq(_OFFERED)
-        (blocks,) = function.branch(offered, lambda: [_swap(record + _ASLEEP, 0).eq(0)], [~offered])
+        (blocks,) = function.branch(offered, lambda: [(record + _ASLEEP).exchange(0).eq(0)], [~offered])
         wait = c_function(function, "PyThread_acquire_lock")
         function.branch(blocks, lambda: function.call(wait, [record[_LOCK], function.constant(1, INT32)]))
 
     def serve() -> None:
         run_task(function, record[_TASK], record[_SLOTS])
-        _swap(record + _STATE, _IDLE)
+        (record + _STATE).exchange(_IDLE)
 
     def turn() -> list[Value]:
         _spin(function, lambda spins: _read(record + _STATE).ne(_OFFERED) & (spins < _SPINS_BEFORE_SLEEP))
@@ -110,9 +106,9 @@ def _run_together(records: int, function: Function, tasks: Pointer, count: Value
 
     def offer(record: Pointer, task: Pointer) -> None:
         record[_TASK], record[_SLOTS] = task[0], slots
-        _swap(record + _STATE, _OFFERED)
+        (record + _STATE).exchange(_OFFERED)
         wake = c_function(function, "PyThread_release_lock")
-        function.branch(_swap(record + _ASLEEP, 0).ne(0), lambda: function.call(wake, [record[_LOCK]]))
+        function.branch((record + _ASLEEP).exchange(0).ne(0), lambda: function.call(wake, [record[_LOCK]]))
 
     def take_back(record: Pointer, task: Pointer) -> None:
         function.branch(_claim(record, _IDLE), lambda: run_task(function, task[0], slots))

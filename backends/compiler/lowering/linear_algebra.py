@@ -17,6 +17,7 @@ from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.cpython import has_loop
 from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.threads import get_num_threads
 from tapegrad.backends.compiler.cpu.externs import elimination, lapack_calls, numpy_loops, scipy_library
 from tapegrad.backends.compiler.cpu.llvm_text import INT32
 from tapegrad.backends.compiler.ir.externs import Extern
@@ -27,6 +28,7 @@ from tapegrad.backends.compiler.lowering.walker import Walker
 LARGEST_OWN = 128
 """The side of the largest matrix that is factored without LAPACK."""
 
+_LEAST_COLUMNS = 32  # for a thread of their own
 _NOISE = 2.0**-44  # of the elements that a pivot came from; a smaller pivot may be 0 in another order of rounding
 
 
@@ -63,8 +65,9 @@ def _run(
 ) -> list[Strided]:
     """An extern on the stack of the first operand, which is of square matrices."""
     a = operands[0]
+    runs_alone = _is_large(a) and scipy_library.uses_own_threads(a.shape[-1])
     cycles = 50 + a.shape[-1] * results[0].size / 8 + 2 * math.prod(a.shape[-2:])
-    extern = Extern(emit, a.shape[:-2], tuple(results), cycles, settings, runs_alone=_is_large(a), **more)
+    extern = Extern(emit, a.shape[:-2], tuple(results), cycles, settings, runs_alone=runs_alone, **more)
     return walker.builder.extern(extern, operands)
 
 
@@ -90,6 +93,14 @@ def _identity(xp: Any, n: int, dtype: DType) -> Array:
 
 def _upper_triangle(xp: Any, a: Array) -> Array:
     return xp.where(_depth(xp, *a.shape[-2:]) <= 0, a, 0)
+
+
+def _in_groups(xp: Any, b: Array, groups: int, width: int) -> Array:
+    """One matrix as a stack of its columns, with zeros after the last."""
+    b = xp.reshape(b, b.shape[-2:])
+    if spare := groups * width - b.shape[1]:
+        b = xp.concatenate([b, xp.full((b.shape[0], spare), 0, b.dtype)], 1)
+    return xp.transpose(xp.reshape(b, (b.shape[0], groups, width)), (1, 0, 2))
 
 
 def _has_lost_pivot(xp: Any, a: Array, pivots: Array) -> Array:
@@ -190,12 +201,26 @@ def _solve(walker: Walker, name: str, a: Strided, b: Strided) -> list[Strided]:
         return [b]
     if n == 1:
         return [builder.map("divide", [builder.map("cast", [b], FLOAT64), *lu.parts], FLOAT64)]
-    operands = [*(x.broadcast((*stack, *x.shape[len(stack) :])) for x in lu.parts), b]
-    if not _is_large(a):
-        return _run(walker, elimination.emit_solve, operands, [Type((n, columns), FLOAT64)], is_transposed)
-    x = Type((columns, n), b.dtype)
-    emit = lapack_calls.emit_lapack_solve
-    return [_transposed(_run(walker, emit, operands, [x], is_transposed, workspace=_room_for_float64(x))[0])]
+    factors = [x.broadcast((*stack, *x.shape[len(stack) :])) for x in lu.parts]
+    if _is_large(a):
+        return [_solve_by_lapack(walker, factors, b, is_transposed)]
+    return _run(walker, elimination.emit_solve, [*factors, b], [Type((n, columns), FLOAT64)], is_transposed)
+
+
+def _solve_by_lapack(walker: Walker, factors: list[Strided], b: Strided, is_transposed: bool) -> Strided:
+    """Many columns become a stack of groups, for threads to share out."""
+    *stack, n, columns = b.shape
+    is_whole = math.prod(stack) > 1 or scipy_library.uses_own_threads(n)
+    groups = 1 if is_whole else max(1, min(get_num_threads(), columns // _LEAST_COLUMNS))
+    x = Type((-(-columns // groups), n), b.dtype)
+    if groups > 1:
+        b = walker.expand(_in_groups, [b], groups, x.shape[0])
+        factors = [y.pick(range(len(stack), len(y.shape))) for y in factors]
+        factors = [y.broadcast((groups, *y.shape)) for y in factors]
+    room = _room_for_float64(x)
+    (rows,) = _run(walker, lapack_calls.emit_lapack_solve, [*factors, b], [x], is_transposed, workspace=room)
+    rows = walker.builder.reshape(rows, (*stack, groups * x.shape[0], n))
+    return _transposed(rows._replace(shape=(*stack, columns, n)))
 
 
 def _inverse(walker: Walker, name: str, a: Strided) -> list[Strided]:
@@ -213,16 +238,15 @@ def _slogdet(walker: Walker, name: str, a: Strided) -> list[Strided]:
 def _cholesky(walker: Walker, name: str, a: Strided) -> list[Strided]:
     a, n = _distinct(a), a.shape[-1]
     if n == 1:
-        raw = upper = walker.expand(_root, [a])
+        lower = walker.expand(_root, [a])
     elif _is_large(a):
         factor = Type((n, n), a.dtype)
-        (raw,) = _run(walker, lapack_calls.emit_lapack_cholesky, [a], [factor], workspace=_room_for_float64(factor))
-        upper = walker.expand(_upper_triangle, [raw])
+        (lower,) = _run(walker, lapack_calls.emit_lapack_cholesky, [a], [factor], workspace=_room_for_float64(factor))
     else:
-        raw = upper = _run(walker, elimination.emit_cholesky, [a], [Type((n, n), FLOAT64)])[0]
-    roots = _diagonal(raw)
+        lower = _transposed(_run(walker, elimination.emit_cholesky, [a], [Type((n, n), FLOAT64)])[0])
+    roots = _diagonal(lower)
     walker.builder.check(walker.expand(_has_lost_root, [_diagonal(a), roots]), [a, roots], _Verdict(name))
-    return [_transposed(upper)]
+    return [lower]
 
 
 def _triangular_inverse(walker: Walker, name: str, a: Strided) -> list[Strided]:

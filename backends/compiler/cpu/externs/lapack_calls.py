@@ -1,23 +1,50 @@
 """The routines of `elimination` for large matrices, as calls to SciPy's LAPACK.
 
-LAPACK stores a matrix column by column, and works in place. So each routine copies its operand, transposed, into its
-result. Like eager code, it works on float32 in single precision, and starts again in float64 if that proves unsound.
+LAPACK stores a matrix column by column, and works in place. So each routine copies its operand into its result, and
+to LAPACK the rows of a lower triangle are the columns of an upper one. Like eager code, a routine works on float32 in
+single precision, and starts again in float64 if that proves unsound.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from tapegrad.backends.arrays import lapack
+from tapegrad.backends.arrays.cpython import keep_forever
 from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, FLOAT64, DType
 from tapegrad.backends.compiler.cpu.externs import scipy_library
 from tapegrad.backends.compiler.cpu.externs.items import Item
 from tapegrad.backends.compiler.cpu.externs.stepping import copy_matrix, count_up
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT32, INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.native import address_of
 from tapegrad.backends.compiler.cpu.sizes import Condition, each_case
+
+_SHARED = keep_forever(np.zeros(3, INT64))
+_LOCK, _CALLERS, _OLD_COUNT = range(3)
+_LARGEST_MULTIPLIER = 2.0**32
+
+
+def _on_one_thread(function: Function, call: Callable[[], None]) -> None:
+    """The count of threads belongs to the whole library. The first of our threads sets it, and the last resets it."""
+    get_count, set_count = (function.constant(x, INT64) for x in scipy_library.thread_controls() or ())
+    shared = function.constant(address_of(_SHARED), INT64).pointer(INT64)
+
+    def count_callers(change: int, at_zero: Callable[[], None]) -> None:
+        function.repeat(lambda: [(shared + _LOCK).exchange(1).ne(0)])
+        before = shared[_CALLERS]
+        shared[_CALLERS] = after = before + change
+        function.branch(before.eq(0) | after.eq(0), at_zero)
+        (shared + _LOCK).exchange(0)
+
+    def limit() -> None:
+        shared[_OLD_COUNT] = function.call(get_count, [], INT32).astype(INT64)
+        function.call(set_count, [function.constant(1, INT32)])
+
+    count_callers(1, limit)
+    call()
+    count_callers(-1, lambda: function.call(set_count, [shared[_OLD_COUNT].astype(INT32)]))
 
 
 def _call(function: Function, name: str, matrix: Item, *arguments: int | str | Item) -> Value:
@@ -30,18 +57,42 @@ def _call(function: Function, name: str, matrix: Item, *arguments: int | str | I
         cell[0] = ord(x) if isinstance(x, str) else x
         return cell
 
-    def call(code: int, *operands: Any, result: DType | None = None) -> Any:
-        return function.call(function.constant(code, INT64), operands, result)
+    code = function.constant(scipy_library.routine("sd"[matrix.dtype == FLOAT64] + name), INT64)
+    addresses = list(map(address, (*arguments, 0)))
+    if scipy_library.uses_own_threads(matrix.shape[-1]):
+        function.call(code, addresses)
+    else:
+        _on_one_thread(function, lambda: function.call(code, addresses))
+    return addresses[-1][0]
 
-    status, largest = address(0), max(np.prod(x.shape) for x in arguments if isinstance(x, Item))
-    controls = scipy_library.thread_controls() if largest <= lapack.MOST_FOR_ONE_THREAD else []
-    counts = [call(get, result=INT32) for get, _ in controls]
-    for _, set_count in controls:
-        call(set_count, function.constant(1, INT32))
-    call(scipy_library.routine("sd"[matrix.dtype == FLOAT64] + name), *map(address, arguments), status)
-    for (_, set_count), count in zip(controls, counts):
-        call(set_count, count)
-    return status[0]
+
+def _is_upper_triangle(function: Function, a: Item) -> Value:
+    """And whether it is finite. It stops at the first row that shows otherwise, so other matrices cost little."""
+
+    def test_row(i: Value) -> list[Value]:
+        def test(j: Value, so_far: Value) -> list[Value]:
+            return [so_far & (j < i).select(a.load(i, j).eq(0), abs(a.load(i, j)) < np.inf)]
+
+        (is_clear,) = function.loop(a.shape[1], test, [function.constant(True, BOOL)])
+        return [is_clear & (i + 1 < a.shape[0]), i + 1, is_clear]
+
+    return function.repeat(test_row, [function.constant(0, INT64)])[1]
+
+
+def _divide_columns(function: Function, columns: Item) -> Value:
+    """Makes a lower triangle into its LU factors. It says whether the multipliers are far from overflowing."""
+    n = columns.shape[0]
+
+    def scale_column(j: Value, are_modest: Value) -> list[Value]:
+        below, reciprocal = columns.at(j, j + 1), 1 / columns.load(j, j)
+
+        def scale(i: Index, so_far: Value) -> list[Value]:
+            below[i] = multiplier = below[i] * reciprocal
+            return [so_far & (abs(multiplier) < _LARGEST_MULTIPLIER)]
+
+        return function.loop(n - 1 - j, scale, [are_modest])
+
+    return function.loop(n - 1, scale_column, [function.constant(True, BOOL)])[0]
 
 
 def _as(dtype: DType, room: Item) -> Item:
@@ -70,8 +121,16 @@ def emit_lapack_lu(function: Function, a: Item, factors: Item, swaps: Item, pivo
             pivots.store(pivot := work.load(i, i).astype(FLOAT64), i)
             return [least.intrinsic("minimum", abs(pivot)), most.intrinsic("maximum", abs(pivot))]
 
+        def factor() -> None:
+            function.branch(is_lower, lambda: copy_matrix(function, a.transposed, work))
+            _call(function, "getrf", work, n, n, work, n, swaps)
+
         copy_matrix(function, a.transposed, work)
-        _call(function, "getrf", work, n, n, work, n, swaps)
+        count_up(function, n, lambda i: swaps.store(function.constant(1, INT64) + i, i))
+        is_lower = _is_upper_triangle(function, work)
+        (is_done,) = function.branch(is_lower, lambda: [_divide_columns(function, work)], [is_lower])
+        # A triangle, such as a Cholesky factor, needs no elimination and no exchange of rows.
+        function.branch(~is_done & (is_lower | ~_is_upper_triangle(function, a)), factor)
         least, most = count_up(function, n, note, [function.constant(x, FLOAT64) for x in (np.inf, 0)])
         return lapack.are_sound(least, most, n, dtype)
 
@@ -96,13 +155,13 @@ def emit_lapack_solve(
 
 
 def emit_lapack_cholesky(function: Function, a: Item, lower: Item, room: Item) -> None:
-    """It leaves junk above the diagonal. If it fails, the first element is 0. Only float32 needs `room`."""
+    """If it fails, the first element is 0. Only float32 needs `room`."""
     n = a.shape[0]
 
     def attempt(dtype: DType) -> Value:
         work = lower if dtype == a.dtype else room
-        copy_matrix(function, a.transposed, work)
-        is_done = _call(function, "potrf", work, "L", n, work, n).eq(0)
+        copy_matrix(function, a, work)
+        is_done = _call(function, "potrf", work, "U", n, work, n).eq(0)
         work.store(is_done.select(work.load(0, 0), 0), 0, 0)
         if work is not lower:
             copy_matrix(function, work, lower)
@@ -110,10 +169,12 @@ def emit_lapack_cholesky(function: Function, a: Item, lower: Item, room: Item) -
         return count_up(function, n, lambda i, so_far: [so_far & (work.load(i, i) < np.inf)], [is_done])[0]
 
     _in_fit_precision(function, a.dtype, attempt)
+    for i in function.range(0, n - 1):
+        for j in function.range(i + 1, n):
+            lower.store(function.constant(0, a.dtype), i, j)
 
 
 def emit_lapack_lower_inverse(function: Function, lower: Item, x: Item) -> None:
-    """To LAPACK, the rows of a lower triangle are the columns of an upper one."""
     n = lower.shape[0]
     copy_matrix(function, lower, x)
     _call(function, "trtri", x, "U", "N", n, x, n)

@@ -42,7 +42,7 @@ def takes_c_ints() -> bool:
 
 
 @functools.cache
-def thread_controls() -> list[tuple[int, int]]:
+def thread_controls() -> tuple[int, int] | None:
     """For an OpenBLAS that came with SciPy, the addresses of `get_num_threads` and `set_num_threads`."""
     _capsules()
     found = [
@@ -50,7 +50,12 @@ def thread_controls() -> list[tuple[int, int]]:
         for pool in lapack.loaded_pools()
         for prefix in ("scipy_", "")
     ]
-    return [(_address(get), _address(set_count)) for get, set_count in found if get and set_count]
+    return next(((_address(get), _address(set_count)) for get, set_count in found if get and set_count), None)
+
+
+def uses_own_threads(side: int) -> bool:
+    """Whether LAPACK is left to use its threads on a matrix of this side. As in eager code, they stall other pools."""
+    return side**2 > lapack.MOST_FOR_ONE_THREAD or thread_controls() is None
 
 
 def _address(function: Any) -> int:

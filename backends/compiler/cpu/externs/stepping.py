@@ -10,6 +10,7 @@ from tapegrad.backends.compiler.cpu.llvm_text import Function, Index, Value
 from tapegrad.backends.compiler.cpu.sizes import when
 
 _LONGEST_WRITTEN_OUT = 8
+_LONGEST_CACHED_ROW = 128
 WIDTH = 4
 """How many rows or columns are worked on together. So many float64s fill a vector of AVX2."""
 
@@ -43,7 +44,13 @@ def copy_matrix(function: Function, source: Item, target: Item) -> None:
     """It converts to the target's dtype. A target whose rows are contiguous is written fastest."""
     rows, columns = source.shape
 
-    def copy_row(i: Index) -> None:
-        in_blocks(function, columns, WIDTH, lambda j, lanes: target.store(source.load(i, j, lanes=lanes), i, j))
+    def copy_rows(top: Index, count: int) -> None:
+        def copy_tile(left: Index, lanes: int) -> None:
+            old, new = source.moved(top, left), target.moved(top, left)
+            count_up(function, count, lambda i: new.store(old.load(i, lanes=lanes), i))
 
-    count_up(function, rows, copy_row)
+        in_blocks(function, columns, WIDTH, copy_tile)
+
+    # Down the columns of a large source, several rows go together, so that a cache line is fetched only once.
+    is_transposing = source.strides[0] == 1 and source.strides[1] > _LONGEST_CACHED_ROW
+    in_blocks(function, rows, 2 * WIDTH if is_transposing else 1, copy_rows)

@@ -8,6 +8,7 @@ import pytest
 from programs import execute, graph_of
 
 import tapegrad as tg
+from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.lowering.linear_algebra import LARGEST_OWN
 from tapegrad.backends.compiler.lowering.lower import lower
@@ -88,6 +89,33 @@ def test_pivots_and_scales(n):
     program, flipped = compiled(through_lu, a, b), np.eye(n)[::-1]
     for hard in flipped, flipped + 1e-20 * a, a * 1e-300, a * 1e300, a * np.logspace(-100, 100, n):
         assert_agrees(through_lu, hard, b, program=program)
+
+
+def test_large_triangles():
+    a, b = np.linalg.cholesky(positive(LARGE, LARGE)), random(LARGE, 1)
+    program, uneven, almost = compiled(through_lu, a, b), a * np.logspace(-150, 150, LARGE)[:, None], a.copy()
+    almost[-2, -1] = 1
+    for triangle in a, a.T, np.eye(LARGE), almost, almost.T:
+        assert_agrees(through_lu, triangle, b, program=program)
+    np.testing.assert_allclose(program(uneven, b)[-1], np.linalg.slogdet(uneven)[1], 1e-6)
+    a[5, 5] = 0
+    assert_same_error(program, np.linalg.solve, a.T, b)
+
+
+def test_the_gradient_of_a_cholesky_factor_that_is_multiplied_in_bands():
+    a, weights, step = positive(403, 403), random(403, 403), 1e-6 * np.tril(random(403, 403).T)
+    gradient = tg.jit(tg.grad(lambda a, w: (w * tg.linalg.cholesky(a)).sum()))(a, weights)
+    change = np.sum(weights * (np.linalg.cholesky(a + step) - np.linalg.cholesky(a - step))) / 2
+    assert np.sum(gradient * step) == pytest.approx(change, rel=1e-5)
+
+
+def test_lapack_gets_its_threads_back():
+    a = random(4, LARGE, LARGE)
+    program = compiled(linalg("inv"), a)
+    counts = [pool.get_num_threads() for pool in lapack.loaded_pools()]
+    for _ in range(20):
+        program(a)
+    assert [pool.get_num_threads() for pool in lapack.loaded_pools()] == counts
 
 
 def test_a_determinant_does_not_overflow_on_the_way_and_takes_subnormal_pivots():
