@@ -15,7 +15,7 @@ Problem = tuple[Callable[[Any], Any], np.ndarray]
 
 class Namespace(NamedTuple):
     np: Any
-    asarray: Callable[[np.ndarray], Any]  # makes data that a traced number can index
+    asarray: Callable[[np.ndarray], Any]  # the engine's own array, in which a job keeps its data
     scan: Callable[..., Any]
     fori_loop: Callable[..., Any]
     while_loop: Callable[..., Any]
@@ -48,7 +48,8 @@ def census(steps: int) -> tuple[np.ndarray, float]:
 
 def lotka_volterra(ns: Namespace, steps: int) -> Problem:
     """The squared distance of a trajectory from data."""
-    xp, (counts, dt) = ns.np, census(steps)
+    table, dt = census(steps)
+    xp, counts = ns.np, ns.asarray(table)
 
     def loss(rates: Any) -> Any:
         def advance(y: Any, _: None) -> Any:
@@ -64,8 +65,8 @@ def lotka_volterra(ns: Namespace, steps: int) -> Problem:
 def kalman(ns: Namespace, steps: int) -> Problem:
     """The negative log-likelihood of positions in a plane, by the dynamics and the variances of the two noises."""
     xp, rng = ns.np, np.random.default_rng(0)
-    positions = np.cumsum(rng.normal(scale=0.1, size=(steps, 2)), axis=0) + rng.normal(scale=0.5, size=(steps, 2))
-    observe = np.eye(2, 4)
+    track = np.cumsum(rng.normal(scale=0.1, size=(steps, 2)), axis=0)
+    positions, observe = ns.asarray(rng.normal(track, 0.5)), np.eye(2, 4)
 
     def loss(parameters: Any) -> Any:
         move = parameters[:16].reshape(4, 4)
@@ -88,7 +89,7 @@ def kalman(ns: Namespace, steps: int) -> Problem:
 def hidden_markov(ns: Namespace, steps: int, states: int = 5) -> Problem:
     """The negative log-likelihood under Gaussian emissions, by the scaled forward algorithm."""
     xp, rng = ns.np, np.random.default_rng(0)
-    signal = rng.normal(scale=2, size=(steps, 1))
+    signal = ns.asarray(rng.normal(scale=2, size=(steps, 1)))
 
     def loss(parameters: Any) -> Any:
         table = parameters.reshape(states + 2, states)
@@ -111,7 +112,8 @@ def wave(ns: Namespace, steps: int, side: int = 128) -> Problem:
     """The misfit of what a row of receivers hears, by the speed at each point of a grid with fixed edges."""
     xp, rng = ns.np, np.random.default_rng(0)
     line = np.linspace(-1, 1, side)
-    pulse, heard = np.exp(-40 * (line[:, None] ** 2 + line**2)), rng.normal(scale=0.1, size=(steps, side))
+    pulse = ns.asarray(np.exp(-40 * (line[:, None] ** 2 + line**2)))
+    heard = ns.asarray(rng.normal(scale=0.1, size=(steps, side)))
 
     def loss(speed: Any) -> Any:
         stiffness = speed**2

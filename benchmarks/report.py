@@ -30,14 +30,14 @@ def machine(device: str = "cpu") -> dict[str, str]:
     text = cpuinfo.read_text() if cpuinfo.exists() else ""
     model = re.search(r"model name\s*: (.*)", text)
     vectors = [name for name in ("avx2", "avx512f", "asimd") if name in text.split()]
-    about = {
+    facts = {
         "CPU": ", ".join([model[1] if model else platform.machine(), f"{CORES} cores", *vectors]),
         "system": platform.system(),
         "Python": platform.python_version(),
     }
     if device == "cuda":
         query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-        about = {"GPU": subprocess.check_output(query, text=True).splitlines()[0].replace(", ", ", driver "), **about}
+        facts = {"GPU": subprocess.check_output(query, text=True).splitlines()[0].replace(", ", ", driver "), **facts}
     for package in (
         "tapegrad",
         "numpy",
@@ -52,8 +52,12 @@ def machine(device: str = "cpu") -> dict[str, str]:
         "casadi",
     ):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            about[package] = importlib.metadata.version(package)
-    return about
+            facts[package] = importlib.metadata.version(package)
+    return facts
+
+
+def about(device: str = "cpu") -> str:
+    return "; ".join(f"{key} {value}" for key, value in machine(device).items()) + "."
 
 
 def best(trials: list[Trial], figure: Callable[[Trial], float]) -> dict[str, Trial]:
@@ -81,11 +85,10 @@ def worst_first(figures: Figures, ours: str) -> Figures:
 
 def show(results: Results, tables: Iterable[str], device: str = "cpu") -> int:
     """Prints the machine, the failures and the tables, and returns the exit status."""
-    about = "; ".join(f"{key} {value}" for key, value in machine(device).items()) + "."
     notes = [
         f"{x.engine} does not count on {name}: {x.failure}." for name in results for x in results[name] if x.failure
     ]
-    print(about, *dict.fromkeys(notes), *tables, sep="\n\n")
+    print(about(device), *dict.fromkeys(notes), *tables, sep="\n\n")
     return status(results)
 
 
