@@ -90,3 +90,14 @@ def _seed():
 def mode(request):
     """A decorator that leaves a function as it is, and then, in a second run of the test, compiles it."""
     return tg.jit if request.param == "jit" else lambda function: function
+
+
+@pytest.fixture
+def indexed_symbols(monkeypatch):
+    """Lets a test of primitives write `x[0]` for `xp.getitem(x, (0,))`."""
+    from tapegrad.backends.compiler.ir.symbols import Symbol
+
+    def getitem(x, index):
+        return x.xp.getitem(x, index if type(index) is tuple else (index,))
+
+    monkeypatch.setattr(Symbol, "__getitem__", getitem, raising=False)

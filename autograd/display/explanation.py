@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 from tapegrad.autograd.display.text import Table, counted, html_text
+from tapegrad.backends.compiler.ir.nodes import CONTROL
 from tapegrad.backends.compiler.lowering.lower import lower
+
+_ELSE = "else"
 
 
 def _ops(kernel: Any) -> str:
@@ -16,13 +20,29 @@ def _ops(kernel: Any) -> str:
     return words or ("copy" if kernel.kind == "loop" else "")
 
 
+def _rows(plan: Any, indent: str = "") -> Iterator[list[str]]:
+    """A row for each kernel. Those in a loop or a branch follow it, further in, and `else` starts the second side."""
+    for kernel in plan.kernels:
+        loops = str(kernel.passes or "") if kernel.regions else " × ".join(map(str, kernel.shape)) or "1"
+        yield [indent + kernel.kind, loops, _ops(kernel)]
+        for side, region in enumerate(kernel.regions):
+            yield from [[indent + _ELSE, "", ""]] * side
+            yield from _rows(region, indent + "  ")
+
+
+def _primitives(graph: Any) -> int:
+    computed = [node for node in graph.nodes() if node.inputs and node.op not in ("result", "claim")]
+    inner = (region for node in computed if node.op in CONTROL for region in node.detail.regions)
+    return len(computed) + sum(map(_primitives, inner))
+
+
 class Explanation(Table):
     """A table of a program's kernels. `graph` is the text of the equations from which they were made."""
 
     def __init__(self, program: Any) -> None:
-        kernels, self.graph = program.plan.kernels, str(program.graph)
-        rows = [[str(i), x.kind, " × ".join(map(str, x.shape)) or "1", _ops(x)] for i, x in enumerate(kernels, 1)]
-        primitives = sum(bool(node.inputs) and node.op != "result" for node in lower(program.graph).nodes())
+        kernels, self.graph, numbers = list(program.plan.all_kernels()), str(program.graph), itertools.count(1)
+        rows = [["" if row[0].endswith(_ELSE) else str(next(numbers)), *row] for row in _rows(program.plan)]
+        primitives = _primitives(lower(program.graph))
         written = sum(place is not None for place in program.graph.replaces)
         footer = (
             f"{counted(primitives, 'primitive')} in {counted(len(kernels), 'kernel')}; "

@@ -20,7 +20,7 @@ _GROUPS = {
 
 
 def _figure(path: Path, name: str) -> int:
-    found = re.search(rf"^{name}:? +(\d+)", path.read_text(), re.MULTILINE)
+    found = re.search(rf"^{name}:?[ \t]+(\d+)", path.read_text(), re.MULTILINE)
     return int(found[1]) if found else 0
 
 

@@ -209,7 +209,7 @@ class Builder:
         x, shape = self._forwarded(x), tuple(1 if i in axes else length for i, length in enumerate(x.shape))
         if x.size == 0 or (x.node.op == "constant" and x.size <= _LARGEST_FOLD):
             with np.errstate(all="ignore"):
-                result = getattr(NUMPY, op)(constant_value(x), axes, True)
+                result = getattr(NUMPY, op)(constant_value(x) if x.size else np.empty(x.shape, x.dtype), axes, True)
             return self.constant(result.astype(x.dtype))
         order = _memory_order([x], long_axes(x.shape))
         reduced = tuple(place for place, axis in enumerate(order) if axis in axes)

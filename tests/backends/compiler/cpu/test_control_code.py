@@ -1,10 +1,101 @@
-import pytest
-from programs import execute
-from region_programs import Nested
+"""Native loops and branches against an interpreter."""
 
+import numpy as np
+import pytest
+from processors import TARGETS
+from programs import Program, execute, graph_of, run_on_cpu
+from region_programs import Nested
+from regions import interpret, loop
+
+from tapegrad import backends
+from tapegrad.backends.compiler.cpu import control_code, phases
 from tapegrad.backends.compiler.cpu.executable import Executable
+from tapegrad.backends.compiler.lowering.lower import lower
+from tapegrad.backends.compiler.plan import plan
+
+pytestmark = pytest.mark.usefixtures("indexed_symbols")
+
+
+def run(plan, inputs, target=None):
+    return execute(Executable(plan, target), inputs)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_nested_programs(seed):
+    target = list(TARGETS.values())[seed % len(TARGETS)]
+    Nested(seed).check(lambda plan, inputs: run(plan, inputs, target))
+
+
+@pytest.mark.parametrize("seed", range(24, 32))
+def test_random_nested_programs_on_three_threads(seed, monkeypatch):
+    monkeypatch.setattr(phases, "_SMALL", 10)
+    monkeypatch.setattr(phases, "PER_THREAD", 1)
+    backends.set_num_threads(3)
+    try:
+        Nested(seed).check(run)
+    finally:
+        backends.set_num_threads(None)
+
+
+@pytest.mark.parametrize("seed", range(32, 38))
+def test_random_nested_programs_in_short_stretches_with_few_tiny_kernels(seed, monkeypatch):
+    monkeypatch.setattr(control_code, "WORK_BETWEEN_LOOKS", 1)
+    monkeypatch.setattr(control_code, "_MOST_TINY_STEPS", 50)
+    Nested(seed).check(run)
+
+
+class InALoop(Program):
+    """All the primitives, on tiny arrays, in a loop whose carries start as the inputs."""
+
+    def makers(self):
+        self.lengths = self.random.choices([1, 2, 3, 4, 5], k=3)
+        return super().makers()
+
+    def graph(self):
+        def function(xp, *inputs):
+            def body(position, *rows):
+                values = []
+                for line, operands in self.lines:
+                    values.append(rows[operands] if line is None else line(xp, *(values[i] for i in operands)))
+                return [values[i] for i in (*self.replacements.values(), *self.outputs)]
+
+            stacks = [xp.concatenate([x[None]] * 2, 0) for x in inputs]
+            return tuple(x[1] for x in loop(xp, body, [], stacks, count=2))
+
+        return lower(graph_of(function, *self.inputs, replacing=self.replacements))
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_random_nested_programs(seed):
-    Nested(seed).check(lambda plan, inputs: execute(Executable(plan), inputs))
+def test_tiny_kernels_give_what_numpy_does(seed):
+    InALoop(seed).check(run)
+
+
+def test_adding_a_literal_zero_still_clears_the_sign_of_zero():
+    graph = graph_of(lambda xp, x: loop(xp, lambda i, y: [-y + 0.0], [x], count=3)[0], np.zeros(2))
+    assert not np.signbit(run_on_cpu(graph, np.zeros(2))[0]).any()
+
+
+def test_a_large_body_is_shared_among_threads():
+    x = np.linspace(0, 1, 50_000)
+    graph = graph_of(lambda xp, x: loop(xp, lambda i, y: [xp.tanh(y[::-1]) + x], [x], count=3)[0], x)
+    backends.set_num_threads(2)
+    try:
+        executable = Executable(plan(lower(graph)))
+    finally:
+        backends.set_num_threads(None)
+    assert executable.threads == 2
+    np.testing.assert_allclose(execute(executable, [x])[1], interpret(graph, x)[0], rtol=1e-14)
+
+
+def test_a_tiny_body_calls_nothing_and_gathers_its_functions_into_vectors(monkeypatch):
+    def body(xp, y):
+        return xp.concatenate([xp.exp(y)[1:], (y[0] * y[1])[None]], 0) / 4
+
+    x, texts = np.arange(3.0), []
+    library = control_code.Module.__str__
+    monkeypatch.setattr(control_code.Module, "__str__", lambda self: texts.append(library(self)) or texts[-1])
+    graph = graph_of(lambda xp, x: loop(xp, lambda i, y: [body(xp, y)], [x], count=9)[0], x)
+    np.testing.assert_allclose(run_on_cpu(graph, x)[0], interpret(graph, x)[0], rtol=1e-14)
+    (text,) = [text for text in texts if "fmuladd" in text]
+    assert "call void" not in text
+    assert "fmuladd.f64" not in text

@@ -1,0 +1,152 @@
+"""What runs inside a loop or a branch, and what does not."""
+
+import numpy as np
+import pytest
+from programs import graph_of, run_on_cpu
+from regions import branch, interpret, loop
+
+from tapegrad.backends.compiler.ir.graph import Count
+from tapegrad.backends.compiler.lowering.lower import lower
+from tapegrad.backends.compiler.plan import plan
+
+pytestmark = pytest.mark.usefixtures("indexed_symbols")
+
+LARGE, ROWS = np.arange(1000.0), np.arange(1200.0).reshape(6, 200)
+YES = np.array(True)
+
+
+def planned(function, *arrays):
+    """The plan, once it has been seen to give the right results."""
+    graph = graph_of(lambda *given: tuple(function(*given)), *arrays)
+    for got, want in zip(run_on_cpu(graph, *arrays), interpret(graph, *arrays), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-12, strict=True)
+    return plan(lower(graph))
+
+
+def inside(function, *arrays):
+    """The kernels that are in a region."""
+    kernels = planned(function, *arrays).kernels
+    return [inner for kernel in kernels for region in kernel.regions for inner in region.all_kernels()]
+
+
+def words(kernels):
+    return " ".join(map(str, kernels))
+
+
+def sweeps(function, *arrays):
+    """How many kernels in regions go through a large array."""
+    return sum(kernel.points > 100 for kernel in inside(function, *arrays))
+
+
+class TestHoisting:
+    def test_work_that_does_not_change_leaves_both_of_two_loops(self):
+        def function(xp, x):
+            def outer(i, u):
+                return loop(xp, lambda j, v: [v * xp.tanh(x) + xp.sin(i * 1.0)], [u], count=2)
+
+            return loop(xp, outer, [x], count=3)
+
+        (repeat,) = [kernel for kernel in planned(function, LARGE).kernels if kernel.regions]
+        (inner,) = [kernel for kernel in repeat.regions[0].kernels if kernel.regions]
+        assert "tanh" not in words(repeat.regions[0].all_kernels())
+        assert "sin" not in words(inner.regions[0].kernels)
+
+    def test_costly_work_stays_in_its_side_and_is_not_shared(self):
+        def function(xp, x, flag):
+            (y,) = branch(xp, flag, lambda: [xp.tanh(x) + 1], lambda: [xp.tanh(x) + 2])
+            return y, xp.tanh(x)
+
+        assert words(planned(function, LARGE, YES).all_kernels()).count("tanh") == 3
+        assert words(inside(function, LARGE, ~YES)).count("tanh") == 2
+
+    @pytest.mark.parametrize("count", [0, Count.WHILE])
+    def test_no_check_fires_in_a_loop_that_makes_no_pass(self, count):
+        def function(xp, x, flag, index):
+            return tuple(loop(xp, lambda i, on, y: [y < 0, y + xp.getitem(x, (index,))], [flag, x[0]], count=count))
+
+        arrays = LARGE, ~YES, np.array(5000)
+        assert run_on_cpu(graph_of(function, *arrays), *arrays)[1] == 0
+
+    def test_a_loop_whose_results_are_dead_still_makes_its_checks(self):
+        def function(xp, x):
+            loop(xp, lambda i: [xp.getitem(x, (i * 400,))], [], count=4)
+            return x + 1
+
+        with pytest.raises(IndexError, match="1200"):
+            run_on_cpu(graph_of(function, LARGE), LARGE)
+
+
+class TestRangeChecks:
+    @pytest.mark.parametrize(
+        ("index", "is_checked"),
+        [
+            (lambda i: i, False),
+            (lambda i: 2 * i + 1, False),
+            (lambda i: 8 - i, False),
+            (lambda i: i - 3, False),
+            (lambda i: i * i - i, True),
+        ],
+    )
+    def test_an_index_that_cannot_fail_has_none(self, index, is_checked):
+        def function(xp, x):
+            return loop(xp, lambda i, y: [y * 2 + xp.getitem(x, (index(i),))], [x[0]], count=5)
+
+        assert ("check" in words(inside(function, LARGE[:13]))) == is_checked
+
+    def test_an_index_that_wraps_round_keeps_its_check(self):
+        def function(xp, x):
+            return loop(xp, lambda i, y: [y + xp.getitem(x, (xp.astype(i * 50, np.dtype("int8")),))], [x[0]], count=4)
+
+        assert "check" in words(inside(function, LARGE[:151]))
+
+
+def write(xp, u, i):
+    return xp.setitem(u, xp.getitem(u, (i + 1,)) * 2, (i,))
+
+
+def write_and_read_the_old(xp, u, i):
+    new = xp.setitem(u, 1.5, (i,))
+    return xp.add_at(new, xp.getitem(u, ((i * 7) % 5,)) + u[2] + xp.getitem(new, (i + 1,)), (3,))
+
+
+def write_in_a_branch(xp, u, i):
+    return branch(xp, i % 2 == 0, lambda: [write(xp, u, i)], lambda: [u])[0]
+
+
+def write_in_a_loop(xp, u, i):
+    return loop(xp, lambda j, v: [write_in_a_branch(xp, v, i + j)], [u], count=3)[0]
+
+
+def write_in_all_ways(xp, u, i):
+    v = write_in_a_branch(xp, write_in_a_loop(xp, write(xp, u, i), i), i)
+    return write_and_read_the_old(xp, v, i)
+
+
+class TestMemory:
+    @pytest.mark.parametrize(
+        "step", [write, write_and_read_the_old, write_in_a_branch, write_in_a_loop, write_in_all_ways]
+    )
+    def test_a_write_by_index_costs_what_it_writes(self, step):
+        def function(xp, x):
+            return loop(xp, lambda i, u: [step(xp, u, i), xp.getitem(u, (i,)), u[7]], [x], count=5)
+
+        assert sweeps(function, LARGE) == 0
+
+    @pytest.mark.parametrize("count", [2, 3, 4, 5, 6])
+    def test_carries_that_change_places_are_not_copied(self, count):
+        def swap(xp, a, b, c):
+            return loop(xp, lambda i, a, b, c: [b, write(xp, c, i), a], [a, b, c], count=count)
+
+        def shift(xp, a, b, c):
+            return loop(xp, lambda i, a, b, c: [b, c, a[::-1] + b * c[::-1] / 1e4], [a, b, c], count=count)
+
+        arrays = LARGE, LARGE + 1, LARGE + 2
+        assert (sweeps(swap, *arrays), sweeps(shift, *arrays)) == (0, 1)
+
+    @pytest.mark.parametrize("view", [lambda x: x, lambda x: x[::-1, 10:], lambda x: x.xp.transpose(x, (1, 0))[:5]])
+    def test_rows_are_read_and_written_in_their_stacks(self, view):
+        def function(xp, x):
+            rows = view(x)
+            return loop(xp, lambda i, u, row: [u + row, u * row], [rows[0]], [rows], count=rows.shape[0], reverse=True)
+
+        assert not any(kernel.is_copy for kernel in inside(function, ROWS))
