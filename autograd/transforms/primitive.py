@@ -3,26 +3,37 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.broadcasting import unbroadcast
 from tapegrad.autograd.core.op import OUT, Op
-from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.core.tensor import wrap
 from tapegrad.autograd.recording.errors import UsersOp, broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.autograd.transforms.declared_results import Declaration, DTypes, Shapes
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array, as_numpy
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
 class FirstOrderOp(UsersOp):
     """Its rules cannot be differentiated, so a Jacobian through it must be taken in reverse mode."""
 
 
-def _fitted(name: str, share: Array, x: Array, out: Array) -> Array:
-    is_broadcast = not broadcast_problem(x.shape, out.shape) and np.broadcast_shapes(x.shape, out.shape) == out.shape
-    if share.shape != x.shape and not (is_broadcast and share.shape == out.shape):
+def _plain(result: Any) -> Array:
+    return NUMPY.asarray(result if type(result) in DEVICE_ARRAYS else as_numpy(result))
+
+
+def _fitted(name: str, share: Array, x: Array, outs: Sequence[Array]) -> Array:
+    def is_broadcast_to(shape: tuple[int, ...]) -> bool:
+        return not broadcast_problem(x.shape, shape) and np.broadcast_shapes(x.shape, shape) == shape
+
+    if share.shape != x.shape and not any(share.shape == out.shape and is_broadcast_to(out.shape) for out in outs):
         raise ValueError(
             f"{name}: its rule returned shape {share.shape} for an operand of shape {x.shape}; "
             "return the operand's shape, or the result's if the operand was broadcast"
@@ -30,8 +41,80 @@ def _fitted(name: str, share: Array, x: Array, out: Array) -> Array:
     return share
 
 
-def _opaque(name: str, function: Callable[..., Any], count: int) -> Op:
-    """An op that calls a function on plain arrays, and raises if it is differentiated."""
+class _Call:
+    """One use of a primitive, with its keyword arguments. Its op learns how many results it has as it runs.
+
+    On the tape, the results that have gradients must come first. `_places` says where each of the function's went.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        differentiable: bool,
+        declare: Callable[[Sequence[Array]], Declaration] | None,
+    ) -> None:
+        self._name, self._function, self._declare, self._differentiable = name, function, declare, differentiable
+        self._is_tuple, self._places = False, [0]
+
+    def record(self, rules: Sequence[Callable[..., Any] | None], operands: Sequence[Any]) -> Any:
+        shares = [rule and functools.partial(self._share, i, rule) for i, rule in enumerate(rules)]
+        op = (UsersOp if self._differentiable else FirstOrderOp)(self._name, self._forward, shares)
+        op.reads = ((OUT, *op.places),) * op.arity  # a rule may read anything
+        self._op: Op = weakref.proxy(op)  # which holds this object, so a cycle would keep both alive
+        return self._in_order(apply(op, *operands))
+
+    def _forward(self, xp: Any, *operands: Array) -> Any:
+        declared = self._declare(operands) if self._declare else None
+
+        def run(*arrays: np.ndarray) -> tuple[Array, ...]:
+            result = self._function(*arrays)
+            self._is_tuple = isinstance(result, tuple)
+            results = tuple(map(_plain, result if self._is_tuple else [result]))
+            return declared.checked(results, self._is_tuple) if declared else results
+
+        run.__name__ = self._name
+        results = xp.foreign(run, operands, declared and declared.types)
+        self._is_tuple = declared.is_tuple if declared else self._is_tuple
+        if not self._is_tuple:
+            return results[0]
+        everything = list(results)
+        if all(x.dtype.kind != "f" for x in results):  # the tape needs one result that could have a gradient
+            everything.append(xp.full((), 0, FLOAT64))
+        order = sorted(range(len(everything)), key=lambda i: everything[i].dtype.kind != "f")
+        self._places = [order.index(i) for i in range(len(results))]
+        self._op.results = tuple([f"{self._name}[{i}]" for i in order if everything[i].dtype.kind == "f"])
+        return tuple([everything[i] for i in order])
+
+    def _in_order(self, results: Any) -> Any:
+        """The op's results, as the function returned them."""
+        return tuple([results[i] for i in self._places]) if self._is_tuple else results
+
+    def _share(self, place: int, rule: Callable[..., Any], xp: Any, g: Any, out: Any, *operands: Array) -> Array:
+        gs, outs, is_tuple = [g], [out], self._is_tuple
+        if is_tuple:
+            given, outs = self._in_order([*g, *[None] * len(out)]), self._in_order(out)
+            gs = [xp.full(x.shape, 0, x.dtype) if each is None else each for each, x in zip(given, outs)]
+        arrays, count = (*gs, *outs, *operands), len(outs)
+
+        def call(*flat: Any) -> Any:
+            return rule(flat[:count], flat[count : 2 * count], *flat[2 * count :]) if is_tuple else rule(*flat)
+
+        def on_plain_arrays(*flat: Array) -> tuple[Array]:
+            x = flat[2 * count + place]
+            return (unbroadcast(NUMPY, _fitted(self._name, _plain(call(*flat)), x, flat[:count]), x),)
+
+        if not self._differentiable:
+            return xp.run(_opaque(self._name, on_plain_arrays, len(arrays), 2 * count + place), *arrays)
+        share = as_tensor(call(*arrays)) if xp.records else as_tensor(call(*map(wrap, arrays)))._live()._data
+        return _fitted(self._name, share, operands[place], outs)
+
+
+def _opaque(name: str, rule: Callable[..., tuple[Array]], count: int, like: int) -> Op:
+    """An op that calls a rule on plain arrays, and raises if it is differentiated. Its result is `like` one operand."""
+
+    def forward(xp: Any, *arrays: Array) -> Array:
+        return xp.foreign(rule, arrays, [(arrays[like].shape, arrays[like].dtype)])[0]
 
     def refuse(*unused: Any) -> Array:
         raise RuntimeError(
@@ -39,50 +122,48 @@ def _opaque(name: str, function: Callable[..., Any], count: int) -> Op:
             "with functions that take tensors, and pass differentiable=True to tg.primitive"
         )
 
-    return UsersOp(f"{name}'s rule", lambda xp, *arrays: xp.foreign(function, *arrays), [refuse] * count)
+    rule.__name__ = f"{name}'s rule"
+    return UsersOp(rule.__name__, forward, [refuse] * count)
 
 
 def primitive(
-    function: Callable[..., Any], *rules: Callable[..., Any] | None, differentiable: bool = False
-) -> Callable[..., Tensor]:
+    function: Callable[..., Any],
+    *rules: Callable[..., Any] | None,
+    differentiable: bool = False,
+    shape: Shapes | Callable[..., Shapes] | None = None,
+    dtype: DTypes = None,
+) -> Callable[..., Any]:
     """Makes an op of a function of plain arrays, given a rule for each of its operands.
 
     `rule(g, out, *operands)` returns the operand's share of the gradient `g`; None means that it has
     none. Rules get plain arrays, and then a second derivative raises. With `differentiable` they get
     tensors instead, and may call the new op. Keyword arguments go to the function and its rules.
-    Under `jit` the function is called from the compiled program, and once beforehand on made-up values.
+
+    If the function returns a tuple, so does the op. Then `g` and `out` are tuples too, and `g` has zeros
+    for a result that was not used.
+
+    `shape` declares the shape of the result, or a list of shapes for several. It may be a function, which
+    gets arrays of zeros like the operands. So may `dtype`, which by default is that of the float operands.
+    Without `shape`, `jit` calls the function once beforehand on made-up values, to learn both.
 
     >>> import scipy.special
-    >>> j0 = tg.primitive(scipy.special.j0, lambda g, out, x: -g * scipy.special.j1(x))
+    >>> j0 = tg.primitive(scipy.special.j0, lambda g, out, x: -g * scipy.special.j1(x), shape=lambda x: x.shape)
     >>> tg.gradcheck(j0, np.array([0.5, 2.0]))
     True
     """
     name = getattr(function, "__name__", "primitive")
     if not rules:
         raise TypeError(f"primitive: {name} needs a rule(g, out, *operands), or None, for each operand")
-
-    def adapt(place: int, rule: Callable[..., Any]) -> Callable[..., Array]:
-        def share(xp: Any, g: Array, out: Array, *operands: Array) -> Array:
-            arrays = (g, out, *operands)
-            if not differentiable:
-                result = xp.run(_opaque(name, rule, len(arrays)), *arrays)
-            elif xp.records:
-                result = as_tensor(rule(*arrays))
-            else:
-                result = as_tensor(rule(*map(wrap, arrays)))._live()._data
-            return _fitted(name, result, operands[place], out)
-
-        return share
+    if shape is None and dtype is not None:
+        raise TypeError(f"primitive: {name} declares a dtype but no shape; pass shape= too")
 
     @functools.wraps(function, updated=())
-    def call(*operands: Any, **settings: Any) -> Tensor:
+    def call(*operands: Any, **settings: Any) -> Any:
         if len(operands) != len(rules):
             raise TypeError(f"{name}: expected {len(rules)} operands, one for each rule, but got {len(operands)}")
         forward = functools.partial(function, **settings)
-        shares = [rule and adapt(i, functools.partial(rule, **settings)) for i, rule in enumerate(rules)]
-        kind = UsersOp if differentiable else FirstOrderOp
-        op = kind(name, lambda xp, *arrays: xp.foreign(forward, *arrays), shares)
-        op.reads = ((OUT, *op.places),) * op.arity  # a rule may read anything
-        return apply(op, *operands)
+        bound = [rule and functools.partial(rule, **settings) for rule in rules]
+        declare = None if shape is None else functools.partial(Declaration, name, shape, dtype, settings=settings)
+        return _Call(name, forward, differentiable, declare).record(bound, operands)
 
     return call

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import Array, Shape
-from tapegrad.backends.arrays.namespace import REDUCTIONS, UFUNCS, Namespace, Window
+from tapegrad.backends.arrays.namespace import REDUCTIONS, UFUNCS, Foreign, Namespace, ResultTypes, Window
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
 
 Index = tuple[Any, ...]
@@ -194,16 +195,24 @@ class BatchedNamespace(Namespace):
             return (Batched(self.inner.transpose(solution, tuple(map(order.index, range(b.ndim)))), levels),)
         return tuple(_wrap(x, levels) for x in self.inner.linalg(name, *(self._filled(x, levels) for x in matrices)))
 
-    def foreign(self, function: Callable[..., Array], *operands: Array) -> Array:
+    def foreign(self, function: Foreign, operands: Sequence[Array], types: ResultTypes) -> tuple[Array, ...]:
         """Nothing is known of the function, so it gets one example at a time."""
         levels = levels_in(operands)
-        values, sizes = [self._filled(x, levels) for x in operands], _sizes(levels)
-        if 0 in sizes:  # a made-up example shows the result's shape
-            result = self.inner.foreign(function, *(self.full(x.shape, 1, x.dtype) for x in operands))
-            return Batched(self._filled(result, levels), levels)
-        each = [self.inner.foreign(function, *(self.inner.getitem(x, at) for x in values)) for at in np.ndindex(sizes)]
-        joined = self.inner.concatenate([self.inner.reshape(x, (1, *x.shape)) for x in each], 0)
-        return _wrap(self.inner.reshape(joined, (*sizes, *each[0].shape)), levels)
+        sizes = _sizes(levels)
+        if 0 in sizes:
+            if types is None:  # a made-up example shows the results' shapes
+                example = [self.full(x.shape, 1, x.dtype) for x in operands]
+                types = [(x.shape, x.dtype) for x in self.inner.foreign(function, example, None)]
+            return tuple([Batched(self.full((*sizes, *shape), 0, dtype), levels) for shape, dtype in types])
+
+        @functools.wraps(function)
+        def on_each(*arrays: np.ndarray) -> tuple[Array, ...]:
+            each = [NUMPY.foreign(function, [x[at] for x in arrays], types) for at in np.ndindex(sizes)]
+            return tuple([np.stack(parts).reshape(sizes + parts[0].shape) for parts in zip(*each, strict=True)])
+
+        stacked = types and [((*sizes, *shape), dtype) for shape, dtype in types]
+        results = self.inner.foreign(on_each, [self._filled(x, levels) for x in operands], stacked)
+        return tuple([_wrap(x, levels) for x in results])
 
     def matmul(self, a: Array, b: Array) -> Array:
         if not a.ndim or not b.ndim:

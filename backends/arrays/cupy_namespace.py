@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cupy
@@ -25,7 +25,9 @@ from tapegrad.backends.arrays.namespace import (
     OUT_OF_BOUNDS,
     REDUCTIONS,
     UFUNCS,
+    Foreign,
     Namespace,
+    ResultTypes,
     Window,
     window_layout,
 )
@@ -82,9 +84,9 @@ class CuPyNamespace(NumPyNamespace):
     def from_dlpack(self, array: Any) -> Array:
         return cupy.from_dlpack(array)
 
-    def foreign(self, function: Callable[..., Any], *operands: Array) -> Array:
+    def foreign(self, function: Foreign, operands: Sequence[Array], types: ResultTypes) -> tuple[Array, ...]:
         """A user's function gets NumPy arrays here too, as it does on the CPU and under `jit`."""
-        return self.asarray(NUMPY.foreign(function, *map(NUMPY.asarray, operands)))
+        return tuple(map(self.asarray, NUMPY.foreign(function, list(map(NUMPY.asarray, operands)), types)))
 
     def full(self, shape: Shape, value: float, dtype: DType) -> Array:
         return cupy.full(shape, value, dtype)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import INT64, Array, Shape
+from tapegrad.backends.arrays.dtypes import INT64, Array, DType, Shape
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 C_NAMES = {
@@ -37,6 +37,10 @@ UFUNCS = (
 REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 Window = tuple[int, int, int, int]
 """An axis, and the size, step and dilation of a window that slides along it."""
+Foreign = Callable[..., tuple[Array, ...]]
+"""A user's function of NumPy arrays, which returns a tuple of them."""
+ResultTypes = Sequence[tuple[Shape, DType]] | None
+"""The shape and dtype of each of its results, if they are known beforehand."""
 LINALG_OPTIONS = {"svd": {"full_matrices": False}}
 LONG_HORNER = 128
 """The number of elements from which the CPU computes `horner` in one pass."""

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.arrays import lapack
-from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, Shape, as_numpy
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, Shape
 from tapegrad.backends.arrays.namespace import (
-    DEVICE_ARRAYS,
     LINALG_OPTIONS,
     REDUCTIONS,
     UFUNCS,
+    Foreign,
     Namespace,
     OutOfRangeError,
+    ResultTypes,
     Window,
     window_layout,
 )
@@ -101,10 +102,9 @@ class NumPyNamespace(Namespace):
         """The results of a function of `numpy.linalg` on float stacks with equal leading axes. Factors are reduced."""
         return lapack.linalg(name, matrices, LINALG_OPTIONS.get(name, {}))
 
-    def foreign(self, function: Callable[..., Any], *operands: Array) -> Array:
-        """The result of a user's function of plain arrays. It gets copies, and its result is copied."""
-        result = function(*(x.copy() for x in operands))
-        return self.asarray(result if type(result) in DEVICE_ARRAYS else as_numpy(result)).copy()
+    def foreign(self, function: Foreign, operands: Sequence[Array], types: ResultTypes) -> tuple[Array, ...]:
+        """The results of a user's function of plain arrays. It gets copies, and its results are copied."""
+        return tuple([x.copy() for x in function(*(x.copy() for x in operands))])
 
     def cumsum(self, x: Array, axis: int) -> Array:
         return x.cumsum(axis)

@@ -218,3 +218,10 @@ def test_a_users_primitive_gets_numpy_arrays(gpu, mode):
     sinh = tg.primitive(lambda x: np.sinh(np.asarray(x)), lambda g, out, x: g * np.cosh(np.asarray(x)))
     slope = mode(tg.grad(lambda x: sinh(x).sum()))(Tensor([0.0], device="cuda"))
     assert (slope.device, slope.tolist()) == ("cuda", [1])
+
+
+def test_a_users_primitive_may_have_several_results(gpu, mode):
+    parts = tg.primitive(np.frexp, lambda g, out, x: g[0] / 2.0 ** out[1], shape=[(1,), (1,)], dtype=[float, "int32"])
+    x = Tensor([12.0], device="cuda")
+    assert [(y.device, y.tolist()) for y in mode(parts)(x)] == [("cuda", [0.75]), ("cuda", [4])]
+    assert mode(tg.grad(lambda x: parts(x)[0].sum()))(x).tolist() == [1 / 16]

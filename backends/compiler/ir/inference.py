@@ -197,7 +197,7 @@ TYPE_RULES: dict[str, Callable[..., Any]] = {
     "cumprod": _running_total,
     "matmul": _matmul,
     "linalg": _linalg,
-    "host_call": lambda inputs, function, result: result,
+    "host_call": lambda inputs, function, *results: results,
     "reshape": _reshape,
     "transpose": _transpose,
     "broadcast_to": _broadcast_to,

@@ -16,7 +16,9 @@ from tapegrad.backends.arrays.namespace import (
     LONG_HORNER,
     REDUCTIONS,
     UFUNCS,
+    Foreign,
     Namespace,
+    ResultTypes,
     Window,
 )
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -187,16 +189,13 @@ class Tracer(Namespace):
         result = Type(shape, dtype)
         return self._emit_several("host_call", [self._operand(x) for x in operands], [result], function, result)[0]
 
-    def foreign(self, function: Callable[..., Any], *operands: Symbol) -> Symbol:
-        try:
-            with np.errstate(all="ignore"):
-                sample = NUMPY.foreign(function, *map(_harmless, operands))
-        except Exception as error:
-            raise TraceError(
-                f"a primitive is tried on made-up arrays, to learn the shape of its result, and raised {error!r}; "
-                "let it accept values between 0 and 1, or call it outside"
-            ) from error
-        return self.host_call(functools.partial(NUMPY.foreign, function), operands, sample.shape, sample.dtype)
+    def foreign(self, function: Foreign, operands: Sequence[Array], types: ResultTypes) -> tuple[Array, ...]:
+        if types is None:
+            types = _tried(function, operands)
+            function = _as_when_tried(function, types)
+        inputs, results = [self._operand(x) for x in operands], [Type(*x) for x in types]
+        call = functools.wraps(function)(lambda *arrays: NUMPY.foreign(function, arrays, types))
+        return self._emit_several("host_call", inputs, results, call, *results)
 
 
 def _add_primitives(method: Callable[..., Symbol], *names: str) -> None:
@@ -245,6 +244,33 @@ def _common_dtype(*kinds: Any) -> DType:
 @np.errstate(over="ignore")
 def _as_array(x: Any, dtype: DType | None) -> np.ndarray:
     return np.asarray(NUMPY.asarray(x) if type(x) in DEVICE_ARRAYS else x, dtype)
+
+
+def _tried(function: Foreign, operands: Sequence[Symbol]) -> list[Type]:
+    try:
+        with np.errstate(all="ignore"):
+            return [Type(x.shape, x.dtype) for x in NUMPY.foreign(function, list(map(_harmless, operands)), None)]
+    except Exception as error:
+        raise TraceError(
+            f"a primitive is tried on made-up arrays, to learn the shape of its result, and raised {error!r}; "
+            "declare that with tg.primitive(..., shape=...)"
+        ) from error
+
+
+def _as_when_tried(function: Foreign, types: Sequence[tuple[Shape, DType]]) -> Foreign:
+    @functools.wraps(function)
+    def checked(*arrays: np.ndarray) -> tuple[Array, ...]:
+        results = function(*arrays)
+        fits = [x.shape == shape and np.can_cast(x.dtype, dtype) for x, (shape, dtype) in zip(results, types)]
+        if len(results) != len(types) or not all(fits):
+            found = ", ".join(str(Type(x.shape, x.dtype)) for x in results)
+            raise ValueError(
+                f"{function.__name__}: it returned {found}, but on made-up arrays {', '.join(map(str, types))}; under "
+                "jit a result keeps its shape and dtype, which you can declare with tg.primitive(..., shape=...)"
+            )
+        return results
+
+    return checked
 
 
 def _harmless(x: Symbol) -> Array:

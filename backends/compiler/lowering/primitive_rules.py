@@ -68,9 +68,9 @@ def _on_host(walker: Walker, equation: Equation, operands: Operands, *settings: 
 
 
 def _host_call(
-    walker: Walker, equation: Equation, operands: Operands, function: Callable[..., Any], result: Type
+    walker: Walker, equation: Equation, operands: Operands, function: Callable[..., Any], *results: Type
 ) -> list[Strided]:
-    return walker.builder.host(function, operands, [result])
+    return walker.builder.host(function, operands, results)
 
 
 def _check_range(walker: Walker, equation: Equation, operands: Operands, low: int, high: int, message: str) -> Strided:
