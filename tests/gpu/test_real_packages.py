@@ -65,6 +65,7 @@ def test_the_stand_in_offers_no_name_or_keyword_that_cupy_lacks(cupy):
         assert set(options) <= set(parameters(getattr(cupy.linalg, name)))
     assert cupy.ndarray.__module__ == "cupy" and cupy.ndarray.__weakrefoffset__
     assert cupy.cuda.runtime.memcpyHostToDevice == standin.cuda.HOST_TO_DEVICE
+    assert cupy.cuda.runtime.memcpyDeviceToHost == standin.cuda.DEVICE_TO_HOST
     assert issubclass(cupy.cuda.memory.OutOfMemoryError, MemoryError)
 
 

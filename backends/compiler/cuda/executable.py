@@ -5,17 +5,19 @@ from __future__ import annotations
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container
 from typing import Any
 
 import cupy
 import numpy as np
 
 from tapegrad.backends.arrays.cpython import has_one_holder
-from tapegrad.backends.arrays.dtypes import UINT64, Shape
+from tapegrad.backends.arrays.dtypes import UINT64
 from tapegrad.backends.arrays.precision import tf32_is_allowed
 from tapegrad.backends.compiler.cuda import launches
 from tapegrad.backends.compiler.cuda.cublas import Blas
+from tapegrad.backends.compiler.cuda.outline import Decision
+from tapegrad.backends.compiler.cuda.replay import Replay, read_word, upload
 from tapegrad.backends.compiler.cuda.source import OPTIONS
 from tapegrad.backends.compiler.cuda.translation import CudaProgram, Launch
 from tapegrad.backends.compiler.ir.kernels import Access, Kernel
@@ -46,22 +48,20 @@ class Executable:
         self.slots = plan.slots
         self.program = program = CudaProgram(plan, volatile)
         module = cupy.RawModule(code=program.source, options=OPTIONS)
-        self._functions = {x.name: module.get_function(x.name) for x in program.steps if isinstance(x, Launch)}
+        self._functions = {x.name: module.get_function(x.name) for x in program.launches}
         self.arena_bytes, self.nbytes = program.size, program.size + plan.nbytes
         self._arena = cupy.empty(max(program.size, 1), np.uint8)
         for buffer in program.constants:
             self._arena[program.offsets[buffer] :][: buffer.nbytes].set(buffer.data.view(np.uint8))
-        self._flags = self._bytes(Access(program.flags, 0, ()), ())
 
-        # An address for each slot, then a cell for each, in case it is given a host scalar.
-        self._words = np.zeros(2 * len(plan.slots) + 1, UINT64)
-        self._table = cupy.empty(len(self._words), UINT64)
+        self._words = np.zeros(program.host_words, UINT64)
+        self._table = cupy.empty(program.words, UINT64)
         self._is_stale = True
         self._seen: list[Callable[[], Any]] = [object] * len(plan.slots)
         self._written = [i for i, slot in enumerate(plan.slots) if slot.written]
         self._misfits: set[int] = set()
 
-        self._products = [x for x in program.steps if isinstance(x, Kernel) and x.kind == "matmul"]
+        self._products = program.products
         self._baked = sorted(
             {x.storage for each in self._products for x in each.accesses if isinstance(x.storage, int)}
         )
@@ -72,7 +72,7 @@ class Executable:
         self._bind(items)
         if self._misfits:
             return MISFIT
-        self._replay(items)
+        self._replay()
         return 0
 
     def _bind(self, items: tuple[Any, ...]) -> None:
@@ -114,47 +114,41 @@ class Executable:
 
     def finish(self, status: int, items: tuple[Any, ...]) -> None:
         self._bind(items)
-        self._replay(items)
+        self._replay()
 
-    def _replay(self, items: tuple[Any, ...]) -> None:
+    def _replay(self) -> None:
         if self._is_stale:
-            runtime, stream = cupy.cuda.runtime, cupy.cuda.get_current_stream()
-            # From memory that is not pinned, the bytes have been taken by the time that the call returns.
-            runtime.memcpyAsync(
-                self._table.data.ptr,
-                self._words.ctypes.data,
-                self._words.nbytes,
-                runtime.memcpyHostToDevice,
-                stream.ptr,
-            )
+            upload(self._words, self._table.data.ptr)
             self._is_stale = False
         key = (tf32_is_allowed(), *self._words[self._baked].tolist()) if self._products else (False,)
         segments = self._graphs.get(key)
         if segments is None:
-            segments = self._graphs[key] = self._capture()
+            if all(tf32 != tf32_is_allowed() for tf32, *_ in self._graphs):
+                self._warm_up(_capture_stream())
+            segments = self._graphs[key] = self._capture(self.program.steps)
             if len(self._graphs) > _MOST_GRAPHS:
                 del self._graphs[next(iter(self._graphs))]
-        for segment in segments:
-            if isinstance(segment, Kernel):
-                self._call_host(segment, items)
-            else:
-                segment.launch()
-        if self.program.checks:
-            self._report(items)
+        Replay(self.program, self._address).run(segments)
 
     def _address(self, access: Access) -> int:
+        """Only the GPU knows where a slot of a loop lies just now."""
         slot, offset = self.program.place(access)
-        return offset + (self._arena.data.ptr if slot is None else int(self._words[slot]))
+        if slot is None:
+            return offset + self._arena.data.ptr
+        return offset + (
+            int(self._words[slot]) if slot < len(self.slots) else read_word(self._table.data.ptr + 8 * slot)
+        )
 
-    def _capture(self) -> list[Any]:
-        """A graph for each run of steps between host calls, and those calls."""
+    def _capture(self, all_steps: list[Any]) -> list[Any]:
+        """A graph for each run of steps that needs nothing of the host, and the other steps as they are."""
         stream = _capture_stream()
         segments: list[Any] = []
-        if all(tf32 != tf32_is_allowed() for tf32, *_ in self._graphs):
-            self._warm_up(stream)
-        for on_host, steps in itertools.groupby(self.program.steps, lambda x: isinstance(x, Kernel) and x.on_host):
-            if on_host:
-                segments += steps
+        for on_device, steps in itertools.groupby(all_steps, _is_on_device):
+            if not on_device:
+                segments += [
+                    x._replace(regions=tuple(map(self._capture, x.regions))) if isinstance(x, Decision) else x
+                    for x in steps
+                ]
                 continue
             with stream:
                 stream.begin_capture()
@@ -180,33 +174,9 @@ class Executable:
                 blas.multiply(kernel, [*map(self._address, kernel.accesses[:2]), scratch.data.ptr], tf32_is_allowed())
             stream.synchronize()
 
-    def _report(self, items: tuple[Any, ...]) -> None:
-        """Waits for the program, and raises the error of the first check that failed."""
-        for kernel in itertools.compress(self.program.checks, self._flags.get()):
-            kernel.function(*self._fetch(kernel, items)[1:])
 
-    def _fetch(self, kernel: Kernel, items: tuple[Any, ...]) -> list[np.ndarray]:
-        """A host kernel's operands, on the host."""
-        return [self._read(x, shape, items) for x, shape in zip(kernel.accesses, kernel.shapes) if not x.writes]
-
-    def _bytes(self, access: Access, items: Sequence[Any]) -> Any:
-        buffer = access.buffer
-        assert buffer is not None
-        if buffer.slot is None:
-            return self._arena[self.program.offsets[buffer] :][: buffer.nbytes]
-        return cupy.asarray(items[buffer.slot]).reshape(-1).view(np.uint8)
-
-    def _read(self, access: Access, shape: Shape, items: Sequence[Any]) -> np.ndarray:
-        assert access.buffer is not None
-        dtype = access.buffer.dtype
-        strides = [stride * dtype.itemsize for stride in access.strides]
-        return np.ndarray(shape, dtype, self._bytes(access, items).get(), access.offset * dtype.itemsize, strides)
-
-    def _call_host(self, kernel: Kernel, items: tuple[Any, ...]) -> None:
-        operands = self._fetch(kernel, items)
-        for target, result in zip(kernel.accesses[len(operands) :], kernel.call(operands)):
-            assert target.buffer is not None
-            self._bytes(target, items).set(np.ascontiguousarray(result, target.buffer.dtype).reshape(-1).view(np.uint8))
+def _is_on_device(step: Any) -> bool:
+    return isinstance(step, Launch) or (isinstance(step, Kernel) and not step.on_host)
 
 
 def _returning(number: Any) -> Callable[[], Any]:

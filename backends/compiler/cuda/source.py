@@ -184,10 +184,17 @@ class Source:
                 "}",
             ]
             first += chain.blocks
+        return self._add_kernel("const word* table", lines), first
+
+    def add_serial(self, lines: Sequence[str]) -> str:
+        """Writes a kernel for one block, in which one thread runs the lines. They may change the table."""
+        return self._add_kernel("word* table", ["if (threadIdx.x) return;", *lines])
+
+    def _add_kernel(self, table: str, lines: Sequence[str]) -> str:
         name = f"level{len(self._kernels)}"
         head = f'extern "C" __global__ void __launch_bounds__({launches.THREADS})'
-        self._kernels.append("\n".join([head, f"{name}(const word* table, char* arena) {{", *_indent(lines), "}"]))
-        return name, first
+        self._kernels.append("\n".join([head, f"{name}({table}, char* arena) {{", *_indent(lines), "}"]))
+        return name
 
     def _calls(self, chain: Chain, first: int) -> list[str]:
         lines, rows = [], chain.rows_per_block

@@ -21,7 +21,10 @@ from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, UFUNCS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.cuda import cublas
 
-_IMPORTERS = ("tapegrad.backends.arrays.cupy_namespace", "tapegrad.backends.compiler.cuda.executable")
+_IMPORTERS = (
+    "tapegrad.backends.arrays.cupy_namespace",
+    *(f"tapegrad.backends.compiler.cuda.{name}" for name in ("executable", "replay")),
+)
 _SPECIAL = ("erf", "erfc", "erfcx", "erfinv", "gamma", "gammaln", "digamma", "psi", "expit", "ndtr", "ndtri")
 
 
@@ -48,6 +51,7 @@ def modules():
         "cupy.cuda.runtime": {
             **_named(cuda.CUDARuntimeError, cuda.getDeviceCount, cuda.driverGetVersion, cuda.memcpyAsync),
             "memcpyHostToDevice": cuda.HOST_TO_DEVICE,
+            "memcpyDeviceToHost": cuda.DEVICE_TO_HOST,
         },
         "cupyx": _named(linalg.errstate),
         "cupyx.scipy": {},

@@ -13,7 +13,7 @@ import pytest
 from gpu.standin.arrays import ndarray
 from gpu.standin.device import DEVICE
 
-HOST_TO_DEVICE = 1
+HOST_TO_DEVICE, DEVICE_TO_HOST = 1, 2
 _HERE = Path(__file__).parent
 _FLAGS = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-ffp-contract=off", "-U_FORTIFY_SOURCE"]
 _CHECKS = "-fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,float-cast-overflow"
@@ -50,10 +50,14 @@ def is_memory_pinned(data):
 
 
 def memcpyAsync(dst, src, size, kind, stream):
-    assert kind == HOST_TO_DEVICE and stream == get_current_stream().ptr
-    DEVICE.check_inside(dst, size)
-    DEVICE.count("upload")
-    ctypes.memmove(dst, src, size)
+    """What comes to the host is there only once the stream has been waited for."""
+    assert kind in (HOST_TO_DEVICE, DEVICE_TO_HOST) and stream == get_current_stream().ptr
+    DEVICE.check_inside(dst if kind == HOST_TO_DEVICE else src, size)
+    DEVICE.count("upload" if kind == HOST_TO_DEVICE else "download")
+    if kind == HOST_TO_DEVICE:
+        ctypes.memmove(dst, src, size)
+    else:
+        get_current_stream().downloads.append((dst, ctypes.string_at(src, size), size))
 
 
 class Graph:
@@ -72,6 +76,7 @@ class Graph:
 class Stream:
     def __init__(self, null=False, non_blocking=False):
         self.ptr = 0 if null else len(STREAMS)
+        self.downloads = []
         STREAMS.append(self)
 
     def __enter__(self):
@@ -94,6 +99,8 @@ class Stream:
 
     def synchronize(self):
         DEVICE.count("wait")
+        while self.downloads:
+            ctypes.memmove(*self.downloads.pop(0))
 
 
 STREAMS = []

@@ -15,7 +15,7 @@ class OutOfMemoryError(MemoryError):
 
 class Device:
     def __init__(self):
-        self.counts = collections.Counter()  # "eager", "kernel", "gemm", "graph", "capture", "upload" and "wait"
+        self.counts = collections.Counter()  # eager, kernel, gemm, graph, capture, upload, download and wait
         self.allocations_left = None  # before memory runs out
         self.backwards = False  # the order in which threads and blocks run
         self.status, self.driver, self.capability = 0, 13000, "90"
