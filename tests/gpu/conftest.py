@@ -4,6 +4,21 @@ import pytest
 from gpu import standin
 
 from tapegrad import backends
+from tapegrad.backends.compiler.cuda import adapt, launches
+
+SETTINGS = {
+    "as shipped": {},
+    "few threads": {(launches, "THREADS"): 8, (adapt, "FEW_CHECKS"): 0},
+    "few blocks": {(launches, "THREADS"): 32, (launches, "_MOST_BLOCKS"): 8, (launches, "_LONG_ROW"): 16},
+    "cuBLAS and two stages": {(launches, "THREADS"): 16, (adapt, "SMALL_PRODUCT"): 0, (adapt, "LONG_REDUCTION"): 5},
+}
+
+
+@pytest.fixture(params=SETTINGS)
+def first_seed(request, monkeypatch):
+    for (module, name), value in SETTINGS[request.param].items():
+        monkeypatch.setattr(module, name, value)
+    return 1000 * list(SETTINGS).index(request.param)
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,9 @@ from op_table.core_rows import in_float32, tensors
 
 import tapegrad as tg
 from tapegrad.autograd.jit import program
+from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.compiler.cuda.translation import CudaProgram
+from tapegrad.backends.compiler.targets import compile_plan
 
 _BATCH = 16
 BATCHES = [ROWS[i : i + _BATCH] for i in range(0, len(ROWS), _BATCH)]
@@ -70,3 +72,22 @@ def planned(call):
 def cuda_program(workload):
     step, batches = benchmark_module("engines.with_tapegrad").training_step(TRAINING[workload], jit=True)
     return planned(lambda: step(*batches[0]))
+
+
+def execute(executable, inputs):
+    """All slots after a run on copies of the inputs."""
+    xp = resolve("cupy")
+    fresh = [xp.empty(slot.shape, slot.dtype) for slot in executable.slots[len(inputs) :]]
+    items = (*map(xp.asarray, inputs), *fresh)
+    status = executable.run(items)
+    items = executable.conform(status, items)
+    executable.finish(status, items)
+    return [x.get() for x in items]
+
+
+def in_both_orders(gpu, planned, inputs, volatile=()):
+    executable = compile_plan(planned, "cuda", volatile)
+    for backwards in (True, False) if gpu else (False,):
+        if gpu:
+            gpu.backwards = backwards
+        yield execute(executable, inputs)

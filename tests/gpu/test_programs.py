@@ -2,47 +2,15 @@
 
 import numpy as np
 import pytest
+from gpu.support import execute, in_both_orders
 from programs import Loop, Program, nodes_of
 
 from tapegrad.backends.arrays.namespace import OutOfRangeError
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import resolve
-from tapegrad.backends.compiler.cuda import adapt, launches
+from tapegrad.backends.compiler.cuda import adapt
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.targets import compile_plan
-
-SETTINGS = {
-    "as shipped": {},
-    "few threads": {(launches, "THREADS"): 8, (adapt, "FEW_CHECKS"): 0},
-    "few blocks": {(launches, "THREADS"): 32, (launches, "_MOST_BLOCKS"): 8, (launches, "_LONG_ROW"): 16},
-    "cuBLAS and two stages": {(launches, "THREADS"): 16, (adapt, "SMALL_PRODUCT"): 0, (adapt, "LONG_REDUCTION"): 5},
-}
-
-
-@pytest.fixture(params=SETTINGS)
-def first_seed(request, monkeypatch):
-    for (module, name), value in SETTINGS[request.param].items():
-        monkeypatch.setattr(module, name, value)
-    return 1000 * list(SETTINGS).index(request.param)
-
-
-def execute(executable, inputs):
-    """All slots after a run on copies of the inputs."""
-    xp = resolve("cupy")
-    fresh = [xp.empty(slot.shape, slot.dtype) for slot in executable.slots[len(inputs) :]]
-    items = (*map(xp.asarray, inputs), *fresh)
-    status = executable.run(items)
-    items = executable.conform(status, items)
-    executable.finish(status, items)
-    return [x.get() for x in items]
-
-
-def in_both_orders(gpu, planned, inputs, volatile=()):
-    executable = compile_plan(planned, "cuda", volatile)
-    for backwards in (True, False) if gpu else (False,):
-        if gpu:
-            gpu.backwards = backwards
-        yield execute(executable, inputs)
 
 
 @pytest.mark.parametrize(("kind", "count"), [(Program, 25), (Loop, 10)])

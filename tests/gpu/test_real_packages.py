@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from gpu import standin
 from gpu.support import TRAINING, cases_of, cuda_program, every_batch, planned, run_cases
+from region_programs import Nested
 
 import tapegrad as tg
 from tapegrad import backends
@@ -20,6 +21,9 @@ from tapegrad.backends.arrays.dtypes import SUPPORTED
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, LINALG_OPTIONS, UFUNCS
 from tapegrad.backends.compiler.cuda import cublas
 from tapegrad.backends.compiler.cuda.source import OPTIONS
+from tapegrad.backends.compiler.cuda.translation import CudaProgram
+from tapegrad.backends.compiler.lowering.lower import lower
+from tapegrad.backends.compiler.plan import plan
 
 
 @pytest.fixture
@@ -147,6 +151,12 @@ def test_the_op_tables_kernels_compile(compile_for_h100, rows):
 @pytest.mark.parametrize("name", TRAINING)
 def test_the_benchmarks_kernels_compile(compile_for_h100, name):
     assert b"level0" in compile_for_h100(cuda_program(name).source)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_kernels_of_loops_and_branches_compile(compile_for_h100, seed):
+    program = CudaProgram(plan(lower(Nested(seed, steps=4).graph, "cuda")), ())
+    assert b"level0" in compile_for_h100(program.source)
 
 
 def test_the_stand_in_leaves_no_trace(request):
