@@ -12,19 +12,23 @@ import tapegrad as tg
 from evals import Call, floats
 
 Function = Callable[[Any], Any]
-Mode = Callable[[Function], Function]  # from a function of a vector to its gradient
+Mode = Callable[[Function], Function]  # from a function of a vector to one that gives its value and its gradient
 
 TOLERANCE = FIRST_RATE = 1e-5
 STREAK = 10  # after so many good steps in a row, the rate doubles
 
 
 def forward(function: Function) -> Function:
-    return lambda x: np.stack([tg.jvp(function, (x,), (unit,))[1] for unit in np.eye(len(x))])
+    def value_and_grad(x: Any) -> Any:
+        values, slopes = zip(*(tg.jvp(function, (x,), (unit,)) for unit in np.eye(len(x))))
+        return values[0], np.stack(slopes)
+
+    return value_and_grad
 
 
 def in_every_mode(solve: Callable[[Mode, Mode, Any], Any], start: str) -> dict[str, Callable[[Any], Call]]:
     """The eval's four functions. The first letter of a name is the outer mode, and the second the inner."""
-    modes = {"f": forward, "r": tg.grad}
+    modes = {"f": forward, "r": tg.value_and_grad}
 
     def call(outer: Mode, inner: Mode, given: dict[str, Any]) -> Call:
         return Call(lambda x: solve(outer, inner, x), floats(given, start))
@@ -42,7 +46,7 @@ class State(NamedTuple):
 
 def argmin(mode: Mode, function: Function, start: Any) -> Any:
     """It stops where the gradient is small, or the next step would be."""
-    gradient = mode(function)
+    evaluate = mode(function)
 
     def goes_on(state: State) -> Any:
         steepness = np.sqrt(np.sum(state.slope**2))
@@ -50,12 +54,12 @@ def argmin(mode: Mode, function: Function, start: Any) -> Any:
 
     def attempt(state: State) -> State:
         x = state.x - state.rate * state.slope
-        value = function(x)
+        value, slope = evaluate(x)
 
         def accept() -> State:
             doubles = state.streak + 1 == STREAK
-            return State(x, value, gradient(x), np.where(doubles, 2, 1) * state.rate, (state.streak + 1) % STREAK)
+            return State(x, value, slope, np.where(doubles, 2, 1) * state.rate, (state.streak + 1) % STREAK)
 
         return tg.cond(value < state.value, accept, lambda: state._replace(rate=state.rate / 2, streak=0))
 
-    return tg.while_loop(goes_on, attempt, State(start, function(start), gradient(start), FIRST_RATE, 0)).x
+    return tg.while_loop(goes_on, attempt, State(start, *evaluate(start), FIRST_RATE, 0)).x

@@ -15,7 +15,7 @@ STEP = 0.1
 def miss(mode: Mode, w: Any) -> Any:
     """The square of where the particle crosses the x axis, by Euler's method, with one charge moved down by `w`."""
     charges = np.array([10.0, 10.0]) - w * np.array([0.0, 1.0]), np.array([10.0, 0.0])
-    slope = mode(lambda x: sum(1 / np.sqrt(np.sum((x - charge) ** 2)) for charge in charges))
+    potential = mode(lambda x: sum(np.sum((x - charge) ** 2) ** -0.5 for charge in charges))
 
     def stays_above(state: Any) -> Any:
         x, velocity = state
@@ -23,7 +23,7 @@ def miss(mode: Mode, w: Any) -> Any:
 
     def advance(state: Any) -> Any:
         x, velocity = state
-        return x + STEP * velocity, velocity - STEP * slope(x)
+        return x + STEP * velocity, velocity - STEP * potential(x)[1]
 
     x, velocity = tg.while_loop(stays_above, advance, (np.array([0.0, 8.0]), np.array([0.75, 0.0])))
     return (x[0] - x[1] / velocity[1] * velocity[0]) ** 2
