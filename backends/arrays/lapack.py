@@ -20,6 +20,7 @@ from tapegrad.backends.arrays.threads import state_lock
 
 LEAST_SIDE = 48  # below it, NumPy's loop over a stack gains more than single precision does
 MOST_FOR_ONE_THREAD = 2048 * 2048  # elements: up to here, a second pool's threads lose more time than they gain
+LARGEST_LOGARITHM = 700  # of a determinant that float64 holds with all its digits
 _BLOCK = 64  # LAPACK works in blocks of columns only if it is given room for them
 VALUES_ONLY = ("svdvals", "svdvals_with_vectors", "eigvalsh", "eigvalsh_with_vectors")  # a user sees no vectors
 FINITE_ONLY = ("svd", "full_svd", *VALUES_ONLY)
@@ -30,6 +31,7 @@ SINGULAR = {
 }
 """The inverses that gradient rules take, and what they say of a singular matrix."""
 _VARIANTS: dict[str, Callable[..., Any]] = {
+    "cofactors": lambda a: LU(a.astype(FLOAT64)).cofactors().astype(a.dtype, copy=False) if a.size else a,
     "complete_qr": lambda a: np.linalg.qr(a, "complete"),
     "eigvalsh_with_vectors": np.linalg.eigh,
     "full_svd": np.linalg.svd,
@@ -230,6 +232,6 @@ class LU:
         Near a singular matrix neither is accurate, but their errors cancel, since both come from the same factors.
         """
         (signs, logarithms), (inverse,) = self._signs_and_logarithms(), self.inv()
-        if not (np.absolute(logarithms).max() < 700 and np.isfinite(inverse).all()):
+        if not (np.absolute(logarithms).max() < LARGEST_LOGARITHM and np.isfinite(inverse).all()):
             raise np.linalg.LinAlgError("the determinant or the inverse is out of range")
         return ((signs * np.exp(logarithms))[..., None, None] * inverse).mT

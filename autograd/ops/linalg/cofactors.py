@@ -21,7 +21,8 @@ from tapegrad.autograd.ops.linalg.matrices import (
     two_valued,
 )
 from tapegrad.autograd.ops.products import swap_last
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.lapack import LU
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.symbols import Symbol
@@ -75,14 +76,19 @@ def _cofactors_by_svd(xp: Any, a: Array) -> Array:
 def _cofactors_on_host(a: np.ndarray, lu: LU | None = None) -> np.ndarray:
     """LU factors cost a tenth of an SVD, and fail only at a singular matrix or out of range."""
     try:
-        return (lu or LU(a.astype(FLOAT64))).cofactors().astype(a.dtype, copy=False) if a.size else a
+        return lu.cofactors().astype(a.dtype, copy=False) if lu else NUMPY.linalg("cofactors", a)[0]
     except np.linalg.LinAlgError:
         return _cofactors_by_svd(NUMPY, a)
 
 
 def _large_cofactors(xp: Any, a: Array) -> Array:
+    if type(a) is Batched and xp.device == "cpu":
+        return Batched(_large_cofactors(xp.inner, a.value), a.levels)
     if type(a) is Symbol:
-        return a.xp.host_call(_cofactors_on_host, [a], a.shape, a.dtype)
+        if a.xp.device != "cpu" or not a.size:
+            return a.xp.host_call(_cofactors_on_host, [a], a.shape, a.dtype)
+        (quick,) = a.xp.linalg("cofactors", a)
+        return a.xp.host_call_if(a.xp.max(quick != quick, tuple(range(a.ndim)), False), _cofactors_on_host, [a], quick)
     return _cofactors_on_host(a) if xp is NUMPY else _cofactors_by_svd(xp, a)
 
 

@@ -104,6 +104,8 @@ def _matmul(inputs: Types) -> Type:
 
 def _linalg(inputs: Types, name: str) -> Types:
     """Tries it on tiny identity matrices, whose sides are in the same order as the real ones."""
+    if name == "cofactors":  # which would load SciPy
+        return inputs
     sides = sorted({0, *(side for x in inputs for side in x.shape[-2:])})
     samples = NUMPY.linalg(name, *(np.eye(*[sides.index(n) for n in x.shape[-2:]], dtype=x.dtype) for x in inputs))
     return tuple(Type((*inputs[0].shape[:-2], *[sides[n] for n in x.shape]), x.dtype) for x in samples)

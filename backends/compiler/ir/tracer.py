@@ -24,7 +24,7 @@ from tapegrad.backends.arrays.namespace import (
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.composites import trace_op
 from tapegrad.backends.compiler.ir.draft import Draft
-from tapegrad.backends.compiler.ir.graph import Equation, Graph, Operand, Type, Variable
+from tapegrad.backends.compiler.ir.graph import BRANCH, Equation, Graph, Operand, Type, Variable
 from tapegrad.backends.compiler.ir.indices import normalise
 from tapegrad.backends.compiler.ir.inference import infer, loop_dtypes
 from tapegrad.backends.compiler.ir.symbols import LateNumber, Symbol, TraceError
@@ -188,6 +188,17 @@ class Tracer(Namespace):
         """For an op with no native form: the program calls `function` on NumPy arrays."""
         result = Type(shape, dtype)
         return self._emit_several("host_call", [self._operand(x) for x in operands], [result], function, result)[0]
+
+    def host_call_if(
+        self, condition: Symbol, function: Callable[..., Array], operands: Sequence[Array], usual: Symbol
+    ) -> Symbol:
+        """`usual`, but in the rare case that the condition holds, the program asks Python for an array like it."""
+        draft, start = self.draft, len(self.draft.equations)
+        rare = self.host_call(function, operands, usual.shape, usual.dtype)
+        sides = tuple([draft.enclose(start, (), [draft.variable(x)]) for x in (rare, usual)])
+        result = Variable(usual.variable.type)
+        draft.add(Equation(BRANCH, (draft.variable(condition),), (result,), (), sides))
+        return Symbol(self, result)
 
     def foreign(self, function: Foreign, operands: Sequence[Array], types: ResultTypes) -> tuple[Array, ...]:
         if types is None:

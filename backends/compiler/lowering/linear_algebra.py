@@ -140,6 +140,11 @@ def _determinant(xp: Any, sign: Array, logarithm: Array) -> Array:
     return sign * xp.exp(logarithm)
 
 
+def _adjugate(xp: Any, inverse: Array, sign: Array, logarithm: Array) -> Array:
+    det = xp.where(xp.absolute(logarithm) < lapack.LARGEST_LOGARITHM, _determinant(xp, sign, logarithm), math.nan)
+    return xp.where(xp.absolute(inverse) < math.inf, xp.reshape(det, (*det.shape, 1, 1)) * inverse, math.nan)
+
+
 def _root(xp: Any, a: Array) -> Array:
     return xp.sqrt(xp.maximum(xp.astype(a, FLOAT64), 0))
 
@@ -193,18 +198,22 @@ def _lu(walker: Walker, a: Strided) -> _LU:
 
 
 def _solve(walker: Walker, name: str, a: Strided, b: Strided) -> list[Strided]:
-    builder, a, is_transposed = walker.builder, _distinct(a), name == "transposed_solve"
-    lu, (*stack, n, columns) = _lu(walker, a), b.shape
-    verdict = _Verdict("inv" if name.endswith("solve") else name)
-    builder.check(walker.expand(_has_lost_pivot, [a, lu.pivots]), [a, lu.pivots], verdict)
+    a, verdict = _distinct(a), _Verdict("inv" if name.endswith("solve") else name)
+    lu = _lu(walker, a)
+    walker.builder.check(walker.expand(_has_lost_pivot, [a, lu.pivots]), [a, lu.pivots], verdict)
+    return [_divided(walker, lu, b, name == "transposed_solve")]
+
+
+def _divided(walker: Walker, lu: _LU, b: Strided, is_transposed: bool) -> Strided:
+    builder, (*stack, n, columns) = walker.builder, b.shape
     if not columns:
-        return [b]
+        return b
     if n == 1:
-        return [builder.map("divide", [builder.map("cast", [b], FLOAT64), *lu.parts], FLOAT64)]
+        return builder.map("divide", [builder.map("cast", [b], FLOAT64), *lu.parts], FLOAT64)
     factors = [x.broadcast((*stack, *x.shape[len(stack) :])) for x in lu.parts]
-    if _is_large(a):
-        return [_solve_by_lapack(walker, factors, b, is_transposed)]
-    return _run(walker, elimination.emit_solve, [*factors, b], [Type((n, columns), FLOAT64)], is_transposed)
+    if _is_large(factors[0]):
+        return _solve_by_lapack(walker, factors, b, is_transposed)
+    return _run(walker, elimination.emit_solve, [*factors, b], [Type((n, columns), FLOAT64)], is_transposed)[0]
 
 
 def _solve_by_lapack(walker: Walker, factors: list[Strided], b: Strided, is_transposed: bool) -> Strided:
@@ -224,8 +233,11 @@ def _solve_by_lapack(walker: Walker, factors: list[Strided], b: Strided, is_tran
 
 
 def _inverse(walker: Walker, name: str, a: Strided) -> list[Strided]:
-    identity = walker.expand(_identity, [], a.shape[-1], a.dtype)
-    return _solve(walker, name, a, identity.broadcast(_distinct(a).shape))
+    return _solve(walker, name, a, _identity_like(walker, _distinct(a)))
+
+
+def _identity_like(walker: Walker, a: Strided) -> Strided:
+    return walker.expand(_identity, [], a.shape[-1], a.dtype).broadcast(a.shape)
 
 
 def _slogdet(walker: Walker, name: str, a: Strided) -> list[Strided]:
@@ -233,6 +245,13 @@ def _slogdet(walker: Walker, name: str, a: Strided) -> list[Strided]:
     sign = walker.expand(_sign, [pivots, swaps])
     parts = [sign, walker.expand(_logarithm, [pivots, sign])]
     return parts if name == "slogdet" else [walker.expand(_determinant, parts)]
+
+
+def _cofactors(walker: Walker, name: str, a: Strided) -> list[Strided]:
+    """Where eager code raises, these hold NaN."""
+    a = _distinct(walker.builder.map("cast", [a], FLOAT64) if _is_large(a) else a)
+    inverse = _divided(walker, _lu(walker, a), _identity_like(walker, a), is_transposed=False)
+    return [_transposed(walker.expand(_adjugate, [inverse, *_slogdet(walker, "slogdet", a)]))]
 
 
 def _cholesky(walker: Walker, name: str, a: Strided) -> list[Strided]:
@@ -271,6 +290,7 @@ _ELIMINATIONS: dict[str, Callable[..., list[Strided]]] = {
     **dict.fromkeys(["det", "slogdet"], _slogdet),
     **dict.fromkeys(["lower_inverse", "inverse_of_r"], _triangular_inverse),
     "cholesky": _cholesky,
+    "cofactors": _cofactors,
 }
 
 

@@ -10,6 +10,7 @@ from programs import execute, graph_of
 import tapegrad as tg
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.cpu.callbacks import HostCall
 from tapegrad.backends.compiler.lowering.linear_algebra import LARGEST_OWN
 from tapegrad.backends.compiler.lowering.lower import lower
 from tapegrad.backends.compiler.plan import plan
@@ -206,6 +207,38 @@ def test_a_solve_a_determinant_and_their_gradients_factor_once(n):
     a, b, jitted = positive(n, n), random(n), tg.jit(tg.grad(loss))
     np.testing.assert_allclose(jitted(a, b), tg.grad(loss)(a, b), atol=1e-10)
     assert sum(str(x).endswith("lu") for x in jitted.programs[0].plan.kernels) == 1
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(4, "float64"), (LARGE, "float32")])
+def test_the_gradient_of_a_determinant_needs_python_only_at_a_singular_matrix(n, dtype, monkeypatch):
+    function, a = tg.vmap(tg.grad(tg.linalg.det)), positive(2, n, n, dtype=dtype) / 2
+    singular, jitted = a * (np.arange(n) > 0), tg.jit(function)
+    expected = function(a)
+    np.testing.assert_array_equal(jitted(singular), function(singular))
+    monkeypatch.setattr(HostCall, "__call__", None)
+    np.testing.assert_allclose(jitted(a), expected, 1e-5, strict=True)
+
+
+def filtered(covariance, readings):
+    """A Kalman filter's steps, with each way of dividing by the covariance."""
+
+    def update(covariance, reading):
+        factor = tg.linalg.cholesky(covariance)
+        gain = tg.linalg.solve(covariance + np.eye(4), covariance)
+        whitened = tg.linalg.solve(factor, reading)
+        cost = whitened @ whitened + reading @ tg.linalg.inv(covariance) @ reading + tg.linalg.det(covariance)
+        cost += tg.linalg.slogdet(gain)[1] + tg.linalg.eigvalsh(covariance)[0] + tg.sort(whitened).cumsum()[1]
+        return gain + np.diag(reading), cost
+
+    return tg.scan(update, covariance, readings)[1].sum()
+
+
+def test_inside_a_loop(monkeypatch):
+    function, start, readings = tg.grad(filtered), positive(4, 4), 1 + random(5, 4) ** 2
+    jitted, expected, bad = tg.jit(function), function(start, readings), readings * [[1], [1], [-1], [1], [1]]
+    assert_same_error(jitted, function, start, bad)
+    monkeypatch.setattr(HostCall, "__call__", None)
+    np.testing.assert_allclose(jitted(start, readings), expected)
 
 
 def test_the_gpu_still_calls_numpy():
