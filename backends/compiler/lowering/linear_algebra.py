@@ -64,8 +64,8 @@ def _run(
     walker: Walker, emit: Callable[..., None], operands: list[Strided], results: list[Type], *settings: Any, **more: Any
 ) -> list[Strided]:
     """An extern on the stack of the first operand, which is of square matrices."""
-    a = operands[0]
-    runs_alone = _is_large(a) and scipy_library.uses_own_threads(a.shape[-1])
+    a, is_lu = operands[0], emit in (lapack_calls.emit_lapack_lu, lapack_calls.emit_lapack_solve)
+    runs_alone = _is_large(a) and scipy_library.uses_own_threads(a.shape[-1], is_lu)
     cycles = 50 + a.shape[-1] * results[0].size / 8 + 2 * math.prod(a.shape[-2:])
     extern = Extern(emit, a.shape[:-2], tuple(results), cycles, settings, runs_alone=runs_alone, **more)
     return walker.builder.extern(extern, operands)
@@ -219,7 +219,7 @@ def _divided(walker: Walker, lu: _LU, b: Strided, is_transposed: bool) -> Stride
 def _solve_by_lapack(walker: Walker, factors: list[Strided], b: Strided, is_transposed: bool) -> Strided:
     """Many columns become a stack of groups, for threads to share out."""
     *stack, n, columns = b.shape
-    is_whole = math.prod(stack) > 1 or scipy_library.uses_own_threads(n)
+    is_whole = math.prod(stack) > 1 or scipy_library.uses_own_threads(n, is_lu=True)
     groups = 1 if is_whole else max(1, min(get_num_threads(), columns // _LEAST_COLUMNS))
     x = Type((-(-columns // groups), n), b.dtype)
     if groups > 1:

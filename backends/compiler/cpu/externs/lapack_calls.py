@@ -59,7 +59,7 @@ def _call(function: Function, name: str, matrix: Item, *arguments: int | str | I
 
     code = function.constant(scipy_library.routine("sd"[matrix.dtype == FLOAT64] + name), INT64)
     addresses = list(map(address, (*arguments, 0)))
-    if scipy_library.uses_own_threads(matrix.shape[-1]):
+    if scipy_library.uses_own_threads(matrix.shape[-1], is_lu=name in ("getrf", "getrs")):
         function.call(code, addresses)
     else:
         _on_one_thread(function, lambda: function.call(code, addresses))

@@ -14,6 +14,7 @@ from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.cpython import capsule_contents
 
 _MODULE = "scipy.linalg.cython_lapack"
+_MOST_FOR_ONE_THREAD_IN_LU = 750 * 750  # elements
 
 
 @functools.cache
@@ -53,9 +54,12 @@ def thread_controls() -> tuple[int, int] | None:
     return next(((_address(get), _address(set_count)) for get, set_count in found if get and set_count), None)
 
 
-def uses_own_threads(side: int) -> bool:
-    """Whether LAPACK is left to use its threads on a matrix of this side. As in eager code, they stall other pools."""
-    return side**2 > lapack.MOST_FOR_ONE_THREAD or thread_controls() is None
+def uses_own_threads(side: int, is_lu: bool) -> bool:
+    """Whether LAPACK is left to use its threads on a matrix of this side. They spin afterwards, and stall other pools.
+
+    An LU factorisation repays that soonest. A Cholesky factor takes less time than the products in its gradient.
+    """
+    return side**2 > (_MOST_FOR_ONE_THREAD_IN_LU if is_lu else lapack.MOST_FOR_ONE_THREAD) or thread_controls() is None
 
 
 def _address(function: Any) -> int:

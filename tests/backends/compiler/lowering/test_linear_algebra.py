@@ -5,12 +5,15 @@ import sys
 
 import numpy as np
 import pytest
+from processors import assembly, every_other_processor
 from programs import execute, graph_of
 
 import tapegrad as tg
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.cpu.callbacks import HostCall
+from tapegrad.backends.compiler.cpu.kernel_functions import define_kernel
+from tapegrad.backends.compiler.cpu.llvm_text import Module
 from tapegrad.backends.compiler.lowering.linear_algebra import LARGEST_OWN
 from tapegrad.backends.compiler.lowering.lower import lower
 from tapegrad.backends.compiler.plan import plan
@@ -108,6 +111,24 @@ def test_the_gradient_of_a_cholesky_factor_that_is_multiplied_in_bands():
     gradient = tg.jit(tg.grad(lambda a, w: (w * tg.linalg.cholesky(a)).sum()))(a, weights)
     change = np.sum(weights * (np.linalg.cholesky(a + step) - np.linalg.cholesky(a - step))) / 2
     assert np.sum(gradient * step) == pytest.approx(change, rel=1e-5)
+
+
+def test_a_stack_that_lapack_divides_among_its_own_threads():
+    assert_agrees(linalg("solve"), random(2, 760, 760) + 100 * np.eye(760), random(2, 760, 3))
+
+
+@every_other_processor
+def test_code_for_other_processors_is_valid_and_compiles(other):
+    def function(xp, a, b):
+        lines = xp.argsort(a, 0), xp.argsort(b, 1), xp.cumsum(a, 0)
+        return *through_lu(xp, a, b), *through_cholesky(xp, a), *xp.linalg("qr", a), *lines
+
+    module = Module(other)
+    for n in 3, LARGE:
+        for kernel in plan(lower(graph_of(function, random(n, n, dtype="f"), random(n, 7, dtype="f")))).kernels:
+            if kernel.kind == "extern":
+                define_kernel(module, kernel)
+    assert "sqrt" in assembly(module)
 
 
 def test_lapack_gets_its_threads_back():
