@@ -32,6 +32,9 @@ from tapegrad.backends.compiler.ir.kernels import Kernel
 PANEL_BYTES = 32 * 1024  # about a first-level cache
 BLOCK_BYTES = 384 * 1024  # part of a second-level cache
 
+# If A is transposed, as in a weight's gradient, each term of a tile may need a cache line, or even a page, of its own.
+_FAR_BYTES, _MOST_FAR_TERMS = 512, 96
+
 
 def emit_matmul(function: Function, kernel: Kernel, pointers: Sequence[Pointer]) -> None:
     """Writes a "matmul" kernel, given the addresses of A, B and C."""
@@ -45,6 +48,8 @@ def emit_product(function: Function, problem: Problem, width: int | None = None)
     lanes, rows, columns, terms = target.lanes(dtype), problem.rows, problem.columns, problem.terms
     width = width or tile_width(target, dtype, columns.length)
     tallest, deepest = most_rows(target, width // lanes, rows), PANEL_BYTES // (width * dtype.itemsize)
+    if len(problem.inner) == 1 and abs(known_or(terms.a, 0)) * dtype.itemsize >= _FAR_BYTES:
+        deepest = min(deepest, _MOST_FAR_TERMS)
     outer, problem = _separate_outer_axes(problem, tallest, deepest)
 
     # Blocks of even size leave no sliver at the end. The depth is in whole vectors, which a transposing copy moves.
