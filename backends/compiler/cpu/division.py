@@ -72,6 +72,11 @@ def best_kept_axis(kernel: Kernel, threads: int, column_unit: int = 1, large_b: 
     shape = kernel.shape
     if kernel.kind == "matmul" and len(shape) == 3 and shape[1] > shape[0] and shape[1] * shape[2] > large_b:
         return 1
+    if kernel.kind == "matmul" and kernel.reduced == (3,) and not kernel.accesses[0].strides[0]:
+        # Several B that meet the same A, as packed panels do, are like the columns of one.
+        rows, columns = shape[1], shape[0] * shape[2]
+        if rows >= threads and (columns <= rows or columns * shape[3] <= large_b):
+            return 1
 
     def is_uneven(axis: int) -> bool:
         pieces = -(-shape[axis] // column_unit) if is_columns(kernel, axis) else shape[axis]

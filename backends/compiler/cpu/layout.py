@@ -5,6 +5,7 @@ from __future__ import annotations
 from tapegrad.backends.compiler.cpu.division import cycles
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE
 from tapegrad.backends.compiler.cpu.native import address_of
+from tapegrad.backends.compiler.cpu.packed_weights import pack_weights
 from tapegrad.backends.compiler.cpu.phases import make_phases
 from tapegrad.backends.compiler.cpu.target import Target
 from tapegrad.backends.compiler.cpu.unfolding import read_through_copies
@@ -21,7 +22,7 @@ class Layout:
 
     def __init__(self, plan: Plan, most_threads: int, target: Target) -> None:
         self.arena_bytes: int
-        self.slots, kernels = plan.slots, read_through_copies(plan)
+        self.slots, kernels = plan.slots, pack_weights(read_through_copies(plan), target)
         self.inside: dict[Kernel, list[Layout]] = {}
         self.work = sum(cycles(kernel, target) for kernel in plan.kernels)
         for kernel in kernels:
