@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Generic, SupportsIndex, TypeVar
 
 import numpy as np
 
+from tapegrad.autograd.control.counted import scan
 from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.ops.indexing import GETITEM
@@ -25,6 +28,17 @@ State = tuple[Tensor, ...]
 
 Last = TypeVar("Last")
 """What a layer returns as its last state."""
+
+
+def _plain_scan(
+    step: Callable[[State, Tensor], tuple[State, Tensor]], state: State, rows: Tensor, reverse: bool
+) -> tuple[State, Tensor]:
+    """Eager code has no need of the checks and copies that `scan` makes at every step."""
+    outputs, order = [], -1 if reverse else 1
+    for time in range(len(rows))[::order]:
+        state, output = step(state, apply(GETITEM, rows, (time,)))
+        outputs.append(output)
+    return state, stack(outputs[::order])
 
 
 class _Recurrent(Module, Generic[Last]):
@@ -86,12 +100,14 @@ class _Recurrent(Module, Generic[Last]):
         assert weight_ih is not None and weight_hh is not None
         if bias_ih is not None and self.adds_biases:
             bias_ih = bias_ih + bias_hh
-        projected, outputs = linear(x, weight_ih, bias_ih), []
-        order = -1 if suffix.endswith("reverse") else 1
-        for time in range(len(x))[::order]:
-            state = self._step(apply(GETITEM, projected, (time,)), state, weight_hh, bias_hh)
-            outputs.append(state[0])
-        return stack(outputs[::order]), state
+        projected, is_reversed = linear(x, weight_ih, bias_ih), suffix.endswith("reverse")
+
+        def step(state: State, row: Tensor) -> tuple[State, Tensor]:
+            state = self._step(row, state, weight_hh, bias_hh)
+            return state, state[0]
+
+        state, outputs = (scan if current_trace() else _plain_scan)(step, state, projected, reverse=is_reversed)
+        return outputs, state
 
     def _initial(self, hx: Any, x: Tensor, is_batched: bool) -> list[Tensor]:
         """Each part of the state, in shape (layers · directions, batch, hidden_size)."""
