@@ -7,9 +7,10 @@ call, as it would be outside, and a large one is shared among the threads.
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,20 +19,25 @@ from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64
 from tapegrad.backends.compiler.cpu import growing
 from tapegrad.backends.compiler.cpu.callbacks import WORK_BETWEEN_LOOKS, HostCall, Run, call_python, note_work
 from tapegrad.backends.compiler.cpu.division import cycles
-from tapegrad.backends.compiler.cpu.elements import Element, Elements, as_array
+from tapegrad.backends.compiler.cpu.elements import Element, as_array
 from tapegrad.backends.compiler.cpu.kernel_functions import define_kernel
 from tapegrad.backends.compiler.cpu.layout import Layout
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Index, Module, Pointer, Value
 from tapegrad.backends.compiler.cpu.loops import emit_loop
 from tapegrad.backends.compiler.cpu.pool import pool, task_words
 from tapegrad.backends.compiler.cpu.registers import MOST_HELD, Store
-from tapegrad.backends.compiler.cpu.sizes import smaller, when
+from tapegrad.backends.compiler.cpu.sizes import round_up, smaller, when
+from tapegrad.backends.compiler.cpu.tiny_arithmetic import Arithmetic, is_vector_function
 from tapegrad.backends.compiler.cpu.tiny_kernels import MOST_POINTS, emit_tiny, is_tiny
 from tapegrad.backends.compiler.ir.graph import Count
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan, Step
 
 _MOST_TINY_STEPS = 40_000  # over all their points, in one function. LLVM takes about a second for so many.
+_MOST_UNROLLED_STEPS = 150  # of a body, over all their points
 _FIRST = np.zeros((), INT64)
+
+Stores = dict[int, Store]
+"""One for each slot."""
 
 
 class Needs:
@@ -77,7 +83,7 @@ class _Writer:
     def __init__(self, function: Function, run: Pointer, kernels: list[Kernel], needs: Needs) -> None:
         self.function, self.run, self.needs = function, run, needs
         sizes = [step.dtype for kernel in kernels for step in kernel.steps]
-        self.elements = Elements(function, FLOAT32 if sizes.count(FLOAT32) > sizes.count(FLOAT64) else FLOAT64)
+        self.elements = Arithmetic(function, FLOAT32 if sizes.count(FLOAT32) > sizes.count(FLOAT64) else FLOAT64)
         self.null = Pointer(function, BYTE, "null")
         self.most_points = MOST_POINTS
         while (
@@ -92,7 +98,7 @@ class _Writer:
     def can_hold(self, regions: Sequence[Plan], slot: int) -> bool:
         """Whether a slot is small, and only straight-line code writes to it, at places that are known."""
         return all(
-            np.prod(region.slots[slot].shape) <= MOST_HELD
+            math.prod(region.slots[slot].shape) <= MOST_HELD
             and all(
                 not x.strides[0] and self.can_hold(kernel.regions, i)
                 if kernel.regions
@@ -109,7 +115,7 @@ class _Region:
     """Writes the kernels of one layout. `arena` is a pointer, and how many bytes beyond it the temporaries start."""
 
     def __init__(
-        self, writer: _Writer, layout: Layout, slots: dict[int, Store], arena: tuple[Pointer, int], is_in_loop: bool
+        self, writer: _Writer, layout: Layout, slots: Stores, arena: tuple[Pointer, int], is_in_loop: bool
     ) -> None:
         self.writer, self.layout, self.is_in_loop = writer, layout, is_in_loop
         self.function, self.elements = writer.function, writer.elements
@@ -145,7 +151,7 @@ class _Region:
         if kernel.regions:
             self.control(kernel)
         elif kernel.kind == "check":
-            self.function.rarely(self.elements.scalar(self.number(kernel.accesses[0])), lambda: self._report(kernel))
+            self._check(kernel)
         elif kernel.kind == "host":
             self._call_host(kernel)
         elif self.writer.is_tiny(kernel):
@@ -186,15 +192,22 @@ class _Region:
     def _call_host(self, kernel: Kernel) -> None:
         call_python(self.writer.run, self.writer.needs.host_call(self.layout, kernel), self._table([kernel]).address())
 
-    def _report(self, check: Kernel) -> None:
+    def _finish_operands(self, kernel: Kernel) -> None:
+        """Code that may not run cannot be the one to compute what waits."""
+        self.elements.finish(element for x in kernel.accesses for element in self.store(x).held.values())
+
+    def _check(self, kernel: Kernel) -> None:
         """Only a check that has failed needs its operands in memory."""
-        before = {x.storage: self.store(x) for x in check.accesses}
+        self._finish_operands(kernel)
+        has_failed = self.elements.scalar(self.number(kernel.accesses[0]))
+        before = {x.storage: self.store(x) for x in kernel.accesses}
         self._stores |= {storage: store.copy() for storage, store in before.items()}
         with self.elements.scope():
-            self._call_host(check)
+            self.function.rarely(has_failed, lambda: self._call_host(kernel))
         self._stores |= before
 
     def control(self, kernel: Kernel) -> None:
+        self._finish_operands(kernel)
         (_Loop if kernel.passes else _Branch)(self, kernel).write()
 
 
@@ -205,9 +218,10 @@ class _Control:
     def __init__(self, region: _Region, kernel: Kernel) -> None:
         self.region, self.kernel, self.layouts = region, kernel, region.layout.inside[kernel]
         self.writer, self.function, self.elements = region.writer, region.function, region.elements
-        *self.outer, self.arena = map(region.store, kernel.accesses)
+        self.outer = dict(enumerate(map(region.store, kernel.accesses)))
+        _, self.arena = self.outer.popitem()
         self.shapes = [slot.shape for slot in self.layouts[0].slots]
-        self.written = [slot for slot in range(len(self.outer)) if kernel.accesses[slot].writes]
+        self.written = [slot for slot in self.outer if kernel.accesses[slot].writes]
         candidates = kernel.passes.carries if kernel.passes else self.written
         self.held = [slot for slot in candidates if self.writer.can_hold(kernel.regions, slot)]
 
@@ -215,38 +229,48 @@ class _Control:
         """A slot that is all of its buffer."""
         return self.outer[slot].copy(is_fixed=slot not in self.written)
 
-    def run(self, layout: Layout, slots: dict[int, Store]) -> list[Value]:
-        """Writes a region, and gives the values of the slots that are held."""
+    def run(self, layout: Layout, slots: Stores) -> None:
         is_in_loop = self.region.is_in_loop or self.kernel.passes is not None
         _Region(self.writer, layout, slots, (self.arena.base, self.arena.start), is_in_loop).write()
+
+    def save(self, slots: Stores) -> None:
         for slot in self.written:
             if slot not in self.held:
                 slots[slot].save()
-        return self.values(slots)
 
     def _all_of(self, slot: int) -> np.ndarray:
-        return np.arange(np.prod(self.shapes[slot], dtype=int)).reshape(self.shapes[slot])
+        return np.arange(math.prod(self.shapes[slot])).reshape(self.shapes[slot])
 
-    def values(self, stores: dict[int, Store] | list[Store]) -> list[Value]:
-        return [x for slot in self.held for x in self.elements.to_values(stores[slot].read(self._all_of(slot)))]
+    def arrays(self, slots: Stores) -> list[np.ndarray]:
+        """The elements of each held slot."""
+        return [slots[slot].read(self._all_of(slot)) for slot in self.held]
 
-    def assign(self, stores: dict[int, Store] | list[Store], values: Iterator[Value]) -> None:
-        """Gives the held slots these values, and notes that the other written ones have changed in memory."""
+    def assign(self, slots: Stores, arrays: Sequence[np.ndarray]) -> None:
+        """Gives the held slots these elements, and notes that the other written ones have changed in memory."""
         for slot in self.written:
-            stores[slot].forget()
-        for slot in self.held:
-            stores[slot].write(self._all_of(slot), self.elements.from_values(values, self.shapes[slot]))
+            slots[slot].forget()
+        for slot, array in zip(self.held, arrays):
+            slots[slot].write(self._all_of(slot), array)
+
+    def to_values(self, arrays: Sequence[np.ndarray]) -> list[Value]:
+        return [x for array in arrays for x in self.elements.to_values(array)]
+
+    def from_values(self, values: Sequence[Value]) -> list[np.ndarray]:
+        unread = iter(values)
+        return [self.elements.from_values(unread, self.shapes[slot]) for slot in self.held]
 
 
 class _Branch(_Control):
     def write(self) -> None:
         def side(layout: Layout) -> list[Value]:
             with self.elements.scope():
-                return self.run(layout, {slot: self.whole(slot) for slot in range(1, len(self.outer))})
+                self.run(layout, slots := {slot: self.whole(slot) for slot in self.outer})
+                self.save(slots)
+                return self.to_values(self.arrays(slots))
 
         condition = self.elements.scalar(self.region.number(self.kernel.accesses[0]))
         sides = [functools.partial(side, layout) for layout in self.layouts]
-        self.assign(self.outer, iter(self.function.either(condition, *sides)))
+        self.assign(self.outer, self.from_values(self.function.either(condition, *sides)))
 
 
 class _Loop(_Control):
@@ -263,6 +287,7 @@ class _Loop(_Control):
         self.count: Index | None = self.passes.count if isinstance(self.passes.count, int) else None
         if self.passes.count is Count.GIVEN:
             self.count = self.elements.scalar(region.number(kernel.accesses[0]))
+        self.abreast = self.elements.lanes if self.count is not None and self._repays_unrolling() else 1
         self.stacks = {
             slot: self._first(self.outer[slot]).pointer(BYTE)
             for slot in sorted(self.passes.growing)
@@ -275,29 +300,45 @@ class _Loop(_Control):
                 [self._pitch(slot) * self.layouts[0].slots[slot].dtype.itemsize for slot in self.made]
             )
 
+    def _repays_unrolling(self) -> bool:
+        """Whether the body is short, and has functions such as log whose vectors several passes would fill."""
+        kernels = list(self.kernel.regions[0].all_kernels())
+        plain = [x for x in kernels if x.kind not in ("branch", "check")]
+        return (
+            not self.passes.moves
+            and all(map(self.writer.is_tiny, plain))
+            and all(self.kernel.accesses[slot].strides[0] or slot in self.held for slot in self.written)
+            and sum(x.points * max(1, len(x.steps)) for x in plain) <= _MOST_UNROLLED_STEPS
+            and any(
+                2 * x.points <= self.elements.lanes and is_vector_function(*step[:2])
+                for x in self.kernel.regions[0].kernels
+                for step in x.steps
+            )
+        )
+
     def _first(self, store: Store) -> Value:
         return self.elements.scalar(store.read(_FIRST).item())
 
     def _pitch(self, slot: int) -> int:
-        return int(np.prod(self.shapes[slot])) if slot in self.passes.growing else self.kernel.accesses[slot].strides[0]
+        return math.prod(self.shapes[slot]) if slot in self.passes.growing else self.kernel.accesses[slot].strides[0]
 
     def write(self) -> None:
         function = self.function
-        for slot, store in enumerate(self.outer):
+        for slot, store in self.outer.items():
             if slot in self.written and slot not in self.held:
                 store.release()
             elif self.kernel.accesses[slot].strides[0]:
                 store.save()
         homes = [self.outer[slot].pointer.address() for slot in self.passes.moves]
-        state = [function.constant(0, INT64), *homes, *self.values(self.outer)]
+        state = [function.constant(0, INT64), *homes, *self.to_values(self.arrays(self.outer))]
         is_short = isinstance(self.count, int) and self.count * self.work < WORK_BETWEEN_LOOKS
 
-        def whole_loop() -> list[Value]:
+        def whole_loop() -> Sequence[Value]:
             return self._passes(self.count, state) if is_short else function.repeat(self._stretch, state)  # type: ignore[arg-type]
 
         with self.elements.scope():
             _, *ends = when(self._first(self.outer[1]) if self.count is None else self.count > 0, whole_loop, state)
-        self.assign(self.outer, iter(ends[len(homes) :]))
+        self.assign(self.outer, self.from_values(ends[len(homes) :]))
         self._move_back(dict(zip(self.passes.moves, ends)))
         for i, slot in enumerate(self.made):
             self.outer[slot].write(_FIRST, as_array([Element(INT64, home=self._record()[growing.ADDRESSES + i])], ()))
@@ -307,7 +348,7 @@ class _Loop(_Control):
 
     def _stretch(self, *state: Value) -> list[Value]:
         start = state[0]
-        stop: Index = start + max(1, WORK_BETWEEN_LOOKS // self.work)
+        stop: Index = start + round_up(max(1, WORK_BETWEEN_LOOKS // self.work), self.abreast)
         if self.made:
             stop = smaller(stop, self._make_room(start + 1 if self.count is None else self.count))
         done, *rest = self._passes(stop if self.count is None else smaller(stop, self.count), state)
@@ -326,26 +367,40 @@ class _Loop(_Control):
         self.stacks |= {slot: record[growing.ADDRESSES + i].pointer(BYTE) for i, slot in enumerate(self.made)}
         return record[growing.CAPACITY]
 
-    def _passes(self, stop: Index, state: Sequence[Value]) -> list[Value]:
+    def _passes(self, stop: Index, state: Sequence[Value]) -> Sequence[Value]:
         """Writes the loop itself, which makes at least one pass."""
+        if self.abreast == 1:
+            return self._turns(1, stop, state)
+        has_rest = not isinstance(self.count, int) or self.count % self.abreast or bool(self.made)
+        for passes in (self.abreast, 1) if has_rest else (self.abreast,):
+            with self.elements.scope():
+                state = when(state[0] + passes <= stop, functools.partial(self._turns, passes, stop, state), state)
+        return state
+
+    def _turns(self, passes: int, stop: Index, state: Sequence[Value]) -> list[Value]:
+        """A loop that makes so many passes in each turn, for as long as they all come before the `stop`."""
         moves = self.passes.moves
 
-        def one_pass(done: Value, *rest: Value) -> list[Value]:
-            position = Element(INT64, home=self.count - 1 - done if self.passes.reverse else done)  # type: ignore[operator]
-            addresses = dict(zip(moves, rest))
-            slots = {slot: self._slot(slot, position, addresses) for slot in range(len(self.outer))}
-            self.assign(slots, iter(rest[len(moves) :]))
-            values = self.run(self.layouts[0], slots)
-            again = (done := done + 1) < stop
+        def turn(done: Value, *rest: Value) -> list[Value]:
+            addresses, arrays, each = dict(zip(moves, rest)), self.from_values(rest[len(moves) :]), []
+            for _ in range(passes):
+                position = Element(INT64, home=self.count - 1 - done if self.passes.reverse else done)  # type: ignore[operator]
+                each.append(slots := {slot: self._slot(slot, position, addresses) for slot in self.outer})
+                self.assign(slots, arrays)
+                self.run(self.layouts[0], slots)
+                arrays, done = self.arrays(slots), done + 1
+            for slots in each:
+                self.save(slots)
+            again = done < stop - (passes - 1)
             if self.count is None:
                 self.goes_on = self._first(slots[1])
                 again &= self.goes_on
-            return [again, done, *(addresses[source] for source in moves.values()), *values]
+            return [again, done, *(addresses[source] for source in moves.values()), *self.to_values(arrays)]
 
-        return self.function.repeat(one_pass, state)
+        return self.function.repeat(turn, state)
 
     def _slot(self, slot: int, position: Element, addresses: dict[int, Value]) -> Store:
-        size, dtype = int(np.prod(self.shapes[slot])), self.layouts[0].slots[slot].dtype
+        size, dtype = math.prod(self.shapes[slot]), self.layouts[0].slots[slot].dtype
         if slot == 0:
             room = Pointer(self.function, BYTE, self.function.stack(INT64, 1).name)
             return Store(self.elements, room, 0, 1, INT64, held={0: position}, unsaved={0})

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import DType
-from tapegrad.backends.compiler.cpu.elements import Element, Elements, as_array
+from tapegrad.backends.compiler.cpu.elements import Element, as_array
 from tapegrad.backends.compiler.cpu.llvm_text import Pointer
+from tapegrad.backends.compiler.cpu.tiny_arithmetic import Arithmetic
 from tapegrad.backends.compiler.ir.nodes import LARGEST_COPIED_CARRY
 
 MOST_HELD = LARGEST_COPIED_CARRY  # elements, so that a carry which changes its memory is never held
@@ -22,7 +23,7 @@ class Store:
     lacks. A constant has `data`. The memory of one that `is_fixed` does not change while the code runs.
     """
 
-    elements: Elements
+    elements: Arithmetic
     base: Pointer
     start: int
     size: int

@@ -10,8 +10,9 @@ import numpy as np
 
 from tapegrad.backends.arrays.dtypes import INT64, DType, Shape
 from tapegrad.backends.arrays.namespace import REDUCTIONS
-from tapegrad.backends.compiler.cpu.elements import Element, Elements, as_array
+from tapegrad.backends.compiler.cpu.elements import Element, as_array
 from tapegrad.backends.compiler.cpu.registers import MOST_HELD, Store
+from tapegrad.backends.compiler.cpu.tiny_arithmetic import Arithmetic
 from tapegrad.backends.compiler.ir.kernels import Access, Kernel, Step
 from tapegrad.backends.compiler.ir.nodes import UPDATES
 
@@ -39,12 +40,12 @@ def _places(shape: Shape, access: Access) -> np.ndarray:
     return np.asarray(_layout(shape, access.strides) + access.offset)
 
 
-def emit_tiny(elements: Elements, kernel: Kernel, stores: Sequence[Store]) -> None:
+def emit_tiny(elements: Arithmetic, kernel: Kernel, stores: Sequence[Store]) -> None:
     """`stores` has one for each access. That of an access with no buffer is not used."""
     (_product if kernel.kind == "matmul" else _steps)(elements, kernel, stores)
 
 
-def _product(elements: Elements, kernel: Kernel, stores: Sequence[Store]) -> None:
+def _product(elements: Arithmetic, kernel: Kernel, stores: Sequence[Store]) -> None:
     a, b, c = (_places(kernel.shape, x) for x in kernel.accesses)
     a, b = stores[0].read(a[..., :1, :]), stores[1].read(b[..., :1, :, :])
     (a, b), dtype = np.broadcast_arrays(a, b), stores[2].dtype
@@ -54,7 +55,7 @@ def _product(elements: Elements, kernel: Kernel, stores: Sequence[Store]) -> Non
     stores[2].write(c[..., 0], total)
 
 
-def _steps(elements: Elements, kernel: Kernel, stores: Sequence[Store]) -> None:
+def _steps(elements: Arithmetic, kernel: Kernel, stores: Sequence[Store]) -> None:
     shape = kernel.shape
     values: list[Any] = []
     for step in kernel.steps:
@@ -87,7 +88,7 @@ def _runs_of_shifts(shifts: np.ndarray) -> Iterator[tuple[Element, slice]]:
 
 
 def _load(
-    elements: Elements, access: Access, shape: Shape, store: Store, shifts: np.ndarray | None = None
+    elements: Arithmetic, access: Access, shape: Shape, store: Store, shifts: np.ndarray | None = None
 ) -> np.ndarray:
     places = _places(shape, access)
     if access.buffer is None:
@@ -100,7 +101,7 @@ def _load(
 
 
 def _update(
-    elements: Elements,
+    elements: Arithmetic,
     step: Step,
     places: np.ndarray,
     store: Store,
@@ -122,7 +123,7 @@ def _update(
         )
 
 
-def _reduced(elements: Elements, op: str, dtype: DType, terms: np.ndarray, axes: Shape) -> np.ndarray:
+def _reduced(elements: Arithmetic, op: str, dtype: DType, terms: np.ndarray, axes: Shape) -> np.ndarray:
     """Folds each axis in half until one term is left, which makes the chains of steps short."""
     for axis in axes:
         while (length := terms.shape[axis]) > 1:
