@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64
 from tapegrad.backends.compiler.cpu import growing
 from tapegrad.backends.compiler.cpu.callbacks import WORK_BETWEEN_LOOKS, HostCall, Run, call_python, note_work
 from tapegrad.backends.compiler.cpu.division import cycles
@@ -28,7 +27,7 @@ from tapegrad.backends.compiler.cpu.pool import pool, task_words
 from tapegrad.backends.compiler.cpu.registers import MOST_HELD, Store
 from tapegrad.backends.compiler.cpu.sizes import round_up, smaller, when
 from tapegrad.backends.compiler.cpu.tiny_arithmetic import Arithmetic, is_vector_function
-from tapegrad.backends.compiler.cpu.tiny_kernels import MOST_POINTS, emit_tiny, is_tiny
+from tapegrad.backends.compiler.cpu.tiny_kernels import MOST_POINTS, emit_tiny, is_tiny, size_of
 from tapegrad.backends.compiler.ir.graph import Count
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan, Step
 
@@ -82,15 +81,11 @@ class _Writer:
 
     def __init__(self, function: Function, run: Pointer, kernels: list[Kernel], needs: Needs) -> None:
         self.function, self.run, self.needs = function, run, needs
-        sizes = [step.dtype for kernel in kernels for step in kernel.steps]
-        self.elements = Arithmetic(function, FLOAT32 if sizes.count(FLOAT32) > sizes.count(FLOAT64) else FLOAT64)
         self.null = Pointer(function, BYTE, "null")
         self.most_points = MOST_POINTS
-        while (
-            self.most_points > 1
-            and sum(x.points * max(1, len(x.steps)) for x in kernels if self.is_tiny(x)) > _MOST_TINY_STEPS
-        ):
+        while self.most_points > 1 and size_of(filter(self.is_tiny, kernels)) > _MOST_TINY_STEPS:
             self.most_points //= 2
+        self.elements = Arithmetic(function, list(filter(self.is_tiny, kernels)))
 
     def is_tiny(self, kernel: Kernel) -> bool:
         return is_tiny(kernel, self.most_points)
@@ -308,7 +303,7 @@ class _Loop(_Control):
             not self.passes.moves
             and all(map(self.writer.is_tiny, plain))
             and all(self.kernel.accesses[slot].strides[0] or slot in self.held for slot in self.written)
-            and sum(x.points * max(1, len(x.steps)) for x in plain) <= _MOST_UNROLLED_STEPS
+            and size_of(plain) <= _MOST_UNROLLED_STEPS
             and any(
                 2 * x.points <= self.elements.lanes and is_vector_function(*step[:2])
                 for x in self.kernel.regions[0].kernels

@@ -51,7 +51,8 @@ def groupings(shape: Shape, lanes: int) -> list[list[list[int]]]:
 
     A vector runs along that axis, but the short ends of all the lines are put together.
     """
-    shape, ways = tuple([length for length in shape if length > 1]) or (1,), []
+    shape = tuple([length for length in shape if length > 1]) or (1,)
+    ways: list[tuple[bool, int, int, list[list[int]]]] = []
     for axis in reversed(range(len(shape))):
         lines = np.moveaxis(np.arange(math.prod(shape)).reshape(shape), axis, -1).reshape(-1, shape[axis]).tolist()
         pieces = [line[i : i + lanes] for line in lines for i in range(0, len(line), lanes)]

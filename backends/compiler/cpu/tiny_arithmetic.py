@@ -12,17 +12,18 @@ from __future__ import annotations
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import BOOL, DType, Shape
+from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, FLOAT64, DType, Shape
 from tapegrad.backends.arrays.namespace import COMPARISONS, ONE_LANE_AT_A_TIME
 from tapegrad.backends.compiler.cpu.elements import Element, Elements, Group, as_array, groupings
 from tapegrad.backends.compiler.cpu.llvm_text import Function, Pointer, Value
 from tapegrad.backends.compiler.cpu.maths import FUNCTIONS
 from tapegrad.backends.compiler.cpu.operators import OPERATIONS
+from tapegrad.backends.compiler.ir.kernels import Kernel
 
 _FOLDED = {"add", "subtract", "multiply", "negative", "bitwise_and", "bitwise_or", "invert", *COMPARISONS}
 # How many plain instructions an op is worth. It decides whether gathering its operands into vectors pays.
@@ -46,8 +47,14 @@ class _Job(NamedTuple):
 
 
 class Arithmetic(Elements):
-    def __init__(self, function: Function, unit: DType) -> None:
-        super().__init__(function, unit)
+    """That of one function, which has these tiny `kernels`."""
+
+    def __init__(self, function: Function, kernels: Sequence[Kernel]) -> None:
+        steps = [(step.dtype, x.points) for x in kernels for step in x.steps if step.op in OPERATIONS]
+        dtypes = Counter(dtype for dtype, _ in steps)
+        super().__init__(function, FLOAT32 if dtypes[FLOAT32] > dtypes[FLOAT64] else FLOAT64)
+        # Among ops on arrays, a vector that has been gathered goes on to serve several. Among scalars it is soon split.
+        self._share_of_gathering = 0.3 if 2 * sum(points < 4 for _, points in steps) < len(steps) else 1
         self._nowhere = Pointer(function, BOOL, "waiting")  # the home of an element until it has been computed
         self._waiting: list[_Job] = []
         self._waiting_outside: set[Element] = set()  # of the scope, where it cannot be computed
@@ -138,7 +145,9 @@ class Arithmetic(Elements):
                 return 0
             # Two scalars run side by side anyway, and to pair them would make a chain of steps longer.
             gain = (len(batch) - 1) * weight - (len(batch) == 2 and not all(x.is_a_lane for x in batch[0]))
-            return gain - math.fsum(self.gathering_cost(group) / uses[group] for group in set(zip(*batch)))
+            return gain - self._share_of_gathering * math.fsum(
+                self.gathering_cost(x) / uses[x] for x in set(zip(*batch))
+            )
 
         return [(batch, saving(batch)) for batch in batches]
 

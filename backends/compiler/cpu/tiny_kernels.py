@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,11 @@ def is_tiny(kernel: Kernel, most_points: int = MOST_POINTS) -> bool:
             and kernel.points // kernel.shape[-1] <= MOST_HELD
         )
     return kernel.kind == "loop" and kernel.points <= most_points
+
+
+def size_of(kernels: Iterable[Kernel]) -> int:
+    """How many steps they have, over all their points."""
+    return sum(kernel.points * max(1, len(kernel.steps)) for kernel in kernels)
 
 
 @functools.lru_cache(maxsize=1024)
