@@ -19,21 +19,12 @@ from tapegrad.autograd.recording.attachments import hooks_of
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.views import View, root, tied
 from tapegrad.autograd.recording.weak import Weak, weak
-from tapegrad.backends.arrays.batches import Batched, Level
+from tapegrad.backends.arrays.batches import Level, as_batch, whole
 from tapegrad.backends.arrays.dtypes import Array
-from tapegrad.backends.compiler.ir.graph import Equation, Type, Variable
+from tapegrad.backends.compiler.ir.graph import Equation, Operand, Type, Variable
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 _UNREAD: Any = object()
-
-
-def whole(x: Array) -> Symbol:
-    """The symbol of an array, or that of all its examples if it is a batch."""
-    return x.value if type(x) is Batched else x
-
-
-def seen_as(symbol: Symbol, levels: tuple[Level, ...]) -> Array:
-    return Batched(symbol, levels) if levels else symbol
 
 
 def levels(x: Tensor) -> tuple[Level, ...]:
@@ -177,7 +168,7 @@ class Body:
         """A tensor like one from outside, but for its values and its history."""
         symbol = whole(like._data)
         tensor = self.boundary.tensor(
-            seen_as(self.new_symbol(symbol.xp, symbol.variable.type), levels(like)), is_recorded, passage
+            as_batch(self.new_symbol(symbol.xp, symbol.variable.type), levels(like)), is_recorded, passage
         )
         tensor._roams = like._is_roaming()
         return weak(tensor) if type(like) is Weak else tensor
@@ -266,6 +257,10 @@ class Body:
                 x.outer._grad = None
             elif holder is not None and id(holder) in self.imports and self.imports[id(holder)].is_written:
                 x.outer._grad = holder
+
+    def variables_around(self) -> list[Operand]:
+        """Those outside from which a gradient's body gets what it reads of this one, and of the earlier ones."""
+        return [*self.equation.uses(), *self.kept.values(), *(self.earlier.variables_around() if self.earlier else ())]
 
     def let_go(self) -> None:
         """Is called last. The body lasts as long as the trace, and `vmap` would take its tensors to have leaked."""

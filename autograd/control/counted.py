@@ -11,7 +11,7 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.control.carries import Layout, delivered, described, kinds_of, snapshot
 from tapegrad.autograd.control.conditional import is_known, while_loop
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.context import attaching, current_trace
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.interop.pandas_labels import in_transform
@@ -176,7 +176,7 @@ def _empty_stacks(step: Step, state: Tensors, arrays: Tensors) -> Tensors:
     from tapegrad.autograd.jit.trace import Trace
 
     try:
-        with attaching(trace=Trace(), witnesses=()):
+        with Trace().running():
             _, stacks = _in_one_go(step, state, arrays, 0, False)
     except TraceError as error:
         raise ValueError(

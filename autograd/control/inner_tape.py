@@ -121,13 +121,15 @@ class InnerTape:
                 link.outer.op.reached.add(link.outer)
 
 
-def pulled_back(seeds: Iterable[tuple[Entry | None, Any]], starts: Sequence[Entry]) -> list[Any]:
-    """The gradient at each of `starts`, or None, given those of some entries. A gradient may have a mask."""
+def pulled_back(
+    seeds: Iterable[tuple[Entry | None, Any]], starts: Sequence[Entry], between: Sequence[Entry]
+) -> list[Any]:
+    """The gradient at each of `starts`, or None, given those of some entries `between`. Any may have a mask."""
     totals: dict[Entry, Any] = {}
     for entry, seed in seeds:
         if entry is not None and seed is not None:
             totals[entry] = add_totals(totals.get(entry), seed)
-    path = Path(list(totals), starts, is_inner=True)
+    path = Path(list(totals), starts, between)
     leaves = replay({entry: total for entry, total in totals.items() if entry in path.entries}, False, path)
     found = path.found | leaves
     return [found[x] if path.masks.get(x) is None else Partial(found[x], path.masks[x]) for x in starts]

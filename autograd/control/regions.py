@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tapegrad.autograd.control.body import Body, levels, whole
+from tapegrad.autograd.control.body import Body, levels
 from tapegrad.autograd.control.residuals import choose_residuals
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.batching import SPREAD
 from tapegrad.autograd.recording.weak import Weak, weak
+from tapegrad.backends.arrays.batches import whole
 from tapegrad.backends.compiler.ir.graph import LOOP, Equation, Graph, Operand, Variable
 
 

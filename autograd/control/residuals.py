@@ -1,67 +1,28 @@
-"""Chooses what a loop or a branch keeps for its gradient, and what the gradient computes again.
-
-The gradient's body reads some of the first body's variables. To keep one costs a write and a read of memory in every
-pass. To compute it again costs its equation, and needs that equation's inputs in turn. The cheapest mixture is a
-minimum cut of the body's graph, between the carries and the variables that are read.
-"""
+"""Chooses what a loop or a branch keeps for its gradient, and what the gradient's body computes again."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tapegrad.autograd.control.body import Body
-from tapegrad.autograd.control.minimum_cut import Capacities, near_side
+from tapegrad.autograd.control.keeping import cheapest_to_keep
+from tapegrad.backends.compiler.ir.ancestry import ancestry
 from tapegrad.backends.compiler.ir.costs import cycles, memory_cycles
 from tapegrad.backends.compiler.ir.graph import GROWING, Equation, Variable
 
-_START, _END = "start", "end"
 _LAST_RESORT = 1e12  # cycles: for keeping what a checkpoint would drop
 
 
 def choose_residuals(body: Body, needed: Sequence[Any]) -> tuple[list[Variable], list[Equation]]:
     """The variables of earlier bodies to keep, and their equations to repeat, in order, that give those `needed`."""
-    _, equations = _ancestry(body, needed, set())
-    varying = _varying(body, equations)
-    capacities: Capacities = {_START: {}}
-
-    def edge(a: Hashable, b: Hashable, capacity: float) -> None:
-        capacities.setdefault(a, {})[b] = capacity
-
-    for x in needed:
-        if x in varying:
-            edge(x, _END, math.inf)
-    for equation in equations:
-        if equation.results and equation.results[0] in varying:
-            edge(_START, id(equation), _cost_of_repeating(body, equation))
-            for x in equation.uses():
-                if x in varying:
-                    edge(x, id(equation), math.inf)
-    sources = body.draft.sources
-    for x in varying:
-        edge(id(sources[x]) if x in sources else _START, x, _cost_of_keeping(body, x))
-
-    before = near_side(capacities, _START, _END)
-    kept = {x for x in varying if x not in before and (x not in sources or id(sources[x]) in before)}
-    return _ancestry(body, needed, kept)
-
-
-def _ancestry(body: Body, needed: Iterable[Any], kept: set[Variable]) -> tuple[list[Variable], list[Equation]]:
-    """The inputs and the `kept` variables that these come from, and the equations in between."""
-    sources, positions = body.draft.sources, {x.position for x in body.family}
-    seen, pending = dict.fromkeys(needed), list(needed)
-    ends, found = [], set()
-    while pending:
-        x = pending.pop()
-        if x in kept or x not in sources:
-            ends += [x] * (x not in positions)
-        elif id(sources[x]) not in found:
-            found.add(id(sources[x]))
-            fresh = dict.fromkeys(y for y in sources[x].uses() if body.owns(y) and y not in seen)
-            seen |= fresh
-            pending += fresh
-    return ends, [x for member in body.family for x in member.equations if id(x) in found]
+    earlier = [x for member in body.family if member is not body for x in member.equations]
+    _, equations = ancestry(needed, earlier, lambda x: False)
+    costs = {x: _cost_of_keeping(body, x) for x in _varying(body, equations)}
+    kept = cheapest_to_keep(needed, equations, costs, lambda x: _cost_of_repeating(body, x))
+    sources, equations = ancestry(needed, equations, kept.__contains__)
+    return [x for x in sources if body.owns(x) and x is not body.draft.homes[x].position], equations
 
 
 def _varying(body: Body, equations: Sequence[Equation]) -> dict[Any, None]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tapegrad.autograd.control.body import Body, Lessons, levels, seen_as, whole
+from tapegrad.autograd.control.body import Body, Lessons, levels
 from tapegrad.autograd.control.carries import Kind, as_kind, kinds_of, snapshot
 from tapegrad.autograd.control.inner_tape import InnerTape, Link, Packer, is_recorded, pulled_back
 from tapegrad.autograd.control.regions import close_region, widened
@@ -17,8 +17,9 @@ from tapegrad.autograd.recording.joint import JointOp, Take
 from tapegrad.autograd.recording.masks import add_totals
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.weak import Weak, weak
+from tapegrad.backends.arrays.batches import as_batch, whole
 from tapegrad.backends.arrays.dtypes import FLOAT64
-from tapegrad.backends.compiler.ir.graph import BRANCH, Equation, Variable
+from tapegrad.backends.compiler.ir.graph import BRANCH, Equation, Operand, Variable
 from tapegrad.backends.compiler.ir.symbols import Symbol
 
 Tensors = list[Tensor]
@@ -91,7 +92,7 @@ def _trace(flag: Symbol, sides: Sequence[Side], agree: Agree, earlier: BranchOp 
     entry, finals = new_entry((), FLOAT64, op, op.operands), []
     for place, (symbol, end) in enumerate(zip(symbols, results[0])):
         is_active = is_grad_enabled() and any(tape.sources[place] & tape.active for tape in tapes)
-        data = seen_as(symbol, levels(end))
+        data = as_batch(symbol, levels(end))
         finals.append(one_result(entry, place, data) if is_active else wrap(data))
         finals[-1]._roams = all(ends[place]._is_roaming() for ends in results)
     for x, final in zip(written, finals[len(kinds) :]):
@@ -109,6 +110,9 @@ class BranchOp(JointOp):
         self.flag, self.bodies, self.tapes = flag, bodies, tapes
         self.operands = list(dict.fromkeys(link.outer for tape in tapes for link in tape.links if link.outer))
         super().__init__("branch", len(self.operands), len(tapes[0].ends), [x for tape in tapes for x in tape.entries])
+
+    def variables_read(self) -> list[Operand]:
+        return [x for body in self.bodies for x in body.variables_around()]
 
     def shares(self, entry: Entry, gradients: Any, wanted: list[int], take: Take) -> dict[int, Any]:
         given = {place: x for place, x in enumerate(gradients) if x is not None}
@@ -129,7 +133,7 @@ class BranchOp(JointOp):
                 }
                 seeds = [(tape.ends[place], packer.unpack(iter(parts))) for place, parts in packed.items()]
                 seeds += [(x.inner, left.pop(x.outer, None)) for x in links]
-                for link, found in zip(links, pulled_back(seeds, [x.inner for x in links])):
+                for link, found in zip(links, pulled_back(seeds, [x.inner for x in links], tape.entries)):
                     if found is not None:
                         left[link.outer] = add_totals(left.get(link.outer), found)
                 return [part for outer, link in reached.items() for part in packer.pack(left.get(outer), link.data)]

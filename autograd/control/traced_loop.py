@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tapegrad.autograd.control.body import Body, Import, Lessons, levels, seen_as, whole
+from tapegrad.autograd.control.body import Body, Import, Lessons, levels
 from tapegrad.autograd.control.carries import snapshot
 from tapegrad.autograd.control.inner_tape import InnerTape, Link, Packer, Passage, is_recorded, pulled_back
 from tapegrad.autograd.control.regions import close_region, widened
@@ -22,10 +22,10 @@ from tapegrad.autograd.recording.joint import JointOp, Take
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.weak import Weak, strong, weak
-from tapegrad.backends.arrays.batches import Level
+from tapegrad.backends.arrays.batches import Level, as_batch, whole
 from tapegrad.backends.arrays.dtypes import FLOAT64, INT64
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
-from tapegrad.backends.compiler.ir.graph import LOOP, Count, Equation, Looping, Type, Variable
+from tapegrad.backends.compiler.ir.graph import LOOP, Count, Equation, Looping, Operand, Type, Variable
 from tapegrad.backends.compiler.ir.inference import infer
 from tapegrad.backends.compiler.ir.symbols import Symbol
 
@@ -52,7 +52,7 @@ class Stack(NamedTuple):
     def tensor(self) -> Tensor:
         """Only a stack of a fixed length can be a tensor."""
         data, count = self.data, len(self.levels)
-        array = seen_as(data.xp.transpose(data, (*range(1, count + 1), 0, *range(count + 1, data.ndim))), self.levels)
+        array = as_batch(data.xp.transpose(data, (*range(1, count + 1), 0, *range(count + 1, data.ndim))), self.levels)
         return wrap(array) if self.entry is None or self.place is None else one_result(self.entry, self.place, array)
 
 
@@ -119,7 +119,7 @@ class _Tracing:
         entry, active = self._record(results)
         finals = []
         for place, (carry, symbol) in enumerate(zip(self.carries, results)):
-            data = seen_as(symbol, levels(carry.following))
+            data = as_batch(symbol, levels(carry.following))
             finals.append(one_result(entry, place, data) if place in active else wrap(data))
             finals[-1]._roams = carry.following._is_roaming()
             if carry.written:
@@ -165,7 +165,7 @@ class _Tracing:
         symbol = self.body.new_symbol(stack.data.xp, Type(stack.data.shape[1:], stack.data.dtype))
         self.body.kept[symbol.variable] = stack.data.variable
         row = self.body.boundary.tensor(
-            seen_as(symbol, stack.levels), bool(stack.entry) and is_grad_enabled(), Passage.ROW
+            as_batch(symbol, stack.levels), bool(stack.entry) and is_grad_enabled(), Passage.ROW
         )
         row._roams = bool(DEVICE_ARRAYS) and stack.entry is None
         return row
@@ -236,6 +236,9 @@ class LoopOp(JointOp):
         self.body, self.tape, self.count, self.reverse = body, tape, count, reverse
         self._first_row = len(tape.ends) - len(tape.carried) - len(new_rows)
 
+    def variables_read(self) -> list[Operand]:
+        return self.body.variables_around() + ([self.count.variable] if type(self.count) is Symbol else [])
+
     def shares(self, entry: Entry, gradients: Any, wanted: list[int], take: Take) -> dict[int, Any]:
         tape, links = self.tape, self.tape.links
         given = {place: x for place, x in enumerate(gradients) if x is not None}
@@ -254,7 +257,9 @@ class LoopOp(JointOp):
         def step(position: Tensor, state: Tensors, seeds: Tensors) -> tuple[Tensors, Tensors]:
             parts = iter([*state, *seeds])
             numbers = [*carries, *totals, *rows]
-            found = pulled_back([(x, packer.unpack(parts)) for x in seeded], [links[i].inner for i in numbers])
+            found = pulled_back(
+                [(x, packer.unpack(parts)) for x in seeded], [links[i].inner for i in numbers], tape.entries
+            )
             packed = [packer.pack(gradient, links[i].data) for i, gradient in zip(numbers, found)]
             return _joined(packed[: len(firsts)]), _joined(packed[len(firsts) :])
 

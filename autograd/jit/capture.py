@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import Any
 
 from tapegrad.autograd.core.context import (
-    attaching,
     current_context,
     is_grad_enabled,
 )
@@ -34,15 +33,15 @@ _MOST_ATTEMPTS = 4
 
 
 def capture(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], is_careful: bool
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], new_trace: Callable[[], Trace]
 ) -> tuple[Trace, Launcher]:
     recognised: set[int] = set()
     for _ in range(_MOST_ATTEMPTS):
-        trace = Trace(is_careful)
+        trace = new_trace()
         try:
             launcher = _attempt(trace, function, args, kwargs, recognised)
         finally:
-            trace.draft.close()
+            trace.draft.close(may_resume=trace.has_calls)
         if launcher is not None:
             return trace, launcher
     raise TraceError("the function makes new state on every call; make it once, outside")
@@ -59,6 +58,8 @@ def _attempt(
     script.guard(f"{script.constant(is_grad_enabled)}() is {is_grad_enabled()}", "no_grad")
     in_transform = "is not None" if current_context().in_transform else "is None"
     script.guard(f"{script.constant(current_context)}().in_transform {in_transform}", "the enclosing transform")
+    if current_context().in_transform:
+        trace.levels.guard()
     # Until the GPU has been asked for there is one backend, and nothing quicker to test than that.
     in_use = f"{script.constant(switch.current)}() == {switch.current()!r}"
     script.guard(in_use if DEVICE_ARRAYS else f"not {script.constant(DEVICE_ARRAYS)}", "the backend")
@@ -76,7 +77,7 @@ def _attempt(
                 f"id({source.variable}) not in {script.constant(recognisable)}", f"the identity of {source.path}"
             )
     try:
-        with attaching(trace=trace), watching_calls() if reach.is_suspect else contextlib.nullcontext():
+        with trace.running(), watching_calls() if reach.is_suspect else contextlib.nullcontext():
             result = function(*positional, **keywords)
     finally:
         changes, moved = snapshot.undo_changes(), snapshot.rewind_streams()
@@ -85,8 +86,8 @@ def _attempt(
     if changes.has_set_up or any(name in sys.modules for name in reach.unloaded):
         return None
 
-    with attaching(trace=trace):
-        launcher = Launcher(trace, Results(trace, reach.seen, arguments.variables), result, changes.flags)
+    with trace.running():
+        launcher = Launcher(trace, Results(trace, reach.seen, arguments.variables, {}), result, changes.flags)
     guard_state(trace, reach)
     guard_hooks(trace)
     return launcher

@@ -41,6 +41,10 @@ class Live(Proxy):
     def __class__(self) -> type:  # so that isinstance(x, float) answers as it would in eager code
         return type(self._value)
 
+    def rebind(self, value: Any, variable: str) -> None:
+        """For the trace of a backward pass, whose launcher finds the number elsewhere."""
+        self._value, self._variable, self._symbol = value, variable, None
+
     def symbol(self) -> Symbol:
         if self._symbol is None:
             self._symbol = self._trace.feed(self._variable, (), np.result_type(self._value))

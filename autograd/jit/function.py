@@ -48,7 +48,7 @@ class _Cache:
                 return result
             nearest = max(nearest, result)
 
-        from tapegrad.autograd.jit.program import Program  # LLVM loads on first use
+        from tapegrad.autograd.jit.program import compile_function  # LLVM loads on first use
 
         if self.traces + 1 == _TRACES_BEFORE_WARNING:
             warnings.warn(
@@ -57,7 +57,7 @@ class _Cache:
                 "argument, and pad data to a few fixed shapes",
                 stacklevel=3,
             )
-        self._promote(Program(self.function, args, kwargs, self.is_careful))
+        self._promote(compile_function(self.function, args, kwargs, self.is_careful))
         self.traces += 1
         result = self.launch(args, kwargs)
         if type(result) is Miss:
@@ -127,7 +127,7 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
     cache = _Cache(function)
 
     def jitted(*args: Any, **kwargs: Any) -> Any:
-        if current_context().intercepts:
+        if (context := current_context()).intercepts and (context.trace or context.witnesses or context.lanes):
             return function(*args, **kwargs)
         with state_lock:
             try:

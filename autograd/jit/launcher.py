@@ -10,6 +10,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.aliases import guard_aliases
 from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.jit.trace import UNREAD, Source, Trace
+from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.compiler.ir.nodes import NodeGraph
@@ -43,6 +44,7 @@ class Launcher:
             self._write_back(source)
             self._write_gradient(source)
         self._result = results.export(result)
+        results.finish()
         if trace.device == "cuda":
             self._upload({x.slot for x in sources if x.is_captured and x.original._is_roaming()})
         self._lasting |= {source.slot for source in sources if source.is_captured and self._is_local(source.symbol)}
@@ -78,7 +80,10 @@ class Launcher:
     def _write_back(self, source: Source) -> None:
         stand_in, variable, script, results = source.stand_in, source.variable, self._script, self._results
         is_elsewhere = not self._is_local(source.symbol) and not (source.is_captured and source.original._is_roaming())
-        if source.is_written and (source.original._base is not None or is_elsewhere):
+        is_batch = Batched in (type(stand_in._data), type(source.original._data))
+        if source.is_written and is_batch and source.original._base is None:
+            self._writes.append(f"{variable}._take({results.array(stand_in._data)})")
+        elif source.is_written and (source.original._base is not None or is_elsewhere):
             if source.original._base is not None and stand_in._entry is not source.entry:
                 raise TraceError("a recorded write to a slice that is passed in cannot be compiled; pass its base")
             self._writes.append(f"{variable}._data = {results.array(stand_in._data)}")
@@ -87,7 +92,7 @@ class Launcher:
                 script.guard(f"{variable}._base is None", f"the type of {source.path}")
             results.write_over(source.slot, stand_in._data)
         if stand_in._entry is not source.entry:
-            self._writes.append(f"{variable}._attach({results.entry(stand_in._entry)})")
+            self._writes.append(f"{variable}._attach({results.entry(stand_in)})")
 
     def _write_gradient(self, source: Source) -> None:
         grad, variable, results = source.stand_in.current_grad, source.variable, self._results
@@ -112,7 +117,9 @@ class Launcher:
         slots = sorted(slot for slot in self.graph.replaces if slot is not None)
         items = [*feeds, *(name for name, _ in results.allocations)]
         read = [x for x in self._trace.sources.values() if x.symbol.shape and not x.is_written]
-        kept = ", ".join(f"({x.variable}, {x.slot})" for x in read if self._is_local(x.symbol))
+        kept = ", ".join(
+            f"({x.variable}, {x.slot})" for x in read if self._is_local(x.symbol) and x.stand_in._data is x.symbol
+        )
         call = [
             *(f"{name} = {allocation}" for name, allocation in results.allocations),
             f"items = ({''.join(f'{item}, ' for item in items)})",

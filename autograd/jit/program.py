@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import gc
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from tapegrad.autograd.jit.backward_trace import trace_backward
 from tapegrad.autograd.jit.capture import capture
+from tapegrad.autograd.jit.launcher import Launcher
 from tapegrad.autograd.jit.refusals import place, users_line
+from tapegrad.autograd.jit.trace import Trace
 from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.targets import compile_plan
@@ -33,26 +36,40 @@ class Program:
     `source` is the code of `launch`, `graph` is what it computes, and `nbytes` is about how much memory it holds.
     """
 
-    @_without_collections()
-    def __init__(
-        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], is_careful: bool
-    ) -> None:
-        try:
-            trace, launcher = capture(function, args, kwargs, is_careful)
-            self.plan = plan(launcher.lower())
-        except Exception as error:
-            # NumPy reports a value that it could not convert in words of its own, which hide the reason.
-            refusal = error.__cause__ if isinstance(error, (ValueError, TypeError)) else error
-            if not isinstance(refusal, TraceError):
-                raise
-            line = getattr(refusal, "line", "") or users_line(error.__traceback__) or _definition(function)
-            raise TraceError(f"jit: {refusal} ({line})").with_traceback(error.__traceback__) from None
+    def __init__(self, trace: Trace, launcher: Launcher) -> None:
+        self.plan = plan(launcher.lower())
         self.graph = launcher.graph
         self.executable = compile_plan(self.plan, launcher.device, launcher.volatile)
         self.launch = launcher.define(self.executable)
         self.source = trace.script.source
         # The graph and the plan share their constants, but the graph may have more that went unused.
         self.nbytes = self.executable.nbytes + max(0, trace.draft.nbytes - self.plan.nbytes)
+        trace.forget_call()
+
+
+@_without_collections()
+def compile_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_careful: bool) -> Program:
+    name = getattr(function, "__name__", type(function).__name__)
+    with _naming_the_line(function):
+        return Program(*capture(function, args, kwargs, lambda: Trace(name, is_careful, _compile_backward)))
+
+
+@_without_collections()
+def _compile_backward(*request: Any) -> Program:
+    return Program(*trace_backward(*request))
+
+
+@contextlib.contextmanager
+def _naming_the_line(function: Any) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # NumPy reports a value that it could not convert in words of its own, which hide the reason.
+        refusal = error.__cause__ if isinstance(error, (ValueError, TypeError)) else error
+        if not isinstance(refusal, TraceError):
+            raise
+        line = getattr(refusal, "line", "") or users_line(error.__traceback__) or _definition(function)
+        raise TraceError(f"jit: {refusal} ({line})").with_traceback(error.__traceback__) from None
 
 
 def _definition(function: Any) -> str:

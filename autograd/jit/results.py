@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import weakref
 from collections.abc import Container
 from typing import Any
 
@@ -13,15 +12,15 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.core.entry import FRESH, Entry, new_entry
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.interop import pandas_labels
+from tapegrad.autograd.jit.exported_tape import ExportedTape
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.jit.records import fields, is_record, make_record
 from tapegrad.autograd.jit.script import is_value
 from tapegrad.autograd.jit.trace import StandIn, Trace
-from tapegrad.autograd.recording.attachments import hooks_of, restore
 from tapegrad.autograd.recording.roles import RESULT, SNAPSHOT, is_scalar
 from tapegrad.autograd.recording.views import root
-from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.batches import Batched, whole
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.compiler.ir.graph import Variable
@@ -40,19 +39,23 @@ class Results:
     """Each method returns an expression, which holds once the program and `lines` have run.
 
     `known_objects` has the ids of those that existed before the call, and `passed` the launcher's
-    variable for each container among the arguments.
+    variable for each container among the arguments. `entries` has the expressions for entries from outside.
     """
 
-    def __init__(self, trace: Trace, known_objects: Container[int], passed: dict[int, str]) -> None:
+    def __init__(
+        self, trace: Trace, known_objects: Container[int], passed: dict[int, str], entries: dict[Entry, str]
+    ) -> None:
         self.outputs: list[tuple[Variable, int | None]] = []  # each with the input that it replaces, if any
         self.allocations: list[tuple[str, str]] = []  # a variable and its expression, for each fresh output
         self.lines: list[str] = []
         self._trace, self._script, self._known_objects, self._passed = trace, trace.script, known_objects, passed
         sources = trace.sources.values()
-        self._unchanged = {id(source.symbol): f"{source.variable}._data" for source in sources if not source.is_written}
         self._fresh: dict[Any, str] = {}
         self._private: set[str] = set()
-        self._entries = {source.entry: f"{source.variable}._entry" for source in sources if source.entry}
+        self._known_entries = entries | {
+            source.entry: f"{source.variable}._entry" for source in sources if source.entry
+        }
+        self._tape = ExportedTape(trace, dict(self._known_entries), self._kept)
         self._tensors: dict[int, str] = {id(source.stand_in): source.variable for source in sources}
         self._script.names |= {"to_device": resolve(trace.device).asarray}
         self._script.names |= {
@@ -64,21 +67,28 @@ class Results:
 
     def array(self, symbol: Array, is_private: bool = False) -> str:
         """The expression for a symbol's value. Nobody writes to a tensor's array, so tensors can share one."""
-        variable = self._trace.draft.variable(symbol)
+        if type(symbol) is Batched:
+            levels = self._trace.levels.named(symbol.levels)
+            return f"{self._script.constant(Batched)}({self.array(symbol.value)}, {levels})"
         self._trace.draft.check_outermost(symbol)
-        key = len(self.outputs) if is_private else variable
-        if key not in self._fresh:
-            name = self._fresh[key] = f"out{len(self._fresh)}"
-            self.outputs.append((variable, None))
-            self.allocations.append((name, f"empty({symbol.shape}, {self._script.constant(symbol.dtype)})"))
-            if is_private:
-                self._private.add(name)
-        name = self._fresh[key]
+        variable = self._trace.draft.variable(symbol)
+        name = self._output(len(self.outputs) if is_private else variable, variable)
+        if is_private:
+            self._private.add(name)
         if self._trace.device == "cuda":
             if symbol.xp.device == "cuda" and not is_private:
                 return name
             name += ".get()"
         return name if symbol.shape else f"{name}[()]"
+
+    def _output(self, key: Any, variable: Variable) -> str:
+        if key not in self._fresh:
+            name = self._fresh[key] = f"out{len(self._fresh)}"
+            self.outputs.append((variable, None))
+            self.allocations.append(
+                (name, f"empty({variable.type.shape}, {self._script.constant(variable.type.dtype)})")
+            )
+        return self._fresh[key]
 
     def write_over(self, slot: int, symbol: Symbol) -> None:
         """Has the program put a symbol's value in the array that it gets in this slot."""
@@ -100,48 +110,22 @@ class Results:
         self.lines[:0] = aliases
         return kept
 
-    def entry(self, entry: Entry | None) -> str:
-        """The expression for a copy of a symbolic entry, and of its history, with real arrays in it."""
-        needed, pending = set(), [entry]
-        while pending:
-            each = pending.pop()
-            if each is not None and each not in self._entries and each not in needed:
-                needed.add(each)
-                pending += each.parents if each.state == FRESH else ()
-        constant = self._script.constant
-        for each in sorted(needed, key=lambda x: x.number):
-            if each.state != FRESH:
-                released = new_entry(each.shape, each.dtype, each.op)
-                released.release()
-                self._entries[each] = constant(released)
-                continue
-            if hooks_of(each):
-                raise TraceError("it returns a tensor whose history has a hook; call backward inside the function")
-            restore(each)
-            parents = "".join(f"{self.entry(parent)}, " for parent in each.parents)
-            saved = f"{self._saved(list(each.args))}, {self._saved(each.out)}, {each.holds_arrays}"
-            name = self._entries[each] = f"entry{len(self._entries)}"
-            self.lines.append(
-                f"{name} = new_entry({each.shape}, {constant(each.dtype)}, {constant(each.op)}, ({parents}), {saved})"
-            )
-            for whole in (x for x in each.parents if x and x.op and x.op.results):  # it is one of several results
-                self.lines.append(f"{self.entry(whole)}.attachments().results += ({constant(weakref.ref)}({name}),)")
-            if each.attached:
-                self.lines.append(f"{name}.attachments().levels = {constant(each.attached.levels)}")
-        return "None" if entry is None else self._entries[entry]
+    def entry(self, x: Tensor) -> str:
+        """The expression for the real entry of a symbolic tensor."""
+        if x._entry is None or x._entry.state != FRESH or x._entry in self._known_entries:
+            return self._tape.name(x._entry, None, "")
+        return self._tape.name(x._entry, x._data, self.array(x._data))
 
-    def _saved(self, x: Any) -> str:
-        if type(x) is tuple:
-            return f"({''.join(f'{self._saved(item)}, ' for item in x)})"
-        if type(x) is list:
-            return f"list({self._saved(tuple(x))})"
-        if type(x) is Batched:
-            return f"{self._script.constant(Batched)}({self._saved(x.value)}, {self._script.constant(x.levels)})"
-        if type(x) is Symbol:
-            return self._unchanged.get(id(x)) or self.array(x)
-        if isinstance(x, Live):
-            return x._variable
-        return self.entry(x) if isinstance(x, Entry) else self._script.constant(x)
+    def finish(self) -> None:
+        """Comes last. The entries are made ahead of the tensors that hold them."""
+        self.lines[:0] = self._tape.lines()
+
+    def _kept(self, variable: Variable) -> str:
+        """The expression for a value that a backward pass will need, as the program has it."""
+        trace = self._trace
+        if variable in trace.draft.inputs and not trace.is_transient(variable):
+            return f"items[{trace.draft.inputs.index(variable)}]"
+        return self._output(variable, variable)
 
     def export(self, x: Any) -> str:
         """The expression for what eager code would have returned."""
@@ -156,7 +140,7 @@ class Results:
         if id(x) in self._known_objects:
             return constant(x)
         if isinstance(x, Tensor):
-            return constant(x) if type(x._data) is not Symbol else self._export_tensor(x)
+            return constant(x) if type(whole(x._data)) is not Symbol else self._export_tensor(x)
         if pairs is not None:
             items = f"({''.join(f'{self.export(item)}, ' for _, item in pairs)})"
             keys = constant(list(x) if isinstance(x, dict) else None)
@@ -174,7 +158,7 @@ class Results:
 
     def _export_tensor(self, x: Tensor) -> str:
         if id(x) not in self._tensors:
-            data, entry = self.array(x._data), self.entry(x._entry)
+            data, entry = self.array(x._data), self.entry(x)
             name = self._tensors[id(x)] = f"tensor{len(self._tensors)}"
             if x.name is None and (x._entry is None or x._entry.state != FRESH):
                 self.lines.append(f"{name} = wrap({data}, {entry})")

@@ -12,24 +12,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tapegrad.autograd.core.context import RECORDING, Care, attaching
+from tapegrad.autograd.core.context import RECORDING, Care, Context, attaching
 from tapegrad.autograd.core.entry import RELEASED, Entry, early_number, new_entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments, Settings
+from tapegrad.autograd.jit.levels import Levels, levels_now
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.recording.roles import MADE, RESULT, Role
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.views import View, tied
-from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.batches import as_batch, levels_in, whole
 from tapegrad.backends.arrays.dtypes import Array, DType
 from tapegrad.backends.arrays.switch import resolve
+from tapegrad.backends.compiler.ir.graph import Variable
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 from tapegrad.backends.compiler.ir.tracer import Tracer
 from tapegrad.backends.compiler.lowering.preview import Preview
 
 UNREAD: Any = object()
+_FAR = 1 << 60  # so that a leaf is older than every history from outside, which may lead to it
 
 
 def _refuse_outside() -> Exception:
@@ -98,17 +101,27 @@ class Source:
 
     @property
     def is_written(self) -> bool:
-        return self.stand_in._data.variable is not self.symbol.variable
+        return whole(self.stand_in._data).variable is not self.symbol.variable
 
 
 class Trace:
-    """If it `is_careful`, masks pass through loops and branches; see `recording/joint.py`."""
+    """If it `is_careful`, masks pass through loops and branches; see `recording/joint.py`.
 
-    def __init__(self, is_careful: bool = False) -> None:
-        self.care = Care(is_careful)
+    If the results have a history, the trace `has_calls`, and lives on: `compile_backward` resumes it for each kind of
+    backward pass.
+    """
+
+    def __init__(self, name: str = "", is_careful: bool = False, compile_backward: Any = None) -> None:
+        self.name, self.compile_backward, self.has_calls = name, compile_backward, False
         self.draft = Preview()
         self.xp = Tracer(self.draft)
+        self.forget_call(is_careful)
+
+    def forget_call(self, is_careful: bool = False) -> None:
+        """Lets go of the tensors of one call, and of the launcher's code for them."""
+        self.care = Care(is_careful)
         self.script = Script()
+        self.levels = Levels(self.script, f"{self.script.constant(levels_now)}()", levels_now())
         self.feeds: list[str] = []  # the launcher's expression for each input of the program
         self.symbols: list[Symbol] = []  # and its symbol
         self.sources: dict[int, Source] = {}
@@ -118,6 +131,14 @@ class Trace:
         self._plain: set[int] = set()
         self._leaves: list[Entry] = []
 
+    def resume(self, is_careful: bool) -> None:
+        self.forget_call(is_careful)
+        self.draft.resume()
+
+    def running(self) -> Setting[Context]:
+        """A block in which ops are traced, whatever the caller is in the middle of."""
+        return attaching(trace=self, levels={x: [] for x in self.levels.under_way}, witnesses=(), lanes=None)
+
     def feed(self, expression: str, shape: tuple[int, ...], dtype: DType, device: str | None = None) -> Symbol:
         """A new input of the program. With no device, it is plain data, which starts on the backend in use."""
         symbol = self.xp.on(resolve(device).device).input(shape, dtype)
@@ -126,6 +147,18 @@ class Trace:
         if device is None:
             self._plain.add(id(symbol))
         return symbol
+
+    def feed_again(self, expression: str, variable: Variable) -> None:
+        """Makes a variable of an earlier program an input of this one."""
+        self.draft.inputs.append(variable)
+        self.feeds.append(expression)
+        self.symbols.append(Symbol(self.xp.on(self.device), variable))
+
+    def is_transient(self, variable: Variable) -> bool:
+        """Whether an input's array may have other values after the call: it is the user's own, or is written."""
+        symbol = self.symbols[self.draft.inputs.index(variable)]
+        is_written = any(x.symbol is symbol and x.is_written for x in self.sources.values())
+        return is_written or self.is_plain(symbol)
 
     def is_plain(self, array: Array) -> bool:
         return id(array) in self._plain
@@ -158,9 +191,9 @@ class Trace:
     def adopt(self, tensor: Tensor) -> Tensor:
         """The symbolic tensor to use in place of this one."""
         self.draft.interruptions += 1  # kernels have no tensors, so any that is being traced has called a user's code
-        if type(tensor._data) in (Symbol, Batched):
+        if type(symbol := whole(tensor._data)) is Symbol:
             if self.draft.homes:
-                self.draft.check_outermost(tensor._data if type(tensor._data) is Symbol else tensor._data.value)
+                self.draft.check_outermost(symbol)
             return tensor
         source = self.sources.get(id(tensor))
         if source is None and isinstance(tensor, View) and not tensor._is_own_leaf():
@@ -177,7 +210,12 @@ class Trace:
 
     def _add_source(self, tensor: Tensor, variable: str, path: str, is_captured: bool) -> Source:
         stand_in, entry = object.__new__(StandIn), tensor._entry
-        symbol = stand_in._data = self.feed(f"{variable}._data", tensor.shape, tensor.dtype, tensor.device)
+        levels, array = self.levels.owned(levels_in([tensor._data])), f"{variable}._data"
+        if self.levels.own:
+            found = f"getattr({array}, 'levels', ())"
+            self.script.guard(f"{found} == {self.levels.named(levels)}", f"whether {path} is mapped")
+        symbol = self.feed(array + ".value" * bool(levels), whole(tensor._data).shape, tensor.dtype, tensor.device)
+        stand_in._data = as_batch(symbol, levels)
         stand_in._trace, stand_in.current_grad, stand_in._name = self, UNREAD, tensor.name
         stand_in._origin, stand_in._roams = None, False
         condition, proxy = f"{variable}._entry is None", None
@@ -186,12 +224,13 @@ class Trace:
             if is_captured:
                 condition = f"{variable}._entry is {self.script.constant(entry)} or {condition}"
             proxy = new_entry(tensor.shape, tensor.dtype)
-            proxy.number = early_number()
+            proxy.number = early_number() - _FAR
             self._leaves.append(proxy)
         elif entry is not None:
             condition = f"{variable}._entry is not None and {variable}._entry.op is not None"
             proxy = new_entry(tensor.shape, tensor.dtype, _OUTSIDE, self._leaves)
-            proxy.state, proxy.attachments().refusal = RELEASED, _refuse_outside
+            proxy.number, proxy.state = early_number(), RELEASED
+            proxy.attachments().refusal, proxy.attachments().levels = _refuse_outside, levels
         self.script.guard(condition, f"requires_grad of {path}")
         stand_in._attach(proxy)
         stand_in.source = Source(tensor, variable, path, is_captured, stand_in, symbol, len(self.feeds) - 1, proxy)
@@ -204,8 +243,8 @@ class Trace:
 
     def bind_tensor(self, tensor: Tensor, variable: str, path: str) -> Tensor:
         """The stand-in for a tensor that may be another one on each call."""
-        if type(tensor._data) is Symbol:
-            self.draft.variable(tensor._data)  # it leaked from another trace, which this reports
+        if type(whole(tensor._data)) is Symbol:
+            self.draft.variable(whole(tensor._data))  # it leaked from another trace, which this reports
         earlier = self.sources.get(id(tensor))
         if earlier is not None:
             self.script.guard(f"{variable} is {earlier.variable}", f"the identity of {path}")

@@ -28,6 +28,7 @@ class Attachments:
     recipe: Recipe | None = None
     refusal: Callable[[], Exception] | None = None  # why no gradient may pass, if not because it was released
     results: tuple[weakref.ref[Entry], ...] = ()  # the entries of an op's several results
+    takes_mask: bool | None = None  # for an input of a compiled call: whether the entry that it stands for does
 
     def awaits_a_result(self) -> bool:
         """Whether one of the several results is still alive, and has not had its backward pass."""

@@ -70,6 +70,9 @@ class Seam:
         """The entry's rules, the parents that get a share, and the `xp`, gradient, result and arguments for them."""
         op: Any = entry.op
         if isinstance(op, JointOp):
+            self._checked = (
+                getattr(gradient, "each", None) if anomalies.witness in current_context().witnesses else None
+            )
             return *op.as_rules(entry, gradient, parents, totals), None, None, None, ()
         sample = gradient
         if type(gradient) is Gradients:
@@ -99,14 +102,13 @@ class Seam:
                 share = Gradients(tuple([x if x is None else Partial(x, self._selected) for x in share.each]))
             return share if total is None else total + share
         if isinstance(op, JointOp):
-            return add_totals(total, share)
-        xp = self._xp
-        if op.selects or self._selected is not None:
-            new = add_selected(xp, total, share, self._selected, entry, op.rules[place], parent)
+            new = add_totals(total, share)
+        elif op.selects or self._selected is not None:
+            new = add_selected(self._xp, total, share, self._selected, entry, op.rules[place], parent)
         else:
-            share = sum_over_examples(xp, share, parent)
+            share = sum_over_examples(self._xp, share, parent)
             if share.shape != parent.shape or share.dtype is not parent.dtype:
-                share = unbroadcast(xp, share, parent)
+                share = unbroadcast(self._xp, share, parent)
             new = share if total is None else total + share
         if self._checked is not None:
             anomalies.check_share(entry, self._checked, total, new)

@@ -15,6 +15,7 @@ from tapegrad.autograd.core.op import Op, Rule
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.switch import namespace_of
+from tapegrad.backends.compiler.ir.graph import Operand
 
 Take = Callable[[int], Any]
 """Hands over the total that the operand at some place has had so far, or None. Its share must then include that."""
@@ -27,6 +28,8 @@ def _unused(*arguments: Any) -> Array:
 class JointOp(Op):
     """A subclass defines `shares`. `inner_entries` are those of the tape inside it."""
 
+    takes_masks = False  # whether its results' gradients come with masks even where no trace is careful
+
     def __init__(self, name: str, operands: int, results: int, inner_entries: Sequence[Entry] = ()) -> None:
         super().__init__(name, _unused, [_unused] * operands, results=[name] * results)
         self.inner_entries = inner_entries
@@ -37,6 +40,10 @@ class JointOp(Op):
         With `take`, a loop that reads one row of an array in each pass can add to one row of its total.
         """
         raise NotImplementedError
+
+    def variables_read(self) -> list[Operand]:
+        """For a loop or a branch, the variables of the graph around it that its backward pass may read."""
+        return []
 
     def as_rules(
         self, entry: Entry, gradient: Any, parents: Sequence[Entry | None], totals: dict[Entry, Any]

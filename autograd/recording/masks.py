@@ -74,15 +74,25 @@ class Partial:
         return self.value + share
 
 
+def could_use_mask(entry: Entry) -> bool:
+    """Whether an entry's rules read values, or it may pass a mask to some that do."""
+    return entry.op is not None and (any(entry.op.reads) or any(parent and parent.op for parent in entry.parents))
+
+
 def _takes_mask(entry: Entry) -> bool:
-    """Whether a mask could matter to an entry: its rules read values, or it may pass the mask to some that do."""
+    if entry.attached and entry.attached.takes_mask is not None:
+        return entry.attached.takes_mask
     if entry.op is None:
         return False
     if (trace := current_trace()) is not None and trace.care.is_on:
         return True
-    if entry.op.kind is Kind.OTHER:
-        return False
-    return any(entry.op.reads) or any(parent and parent.op for parent in entry.parents)
+    if entry.op.kind is not Kind.OTHER:
+        return could_use_mask(entry)
+    return (
+        len(entry.parents) == 1
+        and getattr(entry.parents[0] and entry.parents[0].op, "takes_masks", False)
+        and not entry.args
+    )
 
 
 def _as_mask(xp: Any, selected: Array, entry: Entry) -> Array:

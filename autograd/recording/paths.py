@@ -11,16 +11,20 @@ from tapegrad.backends.arrays.dtypes import Array
 class Path:
     """`entries` are those that lead from an input to an output. `found` gets the gradient of each input.
 
-    The path `is_inner` if it goes through the body of a loop, a branch or a compiled call, as part of a larger pass.
-    Then `masks` gets the mask of each input's gradient.
+    A path `is_inner` if it goes through a loop's body, a branch or a compiled call, as part of a larger pass. It keeps
+    to the entries `between`, oldest first, and stops at the inputs. `masks` gets the mask of each one's gradient.
     """
 
-    def __init__(self, outputs: Sequence[Entry], inputs: Sequence[Entry], is_inner: bool = False) -> None:
-        self.is_inner = is_inner
+    def __init__(
+        self, outputs: Sequence[Entry], inputs: Sequence[Entry], between: Sequence[Entry] | None = None
+    ) -> None:
+        self.is_inner = between is not None
         self.masks: dict[Entry, Array] = {}
         self.found: dict[Entry, Array] = dict.fromkeys(inputs)
-        self.entries: set[Entry] = set()
-        for entry in history(outputs, since=min(entry.number for entry in inputs)) if inputs else ():
+        self.entries: set[Entry] = set(inputs) if self.is_inner else set()
+        if between is None:
+            between = history(outputs, since=min(entry.number for entry in inputs)) if inputs else ()
+        for entry in between:
             if entry in self.found or not self.entries.isdisjoint(entry.parents):
                 self.entries.add(entry)
         self._on_or_none: set[Entry | None] = {None, *self.entries}
@@ -29,7 +33,7 @@ class Path:
         """Notes the gradient if it is wanted. Returns the parents, with None for any off the path, or () if all are."""
         if entry in self.found:
             self.found[entry] = gradient
-            if self.entries.isdisjoint(entry.parents):
+            if self.is_inner or self.entries.isdisjoint(entry.parents):
                 return ()
         if self._on_or_none.issuperset(entry.parents):
             return entry.parents

@@ -21,7 +21,7 @@ from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import MADE, RESULT, Role, is_scalar
 from tapegrad.autograd.recording.scopes import Setting
-from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.batches import whole
 from tapegrad.backends.arrays.compaction import compact, pins
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -65,7 +65,7 @@ class View(Tensor):
         return self._value
 
     def _recompute(self) -> None:
-        trace = current_trace() if type(self._root._data) in (Symbol, Batched) else None
+        trace = current_trace() if type(whole(self._root._data)) is Symbol else None
         with (
             trace.owner_of(self._root).entered() if trace else attaching(trace=None),
             Setting(RECORDING, self._recorded),

@@ -80,7 +80,12 @@ def _sizes(levels: Sequence[Level]) -> Shape:
     return tuple([level.size for level in levels])
 
 
-def _wrap(value: Array, levels: tuple[Level, ...]) -> Array:
+def whole(x: Array) -> Array:
+    """An array as it is, or that of all the examples if it is a batch."""
+    return x.value if type(x) is Batched else x
+
+
+def as_batch(value: Array, levels: tuple[Level, ...]) -> Array:
     return Batched(value, levels) if levels else value
 
 
@@ -121,7 +126,7 @@ class BatchedNamespace(Namespace):
         levels = tuple(sorted({*_parts(x)[1], level}))
         value, at = self._filled(x, levels), levels.index(level)
         order = (*range(at), *range(at + 1, len(levels)), at, *range(len(levels), value.ndim))
-        return _wrap(self.inner.transpose(value, order), levels[:at] + levels[at + 1 :])
+        return as_batch(self.inner.transpose(value, order), levels[:at] + levels[at + 1 :])
 
     def spread(self, x: Array, levels: tuple[Level, ...]) -> Batched:
         """`x` as a batch at these levels, which include its own."""
@@ -145,43 +150,43 @@ class BatchedNamespace(Namespace):
     def _elementwise(self, function: Callable[..., Array], *operands: Array) -> Array:
         levels = levels_in(operands)
         ndim = max([getattr(x, "ndim", 0) for x in operands])
-        return _wrap(function(*[self._aligned(x, levels, ndim) for x in operands]), levels)
+        return as_batch(function(*[self._aligned(x, levels, ndim) for x in operands]), levels)
 
     def _whole(self, function: Callable[..., Array], x: Array, *settings: Any) -> Array:
         value, levels = _parts(x)
-        return _wrap(function(value, *settings), levels)
+        return as_batch(function(value, *settings), levels)
 
     def _along(self, function: Callable[..., Array], x: Array, axes: Any, *settings: Any) -> Array:
         value, levels = _parts(x)
         moved = tuple([axis + len(levels) for axis in axes]) if type(axes) is tuple else axes % x.ndim + len(levels)
-        return _wrap(function(value, moved, *settings), levels)
+        return as_batch(function(value, moved, *settings), levels)
 
     def reshape(self, x: Array, shape: Shape) -> Array:
         value, levels = _parts(x)
-        return _wrap(self.inner.reshape(value, (*_sizes(levels), *shape)), levels)
+        return as_batch(self.inner.reshape(value, (*_sizes(levels), *shape)), levels)
 
     def transpose(self, x: Array, axes: Shape) -> Array:
         value, levels = _parts(x)
-        return _wrap(self.inner.transpose(value, (*range(len(levels)), *(len(levels) + i for i in axes))), levels)
+        return as_batch(self.inner.transpose(value, (*range(len(levels)), *(len(levels) + i for i in axes))), levels)
 
     def broadcast_to(self, x: Array, shape: Shape) -> Array:
         if x.ndim > len(shape):
             raise ValueError(f"shape {x.shape} cannot be broadcast to {shape}")
         levels = _parts(x)[1]
-        return _wrap(self._filled(x, levels, shape), levels)
+        return as_batch(self._filled(x, levels, shape), levels)
 
     def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
         levels = levels_in(parts)
-        return _wrap(self.inner.concatenate([self._filled(x, levels) for x in parts], axis + len(levels)), levels)
+        return as_batch(self.inner.concatenate([self._filled(x, levels) for x in parts], axis + len(levels)), levels)
 
     def windows(self, x: Array, windows: Sequence[Window]) -> Array:
         value, levels = _parts(x)
-        return _wrap(self.inner.windows(value, [(axis + len(levels), *rest) for axis, *rest in windows]), levels)
+        return as_batch(self.inner.windows(value, [(axis + len(levels), *rest) for axis, *rest in windows]), levels)
 
     def add_windows(self, values: Array, shape: Shape, windows: Sequence[Window]) -> Array:
         value, levels = _parts(values)
         moved = [(axis + len(levels), *rest) for axis, *rest in windows]
-        return _wrap(self.inner.add_windows(value, (*_sizes(levels), *shape), moved), levels)
+        return as_batch(self.inner.add_windows(value, (*_sizes(levels), *shape), moved), levels)
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
         levels = levels_in(matrices)
@@ -193,7 +198,7 @@ class BatchedNamespace(Namespace):
             columns = self.inner.reshape(moved, (*a.shape[:-1], math.prod(moved.shape[a.ndim - 1 :])))
             solution = self.inner.reshape(self.inner.linalg(name, a, columns)[0], moved.shape)
             return (Batched(self.inner.transpose(solution, tuple(map(order.index, range(b.ndim)))), levels),)
-        return tuple(_wrap(x, levels) for x in self.inner.linalg(name, *(self._filled(x, levels) for x in matrices)))
+        return tuple(as_batch(x, levels) for x in self.inner.linalg(name, *(self._filled(x, levels) for x in matrices)))
 
     def foreign(self, function: Foreign, operands: Sequence[Array], types: ResultTypes) -> tuple[Array, ...]:
         """Nothing is known of the function, so it gets one example at a time."""
@@ -212,7 +217,7 @@ class BatchedNamespace(Namespace):
 
         stacked = types and [((*sizes, *shape), dtype) for shape, dtype in types]
         results = self.inner.foreign(on_each, [self._filled(x, levels) for x in operands], stacked)
-        return tuple([_wrap(x, levels) for x in results])
+        return tuple([as_batch(x, levels) for x in results])
 
     def matmul(self, a: Array, b: Array) -> Array:
         if not a.ndim or not b.ndim:
@@ -233,7 +238,7 @@ class BatchedNamespace(Namespace):
     def getitem(self, x: Array, index: Index) -> Array:
         value, levels = _parts(x)
         if not _has_arrays(index) or (not levels_in(index) and _place_of_arrays(index) is not None):
-            return _wrap(self.inner.getitem(value, (*[slice(None)] * len(levels), *index)), levels)
+            return as_batch(self.inner.getitem(value, (*[slice(None)] * len(levels), *index)), levels)
         if not levels:
             return self._gather(x, index)
         levels = levels_in((x, index))

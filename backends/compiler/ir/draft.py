@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tapegrad.backends.compiler.ir import limits
+from tapegrad.backends.compiler.ir.ancestry import ancestry
 from tapegrad.backends.compiler.ir.graph import COMPOSITE, Constant, Equation, Graph, Operand, Type, Variable
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
@@ -32,6 +33,9 @@ class Draft:
         self.inputs: list[Variable] = []
         self.equations: list[Equation] = []
         self.outermost = self.equations
+        self.past: list[Equation] = []  # those of earlier programs, from which this one may take what it needs
+        self._hidden_tracers: dict[str, Any] = {}
+        self._aside: list[Equation] = []
         self.home: Home | None = None
         self.homes: dict[Operand, Any] = {}
         self.sources: dict[Operand, Equation] = {}
@@ -67,6 +71,14 @@ class Draft:
             yield
         finally:
             self.home, self.equations = before
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Keeps the equations of a `with` block out of this program. A later one may still take them."""
+        start = len(self.equations)
+        yield
+        self._aside += self.equations[start:]
+        del self.equations[start:]
 
     def review_length(self) -> None:
         """Is called now and then, once there are more primitives than there may be nodes."""
@@ -113,13 +125,31 @@ class Draft:
         return region
 
     def finish(self, results: Sequence[Variable], replaces: Sequence[int | None] = ()) -> Graph:
-        equations = [_unshared(x, {}) if x.regions else x for x in self.equations] if self.homes else self.equations
+        equations = self.equations
+        if self.past:
+            inputs = set(self.inputs)
+            missing, equations = ancestry(results, [*self.past, *equations], inputs.__contains__)
+            if not inputs.issuperset(missing):
+                raise TraceError("its backward pass needs a value that was not kept; call backward inside the function")
+            # A loop that runs again, for one more stack, may give some of the inputs too.
+            equations = [
+                x._replace(results=[Variable(y.type) if y in inputs else y for y in x.results]) for x in equations
+            ]
+        equations = [_unshared(x, {}) if x.regions else x for x in equations] if self.homes else equations
         return Graph(self.inputs, equations, results, (), replaces)
 
-    def close(self) -> None:
+    def close(self, may_resume: bool = False) -> None:
         """Ends the trace. A symbol that outlives it raises when it is used, and does not keep the graph alive."""
-        self.inputs, self.equations, self.tracers, self.kernels, self._constants = [], [], {}, {}, {}
-        self.outermost, self.homes, self.sources = self.equations, {}, {}
+        if may_resume:
+            self.past, self._hidden_tracers = [*self.past, *self.equations, *self._aside], self.tracers
+        else:
+            self.kernels, self._constants, self.homes, self.sources = {}, {}, {}, {}
+        self.inputs, self.equations, self._aside, self.tracers = [], [], [], {}
+        self.outermost = self.equations
+
+    def resume(self) -> None:
+        """Starts another program, which may read the variables of the last."""
+        self.tracers = self._hidden_tracers
 
 
 def _unshared(equation: Equation, new: Mapping[Any, Variable]) -> Equation:

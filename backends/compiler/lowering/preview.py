@@ -30,8 +30,8 @@ class Preview(Draft):
         self._sources: dict[Operand, Equation] = {}
         self._counted = 0
 
-    def close(self) -> None:
-        super().close()
+    def close(self, may_resume: bool = False) -> None:
+        super().close(may_resume)
         self._forget()
 
     def known_value(self, x: Variable) -> np.ndarray | None:

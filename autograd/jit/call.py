@@ -1,0 +1,104 @@
+"""A call of a jitted function on the tape: one op, whose backward pass is compiled when it is first needed."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tapegrad.autograd.control.inner_tape import is_recorded
+from tapegrad.autograd.core.context import RECORDING
+from tapegrad.autograd.core.entry import Entry, new_entry
+from tapegrad.autograd.core.several import one_result
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.script import Miss
+from tapegrad.autograd.recording.joint import JointOp, Take
+from tapegrad.autograd.recording.masks import Partial, could_use_mask
+from tapegrad.autograd.recording.scopes import Setting
+from tapegrad.backends.arrays.batches import Batched, Level
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+from tapegrad.backends.arrays.namespace import UnexpectedNaNError
+from tapegrad.backends.arrays.threads import state_lock
+from tapegrad.backends.compiler.ir.graph import Variable
+
+_MOST_PROGRAMS = 16  # for one kind of request
+
+
+class Saved(NamedTuple):
+    """What one call keeps for its backward pass, as its entry's `out`. That is a plain tuple of these."""
+
+    arrays: tuple[Array, ...]
+    floats: tuple[float, ...]
+    levels: tuple[Level, ...]
+
+
+class Request(NamedTuple):
+    """A kind of backward pass: the results that have a gradient, and the operands that want a share."""
+
+    seeded: tuple[tuple[int, bool], ...]  # each with whether its gradient has a mask
+    wanted: tuple[tuple[int, bool], ...]  # each with whether a mask could matter to it
+    records: bool
+    is_careful: bool
+
+
+class CallOp(JointOp):
+    """The part of a trace's tape from the entries `starts` to the entries `ends`, which are this op's results.
+
+    A call keeps the values of the variables `kept`, from which the trace's equations give all that the tape reads.
+    """
+
+    takes_masks = True
+
+    def __init__(self, trace: Any, starts: list[Entry], ends: list[Entry], inner_entries: list[Entry]) -> None:
+        super().__init__(f"jit({trace.name})", len(starts), len(ends), inner_entries)
+        self.results = ("result",) * len(ends)
+        self.trace, self.starts, self.ends, self.levels = trace, starts, ends, trace.levels.own
+        self.kept: list[Variable] = []
+        self.floats: list[Live] = []
+        self.has_branch = self.has_met_nan = False
+        self.programs: dict[Request, list[Any]] = {}
+
+    def record(self, parents: Sequence[Entry], results: Sequence[Array], saved: tuple[Any, ...]) -> list[Entry | None]:
+        """Puts a call on the tape, and returns the entry of each result."""
+        entry = new_entry((), FLOAT64, self, parents, list(parents), saved, holds_arrays=True)
+        picks: list[Any] = [one_result(entry, place, x)._entry for place, x in enumerate(results)]
+        entry.attachments().results = tuple(map(weakref.ref, picks))
+        return picks
+
+    def shares(self, entry: Entry, gradients: Any, wanted: list[int], take: Take) -> dict[int, Any]:
+        if not wanted:
+            return {}
+        seeded, parts = [], []
+        for place, total in enumerate(gradients):
+            if total is not None:
+                value, mask = (total.value, total.selected) if type(total) is Partial else (total, None)
+                seeded.append((place, mask is not None))
+                parts.append(wrap(value._data, value._entry) if isinstance(value, Tensor) else wrap(value))
+                parts += [] if mask is None else [wrap(mask)]
+        records = is_recorded(gradients[seeded[0][0]])
+        operands = tuple([(place, could_use_mask(entry.parents[place])) for place in wanted])  # type: ignore[arg-type]
+        # A branch that was not taken gives zeros, and only their mask can keep an earlier op from making a NaN of them.
+        is_careful = self.has_met_nan or (self.has_branch and any(matters for _, matters in operands))
+        request = Request(tuple(seeded), operands, records, is_careful)
+        with state_lock, Setting(RECORDING, records):
+            try:
+                found = self._run(request, (entry, parts))
+            except UnexpectedNaNError:
+                self.has_met_nan = True
+                found = self._run(request._replace(is_careful=True), (entry, parts))
+        shares = {}
+        for place, (tensor, mask) in zip(wanted, found):
+            if tensor is not None and (mask is None or type(mask._data) is Batched or mask._data.any()):
+                share = tensor if records else tensor._data
+                shares[place] = share if mask is None else Partial(share, mask._data)
+        return shares
+
+    def _run(self, request: Request, args: tuple[Entry, list[Tensor]]) -> Any:
+        programs = self.programs.setdefault(request, [])
+        for program in programs:
+            if type(found := program.launch(args, None)) is not Miss:
+                return found
+        compile_backward: Callable[..., Any] = self.trace.compile_backward
+        programs[:] = [compile_backward(self, request, *args), *programs[: _MOST_PROGRAMS - 1]]
+        return programs[0].launch(args, None)
