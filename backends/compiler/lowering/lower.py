@@ -12,7 +12,7 @@ from tapegrad.backends.compiler.simplify.pipeline import simplify
 
 def lower(graph: Graph, device: str = "cpu") -> NodeGraph:
     """The same program, with the same inputs and with an output for each result. The graph is left as it was."""
-    graph = simplify(graph)
+    graph = simplify(graph, device)
     walker = Walker(LOWERING_RULES | CPU_RULES if device == "cpu" else LOWERING_RULES)
     builder = walker.builder
     results = walker.call(graph, [builder.input(*x.type) for x in graph.inputs])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tapegrad.backends.compiler.ir.graph import COMPOSITE, Graph
 
 
-def simplify(graph: Graph) -> Graph:
+def simplify(graph: Graph, device: str = "cpu") -> Graph:
     """A program with the same inputs, results and checks. The given one is left as it was."""
     if not _has_control_flow(graph):
         return graph
@@ -14,12 +14,14 @@ def simplify(graph: Graph) -> Graph:
     from tapegrad.backends.compiler.simplify.known_paths import follow_known_paths
     from tapegrad.backends.compiler.simplify.lifting import lift_products
     from tapegrad.backends.compiler.simplify.redundancy import remove_redundancy
+    from tapegrad.backends.compiler.simplify.shifts import fuse_shifts
     from tapegrad.backends.compiler.simplify.sinking import sink_products
 
     graph = follow_known_paths(remove_dead_code(inline_composites(graph)))
     graph = remove_dead_code(remove_redundancy(graph))
     graph = sink_products(lift_products(graph))
-    return remove_dead_code(remove_redundancy(graph))  # which clears away what moving the products left behind
+    graph = remove_dead_code(remove_redundancy(graph))  # which clears away what moving the products left behind
+    return fuse_shifts(graph) if device == "cpu" else graph  # on a GPU, each edge would take a kernel
 
 
 def _has_control_flow(graph: Graph) -> bool:
