@@ -7,9 +7,14 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
+import numpy as np
+
+from tapegrad.autograd import trees
 from tapegrad.autograd.core.context import current_context
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.script import Miss
 from tapegrad.autograd.recording.errors import out_of_memory
+from tapegrad.autograd.recording.hooks import HOOKED
 from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.backends.arrays.namespace import UnexpectedNaNError
 from tapegrad.backends.arrays.threads import state_lock
@@ -25,6 +30,13 @@ R = TypeVar("R", covariant=True)
 MOST_PROGRAMS = 32
 MOST_BYTES = 256 << 20  # for the programs besides the one that ran last
 _TRACES_BEFORE_WARNING = 10
+
+_TRANSFORM = "the transform"  # a keyword that no function can have
+
+
+def _transformed(*args: Any, **kwargs: Any) -> Any:
+    """A transform of a jitted function comes as one more argument, so that one cache can hold its programs too."""
+    return kwargs[_TRANSFORM](*args, **{name: x for name, x in kwargs.items() if name != _TRANSFORM})
 
 
 class _Cache:
@@ -57,7 +69,9 @@ class _Cache:
                 "argument, and pad data to a few fixed shapes",
                 stacklevel=3,
             )
-        self._promote(compile_function(self.function, args, kwargs, self.is_careful))
+        self._promote(
+            compile_function(_transformed if _TRANSFORM in kwargs else self.function, args, kwargs, self.is_careful)
+        )
         self.traces += 1
         result = self.launch(args, kwargs)
         if type(result) is Miss:
@@ -127,7 +141,7 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
     cache = _Cache(function)
 
     def jitted(*args: Any, **kwargs: Any) -> Any:
-        if (context := current_context()).intercepts and (context.trace or context.witnesses or context.lanes):
+        if current_context().intercepts and _runs_inline():
             return function(*args, **kwargs)
         with state_lock:
             try:
@@ -140,5 +154,32 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
             except MemoryError as error:
                 raise out_of_memory("jit", error) from None
 
-    vars(jitted).update(programs=cache.programs, clear_cache=cache.clear, explain=cache.explain)
+    transforms: dict[str, Callable[..., Any]] = {}
+
+    def around(call: Callable[..., Any], name: str) -> Callable[..., Any]:
+        """`call` is a transform of this function, such as its `grad`. It is compiled whole, which is quicker."""
+        known = transforms.setdefault(name, call)
+
+        def whole(*args: Any, **kwargs: Any) -> Any:
+            if all(map(_is_data, (*args, *kwargs.values()))) and not HOOKED and not _runs_inline():
+                return jitted(*args, **kwargs, **{_TRANSFORM: known})
+            return call(*args, **kwargs)
+
+        vars(whole).update(around=lambda outer, outer_name: around(outer, f"{outer_name} of {name}"))
+        return whole
+
+    vars(jitted).update(programs=cache.programs, clear_cache=cache.clear, explain=cache.explain, around=around)
     return Transformed.of(jitted, jit, function)
+
+
+def _is_data(x: Any) -> bool:
+    """Whether `jit` takes an argument as a transform does. It would compile again for each int, say."""
+    return isinstance(x, (Tensor, np.ndarray, float)) or all(
+        isinstance(y, (Tensor, np.ndarray)) for y in trees.leaves(x)
+    )
+
+
+def _runs_inline() -> bool:
+    """Inside another trace it is part of that. `checkpoint`, `detect_anomaly` and lanes must see each op."""
+    context = current_context()
+    return bool(context.trace or context.witnesses or context.lanes)

@@ -75,6 +75,23 @@ def test_transforms_of_a_jitted_function_are_those_of_the_function(function, tra
     assert counts[0] == counts[1] > 0
 
 
+def test_a_transform_of_the_jitted_function_itself_is_compiled_whole():
+    scale = [2.0]
+
+    def function(x, y):
+        return tg.sin(x * y * scale[0]).sum()
+
+    compiled, counts = tg.jit(function), []
+    for scale[0] in (2.0, 2.0, 3.0):
+        for transform in (tg.grad, lambda f: tg.grad(f, 1), tg.hessian, lambda f: tg.vmap(tg.grad(f), (0, None))):
+            assert_alike(transform(compiled)(BATCH, X), transform(function)(BATCH, X))
+        counts.append(len(compiled.programs))
+    assert counts == [4, 4, 8]
+    assert "cos" in str(compiled.explain())
+    assert [tg.grad(compiled)(n, X) for n in range(12)][-1] == pytest.approx(tg.grad(function)(11, X))
+    assert len(compiled.programs) == 9
+
+
 def test_a_call_is_one_op_whose_backward_pass_is_compiled_once():
     model = nn.MLP([3, 8, 8, 1]).to("float64")
     compiled = tg.jit(lambda x: model(x).sum())
