@@ -103,7 +103,10 @@ def _repays_partial_results(kernel: Kernel, threads: int) -> bool:
     """Whether to cut the first reduced axis, although each thread then needs a result of its own."""
     shape, axis = kernel.shape, kernel.reduced[0]
     if kernel.kind != "matmul":
-        return axis == 0 and shape[axis] >= 8 * threads
+        # A matrix times a vector would be cut through each of its rows, and its threads would read memory in scraps.
+        cuts_rows = any(x.strides[axis] == 1 and any(x.strides[1:]) for x in kernel.accesses if not x.writes)
+        is_tall = kernel.points >= 8 * threads * shape[axis]
+        return axis == 0 and shape[axis] >= 8 * threads and not (cuts_rows and is_tall)
     # A weight's gradient is a sum over examples. If the operands are larger than that gradient, it is cheaper for
     # each thread to sum the examples that are already in its cache.
     rows, columns, terms = math.prod(shape[: axis - 1]), shape[axis - 1], math.prod(shape[axis:])

@@ -20,19 +20,21 @@ class Layout:
     cycles one run takes, if a loop with no fixed count makes one pass.
     """
 
-    def __init__(self, plan: Plan, most_threads: int, target: Target) -> None:
+    def __init__(self, plan: Plan, most_threads: int, target: Target, is_in_loop: bool = False) -> None:
         self.arena_bytes: int
         self.slots, kernels = plan.slots, pack_weights(read_through_copies(plan), target)
         self.inside: dict[Kernel, list[Layout]] = {}
         self.work = sum(cycles(kernel, target) for kernel in plan.kernels)
         for kernel in kernels:
             if kernel.regions:
-                inner = self.inside[kernel] = [Layout(x, most_threads, target) for x in kernel.regions]
+                inner = self.inside[kernel] = [
+                    Layout(x, most_threads, target, is_in_loop or bool(kernel.passes)) for x in kernel.regions
+                ]
                 arena = Buffer(max(1, *(x.arena_bytes for x in inner)), BYTE)
                 kernel.accesses = [*kernel.accesses, Access(arena, 0, (0,), writes=True)]
                 count = kernel.passes.count if kernel.passes and isinstance(kernel.passes.count, int) else 1
                 self.work += count * (1 + max(x.work for x in inner))
-        self.phases = make_phases(kernels, most_threads, target)
+        self.phases = make_phases(kernels, most_threads, target, is_in_loop)
         self._offsets, self.arena_bytes = place_temporaries(
             [([part for _, part in x.parts], x.divisions()) for x in self.phases]
         )

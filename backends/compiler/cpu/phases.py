@@ -28,6 +28,9 @@ _SMALL = 1_000  # A kernel this small is divided only if that avoids a barrier.
 PER_THREAD = 25_000  # This much work pays for one more thread.
 _LARGE = 1_000_000  # Beside this a barrier costs nothing, and letting later kernels go first would only hold memory.
 
+# In a loop the threads are awake already, and each has its own rows in its cache. So less work is worth sharing.
+_SMALL_IN_LOOP, _PER_THREAD_IN_LOOP, _BARRIER = 300, 6_000, 2_000
+
 _LOOKAHEAD = 256  # A phase ends when this many kernels have been put off until the next.
 
 
@@ -98,18 +101,26 @@ def _alone(kernel: Kernel) -> Phase:
     return phase
 
 
-def make_phases(kernels: list[Kernel], most_threads: int, target: Target) -> list[Phase]:
+def make_phases(kernels: list[Kernel], most_threads: int, target: Target, is_in_loop: bool = False) -> list[Phase]:
     """Phases that run all the kernels, each after those that it depends on. A host kernel has a phase to itself."""
     costs = {kernel: cycles(kernel, target) for kernel in kernels}
-    threads = min(most_threads, int(sum(cost for cost in costs.values() if cost > _SMALL) // PER_THREAD))
-    if threads < 2:
-        return [_alone(kernel) for kernel in kernels]
+    work = sum(cost for cost in costs.values() if cost > _SMALL)
+    small, per_thread = (_SMALL_IN_LOOP, _PER_THREAD_IN_LOOP) if is_in_loop else (_SMALL, PER_THREAD)
+    if (threads := min(most_threads, int(work // per_thread))) > 1:
+        phases = _shared_phases(costs, threads, small, target)
+        shared = [x.loads.values() for x in phases if len(x.loads) > 1]
+        if work >= 2 * PER_THREAD or sum(sum(loads) - max(loads) - _BARRIER for loads in shared) > work / 8:
+            return phases
+    return [_alone(kernel) for kernel in kernels]
 
+
+def _shared_phases(costs: dict[Kernel, float], threads: int, small: float, target: Target) -> list[Phase]:
+    kernels = list(costs)
     # The small kernels that can run at once, such as settings and checks, do so before any thread is woken.
     frontier, phases, waiting = Frontier(kernels), [], []
     while frontier:
         kernel = frontier.pop()
-        if costs[kernel] > _SMALL:
+        if costs[kernel] > small:
             waiting.append(kernel)
         else:
             phases.append(_alone(kernel))
@@ -128,7 +139,9 @@ def make_phases(kernels: list[Kernel], most_threads: int, target: Target) -> lis
                 phases.append(_alone(work.pop()))
             while work and not kernel.runs_alone:
                 cost = costs.get(work[-1]) or cycles(work[-1], target)
-                split = next(filter(phase.accepts, _splits(work[-1], cost, phase, threads, batches, target)), None)
+                split = next(
+                    filter(phase.accepts, _splits(work[-1], cost <= small, phase, threads, batches, target)), None
+                )
                 if split is None:
                     break
                 phase.add(split, cost)
@@ -151,11 +164,11 @@ def _batch_sizes(costs: dict[Kernel, float], threads: int) -> list[int]:
 
 
 def _splits(
-    kernel: Kernel, cost: float, phase: Phase, threads: int, batches: list[int], target: Target
+    kernel: Kernel, is_small: bool, phase: Phase, threads: int, batches: list[int], target: Target
 ) -> Iterator[_Split]:
     """The ways to run a kernel, best first. A small one goes whole, to the least busy thread that can take it."""
     axes = axes_to_divide(kernel, threads)
-    if cost <= _SMALL or not axes:
+    if is_small or not axes:
         yield from (_Split({thread: kernel}) for thread in sorted(range(threads), key=lambda i: phase.loads[i]))
     for axis in axes:
         length = kernel.shape[axis]
