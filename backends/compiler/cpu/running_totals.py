@@ -18,6 +18,7 @@ from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.compiler.cpu import jobs
 from tapegrad.backends.compiler.cpu.division import shares
 from tapegrad.backends.compiler.cpu.externs.items import Item
+from tapegrad.backends.compiler.cpu.externs.stepping import in_blocks
 from tapegrad.backends.compiler.cpu.llvm_text import Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.sizes import known_or, smaller
 from tapegrad.backends.compiler.cpu.target import Library, Target, host
@@ -32,6 +33,7 @@ _STEPS: dict[str, tuple[float, Callable[..., tuple[Value, Value]]]] = {
     "horner": (-0.0, lambda carry, term, factor: (total := carry + term, total * factor)),
 }
 _ABREAST = 4  # So many scalars or vectors advance together, and hide the latency of each other's steps.
+_WIDE = 64  # lines that are neighbours in memory
 _CYCLES = 1.5  # for an element
 
 
@@ -52,12 +54,15 @@ def as_extern(name: str, shape: Shape, axis: int, dtype: DType) -> Extern:
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     count = outer if inner >= _ABREAST else math.gcd(outer, 8) if outer >= 16 * _ABREAST else 1
     item = Type((outer // count, shape[axis], inner), dtype)
-    return Extern(_EMITTERS[name], (count,), (item,), _CYCLES * item.size)
+    return Extern(_EMITTERS[name], (count,), (item,), _CYCLES * item.size, workspace=(Type((inner,), dtype),))
 
 
 def _emitter(name: str) -> Callable[..., None]:
-    def emit(function: Function, *operands_and_result: Item) -> None:
-        *operands, result = operands_and_result
+    def emit(function: Function, *items: Item) -> None:
+        *operands, result, carries = items
+        if carries.shape[0] >= _WIDE and all(x.strides[2] == 1 for x in operands):
+            _emit_rows(function, name, operands, result, carries)
+            return
         arrays, dtype = [result, *operands], result.dtype
         strides = [tuple([stride * dtype.itemsize for stride in x.strides]) for x in arrays]
         axes, lanes = _arrange(function.target, dtype, result.shape, strides)
@@ -65,6 +70,25 @@ def _emitter(name: str) -> Callable[..., None]:
 
     emit.__name__ = name
     return emit
+
+
+def _emit_rows(function: Function, name: str, operands: list[Item], result: Item, carries: Item) -> None:
+    """Advances all the lines of a wide array together, with their carries in memory, and so reads it in order."""
+    (first, step), (outer, along, inner), lanes = _STEPS[name], result.shape, function.target.lanes(result.dtype)
+
+    def start(column: Index, width: int) -> None:
+        carries.store(function.constant(first, result.dtype, width), column)
+
+    def advance(block: Index, row: Index, column: Index, width: int) -> None:
+        elements = [x.load(block, row, column, lanes=width) for x in operands]
+        total, carry = step(carries.load(column, lanes=width), *elements)
+        result.store(total, block, row, column)
+        carries.store(carry, column)
+
+    for block in function.range(0, outer):
+        in_blocks(function, inner, lanes, start)
+        for row in function.range(0, along):
+            in_blocks(function, inner, lanes, functools.partial(advance, block, row))
 
 
 _EMITTERS = {name: _emitter(name) for name in _STEPS}

@@ -38,7 +38,7 @@ def test_argsort_is_stable_and_puts_nan_last(dtype, length):
 
 
 @pytest.mark.parametrize("name", ["argsort", "cumsum", "cumprod"])
-@pytest.mark.parametrize("shape", [(20, 3, 9), (128, 1, 2), (2, 0, 3)])
+@pytest.mark.parametrize("shape", [(20, 3, 67), (128, 1, 2), (2, 0, 3)])
 @pytest.mark.parametrize("axis", [0, 1, 2])
 def test_any_axis_of_a_strided_view(name, shape, axis):
     def function(xp, x):
@@ -54,10 +54,11 @@ def test_running_sums_widen_as_in_numpy(dtype):
     np.testing.assert_array_equal(natively(lambda xp, x: xp.cumsum(x, 1), x), x.cumsum(1), strict=True)
 
 
-def test_horner():
+@pytest.mark.parametrize("axis", [0, 1])
+def test_horner(axis):
     terms, factors = RNG.random((2, 3, 100))
-    actual = natively(lambda xp, *arrays: xp.horner(*arrays, 1), terms, factors)
-    np.testing.assert_allclose(actual, Namespace.horner(NUMPY, terms, factors, 1))
+    actual = natively(lambda xp, *arrays: xp.horner(*arrays, axis), terms, factors)
+    np.testing.assert_allclose(actual, Namespace.horner(NUMPY, terms, factors, axis))
 
 
 def test_integer_powers_wrap_and_refuse_negative_exponents():
