@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -30,7 +31,8 @@ def log_posterior(parameters: tuple[Any, ...], points: Any, freedom: int, gamma:
         mean, factor = component
         return None, np.sum((points @ factor - mean @ factor) ** 2, axis=1)
 
-    _, squares = tg.scan(distances, None, (means, factors))
+    # Without the checkpoint, the backward pass would keep every point as each component sees it.
+    _, squares = tg.scan(functools.partial(tg.checkpoint, distances), None, (means, factors))
     joint = (alpha + np.sum(log_diagonals, axis=1))[:, None] - squares / 2
     likelihood = np.sum(tg.logsumexp(joint, axis=0)) - count * (width / 2 * math.log(2 * math.pi) + tg.logsumexp(alpha))
     n = width + freedom + 1

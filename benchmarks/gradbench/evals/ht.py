@@ -65,10 +65,10 @@ def errors(theta: Any, us: Any, hand: Hand, matches: Any, points: Any) -> Any:
     """A point matches a vertex or, if there are `us`, the place in a triangle that they give."""
     vertices = skin(theta, hand)
     if not us.size:
-        return (points - vertices[matches]).reshape(-1)
+        return points - vertices[matches]
     a, b, c = (vertices[hand.triangles[matches, corner]] for corner in range(3))
     u, v = us[:, :1], us[:, 1:]
-    return (points - (u * a + v * b + (1 - u - v) * c)).reshape(-1)
+    return points - (u * a + v * b + (1 - u - v) * c)
 
 
 def jacobian(theta: Any, us: Any, *rest: Any) -> Any:
@@ -85,6 +85,6 @@ def arguments(given: dict[str, Any]) -> tuple[Any, ...]:
 
 
 FUNCTIONS = {
-    "objective": lambda given: Call(errors, arguments(given)),
-    "jacobian": lambda given: Call(jacobian, arguments(given)),
+    "objective": lambda given: Call(errors, arguments(given), np.ravel),
+    "jacobian": lambda given: Call(jacobian, arguments(given), lambda x: x.reshape(-1, x.shape[-1])),
 }
