@@ -19,8 +19,8 @@ def simplify(graph: Graph, device: str = "cpu") -> Graph:
 
     graph = follow_known_paths(remove_dead_code(inline_composites(graph)))
     graph = remove_dead_code(remove_redundancy(graph))
-    graph = sink_products(lift_products(graph))
-    graph = remove_dead_code(remove_redundancy(graph))  # which clears away what moving the products left behind
+    if (moved := sink_products(lift_products(graph))) is not graph:
+        graph = remove_dead_code(remove_redundancy(moved))  # which clears away what the products left behind
     return fuse_shifts(graph) if device == "cpu" else graph  # on a GPU, each edge would take a kernel
 
 

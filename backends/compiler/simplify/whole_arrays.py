@@ -92,15 +92,18 @@ def _nbytes(type: Type) -> int:
 
 
 def move_in_each_loop(graph: Graph, move: Callable[[Mover], list[Equation]]) -> Graph:
-    """Puts what `move` gives in the place of each loop of fixed count. It moves once, so that memory stays bounded."""
-    seen: set[Variable] = set()
+    """Puts what `move` gives in the place of each loop of fixed count. It moves once, so that memory stays bounded.
+
+    If nothing moves, the result is the given graph itself.
+    """
+    has_moved: dict[Variable, bool] = {}  # for the position of each loop
 
     def rule(equation: Equation, sources: Sources) -> list[Equation] | None:
-        if equation.primitive != LOOP or not (loop := Loop.of(equation)).fixed_count or loop.position in seen:
+        if equation.primitive != LOOP or not (loop := Loop.of(equation)).fixed_count or loop.position in has_moved:
             return None
-        seen.add(loop.position)
         mover = Mover(loop, loop.fixed_count)
-        equations = move(mover)
+        equations, has_moved[loop.position] = move(mover), bool(mover.equations)
         return equations if mover.equations else None
 
-    return rewrite(graph, rule)
+    result = rewrite(graph, rule)
+    return result if any(has_moved.values()) else graph
