@@ -10,7 +10,7 @@ import functools
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,23 +55,30 @@ class Needs:
         return id(self.calls[-1])
 
 
-def define_control(module: Module, layout: Layout, kernel: Kernel, needs: Needs) -> str:
-    """The name of a function that runs the kernel, given the program's table of addresses."""
+def define_series(
+    module: Module, layout: Layout, kernels: list[Kernel], needs: Needs, kept: Container[Buffer | None]
+) -> str:
+    """The name of a function that runs some of a program's kernels, given its table of addresses.
+
+    Of the temporaries that they write, only those that are `kept` need reach memory.
+    """
 
     def body(function: Function, table: Pointer, words: Pointer) -> None:
-        written = {x.storage for x in kernel.accesses if x.writes}
-        writer = _Writer(function, table, list(Plan([], [kernel]).all_kernels()), needs)
+        accesses = [x for kernel in kernels for x in kernel.accesses]
+        written = {x.storage: x for x in accesses if x.writes}
+        writer = _Writer(function, table, list(Plan([], kernels).all_kernels()), needs)
+        buffers = {x.buffer.slot: x.buffer for x in accesses if x.buffer}
         slots = {
-            slot: Store(
-                writer.elements, table[1 + slot].pointer(BYTE), 0, x.buffer.size, x.buffer.dtype, slot not in written
-            )
-            for x in kernel.accesses
-            if x.buffer and (slot := x.buffer.slot) is not None
+            slot: Store(writer.elements, table[1 + slot].pointer(BYTE), 0, x.size, x.dtype, slot not in written)
+            for slot, x in buffers.items()
+            if slot is not None
         }
         region = _Region(writer, layout, slots, (table[1 + len(layout.slots)].pointer(BYTE), 0), is_in_loop=False)
-        region.control(kernel)
-        for x in kernel.accesses:
-            region.store(x).save()
+        for kernel in kernels:
+            region.kernel(kernel)
+        for storage, x in written.items():
+            if storage in slots or x.buffer in kept:
+                region.store(x).save()
 
     return module.define(body, INT64, INT64)
 
@@ -137,14 +144,15 @@ class _Region:
                 self._share(tasks)
             else:
                 for kernel in tasks[0]:
-                    self._kernel(kernel)
+                    self.kernel(kernel)
             work = sum(cycles(part, self.function.target) for _, part in phase.parts)
             if self.is_in_loop and work > WORK_BETWEEN_LOOKS:  # One pass may take too long to wait for its end.
                 note_work(self.writer.run, int(work))
 
-    def _kernel(self, kernel: Kernel) -> None:
+    def kernel(self, kernel: Kernel) -> None:
         if kernel.regions:
-            self.control(kernel)
+            self._finish_operands(kernel)
+            (_Loop if kernel.passes else _Branch)(self, kernel).write()
         elif kernel.kind == "check":
             self._check(kernel)
         elif kernel.kind == "host":
@@ -200,10 +208,6 @@ class _Region:
         with self.elements.scope():
             self.function.rarely(has_failed, lambda: self._call_host(kernel))
         self._stores |= before
-
-    def control(self, kernel: Kernel) -> None:
-        self._finish_operands(kernel)
-        (_Loop if kernel.passes else _Branch)(self, kernel).write()
 
 
 class _Control:

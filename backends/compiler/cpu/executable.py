@@ -12,7 +12,7 @@ import numpy as np
 from tapegrad.backends.arrays.threads import get_num_threads
 from tapegrad.backends.compiler.cpu import jobs
 from tapegrad.backends.compiler.cpu.callbacks import define_host_kernel
-from tapegrad.backends.compiler.cpu.control_code import Needs, define_control
+from tapegrad.backends.compiler.cpu.control_code import Needs, define_series
 from tapegrad.backends.compiler.cpu.driver import Header
 from tapegrad.backends.compiler.cpu.growing import MOST_KEPT_BYTES, Stacks
 from tapegrad.backends.compiler.cpu.kernel_functions import define_kernel
@@ -21,6 +21,7 @@ from tapegrad.backends.compiler.cpu.llvm_text import BYTE, Module
 from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty
 from tapegrad.backends.compiler.cpu.pool import MOST_THREADS
 from tapegrad.backends.compiler.cpu.scratch import Scratch, new_arena, shared_scratch
+from tapegrad.backends.compiler.cpu.stages import make_stages
 from tapegrad.backends.compiler.cpu.target import Library, Target, host
 from tapegrad.backends.compiler.ir.kernels import Kernel, Plan
 from tapegrad.backends.compiler.plan import MISFIT
@@ -53,18 +54,23 @@ class Executable:
         module, needs = Module(target), Needs()
         is_hasty = sum(len(kernel.steps) for kernel in plan.kernels if not kernel.shape) > _HASTY_ABOVE
 
-        def define(part: Kernel) -> tuple[str, list[int]]:
-            if part.regions:
-                return define_control(module, layout, part, needs), []
+        last_user = {x.buffer: part for phase in self.phases for _, part in phase.parts for x in part.accesses}
+
+        def define(series: list[Kernel]) -> tuple[str, list[int]]:
+            part = series[0]
+            if part.regions or len(series) > 1:
+                inside = set(series)
+                kept = {x.buffer for kernel in series for x in kernel.accesses if last_user[x.buffer] not in inside}
+                return define_series(module, layout, series, needs, kept), []
             if not part.on_host:
                 return define_kernel(module, part, is_hasty), layout.words(part)
             flag = layout.place(part.accesses[0]) if part.kind == "check" else (0, address_of(_ALWAYS))
             return define_host_kernel(module), [needs.host_call(layout, part), *flag]
 
-        defined = {part: define(part) for x in self.phases for _, part in x.parts}
+        named = [[list(map(define, task)) for task in stage] for stage in make_stages(self.phases)]
         library = Library(str(module), target)
         code = functools.cache(library.address)
-        stages = self._stages(lambda part: (code(defined[part][0]), defined[part][1]))
+        stages = [[[(code(name), words) for name, words in task] for task in stage] for stage in named]
         is_open = any(x.passes and not isinstance(x.passes.count, int) for x in plan.all_kernels())
         self._checked = jobs.load(stages, plan.slots, math.inf if is_open else layout.work, (library, needs, plan))
         self._trusting = self._checked.trusting()
@@ -80,21 +86,6 @@ class Executable:
     @property
     def run(self) -> Callable[[tuple[Any, ...]], int]:
         return functools.partial(self._run_borrowing, self._checked) if self._borrows else self._checked.run
-
-    def _stages(self, call: Callable[[Kernel], jobs.Call]) -> list[jobs.Stage]:
-        """Kernels that one thread runs in a row make one task, which ends with any that can fail."""
-        stages: list[jobs.Stage] = []
-        serial: list[jobs.Call] = []
-        for tasks in (phase.tasks() for phase in self.phases):
-            if len(tasks) > 1:
-                stages += [[serial], [list(map(call, task)) for task in tasks]]
-                serial = []
-                continue
-            serial += map(call, tasks[0])
-            if tasks[0][0].can_fail:
-                stages.append([serial])
-                serial = []
-        return [*stages, [serial]]
 
     def conform(
         self, status: int, items: tuple[Any, ...], unread: frozenset[int] = frozenset()

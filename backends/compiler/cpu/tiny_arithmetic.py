@@ -60,8 +60,8 @@ class Arithmetic(Elements):
         self._waiting_outside: set[Element] = set()  # of the scope, where it cannot be computed
         self._inlined = 0
 
-    def map(self, op: str, dtype: DType, *operands: np.ndarray, drops_zeros: bool = True) -> np.ndarray:
-        """An elementwise op on arrays of one shape. If it `drops_zeros`, then x + 0 is x, even where x is -0."""
+    def map(self, op: str, dtype: DType, *operands: np.ndarray, drops_zeros: bool = False) -> np.ndarray:
+        """An elementwise op on arrays of one shape. A sum `drops_zeros`: it takes -0.0 + 0.0 to be -0.0."""
         job = _Job(op, dtype, operands[0].shape, list(zip(*(x.ravel().tolist() for x in operands))), {})
         results = []
         for task in job.tasks:
@@ -74,7 +74,7 @@ class Arithmetic(Elements):
             results.append(result)
         if job.results:
             is_partial = is_vector_function(op, dtype) and len(job.results) < self.lanes
-            self._waiting.append(job) if is_partial or not self._is_ready(job) else self._do(job)
+            self._waiting.append(job) if is_partial or (self._waiting and not self._is_ready(job)) else self._do(job)
         return as_array(results, job.shape)
 
     # Waiting
@@ -121,6 +121,10 @@ class Arithmetic(Elements):
     def _do(self, job: _Job) -> None:
         op, dtype, shape, tasks, results = job
         is_function = is_vector_function(op, dtype)
+        if len(results) == 1:  # Most are, in a program of scalars.
+            ((task, result),) = results.items()
+            result.home = self._alone(op, dtype, task, is_function)
+            return
         weight = _FUNCTION_WEIGHT if is_function else _WEIGHTS.get(op, int(op not in FUNCTIONS))
         if is_function and len(results) < len(tasks):  # Fill each vector, though the lanes then lose their places.
             tasks, shape = list(results), (len(results),)

@@ -77,9 +77,7 @@ def _steps(elements: Arithmetic, kernel: Kernel, stores: Sequence[Store]) -> Non
                 places, _reduced(elements, REDUCTIONS[step.op], step.dtype, operands[0], kernel.reduced)
             )
         else:
-            # Somebody who writes x + 0.0 may want to be rid of a -0.0.
-            is_literal = any(kernel.steps[i].op == "constant" for i in step.operands)
-            result = elements.map(step.op, step.dtype, *operands, drops_zeros=not is_literal)
+            result = elements.map(step.op, step.dtype, *operands)
         values.append(result)
 
 
@@ -124,7 +122,10 @@ def _update(
             _update(elements, step, places.ravel()[i : i + 1], store, values.ravel()[i : i + 1])
     else:
         store.write(
-            places, elements.map("add", step.dtype, store.read(places), values) if step.op == "add_to" else values
+            places,
+            elements.map("add", step.dtype, store.read(places), values, drops_zeros=True)
+            if step.op == "add_to"
+            else values,
         )
 
 
@@ -134,5 +135,5 @@ def _reduced(elements: Arithmetic, op: str, dtype: DType, terms: np.ndarray, axe
         while (length := terms.shape[axis]) > 1:
             half = 1 << (length - 1).bit_length() - 1
             first, middle, last = np.split(terms, [length - half, half], axis)
-            terms = np.concatenate([elements.map(op, dtype, first, last), middle], axis)
+            terms = np.concatenate([elements.map(op, dtype, first, last, drops_zeros=True), middle], axis)
     return terms.squeeze(axes)

@@ -1,0 +1,45 @@
+"""Cuts a program into the stages that the driver runs, and those into native functions."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from tapegrad.backends.compiler.cpu.phases import Phase
+from tapegrad.backends.compiler.cpu.tiny_kernels import is_tiny, size_of
+from tapegrad.backends.compiler.ir.kernels import Kernel
+
+_FEWEST_JOINED = 8  # kernels
+# These two are in steps over all points. Kernels that are alike share their code unless they are joined, so a long
+# unrolled loop would take twice as long to compile.
+_MOST_JOINED, _LONGEST_SERIES = 10_000, 2_000
+
+Series = list[Kernel]
+"""Kernels that make one function: a single one, or tiny ones that pass their values on in registers."""
+
+
+def make_stages(phases: Sequence[Phase]) -> list[list[list[Series]]]:
+    """For each stage, what each thread runs. What one runs in a row is one stage, up to a kernel that can fail."""
+    joins = size_of(part for phase in phases for _, part in phase.parts if is_tiny(part)) <= _MOST_JOINED
+    stages: list[list[list[Series]]] = []
+    for is_shared, group in itertools.groupby((phase.tasks() for phase in phases), lambda tasks: len(tasks) > 1):
+        if is_shared:
+            stages += [[[[part] for part in task] for task in tasks] for tasks in group]
+            continue
+        stages.append([[]])
+        for series in _series([kernel for (task,) in group for kernel in task], joins):
+            stages[-1][0].append(series)
+            if series[0].can_fail:
+                stages.append([[]])
+    return stages or [[[]]]
+
+
+def _series(kernels: list[Kernel], joins: bool) -> Iterator[Series]:
+    for are_joined, group in itertools.groupby(kernels, lambda kernel: joins and is_tiny(kernel)):
+        row = list(group)
+        if not are_joined or len(row) < _FEWEST_JOINED:
+            yield from ([kernel] for kernel in row)
+            continue
+        sizes = itertools.accumulate(size_of([kernel]) for kernel in row)
+        for _, series in itertools.groupby(zip(sizes, row), lambda pair: pair[0] // _LONGEST_SERIES):
+            yield [kernel for _, kernel in series]
