@@ -67,6 +67,8 @@ class Nested:
         makers += [
             self.join,
             self.on_host,
+            self.pad,
+            self.spread,
             *[self.fixed_loop, self.open_loop, self.branch, self.branch] * (self.depth < 3),
         ]
         for _ in range(self.random.randrange(self.steps)):
@@ -155,6 +157,24 @@ class Nested:
             if x is None
             else [self.xp.concatenate([self.xp.reshape(y, (1, *x.shape)) for y in (x, self.like(values, x))], 0)]
         )
+
+    def pad(self, values):
+        x = self.pick(values, lambda x: x.ndim < 3 and x.size < 2000)
+        for axis in range(0 if x is None else x.ndim):
+            edge = self.xp.full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), self.random.randrange(2), x.dtype)
+            x = self.xp.concatenate([edge, x, edge], axis)
+        return [] if x is None else [x]
+
+    def spread(self, values):
+        """Adds a part of an array to several shifted places of another, as the gradient of a stencil does."""
+        x = self.pick(values, lambda x: x.ndim and x.shape[-1] > 3)
+        if x is None:
+            return []
+        places = [(..., slice(start, x.shape[-1] - 2 + start)) for start in range(3)]
+        total, part = self.like(values, x), self.small(self.xp.getitem(x, places[1]))
+        for index in self.random.choices(places, k=4):
+            total = self.xp.add_at(total, part, index)
+        return [self.small(self.xp.maximum(total, x))]
 
     def on_host(self, values):
         x = self.pick(values)

@@ -30,6 +30,7 @@ from tapegrad.backends.compiler.ir.nodes import (
 )
 from tapegrad.backends.compiler.lowering.bounds import Bounds
 from tapegrad.backends.compiler.lowering.forwarding import Forwarder
+from tapegrad.backends.compiler.lowering.stencils import shifted_terms
 
 _CHEAP, _LONGEST_REORDERING = {"where", "cast", "add", "subtract", "multiply", *COMPARISONS}, 3
 _LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
@@ -115,7 +116,16 @@ class Builder:
         return Strided(Node("empty", (), shape, dtype), shape, dense_strides(shape), 0)
 
     def _forwarded(self, x: Strided) -> Strided:
-        return self._forwarder.read(x, self._add)
+        stencil = shifted_terms(x)
+        if stencil is None:
+            return self._forwarder.read(x, self._add)
+        total, terms = stencil
+        low, high = min(term.offset for term in terms), max(term.offset for term in terms)
+        zeros = self.full((x.node.size + high - low,), 0, x.dtype)
+        for value, strides, offset in terms:
+            framed = self.node("set", [zeros, value], zeros.shape, x.dtype, (strides, high)).node
+            total = self._add(total, x.of(framed)._replace(offset=x.offset + high - offset))
+        return total
 
     def _add(self, a: Strided, b: Strided) -> Strided:
         return self.map("add", [a, b], a.dtype)

@@ -88,6 +88,10 @@ def _origin(x: Strided, part: Part) -> Node | None:
     return x.node if x.is_whole else None
 
 
+def _sets_known_places(node: Node) -> bool:
+    return node.op == "set" and len(node.inputs) == 2
+
+
 # Loops
 
 
@@ -136,6 +140,26 @@ class _Loop:
         """What may fail can go before the loop only if that is sure to make a pass."""
         return node.op == "input" or (node.op in _FALLIBLE and not self.is_fixed)
 
+    def frames(self, part: Part) -> dict[int, Strided]:
+        """Makes a carry of each large array that every pass fills in at the same places, such as a padded grid.
+
+        The rest of it then need not be written again. The result has the slot and the next value of each.
+        """
+        own, frames = set(part.nodes), {}
+        firsts = [x for x in part.nodes if _sets_known_places(x) and x.size > LARGEST_COPIED_CARRY]
+        firsts = [x for x in firsts if x.inputs[0].node not in own and x.inputs[0].node.op != "empty"]
+        reads = NodeGraph([], list(map(Output, part.results)), part.checks).reads(own) if firsts else {}
+        for first in firsts:
+            last = first
+            while len(reads[last]) == 1 and (read := reads[last][0]).is_base and read.view.is_whole:
+                if read.reader is None or not _sets_known_places(read.reader):
+                    break
+                last = read.reader
+            if all(read.reader and not read.is_base for read in reads[last]):
+                frames[len(self.inputs)] = last.view
+                first.inputs = (self.carry(first.inputs[0]), *first.inputs[1:])
+        return frames
+
     def places(self, carries: dict[int, Strided], part: Part) -> dict[int, int]:
         """For the slot of each carry, the slot where a pass leaves its next value.
 
@@ -171,8 +195,9 @@ def lower_loop(walker: Walker, equation: Equation, operands: Sequence[Strided], 
 
     part = builder.apart(build, lambda node: loop.stays(node))
     carries = {x.node.detail: following for x, following in zip(taken, part.results) if x.size}
+    carries |= loop.frames(part)
     rows, places = [x for x in part.results[count:] if x.size], loop.places(carries, part)
-    captures = _captures([part], [*carries.values(), *rows])
+    captures = [x for x in _captures([part], [*carries.values(), *rows]) if x not in loop.inputs]
     inputs = [*loop.inputs, *captures]
     outputs = [*(Output(x, places[slot]) for slot, x in carries.items()), *map(Output, rows)]
     row_slots = range(len(inputs), len(inputs) + len(rows))

@@ -37,6 +37,8 @@ from tapegrad.backends.compiler.lowering.walker import Rule, Walker
 
 Operands = Sequence[Strided]
 
+_MOST_REJOINED = 5  # pieces
+
 
 def _cast(walker: Walker, x: Strided, dtype: DType) -> Strided:
     return x if x.dtype == dtype else walker.builder.map("cast", [x], dtype)
@@ -180,11 +182,19 @@ def _concatenate(walker: Walker, equation: Equation, parts: Operands, axis: int)
     shape, dtype = equation.results[0].type
     if 0 in shape:
         return walker.builder.full(shape, 0, dtype)
-    result, start = walker.builder.empty(shape, dtype), 0
+    pieces, start, (last, last_pieces) = [], 0, walker.last_joined
     for part in parts:
-        index = (*map(range, shape[:axis]), range(start, start + part.shape[axis]))
-        result = _update("set", walker, equation, [result, _cast(walker, part, dtype)], index)
+        # Padding joins along each axis in turn. The pieces of the first join can go straight to their final places.
+        is_taken_apart = part == last and part.dtype == dtype and len(last_pieces) <= _MOST_REJOINED
+        for corner, piece in last_pieces if is_taken_apart else [((0,) * len(shape), part)]:
+            pieces.append(((*corner[:axis], start + corner[axis], *corner[axis + 1 :]), _cast(walker, piece, dtype)))
         start += part.shape[axis]
+    result = walker.builder.empty(shape, dtype)
+    for corner, piece in sorted(pieces, key=lambda each: each[1].node.op != "constant"):  # so they can leave a loop
+        index = tuple([range(first, first + length) for first, length in zip(corner, piece.shape)])
+        result = _update("set", walker, equation, [result, piece], index)
+    if sum(piece.size > 0 for _, piece in pieces) > 1:
+        walker.last_joined = result, pieces
     return result
 
 

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.compiler.ir.graph import Constant, Equation, Graph, Operand, Type
 from tapegrad.backends.compiler.ir.nodes import Strided
 from tapegrad.backends.compiler.ir.tracer import trace
@@ -24,6 +25,7 @@ class Walker:
     def __init__(self, rules: Mapping[str, Rule]) -> None:
         self.builder, self._rules = Builder(), rules
         self.values: dict[Operand, Strided] = {}
+        self.last_joined: tuple[Strided | None, list[tuple[Shape, Strided]]] = None, []  # with each piece's corner
         self._trace_once = functools.lru_cache(None, typed=True)(trace)
 
     def read(self, operands: Iterable[Operand]) -> list[Strided]:

@@ -5,7 +5,7 @@ import pytest
 from processors import TARGETS
 from programs import Program, execute, graph_of, run_on_cpu
 from region_programs import Nested
-from regions import interpret, loop
+from regions import branch, interpret, loop
 
 from tapegrad import backends
 from tapegrad.backends.compiler.cpu import control_code, phases
@@ -70,9 +70,26 @@ def test_tiny_kernels_give_what_numpy_does(seed):
     InALoop(seed).check(run)
 
 
-def test_adding_a_literal_zero_still_clears_the_sign_of_zero():
+def test_adding_zero_still_clears_the_sign_of_zero():
     graph = graph_of(lambda xp, x: loop(xp, lambda i, y: [-y + 0.0], [x], count=3)[0], np.zeros(2))
     assert not np.signbit(run_on_cpu(graph, np.zeros(2))[0]).any()
+
+
+@pytest.mark.parametrize("count", [1, 4, 11])
+def test_functions_that_wait_for_later_passes(count):
+    """The same logarithm is wanted before a branch and inside it, and a row depends on a sine."""
+
+    def function(xp, x):
+        def body(i, y, total):
+            total = total + xp.log(y)
+            (step,) = branch(xp, i % 3 == 0, lambda: [xp.log(y)], lambda: [y])
+            return [y + step, total, xp.sin(y) * 2]
+
+        return tuple(loop(xp, body, [x, x], count=count, reverse=True))
+
+    graph = graph_of(function, np.array(2.0))
+    for got, want in zip(run_on_cpu(graph, np.array(2.0)), interpret(graph, np.array(2.0)), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-13)
 
 
 def test_a_large_body_is_shared_among_threads():

@@ -132,6 +132,23 @@ class TestMemory:
 
         assert sweeps(function, LARGE) == 0
 
+    def test_the_margins_of_a_padded_array_are_written_once(self):
+        def function(xp, x):
+            def body(i, u):
+                edged = xp.concatenate([xp.full((1, 200), 0, u.dtype), u, x[:1]], 0)
+                edged = xp.concatenate([xp.full((8, 30), 1, u.dtype), edged], 1)
+                return [edged[2:, 30:] - edged[:-2, :-30], xp.setitem(x, u[0], (1,))[::-1] * 2]
+
+            return loop(xp, body, [x], count=3)
+
+        assert sorted(kernel.points for kernel in inside(function, ROWS) if kernel.is_copy)[-3:] == [200, 200, 1200]
+
+    def test_a_carry_that_is_written_and_then_dropped_is_not_copied(self):
+        def function(xp, x):
+            return loop(xp, lambda i, u: [xp.add_at(u, 1.0, (i,)) * 2], [x], count=3)
+
+        assert sweeps(function, LARGE) == 1
+
     @pytest.mark.parametrize("count", [2, 3, 4, 5, 6])
     def test_carries_that_change_places_are_not_copied(self, count):
         def swap(xp, a, b, c):
