@@ -214,6 +214,11 @@ class Body:
 
     def finish(self, surely_runs: bool) -> bool:
         """Is called inside the body, after the user's code. Returns whether that must be traced again."""
+        if any(map(hooks_of, [*self.boundary.passages, *(x.entry for x in self.imports.values() if x.entry)])):
+            raise TraceError(
+                "a loop or a branch puts a hook on a tensor that comes from outside it or from the pass before; "
+                "put it on one that is computed inside, such as a .copy()"
+            )
         is_stale = False
         for leaf in [x.stand_in for x in self.imports.values()]:
             if type(leaf) is _Leaf and leaf.last_grad is not leaf.first_grad:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import current_context, is_grad_enabled
+from tapegrad.autograd.core.context import current_context, current_trace, is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.arithmetic import positive
 from tapegrad.autograd.recording.operands import as_tensor, is_number
@@ -18,6 +19,19 @@ from tapegrad.backends.arrays.dtypes import DType, Shape
 
 Kind = tuple[Shape, DType, bool]
 """A tensor's shape and dtype, and whether it is weak."""
+
+
+def as_body(
+    caller: str, name: str, function: Any, remedy: str = "check the order of the arguments"
+) -> Callable[..., Any]:
+    """The user's function for a loop or a branch, which may change no Python state if it is traced."""
+    if not callable(function):
+        raise TypeError(f"{caller}: {name} must be a function, but is a {function.__class__.__name__}; {remedy}")
+    if not current_trace():
+        return function
+    from tapegrad.autograd.jit.bodies import call_without_effects
+
+    return functools.partial(call_without_effects, function)
 
 
 def snapshot(x: Tensor) -> Tensor:

@@ -7,13 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.control.carries import Kind, Layout, as_kind, delivered, described, kinds_of, snapshot, takes
+from tapegrad.autograd.control.carries import (
+    Kind,
+    Layout,
+    as_body,
+    as_kind,
+    delivered,
+    described,
+    kinds_of,
+    snapshot,
+    takes,
+)
 from tapegrad.autograd.core.context import attaching, current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.interop.pandas_labels import in_transform
 from tapegrad.autograd.ops.logic import where
-from tapegrad.autograd.recording.lanes import Lanes, any_example
+from tapegrad.autograd.recording.lanes import Lanes, any_example, has_examples
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
 from tapegrad.autograd.recording.weak import Weak, strong, weak
 from tapegrad.autograd.transforms.checkpoint import checkpoint, is_checkpointed
@@ -35,12 +45,8 @@ def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[...,
     >>> print(tg.grad(lambda x: tg.cond(x > 0, tg.sqrt, lambda x: 2 * x, x))(0.0))
     2.0
     """
-    for name, function in (("true_fun", true_fun), ("false_fun", false_fun)):
-        if not callable(function):
-            raise TypeError(
-                f"cond: {name} must be a function, but is a {type(function).__name__}; "
-                "pass `lambda: value`, or choose between values with tg.where"
-            )
+    remedy = "pass `lambda: value`, or choose between values with tg.where"
+    bodies = as_body("cond", "true_fun", true_fun, remedy), as_body("cond", "false_fun", false_fun, remedy)
     given = Layout("cond", "operands", operands)
     made: list[Layout] = []  # that of the first result
 
@@ -57,9 +63,9 @@ def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[...,
         return list(map(_common_kind, made[0].paths, first, second))
 
     with in_transform():
-        flag, sides = _as_flag("cond", "pred", pred), (side(true_fun), side(false_fun))
+        flag, sides = _as_flag("cond", "pred", pred), (side(bodies[0]), side(bodies[1]))
         if is_known(pred):
-            results = sides[not pred]()
+            results = side(true_fun if pred else false_fun)()
         elif type(flag._live()._data) is Batched:
             results = _for_each_example(flag, sides, agree)
         else:
@@ -79,6 +85,7 @@ def while_loop(cond_fun: Callable[[Any], ArrayLike], body_fun: Callable[[Any], A
     >>> print(round(tg.jit(tg.grad(root))(4.0), 9))
     0.25
     """
+    cond_fun, body_fun = as_body("while_loop", "cond_fun", cond_fun), as_body("while_loop", "body_fun", body_fun)
     carry = Layout("while_loop", "carry", init_val)
 
     def is_due(state: Tensors) -> Tensor:
@@ -90,7 +97,7 @@ def while_loop(cond_fun: Callable[[Any], ArrayLike], body_fun: Callable[[Any], A
     def step(flagged: Tensors) -> Tensors:
         """The first flag says whether to go on at all, and the second for which examples of `vmap`."""
         _, active, *state = flagged
-        if type(active._data) is Batched:
+        if type(active._data) is Batched and has_examples(active):
             with attaching(lanes=Lanes(active)):
                 new = advance(list(map(snapshot, state)))
             state = [_chosen(active, *pair) for pair in zip(new, state)]
@@ -182,8 +189,10 @@ def _for_each_example(flag: Tensor, sides: tuple[Side, Side], agree: Callable[..
             return trace_if(any_example(active), masked)
         return masked() if any_example(active) else None
 
+    if not has_examples(flag):
+        return sides[0]()
     first, second = run(flag, sides[0]), run(~flag, sides[1])
     if first is None or second is None:
-        return first if first is not None else second if second is not None else sides[0]()
+        return first or second or []
     kinds = agree(kinds_of(first), kinds_of(second))
     return [_chosen(flag, as_kind(a, kind), as_kind(b, kind)) for a, b, kind in zip(first, second, kinds)]

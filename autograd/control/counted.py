@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.control.carries import Layout, delivered, described, kinds_of, snapshot
+from tapegrad.autograd.control.carries import Layout, as_body, delivered, described, kinds_of, snapshot
 from tapegrad.autograd.control.conditional import is_known, while_loop
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_trace
@@ -50,7 +50,7 @@ def scan(
     >>> print(total, running)
     6.0 [1. 3. 6.]
     """
-    rows = _lists_as_arrays(xs)
+    f, rows = as_body("scan", "f", f), _lists_as_arrays(xs)
     carry, given = Layout("scan", "carry", init), Layout("scan", "xs", rows)
     made: list[Layout] = []  # that of the first y
     arrays = given.flatten(rows)
@@ -87,7 +87,7 @@ def fori_loop(
     for name, bound in (("lower", lower), ("upper", upper)):
         if type(bound) is not int and ((x := as_tensor(bound)).shape or x.dtype.kind not in "iu"):
             raise TypeError(f"fori_loop: {name} must be one integer, but is {described(x.shape, x.dtype)}")
-    carry = Layout("fori_loop", "carry", init_val)
+    body_fun, carry = as_body("fori_loop", "body_fun", body_fun), Layout("fori_loop", "carry", init_val)
 
     def advance(i: Any, state: Tensors) -> Tensors:
         return carry.next_carry(kinds_of(state), body_fun(i, carry.fill(state)))
@@ -112,6 +112,8 @@ def _lists_as_arrays(xs: Any) -> Any:
 
 
 def _length(layout: Layout, arrays: Tensors, length: int | None) -> int:
+    if length is not None and not hasattr(length, "__index__"):
+        raise TypeError(f"scan: length must be an integer, but is a {length.__class__.__name__}; convert it with int()")
     lengths = {} if length is None else {operator.index(length): "length"}
     for path, x in zip(layout.paths, arrays):
         if not x.shape:

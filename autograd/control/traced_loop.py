@@ -105,14 +105,16 @@ class _Tracing:
     ) -> None:
         self.step, self.state, self.scanned = step, list(map(snapshot, state)), scanned
         self.count, self.reverse, self.earlier, self.inherited = count, reverse, earlier, inherited
+        self.draft = current_trace().xp.draft  # type: ignore[union-attr]
         self.surely_runs, self.lessons = type(count) is int and count > 0, Lessons()
         # If a gradient is likely, every carry of floats gets a history from the start.
         has_history = any(x._entry for x in self.state) or any(x.entry for x in scanned)
         self.expects_history = is_grad_enabled() and (has_history or bool(earlier) or current_context().differentiates)
+        self.may_guess, self.has_guessed = True, False
         self.recorded: set[int] = set()  # the places of the carries that are known to need one
 
     def run(self) -> tuple[Tensors, list[Stack]]:
-        while not self._attempt():
+        while not self._guarded_attempt():
             self.body.let_go()
         results = self._add_equation()
         count = len(self.carries)
@@ -133,6 +135,17 @@ class _Tracing:
             for place, row in enumerate(self.new_rows, count)
         ]
         return finals[: len(self.state)], stacks
+
+    def _guarded_attempt(self) -> bool:
+        """A carry that was given a history in vain can make the body raise, say if it is written to integers."""
+        had_failed = self.draft.has_failed
+        try:
+            return self._attempt()
+        except (TypeError, RuntimeError):
+            if not self.has_guessed:
+                raise
+        self.may_guess, self.has_guessed, self.draft.has_failed = False, False, had_failed
+        return False
 
     def _attempt(self) -> bool:
         """Returns whether this trace holds for every pass."""
@@ -157,9 +170,12 @@ class _Tracing:
         return not is_stale
 
     def _has_history(self, place: int, x: Tensor) -> bool:
+        if x._entry is not None or place in self.recorded:
+            return True
         may_move = DEVICE_ARRAYS and x._is_roaming()  # with a history it would stay on its device
-        is_likely = self.expects_history and x.dtype.kind == "f" and not may_move
-        return x._entry is not None or place in self.recorded or is_likely
+        is_likely = self.may_guess and self.expects_history and x.dtype.kind == "f" and not may_move
+        self.has_guessed |= is_likely
+        return is_likely
 
     def _row_of(self, stack: Stack) -> Tensor:
         symbol = self.body.new_symbol(stack.data.xp, Type(stack.data.shape[1:], stack.data.dtype))

@@ -12,8 +12,9 @@ import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.interop.pandas_labels import Labelled
 from tapegrad.autograd.jit.floats import Feeding, live
-from tapegrad.autograd.jit.proxies import Data, Plain
+from tapegrad.autograd.jit.proxies import Data, Labels, Plain
 from tapegrad.autograd.jit.records import fields, is_record, make_record
 from tapegrad.autograd.jit.watch import Watched
 from tapegrad.autograd.recording.roles import made
@@ -76,6 +77,8 @@ class Arguments:
             make: Any = functools.partial(live, self._trace)
         elif isinstance(value, np.ndarray):
             make = self._array
+        elif kind is Labelled:
+            make = self._labelled
         elif _is_long_list(value) or (hasattr(kind, "__array__") and not isinstance(value, np.generic)):
             make = self._data
         elif trees.children(value) is not None or _is_batch(value):
@@ -132,6 +135,11 @@ class Arguments:
         tensor = made(wrap(self._read(array, variable, path)))
         self._arrays.append((tensor, tensor._data, path))
         return Plain(tensor)
+
+    def _labelled(self, value: Labelled, variable: str, path: str) -> Labelled:
+        """What `grad` gives its function in place of a Series or a frame."""
+        axes = [Labels(self._script, f"{variable}._axes[{i}]", index) for i, index in enumerate(value._axes)]
+        return Labelled(self.bind(value._value, f"{variable}._value", path), axes)
 
     def _data(self, data: Any, variable: str, path: str) -> Data:
         script = self._script

@@ -16,7 +16,7 @@ from tapegrad.autograd.jit.script import Miss
 from tapegrad.autograd.recording.joint import JointOp, Take
 from tapegrad.autograd.recording.masks import Partial, could_use_mask
 from tapegrad.autograd.recording.scopes import Setting
-from tapegrad.backends.arrays.batches import Batched, Level
+from tapegrad.backends.arrays.batches import Batched, Level, whole
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.namespace import UnexpectedNaNError
 from tapegrad.backends.arrays.threads import state_lock
@@ -56,7 +56,7 @@ class CallOp(JointOp):
         self.trace, self.starts, self.ends, self.levels = trace, starts, ends, trace.levels.own
         self.kept: list[Variable] = []
         self.floats: list[Live] = []
-        self.has_branch = self.has_met_nan = False
+        self.has_control = self.is_careful = False
         self.programs: dict[Request, list[Any]] = {}
 
     def record(self, parents: Sequence[Entry], results: Sequence[Array], saved: tuple[Any, ...]) -> list[Entry | None]:
@@ -78,14 +78,15 @@ class CallOp(JointOp):
                 parts += [] if mask is None else [wrap(mask)]
         records = is_recorded(gradients[seeded[0][0]])
         operands = tuple([(place, could_use_mask(entry.parents[place])) for place in wanted])  # type: ignore[arg-type]
-        # A branch that was not taken gives zeros, and only their mask can keep an earlier op from making a NaN of them.
-        is_careful = self.has_met_nan or (self.has_branch and any(matters for _, matters in operands))
-        request = Request(tuple(seeded), operands, records, is_careful)
+        request = Request(tuple(seeded), operands, records, self.is_careful)
         with state_lock, Setting(RECORDING, records):
             try:
                 found = self._run(request, (entry, parts))
+                needs_care = self._may_lack_a_mask(request, found)
             except UnexpectedNaNError:
-                self.has_met_nan = True
+                needs_care = True
+            if needs_care:
+                self.is_careful = True
                 found = self._run(request._replace(is_careful=True), (entry, parts))
         shares = {}
         for place, (tensor, mask) in zip(wanted, found):
@@ -93,6 +94,11 @@ class CallOp(JointOp):
                 share = tensor if records else tensor._data
                 shares[place] = share if mask is None else Partial(share, mask._data)
         return shares
+
+    def _may_lack_a_mask(self, request: Request, found: Any) -> bool:
+        """A loop or a branch gives zeros for what it did not use, of which an earlier op could make a NaN."""
+        shares = (x for (x, _), (_, matters) in zip(found, request.wanted) if matters and x is not None)
+        return self.has_control and not request.is_careful and not all(whole(x._data).all() for x in shares)
 
     def _run(self, request: Request, args: tuple[Entry, list[Tensor]]) -> Any:
         programs = self.programs.setdefault(request, [])

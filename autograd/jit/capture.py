@@ -87,7 +87,12 @@ def _attempt(
         return None
 
     with trace.running():
-        launcher = Launcher(trace, Results(trace, reach.seen, arguments.variables, {}), result, changes.flags)
+        launcher = Launcher(
+            trace,
+            Results(trace, reach.seen, arguments.variables, {}),
+            result,
+            [statement for _, statement in changes.flags],
+        )
     guard_state(trace, reach)
     guard_hooks(trace)
     return launcher
@@ -111,6 +116,11 @@ def _check_repeatable(trace: Trace, reach: Reach, arguments: Arguments, changes:
         raise TraceError(
             "the function asks for a tensor's values, which are not known while it is traced, and catches the error; "
             "eager code would take another path, so move that part outside"
+        )
+    if trace.draft.has_failed:
+        raise TraceError(
+            "the function catches an error that a loop or a branch raised while it was traced; "
+            "eager code might not get there, so catch it inside the loop or the branch"
         )
 
 

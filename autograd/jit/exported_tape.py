@@ -14,12 +14,12 @@ from typing import Any
 from tapegrad.autograd import trees
 from tapegrad.autograd.control.inner_tape import pulled_back
 from tapegrad.autograd.control.keeping import cheapest_to_keep
-from tapegrad.autograd.control.traced_branch import BranchOp
 from tapegrad.autograd.core.entry import FRESH, Entry, new_entry
 from tapegrad.autograd.jit.call import CallOp
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.trace import Trace
 from tapegrad.autograd.recording.attachments import hooks_of, levels_of
+from tapegrad.autograd.recording.errors import UsersOp
 from tapegrad.autograd.recording.joint import JointOp
 from tapegrad.backends.arrays.batches import as_batch, whole
 from tapegrad.backends.arrays.dtypes import Array
@@ -91,7 +91,7 @@ class ExportedTape:
                 elif parent not in inner:
                     inner[parent] = None
                     pending.append(parent)
-        self._refuse_hooks(_nested(inner))
+        self._refuse_hooks([*starts, *_nested(inner)])
         return list(starts), ends, sorted(inner, key=lambda entry: entry.number)
 
     def _rounds(self) -> list[list[Entry]]:
@@ -115,7 +115,9 @@ class ExportedTape:
         for op in calls:
             nested = list(_nested(op.inner_entries))
             op.floats = list({id(x): x for entry in nested for x in _held(entry) if isinstance(x, Live)}.values())
-            op.has_branch = any(isinstance(entry.op, BranchOp) for entry in nested)
+            if any(isinstance(entry.op, UsersOp) for entry in nested):  # its rule may close over any of them
+                op.floats = self._trace.floats
+            op.has_control = any(isinstance(entry.op, JointOp) for entry in nested)
             needs.append(self._needed(op))
 
         returned = {whole(data).variable for data, _ in self._ends.values()}
@@ -149,7 +151,7 @@ class ExportedTape:
             like = whole(self._ends[end][0])
             seeds.append((end, as_batch(Symbol(like.xp, Variable(Type(like.shape, like.dtype))), levels_of(end))))
         # If it fails, so will the real one, which is the time to say so.
-        with self._trace.draft.aside(), contextlib.suppress(RuntimeError, TypeError, ValueError):
+        with self._trace.draft.aside(), contextlib.suppress(Exception):
             pulled_back(seeds, op.starts, op.inner_entries)
 
 

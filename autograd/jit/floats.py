@@ -8,18 +8,20 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.proxies import ARITHMETIC, COMPARISONS, Data, Plain
 from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.backends.arrays.dtypes import DType, Shape
-from tapegrad.backends.compiler.ir.symbols import LateNumber, Symbol
+from tapegrad.backends.compiler.ir.symbols import LateNumber, Symbol, TraceError
 
 
 class Feeding(Protocol):
     """What a float needs of the trace: the launcher's code, and a way to become an input of the program."""
 
     script: Script
+    floats: list[Live]
 
     def feed(self, expression: str, shape: Shape, dtype: DType) -> Symbol: ...
 
@@ -36,6 +38,7 @@ class Live(Proxy):
     def __init__(self, trace: Feeding, value: Any, variable: str, path: str) -> None:
         self._trace, self._value, self._variable, self._path = trace, value, variable, path
         self._symbol: Symbol | None = None
+        trace.floats.append(self)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # so that isinstance(x, float) answers as it would in eager code
@@ -44,6 +47,7 @@ class Live(Proxy):
     def rebind(self, value: Any, variable: str) -> None:
         """For the trace of a backward pass, whose launcher finds the number elsewhere."""
         self._value, self._variable, self._symbol = value, variable, None
+        self._trace.floats.append(self)
 
     def symbol(self) -> Symbol:
         if self._symbol is None:
@@ -76,6 +80,11 @@ class Live(Proxy):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if any(issubclass(type(x), (Symbol, Tensor, Plain, Data)) for x in operands):
             return NotImplemented
+        if current_trace() is None and any(type(x) is np.ndarray for x in operands):
+            raise TraceError(
+                f"{self._path} is a float that may differ on each call, but code that runs on plain arrays uses it; "
+                "pass it to your primitive as an operand"
+            )
         if method == "__call__" and not options:
             template = f"{self._trace.script.constant(ufunc)}({', '.join(['{}'] * len(operands))})"
             result = self._derive(template, ufunc, *operands)

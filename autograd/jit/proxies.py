@@ -122,21 +122,21 @@ for _name in _BINARY:
     setattr(Plain, f"__i{_name}__", _in_place(_name))
 
 
-class _Labels:
+class Labels:
     """A pandas Index that is the launcher's `expression`. It may change, as long as what was equal stays so."""
 
     def __init__(self, script: Script, expression: str, index: Any) -> None:
         self._script, self._expression, self._index = script, expression, index
 
     def equals(self, other: Any) -> bool:
-        is_late = type(other) is _Labels
+        is_late = type(other) is Labels
         theirs = other._expression if is_late else self._script.constant(other)
         if theirs != self._expression:
             self._script.guard(self._script.let(f"{self._expression}.equals({theirs})"), "the labels of an argument")
         return bool(self._index.equals(other._index if is_late else other))
 
-    def __getitem__(self, key: Any) -> _Labels:
-        return _Labels(self._script, f"{self._expression}[{self._script.constant(key)}]", self._index[key])
+    def __getitem__(self, key: Any) -> Labels:
+        return Labels(self._script, f"{self._expression}[{self._script.constant(key)}]", self._index[key])
 
 
 class Data(Proxy):
@@ -161,7 +161,7 @@ class Data(Proxy):
     ) -> None:
         self._kind, self._variable, self._shape, self._read, self._item = type(data), variable, shape, read, item
         axes = data.axes if pandas_labels.is_pandas(data) else []
-        self._axes = [_Labels(script, f"{variable}.axes[{i}]", index) for i, index in enumerate(axes)]
+        self._axes = [Labels(script, f"{variable}.axes[{i}]", index) for i, index in enumerate(axes)]
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -20,6 +20,7 @@ from tapegrad.autograd.jit.script import is_value
 from tapegrad.autograd.jit.trace import StandIn, Trace
 from tapegrad.autograd.recording.roles import RESULT, SNAPSHOT, is_scalar
 from tapegrad.autograd.recording.views import root
+from tapegrad.autograd.recording.weak import Weak, weak
 from tapegrad.backends.arrays.batches import Batched, whole
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.switch import resolve
@@ -167,6 +168,8 @@ class Results:
             role = SNAPSHOT if type(root(x)) is StandIn else x._role  # a write would not reach a view's base
             if role is SNAPSHOT or (role is not RESULT and not x.shape):
                 self.lines.append(f"{name}._role = {self._script.constant(role)}")
+            if type(x) is Weak:
+                self.lines.append(f"{self._script.constant(weak)}({name})")
             if x.is_leaf and x.grad is not None:
                 self.lines.append(f"{name}._grad = {self.export(x.grad)}")
         return self._tensors[id(x)]

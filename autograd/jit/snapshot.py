@@ -42,7 +42,7 @@ class Changes(NamedTuple):
     """What a trace did to the values in a snapshot."""
 
     refused: list[str]  # paths
-    flags: list[str]  # statements that repeat it, as for `model.train()`
+    flags: list[tuple[str, str]]  # the path of each bool, and a statement that repeats it, as for `model.train()`
     has_set_up: bool  # it made state on first use, which is kept; the snapshot is out of date
 
 
@@ -71,8 +71,8 @@ def _has_gained_state(container: dict[Any, Any], before: dict[Any, Any]) -> bool
 
 
 class Snapshot:
-    def __init__(self, script: Script) -> None:
-        self.script = script
+    def __init__(self, script: Script, is_for_every_call: bool = True) -> None:
+        self.script, self._is_for_every_call = script, is_for_every_call
         self._checks: dict[Hashable, _Check] = {}
         self._streams: list[tuple[Stream, Any, str]] = []
 
@@ -156,7 +156,7 @@ class Snapshot:
 
     def array(self, data: Any, path: str) -> None:
         """The values in a NumPy array or a pandas object, from which the trace may have computed anything."""
-        if data.size > _LARGE_ARRAY:
+        if data.size > _LARGE_ARRAY and self._is_for_every_call:
             warnings.warn(
                 f"jit: `{path}` is a large array, and each call must check that it has not changed; "
                 "make it a Tensor, or pass it as an argument",
@@ -190,7 +190,7 @@ class Snapshot:
         refused, flags = [], []
         for check in changed:
             if check.flag and type(value := self._evaluate(check.flag)) is bool:
-                flags.append(f"{check.flag} = {value}")
+                flags.append((check.path, f"{check.flag} = {value}"))
             else:
                 refused.append(check.path)
         for check in changed:

@@ -13,18 +13,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from tapegrad.autograd.core.context import RECORDING, Care, Context, attaching
-from tapegrad.autograd.core.entry import RELEASED, Entry, early_number, new_entry
+from tapegrad.autograd.core.entry import RELEASED, Entry, early_number, history, new_entry
 from tapegrad.autograd.core.op import Op
-from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.arguments import Arguments, Settings
+from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.levels import Levels, levels_now
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.recording.roles import MADE, RESULT, Role
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.views import View, tied
+from tapegrad.autograd.recording.weak import Weak, weak
 from tapegrad.backends.arrays.batches import as_batch, levels_in, whole
-from tapegrad.backends.arrays.dtypes import Array, DType
+from tapegrad.backends.arrays.dtypes import FLOAT64, INT64, Array, DType
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.compiler.ir.graph import Variable
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
@@ -100,6 +102,11 @@ class Source:
     is_role_guarded: bool = False
 
     @property
+    def given(self) -> Tensor:
+        """What the function gets. A loop's carry that stands for a Python number must go on doing so."""
+        return weak(wrap(self.stand_in._data, self.entry)) if type(self.original) is Weak else self.stand_in
+
+    @property
     def is_written(self) -> bool:
         return whole(self.stand_in._data).variable is not self.symbol.variable
 
@@ -125,6 +132,7 @@ class Trace:
         self.feeds: list[str] = []  # the launcher's expression for each input of the program
         self.symbols: list[Symbol] = []  # and its symbol
         self.sources: dict[int, Source] = {}
+        self.floats: list[Live] = []
         self.library_state: list[tuple[Any, str]] = []
         self._derived: dict[int, tuple[Tensor, Tensor]] = {}
         self._settings: dict[tuple[int, str], Any] = {}
@@ -180,6 +188,8 @@ class Trace:
 
     def check_gradient(self, outputs: list[Entry], inputs: list[Entry]) -> None:
         """Is told of each call of `tg.autograd.grad`, in case it cannot see all the paths between these."""
+        if any(x.op is _OUTSIDE for x in inputs) and sum(x.op is _OUTSIDE for x in history(outputs)) > 1:
+            raise _refuse_outside()  # one of those tensors may have been computed from the other
 
     def recomputing(self) -> contextlib.AbstractContextManager[None]:
         """A block that is under `checkpoint`, whose results a loop should therefore not keep."""
@@ -206,7 +216,7 @@ class Trace:
         elif not source.is_captured:
             source.is_captured = True
             self.script.guard(f"{source.variable} is {self.script.constant(tensor)}", f"the identity of {source.path}")
-        return source.stand_in
+        return source.given
 
     def _add_source(self, tensor: Tensor, variable: str, path: str, is_captured: bool) -> Source:
         stand_in, entry = object.__new__(StandIn), tensor._entry
@@ -248,10 +258,13 @@ class Trace:
         earlier = self.sources.get(id(tensor))
         if earlier is not None:
             self.script.guard(f"{variable} is {earlier.variable}", f"the identity of {path}")
-            return earlier.stand_in
+            return earlier.given
         self.script.guard(f"isinstance({variable}, {self.script.constant(Tensor)})", f"the type of {path}")
         self.script.guard(f"{variable}._data.shape == {tensor.shape}", f"the shape of {path}")
-        return self._add_source(tensor, variable, path, is_captured=False).stand_in
+        if not tensor.shape and tensor.dtype in (INT64, FLOAT64):
+            relation = "is" if type(tensor) is Weak else "is not"
+            self.script.guard(f"type({variable}) {relation} {self.script.constant(Weak)}", f"the type of {path}")
+        return self._add_source(tensor, variable, path, is_captured=False).given
 
     def settings(self, holder: Any, name: str) -> Any:
         """A copy of a library object's nested settings, in which every number is read on each call."""

@@ -25,6 +25,11 @@ def _in_a_row(x: Array, levels: Sequence[Level]) -> Array:
     return xp.reshape(x, (count, *shape))
 
 
+def has_examples(x: Tensor) -> bool:
+    """It has none if `vmap` was given an empty batch."""
+    return all(level.size for level in levels_in([x._data]))
+
+
 def any_example(flags: Tensor) -> Tensor:
     """Whether a bool is true for any example. In a part that only some examples take, only those count."""
     flags = flags._live()

@@ -15,6 +15,11 @@ from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 _WITHOUT_VALUES = (
     "use tg.where to choose between values, and make a NumPy array a Tensor before you index it or assign to it"
 )
+_REMEDIES = {
+    "`if tensor`": "use tg.where, tg.cond or tg.while_loop, and write `&` for `and`, and tg.maximum for max",
+    "using a tensor as a Python int": "index a Tensor, not a list, write x[i + tg.arange(n)] for x[i : i + n], "
+    "and use tg.fori_loop for a range",
+}
 
 
 def values_of(x: Tensor, action: str) -> np.ndarray | np.generic:
@@ -22,16 +27,16 @@ def values_of(x: Tensor, action: str) -> np.ndarray | np.generic:
 
 
 def known_values(x: Tensor, action: str) -> Array:
-    data = x._live()._data
+    data, remedy = x._live()._data, _REMEDIES.get(action, _WITHOUT_VALUES)
     if type(data) is Batched:
-        raise ValueError(f"vmap: {action} needs one value, but each example has its own; {_WITHOUT_VALUES}")
+        raise ValueError(f"vmap: {action} needs one value, but each example has its own; {remedy}")
     if type(data) is not Symbol:
         return data
     known = data.xp.known_value(data)
     if known is None:
         raise TraceError(
             f"{action} needs a tensor's values, which are not known while a function is traced; "
-            f"{_WITHOUT_VALUES}, or return the tensor and look at it outside"
+            f"{remedy}, or return the tensor and look at it outside"
         )
     return known
 

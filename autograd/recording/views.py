@@ -13,7 +13,7 @@ from weakref import ref
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.context import RECORDING, attaching, current_trace, is_grad_enabled
+from tapegrad.autograd.core.context import RECORDING, attaching, current_context, current_trace, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import OPS, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
@@ -229,4 +229,6 @@ def set_data(self: Tensor, value: ArrayLike) -> None:
         new = apply(OPS["broadcast_to"], new, tensor.shape)
     if tensor.requires_grad:  # `p.data = p.data - float64_array` should not turn one layer into float64
         new = apply(OPS["astype"], new, tensor.dtype)
+    if (lanes := current_context().lanes) is not None and new.shape == tensor.shape:
+        new = lanes.merged(new, tensor)
     tensor._replace(compact(new._data, times=1))

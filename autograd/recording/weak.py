@@ -26,6 +26,9 @@ class Weak(Tensor):
     casts: ClassVar[int] = 0
 
 
+Weak.__name__ = "Tensor"  # for what is printed, where the difference is of no account
+
+
 def weak(x: Tensor) -> Tensor:
     """Makes a new tensor weak. It roams, which sends its ops to the seam."""
     x.__class__, x._roams = Weak, True

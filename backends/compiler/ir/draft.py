@@ -37,6 +37,7 @@ class Draft:
         self._hidden_tracers: dict[str, Any] = {}
         self._aside: list[Equation] = []
         self.home: Home | None = None
+        self.has_failed = False  # whether an error has cut the trace of a region short
         self.homes: dict[Operand, Any] = {}
         self.sources: dict[Operand, Equation] = {}
         self.size = 0  # the number of primitives, with those of a region counted at each use
@@ -69,6 +70,9 @@ class Draft:
         self.home, self.equations = home, self.outermost if home is None else home.equations
         try:
             yield
+        except Exception:
+            self.has_failed |= home is not None
+            raise
         finally:
             self.home, self.equations = before
 

@@ -215,6 +215,26 @@ def test_a_constant_from_outside_may_be_a_mask(mode):
     close(mode(function)(XS), XS.sum(0)[[0, 2]])
 
 
+def test_a_jitted_step_takes_a_carry_for_the_python_number_that_it_is():
+    step, x = tg.jit(lambda time, x: (time + 0.5, x * time + 1)), tg.ones(2, dtype="float32")
+    time, last = tg.fori_loop(0, 3, lambda i, carry: step(*carry), (0.0, x))
+    assert (time, last.tolist(), last.dtype) == (1.5, [2.5, 2.5], np.float32)
+    assert step(Tensor(1.0), x)[1].dtype == np.float64
+
+
+def test_a_carry_that_needs_no_gradient_may_be_rounded_beside_one_that_does(mode):
+    def function(x):
+        places = tg.zeros(3, dtype=int)
+
+        def body(i, carry):
+            places[i] = carry[0]
+            return carry[0] + 1.5, carry[1] * 2
+
+        return (tg.fori_loop(0, 3, body, (0.0, x))[1] * places).sum()
+
+    assert mode(tg.grad(function))(np.ones(3)).tolist() == [0, 8, 24]
+
+
 def test_stop_gradient_goes_through_containers(mode):
     def function(x):
         fixed = tg.stop_gradient({"x": [x], "name": "kept", "number": 2.0})
@@ -245,6 +265,8 @@ def test_stop_gradient_goes_through_containers(mode):
         (lambda x: tg.scan(lambda c, r: (c, r), x, (x, x.T)), ValueError, r"4 for xs\[0\] and 3 for xs\[1\]"),
         (lambda x: tg.scan(lambda c, r: (c, r), x), ValueError, "give xs of one length, or a length"),
         (lambda x: tg.scan(lambda c, r: (c, r), ("label", x), x), TypeError, r"carry\[0\] is a str"),
+        (lambda x: tg.scan(lambda c, r: (c, r), x, length=4.0), TypeError, "length must be an integer"),
+        (lambda x: tg.while_loop(x[0, 0] > 0, lambda c: c, x), TypeError, "cond_fun must be a function"),
         (lambda x: tg.cond(x[0, 0] > 0, x, -x), TypeError, "true_fun must be a function"),
         (lambda x: tg.fori_loop(0, 9, lambda i, c: c + x[i], x[0]), IndexError, "index 4 is out of bounds"),
     ],
@@ -258,6 +280,34 @@ def _leak(x):
     kept = []
     tg.fori_loop(0, 2, lambda i, c: (kept.append(c * 2), c)[1], x)
     return kept[0] + 1
+
+
+def _counting(x):
+    count = 0
+
+    def body(i, c):
+        nonlocal count
+        count += 1
+        return c * count
+
+    return tg.fori_loop(0, 3, body, x)
+
+
+def _drawing(x):
+    generator = np.random.default_rng(0)
+    return tg.while_loop(lambda c: c.sum() < 50, lambda c: c + generator.uniform(), x)
+
+
+def _filling(x):
+    seen = np.zeros(2)
+    return tg.cond(x[0, 0] > 9, lambda: (seen.fill(1), x)[1], lambda: x) * seen.sum()
+
+
+def _catching(x):
+    try:
+        return tg.cond(x[0, 0] > 9, lambda: x[7], lambda: x[0])
+    except IndexError:
+        return x[1]
 
 
 def _backward_through_the_carry(x):
@@ -284,7 +334,13 @@ def _changing_mask(x):
     [
         (lambda x: tg.cond(x[0, 0] > 0, lambda: x, lambda: x[0]), ValueError, r"\(4, 3\) from true_fun but .* \(3,\)"),
         (lambda x: tg.cond(x[0, 0] > 0, lambda: x, lambda: x > 0), TypeError, "float64 .* but bool"),
-        (_leak, tg.TraceError, "made inside a loop or a branch"),
+        (_leak, tg.TraceError, "changes `kept`, but is traced just once"),
+        (_counting, tg.TraceError, "changes `count`"),
+        (_drawing, tg.TraceError, "changes `generator`"),
+        (_filling, tg.TraceError, "changes `seen`"),
+        (_catching, tg.TraceError, "catches an error"),
+        (lambda x: tg.fori_loop(0, 2, lambda i, c: (c.register_hook(abs), c)[1], x), tg.TraceError, "puts a hook"),
+        (lambda x: tg.fori_loop(0, 2, lambda i, c: c + x[i : i + 1], x), tg.TraceError, r"x\[i \+ tg.arange"),
         (_backward_through_the_carry, tg.TraceError, "would have to leave it"),
         (_gradient_through_a_closure, tg.TraceError, "cannot follow a history"),
         (_changing_mask, tg.TraceError, "that it also writes to"),

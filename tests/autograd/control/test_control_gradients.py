@@ -178,6 +178,24 @@ def test_only_the_examples_that_take_a_branch_get_its_writes(mode):
     assert mode(tg.vmap(function))(np.array([1.0, -2.0, 3.0])).tolist() == [[2, 0], [0, -2], [8, 0]]
 
 
+def test_only_the_examples_that_take_a_branch_get_its_new_data(mode):
+    def function(x):
+        seen = tg.ones(1)
+        tg.cond(x > 0, lambda: setattr(seen, "data", seen * 2), lambda: None)
+        return seen[0]
+
+    assert mode(tg.vmap(function))(X).tolist() == [2, 1, 2]
+
+
+def test_a_batch_or_a_scan_under_vmap_may_be_empty(mode):
+    def function(x):
+        last, _ = tg.scan(lambda c, row: (c * x, c + row), x, ROWS[:0])
+        return choice(last) + iteration(x)
+
+    assert mode(tg.vmap(function))(BATCH[:0]).shape == (0,)
+    assert_alike(mode(tg.vmap(function))(BATCH), np.array([choice(x) + iteration(x) for x in BATCH]))
+
+
 def test_a_rule_on_plain_arrays_sends_a_jacobian_into_reverse_mode():
     sine = tg.primitive(np.sin, lambda g, out, x: g * np.cos(x))
     jacobian = tg.jacobian(lambda x: tg.scan(lambda y, _: (sine(y), y), x, length=4)[1])

@@ -170,6 +170,10 @@ def test_masks_pass_into_a_call_and_out_of_it(mode):
     assert tg.grad(lambda x: last(tg.sqrt(x)))(x).tolist() == [0, 0, 0.25]
     assert tg.grad(lambda x: choice(x, tg.log(x) @ x))(x).tolist() == [1, 0, 0]
     assert tg.grad(lambda x: looped(x)[2])(x).tolist() == [0, 0, 0.25]
+    picked = mode(lambda y: tg.fori_loop(2, 3, lambda i, total: total + y[i], 0.0))
+    skipped = mode(lambda y, z: tg.while_loop(lambda c: c < 0, lambda c: c + y, z))
+    assert tg.grad(lambda x: picked(tg.sqrt(x)))(x).tolist() == [0, 0, 0.25]
+    assert tg.grad(lambda x: skipped(tg.sqrt(x[1]), x[2]))(x).tolist() == [0, 0, 1]
 
 
 def test_a_function_of_the_users_is_not_called_again_for_the_backward_pass(capsys):
@@ -189,6 +193,30 @@ def test_a_history_from_outside_is_seen_by_a_gradient_inside():
         return scale.grad
 
     assert function(tg.jit) == function(lambda f: f) == 4
+
+
+def test_a_gradient_inside_is_refused_if_one_argument_may_come_from_another():
+    x = Tensor(X, requires_grad=True) * 1
+    with pytest.raises(tg.TraceError, match="computed outside"):
+        tg.jit(lambda x, y: tg.autograd.grad(x @ y, x))(x, 2 * x)
+
+
+def test_a_rule_may_close_over_a_float_argument_only_if_it_is_traced():
+    @tg.jit
+    def scaled(x, rate, is_traced):
+        return tg.primitive(np.positive, lambda g, out, x: g * (rate + 1), differentiable=is_traced)(x).sum()
+
+    assert [tg.grad(scaled)(X, rate, True)[0] for rate in (2.0, 3.0)] == [3, 4]
+    with pytest.raises(tg.TraceError, match="as an operand"):
+        tg.grad(scaled)(X, 2.0, False)
+
+
+def test_a_series_keeps_its_labels_on_its_way_from_grad_into_a_call():
+    pandas = pytest.importorskip("pandas")
+    series, slope = pandas.Series(X, index=list("abc")), tg.grad(tg.jit(lambda a, b: (a * b).sum()))
+    assert_alike(slope(series, series), X)
+    with pytest.raises(ValueError, match="by their labels"):
+        slope(series[::-1], series)
 
 
 def test_under_vmap_each_example_draws_and_writes_its_own(mode):
