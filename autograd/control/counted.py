@@ -99,7 +99,8 @@ def fori_loop(
             state, _ = _run(step, carry.flatten(init_val), [], max(0, last - first), False)
         else:
             start = weak(snapshot(as_tensor(lower, INT64))), carry.flatten(init_val)
-            _, state = while_loop(lambda pair: pair[0] < upper, lambda pair: (pair[0] + 1, advance(*pair)), start)
+            end = snapshot(as_tensor(upper))  # the body may write to the bound
+            _, state = while_loop(lambda pair: pair[0] < end, lambda pair: (pair[0] + 1, advance(*pair)), start)
     return delivered(carry.fill(list(map(strong, state))), (lower, upper, init_val))
 
 

@@ -35,7 +35,7 @@ _NOT_FLAGS = {*BASIC_INDEXES, tuple}
 
 def _to_last_writers(xp: Any, g: Array, out: Array, x: Array, value: Array, index: Items, reuse: bool) -> Array:
     share = xp.getitem(g, index)
-    if BASIC_INDEXES.issuperset(map(type, index)):
+    if not any(getattr(item, "ndim", 0) for item in index):
         return share.copy() if xp is NUMPY else share  # a view would keep `g` from being cleared in place
     # Where an index repeats, only the last of its values was kept.
     writers = xp.reshape(xp.arange(math.prod(share.shape)), share.shape)

@@ -18,6 +18,7 @@ class Recipe(Protocol):
     """How `checkpoint` computes an entry's saved arrays again."""
 
     def restore(self, entry: Entry) -> None: ...
+    def drop(self, entry: Entry) -> None: ...
 
 
 @dataclass(slots=True)

@@ -88,9 +88,11 @@ class Seam:
             xp = self._xp = TensorNamespace.over(xp)
             out, args = xp.recall(entry)
             return op.rules, parents, xp, gradient, out, args
-        self._xp = xp
+        self._xp, out, args = xp, entry.out, entry.args
+        if entry.attached and entry.attached.recipe:
+            entry.attached.recipe.drop(entry)  # even if the graph is retained, as it is by `tg.grad`
         is_small = xp is NUMPY and sample.size < op.least_fused
-        return op.rules if is_small else op.whole_rules, parents, xp, gradient, entry.out, entry.args
+        return op.rules if is_small else op.whole_rules, parents, xp, gradient, out, args
 
     def add(self, total: Any, share: Any, entry: Entry, place: int) -> Any:
         """`total + share` for the operand at `place`. A total of None is 0."""

@@ -6,6 +6,7 @@ error, loop for ever or make a NaN that it would not. They pass no gradient back
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from tapegrad.autograd.core.op import OPS, Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.backends.arrays.batches import Batched, Level, batched, levels_in
 from tapegrad.backends.arrays.dtypes import Array
+
+_MOST_BORROWED = 8  # operands that are kept for another use. A long loop in a branch would otherwise fill the memory
 
 
 def _in_a_row(x: Array, levels: Sequence[Level]) -> Array:
@@ -66,7 +69,8 @@ class Lanes:
     def __init__(self, flags: Tensor) -> None:
         self.active = active = _among_active(flags._live()._data)
         self._first = active.xp.argmax(_in_a_row(active, active.levels), 0)
-        self._ready: dict[tuple[int, int], tuple[Array, Tensor]] = {}  # by the array and the entry of a tensor
+        self._computed: weakref.WeakValueDictionary[int, Batched] = weakref.WeakValueDictionary()  # by their ids
+        self._borrowed: dict[tuple[int, int], tuple[Array, Tensor]] = {}  # by the array and the entry of a tensor
 
     def apply(self, go_on: Callable[..., Any], op: Op, given: Sequence[Any]) -> Any:
         """`go_on(op, *given)`, with the idle examples' operands replaced, unless the op only moves elements."""
@@ -78,17 +82,23 @@ class Lanes:
             outcome = go_on(op, *operands, *map(self._setting, given[op.arity :]))
         for x in () if moves else outcome if op.results else (outcome,):
             if type(x._data) is Batched:
-                self._ready[id(x._data), id(x._entry)] = x._data, wrap(x._data, x._entry)
+                self._computed[id(x._data)] = x._data
         return outcome
 
     def _operand(self, x: Any) -> Any:
         x = wrap(x) if type(x) is Batched else x
         if not isinstance(x, Tensor) or (type((x := x._live())._data) is not Batched and x._entry is None):
             return x
-        key = id(x._data), id(x._entry)
-        if key not in self._ready or (x._entry and not self._ready[key][1]._entry):
-            self._ready[key] = x._data, apply(_BORROW, x, self.active, self._first)
-        return self._ready[key][1]
+        if id(x._data) in self._computed:  # its idle examples repeat an active one already
+            return x
+        key, borrowed = (id(x._data), id(x._entry)), self._borrowed
+        found = borrowed.pop(key, None)
+        if found is None or bool(x._entry) != bool(found[1]._entry):
+            found = x._data, apply(_BORROW, x, self.active, self._first)
+        borrowed[key] = found
+        if len(borrowed) > _MOST_BORROWED:
+            del borrowed[next(iter(borrowed))]
+        return found[1]
 
     def _setting(self, x: Any) -> Any:
         if type(x) is tuple:

@@ -34,11 +34,17 @@ class _Recipe:
     args: tuple[Any, ...]
     saved: tuple[int, ...]  # the positions of those of them that the rules read
     saves_out: bool
-    is_dropped: bool  # whether the entry lacks those arrays now
+    is_dropped: bool = False  # whether the entry lacks those arrays now
 
     def restore(self, entry: Entry) -> None:
         if self.is_dropped:
             _recompute(entry)
+
+    def drop(self, entry: Entry) -> None:
+        if self.saved or self.saves_out:
+            self.is_dropped = True
+            entry.args = [entry.parents[i] if i in self.saved else x for i, x in enumerate(entry.args)]
+            entry.out = None if self.saves_out else entry.out
 
 
 def _recipe(entry: Entry) -> _Recipe:
@@ -111,11 +117,9 @@ def checkpoint(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R
         saved = tuple(i for i in inner if entry.args[i] is not entry.parents[i] and operands[i].shape)
         given = [entry.parents[i] if i in inner else compact(x) for i, x in enumerate(operands)]
         saves_out = entry.out is not None and bool(entry.shape)
-        entry.attachments().recipe = _Recipe(tuple(given), saved, saves_out, is_dropped=bool(saved) or saves_out)
+        recipe = entry.attachments().recipe = _Recipe(tuple(given), saved, saves_out)
         entry.holds_arrays, results[entry] = True, _reference(out)
-        if saved or saves_out:
-            entry.args = [entry.parents[i] if i in saved else x for i, x in enumerate(entry.args)]
-            entry.out = None if saves_out else entry.out
+        recipe.drop(entry)
 
     context = current_context()
     recomputing = context.trace.recomputing() if context.trace else contextlib.nullcontext()

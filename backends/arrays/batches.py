@@ -34,7 +34,7 @@ def new_level(size: int) -> Level:
 class Batched:
     """Looks like one example. `value` holds them all, with a leading axis for each of the sorted `levels`."""
 
-    __slots__ = ("dtype", "levels", "ndim", "shape", "value")
+    __slots__ = ("__weakref__", "dtype", "levels", "ndim", "shape", "value")
     __array_ufunc__ = None  # so other arrays leave their operators to ours
 
     def __init__(self, value: Array, levels: tuple[Level, ...]) -> None:
@@ -97,6 +97,11 @@ def _place_of_arrays(index: Index) -> int | None:
     """Where an index's arrays and ints start, or None if they do not stand together."""
     places = [i for i, item in enumerate(index) if isinstance(item, int) or hasattr(item, "dtype")]
     return places[0] if places[-1] - places[0] == len(places) - 1 else None
+
+
+def _suits_all(index: Index) -> bool:
+    """Whether it does for all examples at once, after a slice for each level."""
+    return not _has_arrays(index) or (not levels_in(index) and _place_of_arrays(index) is not None)
 
 
 class BatchedNamespace(Namespace):
@@ -237,7 +242,7 @@ class BatchedNamespace(Namespace):
 
     def getitem(self, x: Array, index: Index) -> Array:
         value, levels = _parts(x)
-        if not _has_arrays(index) or (not levels_in(index) and _place_of_arrays(index) is not None):
+        if _suits_all(index):
             return as_batch(self.inner.getitem(value, (*[slice(None)] * len(levels), *index)), levels)
         if not levels:
             return self._gather(x, index)
@@ -277,12 +282,13 @@ class BatchedNamespace(Namespace):
             return write(x, value, index, reuse)
         base = self._filled(x, levels)
         place: Index
-        if _has_arrays(index):
+        if not _suits_all(index):
             target, place = self.inner.reshape(base, (base.size,)), (self._addresses(x.shape, index, levels),)
             shape = place[0].shape[len(levels) :]
         else:
             target, place = base, (*[slice(None)] * len(levels), *index)
-            shape = np.broadcast_to(0, x.shape)[index].shape
+            like = tuple([np.broadcast_to(0, item.shape) if hasattr(item, "dtype") else item for item in index])
+            shape = np.broadcast_to(0, x.shape)[like].shape
         if hasattr(value, "shape"):
             value = self._filled(self.broadcast_to(value, shape), levels)
         result = write(target, value, place, reuse and _parts(x)[1] == levels)

@@ -79,6 +79,10 @@ def test_the_bounds_may_be_computed(mode):
     assert [triangle(Tensor(n)).item() for n in (0, 5, 100)] == [0, 10, 4950]
 
 
+def test_the_bounds_are_read_once(mode):
+    assert mode(lambda n: tg.fori_loop(0, n, lambda i, count: (n.fill_(1), count + 1)[1], 0))(Tensor(4)) == 4
+
+
 def test_one_program_serves_any_number_of_passes_and_both_sides():
     @tg.jit
     def collatz(n):

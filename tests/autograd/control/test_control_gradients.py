@@ -1,5 +1,7 @@
 """Derivatives and batches of loops and branches: compiled code against eager code, and that against the definitions."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -234,6 +236,41 @@ def test_a_write_by_index_keeps_only_what_it_read(inside):
         "inner loop": lambda i, u: tg.fori_loop(0, 2, lambda j, u: write(i, u), u),
     }[inside]
     assert stacked_bytes(lambda u: tg.fori_loop(0, 199, body, u).sum(), np.linspace(0, 0.1, 200)) <= 200 * 64
+
+
+def test_under_vmap_a_write_by_index_and_its_gradient_touch_only_their_row():
+    def write(i, u):
+        u[i + 1] = u[i] * u[i]
+        return u
+
+    eager = tg.vmap(tg.grad(lambda u: tg.fori_loop(0, 4, write, u).sum()))
+    compiled, batch = tg.jit(eager), np.stack([ROWS, ROWS / 2])
+    assert_alike(compiled(batch), eager(batch))
+    bodies = [x.regions[0] for x in simplify(compiled.programs[0].graph).equations if x.primitive == LOOP]
+    large = {x.primitive for body in bodies for x in body.equations if x.results[0].type.size >= ROWS.size}
+    assert large == {"setitem", "add_at"}
+
+
+def _waves(x):
+    return tg.fori_loop(0, 400, lambda i, y: tg.sin(y[::-1]), x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        tg.grad(lambda x: tg.checkpoint(_waves, x).sum()),
+        tg.vmap(lambda row: tg.cond(row[0] > 0, _waves, tg.sin, row)),
+    ],
+    ids=["grad of a checkpoint", "a branch under vmap"],
+)
+def test_eager_code_does_not_hold_every_pass(function):
+    x = np.ones((2, 8000))
+    function(x)
+    tracemalloc.start()
+    function(x)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 100 * x.nbytes
 
 
 @pytest.mark.parametrize("where", ["around", "around a while loop", "inside"])
