@@ -24,6 +24,7 @@ from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType
 from tapegrad.backends.compiler.cpu.target import Target
 
 BYTE, INT32 = np.dtype("uint8"), np.dtype("int32")
+_RARELY = ', !prof !{!"branch_weights", i32 1, i32 100000}'  # which says that a condition seldom holds
 
 
 def type_name(dtype: DType, lanes: int = 1) -> str:
@@ -292,8 +293,8 @@ class Function:
     def table(self, words: Sequence[int | Pointer]) -> Pointer:
         """Constant int64s that are stored with the code. A pointer must be to a function or to another table."""
         texts = [f"ptrtoint ({word} to i64)" if isinstance(word, Pointer) else word for word in words]
-        name, items = f"@table{len(self.module.declarations)}", ", ".join(f"i64 {text}" for text in texts)
-        self.module.declarations[name] = f"{name} = private constant [{len(words)} x i64] [{items}]"
+        items = f"[{len(words)} x i64] [{', '.join(f'i64 {text}' for text in texts)}]"
+        name = self.module.tables.setdefault(items, f"@table{len(self.module.tables)}")
         return Pointer(self, INT64, name)
 
     def first_lanes(self, count: Index, lanes: int) -> Value:
@@ -386,11 +387,11 @@ class Function:
         return self.repeat(step, [self.constant(0, INT64), *carried])[1:]
 
     def branch(
-        self, condition: Value, then: Callable[[], Any], otherwise: Sequence[Value] = (), hint: str = ""
+        self, condition: Value, then: Callable[[], Any], otherwise: Sequence[Value] = (), is_rare: bool = False
     ) -> list[Value]:
         """The values that `then()` returns if the scalar `condition` holds, or else `otherwise`."""
         before, taken, after = self._block, self.fresh("then"), self.fresh("join")
-        self.do(f"br {condition}, label %{taken}, label %{after}{hint}")
+        self.do(f"br {condition}, label %{taken}, label %{after}{_RARELY * is_rare}")
         self._enter(taken)
         results = then()
         last = self._block
@@ -400,10 +401,10 @@ class Function:
         self.lines += [_phi(x, (results[i], last), (otherwise[i], before)) for i, x in enumerate(merged)]
         return merged
 
-    def either(self, condition: Value, *sides: Callable[[], Sequence[Value]]) -> list[Value]:
+    def either(self, condition: Value, *sides: Callable[[], Sequence[Value]], is_rare: bool = False) -> list[Value]:
         """The values that the first of two sides returns if the scalar `condition` holds, or else the second's."""
         starts, after, ends = [self.fresh("side") for _ in sides], self.fresh("join"), []
-        self.do(f"br {condition}, label %{starts[0]}, label %{starts[1]}")
+        self.do(f"br {condition}, label %{starts[0]}, label %{starts[1]}{_RARELY * is_rare}")
         for start, side in zip(starts, sides):
             self._enter(start)
             ends.append([(x, self._block) for x in side()])
@@ -415,7 +416,7 @@ class Function:
 
     def rarely(self, condition: Value, then: Callable[[], object]) -> None:
         """A branch that is seldom taken, so that the code around it keeps its values in registers."""
-        self.branch(condition, then, hint=', !prof !{!"branch_weights", i32 1, i32 100000}')
+        self.branch(condition, then, is_rare=True)
 
     def return_if(self, condition: Value, result: Value | Callable[[], Value] | None = None) -> None:
         """Returns `result`, or what it gives when called, from the function if the scalar `condition` holds."""
@@ -439,6 +440,7 @@ class Module:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.declarations: dict[str, str] = {}
+        self.tables: dict[str, str] = {}  # the name of each, by its contents
         self._names: dict[tuple[str, str], str] = {}
         self._keys: dict[Hashable, str] = {}
 
@@ -469,4 +471,5 @@ class Module:
 
     def __str__(self) -> str:
         definitions = [f"define {returns} @{name}{text}" for (returns, text), name in self._names.items()]
-        return "\n".join([*self.declarations.values(), *definitions])
+        tables = [f"{name} = private constant {items}" for items, name in self.tables.items()]
+        return "\n".join([*self.declarations.values(), *tables, *definitions])

@@ -22,6 +22,7 @@ from tapegrad.backends.arrays.namespace import COMPARISONS, ONE_LANE_AT_A_TIME
 from tapegrad.backends.compiler.cpu.elements import Element, Elements, Group, as_array, groupings
 from tapegrad.backends.compiler.cpu.llvm_text import Function, Pointer, Value
 from tapegrad.backends.compiler.cpu.maths import FUNCTIONS
+from tapegrad.backends.compiler.cpu.maths.fixed_power import LARGEST_FIXED_EXPONENT, fixed_power
 from tapegrad.backends.compiler.cpu.operators import OPERATIONS
 from tapegrad.backends.compiler.ir.kernels import Kernel
 
@@ -157,7 +158,12 @@ class Arithmetic(Elements):
 
     def _alone(self, op: str, dtype: DType, task: Group, is_function: bool) -> Value:
         """A function of scalars would be a call, around which no value stays in a register. One of vectors is not."""
-        self._inlined += is_function
+        exponent = task[1].number if op == "power" and dtype == FLOAT64 else None
+        is_fixed = exponent is not None and abs(exponent) <= LARGEST_FIXED_EXPONENT
+        self._inlined += is_function or is_fixed
+        if is_fixed and self._inlined <= _MOST_INLINED:
+            operands = list(map(self.scalar, task))
+            return fixed_power(operands[0], float(task[1].number), lambda: self._compute(op, dtype, operands))
         lanes = 2 if is_function and self._inlined <= _MOST_INLINED else 1
         value = self._compute(op, dtype, [self.scalar(x).splat(lanes) for x in task])
         return value.shuffle([0]) if lanes > 1 else value
