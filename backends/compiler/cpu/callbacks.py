@@ -117,6 +117,22 @@ class HostCall:
             view(table)[...] = np.reshape(result, shape)
 
 
+class Needs:
+    """What the code of a program needs when it runs.
+
+    That is the Python objects that it `calls`, and for each loop with growing stacks, the bytes in a row of each.
+    """
+
+    def __init__(self) -> None:
+        self.calls: list[HostCall] = []
+        self.stacks: list[list[int]] = []
+
+    def host_call(self, kernel: Kernel, place: Callable[[Access], tuple[int, int]]) -> int:
+        """The address of an object that runs a host kernel."""
+        self.calls.append(HostCall(kernel, list(map(place, kernel.accesses))))
+        return id(self.calls[-1])
+
+
 def _viewer(access: Access, shape: Shape, place: tuple[int, int]) -> Callable[[int], np.ndarray]:
     """A function from a table's address to the array that an access stands for."""
     assert access.buffer is not None

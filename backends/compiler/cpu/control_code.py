@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.compiler.cpu import growing
-from tapegrad.backends.compiler.cpu.callbacks import WORK_BETWEEN_LOOKS, HostCall, Run, call_python, note_work
+from tapegrad.backends.compiler.cpu.callbacks import WORK_BETWEEN_LOOKS, Needs, Run, call_python, note_work
 from tapegrad.backends.compiler.cpu.division import cycles
 from tapegrad.backends.compiler.cpu.elements import Element, as_array
 from tapegrad.backends.compiler.cpu.kernel_functions import define_kernel
@@ -26,8 +26,9 @@ from tapegrad.backends.compiler.cpu.loops import emit_loop
 from tapegrad.backends.compiler.cpu.pool import pool, task_words
 from tapegrad.backends.compiler.cpu.registers import MOST_HELD, Store
 from tapegrad.backends.compiler.cpu.sizes import round_up, smaller, when
+from tapegrad.backends.compiler.cpu.stages import MOST_POINTS, is_tiny, size_of
 from tapegrad.backends.compiler.cpu.tiny_arithmetic import Arithmetic, is_vector_function
-from tapegrad.backends.compiler.cpu.tiny_kernels import MOST_POINTS, emit_tiny, is_tiny, size_of
+from tapegrad.backends.compiler.cpu.tiny_kernels import emit_tiny
 from tapegrad.backends.compiler.ir.graph import Count
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan, Step
 
@@ -37,22 +38,6 @@ _FIRST = np.zeros((), INT64)
 
 Stores = dict[int, Store]
 """One for each slot."""
-
-
-class Needs:
-    """What the code of a program needs when it runs.
-
-    That is the Python objects that it `calls`, and for each loop with growing stacks, the bytes in a row of each.
-    """
-
-    def __init__(self) -> None:
-        self.calls: list[HostCall] = []
-        self.stacks: list[list[int]] = []
-
-    def host_call(self, layout: Layout, kernel: Kernel) -> int:
-        """The address of an object that runs a host kernel."""
-        self.calls.append(HostCall(kernel, list(map(layout.place, kernel.accesses))))
-        return id(self.calls[-1])
 
 
 def define_series(
@@ -193,7 +178,9 @@ class _Region:
         function.call(function.constant(pool().run_together, INT64), [listed, len(tasks), table.address()])
 
     def _call_host(self, kernel: Kernel) -> None:
-        call_python(self.writer.run, self.writer.needs.host_call(self.layout, kernel), self._table([kernel]).address())
+        call_python(
+            self.writer.run, self.writer.needs.host_call(kernel, self.layout.place), self._table([kernel]).address()
+        )
 
     def _finish_operands(self, kernel: Kernel) -> None:
         """Code that may not run cannot be the one to compute what waits."""

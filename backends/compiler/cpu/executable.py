@@ -11,8 +11,7 @@ import numpy as np
 
 from tapegrad.backends.arrays.threads import get_num_threads
 from tapegrad.backends.compiler.cpu import jobs
-from tapegrad.backends.compiler.cpu.callbacks import define_host_kernel
-from tapegrad.backends.compiler.cpu.control_code import Needs, define_series
+from tapegrad.backends.compiler.cpu.callbacks import Needs, define_host_kernel
 from tapegrad.backends.compiler.cpu.driver import Header
 from tapegrad.backends.compiler.cpu.growing import MOST_KEPT_BYTES, Stacks
 from tapegrad.backends.compiler.cpu.kernel_functions import define_kernel
@@ -59,13 +58,15 @@ class Executable:
         def define(series: list[Kernel]) -> tuple[str, list[int]]:
             part = series[0]
             if part.regions or len(series) > 1:
+                from tapegrad.backends.compiler.cpu.control_code import define_series  # Most programs need none.
+
                 inside = set(series)
                 kept = {x.buffer for kernel in series for x in kernel.accesses if last_user[x.buffer] not in inside}
                 return define_series(module, layout, series, needs, kept), []
             if not part.on_host:
                 return define_kernel(module, part, is_hasty), layout.words(part)
             flag = layout.place(part.accesses[0]) if part.kind == "check" else (0, address_of(_ALWAYS))
-            return define_host_kernel(module), [needs.host_call(layout, part), *flag]
+            return define_host_kernel(module), [needs.host_call(part, layout.place), *flag]
 
         named = [[list(map(define, task)) for task in stage] for stage in make_stages(self.phases)]
         library = Library(str(module), target)

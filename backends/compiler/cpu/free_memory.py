@@ -39,7 +39,11 @@ def _limits() -> Iterator[int]:
                         yield left + _figure(folder / "memory.stat", idle)
 
 
-def require_memory(nbytes: int, purpose: str) -> None:
-    """Raises a `MemoryError` if the system says that so many more bytes are not to be had."""
-    if nbytes > _UNCHECKED_BYTES and nbytes + min(nbytes, _RESERVE_BYTES) > (free := min(_limits(), default=math.inf)):
+def require_memory(nbytes: int, purpose: str, held: int = 0) -> None:
+    """Raises a `MemoryError` if the system says that so many more bytes are not to be had.
+
+    The more that is `held` for this purpose already, the more must be left for others.
+    """
+    reserve = max(min(nbytes, _RESERVE_BYTES), held // 16)
+    if nbytes > _UNCHECKED_BYTES and nbytes + reserve > (free := min(_limits(), default=math.inf)):
         raise MemoryError(f"{purpose} would take {nbytes >> 20:,} MiB more, and only {int(free) >> 20:,} MiB are free")

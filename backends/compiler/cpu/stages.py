@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tapegrad.backends.compiler.cpu.phases import Phase
-from tapegrad.backends.compiler.cpu.tiny_kernels import is_tiny, size_of
 from tapegrad.backends.compiler.ir.kernels import Kernel
+from tapegrad.backends.compiler.ir.nodes import LARGEST_COPIED_CARRY
 
+MOST_POINTS = 40  # of a tiny kernel
 _FEWEST_JOINED = 8  # kernels
 # These two are in steps over all points. Kernels that are alike share their code unless they are joined, so a long
 # unrolled loop would take twice as long to compile.
@@ -16,6 +17,22 @@ _MOST_JOINED, _LONGEST_SERIES = 10_000, 2_000
 
 Series = list[Kernel]
 """Kernels that make one function: a single one, or tiny ones that pass their values on in registers."""
+
+
+def is_tiny(kernel: Kernel, most_points: int = MOST_POINTS) -> bool:
+    """Whether to write it with no loop. A product may have more points, since each is part of one instruction."""
+    if kernel.kind == "matmul":
+        return (
+            len(kernel.reduced) == 1
+            and kernel.points <= 6 * most_points
+            and kernel.points // kernel.shape[-1] <= LARGEST_COPIED_CARRY
+        )
+    return kernel.kind == "loop" and kernel.points <= most_points
+
+
+def size_of(kernels: Iterable[Kernel]) -> int:
+    """How many steps they have, over all their points."""
+    return sum(kernel.points * max(1, len(kernel.steps)) for kernel in kernels)
 
 
 def make_stages(phases: Sequence[Phase]) -> list[list[list[Series]]]:

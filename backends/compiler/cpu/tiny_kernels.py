@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,28 +11,10 @@ import numpy as np
 from tapegrad.backends.arrays.dtypes import INT64, DType, Shape
 from tapegrad.backends.arrays.namespace import REDUCTIONS
 from tapegrad.backends.compiler.cpu.elements import Element, as_array
-from tapegrad.backends.compiler.cpu.registers import MOST_HELD, Store
+from tapegrad.backends.compiler.cpu.registers import Store
 from tapegrad.backends.compiler.cpu.tiny_arithmetic import Arithmetic
 from tapegrad.backends.compiler.ir.kernels import Access, Kernel, Step
 from tapegrad.backends.compiler.ir.nodes import UPDATES
-
-MOST_POINTS = 40
-
-
-def is_tiny(kernel: Kernel, most_points: int = MOST_POINTS) -> bool:
-    """A product may have more points, since each is a small part of one instruction."""
-    if kernel.kind == "matmul":
-        return (
-            len(kernel.reduced) == 1
-            and kernel.points <= 6 * most_points
-            and kernel.points // kernel.shape[-1] <= MOST_HELD
-        )
-    return kernel.kind == "loop" and kernel.points <= most_points
-
-
-def size_of(kernels: Iterable[Kernel]) -> int:
-    """How many steps they have, over all their points."""
-    return sum(kernel.points * max(1, len(kernel.steps)) for kernel in kernels)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -40,7 +40,7 @@ def held():
 
 
 def test_stacks_of_any_length(total):
-    for rows in 0, 1, 5000, 16, 17, 40_000, 3:
+    for rows in 0, 1, 5000, 16, 17, 60_000, 3:
         assert total(rows) == rows * (rows - 1) // 2 + (rows + 1) // 2
 
 
@@ -54,7 +54,7 @@ def test_small_stacks_are_kept_and_large_ones_are_not(total, held, monkeypatch):
 
 def test_an_endless_loop_stops_when_the_machine_has_no_more(total, held, monkeypatch):
     monkeypatch.setattr(free_memory, "_UNCHECKED_BYTES", MIB)
-    monkeypatch.setattr(free_memory, "_limits", lambda: [50 * MIB - held()])
+    monkeypatch.setattr(free_memory, "_limits", lambda: [25 * MIB - held()])
     with pytest.raises(MemoryError, match="the values that a loop keeps would take") as caught:
         total(2**62)
     assert caught.traceback and held() < MIB
