@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
+from tapegrad.backends.compiler.cpu.maths import FUNCTIONS
 from tapegrad.backends.compiler.cpu.phases import Phase
 from tapegrad.backends.compiler.ir.kernels import Kernel
 from tapegrad.backends.compiler.ir.nodes import LARGEST_COPIED_CARRY
@@ -31,8 +32,8 @@ def is_tiny(kernel: Kernel, most_points: int = MOST_POINTS) -> bool:
 
 
 def size_of(kernels: Iterable[Kernel]) -> int:
-    """How many steps they have, over all their points."""
-    return sum(kernel.points * max(1, len(kernel.steps)) for kernel in kernels)
+    """How many steps they have, over all their points. A function such as exp has the code of several."""
+    return sum(x.points * max(1, sum(8 if step.op in FUNCTIONS else 1 for step in x.steps)) for x in kernels)
 
 
 def make_stages(phases: Sequence[Phase]) -> list[list[list[Series]]]:
