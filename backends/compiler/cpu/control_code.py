@@ -32,7 +32,7 @@ from tapegrad.backends.compiler.cpu.tiny_kernels import emit_tiny
 from tapegrad.backends.compiler.ir.graph import Count
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan, Step
 
-_MOST_TINY_STEPS = 30_000  # over all their points, in one function. LLVM takes about a second for so many.
+_MOST_TINY_STEPS = 12_000  # over all their points, in one function. LLVM takes up to half a second for so many.
 _MOST_UNROLLED_STEPS = 180  # of a body, over all their points
 _FIRST = np.zeros((), INT64)
 

@@ -19,6 +19,7 @@ def test_each_block_prints_the_text_below_it(capsys):
 
 
 def test_the_files_that_it_names_exist():
-    folders = [ROOT / x for x in ("", "backends/compiler", "backends/compiler/passes", "backends/eager")]
+    folders = [ROOT / x for x in ("", "backends/compiler", "backends/eager")]
+    folders += [ROOT / "backends/compiler" / x for x in ("passes", "simplify", "cpu")]
     paths = re.findall(r"`([\w/]+(?:\.py|/))`", PAGE)
     assert paths and [x for x in paths if not any((folder / x).exists() for folder in folders)] == []
