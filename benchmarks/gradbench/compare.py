@@ -21,6 +21,7 @@ import numpy as np
 from contestants import PYTHON_SOURCES, Cost, Message, Program, Server, ToolError, TooSlow, Workshop
 from standings import OURS, PEERS, Row, tables
 
+HERE = Path(__file__).resolve().parent
 EVALS = ["hello", "ba", "det", "gmm", "ht", "kmeans", "llsq", "lse", "lstm", "ode", "particle", "saddle"]
 PRIMALS = {"objective", "primal", "cost", "square", "double"}  # these are checked, but not timed
 TOLERANCE = 1e-4  # GradBench's own
@@ -39,7 +40,8 @@ class Peer:
 
     def __init__(self, name: str, module: str, workshop: Workshop, options: argparse.Namespace) -> None:
         script = workshop.checkout / PYTHON_SOURCES / "tools" / name / "run.py"
-        self.tool = Server(workshop, script) if script.exists() else Program(workshop, name)
+        command = [HERE / "patient_jax.py", script] if name == "jax" else [script]
+        self.tool = Server(workshop, *command) if script.exists() else Program(workshop, name)
         self.file = workshop.folder / f"{name}-{module}.json"
         self.saved = json.loads(self.file.read_text()) if self.file.exists() else {}
         self.reuses, self.timeout, self.is_too_slow = name in options.reuse, options.timeout, False
@@ -69,7 +71,7 @@ class Session:
 
     def __init__(self, module: str, workshop: Workshop, options: argparse.Namespace) -> None:
         self.module, self.workshop, self.options = module, workshop, options
-        self.ours = Server(workshop, Path(__file__).resolve().with_name("tool.py"))
+        self.ours = Server(workshop, HERE / "tool.py")
         self.peers = {x: Peer(x, module, workshop, options) for x in options.peers if workshop.offers(x, module)}
         self.rows: list[Row] = []
         self.faults: list[str] = []

@@ -76,14 +76,12 @@ class Workshop:
             raise ToolError(f"it does not build: {reason}")
         return self.folder / "tools" / tool / "bin" / module
 
-    def start(self, script: Path, *arguments: str) -> subprocess.Popen[str]:
-        """GradBench's JAX tool would not wait for its results, and would solve the ODE in float32."""
+    def start(self, *arguments: str | Path) -> subprocess.Popen[str]:
         path = [str(self.checkout / PYTHON_SOURCES.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
-        settings = {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "0", "JAX_ENABLE_X64": "1", "OMP_NUM_THREADS": "1"}
         return subprocess.Popen(
-            [sys.executable, "-B", script, *arguments],
+            [sys.executable, "-B", *arguments],
             cwd=self.folder,
-            env={**os.environ, **settings, "PYTHONPATH": os.pathsep.join(path)},
+            env={**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(path)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -93,8 +91,8 @@ class Workshop:
 class Server:
     """A tool in Python, which speaks the protocol. Its process starts when it is needed, and lasts until `close`."""
 
-    def __init__(self, workshop: Workshop, script: Path) -> None:
-        self.workshop, self.script = workshop, script
+    def __init__(self, workshop: Workshop, *command: Path) -> None:
+        self.workshop, self.command = workshop, command
         self.process: subprocess.Popen[str] | None = None
 
     def _ask(self, message: Message, timeout: float | None = None) -> Message:
@@ -116,7 +114,7 @@ class Server:
 
     def evaluate(self, message: Message, timeout: float | None = None) -> tuple[Any, Cost]:
         if not self.process:
-            self.process = self.workshop.start(self.script)
+            self.process = self.workshop.start(*self.command)
             self._ask({"id": 0, "kind": "start", "eval": message["module"]})
             self._ask({"id": 1, "kind": "define", "module": message["module"]})
         response = self._ask(message, timeout)

@@ -7,12 +7,16 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import multigammaln
 
 import tapegrad as tg
 from evals import Call, floats
 
 PARAMETERS = "alpha", "mu", "q", "l"
+
+
+def log_gamma(a: float, width: int) -> float:
+    """That of the multivariate gamma function. Importing SciPy's would take more memory than most cases do."""
+    return width * (width - 1) / 4 * math.log(math.pi) + sum(math.lgamma(a - j / 2) for j in range(width))
 
 
 def triangles(log_diagonals: Any, lower: Any) -> Any:
@@ -36,7 +40,7 @@ def log_posterior(parameters: tuple[Any, ...], points: Any, freedom: int, gamma:
     joint = (alpha + np.sum(log_diagonals, axis=1))[:, None] - squares / 2
     likelihood = np.sum(tg.logsumexp(joint, axis=0)) - count * (width / 2 * math.log(2 * math.pi) + tg.logsumexp(alpha))
     n = width + freedom + 1
-    normalizer = len(alpha) * (n * width * math.log(gamma / math.sqrt(2)) - multigammaln(n / 2, width))
+    normalizer = len(alpha) * (n * width * math.log(gamma / math.sqrt(2)) - log_gamma(n / 2, width))
     return likelihood + normalizer - gamma**2 / 2 * np.sum(factors**2) + freedom * np.sum(log_diagonals)
 
 
