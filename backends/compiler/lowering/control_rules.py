@@ -11,12 +11,14 @@ import math
 from collections.abc import Sequence
 
 from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType, Shape
+from tapegrad.backends.arrays.namespace import COMPARISONS
 from tapegrad.backends.compiler.ir.graph import Equation, Looping, Type
 from tapegrad.backends.compiler.ir.nodes import (
     CONTROL,
     LARGEST_COPIED_CARRY,
     OVERWRITES,
     SOURCES,
+    UPDATES,
     Control,
     Node,
     NodeGraph,
@@ -33,6 +35,8 @@ from tapegrad.backends.compiler.lowering.walker import Walker
 
 _FALLIBLE = {"host", "check", *CONTROL}
 _MOST_PASSES = 2**62
+_TRIFLES = {"add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum", "where", "cast", *COMPARISONS}
+_MOST_TRIFLES, _MOST_SELECTED = 24, 4  # elements
 
 
 def _dense(node: Node, shape: Shape) -> Strided:
@@ -223,6 +227,16 @@ def lower_loop(walker: Walker, equation: Equation, operands: Sequence[Strided], 
 # Branches
 
 
+def _is_trifling(parts: Sequence[Part], results: Sequence[Strided]) -> bool:
+    """Whether to compute both sides and select takes less time than one wrong guess by the processor."""
+    nodes = [node for part in parts for node in part.nodes]
+    return (
+        sum(x.size for x in results) <= _MOST_SELECTED
+        and sum(node.size for node in nodes) <= _MOST_TRIFLES
+        and all(node.op in _TRIFLES or (node.op in UPDATES and len(node.inputs) == 2) for node in nodes)
+    )
+
+
 def lower_branch(walker: Walker, equation: Equation, operands: Sequence[Strided]) -> list[Strided]:
     """A result that a side gets by writing into an array, or by leaving it alone, is made in that array's place."""
     builder, (condition,) = walker.builder, operands
@@ -234,6 +248,8 @@ def lower_branch(walker: Walker, equation: Equation, operands: Sequence[Strided]
     ]
     pairs = list(zip(*(part.results for part in parts)))
     differing = [pair for pair in dict.fromkeys(pairs) if pair[0].size and pair[0] != pair[1]]
+    if _is_trifling(parts, [x for x, _ in differing]):
+        return [builder.map("where", [condition, *x], x[0].dtype) if x in differing else x[0] for x in pairs]
     captures = _captures(parts, [x for pair in differing for x in pair])
     inputs = [Node("input", (), (), BOOL), *captures]
 

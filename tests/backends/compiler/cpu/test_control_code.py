@@ -2,14 +2,17 @@
 
 import numpy as np
 import pytest
-from processors import TARGETS
+from processors import TARGETS, assembly, every_other_processor
 from programs import Program, execute, graph_of, run_on_cpu
 from region_programs import Nested
 from regions import branch, interpret, loop
 
 from tapegrad import backends
 from tapegrad.backends.compiler.cpu import control_code, phases
+from tapegrad.backends.compiler.cpu.callbacks import Needs
 from tapegrad.backends.compiler.cpu.executable import Executable
+from tapegrad.backends.compiler.cpu.layout import Layout
+from tapegrad.backends.compiler.cpu.llvm_text import Module
 from tapegrad.backends.compiler.lowering.lower import lower
 from tapegrad.backends.compiler.plan import plan
 
@@ -42,6 +45,15 @@ def test_random_nested_programs_in_short_stretches_with_few_tiny_kernels(seed, m
     monkeypatch.setattr(control_code, "WORK_BETWEEN_LOOKS", 1)
     monkeypatch.setattr(control_code, "_MOST_TINY_STEPS", 50)
     Nested(seed).check(run)
+
+
+@every_other_processor
+def test_the_code_compiles_for_other_processors(other):
+    for graph in lower(Nested(3).graph), InALoop(3).graph():
+        module, layout = Module(other), Layout(plan(graph), 1, other)
+        for kernel in layout.inside:
+            control_code.define_series(module, layout, [kernel], Needs(), ())
+        assert "ret" in assembly(module)
 
 
 class InALoop(Program):
@@ -109,8 +121,8 @@ def test_a_tiny_body_calls_nothing_and_gathers_its_functions_into_vectors(monkey
         return xp.concatenate([xp.exp(y)[1:], (y[0] * y[1])[None]], 0) / 4
 
     x, texts = np.arange(3.0), []
-    library = control_code.Module.__str__
-    monkeypatch.setattr(control_code.Module, "__str__", lambda self: texts.append(library(self)) or texts[-1])
+    library = Module.__str__
+    monkeypatch.setattr(Module, "__str__", lambda self: texts.append(library(self)) or texts[-1])
     graph = graph_of(lambda xp, x: loop(xp, lambda i, y: [body(xp, y)], [x], count=9)[0], x)
     np.testing.assert_allclose(run_on_cpu(graph, x)[0], interpret(graph, x)[0], rtol=1e-14)
     (text,) = [text for text in texts if "fmuladd" in text]

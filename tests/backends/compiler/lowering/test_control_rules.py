@@ -59,6 +59,13 @@ class TestHoisting:
         assert words(planned(function, LARGE, YES).all_kernels()).count("tanh") == 3
         assert words(inside(function, LARGE, ~YES)).count("tanh") == 2
 
+    def test_a_branch_of_trifles_becomes_a_selection(self):
+        def function(xp, x, flag):
+            return branch(xp, flag, lambda: [x + 1, x], lambda: [xp.add_at(x, np.nan, (0,)) * 2, x])
+
+        assert not inside(function, LARGE[:2], YES) and not inside(function, LARGE[:2], ~YES)
+        assert inside(function, LARGE, YES)
+
     @pytest.mark.parametrize("count", [0, Count.WHILE])
     def test_no_check_fires_in_a_loop_that_makes_no_pass(self, count):
         def function(xp, x, flag, index):
