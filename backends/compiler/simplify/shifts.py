@@ -15,7 +15,7 @@ from tapegrad.backends.arrays.namespace import COMPARISONS
 from tapegrad.backends.compiler.ir.graph import LOOP, Equation, Graph, Operand, Variable
 from tapegrad.backends.compiler.ir.indices import Index
 from tapegrad.backends.compiler.simplify.dead_code import remove_dead_code
-from tapegrad.backends.compiler.simplify.editing import Loop, Sources, alias, emit, rewrite
+from tapegrad.backends.compiler.simplify.editing import Loop, Sources, alias, emit, region, rewrite
 
 SHORTEST_ROW = 512
 """In a shorter row, the edges cost more than the middle gains."""
@@ -199,4 +199,6 @@ def fuse_shifts(graph: Graph) -> Graph:
         return [loop.equation()]
 
     result = rewrite(graph, rule)
-    return remove_dead_code(result) if changed else graph
+    if (equations := _in_pieces(result, {})) is not None:  # A loop of one pass has left its body here.
+        result = rewrite(region(result.inputs, equations, result.results, result.replaces), rule)
+    return remove_dead_code(result) if changed or equations else graph

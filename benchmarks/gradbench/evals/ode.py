@@ -25,7 +25,7 @@ def solve(x: Any, steps: int) -> Any:
         k4 = slope(y + h * k3)
         return y + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
 
-    return tg.fori_loop(0, steps, advance, np.zeros(len(x)))
+    return tg.fori_loop(0, steps, advance, np.zeros_like(x))
 
 
 FUNCTIONS = {

@@ -86,8 +86,9 @@ def test_random_bodies_keep_their_meaning(shape):
 
 
 @pytest.mark.parametrize("shift", [lambda u: np.roll(u, 1), lambda u: np.pad(u, 1)[2:]])
-def test_a_compiled_gradient_is_the_eager_one(shift):
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_compiled_gradient_is_the_eager_one(shift, count):
     def loss(c):
-        return np.sum(tg.fori_loop(0, 3, lambda i, u: u + c * shift(u - c * shift(u)), c) ** 2)
+        return np.sum(tg.fori_loop(0, count, lambda i, u: u + c * shift(u - c * shift(u)), c) ** 2)
 
     np.testing.assert_array_equal(tg.jit(tg.grad(loss))(numbers(LENGTH)), tg.grad(loss)(numbers(LENGTH)))
