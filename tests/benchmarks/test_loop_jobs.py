@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-SIZES = {"lotka-volterra": 50, "kalman": 9, "hidden-markov": 9, "wave": 9, "newton": 6, "adaptive": 1, "branching": 99}
+SIZES = {"lotka-volterra": 50, "kalman": 9, "hidden-markov": 9, "wave": 99, "newton": 6, "adaptive": 1, "branching": 60}
 
 
 @pytest.mark.parametrize("job", SIZES)
