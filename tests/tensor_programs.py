@@ -18,47 +18,48 @@ from tapegrad.autograd import trees
 
 # A kind in braces is a smaller expression, and {c} is a constant. No comparison is with a number that a value may be.
 EXPRESSIONS = {
-    "v": [  # three float64
+    "v": [  # N float64
         *("tg.sin({v})", "tg.tanh({v} * {v})", "({v} * {c} + {v})", "({v} * tg.cos({s}))", "({v} - {s})"),
-        *("tg.tanh({m} @ {v})", "({m}[{i} % 3] * {c})", "{m}.mean(0)", "tg.where({b}, {v}, {v})", "({v} + ARRAY[0])"),
-        *(
-            "tg.sort({v} + ARRAY[1])",
-            "tg.cumsum({v})",
-            "solved({m}, {v})",
-            "{h}.astype('float64')",
-            "tg.exp(-{v} ** 2)",
-        ),
-        *("tg.stack([{s}, {s}, {v}[0]])", "stop_gradient({v} * {c})", "{v}[[2, 0, 0]]", "(PLAIN[{i} % 3] * {v})"),
+        *("tg.tanh({m} @ {v} / N)", "tg.sin({v} @ {m} / N)", "({m}[{i} % N] * {c})", "{m}.mean(0)", "({v} + ARRAY[0])"),
+        *("tg.sort({v} + ARRAY[1])", "(tg.cumsum({v}) / N)", "solved({m}, {v})", "{h}.astype('float64')"),
+        *("tg.concatenate([tg.stack([{s}, {s}]), {v}[:-2]])", "stop_gradient({v} * {c})", "{v}[np.arange(N) // 2]"),
         *("tg.softmax({v})", "rooted({v})", "({v}[::-1] / (2 + tg.sin({v})))", "tg.maximum({v}, 0.137)"),
+        *("tg.where({b}, {v}, {v})", "tg.exp(-{v} ** 2)", "(PLAIN[{i} % N] * {v})", "(tg.roll({v}, 1) - {v})"),
     ],
     "s": [  # one float64, which may be a Python float
-        *("{v}.mean()", "{v}[{i} % 3]", "tg.sin({s})", "({s} * tg.cos({s}))", "tg.tanh({v} @ {v})", "({s} + {n})"),
-        *("{m}[{i} % 3, {i} % 3]", "({s} * {c} + {i} % 2)", "tg.logsumexp({v})", "tg.linalg.det(tg.sin({m}))"),
+        *("{v}.mean()", "{v}[{i} % N]", "tg.sin({s})", "({s} * tg.cos({s}))", "tg.tanh({v} @ {v} / N)", "({s} + {n})"),
+        *("{m}[{i} % N, {i} % N]", "({s} * {c} + {i} % 2)", "tg.logsumexp({v})", "tg.linalg.det({m}[:3, :3])"),
     ],
-    "m": ["tg.outer(tg.sin({v}), {v})", "tg.tanh({m} @ {m})", "({m}.T * {c} + {v})", "(PLAIN * {s})", "tg.cos({m})"],
-    "h": ["{v}.astype('float32')", "tg.sin({h} * {n} + {k})", "({h} * {c} + {h})"],  # three float32
+    "m": [  # N by N
+        *("tg.outer(tg.sin({v}), {v})", "tg.tanh({m} @ {m} / N)", "({m}.T * {c} + {v})", "(PLAIN * {s})"),
+        *("tg.cos({m})", "(tg.roll({m}, 1, 0) - tg.roll({m}, -1, 1))", "tg.sin({m} @ PLAIN.T / N)"),
+    ],
+    "h": ["{v}.astype('float32')", "tg.sin({h} * {n} + {k})", "({h} * {c} + {h})"],  # N float32
     "i": ["(({i} + {i}) % 5)", "({v} + ARRAY[2]).argmax()", "({v} > 0.137).sum()", "({k} + 1)"],  # an integer
     "b": ["({s} > 0.137)", "({v}[0] < 0.291)", "({i} % 2 == 0)", "({b} ^ ({s} < 0.419))", "({v} > 0.713).any()"],
     "n": ["({n} * 0.5 + 0.25)", "({k} * 0.125 - {n})"],  # a Python float, or what stands for one
     "k": ["({k} + 1)", "(({k} * 2 + {k}) % 7)"],  # a Python int, likewise
 }
-WITH_WEIGHTS = {"v": ["tg.tanh(LAYER({v}))", "(WEIGHT_ROW * {v})", "tg.sin(WEIGHT[{i} % 3])"], "m": ["(WEIGHT * {m})"]}
-WITH_RANDOM = {"v": ["({v} + tg.randn(3, dtype='float64'))", "DROPOUT({v} * 0.5)"], "b": ["(tg.rand() < 0.5)"]}
+WITH_WEIGHTS = {"v": ["tg.tanh(LAYER({v}))", "(WEIGHT_ROW * {v})", "tg.sin(WEIGHT[{i} % N])"], "m": ["(WEIGHT * {m})"]}
+WITH_RANDOM = {"v": ["({v} + tg.randn(N, dtype='float64'))", "DROPOUT({v} * 0.5)"], "b": ["(tg.rand() < 0.5)"]}
 STARTS = {
-    "v": ["tg.ones(3, dtype='float64')"],
+    "v": ["tg.ones(N, dtype='float64')"],
     "s": ["0.0", "0.75"],
-    "m": ["tg.eye(3, dtype='float64')"],
-    "h": ["tg.ones(3, dtype='float32')"],
+    "m": ["tg.eye(N, dtype='float64')"],
+    "h": ["tg.ones(N, dtype='float32')"],
     "i": ["0", "2"],
     "b": ["True", "False"],
     "n": ["0.0", "0.5"],
     "k": ["0", "1"],
 }
 AS_VECTOR = {"m": "{}.mean(1)", "h": "{}.astype('float64')", "b": "tg.where({}, 0.25, -0.5)"}
-VIEWS = {"m": ["{m}.T", "{m}[::-1]"], "v": ["{v}", "{v}[::-1]", "{m}[{i} % 3]", "{m}[:, 1]"]}
+VIEWS = {"m": ["{m}.T", "{m}[::-1]"], "v": ["{v}", "{v}[::-1]", "{m}[{i} % N]", "{m}[:, 1]"]}
 WRITES = {
-    "v": ["[{i} % 3] = {s}", "[1:] = {v}[:2] * {c}", "[{i} % 3] += {s}", "[...] = {v} * {c}", "[[0, 2]] *= {c}"],
-    "m": ["[{i} % 3] = {v} * {c}", "[{i} % 3, {i} % 3] = {s}", "[:, {i} % 3] += tg.sin({v})"],
+    "v": ["[{i} % N] = {s}", "[1:] = {v}[:-1] * {c}", "[{i} % N] += {s}", "[...] = {v} * {c}", "[[0, 2]] *= {c}"],
+    "m": [
+        *("[{i} % N] = {v} * {c}", "[{i} % N, {i} % N] = {s}", "[:, {i} % N] += tg.sin({v})"),
+        "[1:-1, 1:-1] = ({m}[2:, 1:-1] + {m}[1:-1, :-2]) * {c}",
+    ],
 }
 GUARDS = [
     "{0} = cond({1} > 0.137, lambda: tg.log({1} - 0.1), lambda: tg.sqrt(0.2 - {1}))",
@@ -84,17 +85,16 @@ class Source:
         self.kinds = "vvvvsssmmibnk" + "hhn" * self.has_float32
         self.is_mapped, self.maps = is_mapped, is_mapped
         self.lines, self.indent, self.count, self.names, self.writable, self.helpers = [], 0, 0, [], set(), []
+        self.size = self.random.choice([3] * 6 + [4, 8, 17, 40, 100])
         if chance() < 0.3:
-            with self.changed(is_mapped=True):
-                self.lines.append("@jit")
-                self.helpers.append(self.function("vs", "vs", depth - 1))
+            self.helper(depth - 1)
         with self.block("def f(x):"):
-            self.assign("v", "x * 1")
-            self.assign("m", "tg.outer(x, ARRAY[0]) + PLAIN")
+            self.assign("m", f"tg.outer({self.assign('v', 'x @ ARRAY[:3]')}, ARRAY[0]) + PLAIN")
+            self.call()
             self.statements(depth, self.random.randint(0, 1))
             self.random.choice([self.scan, self.fori_loop, self.while_loop, self.cond])(depth - 1)
             self.statements(depth - 1, self.random.randint(0, 1))
-            self.add(f"return x * 0.5 + {self.mixture(self.names)}")
+            self.add(f"return x * 0.5 + ARRAY[:3] @ ({self.mixture(self.names)}) / N")
         self.text = "\n".join(self.lines)
 
     # Lines and names
@@ -211,18 +211,30 @@ class Source:
             self.writable.remove(name)
 
     def guard(self):
-        value, name = self.assign("s", self.filled("{v}[{i} % 3]")), self.fresh("s")
+        value, name = self.assign("s", self.filled("{v}[{i} % N]")), self.fresh("s")
         self.add(self.random.choice(GUARDS).format(name, value))
         self.declare([name])
 
     def note(self):
         if not self.is_mapped:
-            self.add(self.filled("STATE[{i} % 3] += stop_gradient({s})"))
+            self.add(self.filled("STATE[{i} % N] += stop_gradient({s})"))
             self.assign("v", self.filled("tg.sin(STATE * {v})"))
 
     def call(self):
         for helper in self.helpers:
-            self.results("vs", self.filled(helper + "({v} * 1, {s})"))
+            given = self.assign("v", self.filled("{v} * 1"))
+            self.results("vs", f"{helper}({given}, {self.start('s')})")
+            self.add(given + self.filled(self.random.choice(WRITES["v"])))
+
+    def helper(self, depth):
+        """A jitted function, whose second result is computed from its first."""
+        self.add("@jit")
+        with self.block("def helper(v0, s0):"), self.changed(is_mapped=True):
+            self.declare(["v0", "s0"])
+            self.statements(depth, 3)
+            first = self.assign("v", self.ends("v", "%s", 0))
+            self.add(f"return {first}, tg.sin({first} * {self.expression('s')}).mean()")
+        self.helpers.append("helper")
 
     def body(self, depth):
         self.statements(depth, self.random.randint(0, 3))
@@ -293,18 +305,18 @@ class Source:
         with self.changed(writable=set(), is_mapped=True):
             name = self.function("vs", "v", depth)
         self.maps = True
-        self.assign("m", self.filled(f"vmap({name})({{m}} * 1, {{v}} * 1)"))
+        self.assign("m", self.filled(f"vmap({name})({{m}}[:3] * 1, {{v}}[:3] * 1).T @ PLAIN[:3]"))
 
     def checkpoint(self, depth):
         self.results("vs", self.filled(f"checkpoint({self.function('v', 'vs', depth + 1)}, {{v}} * 1)"))
 
 
-ARRAY = np.array([[0.4, -0.7, 0.2], [0.013, 0.47, -0.29], [-0.11, 0.057, 0.31]])
+OFFSETS = np.array([[0.4, -0.7, 0.2], [0.013, 0.47, -0.29], [-0.11, 0.057, 0.31]])
 DIRECTION = np.array([1.0, -0.5, 0.25])
 
 
 def solved(matrix, vector):
-    return tg.linalg.solve(matrix @ matrix.T + np.eye(3), vector)
+    return tg.linalg.solve(matrix @ matrix.T / len(matrix) + np.eye(len(matrix)), vector)
 
 
 def rooted(vector):
@@ -321,13 +333,15 @@ def _total(f):
 
 
 def _examples(x):
-    return x * np.array([[1.0], [-1.3], [0.2]]) + ARRAY
+    return x * np.array([[1.0], [-1.3], [0.2]]) + OFFSETS
 
 
 def _backward(control, f):
     def run(x):
         leaf = x.detach().requires_grad_()
-        value = f(leaf)
+        given = tg.tanh(leaf)
+        value = f(given)
+        given[0] = 9  # the gradient is that of the values that `f` saw
         tg.sin(value).sum().backward()
         return value.detach(), leaf.grad
 
@@ -351,12 +365,12 @@ TRANSFORMS = {
     "vjp": _pulled_back,
     "jvp": lambda c, f: lambda x: tg.jvp(f, (x,), (DIRECTION,)),
     "jacobian": lambda c, f: tg.jacobian(f),
-    "forward jacobian": lambda c, f: tg.jacobian(lambda x: f(x[:2] @ ARRAY[:2])[[0, 1, 2, 0]]),
+    "forward jacobian": lambda c, f: tg.jacobian(lambda x: f(x[:2] @ OFFSETS[:2])[[0, 1, 2, 0]]),
     "hessian": lambda c, f: tg.hessian(_total(f)),
     "grad of grad": lambda c, f: tg.grad(_total(tg.grad(_total(f)))),
     "checkpoint": lambda c, f: tg.value_and_grad(lambda x: c.checkpoint(_total(f), x)),
     "vmap": lambda c, f: lambda x: c.vmap(f)(_examples(x)),
-    "vmap of vmap": lambda c, f: lambda x: c.vmap(lambda a: c.vmap(lambda b: f(a + b))(ARRAY[:2]))(_examples(x)),
+    "vmap of vmap": lambda c, f: lambda x: c.vmap(lambda a: c.vmap(lambda b: f(a + b))(OFFSETS[:2]))(_examples(x)),
     "vmap of grad": lambda c, f: lambda x: c.vmap(tg.grad(_total(f)))(_examples(x)),
     "vmap of jvp": lambda c, f: lambda x: c.vmap(lambda y: tg.jvp(f, (y,), (x,))[1])(_examples(x)),
     "vmap of jacobian": lambda c, f: lambda x: c.vmap(tg.jacobian(f))(_examples(x)),
@@ -364,6 +378,12 @@ TRANSFORMS = {
     "backward of vmap": lambda c, f: _backward(c, lambda x: c.checkpoint(c.vmap(f), _examples(x))),
     "hessian of vmap": lambda c, f: tg.hessian(_total(lambda x: c.vmap(f)(_examples(x)))),
 }
+
+
+def as_call(f):
+    """`jit(f)`, hidden from the transform around it, which would otherwise be compiled with it."""
+    compiled = tg.jit(f)
+    return lambda x: compiled(x)
 
 
 class Case:
@@ -375,7 +395,7 @@ class Case:
         self.text = self.source.text
 
     def __str__(self):
-        return f"seed {self.seed}, under {self.transform}:\n{self.text}"
+        return f"seed {self.seed}, N = {self.source.size}, under {self.transform}:\n{self.text}"
 
     @np.errstate(all="ignore")
     def run(self, control, outer=lambda f: f, inner=lambda f: f, helpers=tg):
@@ -384,17 +404,19 @@ class Case:
         `helpers` has the `jit` for the functions that `f` calls.
         """
         tg.manual_seed(self.seed)
-        weight, state = Tensor(ARRAY.T, requires_grad=True), tg.zeros(3, dtype="float64")
-        layer = nn.Linear(3, 3).to("float64")
+        size, numbers = self.source.size, np.random.default_rng(self.seed)
+        array = numbers.uniform(-1, 1, (size, size))
+        weight, state = Tensor(array.T, requires_grad=True), tg.zeros(size, dtype="float64")
+        layer = nn.Linear(size, size).to("float64")
         names = {name: getattr(control, name) for name in python_control.__all__} | {
             "jit": (helpers if control is tg else control).jit
         }
-        names |= {"tg": tg, "np": np, "Pair": Pair, "solved": solved, "rooted": rooted, "leaves": leaves}
-        names |= {"ARRAY": ARRAY, "PLAIN": Tensor(ARRAY[::-1]), "TIMES": np.cos(np.arange(18.0)), "STATE": state}
+        names |= {"N": size, "tg": tg, "np": np, "Pair": Pair, "solved": solved, "rooted": rooted, "leaves": leaves}
+        names |= {"ARRAY": array, "PLAIN": Tensor(array[::-1]), "TIMES": np.cos(np.arange(18.0)), "STATE": state}
         names |= {"WEIGHT": weight, "WEIGHT_ROW": weight[1], "LAYER": layer, "DROPOUT": nn.Dropout(0.3)}
         exec(self.text, names)
         function, found = outer(TRANSFORMS[self.transform](control, inner(names["f"]))), []
-        for x in np.random.default_rng(self.seed).uniform(-1, 1, (2, 3)):
+        for x in numbers.uniform(-1, 1, (2, 3)):
             found += trees.leaves(function(Tensor(x)))
         found += [state, *(tg.zeros_like(p) if p.grad is None else p.grad for p in (weight, *layer.parameters()))]
         return [tg.asarray(x).numpy() for x in (*found, tg.rand())]

@@ -5,7 +5,7 @@ import pytest
 import python_control
 from op_table import ROWS
 from op_table.core_rows import tensors
-from tensor_programs import TRANSFORMS, Case
+from tensor_programs import TRANSFORMS, Case, as_call
 
 import tapegrad as tg
 
@@ -29,7 +29,7 @@ def test_compiled_code_agrees_with_eager_code(seed):
 @pytest.mark.parametrize("seed", range(200 * ROUND, 201 * ROUND, 2))
 def test_a_transform_of_a_jitted_function_agrees_with_eager_code(seed):
     case = Case(seed)
-    case.compare(case.run(tg, inner=tg.jit), case.run(tg, helpers=python_control))
+    case.compare(case.run(tg, inner=as_call), case.run(tg, helpers=python_control))
 
 
 def in_a_loop_and_a_branch(function, sample, flag):
