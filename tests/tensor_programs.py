@@ -62,6 +62,9 @@ WRITES = {
     ],
 }
 GUARDS = [
+    "{0} = tg.where({1} > 0.137, 1, 999); {0} = cond({0} < N, lambda: PLAIN[{0}].mean() * {1}, lambda: {1})",
+    "{0} = cond({1} > 0.137, lambda: tg.linalg.cholesky({1} * tg.eye(2, dtype='float64')).sum(), lambda: -{1})",
+    "{0} = while_loop(lambda y: (y > 0.137) & (y < 0.9), lambda y: tg.sqrt(y - 0.1) + 0.5, {1})",
     "{0} = cond({1} > 0.137, lambda: tg.log({1} - 0.1), lambda: tg.sqrt(0.2 - {1}))",
     "{0} = tg.sqrt({1} - 0.1); {0} = cond({1} > 0.137, lambda: tg.sin({0}), lambda: {1} * 0.5)",
     "{0} = tg.where({1} > 0.137, fori_loop(0, 2, lambda _, y: tg.sqrt(y), {1} - 0.1), 0.5)",
@@ -186,7 +189,7 @@ class Source:
     # Statements
 
     def statements(self, depth, count):
-        simple = [self.compute, self.compute, self.write, self.write, self.view, self.guard, self.note, self.call]
+        simple = [self.compute, self.compute, self.write, self.view, self.view, self.guard, self.note, self.call]
         nested = [self.scan, self.fori_loop, self.while_loop, self.cond] * 2 + [self.cond, self.grad, self.vmap]
         for _ in range(count):
             if depth > 0 and self.random.random() < 0.45:
@@ -209,6 +212,8 @@ class Source:
         name = self.assign(kind, text)
         if re.match(r"\w+", text)[0] not in self.writable:
             self.writable.remove(name)
+        elif self.random.random() < 0.5:
+            self.add(name + self.filled(self.random.choice(WRITES[kind])))
 
     def guard(self):
         value, name = self.assign("s", self.filled("{v}[{i} % N]")), self.fresh("s")

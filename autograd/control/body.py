@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tapegrad.autograd.control.inner_tape import Boundary, Link, Passage
-from tapegrad.autograd.core.context import RECORDING, attaching, current_trace
+from tapegrad.autograd.core.context import RECORDING, attaching, current_context, current_trace
 from tapegrad.autograd.core.entry import Entry, early_number, new_entry
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.recording.attachments import hooks_of
@@ -98,7 +98,7 @@ class Body:
         outer = current_trace()
         assert outer is not None
         self.outer, self.xp, self.draft, self.care = outer, outer.xp, outer.xp.draft, outer.care
-        self.lessons, self.earlier = lessons, earlier
+        self.lessons, self.earlier, self._lanes = lessons, earlier, current_context().lanes
         self.family: list[Body] = earlier.family if earlier else []
         self.family.append(self)
         self.equations: list[Equation] = []
@@ -115,7 +115,7 @@ class Body:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        with self.draft.inside(self), attaching(trace=self, witnesses=()):
+        with self.draft.inside(self), attaching(trace=self, witnesses=(), lanes=self._lanes):
             yield
 
     @contextlib.contextmanager

@@ -75,11 +75,13 @@ def keep_gradient(entry: Entry, gradient: Array) -> None:
 def add_to_leaf(leaf: Entry, gradient: Array) -> None:
     """Adds to the `.grad` of a tensor that the user made."""
     records = isinstance(gradient, Tensor)
+    tensor = leaf.tensor() if leaf.tensor else None
     if type(gradient) not in NUMPY_TYPES and not is_one_gradient(gradient):
+        if tensor is None:  # it was the variable of a `tg.grad` that has ended
+            return
         raise RuntimeError("backward: inside vmap, .grad would need a value for each example; use tg.grad there")
     if not leaf.shape:
         leaf.grad = gradient._data if records else gradient
-    tensor = leaf.tensor() if leaf.tensor else None
     if tensor is None or (tensor._entry is not leaf and not _is_same_leaf(tensor._entry, leaf)):
         return
     while True:

@@ -111,14 +111,17 @@ class ExportedTape:
     def _choose_what_to_keep(self, calls: list[CallOp]) -> None:
         draft = self._trace.draft
         equations, inputs = [*draft.past, *draft.equations], set(draft.inputs)
-        needs = []
-        for op in calls:
-            nested = list(_nested(op.inner_entries))
+        # A rehearsal gives a checkpoint's entries symbols that this program does not have, so it comes second.
+        needs = [_variables_held(op) for op in calls]
+        for op, variables in zip(calls, needs):
+            nested = _with_recomputed(_nested(op.inner_entries))
             op.floats = list({id(x): x for entry in nested for x in _held(entry) if isinstance(x, Live)}.values())
             if any(isinstance(entry.op, UsersOp) for entry in nested):  # its rule may close over any of them
                 op.floats = self._trace.floats
             op.has_control = any(isinstance(entry.op, JointOp) for entry in nested)
-            needs.append(self._needed(op))
+            if op.has_control:
+                self._rehearse(op)
+                variables += [x for y in op.inner_entries if isinstance(y.op, JointOp) for x in y.op.variables_read()]
 
         returned = {whole(data).variable for data, _ in self._ends.values()}
 
@@ -133,16 +136,6 @@ class ExportedTape:
         kept = cheapest_to_keep(needed, between, costs, cycles) | inputs  # type: ignore[arg-type]
         for op, each in zip(calls, needs):
             op.kept = ancestry(each, between, kept.__contains__)[0]
-
-    def _needed(self, op: CallOp) -> list[Operand]:
-        """The variables that a backward pass through the op may read."""
-        arrays = [whole(x) for entry in op.inner_entries for x in _held(entry)]
-        controls = [entry.op for entry in op.inner_entries if isinstance(entry.op, JointOp)]
-        if controls:
-            self._rehearse(op)
-        return [x.variable for x in arrays if type(x) is Symbol] + [
-            x for each in controls for x in each.variables_read()
-        ]
 
     def _rehearse(self, op: CallOp) -> None:
         """Traces a backward pass and sets it aside, since that makes each loop stack what its gradient needs."""
@@ -178,3 +171,21 @@ def _held(entry: Entry) -> list[Any]:
     """All that the entry's rules are given, or that `checkpoint` would compute that from."""
     recipe = entry.attached and entry.attached.recipe
     return trees.leaves([list(entry.args), entry.out, getattr(recipe, "args", ())])
+
+
+def _with_recomputed(entries: Iterable[Entry]) -> list[Entry]:
+    """The entries, and those that `checkpoint` would compute again for them, which may be another round's."""
+    found = list(entries)
+    seen = set(found)
+    for entry in found:
+        for x in getattr(entry.attached and entry.attached.recipe, "args", ()):
+            if isinstance(x, Entry) and x not in seen:
+                seen.add(x)
+                found.append(x)
+    return found
+
+
+def _variables_held(op: CallOp) -> list[Operand]:
+    """Those that a backward pass through the op may read, apart from what its loops and branches do."""
+    arrays = [whole(x) for entry in _with_recomputed(op.inner_entries) for x in _held(entry)]
+    return [x.variable for x in arrays if type(x) is Symbol]

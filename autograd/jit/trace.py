@@ -179,7 +179,7 @@ class Trace:
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
         """Makes this the trace that ops go to, even while the body of a loop or a branch is being traced."""
-        with self.draft.inside(None), attaching(trace=self):
+        with self.draft.inside(None), attaching(trace=self, lanes=None):
             yield
 
     def owner_of(self, tensor: Tensor) -> Trace:

@@ -163,6 +163,8 @@ def getitem(x: Tensor, index: Index) -> Tensor:
     kinds = set(map(type, items))
     if not kinds <= BASIC_INDEXES:
         kinds = {int if _is_integer(item) else type(item) for item in (index if type(index) is tuple else (index,))}
+        if (lanes := current_context().lanes) is not None:
+            items = lanes.setting(items)  # a view keeps its index, and may be computed again after the branch
     ndim = x._data.ndim
     if not kinds <= BASIC_INDEXES or (len(items) == ndim and kinds <= {int}):
         return apply(GETITEM, x, items)  # a copy, as in NumPy

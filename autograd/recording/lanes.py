@@ -79,7 +79,7 @@ class Lanes:
             given = (*given[:-1], False)  # the old values are still needed, so their memory may not be reused
         with attaching(lanes=None):
             operands = given[: op.arity] if moves else [self._operand(x) for x in given[: op.arity]]
-            outcome = go_on(op, *operands, *map(self._setting, given[op.arity :]))
+            outcome = go_on(op, *operands, *map(self.setting, given[op.arity :]))
         for x in () if moves else outcome if op.results else (outcome,):
             if type(x._data) is Batched:
                 self._computed[id(x._data)] = x._data
@@ -100,9 +100,10 @@ class Lanes:
             del borrowed[next(iter(borrowed))]
         return found[1]
 
-    def _setting(self, x: Any) -> Any:
+    def setting(self, x: Any) -> Any:
+        """A setting, such as an index, with an active example's in place of the idle ones'."""
         if type(x) is tuple:
-            return tuple(map(self._setting, x))
+            return tuple(map(self.setting, x))
         return _borrowed(x.xp, x, self.active, self._first) if type(x) is Batched else x
 
     def merged(self, new: Tensor, old: Tensor) -> Tensor:

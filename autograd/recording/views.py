@@ -68,6 +68,7 @@ class View(Tensor):
         trace = current_trace() if type(whole(self._root._data)) is Symbol else None
         with (
             trace.owner_of(self._root).entered() if trace else attaching(trace=None),
+            attaching(lanes=None),  # the view outlasts any branch that only some examples take
             Setting(RECORDING, self._recorded),
         ):
             fresh = apply(self._op, self._base, self._argument) if self._op else self._base._off_tape()

@@ -189,6 +189,21 @@ def test_only_the_examples_that_take_a_branch_get_its_new_data(mode):
     assert mode(tg.vmap(function))(X).tolist() == [2, 1, 2]
 
 
+def test_a_view_that_is_first_read_in_a_branch_stays_each_examples_own(mode):
+    def function(x, i):
+        grid = tg.asarray(ROWS) * x[0]
+
+        def inside():
+            row = grid[i]
+            row[0] = 7
+            return tg.cond(x[0] > 0.1, lambda: row * 2, lambda: x) + row
+
+        return tg.cond(i < 5, inside, lambda: x)
+
+    places = np.array([0, 1, 99, 3])
+    assert_alike(mode(tg.vmap(function))(BATCH, places), tg.stack(list(map(function, BATCH, places))))
+
+
 def test_a_batch_or_a_scan_under_vmap_may_be_empty(mode):
     def function(x):
         last, _ = tg.scan(lambda c, row: (c * x, c + row), x, ROWS[:0])

@@ -152,6 +152,25 @@ def test_a_gradient_passes_through_the_results_that_others_came_from(mode):
     assert_alike([seen[0], leaf.grad], [Tensor(2 * np.tanh(X) + 1), x.grad * X])
 
 
+@pytest.mark.parametrize("has_loop", [False, True])
+def test_results_that_feed_each_other_may_share_a_checkpoint(has_loop):
+    def inner(x, y):
+        first = tg.tanh(tg.sin(y))
+        return tg.tanh(x * y), first, tg.sin(tg.cos(first))
+
+    def outer(x):
+        y = tg.fori_loop(0, 2, lambda i, y: tg.sin(y), x) if has_loop else tg.exp(x)
+        shared, first, second = tg.checkpoint(inner, x, y)
+        third = tg.sin(shared)
+        return first, second, third, third * shared
+
+    def slopes(wrapper):
+        function = wrapper(outer)
+        return [tg.grad(lambda x, i=i: function(x)[i].sum())(X) for i in (1, 3, 0, 2)]
+
+    assert_alike(slopes(tg.jit), slopes(lambda f: f))
+
+
 def test_each_result_may_have_a_backward_pass_of_its_own():
     x = Tensor(X, requires_grad=True)
     first, second = tg.jit(lambda x: (tg.exp(x).sum(), tg.sin(x).sum()))(x)

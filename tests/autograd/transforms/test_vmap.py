@@ -156,3 +156,9 @@ def test_backward_inside_is_refused():
     with pytest.raises(RuntimeError, match=r"use tg\.grad"):
         tg.vmap(lambda x: (w * x).backward())(np.ones(2))
     assert w.grad is None
+
+
+def test_backward_passes_through_gradients_that_were_taken_for_each_example():
+    weight = tg.Tensor(2.0, requires_grad=True)
+    tg.vmap(tg.grad(lambda x: weight * x * x))(np.array([1.0, 3.0])).sum().backward()
+    assert weight.grad == 8
