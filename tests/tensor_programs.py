@@ -38,7 +38,7 @@ EXPRESSIONS = {
     "i": ["(({i} + {i}) % 5)", "({v} + ARRAY[2]).argmax()", "({v} > 0.137).sum()", "({k} + 1)"],  # an integer
     "b": ["({s} > 0.137)", "({v}[0] < 0.291)", "({i} % 2 == 0)", "({b} ^ ({s} < 0.419))", "({v} > 0.713).any()"],
     "n": ["({n} * 0.5 + 0.25)", "({k} * 0.125 - {n})"],  # a Python float, or what stands for one
-    "k": ["({k} + 1)", "(({k} * 2 + {k}) % 7)"],  # a Python int, likewise
+    "k": ["({k} + 1)", "(({k} * 2 + {k}) % 7)", "(({k} > 0) + ({k} < 2))"],  # a Python int, likewise
 }
 WITH_WEIGHTS = {"v": ["tg.tanh(LAYER({v}))", "(WEIGHT_ROW * {v})", "tg.sin(WEIGHT[{i} % N])"], "m": ["(WEIGHT * {m})"]}
 WITH_RANDOM = {"v": ["({v} + tg.randn(N, dtype='float64'))", "DROPOUT({v} * 0.5)"], "b": ["(tg.rand() < 0.5)"]}

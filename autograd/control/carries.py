@@ -15,7 +15,7 @@ from tapegrad.autograd.ops.arithmetic import positive
 from tapegrad.autograd.recording.operands import as_tensor, is_number
 from tapegrad.autograd.recording.weak import Weak, strong, weak
 from tapegrad.autograd.transforms.recorded_call import as_numbers, as_plain, gives_tensors
-from tapegrad.backends.arrays.dtypes import DType, Shape
+from tapegrad.backends.arrays.dtypes import BOOL, DType, Shape
 
 Kind = tuple[Shape, DType, bool]
 """A tensor's shape and dtype, and whether it is weak."""
@@ -76,7 +76,7 @@ class Layout:
 
     def _tensor(self, path: str, x: Any) -> Tensor:
         if isinstance(x, Tensor):
-            return snapshot(x)
+            return snapshot(strong(x) if x.dtype == BOOL else x)
         complaint = f"{self.caller}: {path} is {{}}, but must be numbers and arrays, in lists, tuples and dicts"
         tensor = snapshot(as_numbers(x, complaint))
         return weak(tensor) if is_number(x) and type(x) is not bool else tensor

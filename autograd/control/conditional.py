@@ -100,8 +100,9 @@ def while_loop(cond_fun: Callable[[Any], ArrayLike], body_fun: Callable[[Any], A
         if type(active._data) is Batched and has_examples(active):
             with attaching(lanes=Lanes(active)):
                 new = advance(list(map(snapshot, state)))
+                goes_on = is_due(new)
             state = [_chosen(active, *pair) for pair in zip(new, state)]
-            active = active & is_due(state)
+            active = active & goes_on
         else:
             state = advance(state)
             active = is_due(state)
@@ -128,7 +129,7 @@ def _as_flag(caller: str, name: str, value: Any) -> Tensor:
             "reduce it with .any() or .all(), or choose element by element with tg.where"
         )
     flag = flag if flag.dtype == BOOL else flag != 0
-    return snapshot(flag.reshape(()) if flag.shape else flag)
+    return snapshot(flag.reshape(()) if flag.shape else strong(flag))
 
 
 def _repeat(step: Callable[[Tensors], Tensors], state: Tensors) -> Tensors:

@@ -26,7 +26,7 @@ from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.views import View, tied
 from tapegrad.autograd.recording.weak import Weak, weak
 from tapegrad.backends.arrays.batches import as_batch, levels_in, whole
-from tapegrad.backends.arrays.dtypes import FLOAT64, INT64, Array, DType
+from tapegrad.backends.arrays.dtypes import BOOL, FLOAT64, INT64, Array, DType
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.compiler.ir.graph import Variable
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
@@ -261,7 +261,7 @@ class Trace:
             return earlier.given
         self.script.guard(f"isinstance({variable}, {self.script.constant(Tensor)})", f"the type of {path}")
         self.script.guard(f"{variable}._data.shape == {tensor.shape}", f"the shape of {path}")
-        if not tensor.shape and tensor.dtype in (INT64, FLOAT64):
+        if not tensor.shape and tensor.dtype in (BOOL, INT64, FLOAT64):
             relation = "is" if type(tensor) is Weak else "is not"
             self.script.guard(f"type({variable}) {relation} {self.script.constant(Weak)}", f"the type of {path}")
         return self._add_source(tensor, variable, path, is_captured=False).given

@@ -65,10 +65,10 @@ class View(Tensor):
         return self._value
 
     def _recompute(self) -> None:
+        """This happens where the root was made, since the view outlasts any loop or branch that reads it."""
         trace = current_trace() if type(whole(self._root._data)) is Symbol else None
         with (
-            trace.owner_of(self._root).entered() if trace else attaching(trace=None),
-            attaching(lanes=None),  # the view outlasts any branch that only some examples take
+            trace.owner_of(self._root).entered() if trace else attaching(trace=None, lanes=None),
             Setting(RECORDING, self._recorded),
         ):
             fresh = apply(self._op, self._base, self._argument) if self._op else self._base._off_tape()

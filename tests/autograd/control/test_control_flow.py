@@ -74,6 +74,14 @@ def test_an_index_is_compared_with_small_integers_exactly(mode):
     assert mode(lambda: tg.fori_loop(0, 301, lambda i, n: n + (labels == i).sum(), 0))() == 2
 
 
+def test_comparisons_of_an_index_add_up_as_python_bools_do(mode):
+    def body(i, x):
+        return x + ((i > 0) + (i > 1)) - ((i > 0) & (i < 2)) * 0.5
+
+    total = mode(lambda x: tg.fori_loop(0, 3, body, x))(np.float32(0))
+    assert (total, total.dtype) == (2.5, np.float32)
+
+
 def test_the_bounds_may_be_computed(mode):
     triangle = mode(lambda n: tg.fori_loop(n - n, n, lambda i, total: total + i, 0))
     assert [triangle(Tensor(n)).item() for n in (0, 5, 100)] == [0, 10, 4950]

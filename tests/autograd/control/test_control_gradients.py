@@ -180,6 +180,15 @@ def test_only_the_examples_that_take_a_branch_get_its_writes(mode):
     assert mode(tg.vmap(function))(np.array([1.0, -2.0, 3.0])).tolist() == [[2, 0], [0, -2], [8, 0]]
 
 
+def test_the_condition_is_not_tested_again_for_an_example_that_has_finished(mode):
+    def function(x):
+        tests = tg.zeros(())
+        tg.while_loop(lambda i: (tests.copy_(tests + 1), i < x)[1], lambda i: i + 1, 0)
+        return tests * 1
+
+    assert mode(tg.vmap(function))(np.array([1, 0, 3])).tolist() == [2, 1, 4]
+
+
 def test_only_the_examples_that_take_a_branch_get_its_new_data(mode):
     def function(x):
         seen = tg.ones(1)
