@@ -6,18 +6,26 @@ The tape inside is of one pass. It starts at a `Boundary`, and the gradient's ow
 from __future__ import annotations
 
 import enum
+import functools
+import math
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tapegrad.autograd.core.backward import replay
 from tapegrad.autograd.core.entry import Entry, early_number, history, new_entry
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.ops.indexing import GETITEM
+from tapegrad.autograd.recording.attachments import hooks_of
 from tapegrad.autograd.recording.joint import JointOp, Take
 from tapegrad.autograd.recording.masks import Partial, add_totals
 from tapegrad.autograd.recording.paths import Path
-from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.batches import Batched, whole
 from tapegrad.backends.arrays.dtypes import BOOL, Array
-from tapegrad.backends.compiler.ir.symbols import TraceError
+from tapegrad.backends.compiler.ir.graph import Type, Variable
+from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
+
+_SMALL_SHARE = 1 / 8
 
 
 class Passage(enum.Enum):
@@ -75,22 +83,37 @@ class Boundary(JointOp):
 
 
 class InnerTape:
-    """`ends` has the entry of each of the body's results, or None. A set of links is an int, with a bit for each.
+    """`ends` has the entry of each of the body's results, or None, and then those that are `stacked`.
 
     `carried` gives, for the number of each link that is a carry, the place of the result that it gets in the next pass.
+    A set of links is an int, with a bit for each.
     """
 
     def __init__(self, links: Sequence[Link], ends: Sequence[Entry | None], carried: dict[int, int]) -> None:
-        self.links, self.ends, self.carried = links, ends, carried
+        self.links, self.carried = links, carried
         self.entries = history(filter(None, ends))
         sources: dict[Entry | None, int] = {link.inner: 1 << i for i, link in enumerate(links)}
-        for entry in self.entries:
-            for parent in entry.parents:
-                sources[entry] = sources.get(entry, 0) | sources.get(parent, 0)
-        self.sources = [sources.get(end, 0) for end in ends]
+        for entry in [x for x in self.entries if x not in sources]:
+            sources[entry] = functools.reduce(operator.or_, [sources.get(x, 0) for x in entry.parents], 0)
+        self.stacked = [links[i] for i in carried] + self._small_reads(sources)
+        """What a loop's gradient takes from each of its passes, and so what a second derivative passes through."""
+        self.ends = [*ends, *(x.inner for x in self.stacked)]
+        self.sources = [sources.get(end, 0) for end in self.ends]
         """For each result, the links that it is computed from in the same pass."""
         self.active = self.following(i for i, link in enumerate(links) if link.outer)
         self._check_backward_calls()
+
+    def _small_reads(self, sources: dict[Entry | None, int]) -> list[Link]:
+        """The reads by index of a little of a large carry. Their gradients would otherwise each be of its full size."""
+        found = []
+        for entry in self.entries:
+            if entry.op is GETITEM and (array := entry.parents[0]) and not hooks_of(entry):
+                carries = [self.links[i] for i in self.carried if sources[entry] >> i & 1]
+                like = next((whole(x.data) for x in carries if x.inner.shape == array.shape), None)
+                if like is not None and _SMALL_SHARE * math.prod(array.shape) >= math.prod(entry.shape):
+                    data = Symbol(like.xp, Variable(Type(entry.shape, entry.dtype)))
+                    found.append(Link(entry, data, Passage.ROW, None))
+        return found
 
     def following(self, numbers: Iterable[int]) -> int:
         """These links, and the carries that depend on them after any number of passes."""

@@ -234,9 +234,8 @@ class _Tracing:
             if inner is not None:
                 links.append(Link(inner, data, Passage.ROW, stack.entry, stack.place))
         links += self.body.links(skipped=[x.written for x in self.carries if x.written and x.entry])
-        # After the user's results come stacks of the carries, through which a second derivative passes.
         ends = [x._entry for x in (*(x.following for x in self.carries), *self.new_rows)]
-        tape = InnerTape([*links, *self.inherited], [*ends, *(links[i].inner for i in carried)], carried)
+        tape = InnerTape([*links, *self.inherited], ends, carried)
         count = results[len(self.state) - 1] if self.count is Count.WHILE else self.count
         op = LoopOp(self.body, tape, [whole(x._data) for x in self.new_rows], count, self.reverse)
         active = {place for place, sources in enumerate(tape.sources) if sources & tape.active}
@@ -250,7 +249,7 @@ class LoopOp(JointOp):
     def __init__(self, body: Body, tape: InnerTape, new_rows: list[Symbol], count: Any, reverse: bool) -> None:
         super().__init__("loop", len(tape.links), len(tape.ends), tape.entries)
         self.body, self.tape, self.count, self.reverse = body, tape, count, reverse
-        self._first_row = len(tape.ends) - len(tape.carried) - len(new_rows)
+        self._first_row = len(tape.ends) - len(tape.stacked) - len(new_rows)
 
     def variables_read(self) -> list[Operand]:
         return self.body.variables_around() + ([self.count.variable] if type(self.count) is Symbol else [])
@@ -302,11 +301,12 @@ class LoopOp(JointOp):
         return [list(map(Stack.of, packer.pack(total)))]
 
     def _links_of_gradient(self, entry: Entry) -> list[Link]:
-        """The gradient's tape leads into this one. In each of its passes, a carry of this loop is a row of a stack."""
-        links = list(self.tape.links)
-        for place, i in enumerate(self.tape.carried, len(self.tape.ends) - len(self.tape.carried)):
-            is_active = self.tape.active >> i & 1
-            links[i] = links[i]._replace(passage=Passage.ROW, outer=entry if is_active else None, place=place)
+        """The gradient's tape leads into this one. Each of its passes gets a row of each of this loop's stacks."""
+        tape = self.tape
+        links = [x for i, x in enumerate(tape.links) if i not in tape.carried]
+        for place, link in enumerate(tape.stacked, len(tape.ends) - len(tape.stacked)):
+            is_active = tape.sources[place] & tape.active
+            links.append(link._replace(passage=Passage.ROW, outer=entry if is_active else None, place=place))
         return links
 
 

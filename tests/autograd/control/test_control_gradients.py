@@ -262,6 +262,16 @@ def test_a_write_by_index_keeps_only_what_it_read(inside):
     assert stacked_bytes(lambda u: tg.fori_loop(0, 199, body, u).sum(), np.linspace(0, 0.1, 200)) <= 200 * 64
 
 
+def test_a_second_derivative_of_a_write_by_index_keeps_only_what_it_read():
+    def write(i, u):
+        u[i + 1] = u[i] * u[i] + u[i + 1]
+        return u
+
+    x = np.linspace(0, 0.1, 200)
+    slope = tg.grad(lambda u: (tg.fori_loop(0, 199, write, u) ** 2).sum())
+    assert stacked_bytes(lambda u: slope(u) @ x, x) <= 200 * 128
+
+
 def test_under_vmap_a_write_by_index_and_its_gradient_touch_only_their_row():
     def write(i, u):
         u[i + 1] = u[i] * u[i]
