@@ -38,6 +38,7 @@ class Lessons:
     recorded: dict[int, Tensor] = field(default_factory=dict)  # they have no history at first, but are given one
     tied: dict[int, Tensor] = field(default_factory=dict)  # they are written, so their views must follow them
     grads: dict[int, Tensor] = field(default_factory=dict)  # for a leaf, a tensor that holds its `.grad`
+    originals: dict[int, Tensor] = field(default_factory=dict)  # and the one it copies, unless `.grad` is set anew
 
 
 @dataclass(eq=False)
@@ -209,7 +210,7 @@ class Body:
             with self.outer.entered():
                 if (grad := outer.grad) is None:
                     return None
-                self.lessons.grads[id(outer)] = grad.copy()
+                self.lessons.grads[id(outer)], self.lessons.originals[id(outer)] = grad.copy(), grad
         return self.lessons.grads[id(outer)]
 
     def finish(self, surely_runs: bool) -> bool:
@@ -224,6 +225,10 @@ class Body:
             if type(leaf) is _Leaf and leaf.last_grad is not leaf.first_grad:
                 is_stale |= self._write_grad(leaf, surely_runs)
         written = [x for x in self.imports.values() if x.is_written]
+        for key, original in self.lessons.originals.items():
+            both = [self.imports.get(id(x)) for x in (original, self.lessons.grads[key])]
+            if all(both) and any(x in written for x in both):
+                raise TraceError("a loop or a branch writes to a .grad that it also has under another name; use one")
         written_roots = {id(root(x.outer)) for x in written}
         for x in self.imports.values():
             if isinstance(x.outer, View) and id(x.outer._root) in written_roots and not x.outer._is_own_leaf():
@@ -248,6 +253,7 @@ class Body:
             with self.outer.entered():
                 self.lessons.grads[id(outer)] = wrap(zeros_like(outer._data))
         holder = self.adopt(self.lessons.grads[id(outer)])
+        self.lessons.originals.pop(id(outer), None)
         new = (
             wrap(zeros_like(holder._data)) if grad is None else grad._live() if isinstance(grad, Tensor) else wrap(grad)
         )
@@ -261,7 +267,10 @@ class Body:
             if type(leaf) is _Leaf and leaf.last_grad is None and surely_runs:
                 x.outer._grad = None
             elif holder is not None and id(holder) in self.imports and self.imports[id(holder)].is_written:
-                x.outer._grad = holder
+                if (original := self.lessons.originals.get(id(x.outer))) is None:
+                    x.outer._grad = holder
+                else:
+                    original._data, original._entry = holder._data, holder._entry
 
     def variables_around(self) -> list[Operand]:
         """Those outside from which a gradient's body gets what it reads of this one, and of the earlier ones."""

@@ -77,7 +77,7 @@ class Layout:
     def _tensor(self, path: str, x: Any) -> Tensor:
         if isinstance(x, Tensor):
             return snapshot(strong(x) if x.dtype == BOOL else x)
-        complaint = f"{self.caller}: {path} is {{}}, but must be numbers and arrays, in lists, tuples and dicts"
+        complaint = f"{self.caller}: {path} is {{}}, but must be real numbers and arrays, in lists, tuples and dicts"
         tensor = snapshot(as_numbers(x, complaint))
         return weak(tensor) if is_number(x) and type(x) is not bool else tensor
 
@@ -90,8 +90,9 @@ class Layout:
                 fields = getattr(outline, "_fields", None)
                 yield from self._match(part, items[key], f"{path}.{fields[key]}" if fields else f"{path}[{key!r}]")
         elif outline is not None or tree is not None:
+            change = "from true_fun, but {} from false_fun" if self.caller == "cond" else "at first, but then {}"
             raise TypeError(
-                f"{self.caller}: {path} is {_outlined(outline)} at first, but then {_outlined(tree)}; "
+                f"{self.caller}: {path} is {_outlined(outline)} {change.format(_outlined(tree))}; "
                 "keep the same containers throughout"
             )
 

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tapegrad.autograd import trees
 from tapegrad.autograd.control.carries import Layout, as_body, delivered, described, kinds_of, snapshot
 from tapegrad.autograd.control.conditional import is_known, while_loop
@@ -140,14 +142,18 @@ def _in_one_go(step: Step, state: Tensors, arrays: Tensors, count: int, reverse:
     for position in range(count)[::order]:
         state, row = step(position, state, [apply(GETITEM, x, (position,)) for x in arrays])
         rows.append(row)
-    return state, [_stacked(parts) for parts in zip(*rows[::order])]
+    return state, [_stacked(parts, order) for parts in zip(*rows)]
 
 
-def _stacked(rows: tuple[Tensor, ...]) -> Tensor:
+def _stacked(rows: tuple[Tensor, ...], order: int) -> Tensor:
+    """The last pass decides the dtype, since in the first ones a carry may still have been a Python number."""
     if len(shapes := dict.fromkeys(x.shape for x in rows)) > 1:
         raise ValueError(f"scan: each y must have the same shape, but got {' and '.join(map(str, shapes))}")
     dtypes = [dtype for _, dtype, is_weak in kinds_of(rows) if not is_weak]
-    return as_tensor(stack(list(map(strong, rows))), dtypes[-1] if dtypes else None)
+    stacked = stack(list(map(strong, rows[::order])))
+    if dtypes and not np.can_cast(stacked.dtype, dtypes[-1], "same_kind"):
+        raise TypeError(f"scan: each y must have the same dtype, but got {stacked.dtype} and {dtypes[-1]}")
+    return as_tensor(stacked, dtypes[-1] if dtypes else None)
 
 
 def _in_blocks(step: Step, state: Tensors, arrays: Tensors, count: int, reverse: bool) -> tuple[Tensors, Tensors]:
@@ -156,22 +162,28 @@ def _in_blocks(step: Step, state: Tensors, arrays: Tensors, count: int, reverse:
     whole = count // size * size
 
     def block(start: Any, length: int, state: Tensors, rows: Tensors) -> tuple[Tensors, Tensors]:
-        return checkpoint(_in_one_go, lambda i, *rest: step(start + i, *rest), state, rows, length, reverse)
+        return checkpoint(_in_one_go, lambda i, *given: step(start + i, *given), state, rows, length, reverse)
+
+    def one_block(number: Any, state: Tensors, rows: Tensors) -> tuple[Tensors, Tensors]:
+        return block(number * size, size, state, rows)
 
     def blocks(state: Tensors) -> tuple[Tensors, Tensors]:
         parts = [apply(RESHAPE, x[:whole], (whole // size, size, *x.shape[1:])) for x in arrays]
-        state, stacks = _in_one_go(lambda i, *rest: block(i * size, size, *rest), state, parts, whole // size, reverse)
+        state, stacks = _in_one_go(one_block, state, parts, whole // size, reverse)
         return state, [apply(RESHAPE, x, (whole, *x.shape[2:])) for x in stacks]
+
+    def rest(state: Tensors) -> tuple[Tensors, Tensors]:
+        return block(whole, count - whole, state, [x[whole:] for x in arrays])
 
     if whole == count:
         return blocks(state)
-    pieces = []
-    for run in [blocks, lambda state: block(whole, count - whole, state, [x[whole:] for x in arrays])][
-        :: -1 if reverse else 1
-    ]:
-        state, stacks = run(state)
-        pieces.append(stacks)
-    return state, [concatenate(parts) for parts in zip(*pieces[:: -1 if reverse else 1])]
+    if reverse:
+        state, lasts = rest(state)
+        state, firsts = blocks(state)
+    else:
+        state, firsts = blocks(state)
+        state, lasts = rest(state)
+    return state, [concatenate(pair) for pair in zip(firsts, lasts)]
 
 
 def _empty_stacks(step: Step, state: Tensors, arrays: Tensors) -> Tensors:

@@ -25,7 +25,7 @@ class Transformed(functools.partial[Any]):
     @classmethod
     def of(cls, call: Callable[..., Any], transform: Callable[..., Any], function: Any, *options: Any) -> Any:
         if isinstance(function, Transformed) and hasattr(function, "around") and not hasattr(call, "around"):
-            call = function.around(call, f"{transform.__name__}{options}")  # type: ignore[attr-defined]  # from `jit`
+            call = function.around(call, f"{transform.__name__}{options}")  # from `jit`
         self = cls(functools.update_wrapper(call, function, updated=()))
         functools.update_wrapper(self, call)
         self.__wrapped__, self.transform, self.options = function, transform, options

@@ -206,6 +206,29 @@ def test_a_whole_training_loop_fits_in_one_program(order):
         close(ours.detach(), eager.detach(), 1e-9)
 
 
+def test_a_write_to_a_gradient_reaches_whoever_holds_it(mode):
+    weight = tg.ones(2, requires_grad=True)
+    weight.grad = 1
+
+    def function():
+        held = weight.grad
+        tg.fori_loop(0, 2, lambda i, _: tg.cond(i < 5, lambda: weight.grad.__imul__(3)[0], lambda: 0.0), 0.0)
+        return held * 1
+
+    assert mode(function)().tolist() == weight.grad.tolist() == [9, 9]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_stack_has_the_dtype_that_the_carry_comes_to(mode, reverse):
+    scan = mode(lambda xs: tg.scan(lambda c, x: (c + x, tg.sin(c)), 0.0, xs, reverse=reverse))
+    assert scan(np.ones(3, "float32"))[1].dtype == np.float32
+
+
+def test_eager_code_does_not_round_one_y_to_the_dtype_of_another():
+    with pytest.raises(TypeError, match="same dtype, but got float64 and bool"):
+        tg.scan(lambda _, x: (None, x if x > 0 else x > 0), None, [0.5, -1.0])
+
+
 def test_a_float_argument_is_fresh_in_each_pass_and_call(mode):
     def function(rate):
         def body(i, total):
@@ -315,6 +338,12 @@ def _filling(x):
     return tg.cond(x[0, 0] > 9, lambda: (seen.fill(1), x)[1], lambda: x) * seen.sum()
 
 
+def _gradient_by_two_names(x):
+    x.grad = 1
+    held = x.grad
+    return tg.fori_loop(0, 2, lambda i, c: held.__imul__(2) + x.grad, x)
+
+
 def _catching(x):
     try:
         return tg.cond(x[0, 0] > 9, lambda: x[7], lambda: x[0])
@@ -350,6 +379,8 @@ def _changing_mask(x):
         (_counting, tg.TraceError, "changes `count`"),
         (_drawing, tg.TraceError, "changes `generator`"),
         (_filling, tg.TraceError, "changes `seen`"),
+        (_gradient_by_two_names, tg.TraceError, "under another name"),
+        (lambda x: tg.cond(x[0, 0] > 0, lambda: (x, x), lambda: x), TypeError, "of 2 from true_fun, but one array"),
         (_catching, tg.TraceError, "catches an error"),
         (lambda x: tg.fori_loop(0, 2, lambda i, c: (c.register_hook(abs), c)[1], x), tg.TraceError, "puts a hook"),
         (lambda x: tg.fori_loop(0, 2, lambda i, c: c + x[i : i + 1], x), tg.TraceError, r"x\[i \+ tg.arange"),
