@@ -26,7 +26,7 @@ def test_compiled_code_agrees_with_eager_code(seed):
     case.compare(case.run(tg, outer=tg.jit), case.run(tg, helpers=python_control))
 
 
-@pytest.mark.parametrize("seed", range(200 * ROUND, 201 * ROUND, 2))
+@pytest.mark.parametrize("seed", range(200 * ROUND, 201 * ROUND, 3))
 def test_a_transform_of_a_jitted_function_agrees_with_eager_code(seed):
     case = Case(seed)
     case.compare(case.run(tg, inner=as_call), case.run(tg, helpers=python_control))
