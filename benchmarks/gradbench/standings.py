@@ -35,7 +35,7 @@ class Row(NamedTuple):
 
 
 def _times(gain: float) -> str:
-    return f"{gain:.2f}x" if gain else ""
+    return f"{gain:.{2 if gain > 0.01 else 4}f}x" if gain else ""
 
 
 def _cells(row: Row) -> list[str]:
