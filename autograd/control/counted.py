@@ -190,11 +190,15 @@ def _empty_stacks(step: Step, state: Tensors, arrays: Tensors) -> Tensors:
     """With no pass to show the shapes of the rows, the function is run on symbols, which changes no tensor."""
     from tapegrad.autograd.jit.trace import Trace
 
+    trace = Trace()
     try:
-        with Trace().running():
+        with trace.running():
             _, stacks = _in_one_go(step, state, arrays, 0, False)
     except TraceError as error:
         raise ValueError(
             f"scan: with no rows, it must trace the function to learn the shape of y, but {error}"
         ) from None
+    finally:
+        trace.forget_call()  # or `vmap` would take the tensors that the function read to outlive it
+        trace.draft.close()
     return [zeros(x.shape, x.dtype, device=x.device) for x in stacks]

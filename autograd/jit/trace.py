@@ -122,16 +122,19 @@ class Trace:
         self.name, self.compile_backward, self.has_calls = name, compile_backward, False
         self.draft = Preview()
         self.xp = Tracer(self.draft)
+        self.sources: dict[int, Source] = {}
         self.forget_call(is_careful)
 
     def forget_call(self, is_careful: bool = False) -> None:
         """Lets go of the tensors of one call, and of the launcher's code for them."""
+        for source in self.sources.values():  # each is in a cycle with its stand-in, and so may last a while
+            source.original = wrap(source.symbol)
         self.care = Care(is_careful)
         self.script = Script()
         self.levels = Levels(self.script, f"{self.script.constant(levels_now)}()", levels_now())
         self.feeds: list[str] = []  # the launcher's expression for each input of the program
         self.symbols: list[Symbol] = []  # and its symbol
-        self.sources: dict[int, Source] = {}
+        self.sources = {}
         self.floats: list[Live] = []
         self.library_state: list[tuple[Any, str]] = []
         self._derived: dict[int, tuple[Tensor, Tensor]] = {}

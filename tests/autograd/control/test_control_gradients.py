@@ -213,6 +213,16 @@ def test_a_view_that_is_first_read_in_a_branch_stays_each_examples_own(mode):
     assert_alike(mode(tg.vmap(function))(BATCH, places), tg.stack(list(map(function, BATCH, places))))
 
 
+def test_a_scan_of_no_passes_does_not_hold_what_its_function_read():
+    def function(x):
+        local = tg.zeros(3)
+        tg.scan(lambda c, _: (c, local * 2), None, length=0)
+        local[0] = x
+        return local.sum()
+
+    assert_alike(tg.vmap(function)(np.arange(3.0)).astype("float64"), np.arange(3.0))
+
+
 def test_a_batch_or_a_scan_under_vmap_may_be_empty(mode):
     def function(x):
         last, _ = tg.scan(lambda c, row: (c * x, c + row), x, ROWS[:0])

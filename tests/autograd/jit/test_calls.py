@@ -254,6 +254,18 @@ def test_under_vmap_each_example_draws_and_writes_its_own(mode):
     assert shared.tolist() == [0, 0]
 
 
+def test_a_trace_lets_go_of_its_arguments_without_the_cycle_collector():
+    compiled, x = tg.jit(tg.sin), tg.ones(2)
+    gc.disable()
+    try:
+        compiled(x)
+        reference = weakref.ref(x)
+        del x
+        assert reference() is None
+    finally:
+        gc.enable()
+
+
 def test_a_program_holds_neither_its_first_arguments_nor_what_a_call_kept():
     compiled, x = tg.jit(lambda x: tg.exp(x @ x).sum()), Tensor(np.eye(40), requires_grad=True)
     loss = compiled(x)
