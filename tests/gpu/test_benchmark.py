@@ -6,6 +6,7 @@ from gpu.support import TRAINING, benchmark_module, cuda_program, planned
 
 import tapegrad as tg
 from tapegrad import nn
+from tapegrad.backends.compiler.cuda.outline import Report
 
 MOST_LAUNCHES = {"sine": 3, "surface": 3, "digits": 3, "fashion": 8, "wide": 20, "residual": 4, "poisson": 3}
 MOST_LAUNCHES |= {"convnet": 15, "transformer": 65}
@@ -13,7 +14,8 @@ MOST_LAUNCHES |= {"convnet": 15, "transformer": 65}
 
 @pytest.mark.parametrize("name", MOST_LAUNCHES)
 def test_a_step_takes_few_launches(name):
-    assert len(cuda_program(name).steps) <= MOST_LAUNCHES[name]
+    launches = [step for step in cuda_program(name).steps if not isinstance(step, Report)]
+    assert len(launches) <= MOST_LAUNCHES[name]
 
 
 def test_checkpoints_save_memory_within_a_launch():

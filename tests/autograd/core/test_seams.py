@@ -112,7 +112,8 @@ def test_several_results_keep_their_gradients_and_are_released_after_the_last(mo
     assert (x.grad.item(), radius.grad.item(), angle.grad, flags.requires_grad) == (pytest.approx(1.2), 2, None, False)
     angle.sum().backward()
     assert x.grad.item() == pytest.approx(1.2 - 4 / 25)
-    with pytest.raises(RuntimeError, match=r"released.*polar"):
+    op = r"jit\(<lambda>\)" if mode is tg.jit else "polar"  # a compiled call is one op on the tape
+    with pytest.raises(RuntimeError, match=f"released.*{op}"):
         angle.sum().backward()
 
 

@@ -126,5 +126,5 @@ def test_a_tiny_body_calls_nothing_and_gathers_its_functions_into_vectors(monkey
     graph = graph_of(lambda xp, x: loop(xp, lambda i, y: [body(xp, y)], [x], count=9)[0], x)
     np.testing.assert_allclose(run_on_cpu(graph, x)[0], interpret(graph, x)[0], rtol=1e-14)
     (text,) = [text for text in texts if "fmuladd" in text]
-    assert "call void" not in text
+    assert "call void" not in text.replace("call void @llvm.masked.store", "")  # which is one instruction
     assert "fmuladd.f64" not in text

@@ -57,7 +57,7 @@ class Traced(BaseException):
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_an_op_and_its_gradient_are_well_formed_and_lower_to_the_same_types(row, monkeypatch):
-    def stop(graph):
+    def stop(graph, device):
         raise Traced(graph)
 
     def with_gradients():
