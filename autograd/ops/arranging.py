@@ -9,6 +9,8 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Kind, Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, Ints
 from tapegrad.autograd.ops.joining import concatenate
@@ -17,6 +19,7 @@ from tapegrad.autograd.ops.selecting import take
 from tapegrad.autograd.ops.settings import as_axes, as_axis, as_shape, broadcasts_to, one_of
 from tapegrad.autograd.ops.shapes import along, broadcast_arrays, reshaped, stretched, swapaxes, with_axis
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import Array
 
 
 def _split(caller: str, x: Any, parts: Any, axis: SupportsIndex, must_be_equal: bool = True) -> list[Tensor]:
@@ -109,6 +112,14 @@ def rot90(x: ArrayLike, k: int = 1, axes: Axis = (0, 1)) -> Tensor:
     return swapaxes(flipped, *plane) if k % 2 else flipped
 
 
+def _rolled(xp: Any, x: Array, cut: int, axis: int) -> Array:
+    return xp.concatenate([xp.getitem(x, along(axis, part)) for part in (slice(cut, None), slice(cut))], axis)
+
+
+# As two slices, its gradient would fill an array with zeros and add to it twice.
+ROLL: Op = define("roll", _rolled, [lambda xp, g, out, x, cut, axis: xp.run(ROLL, g, -cut, axis)], kind=Kind.VIEW)
+
+
 @function
 def roll(x: ArrayLike, shift: Ints, axis: Axis | None = None) -> Tensor:
     """A copy with the elements moved on by `shift` places, and the last coming round to the front.
@@ -122,7 +133,7 @@ def roll(x: ArrayLike, shift: Ints, axis: Axis | None = None) -> Tensor:
     for places, each in np.broadcast(np.asarray(shift), np.asarray(axis)):
         i = as_axis("roll", each, x.ndim)
         cut = -operator.index(places) % (x.shape[i] or 1)
-        x = concatenate([x[along(i, slice(cut, None))], x[along(i, slice(cut))]], i)
+        x = apply(ROLL, x, cut, i)
     return x
 
 
