@@ -100,7 +100,7 @@ class Layout:
         """`flatten`, for a carry that was of these kinds. Only a Python number may take another dtype."""
         tensors = self.flatten(tree)
         for place, (x, (shape, dtype, was_weak)) in enumerate(zip(tensors, kinds)):
-            if type(x) is Weak and not was_weak and takes(x.dtype, dtype):
+            if type(x) is Weak and (x.dtype != dtype or not was_weak) and takes(x.dtype, dtype):
                 tensors[place] = x = as_kind(x, kinds[place])
             if x.shape != shape or (x.dtype != dtype and not (was_weak and takes(dtype, x.dtype))):
                 remedy = "that shape" if x.shape != shape else "that dtype, or convert the result with .astype"

@@ -250,6 +250,15 @@ def test_a_constant_from_outside_may_be_a_mask(mode):
     close(mode(function)(XS), XS.sum(0)[[0, 2]])
 
 
+def test_a_python_float_may_be_reset_to_an_int(mode):
+    def step(level, _):
+        return tg.cond(level > 0.6, lambda: 0, lambda: level + 0.5), level
+
+    last, levels = mode(lambda: tg.scan(step, 0.0, length=5))()
+    assert (last, levels.tolist()) == (1, [0, 0.5, 1, 0, 0.5])
+    assert mode(lambda: tg.fori_loop(0, 2, lambda i, x: i, 0.5))().dtype == np.float64
+
+
 def test_a_jitted_step_takes_a_carry_for_the_python_number_that_it_is():
     step, x = tg.jit(lambda time, x: (time + 0.5, x * time + 1)), tg.ones(2, dtype="float32")
     time, last = tg.fori_loop(0, 3, lambda i, carry: step(*carry), (0.0, x))
