@@ -60,6 +60,8 @@ def norm(x: Array) -> float:
 
 
 def op_name(entry: Entry) -> str:
+    if entry.op is OPS["astype"] and (source := entry.parents[0]) and source.dtype == entry.dtype:
+        return "copy"
     return _PLAIN_NAMES.get(entry.op.name, entry.op.name) if entry.op else ""
 
 

@@ -83,6 +83,12 @@ def test_the_tape_lists_modules_and_shapes():
     assert table.rows[4] == ("t1", "linear(x, 0.weight, 0.bias)", "0: Linear", "(4, 3) float32")
 
 
+def test_the_tape_tells_a_copy_from_a_conversion():
+    x = Tensor(1.0, requires_grad=True, name="x")
+    table = tg.tape(tg.while_loop(lambda y: y < 2, lambda y: y * 2, x).astype("float32"))
+    assert [row[1] for row in table.rows] == ["input", "copy(x)", "t1 × 2", "astype(t2)"]
+
+
 def test_a_long_tape_leaves_out_its_middle():
     y = Tensor(1.0, requires_grad=True)
     for _ in range(999):
