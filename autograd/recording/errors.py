@@ -34,7 +34,7 @@ def explained(op: Op, args: Sequence[Any], error: Exception) -> Exception:
 def out_of_memory(action: str, error: Exception) -> MemoryError:
     return MemoryError(
         f"{action}: out of memory; use a smaller batch, drop tensors that you no longer need, "
-        f"or evaluate under no_grad ({error})"
+        f"put tg.checkpoint around a long loop, or evaluate under no_grad ({error})"
     )
 
 
