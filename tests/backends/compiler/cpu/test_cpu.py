@@ -18,6 +18,7 @@ from tapegrad.backends.compiler.cpu import phases
 from tapegrad.backends.compiler.cpu.executable import Executable
 from tapegrad.backends.compiler.cpu.kernel_functions import define_kernel
 from tapegrad.backends.compiler.cpu.llvm_text import Module
+from tapegrad.backends.compiler.cpu.native import aligned_empty
 from tapegrad.backends.compiler.cpu.unfolding import read_through_copies
 from tapegrad.backends.compiler.plan import plan
 
@@ -169,14 +170,12 @@ def test_a_bad_index_raises_before_any_input_is_overwritten(bad):
     def step(xp, weights, index):
         return weights + 1, xp.getitem(weights, (index,))
 
-    arrays = [np.zeros(5), np.array([0, bad])]
+    arrays = [aligned_empty((5,), np.dtype(float)), np.array([0, bad])]  # one that fits is written in place
+    arrays[0][:] = 0
     executable = Executable(plan(nodes_of(step, *arrays, replacing=[0])))
-    items = (*arrays, np.empty(2))
-    status = executable.run(items)
-    items = executable.conform(status, items)
     with pytest.raises(IndexError, match=f"index {bad} is out of bounds for axis 0 with size 5"):
-        executable.finish(status, items)
-    np.testing.assert_array_equal(items[0], 0)
+        executable.run((*arrays, aligned_empty((2,), np.dtype(float))))
+    np.testing.assert_array_equal(arrays[0], 0)
 
 
 def test_an_array_is_overwritten_only_if_nothing_else_can_see_it():
