@@ -12,7 +12,7 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.core.entry import next_number
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
-from tapegrad.autograd.jit.watch import Watched
+from tapegrad.autograd.jit.watch import Watched, asked_again, guards_itself
 from tapegrad.autograd.ops.arithmetic import split_target
 from tapegrad.autograd.recording.roles import SNAPSHOT
 from tapegrad.backends.arrays.switch import resolve
@@ -29,14 +29,32 @@ R = TypeVar("R", covariant=True)
 _CONTAINERS = (list, tuple, dict, deque)
 
 
-def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """An attribute, or the items of the containers that it is made of."""
-    if isinstance(value, _CONTAINERS):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(item, (Tensor, Module, *_CONTAINERS)):
-                yield from _flatten(f"{name}.{key}", item)
-    else:
+@asked_again
+def _has_any(container: Any, kind: Any) -> bool:
+    items = container.values() if isinstance(container, dict) else container
+    return any(_has_any(x, kind) if isinstance(x, _CONTAINERS) else isinstance(x, kind) for x in items)
+
+
+def _flatten(name: str, value: Any, kind: type) -> Iterator[tuple[str, Any]]:
+    """An attribute if it is of this kind, or such items of the containers that it is made of."""
+    if isinstance(value, kind):
         yield name, value
+    elif isinstance(value, _CONTAINERS) and _has_any(value, kind):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flatten(f"{name}.{key}", item, kind)
+
+
+@guards_itself
+def _now() -> int:
+    return next_number()
+
+
+@guards_itself
+def _note_call(module: Module, output: Any, start: int) -> None:
+    """For `tg.draw`: this module made the entries from `start` up to those that it returns."""
+    for x in (output,) if isinstance(output, Tensor) else trees.leaves(output):
+        if (entry := getattr(x, "_entry", None)) is not None and entry.number > start:
+            entry.calls = type(module), ref(module), start, entry.calls
 
 
 class _Forwarding(Protocol[P, R]):
@@ -76,12 +94,9 @@ class Module(Watched):
     def __call__(self: _Forwarding[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Runs `forward`, with any hooks around it."""
         module: Any = self
-        start = next_number()
+        start = _now()
         output = call_with_hooks(module, args, kwargs) if module._hooks else module.forward(*args, **kwargs)
-        # For `tg.draw`: this module made the entries from `start` up to those that it returns.
-        for x in (output,) if isinstance(output, Tensor) else trees.leaves(output):
-            if (entry := getattr(x, "_entry", None)) is not None and entry.number > start:
-                entry.calls = type(self), ref(self), start, entry.calls
+        _note_call(module, output, start)
         return output
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -156,7 +171,10 @@ class Module(Watched):
     # What it holds
 
     def _members(self, kind: type) -> Iterator[tuple[str, Any]]:
-        return (pair for item in list(vars(self).items()) for pair in _flatten(*item) if isinstance(pair[1], kind))
+        return (pair for item in list(vars(self).items()) for pair in _flatten(*item, kind))
+
+    def _holds_state(self, name: str) -> bool:
+        return _has_any([vars(self)[name]], (Tensor, Module))
 
     def _walk(self, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Module]]:
         """Every module, once for each path that leads to it."""

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self
 
-from tapegrad.autograd.core.context import is_grad_enabled
+from tapegrad.autograd.core.context import followed, is_grad_enabled
 from tapegrad.autograd.core.entry import new_entry
 from tapegrad.autograd.core.grads import as_gradient
 from tapegrad.autograd.core.op import Op
@@ -30,7 +30,7 @@ class Hook:
         self.moment, self.function = moment, function
 
     def run(self, default: Any, *args: Any) -> Any:
-        result = self.function(*args)
+        result = followed(self.function)(*args)
         return default if result is None else result
 
 

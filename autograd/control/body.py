@@ -142,6 +142,12 @@ class Body:
             self._adopted[id(tensor)] = tensor, self._stand_in(outer)
         return self._adopted[id(tensor)][1]
 
+    def follow(self, function: Any, is_body: bool = False) -> Any:
+        return self.outer.follow(function, is_body)
+
+    def guess(self, x: Symbol) -> Any:
+        return None
+
     def as_plain(self, tensor: Tensor) -> Any:
         return self.outer.as_plain(tensor)
 

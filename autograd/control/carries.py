@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -27,11 +26,8 @@ def as_body(
     """The user's function for a loop or a branch, which may change no Python state if it is traced."""
     if not callable(function):
         raise TypeError(f"{caller}: {name} must be a function, but is a {function.__class__.__name__}; {remedy}")
-    if not current_trace():
-        return function
-    from tapegrad.autograd.jit.bodies import call_without_effects
-
-    return functools.partial(call_without_effects, function)
+    trace = current_trace()
+    return function if trace is None else trace.follow(function, is_body=True)
 
 
 def snapshot(x: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from tapegrad.autograd.control.carries import (
     snapshot,
     takes,
 )
-from tapegrad.autograd.core.context import attaching, current_trace
+from tapegrad.autograd.core.context import attaching, current_trace, followed
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.interop.pandas_labels import in_transform
@@ -65,7 +65,7 @@ def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[...,
     with in_transform():
         flag, sides = _as_flag("cond", "pred", pred), (side(bodies[0]), side(bodies[1]))
         if is_known(pred):
-            results = side(true_fun if pred else false_fun)()
+            results = side(followed(true_fun if pred else false_fun))()
         elif type(flag._live()._data) is Batched:
             results = _for_each_example(flag, sides, agree)
         else:
@@ -94,6 +94,14 @@ def while_loop(cond_fun: Callable[[Any], ArrayLike], body_fun: Callable[[Any], A
     def advance(state: Tensors) -> Tensors:
         return carry.next_carry(kinds_of(state), body_fun(carry.fill(state)))
 
+    with in_transform():
+        state = repeat_while(is_due, advance, carry.flatten(init_val))
+    return delivered(carry.fill(list(map(strong, state))), init_val)
+
+
+def repeat_while(is_due: Callable[[Tensors], Tensor], advance: Callable[[Tensors], Tensors], state: Tensors) -> Tensors:
+    """`while_loop` on a flat list of tensors."""
+
     def step(flagged: Tensors) -> Tensors:
         """The first flag says whether to go on at all, and the second for which examples of `vmap`."""
         _, active, *state = flagged
@@ -108,12 +116,8 @@ def while_loop(cond_fun: Callable[[Any], ArrayLike], body_fun: Callable[[Any], A
             active = is_due(state)
         return [any_example(active), active, *state]
 
-    with in_transform():
-        state = carry.flatten(init_val)
-        active = is_due(state)
-        flagged = [any_example(active), active, *state]
-        _, _, *state = (_repeat_in_blocks if is_checkpointed() else _repeat)(step, flagged)
-    return delivered(carry.fill(list(map(strong, state))), init_val)
+    active = is_due(state)
+    return (_repeat_in_blocks if is_checkpointed() else _repeat)(step, [any_example(active), active, *state])[2:]
 
 
 def is_known(x: Any) -> bool:

@@ -69,7 +69,7 @@ def scan(
     count = _length(given, arrays, length)
     with in_transform():
         if count or current_trace():
-            state, stacks = _run(step, carry.flatten(init), arrays, count, bool(reverse))
+            state, stacks = run_passes(step, carry.flatten(init), arrays, count, bool(reverse))
         else:
             state, stacks = carry.flatten(init), _empty_stacks(step, carry.flatten(init), arrays)
     return delivered((carry.fill(list(map(strong, state))), made[0].fill(stacks)), (init, xs))
@@ -98,7 +98,7 @@ def fori_loop(
         if is_known(lower) and is_known(upper):
             first, last = operator.index(lower), operator.index(upper)  # type: ignore[arg-type]
             step: Step = lambda position, state, _: (advance(position + first, state), [])  # noqa: E731
-            state, _ = _run(step, carry.flatten(init_val), [], max(0, last - first), False)
+            state, _ = run_passes(step, carry.flatten(init_val), [], max(0, last - first), False)
         else:
             start = weak(snapshot(as_tensor(lower, INT64))), carry.flatten(init_val)
             end = snapshot(as_tensor(upper))  # the body may write to the bound
@@ -128,7 +128,7 @@ def _length(layout: Layout, arrays: Tensors, length: int | None) -> int:
     return min(lengths)
 
 
-def _run(step: Step, state: Tensors, arrays: Tensors, count: int, reverse: bool) -> tuple[Tensors, Tensors]:
+def run_passes(step: Step, state: Tensors, arrays: Tensors, count: int, reverse: bool) -> tuple[Tensors, Tensors]:
     in_blocks = count >= _FEWEST_FOR_BLOCKS and is_checkpointed()
     return (_in_blocks if in_blocks else _in_one_go)(step, state, arrays, count, reverse)
 

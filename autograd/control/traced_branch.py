@@ -26,10 +26,12 @@ Tensors = list[Tensor]
 Side = Callable[[], Tensors]
 Agree = Callable[[list[Kind], list[Kind]], list[Kind]]
 """From the kinds of the two sides' results, those that both are to have."""
+More = Callable[[int], Tensors]
+"""Further results of the side with this number, which are chosen once both sides have been traced."""
 
 
-def trace_branch(flag: Tensor, sides: Sequence[Side], agree: Agree) -> Tensors:
-    return _trace(flag._live()._data, sides, agree)
+def trace_branch(flag: Tensor, sides: Sequence[Side], agree: Agree, more: More | None = None) -> Tensors:
+    return _trace(flag._live()._data, sides, agree, more=more)
 
 
 def trace_if(flag: Tensor, side: Side) -> Tensors:
@@ -57,9 +59,14 @@ def _trace_side(side: Side, lessons: Lessons, earlier: Body | None) -> tuple[Bod
         body.let_go()
 
 
-def _trace(flag: Symbol, sides: Sequence[Side], agree: Agree, earlier: BranchOp | None = None) -> Tensors:
+def _trace(
+    flag: Symbol, sides: Sequence[Side], agree: Agree, earlier: BranchOp | None = None, more: More | None = None
+) -> Tensors:
     lessons, befores = Lessons(), earlier.bodies if earlier else (None, None)
     bodies, results = zip(*[_trace_side(side, lessons, before) for side, before in zip(sides, befores)])
+    for number, body in enumerate(bodies) if more else ():
+        with body.entered():
+            results[number].extend(more(number))  # type: ignore[misc]
     kinds = agree(*map(kinds_of, results))
 
     # A tensor from outside that either side writes is one more result of both.

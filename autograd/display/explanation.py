@@ -41,6 +41,7 @@ class Explanation(Table):
 
     def __init__(self, program: Any) -> None:
         kernels, self.graph, numbers = list(program.plan.all_kernels()), str(program.graph), itertools.count(1)
+        self.loops = "\n".join(program.loops)
         rows = [["" if row[0].endswith(_ELSE) else str(next(numbers)), *row] for row in _rows(program.plan)]
         primitives = _primitives(lower(program.graph))
         written = sum(place is not None for place in program.graph.replaces)
@@ -51,8 +52,8 @@ class Explanation(Table):
         super().__init__(["#", "kernel", "loops", "fused ops"], rows, footer, numeric=["#"])
 
     def __repr__(self) -> str:
-        return f"{self.graph}\n\n{super().__repr__()}"
+        return "\n\n".join(filter(None, [self.graph, super().__repr__(), self.loops]))
 
     def _repr_html_(self) -> str:
         program = f"<details><summary>The program before fusion</summary><pre>{html_text(self.graph)}</pre></details>"
-        return super()._repr_html_() + program
+        return super()._repr_html_() + (f"<pre>{html_text(self.loops)}</pre>" if self.loops else "") + program

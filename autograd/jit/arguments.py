@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 import operator
-from collections.abc import Container
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,7 +19,7 @@ from tapegrad.autograd.jit.records import fields, is_record, make_record
 from tapegrad.autograd.jit.watch import Watched
 from tapegrad.autograd.recording.roles import made
 from tapegrad.backends.arrays.dtypes import SUPPORTED, as_numpy
-from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
+from tapegrad.backends.compiler.ir.symbols import Symbol, SymbolicFloat, TraceError
 
 _LONGEST_CONTAINER = 16  # numbers: a longer list of them is data, and is passed as one array
 _ROOTS = ("args", "kwargs")
@@ -52,28 +52,28 @@ def _parts(container: Any) -> list[Any]:
 class Binding(Feeding, Protocol):
     """What the arguments need of the trace, which also makes the stand-ins for tensors."""
 
+    stored: set[Any]
+
     def bind_tensor(self, tensor: Tensor, variable: str, path: str) -> Tensor: ...
 
 
 class Arguments:
-    """Binds values that the launcher reads anew on each call. `as_they_are` has the ids of tensors to pass on."""
+    """Binds values that the launcher reads anew on each call. `note` is told of each object that is passed as it is."""
 
-    def __init__(self, trace: Binding, as_they_are: Container[int] = ()) -> None:
-        self.objects: list[tuple[Any, str]] = []  # those that are passed on as they are, or whose methods may run
+    def __init__(self, trace: Binding, note: Callable[[Any, str], Any] = lambda x, path: x) -> None:
         self.variables: dict[int, str] = {}  # the launcher's name for the original of each container that is copied
-        self._trace, self._script, self._as_they_are = trace, trace.script, as_they_are
+        self.is_changing: Callable[[str, int], bool] = lambda path, value: True  # whether an int is to be an input
+        self._trace, self._script, self._note = trace, trace.script, note
         self._arrays: list[tuple[Tensor, Symbol, str]] = []
         self._containers: list[tuple[Any, list[Any], str]] = []
 
     def bind(self, value: Any, expression: str, path: str) -> Any:
         """What the function gets in place of `value`, which the launcher finds at `expression`."""
         script, kind = self._script, type(value)
-        if id(value) in self._as_they_are:
-            script.guard(script.unchanged(expression, value), f"the identity of {path}")
-            return value
+        is_int = kind is int or isinstance(value, np.integer)
         if isinstance(value, Tensor):
             return self._trace.bind_tensor(value, script.let(expression), path)
-        if isinstance(value, (float, np.floating)):
+        if isinstance(value, (float, np.floating)) or (is_int and self.is_changing(path, value)):
             make: Any = functools.partial(live, self._trace)
         elif isinstance(value, np.ndarray):
             make = self._array
@@ -85,8 +85,7 @@ class Arguments:
             make = self._container
         else:
             script.guard(script.unchanged(expression, value), path)
-            self.objects.append((value, path))
-            return value
+            return self._note(value, path)
         variable = script.let(expression)
         if expression not in _ROOTS:
             script.guard(f"type({variable}) is {script.constant(kind)}", f"the type of {path}")
@@ -109,8 +108,6 @@ class Arguments:
             )
         else:
             copy = self._items(value, variable, path)
-        if kind.__module__ not in ("builtins", "collections", "types"):
-            self.objects.append((kind, path))
         self._containers.append((copy, _parts(copy), path))
         self.variables[id(copy)] = variable
         return copy
@@ -120,8 +117,11 @@ class Arguments:
         self._guard_keys(value, variable, path)
         for key, item in trees.children(value) or ():
             place = f"argument {key!r}" if variable in _ROOTS else f"{path}[{key!r}]"
-            items.append(self.bind(item, f"{variable}[{script.literal(key)}]", place))
+            items.append(self._item(value, key, item, f"{variable}[{script.literal(key)}]", place))
         return trees.rebuild(type(value), value, items)
+
+    def _item(self, holder: Any, key: Any, item: Any, expression: str, path: str) -> Any:
+        return self.bind(item, expression, path)
 
     def _guard_keys(self, value: Any, variable: str, path: str) -> None:
         if isinstance(value, dict) and value:
@@ -166,6 +166,8 @@ class Settings(Arguments):
 
     def bind(self, value: Any, expression: str, path: str) -> Any:
         script = self._script
+        if type(value) is Plain and value._is_number:  # the function has set it, from a traced value
+            return SymbolicFloat(value._tensor.astype("float64")._live()._data, ())
         if isinstance(value, Tensor):
             script.guard(f"{expression} is {script.constant(value)}", path)
             return value
@@ -173,6 +175,11 @@ class Settings(Arguments):
         if is_number and type(value) is not bool:
             return live(self._trace, float(value), script.let(f"float({expression})"), path)
         return super().bind(value, expression, path)
+
+    def _item(self, holder: Any, key: Any, item: Any, expression: str, path: str) -> Any:
+        if (id(holder), key) in self._trace.stored and type(item) is not Plain:  # the function itself has set it
+            return item
+        return super()._item(holder, key, item, expression, path)
 
     def _guard_keys(self, value: Any, variable: str, path: str) -> None:
         self._script.guard(f"len({variable}) == {len(value)}", f"the length of {path}")  # their order is of no account

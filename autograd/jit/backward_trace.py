@@ -44,7 +44,7 @@ def trace_backward(op: CallOp, request: Request, entry: Entry, parts: list[Tenso
             starts = [op.starts[place] for place, _ in request.wanted]
             results = [_as_result(trace, x) for x in pulled_back(seeds, starts, op.inner_entries)]
             known = {start: f"args[0].parents[{place}]" for place, start in enumerate(op.starts)}
-            return trace, Launcher(trace, Results(trace, (), {}, known), tuple(results), [])
+            return trace, Launcher(trace, Results(trace, (), {}, known), tuple(results))
     finally:
         for start in op.starts:
             start.attachments().takes_mask = None

@@ -51,7 +51,13 @@ class Live(Proxy):
 
     def symbol(self) -> Symbol:
         if self._symbol is None:
-            self._symbol = self._trace.feed(self._variable, (), np.result_type(self._value))
+            dtype, script = np.result_type(self._value), self._trace.script
+            expression = (
+                script.let(f"{script.constant(np.int64)}({self._variable})")
+                if type(self._value) is int
+                else self._variable
+            )
+            self._symbol = self._trace.feed(expression, (), dtype)
         return self._symbol
 
     def as_tensor(self) -> Tensor:
@@ -71,7 +77,7 @@ class Live(Proxy):
             template.format(*(x._variable if isinstance(x, Live) else script.constant(x) for x in operands))
         )
         result = live(self._trace, value, variable, self._path)
-        if not isinstance(value, (float, np.floating)):
+        if type(value) is not int and not isinstance(value, (float, np.floating, np.integer)):
             return result._pin()
         if "**" in template:  # the power of a negative float may be complex
             script.guard(f"type({variable}) is {script.constant(type(value))}", self._path)
@@ -145,5 +151,19 @@ for _name, _sign in (ARITHMETIC | COMPARISONS).items():
     setattr(Live, f"__{_name}__", _live_operator(_name, _sign))
     if _name in ARITHMETIC:
         setattr(Live, f"__r{_name}__", _live_operator(_name, _sign, swap=True))
-for _name in ("float", "int", "round", "trunc", "floor", "ceil", "divmod", "rdivmod", "hash", "format", "repr", "str"):
+for _name in (
+    "float",
+    "int",
+    "index",
+    "round",
+    "trunc",
+    "floor",
+    "ceil",
+    "divmod",
+    "rdivmod",
+    "hash",
+    "format",
+    "repr",
+    "str",
+):
     setattr(Live, f"__{_name}__", _pinning(f"__{_name}__"))

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, T
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import current_context
+from tapegrad.autograd.core.context import current_context, followed
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.guesses import Surprise
+from tapegrad.autograd.jit.journal import History
 from tapegrad.autograd.jit.script import Miss
 from tapegrad.autograd.recording.errors import out_of_memory
 from tapegrad.autograd.recording.hooks import HOOKED
@@ -30,6 +32,7 @@ R = TypeVar("R", covariant=True)
 MOST_PROGRAMS = 32
 MOST_BYTES = 256 << 20  # for the programs besides the one that ran last
 _TRACES_BEFORE_WARNING = 10
+_MOST_TRACES_IN_A_CALL = 12
 
 _TRANSFORM = "the transform"  # a keyword that no function can have
 
@@ -44,45 +47,69 @@ class _Cache:
         self.function = function
         self.programs: list[Any] = []  # the last one used comes first
         self.traces = 0
-        self.is_careful = False
         self.clear()
 
     def clear(self) -> None:
         self.programs.clear()
+        self.history = History()
         self.launch: Callable[..., Any] = lambda args, kwargs: Miss(-1, "")
 
-    def call_another(self, args: tuple[Any, ...], kwargs: dict[str, Any], nearest: Miss) -> Any:
-        for program in self.programs[1:]:
-            result = program.launch(args, kwargs)
-            if type(result) is not Miss:
-                self.programs.remove(program)
-                self._promote(program)
-                return result
-            nearest = max(nearest, result)
+    def call_another(self, args: tuple[Any, ...], kwargs: dict[str, Any], stop: Miss | Exception) -> Any:
+        """Finds or makes the program for a call, which the last one that was used has `stop`ped short of."""
+        journal, traces, nearest = self.history.journal, self.traces, Miss(-1, "the outcome of a branch")
+        tried, is_new = self.programs[:1], False
+        try:
+            while True:
+                if isinstance(stop, Surprise):
+                    journal.outcomes, tried = stop.outcomes, []
+                elif isinstance(stop, UnexpectedNaNError):  # which eager code might not have; see `recording/joint.py`
+                    self.programs.clear()
+                    self.history.is_careful = True
+                elif is_new:
+                    raise TraceError(f"jit: {stop.cause} changed while the function was being compiled; call it again")  # type: ignore[union-attr]
+                else:
+                    nearest = max(nearest, stop)  # type: ignore[type-var, assignment]
+                fitting = (
+                    x
+                    for x in self.programs
+                    if x not in tried and x.guesses[: len(journal.outcomes)] == journal.outcomes
+                )
+                program = min(fitting, key=lambda x: x.is_probe, default=None)
+                is_new = program is None
+                if program is None:
+                    program = self._compile(args, kwargs, nearest, self.traces - traces)
+                tried.append(program)
+                try:
+                    stop = program.launch(args, kwargs)
+                except (Surprise, UnexpectedNaNError) as error:
+                    stop = error
+                    continue
+                if type(stop) is not Miss:
+                    self._promote(program)
+                    return stop
+        finally:
+            journal.clear()
 
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any], nearest: Miss, so_far: int) -> Any:
         from tapegrad.autograd.jit.program import compile_function  # LLVM loads on first use
 
+        name = getattr(self.function, "__name__", "the function")
+        if so_far == _MOST_TRACES_IN_A_CALL:
+            raise TraceError(
+                f"jit: {name} needs one traced value after another in Python, and each takes a program of its own; "
+                "keep them in tensors, or move the printing and appending out of the loops and branches that use them"
+            )
         if self.traces + 1 == _TRACES_BEFORE_WARNING:
             warnings.warn(
-                f"jit: {getattr(self.function, '__name__', 'the function')} has been compiled {_TRACES_BEFORE_WARNING} "
-                f"times, this time because {nearest.cause} changed. Pass what changes as a tensor, array or float "
-                "argument, and pad data to a few fixed shapes",
-                stacklevel=3,
+                f"jit: {name} has been compiled {_TRACES_BEFORE_WARNING} times, this time because {nearest.cause} "
+                "changed. Pass what changes as a tensor, array or float argument, and pad data to a few fixed shapes",
+                stacklevel=4,
             )
-        self._promote(
-            compile_function(_transformed if _TRANSFORM in kwargs else self.function, args, kwargs, self.is_careful)
-        )
+        program = compile_function(_transformed if _TRANSFORM in kwargs else self.function, args, kwargs, self.history)
         self.traces += 1
-        result = self.launch(args, kwargs)
-        if type(result) is Miss:
-            raise TraceError(f"jit: {result.cause} changed while the function was being compiled; call it again")
-        return result
-
-    def call_carefully(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """For when a gradient that went through a loop or a branch has a NaN, which eager code might not have."""
-        self.clear()
-        self.is_careful = True
-        return self.call_another(args, kwargs, Miss(-1, "a gradient"))
+        if not program.is_probe or len(program.guesses) in self.history.lessons.confirmed:
+            self._promote(program)
+        return program
 
     def explain(self) -> Explanation:
         """The program that ran last, and the kernels that it was fused into."""
@@ -93,7 +120,7 @@ class _Cache:
         return Explanation(self.programs[0])
 
     def _promote(self, program: Any) -> None:
-        others = self.programs[: MOST_PROGRAMS - 1]
+        others = [x for x in self.programs if x is not program][: MOST_PROGRAMS - 1]
         totals = itertools.accumulate(each.nbytes for each in others)
         self.programs[:] = [program, *(each for each, total in zip(others, totals) if total <= MOST_BYTES)]
         self.launch = program.launch
@@ -142,15 +169,19 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
 
     def jitted(*args: Any, **kwargs: Any) -> Any:
         if current_context().intercepts and _runs_inline():
-            return function(*args, **kwargs)
+            return followed(function)(*args, **kwargs)
         with state_lock:
             try:
                 try:
                     result = cache.launch(args, kwargs)
-                    return result if type(result) is not Miss else cache.call_another(args, kwargs, result)
-                except UnexpectedNaNError:
-                    pass
-                return cache.call_carefully(args, kwargs)
+                    if type(result) is not Miss:
+                        return result
+                except (Surprise, UnexpectedNaNError) as stop:
+                    result = stop
+                except BaseException:
+                    cache.history.journal.clear()
+                    raise
+                return cache.call_another(args, kwargs, result)
             except MemoryError as error:
                 raise out_of_memory("jit", error) from None
 

@@ -2,27 +2,53 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.jit.reach import Reach
+from tapegrad.autograd.jit import watch
 from tapegrad.autograd.jit.trace import Trace
 from tapegrad.autograd.recording.attachments import hooks_of
 from tapegrad.autograd.recording.hooks import HOOKED
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
-def guard_state(trace: Trace, reach: Reach) -> None:
-    script, library = trace.script, Reach(reach.snapshot)
+def guard_state(trace: Trace, tensors: dict[int, tuple[Tensor, str]]) -> None:
+    """`tensors` are those that the function has found outside, with their paths."""
+    script = trace.script
     for holder, name in trace.library_state:
-        path = f"{type(holder).__name__}.{name}"
-        library.escape(library.attribute(holder, name, path), path)
-    library.finish()
-    reach.snapshot.write_guards()
+        path, state = f"`{type(holder).__name__}.{name}`", getattr(holder, name)
+        script.guard(f"{script.constant(holder)}.{name} is {script.constant(state)}", path)
+        if isinstance(state, dict):
+            _guard_watched(trace, state, path)
     # The program checks the shapes of its own inputs, but Python code may have asked for another tensor's.
-    for key, (tensor, path) in reach.tensors.items():
+    for key, (tensor, path) in tensors.items():
         if key not in trace.sources and tensor._base is None:
             data = script.let(f"{script.constant(tensor)}._data")
             condition = f"{data}.shape == {tensor.shape} and {data}.dtype == {script.constant(tensor.dtype)}"
             script.guard(condition, f"the shape or dtype of `{path}`")
+
+
+def _items(state: Any) -> list[Any]:
+    return [y for key, x in state.items() for y in (key, x, *(_items(x) if isinstance(x, dict) else ()))]
+
+
+def _guard_watched(trace: Trace, state: dict[Any, Any], path: str) -> None:
+    """Nested dicts are looked through only if one of them has announced a change."""
+    before, checked = _items(state), [None]
+    is_announced = all(isinstance(x, watch.WatchedDict) for x in (state, *before) if isinstance(x, dict))
+
+    def is_as_before() -> bool:
+        version, now = watch.version[0], _items(state)
+        is_same = len(now) == len(before) and all(a is b for a, b in zip(now, before))
+        checked[0] = version if is_same and is_announced else None
+        return is_same
+
+    script = trace.script
+    script.guard(
+        f"{script.constant(watch.version)}[0] == {script.constant(checked)}[0] or {script.constant(is_as_before)}()",
+        path,
+        once=(id(state), path),
+    )
 
 
 def _has_hooks(*tensors: Tensor) -> bool:

@@ -29,11 +29,12 @@ def _keep(items: tuple[Array, ...], *read: tuple[Tensor, int]) -> None:
 class Launcher:
     """The launcher's code has four parts: guards, the call, making the results, and writing state.
 
-    `writes` are statements for the last part, besides those that the tensors need.
+    If the function `raises`, its `result` is the exception, and it writes to no tensor.
     """
 
-    def __init__(self, trace: Trace, results: Results, result: Any, writes: list[str]) -> None:
-        self._trace, self._script, self._results, self._writes = trace, trace.script, results, list(writes)
+    def __init__(self, trace: Trace, results: Results, result: Any, raises: bool = False) -> None:
+        self._trace, self._script, self._results = trace, trace.script, results
+        self._writes: list[str] = []
         self._unread: set[int] = set()  # the slots whose old values the program does not need
         self._lasting: set[int] = set()  # those that tend to hold the same array from call to call
 
@@ -41,9 +42,11 @@ class Launcher:
         guard_aliases(trace.script, sources)
         for source in sources:
             self._place(source)
-            self._write_back(source)
-            self._write_gradient(source)
-        self._result = results.export(result)
+            if not raises:
+                self._write_back(source)
+                self._write_gradient(source)
+        results.write_effects()
+        self._result = f"{'raise' if raises else 'return'} {results.export(result)}"
         results.finish()
         if trace.device == "cuda":
             self._upload({x.slot for x in sources if x.is_captured and x.original._is_roaming()})
@@ -132,5 +135,5 @@ class Launcher:
             "    finish(status, items)",
             *(f"    {feeds[slot]} = items[{slot}]" for slot in slots if slot in self._unread),
         ]
-        ending = [*results.lines, *self._writes, f"return {self._result}"]
+        ending = [*results.lines, *self._writes, *results.effects, self._result]
         return script.define("args, kwargs", script.lines, [*call, *ending])

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import gc
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tapegrad.autograd.jit.attempts import capture
 from tapegrad.autograd.jit.backward_trace import trace_backward
-from tapegrad.autograd.jit.capture import capture
+from tapegrad.autograd.jit.journal import History
 from tapegrad.autograd.jit.launcher import Launcher
 from tapegrad.autograd.jit.refusals import place, users_line
 from tapegrad.autograd.jit.trace import Trace
@@ -36,6 +37,10 @@ class Program:
     `source` is the code of `launch`, `graph` is what it computes, and `nbytes` is about how much memory it holds.
     """
 
+    guesses: tuple[Any, ...] = ()  # the outcomes that it was traced for; see `guesses.py`
+    is_probe = False  # whether it only finds the next outcome
+    loops: Sequence[str] = ()  # what became of each of Python's loops
+
     def __init__(self, trace: Trace, launcher: Launcher) -> None:
         self.plan = plan(launcher.lower())
         self.graph = launcher.graph
@@ -48,10 +53,16 @@ class Program:
 
 
 @_without_collections()
-def compile_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_careful: bool) -> Program:
+def compile_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History) -> Program:
     name = getattr(function, "__name__", type(function).__name__)
     with _naming_the_line(function):
-        return Program(*capture(function, args, kwargs, lambda: Trace(name, is_careful, _compile_backward)))
+        trace, launcher, loops = capture(
+            function, args, kwargs, history, lambda: Trace(name, history.is_careful, _compile_backward)
+        )
+        guesses = trace.guesses
+        program = Program(trace, launcher)
+    program.guesses, program.is_probe, program.loops = guesses.taken, guesses.is_probe, loops
+    return program
 
 
 @_without_collections()

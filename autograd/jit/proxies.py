@@ -25,10 +25,11 @@ COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "
 class Plain(Proxy):
     """A NumPy array. It computes as a tensor does, and its results stay plain until they meet a real one."""
 
-    __slots__ = ("_tensor",)
+    __slots__ = ("_is_index", "_is_number", "_tensor")
 
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor
+    def __init__(self, tensor: Tensor, is_number: bool = False) -> None:
+        self._tensor, self._is_number = tensor, is_number  # a Python number, such as `.item()` gives
+        self._is_index = False  # a small int, such as a loop's position
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -65,7 +66,7 @@ class Plain(Proxy):
         _forward(Tensor.__setitem__, self, index, _off_the_tape(value))
 
     def __deepcopy__(self, memo: Any = None) -> Plain:
-        return Plain(self._tensor.copy())
+        return self if self._is_number else Plain(self._tensor.copy())
 
     __copy__ = __deepcopy__
 

@@ -49,6 +49,7 @@ class Results:
         self.outputs: list[tuple[Variable, int | None]] = []  # each with the input that it replaces, if any
         self.allocations: list[tuple[str, str]] = []  # a variable and its expression, for each fresh output
         self.lines: list[str] = []
+        self.effects: list[str] = []  # the statements that come after those, and after the writes to tensors
         self._trace, self._script, self._known_objects, self._passed = trace, trace.script, known_objects, passed
         sources = trace.sources.values()
         self._fresh: dict[Any, str] = {}
@@ -116,6 +117,9 @@ class Results:
         if x._entry is None or x._entry.state != FRESH or x._entry in self._known_entries:
             return self._tape.name(x._entry, None, "")
         return self._tape.name(x._entry, x._data, self.array(x._data))
+
+    def write_effects(self) -> None:
+        """Fills `effects`. A backward pass has none."""
 
     def finish(self) -> None:
         """Comes last. The entries are made ahead of the tensors that hold them."""

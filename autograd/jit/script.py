@@ -46,6 +46,7 @@ class Script:
         self.source = ""
         self._constants: dict[int, str] = {}
         self._variables: dict[str, str] = {}
+        self._guarded: set[Any] = set()
 
     def constant(self, thing: Any) -> str:
         """A name for an object."""
@@ -64,15 +65,23 @@ class Script:
         if expression.isidentifier():
             return expression
         if expression not in self._variables:
-            self._variables[expression] = f"v{len(self._variables)}"
+            self._variables[expression] = f"v{len(self.lines)}"
             self.lines.append(f"{self._variables[expression]} = {expression}")
         return self._variables[expression]
 
     def miss(self, cause: str) -> str:
         return self.constant(Miss(len(self.lines), cause))
 
-    def guard(self, condition: str, cause: str) -> None:
-        self.lines.append(f"if not ({condition}): return {self.miss(cause)}")
+    def guard(self, condition: str, cause: str, once: Any = None) -> None:
+        """A condition that has been written already is left out. `once` may stand for it in that."""
+        if (once or condition) not in self._guarded:
+            self._guarded.add(once or condition)
+            self.lines.append(f"if not ({condition}): return {self.miss(cause)}")
+
+    def forget(self) -> None:
+        """For after a line that may change anything: what has been read must be read again."""
+        self._variables.clear()
+        self._guarded.clear()
 
     def unchanged(self, expression: str, value: Any) -> str:
         """The condition that an expression still gives `value`."""

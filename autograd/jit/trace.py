@@ -137,6 +137,10 @@ class Trace:
         self.sources = {}
         self.floats: list[Live] = []
         self.library_state: list[tuple[Any, str]] = []
+        self.stored: set[Any] = set()  # the keys of the places that the function has stored to
+        self.interpreter: Any = None  # of the user's Python, which also sets the next two
+        self.journal: Any = None
+        self.guesses: Any = None
         self._derived: dict[int, tuple[Tensor, Tensor]] = {}
         self._settings: dict[tuple[int, str], Any] = {}
         self._plain: set[int] = set()
@@ -197,6 +201,18 @@ class Trace:
     def recomputing(self) -> contextlib.AbstractContextManager[None]:
         """A block that is under `checkpoint`, whose results a loop should therefore not keep."""
         return contextlib.nullcontext()
+
+    def follow(self, function: Any, is_body: bool = False) -> Any:
+        """What our own code should call in place of a function of the user's, so that the trace sees into it."""
+        return function if self.interpreter is None else self.interpreter.follow(function, is_body)
+
+    def guess(self, x: Symbol) -> Any:
+        """A value for a traced bool or int, which the program will check. It is None if that cannot be done here."""
+        return self.guesses and self.guesses.take(x)
+
+    def note_store(self, key: Any) -> None:
+        self.stored.add(key)
+        self._settings.clear()  # it may be one of them
 
     def as_plain(self, tensor: Tensor) -> Plain:
         return Plain(tensor._off_tape())

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _ticks = itertools.count(1)
 
@@ -11,16 +14,24 @@ version = [0]
 """Changes whenever any watched object does."""
 
 
+SELF_GUARDING: set[Callable[..., Any]] = set()
+ASKED_AGAIN: set[Callable[..., Any]] = set()
+
+
+def guards_itself(function: F) -> F:
+    """Marks a function that tells the trace what it reads. `jit` then runs it as it is, and does not interpret it."""
+    SELF_GUARDING.add(function)
+    return function
+
+
+def asked_again(function: F) -> F:
+    """Marks a test on a container. Each compiled call makes the test again, in place of checking all the items."""
+    ASKED_AGAIN.add(function)
+    return function
+
+
 class Watched:
-    """`jit` follows the attributes of these that hold tensors or other watched objects."""
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        version[0] = next(_ticks)
-
-    def __delattr__(self, name: str) -> None:
-        super().__delattr__(name)
-        version[0] = next(_ticks)
+    """The base of models and optimizers. `jit` never takes one for a record of data, even if it is a dataclass."""
 
 
 def _announcing(method: Any) -> Any:

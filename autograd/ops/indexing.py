@@ -17,6 +17,7 @@ from tapegrad.autograd.hints import ArrayLike, Index
 from tapegrad.autograd.ops.logic import equal, where
 from tapegrad.autograd.ops.settings import broadcasts_to
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
+from tapegrad.autograd.recording.leaving import known_or_guessed
 from tapegrad.autograd.recording.masks import Cleared, Scattered
 from tapegrad.autograd.recording.operands import Proxy, as_operand, as_tensor, namespace
 from tapegrad.autograd.recording.roles import is_scalar, made
@@ -97,7 +98,7 @@ def _as_index(x: Tensor, index: Any) -> Items:
                     f"a boolean index of shape {item.shape} does not match the axes {covered} "
                     f"of a tensor of shape {x.shape}; build the mask from those axes"
                 )
-            result += _known_mask(item).nonzero()
+            result += _true_places(item)
         else:
             result.append(item)
         axis += x.ndim - sum(widths) if item is ... else width
@@ -139,14 +140,22 @@ def _is_mask(item: Any) -> bool:
     return hasattr(item, "dtype") and item.dtype == BOOL
 
 
-def _known_mask(mask: Array) -> np.ndarray:
-    known = mask.xp.known_value(mask) if type(mask) is Symbol else mask
-    if known is None:
+def _true_places(mask: Array) -> Items:
+    """`mask.nonzero()`. A trace must guess how many there are, since shapes are fixed."""
+    if type(mask) is not Symbol:
+        return mask.nonzero()
+    xp, had_refused = mask.xp, mask.xp.draft.has_refused
+    if (known := xp.known_value(mask)) is not None:
+        return known.nonzero()
+    flat, xp.draft.has_refused = xp.reshape(mask, (mask.size,)), had_refused
+    count = known_or_guessed(xp.sum(flat, (0,), False))
+    if count is None:
         raise TraceError(
-            "the shape of x[mask] depends on the mask's values, so it cannot be compiled; "
+            "the shape of x[mask] depends on the mask's values, so it cannot be part of a compiled loop or branch; "
             "keep the shape with tg.where(mask, x, 0)"
         )
-    return known
+    places = xp.getitem(xp.argsort(~flat, 0), (slice(int(count)),))
+    return tuple([places // math.prod(mask.shape[axis + 1 :]) % length for axis, length in enumerate(mask.shape)])
 
 
 def _is_flag(index: Any) -> bool:

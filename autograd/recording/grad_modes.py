@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, ParamSpec, Self, TypeVar, overload
 
-from tapegrad.autograd.core.context import RECORDING
+from tapegrad.autograd.core.context import RECORDING, followed
 from tapegrad.autograd.recording.scopes import Scope
 
 P = ParamSpec("P")
@@ -35,7 +35,7 @@ class _GradMode(Scope[bool]):
         @functools.wraps(function)
         def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
             with type(self)():
-                return function(*args, **kwargs)
+                return followed(function)(*args, **kwargs)
 
         return wrapper
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tapegrad.autograd.core.context import followed
 from tapegrad.autograd.core.grads import as_gradient
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike
@@ -59,7 +60,7 @@ def register_hook(tensor: Tensor, hook: Callable[[Tensor], ArrayLike | None]) ->
     def run(gradient: Array) -> Array:
         is_tensor = isinstance(gradient, Tensor)
         given = made(gradient.copy() if is_tensor else wrap(compact(gradient)))
-        returned = hook(given)
+        returned = followed(hook)(given)
         new = as_gradient("hook", given if returned is None else returned, given)
         return new if is_tensor else new._data
 

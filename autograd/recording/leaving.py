@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tapegrad.autograd.core.context import is_grad_enabled
+from tapegrad.autograd.core.context import current_trace, is_grad_enabled
 from tapegrad.autograd.core.entry import FRESH
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.batches import Batched
@@ -32,12 +32,28 @@ def known_values(x: Tensor, action: str) -> Array:
         raise ValueError(f"vmap: {action} needs one value, but each example has its own; {remedy}")
     if type(data) is not Symbol:
         return data
-    known = data.xp.known_value(data)
+    known = known_or_guessed(data)
     if known is None:
         raise TraceError(
             f"{action} needs a tensor's values, which are not known while a function is traced; "
             f"{remedy}, or return the tensor and look at it outside"
         )
+    return known
+
+
+def known_or_guessed(x: Symbol) -> Array:
+    """A symbol's values if they are constant. For one bool or int, a trace may guess. Else None."""
+    draft, trace = x.xp.draft, current_trace()
+    had_refused, known = getattr(draft, "has_refused", False), x.xp.known_value(x)
+    if (
+        known is None
+        and trace is not None
+        and x.size == 1
+        and x.dtype.kind != "f"
+        and (known := trace.guess(x)) is not None
+    ):
+        draft.has_refused = had_refused
+        return np.reshape(known, x.shape)
     return known
 
 

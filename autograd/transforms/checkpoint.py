@@ -14,7 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from tapegrad.autograd.core.context import attaching, current_context, is_grad_enabled
+from tapegrad.autograd.core.context import attaching, current_context, followed, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.recording import anomalies
@@ -124,4 +124,4 @@ def checkpoint(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R
     context = current_context()
     recomputing = context.trace.recomputing() if context.trace else contextlib.nullcontext()
     with attaching(witnesses=(witness, *context.witnesses)), recomputing:
-        return function(*args, **kwargs)
+        return followed(function)(*args, **kwargs)

@@ -11,6 +11,7 @@ import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.broadcasting import unbroadcast
+from tapegrad.autograd.core.context import followed
 from tapegrad.autograd.core.op import OUT, Op
 from tapegrad.autograd.core.tensor import wrap
 from tapegrad.autograd.recording.errors import UsersOp, broadcast_problem
@@ -96,6 +97,8 @@ class _Call:
             given, outs = self._in_order([*g, *[None] * len(out)]), self._in_order(out)
             gs = [xp.full(x.shape, 0, x.dtype) if each is None else each for each, x in zip(given, outs)]
         arrays, count = (*gs, *outs, *operands), len(outs)
+
+        rule = followed(rule) if self._differentiable else rule
 
         def call(*flat: Any) -> Any:
             return rule(flat[:count], flat[count : 2 * count], *flat[2 * count :]) if is_tuple else rule(*flat)

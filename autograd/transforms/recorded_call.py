@@ -12,6 +12,7 @@ from tapegrad.autograd.core.context import (
     RECORDING,
     current_context,
     current_trace,
+    followed,
     is_grad_enabled,
 )
 from tapegrad.autograd.core.entry import Entry, history, next_number
@@ -99,7 +100,7 @@ class Recording:
             self.variables = arguments[places[0]] if is_one else tuple(arguments[i] for i in places)
             for i in places:
                 arguments[i] = trees.refill(args[i], map(_argument, trees.leaves(args[i]), trees.leaves(arguments[i])))
-            result = function(*arguments, **kwargs)
+            result = followed(function)(*arguments, **kwargs)
             if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
                 raise TypeError(
                     f"{caller}: with has_aux=True the function must return a pair, not a {type(result).__name__}"

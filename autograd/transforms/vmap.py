@@ -10,7 +10,7 @@ import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.context import attaching, current_context
+from tapegrad.autograd.core.context import attaching, current_context, followed
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop import pandas_labels
 from tapegrad.autograd.ops.settings import as_axis
@@ -107,7 +107,7 @@ def vmap(function: Callable[..., Any], in_axes: MappedAxes = 0, out_axes: Mapped
                 return _move(y, 0, as_axis("vmap", axis, y.ndim))
 
             positional, keywords = trees.map_leaves(example, arguments)
-            return _with_axes(stacked, function(*positional, **keywords), out_axes, "out_axes")
+            return _with_axes(stacked, followed(function)(*positional, **keywords), out_axes, "out_axes")
 
         result = mapping(next(iter(sizes)), on_batch)
         is_recorded = any(isinstance(y, Tensor) and y.requires_grad for y in trees.leaves(result))

@@ -8,7 +8,7 @@ from tapegrad.backends.compiler.passes.buffers import make_kernels
 from tapegrad.backends.compiler.passes.copies import insert_copies
 from tapegrad.backends.compiler.passes.early_gathers import hasten_gathers
 from tapegrad.backends.compiler.passes.fusion import fuse
-from tapegrad.backends.compiler.passes.schedule import final_copies, schedule
+from tapegrad.backends.compiler.passes.schedule import final_copies, order_barriers, schedule
 from tapegrad.backends.compiler.passes.transposition import transpose_products
 
 MISFIT = -1
@@ -28,6 +28,7 @@ def _scheduled(graph: NodeGraph) -> tuple[list[Slot], list[Kernel], dict[Buffer,
     for kernel in kernels:
         if isinstance(kernel.function, Control):
             _plan_regions(kernel, kernel.function)
+    order_barriers(kernels)
     replaced = graph.replaced()
     slots = [Slot(node.shape, node.dtype, node in replaced) for node in graph.inputs]
     replacements, fresh = {}, {}

@@ -42,7 +42,7 @@ class LBFGS(Optimizer):
     array([1., 1.])
     """
 
-    _guards_itself = (*Optimizer._guards_itself, "_memory")  # type: ignore[assignment]
+    _guarded_attributes = (*Optimizer._guarded_attributes, "_memory")  # type: ignore[assignment]
 
     def __init__(
         self,

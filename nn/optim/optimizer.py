@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import attaching, current_context
+from tapegrad.autograd.core.context import attaching, current_context, followed
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.jit.watch import Watched, WatchedDict
+from tapegrad.autograd.jit.watch import Watched, WatchedDict, guards_itself
 from tapegrad.autograd.recording.grad_modes import enable_grad
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
@@ -60,7 +60,7 @@ class Optimizer(Watched):
     A subclass defines `state_names` and `update`, or else a `step` that keeps what it needs in `state[parameter]`.
     """
 
-    _guards_itself = ("param_groups", "state", "defaults")  # it tells `jit` what it reads
+    _guarded_attributes = ("param_groups", "state", "defaults")  # it tells `jit` what it reads
 
     def __init__(self, params: Params, defaults: Settings) -> None:
         name = type(self).__name__
@@ -126,6 +126,7 @@ class Optimizer(Watched):
     def _parameters(self) -> list[Tensor]:
         return [x for group in self.param_groups for x in group["params"]]
 
+    @guards_itself
     def _groups(self) -> list[Settings]:
         trace = current_context().trace
         return self.param_groups if trace is None else trace.settings(self, "param_groups")
@@ -148,6 +149,7 @@ class Optimizer(Watched):
         # A NumPy float64 as a rate would promote float32 weights; a Python float does not.
         return float(x) if isinstance(x, (numbers.Real, np.ndarray)) else x
 
+    @guards_itself
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clears the parameters' gradients, which `backward` would otherwise add to."""
         is_plain = set_to_none and current_context().trace is None
@@ -158,9 +160,10 @@ class Optimizer(Watched):
                 else:
                     x.grad = None if set_to_none or x.grad is None else 0
 
+    @guards_itself
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Moves each parameter that has a gradient. A `closure` is called first, and its result returned."""
-        result = None if closure is None else enable_grad()(closure)()
+        result = None if closure is None else enable_grad()(followed(closure))()
         if self._average is not None:
             self._average()
         trace, has_moved = current_context().trace, False
@@ -171,6 +174,7 @@ class Optimizer(Watched):
             self._warn_of_no_gradients()
         if trace is not None:
             trace.depend_on(self, "state")
+            trace.depend_on(self, "_average")
         return result
 
     def _warn_of_no_gradients(self) -> None:
@@ -183,7 +187,7 @@ class Optimizer(Watched):
 
     def _step_group(self, group: Settings, is_traced: bool) -> bool:
         """Returns whether any parameter had a gradient."""
-        names, has_moved = self.state_names(group), False
+        names, has_moved = (followed(self.state_names) if is_traced else self.state_names)(group), False
         kind: Any = type(self)
         needed, moments, may_compile = _kinds_of_state(kind, names)
         least = math.inf

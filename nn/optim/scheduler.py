@@ -10,8 +10,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from tapegrad.autograd.core.context import current_trace
-from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn.optim.optimizer import Optimizer
 
 
@@ -69,11 +67,6 @@ class LRScheduler:
         return values
 
     def _advance(self) -> None:
-        if current_trace() is not None:
-            raise TraceError(
-                f"{type(self).__name__}.step() would run only once; call it outside the jitted function, "
-                "which takes the new rate without compiling again"
-            )
         self.last_epoch += 1
 
     def _set(self, rates: list[float]) -> None:

@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from tapegrad.autograd.core.context import followed
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 
 Settings = dict[str, Any]
@@ -19,7 +20,7 @@ def updated(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings
     state = {
         name: xp.astype(x, FLOAT64) + 1 if name == "step" else xp.astype(x, weight.dtype) for name, x in state.items()
     }
-    return optimizer.update(xp, weight, grad, state, settings), state
+    return followed(optimizer.update)(xp, weight, grad, state, settings), state
 
 
 def updated_by_name(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:

@@ -188,7 +188,7 @@ def _branch(inputs: Types, if_true: Graph, if_false: Graph) -> Types:
 TYPE_RULES: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(_ufunc, name) for name in UFUNCS if name not in LOGICAL},
     **{name: functools.partial(_reduction, name) for name in REDUCTIONS},
-    **dict.fromkeys(["asarray", "later", "expect_no_nan", "special", "check_range", "horner"], _same),
+    **dict.fromkeys(["asarray", "later", "expect_no_nan", "fail_if", "special", "check_range", "horner"], _same),
     "arange": lambda inputs, count: Type((int(count),), INT64),
     "astype": lambda inputs, dtype: Type(inputs[0].shape, dtype),
     "where": _where,

@@ -182,6 +182,10 @@ class Tracer(Namespace):
         inputs = [self._operand(x) for x in matrices]
         return self._emit_several("linalg", inputs, _infer_once("linalg", tuple(x.type for x in inputs), (name,)), name)
 
+    def fail_if(self, failed: Array, complain: Callable[..., Any], *operands: Symbol) -> None:
+        """Stops the program if `failed` holds, by calling `complain` on the operands' values. That must raise."""
+        self._emit_several("fail_if", [self._operand(x) for x in (failed, *operands)], [Type((), BOOL)], complain)
+
     def host_call(
         self, function: Callable[..., Array], operands: Sequence[Array], shape: Shape, dtype: DType
     ) -> Symbol:

@@ -87,6 +87,11 @@ def _check_range(walker: Walker, equation: Equation, operands: Operands, low: in
     return builder.map("where", [outside, builder.full((), 0, x.dtype), x], x.dtype)
 
 
+def _fail_if(walker: Walker, equation: Equation, operands: Operands, complain: Callable[..., Any]) -> Strided:
+    walker.builder.check(operands[0], operands[1:], complain)
+    return operands[0]
+
+
 def _raise_for_nan() -> None:
     raise UnexpectedNaNError
 
@@ -215,6 +220,7 @@ LOWERING_RULES: dict[str, Rule] = {
     **dict.fromkeys(["argsort", "cumsum", "cumprod", "horner", "linalg"], _on_host),
     "host_call": _host_call,
     "check_range": _check_range,
+    "fail_if": _fail_if,
     "expect_no_nan": _expect_no_nan,
     "asarray": lambda walker, equation, operands: operands[0],
     "arange": lambda walker, equation, operands, count: walker.builder.iota(count),

@@ -68,6 +68,25 @@ def schedule(kernels: list[Kernel], replacements: dict[Buffer, int], is_region: 
     return list(order)
 
 
+def order_barriers(kernels: list[Kernel]) -> None:
+    """A check whose function `is_barrier` keeps its place among the kernels that can fail."""
+    barrier, since = None, []
+    for kernel in (x for x in kernels if x.can_fail):
+        is_barrier = getattr(kernel.function, "is_barrier", False)
+        for earlier in [*since * is_barrier, *filter(None, [barrier])]:
+            if not _waits_for(earlier, kernel):
+                kernel.after.add(earlier)
+        barrier, since = (kernel, []) if is_barrier else (barrier, [*since, kernel])
+
+
+def _waits_for(kernel: Kernel, other: Kernel) -> bool:
+    seen, pending = {kernel}, [kernel]
+    while pending:
+        pending += (fresh := pending.pop().after - seen)
+        seen |= fresh
+    return other in seen
+
+
 def final_copies(kernels: list[Kernel], replacements: dict[Buffer, int]) -> list[Kernel]:
     """Kernels that copy each buffer to its slot, when nothing else needs the slot and nothing can fail."""
     if not replacements:

@@ -15,7 +15,7 @@ from tapegrad.backends.compiler.simplify.editing import Loop, emit, region, zero
 Item = Operand | Graph
 """Something that may be needed. A loop or a branch goes by its first region."""
 
-_UNCHECKED_INPUTS = {"check_range": 0, "getitem": 1, "setitem": 2, "add_at": 2}
+_UNCHECKED_INPUTS = {"check_range": 0, "fail_if": 0, "getitem": 1, "setitem": 2, "add_at": 2}
 """For each primitive that can fail, how many inputs come before those whose values it checks."""
 
 

@@ -1,0 +1,100 @@
+"""Real NumPy arrays in traced code. Each stays real for as long as it can, so that work on constants is done once.
+
+An array from outside is guarded by its values if NumPy computes on it, and is an input if it meets traced values. An
+array that gets traced values written to it must be a stand-in from the start, which takes another trace.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tapegrad.autograd.capture.lessons import learn
+from tapegrad.autograd.capture.values import Late
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.recording.operands import roaming
+from tapegrad.backends.arrays.dtypes import SUPPORTED
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.capture.interpreter import Interpreter
+
+_LARGEST_CONSTANT = 16  # elements
+
+
+def _root(array: np.ndarray) -> np.ndarray:
+    return array.base if isinstance(array.base, np.ndarray) else array
+
+
+class Arrays:
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter, self._outside, self._lessons = interpreter, interpreter.outside, interpreter.lessons
+        self._origins: dict[
+            int, tuple[Any, Any]
+        ] = {}  # for the owner of some memory: a reference to it, and its lesson
+        self._used: list[np.ndarray] = []  # of those from outside
+
+    def new(self, result: Any) -> Any:
+        """Is given what NumPy has returned to traced code, and returns that or a stand-in."""
+        if type(result) is tuple and any(type(x) is np.ndarray for x in result):
+            return tuple(map(self.new, result))
+        if type(result) is not np.ndarray or result in self._outside or self._origin(_root(result)) is not None:
+            return result
+        site = self._interpreter.site
+        if site in self._lessons.traced and result.dtype in SUPPORTED:
+            return self.traced(result)
+        self._origins[id(_root(result))] = weakref.ref(_root(result)), site
+        self._outside.born(_root(result))
+        return result
+
+    def _origin(self, root: np.ndarray) -> Any:
+        reference, lesson = self._origins.get(id(root), (type(None), None))
+        return lesson if reference() is root else None
+
+    def operand(self, array: np.ndarray, meets_traced: bool) -> Any:
+        """What native code should get in place of an array."""
+        if array not in self._outside:
+            return array
+        if id(array) in self._interpreter.effects.changers:
+            return self._interpreter.effects.needed(self._interpreter.effects.lazily(np.copy, array))
+        self._used.append(array)
+        if type(array) is np.ndarray and array.dtype in SUPPORTED:
+            if (meets_traced and array.size > _LARGEST_CONSTANT and array.dtype != bool) or self._outside.is_refilled(
+                array
+            ):
+                return self._outside.array_as_input(array)
+        self._outside.pin(array)
+        self._origins.setdefault(id(_root(array)), (weakref.ref(_root(array)), id(array)))
+        return array
+
+    def traced(self, array: np.ndarray) -> Plain:
+        """A stand-in with an array's values, say for a traced index."""
+        found = self.operand(array, meets_traced=True)
+        return found if type(found) is Plain else Plain(roaming(Tensor(found)))
+
+    def before_write(self, array: np.ndarray, is_traced: bool) -> None:
+        """Makes sure that NumPy may simply write to an array."""
+        lesson = id(array) if array in self._outside else self._origin(_root(array))
+        is_shared = self._outside.regions and not self._outside.is_own(_root(array))
+        if is_traced or is_shared or type(lesson) is int:
+            refusal = "it writes traced values to a NumPy array that cannot be followed; use tg.zeros, or a .copy()"
+            if lesson is None or array.dtype not in SUPPORTED:
+                raise TraceError(refusal)
+            learn(self._lessons.traced, [lesson], refusal)
+
+    def write_back(self) -> None:
+        """Has the launcher copy the new values into each array from outside that the function has written to."""
+        outside = self._outside
+        for key, (stand_in, first) in outside.arrays.items():
+            if stand_in._tensor._data is not first:
+                array, others = outside.objects[key], [*self._used, *map(outside.objects.get, outside.arrays)]
+                if key not in self._lessons.traced:
+                    learn(self._lessons.traced, [key], "")
+                if any(x is not array and np.may_share_memory(x, array) for x in others):  # type: ignore[arg-type]
+                    raise TraceError(
+                        f"it writes to `{outside.path(array)}`, and uses another view of that; use just one"
+                    )
+                self._interpreter.effects.steps.append(Late(np.copyto, (array, stand_in), {}, is_in_order=True))

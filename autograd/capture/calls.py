@@ -1,0 +1,226 @@
+"""Decides how a call is followed.
+
+| the function is | it is |
+| --- | --- |
+| the user's Python, or a layer's | interpreted; with no source, surveyed and then run |
+| one of our ops or transforms | run as it is, on stand-ins |
+| known to be pure | run now, with guards on all that it can read |
+| anything else | made again on each call, as an effect |
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import types
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+from tapegrad.autograd.capture import attributes, items, purity, specials
+from tapegrad.autograd.capture.branching import finish
+from tapegrad.autograd.capture.frames import EXITS, RESULT, Frame, bind_arguments
+from tapegrad.autograd.capture.places import Place
+from tapegrad.autograd.capture.statements import Statements
+from tapegrad.autograd.capture.survey import call_surveyed
+from tapegrad.autograd.capture.syntax import Definition, definition_of
+from tapegrad.autograd.capture.tracebacks import Stopped, note_line
+from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_traced, leaves
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.origins import is_core, is_foreign, is_ours, is_users
+from tapegrad.autograd.jit.watch import ASKED_AGAIN, SELF_GUARDING
+from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.capture.interpreter import Interpreter
+
+_UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
+
+
+def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    kind, receiver = type(function), getattr(function, "__self__", None) if type(function) is not Late else None
+    if kind is Late:
+        return interpreter.effects.call(function, args, kwargs)
+    if (result := specials.call(interpreter, function, args, kwargs)) is not NotImplemented:
+        return result
+    if kind is types.MethodType and not (
+        type(function.__func__) is types.FunctionType and is_foreign(function.__func__)
+    ):
+        return call(interpreter, function.__func__, (receiver, *args), kwargs)
+    if kind is functools.partial:
+        keywords = dict(items.pairs(interpreter, function.keywords))
+        return call(interpreter, function.func, (*function.args, *args), keywords | kwargs)
+    if kind is types.FunctionType and not is_foreign(function):
+        return _call_function(interpreter, function, args, kwargs)
+    if is_a(function, _UNBOUND) and args and is_a(args[0], function.__objclass__):
+        return call(interpreter, function.__get__(args[0]), args[1:], kwargs)
+    if is_a(function, type) and not is_foreign(function) and not is_core(function) and not issubclass(function, Tensor):
+        return _instantiate(interpreter, function, args, kwargs)
+    if is_core(function if is_a(function, type) else kind) or (is_a(function, type) and issubclass(function, Tensor)):
+        return interpreter.call_core(function, args, kwargs, passes_on=not is_a(function, type))
+    if method := not is_a(function, type) and attributes.own_method(interpreter, function, "__call__"):
+        return call(interpreter, method, args, kwargs)
+    if not callable(function):
+        raise TypeError(f"{interpreter.type_of(function).__name__!r} object is not callable")
+    if is_a(receiver, purity.CONTAINERS) and kind is not types.MethodType:
+        return items.call_method(interpreter, function, args, kwargs)
+    if kind is types.MethodWrapperType and function.__objclass__ is object:
+        return _object_method(interpreter, receiver, function, args, kwargs)
+    if purity.is_plumbing(function, interpreter.frame.is_library) and (
+        interpreter.frame.is_library or receiver not in interpreter.outside
+    ):
+        return function(*args, **kwargs)
+    if purity.is_pure(function):
+        return interpreter.call_pure(function, args, kwargs)
+    return interpreter.effects.call(function, args, kwargs)
+
+
+def _object_method(
+    interpreter: Interpreter, holder: Any, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    if method.__name__ in ("__setattr__", "__delattr__"):
+        return attributes.put_in_object(interpreter, holder, *(*args, MISSING)[:2])
+    return (
+        attributes.of_object(interpreter, holder, *args)
+        if method.__name__ == "__getattribute__"
+        else method(*args, **kwargs)
+    )
+
+
+def _instantiate(interpreter: Interpreter, kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if type(type(kind).__call__) is types.FunctionType:
+        if is_foreign(type(kind)):
+            return interpreter.call_pure(kind, args, kwargs)  # an enumeration
+        return call(interpreter, attributes.special(interpreter, kind, "__call__"), args, kwargs)
+    return make_instance(interpreter, kind, *args, **kwargs)
+
+
+def make_instance(interpreter: Interpreter, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`type.__call__`."""
+    if type(kind.__new__) is types.FunctionType and not hasattr(kind, "_fields") and not is_foreign(kind.__new__):
+        made = call(interpreter, attributes.get(interpreter, kind, "__new__"), (kind, *args), kwargs)
+    else:
+        is_plain = kind.__new__ is object.__new__
+        made = interpreter.outside.born(object.__new__(kind) if is_plain else kind.__new__(kind, *args, **kwargs))
+    if is_a(made, kind) and type(made).__init__ is not object.__init__:
+        call(interpreter, attributes.special(interpreter, made, "__init__"), args, kwargs)
+    return made
+
+
+def _is_data(x: Any) -> bool:
+    return (
+        is_a(x, (*ATOMS, Proxy, type))
+        or is_traced(x)
+        or hasattr(x, "__array__")
+        or (is_core(type(x)) and not callable(x))
+    )
+
+
+def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    outside = interpreter.outside
+    if function in ASKED_AGAIN and not outside.has_stores(args[0]):
+        answer, script = function(*args), interpreter.trace.script
+        if args[0] in outside:
+            script.guard(
+                f"{script.constant(function)}({', '.join(map(script.constant, args))}) is {answer}",
+                f"`{outside.path(args[0])}`",
+            )
+        return answer
+    if is_core(function) or function in SELF_GUARDING:
+        return interpreter.call_core(
+            function, args, kwargs, hasattr(function, "__wrapped__"), is_prepared=function in SELF_GUARDING
+        )
+    if is_ours(function):  # a function of layers has no state but what it is given
+        if (
+            not function.__closure__
+            and not function.__code__.co_flags & 0x20
+            and all(map(_is_data, leaves((args, kwargs))))
+        ):
+            return interpreter.call_core(function, args, kwargs)
+    elif id(function) not in interpreter.made and function.__globals__.get("__name__") != "contextlib":
+        outside.note(function, function.__name__)
+        outside.note(function.__globals__, "globals()")
+        if not is_users(function) and (interpreter.is_statement or interpreter.site in interpreter.lessons.plain):
+            return interpreter.effects.call(function, args, kwargs)  # such as a library's that writes a log
+        script = interpreter.trace.script
+        script.guard(
+            f"{script.constant(function)}.__code__ is {script.constant(function.__code__)}",
+            f"the code of {function.__name__}",
+        )
+    if function in outside:
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+            outside.note(cell, name)
+    definition = definition_of(function)
+    if definition is None:
+        return call_surveyed(interpreter, function, args, kwargs)
+    site, is_others = (
+        interpreter.site,
+        not is_ours(function) and not is_users(function) and function.__globals__.get("__name__") != "contextlib",
+    )
+    try:
+        return _interpret(interpreter, function, definition, args, kwargs)
+    except TraceError as error:
+        if is_others and is_users_frame(interpreter) and not outside.regions:
+            interpreter.give_up(site, str(error))
+        raise
+
+
+def is_users_frame(interpreter: Interpreter) -> bool:
+    return is_users(types.ModuleType(interpreter.frame.names.get("__name__") or "__main__"))
+
+
+def _default(interpreter: Interpreter, function: Any, name: str, place: int | None) -> Any:
+    outside, defaults = interpreter.outside, function.__kwdefaults__ if place is None else function.__defaults__
+    if function in outside and not is_ours(function):
+        attribute = "__kwdefaults__" if place is None else "__defaults__"
+        script, path = interpreter.trace.script, f"{function.__name__}.{attribute}"
+        script.guard(f"{script.constant(function)}.{attribute} is {script.constant(defaults)}", f"`{path}`")
+        outside.note(defaults, path)
+    if place is None:
+        return outside.load(Place(defaults, name, name)) if defaults else MISSING
+    value = defaults[place] if defaults and -place <= len(defaults) else MISSING
+    return outside.array_as_input(value) if id(value) in interpreter.lessons.traced and value in outside else value
+
+
+def _interpret(
+    interpreter: Interpreter, function: Any, definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    node, code = definition.node, function.__code__
+    values = bind_arguments(node.args, args, kwargs, functools.partial(_default, interpreter, function))
+    if values is None:
+        return function(*args, **kwargs)  # Python has the words for what is wrong, and raises before it runs anything
+    frame = Frame(interpreter, code, function.__globals__, dict(zip(code.co_freevars, function.__closure__ or ())))
+    frame.declare([*definition.variables, *EXITS, RESULT])
+    frame.first_argument = args[0] if args else MISSING
+    for name, value in values.items():
+        frame.cells[name].cell_contents = (
+            interpreter.outside.born(value) if node.args.kwarg and name == node.args.kwarg.arg else value
+        )
+    del values, args, kwargs
+    run = _run(interpreter, frame, definition)
+    if definition.is_generator:
+        return interpreter.outside.born(run)
+    try:
+        finish(run)
+    except Stopped as stopped:
+        raise stopped.stop from None
+    return frame.get(RESULT)
+
+
+@functools.lru_cache(4096)
+def _body(node: ast.FunctionDef | ast.Lambda) -> list[ast.stmt]:
+    if isinstance(node, ast.Lambda):
+        return [ast.copy_location(ast.Return(node.body), node.body)]
+    return [*node.body, ast.copy_location(ast.Return(None), node.body[-1])]
+
+
+def _run(interpreter: Interpreter, frame: Frame, definition: Definition) -> Generator[Any, Any, Any]:
+    caller = interpreter.frame
+    try:
+        yield from Statements(interpreter, frame).block(_body(definition.node))
+    except BaseException as error:
+        note_line(error.stop if type(error) is Stopped else error, frame)
+        raise
+    finally:
+        interpreter.frame = caller if not definition.is_generator else interpreter.frame
+    return frame.get(RESULT)

@@ -1,0 +1,263 @@
+"""What a call does besides its arithmetic: stores, prints, and calls of code that is not known to be pure.
+
+The launcher does each again on every call. Most come *late*, after the program, with that call's values and in order.
+A call whose result the program needs, such as a draw of NumPy's random numbers, comes *early*, before the program.
+"""
+
+from __future__ import annotations
+
+import types
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.capture import purity
+from tapegrad.autograd.capture.lessons import Restart, learn
+from tapegrad.autograd.capture.places import Place
+from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Moment, is_a, is_traced, leaves
+from tapegrad.autograd.core.context import attaching, current_trace
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.jit.arguments import Arguments
+from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.journal import Failure, unchanged
+from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.jit.script import is_value
+from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.backends.arrays.dtypes import SUPPORTED
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.capture.interpreter import Interpreter
+
+
+def name_of(function: Any) -> str:
+    if type(function) is Late:
+        return str(function.args[-1]) if function.function is getattr else "a computed function"
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+class Effects:
+    """`steps` are the late calls, in order."""
+
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter, self._trace, self._outside = interpreter, interpreter.trace, interpreter.outside
+        self.steps: list[Late] = []
+        self.reports: list[Late] = []  # those among them that only print or log
+        self.changers: dict[int, list[Late]] = {}  # for an object, the late calls that may change it
+        self._movable: list[Late] = []  # those that could come early, and must if a later call does
+        self._occurrences: Counter[Any] = Counter()
+        self._readers: list[tuple[str, dict[int, Any]]] = []
+
+    @property
+    def has_early_calls(self) -> bool:
+        return bool(self._occurrences)
+
+    def _check_outermost(self, what: str) -> None:
+        if self._outside.regions or current_trace() is not self._trace:
+            raise TraceError(
+                f"{what} cannot be part of a compiled loop or branch; keep values in variables or in a Tensor that you "
+                "write to, and for random numbers use tg.rand"
+            )
+
+    def store(self, place: Place, value: Any) -> None:
+        self._check_outermost(f"changing `{place.path}`")
+        arguments = (place.holder, place.name, *[value] * (value is not MISSING))
+        self.steps.append(Late(place.setter(value), arguments, {}, is_in_order=True))
+
+    def lazily(self, function: Any, *args: Any, **kwargs: Any) -> Late:
+        """A pure call that cannot be made yet. If it reads outside state, it must see that as it is at this point."""
+        read = [
+            x
+            for x in leaves_within(self._outside, (getattr(function, "__self__", None), args, kwargs))
+            if x in self._outside
+        ]
+        late = Late(function, self._frozen(args), self._frozen(kwargs))
+        late.after = [step for x in read for step in self.changers.get(id(x), ())]
+        late.is_in_order = any(not is_a(x, Tensor) and not is_value(x) and not callable(x) for x in read)
+        if late.is_in_order and not self._outside.regions:
+            self.steps.append(late)
+        return late
+
+    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], keeps: bool = False) -> Any:
+        """A call that may do anything. It `keeps` its arguments if it is an append, and so gets the very objects."""
+        interpreter, site = self._interpreter, self._interpreter.site
+        self._check_outermost(f"calling `{name_of(function)}`")
+        receiver = getattr(function, "__self__", None)
+        given = leaves_within(self._outside, (args, kwargs))
+        late = Late(function, args if keeps else self._frozen(args), self._frozen(kwargs), site, is_in_order=True)
+        is_report = purity.is_report(function)
+        can_be_early = not is_report and not any(is_traced(x) or type(x) is Moment for x in late.parts())
+        prefers_early = purity.is_sampler(function) or not (
+            interpreter.is_statement or purity.is_clock(function) or self._movable
+        )
+        if can_be_early and (site in interpreter.lessons.early or prefers_early):
+            if (
+                any(x.site and not x.variable for x in late.parts() if type(x) is Late and x is not late)
+                or self._movable
+            ):
+                self._move_up(late)
+            return self._early(late, [receiver, *given])
+
+        self.steps.append(late)
+        (self.reports if is_report else self._movable if can_be_early and not keeps else []).append(late)
+        if not is_report:
+            for x in [receiver] if keeps else [receiver, *given]:
+                if x in self._outside and not is_a(x, (Tensor, types.ModuleType)) and not callable(x):
+                    self.changers.setdefault(id(x), []).append(late)
+            if not keeps and any(
+                is_a(x, (list, dict, set, np.ndarray)) and x not in self._outside for x in (*args, *kwargs.values())
+            ):
+                late.function, late.args = unchanged, (function, *late.args)
+            if not keeps and any(x in self._outside and purity.is_seen_into(x) for x in given):
+                self._readers.append(
+                    (name_of(function), {key: x.stand_in._data for key, x in self._trace.sources.items()})
+                )
+        return late
+
+    def check_readers(self) -> None:
+        """A late call that is given a model sees its tensors as the program leaves them."""
+        for name, then in self._readers:
+            if any(x.is_written and x.stand_in._data is not then.get(key) for key, x in self._trace.sources.items()):
+                raise TraceError(
+                    f"`{name}` may read tensors that the function writes to afterwards; call it last, or outside"
+                )
+
+    def _frozen(self, x: Any) -> Any:
+        """An argument as it is now, whatever the traced code does to it later."""
+        if is_a(x, Tensor):
+            live = x._live()
+            return Moment(x, wrap(live._data, live._entry))
+        if type(x) is Plain:
+            return x.__copy__()
+        if is_a(x, Proxy) or x in self._outside:
+            return x
+        pairs = trees.children(x)
+        if pairs is not None:
+            return trees.rebuild(type(x), x, [self._frozen(item) for _, item in pairs])
+        return x.copy() if type(x) in (np.ndarray, set) else x
+
+    # Before the program
+
+    def needed(self, late: Late) -> Any:
+        """The value of a late call, or its stand-in. It must then be made before the program."""
+        parts = list(late.parts())
+        if any(is_traced(x) or type(x) is Moment for x in parts):
+            calls = [x for x in parts if type(x) is Late]
+            refusal = next((x.refusal for x in calls if x.refusal), None)
+            raise refusal or TraceError(
+                f"the result of `{name_of(calls[-1].function)}` depends on traced values, and is known only after the "
+                "program has run; it can be printed, stored or returned, but not computed with"
+            )
+        if any(type(x) is Late and x.site and not x.variable for x in parts):
+            self._move_up(late)
+        if not late.variable:
+            value, expression = self._evaluated(late)
+            late.value, late.variable = value, self._trace.script.let(expression)
+        return self._bound(late)
+
+    def _move_up(self, late: Late) -> None:
+        sites = {x.site for x in (*late.parts(), *self._movable) if type(x) is Late and x.site}
+        learn(
+            self._interpreter.lessons.early,
+            sites,
+            f"`{name_of(late.function)}` would have to run both before and after the program; call it outside",
+        )
+
+    def _early(self, late: Late, objects: list[Any]) -> Any:
+        name, script, journal = name_of(late.function), self._trace.script, self._trace.journal
+        for x in objects:
+            is_reread = (
+                is_a(x, purity.CONTAINERS) and id(x) in self._outside.was_read and not purity.is_sampler(late.function)
+            )
+            if x in self._outside and (is_reread or self._outside.has_stores(x) or id(x) in self.changers):
+                raise TraceError(
+                    f"`{name}` must run before the program, but the function has already used `{self._outside.path(x)}`; "
+                    "call it outside, and pass in what it gives"
+                )
+        self._trace.guesses.confirm()
+        if self._trace.guesses.is_unsure:
+            raise Restart
+        self._occurrences[late.site] += 1
+        key = late.site, self._occurrences[late.site]
+        if any(
+            is_a(x, (list, dict, set, np.ndarray)) and x not in self._outside
+            for x in (*late.args, *late.kwargs.values())
+        ):
+            late.function, late.args = unchanged, (late.function, *late.args)
+        call, expression = self._evaluated((late.function, late.args, late.kwargs))
+        with attaching(trace=None, levels={}):
+            late.value = journal.call(key, *call)
+        self._outside.forget_loads()
+        late.variable = script.let(f"{script.constant(journal)}.call({script.constant(key)}, *{expression})")
+        if type(late.value) is Failure:
+            script.guard(
+                f"type(getattr({late.variable}, 'error', None)) is {script.constant(type(late.value.error))}",
+                f"what `{name}` raises",
+            )
+            raise late.value.error
+        script.guard(f"type({late.variable}) is not {script.constant(Failure)}", f"what `{name}` raises")
+        return self._bound(late, is_fresh=purity.is_sampler(call[0]))
+
+    def _bound(self, late: Late, is_fresh: bool = False) -> Any:
+        """What the traced code gets for a value that the launcher has before the program runs."""
+        value, path = late.value, f"{name_of(late.args[0] if late.function is unchanged else late.function)}(...)"
+        is_array = type(value) is np.ndarray and value.dtype in SUPPORTED
+        if is_array and is_fresh:  # nobody else has it, so the function may write to it
+            return Arguments(self._trace).bind(value, late.variable, f"`{path}`")
+        is_data = all(is_a(x, (*ATOMS, Tensor, np.ndarray)) for x in leaves(value))
+        if is_data and (is_array or type(value) in (int, float, list, dict, tuple) or is_a(value, (np.number, Tensor))):
+            if late.site or not is_a(value, (list, dict, Tensor)):
+                return self._outside.as_input(value, late.variable, path)
+        if is_data or purity.is_seen_into(value) or is_a(value, (*purity.CONTAINERS, tuple, type, types.FunctionType)):
+            return self._outside.admit(value, late.variable, (late.site or late.variable, "result"), path)
+        return late  # another library's object, of which the launcher may get a new one on each call
+
+    def _evaluated(self, x: Any) -> tuple[Any, str]:
+        """The value that something has in this call, and the launcher's expression for it."""
+        script = self._trace.script
+        if is_a(x, Live):
+            return x._value, x._variable
+        if type(x) is Late:
+            if x.variable:
+                return x.value, x.variable
+            if any(self._outside.has_stores(y) for y in x.args if y in self._outside):
+                raise TraceError(
+                    f"`{name_of(x.function)}` needs a container that the function has changed; call it first"
+                )
+            (function, args, kwargs), call = self._evaluated((x.function, x.args, x.kwargs))
+            return function(*args, **kwargs), f"{script.constant(_called)}(*{call})"
+        pairs = None if x in self._outside else trees.children(x)
+        if type(x) is slice:
+            bounds, expression = self._evaluated((x.start, x.stop, x.step))
+            return slice(*bounds), f"slice(*{expression})"
+        if pairs is not None:
+            items = [self._evaluated(item) for _, item in pairs]
+            listed, keys = f"({''.join(f'{item}, ' for _, item in items)})", list(x) if is_a(x, dict) else None
+            if type(x) is not tuple:
+                listed = (
+                    f"{script.constant(trees.rebuild)}({script.constant(type(x))}, {script.constant(keys)}, {listed})"
+                    if x or keys is None
+                    else "{}"
+                )
+            return trees.rebuild(type(x), x, [value for value, _ in items]), listed
+        self._interpreter.check_lasting(x)
+        return x, script.constant(x)
+
+
+def _called(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
+
+
+def leaves_within(outside: Any, x: Any) -> list[Any]:
+    """`leaves`, but a container from outside counts as one."""
+    pairs = None if is_a(x, Proxy) or (x in outside and not is_a(x, tuple)) else trees.children(x)
+    return (
+        leaves(x)
+        if type(x) is slice
+        else [x]
+        if pairs is None
+        else [y for _, item in pairs for y in leaves_within(outside, item)]
+    )

@@ -1,0 +1,143 @@
+"""Writes the launcher's code for a call's effects, and for the Python objects that the traced code made."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import functools
+import types
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tapegrad.autograd.capture import purity
+from tapegrad.autograd.capture.forms import Leaf, Species
+from tapegrad.autograd.capture.places import own_attributes
+from tapegrad.autograd.capture.raising import raised_again
+from tapegrad.autograd.capture.runs import Run
+from tapegrad.autograd.capture.values import ATOMS, Late, Moment, Unknown, is_a, leaves
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.origins import is_core
+from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.jit.results import Results
+from tapegrad.autograd.recording.operands import Proxy
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.capture.interpreter import Interpreter
+
+_REFILLED = (list, dict, set, collections.deque)
+
+
+class Exports(Results):
+    """An object that may change is made once, however many places hold it."""
+
+    def __init__(self, interpreter: Interpreter, passed: dict[int, str], steps: list[Late]) -> None:
+        super().__init__(interpreter.trace, interpreter.outside.objects, passed, {})
+        self._interpreter, self._steps = interpreter, steps
+        self._names: dict[int, tuple[Any, str]] = {}
+        self._unfilled: list[tuple[Any, str]] = []
+        self._due = {id(x) for x in steps}
+
+    def write_effects(self) -> None:
+        for step in self._steps:
+            self._due.discard(id(step))
+            self._name(step, self._call(step))
+        while self._unfilled:
+            self._fill(*self._unfilled.pop(0))
+
+    def _name(self, x: Any, expression: str) -> str:
+        name = f"made{len(self._names)}"
+        self._names[id(x)] = x, name
+        self.effects.append(f"{name} = {expression}")
+        return name
+
+    def _call(self, late: Late) -> str:
+        arguments = [*map(self.export, late.args), *([f"**{self._pairs(late.kwargs)}"] if late.kwargs else [])]
+        function = self.export(late.function) if type(late.function) is Late else self._script.constant(late.function)
+        return f"{function}({', '.join(arguments)})"
+
+    def _pairs(self, mapping: Any) -> str:
+        return f"{{{', '.join(f'{self.export(key)}: {self.export(x)}' for key, x in mapping.items())}}}"
+
+    def export(self, x: Any) -> str:
+        constant = self._script.constant
+        if id(x) in self._names:
+            return self._names[id(x)][1]
+        if is_a(x, (*ATOMS, type, types.ModuleType)):
+            return constant(x)
+        if id(x) in self._known_objects or id(x) in self._passed:
+            return super().export(x)
+        if type(x) is Unknown:
+            x.give_up()
+        if type(x) is Moment:
+            return self.export(x.tensor if x.tensor._live()._data is x.copy._data else x.copy)
+        if type(x) is Late:
+            return x.variable or self._name(x, self._call(x))
+        if type(x) is Plain:
+            inputs = {id(stand_in): key for key, (stand_in, _) in self._interpreter.outside.arrays.items()}
+            if id(x) in inputs:
+                return constant(self._known_objects[inputs[id(x)]])  # type: ignore[index]
+            return self._name(x, super().export(x) + ".item()" * x._is_number)
+        if type(x) is Run:
+            return f"*{self._run(x)}"
+        if type(x) is slice:
+            return f"slice({', '.join(map(self.export, leaves(x)))})"
+        if is_a(x, BaseException):
+            attributes = {name: value for name, value in vars(x).items() if name != "_lines"}
+            parts = constant(type(x)), self.export(x.args), self._pairs(attributes), constant(vars(x).get("_lines", []))
+            return f"{constant(raised_again)}({', '.join(parts)})"
+        if type(x) is np.ndarray and x.dtype != object:
+            return self._name(x, super().export(x))
+        if is_a(x, (types.FunctionType, types.MethodType, types.BuiltinFunctionType, functools.partial)):
+            self._interpreter.check_lasting(x)
+            return constant(x)
+        is_object = purity.is_seen_into(x) and not is_a(x, (Tensor, Proxy, tuple)) and not is_core(type(x))
+        if is_a(x, _REFILLED) or is_object:
+            name = self._name(x, self._blank(x))
+            is_ready = not any(id(y) in self._due for y in leaves([x, dict(own_attributes(x))]))
+            self._fill(x, name) if is_ready else self._unfilled.append((x, name))
+            return name
+        if (
+            (purity.is_pure(type(x))
+            and not hasattr(x, "__next__")
+            and not is_a(x, tuple))
+            or (hasattr(x, "equals")
+            and not is_a(x, Proxy))
+        ):
+            return f"{constant(copy.copy)}({constant(x)})"
+        return super().export(x)
+
+    def _run(self, run: Run) -> str:
+        if len(run.forms) > 1 or type(run.forms[0]) is not Leaf:
+            return self.export(run.items())
+        species, stack = run.forms[0].species, run.stacks[0]
+        rows = self.export(stack if species is Species.TENSOR else Plain(stack))
+        return f"{rows}.tolist()" if species is Species.NUMBER else rows
+
+    def _blank(self, x: Any) -> str:
+        kind = self._script.constant(type(x))
+        if type(x) in (collections.deque, collections.defaultdict):
+            return (
+                f"{kind}(maxlen={x.maxlen})"
+                if type(x) is collections.deque
+                else f"{kind}({self.export(x.default_factory)})"
+            )
+        base = next(each for each in type(x).__mro__ if type(vars(each).get("__new__")) is types.BuiltinFunctionType)
+        return f"{self._script.constant(base.__new__)}({kind})"
+
+    def _fill(self, x: Any, name: str) -> None:
+        constant, lines = self._script.constant, []
+        if is_a(x, dict):
+            base = collections.OrderedDict if is_a(x, collections.OrderedDict) else dict
+            lines.append(f"{constant(base.update)}({name}, {self._pairs(dict(x))})")
+        elif is_a(x, _REFILLED):
+            lines.append(f"{name}.{'update' if is_a(x, set) else 'extend'}([{', '.join(map(self.export, x))}])")
+        slots = [
+            slot for kind in type(x).__mro__ for slot in vars(kind).get("__slots__", ()) if not slot.startswith("__")
+        ]
+        for attribute, value in [
+            *own_attributes(x).items(),
+            *((slot, getattr(x, slot)) for slot in slots if hasattr(x, slot)),
+        ]:
+            lines.append(f"{constant(object.__setattr__)}({name}, {attribute!r}, {self.export(value)})")
+        self.effects += lines

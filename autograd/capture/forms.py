@@ -1,0 +1,160 @@
+"""What the values that a variable may hold have in common, after a branch or from one pass of a loop to the next.
+
+A *form* is a Python value with holes in it. The holes are arrays, which the compiled branch or loop passes along.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.capture.numbers import as_number, is_python_number, is_traced_number
+from tapegrad.autograd.capture.values import is_a
+from tapegrad.autograd.control.carries import described, snapshot, takes
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.jit.script import is_value, same
+from tapegrad.autograd.recording.operands import Proxy, as_tensor, namespace, roaming
+from tapegrad.autograd.recording.roles import is_scalar, made
+from tapegrad.autograd.recording.weak import strong
+from tapegrad.backends.arrays.dtypes import BOOL, SUPPORTED, DType, Shape
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+UNUSED: Any = object()
+"""The value of a variable on a path that will never read it. It fits any form."""
+
+
+class Species(enum.IntEnum):
+    """Where two meet, the greater stands for both."""
+
+    NUMBER = 0
+    ARRAY = 1
+    TENSOR = 2
+
+
+class Fixed(NamedTuple):
+    value: Any
+
+
+class Leaf(NamedTuple):
+    species: Species
+    shape: Shape
+    dtype: DType
+    is_scalar: bool
+
+
+class Nest(NamedTuple):
+    kind: type
+    keys: tuple[Any, ...]
+    parts: tuple[Form, ...]
+
+
+Form = Fixed | Leaf | Nest
+
+
+def as_leaf(x: Any) -> Leaf | None:
+    if is_python_number(x):
+        dtype = x._tensor.dtype if is_traced_number(x) else np.result_type(x._value if is_a(x, Live) else x)
+        return Leaf(Species.NUMBER, (), dtype, True) if dtype in SUPPORTED else None
+    if is_a(x, (Tensor, Plain)):
+        tensor = x._tensor if type(x) is Plain else x
+        species = Species.ARRAY if type(x) is Plain else Species.TENSOR
+        return Leaf(species, tensor.shape, tensor.dtype, not tensor.shape and is_scalar(tensor))
+    if (type(x) is np.ndarray or is_a(x, (np.generic, Live))) and x.dtype in SUPPORTED:
+        return Leaf(Species.ARRAY, x.shape, x.dtype, type(x) is not np.ndarray)
+    return None
+
+
+def _opened(form: Form, contents: Callable[[Any], Any]) -> Leaf | Nest:
+    if type(form) is not Fixed:
+        return form  # type: ignore[return-value]
+    x = form.value
+    if not is_a(x, Proxy) and trees.children(x) is not None:
+        pairs = dict(trees.children(contents(x)) or ())
+        return Nest(type(x), tuple(pairs), tuple(map(Fixed, pairs.values())))
+    if leaf := as_leaf(x):
+        return leaf
+    raise TraceError(f"is {_outlined(x)} on one path only")
+
+
+def _outlined(x: Any) -> str:
+    return "None" if x is None else f"a {type(x).__name__}"
+
+
+def loosened(x: Any, contents: Callable[[Any], Any], is_lasting: Callable[[Any], bool]) -> Form:
+    """The form of a value that is made inside a loop or a branch, for use outside."""
+    if is_lasting(x):
+        return Fixed(x)
+    form = _opened(Fixed(x), contents)
+    return (
+        form
+        if type(form) is Leaf
+        else form._replace(parts=tuple([loosened(y.value, contents, is_lasting) for y in form.parts]))
+    )  # type: ignore[union-attr]
+
+
+def joined(a: Form, b: Form, contents: Callable[[Any], Any]) -> Form:
+    """The least form that has both. It raises if there is none, with words that follow the variable's name."""
+    if type(a) is Fixed and type(b) is Fixed and (a.value is b.value or (is_value(a.value) and same(a.value, b.value))):
+        return a
+    if type(b) is Fixed and b.value is UNUSED:
+        return a
+    a, b = _opened(a, contents), _opened(b, contents)
+    if type(a) is Nest and type(b) is Nest and a[:2] == b[:2]:
+        return a._replace(parts=tuple([joined(x, y, contents) for x, y in zip(a.parts, b.parts)]))
+    if type(a) is not Leaf or type(b) is not Leaf:
+        raise TraceError("holds other containers on another path")
+    low, high = sorted([a, b], key=lambda leaf: leaf.species)
+    dtype = np.result_type(a.dtype, b.dtype) if high.species is Species.NUMBER else high.dtype
+    fits = low.dtype == dtype or (low.species is Species.NUMBER and (low.dtype == BOOL or takes(low.dtype, dtype)))
+    if a.shape != b.shape or not fits:
+        raise TraceError(f"is {described(a.shape, a.dtype)} on one path, and {described(b.shape, b.dtype)} on another")
+    return Leaf(high.species, a.shape, dtype, a.is_scalar and b.is_scalar)
+
+
+def is_same_form(a: Form, b: Form) -> bool:
+    if type(a) is Nest and type(b) is Nest:
+        return all(map(is_same_form, a.parts, b.parts))
+    return a is b or (type(a) is type(b) is Leaf and a == b)
+
+
+def holes(form: Form, x: Any) -> Iterator[tuple[Leaf, Any]]:
+    """Each leaf of a form, with the part of a value that fills it."""
+    if type(form) is Leaf:
+        yield form, x
+    elif type(form) is Nest:
+        for key, part in zip(form.keys, form.parts):
+            yield from holes(part, x if x is UNUSED else x[key])
+
+
+def tensors_of(form: Form, x: Any, operand: Callable[[np.ndarray], Any]) -> list[Tensor]:
+    """A new tensor for each hole. `operand` gives the stand-in for a real array."""
+    found = []
+    for leaf, part in holes(form, x):
+        if part is UNUSED:
+            tensor = roaming(wrap(namespace().full(leaf.shape, 0, leaf.dtype)))
+        else:
+            part = operand(part) if type(part) is np.ndarray else part
+            tensor = snapshot(as_tensor(strong(part._tensor) if type(part) is Plain else part, leaf.dtype))
+        found.append(strong(tensor))
+    return found
+
+
+def build(form: Form, tensors: Iterator[Tensor]) -> Any:
+    """The value whose holes are filled with the next tensors."""
+    if type(form) is Fixed:
+        return form.value
+    if type(form) is Nest:
+        return trees.rebuild(form.kind, form.keys, [build(part, tensors) for part in form.parts])
+    assert type(form) is Leaf
+    tensor = next(tensors)
+    if form.species is Species.NUMBER:
+        return as_number(tensor)
+    tensor = tensor if form.species is Species.TENSOR else roaming(tensor._off_tape())
+    tensor = tensor if form.is_scalar else made(tensor)
+    return tensor if form.species is Species.TENSOR else Plain(tensor)

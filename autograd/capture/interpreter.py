@@ -1,0 +1,333 @@
+"""The interpreter of one trace. It holds what the parts share, and lets each call the others."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import functools
+import importlib.util
+import operator
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.capture import attributes, calls, items, natives, operations, purity, rows, runs
+from tapegrad.autograd.capture.aliasing import Aliases
+from tapegrad.autograd.capture.arrays import Arrays
+from tapegrad.autograd.capture.effects import Effects
+from tapegrad.autograd.capture.frames import Frame
+from tapegrad.autograd.capture.lessons import Lessons, Restart
+from tapegrad.autograd.capture.numbers import apparent_type
+from tapegrad.autograd.capture.outside import Outside
+from tapegrad.autograd.capture.places import Place
+from tapegrad.autograd.capture.tracebacks import Stopped, is_for_the_user
+from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Unknown, is_a, is_traced, leaves
+from tapegrad.autograd.core.context import attaching, current_trace
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.origins import is_core
+from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.jit.trace import StandIn, Trace
+from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.backends.arrays.batches import Batched, whole
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+
+class Interpreter:
+    def __init__(self, trace: Trace, lessons: Lessons) -> None:
+        self.trace, self.lessons = trace, lessons
+        self.outside = Outside(self)
+        self.effects, self.arrays, self.aliases = Effects(self), Arrays(self), Aliases()
+        self.frame = Frame(self, Interpreter.__init__.__code__, {}, {})
+        self.statement: Any = None  # the last call whose result is not used
+        self.made: dict[int, Any] = {}  # the functions that the traced code has defined
+        self.handling: list[BaseException] = []  # the exceptions whose `except` blocks are running
+        self.handlers = 0  # how many `try` blocks might catch an exception
+        self.raised: BaseException | None = None  # the last that a `raise` or an `assert` made
+        self.unrolled = 1  # how many copies the unrolled loops around this code make of it
+        self.carries: dict[Any, list[str]] = {}  # the variables that each kept loop has carried
+        self.loops: dict[Any, str] = {}  # for `explain`
+
+    @property
+    def site(self) -> Any:
+        return self.frame.site
+
+    @property
+    def is_statement(self) -> bool:
+        return self.statement is not None and self.statement is self.frame.site
+
+    # Calls
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.call(self, function, args, kwargs)
+
+    call_core, call_pure, prepared, as_text = natives.call_core, natives.call_pure, natives.prepared, natives.as_text
+    pairs = items.pairs
+
+    def call_opaque(self, function: Any, *args: Any) -> Any:
+        """An operation on another library's object."""
+        self.statement = self.site if function in (setattr, delattr, operator.setitem, operator.delitem) else None
+        return self.effects.call(function, args, {})
+
+    def follow(self, function: Any, is_body: bool = False) -> Any:
+        """A function for native code to call, which leads back into the interpreter while this trace lasts.
+
+        The body of a `scan` or the like is traced once, however often it runs. So it may change no Python state.
+        """
+        trace = self.trace
+
+        def followed(*args: Any, **kwargs: Any) -> Any:
+            interpreter = trace.interpreter
+            if interpreter is None or current_trace() is None:
+                return function(*args, **kwargs)
+            interpreter.statement = None
+            with interpreter.outside.region(is_loop=True) if is_body else contextlib.nullcontext() as region:
+                result = interpreter.call(function, *args, **kwargs)
+            changed = [place.path for place, new in region.after.values() if new is not place.get()] if region else []
+            if region and (changed or region.appends):
+                raise TraceError(
+                    f"a loop or a branch changes `{(changed or ['a list'])[0]}`, but is traced just once, however often it "
+                    "runs. Keep the value in the carry or the result, or in a Tensor that you write to"
+                )
+            return interpreter.returned(result)
+
+        return followed
+
+    def returned(self, result: Any) -> Any:
+        """A function's result, for native code that has called it."""
+        if is_a(result, (tuple, list, dict)) and not is_a(result, Proxy):
+            now = self.contents(result)
+            pairs = trees.children(now)
+            parts = [self.returned(x) for _, x in pairs or ()]
+            is_same = pairs is None or all(
+                a is b for a, b in zip(parts, result.values() if is_a(result, dict) else result)
+            )
+            return result if is_same else trees.rebuild(type(result), now, parts)
+        if type(result) is Late and any(
+            is_traced(x) or (not is_a(x, Late) and hasattr(x, "tensor")) for x in result.parts()
+        ):
+            return result  # such as a string for a log, among the auxiliary results
+        return (
+            self.prepared(result, True, type(result) is not Plain, is_trusted=True)
+            if is_a(result, (Late, Plain, np.ndarray))
+            else result
+        )
+
+    def imported(self, name: str, names: dict[str, Any], wanted: Any, level: int) -> Any:
+        with attaching(trace=None, levels={}):
+            module = builtins.__import__(name, names, None, wanted, level)
+        full_name = importlib.util.resolve_name("." * level + name, names.get("__package__"))
+        self.outside.load(Place(self.outside.note(sys.modules, "sys.modules"), full_name, full_name))
+        return self.outside.note(module, name)
+
+    def leave_with(self, leave: Any, error: BaseException) -> bool:
+        """Calls an `__exit__` for an exception. Returns whether that swallows it."""
+        if is_for_the_user(error):
+            error = error.stop if type(error) is Stopped else error
+            return self.decide(self.call(leave, type(error), error, error.__traceback__))
+        if (
+            (not is_a(leave, Late)
+            and purity.is_seen_into(getattr(leave, "__self__", None)))
+            or is_core(type(leave))
+            or purity.is_plumbing(leave, False)
+            or type(leave) is functools.partial
+        ):
+            with contextlib.suppress(BaseException):  # the trace is given up, but a mode such as `no_grad` must end
+                self.call(leave, None, None, None)
+        return False
+
+    @contextlib.contextmanager
+    def trying(self, has_handlers: bool) -> Iterator[None]:
+        self.handlers += has_handlers
+        try:
+            yield
+        finally:
+            self.handlers -= has_handlers
+
+    # Values
+
+    def type_of(self, x: Any) -> type:
+        if type(x) is Late:
+            is_text = x.function in (str, repr, format) or is_a(getattr(x.function, "__self__", None), str)
+            return (
+                str
+                if is_text
+                else self.type_of(found)
+                if type(found := self.effects.needed(x)) is not Late
+                else type(x.value)
+            )
+        if type(x) is StandIn:
+            script, kind = self.trace.script, type(x.source.original)
+            script.guard(f"type({x.source.variable}) is {script.constant(kind)}", f"the type of {x.source.path}")
+            return kind
+        return apparent_type(x)
+
+    def is_same(self, a: Any, b: Any) -> bool:
+        """`a is b`."""
+        if type(a) is Late or type(b) is Late:
+            return a is b or self.decide(self.effects.lazily(operator.is_, a, b))
+        for x, other in ((a, b), (b, a)):
+            if type(x) is StandIn and is_a(other, Tensor) and other in self.outside:
+                script, is_same = self.trace.script, x.source.original is other
+                script.guard(
+                    f"({x.source.variable} is {script.constant(other)}) is {is_same}",
+                    f"the identity of {x.source.path}",
+                )
+                return is_same
+            if type(other) is bool and type(x) is Plain and apparent_type(x) is bool:
+                return self.decide(x) is other
+        return a is b
+
+    def equals(self, a: Any, b: Any) -> Any:
+        return operations.compare(self, ast.Eq, a, b)
+
+    def decide(self, x: Any) -> bool:
+        """`bool(x)`, for where a traced bool will not do."""
+        return self.guess(operations.truth(self, x), None, TraceError("Python needs a traced value here"))
+
+    def guess(self, flag: Any, likely: bool | None, problem: Exception) -> bool:
+        """`problem` is why there is a need to guess, and is raised where that cannot be done."""
+        if type(flag) is bool:
+            return flag
+        data = flag._tensor._live()._data
+        if current_trace() is not self.trace or type(data) is Batched:
+            raise problem
+        return bool(self.trace.guesses.take(data, likely))
+
+    def contents(self, container: Any, is_exact: bool = False) -> Any:
+        """A container with the items that this one has now. If `is_exact`, native code will read the very object."""
+        if id(container) in self.effects.changers:
+            return self.effects.needed(self.effects.lazily(type(container), container))
+        if type(container) is list:
+            runs.expand(container)
+        return container if is_a(container, (tuple, frozenset)) else self.outside.contents(container, is_exact)
+
+    def is_growing(self, items: list[Any]) -> bool:
+        """Whether a list from outside holds numbers, and has had another length in another trace."""
+        if items not in self.outside or self.outside.has_stores(items) or not all(is_a(x, ATOMS) for x in items[-1:]):
+            return False
+        return self.lessons.has_changed((id(items), list), len(items)) and len(items) > 0
+
+    def iterate(self, x: Any) -> Iterator[Any]:
+        if method := attributes.own_method(self, x, "__iter__"):
+            iterator = self.call(method)
+            return (
+                self._stepping(iterator)
+                if attributes.own_method(self, iterator, "__next__")
+                else self.iterate(iterator)
+            )
+        if type(x) is Late:
+            found = self.effects.needed(x)
+            return self.iterate(self.effects.needed(self.effects.lazily(tuple, x)) if type(found) is Late else found)
+        if is_a(x, (*purity.CONTAINERS, tuple)):
+            return iter(self.contents(x))
+        if type(x) is np.ndarray and x.ndim:
+            return rows.as_rows(self, x) or iter(x)
+        if is_a(x, Iterator) and x in self.outside:
+            return self._stepping(x)
+        if is_a(x, Iterator) and self.outside.regions and not self.outside.is_own(x):
+            raise TraceError("it takes items from an iterator that was made before it")
+        if attributes.own_method(self, x, "__getitem__"):
+            return self._indexing(x)
+        if x in self.outside and not is_a(x, (Tensor, frozenset, type)):
+            return self.iterate(self.call_pure(tuple, (x,), {}) if hasattr(x, "equals") else self.call_opaque(tuple, x))
+        return self.outside.born(iter(x))
+
+    def _stepping(self, iterator: Any) -> Iterator[Any]:
+        while (item := self.call(next, iterator, MISSING)) is not MISSING:
+            yield item
+
+    def _indexing(self, x: Any) -> Iterator[Any]:
+        with contextlib.suppress(IndexError):
+            yield from (items.get(self, x, position) for position in range(sys.maxsize))
+
+    def counting(self, start: Any = 0, step: Any = 1) -> rows.Rows:
+        return rows.counting(self, start, step, None)
+
+    def is_lasting(self, x: Any) -> bool:
+        """Whether a value means the same outside the loop or the branch that set a variable to it."""
+        is_function = is_a(x, (type, types.ModuleType, types.BuiltinFunctionType)) or (
+            is_a(x, types.FunctionType) and id(x) not in self.made
+        )
+        return is_a(x, (*ATOMS, Live)) or x is MISSING or type(x) is Unknown or x in self.outside or is_function
+
+    def check_lasting(self, x: Any) -> None:
+        """For a function that the launcher will use. Its closure cannot hold what only the trace has."""
+        cells = x.__closure__ or () if id(x) in self.made else ()
+        held = (
+            [
+                *(y.cell_contents for y in cells if y != types.CellType() and y not in self.outside),
+                *getattr(x, "args", ()),
+            ]
+            if callable(x)
+            else []
+        )
+        receiver = getattr(x, "__self__", None) if is_a(x, types.MethodType) else None
+        if any(is_a(y, (Proxy, Late)) or (is_a(y, Tensor) and y not in self.outside) for y in leaves([held, receiver])):
+            raise TraceError(
+                f"the function `{getattr(x, '__name__', x)}` holds traced values, so it cannot outlive the trace"
+            )
+
+    def is_in_scope(self, x: Any) -> bool:
+        """Whether an array or a tensor is one that the code being traced can use."""
+        home = self.trace.draft.homes.get(getattr(whole(getattr(x, "_data", None)), "variable", None))
+        trace: Any = current_trace()
+        while trace is not self.trace and trace is not home:
+            trace = trace.outer
+        return home is None or trace is home
+
+    def born_within(self, x: Any) -> Any:
+        """Notes that the containers in a value are new. Returns it."""
+        pairs = None if is_a(x, Proxy) or x in self.outside else trees.children(x)
+        for _, item in pairs or ():
+            self.born_within(item)
+        return x if pairs is None else self.outside.born(x)
+
+    # Loops and branches
+
+    def attempt(self, site: Any, compile: Callable[[], None]) -> Exception | None:
+        """Tries to compile a loop or a branch. Returns why it could not, and then nothing has changed."""
+        if site in self.lessons.plain:
+            return TraceError(self.lessons.plain[site])
+        draft, frame, handling = self.trace.draft, self.frame, len(self.handling)
+        flags = draft.has_refused, draft.has_failed
+        try:
+            compile()
+        except Exception as error:
+            del self.handling[handling:]
+            return error.__cause__ if isinstance(error.__cause__, TraceError) else error
+        finally:
+            (draft.has_refused, draft.has_failed), self.frame, frame.site = flags, frame, site
+        return None
+
+    def give_up(self, site: Any, reason: str) -> None:
+        """Traces again, without compiling the loop or the branch at a site."""
+        if site in self.lessons.plain:
+            raise TraceError(reason)
+        self.lessons.plain[site] = reason
+        raise Restart
+
+    def unknown(self, site: Any, reason: str) -> Unknown:
+        return Unknown(lambda: self.give_up(site, reason))
+
+    @contextlib.contextmanager
+    def unrolling(self, passes: int | None) -> Iterator[None]:
+        """With None, it is a kept loop, which makes one copy of its body."""
+        before = self.unrolled
+        self.unrolled = 1 if passes is None else before * max(passes, 1)
+        try:
+            yield
+        finally:
+            self.unrolled = before
+
+    def report(self, frame: Frame, site: Any, reason: str, peeled: int = 0) -> None:
+        """Notes what became of a loop of the user's. With no reason, it was kept."""
+        if not frame.is_library:
+            first = f", after its first {'pass' if peeled == 1 else f'{peeled} passes'}" if peeled else ""
+            outcome = f"unrolled, since {reason.partition('; ')[0]}" if reason else f"kept{first}"
+            self.loops[site] = f"the loop at {frame.code.co_filename}, line {site.lineno}, was {outcome}"

@@ -1,0 +1,353 @@
+"""Subscripts, lengths and the methods of containers."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tapegrad.autograd.capture import attributes, purity, runs
+from tapegrad.autograd.capture.forms import Species, as_leaf
+from tapegrad.autograd.capture.numbers import as_number, is_traced_number
+from tapegrad.autograd.capture.places import Place
+from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_traced, leaves
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.interop.pandas_labels import is_pandas
+from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.proxies import Data, Plain
+from tapegrad.autograd.jit.trace import StandIn
+from tapegrad.autograd.recording.operands import Proxy, as_tensor
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.capture.interpreter import Interpreter
+
+
+def as_key(interpreter: Interpreter, x: Any) -> Any:
+    """The real object that a stand-in stands for, for a dict or a set. From here on the trace holds only for that."""
+    if type(x) is Late and not x.variable:
+        x = interpreter.effects.needed(x)
+    if type(x) is tuple:
+        return tuple([as_key(interpreter, item) for item in x])
+    if type(x) is StandIn:
+        interpreter.trace.adopt(x.source.original)
+        return interpreter.outside.note(x.source.original, x.source.path)
+    if is_traced_number(x) or (type(x) is Plain and not x.shape):
+        return x._tensor.item()
+    return x._pin() if is_a(x, Live) else x
+
+
+def _place(interpreter: Interpreter, holder: Any, key: Any) -> Place:
+    if is_a(holder, list) and holder not in interpreter.outside and -len(holder) <= key < 0:
+        key += len(holder)
+    return Place(
+        holder,
+        key,
+        f"{interpreter.outside.path(holder)}[{key!r}]"
+        if is_a(key, ATOMS)
+        else f"{interpreter.outside.path(holder)}[...]",
+    )
+
+
+def _as_index(interpreter: Interpreter, key: Any) -> Any:
+    """An index for a tensor. A number that differs from call to call is an input, but for the bounds of a slice."""
+    if type(key) is tuple:
+        return tuple([_as_index(interpreter, x) for x in key])
+    if type(key) is slice:
+        return slice(*(interpreter.prepared(x, False) for x in leaves(key)))
+    return (
+        as_number(key)
+        if is_a(key, Live) and type(key._value) is not float
+        else interpreter.prepared(key, True, keeps_numbers=True)
+    )
+
+
+def get(interpreter: Interpreter, holder: Any, key: Any) -> Any:
+    outside, effects = interpreter.outside, interpreter.effects
+    if method := attributes.own_method(interpreter, holder, "__getitem__"):
+        return interpreter.call(method, key)
+    if id(holder) in effects.changers and type(key) is int and key == -1 and _appended(interpreter, holder):
+        return effects.changers[id(holder)][-1].args[0]
+    if type(holder) is Late or id(holder) in effects.changers:
+        return effects.lazily(operator.getitem, holder, key)
+    if is_a(holder, dict):
+        return of_dict(interpreter, holder, key)
+    is_key_traced = any(is_traced(x) or is_a(x, Live) for x in leaves(key))
+    if type(holder) is np.ndarray and is_key_traced:
+        holder, key = interpreter.arrays.traced(holder), _without_tensors(key)
+    if type(holder) is Data and is_traced(key) and holder._kind is list:
+        return row_of(holder.as_tensor(), Species.NUMBER if len(holder._shape) == 1 else Species.ARRAY, key)
+    if is_a(holder, (Tensor, Plain)):
+        return interpreter.call_core(operator.getitem, (holder, _as_index(interpreter, key)), {}, is_prepared=True)
+    if is_a(holder, Proxy):
+        return holder[key]
+    if is_a(holder, (list, tuple)):
+        return of_sequence(interpreter, holder, key)
+    if (
+        is_a(holder, (*ATOMS, *purity.CONTAINERS, np.ndarray, type))
+        or is_pandas(holder)
+        or (holder not in outside
+        and purity.is_pure(type(holder)))
+    ):
+        return interpreter.call_pure(operator.getitem, (holder, key), {})
+    return interpreter.call_opaque(operator.getitem, holder, key)
+
+
+def _without_tensors(key: Any) -> Any:
+    """NumPy takes a tensor in an index for an array, so its result is a plain one."""
+    return (
+        tuple(map(_without_tensors, key))
+        if type(key) is tuple
+        else Plain(key._off_tape())
+        if is_a(key, Tensor)
+        else key
+    )
+
+
+def row_of(table: Tensor, species: Species, position: Any) -> Any:
+    row = table[position]
+    return (
+        as_number(row)
+        if species is Species.NUMBER
+        else row.copy()
+        if species is Species.TENSOR
+        else Plain(row._off_tape())
+    )
+
+
+def of_dict(interpreter: Interpreter, holder: dict[Any, Any], key: Any) -> Any:
+    value = lookup(interpreter, holder, key)
+    if value is not MISSING:
+        return value
+    if is_a(holder, collections.defaultdict) and holder.default_factory:
+        value = interpreter.call(interpreter.outside.note(holder.default_factory, "default_factory"))
+        put_in_dict(interpreter, holder, key, value)
+        return value
+    if hasattr(type(holder), "__missing__") and not is_a(holder, collections.defaultdict):
+        return interpreter.call(attributes.special(interpreter, holder, "__missing__"), key)
+    raise KeyError(as_key(interpreter, key))
+
+
+def lookup(interpreter: Interpreter, holder: dict[Any, Any], key: Any) -> Any:
+    """A dict's item, or MISSING."""
+    if is_a(key, Live) and holder in interpreter.outside and all(is_a(x, ATOMS) for x in dict.values(holder)):
+        if not interpreter.outside.has_stores(holder):  # a table by step number, say
+            return interpreter.effects.needed(interpreter.effects.lazily(dict.get, holder, key, MISSING))
+    return interpreter.outside.load(_place(interpreter, holder, as_key(interpreter, key)))
+
+
+def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
+    outside = interpreter.outside
+    key = interpreter.effects.needed(key) if type(key) is Late else key
+    if not (type(key) is int and key == -1 and holder not in outside):
+        for region in outside.regions:
+            region.inspected.add(id(holder))
+    if is_traced(key) and not key.shape and len(holder) > 0:
+        table = runs.stacked(holder, interpreter.arrays.traced) if runs.has_runs(holder) else None
+        if table is None and all(type(x) in (int, float) for x in holder) and len(set(map(type, holder))) == 1:
+            table = as_tensor(interpreter.prepared(holder, True)), Species.NUMBER
+        if table is not None:
+            return row_of(*table, key)
+    if is_a(key, Live) and holder in outside and all(is_a(x, ATOMS) for x in holder):
+        return interpreter.effects.needed(interpreter.effects.lazily(operator.getitem, holder, key))
+    if type(key) is slice:
+        if holder in outside and is_a(holder, list) and interpreter.is_growing(holder):
+            return interpreter.effects.lazily(operator.getitem, holder, key)
+        return outside.born(interpreter.contents(holder)[key])
+    index = operator.index(key)
+    if is_a(holder, tuple):
+        return tuple.__getitem__(holder, index)
+    if runs.has_runs(holder) and not (outside.regions and index == -1):
+        return runs.item_at(holder, index)
+    runs.expand(holder)
+    value = outside.load(_place(interpreter, holder, index))
+    if value is MISSING:
+        raise IndexError("list index out of range")
+    return value
+
+
+def put(interpreter: Interpreter, holder: Any, key: Any, value: Any) -> None:
+    """With MISSING it deletes."""
+    function, given = (operator.delitem, (key,)) if value is MISSING else (operator.setitem, (key, value))
+    if method := attributes.own_method(interpreter, holder, f"__{function.__name__}__"):
+        interpreter.call(method, *given)
+    elif is_a(holder, (Tensor, Proxy)):
+        arguments = holder, _as_index(interpreter, key), *[interpreter.prepared(value, True)] * (value is not MISSING)
+        interpreter.call_core(function, arguments, {}, is_prepared=True)
+    elif is_a(holder, np.ndarray):
+        given = tuple([interpreter.prepared(x, False, keeps_numbers=True) for x in given])
+        interpreter.arrays.before_write(holder, any(is_traced(x) or is_a(x, Live) for x in leaves(given)))
+        function(holder, *given)
+    elif is_a(holder, dict) and id(holder) not in interpreter.effects.changers:
+        put_in_dict(interpreter, holder, key, value)
+    elif (
+        is_a(holder, list)
+        and type(key) is not slice
+        and value is not MISSING
+        and id(holder) not in interpreter.effects.changers
+    ):
+        runs.expand(holder)
+        index = operator.index(key)
+        if holder in interpreter.outside:
+            interpreter.outside.guard_length(holder)
+        interpreter.outside.store(_place(interpreter, holder, range(len(holder))[index]), value)
+    elif is_a(holder, purity.CONTAINERS):
+        call_method(interpreter, getattr(holder, f"__{function.__name__}__"), given, {})
+    elif is_pandas(holder) and holder not in interpreter.outside and not interpreter.outside.regions:
+        function(holder, *[interpreter.prepared(x, False) for x in given])
+    else:
+        interpreter.call_opaque(function, holder, *given)
+
+
+def put_in_dict(interpreter: Interpreter, holder: dict[Any, Any], key: Any, value: Any) -> None:
+    outside = interpreter.outside
+    is_late_key = type(key) is Late or is_a(key, Live) or is_traced_number(key)
+    if is_late_key and holder in outside and not outside.has_stores(holder):  # a log by step number, say
+        interpreter.effects.call(
+            getattr(holder, "__delitem__" if value is MISSING else "__setitem__"),
+            (key, value)[: 1 + (value is not MISSING)],
+            {},
+            keeps=True,
+        )
+        return
+    place = _place(interpreter, holder, as_key(interpreter, key))
+    if value is MISSING and outside.load(place) is MISSING:
+        raise KeyError(key)
+    outside.store(place, value)
+
+
+def append(interpreter: Interpreter, holder: list[Any], value: Any) -> None:
+    """`value` may be a `Run` of items."""
+    outside = interpreter.outside
+    if outside.regions and not outside.is_own(holder):
+        if not outside.regions[-1].is_loop or type(value) is runs.Run:
+            raise TraceError("it appends to a list, and how often differs from pass to pass")
+        outside.regions[-1].appends.setdefault(id(holder), (holder, []))[1].append(value)
+        if holder and holder not in outside:
+            outside.store(_place(interpreter, holder, -1), value)
+    elif holder in outside:
+        is_run = type(value) is runs.Run
+        interpreter.effects.call(
+            holder.extend if is_run else holder.append, ([value] if is_run else value,), {}, keeps=True
+        )
+    else:
+        list.append(holder, value)
+
+
+def _appended(interpreter: Interpreter, holder: Any) -> int | None:
+    """How many items the trace has appended to a list from outside, if that is all that it has done to it."""
+    changers = interpreter.effects.changers.get(id(holder), [])
+    is_simple = all(getattr(x.function, "__name__", "") == "append" for x in changers) and (
+        not changers or is_a(holder, list)
+    )
+    return len(changers) if is_simple else None
+
+
+def length(interpreter: Interpreter, x: Any) -> Any:
+    outside = interpreter.outside
+    if method := attributes.own_method(interpreter, x, "__len__"):
+        return interpreter.call(method)
+    for region in outside.regions:
+        region.inspected.add(id(x))
+    if type(x) is Late or (more := _appended(interpreter, x)) is None:
+        return interpreter.effects.lazily(len, x)
+    if x not in outside or is_a(x, (Tensor, tuple, frozenset)):
+        return runs.length(x) if type(x) is list else len(x)
+    if is_a(x, np.ndarray):
+        outside.guard_layout(x)
+    elif is_a(x, dict) and outside.has_stores(x):
+        outside.guard_keys(x)
+    elif is_a(x, purity.CONTAINERS) or is_pandas(x):
+        return outside.length(x, is_growing=bool(more)) + more
+    else:
+        return interpreter.call_opaque(len, x)
+    return len(x)
+
+
+def contains(interpreter: Interpreter, holder: Any, x: Any) -> Any:
+    if method := attributes.own_method(interpreter, holder, "__contains__"):
+        return interpreter.call(method, x)
+    if is_a(holder, dict) and id(holder) not in interpreter.effects.changers:
+        return lookup(interpreter, holder, x) is not MISSING
+    if attributes.own_method(interpreter, holder, "__iter__"):
+        holder = list(interpreter.iterate(holder))
+    if is_a(holder, (set, frozenset)) and not is_a(x, Live):
+        x = as_key(interpreter, x)
+    if is_a(holder, (*ATOMS, *purity.CONTAINERS, tuple, frozenset, np.ndarray, Tensor, Proxy, Iterator, Late)):
+        if (
+            type(holder) in (list, tuple)
+            and (is_a(x, Tensor) or not as_leaf(x))
+            and not is_a(x, (*ATOMS, Late, tuple, list))
+        ):
+            return any(
+                interpreter.is_same(item, x) or interpreter.decide(interpreter.equals(item, x))
+                for item in interpreter.contents(holder)
+            )
+        return interpreter.call_pure(operator.contains, (holder, x), {})
+    return interpreter.call_opaque(operator.contains, holder, x)
+
+
+def pairs(interpreter: Interpreter, mapping: Any) -> Iterable[tuple[Any, Any]]:
+    if type(mapping) in (dict, collections.OrderedDict, collections.defaultdict):
+        return interpreter.contents(mapping).items()
+    keys = interpreter.iterate(interpreter.call(attributes.get(interpreter, mapping, "keys")))
+    return [(key, get(interpreter, mapping, key)) for key in keys]
+
+
+def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A built-in method of a list, a dict, a set or the like."""
+    holder, name, outside, effects = method.__self__, method.__name__, interpreter.outside, interpreter.effects
+    if is_a(holder, dict) and id(holder) not in effects.changers:
+        if (result := _dict_method(interpreter, holder, name, *args, **kwargs)) is not NotImplemented:
+            return result
+    if name == "append" and is_a(holder, list) and len(args) == 1:
+        return append(interpreter, holder, args[0])
+    if name == "__getitem__" and is_a(holder, list):
+        return of_sequence(interpreter, holder, *args)
+    if name in ("extend", "extendleft", "update", "__iadd__") and len(args) == 1 and type(args[0]) is not Late:
+        args = (dict(pairs(interpreter, args[0])) if is_a(args[0], dict) else list(interpreter.iterate(args[0])),)
+    if name not in purity.CHANGING_METHODS:
+        if id(holder) in effects.changers:
+            return effects.lazily(method, *args, **kwargs)
+        if name in ("index", "count"):
+            return interpreter.call_pure(getattr(interpreter.prepared(holder, False), name), args, kwargs)
+        copy = interpreter.contents(holder)
+        args = tuple([interpreter.contents(x) if is_a(x, purity.CONTAINERS) else x for x in args])
+        return outside.born((method if copy is holder else getattr(copy, name))(*args, **kwargs))
+    if holder in outside:
+        result = effects.call(method, args, kwargs, keeps=True)
+        return holder if name.startswith("__i") else result
+    if outside.regions and not outside.is_own(holder):
+        raise TraceError(f"it changes a {type(holder).__name__} with `{name}`")
+    if type(holder) is list:
+        runs.expand(holder)
+    if is_a(holder, set):
+        args = tuple([as_key(interpreter, x) for x in args])
+    return method(*args, **{key: interpreter.follow(x) if callable(x) else x for key, x in kwargs.items()})
+
+
+def _dict_method(interpreter: Interpreter, holder: dict[Any, Any], name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if name in ("get", "setdefault", "pop") and args:
+        key, default = args[0], args[1] if len(args) > 1 else None
+        value = lookup(interpreter, holder, key)
+        if (name == "setdefault" and value is MISSING) or (name == "pop" and (value is not MISSING or len(args) == 1)):
+            put_in_dict(interpreter, holder, key, default if name == "setdefault" else MISSING)
+        return default if value is MISSING else value
+    if name in ("update", "__ior__"):
+        for source in (*args, kwargs):
+            is_mapping = hasattr(source, "keys")
+            for key, value in pairs(interpreter, source) if is_mapping else list(interpreter.iterate(source)):
+                put_in_dict(interpreter, holder, key, value)
+        return holder if name == "__ior__" else None
+    if name == "clear":
+        for key in list(interpreter.contents(holder)):
+            put_in_dict(interpreter, holder, key, MISSING)
+        return None
+    if name in ("__setitem__", "__delitem__"):
+        return put_in_dict(interpreter, holder, *(*args, MISSING)[:2])
+    if name == "__getitem__":
+        return of_dict(interpreter, holder, *args)
+    return lookup(interpreter, holder, *args) is not MISSING if name == "__contains__" else NotImplemented

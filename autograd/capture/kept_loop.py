@@ -1,0 +1,260 @@
+"""Makes one of Python's loops a `scan` or a `while_loop`.
+
+It traces the body, and sees which variables and other places it changes. Those become the carry, and it traces again,
+until a pass leaves each with the form that it found. What the body appends to a list is stacked.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+from tapegrad.autograd.capture import aliasing, items, operations
+from tapegrad.autograd.capture.forms import (
+    UNUSED,
+    Fixed,
+    Form,
+    build,
+    holes,
+    is_same_form,
+    joined,
+    loosened,
+    tensors_of,
+)
+from tapegrad.autograd.capture.frames import BREAK, CONTINUE, EXITS, RESULT, RETURN, Frame
+from tapegrad.autograd.capture.lessons import learn
+from tapegrad.autograd.capture.numbers import as_number
+from tapegrad.autograd.capture.places import Place, Region
+from tapegrad.autograd.capture.runs import Run
+from tapegrad.autograd.capture.values import MISSING, Unknown, is_a, is_traced, leaves
+from tapegrad.autograd.control.conditional import repeat_while
+from tapegrad.autograd.control.counted import run_passes
+from tapegrad.autograd.core.context import current_trace
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.weak import strong
+from tapegrad.backends.arrays.dtypes import BOOL
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.capture.interpreter import Interpreter
+
+_MOST_ATTEMPTS = 12
+
+
+class OnlyPython(TraceError):
+    """The loop touches no tensor, so its results are better known as plain values."""
+
+
+class _Again(BaseException):
+    """The carry must be wider."""
+
+
+class KeptLoop:
+    """`count` is the number of passes, which may be traced, or None. Unless `is_forced`, it must touch a tensor."""
+
+    def __init__(self, interpreter: Interpreter, frame: Frame, site: Any, count: Any, is_forced: bool) -> None:
+        self._interpreter, self._outside, self._frame, self._site = interpreter, interpreter.outside, frame, site
+        self._count, self._is_forced = count, is_forced
+        self._carried: dict[Hashable, tuple[Place, Form]] = {}
+        self._starts: dict[Hashable, Any] = {}
+        self._dropped: dict[Hashable, Place] = {}  # the variables that a pass sets before it reads them
+        self._lasts: set[Hashable] = set()  # the places that stand for the last item of a growing list
+        self._appended: list[tuple[list[Any], list[Form]]] = []
+        self._may_stop = type(count) is not int or any(frame.exit(name) is not False for name in EXITS)
+        self._writes_carry = self._shares_memory = False
+
+    def run(self, one_pass: Callable[[Any], None], due: Any = None, test: Callable[[], Any] | None = None) -> None:
+        """A `while` loop has a `test`, whose first result was `due`."""
+        self._one_pass, self._test = one_pass, test
+        for name in self._interpreter.carries.get(self._site, ()):  # it has been traced before, inside another loop
+            self._carry_again(self._frame.place(name))
+        for _ in range(_MOST_ATTEMPTS):
+            state = self._tensors(self._starts)
+            try:
+                state, stacks = (
+                    (self._repeat(state, due), [])
+                    if self._may_stop
+                    else run_passes(self._pass, state, [], self._count, False)
+                )
+            except _Again:
+                continue
+            return self._finish(state, stacks)
+        raise TraceError("its variables keep changing their kinds")
+
+    def _carry_again(self, place: Place) -> None:
+        start = self._outside.load(place, is_checked=False)
+        if leaves(start) and all(is_traced(x) for x in leaves(start)):
+            self._carried[place.key] = place, loosened(start, self._interpreter.contents, lambda x: False)
+            self._starts[place.key] = start
+
+    def _tensors(self, values: dict[Hashable, Any]) -> list[Tensor]:
+        operand = self._interpreter.arrays.traced
+        return [x for key, (_, form) in self._carried.items() for x in tensors_of(form, values[key], operand)]
+
+    def _repeat(self, state: list[Tensor], due: Any) -> list[Tensor]:
+        def advance(flagged: list[Tensor]) -> list[Tensor]:
+            position, *state = flagged[1:]
+            state, _ = self._pass(position, state, [])
+            return [self._due, position + 1, *state]
+
+        start = as_tensor(0)
+        return repeat_while(operator.itemgetter(0), advance, [self._is_due(start, due), start, *state])[2:]
+
+    def _is_due(self, position: Tensor, due: Any = None) -> Tensor:
+        """Whether the pass at this position is to be made."""
+        if self._test is not None:
+            return strong(as_number(self._test() if due is None else due, BOOL)._tensor)
+        flag = as_tensor(True) if self._count is None else position < as_number(self._count)._tensor
+        for name in (BREAK, RETURN):
+            flag = flag & ~as_number(self._frame.exit(name), BOOL)._tensor
+        return flag
+
+    def _pass(self, position: Tensor, state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        interpreter, outside, tensors = self._interpreter, self._outside, iter(state)
+        with outside.region(is_loop=True) as region, interpreter.unrolling(None):
+            given = []
+            for place, form in self._carried.values():
+                is_flag = self._is_own_variable(place) and place.path in EXITS  # no pass starts with one set
+                value = interpreter.born_within(build(form, tensors))
+                outside.store(place, False if is_flag else value)
+                given += [
+                    (memory, memory._data)
+                    for _, x in holes(form, value)
+                    if (memory := aliasing.memory_of(x)) is not None
+                ]
+            for name in (BREAK, RETURN):
+                self._frame.set(name, False)
+            self._one_pass(operations.as_index(position))
+            self._frame.set(CONTINUE, False)
+            is_leaving = [self._frame.exit(name) for name in (BREAK, RETURN)]
+            if any(flag is True for flag in is_leaving):
+                raise OnlyPython("it is left in its first pass")
+            if self._may_stop:
+                self._due = self._is_due(position + 1)
+        self._check_worth(region)
+        is_stale = not self._may_stop and any(flag is not False for flag in is_leaving)
+        self._may_stop |= is_stale
+        if region.appends and self._may_stop:
+            raise TraceError("it appends to a list, and how often is known only when it runs")
+        if not region.inspected.isdisjoint(region.appends):
+            raise TraceError("it reads a list that it appends to, other than by [-1]")
+        self._lasts |= {(id(target), len(target) - 1) for target, _ in region.appends.values()}
+        for place, end in region.after.values():
+            is_stale |= self._widen(region, place, end)
+        if is_stale:
+            raise _Again
+
+        ends = {key: UNUSED if x is MISSING else x for key in self._carried for x in [region.after[key][1]]}
+        self._appended = [(target, [self._loosened(x) for x in values]) for target, values in region.appends.values()]
+        rows = [
+            pair
+            for (_, forms), (_, values) in zip(self._appended, region.appends.values())
+            for pair in zip(forms, values)
+        ]
+        self._check_memory(
+            given, [*((form, ends[key]) for key, (_, form) in self._carried.items() if key not in self._lasts), *rows]
+        )
+        return self._tensors(ends), [y for form, x in rows for y in tensors_of(form, x, interpreter.arrays.traced)]
+
+    def _check_worth(self, region: Region) -> None:
+        body: Any = current_trace()
+        if not (self._is_forced or body.imports or any(is_traced(x) for x in leaves(list(self._starts.values())))):
+            raise OnlyPython("it computes on Python's own values")
+        self._is_forced = True
+
+    def _is_own_variable(self, place: Place) -> bool:
+        return self._frame.cells.get(place.path) is place.holder and place.holder not in self._outside
+
+    def _loosened(self, x: Any) -> Form:
+        return loosened(x, self._interpreter.contents, self._interpreter.is_lasting)
+
+    def _widen(self, region: Region, place: Place, end: Any) -> bool:
+        """Makes room in the carry for what a pass has left in a place. Returns whether the carry has changed."""
+        key, is_variable, contents = place.key, self._is_own_variable(place), self._interpreter.contents
+        is_needed = key in region.read_first or (is_variable and place.path in (*EXITS, RESULT))
+        if key not in self._carried and not is_needed:
+            if key in self._lasts:
+                return False
+            if is_variable and self._site not in self._interpreter.lessons.outputs:
+                self._dropped[key] = place
+                return False
+        try:
+            if key in self._carried:
+                before = self._carried[key][1]
+                form = joined(before, Fixed(UNUSED if end is MISSING else end), contents)
+            else:
+                is_overwritten = not is_needed and not self._may_stop
+                start = MISSING if is_overwritten else self._outside.load(place, is_checked=False)
+                if start is end:
+                    return False
+                is_unset = start is MISSING or type(start) is Unknown
+                if is_unset and not (is_variable or is_overwritten):
+                    raise TraceError("is set for the first time")
+                before, self._starts[key] = Fixed(start), UNUSED if is_unset else start
+                form = self._loosened(end) if is_unset else joined(before, Fixed(end), contents)
+                if type(form) is Fixed and not is_unset:
+                    return False
+        except TraceError as error:
+            if (
+                key in self._carried
+                or not is_variable
+                or (is_needed and start is not MISSING and type(start) is not Unknown)
+                or place.path == RESULT
+            ):
+                raise TraceError(f"`{place.path}` {error}") from None
+            self._dropped[key] = place
+            return False
+        self._dropped.pop(key, None)
+        self._carried[key] = place, form
+        return not is_same_form(before, form)
+
+    def _check_memory(self, given: list[tuple[Any, Any]], results: list[tuple[Form, Any]]) -> None:
+        """A pass hands on copies. That is the same as eager code's sharing, unless something shared is written to."""
+        body: Any = current_trace()
+        memories = [
+            m for form, x in results for _, part in holes(form, x) if (m := aliasing.memory_of(part)) is not None
+        ]
+        inside = {id(m._live() if is_a(m, Tensor) else m) for m in memories}
+        imported = {id(x.stand_in): x for x in body.imports.values()}
+        starts = {
+            id(m._live()) for x in leaves(list(self._starts.values())) if is_a(m := aliasing.memory_of(x), Tensor)
+        }
+        self._shares_memory = len(inside) < len(memories) or not inside.isdisjoint(imported)
+        self._writes_carry = any(memory._data is not data for memory, data in given)
+        is_import_written = any(x.is_written for key, x in imported.items() if key in inside or key in starts)
+        if is_import_written or (self._writes_carry and (self._shares_memory or self._appended)):
+            raise TraceError(aliasing.REASON)
+
+    def _finish(self, state: list[Tensor], stacks: list[Tensor]) -> None:
+        interpreter, site, tensors = self._interpreter, self._site, iter(state)
+        interpreter.carries[site] = [
+            place.path for place, _ in self._carried.values() if self._is_own_variable(place) and place.path[0] != "."
+        ]
+        originals = aliasing.references(
+            x for key, (_, form) in self._carried.items() for _, x in holes(form, self._starts[key])
+        )
+        is_repeated = len({id(x()) for x in originals}) < len(originals)
+        self._starts, results = {}, []
+        for key, (place, form) in self._carried.items():
+            value = interpreter.born_within(build(form, tensors))
+            results += [x for _, x in holes(form, value)]
+            if key not in self._lasts:
+                self._outside.store(place, value)
+        for place in self._dropped.values():
+            is_news = site not in interpreter.lessons.outputs
+            wanted = Unknown(lambda: learn(interpreter.lessons.outputs, [site], ""))
+            self._outside.store(
+                place, wanted if is_news else interpreter.unknown(site, f"`{place.path}` is used after it")
+            )
+        rows = iter(stacks)
+        for target, forms in self._appended:
+            mine = [next(rows) for form in forms for _ in holes(form, UNUSED)]
+            items.append(interpreter, target, Run(forms, mine, self._count))
+
+        others = [x for reference in originals if (x := reference()) is not None]
+        if self._writes_carry and (others or is_repeated):
+            interpreter.give_up(site, aliasing.REASON)
+        if self._shares_memory or others or is_repeated:
+            interpreter.aliases.watch(site, [*results, *others] if self._shares_memory or self._may_stop else [])

@@ -1,0 +1,113 @@
+"""Python's `for` and `while`: kept as loops of the program where that can be done, and else unrolled."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from tapegrad.autograd.capture.branching import choose, finish, unless_left
+from tapegrad.autograd.capture.frames import BREAK, CONTINUE, RETURN, Frame
+from tapegrad.autograd.capture.kept_loop import KeptLoop, OnlyPython
+from tapegrad.autograd.capture.operations import on_index
+from tapegrad.autograd.capture.rows import Rows, as_rows
+from tapegrad.autograd.capture.values import is_a
+from tapegrad.autograd.jit.floats import Live
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.capture.interpreter import Interpreter
+
+_SHORT = 8  # passes, counting those of the unrolled loops around it
+_MOST_PEELED = 2  # first passes that may differ from the rest
+_MOST_IN_PYTHON = 1000  # passes of a loop that touches no tensor
+
+
+def _has_ended(frame: Frame) -> bool:
+    frame.set(CONTINUE, False)
+    return frame.exit(BREAK) is True or frame.exit(RETURN) is True
+
+
+def run_for(
+    interpreter: Interpreter, frame: Frame, site: Any, source: Any, one_pass: Callable[[Any], Iterable[Any]]
+) -> Iterator[Any]:
+    rows = None if frame.is_library else source if type(source) is Rows else as_rows(interpreter, source)
+    reason = "it does not go through a range or an array"
+    for _ in range(_MOST_PEELED + 1) if rows else ():
+        assert rows is not None
+        start, length = rows.done, rows.length
+        if type(length) is int and (length - start < 3 or (length - start) * interpreter.unrolled <= _SHORT):
+            reason = reason if start else "it is short"
+            break
+        count = (
+            length and on_index(interpreter, operator.sub, length, start) if type(length) is int or start else length
+        )
+        loop = KeptLoop(interpreter, frame, site, count, is_forced=type(count) is not int or count > _MOST_IN_PYTHON)
+        problem = interpreter.attempt(
+            site,
+            lambda: loop.run(
+                lambda i: finish(one_pass(rows.row(on_index(interpreter, operator.add, i, start) if start else i)))
+            ),
+        )
+        if problem is None:
+            rows.done = length if type(length) is int else start
+            return interpreter.report(frame, site, "", start)
+        reason = str(problem)
+        if is_a(length, Live):
+            rows.fix_length()
+        elif type(problem) is OnlyPython or site in interpreter.lessons.plain:
+            break
+        elif length is not None and type(length) is not int and interpreter.outside.regions:
+            raise problem
+        else:
+            for item in itertools.islice(rows, 1):
+                yield from unless_left(interpreter, frame, lambda: one_pass(item))  # noqa: B023
+            if _has_ended(frame):
+                return interpreter.report(frame, site, reason)
+
+    interpreter.report(frame, site, reason)
+    is_bounded = rows.length is not None if rows else is_a(source, (list, tuple, dict, set))
+    passes = operator.index(rows.length) if rows and is_bounded else len(source) if is_bounded else 1
+    with interpreter.unrolling(passes):
+        for item in rows or interpreter.iterate(source):
+            yield from unless_left(interpreter, frame, lambda: one_pass(item))  # noqa: B023
+            for name in () if is_bounded else (BREAK, RETURN):  # or it would go on for ever, or take too many items
+                frame.set(name, interpreter.guess(frame.exit(name), None, TraceError(reason)))
+            if _has_ended(frame):
+                return None
+    return None
+
+
+def run_while(
+    interpreter: Interpreter, frame: Frame, site: Any, test: Callable[[], Any], one_pass: Callable[[], Iterable[Any]]
+) -> Iterator[Any]:
+    def goes_on() -> Any:
+        frame.set(CONTINUE, False)
+        return choose(interpreter, frame.exit(BREAK), bool, lambda: choose(interpreter, frame.exit(RETURN), bool, test))
+
+    problem: Exception = TraceError("it makes no pass")
+    failures = _MOST_PEELED + 1 if frame.is_library else 0
+    for done in itertools.count():
+        due = goes_on()
+        if due is False:
+            break
+        is_long = type(problem) is OnlyPython and done == _MOST_IN_PYTHON
+        if is_long or (failures <= _MOST_PEELED and (type(problem) is not OnlyPython or due is not True)):
+            loop = KeptLoop(interpreter, frame, site, None, is_forced=is_long or due is not True)
+            found = interpreter.attempt(site, lambda: loop.run(lambda i: finish(one_pass()), due, goes_on))  # noqa: B023
+            if found is None:
+                return interpreter.report(frame, site, "", done)
+            problem, failures = found, failures + (type(found) is not OnlyPython)
+        if due is not True and failures > _MOST_PEELED:
+            raise (
+                problem
+                if not isinstance(problem, TraceError)
+                else TraceError(f"a `while` on a traced value cannot be compiled, since {problem}")
+            )
+        if not interpreter.guess(due, True, problem):
+            break
+        for name in (BREAK, RETURN):
+            frame.set(name, False)
+        yield from one_pass()
+    return interpreter.report(frame, site, str(problem))

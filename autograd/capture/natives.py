@@ -1,0 +1,282 @@
+"""Calls of code that runs as it is: our own ops, and functions that are known to be pure. They get guarded arguments."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import functools
+import itertools
+import types
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.capture import attributes, numbers, purity, runs
+from tapegrad.autograd.capture.effects import leaves_within
+from tapegrad.autograd.capture.forms import Species
+from tapegrad.autograd.capture.survey import guard_all
+from tapegrad.autograd.capture.values import ATOMS, Late, is_a, is_traced, leaves
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.interop.pandas_labels import is_pandas
+from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.origins import is_core, is_ours
+from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.capture.interpreter import Interpreter
+
+_HOLDERS = (
+    functools.partial,
+    functools.wraps,
+    functools.update_wrapper,
+    types.MethodType,
+    types.SimpleNamespace,
+    slice,
+    property,
+    staticmethod,
+    id,
+    callable,
+)
+"""They keep their arguments, or ignore what is in them."""
+_COLLECTORS = (
+    list,
+    tuple,
+    dict,
+    map,
+    filter,
+    functools.reduce,
+    copy.copy,
+    collections.OrderedDict,
+    collections.defaultdict,
+    collections.deque,
+)
+"""They go through their arguments, and do not look into the items."""
+_STACKERS = {
+    "stack",
+    "array",
+    "asarray",
+    "vstack",
+    "concatenate",
+    "hstack",
+    "sum",
+    "mean",
+    "max",
+    "min",
+    "std",
+    "var",
+    "prod",
+}
+
+
+def prepared(
+    interpreter: Interpreter, x: Any, meets_traced: bool, keeps_numbers: bool = False, is_trusted: bool = False
+) -> Any:
+    """What native code should get in place of `x`. All that it can read through that is guarded.
+
+    Code that `is_trusted` is ours, and tells the interpreter of any call of the user's functions.
+    """
+    outside = interpreter.outside
+    if type(x) is Late:
+        x = interpreter.effects.needed(x)
+        if type(x) is Late:
+            x = interpreter.effects.needed(interpreter.effects.lazily(np.asarray, x))
+    if is_a(x, Live):
+        return x._pin() if type(x._value) is int and not keeps_numbers else x
+    if numbers.is_traced_number(x) and not keeps_numbers:
+        return x._tensor
+    if is_a(x, (*ATOMS, Tensor, Proxy, type, types.ModuleType, Iterator)) or is_core(type(x)):
+        return x
+    if is_a(x, np.ndarray):
+        return interpreter.arrays.operand(x, meets_traced)
+    if type(x) is slice:
+        return slice(*[prepared(interpreter, y, False, keeps_numbers) for y in leaves(x)])
+    if is_a(x, (*purity.CONTAINERS, tuple, frozenset)):
+        now = interpreter.contents(x)
+        pairs = list(now.items() if is_a(now, dict) else enumerate(now))
+        parts = [prepared(interpreter, item, meets_traced, keeps_numbers, is_trusted) for _, item in pairs]
+        if all(a is b for a, b in zip(parts, x.values() if is_a(x, dict) else x)):
+            return x
+        kind = type(x) if trees.children(x) is not None else dict if is_a(x, dict) else list
+        return trees.rebuild(kind, [key for key, _ in pairs], parts)
+    if is_pandas(x):
+        if x in outside:
+            outside.pin(x)
+    elif not is_trusted:
+        if is_a(x, (types.FunctionType, types.MethodType, functools.partial)):
+            return interpreter.follow(x)
+        guard_all(interpreter, x)
+    elif hasattr(type(x), "__array__") and x in outside:
+        return prepared(interpreter, interpreter.call_opaque(np.asarray, x), meets_traced)
+    return x
+
+
+def call_core(
+    interpreter: Interpreter,
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    passes_on: bool = False,
+    is_prepared: bool = False,
+) -> Any:
+    """One of our own ops. A function that `passes_on` its arguments, as a transform does, leaves numbers as they are."""
+    if (result := _of_stacked(interpreter, function, args, kwargs)) is not NotImplemented:
+        return result
+    if not is_prepared:
+        args, kwargs = prepared(interpreter, (args, kwargs), True, passes_on, is_trusted=True)
+    frame = interpreter.frame
+    try:
+        return function(*args, **kwargs)
+    finally:
+        interpreter.frame = frame
+
+
+def _of_stacked(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`np.stack(rows)` and the like, for a list that a compiled loop has filled. It is one array already."""
+    name = getattr(function, "__name__", "")
+    if not args or not runs.has_runs(args[0]) or name not in _STACKERS:
+        return NotImplemented
+    found = runs.stacked(args[0], interpreter.arrays.traced)
+    if found is None:
+        return NotImplemented
+    is_plain = found[1] is not Species.TENSOR and not is_ours(function)
+    table, axis = found[0].copy(), (args[1:2] or [kwargs.get("axis", 0)])[0]
+    if name == "stack" and kwargs.keys() <= {"axis"}:
+        table = np.moveaxis(table, 0, axis)
+    elif name == "vstack" and table.ndim <= 2:
+        table = table.reshape(len(table), -1)
+    elif name in ("concatenate", "vstack", "hstack"):
+        if (
+            axis != 0
+            or kwargs.keys() - {"axis"}
+            or (name == "hstack" and table.ndim > 2)
+            or (name == "concatenate" and table.ndim < 2)
+        ):
+            return NotImplemented
+        table = table.reshape(-1, *table.shape[2:])
+    else:
+        return interpreter.call(function, Plain(table._off_tape()) if is_plain else table, *args[1:], **kwargs)
+    return Plain(table._off_tape()) if is_plain else table
+
+
+def as_text(interpreter: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A function that makes a string. That is put off until after the program, unless it can be made now."""
+    if all(is_a(x, ATOMS) for x in leaves_within(interpreter.outside, (args, kwargs))):
+        return function(*args, **kwargs)
+    return interpreter.effects.lazily(function, *args, **kwargs)
+
+
+def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    outside, effects = interpreter.outside, interpreter.effects
+    receiver, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if (
+        any(function is x for x in _HOLDERS)
+        or (is_a(function, type) and issubclass(function, BaseException))
+        or is_a(receiver, BaseException)
+    ):
+        return outside.born(function(*args, **kwargs))
+    if any(function is x for x in _COLLECTORS) or purity.module_of(function) == "itertools":
+        return _collect(interpreter, function, args, kwargs)
+    if is_a(receiver, str) and name in ("format", "join", "format_map"):
+        args = (
+            (list(interpreter.iterate(args[0])),)
+            if name == "join" and len(args) == 1 and type(args[0]) is not Late
+            else args
+        )
+        return as_text(interpreter, function, *args, **kwargs)
+    if is_a(receiver, np.ndarray) or is_pandas(receiver):
+        return call_pure(interpreter, _Method(name), (receiver, *args), kwargs)
+    if (result := _of_stacked(interpreter, function, args, kwargs)) is not NotImplemented:
+        return result
+
+    parts = leaves_within(outside, (args, kwargs))
+    if any(
+        type(x) is Late or id(x) in effects.changers or (is_a(x, list) and interpreter.is_growing(x)) for x in parts
+    ):
+        return effects.lazily(function, *args, **kwargs)
+    has_traced, has_live = any(map(is_traced, leaves((args, kwargs)))), any(is_a(x, Live) for x in parts)
+    is_writer = name in purity.ARRAY_WRITERS and (
+        type(function) is _Method or name not in ("sort", "partition", "resize")
+    )
+    for target in (*args[: int(is_writer)], *leaves(kwargs.get("out"))):
+        if is_a(target, np.ndarray):
+            interpreter.arrays.before_write(target, has_traced or has_live)
+    if has_traced and purity.module_of(function) == "math":
+        result = numbers.through_math(function, args)
+        return effects.lazily(function, *args, **kwargs) if result is NotImplemented else result
+
+    given, keywords = prepared(interpreter, (args, kwargs), has_traced, keeps_numbers=True)
+    parts = leaves((given, keywords))
+    if not any(map(is_traced, parts)):
+        if any(is_a(x, Live) for x in parts) and all(
+            is_a(x, (*ATOMS, Live, np.ndarray, type, frozenset, set)) for x in parts
+        ):
+            return effects.needed(effects.lazily(function, *given, **keywords))
+        return interpreter.arrays.new(function(*given, **keywords))
+    if any(is_a(x, Tensor) for x in parts):
+        given, keywords = prepared(interpreter, (given, keywords), True)
+    else:
+        given, keywords = trees.map_leaves(
+            lambda x: (
+                numbers.as_number(x) if is_a(x, Live) and type(x._value) is int and is_a(function, np.ufunc) else x
+            ),
+            (given, keywords),
+        )
+    if type(function) is _Method and is_a(given[0], np.ndarray):
+        given = (interpreter.arrays.traced(given[0]), *given[1:])
+    draft = interpreter.trace.draft
+    had_refused = draft.has_refused
+    try:
+        return function(*given, **keywords)
+    except (TraceError, TypeError, ValueError) as error:
+        refusal = error if isinstance(error, TraceError) else error.__cause__
+        if not isinstance(refusal, TraceError) or is_writer or "out" in kwargs:
+            raise
+        late = effects.lazily(function, *args, **kwargs)
+        late.refusal, draft.has_refused = refusal, had_refused
+        return late
+
+
+class _Method:
+    """Calls a method of its first argument, which may be an array or a stand-in for one."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __call__(self, holder: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(holder, self.__name__)(*args, **kwargs)
+
+
+def _collect(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def argument(x: Any) -> Any:
+        if function is copy.copy and purity.is_seen_into(x) and not is_core(type(x)):
+            interpreter.contents(attributes.get(interpreter, x, "__dict__", {}), is_exact=True)
+            return x
+        if is_a(x, purity.CONTAINERS):
+            return interpreter.contents(x)
+        if callable(x) and function is not collections.defaultdict and not hasattr(type(x), "__iter__"):
+            return interpreter.follow(x)
+        if function is dict and hasattr(x, "keys"):
+            return dict(interpreter.pairs(x))
+        is_iterable = type(x) is Late or hasattr(type(x), "__iter__") or hasattr(type(x), "__getitem__")
+        if is_iterable and function is not copy.copy and not is_a(x, (*ATOMS, tuple)):
+            return interpreter.iterate(x)
+        return prepared(interpreter, x, False) if not is_a(x, (tuple, Plain)) and not callable(x) else x
+
+    if (
+        function in (list, tuple)
+        and len(args) == 1
+        and (type(args[0]) is Late or id(args[0]) in interpreter.effects.changers)
+    ):
+        return interpreter.effects.lazily(function, *args)
+    if function is list and len(args) == 1 and runs.has_runs(args[0]):
+        return interpreter.outside.born(list(args[0]))
+    if function is itertools.count and not kwargs and len(args) < 3:
+        return interpreter.counting(*args)
+    keywords = (
+        kwargs if function in (dict, collections.OrderedDict) else {key: argument(x) for key, x in kwargs.items()}
+    )
+    return interpreter.outside.born(function(*map(argument, args), **keywords))

@@ -1,0 +1,115 @@
+"""What a `for` goes through, where any item can be had from its position, even a traced one."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tapegrad.autograd.capture import items, operations, runs
+from tapegrad.autograd.capture.numbers import is_python_number
+from tapegrad.autograd.capture.values import is_a
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.proxies import Data, Plain
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.capture.interpreter import Interpreter
+
+
+class Rows:
+    """An iterator that has given `done` of its items. Its `length` may be traced, or None if it has no end."""
+
+    def __init__(self, length: Any, row: Callable[[Any], Any]) -> None:
+        self.length, self.row, self.done = length, row, 0
+
+    def __iter__(self) -> Rows:
+        return self
+
+    def __next__(self) -> Any:
+        self.fix_length()
+        if self.length is not None and self.done >= self.length:
+            raise StopIteration
+        self.done += 1
+        return self.row(self.done - 1)
+
+    def fix_length(self) -> None:
+        if self.length is not None:
+            self.length = operator.index(self.length)
+
+
+def counting(interpreter: Interpreter, start: Any, step: Any, length: Any) -> Rows:
+    def row(position: Any) -> Any:
+        scaled = (
+            position
+            if type(step) is int and step == 1
+            else operations.on_index(interpreter, operator.mul, position, step)
+        )
+        return (
+            scaled
+            if type(start) is int and start == 0
+            else operations.on_index(interpreter, operator.add, scaled, start)
+        )
+
+    return interpreter.outside.born(Rows(length, row))
+
+
+def of_range(interpreter: Interpreter, bounds: list[Any]) -> Any:
+    """`range(*bounds)`, whose start and stop may differ from call to call."""
+    start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
+    are_ints = all(is_python_number(x) and issubclass(interpreter.type_of(x), int) for x in bounds)
+    if (
+        not are_ints
+        or all(type(x) is int for x in bounds)
+        or not 1 <= len(bounds) <= 3
+        or not (step := operator.index(step))
+    ):
+        return interpreter.call(range, *bounds)
+    distance = operations.on_index(interpreter, operator.sub, start, stop)
+    count = operations.on_index(interpreter, operator.floordiv, distance, step)
+    return counting(interpreter, start, step, operations.on_index(interpreter, operator.sub, 0, count))
+
+
+def as_rows(interpreter: Interpreter, x: Any) -> Rows | None:
+    if type(x) is Rows:
+        return x if x.done == 0 else None
+    if type(x) is range:
+        return counting(interpreter, x.start, x.step, len(x))
+    is_array = (type(x) is np.ndarray or is_a(x, (Tensor, Plain))) and x.ndim > 0
+    is_numbers = type(x) in (list, tuple) and len(x) > 8 and all(type(item) in (int, float) for item in x)
+    if is_array or is_numbers or runs.has_runs(x) or (type(x) is Data and x._kind is list):
+        return Rows(operator.index(items.length(interpreter, x)), lambda position: items.get(interpreter, x, position))
+    return None
+
+
+def zipped(interpreter: Interpreter, *sources: Any, strict: bool = False) -> Any:
+    each = [as_rows(interpreter, x) for x in sources]
+    lengths = {x.length for x in each if x and x.length is not None}
+    is_repeated = len(set(map(id, each))) < len(each)
+    if not all(each) or not each or is_repeated or (strict and len(lengths) > 1):
+        return interpreter.outside.born(zip(*map(interpreter.iterate, sources), strict=strict))
+    length, parts = min(lengths, default=None), [x for x in each if x]
+
+    def row(position: Any) -> tuple[Any, ...]:
+        for x in parts:  # somebody else may hold one of these iterators
+            x.done = position + 1 if type(position) is int else length or 0
+        return tuple([x.row(position) for x in parts])
+
+    return interpreter.outside.born(Rows(length, row))
+
+
+def enumerated(interpreter: Interpreter, iterable: Any, start: Any = 0) -> Any:
+    return zipped(interpreter, counting(interpreter, start, 1, None), iterable)
+
+
+def backwards(interpreter: Interpreter, x: Any) -> Any:
+    if type(x) is range:
+        return as_rows(interpreter, x[::-1])
+    rows = None if type(x) is Rows else as_rows(interpreter, x)
+    if rows is None:
+        return NotImplemented
+    last = rows.length - 1
+    return interpreter.outside.born(
+        Rows(rows.length, lambda i: rows.row(operations.on_index(interpreter, operator.sub, last, i)))
+    )

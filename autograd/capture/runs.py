@@ -1,0 +1,74 @@
+"""What a compiled loop appends to a list. The list gets one `Run` in place of all those items, however many."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from tapegrad.autograd.capture.forms import Form, Leaf, Species, as_leaf, build, tensors_of
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.ops.indexing import GETITEM
+from tapegrad.autograd.ops.joining import concatenate, stack
+
+
+@dataclass(eq=False)
+class Run:
+    """Each of `count` passes appended an item of each of the `forms`. `stacks` has all their arrays, with a row a pass."""
+
+    forms: list[Form]
+    stacks: list[Tensor]
+    count: int
+
+    def __len__(self) -> int:
+        return self.count * len(self.forms)
+
+    def of_pass(self, position: Any) -> list[Any]:
+        rows = iter(
+            [x[position].copy() if type(position) is not int else apply(GETITEM, x, (position,)) for x in self.stacks]
+        )
+        return [build(form, rows) for form in self.forms]
+
+    def items(self) -> list[Any]:
+        return [x for position in range(self.count) for x in self.of_pass(position)]
+
+
+def has_runs(x: Any) -> bool:
+    return type(x) is list and any(type(item) is Run for item in x)
+
+
+def length(items: list[Any]) -> int:
+    return sum(len(x) if type(x) is Run else 1 for x in items)
+
+
+def item_at(items: list[Any], index: int) -> Any:
+    index = range(length(items))[index]
+    for x in items:
+        size = len(x) if type(x) is Run else 1
+        if index < size:
+            return x.of_pass(index // len(x.forms))[index % len(x.forms)] if type(x) is Run else x
+        index -= size
+    raise AssertionError("the index is in range")
+
+
+def expand(items: list[Any]) -> None:
+    """Gives a list its real items. That takes time for each, so it is the last resort."""
+    if has_runs(items):
+        items[:] = [y for x in items for y in (x.items() if type(x) is Run else [x])]
+
+
+def stacked(items: list[Any], operand: Any) -> tuple[Tensor, Species] | None:
+    """The items as the rows of one tensor, and what they are. None unless they are arrays or numbers of one shape."""
+    parts, leaves = [], []
+    for x in items:
+        forms = x.forms if type(x) is Run else [as_leaf(x)]
+        if not all(type(form) is Leaf for form in forms):
+            return None
+        leaves += forms
+        if type(x) is not Run:
+            parts.append(tensors_of(forms[0], x, operand)[0][None])
+        elif len({form.shape for form in leaves}) == 1:
+            parts.append(x.stacks[0] if len(forms) == 1 else stack(x.stacks, 1).reshape(len(x), *x.stacks[0].shape[1:]))
+    if len({form.shape for form in leaves}) != 1:
+        return None
+    return parts[0] if len(parts) == 1 else concatenate(parts), max(form.species for form in leaves)

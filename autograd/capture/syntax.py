@@ -1,0 +1,215 @@
+"""Finds the syntax tree of a function, and makes sure that it is that of the code that would run."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import copy
+import dis
+import functools
+import linecache
+import sys
+import types
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+Function = ast.FunctionDef | ast.Lambda
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+_UNSUPPORTED = {"ClassDef", "AsyncFunctionDef", "Await", "TryStar", "TypeAlias", "TemplateStr"}
+_PADDING = {"EXTENDED_ARG", "PUSH_NULL", "PRECALL", "NOP", "NOT_TAKEN"}
+
+
+class Definition(NamedTuple):
+    node: Function
+    variables: frozenset[str]  # its own
+    is_generator: bool
+
+
+def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """Those below a node, without the insides of functions and the variables of comprehensions."""
+    for child in ast.iter_child_nodes(node):
+        if not (isinstance(node, ast.comprehension) and child is node.target):
+            yield child
+            if not isinstance(child, (ast.FunctionDef, ast.Lambda)):
+                yield from own_nodes(child)
+
+
+@functools.lru_cache(4096)
+def as_definition(node: Function) -> Definition | None:
+    """None if it has something that the interpreter does not run."""
+    bound, declared, yields, statements = set(), set(), set(), set()
+    for x in own_nodes(node):
+        if type(x).__name__ in _UNSUPPORTED:
+            return None
+        if isinstance(x, ast.Name) and not isinstance(x.ctx, ast.Load):
+            bound.add(x.id)
+        elif isinstance(x, ast.arg):
+            bound.add(x.arg)
+        elif isinstance(x, ast.alias):
+            bound.add(x.asname or x.name.partition(".")[0])
+        elif isinstance(x, (ast.FunctionDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping)):
+            bound.add(x.rest if isinstance(x, ast.MatchMapping) else x.name)
+        elif isinstance(x, (ast.Global, ast.Nonlocal)):
+            declared.update(x.names)
+        elif isinstance(x, (ast.Yield, ast.YieldFrom)):
+            yields.add(x)
+        elif isinstance(x, (ast.Expr, ast.Assign)):
+            statements.add(x.value)
+    if not yields <= statements:
+        return None
+    return Definition(node, frozenset(filter(None, bound - declared)), bool(yields))
+
+
+_made: dict[types.CodeType, Function] = {}  # for the code that `code_for` has compiled, and still holds
+
+
+def definition_of(function: types.FunctionType) -> Definition | None:
+    code = function.__code__
+    if code not in _made:
+        linecache.lazycache(code.co_filename, function.__globals__)
+    node = _made.get(code) or _node_of(code, code.co_filename)
+    return node and as_definition(node)
+
+
+@functools.lru_cache(2048)
+def _node_of(code: types.CodeType, filename: str) -> Function | None:
+    """The file may have been edited since it was imported, and one line may hold several lambdas."""
+    for is_fresh in (False, True):
+        if is_fresh:
+            linecache.checkcache(filename)
+        for node in _candidates(code, _lines(filename)):
+            try:
+                if _is_same(_compiled(node, code, code.co_freevars), code):
+                    return _Mangler(_class_name(code)).visit(copy.deepcopy(node)) if _has_private_names(code) else node
+            except SyntaxError:
+                continue
+    return None
+
+
+def _lines(filename: str) -> list[str]:
+    if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
+        return sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
+    return linecache.getlines(filename)
+
+
+@functools.lru_cache(8)
+def _parsed(text: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Python has shown them once
+            return ast.parse(text)
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _candidates(code: types.CodeType, lines: list[str]) -> Iterator[Function]:
+    """Most functions parse from their own lines, which is much quicker than from the whole file."""
+    first = code.co_firstlineno
+    own = lines[first - 1 : max([end or first for _, end, _, _ in code.co_positions()], default=first)]
+    start = "\n" * (first - 2) + "if 1:\n" if own and own[0][:1].isspace() else "\n" * (first - 1)
+    for text in (start + "".join(own), "".join(lines))[code.co_name == "<lambda>" :]:
+        for node in ast.walk(_parsed(text) or ast.Pass()):
+            if isinstance(node, (ast.FunctionDef, ast.Lambda)) and getattr(node, "name", "<lambda>") == code.co_name:
+                if first in (node.lineno, *(x.lineno for x in getattr(node, "decorator_list", ()))):
+                    yield node
+
+
+def _class_name(code: types.CodeType) -> str:
+    parts = code.co_qualname.split(".")
+    return next((a for a, b in zip(parts[-2::-1], parts[::-1]) if "<" not in a and b != "<locals>"), "")
+
+
+def _has_private_names(code: types.CodeType) -> bool:
+    return any(
+        f"{_class_name(code).lstrip('_')}__" in name
+        for each in nested_code(code)
+        for name in each.co_names + each.co_varnames
+        if _class_name(code)
+    )
+
+
+class _Mangler(ast.NodeTransformer):
+    """Renames `__x` as Python does inside a class."""
+
+    def __init__(self, class_name: str) -> None:
+        self._prefix = f"_{class_name.lstrip('_')}"
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        for field in ("id", "attr", "arg") if not isinstance(node, ast.keyword) else ():
+            name = getattr(node, field, "")
+            if name.startswith("__") and not name.endswith("__"):
+                setattr(node, field, self._prefix + name)
+        return super().generic_visit(node)
+
+
+def _compiled(node: Function, around: types.CodeType, free: tuple[str, ...]) -> types.CodeType:
+    """The function's code, where the names `free` belong to a function around it."""
+    outer = ast.parse(f"class {_class_name(around) or '_'}:\n def outer({', '.join(free)}): pass")
+    inner = copy.copy(node)
+    inner.args = copy.copy(node.args)
+    inner.args.defaults, inner.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+    name = getattr(node, "name", "<lambda>")
+    statements: list[ast.stmt] = (
+        [ast.copy_location(ast.Expr(inner), node)] if isinstance(inner, ast.Lambda) else [inner]
+    )
+    if isinstance(inner, ast.FunctionDef):
+        inner.decorator_list = []
+        statements[:0] = ast.parse(f"global {name}").body if name not in free else []
+    outer.body[0].body[0].body = statements  # type: ignore[attr-defined]
+    flags = around.co_flags & __future__.annotations.compiler_flag
+    with warnings.catch_warnings(action="ignore"):
+        module = compile(outer, around.co_filename, "exec", flags, dont_inherit=True)
+    return next(x for x in list(nested_code(module))[3:] if x.co_name == name)
+
+
+def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType) and inner.co_name != "__annotate__":
+            yield from nested_code(inner)
+
+
+def _is_same(ours: types.CodeType, theirs: types.CodeType) -> bool:
+    if "@pytest_ar" in (name for each in nested_code(theirs) for name in each.co_names):
+        return ours.co_varnames[: ours.co_argcount] == theirs.co_varnames[: theirs.co_argcount]  # its asserts differ
+    return _outline(ours, _bytes) == _outline(theirs, _bytes) or _outline(ours, _steps) == _outline(theirs, _steps)
+
+
+def _outline(code: types.CodeType, of_one: types.FunctionType) -> list[object]:
+    return [(x.co_varnames, x.co_freevars, x.co_argcount, of_one(x)) for x in nested_code(code)]
+
+
+def _bytes(code: types.CodeType) -> object:
+    return code.co_code, code.co_names, [repr(x) for x in code.co_consts if not isinstance(x, types.CodeType)]
+
+
+def _steps(code: types.CodeType) -> object:
+    """Python compiles `np.sin(x)` in two ways, depending on whether it has seen `np` being imported."""
+    steps = [x for x in dis.get_instructions(code) if x.opname not in _PADDING]
+    places = sorted({x.argval for x in steps if x.opcode in dis.hasjrel})
+
+    def argument(step: dis.Instruction) -> object:
+        if step.opcode in dis.hasjrel:
+            return places.index(step.argval)
+        return (
+            None
+            if isinstance(step.argval, types.CodeType)
+            else step.argval
+            if isinstance(step.argval, frozenset)
+            else repr(step.argval)
+        )
+
+    return [(x.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument(x)) for x in steps]
+
+
+@functools.lru_cache(2048)
+def code_for(node: Function, around: types.CodeType, free: tuple[str, ...]) -> types.CodeType:
+    """The code of a function that interpreted code defines. It is a real one, since it may outlive the trace."""
+    code = _compiled(node, around, free)
+    code = code.replace(co_qualname=f"{around.co_qualname}.<locals>.{code.co_name}")
+    if len(_made) > 4096:
+        _made.clear()
+        code_for.cache_clear()
+    _made[code] = node
+    return code

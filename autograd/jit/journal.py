@@ -1,0 +1,68 @@
+"""The calls that a launcher makes before its program, such as draws of NumPy's random numbers.
+
+A guard may fail after one, and then another launcher or a new trace starts over. The journal hands that the same result,
+so that each call is made once.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapegrad.autograd import trees
+from tapegrad.autograd.capture.lessons import Lessons
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+
+class Failure(NamedTuple):
+    """Takes the place of the result of a call that raised."""
+
+    error: Exception
+
+
+class Journal:
+    """It also has the `outcomes` that this call has shown some of the trace's guesses to have."""
+
+    def __init__(self) -> None:
+        self._results: dict[Hashable, Any] = {}
+        self.outcomes: tuple[Any, ...] = ()
+
+    def call(self, key: Hashable, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if key not in self._results:
+            try:
+                self._results[key] = function(*args, **kwargs)
+            except Exception as error:
+                self._results[key] = Failure(error)
+        return self._results[key]
+
+    def clear(self) -> None:
+        self._results.clear()
+        self.outcomes = ()
+
+
+class History:
+    """What the programs of one function share."""
+
+    def __init__(self) -> None:
+        self.journal, self.lessons = Journal(), Lessons()
+        self.is_careful = False
+
+
+def unchanged(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Calls a function on copies of lists and arrays that the traced code made, and goes on using as they were."""
+    given = trees.map_leaves(lambda x: copy.copy(x) if type(x) in (np.ndarray, set) else x, (args, kwargs))
+    result = function(*given[0], **given[1])
+    before, after = trees.leaves((args, kwargs)), trees.leaves(given)
+    if len(before) != len(after) or not all(map(_is_as_before, before, after)):
+        raise TraceError(
+            f"jit: `{getattr(function, '__name__', function)}` changes a list or an array that was made inside the "
+            "function, which compiled code would not see; call it outside"
+        )
+    return result
+
+
+def _is_as_before(a: Any, b: Any) -> bool:
+    return a.tobytes() == b.tobytes() if type(a) is np.ndarray else a == b if type(a) is set else a is b
