@@ -89,10 +89,15 @@ def snapshot(x):
     if isinstance(x, nn.Module):
         return snapshot({**_public(x), **dict(x.named_parameters()), **dict(x.named_buffers())})
     if isinstance(x, optim.Optimizer):
-        return snapshot({"groups": x.param_groups, "state": [value for value in x.state.values() if len(value)]})
+        return snapshot({"groups": x.param_groups, "state": [*filter(_has_started, x.state.values())]})
     if type(x).__module__ in ("__main__", "types") and hasattr(x, "__dict__"):
         return snapshot(_public(x))
     return "something else"
+
+
+def _has_started(state):
+    """A trace may give an optimizer its first state, all zeros, which is as good as none."""
+    return any(np.any(x.numpy() if isinstance(x, tg.Tensor) else x) for x in state.values())
 
 
 def _stream_position(generator):

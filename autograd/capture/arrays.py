@@ -36,6 +36,7 @@ class Arrays:
             int, tuple[Any, Any]
         ] = {}  # for the owner of some memory: a reference to it, and its lesson
         self._used: list[np.ndarray] = []  # of those from outside
+        self._copies: list[tuple[np.ndarray, Tensor, Any]] = []  # each with the tensor's first symbol
 
     def new(self, result: Any) -> Any:
         """Is given what NumPy has returned to traced code, and returns that or a stand-in."""
@@ -75,11 +76,19 @@ class Arrays:
         found = self.operand(array, meets_traced=True)
         return found if type(found) is Plain else Plain(roaming(Tensor(found)))
 
+    def viewable(self, array: np.ndarray) -> Plain:
+        """`traced`, for taking views of. If either is then written to, the array must be a stand-in from the start."""
+        found = self.traced(array)
+        if id(array) not in self._outside.arrays:
+            self._copies.append((array, found._tensor, found._tensor._data))
+        return found
+
     def before_write(self, array: np.ndarray, is_traced: bool) -> None:
         """Makes sure that NumPy may simply write to an array."""
         lesson = id(array) if array in self._outside else self._origin(_root(array))
         is_shared = self._outside.regions and not self._outside.is_own(_root(array))
-        if is_traced or is_shared or type(lesson) is int:
+        is_copied = any(_root(x) is _root(array) for x, _, _ in self._copies)
+        if is_traced or is_shared or is_copied or type(lesson) is int:
             refusal = "it writes traced values to a NumPy array that cannot be followed; use tg.zeros, or a .copy()"
             if lesson is None or array.dtype not in SUPPORTED:
                 raise TraceError(refusal)
@@ -88,6 +97,9 @@ class Arrays:
     def write_back(self) -> None:
         """Has the launcher copy the new values into each array from outside that the function has written to."""
         outside = self._outside
+        for array, tensor, first in self._copies:
+            if tensor._data is not first:
+                self.before_write(array, is_traced=True)
         for key, (stand_in, first) in outside.arrays.items():
             if stand_in._tensor._data is not first:
                 array, others = outside.objects[key], [*self._used, *map(outside.objects.get, outside.arrays)]
@@ -97,4 +109,6 @@ class Arrays:
                     raise TraceError(
                         f"it writes to `{outside.path(array)}`, and uses another view of that; use just one"
                     )
-                self._interpreter.effects.steps.append(Late(np.copyto, (array, stand_in), {}, is_in_order=True))
+                self._interpreter.effects.steps.append(
+                    Late(np.copyto, (array, Plain(stand_in._tensor)), {}, is_in_order=True)
+                )

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import enum
 import functools
+import threading
 import types
+import weakref
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.autograd.capture import numbers, purity
+from tapegrad.autograd.capture import purity, traced_numbers
 from tapegrad.autograd.capture.places import Attribute, Place, own_attributes
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_traced
 from tapegrad.autograd.core.tensor import Tensor
@@ -35,6 +37,7 @@ _FIXED = (
     types.GeneratorType,
     BaseException,
 )
+_FORWARDERS = (*weakref.ProxyTypes, threading.local)  # their attributes are kept elsewhere
 _BUILT_IN_METHODS = (
     types.MethodDescriptorType,
     types.WrapperDescriptorType,
@@ -56,8 +59,8 @@ def _get(interpreter: Interpreter, holder: Any, name: str) -> Any:
     outside, kind = interpreter.outside, type(holder)
     if kind is Late or (id(holder) in interpreter.effects.changers and not is_a(holder, purity.CONTAINERS)):
         return interpreter.effects.lazily(getattr, holder, name)
-    if is_a(holder, (Tensor, Plain)) and name in numbers.CONVERSIONS:
-        return functools.partial(numbers.CONVERSIONS[name], interpreter, holder)
+    if is_a(holder, (Tensor, Plain)) and name in traced_numbers.CONVERSIONS:
+        return functools.partial(traced_numbers.CONVERSIONS[name], interpreter, holder)
     if is_a(holder, types.ModuleType):
         return _of_module(interpreter, holder, name)
     if kind is super:
@@ -79,6 +82,13 @@ def _get(interpreter: Interpreter, holder: Any, name: str) -> Any:
         if (member is not MISSING and not name.startswith("__")) or type(member) is types.FunctionType:
             return _bound(interpreter, member, None, holder)
         return getattr(holder, name)
+    if is_a(holder, _FORWARDERS):
+        return interpreter.call_opaque(getattr, holder, name)
+    if holder in outside and not kind.__flags__ & _IMMUTABLE_TYPE and not is_ours(kind):
+        script = interpreter.trace.script
+        script.guard(
+            f"type({script.constant(holder)}) is {script.constant(kind)}", f"the class of `{outside.path(holder)}`"
+        )
     if name == "__class__":
         return kind
     if name == "__dict__" and kind.__dictoffset__:
@@ -152,6 +162,8 @@ def _bound(interpreter: Interpreter, member: Any, receiver: Any, kind: type) -> 
     outside = interpreter.outside
     if is_a(member, (staticmethod, classmethod)):
         outside.note(member.__func__, outside.path(member))
+    elif type(member) is types.ClassMethodDescriptorType:
+        return member.__get__(None, kind)
     elif receiver is None or not hasattr(type(member), "__get__") or is_a(member, Proxy):
         return member
     elif is_a(member, property):
@@ -225,7 +237,7 @@ def put(interpreter: Interpreter, holder: Any, name: str, value: Any) -> None:
         interpreter.call_core(delattr if value is MISSING else setattr, (holder, *given), {})
     elif is_a(holder, dict) and getattr(type(holder), "__setattr__", None) is dict.__setitem__:
         outside.store(Place(holder, name, f"{outside.path(holder)}.{name}"), value)
-    elif purity.is_seen_into(holder) or is_a(holder, (type, types.FunctionType)):
+    elif not is_a(holder, _FORWARDERS) and (purity.is_seen_into(holder) or is_a(holder, (type, types.FunctionType))):
         put_in_object(interpreter, holder, name, value)
     else:
         interpreter.call_opaque(delattr if value is MISSING else setattr, holder, *given)

@@ -6,6 +6,7 @@ A call whose result the program needs, such as a draw of NumPy's random numbers,
 
 from __future__ import annotations
 
+import operator
 import types
 from collections import Counter
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.capture import purity
 from tapegrad.autograd.capture.lessons import Restart, learn
 from tapegrad.autograd.capture.places import Place
+from tapegrad.autograd.capture.selections import Selected
+from tapegrad.autograd.capture.traced_numbers import as_number
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Moment, is_a, is_traced, leaves
 from tapegrad.autograd.core.context import attaching, current_trace
 from tapegrad.autograd.core.tensor import Tensor, wrap
@@ -31,6 +34,10 @@ from tapegrad.backends.compiler.ir.symbols import TraceError
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
+
+
+_FUNCTIONS = (types.FunctionType, np.ufunc)
+_GETTERS = (getattr, operator.getitem, dict.get)  # they give an object that others may hold too
 
 
 def name_of(function: Any) -> str:
@@ -115,7 +122,7 @@ class Effects:
                 self._readers.append(
                     (name_of(function), {key: x.stand_in._data for key, x in self._trace.sources.items()})
                 )
-        return late
+        return None if is_report and name_of(function) != "write" else late
 
     def check_readers(self) -> None:
         """A late call that is given a model sees its tensors as the program leaves them."""
@@ -132,6 +139,8 @@ class Effects:
             return Moment(x, wrap(live._data, live._entry))
         if type(x) is Plain:
             return x.__copy__()
+        if type(x) is Selected:
+            return self.lazily(operator.getitem, x.rows, slice(as_number(x.choice.count)))
         if is_a(x, Proxy) or x in self._outside:
             return x
         pairs = trees.children(x)
@@ -209,9 +218,9 @@ class Effects:
             return Arguments(self._trace).bind(value, late.variable, f"`{path}`")
         is_data = all(is_a(x, (*ATOMS, Tensor, np.ndarray)) for x in leaves(value))
         if is_data and (is_array or type(value) in (int, float, list, dict, tuple) or is_a(value, (np.number, Tensor))):
-            if late.site or not is_a(value, (list, dict, Tensor)):
+            if late.function not in _GETTERS or not is_a(value, (list, dict, Tensor)):
                 return self._outside.as_input(value, late.variable, path)
-        if is_data or purity.is_seen_into(value) or is_a(value, (*purity.CONTAINERS, tuple, type, types.FunctionType)):
+        if is_data or purity.is_seen_into(value) or is_a(value, (*purity.CONTAINERS, tuple, type, *_FUNCTIONS)):
             return self._outside.admit(value, late.variable, (late.site or late.variable, "result"), path)
         return late  # another library's object, of which the launcher may get a new one on each call
 

@@ -15,6 +15,8 @@ from tapegrad.autograd.capture.forms import Leaf, Species
 from tapegrad.autograd.capture.places import own_attributes
 from tapegrad.autograd.capture.raising import raised_again
 from tapegrad.autograd.capture.runs import Run
+from tapegrad.autograd.capture.selections import Selected
+from tapegrad.autograd.capture.traced_numbers import as_number
 from tapegrad.autograd.capture.values import ATOMS, Late, Moment, Unknown, is_a, leaves
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.origins import is_core
@@ -69,6 +71,8 @@ class Exports(Results):
             return super().export(x)
         if type(x) is Unknown:
             x.give_up()
+        if type(x) is Selected:
+            return self._name(x, f"{self.export(x.rows)}[: {self.export(as_number(x.choice.count))}]")
         if type(x) is Moment:
             return self.export(x.tensor if x.tensor._live()._data is x.copy._data else x.copy)
         if type(x) is Late:
@@ -97,12 +101,8 @@ class Exports(Results):
             is_ready = not any(id(y) in self._due for y in leaves([x, dict(own_attributes(x))]))
             self._fill(x, name) if is_ready else self._unfilled.append((x, name))
             return name
-        if (
-            (purity.is_pure(type(x))
-            and not hasattr(x, "__next__")
-            and not is_a(x, tuple))
-            or (hasattr(x, "equals")
-            and not is_a(x, Proxy))
+        if (purity.is_pure(type(x)) and not hasattr(x, "__next__") and not is_a(x, tuple)) or (
+            hasattr(x, "equals") and not is_a(x, Proxy)
         ):
             return f"{constant(copy.copy)}({constant(x)})"
         return super().export(x)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.capture.numbers import as_number, is_python_number, is_traced_number
+from tapegrad.autograd.capture.traced_numbers import as_number, is_python_number, is_traced_number
 from tapegrad.autograd.capture.values import is_a
 from tapegrad.autograd.control.carries import described, snapshot, takes
 from tapegrad.autograd.core.tensor import Tensor, wrap

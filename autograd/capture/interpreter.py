@@ -10,30 +10,34 @@ import importlib.util
 import operator
 import sys
 import types
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.capture import attributes, calls, items, natives, operations, purity, rows, runs
+from tapegrad.autograd.capture import attributes, call_rules, natives, operations, purity, rows, runs, subscripts
 from tapegrad.autograd.capture.aliasing import Aliases
 from tapegrad.autograd.capture.arrays import Arrays
 from tapegrad.autograd.capture.effects import Effects
 from tapegrad.autograd.capture.frames import Frame
 from tapegrad.autograd.capture.lessons import Lessons, Restart
-from tapegrad.autograd.capture.numbers import apparent_type
 from tapegrad.autograd.capture.outside import Outside
 from tapegrad.autograd.capture.places import Place
+from tapegrad.autograd.capture.selections import Choice, Selected
 from tapegrad.autograd.capture.tracebacks import Stopped, is_for_the_user
+from tapegrad.autograd.capture.traced_numbers import apparent_type
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Unknown, is_a, is_traced, leaves
 from tapegrad.autograd.core.context import attaching, current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.guesses import Misjudged
 from tapegrad.autograd.jit.origins import is_core
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.trace import StandIn, Trace
+from tapegrad.autograd.recording.lanes import any_example
 from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.autograd.recording.weak import strong
 from tapegrad.backends.arrays.batches import Batched, whole
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -52,6 +56,8 @@ class Interpreter:
         self.unrolled = 1  # how many copies the unrolled loops around this code make of it
         self.carries: dict[Any, list[str]] = {}  # the variables that each kept loop has carried
         self.loops: dict[Any, str] = {}  # for `explain`
+        self.loop_sites: list[Any] = []  # of the loops that are being kept, from the outermost in
+        self.choices: dict[int, Choice] = {}  # for each traced mask that has been an index
 
     @property
     def site(self) -> Any:
@@ -64,10 +70,10 @@ class Interpreter:
     # Calls
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return calls.call(self, function, args, kwargs)
+        return call_rules.call(self, function, args, kwargs)
 
     call_core, call_pure, prepared, as_text = natives.call_core, natives.call_pure, natives.prepared, natives.as_text
-    pairs = items.pairs
+    pairs = subscripts.pairs
 
     def call_opaque(self, function: Any, *args: Any) -> Any:
         """An operation on another library's object."""
@@ -100,6 +106,8 @@ class Interpreter:
 
     def returned(self, result: Any) -> Any:
         """A function's result, for native code that has called it."""
+        if type(result) is Selected:
+            result.choice.give_up()
         if is_a(result, (tuple, list, dict)) and not is_a(result, Proxy):
             now = self.contents(result)
             pairs = trees.children(now)
@@ -131,8 +139,7 @@ class Interpreter:
             error = error.stop if type(error) is Stopped else error
             return self.decide(self.call(leave, type(error), error, error.__traceback__))
         if (
-            (not is_a(leave, Late)
-            and purity.is_seen_into(getattr(leave, "__self__", None)))
+            (not is_a(leave, Late) and purity.is_seen_into(getattr(leave, "__self__", None)))
             or is_core(type(leave))
             or purity.is_plumbing(leave, False)
             or type(leave) is functools.partial
@@ -244,7 +251,7 @@ class Interpreter:
 
     def _indexing(self, x: Any) -> Iterator[Any]:
         with contextlib.suppress(IndexError):
-            yield from (items.get(self, x, position) for position in range(sys.maxsize))
+            yield from (subscripts.get(self, x, position) for position in range(sys.maxsize))
 
     def counting(self, start: Any = 0, step: Any = 1) -> rows.Rows:
         return rows.counting(self, start, step, None)
@@ -305,25 +312,47 @@ class Interpreter:
             (draft.has_refused, draft.has_failed), self.frame, frame.site = flags, frame, site
         return None
 
-    def give_up(self, site: Any, reason: str) -> None:
+    def give_up(self, site: Any, reason: str) -> NoReturn:
         """Traces again, without compiling the loop or the branch at a site."""
         if site in self.lessons.plain:
             raise TraceError(reason)
         self.lessons.plain[site] = reason
         raise Restart
 
+    def expect(self, holds: Tensor, sites: Sequence[Any], reason: str) -> None:
+        """Has the program check something. If that fails, it is traced again without compiling the last of `sites`."""
+        plain, last = self.lessons.plain, sites[-1:]
+
+        def complain() -> None:
+            if not last:
+                raise TraceError(f"jit: {reason}; compute it outside")
+            plain[last[0]] = reason
+            raise Misjudged
+
+        failed = any_example(~strong(holds))._data
+        failed.xp.fail_if(failed, complain)
+
     def unknown(self, site: Any, reason: str) -> Unknown:
         return Unknown(lambda: self.give_up(site, reason))
 
     @contextlib.contextmanager
-    def unrolling(self, passes: int | None) -> Iterator[None]:
-        """With None, it is a kept loop, which makes one copy of its body."""
+    def unrolling(self, passes: int) -> Iterator[None]:
         before = self.unrolled
-        self.unrolled = 1 if passes is None else before * max(passes, 1)
+        self.unrolled *= max(passes, 1)
         try:
             yield
         finally:
             self.unrolled = before
+
+    @contextlib.contextmanager
+    def keeping(self, site: Any) -> Iterator[None]:
+        """A kept loop makes one copy of its body."""
+        before = self.unrolled, self.loop_sites
+        self.unrolled, self.loop_sites = 1, [*self.loop_sites, site]
+        try:
+            yield
+        finally:
+            self.unrolled, self.loop_sites = before
 
     def report(self, frame: Frame, site: Any, reason: str, peeled: int = 0) -> None:
         """Notes what became of a loop of the user's. With no reason, it was kept."""

@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from tapegrad.autograd.capture import aliasing, items, operations
+from tapegrad.autograd.capture import aliasing, operations, subscripts
 from tapegrad.autograd.capture.forms import (
     UNUSED,
     Fixed,
@@ -24,9 +24,9 @@ from tapegrad.autograd.capture.forms import (
 )
 from tapegrad.autograd.capture.frames import BREAK, CONTINUE, EXITS, RESULT, RETURN, Frame
 from tapegrad.autograd.capture.lessons import learn
-from tapegrad.autograd.capture.numbers import as_number
 from tapegrad.autograd.capture.places import Place, Region
 from tapegrad.autograd.capture.runs import Run
+from tapegrad.autograd.capture.traced_numbers import as_number
 from tapegrad.autograd.capture.values import MISSING, Unknown, is_a, is_traced, leaves
 from tapegrad.autograd.control.conditional import repeat_while
 from tapegrad.autograd.control.counted import run_passes
@@ -62,7 +62,7 @@ class KeptLoop:
         self._dropped: dict[Hashable, Place] = {}  # the variables that a pass sets before it reads them
         self._lasts: set[Hashable] = set()  # the places that stand for the last item of a growing list
         self._appended: list[tuple[list[Any], list[Form]]] = []
-        self._may_stop = type(count) is not int or any(frame.exit(name) is not False for name in EXITS)
+        self.may_stop = type(count) is not int or any(frame.exit(name) is not False for name in EXITS)
         self._writes_carry = self._shares_memory = False
 
     def run(self, one_pass: Callable[[Any], None], due: Any = None, test: Callable[[], Any] | None = None) -> None:
@@ -75,7 +75,7 @@ class KeptLoop:
             try:
                 state, stacks = (
                     (self._repeat(state, due), [])
-                    if self._may_stop
+                    if self.may_stop
                     else run_passes(self._pass, state, [], self._count, False)
                 )
             except _Again:
@@ -113,7 +113,7 @@ class KeptLoop:
 
     def _pass(self, position: Tensor, state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         interpreter, outside, tensors = self._interpreter, self._outside, iter(state)
-        with outside.region(is_loop=True) as region, interpreter.unrolling(None):
+        with outside.region(is_loop=True) as region, interpreter.keeping(self._site):
             given = []
             for place, form in self._carried.values():
                 is_flag = self._is_own_variable(place) and place.path in EXITS  # no pass starts with one set
@@ -131,12 +131,12 @@ class KeptLoop:
             is_leaving = [self._frame.exit(name) for name in (BREAK, RETURN)]
             if any(flag is True for flag in is_leaving):
                 raise OnlyPython("it is left in its first pass")
-            if self._may_stop:
+            if self.may_stop:
                 self._due = self._is_due(position + 1)
         self._check_worth(region)
-        is_stale = not self._may_stop and any(flag is not False for flag in is_leaving)
-        self._may_stop |= is_stale
-        if region.appends and self._may_stop:
+        is_stale = not self.may_stop and any(flag is not False for flag in is_leaving)
+        self.may_stop |= is_stale
+        if region.appends and self.may_stop:
             raise TraceError("it appends to a list, and how often is known only when it runs")
         if not region.inspected.isdisjoint(region.appends):
             raise TraceError("it reads a list that it appends to, other than by [-1]")
@@ -144,6 +144,8 @@ class KeptLoop:
         for place, end in region.after.values():
             is_stale |= self._widen(region, place, end)
         if is_stale:
+            body: Any = current_trace()
+            body.discard()  # or it would seem that something else has a name for the carry's first values
             raise _Again
 
         ends = {key: UNUSED if x is MISSING else x for key in self._carried for x in [region.after[key][1]]}
@@ -185,7 +187,7 @@ class KeptLoop:
                 before = self._carried[key][1]
                 form = joined(before, Fixed(UNUSED if end is MISSING else end), contents)
             else:
-                is_overwritten = not is_needed and not self._may_stop
+                is_overwritten = not is_needed and not self.may_stop
                 start = MISSING if is_overwritten else self._outside.load(place, is_checked=False)
                 if start is end:
                     return False
@@ -251,10 +253,10 @@ class KeptLoop:
         rows = iter(stacks)
         for target, forms in self._appended:
             mine = [next(rows) for form in forms for _ in holes(form, UNUSED)]
-            items.append(interpreter, target, Run(forms, mine, self._count))
+            subscripts.append(interpreter, target, Run(forms, mine, self._count))
 
         others = [x for reference in originals if (x := reference()) is not None]
         if self._writes_carry and (others or is_repeated):
             interpreter.give_up(site, aliasing.REASON)
         if self._shares_memory or others or is_repeated:
-            interpreter.aliases.watch(site, [*results, *others] if self._shares_memory or self._may_stop else [])
+            interpreter.aliases.watch(site, [*results, *others] if self._shares_memory or self.may_stop else [])

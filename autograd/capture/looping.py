@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +13,7 @@ from tapegrad.autograd.capture.frames import BREAK, CONTINUE, RETURN, Frame
 from tapegrad.autograd.capture.kept_loop import KeptLoop, OnlyPython
 from tapegrad.autograd.capture.operations import on_index
 from tapegrad.autograd.capture.rows import Rows, as_rows
-from tapegrad.autograd.capture.values import is_a
+from tapegrad.autograd.capture.values import Unknown, is_a
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -34,24 +35,24 @@ def run_for(
 ) -> Iterator[Any]:
     rows = None if frame.is_library else source if type(source) is Rows else as_rows(interpreter, source)
     reason = "it does not go through a range or an array"
+    position_lost = interpreter.unknown(site, "the function goes on with an iterator that the loop has left")
     for _ in range(_MOST_PEELED + 1) if rows else ():
         assert rows is not None
         start, length = rows.done, rows.length
+        if type(start) is Unknown:
+            start.give_up()
         if type(length) is int and (length - start < 3 or (length - start) * interpreter.unrolled <= _SHORT):
             reason = reason if start else "it is short"
             break
-        count = (
-            length and on_index(interpreter, operator.sub, length, start) if type(length) is int or start else length
-        )
+        count = length if length is None or not start else on_index(interpreter, operator.sub, length, start)
         loop = KeptLoop(interpreter, frame, site, count, is_forced=type(count) is not int or count > _MOST_IN_PYTHON)
-        problem = interpreter.attempt(
-            site,
-            lambda: loop.run(
-                lambda i: finish(one_pass(rows.row(on_index(interpreter, operator.add, i, start) if start else i)))
-            ),
-        )
+
+        def kept_pass(position: Any, rows: Rows = rows, start: int = start) -> None:
+            finish(one_pass(rows.row(on_index(interpreter, operator.add, position, start) if start else position)))
+
+        problem = interpreter.attempt(site, functools.partial(loop.run, kept_pass))
         if problem is None:
-            rows.done = length if type(length) is int else start
+            rows.stop_at(position_lost) if loop.may_stop else rows.exhaust()
             return interpreter.report(frame, site, "", start)
         reason = str(problem)
         if is_a(length, Live):
@@ -62,7 +63,7 @@ def run_for(
             raise problem
         else:
             for item in itertools.islice(rows, 1):
-                yield from unless_left(interpreter, frame, lambda: one_pass(item))  # noqa: B023
+                yield from unless_left(interpreter, frame, functools.partial(one_pass, item))
             if _has_ended(frame):
                 return interpreter.report(frame, site, reason)
 
@@ -71,11 +72,14 @@ def run_for(
     passes = operator.index(rows.length) if rows and is_bounded else len(source) if is_bounded else 1
     with interpreter.unrolling(passes):
         for item in rows or interpreter.iterate(source):
-            yield from unless_left(interpreter, frame, lambda: one_pass(item))  # noqa: B023
-            for name in () if is_bounded else (BREAK, RETURN):  # or it would go on for ever, or take too many items
-                frame.set(name, interpreter.guess(frame.exit(name), None, TraceError(reason)))
+            yield from unless_left(interpreter, frame, functools.partial(one_pass, item))
+            if not is_bounded or (site in interpreter.lessons.plain and rows is source):
+                for name in (BREAK, RETURN):  # or it would go on for ever, or take too many items
+                    frame.set(name, interpreter.guess(frame.exit(name), None, TraceError(reason)))
             if _has_ended(frame):
-                return None
+                break
+    if rows and any(type(frame.exit(name)) is not bool for name in (BREAK, RETURN)):
+        rows.stop_at(position_lost)
     return None
 
 

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.capture import attributes, numbers, purity, runs
+from tapegrad.autograd.capture import attributes, purity, python_arithmetic, runs, selections, traced_numbers
 from tapegrad.autograd.capture.effects import leaves_within
 from tapegrad.autograd.capture.forms import Species
 from tapegrad.autograd.capture.survey import guard_all
-from tapegrad.autograd.capture.values import ATOMS, Late, is_a, is_traced, leaves
+from tapegrad.autograd.capture.values import ATOMS, Late, Method, is_a, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop.pandas_labels import is_pandas
 from tapegrad.autograd.jit.floats import Live
@@ -86,7 +86,7 @@ def prepared(
             x = interpreter.effects.needed(interpreter.effects.lazily(np.asarray, x))
     if is_a(x, Live):
         return x._pin() if type(x._value) is int and not keeps_numbers else x
-    if numbers.is_traced_number(x) and not keeps_numbers:
+    if traced_numbers.is_traced_number(x) and not keeps_numbers:
         return x._tensor
     if is_a(x, (*ATOMS, Tensor, Proxy, type, types.ModuleType, Iterator)) or is_core(type(x)):
         return x
@@ -129,7 +129,7 @@ def call_core(
         args, kwargs = prepared(interpreter, (args, kwargs), True, passes_on, is_trusted=True)
     frame = interpreter.frame
     try:
-        return function(*args, **kwargs)
+        return selections.call(interpreter, function, args, kwargs)
     finally:
         interpreter.frame = frame
 
@@ -188,7 +188,7 @@ def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kw
         )
         return as_text(interpreter, function, *args, **kwargs)
     if is_a(receiver, np.ndarray) or is_pandas(receiver):
-        return call_pure(interpreter, _Method(name), (receiver, *args), kwargs)
+        return call_pure(interpreter, Method(name), (receiver, *args), kwargs)
     if (result := _of_stacked(interpreter, function, args, kwargs)) is not NotImplemented:
         return result
 
@@ -199,13 +199,13 @@ def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kw
         return effects.lazily(function, *args, **kwargs)
     has_traced, has_live = any(map(is_traced, leaves((args, kwargs)))), any(is_a(x, Live) for x in parts)
     is_writer = name in purity.ARRAY_WRITERS and (
-        type(function) is _Method or name not in ("sort", "partition", "resize")
+        type(function) is Method or name not in ("sort", "partition", "resize")
     )
     for target in (*args[: int(is_writer)], *leaves(kwargs.get("out"))):
         if is_a(target, np.ndarray):
             interpreter.arrays.before_write(target, has_traced or has_live)
     if has_traced and purity.module_of(function) == "math":
-        result = numbers.through_math(function, args)
+        result = python_arithmetic.through_math(function, args)
         return effects.lazily(function, *args, **kwargs) if result is NotImplemented else result
 
     given, keywords = prepared(interpreter, (args, kwargs), has_traced, keeps_numbers=True)
@@ -221,16 +221,18 @@ def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kw
     else:
         given, keywords = trees.map_leaves(
             lambda x: (
-                numbers.as_number(x) if is_a(x, Live) and type(x._value) is int and is_a(function, np.ufunc) else x
+                traced_numbers.as_number(x)
+                if is_a(x, Live) and type(x._value) is int and is_a(function, np.ufunc)
+                else x
             ),
             (given, keywords),
         )
-    if type(function) is _Method and is_a(given[0], np.ndarray):
+    if type(function) is Method and is_a(given[0], np.ndarray):
         given = (interpreter.arrays.traced(given[0]), *given[1:])
     draft = interpreter.trace.draft
     had_refused = draft.has_refused
     try:
-        return function(*given, **keywords)
+        return selections.call(interpreter, function, given, keywords)
     except (TraceError, TypeError, ValueError) as error:
         refusal = error if isinstance(error, TraceError) else error.__cause__
         if not isinstance(refusal, TraceError) or is_writer or "out" in kwargs:
@@ -238,16 +240,6 @@ def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kw
         late = effects.lazily(function, *args, **kwargs)
         late.refusal, draft.has_refused = refusal, had_refused
         return late
-
-
-class _Method:
-    """Calls a method of its first argument, which may be an array or a stand-in for one."""
-
-    def __init__(self, name: str) -> None:
-        self.__name__ = name
-
-    def __call__(self, holder: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(holder, self.__name__)(*args, **kwargs)
 
 
 def _collect(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.autograd.capture import attributes, items, purity
-from tapegrad.autograd.capture.numbers import as_number, is_python_number, is_traced_number, settled
+from tapegrad.autograd.capture import attributes, purity, python_arithmetic, subscripts
+from tapegrad.autograd.capture.traced_numbers import as_number, is_python_number, is_traced_number, settled
 from tapegrad.autograd.capture.values import ATOMS, Late, is_a, is_traced
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop.pandas_labels import is_pandas
@@ -19,7 +19,7 @@ from tapegrad.autograd.jit.origins import is_core
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.weak import strong
-from tapegrad.backends.arrays.dtypes import BOOL, FLOAT64, INT64
+from tapegrad.backends.arrays.dtypes import BOOL
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
@@ -32,7 +32,6 @@ _BINARY = {
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
-_TOO_LARGE = "jit: a Python int has grown to about {:.3g}, but in a compiled loop or branch it has only 64 bits"
 
 
 def binary(interpreter: Interpreter, op: Any, a: Any, b: Any, in_place: bool = False) -> Any:
@@ -58,7 +57,7 @@ def compare(interpreter: Interpreter, op: Any, a: Any, b: Any) -> Any:
     if op in (ast.Is, ast.IsNot):
         return interpreter.is_same(a, b) is (op is ast.Is)
     if op in (ast.In, ast.NotIn):
-        found = truth(interpreter, items.contains(interpreter, b, a))
+        found = truth(interpreter, subscripts.contains(interpreter, b, a))
         return found if op is ast.In else unary(interpreter, ast.Not, found)
     name = _COMPARISONS[op]
     return _applied(
@@ -79,7 +78,7 @@ def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, .
     if (
         is_equality
         and any(is_own or (type(x).__eq__ is object.__eq__ and type(x) is not Late) for x in operands)
-        and not any(is_a(x, (Tensor, Plain, np.ndarray)) for x in operands)
+        and not any(is_traced(x) or is_a(x, np.ndarray) for x in operands)
     ):
         return (operands[0] is operands[1]) is (function is operator.eq)
     if is_own:
@@ -94,14 +93,14 @@ def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, .
     if is_a(operands[0], (str, bytes)) and function in (operator.mod, operator.imod):
         return interpreter.as_text(operator.mod, *operands)
     if all(map(is_python_number, operands)) and any(map(is_traced_number, operands)):
-        return _on_numbers(function, operands)
+        return python_arithmetic.operate(interpreter, function, operands)
     if all(is_a(x, (*ATOMS, Live)) for x in operands):
         return interpreter.call_pure(function, operands, {})
     if any(is_a(x, (list, tuple)) for x in operands) and function.__name__ in ("add", "mul", "iadd", "imul"):
         if all(is_a(x, (list, tuple)) or is_python_number(x) for x in operands):
             parts = [interpreter.contents(x) if is_a(x, (list, tuple)) else operator.index(x) for x in operands]
             return interpreter.outside.born(function(*parts))
-    known = (*ATOMS, *purity.CONTAINERS, tuple, frozenset, np.ndarray, type)
+    known = (*ATOMS, *purity.CONTAINERS, tuple, frozenset, np.ndarray, Tensor, type)
     if not all(
         is_a(x, known) or is_core(type(x)) or is_pandas(x) or purity.is_pure(type(x)) or type(x) is Late
         for x in operands
@@ -116,27 +115,6 @@ def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, .
             function, tuple([interpreter.prepared(x, True, not has_tensor) for x in operands]), {}, is_prepared=True
         )
     return interpreter.call_pure(function, operands, {})
-
-
-def _on_numbers(function: Any, operands: tuple[Any, ...], may_overflow: bool = True) -> Any:
-    name = function.__name__.strip("_")
-    if name.endswith("shift"):
-        return function(*map(operator.index, operands))
-    are_logical = name.removeprefix("i") in ("and", "or", "xor") or name in _MIRRORED
-    tensors = [x if type(x) in (int, float) else as_number(x)._tensor for x in operands]
-    tensors = [
-        as_number(x, INT64)._tensor if is_a(x, Tensor) and x.dtype == BOOL and not are_logical else x for x in tensors
-    ]
-    function = getattr(operator, f"__{name[1:]}__", function) if name[0] == "i" and name != "invert" else function
-    if function is operator.pow and type(operands[1]) is int and operands[1] < 0:
-        tensors[0] = as_number(tensors[0], FLOAT64)._tensor
-    result = as_number(function(*tensors))
-    is_bounded = all(type(x) is int or (is_traced_number(x) and x._is_index) or is_a(x, Live) for x in operands)
-    result._is_index = is_bounded and function is not operator.pow
-    if result.dtype == INT64 and function in (operator.mul, operator.pow) and not result._is_index:
-        estimate = strong(function(*[as_number(x, FLOAT64)._tensor for x in tensors]))._data
-        estimate.xp.check_range(estimate, -(2.0**63), 2.0**63 - 1024, _TOO_LARGE)
-    return result
 
 
 def as_index(position: Tensor) -> Plain:
@@ -167,7 +145,7 @@ def truth(interpreter: Interpreter, x: Any) -> Any:
     if method := attributes.own_method(interpreter, x, "__bool__"):
         return truth(interpreter, interpreter.call(method))
     if is_a(x, purity.CONTAINERS) or attributes.own_method(interpreter, x, "__len__"):
-        return truth(interpreter, on_index(interpreter, operator.gt, items.length(interpreter, x), 0))
+        return truth(interpreter, on_index(interpreter, operator.gt, subscripts.length(interpreter, x), 0))
     has_a_say = hasattr(type(x), "__bool__") or hasattr(type(x), "__len__")
     if (
         x in outside

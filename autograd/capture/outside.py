@@ -24,7 +24,7 @@ from tapegrad.autograd.capture.values import ATOMS, MISSING, Unknown, is_a, leav
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments
 from tapegrad.autograd.jit.floats import live
-from tapegrad.autograd.jit.script import same
+from tapegrad.autograd.jit.script import is_value, same
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.backends.arrays.dtypes import SUPPORTED
 
@@ -163,7 +163,8 @@ class Outside:
             self.regions[-1].before.setdefault(place.key, (place, old, place.key in stored))
         if id(place.holder) in self.objects:
             parts = leaves(old)
-            if place.key in self._constant and not same(old, value) and parts and all(map(_is_input, parts)):
+            is_same = old is value or (is_value(old) and same(old, value))
+            if place.key in self._constant and not is_same and parts and all(map(_is_input, parts)):
                 self._lessons.changing.add(place.key)
                 self.is_stale = True
             self._originals.setdefault(place.key, (place, old))

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tapegrad.autograd.capture import attributes, items, operations
-from tapegrad.autograd.capture.expressions import Expressions
+from tapegrad.autograd.capture import attributes, operations, subscripts
+from tapegrad.autograd.capture.evaluation import Expressions
 from tapegrad.autograd.capture.values import MISSING
 
 
@@ -40,7 +40,7 @@ def matches(scope: Expressions, pattern: ast.pattern, subject: Any) -> bool:
                     parts[star:end] = [parts[star:end]]
             return all_match(patterns, parts)
         case ast.MatchMapping(keys, patterns, rest) if isinstance(subject, Mapping):
-            remaining = dict(items.pairs(interpreter, subject))
+            remaining = dict(subscripts.pairs(interpreter, subject))
             parts = [remaining.pop(key, MISSING) for key in scope.values(keys)]
             if rest:
                 scope.frame.set(rest, remaining)

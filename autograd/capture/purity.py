@@ -47,7 +47,7 @@ _PURE_MODULES = (
 _PLUMBING = ("contextvars", "weakref", "warnings", "thread", "threading", "inspect", "sys")
 _IMPURE_BUILTINS = {"open", "input", "print", "exec", "eval", "breakpoint", "__import__", "help", "exit", "quit"}
 _IMPURE_NUMPY = ("load", "save", "fromfile", "tofile", "dump", "genfromtxt", "memmap", "set", "get", "printoptions")
-_IMPURE_PANDAS = (
+IMPURE_PANDAS = (
     "to_csv",
     "to_pickle",
     "to_parquet",
@@ -61,8 +61,21 @@ _IMPURE_PANDAS = (
 )
 
 
+def receiver_of(function: Any) -> Any:
+    """The object whose method it is, or None."""
+    is_method = is_a(function, (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType))
+    return function.__self__ if is_method else None
+
+
+def is_dispatcher(function: Any) -> bool:
+    """Whether it is a `functools.singledispatch`, which takes on the name of the function that it wraps."""
+    return type(function) is types.FunctionType and function.__code__.co_qualname.startswith(
+        "singledispatch.<locals>.wrapper"
+    )
+
+
 def module_of(function: Any) -> str:
-    receiver = getattr(function, "__self__", None)
+    receiver = receiver_of(function)
     if receiver is not None and not is_a(receiver, types.ModuleType):
         return (receiver if is_a(receiver, type) else type(receiver)).__module__
     owner = getattr(function, "__objclass__", function)
@@ -72,10 +85,12 @@ def module_of(function: Any) -> str:
 
 def is_pure(function: Any) -> bool:
     """Whether its result depends on its arguments alone, and it changes nothing but perhaps its first."""
-    module, name, receiver = module_of(function), getattr(function, "__name__", ""), getattr(function, "__self__", None)
+    module, name, receiver = module_of(function), getattr(function, "__name__", ""), receiver_of(function)
+    if is_dispatcher(function):
+        return False
     if receiver is not None and not is_a(receiver, (types.ModuleType, type)):
         if is_pandas(receiver):
-            return name not in _IMPURE_PANDAS
+            return name not in IMPURE_PANDAS
         return is_a(
             receiver, (*ATOMS, *CONTAINERS, tuple, frozenset, slice, np.ndarray, np.errstate)
         ) and not name.startswith(("tofile", "dump"))
@@ -120,7 +135,7 @@ def is_seen_into(thing: Any) -> bool:
 
 def is_plumbing(function: Any, is_in_library: bool) -> bool:
     """Whether it only serves the code around it, which is traced too. Our own library uses a few more such."""
-    receiver = getattr(function, "__self__", None)
+    receiver = receiver_of(function)
     if is_a(receiver, (types.GeneratorType, np.errstate)) or function is np.errstate:
         return True
     return is_in_library and (module_of(function) in _PLUMBING or is_a(function, weakref.ref))

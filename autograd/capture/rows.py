@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.autograd.capture import items, operations, runs
-from tapegrad.autograd.capture.numbers import is_python_number
-from tapegrad.autograd.capture.values import is_a
+from tapegrad.autograd.capture import operations, runs, subscripts
+from tapegrad.autograd.capture.traced_numbers import is_python_number
+from tapegrad.autograd.capture.values import Unknown, is_a
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.proxies import Data, Plain
 
@@ -21,18 +22,34 @@ if TYPE_CHECKING:
 class Rows:
     """An iterator that has given `done` of its items. Its `length` may be traced, or None if it has no end."""
 
-    def __init__(self, length: Any, row: Callable[[Any], Any]) -> None:
-        self.length, self.row, self.done = length, row, 0
+    def __init__(self, length: Any, row: Callable[[Any], Any], parts: Sequence[Rows] = ()) -> None:
+        self.length, self.row, self._parts = length, row, parts
+        self.done: Any = 0
 
     def __iter__(self) -> Rows:
         return self
 
     def __next__(self) -> Any:
+        if type(self.done) is Unknown:
+            self.done.give_up()
         self.fix_length()
         if self.length is not None and self.done >= self.length:
+            self.exhaust()
             raise StopIteration
-        self.done += 1
+        self.stop_at(self.done + 1)
         return self.row(self.done - 1)
+
+    def stop_at(self, done: int | Unknown) -> None:
+        """Somebody else may hold one of the iterators that it is zipped from."""
+        self.done = done
+        for part in self._parts:
+            part.stop_at(done)
+
+    def exhaust(self) -> None:
+        """`zip` finds that one iterator has ended only after it has taken an item from each before it."""
+        self.stop_at(self.length)
+        for part in itertools.takewhile(lambda x: x.length != self.length, self._parts):
+            part.stop_at(self.length + 1)
 
     def fix_length(self) -> None:
         if self.length is not None:
@@ -73,13 +90,15 @@ def of_range(interpreter: Interpreter, bounds: list[Any]) -> Any:
 
 def as_rows(interpreter: Interpreter, x: Any) -> Rows | None:
     if type(x) is Rows:
-        return x if x.done == 0 else None
+        return x if type(x.done) is int and x.done == 0 else None
     if type(x) is range:
         return counting(interpreter, x.start, x.step, len(x))
     is_array = (type(x) is np.ndarray or is_a(x, (Tensor, Plain))) and x.ndim > 0
     is_numbers = type(x) in (list, tuple) and len(x) > 8 and all(type(item) in (int, float) for item in x)
     if is_array or is_numbers or runs.has_runs(x) or (type(x) is Data and x._kind is list):
-        return Rows(operator.index(items.length(interpreter, x)), lambda position: items.get(interpreter, x, position))
+        return Rows(
+            operator.index(subscripts.length(interpreter, x)), lambda position: subscripts.get(interpreter, x, position)
+        )
     return None
 
 
@@ -91,12 +110,7 @@ def zipped(interpreter: Interpreter, *sources: Any, strict: bool = False) -> Any
         return interpreter.outside.born(zip(*map(interpreter.iterate, sources), strict=strict))
     length, parts = min(lengths, default=None), [x for x in each if x]
 
-    def row(position: Any) -> tuple[Any, ...]:
-        for x in parts:  # somebody else may hold one of these iterators
-            x.done = position + 1 if type(position) is int else length or 0
-        return tuple([x.row(position) for x in parts])
-
-    return interpreter.outside.born(Rows(length, row))
+    return interpreter.outside.born(Rows(length, lambda position: tuple([x.row(position) for x in parts]), parts))
 
 
 def enumerated(interpreter: Interpreter, iterable: Any, start: Any = 0) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +50,23 @@ def item_at(items: list[Any], index: int) -> Any:
             return x.of_pass(index // len(x.forms))[index % len(x.forms)] if type(x) is Run else x
         index -= size
     raise AssertionError("the index is in range")
+
+
+def sliced(items: list[Any], key: slice) -> list[Any] | None:
+    """`items[key]` with its runs kept whole, or None if that cannot be done."""
+    wanted, start, found = range(length(items))[key], 0, []
+    if any(type(x) is Run and len(x.forms) > 1 for x in items):
+        return None
+    ascending = wanted[:: -1 if wanted.step < 0 else 1]
+    for x in items:
+        stop = start + (len(x) if type(x) is Run else 1)
+        if part := ascending[bisect.bisect_left(ascending, start) : bisect.bisect_left(ascending, stop)]:
+            if type(x) is Run:
+                rows = slice(part[0] - start, part[-1] - start + 1, part.step)
+                x = Run(x.forms, [y[rows][:: -1 if wanted.step < 0 else 1] for y in x.stacks], len(part))
+            found.append(x)
+        start = stop
+    return found[:: -1 if wanted.step < 0 else 1]
 
 
 def expand(items: list[Any]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import types
 from collections.abc import Callable, Iterator
@@ -10,18 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.autograd.capture import attributes, items, numbers, operations, rows, runs
+from tapegrad.autograd.capture import attributes, operations, rows, runs, subscripts, traced_numbers
 from tapegrad.autograd.capture.branching import choose
-from tapegrad.autograd.capture.expressions import Expressions
+from tapegrad.autograd.capture.evaluation import Expressions
 from tapegrad.autograd.capture.forms import Species, as_leaf
 from tapegrad.autograd.capture.frames import Frame
+from tapegrad.autograd.capture.python_arithmetic import as_int
+from tapegrad.autograd.capture.survey import evaluate_surveyed
+from tapegrad.autograd.capture.syntax import nested_code
 from tapegrad.autograd.capture.values import MISSING, Late, is_a, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.operands import Proxy
-from tapegrad.backends.arrays.dtypes import FLOAT64, INT64
+from tapegrad.backends.arrays.dtypes import FLOAT64
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 if TYPE_CHECKING:
@@ -48,7 +52,7 @@ def _handles_each(*functions: Any) -> Callable[[Any], Any]:
 
 
 for _function, _handler in [
-    (len, items.length),
+    (len, subscripts.length),
     (bool, operations.truth),
     (abs, operations.absolute),
     (zip, rows.zipped),
@@ -62,7 +66,7 @@ for _function, _handler in [
 
 @_handles(getattr)
 def _getattr(interpreter: Interpreter, holder: Any, name: Any, *default: Any) -> Any:
-    return attributes.get(interpreter, holder, items.as_key(interpreter, name), *default)
+    return attributes.get(interpreter, holder, subscripts.as_key(interpreter, name), *default)
 
 
 @_handles(hasattr)
@@ -76,7 +80,7 @@ def _hasattr(interpreter: Interpreter, holder: Any, name: Any) -> Any:
 
 @_handles(setattr, delattr)
 def _setattr(interpreter: Interpreter, holder: Any, name: Any, value: Any = MISSING) -> None:
-    attributes.put(interpreter, holder, items.as_key(interpreter, name), value)
+    attributes.put(interpreter, holder, subscripts.as_key(interpreter, name), value)
 
 
 @_handles(vars)
@@ -128,20 +132,24 @@ def _isscalar(interpreter: Interpreter, x: Any) -> Any:
 
 @_handles(id)
 def _id(interpreter: Interpreter, x: Any) -> int:
-    return id(items.as_key(interpreter, x) if is_a(x, Tensor) else x)
+    return id(subscripts.as_key(interpreter, x) if is_a(x, Tensor) else x)
 
 
 @_handles(eval)
 def _eval(interpreter: Interpreter, source: Any, names: Any = None, variables: Any = None) -> Any:
-    source, around = items.as_key(interpreter, source), interpreter.frame
-    if not isinstance(source, str):
-        raise TraceError("`eval` of compiled code cannot be followed; pass the text of the formula")
+    source, around = subscripts.as_key(interpreter, source), interpreter.frame
     frame = Frame(
         interpreter, around.code, around.names if names is None else names, dict(around.cells) if names is None else {}
     )
     for name, value in interpreter.pairs(variables) if variables is not None else ():
         frame.cells[name] = types.CellType(value)
     try:
+        if isinstance(source, types.CodeType):
+            found = {}
+            for name in {name for code in nested_code(source) for name in code.co_names}:
+                with contextlib.suppress(NameError):
+                    found[name] = frame.get(name)
+            return evaluate_surveyed(interpreter, source, found)
         return Expressions(interpreter, frame).value(_formula(source))
     finally:
         interpreter.frame = around
@@ -194,7 +202,7 @@ def _range(interpreter: Interpreter, *bounds: Any) -> range:
 
 @_handles_each(set, frozenset)
 def _set(kind: type, interpreter: Interpreter, source: Any = ()) -> Any:
-    return interpreter.outside.born(kind([items.as_key(interpreter, x) for x in interpreter.iterate(source)]))
+    return interpreter.outside.born(kind([subscripts.as_key(interpreter, x) for x in interpreter.iterate(source)]))
 
 
 def _is_late(interpreter: Interpreter, x: Any) -> bool:
@@ -210,7 +218,7 @@ def _sum(interpreter: Interpreter, source: Any, start: Any = 0) -> Any:
     if found is not None:
         total = found[0].sum(0)
         source = [
-            numbers.as_number(total)
+            traced_numbers.as_number(total)
             if found[1] is Species.NUMBER
             else total
             if found[1] is Species.TENSOR
@@ -233,7 +241,7 @@ def _extreme(function: Any, interpreter: Interpreter, *args: Any, key: Any = Non
             place = getattr(
                 np.where(values != values, values[0], values), f"arg{function.__name__}"
             )()  # Python skips a NaN
-            return items.row_of(values, found[1], place)
+            return subscripts.row_of(values, found[1], place)
     candidates = list(interpreter.iterate(args[0]) if len(args) == 1 else args)
     if not candidates or (not key and not any(is_traced(x) or type(x) is Late for x in candidates)):
         return (
@@ -284,7 +292,9 @@ def _shuffle(interpreter: Interpreter, function: Any, x: Any) -> Any:
     if permutation is None or not (type(x) is Plain or (type(x) is np.ndarray and x not in interpreter.outside)):
         return NotImplemented
     interpreter.statement = None
-    items.put(interpreter, x, ..., items.get(interpreter, x, interpreter.effects.call(permutation, (len(x),), {})))
+    subscripts.put(
+        interpreter, x, ..., subscripts.get(interpreter, x, interpreter.effects.call(permutation, (len(x),), {}))
+    )
     return None
 
 
@@ -299,7 +309,7 @@ def _number(kind: type, interpreter: Interpreter, x: Any = 0, *more: Any) -> Any
         return NotImplemented
     if is_a(x, Tensor) and kind is float:
         leave_tape(x, "converting to a Python float")
-    return numbers.settled(numbers.as_number(x, FLOAT64 if kind is float else INT64))
+    return traced_numbers.settled(traced_numbers.as_number(x, FLOAT64) if kind is float else as_int(x))
 
 
 @_handles(round)
@@ -308,7 +318,7 @@ def _round(interpreter: Interpreter, x: Any, ndigits: Any = None) -> Any:
         return NotImplemented
     if ndigits is not None:  # Python rounds the decimal digits exactly, as no op does
         return interpreter.effects.lazily(round, x, ndigits)
-    return numbers.as_number(np.rint(numbers.as_number(x, FLOAT64)), INT64)
+    return as_int(np.rint(x) if x.dtype.kind == "f" else x)
 
 
 @_handles(divmod)
@@ -336,12 +346,12 @@ def _array(function: Any, interpreter: Interpreter, x: Any, dtype: Any = None, *
     is_array = type(x) is Plain and interpreter.type_of(x) is np.ndarray
     if is_array and function is not np.array and (dtype is None or np.dtype(dtype) == x.dtype):
         return x
-    return numbers.as_array(x, dtype)
+    return traced_numbers.as_array(x, dtype)
 
 
 @_handles_each(np.float64, np.float32, np.int64, np.int32, np.bool_)
 def _scalar(kind: Any, interpreter: Interpreter, x: Any = 0) -> Any:
     if not is_a(x, (Tensor, Plain)):
         return NotImplemented
-    array = numbers.as_array(x, kind)
+    array = traced_numbers.as_array(x, kind)
     return array if array.shape else array[()]

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
-from tapegrad.autograd.capture import attributes, items, operations
+from tapegrad.autograd.capture import attributes, operations, subscripts
 from tapegrad.autograd.capture.branching import run_if, unless_left
-from tapegrad.autograd.capture.expressions import Expressions
+from tapegrad.autograd.capture.evaluation import Expressions
 from tapegrad.autograd.capture.frames import BREAK, CONTINUE, EXITS, RESULT, RETURN
 from tapegrad.autograd.capture.looping import run_for, run_while
 from tapegrad.autograd.capture.patterns import matches
@@ -81,8 +81,8 @@ class Statements(Expressions):
             attributes.put(self.at(target), holder, target.attr, new)
         else:
             holder, key = self.value(target.value), self.value(target.slice)
-            new = updated(items.get(self.at(target), holder, key))
-            items.put(self.at(target), holder, key, new)
+            new = updated(subscripts.get(self.at(target), holder, key))
+            subscripts.put(self.at(target), holder, key, new)
 
     def Delete(self, node: ast.Delete) -> None:
         for target in node.targets:

@@ -11,7 +11,7 @@ import copy
 import dis
 import functools
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from tapegrad.autograd.capture.values import ATOMS, MISSING, is_a
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop.pandas_labels import is_pandas
 from tapegrad.autograd.jit.origins import is_core, is_foreign, is_ours
+from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.trace import StandIn
 from tapegrad.autograd.jit.watch import SELF_GUARDING
 from tapegrad.autograd.recording.operands import Proxy
@@ -42,7 +43,12 @@ _REFLECTION = {
     "attrgetter",
     "deepcopy",
     "replace",
+    "format",
+    "format_map",
+    "methodcaller",
 }
+_REMEDY = "define the function in a file or a notebook, or do that outside it"
+_TYPE_TESTS = {"type", "isinstance", "isscalar", "__class__"}
 _NEVER_CALLED = {
     "__repr__",
     "__str__",
@@ -59,11 +65,17 @@ def call_surveyed(interpreter: Interpreter, function: Any, args: tuple[Any, ...]
     args, kwargs = interpreter.prepared((args, kwargs), True, keeps_numbers=True, is_trusted=True)
     survey = _Survey(interpreter, f"`{function.__name__}` has no source that can be followed")
     survey.visit((function, args, tuple(kwargs.values())), function.__name__)
-    survey.finish()
-    try:
-        return function(*args, **kwargs)
-    finally:
-        survey.take_over_changes()
+    return survey.run(lambda: function(*args, **kwargs))
+
+
+def evaluate_surveyed(interpreter: Interpreter, code: types.CodeType, names: dict[str, Any]) -> Any:
+    """`eval(code, names)`, where `names` is a new dict."""
+    survey = _Survey(interpreter, "`eval` is given compiled code")
+    names = interpreter.prepared(names, True, keeps_numbers=True, is_trusted=True)
+    survey.visit(tuple(names.values()), "a variable")
+    for each in nested_code(code):
+        survey.note_names(each, is_library=False)
+    return survey.run(lambda: eval(code, dict(names)))
 
 
 def guard_all(interpreter: Interpreter, thing: Any) -> None:
@@ -77,18 +89,37 @@ def guard_all(interpreter: Interpreter, thing: Any) -> None:
 class _Survey:
     def __init__(self, interpreter: Interpreter, why: str) -> None:
         self._interpreter, self._outside, self._why = interpreter, interpreter.outside, why
-        self.reads_all = self._tests_identity = False
+        self.reads_all = self._tests_identity = self._tests_types = self._has_stand_ins = False
+        self._users_names: set[str] = set()  # those of the `_names` that are not just in our own code
         self._names: set[str] = set()
         self._seen: dict[int, Any] = {}
         self._objects: list[tuple[Any, str, set[str]]] = []
         self._places: list[tuple[Place, Any]] = []
         self._copies: list[tuple[Any, Any, str]] = []
 
+    def run(self, code: Callable[[], Any]) -> Any:
+        self.finish()
+        try:
+            return code()
+        finally:
+            self._take_over_changes()
+
+    def note_names(self, code: types.CodeType, is_library: bool) -> list[dis.Instruction]:
+        """Notes what some code may ask of the objects that it meets, and returns its instructions."""
+        steps = list(dis.get_instructions(code))
+        names = {x.argval for x in steps if "ATTR" in x.opname or x.opname in ("LOAD_METHOD", "IMPORT_FROM")}
+        self._names |= names
+        if not is_library:
+            self._users_names |= names | {x for x in code.co_consts if type(x) is str}
+            self._names |= self._users_names
+            self.reads_all |= not _REFLECTION.isdisjoint(code.co_names) or any("MATCH" in x.opname for x in steps)
+            self._tests_identity |= "id" in code.co_names or any(x.opname == "IS_OP" for x in steps)
+            is_generated = code.co_qualname.startswith("__create_fn__")  # by `dataclasses`, and tests only `self`
+            self._tests_types |= not is_generated and not _TYPE_TESTS.isdisjoint(code.co_names)
+        return steps
+
     def _refuse(self, path: str) -> None:
-        raise TraceError(
-            f"{self._why}, and it uses `{path}`, which may give something else on each call; "
-            "define the function in a file or a notebook, or use that outside it"
-        )
+        raise TraceError(f"{self._why}, and it uses `{path}`, which may give something else on each call; {_REMEDY}")
 
     def _hold(self, place: Place) -> Any:
         value = self._outside.hold(place)
@@ -97,6 +128,7 @@ class _Survey:
         return value
 
     def visit(self, x: Any, path: str) -> None:
+        self._has_stand_ins |= type(x) is Plain
         if x is MISSING or is_a(x, (*ATOMS, Proxy)) or id(x) in self._seen:
             return
         self._seen[id(x)] = x
@@ -136,11 +168,13 @@ class _Survey:
             if not is_core(x if is_a(x, type) else type(x)):
                 self._object(x, path)
         elif callable(x) and (purity.is_pure(x) or purity.is_plumbing(x, False)):
-            self.visit(
-                getattr(x, "__self__", None) if not is_a(getattr(x, "__self__", None), types.ModuleType) else None, path
-            )
+            self.reads_all |= type(x).__module__ == "operator"  # such as an `attrgetter`
+            if not is_a(receiver := purity.receiver_of(x), types.ModuleType):
+                self.visit(receiver, path)
         elif callable(x) or (x in self._outside and (is_a(x, Iterator) or not purity.is_pure(type(x)))):
             self._refuse(path)
+        elif type(x).__dictoffset__:
+            self._container(self._outside.note(vars(x), path) if x in self._outside else vars(x), path)
 
     def _container(self, x: Any, path: str) -> None:
         if is_a(x, purity.CONTAINERS):
@@ -154,6 +188,11 @@ class _Survey:
 
     def _object(self, x: Any, path: str) -> None:
         self._objects.append((x, path, set()))
+        if is_a(x, type):
+            self.visit(type(x), path)
+        elif x in self._outside and not is_foreign(type(x)):
+            script = self._interpreter.trace.script
+            script.guard(f"type({script.constant(x)}) is {script.constant(type(x))}", f"the class of `{path}`")
         if not is_a(x, (types.ModuleType, type)) and type(x).__dictoffset__:
             self._copies.append((x, set(own_attributes(x)), path))
 
@@ -163,15 +202,11 @@ class _Survey:
             return  # it has any function of the user's interpreted
         is_outside = (not is_library and id(function) not in self._interpreter.made) or function in outside
         for code in nested_code(function.__code__):
-            steps = list(dis.get_instructions(code))
+            steps = self.note_names(code, is_library)
             used = {x.argval for x in steps if x.opname.endswith(("_GLOBAL", "_NAME")) and "IMPORT" not in x.opname}
-            self._names |= {x.argval for x in steps if "ATTR" in x.opname or x.opname in ("LOAD_METHOD", "IMPORT_FROM")}
             if is_library:
                 self.visit(tuple([x for name in used if is_ours_function(x := function.__globals__.get(name))]), path)
                 continue
-            self._names |= {x for x in code.co_consts if type(x) is str}
-            self.reads_all |= not _REFLECTION.isdisjoint(code.co_names)
-            self._tests_identity |= "id" in used or any(x.opname == "IS_OP" for x in steps)
             for name in sorted(used):
                 if self._hold(Place(outside.note(function.__globals__, "globals()"), name, name)) is MISSING:
                     self.visit(getattr(builtins, name, None), name)
@@ -201,6 +236,14 @@ class _Survey:
                 for name in sorted(self._wanted(x) - done):
                     done.add(name)
                     self._attribute(x, name, f"{path}.{name}")
+        if self._tests_types and self._has_stand_ins:
+            raise TraceError(
+                f"{self._why}, and it may test the type of an array, for which it gets a stand-in; {_REMEDY}"
+            )
+        for name in (
+            self._users_names.intersection(purity.IMPURE_PANDAS) if any(map(is_pandas, self._seen.values())) else ()
+        ):
+            self._refuse(name)
         known = [x for x in self._seen.values() if is_a(x, Tensor)]
         if any(x in self._outside for x in known) and (
             self._tests_identity
@@ -245,11 +288,11 @@ class _Survey:
             wanted |= {name for name in own if x._holds_state(name)}
             if x in self._outside:
                 self._outside.guard_keys(own_attributes(x))
-        named = self._names if self.reads_all else self._names & {*own, *members}
+        named = self._names if self.reads_all else self._names & {*own, *members} | self._users_names
         return (
-            {name for name in named | wanted if name.isidentifier()}
+            {name for name in named | wanted if name.isidentifier() or name in own}
             - _NEVER_CALLED
-            - {"__dict__", "__class__", *getattr(x, "_guarded_attributes", ())}
+            - {"__dict__", "__class__", *getattr(type(x), "_guarded_attributes", ())}
         )
 
     def _attribute(self, x: Any, name: str, path: str) -> None:
@@ -268,7 +311,7 @@ class _Survey:
         if not is_a(x, type) and type(x).__dictoffset__ and not name.startswith("__"):
             self._hold(Attribute(x, name, path))
 
-    def take_over_changes(self) -> None:
+    def _take_over_changes(self) -> None:
         """Takes back what the code has stored, and does it again where the interpreter sees it."""
         outside, refused = self._outside, []
         stores = [(place, old) for place, old in self._places]
@@ -285,9 +328,7 @@ class _Survey:
                 else:
                     outside.store(place, new)
         if refused:
-            raise TraceError(
-                f"{self._why}, and it changes `{refused[0]}`; define the function in a file or a notebook, or do that outside it"
-            )
+            raise TraceError(f"{self._why}, and it changes `{refused[0]}`; {_REMEDY}")
 
 
 def is_ours_function(x: Any) -> bool:

@@ -84,6 +84,16 @@ class Unknown:
     give_up: Callable[[], Any]
 
 
+class Method:
+    """Calls a method of its first argument, which may be an array or a stand-in for one."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __call__(self, holder: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(holder, self.__name__)(*args, **kwargs)
+
+
 def leaves(x: Any) -> list[Any]:
     """As in `trees`, but it takes slices apart too, and no stand-in passes for a list."""
     if type(x) is slice:

@@ -142,10 +142,18 @@ class Body:
             self._adopted[id(tensor)] = tensor, self._stand_in(outer)
         return self._adopted[id(tensor)][1]
 
+    def discard(self) -> None:
+        """Lets go of the tensors from outside, for a trace that will not be used."""
+        self.imports.clear()
+        self._adopted.clear()
+
     def follow(self, function: Any, is_body: bool = False) -> Any:
         return self.outer.follow(function, is_body)
 
     def guess(self, x: Symbol) -> Any:
+        return None
+
+    def ask(self, function: Any, operands: Any) -> Any:
         return None
 
     def as_plain(self, tensor: Tensor) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.context import current_context, followed
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.jit.guesses import Surprise
+from tapegrad.autograd.jit.guesses import Misjudged, Surprise
 from tapegrad.autograd.jit.journal import History
 from tapegrad.autograd.jit.script import Miss
 from tapegrad.autograd.recording.errors import out_of_memory
@@ -34,6 +34,7 @@ MOST_BYTES = 256 << 20  # for the programs besides the one that ran last
 _TRACES_BEFORE_WARNING = 10
 _MOST_TRACES_IN_A_CALL = 12
 
+_STOPS = (Surprise, Misjudged, UnexpectedNaNError)  # with these a program gives way to another
 _TRANSFORM = "the transform"  # a keyword that no function can have
 
 
@@ -58,10 +59,15 @@ class _Cache:
         """Finds or makes the program for a call, which the last one that was used has `stop`ped short of."""
         journal, traces, nearest = self.history.journal, self.traces, Miss(-1, "the outcome of a branch")
         tried, is_new = self.programs[:1], False
+        surprised: list[Any] = []
         try:
             while True:
                 if isinstance(stop, Surprise):
-                    journal.outcomes, tried = stop.outcomes, []
+                    surprised.append(tried[-1])
+                    journal.outcomes, tried = stop.outcomes, surprised.copy()
+                elif isinstance(stop, Misjudged):
+                    self.programs.clear()
+                    journal.outcomes = ()
                 elif isinstance(stop, UnexpectedNaNError):  # which eager code might not have; see `recording/joint.py`
                     self.programs.clear()
                     self.history.is_careful = True
@@ -81,7 +87,7 @@ class _Cache:
                 tried.append(program)
                 try:
                     stop = program.launch(args, kwargs)
-                except (Surprise, UnexpectedNaNError) as error:
+                except _STOPS as error:
                     stop = error
                     continue
                 if type(stop) is not Miss:
@@ -176,7 +182,7 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
                     result = cache.launch(args, kwargs)
                     if type(result) is not Miss:
                         return result
-                except (Surprise, UnexpectedNaNError) as stop:
+                except _STOPS as stop:
                     result = stop
                 except BaseException:
                     cache.history.journal.clear()

@@ -6,6 +6,7 @@ with a `Surprise`, and the call goes to a program that was traced for that one.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ class Surprise(Exception):
 
     def __init__(self, outcomes: tuple[Any, ...]) -> None:
         self.outcomes = outcomes
+
+
+class Misjudged(Exception):
+    """The program has found that it should have been traced in another way, and has noted how among the lessons."""
 
 
 class Probe(BaseException):
@@ -56,6 +61,20 @@ class Guesses:
         xp.fail_if(x != value, complaint, x)
         self.taken += (value,)
         return x.dtype.type(value)
+
+    def ask(self, function: Callable[..., Hashable], operands: Sequence[Symbol]) -> Any:
+        """What a function gives for this call's values of the operands. It is taken to hold for later calls too."""
+        taken, known = self.taken, self._journal.outcomes
+
+        def complain(*values: np.ndarray) -> None:
+            raise Surprise((*taken, function(*values)))
+
+        if len(taken) >= len(known):
+            operands[0].xp.fail_if(True, complain, *operands)
+            self.is_probe = True
+            raise Probe
+        self.taken += (known[len(taken)],)
+        return self.taken[-1]
 
     @property
     def is_unsure(self) -> bool:

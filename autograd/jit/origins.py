@@ -40,12 +40,8 @@ def is_core(thing: type | types.FunctionType) -> bool:
 def is_foreign(thing: type | types.FunctionType | types.ModuleType) -> bool:
     """Whether it belongs to Python or to a well-known library, whose code is not interpreted."""
     name = _package(thing)
-    return (
-        (name != "contextlib"
-        and name.lstrip("_") in _WELL_KNOWN
-        and not _is_users_package(name))
-        or (name in sys.builtin_module_names
-        and name != "__main__")
+    return (name != "contextlib" and name.lstrip("_") in _WELL_KNOWN and not _is_users_package(name)) or (
+        name in sys.builtin_module_names and name != "__main__"
     )
 
 

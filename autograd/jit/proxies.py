@@ -25,11 +25,12 @@ COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "
 class Plain(Proxy):
     """A NumPy array. It computes as a tensor does, and its results stay plain until they meet a real one."""
 
-    __slots__ = ("_is_index", "_is_number", "_tensor")
+    __slots__ = ("_is_index", "_is_number", "_line", "_tensor")
 
     def __init__(self, tensor: Tensor, is_number: bool = False) -> None:
         self._tensor, self._is_number = tensor, is_number  # a Python number, such as `.item()` gives
         self._is_index = False  # a small int, such as a loop's position
+        self._line: Any = None  # how an int follows from another; see `Line`
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -210,6 +210,12 @@ class Trace:
         """A value for a traced bool or int, which the program will check. It is None if that cannot be done here."""
         return self.guesses and self.guesses.take(x)
 
+    def ask(self, function: Any, operands: Any) -> Any:
+        """What a function gives for this call's values of some symbols, or None if that cannot be found here."""
+        return self.guesses and (
+            self.guesses.ask(function, operands) if all(type(x) is Symbol for x in operands) else None
+        )
+
     def note_store(self, key: Any) -> None:
         self.stored.add(key)
         self._settings.clear()  # it may be one of them

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -35,6 +36,7 @@ class Watched:
 
 
 def _announcing(method: Any) -> Any:
+    @functools.wraps(method)
     def changed(*args: Any, **kwargs: Any) -> Any:
         try:
             return method(*args, **kwargs)

@@ -154,8 +154,16 @@ def _true_places(mask: Array) -> Items:
             "the shape of x[mask] depends on the mask's values, so it cannot be part of a compiled loop or branch; "
             "keep the shape with tg.where(mask, x, 0)"
         )
-    places = xp.getitem(xp.argsort(~flat, 0), (slice(int(count)),))
+    places = first_places(flat, int(count))
     return tuple([places // math.prod(mask.shape[axis + 1 :]) % length for axis, length in enumerate(mask.shape)])
+
+
+def first_places(mask: Symbol, room: int) -> Symbol:
+    """The places where a flat mask is true. There must be `room` for all, and the first is repeated to fill that."""
+    xp = mask.xp
+    ranks = xp.where(mask, xp.cumsum(xp.astype(mask, INT64), 0) - 1, room)
+    filled = xp.broadcast_to(xp.argmax(mask, 0), (room + 1,))
+    return xp.getitem(xp.setitem(filled, xp.arange(mask.size), (ranks,), False), (slice(room),))
 
 
 def _is_flag(index: Any) -> bool:

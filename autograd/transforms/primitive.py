@@ -11,7 +11,7 @@ import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.broadcasting import unbroadcast
-from tapegrad.autograd.core.context import followed
+from tapegrad.autograd.core.context import current_trace, followed
 from tapegrad.autograd.core.op import OUT, Op
 from tapegrad.autograd.core.tensor import wrap
 from tapegrad.autograd.recording.errors import UsersOp, broadcast_problem
@@ -20,6 +20,7 @@ from tapegrad.autograd.transforms.declared_results import Declaration, DTypes, S
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, as_numpy
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
 class FirstOrderOp(UsersOp):
@@ -74,8 +75,20 @@ class _Call:
             results = tuple(map(_plain, result if self._is_tuple else [result]))
             return declared.checked(results, self._is_tuple) if declared else results
 
+        def outline(*arrays: np.ndarray) -> tuple[Any, ...]:
+            results = run(*arrays)
+            shapes = tuple([x.shape for x in results])
+            return shapes if self._is_tuple else shapes[0], tuple([x.dtype for x in results])
+
         run.__name__ = self._name
-        results = xp.foreign(run, operands, declared and declared.types)
+        try:
+            results = xp.foreign(run, operands, declared and declared.types)
+        except TraceError:  # it has failed on made-up values, so the program must find this call's
+            trace = current_trace()
+            if declared or trace is None or (found := trace.ask(outline, operands)) is None:
+                raise
+            declared = Declaration(self._name, *found, operands, {})
+            results = xp.foreign(run, operands, declared.types)
         self._is_tuple = declared.is_tuple if declared else self._is_tuple
         if not self._is_tuple:
             return results[0]
@@ -147,7 +160,8 @@ def primitive(
 
     `shape` declares the shape of the result, or a list of shapes for several. It may be a function, which
     gets arrays of zeros like the operands. So may `dtype`, which by default is that of the float operands.
-    Without `shape`, `jit` calls the function once beforehand on made-up values, to learn both.
+    Without `shape`, `jit` calls the function once beforehand on made-up values, to learn both. If it
+    raises on those, it is called on the real ones, which takes one more program.
 
     >>> import scipy.special
     >>> j0 = tg.primitive(scipy.special.j0, lambda g, out, x: -g * scipy.special.j1(x), shape=lambda x: x.shape)

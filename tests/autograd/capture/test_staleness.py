@@ -88,7 +88,7 @@ CHANGES = {
     "__dict__": (BOX, "x * b.__dict__['s']", "b.s = 3"),
     "property": (BOX + "Box.p = property(lambda self: self.s)", "x * b.p", "b.s = 3"),
     "property replaced": (BOX + "Box.p = property(lambda self: 1)", "x * b.p", "Box.p = property(lambda self: 2)"),
-    "cached property": ("class C:\n @functools.cached_property\n def p(self): return 2\nc = C()", "x * c.p", "c.p = 3"),
+    "cached property": ("class C:\n @functools.cached_property\n def p(self): return 2\nc = C(); c.p", "x * c.p", "c.p = 3"),
     "class attribute": ("class C: s = 2\nc = C()", "x * c.s", "C.s = 3"),
     "class attribute shadowed": ("class C: s = 2\nc = C()", "x * c.s", "c.s = 3"),
     "type(self)": ("class C:\n s = 2\n def g(self): return type(self).s\nc = C()", "x * c.g()", "C.s = 3"),
@@ -332,17 +332,14 @@ def test_a_traced_value_is_of_the_kind_that_eager_code_sees(question, make, sour
         assert tg.jit(f)(x).item() == f(x).item()
 
 
-def test_a_primitive_is_called_only_on_real_values(source, start):
-    first = """seen = []
-def solve(a):
-    seen.append(float(a))
+def test_a_primitive_that_fails_on_made_up_values_gets_real_ones(source, start):
+    first = """def solve(a):
     return scipy.optimize.brentq(lambda r: r * r - a, 1.5, 10)
 root = tg.primitive(solve, lambda g, out, a: g / (2 * out))"""
     cells = start(first, "root(x)", source)
     jitted = tg.jit(tg.value_and_grad(cells["f"]))
     with refusable(source):
         assert [*jitted(np.array(4.0)), *jitted(np.array(25.0))] == pytest.approx([2, 0.25, 5, 0.1])
-        assert set(cells["seen"]) == {4, 25}
 
 
 @pytest.mark.parametrize("options", [{}, {"modules": "numpy", "cse": True}], ids=["default", "cse"])

@@ -327,9 +327,9 @@ def test_a_host_call_between_compiled_segments():
 
 
 def test_the_cache_is_bounded_and_churn_names_its_cause():
-    f = tg.jit(lambda x, n: n)
+    f, words = tg.jit(lambda x, word: word), [str(n) for n in range(MOST_PROGRAMS + 3)]
     with pytest.warns(UserWarning, match="argument 1 changed") as caught:
-        assert [f(tg.ones(1), n) for n in range(MOST_PROGRAMS + 3)] == list(range(MOST_PROGRAMS + 3))
+        assert [f(tg.ones(1), word) for word in words] == words
     assert (len(f.programs), len(caught), caught[0].filename) == (MOST_PROGRAMS, 1, __file__)
     f.clear_cache()
     assert not f.programs
@@ -338,7 +338,7 @@ def test_the_cache_is_bounded_and_churn_names_its_cause():
 def test_churn_names_a_variable():
     f = tg.jit(lambda: epoch)
     with pytest.warns(UserWarning, match="`epoch` changed"):
-        for epoch in range(10):
+        for epoch in map(str, range(10)):
             assert f() == epoch
 
 
@@ -414,16 +414,15 @@ def test_an_interrupted_trace_leaves_things_sound():
     assert w.item() == 0
 
 
-def test_a_fresh_process_loads_llvm_late_and_notices_numpys_generator():
+def test_a_fresh_process_loads_llvm_late_and_follows_the_source_of_the_command():
     script = """
 import sys, numpy as np, tapegrad as tg
 def draw(library): return library.random.rand()
 f = tg.jit(lambda x: x * draw(np))
 assert "llvmlite" not in sys.modules
-try: f(tg.ones(1))
-except tg.TraceError as error: print(error)
+print(f(tg.ones(1)).item() != f(tg.ones(1)).item())
 """
-    assert "np.random" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "True\n"
 
 
 def test_the_cache_is_bounded_in_bytes_too(monkeypatch):

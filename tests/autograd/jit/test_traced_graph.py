@@ -98,8 +98,8 @@ def test_a_write_that_changes_nothing_leaves_the_values():
 @pytest.mark.parametrize("step", [tg.sin, tg.digamma], ids=["while it is traced", "when it is lowered"])
 def test_a_function_past_the_limit_is_refused_with_its_line(step, monkeypatch):
     def function(x):
-        for _ in range(150 if step is tg.sin else 10):
-            x = step(x)
+        for each in [step] * (150 if step is tg.sin else 10):
+            x = each(x)
         return x
 
     monkeypatch.setattr(limits, "MOST_NODES", 100)

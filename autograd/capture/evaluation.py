@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tapegrad.autograd.capture import attributes, items, operations
+from tapegrad.autograd.capture import attributes, operations, subscripts
 from tapegrad.autograd.capture.branching import choose, finish
 from tapegrad.autograd.capture.frames import EXITS, Frame
 from tapegrad.autograd.capture.looping import run_for
@@ -58,7 +58,7 @@ class Expressions:
 
     def Subscript(self, node: ast.Subscript) -> Any:
         holder, key = self.value(node.value), self.value(node.slice)
-        return items.get(self.at(node), holder, key)
+        return subscripts.get(self.at(node), holder, key)
 
     def Slice(self, node: ast.Slice) -> slice:
         return slice(self.value(node.lower), self.value(node.upper), self.value(node.step))
@@ -78,7 +78,7 @@ class Expressions:
             attributes.put(self.at(target), holder, target.attr, value)
         elif isinstance(target, ast.Subscript):
             holder, key = self.value(target.value), self.value(target.slice)
-            items.put(self.at(target), holder, key, value)
+            subscripts.put(self.at(target), holder, key, value)
         else:
             assert isinstance(target, (ast.Tuple, ast.List))
             parts = [MISSING] * len(target.elts) if value is MISSING else self._unpacked(target.elts, value)
@@ -106,15 +106,15 @@ class Expressions:
         return self.interpreter.outside.born(self.values(node.elts))
 
     def Set(self, node: ast.Set) -> set[Any]:
-        return self.interpreter.outside.born({items.as_key(self.interpreter, x) for x in self.values(node.elts)})
+        return self.interpreter.outside.born({subscripts.as_key(self.interpreter, x) for x in self.values(node.elts)})
 
     def Dict(self, node: ast.Dict) -> dict[Any, Any]:
         found = {}
         for key, value in zip(node.keys, node.values):
             if key is None:
-                found.update(items.pairs(self.interpreter, self.value(value)))
+                found.update(subscripts.pairs(self.interpreter, self.value(value)))
             else:
-                name = items.as_key(self.interpreter, self.value(key))
+                name = subscripts.as_key(self.interpreter, self.value(key))
                 found[name] = self.value(value)
         return self.interpreter.outside.born(found)
 
@@ -179,7 +179,7 @@ class Expressions:
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.value(keyword.value)
-            for name, x in [(keyword.arg, value)] if keyword.arg else items.pairs(self.interpreter, value):
+            for name, x in [(keyword.arg, value)] if keyword.arg else subscripts.pairs(self.interpreter, value):
                 if name in kwargs:
                     raise TypeError(f"got multiple values for keyword argument {name!r}")
                 kwargs[name] = x
@@ -237,7 +237,7 @@ class Expressions:
 
         def one_pass(item: Any) -> Iterable[Any]:
             inner.assign(node.generators[0].target, item)
-            items.append(self.interpreter, found, inner.value(node.elt))
+            subscripts.append(self.interpreter, found, inner.value(node.elt))
             return ()
 
         inner.frame.declare(EXITS)
@@ -245,9 +245,9 @@ class Expressions:
         return found
 
     def SetComp(self, node: ast.SetComp) -> set[Any]:
-        return self.interpreter.outside.born({items.as_key(self.interpreter, x) for x in self.GeneratorExp(node)})  # type: ignore[arg-type]
+        return self.interpreter.outside.born({subscripts.as_key(self.interpreter, x) for x in self.GeneratorExp(node)})  # type: ignore[arg-type]
 
     def DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
         inner, source = self._inner(node)
         pairs = ((inner.value(node.key), inner.value(node.value)) for _ in inner._passes(node.generators, source))
-        return self.interpreter.outside.born({items.as_key(self.interpreter, key): x for key, x in pairs})
+        return self.interpreter.outside.born({subscripts.as_key(self.interpreter, key): x for key, x in pairs})

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.autograd.capture import attributes, purity, runs
+from tapegrad.autograd.capture import attributes, purity, runs, selections
 from tapegrad.autograd.capture.forms import Species, as_leaf
-from tapegrad.autograd.capture.numbers import as_number, is_traced_number
+from tapegrad.autograd.capture.moving_slices import narrowed
 from tapegrad.autograd.capture.places import Place
+from tapegrad.autograd.capture.selections import Selected
+from tapegrad.autograd.capture.traced_numbers import as_number, is_traced_number
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop.pandas_labels import is_pandas
@@ -77,10 +79,14 @@ def get(interpreter: Interpreter, holder: Any, key: Any) -> Any:
         return of_dict(interpreter, holder, key)
     is_key_traced = any(is_traced(x) or is_a(x, Live) for x in leaves(key))
     if type(holder) is np.ndarray and is_key_traced:
-        holder, key = interpreter.arrays.traced(holder), _without_tensors(key)
+        holder, key = interpreter.arrays.viewable(holder), _without_tensors(key)
     if type(holder) is Data and is_traced(key) and holder._kind is list:
         return row_of(holder.as_tensor(), Species.NUMBER if len(holder._shape) == 1 else Species.ARRAY, key)
-    if is_a(holder, (Tensor, Plain)):
+    if is_a(holder, (Tensor, Plain)) and is_key_traced:
+        if (rows := selections.select(interpreter, holder, key)) is not NotImplemented:
+            return rows
+        holder, key = narrowed(interpreter, holder, key)
+    if is_a(holder, (Tensor, Plain, Selected)):
         return interpreter.call_core(operator.getitem, (holder, _as_index(interpreter, key)), {}, is_prepared=True)
     if is_a(holder, Proxy):
         return holder[key]
@@ -89,8 +95,7 @@ def get(interpreter: Interpreter, holder: Any, key: Any) -> Any:
     if (
         is_a(holder, (*ATOMS, *purity.CONTAINERS, np.ndarray, type))
         or is_pandas(holder)
-        or (holder not in outside
-        and purity.is_pure(type(holder)))
+        or (holder not in outside and purity.is_pure(type(holder)))
     ):
         return interpreter.call_pure(operator.getitem, (holder, key), {})
     return interpreter.call_opaque(operator.getitem, holder, key)
@@ -156,7 +161,8 @@ def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
     if type(key) is slice:
         if holder in outside and is_a(holder, list) and interpreter.is_growing(holder):
             return interpreter.effects.lazily(operator.getitem, holder, key)
-        return outside.born(interpreter.contents(holder)[key])
+        part = runs.sliced(holder, key) if runs.has_runs(holder) else None
+        return outside.born(interpreter.contents(holder)[key] if part is None else part)
     index = operator.index(key)
     if is_a(holder, tuple):
         return tuple.__getitem__(holder, index)
@@ -174,7 +180,10 @@ def put(interpreter: Interpreter, holder: Any, key: Any, value: Any) -> None:
     function, given = (operator.delitem, (key,)) if value is MISSING else (operator.setitem, (key, value))
     if method := attributes.own_method(interpreter, holder, f"__{function.__name__}__"):
         interpreter.call(method, *given)
+    elif is_a(holder, (Tensor, Plain)) and type(value) is Selected:
+        selections.write(interpreter, holder, key, value)
     elif is_a(holder, (Tensor, Proxy)):
+        holder, key = narrowed(interpreter, holder, key) if is_a(holder, (Tensor, Plain)) else (holder, key)
         arguments = holder, _as_index(interpreter, key), *[interpreter.prepared(value, True)] * (value is not MISSING)
         interpreter.call_core(function, arguments, {}, is_prepared=True)
     elif is_a(holder, np.ndarray):
@@ -229,7 +238,7 @@ def append(interpreter: Interpreter, holder: list[Any], value: Any) -> None:
         if holder and holder not in outside:
             outside.store(_place(interpreter, holder, -1), value)
     elif holder in outside:
-        is_run = type(value) is runs.Run
+        is_run, interpreter.statement = type(value) is runs.Run, interpreter.site
         interpreter.effects.call(
             holder.extend if is_run else holder.append, ([value] if is_run else value,), {}, keeps=True
         )
@@ -250,6 +259,8 @@ def length(interpreter: Interpreter, x: Any) -> Any:
     outside = interpreter.outside
     if method := attributes.own_method(interpreter, x, "__len__"):
         return interpreter.call(method)
+    if type(x) is Selected:
+        return x.shape[0]
     for region in outside.regions:
         region.inspected.add(id(x))
     if type(x) is Late or (more := _appended(interpreter, x)) is None:
@@ -318,8 +329,10 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
         args = tuple([interpreter.contents(x) if is_a(x, purity.CONTAINERS) else x for x in args])
         return outside.born((method if copy is holder else getattr(copy, name))(*args, **kwargs))
     if holder in outside:
+        has_result = name.startswith(("pop", "setdefault"))
+        interpreter.statement = interpreter.statement if has_result else interpreter.site
         result = effects.call(method, args, kwargs, keeps=True)
-        return holder if name.startswith("__i") else result
+        return result if has_result else holder if name.startswith("__i") and name != "__init__" else None
     if outside.regions and not outside.is_own(holder):
         raise TraceError(f"it changes a {type(holder).__name__} with `{name}`")
     if type(holder) is list:

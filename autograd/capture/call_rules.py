@@ -11,20 +11,23 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import functools
+import inspect
 import types
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
-from tapegrad.autograd.capture import attributes, items, purity, specials
+from tapegrad.autograd.capture import attributes, purity, specials, subscripts
 from tapegrad.autograd.capture.branching import finish
+from tapegrad.autograd.capture.effects import leaves_within
 from tapegrad.autograd.capture.frames import EXITS, RESULT, Frame, bind_arguments
 from tapegrad.autograd.capture.places import Place
 from tapegrad.autograd.capture.statements import Statements
 from tapegrad.autograd.capture.survey import call_surveyed
 from tapegrad.autograd.capture.syntax import Definition, definition_of
 from tapegrad.autograd.capture.tracebacks import Stopped, note_line
-from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_traced, leaves
+from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_traced
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.origins import is_core, is_foreign, is_ours, is_users
 from tapegrad.autograd.jit.watch import ASKED_AGAIN, SELF_GUARDING
@@ -38,7 +41,7 @@ _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
 def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    kind, receiver = type(function), getattr(function, "__self__", None) if type(function) is not Late else None
+    kind, receiver = type(function), purity.receiver_of(function)
     if kind is Late:
         return interpreter.effects.call(function, args, kwargs)
     if (result := specials.call(interpreter, function, args, kwargs)) is not NotImplemented:
@@ -48,8 +51,11 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
     ):
         return call(interpreter, function.__func__, (receiver, *args), kwargs)
     if kind is functools.partial:
-        keywords = dict(items.pairs(interpreter, function.keywords))
+        keywords = dict(subscripts.pairs(interpreter, function.keywords))
         return call(interpreter, function.func, (*function.args, *args), keywords | kwargs)
+    if purity.is_dispatcher(function) and args:
+        chosen = interpreter.effects.needed(interpreter.effects.lazily(function.dispatch, interpreter.type_of(args[0])))
+        return call(interpreter, chosen, args, kwargs)
     if kind is types.FunctionType and not is_foreign(function):
         return _call_function(interpreter, function, args, kwargs)
     if is_a(function, _UNBOUND) and args and is_a(args[0], function.__objclass__):
@@ -63,7 +69,7 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
     if not callable(function):
         raise TypeError(f"{interpreter.type_of(function).__name__!r} object is not callable")
     if is_a(receiver, purity.CONTAINERS) and kind is not types.MethodType:
-        return items.call_method(interpreter, function, args, kwargs)
+        return subscripts.call_method(interpreter, function, args, kwargs)
     if kind is types.MethodWrapperType and function.__objclass__ is object:
         return _object_method(interpreter, receiver, function, args, kwargs)
     if purity.is_plumbing(function, interpreter.frame.is_library) and (
@@ -107,6 +113,26 @@ def make_instance(interpreter: Interpreter, kind: Any, /, *args: Any, **kwargs: 
     return made
 
 
+def _fill_dataclass(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Does what the `__init__` that `dataclasses` has written would, since that has no source."""
+    bound = inspect.signature(function).bind(*args, **kwargs)
+    given = set(bound.arguments)
+    bound.apply_defaults()
+    made, values = args[0], dict(list(bound.arguments.items())[1:])
+    owner = next(kind for kind in type(made).__mro__ if vars(kind).get("__init__") is function)
+    put = attributes.put_in_object if owner.__dataclass_params__.frozen else attributes.put
+    for field in dataclasses.fields(owner):
+        value = values.pop(field.name, field.default)
+        if field.name not in given:
+            has_factory = field.default_factory is not dataclasses.MISSING
+            value = interpreter.outside.note(field.default_factory if has_factory else value, field.name)
+            value = interpreter.call(value) if has_factory else value
+        if value is not dataclasses.MISSING:
+            put(interpreter, made, field.name, value)
+    if hasattr(owner, "__post_init__"):
+        interpreter.call(attributes.get(interpreter, made, "__post_init__"), *values.values())
+
+
 def _is_data(x: Any) -> bool:
     return (
         is_a(x, (*ATOMS, Proxy, type))
@@ -126,6 +152,8 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
                 f"`{outside.path(args[0])}`",
             )
         return answer
+    if is_core(function) and is_a(method := getattr(function, "__wrapped__", None), _UNBOUND):
+        return call(interpreter, method, args, kwargs)  # one of a `WatchedDict`
     if is_core(function) or function in SELF_GUARDING:
         return interpreter.call_core(
             function, args, kwargs, hasattr(function, "__wrapped__"), is_prepared=function in SELF_GUARDING
@@ -133,8 +161,8 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
     if is_ours(function):  # a function of layers has no state but what it is given
         if (
             not function.__closure__
-            and not function.__code__.co_flags & 0x20
-            and all(map(_is_data, leaves((args, kwargs))))
+            and not inspect.isgeneratorfunction(function)
+            and all(map(_is_data, leaves_within(outside, (args, kwargs))))
         ):
             return interpreter.call_core(function, args, kwargs)
     elif id(function) not in interpreter.made and function.__globals__.get("__name__") != "contextlib":
@@ -150,6 +178,8 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
     if function in outside:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             outside.note(cell, name)
+    if function.__code__.co_qualname == "__create_fn__.<locals>.__init__":
+        return _fill_dataclass(interpreter, function, args, kwargs)
     definition = definition_of(function)
     if definition is None:
         return call_surveyed(interpreter, function, args, kwargs)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -102,22 +102,27 @@ def as_array(x: Any, dtype: Any = None) -> Plain:
 CONVERSIONS: dict[str, Callable[..., Any]] = {"item": _item, "tolist": _tolist, "numpy": _numpy}
 """The methods that take a tensor's values off the tape."""
 
-_NUMPY_NAMES = {"pow": "power", "fabs": "absolute", "lgamma": "gammaln"}
-_NUMPY_NAMES |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 
+class Line(NamedTuple):
+    """A traced int that is `scale * base + offset`. Two with one base and scale are a fixed distance apart."""
 
-def through_math(function: Any, args: tuple[Any, ...]) -> Any:
-    """A function of `math` on traced numbers, or NotImplemented if we have no counterpart."""
-    name = function.__name__
-    ours = FUNCTIONS.get(_NUMPY_NAMES.get(name, name))
-    if (
-        ours is None
-        or name in ("prod", "isclose", "remainder")
-        or (name in ("log", "hypot") and len(args) != 1 + (name == "hypot"))
-    ):
-        return NotImplemented
-    for x in args:
-        if is_a(x, Tensor):
-            leave_tape(x, "converting to a Python float")
-    result = ours(*[as_number(x, FLOAT64)._tensor for x in args])
-    return as_number(result, INT64 if function in (math.floor, math.ceil, math.trunc) else None)
+    base: Any
+    scale: int
+    offset: int
+
+    @staticmethod
+    def at(x: Any) -> Line:
+        return Line(None, 0, x) if type(x) is int else getattr(x, "_line", None) or Line(x, 1, 0)
+
+    @staticmethod
+    def of(function: Any, operands: Sequence[Any]) -> Line | None:
+        """That of an operator's result, if it has one."""
+        if function not in (operator.add, operator.sub, operator.mul):
+            return None
+        a, b = map(Line.at, operands)
+        base = b.base if a.base is None else a.base
+        if function is operator.mul:
+            is_linear = a.base is None or b.base is None
+            return Line(base, a.scale * b.offset + b.scale * a.offset, a.offset * b.offset) if is_linear else None
+        is_linear = b.base is None or b.base is base
+        return Line(base, function(a.scale, b.scale), function(a.offset, b.offset)) if is_linear else None

@@ -1,0 +1,131 @@
+"""Python's own arithmetic on traced numbers. Unlike NumPy's, it raises on a division by zero, and never wraps round."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tapegrad.autograd.capture.traced_numbers import Line, as_number, is_traced_number, known
+from tapegrad.autograd.capture.values import is_a
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.ops.publish import FUNCTIONS
+from tapegrad.autograd.recording.leaving import leave_tape
+from tapegrad.autograd.recording.weak import strong
+from tapegrad.backends.arrays.batches import Batched
+from tapegrad.backends.arrays.dtypes import BOOL, FLOAT64, INT64
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.capture.interpreter import Interpreter
+
+_LOGICAL = ("and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge")
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_SMALL = 1 << 20
+_TOO_LARGE = "a Python int outgrows the 64 bits that it has in compiled code"
+_NUMPY_NAMES = {"pow": "power", "fabs": "absolute", "lgamma": "gammaln"}
+_NUMPY_NAMES |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
+_NEVER_RAISE = ("fabs", "tanh", "atan", "atan2", "asinh", "erf", "erfc", "isnan", "isinf", "isfinite", "copysign")
+
+
+def operate(interpreter: Interpreter, function: Any, operands: Sequence[Any]) -> Any:
+    """`function` is one of `operator`'s."""
+    name = function.__name__.strip("_")
+    name = name if name == "invert" else name.removeprefix("i")
+    function = getattr(operator, f"__{name}__")
+    if name.endswith("shift"):
+        if type(operands[1]) is not int or not 0 <= operands[1] < 63:
+            return function(*map(operator.index, operands))
+        return operate(
+            interpreter, operator.mul if name[0] == "l" else operator.floordiv, (operands[0], 1 << operands[1])
+        )
+    if any(type(x) is int and abs(x) >> 63 for x in operands):
+        return function(*[x._tensor.item() if is_traced_number(x) else x for x in operands])
+    values = [x if type(x) in (int, float) else as_number(x)._tensor for x in operands]
+    if name not in _LOGICAL:
+        values = [as_number(x, INT64)._tensor if is_a(x, Tensor) and x.dtype == BOOL else x for x in values]
+    if function is operator.pow and type(operands[1]) is int and operands[1] < 0:
+        values[0] = as_number(values[0], FLOAT64)._tensor
+    if function in _DIVISIONS:
+        _check_divisor(interpreter, function, operands)
+    result = as_number(function(*values))
+    if function is operator.pow and result.dtype == FLOAT64:
+        _raise_like(function, operands, result)
+    if result.dtype == INT64:
+        result._line = Line.of(function, operands)
+        if _may_overflow(function, operands, result):
+            estimate = function(*[as_number(x, FLOAT64)._tensor for x in values])
+            interpreter.expect(abs(estimate) < 2.0**63 - 4096, interpreter.loop_sites, _TOO_LARGE)
+    return result
+
+
+def _may_overflow(function: Any, operands: Sequence[Any], result: Plain) -> bool:
+    """A loop's position is small, and no loop is long enough to overflow by small steps."""
+    are_small = [
+        abs(x) < _SMALL if type(x) is int else is_a(x, Live) or type(x) is bool or x._is_index or x.dtype == BOOL
+        for x in operands
+    ]
+    result._is_index = all(are_small) and function is not operator.pow
+    if function in (operator.add, operator.sub):
+        return not any(are_small)
+    return function in (operator.mul, operator.pow) and not result._is_index
+
+
+def _check_divisor(interpreter: Interpreter, function: Any, operands: Sequence[Any]) -> None:
+    divisor = operands[1]
+    is_zero = divisor == 0 if not is_traced_number(divisor) else as_number(divisor._tensor == 0)
+    if type(is_zero) is bool or interpreter.handlers:
+        if interpreter.guess(is_zero, False, TraceError("it may catch a division by zero")):
+            function(*[interpreter.type_of(x)(value) for x, value in zip(operands, (1, 0))])
+    else:
+        _fail_if(is_zero._tensor, function, operands)
+
+
+def _raise_like(function: Any, operands: Sequence[Any], result: Plain) -> None:
+    """Python raises where NumPy would make a NaN or an infinity from finite numbers."""
+    failed = ~np.isfinite(result._tensor)
+    for x in operands:
+        failed = failed & np.isfinite(as_number(x, FLOAT64)._tensor)
+    _fail_if(failed, function, operands)
+
+
+def _fail_if(failed: Tensor, function: Callable[..., Any], operands: Sequence[Any]) -> None:
+    """The program stops there, and has Python make the real call, for the sake of its error."""
+
+    def complain(*values: np.ndarray) -> None:
+        numbers = [x.item() for x in values]
+        raise TraceError(f"jit: {function.__name__}{tuple(numbers)} is {function(*numbers)}, which cannot be compiled")
+
+    data = strong(failed)._data
+    if type(data) is not Batched and ((value := known(failed)) is None or value):
+        data.xp.fail_if(data, complain, *[strong(as_number(x)._tensor)._data for x in operands])
+
+
+def through_math(function: Any, args: tuple[Any, ...]) -> Any:
+    """A function of `math` on traced numbers, or NotImplemented if we have no counterpart."""
+    name = function.__name__
+    ours = FUNCTIONS.get(_NUMPY_NAMES.get(name, name))
+    has_other_arity = name in ("log", "hypot") and len(args) != 1 + (name == "hypot")
+    if ours is None or name in ("prod", "isclose", "remainder") or has_other_arity:
+        return NotImplemented
+    for x in args:
+        if is_a(x, Tensor):
+            leave_tape(x, "converting to a Python float")
+    result = as_number(ours(*[as_number(x, FLOAT64)._tensor for x in args]))
+    if function in (math.floor, math.ceil, math.trunc):
+        return as_int(result)
+    if name not in (*_NEVER_RAISE, "sin", "cos", "tan", "hypot"):
+        _raise_like(function, args, result)
+    return result
+
+
+def as_int(x: Any) -> Plain:
+    """`int(x)`."""
+    if x.dtype.kind == "f":
+        _fail_if(~(abs(as_number(x)._tensor) < 2.0**63), int, [x])
+    return as_number(x, INT64)
