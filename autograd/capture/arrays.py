@@ -57,6 +57,7 @@ class Arrays:
 
     def operand(self, array: np.ndarray, meets_traced: bool) -> Any:
         """What native code should get in place of an array."""
+        self._interpreter.aliases.note_use(array)
         if array not in self._outside:
             return array
         if id(array) in self._interpreter.effects.changers:
@@ -85,6 +86,7 @@ class Arrays:
 
     def before_write(self, array: np.ndarray, is_traced: bool) -> None:
         """Makes sure that NumPy may simply write to an array."""
+        self._interpreter.aliases.note_use(array, is_write=True)
         lesson = id(array) if array in self._outside else self._origin(_root(array))
         is_shared = self._outside.regions and not self._outside.is_own(_root(array))
         is_copied = any(_root(x) is _root(array) for x, _, _ in self._copies)

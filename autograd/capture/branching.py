@@ -6,12 +6,14 @@ that cannot be, say because one side prints, the trace guesses which side runs (
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from tapegrad.autograd.capture import aliasing, operations
-from tapegrad.autograd.capture.forms import UNUSED, Fixed, Form, build, holes, joined, loosened, tensors_of
+from tapegrad.autograd.capture import operations
+from tapegrad.autograd.capture.aliasing import Memory, overlapping
+from tapegrad.autograd.capture.forms import UNUSED, Fixed, Form, build, joined, loosened, tensors_of
 from tapegrad.autograd.capture.frames import EXITS, RESULT, RETURN, Frame
 from tapegrad.autograd.capture.places import Place, Variable
 from tapegrad.autograd.capture.raising import compile_raise
@@ -97,18 +99,21 @@ class _Branch:
         self._stores: list[dict[Hashable, tuple[Place, Any]]] = [{}, {}]
         self._exits: list[set[str]] = [set(), set()]  # the ways in which each side surely leaves
         self._merged: list[tuple[Place, Form | Unknown, list[Any]]] = []
+        self._aliases, self._number = interpreter.aliases, interpreter.aliases.now()
+        self._sources: list[list[Memory | None]] = [[], []]  # of each result, on each side
 
     def run(self, flag: Tensor) -> None:
-        if type(flag._live()._data) is Batched:
-            tensors = self._for_each_example(flag)
-        else:
-            sides = [lambda: self._trace_side(0), lambda: self._trace_side(1)]
-            tensors = trace_branch(flag, sides, lambda kinds, _: kinds, self._results)
+        with self._aliases.on_sides(self._number, 0, 1):
+            if type(flag._live()._data) is Batched:
+                tensors = self._for_each_example(flag)
+            else:
+                sides = [lambda: self._trace_side(0), lambda: self._trace_side(1)]
+                tensors = trace_branch(flag, sides, lambda kinds, _: kinds, self._results)
         self._store(iter(tensors))
 
     def _trace_side(self, number: int) -> list[Tensor]:
         interpreter, exits = self._interpreter, set()
-        with self._outside.region() as region:
+        with self._outside.region() as region, self._aliases.on_sides(self._number, number):
             try:
                 finish(self._sides[number]())
                 exits = {name for name in EXITS if name in self._frame.cells and self._frame.exit(name) is True}
@@ -125,25 +130,27 @@ class _Branch:
         """Under `vmap` the sides run one after the other, and each example then takes its own side's values."""
         for number, active in enumerate((flag, ~flag)):
             forms: dict[Hashable, Form] = {}
-
-            def masked(
-                number: int = number, active: Tensor = active, forms: dict[Hashable, Form] = forms
-            ) -> list[Tensor]:
-                with attaching(lanes=Lanes(active)):
-                    self._trace_side(number)
-                forms.clear()
-                for key, (place, x) in self._stores[number].items():
-                    if (form := self._tolerantly(place, lambda x=x: self._loosened(x))) and type(form) is not Unknown:  # type: ignore[misc]
-                        forms[key] = form
-                    else:
-                        self._stores[number][key] = place, form
-                return [y for key, form in forms.items() for y in self._tensors(form, self._stores[number][key][1])]
-
-            results = iter(trace_if(any_example(active), masked))
-            self._stores[number] |= {
-                key: (self._stores[number][key][0], build(form, results)) for key, form in forms.items()
-            }
+            masked = functools.partial(self._trace_masked, number, active, forms)
+            results, stores = iter(trace_if(any_example(active), masked)), self._stores[number]
+            values = [(form, build(form, results)) for form in forms.values()]
+            stores |= {key: (stores[key][0], x) for key, (_, x) in zip(forms, values)}
+            with self._aliases.on_sides(self._number, number):
+                self._link(values, self._sources[number], self._aliases.now())
         return [where(flag, a, b) for a, b in zip(self._results(0), self._results(1))]
+
+    def _trace_masked(self, number: int, active: Tensor, forms: dict[Hashable, Form]) -> list[Tensor]:
+        """The tensors in all that a side has stored. It fills in their `forms`."""
+        with attaching(lanes=Lanes(active)):
+            self._trace_side(number)
+        forms.clear()
+        stores = self._stores[number]
+        for key, (place, x) in stores.items():
+            form = self._tolerantly(place, functools.partial(self._loosened, x))
+            if type(form) is Unknown:
+                stores[key] = place, form
+            else:
+                forms[key] = form
+        return self._tensors(number, [(form, stores[key][1]) for key, form in forms.items()])
 
     def _results(self, number: int) -> list[Tensor]:
         """Is called for each side once both have been traced."""
@@ -151,13 +158,10 @@ class _Branch:
             places = {key: place for stores in self._stores for key, (place, _) in stores.items()}
             for place in places.values():
                 values = [self._value(side, place) for side in (0, 1)]
-                self._merged.append((place, self._tolerantly(place, lambda v=values: self._form(*v)), values))  # type: ignore[misc]
-        return [
-            x
-            for _, form, values in self._merged
-            if type(form) is not Unknown
-            for x in self._tensors(form, values[number])
-        ]
+                self._merged.append((place, self._tolerantly(place, functools.partial(self._form, *values)), values))
+        return self._tensors(
+            number, [(form, x[number]) for _, form, x in self._merged if not isinstance(form, Unknown)]
+        )
 
     def _value(self, side: int, place: Place) -> Any:
         exits, is_variable = self._exits[side], self._frame.cells.get(place.path) is place.holder
@@ -190,21 +194,22 @@ class _Branch:
                 raise TraceError(reason) from None
             return self._interpreter.unknown(self._site, reason)
 
-    def _tensors(self, form: Any, x: Any) -> list[Tensor]:
-        return tensors_of(form, x, self._interpreter.arrays.traced)
+    def _tensors(self, number: int, values: list[tuple[Form, Any]]) -> list[Tensor]:
+        self._sources[number] = self._aliases.memories(values)
+        with self._aliases.on_sides(self._number, number):
+            return [y for form, x in values for y in tensors_of(form, x, self._interpreter.arrays.traced)]
 
     def _store(self, tensors: Iterator[Tensor]) -> None:
-        results, originals, memories = [], [], []
-        for place, form, values in self._merged:
-            new = form if type(form) is Unknown else self._interpreter.born_within(build(form, tensors))  # type: ignore[arg-type]
-            self._outside.store(place, new)
-            for (_, result), *sources in zip(*(holes(form, x) for x in (new, *values))) if new is not form else ():  # type: ignore[arg-type]
-                results.append(result)
-                originals.append(aliasing.references(x for _, x in sources))
-                memories += [id(reference()) for reference in originals[-1]]
-        repeated = [any(memories.count(id(x())) > 1 for x in each) for each in originals]
-        self._stores, self._merged, values, sources = [], [], [], []
-        for result, each, is_repeated in zip(results, originals, repeated):
-            others = [x for reference in each if (x := reference()) is not None and self._interpreter.is_in_scope(x)]
-            if others or is_repeated:
-                self._interpreter.aliases.watch(self._site, [result, *others])
+        results = []
+        for place, form, _ in self._merged:
+            if isinstance(form, Unknown):
+                self._outside.store(place, form)
+            else:
+                results.append((form, self._interpreter.born_within(build(form, tensors))))
+                self._outside.store(place, results[-1][1])
+        time = self._aliases.now()
+        for sources in self._sources:
+            self._link(results, sources, time)
+
+    def _link(self, results: list[tuple[Form, Any]], sources: list[Memory | None], time: int) -> None:
+        self._aliases.link(self._aliases.memories(results), sources, self._site, time, overlapping(sources, time))

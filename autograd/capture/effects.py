@@ -146,6 +146,7 @@ class Effects:
         pairs = trees.children(x)
         if pairs is not None:
             return trees.rebuild(type(x), x, [self._frozen(item) for _, item in pairs])
+        self._interpreter.aliases.note_use(x)
         return x.copy() if type(x) in (np.ndarray, set) else x
 
     # Before the program

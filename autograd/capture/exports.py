@@ -63,6 +63,7 @@ class Exports(Results):
 
     def export(self, x: Any) -> str:
         constant = self._script.constant
+        self._interpreter.aliases.note_use(x)
         if id(x) in self._names:
             return self._names[id(x)][1]
         if is_a(x, (*ATOMS, type, types.ModuleType)):

@@ -38,7 +38,7 @@ from tapegrad.autograd.jit.trace import StandIn, Trace
 from tapegrad.autograd.recording.lanes import any_example
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.autograd.recording.weak import strong
-from tapegrad.backends.arrays.batches import Batched, whole
+from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
@@ -46,7 +46,7 @@ class Interpreter:
     def __init__(self, trace: Trace, lessons: Lessons) -> None:
         self.trace, self.lessons = trace, lessons
         self.outside = Outside(self)
-        self.effects, self.arrays, self.aliases = Effects(self), Arrays(self), Aliases()
+        self.effects, self.arrays, self.aliases = Effects(self), Arrays(self), Aliases(self._outlives_call)
         self.frame = Frame(self, Interpreter.__init__.__code__, {}, {})
         self.statement: Any = None  # the last call whose result is not used
         self.made: dict[int, Any] = {}  # the functions that the traced code has defined
@@ -280,13 +280,9 @@ class Interpreter:
                 f"the function `{getattr(x, '__name__', x)}` holds traced values, so it cannot outlive the trace"
             )
 
-    def is_in_scope(self, x: Any) -> bool:
-        """Whether an array or a tensor is one that the code being traced can use."""
-        home = self.trace.draft.homes.get(getattr(whole(getattr(x, "_data", None)), "variable", None))
-        trace: Any = current_trace()
-        while trace is not self.trace and trace is not home:
-            trace = trace.outer
-        return home is None or trace is home
+    def _outlives_call(self, owner: Any) -> bool:
+        variable = getattr(getattr(owner, "_data", None), "variable", None)
+        return type(owner) is StandIn or owner in self.outside or any(variable is x for x in self.trace.draft.inputs)
 
     def born_within(self, x: Any) -> Any:
         """Notes that the containers in a value are new. Returns it."""
@@ -302,11 +298,12 @@ class Interpreter:
         if site in self.lessons.plain:
             return TraceError(self.lessons.plain[site])
         draft, frame, handling = self.trace.draft, self.frame, len(self.handling)
-        flags = draft.has_refused, draft.has_failed
+        flags, links = (draft.has_refused, draft.has_failed), len(self.aliases.links)
         try:
             compile()
         except Exception as error:
             del self.handling[handling:]
+            self.aliases.forget_since(links)
             return error.__cause__ if isinstance(error.__cause__, TraceError) else error
         finally:
             (draft.has_refused, draft.has_failed), self.frame, frame.site = flags, frame, site

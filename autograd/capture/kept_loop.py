@@ -6,11 +6,14 @@ until a pass leaves each with the form that it found. What the body appends to a
 
 from __future__ import annotations
 
+import functools
+import itertools
 import operator
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from tapegrad.autograd.capture import aliasing, operations, subscripts
+from tapegrad.autograd.capture import operations, subscripts
+from tapegrad.autograd.capture.aliasing import Memories, Memory, overlapping
 from tapegrad.autograd.capture.forms import (
     UNUSED,
     Fixed,
@@ -27,7 +30,7 @@ from tapegrad.autograd.capture.lessons import learn
 from tapegrad.autograd.capture.places import Place, Region
 from tapegrad.autograd.capture.runs import Run
 from tapegrad.autograd.capture.traced_numbers import as_number
-from tapegrad.autograd.capture.values import MISSING, Unknown, is_a, is_traced, leaves
+from tapegrad.autograd.capture.values import MISSING, Unknown, is_traced, leaves
 from tapegrad.autograd.control.conditional import repeat_while
 from tapegrad.autograd.control.counted import run_passes
 from tapegrad.autograd.core.context import current_trace
@@ -63,7 +66,10 @@ class KeptLoop:
         self._lasts: set[Hashable] = set()  # the places that stand for the last item of a growing list
         self._appended: list[tuple[list[Any], list[Form]]] = []
         self.may_stop = type(count) is not int or any(frame.exit(name) is not False for name in EXITS)
-        self._writes_carry = self._shares_memory = False
+        self._aliases, self._links_before = interpreter.aliases, len(interpreter.aliases.links)
+        self._ends: Memories = []  # what a pass hands on, and whether it does so under two names
+        self._are_shared: list[bool] = []
+        self._held: Memories = []  # stands for what has been appended
 
     def run(self, one_pass: Callable[[Any], None], due: Any = None, test: Callable[[], Any] | None = None) -> None:
         """A `while` loop has a `test`, whose first result was `due`."""
@@ -71,7 +77,8 @@ class KeptLoop:
         for name in self._interpreter.carries.get(self._site, ()):  # it has been traced before, inside another loop
             self._carry_again(self._frame.place(name))
         for _ in range(_MOST_ATTEMPTS):
-            state = self._tensors(self._starts)
+            self._firsts = self._aliases.memories(self._pairs(self._starts))
+            state = self._tensors(self._pairs(self._starts))
             try:
                 state, stacks = (
                     (self._repeat(state, due), [])
@@ -89,9 +96,11 @@ class KeptLoop:
             self._carried[place.key] = place, loosened(start, self._interpreter.contents, lambda x: False)
             self._starts[place.key] = start
 
-    def _tensors(self, values: dict[Hashable, Any]) -> list[Tensor]:
-        operand = self._interpreter.arrays.traced
-        return [x for key, (_, form) in self._carried.items() for x in tensors_of(form, values[key], operand)]
+    def _pairs(self, values: dict[Hashable, Any]) -> list[tuple[Form, Any]]:
+        return [(form, values[key]) for key, (_, form) in self._carried.items()]
+
+    def _tensors(self, values: list[tuple[Form, Any]]) -> list[Tensor]:
+        return [y for form, x in values for y in tensors_of(form, x, self._interpreter.arrays.traced)]
 
     def _repeat(self, state: list[Tensor], due: Any) -> list[Tensor]:
         def advance(flagged: list[Tensor]) -> list[Tensor]:
@@ -112,18 +121,16 @@ class KeptLoop:
         return flag
 
     def _pass(self, position: Tensor, state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        interpreter, outside, tensors = self._interpreter, self._outside, iter(state)
+        interpreter, outside, aliases, tensors = self._interpreter, self._outside, self._aliases, iter(state)
         with outside.region(is_loop=True) as region, interpreter.keeping(self._site):
-            given = []
-            for place, form in self._carried.values():
+            given = {key: interpreter.born_within(build(form, tensors)) for key, (_, form) in self._carried.items()}
+            for key, (place, _) in self._carried.items():
                 is_flag = self._is_own_variable(place) and place.path in EXITS  # no pass starts with one set
-                value = interpreter.born_within(build(form, tensors))
-                outside.store(place, False if is_flag else value)
-                given += [
-                    (memory, memory._data)
-                    for _, x in holes(form, value)
-                    if (memory := aliasing.memory_of(x)) is not None
-                ]
+                outside.store(place, False if is_flag else given[key])
+            aliases.forget_since(self._links_before)
+            inputs, began = aliases.memories(self._pairs(given)), aliases.now()
+            aliases.link(inputs, self._firsts, self._site, began, overlapping(self._firsts, began))
+            first_link = len(aliases.links)
             for name in (BREAK, RETURN):
                 self._frame.set(name, False)
             self._one_pass(operations.as_index(position))
@@ -144,21 +151,21 @@ class KeptLoop:
         for place, end in region.after.values():
             is_stale |= self._widen(region, place, end)
         if is_stale:
-            body: Any = current_trace()
-            body.discard()  # or it would seem that something else has a name for the carry's first values
             raise _Again
 
-        ends = {key: UNUSED if x is MISSING else x for key in self._carried for x in [region.after[key][1]]}
+        ends = self._pairs({key: UNUSED if x is MISSING else x for key, (_, x) in region.after.items()})
         self._appended = [(target, [self._loosened(x) for x in values]) for target, values in region.appends.values()]
-        rows = [
-            pair
-            for (_, forms), (_, values) in zip(self._appended, region.appends.values())
-            for pair in zip(forms, values)
-        ]
-        self._check_memory(
-            given, [*((form, ends[key]) for key, (_, form) in self._carried.items() if key not in self._lasts), *rows]
-        )
-        return self._tensors(ends), [y for form, x in rows for y in tensors_of(form, x, interpreter.arrays.traced)]
+        forms = [form for _, each in self._appended for form in each]
+        rows = list(zip(forms, [x for _, values in region.appends.values() for x in values]))
+        self._ends, appended = aliases.memories(ends), aliases.memories(rows)
+        results = self._tensors(ends), self._tensors(rows)
+
+        self._held, handed_on = [Memory(None) for _ in appended], len(aliases.links)
+        are_shared = overlapping(self._ends + appended, began)
+        aliases.link(inputs + self._held, self._ends + appended, self._site, aliases.now(), are_shared)
+        aliases.end_pass(first_link, handed_on, current_trace(), lambda array: outside.is_own(array, region))
+        self._are_shared = are_shared
+        return results
 
     def _check_worth(self, region: Region) -> None:
         body: Any = current_trace()
@@ -212,38 +219,19 @@ class KeptLoop:
         self._carried[key] = place, form
         return not is_same_form(before, form)
 
-    def _check_memory(self, given: list[tuple[Any, Any]], results: list[tuple[Form, Any]]) -> None:
-        """A pass hands on copies. That is the same as eager code's sharing, unless something shared is written to."""
-        body: Any = current_trace()
-        memories = [
-            m for form, x in results for _, part in holes(form, x) if (m := aliasing.memory_of(part)) is not None
-        ]
-        inside = {id(m._live() if is_a(m, Tensor) else m) for m in memories}
-        imported = {id(x.stand_in): x for x in body.imports.values()}
-        starts = {
-            id(m._live()) for x in leaves(list(self._starts.values())) if is_a(m := aliasing.memory_of(x), Tensor)
-        }
-        self._shares_memory = len(inside) < len(memories) or not inside.isdisjoint(imported)
-        self._writes_carry = any(memory._data is not data for memory, data in given)
-        is_import_written = any(x.is_written for key, x in imported.items() if key in inside or key in starts)
-        if is_import_written or (self._writes_carry and (self._shares_memory or self._appended)):
-            raise TraceError(aliasing.REASON)
-
     def _finish(self, state: list[Tensor], stacks: list[Tensor]) -> None:
-        interpreter, site, tensors = self._interpreter, self._site, iter(state)
+        interpreter, aliases, site, tensors = self._interpreter, self._aliases, self._site, iter(state)
         interpreter.carries[site] = [
             place.path for place, _ in self._carried.values() if self._is_own_variable(place) and place.path[0] != "."
         ]
-        originals = aliasing.references(
-            x for key, (_, form) in self._carried.items() for _, x in holes(form, self._starts[key])
-        )
-        is_repeated = len({id(x()) for x in originals}) < len(originals)
-        self._starts, results = {}, []
-        for key, (place, form) in self._carried.items():
-            value = interpreter.born_within(build(form, tensors))
-            results += [x for _, x in holes(form, value)]
+        finals = {key: interpreter.born_within(build(form, tensors)) for key, (_, form) in self._carried.items()}
+        for key, (place, _) in self._carried.items():
             if key not in self._lasts:
-                self._outside.store(place, value)
+                self._outside.store(place, finals[key])
+        results, time = aliases.memories(self._pairs(finals)), aliases.now()
+        aliases.link(results, self._ends, site, time, self._are_shared)
+        aliases.link(results if self.may_stop else [], self._firsts, site, time, overlapping(self._firsts, time))
+        aliases.link(list(map(aliases.memory, stacks)), self._held, site, time, itertools.repeat(False))
         for place in self._dropped.values():
             is_news = site not in interpreter.lessons.outputs
             wanted = Unknown(lambda: learn(interpreter.lessons.outputs, [site], ""))
@@ -253,10 +241,6 @@ class KeptLoop:
         rows = iter(stacks)
         for target, forms in self._appended:
             mine = [next(rows) for form in forms for _ in holes(form, UNUSED)]
-            subscripts.append(interpreter, target, Run(forms, mine, self._count))
-
-        others = [x for reference in originals if (x := reference()) is not None]
-        if self._writes_carry and (others or is_repeated):
-            interpreter.give_up(site, aliasing.REASON)
-        if self._shares_memory or others or is_repeated:
-            interpreter.aliases.watch(site, [*results, *others] if self._shares_memory or self.may_stop else [])
+            subscripts.append(
+                interpreter, target, Run(forms, mine, self._count, functools.partial(aliases.forbid_writes, site))
+            )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ class Run:
     forms: list[Form]
     stacks: list[Tensor]
     count: int
+    as_item: Callable[[Any], Any]  # it notes that an item is only a copy
 
     def __len__(self) -> int:
         return self.count * len(self.forms)
@@ -28,7 +30,7 @@ class Run:
         rows = iter(
             [x[position].copy() if type(position) is not int else apply(GETITEM, x, (position,)) for x in self.stacks]
         )
-        return [build(form, rows) for form in self.forms]
+        return [self.as_item(build(form, rows)) for form in self.forms]
 
     def items(self) -> list[Any]:
         return [x for position in range(self.count) for x in self.of_pass(position)]
@@ -63,7 +65,7 @@ def sliced(items: list[Any], key: slice) -> list[Any] | None:
         if part := ascending[bisect.bisect_left(ascending, start) : bisect.bisect_left(ascending, stop)]:
             if type(x) is Run:
                 rows = slice(part[0] - start, part[-1] - start + 1, part.step)
-                x = Run(x.forms, [y[rows][:: -1 if wanted.step < 0 else 1] for y in x.stacks], len(part))
+                x = Run(x.forms, [y[rows][:: -1 if wanted.step < 0 else 1] for y in x.stacks], len(part), x.as_item)
             found.append(x)
         start = stop
     return found[:: -1 if wanted.step < 0 else 1]

@@ -155,7 +155,8 @@ def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
         if table is None and all(type(x) in (int, float) for x in holder) and len(set(map(type, holder))) == 1:
             table = as_tensor(interpreter.prepared(holder, True)), Species.NUMBER
         if table is not None:
-            return row_of(*table, key)
+            item = row_of(*table, key)
+            return next((x.as_item(item) for x in holder if type(x) is runs.Run), item)
     if is_a(key, Live) and holder in outside and all(is_a(x, ATOMS) for x in holder):
         return interpreter.effects.needed(interpreter.effects.lazily(operator.getitem, holder, key))
     if type(key) is slice:

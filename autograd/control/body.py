@@ -111,6 +111,7 @@ class Body:
         self.equation: Any = None  # the loop or branch, once that is in the graph
         self.region: Any = None
         self._adopted: dict[int, tuple[Tensor, Tensor]] = {}
+        self._outers: dict[int, Tensor] = {}  # for each stand-in
 
     # What the tape needs of a trace
 
@@ -134,18 +135,21 @@ class Body:
 
     def adopt(self, tensor: Tensor) -> Tensor:
         self.draft.interruptions += 1
-        if self.owns(getattr(whole(root(tensor)._data), "variable", None)):
-            return tensor
-        if id(tensor) not in self._adopted:
-            with self.outer.entered():
-                outer = self.outer.adopt(tensor)
-            self._adopted[id(tensor)] = tensor, self._stand_in(outer)
-        return self._adopted[id(tensor)][1]
+        live = tensor
+        if not self.owns(getattr(whole(root(tensor)._data), "variable", None)):
+            if id(tensor) not in self._adopted:
+                with self.outer.entered():
+                    outer = self.outer.adopt(tensor)
+                self._adopted[id(tensor)] = tensor, self._stand_in(outer)
+            live = self._adopted[id(tensor)][1]
+        self.note_use(tensor, live)
+        return live
 
-    def discard(self) -> None:
-        """Lets go of the tensors from outside, for a trace that will not be used."""
-        self.imports.clear()
-        self._adopted.clear()
+    def note_use(self, tensor: Tensor, live: Tensor) -> None:
+        self.outer.note_use(tensor, live)
+
+    def original(self, tensor: Tensor) -> Tensor:
+        return self.outer.original(self._outers.get(id(root(tensor)), tensor))
 
     def follow(self, function: Any, is_body: bool = False) -> Any:
         return self.outer.follow(function, is_body)
@@ -203,6 +207,7 @@ class Body:
             stand_in = self._as_leaf(stand_in._data, outer)
         stand_in._role, stand_in._name = outer._role, outer._name
         self.imports[id(outer)] = Import(outer, stand_in, stand_in._data, stand_in._entry)
+        self._outers[id(stand_in)] = outer
         variable = whole(stand_in._data).variable
         self.draft.sources[variable] = Equation("asarray", (self.draft.variable(whole(outer._data)),), (variable,))
         return stand_in

@@ -107,6 +107,9 @@ def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
         launcher = Launcher(
             trace, Exports(interpreter, arguments.variables | outside.inputs.variables, steps), result, raises
         )
+    if sites := interpreter.aliases.broken():
+        interpreter.lessons.plain |= dict.fromkeys(sites, REASON)
+        raise Restart
     outside.take_back()
     guard_state(trace, outside.tensors)
     guard_hooks(trace)
@@ -117,8 +120,6 @@ def _check_repeatable(interpreter: Interpreter, arguments: Arguments) -> None:
     draft = interpreter.trace.draft
     if interpreter.outside.is_stale:
         raise Restart
-    for site in interpreter.aliases.broken():
-        interpreter.give_up(site, REASON)
     interpreter.arrays.write_back()
     interpreter.effects.check_readers()
     if changed := arguments.changed() + interpreter.outside.inputs.changed():

@@ -23,7 +23,7 @@ from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.recording.roles import MADE, RESULT, Role
 from tapegrad.autograd.recording.scopes import Setting
-from tapegrad.autograd.recording.views import View, tied
+from tapegrad.autograd.recording.views import View, root, tied
 from tapegrad.autograd.recording.weak import Weak, weak
 from tapegrad.backends.arrays.batches import as_batch, levels_in, whole
 from tapegrad.backends.arrays.dtypes import BOOL, FLOAT64, INT64, Array, DType
@@ -225,6 +225,20 @@ class Trace:
 
     def adopt(self, tensor: Tensor) -> Tensor:
         """The symbolic tensor to use in place of this one."""
+        live = self._adopted(tensor)
+        self.note_use(tensor, live)
+        return live
+
+    def note_use(self, tensor: Tensor, live: Tensor) -> None:
+        if self.interpreter is not None:
+            self.interpreter.aliases.note_use(tensor, live)
+
+    def original(self, tensor: Tensor) -> Tensor:
+        """One tensor for all that share their memory with this one."""
+        source = self.sources.get(id(root(tensor)))
+        return root(tensor) if source is None else source.stand_in
+
+    def _adopted(self, tensor: Tensor) -> Tensor:
         self.draft.interruptions += 1  # kernels have no tensors, so any that is being traced has called a user's code
         if type(symbol := whole(tensor._data)) is Symbol:
             if self.draft.homes:
