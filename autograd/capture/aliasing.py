@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -98,6 +99,13 @@ class Aliases:
                 link = Link(copy, source, site, self._path, time, is_shared or self._is_lasting(source.owner))
                 for links in (self.links, source.copies, copy.sources):
                     links.append(link)
+
+    def hold(self, sources: Memories, site: Any) -> None:
+        """For arrays of which a list has been given copies, which are used to the end."""
+        first = len(self.links)
+        self.link([Memory(None) for _ in sources], sources, site, self.now(), itertools.repeat(False))
+        for link in self.links[first:]:
+            link.held_until = sys.maxsize
 
     def forbid_writes(self, site: Any, x: Any) -> Any:
         """For a copy of which the source is not known. Returns it."""

@@ -121,8 +121,9 @@ class _Branch:
                 if not compile_raise(interpreter, error) or ("raise" in self._exits[0] and number):
                     raise
                 exits = {"raise"}
-        if current_trace().lessons.grads:  # type: ignore[union-attr]
-            raise TraceError("it changes a `.grad` on one side only")
+        body: Any = current_trace()
+        if body.adds_or_drops_a_grad():
+            raise TraceError("a `.grad` is None on one side of an `if`, and not on the other")
         self._stores[number], self._exits[number] = region.after, exits
         return []
 

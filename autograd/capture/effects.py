@@ -9,15 +9,16 @@ from __future__ import annotations
 import operator
 import types
 from collections import Counter
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.capture import purity
+from tapegrad.autograd.capture import draws, purity
 from tapegrad.autograd.capture.lessons import Restart, learn
+from tapegrad.autograd.capture.logs import Log
 from tapegrad.autograd.capture.places import Place
+from tapegrad.autograd.capture.recipes import called
 from tapegrad.autograd.capture.selections import Selected
 from tapegrad.autograd.capture.traced_numbers import as_number
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Moment, is_a, is_traced, leaves
@@ -54,6 +55,8 @@ class Effects:
         self.steps: list[Late] = []
         self.reports: list[Late] = []  # those among them that only print or log
         self.changers: dict[int, list[Late]] = {}  # for an object, the late calls that may change it
+        self.log: Log | None = None  # of the outermost loop or branch that is being traced
+        self._samples: dict[Any, Any] = {}  # for each site, what its last early call gave
         self._movable: list[Late] = []  # those that could come early, and must if a later call does
         self._occurrences: Counter[Any] = Counter()
         self._readers: list[tuple[str, dict[int, Any]]] = []
@@ -62,15 +65,15 @@ class Effects:
     def has_early_calls(self) -> bool:
         return bool(self._occurrences)
 
-    def _check_outermost(self, what: str) -> None:
-        if self._outside.regions or current_trace() is not self._trace:
-            raise TraceError(
-                f"{what} cannot be part of a compiled loop or branch; keep values in variables or in a Tensor that you "
-                "write to, and for random numbers use tg.rand"
-            )
+    @property
+    def _is_inside(self) -> bool:
+        return bool(self._outside.regions) or current_trace() is not self._trace
 
     def store(self, place: Place, value: Any) -> None:
-        self._check_outermost(f"changing `{place.path}`")
+        if self._is_inside:
+            raise TraceError(
+                f"it changes `{place.path}`; keep the value in the carry, or in a Tensor that you write to"
+            )
         arguments = (place.holder, place.name, *[value] * (value is not MISSING))
         self.steps.append(Late(place.setter(value), arguments, {}, is_in_order=True))
 
@@ -88,19 +91,23 @@ class Effects:
             self.steps.append(late)
         return late
 
-    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], keeps: bool = False) -> Any:
+    def call(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], keeps: bool = False, is_late: bool = False
+    ) -> Any:
         """A call that may do anything. It `keeps` its arguments if it is an append, and so gets the very objects."""
         interpreter, site = self._interpreter, self._interpreter.site
-        self._check_outermost(f"calling `{name_of(function)}`")
         receiver = getattr(function, "__self__", None)
         given = leaves_within(self._outside, (args, kwargs))
         late = Late(function, args if keeps else self._frozen(args), self._frozen(kwargs), site, is_in_order=True)
         is_report = purity.is_report(function)
-        can_be_early = not is_report and not any(is_traced(x) or type(x) is Moment for x in late.parts())
+        can_be_early = not (is_report or is_late) and not any(is_traced(x) or type(x) is Moment for x in late.parts())
         prefers_early = purity.is_sampler(function) or not (
-            interpreter.is_statement or purity.is_clock(function) or self._movable
+            interpreter.is_statement or (purity.is_clock(function) and self._trace.draft.outermost) or self._movable
         )
-        if can_be_early and (site in interpreter.lessons.early or prefers_early):
+        is_early = can_be_early and (site in interpreter.lessons.early or prefers_early)
+        if self._is_inside:
+            return self._inside(late, [receiver, *given], is_early, can_be_early)
+        if is_early:
             if (
                 any(x.site and not x.variable for x in late.parts() if type(x) is Late and x is not late)
                 or self._movable
@@ -111,7 +118,7 @@ class Effects:
         self.steps.append(late)
         (self.reports if is_report else self._movable if can_be_early and not keeps else []).append(late)
         if not is_report:
-            for x in [receiver] if keeps else [receiver, *given]:
+            for x in [] if is_late else [receiver] if keeps else [receiver, *given]:
                 if x in self._outside and not is_a(x, (Tensor, types.ModuleType)) and not callable(x):
                     self.changers.setdefault(id(x), []).append(late)
             if not keeps and any(
@@ -123,6 +130,54 @@ class Effects:
                     (name_of(function), {key: x.stand_in._data for key, x in self._trace.sources.items()})
                 )
         return None if is_report and name_of(function) != "write" else late
+
+    def _inside(self, late: Late, objects: list[Any], is_early: bool, can_be_early: bool) -> Any:
+        """A call in a compiled loop or branch. `objects` are its receiver and what is in its arguments."""
+        outside, function, name = self._outside, late.function, name_of(late.function)
+        changeable = [
+            x for x in objects if x in outside and (is_a(x, (*purity.CONTAINERS, np.ndarray)) or purity.is_seen_into(x))
+        ]
+        if is_early:
+            is_steady = not any(is_a(x, (Late, Tensor)) for x in objects) and not self._movable
+            if is_steady and (purity.is_sampler(function) or not changeable):
+                self._check_unused(late, objects)
+                result = draws.from_table(self._interpreter, late, self._samples.get(_outline(late)))
+                if result is not NotImplemented:
+                    return result
+            remedy = "use tg.rand or tg.randn" if purity.is_sampler(function) else "call it before"
+            raise TraceError(f"it calls `{name}`, whose result the program must have before it starts; {remedy}")
+        is_report, receiver = purity.is_report(function), objects[0]
+        is_contained = not can_be_early or (receiver in outside and not is_a(receiver, types.ModuleType))
+        has_no_result = self._interpreter.is_statement or (is_report and name != "write")
+        if not outside.regions or any(not is_a(x, Tensor) for x in changeable) or not (has_no_result and is_contained):
+            raise TraceError(f"it calls `{name}`, which must run in Python; call it before or after")
+        self.log = self.log or Log(self._interpreter)
+        self.log.note(late, is_report)
+        for region in outside.regions:
+            region.has_calls = True
+        for x in () if is_report else objects:
+            if x in outside and not is_a(x, (Tensor, types.ModuleType)) and not callable(x):
+                self.changers.setdefault(id(x), []).append(late)
+        return None
+
+    def close_log(self) -> None:
+        """Is called after a loop or a branch."""
+        if self.log and not self._is_inside:
+            if self.log.calls:
+                step, report = self.log.finish()
+                self.steps.append(step)
+                self.reports.append(report)
+            self.log = None
+
+    def draw_ahead(self, passes: draws.Passes) -> None:
+        """Is called after a kept loop whose passes read what the launcher has drawn for them."""
+        if self._outside.regions:
+            self._outside.regions[-1].draws.append(passes)
+        else:
+            late = Late(draws.draw_all, (passes,), {}, self._interpreter.site)
+            self._run_early(late)
+            for slot in draws.slots_of(passes):
+                self._trace.feeds[slot] = f"{late.variable}[{slot}]"
 
     def check_readers(self) -> None:
         """A late call that is given a model sees its tensors as the program leaves them."""
@@ -141,6 +196,7 @@ class Effects:
             return x.__copy__()
         if type(x) is Selected:
             return self.lazily(operator.getitem, x.rows, slice(as_number(x.choice.count)))
+        self._interpreter.check_not_growing(x)
         if is_a(x, Proxy) or x in self._outside:
             return x
         pairs = trees.children(x)
@@ -177,7 +233,14 @@ class Effects:
         )
 
     def _early(self, late: Late, objects: list[Any]) -> Any:
-        name, script, journal = name_of(late.function), self._trace.script, self._trace.journal
+        self._check_unused(late, objects)
+        outline, is_fresh = _outline(late), purity.is_sampler(self._evaluated(late.function)[0])
+        self._run_early(late)
+        self._samples[outline] = late.value
+        return self._bound(late, is_fresh)
+
+    def _check_unused(self, late: Late, objects: list[Any]) -> None:
+        name = name_of(late.function)
         for x in objects:
             is_reread = (
                 is_a(x, purity.CONTAINERS) and id(x) in self._outside.was_read and not purity.is_sampler(late.function)
@@ -187,6 +250,9 @@ class Effects:
                     f"`{name}` must run before the program, but the function has already used `{self._outside.path(x)}`; "
                     "call it outside, and pass in what it gives"
                 )
+
+    def _run_early(self, late: Late) -> None:
+        name, script, journal = name_of(late.function), self._trace.script, self._trace.journal
         self._trace.guesses.confirm()
         if self._trace.guesses.is_unsure:
             raise Restart
@@ -209,7 +275,6 @@ class Effects:
             )
             raise late.value.error
         script.guard(f"type({late.variable}) is not {script.constant(Failure)}", f"what `{name}` raises")
-        return self._bound(late, is_fresh=purity.is_sampler(call[0]))
 
     def _bound(self, late: Late, is_fresh: bool = False) -> Any:
         """What the traced code gets for a value that the launcher has before the program runs."""
@@ -238,7 +303,7 @@ class Effects:
                     f"`{name_of(x.function)}` needs a container that the function has changed; call it first"
                 )
             (function, args, kwargs), call = self._evaluated((x.function, x.args, x.kwargs))
-            return function(*args, **kwargs), f"{script.constant(_called)}(*{call})"
+            return function(*args, **kwargs), f"{script.constant(called)}(*{call})"
         pairs = None if x in self._outside else trees.children(x)
         if type(x) is slice:
             bounds, expression = self._evaluated((x.start, x.stop, x.step))
@@ -257,8 +322,10 @@ class Effects:
         return x, script.constant(x)
 
 
-def _called(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return function(*args, **kwargs)
+def _outline(late: Late) -> Any:
+    """Two calls with one outline are taken to give the same kind of value."""
+    parts = leaves((late.args, late.kwargs))
+    return late.site, *(x if type(x) in (int, str) else getattr(x, "shape", None) for x in parts if type(x) is not Late)
 
 
 def leaves_within(outside: Any, x: Any) -> list[Any]:

@@ -42,6 +42,8 @@ class Expressions:
     def at(self, node: ast.AST) -> Interpreter:
         """The interpreter, told which node is about to do something."""
         self.frame.site, self.interpreter.frame = node, self.frame
+        if not self.frame.is_library:
+            self.interpreter.users_frame = self.frame
         return self.interpreter
 
     # Names, attributes and items

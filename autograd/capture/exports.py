@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tapegrad.autograd import trees
 from tapegrad.autograd.capture import purity
-from tapegrad.autograd.capture.forms import Leaf, Species
+from tapegrad.autograd.capture.forms import Fixed, Form, Nest, Species
 from tapegrad.autograd.capture.places import own_attributes
 from tapegrad.autograd.capture.raising import raised_again
 from tapegrad.autograd.capture.runs import Run
@@ -109,11 +110,26 @@ class Exports(Results):
         return super().export(x)
 
     def _run(self, run: Run) -> str:
-        if len(run.forms) > 1 or type(run.forms[0]) is not Leaf:
-            return self.export(run.items())
-        species, stack = run.forms[0].species, run.stacks[0]
-        rows = self.export(stack if species is Species.TENSOR else Plain(stack))
-        return f"{rows}.tolist()" if species is Species.NUMBER else rows
+        """An expression for its items, which goes through the rows of its stacks."""
+        stacks, columns = iter(run.stacks), []
+        count = self.export(as_number(run.count) if run.is_open else run.count)
+
+        def item(form: Form) -> str:
+            if isinstance(form, Fixed):
+                return self.export(form.value)
+            if isinstance(form, Nest):
+                parts = ", ".join(map(item, form.parts))
+                return f"{self.export(trees.rebuild)}({self.export(form.kind)}, {self._script.constant(form.keys)}, [{parts}])"
+            stack = next(stacks)
+            rows = self.export(stack if form.species is Species.TENSOR else Plain(stack)) + f"[:{count}]" * run.is_open
+            columns.append(f"{rows}.tolist()" if form.species is Species.NUMBER else rows)
+            return f"item{len(columns)}"
+
+        items = ", ".join(map(item, run.forms))
+        if items == "item1":
+            return columns[0]
+        names = "".join(f"item{number + 1}, " for number in range(len(columns)))
+        return f"[x for {names}_ in zip({''.join(f'{x}, ' for x in columns)}range({count})) for x in ({items},)]"
 
     def _blank(self, x: Any) -> str:
         kind = self._script.constant(type(x))

@@ -11,16 +11,27 @@ import operator
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.capture import attributes, call_rules, natives, operations, purity, rows, runs, subscripts
+from tapegrad.autograd.capture import (
+    attributes,
+    branching,
+    call_rules,
+    natives,
+    operations,
+    purity,
+    rows,
+    runs,
+    subscripts,
+)
 from tapegrad.autograd.capture.aliasing import Aliases
 from tapegrad.autograd.capture.arrays import Arrays
 from tapegrad.autograd.capture.effects import Effects
 from tapegrad.autograd.capture.frames import Frame
+from tapegrad.autograd.capture.growing import Growth, NeedsBuffer, with_buffers
 from tapegrad.autograd.capture.lessons import Lessons, Restart
 from tapegrad.autograd.capture.outside import Outside
 from tapegrad.autograd.capture.places import Place
@@ -34,12 +45,15 @@ from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.guesses import Misjudged
 from tapegrad.autograd.jit.origins import is_core
 from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.jit.refusals import place
 from tapegrad.autograd.jit.trace import StandIn, Trace
 from tapegrad.autograd.recording.lanes import any_example
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.autograd.recording.weak import strong
 from tapegrad.backends.arrays.batches import Batched
-from tapegrad.backends.compiler.ir.symbols import TraceError
+from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
+
+E = TypeVar("E", bound=BaseException)
 
 
 class Interpreter:
@@ -48,6 +62,7 @@ class Interpreter:
         self.outside = Outside(self)
         self.effects, self.arrays, self.aliases = Effects(self), Arrays(self), Aliases(self._outlives_call)
         self.frame = Frame(self, Interpreter.__init__.__code__, {}, {})
+        self.users_frame = self.frame  # the innermost that is not in our own library
         self.statement: Any = None  # the last call whose result is not used
         self.made: dict[int, Any] = {}  # the functions that the traced code has defined
         self.handling: list[BaseException] = []  # the exceptions whose `except` blocks are running
@@ -57,6 +72,7 @@ class Interpreter:
         self.carries: dict[Any, list[str]] = {}  # the variables that each kept loop has carried
         self.loops: dict[Any, str] = {}  # for `explain`
         self.loop_sites: list[Any] = []  # of the loops that are being kept, from the outermost in
+        self.growths: dict[int, Growth] = {}  # for each list that has a buffer for now
         self.choices: dict[int, Choice] = {}  # for each traced mask that has been an index
 
     @property
@@ -73,7 +89,7 @@ class Interpreter:
         return call_rules.call(self, function, args, kwargs)
 
     call_core, call_pure, prepared, as_text = natives.call_core, natives.call_pure, natives.prepared, natives.as_text
-    pairs = subscripts.pairs
+    pairs, choose = subscripts.pairs, branching.choose
 
     def call_opaque(self, function: Any, *args: Any) -> Any:
         """An operation on another library's object."""
@@ -91,14 +107,23 @@ class Interpreter:
             interpreter = trace.interpreter
             if interpreter is None or current_trace() is None:
                 return function(*args, **kwargs)
-            interpreter.statement = None
-            with interpreter.outside.region(is_loop=True) if is_body else contextlib.nullcontext() as region:
-                result = interpreter.call(function, *args, **kwargs)
-            changed = [place.path for place, new in region.after.values() if new is not place.get()] if region else []
-            if region and (changed or region.appends):
+            interpreter.statement, outside = None, interpreter.outside
+            for x in args:  # such as an optimizer's state, which only our own code has
+                if type(x) is dict and x and all(is_a(item, (Symbol, Batched)) for item in x.values()):
+                    outside.born(x)
+            if not is_body:
+                return interpreter.returned(interpreter.call(function, *args, **kwargs))
+            try:
+                with outside.region(is_loop=True) as region:
+                    result = interpreter.call(function, *args, **kwargs)
+                changed = [place.path for place, new in region.after.values() if new is not place.get()]
+                changed += ["a list"] * bool(region.appends)
+            except NeedsBuffer:
+                changed = ["a list"]
+            if changed:
                 raise TraceError(
-                    f"a loop or a branch changes `{(changed or ['a list'])[0]}`, but is traced just once, however often it "
-                    "runs. Keep the value in the carry or the result, or in a Tensor that you write to"
+                    f"a loop or a branch changes `{changed[0]}`, but is traced just once, however often it runs. Use "
+                    "Python's own `for` or `if`, or keep the value in the carry, or in a Tensor that you write to"
                 )
             return interpreter.returned(result)
 
@@ -116,8 +141,10 @@ class Interpreter:
                 a is b for a, b in zip(parts, result.values() if is_a(result, dict) else result)
             )
             return result if is_same else trees.rebuild(type(result), now, parts)
-        if type(result) is Late and any(
-            is_traced(x) or (not is_a(x, Late) and hasattr(x, "tensor")) for x in result.parts()
+        if (
+            type(result) is Late
+            and not any(type(x) is Late and x.refusal for x in result.parts())
+            and any(is_traced(x) or (not is_a(x, Late) and hasattr(x, "tensor")) for x in result.parts())
         ):
             return result  # such as a string for a log, among the auxiliary results
         return (
@@ -197,6 +224,10 @@ class Interpreter:
         """`bool(x)`, for where a traced bool will not do."""
         return self.guess(operations.truth(self, x), None, TraceError("Python needs a traced value here"))
 
+    def line(self) -> str:
+        """Where the user's code is."""
+        return place(self.users_frame.code, getattr(self.users_frame.site, "lineno", None))
+
     def guess(self, flag: Any, likely: bool | None, problem: Exception) -> bool:
         """`problem` is why there is a need to guess, and is raised where that cannot be done."""
         if type(flag) is bool:
@@ -208,11 +239,21 @@ class Interpreter:
 
     def contents(self, container: Any, is_exact: bool = False) -> Any:
         """A container with the items that this one has now. If `is_exact`, native code will read the very object."""
+        self.check_not_growing(container)
         if id(container) in self.effects.changers:
             return self.effects.needed(self.effects.lazily(type(container), container))
         if type(container) is list:
             runs.expand(container)
         return container if is_a(container, (tuple, frozenset)) else self.outside.contents(container, is_exact)
+
+    def check_not_growing(self, items: Any) -> None:
+        if id(items) in self.growths:
+            raise TraceError("it reads a list that it appends to, other than by [-1] or len()")
+
+    def raising(self, error: E) -> E:
+        """Notes that the traced code itself raises an error, so that a compiled branch may raise it too."""
+        self.raised = error
+        return error
 
     def is_growing(self, items: list[Any]) -> bool:
         """Whether a list from outside holds numbers, and has had another length in another trace."""
@@ -297,17 +338,31 @@ class Interpreter:
         """Tries to compile a loop or a branch. Returns why it could not, and then nothing has changed."""
         if site in self.lessons.plain:
             return TraceError(self.lessons.plain[site])
-        draft, frame, handling = self.trace.draft, self.frame, len(self.handling)
-        flags, links = (draft.has_refused, draft.has_failed), len(self.aliases.links)
         try:
-            compile()
+            appended = with_buffers(self, site, compile)
         except Exception as error:
+            return error.__cause__ if isinstance(error.__cause__, TraceError) else error
+        for target, run in appended:
+            subscripts.append(self, target, run)
+        self.effects.close_log()
+        return None
+
+    @contextlib.contextmanager
+    def undone_on_failure(self) -> Iterator[None]:
+        """A block that traces a loop or a branch, which may have to be traced again, or in another way."""
+        draft, frame, site, effects = self.trace.draft, self.frame, self.site, self.effects
+        flags, handling, links = (draft.has_refused, draft.has_failed), len(self.handling), len(self.aliases.links)
+        calls = len(effects.log.calls) if effects.log else 0
+        try:
+            yield
+        except BaseException:
             del self.handling[handling:]
             self.aliases.forget_since(links)
-            return error.__cause__ if isinstance(error.__cause__, TraceError) else error
+            if effects.log:
+                del effects.log.calls[calls:]
+            raise
         finally:
             (draft.has_refused, draft.has_failed), self.frame, frame.site = flags, frame, site
-        return None
 
     def give_up(self, site: Any, reason: str) -> NoReturn:
         """Traces again, without compiling the loop or the branch at a site."""

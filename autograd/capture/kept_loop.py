@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.capture import operations, subscripts
 from tapegrad.autograd.capture.aliasing import Memories, Memory, overlapping
+from tapegrad.autograd.capture.draws import Passes
 from tapegrad.autograd.capture.forms import (
     UNUSED,
     Fixed,
@@ -26,10 +27,11 @@ from tapegrad.autograd.capture.forms import (
     tensors_of,
 )
 from tapegrad.autograd.capture.frames import BREAK, CONTINUE, EXITS, RESULT, RETURN, Frame
+from tapegrad.autograd.capture.growing import ask_for_buffer
 from tapegrad.autograd.capture.lessons import learn
 from tapegrad.autograd.capture.places import Place, Region
 from tapegrad.autograd.capture.runs import Run
-from tapegrad.autograd.capture.traced_numbers import as_number
+from tapegrad.autograd.capture.traced_numbers import as_number, is_traced_number
 from tapegrad.autograd.capture.values import MISSING, Unknown, is_traced, leaves
 from tapegrad.autograd.control.conditional import repeat_while
 from tapegrad.autograd.control.counted import run_passes
@@ -50,6 +52,10 @@ class OnlyPython(TraceError):
     """The loop touches no tensor, so its results are better known as plain values."""
 
 
+def _refuse(reason: str) -> None:
+    raise TraceError(reason)
+
+
 class _Again(BaseException):
     """The carry must be wider."""
 
@@ -63,6 +69,8 @@ class KeptLoop:
         self._carried: dict[Hashable, tuple[Place, Form]] = {}
         self._starts: dict[Hashable, Any] = {}
         self._dropped: dict[Hashable, Place] = {}  # the variables that a pass sets before it reads them
+        self._lost: dict[Hashable, str] = {}  # those that it might read, but that cannot be carried, with why
+        self._draws: list[Any] = []
         self._lasts: set[Hashable] = set()  # the places that stand for the last item of a growing list
         self._appended: list[tuple[list[Any], list[Form]]] = []
         self.may_stop = type(count) is not int or any(frame.exit(name) is not False for name in EXITS)
@@ -74,17 +82,19 @@ class KeptLoop:
     def run(self, one_pass: Callable[[Any], None], due: Any = None, test: Callable[[], Any] | None = None) -> None:
         """A `while` loop has a `test`, whose first result was `due`."""
         self._one_pass, self._test = one_pass, test
+        for key in self._lasts:  # an earlier try has found that the list needs a buffer
+            self._carried.pop(key, None)
         for name in self._interpreter.carries.get(self._site, ()):  # it has been traced before, inside another loop
             self._carry_again(self._frame.place(name))
         for _ in range(_MOST_ATTEMPTS):
             self._firsts = self._aliases.memories(self._pairs(self._starts))
             state = self._tensors(self._pairs(self._starts))
             try:
-                state, stacks = (
-                    (self._repeat(state, due), [])
-                    if self.may_stop
-                    else run_passes(self._pass, state, [], self._count, False)
-                )
+                with self._interpreter.undone_on_failure():
+                    if self.may_stop:
+                        state, stacks = self._repeat(state, due), []
+                    else:
+                        state, stacks = run_passes(self._pass, state, [], self._count, False)
             except _Again:
                 continue
             return self._finish(state, stacks)
@@ -133,7 +143,11 @@ class KeptLoop:
             first_link = len(aliases.links)
             for name in (BREAK, RETURN):
                 self._frame.set(name, False)
-            self._one_pass(operations.as_index(position))
+            for key, reason in self._lost.items():
+                outside.store(self._dropped[key], Unknown(functools.partial(_refuse, reason)))
+            index = operations.as_index(position)
+            region.passes = None if self.may_stop else (self._count, index)
+            self._one_pass(index)
             self._frame.set(CONTINUE, False)
             is_leaving = [self._frame.exit(name) for name in (BREAK, RETURN)]
             if any(flag is True for flag in is_leaving):
@@ -143,8 +157,8 @@ class KeptLoop:
         self._check_worth(region)
         is_stale = not self.may_stop and any(flag is not False for flag in is_leaving)
         self.may_stop |= is_stale
-        if region.appends and self.may_stop:
-            raise TraceError("it appends to a list, and how often is known only when it runs")
+        for target, values in region.appends.values() if self.may_stop else ():
+            raise ask_for_buffer(interpreter, target, values[0], is_in_loop=True)
         if not region.inspected.isdisjoint(region.appends):
             raise TraceError("it reads a list that it appends to, other than by [-1]")
         self._lasts |= {(id(target), len(target) - 1) for target, _ in region.appends.values()}
@@ -164,12 +178,13 @@ class KeptLoop:
         are_shared = overlapping(self._ends + appended, began)
         aliases.link(inputs + self._held, self._ends + appended, self._site, aliases.now(), are_shared)
         aliases.end_pass(first_link, handed_on, current_trace(), lambda array: outside.is_own(array, region))
-        self._are_shared = are_shared
+        self._are_shared, self._draws = are_shared, region.draws
         return results
 
     def _check_worth(self, region: Region) -> None:
         body: Any = current_trace()
-        if not (self._is_forced or body.imports or any(is_traced(x) for x in leaves(list(self._starts.values())))):
+        ends = [x for _, x in region.after.values() if not is_traced_number(x)]
+        if not (self._is_forced or body.imports or any(map(is_traced, leaves([*self._starts.values(), *ends])))):
             raise OnlyPython("it computes on Python's own values")
         self._is_forced = True
 
@@ -182,6 +197,8 @@ class KeptLoop:
     def _widen(self, region: Region, place: Place, end: Any) -> bool:
         """Makes room in the carry for what a pass has left in a place. Returns whether the carry has changed."""
         key, is_variable, contents = place.key, self._is_own_variable(place), self._interpreter.contents
+        if key in self._lost:
+            return False
         is_needed = key in region.read_first or (is_variable and place.path in (*EXITS, RESULT))
         if key not in self._carried and not is_needed:
             if key in self._lasts:
@@ -206,15 +223,12 @@ class KeptLoop:
                 if type(form) is Fixed and not is_unset:
                     return False
         except TraceError as error:
-            if (
-                key in self._carried
-                or not is_variable
-                or (is_needed and start is not MISSING and type(start) is not Unknown)
-                or place.path == RESULT
-            ):
+            if not is_variable or place.path in (*EXITS, RESULT):
                 raise TraceError(f"`{place.path}` {error}") from None
-            self._dropped[key] = place
-            return False
+            self._carried.pop(key, None)
+            self._starts.pop(key, None)
+            self._dropped[key], self._lost[key] = place, f"`{place.path}` {error}"
+            return True
         self._dropped.pop(key, None)
         self._carried[key] = place, form
         return not is_same_form(before, form)
@@ -238,9 +252,11 @@ class KeptLoop:
             self._outside.store(
                 place, wanted if is_news else interpreter.unknown(site, f"`{place.path}` is used after it")
             )
+        if self._draws:
+            interpreter.effects.draw_ahead(Passes(self._count, self._draws))
         rows = iter(stacks)
         for target, forms in self._appended:
             mine = [next(rows) for form in forms for _ in holes(form, UNUSED)]
             subscripts.append(
-                interpreter, target, Run(forms, mine, self._count, functools.partial(aliases.forbid_writes, site))
+                interpreter, target, Run(forms, mine, self._count, functools.partial(aliases.forbid_writes, site), site)
             )

@@ -23,6 +23,8 @@ class Lessons:
     outputs: set[Hashable] = field(default_factory=set)  # the loops whose temporary variables are used afterwards
     early: set[Hashable] = field(default_factory=set)  # the calls whose results the program needs
     traced: set[Hashable] = field(default_factory=set)  # the NumPy arrays that get traced values written to them
+    rooms: dict[Hashable, int] = field(default_factory=dict)  # how many rows each buffer needs
+    shared: set[Hashable] = field(default_factory=set)  # the lists among the arguments that the function changes
     confirmed: set[int] = field(default_factory=set)  # the guesses that are checked before the program goes on
 
     def has_changed(self, key: Hashable, fingerprint: Any) -> bool:

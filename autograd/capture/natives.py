@@ -129,20 +129,37 @@ def call_core(
         args, kwargs = prepared(interpreter, (args, kwargs), True, passes_on, is_trusted=True)
     frame = interpreter.frame
     try:
-        return selections.call(interpreter, function, args, kwargs)
+        result = selections.call(interpreter, function, args, kwargs)
     finally:
         interpreter.frame = frame
+    interpreter.effects.close_log()  # it may have been a `scan` or the like
+    return result
 
 
 def _of_stacked(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`np.stack(rows)` and the like, for a list that a compiled loop has filled. It is one array already."""
+    for x in args[:1] if interpreter.growths else ():
+        interpreter.check_not_growing(x)
     name = getattr(function, "__name__", "")
     if not args or not runs.has_runs(args[0]) or name not in _STACKERS:
         return NotImplemented
-    found = runs.stacked(args[0], interpreter.arrays.traced)
+    last, is_joined = (
+        args[0][-1],
+        name in ("concatenate", "vstack", "hstack") or (name == "stack" and (args[1:] or kwargs)),
+    )
+    is_open = (
+        type(last) is runs.Run and last.is_open and not is_joined and (last.site, len) not in interpreter.lessons.plain
+    )
+    found = runs.stacked(args[0], interpreter.arrays.traced, is_open)
     if found is None:
         return NotImplemented
     is_plain = found[1] is not Species.TENSOR and not is_ours(function)
+    if is_open:
+        rows = selections.first_rows(
+            interpreter, found[0], runs.traced_length(args[0])._tensor, (last.site, len), is_plain
+        )
+        is_done = name in ("stack", "array", "asarray") and not args[1:] and not kwargs
+        return rows if is_done else interpreter.call(function, rows, *args[1:], **kwargs)
     table, axis = found[0].copy(), (args[1:2] or [kwargs.get("axis", 0)])[0]
     if name == "stack" and kwargs.keys() <= {"axis"}:
         table = np.moveaxis(table, 0, axis)
@@ -265,6 +282,7 @@ def _collect(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
     ):
         return interpreter.effects.lazily(function, *args)
     if function is list and len(args) == 1 and runs.has_runs(args[0]):
+        interpreter.check_not_growing(args[0])
         return interpreter.outside.born(list(args[0]))
     if function is itertools.count and not kwargs and len(args) < 3:
         return interpreter.counting(*args)

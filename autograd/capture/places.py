@@ -134,4 +134,7 @@ class Region:
     after: dict[Hashable, tuple[Place, Any]] = field(default_factory=dict)  # filled in at the end
     read_first: set[Hashable] = field(default_factory=set)
     appends: dict[int, tuple[list[Any], list[Any]]] = field(default_factory=dict)  # to lists from outside the region
+    passes: tuple[int, Any] | None = None  # for a loop that surely makes them all: their number, and the position
+    draws: list[Any] = field(default_factory=list)  # the calls that the launcher makes beforehand for each pass
+    has_calls: bool = False  # whether it prints, or the like
     inspected: set[int] = field(default_factory=set)  # the lists of which it has read more than the last item

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import bisect
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from tapegrad.autograd.capture.forms import Form, Leaf, Species, as_leaf, build, tensors_of
+from tapegrad.autograd.capture.traced_numbers import as_number
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.indexing import GETITEM
@@ -16,14 +18,29 @@ from tapegrad.autograd.ops.joining import concatenate, stack
 
 @dataclass(eq=False)
 class Run:
-    """Each of `count` passes appended an item of each of the `forms`. `stacks` has all their arrays, with a row a pass."""
+    """Each of `count` passes appended an item of each of the `forms`. `stacks` has all their arrays, with a row a pass.
+
+    While the run `is_open`, its count is a tensor, and the stacks have rows to spare.
+    """
 
     forms: list[Form]
     stacks: list[Tensor]
-    count: int
+    count: Any
     as_item: Callable[[Any], Any]  # it notes that an item is only a copy
+    site: Any
+
+    @property
+    def is_open(self) -> bool:
+        return type(self.count) is not int
+
+    def close(self) -> None:
+        """The trace must guess the count, and then holds only for that."""
+        if self.is_open:
+            self.count = operator.index(self.count)
+            self.stacks = [x[: self.count] for x in self.stacks]
 
     def __len__(self) -> int:
+        self.close()
         return self.count * len(self.forms)
 
     def of_pass(self, position: Any) -> list[Any]:
@@ -33,7 +50,7 @@ class Run:
         return [self.as_item(build(form, rows)) for form in self.forms]
 
     def items(self) -> list[Any]:
-        return [x for position in range(self.count) for x in self.of_pass(position)]
+        return [x for position in range(len(self) // len(self.forms)) for x in self.of_pass(position)]
 
 
 def has_runs(x: Any) -> bool:
@@ -42,6 +59,13 @@ def has_runs(x: Any) -> bool:
 
 def length(items: list[Any]) -> int:
     return sum(len(x) if type(x) is Run else 1 for x in items)
+
+
+def traced_length(items: list[Any]) -> Any:
+    """`length`, but with no guess."""
+    counts = [x.count for x in items if type(x) is Run and x.is_open]
+    rest = length([x for x in items if type(x) is not Run or not x.is_open])
+    return as_number(sum(counts, rest)) if counts else rest
 
 
 def item_at(items: list[Any], index: int) -> Any:
@@ -65,7 +89,9 @@ def sliced(items: list[Any], key: slice) -> list[Any] | None:
         if part := ascending[bisect.bisect_left(ascending, start) : bisect.bisect_left(ascending, stop)]:
             if type(x) is Run:
                 rows = slice(part[0] - start, part[-1] - start + 1, part.step)
-                x = Run(x.forms, [y[rows][:: -1 if wanted.step < 0 else 1] for y in x.stacks], len(part), x.as_item)
+                x = Run(
+                    x.forms, [y[rows][:: -1 if wanted.step < 0 else 1] for y in x.stacks], len(part), x.as_item, x.site
+                )
             found.append(x)
         start = stop
     return found[:: -1 if wanted.step < 0 else 1]
@@ -77,8 +103,11 @@ def expand(items: list[Any]) -> None:
         items[:] = [y for x in items for y in (x.items() if type(x) is Run else [x])]
 
 
-def stacked(items: list[Any], operand: Any) -> tuple[Tensor, Species] | None:
-    """The items as the rows of one tensor, and what they are. None unless they are arrays or numbers of one shape."""
+def stacked(items: list[Any], operand: Any, may_be_open: bool = False) -> tuple[Tensor, Species] | None:
+    """The items as the rows of one tensor, and what they are. None unless they are arrays or numbers of one shape.
+
+    If the last run `may_be_open`, there are rows to spare.
+    """
     parts, leaves = [], []
     for x in items:
         forms = x.forms if type(x) is Run else [as_leaf(x)]
@@ -88,6 +117,8 @@ def stacked(items: list[Any], operand: Any) -> tuple[Tensor, Species] | None:
         if type(x) is not Run:
             parts.append(tensors_of(forms[0], x, operand)[0][None])
         elif len({form.shape for form in leaves}) == 1:
+            if not (may_be_open and x is items[-1]):
+                x.close()
             parts.append(x.stacks[0] if len(forms) == 1 else stack(x.stacks, 1).reshape(len(x), *x.stacks[0].shape[1:]))
     if len({form.shape for form in leaves}) != 1:
         return None

@@ -24,6 +24,7 @@ from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.ops.indexing import first_places
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
+from tapegrad.autograd.recording.weak import strong
 from tapegrad.backends.arrays.dtypes import BOOL
 from tapegrad.backends.compiler.ir.symbols import Symbol
 
@@ -32,18 +33,24 @@ if TYPE_CHECKING:
 
 _LEAST_ROOM = 64  # rows
 _ROOM_FACTOR = 4  # between one size and the next, each of which takes a program
+_REASON = "the function needs the number of rows that a mask selects"
 _NOT_ON_ROWS = ("item", "tolist", "numpy", "backward")
 _FIRST_AXIS_IS_BATCH = ("linear", "convolution", "max_pool", "avg_pool", "matmul", "checked_labels")
 
 
 class Choice(NamedTuple):
-    """`places` are those of the true elements in the flattened `mask`, for the `count` rows that are `valid`."""
+    """`places` are those of the true elements in the flattened `mask`, for the `count` rows that are `valid`.
 
-    mask: Tensor
+    `needs_rows` is called by what would be wrong if there were none, and the filling were just any row.
+    """
+
+    mask: Any
+    site: Any
     count: Tensor
     places: Tensor
     valid: Tensor
     give_up: Callable[[], NoReturn]
+    needs_rows: Callable[[], None]
 
 
 class Selected(Proxy):
@@ -89,24 +96,49 @@ def _choose(interpreter: Interpreter, x: Any, mask: Any) -> Choice | None:
     if not is_a(mask, (Tensor, Plain)) or mask.dtype != BOOL or not mask.ndim or mask.shape != x.shape[: mask.ndim]:
         return None
     data = _tensor(mask)._live()._data
-    if type(data) is not Symbol or current_trace() is not interpreter.trace or site in interpreter.lessons.plain:
+    if type(data) is not Symbol or site in interpreter.lessons.plain:
         return None
     if id(data.variable) not in interpreter.choices and known(mask) is None:
         flat = wrap(data).reshape(-1)
-        count, sizes = flat.sum(), [int(mask.size)]
+        count, sizes, is_outermost = flat.sum(), [int(mask.size)], current_trace() is interpreter.trace
         while sizes[-1] >= _LEAST_ROOM * _ROOM_FACTOR:
             sizes.append(sizes[-1] // _ROOM_FACTOR)
         level = sum(((count <= size).astype("int64") for size in sizes[1:]), (count == 0).astype("int64"))
-        room = [*sizes, 0][interpreter.trace.guesses.take(level._data, None if sizes[1:] else 0)]
-        reason = "the function needs the number of rows that a mask selects"
-        interpreter.choices[id(data.variable)] = Choice(
-            wrap(data),
-            count,
-            wrap(first_places(flat._data, room)),
-            as_tensor(np.arange(room)) < count,
-            lambda: interpreter.give_up(site, reason),
-        )
+        room = [*sizes, 0][interpreter.trace.guesses.take(level._data, None if sizes[1:] else 0) if is_outermost else 0]
+        choice = _choice(interpreter, site, count, wrap(first_places(flat._data, room)))._replace(mask=wrap(data))
+        interpreter.choices[id(data.variable)] = choice._replace(needs_rows=type(None)) if is_outermost else choice
     return interpreter.choices.get(id(data.variable))
+
+
+def _choice(interpreter: Interpreter, site: Any, count: Tensor, places: Tensor) -> Choice:
+    return Choice(
+        None,
+        site,
+        count,
+        places,
+        as_tensor(np.arange(places.size)) < count,
+        lambda: interpreter.give_up(site, _REASON),
+        lambda: interpreter.expect(count > 0, [site], _REASON),
+    )
+
+
+def first_rows(interpreter: Interpreter, table: Tensor, count: Tensor, site: Any, is_plain: bool) -> Selected:
+    """`table[:count]`, which is what a list that a loop has filled is stacked to."""
+    places, count = as_tensor(np.arange(len(table))), strong(count)
+    choice = _choice(interpreter, site, count, where(places < count, places, 0))
+    choice.needs_rows()  # NumPy has no way to stack nothing
+    rows = table[choice.places]
+    return Selected(Plain(rows._off_tape()) if is_plain else rows, choice._replace(needs_rows=type(None)))
+
+
+def nonzero(interpreter: Interpreter, mask: Any) -> Any:
+    """`np.nonzero(mask)`, or NotImplemented unless it is traced."""
+    mask = mask != 0 if is_a(mask, (Tensor, Plain)) and mask.dtype != BOOL else mask
+    if (choice := _choose(interpreter, mask, mask)) is None:
+        return NotImplemented
+    indexes = [choice.places // math.prod(mask.shape[axis + 1 :]) % size for axis, size in enumerate(mask.shape)]
+    indexes = list(map(Plain, indexes)) if type(mask) is Plain else indexes
+    return tuple([Selected(x, choice) if x.size else x for x in indexes])
 
 
 def select(interpreter: Interpreter, x: Any, key: Any) -> Any:
@@ -133,10 +165,14 @@ def write(interpreter: Interpreter, x: Any, mask: Any, value: Selected) -> None:
 
 def _align(interpreter: Interpreter, a: Choice, b: Choice) -> None:
     """Two selections match row for row if they have as many."""
-    if a is not b:
-        is_possible = a.places.size == b.places.size and current_trace() is interpreter.trace
-        if not is_possible or not interpreter.trace.guesses.take((a.count == b.count)._data, True):
-            b.give_up()
+    if a is b:
+        return
+    if a.places.size != b.places.size:
+        b.give_up()
+    if current_trace() is not interpreter.trace:
+        interpreter.expect(a.count == b.count, [b.site], _REASON)
+    elif not interpreter.trace.guesses.take((a.count == b.count)._data, True):
+        b.give_up()
 
 
 def call(interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -172,6 +208,8 @@ def _variance(x: Selected, rows: Tensor, axis: Any, keepdims: bool, ddof: int = 
 
 def _with_filling(name: str, filling: float) -> Callable[..., Tensor]:
     def reduce(x: Selected, rows: Tensor, axis: Any, keepdims: bool) -> Tensor:
+        if name not in ("sum", "prod"):
+            x.choice.needs_rows()
         is_harmless = name in ("max", "min", "any", "all") and rows.dtype.kind != "f"
         return getattr(rows if is_harmless else where(x.valid(), rows, filling), name)(axis, keepdims=keepdims)
 
@@ -193,6 +231,7 @@ def _reduced(name: str, x: Selected, axis: Any = None, *, keepdims: bool = False
 
 def _loss(function: Any, choice: Choice, call: inspect.BoundArguments) -> Any:
     call.apply_defaults()
+    choice.needs_rows()
     given = call.arguments
     input, target, reduction = given["input"], given["target"], given["reduction"]
     if type(input) is not Selected or type(target) is not Selected:
@@ -214,6 +253,8 @@ def _row_by_row(function: Any, choice: Choice, args: Sequence[Any], kwargs: dict
     selections = [x for x in (*args, *kwargs.values()) if type(x) is Selected]
     with_rows = [_tensor(x.rows)._live()._data.variable for x in selections]
 
+    kinds: set[Kind] = set()
+
     def has_rows(x: Any) -> bool:
         return type(x) is Symbol and any(x.variable is variable for variable in with_rows)
 
@@ -223,6 +264,7 @@ def _row_by_row(function: Any, choice: Choice, args: Sequence[Any], kwargs: dict
             if out.shape[:1] != choice.places.shape or not _keeps_rows_apart(op, operands, out, has_rows):
                 choice.give_up()
             with_rows.append(out.variable)
+            kinds.add(op.kind)
 
     def opened(x: Any) -> Any:
         return x.rows if type(x) is Selected else x
@@ -231,6 +273,8 @@ def _row_by_row(function: Any, choice: Choice, args: Sequence[Any], kwargs: dict
         result = function(*map(opened, args), **{name: opened(x) for name, x in kwargs.items()})
     if not is_a(result, (Tensor, Plain)) or not has_rows(_tensor(result)._live()._data):
         choice.give_up()
+    if kinds - {Kind.ELEMENTWISE}:
+        choice.needs_rows()
     return next((x for x in selections if x.rows is result), Selected(result, choice))
 
 
@@ -241,7 +285,9 @@ def _keeps_rows_apart(op: Op, operands: Sequence[Any], out: Symbol, has_rows: Ca
     if op.name == "getitem":
         start, *rest = operands[1]
         if not has_rows(first):  # as in an embedding
-            return has_rows(start) and all(type(x) in (int, slice) for x in rest)
+            return has_rows(start) and all(
+                type(x) in (int, slice) or (has_rows(x) and x.ndim == start.ndim) for x in rest
+            )
         is_whole = len(rest) < first.ndim if start is ... else type(start) is slice and start == slice(None)
         return is_whole and all(type(x) in (int, slice, type(None), type(...)) for x in rest)
     if not has_rows(first) or any(map(has_rows, arrays[1:])):

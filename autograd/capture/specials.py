@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import copy
 import functools
+import math
 import types
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.autograd.capture import attributes, operations, rows, runs, subscripts, traced_numbers
+from tapegrad.autograd.capture import attributes, operations, purity, rows, runs, selections, subscripts, traced_numbers
 from tapegrad.autograd.capture.branching import choose
 from tapegrad.autograd.capture.evaluation import Expressions
 from tapegrad.autograd.capture.forms import Species, as_leaf
@@ -23,6 +25,7 @@ from tapegrad.autograd.capture.values import MISSING, Late, is_a, is_traced, lea
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.jit.watch import Watched
 from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.backends.arrays.dtypes import FLOAT64
@@ -31,6 +34,7 @@ from tapegrad.backends.compiler.ir.symbols import TraceError
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
 
+_PARAMETERS = {"normal": ("loc", "scale"), "uniform": ("low", "high"), "gauss": ("mu", "sigma")}
 _HANDLERS: dict[int, Callable[..., Any]] = {}
 
 
@@ -39,6 +43,8 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
     handler = _HANDLERS.get(id(function))
     if handler is None and getattr(function, "__name__", "") == "shuffle" and len(args) == 1 and not kwargs:
         return _shuffle(interpreter, function, args[0])
+    if handler is None and any(map(is_traced, (*args, *kwargs.values()))) and purity.is_sampler(function):
+        return _scaled_draw(interpreter, function, args, kwargs)
     return NotImplemented if handler is None else handler(interpreter, *args, **kwargs)
 
 
@@ -214,8 +220,9 @@ def _is_late(interpreter: Interpreter, x: Any) -> bool:
 def _sum(interpreter: Interpreter, source: Any, start: Any = 0) -> Any:
     if _is_late(interpreter, source):
         return NotImplemented
-    found = runs.stacked(source, interpreter.arrays.traced) if runs.has_runs(source) else None
-    if found is not None:
+    interpreter.check_not_growing(source)
+    found = runs.stacked(source, interpreter.arrays.traced, may_be_open=True) if runs.has_runs(source) else None
+    if found is not None:  # the rows to spare are zeros
         total = found[0].sum(0)
         source = [
             traced_numbers.as_number(total)
@@ -234,6 +241,7 @@ def _sum(interpreter: Interpreter, source: Any, start: Any = 0) -> Any:
 def _extreme(function: Any, interpreter: Interpreter, *args: Any, key: Any = None, **default: Any) -> Any:
     if len(args) == 1 and _is_late(interpreter, args[0]):
         return NotImplemented
+    interpreter.check_not_growing(args[0])
     if len(args) == 1 and not key and (runs.has_runs(args[0]) or is_a(args[0], (Tensor, Plain))):
         found = runs.stacked(args[0], interpreter.arrays.traced) if type(args[0]) is list else (args[0], Species.TENSOR)
         if found is not None and found[0].ndim == 1 and len(found[0]) > 8:
@@ -298,6 +306,22 @@ def _shuffle(interpreter: Interpreter, function: Any, x: Any) -> Any:
     return None
 
 
+def _scaled_draw(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A normal or uniform draw with traced parameters is a standard one, scaled and shifted."""
+    name = getattr(function, "__name__", "")
+    if name not in _PARAMETERS or not purity.module_of(function).startswith(("numpy", "random")):
+        return NotImplemented
+    given = dict(zip((*_PARAMETERS[name], "size"), args)) | kwargs
+    shift, scale = (given.pop(key, default) for key, default in zip(_PARAMETERS[name], (0.0, 1.0)))
+    shift, scale = (traced_numbers.as_array(x) if is_a(x, Tensor) else x for x in (shift, scale))
+    if name == "uniform":
+        scale = operations.binary(interpreter, ast.Sub, scale, shift)
+    if shape := np.broadcast_shapes(np.shape(shift), np.shape(scale)):
+        given.setdefault("size", shape)
+    standard = interpreter.effects.call(function, (0.0, 1.0), given)
+    return operations.binary(interpreter, ast.Add, shift, operations.binary(interpreter, ast.Mult, scale, standard))
+
+
 # Numbers and text
 
 
@@ -347,6 +371,43 @@ def _array(function: Any, interpreter: Interpreter, x: Any, dtype: Any = None, *
     if is_array and function is not np.array and (dtype is None or np.dtype(dtype) == x.dtype):
         return x
     return traced_numbers.as_array(x, dtype)
+
+
+@_handles_each(np.where, np.nonzero, np.flatnonzero)
+def _nonzero(function: Any, interpreter: Interpreter, x: Any, *others: Any, **options: Any) -> Any:
+    if others or options or not is_a(x, (Tensor, Plain)):
+        return NotImplemented
+    found = selections.nonzero(interpreter, x.reshape(-1) if function is np.flatnonzero else x)
+    return found[0] if function is np.flatnonzero and found is not NotImplemented else found
+
+
+@_handles(np.allclose)
+def _allclose(interpreter: Interpreter, *args: Any, **options: Any) -> Any:
+    return operations.truth(interpreter, interpreter.call(np.all, interpreter.call(np.isclose, *args, **options)))
+
+
+@_handles(np.array_equal)
+def _array_equal(interpreter: Interpreter, a: Any, b: Any, *more: Any, **options: Any) -> Any:
+    if more or options or not all(is_a(x, (Tensor, Plain, np.ndarray)) for x in (a, b)):
+        return NotImplemented
+    is_alike = attributes.get(interpreter, a, "shape") == attributes.get(interpreter, b, "shape")
+    return is_alike and operations.truth(interpreter, interpreter.call(np.all, interpreter.equals(a, b)))
+
+
+@_handles(math.isclose)
+def _isclose(interpreter: Interpreter, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    if not is_traced(a) and not is_traced(b):
+        return NotImplemented
+    a, b, rel_tol, abs_tol = (traced_numbers.as_number(x, FLOAT64)._tensor for x in (a, b, rel_tol, abs_tol))
+    is_near = abs(a - b) <= np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
+    return traced_numbers.as_number((a == b) | (is_near & np.isfinite(a) & np.isfinite(b)))
+
+
+@_handles(copy.deepcopy)
+def _deepcopy(interpreter: Interpreter, x: Any, *memo: Any) -> Any:
+    """A model is copied after the program, as `best = copy.deepcopy(model)` asks for."""
+    is_model = x in interpreter.outside and is_a(x, Watched)
+    return interpreter.effects.call(copy.deepcopy, (x, *memo), {}, is_late=True) if is_model else NotImplemented
 
 
 @_handles_each(np.float64, np.float32, np.int64, np.int32, np.bool_)

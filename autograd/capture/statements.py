@@ -167,14 +167,12 @@ class Statements(Expressions):
         error = self.at(node).call(error) if isinstance(error, type) else error
         if node.cause:
             error.__cause__ = self.value(node.cause)
-        self.at(node).raised = error
-        raise error
+        raise self.at(node).raising(error)
 
     def Assert(self, node: ast.Assert) -> Run:
         def fail() -> Run:
             error = AssertionError(*self.values([node.msg] if node.msg else []))
-            self.at(node).raised = error
-            raise error
+            raise self.at(node).raising(error)
 
         if not __debug__:
             return ()

@@ -11,6 +11,7 @@ import numpy as np
 
 from tapegrad.autograd.capture import attributes, purity, runs, selections
 from tapegrad.autograd.capture.forms import Species, as_leaf
+from tapegrad.autograd.capture.growing import ask_for_buffer
 from tapegrad.autograd.capture.moving_slices import narrowed
 from tapegrad.autograd.capture.places import Place
 from tapegrad.autograd.capture.selections import Selected
@@ -82,6 +83,8 @@ def get(interpreter: Interpreter, holder: Any, key: Any) -> Any:
         holder, key = interpreter.arrays.viewable(holder), _without_tensors(key)
     if type(holder) is Data and is_traced(key) and holder._kind is list:
         return row_of(holder.as_tensor(), Species.NUMBER if len(holder._shape) == 1 else Species.ARRAY, key)
+    if is_a(holder, (Tensor, Plain)) and type(key) is tuple and any(type(x) is Selected for x in key):
+        return selections.call(interpreter, lambda x, *index: x[index], (holder, *_as_index(interpreter, key)), {})
     if is_a(holder, (Tensor, Plain)) and is_key_traced:
         if (rows := selections.select(interpreter, holder, key)) is not NotImplemented:
             return rows
@@ -147,7 +150,12 @@ def lookup(interpreter: Interpreter, holder: dict[Any, Any], key: Any) -> Any:
 def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
     outside = interpreter.outside
     key = interpreter.effects.needed(key) if type(key) is Late else key
-    if not (type(key) is int and key == -1 and holder not in outside):
+    if type(key) is int and key == -1 and holder not in outside:
+        now = _so_far(interpreter, holder)
+        if now and type(now[-1]) is runs.Run and now[-1].is_open:
+            return _last(interpreter, now)
+    else:
+        interpreter.check_not_growing(holder)
         for region in outside.regions:
             region.inspected.add(id(holder))
     if is_traced(key) and not key.shape and len(holder) > 0:
@@ -167,6 +175,10 @@ def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
     index = operator.index(key)
     if is_a(holder, tuple):
         return tuple.__getitem__(holder, index)
+    if runs.has_runs(holder) and index >= 0 and not runs.has_runs(holder[: index + 1]):
+        return holder[index]
+    if runs.has_runs(holder) and index == -1 and type(holder[-1]) is not runs.Run:
+        return outside.load(_place(interpreter, holder, index))
     if runs.has_runs(holder) and not (outside.regions and index == -1):
         return runs.item_at(holder, index)
     runs.expand(holder)
@@ -174,6 +186,28 @@ def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
     if value is MISSING:
         raise IndexError("list index out of range")
     return value
+
+
+def _so_far(interpreter: Interpreter, items: Any) -> Any:
+    """A list, with what the loop that is being traced has added to its buffer."""
+    growth = interpreter.growths.get(id(items))
+    return items if growth is None else [*items, growth.so_far()]
+
+
+def _last(interpreter: Interpreter, items: list[Any]) -> Any:
+    """The last item of a list that ends with an open run."""
+    *before, run = items
+
+    def earlier() -> Any:
+        if not before:
+            raise interpreter.raising(IndexError("list index out of range"))
+        return of_sequence(interpreter, interpreter.outside.born(before), -1)
+
+    return interpreter.choose(
+        as_number(run.count > 0),
+        lambda: run.of_pass(np.minimum(run.count, len(run.stacks[0])) - 1 if run.stacks else 0)[0],
+        earlier,
+    )
 
 
 def put(interpreter: Interpreter, holder: Any, key: Any, value: Any) -> None:
@@ -232,9 +266,15 @@ def put_in_dict(interpreter: Interpreter, holder: dict[Any, Any], key: Any, valu
 def append(interpreter: Interpreter, holder: list[Any], value: Any) -> None:
     """`value` may be a `Run` of items."""
     outside = interpreter.outside
-    if outside.regions and not outside.is_own(holder):
+    if (growth := interpreter.growths.get(id(holder))) is not None:
+        if type(value) is runs.Run:
+            raise TraceError("it appends to a list in several ways")
+        growth.append(value)
+    elif outside.regions and not outside.is_own(holder):
         if not outside.regions[-1].is_loop or type(value) is runs.Run:
-            raise TraceError("it appends to a list, and how often differs from pass to pass")
+            raise ask_for_buffer(
+                interpreter, holder, value, any(x.is_loop for x in outside.regions) or type(value) is runs.Run
+            )
         outside.regions[-1].appends.setdefault(id(holder), (holder, []))[1].append(value)
         if holder and holder not in outside:
             outside.store(_place(interpreter, holder, -1), value)
@@ -267,7 +307,8 @@ def length(interpreter: Interpreter, x: Any) -> Any:
     if type(x) is Late or (more := _appended(interpreter, x)) is None:
         return interpreter.effects.lazily(len, x)
     if x not in outside or is_a(x, (Tensor, tuple, frozenset)):
-        return runs.length(x) if type(x) is list else len(x)
+        return runs.traced_length(_so_far(interpreter, x)) if type(x) is list else len(x)
+    interpreter.check_not_growing(x)
     if is_a(x, np.ndarray):
         outside.guard_layout(x)
     elif is_a(x, dict) and outside.has_stores(x):

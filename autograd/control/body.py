@@ -232,6 +232,13 @@ class Body:
                 self.lessons.grads[id(outer)], self.lessons.originals[id(outer)] = grad.copy(), grad
         return self.lessons.grads[id(outer)]
 
+    def adds_or_drops_a_grad(self) -> bool:
+        """Whether a leaf's `.grad` is None before the body or after it, but not both."""
+        leaves = [x.stand_in for x in self.imports.values() if type(x.stand_in) is _Leaf]
+        changed = [x for x in leaves if x.last_grad is not x.first_grad]
+        with self.outer.entered():
+            return any((x.last_grad is None) != (x.outer.grad is None) for x in changed)
+
     def finish(self, surely_runs: bool) -> bool:
         """Is called inside the body, after the user's code. Returns whether that must be traced again."""
         if any(map(hooks_of, [*self.boundary.passages, *(x.entry for x in self.imports.values() if x.entry)])):

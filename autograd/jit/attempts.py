@@ -40,7 +40,7 @@ def capture(
         interpreter = trace.interpreter = Interpreter(trace, history.lessons)
         trace.journal, trace.guesses = (
             history.journal,
-            Guesses(trace.script, history.journal, history.lessons.confirmed),
+            Guesses(trace.script, history.journal, history.lessons.confirmed, interpreter.line),
         )
         try:
             with _deeper_stack(), Setting(RECORDING, is_grad_enabled()):

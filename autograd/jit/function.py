@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
@@ -63,6 +64,7 @@ class _Cache:
         try:
             while True:
                 if isinstance(stop, Surprise):
+                    nearest = Miss(sys.maxsize, f"a traced value that Python needs ({stop.line})")
                     surprised.append(tried[-1])
                     journal.outcomes, tried = stop.outcomes, surprised.copy()
                 elif isinstance(stop, Misjudged):
@@ -102,13 +104,13 @@ class _Cache:
         name = getattr(self.function, "__name__", "the function")
         if so_far == _MOST_TRACES_IN_A_CALL:
             raise TraceError(
-                f"jit: {name} needs one traced value after another in Python, and each takes a program of its own; "
-                "keep them in tensors, or move the printing and appending out of the loops and branches that use them"
+                f"jit: {name} was compiled {so_far} times in one call, the last because of {nearest.cause}; keep such "
+                "values in tensors, with tg.where in place of a mask or a count, or use them outside the loop"
             )
         if self.traces + 1 == _TRACES_BEFORE_WARNING:
             warnings.warn(
                 f"jit: {name} has been compiled {_TRACES_BEFORE_WARNING} times, this time because {nearest.cause} "
-                "changed. Pass what changes as a tensor, array or float argument, and pad data to a few fixed shapes",
+                "changed. Keep what changes in tensors, arrays and floats, and pad data to a few fixed shapes",
                 stacklevel=4,
             )
         program = compile_function(_transformed if _TRANSFORM in kwargs else self.function, args, kwargs, self.history)

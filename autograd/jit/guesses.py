@@ -19,8 +19,8 @@ from tapegrad.backends.compiler.ir.symbols import Symbol
 class Surprise(Exception):
     """`outcomes` has the true value for each guess, up to the first that was wrong."""
 
-    def __init__(self, outcomes: tuple[Any, ...]) -> None:
-        self.outcomes = outcomes
+    def __init__(self, outcomes: tuple[Any, ...], line: str) -> None:
+        self.outcomes, self.line = outcomes, line
 
 
 class Misjudged(Exception):
@@ -34,25 +34,25 @@ class Probe(BaseException):
 class _Complaint:
     is_barrier = True  # what follows it was traced for one outcome, and might fail or never end with another
 
-    def __init__(self, earlier: tuple[Any, ...]) -> None:
-        self._earlier = earlier
+    def __init__(self, earlier: tuple[Any, ...], line: str) -> None:
+        self._earlier, self._line = earlier, line
 
     def __call__(self, value: np.ndarray) -> None:
-        raise Surprise((*self._earlier, value.item()))
+        raise Surprise((*self._earlier, value.item()), self._line)
 
 
 class Guesses:
     """`taken` has the values so far. The guesses whose numbers are in `confirmed` have a program of their own."""
 
-    def __init__(self, script: Script, journal: Journal, confirmed: set[int]) -> None:
-        self._script, self._journal, self._confirmed = script, journal, confirmed
+    def __init__(self, script: Script, journal: Journal, confirmed: set[int], line: Callable[[], str]) -> None:
+        self._script, self._journal, self._confirmed, self._line = script, journal, confirmed, line
         self.taken: tuple[Any, ...] = ()
         self.is_probe = False
 
     def take(self, x: Symbol, likely: Any = None) -> Any:
         """The value of a bool or an int with one element."""
         xp, number, known = x.xp, len(self.taken), self._journal.outcomes
-        x, complaint = xp.reshape(x, ()), _Complaint(self.taken)
+        x, complaint = xp.reshape(x, ()), _Complaint(self.taken, self._line())
         value = known[number] if number < len(known) else None if number in self._confirmed else likely
         if value is None:
             xp.fail_if(True, complaint, x)
@@ -64,10 +64,10 @@ class Guesses:
 
     def ask(self, function: Callable[..., Hashable], operands: Sequence[Symbol]) -> Any:
         """What a function gives for this call's values of the operands. It is taken to hold for later calls too."""
-        taken, known = self.taken, self._journal.outcomes
+        taken, known, line = self.taken, self._journal.outcomes, self._line()
 
         def complain(*values: np.ndarray) -> None:
-            raise Surprise((*taken, function(*values)))
+            raise Surprise((*taken, function(*values)), line)
 
         if len(taken) >= len(known):
             operands[0].xp.fail_if(True, complain, *operands)

@@ -1,0 +1,86 @@
+"""Lists that a compiled loop or branch appends to, where how often is known only when the program runs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tapegrad.autograd.capture import runs
+from tapegrad.autograd.capture.buffers import Buffer
+from tapegrad.autograd.capture.forms import UNUSED, Fixed, Form, holes, is_same_form, joined, loosened, tensors_of
+from tapegrad.autograd.core.context import current_context
+from tapegrad.backends.compiler.ir.symbols import TraceError
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.capture.interpreter import Interpreter
+
+
+class NeedsBuffer(BaseException):
+    """The outermost loop or branch that a list is older than must give it a buffer, and be traced again."""
+
+    def __init__(self, target: list[Any], form: Form, is_in_loop: bool) -> None:
+        self.target, self.form, self.is_in_loop = target, form, is_in_loop
+
+
+class Growth:
+    """The items that one loop or branch appends to one list. They all have one `form`."""
+
+    def __init__(self, interpreter: Interpreter, site: Any, need: NeedsBuffer) -> None:
+        self.target, self._form, self._is_in_loop = need.target, need.form, need.is_in_loop
+        self._interpreter, self._site = interpreter, site
+        kinds = [(leaf.shape, leaf.dtype) for leaf, _ in holes(self._form, UNUSED)]
+        key = site, tuple(kinds), sum(x._site is site for x in interpreter.growths.values())
+        self._buffer = Buffer(interpreter, key, kinds, need.is_in_loop)
+
+    def append(self, value: Any) -> None:
+        interpreter, aliases = self._interpreter, self._interpreter.aliases
+        form = _widened(interpreter, self._form, value)
+        if not is_same_form(form, self._form):
+            raise NeedsBuffer(self.target, form, self._is_in_loop)
+        self._buffer.push(tensors_of(form, value, interpreter.arrays.traced))
+        aliases.hold(aliases.memories([(form, value)]), self._site)
+
+    def so_far(self) -> runs.Run:
+        as_item = functools.partial(self._interpreter.aliases.forbid_writes, self._site)
+        return runs.Run([self._form], self._buffer.tables, self._buffer.count + 0, as_item, self._site)
+
+    def finish(self) -> runs.Run:
+        self._buffer.check_room()
+        return self.so_far()
+
+
+def _widened(interpreter: Interpreter, form: Form, value: Any) -> Form:
+    try:
+        return joined(form, Fixed(value), interpreter.contents)
+    except TraceError:
+        raise TraceError("it appends items of different kinds or shapes to one list") from None
+
+
+def ask_for_buffer(interpreter: Interpreter, target: list[Any], item: Any, is_in_loop: bool) -> NeedsBuffer:
+    if current_context().levels:
+        raise TraceError("it appends to a list under vmap, and how often is known only when it runs")
+    try:
+        form = item.forms[0] if type(item) is runs.Run else loosened(item, interpreter.contents, interpreter.is_lasting)
+    except TraceError:
+        raise TraceError("it appends something other than numbers and arrays to a list") from None
+    return NeedsBuffer(target, form, is_in_loop)
+
+
+def with_buffers(interpreter: Interpreter, site: Any, compile: Callable[[], None]) -> list[tuple[list[Any], runs.Run]]:
+    """Compiles a loop or a branch. Returns the lists that needed buffers, each with what is to be appended to it."""
+    outside, growths, mine = interpreter.outside, interpreter.growths, {}
+    try:
+        while True:
+            try:
+                with interpreter.undone_on_failure():
+                    compile()
+                return [(x.target, x.finish()) for x in mine.values()]
+            except NeedsBuffer as need:
+                if outside.regions and not outside.is_own(need.target):
+                    raise
+                growths.pop(id(need.target), None)
+                growths[id(need.target)] = mine[id(need.target)] = Growth(interpreter, site, need)
+    finally:
+        for key in mine:
+            growths.pop(key, None)
