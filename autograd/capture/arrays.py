@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapegrad.autograd.capture.lessons import learn
-from tapegrad.autograd.capture.values import Late
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.arguments import Copy
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.recording.operands import roaming
 from tapegrad.backends.arrays.dtypes import SUPPORTED
@@ -35,7 +35,7 @@ class Arrays:
         self._origins: dict[
             int, tuple[Any, Any]
         ] = {}  # for the owner of some memory: a reference to it, and its lesson
-        self._used: list[np.ndarray] = []  # of those from outside
+        self._used: dict[int, np.ndarray] = {}  # of those from outside
         self._copies: list[tuple[np.ndarray, Tensor, Any]] = []  # each with the tensor's first symbol
 
     def new(self, result: Any) -> Any:
@@ -62,7 +62,7 @@ class Arrays:
             return array
         if id(array) in self._interpreter.effects.changers:
             return self._interpreter.effects.needed(self._interpreter.effects.lazily(np.copy, array))
-        self._used.append(array)
+        self._used[id(array)] = array
         if type(array) is np.ndarray and array.dtype in SUPPORTED:
             if (meets_traced and array.size > _LARGEST_CONSTANT and array.dtype != bool) or self._outside.is_refilled(
                 array
@@ -96,21 +96,16 @@ class Arrays:
                 raise TraceError(refusal)
             learn(self._lessons.traced, [lesson], refusal)
 
-    def write_back(self) -> None:
-        """Has the launcher copy the new values into each array from outside that the function has written to."""
-        outside = self._outside
+    def check_writes(self) -> None:
+        """An array that has been written to through a stand-in must have been one from the start."""
         for array, tensor, first in self._copies:
             if tensor._data is not first:
                 self.before_write(array, is_traced=True)
-        for key, (stand_in, first) in outside.arrays.items():
-            if stand_in._tensor._data is not first:
-                array, others = outside.objects[key], [*self._used, *map(outside.objects.get, outside.arrays)]
-                if key not in self._lessons.traced:
-                    learn(self._lessons.traced, [key], "")
-                if any(x is not array and np.may_share_memory(x, array) for x in others):  # type: ignore[arg-type]
-                    raise TraceError(
-                        f"it writes to `{outside.path(array)}`, and uses another view of that; use just one"
-                    )
-                self._interpreter.effects.steps.append(
-                    Late(np.copyto, (array, Plain(stand_in._tensor)), {}, is_in_order=True)
-                )
+        for key, x in self._outside.arrays.items():
+            if x.given._tensor._data is not x.before and key not in self._lessons.traced:
+                learn(self._lessons.traced, [key], "")
+
+    def constants(self) -> list[Copy]:
+        """The arrays from outside that the trace has read."""
+        script, path = self._interpreter.trace.script, self._outside.path
+        return [Copy(None, x, None, script.constant(x), f"`{path(x)}`") for x in self._used.values()]

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapegrad.autograd.capture import purity, traced_numbers
+from tapegrad.autograd.capture.lessons import learn
 from tapegrad.autograd.capture.places import Attribute, Place, own_attributes
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_traced
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop.pandas_labels import is_pandas
 from tapegrad.autograd.jit.origins import is_core, is_ours
-from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.recording.operands import Proxy
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ def _get(interpreter: Interpreter, holder: Any, name: str) -> Any:
         return interpreter.effects.lazily(getattr, holder, name)
     if is_a(holder, (Tensor, Plain)) and name in traced_numbers.CONVERSIONS:
         return functools.partial(traced_numbers.CONVERSIONS[name], interpreter, holder)
+    if name in purity.CHANGING_METHODS:
+        share_if_list(interpreter, holder)
     if is_a(holder, types.ModuleType):
         return _of_module(interpreter, holder, name)
     if kind is super:
@@ -105,6 +108,12 @@ def _get(interpreter: Interpreter, holder: Any, name: str) -> Any:
         if (fallback := lookup(interpreter, kind.__mro__, "__getattr__")) is MISSING:
             raise
     return interpreter.call(_bound(interpreter, fallback, holder, kind), name)
+
+
+def share_if_list(interpreter: Interpreter, x: Any) -> None:
+    """A long list of numbers is passed as an array, unless the function changes it."""
+    if type(x) is Data and x._kind is list:
+        learn(interpreter.lessons.shared, [x._identity], "the function changes a list that it is given")
 
 
 def of_object(interpreter: Interpreter, holder: Any, name: str) -> Any:

@@ -158,8 +158,8 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
         return interpreter.call_core(
             function, args, kwargs, hasattr(function, "__wrapped__"), is_prepared=function in SELF_GUARDING
         )
-    if function.__module__ == "tapegrad.nn.files" and function.__name__ == "save":
-        return interpreter.effects.call(function, args, kwargs, is_late=True)
+    if function.__module__ == "tapegrad.nn.files" and function.__name__ in ("save", "load"):
+        return interpreter.effects.call(function, args, kwargs, is_late=function.__name__ == "save")
     if is_ours(function):  # a function of layers has no state but what it is given
         if (
             not function.__closure__

@@ -80,9 +80,6 @@ class Exports(Results):
         if type(x) is Late:
             return x.variable or self._name(x, self._call(x))
         if type(x) is Plain:
-            inputs = {id(stand_in): key for key, (stand_in, _) in self._interpreter.outside.arrays.items()}
-            if id(x) in inputs:
-                return constant(self._known_objects[inputs[id(x)]])  # type: ignore[index]
             return self._name(x, super().export(x) + ".item()" * x._is_number)
         if type(x) is Run:
             return f"*{self._run(x)}"

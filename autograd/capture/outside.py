@@ -22,7 +22,7 @@ import numpy as np
 from tapegrad.autograd.capture.places import Place, Region
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Unknown, is_a, leaves
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.jit.arguments import Arguments
+from tapegrad.autograd.jit.arguments import Arguments, Copy
 from tapegrad.autograd.jit.floats import live
 from tapegrad.autograd.jit.script import is_value, same
 from tapegrad.autograd.recording.operands import Proxy
@@ -59,9 +59,8 @@ class Outside:
         self.paths: dict[int, str] = {}
         self.tensors: dict[int, tuple[Tensor, str]] = {}
         self.inputs = Arguments(self._trace, self.note)  # the values that may differ on each call
-        self.arrays: dict[
-            int, tuple[Any, Any]
-        ] = {}  # for each that is an input: its stand-in, and that one's first symbol
+        self.inputs.shared = self._lessons.shared
+        self.arrays: dict[int, Copy] = {}  # those that are inputs, and the same object on each call
         self.was_read: set[int] = set()
         self.regions: list[Region] = []
         self.is_stale = False  # whether the trace has taken for a constant something that it changes
@@ -268,9 +267,10 @@ class Outside:
     def array_as_input(self, array: np.ndarray) -> Any:
         if id(array) not in self.arrays:
             self.guard_layout(array)
-            stand_in = Arguments(self._trace).bind(array, self._script.constant(array), f"`{self.path(array)}`")
-            self.arrays[id(array)] = stand_in, stand_in._tensor._data
-        return self.arrays[id(array)][0]
+            binder = Arguments(self._trace)
+            binder.bind(array, self._script.constant(array), f"`{self.path(array)}`")
+            self.arrays[id(array)] = binder.arrays[0]
+        return self.arrays[id(array)].given
 
     def is_refilled(self, array: np.ndarray) -> bool:
         """Whether it has had other values in another trace."""

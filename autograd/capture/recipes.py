@@ -13,7 +13,7 @@ from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.autograd.recording.weak import strong
+from tapegrad.autograd.recording.weak import Weak, strong
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -55,7 +55,9 @@ def called(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, 
 
 
 def _converter(x: Any) -> Callable[[Any], Any]:
-    if is_a(x, Tensor):
+    if is_a(x, Tensor) and type(x) is not Weak:
         return (lambda array: Tensor(array, requires_grad=True)) if x.requires_grad else wrap
-    is_number = type(x._value) in (int, float) if is_a(x, Live) else type(x) is Plain and x._is_number
+    is_number = (
+        type(x._value) in (int, float) if is_a(x, Live) else type(x) is Weak or (type(x) is Plain and x._is_number)
+    )
     return np.generic.item if is_number else lambda array: array

@@ -213,6 +213,7 @@ def _last(interpreter: Interpreter, items: list[Any]) -> Any:
 def put(interpreter: Interpreter, holder: Any, key: Any, value: Any) -> None:
     """With MISSING it deletes."""
     function, given = (operator.delitem, (key,)) if value is MISSING else (operator.setitem, (key, value))
+    attributes.share_if_list(interpreter, holder)
     if method := attributes.own_method(interpreter, holder, f"__{function.__name__}__"):
         interpreter.call(method, *given)
     elif is_a(holder, (Tensor, Plain)) and type(value) is Selected:

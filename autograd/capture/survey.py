@@ -48,7 +48,8 @@ _REFLECTION = {
     "methodcaller",
 }
 _REMEDY = "define the function in a file or a notebook, or do that outside it"
-_TYPE_TESTS = {"type", "isinstance", "isscalar", "__class__"}
+_SHADOWED = ("print", "isinstance")  # while the code runs, globals of these names lead back into the interpreter
+_TYPE_TESTS = {"type", "isscalar", "__class__"}
 _NEVER_CALLED = {
     "__repr__",
     "__str__",
@@ -80,17 +81,19 @@ def evaluate_surveyed(interpreter: Interpreter, code: types.CodeType, names: dic
 
 def guard_all(interpreter: Interpreter, thing: Any) -> None:
     """For an object that is given to native code."""
-    survey = _Survey(interpreter, "native code is given an object")
+    survey = _Survey(interpreter, "native code is given an object", will_run=False)
     survey.reads_all = True
     survey.visit(thing, interpreter.outside.path(thing))
     survey.finish()
 
 
 class _Survey:
-    def __init__(self, interpreter: Interpreter, why: str) -> None:
+    def __init__(self, interpreter: Interpreter, why: str, will_run: bool = True) -> None:
         self._interpreter, self._outside, self._why = interpreter, interpreter.outside, why
         self.reads_all = self._tests_identity = self._tests_types = self._has_stand_ins = False
         self._users_names: set[str] = set()  # those of the `_names` that are not just in our own code
+        self._will_run = will_run
+        self._shadowed: list[tuple[dict[str, Any], str]] = []
         self._names: set[str] = set()
         self._seen: dict[int, Any] = {}
         self._objects: list[tuple[Any, str, set[str]]] = []
@@ -99,14 +102,23 @@ class _Survey:
 
     def run(self, code: Callable[[], Any]) -> Any:
         self.finish()
+        for names, name in self._shadowed:
+            names[name] = self._interpreter.follow(getattr(builtins, name))
         try:
             return code()
+        except TraceError as error:
+            raise TraceError(f"{error}. {self._why}; {_REMEDY}").with_traceback(error.__traceback__) from None
         finally:
+            for names, name in self._shadowed:
+                names.pop(name, None)
             self._take_over_changes()
 
     def note_names(self, code: types.CodeType, is_library: bool) -> list[dis.Instruction]:
         """Notes what some code may ask of the objects that it meets, and returns its instructions."""
         steps = list(dis.get_instructions(code))
+        self._tests_types |= (
+            "isinstance" in code.co_names and code.co_name == "<module>"
+        )  # which has no globals to shadow
         names = {x.argval for x in steps if "ATTR" in x.opname or x.opname in ("LOAD_METHOD", "IMPORT_FROM")}
         self._names |= names
         if not is_library:
@@ -209,6 +221,9 @@ class _Survey:
                 continue
             for name in sorted(used):
                 if self._hold(Place(outside.note(function.__globals__, "globals()"), name, name)) is MISSING:
+                    if name in _SHADOWED and self._will_run:
+                        self._shadowed.append((function.__globals__, name))
+                        continue
                     self.visit(getattr(builtins, name, None), name)
                     if name in ("globals", "locals"):
                         self._refuse(name)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import functools
 import numbers
-import operator
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Container
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -44,9 +43,20 @@ def _is_long_list(value: Any) -> bool:
         return False
 
 
-def _parts(container: Any) -> list[Any]:
+def parts_of(container: Any) -> dict[Any, Any]:
+    """Its items or fields, by key."""
     named = fields(container) if is_record(container) else container
-    return [*named, *named.values()] if isinstance(named, dict) else list(named)
+    return dict(named) if isinstance(named, dict) else dict(enumerate(named))
+
+
+class Copy(NamedTuple):
+    """The function is `given` this in place of an `original`, which is the launcher's `variable`."""
+
+    given: Any
+    original: Any
+    before: Any  # a container's parts, or an array's symbol
+    variable: str
+    path: str
 
 
 class Binding(Feeding, Protocol):
@@ -64,12 +74,18 @@ class Arguments:
         self.variables: dict[int, str] = {}  # the launcher's name for the original of each container that is copied
         self.is_changing: Callable[[str, int], bool] = lambda path, value: True  # whether an int is to be an input
         self._trace, self._script, self._note = trace, trace.script, note
-        self._arrays: list[tuple[Tensor, Symbol, str]] = []
-        self._containers: list[tuple[Any, list[Any], str]] = []
+        self.shared: Container[int] = ()  # the ids of the containers that are to be passed as they are
+        self.arrays: list[Copy] = []
+        self.containers: list[Copy] = []
 
     def bind(self, value: Any, expression: str, path: str) -> Any:
         """What the function gets in place of `value`, which the launcher finds at `expression`."""
         script, kind = self._script, type(value)
+        is_copied = (
+            id(value) not in self.shared
+            or not (isinstance(value, (list, dict)) or is_record(value))
+            or expression in _ROOTS
+        )
         is_int = kind is int or isinstance(value, np.integer)
         if isinstance(value, Tensor):
             return self._trace.bind_tensor(value, script.let(expression), path)
@@ -79,9 +95,9 @@ class Arguments:
             make = self._array
         elif kind is Labelled:
             make = self._labelled
-        elif _is_long_list(value) or (hasattr(kind, "__array__") and not isinstance(value, np.generic)):
+        elif is_copied and (_is_long_list(value) or (hasattr(kind, "__array__") and not isinstance(value, np.generic))):
             make = self._data
-        elif trees.children(value) is not None or _is_batch(value):
+        elif is_copied and (trees.children(value) is not None or _is_batch(value)):
             make = self._container
         else:
             script.guard(script.unchanged(expression, value), path)
@@ -91,15 +107,6 @@ class Arguments:
             script.guard(f"type({variable}) is {script.constant(kind)}", f"the type of {path}")
         return make(value, variable, path)
 
-    def changed(self) -> list[str]:
-        """The arguments that the function has written to, where the caller would not see it."""
-        changed = [path for tensor, symbol, path in self._arrays if tensor._data is not symbol]
-        for container, before, path in self._containers:
-            now = _parts(container)
-            if len(now) != len(before) or not all(map(operator.is_, now, before)):
-                changed.append(path)
-        return changed
-
     def _container(self, value: Any, variable: str, path: str) -> Any:
         script, kind = self._script, type(value)
         if is_record(value):
@@ -108,7 +115,7 @@ class Arguments:
             )
         else:
             copy = self._items(value, variable, path)
-        self._containers.append((copy, _parts(copy), path))
+        self.containers.append(Copy(copy, value, parts_of(copy), variable, path))
         self.variables[id(copy)] = variable
         return copy
 
@@ -133,8 +140,8 @@ class Arguments:
         if type(array) not in (np.ndarray, np.memmap):
             raise TraceError(f"{path} is a {type(array).__name__}, whose arithmetic is its own; pass a plain array")
         tensor = made(wrap(self._read(array, variable, path)))
-        self._arrays.append((tensor, tensor._data, path))
-        return Plain(tensor)
+        self.arrays.append(Copy(Plain(tensor), array, tensor._data, variable, path))
+        return self.arrays[-1].given
 
     def _labelled(self, value: Labelled, variable: str, path: str) -> Labelled:
         """What `grad` gives its function in place of a Series or a frame."""

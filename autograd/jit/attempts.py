@@ -13,6 +13,7 @@ from tapegrad.autograd.capture.interpreter import Interpreter
 from tapegrad.autograd.capture.lessons import Restart
 from tapegrad.autograd.capture.tracebacks import is_for_the_user, with_users_lines
 from tapegrad.autograd.capture.values import Late, is_a, leaves
+from tapegrad.autograd.capture.write_back import write_arrays, write_containers
 from tapegrad.autograd.core.context import RECORDING, current_context, is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments
@@ -82,16 +83,20 @@ def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
     trace, outside, effects = interpreter.trace, interpreter.outside, interpreter.effects
     _guard_modes(trace)
     arguments = Arguments(trace, outside.note)
-    arguments.is_changing = interpreter.lessons.has_changed
+    arguments.is_changing, arguments.shared = interpreter.lessons.has_changed, interpreter.lessons.shared
     positional = arguments.bind(args, "args", "the arguments")
     keywords = arguments.bind(kwargs, "kwargs", "the keyword arguments")
     outside.note(function, getattr(function, "__name__", type(function).__name__))
 
-    steps, raises = effects.steps, False
+    steps, raises, passed = effects.steps, False, arguments.variables
     with trace.running():
         try:
             result = interpreter.call(function, *positional, **keywords)
-            _check_repeatable(interpreter, arguments)
+            _check_repeatable(interpreter)
+            write_containers(interpreter, arguments.containers + outside.inputs.containers)
+            arrays = [*arguments.arrays, *outside.inputs.arrays, *outside.arrays.values()]
+            passed |= write_arrays(interpreter, arrays, interpreter.arrays.constants())
+            passed |= outside.inputs.variables | {id(x.given): x.variable for x in outside.arrays.values()}
         except Probe:
             result, steps, raises = TraceError("jit: a value changed while it was being found"), [], True
         except Exception as error:
@@ -104,9 +109,7 @@ def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
             result, steps, raises = error, effects.reports, True
         if effects.has_early_calls:
             steps = [Late(trace.journal.clear, (), {}), *steps]
-        launcher = Launcher(
-            trace, Exports(interpreter, arguments.variables | outside.inputs.variables, steps), result, raises
-        )
+        launcher = Launcher(trace, Exports(interpreter, passed, steps), result, raises)
     if sites := interpreter.aliases.broken():
         interpreter.lessons.plain |= dict.fromkeys(sites, REASON)
         raise Restart
@@ -116,17 +119,12 @@ def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
     return launcher
 
 
-def _check_repeatable(interpreter: Interpreter, arguments: Arguments) -> None:
+def _check_repeatable(interpreter: Interpreter) -> None:
     draft = interpreter.trace.draft
     if interpreter.outside.is_stale:
         raise Restart
-    interpreter.arrays.write_back()
+    interpreter.arrays.check_writes()
     interpreter.effects.check_readers()
-    if changed := arguments.changed() + interpreter.outside.inputs.changed():
-        raise TraceError(
-            f"the function changes {' and '.join(changed)}, of which it has only a copy; return the new value, "
-            "or keep it in a Tensor and write to that (t += 1, t[...] = v)"
-        )
     if draft.has_refused:
         raise TraceError(
             "the function asks for a tensor's values, which are not known while it is traced, and catches the error; "

@@ -147,7 +147,7 @@ class Data(Proxy):
     It is one array to the ops, and little else. `read` gives that array, and `item` one of its parts.
     """
 
-    __slots__ = ("_axes", "_item", "_kind", "_read", "_shape", "_variable")
+    __slots__ = ("_axes", "_identity", "_item", "_kind", "_read", "_shape", "_variable")
     __array_ufunc__ = Plain.__array_ufunc__
     __array_function__ = Plain.__array_function__
     __array__ = Plain.__array__
@@ -162,6 +162,7 @@ class Data(Proxy):
         item: Callable[[Any], Any],
     ) -> None:
         self._kind, self._variable, self._shape, self._read, self._item = type(data), variable, shape, read, item
+        self._identity = id(data)
         axes = data.axes if pandas_labels.is_pandas(data) else []
         self._axes = [Labels(script, f"{variable}.axes[{i}]", index) for i, index in enumerate(axes)]
 
