@@ -20,6 +20,7 @@ import numpy as np
 
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.watch import runs
 from tapegrad.backends.arrays.dtypes import as_numpy
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.symbols import TraceError
@@ -114,6 +115,7 @@ def _replacing(path: str) -> Iterator[str]:
             os.remove(draft)
 
 
+@runs("after")
 def save(state: object, path: Path) -> None:
     """Writes tensors, arrays, numbers, strings and None, nested in dicts, lists and tuples.
 
@@ -166,6 +168,7 @@ def _diagnose(data: bytes) -> str:
     return f"{'is not a safetensors file' if len(data) > 8 else 'is empty or cut short'}; write it with tg.save"
 
 
+@runs("before")
 def load(path: Path, *, device: str | None = None) -> Any:
     """What `save` wrote, with its tensors on `device` or the current backend.
 

@@ -39,6 +39,7 @@ class Memory:
     writes: list[tuple[Path, int]] = field(default_factory=list)
     copies: list[Link] = field(default_factory=list)
     sources: list[Link] = field(default_factory=list)
+    refusal: Exception | None = None  # for any further use
 
 
 Memories = list[Memory | None]
@@ -113,6 +114,12 @@ class Aliases:
             self.link([self.memory(part)], [Memory(None)], site, self.now(), [True])
         return x
 
+    def forbid_use(self, x: Tensor, refusal: Exception) -> None:
+        owner = _owner(x)
+        if self._is_lasting(owner):
+            raise refusal
+        self._memories.setdefault(id(owner), Memory(owner)).refusal = refusal
+
     def forget_since(self, count: int) -> None:
         """Drops all but the first links, since the code that made them is traced again."""
         while len(self.links) > count:
@@ -123,6 +130,8 @@ class Aliases:
     def note_use(self, x: Any, live: Tensor | None = None, is_write: bool = False) -> None:
         """`live` is the tensor that ops get for `x`. A write to it shows later, as another array in it."""
         if self._memories and (memory := self._memories.get(id(_owner(x)))):
+            if memory.refusal:
+                raise memory.refusal
             memory.uses[self._path] = time = self.now()
             if is_write:
                 memory.writes.append((self._path, time))

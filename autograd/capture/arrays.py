@@ -7,13 +7,14 @@ array that gets traced values written to it must be a stand-in from the start, w
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tapegrad.autograd.capture.lessons import learn
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.jit.arguments import Copy
+from tapegrad.autograd.jit.arguments import Arguments, Copy
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.recording.operands import roaming
 from tapegrad.backends.arrays.dtypes import SUPPORTED
@@ -76,6 +77,21 @@ class Arrays:
         """A stand-in with an array's values, say for a traced index."""
         found = self.operand(array, meets_traced=True)
         return found if type(found) is Plain else Plain(roaming(Tensor(found)))
+
+    def stack_of(self, items: Any, stack: Callable[[Any], Any]) -> Plain | None:
+        """`stack(items)` as an input, for a list of arrays from outside. None if the function changes the list."""
+        interpreter, outside = self._interpreter, self._outside
+        if (
+            outside.has_stores(items)
+            or id(items) in interpreter.effects.changers
+            or interpreter.site in self._lessons.plain
+        ):
+            return None
+        self._used |= {id(x): x[...] for x in items}
+        outside.was_read.add(id(items))
+        expression = f"{interpreter.trace.script.constant(stack)}({interpreter.trace.script.constant(items)})"
+        with interpreter.trace.entered():
+            return Arguments(interpreter.trace).bind(stack(items), expression, f"`{outside.path(items)}`")
 
     def viewable(self, array: np.ndarray) -> Plain:
         """`traced`, for taking views of. If either is then written to, the array must be a stand-in from the start."""

@@ -23,6 +23,7 @@ from tapegrad.autograd.capture.branching import finish
 from tapegrad.autograd.capture.effects import leaves_within
 from tapegrad.autograd.capture.frames import EXITS, RESULT, Frame, bind_arguments
 from tapegrad.autograd.capture.places import Place
+from tapegrad.autograd.capture.selections import Selected
 from tapegrad.autograd.capture.statements import Statements
 from tapegrad.autograd.capture.survey import call_surveyed
 from tapegrad.autograd.capture.syntax import Definition, definition_of
@@ -30,7 +31,7 @@ from tapegrad.autograd.capture.tracebacks import Stopped, note_line
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_traced
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.origins import is_core, is_foreign, is_ours, is_users
-from tapegrad.autograd.jit.watch import ASKED_AGAIN, SELF_GUARDING
+from tapegrad.autograd.jit.watch import ASKED_AGAIN, OUTSIDE_PROGRAM, SELF_GUARDING
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -154,12 +155,14 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
         return answer
     if is_core(function) and is_a(method := getattr(function, "__wrapped__", None), _UNBOUND):
         return call(interpreter, method, args, kwargs)  # one of a `WatchedDict`
-    if is_core(function) or function in SELF_GUARDING:
-        return interpreter.call_core(
-            function, args, kwargs, hasattr(function, "__wrapped__"), is_prepared=function in SELF_GUARDING
-        )
-    if function.__module__ == "tapegrad.nn.files" and function.__name__ in ("save", "load"):
-        return interpreter.effects.call(function, args, kwargs, is_late=function.__name__ == "save")
+    if function in SELF_GUARDING:
+        args = tuple([x.rows if type(x) is Selected else x for x in args])
+        return interpreter.call_core(function, args, kwargs, is_prepared=True)
+    if is_core(function):
+        return interpreter.call_core(function, args, kwargs, passes_on=hasattr(function, "__wrapped__"))
+    if function in OUTSIDE_PROGRAM:
+        interpreter.statement = None
+        return interpreter.effects.call(function, args, kwargs, is_late=OUTSIDE_PROGRAM[function] == "after")
     if is_ours(function):  # a function of layers has no state but what it is given
         if (
             not function.__closure__
@@ -167,7 +170,7 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
             and all(map(_is_data, leaves_within(outside, (args, kwargs))))
         ):
             return interpreter.call_core(function, args, kwargs)
-    elif id(function) not in interpreter.made and function.__globals__.get("__name__") != "contextlib":
+    elif not interpreter.has_made(function) and function.__globals__.get("__name__") != "contextlib":
         outside.note(function, function.__name__)
         outside.note(function.__globals__, "globals()")
         if not is_users(function) and (interpreter.is_statement or interpreter.site in interpreter.lessons.plain):

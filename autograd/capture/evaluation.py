@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.capture import attributes, operations, subscripts
-from tapegrad.autograd.capture.branching import choose, finish
+from tapegrad.autograd.capture.branching import choose, finish, run_if
 from tapegrad.autograd.capture.frames import EXITS, Frame
 from tapegrad.autograd.capture.looping import run_for
 from tapegrad.autograd.capture.rows import of_range
@@ -223,7 +223,7 @@ class Expressions:
                 yield from self._passes(rest, self.value(rest[0].iter)) if rest else [None]
 
     def _inner(self, node: Any) -> tuple[Expressions, Any]:
-        source = self.value(node.generators[0].iter)
+        source = self.iterable(node.generators[0].iter)
         return Expressions(self.interpreter, self.frame.inner(x.target for x in node.generators)), source
 
     def GeneratorExp(self, node: ast.GeneratorExp) -> Iterator[Any]:
@@ -233,17 +233,25 @@ class Expressions:
     def ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> list[Any]:
         inner, source = self._inner(node)
         found = self.interpreter.outside.born([])
-        if len(node.generators) > 1 or node.generators[0].ifs:
-            found += (inner.value(node.elt) for _ in inner._passes(node.generators, source))
-            return found
 
-        def one_pass(item: Any) -> Iterable[Any]:
-            inner.assign(node.generators[0].target, item)
+        def loop(clauses: list[ast.comprehension], source: Any) -> Iterable[Any]:
+            def one_pass(item: Any) -> Iterable[Any]:
+                inner.assign(clauses[0].target, item)
+                return tested(clauses[0].ifs, clauses[1:])
+
+            return run_for(inner.at(clauses[0].iter), inner.frame, clauses[0].target, source, one_pass)
+
+        def tested(tests: list[ast.expr], rest: list[ast.comprehension]) -> Iterable[Any]:
+            if tests:
+                test = inner.truth(tests[0])
+                return run_if(inner.at(tests[0]), inner.frame, test, lambda: tested(tests[1:], rest), tuple, True)
+            if rest:
+                return loop(rest, inner.iterable(rest[0].iter))
             subscripts.append(self.interpreter, found, inner.value(node.elt))
             return ()
 
         inner.frame.declare(EXITS)
-        finish(run_for(inner.at(node), inner.frame, node, source, one_pass))
+        finish(loop(node.generators, source))
         return found
 
     def SetComp(self, node: ast.SetComp) -> set[Any]:

@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 _REFILLED = (list, dict, set, collections.deque)
 
 
+def _has_run(form: Form) -> bool:
+    return isinstance(form, Nest) and (type(form.kind) is Run or any(map(_has_run, form.parts)))
+
+
 class Exports(Results):
     """An object that may change is made once, however many places hold it."""
 
@@ -108,6 +112,8 @@ class Exports(Results):
 
     def _run(self, run: Run) -> str:
         """An expression for its items, which goes through the rows of its stacks."""
+        if any(map(_has_run, run.forms)):
+            return self.export(run.items())
         stacks, columns = iter(run.stacks), []
         count = self.export(as_number(run.count) if run.is_open else run.count)
 

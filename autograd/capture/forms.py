@@ -48,8 +48,20 @@ class Leaf(NamedTuple):
     is_scalar: bool
 
 
+class Stacked:
+    """Stands in a list for many items, whose arrays are the rows of its `stacks`; see `runs.py`."""
+
+    stacks: list[Tensor]
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+    def with_stacks(self, stacks: list[Tensor]) -> Stacked:
+        raise NotImplementedError
+
+
 class Nest(NamedTuple):
-    kind: type
+    kind: Any  # a type of container, or a `Stacked`
     keys: tuple[Any, ...]
     parts: tuple[Form, ...]
 
@@ -70,12 +82,16 @@ def as_leaf(x: Any) -> Leaf | None:
     return None
 
 
-def _opened(form: Form, contents: Callable[[Any], Any]) -> Leaf | Nest:
+def _opened(form: Form, contents: Callable[[Any], Any], keeps_runs: bool = False) -> Leaf | Nest:
     if type(form) is not Fixed:
         return form  # type: ignore[return-value]
     x = form.value
+    if is_a(x, Stacked):
+        x.close()
+        return Nest(x, tuple(range(len(x.stacks))), tuple(map(Fixed, x.stacks)))
     if not is_a(x, Proxy) and trees.children(x) is not None:
-        pairs = dict(trees.children(contents(x)) or ())
+        is_whole = keeps_runs and type(x) is list and any(is_a(item, Stacked) for item in x)
+        pairs = dict(trees.children(x if is_whole else contents(x)) or ())
         return Nest(type(x), tuple(pairs), tuple(map(Fixed, pairs.values())))
     if leaf := as_leaf(x):
         return leaf
@@ -90,7 +106,7 @@ def loosened(x: Any, contents: Callable[[Any], Any], is_lasting: Callable[[Any],
     """The form of a value that is made inside a loop or a branch, for use outside."""
     if is_lasting(x):
         return Fixed(x)
-    form = _opened(Fixed(x), contents)
+    form = _opened(Fixed(x), contents, keeps_runs=True)
     return (
         form
         if type(form) is Leaf
@@ -129,7 +145,7 @@ def holes(form: Form, x: Any) -> Iterator[tuple[Leaf, Any]]:
         yield form, x
     elif type(form) is Nest:
         for key, part in zip(form.keys, form.parts):
-            yield from holes(part, x if x is UNUSED else x[key])
+            yield from holes(part, x if x is UNUSED else x.stacks[key] if is_a(x, Stacked) else x[key])
 
 
 def tensors_of(form: Form, x: Any, operand: Callable[[np.ndarray], Any]) -> list[Tensor]:
@@ -150,7 +166,8 @@ def build(form: Form, tensors: Iterator[Tensor]) -> Any:
     if type(form) is Fixed:
         return form.value
     if type(form) is Nest:
-        return trees.rebuild(form.kind, form.keys, [build(part, tensors) for part in form.parts])
+        parts = [build(part, tensors) for part in form.parts]
+        return form.kind.with_stacks(parts) if is_a(form.kind, Stacked) else trees.rebuild(form.kind, form.keys, parts)
     assert type(form) is Leaf
     tensor = next(tensors)
     if form.species is Species.NUMBER:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.capture import runs
-from tapegrad.autograd.capture.buffers import Buffer
 from tapegrad.autograd.capture.forms import UNUSED, Fixed, Form, holes, is_same_form, joined, loosened, tensors_of
+from tapegrad.autograd.capture.places import Region
+from tapegrad.autograd.capture.tables import Buffer
 from tapegrad.autograd.core.context import current_context
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -19,27 +21,43 @@ if TYPE_CHECKING:
 class NeedsBuffer(BaseException):
     """The outermost loop or branch that a list is older than must give it a buffer, and be traced again."""
 
-    def __init__(self, target: list[Any], form: Form, is_in_loop: bool) -> None:
-        self.target, self.form, self.is_in_loop = target, form, is_in_loop
+    def __init__(self, target: list[Any], form: Form, rows: int | None) -> None:
+        """`rows` is about how many items there will be, if that is known."""
+        self.target, self.form, self.rows = target, form, rows
 
 
 class Growth:
     """The items that one loop or branch appends to one list. They all have one `form`."""
 
     def __init__(self, interpreter: Interpreter, site: Any, need: NeedsBuffer) -> None:
-        self.target, self._form, self._is_in_loop = need.target, need.form, need.is_in_loop
+        self.target, self._form, self._rows = need.target, need.form, need.rows
         self._interpreter, self._site = interpreter, site
         kinds = [(leaf.shape, leaf.dtype) for leaf, _ in holes(self._form, UNUSED)]
         key = site, tuple(kinds), sum(x._site is site for x in interpreter.growths.values())
-        self._buffer = Buffer(interpreter, key, kinds, need.is_in_loop)
+        self._buffer = Buffer(interpreter, key, kinds, need.rows)
+        self._depth = len(interpreter.outside.regions)
+        self._counts: Counter[Region | None] | None = Counter()  # of the items in one pass, while that is known
 
     def append(self, value: Any) -> None:
         interpreter, aliases = self._interpreter, self._interpreter.aliases
         form = _widened(interpreter, self._form, value)
         if not is_same_form(form, self._form):
-            raise NeedsBuffer(self.target, form, self._is_in_loop)
+            raise NeedsBuffer(self.target, form, self._rows)
         self._buffer.push(tensors_of(form, value, interpreter.arrays.traced))
+        self._count(1)
         aliases.hold(aliases.memories([(form, value)]), self._site)
+
+    def _count(self, items: int) -> None:
+        regions = self._interpreter.outside.regions[self._depth :]
+        if not all(region.passes for region in regions):
+            self._counts = None
+        elif self._counts is not None:
+            self._counts[regions[-1] if regions else None] += items
+
+    def note_loop(self, region: Region) -> None:
+        """Is called after a kept loop, whose passes are all like this one."""
+        if self._counts and self._counts[region] and region.passes:
+            self._count(self._counts[region] * region.passes[0])
 
     def so_far(self) -> runs.Run:
         as_item = functools.partial(self._interpreter.aliases.forbid_writes, self._site)
@@ -47,7 +65,11 @@ class Growth:
 
     def finish(self) -> runs.Run:
         self._buffer.check_room()
-        return self.so_far()
+        run = self.so_far()
+        if self._counts is not None and (count := self._counts[None]) <= self._buffer.room:
+            run.count = count
+            run.stacks = [x[:count] for x in run.stacks]
+        return run
 
 
 def _widened(interpreter: Interpreter, form: Form, value: Any) -> Form:
@@ -57,14 +79,17 @@ def _widened(interpreter: Interpreter, form: Form, value: Any) -> Form:
         raise TraceError("it appends items of different kinds or shapes to one list") from None
 
 
-def ask_for_buffer(interpreter: Interpreter, target: list[Any], item: Any, is_in_loop: bool) -> NeedsBuffer:
+def ask_for_buffer(interpreter: Interpreter, target: list[Any], item: Any, rows: int | None) -> NeedsBuffer:
     if current_context().levels:
         raise TraceError("it appends to a list under vmap, and how often is known only when it runs")
     try:
         form = item.forms[0] if type(item) is runs.Run else loosened(item, interpreter.contents, interpreter.is_lasting)
     except TraceError:
         raise TraceError("it appends something other than numbers and arrays to a list") from None
-    return NeedsBuffer(target, form, is_in_loop)
+    for region in interpreter.outside.regions:
+        if region.is_loop and not interpreter.outside.is_own(target, region):
+            rows = rows and region.passes and rows * region.passes[0]
+    return NeedsBuffer(target, form, rows)
 
 
 def with_buffers(interpreter: Interpreter, site: Any, compile: Callable[[], None]) -> list[tuple[list[Any], runs.Run]]:

@@ -65,6 +65,7 @@ class Interpreter:
         self.users_frame = self.frame  # the innermost that is not in our own library
         self.statement: Any = None  # the last call whose result is not used
         self.made: dict[int, Any] = {}  # the functions that the traced code has defined
+        self.surveyed: set[types.CodeType] = set()  # those that code with no source may define
         self.handling: list[BaseException] = []  # the exceptions whose `except` blocks are running
         self.handlers = 0  # how many `try` blocks might catch an exception
         self.raised: BaseException | None = None  # the last that a `raise` or an `assert` made
@@ -116,13 +117,13 @@ class Interpreter:
             try:
                 with outside.region(is_loop=True) as region:
                     result = interpreter.call(function, *args, **kwargs)
-                changed = [place.path for place, new in region.after.values() if new is not place.get()]
+                changed = [f"`{place.path}`" for place, new in region.after.values() if new is not place.get()]
                 changed += ["a list"] * bool(region.appends)
             except NeedsBuffer:
                 changed = ["a list"]
             if changed:
                 raise TraceError(
-                    f"a loop or a branch changes `{changed[0]}`, but is traced just once, however often it runs. Use "
+                    f"a loop or a branch changes {changed[0]}, but is traced just once, however often it runs. Use "
                     "Python's own `for` or `if`, or keep the value in the carry, or in a Tensor that you write to"
                 )
             return interpreter.returned(result)
@@ -248,7 +249,7 @@ class Interpreter:
 
     def check_not_growing(self, items: Any) -> None:
         if id(items) in self.growths:
-            raise TraceError("it reads a list that it appends to, other than by [-1] or len()")
+            raise TraceError("it reads a list that it appends to, other than by an index or len()")
 
     def raising(self, error: E) -> E:
         """Notes that the traced code itself raises an error, so that a compiled branch may raise it too."""
@@ -297,16 +298,21 @@ class Interpreter:
     def counting(self, start: Any = 0, step: Any = 1) -> rows.Rows:
         return rows.counting(self, start, step, None)
 
+    def has_made(self, function: Any) -> bool:
+        """Whether the traced code has defined a function."""
+        is_new = getattr(function, "__code__", None) in self.surveyed and function not in self.outside
+        return id(function) in self.made or is_new
+
     def is_lasting(self, x: Any) -> bool:
         """Whether a value means the same outside the loop or the branch that set a variable to it."""
         is_function = is_a(x, (type, types.ModuleType, types.BuiltinFunctionType)) or (
-            is_a(x, types.FunctionType) and id(x) not in self.made
+            is_a(x, types.FunctionType) and not self.has_made(x)
         )
         return is_a(x, (*ATOMS, Live)) or x is MISSING or type(x) is Unknown or x in self.outside or is_function
 
     def check_lasting(self, x: Any) -> None:
         """For a function that the launcher will use. Its closure cannot hold what only the trace has."""
-        cells = x.__closure__ or () if id(x) in self.made else ()
+        cells = x.__closure__ or () if type(x) is types.FunctionType and self.has_made(x) else ()
         held = (
             [
                 *(y.cell_contents for y in cells if y != types.CellType() and y not in self.outside),

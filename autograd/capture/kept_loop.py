@@ -70,7 +70,6 @@ class KeptLoop:
         self._starts: dict[Hashable, Any] = {}
         self._dropped: dict[Hashable, Place] = {}  # the variables that a pass sets before it reads them
         self._lost: dict[Hashable, str] = {}  # those that it might read, but that cannot be carried, with why
-        self._draws: list[Any] = []
         self._lasts: set[Hashable] = set()  # the places that stand for the last item of a growing list
         self._appended: list[tuple[list[Any], list[Form]]] = []
         self.may_stop = type(count) is not int or any(frame.exit(name) is not False for name in EXITS)
@@ -157,10 +156,11 @@ class KeptLoop:
         self._check_worth(region)
         is_stale = not self.may_stop and any(flag is not False for flag in is_leaving)
         self.may_stop |= is_stale
-        for target, values in region.appends.values() if self.may_stop else ():
-            raise ask_for_buffer(interpreter, target, values[0], is_in_loop=True)
-        if not region.inspected.isdisjoint(region.appends):
-            raise TraceError("it reads a list that it appends to, other than by [-1]")
+        for target, values in region.appends.values():
+            if self.may_stop or id(target) in region.inspected:
+                raise ask_for_buffer(
+                    interpreter, target, values[0], None if self.may_stop else self._count * len(values)
+                )
         self._lasts |= {(id(target), len(target) - 1) for target, _ in region.appends.values()}
         for place, end in region.after.values():
             is_stale |= self._widen(region, place, end)
@@ -178,7 +178,7 @@ class KeptLoop:
         are_shared = overlapping(self._ends + appended, began)
         aliases.link(inputs + self._held, self._ends + appended, self._site, aliases.now(), are_shared)
         aliases.end_pass(first_link, handed_on, current_trace(), lambda array: outside.is_own(array, region))
-        self._are_shared, self._draws = are_shared, region.draws
+        self._are_shared, self._region = are_shared, region
         return results
 
     def _check_worth(self, region: Region) -> None:
@@ -252,8 +252,10 @@ class KeptLoop:
             self._outside.store(
                 place, wanted if is_news else interpreter.unknown(site, f"`{place.path}` is used after it")
             )
-        if self._draws:
-            interpreter.effects.draw_ahead(Passes(self._count, self._draws))
+        if self._region.draws:
+            interpreter.effects.draw_ahead(Passes(self._count, self._region.draws))
+        for growth in interpreter.growths.values():
+            growth.note_loop(self._region)
         rows = iter(stacks)
         for target, forms in self._appended:
             mine = [next(rows) for form in forms for _ in holes(form, UNUSED)]

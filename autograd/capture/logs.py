@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.autograd.capture.buffers import Buffer
 from tapegrad.autograd.capture.recipes import Recipe, called, recipe_for
+from tapegrad.autograd.capture.tables import Buffer
 from tapegrad.autograd.capture.values import Late
 from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.core.tensor import Tensor
@@ -38,7 +38,7 @@ class Log:
         kinds = tuple([(x.shape, x.dtype) for x in row])
         key, is_in_loop = (late.site, kinds, len(self.calls)), any(x.is_loop for x in interpreter.outside.regions)
         with interpreter.trace.entered():
-            buffer = Buffer(interpreter, key, kinds, is_in_loop)
+            buffer = Buffer(interpreter, key, kinds, None if is_in_loop else 1)
         buffer.push(row)
         self._clock[...] = self._clock + 1
         self.calls.append((recipe, buffer, is_report))

@@ -150,7 +150,7 @@ def _of_stacked(interpreter: Interpreter, function: Any, args: tuple[Any, ...], 
     is_open = (
         type(last) is runs.Run and last.is_open and not is_joined and (last.site, len) not in interpreter.lessons.plain
     )
-    found = runs.stacked(args[0], interpreter.arrays.traced, is_open)
+    found = runs.stacked(args[0], interpreter.arrays.traced, is_open, may_nest=True)
     if found is None:
         return NotImplemented
     is_plain = found[1] is not Species.TENSOR and not is_ours(function)

@@ -14,9 +14,13 @@ from tapegrad.autograd.capture.traced_numbers import is_python_number
 from tapegrad.autograd.capture.values import Unknown, is_a
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.proxies import Data, Plain
+from tapegrad.backends.arrays.dtypes import SUPPORTED
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
+
+
+_LONG_LIST = 32  # arrays: a loop over more goes through their stack, which the launcher makes on each call
 
 
 class Rows:
@@ -88,11 +92,22 @@ def of_range(interpreter: Interpreter, bounds: list[Any]) -> Any:
     return counting(interpreter, start, step, operations.on_index(interpreter, operator.sub, 0, count))
 
 
+def _stack_alike(items: Any) -> np.ndarray | None:
+    kinds = {(x.shape, x.dtype) if type(x) is np.ndarray and x.ndim else None for x in items}
+    return np.array(items) if len(kinds) == 1 and None not in kinds and items[0].dtype in SUPPORTED else None
+
+
 def as_rows(interpreter: Interpreter, x: Any) -> Rows | None:
     if type(x) is Rows:
         return x if type(x.done) is int and x.done == 0 else None
     if type(x) is range:
         return counting(interpreter, x.start, x.step, len(x))
+    if type(x) in (list, tuple) and x in interpreter.outside and len(x) > _LONG_LIST and _stack_alike(x) is not None:
+        table, site = interpreter.arrays.stack_of(x, _stack_alike), interpreter.site
+        if table is not None:
+            return Rows(
+                len(x), lambda i: interpreter.aliases.forbid_writes(site, subscripts.get(interpreter, table, i))
+            )
     is_array = (type(x) is np.ndarray or is_a(x, (Tensor, Plain))) and x.ndim > 0
     is_numbers = type(x) in (list, tuple) and len(x) > 8 and all(type(item) in (int, float) for item in x)
     if is_array or is_numbers or runs.has_runs(x) or (type(x) is Data and x._kind is list):

@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 import bisect
+import dataclasses
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tapegrad.autograd.capture.forms import Form, Leaf, Species, as_leaf, build, tensors_of
+from tapegrad.autograd.capture.forms import (
+    Fixed,
+    Form,
+    Leaf,
+    Nest,
+    Species,
+    Stacked,
+    as_leaf,
+    build,
+    tensors_of,
+)
 from tapegrad.autograd.capture.traced_numbers import as_number
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.indexing import GETITEM
-from tapegrad.autograd.ops.joining import concatenate, stack
+from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.ops.shapes import broadcast_to
+from tapegrad.backends.arrays.dtypes import Shape
 
 
 @dataclass(eq=False)
-class Run:
+class Run(Stacked):
     """Each of `count` passes appended an item of each of the `forms`. `stacks` has all their arrays, with a row a pass.
 
     While the run `is_open`, its count is a tensor, and the stacks have rows to spare.
@@ -42,6 +55,9 @@ class Run:
     def __len__(self) -> int:
         self.close()
         return self.count * len(self.forms)
+
+    def with_stacks(self, stacks: list[Tensor]) -> Run:
+        return dataclasses.replace(self, stacks=stacks)
 
     def of_pass(self, position: Any) -> list[Any]:
         rows = iter(
@@ -103,23 +119,56 @@ def expand(items: list[Any]) -> None:
         items[:] = [y for x in items for y in (x.items() if type(x) is Run else [x])]
 
 
-def stacked(items: list[Any], operand: Any, may_be_open: bool = False) -> tuple[Tensor, Species] | None:
+def stacked(
+    items: Any, operand: Any, may_be_open: bool = False, may_nest: bool = False
+) -> tuple[Tensor, Species] | None:
     """The items as the rows of one tensor, and what they are. None unless they are arrays or numbers of one shape.
 
-    If the last run `may_be_open`, there are rows to spare.
+    If the last run `may_be_open`, there are rows to spare. Items that `may_nest` can be lists, as for `np.array`.
     """
-    parts, leaves = [], []
+    parts = []
     for x in items:
-        forms = x.forms if type(x) is Run else [as_leaf(x)]
-        if not all(type(form) is Leaf for form in forms):
-            return None
-        leaves += forms
         if type(x) is not Run:
-            parts.append(tensors_of(forms[0], x, operand)[0][None])
-        elif len({form.shape for form in leaves}) == 1:
-            if not (may_be_open and x is items[-1]):
-                x.close()
-            parts.append(x.stacks[0] if len(forms) == 1 else stack(x.stacks, 1).reshape(len(x), *x.stacks[0].shape[1:]))
-    if len({form.shape for form in leaves}) != 1:
+            if (leaf := as_leaf(x)) is not None:
+                found = tensors_of(leaf, x, operand)[0], leaf.species
+            else:
+                found = stacked(x, operand, may_nest=True) if may_nest and type(x) in (list, tuple) else None
+            parts.append(found and (found[0][None], found[1]))
+            continue
+        if not (may_be_open and x is items[-1]):
+            x.close()
+        is_plain = bool(x.stacks) and (may_nest or all(type(form) is Leaf for form in x.forms))
+        found = _columns(x.forms, iter(x.stacks), x.stacks[0].shape[:1], operand) if is_plain else None
+        parts.append(found and (_merged(found[0], 0), found[1]))
+    return _joined(parts, 0)
+
+
+def _columns(forms: Any, stacks: Iterator[Tensor], passes: Shape, operand: Any) -> tuple[Tensor, Species] | None:
+    """For each of the `passes`, its items of these forms in a row."""
+    parts, axis = [], len(passes)
+    for form in forms:
+        found: tuple[Tensor, Species] | None = None
+        if isinstance(form, Leaf):
+            found = next(stacks), form.species
+        elif isinstance(form, Fixed) and (leaf := as_leaf(form.value)):
+            found = broadcast_to(tensors_of(leaf, form.value, operand)[0], passes + leaf.shape), leaf.species
+        elif isinstance(form, Nest) and type(form.kind) is Run:
+            inner = _columns(form.kind.forms, stacks, (*passes, form.kind.count), operand)
+            parts.append(inner and (_merged(inner[0], axis), inner[1]))
+            continue
+        elif isinstance(form, Nest) and issubclass(form.kind, (list, tuple)):
+            found = _columns(form.parts, stacks, passes, operand)
+        parts.append(found and (found[0][(slice(None),) * axis + (None,)], found[1]))
+    return _joined(parts, axis)
+
+
+def _merged(x: Tensor, axis: int) -> Tensor:
+    """With one axis in place of this and the next."""
+    return x.reshape(*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :])
+
+
+def _joined(parts: list[Any], axis: int) -> tuple[Tensor, Species] | None:
+    if not parts or any(x is None for x in parts) or len({x.shape[axis + 1 :] for x, _ in parts}) != 1:
         return None
-    return parts[0] if len(parts) == 1 else concatenate(parts), max(form.species for form in leaves)
+    tables, species = zip(*parts)
+    return tables[0] if len(tables) == 1 else concatenate(tables, axis), max(species)

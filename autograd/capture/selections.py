@@ -21,7 +21,7 @@ from tapegrad.autograd.core.context import attaching, current_context, current_t
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.proxies import Plain
-from tapegrad.autograd.ops.indexing import first_places
+from tapegrad.autograd.ops.indexing import first_places, true_places
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
 from tapegrad.autograd.recording.weak import strong
@@ -133,9 +133,12 @@ def first_rows(interpreter: Interpreter, table: Tensor, count: Tensor, site: Any
 
 def nonzero(interpreter: Interpreter, mask: Any) -> Any:
     """`np.nonzero(mask)`, or NotImplemented unless it is traced."""
-    mask = mask != 0 if is_a(mask, (Tensor, Plain)) and mask.dtype != BOOL else mask
+    mask = mask if mask.dtype == BOOL else mask != 0
     if (choice := _choose(interpreter, mask, mask)) is None:
-        return NotImplemented
+        if not mask.ndim or type(data := _tensor(mask)._live()._data) is not Symbol:
+            return NotImplemented
+        exact = map(wrap, map(data.xp.asarray, true_places(data)))
+        return tuple(map(Plain, exact) if type(mask) is Plain else exact)
     indexes = [choice.places // math.prod(mask.shape[axis + 1 :]) % size for axis, size in enumerate(mask.shape)]
     indexes = list(map(Plain, indexes)) if type(mask) is Plain else indexes
     return tuple([Selected(x, choice) if x.size else x for x in indexes])
@@ -218,7 +221,7 @@ def _with_filling(name: str, filling: float) -> Callable[..., Tensor]:
 
 _FILLINGS = {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf, "any": 0, "all": 1}
 _REDUCTIONS = {name: _with_filling(name, filling) for name, filling in _FILLINGS.items()}
-_REDUCTIONS |= {"mean": _mean, "var": _variance}
+_REDUCTIONS |= {"mean": _mean, "var": _variance, "std": lambda *args, **options: np.sqrt(_variance(*args, **options))}
 
 
 def _reduced(name: str, x: Selected, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:

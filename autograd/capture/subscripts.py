@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import operator
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -60,6 +61,8 @@ def _as_index(interpreter: Interpreter, key: Any) -> Any:
     if type(key) is tuple:
         return tuple([_as_index(interpreter, x) for x in key])
     if type(key) is slice:
+        if interpreter.loop_sites and any(is_traced(x) for x in leaves(key)):
+            raise TraceError("a slice in it changes its length")
         return slice(*(interpreter.prepared(x, False) for x in leaves(key)))
     return (
         as_number(key)
@@ -150,21 +153,21 @@ def lookup(interpreter: Interpreter, holder: dict[Any, Any], key: Any) -> Any:
 def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
     outside = interpreter.outside
     key = interpreter.effects.needed(key) if type(key) is Late else key
-    if type(key) is int and key == -1 and holder not in outside:
+    is_last = type(key) is int and key == -1
+    if holder not in outside and type(key) is not slice:
         now = _so_far(interpreter, holder)
         if now and type(now[-1]) is runs.Run and now[-1].is_open:
-            return _last(interpreter, now)
-    else:
-        interpreter.check_not_growing(holder)
-        for region in outside.regions:
-            region.inspected.add(id(holder))
+            return _of_open(interpreter, now, key)
+    interpreter.check_not_growing(holder)
+    for region in outside.regions if not is_last or holder in outside else ():
+        region.inspected.add(id(holder))
     if is_traced(key) and not key.shape and len(holder) > 0:
-        table = runs.stacked(holder, interpreter.arrays.traced) if runs.has_runs(holder) else None
-        if table is None and all(type(x) in (int, float) for x in holder) and len(set(map(type, holder))) == 1:
-            table = as_tensor(interpreter.prepared(holder, True)), Species.NUMBER
-        if table is not None:
-            item = row_of(*table, key)
-            return next((x.as_item(item) for x in holder if type(x) is runs.Run), item)
+        if all(type(x) in (int, float) for x in holder) and len(set(map(type, holder))) == 1:
+            return row_of(as_tensor(interpreter.prepared(holder, True)), Species.NUMBER, key)
+        if (item := _by_traced_index(interpreter, holder, key)) is not MISSING:
+            return item
+        if outside.regions:
+            raise TraceError("it indexes a list of unlike things by a value that the program computes")
     if is_a(key, Live) and holder in outside and all(is_a(x, ATOMS) for x in holder):
         return interpreter.effects.needed(interpreter.effects.lazily(operator.getitem, holder, key))
     if type(key) is slice:
@@ -194,20 +197,40 @@ def _so_far(interpreter: Interpreter, items: Any) -> Any:
     return items if growth is None else [*items, growth.so_far()]
 
 
-def _last(interpreter: Interpreter, items: list[Any]) -> Any:
-    """The last item of a list that ends with an open run."""
+def _by_traced_index(interpreter: Interpreter, items: Any, index: Any) -> Any:
+    """An item of a list of arrays or numbers, as a row of their stack. MISSING if they cannot be stacked."""
+    site, lessons = next(iter(interpreter.loop_sites), None), interpreter.lessons
+    if runs.has_runs(items):
+        mark = next(x.as_item for x in items if type(x) is runs.Run)
+    elif site is None or site in lessons.plain:
+        return MISSING
+    else:
+        items, mark = interpreter.contents(items), functools.partial(interpreter.aliases.forbid_writes, site)
+        if len({leaf and leaf.dtype for leaf in map(as_leaf, items)}) > 1:
+            return MISSING
+    table = runs.stacked(items, interpreter.arrays.traced)
+    return MISSING if table is None else mark(row_of(*table, index))
+
+
+def _of_open(interpreter: Interpreter, items: list[Any], index: Any) -> Any:
+    """An item of a list that ends with an open run."""
     *before, run = items
+    before, skipped = interpreter.outside.born(before), runs.length(before)
+    index = as_number(index)._tensor
+    place = np.where(index < 0, index + run.count, index - skipped)  # among the run's items
+
+    def fail() -> Any:
+        raise interpreter.raising(IndexError("list index out of range"))
+
+    def in_run() -> Any:
+        row = np.minimum(place, len(run.stacks[0]) - 1) if run.stacks else 0
+        return interpreter.choose(as_number(place < run.count), lambda: run.of_pass(row)[0], fail)
 
     def earlier() -> Any:
-        if not before:
-            raise interpreter.raising(IndexError("list index out of range"))
-        return of_sequence(interpreter, interpreter.outside.born(before), -1)
+        found = lambda: of_sequence(interpreter, before, as_number(place) if skipped > 1 else 0)  # noqa: E731
+        return interpreter.choose(as_number(place >= -skipped), found, fail) if skipped else fail()
 
-    return interpreter.choose(
-        as_number(run.count > 0),
-        lambda: run.of_pass(np.minimum(run.count, len(run.stacks[0])) - 1 if run.stacks else 0)[0],
-        earlier,
-    )
+    return interpreter.choose(as_number(place >= 0), in_run, earlier)
 
 
 def put(interpreter: Interpreter, holder: Any, key: Any, value: Any) -> None:
@@ -273,9 +296,8 @@ def append(interpreter: Interpreter, holder: list[Any], value: Any) -> None:
         growth.append(value)
     elif outside.regions and not outside.is_own(holder):
         if not outside.regions[-1].is_loop or type(value) is runs.Run:
-            raise ask_for_buffer(
-                interpreter, holder, value, any(x.is_loop for x in outside.regions) or type(value) is runs.Run
-            )
+            is_run = type(value) is runs.Run
+            raise ask_for_buffer(interpreter, holder, value, 1 if not is_run else None if value.is_open else len(value))
         outside.regions[-1].appends.setdefault(id(holder), (holder, []))[1].append(value)
         if holder and holder not in outside:
             outside.store(_place(interpreter, holder, -1), value)

@@ -212,7 +212,8 @@ class _Survey:
         outside, is_library = self._outside, is_ours(function)
         if is_core(function) or function in SELF_GUARDING:
             return  # it has any function of the user's interpreted
-        is_outside = (not is_library and id(function) not in self._interpreter.made) or function in outside
+        is_outside = (not is_library and not self._interpreter.has_made(function)) or function in outside
+        self._interpreter.surveyed.update(list(nested_code(function.__code__))[1:])
         for code in nested_code(function.__code__):
             steps = self.note_names(code, is_library)
             used = {x.argval for x in steps if x.opname.endswith(("_GLOBAL", "_NAME")) and "IMPORT" not in x.opname}

@@ -50,7 +50,7 @@ def as_number(x: Any, dtype: Any = None) -> Plain:
 def known(x: Any) -> Any:
     """The values of a tensor or a stand-in if they are the same on every call, or else None."""
     data = (x._tensor if type(x) is Plain else as_tensor(x))._live()._data
-    if type(data) is Batched:
+    if type(data) is Batched or data.xp.draft.home is not None:  # a later pass of a loop might change them
         return None
     draft = data.xp.draft
     had_refused, value = draft.has_refused, data.xp.known_value(data)

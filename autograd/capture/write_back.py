@@ -21,13 +21,16 @@ if TYPE_CHECKING:
 
 
 def write_containers(interpreter: Interpreter, copies: Sequence[Copy]) -> None:
-    """A list whose length changes, or a container that has another name, is followed as a global is."""
+    """A list that keeps growing, or a container that has another name, is followed as a global is."""
     outside, script, steps = interpreter.outside, interpreter.trace.script, interpreter.effects.steps
     count = len(steps)
     for x in copies:
         now = parts_of(x.given)
         if is_a(x.given, list) and len(now) != len(x.before):
-            learn(interpreter.lessons.shared, [id(x.original)], f"the function changes {x.path}")
+            if interpreter.lessons.has_changed((id(x.original), x.path), len(x.before)):
+                learn(interpreter.lessons.shared, [id(x.original)], f"the function changes {x.path}")
+            steps.append(Late(operator.setitem, (x.given, slice(None), list(x.given)), {}))
+            continue
         put, delete = (
             (object.__setattr__, object.__delattr__) if is_record(x.given) else (operator.setitem, operator.delitem)
         )

@@ -148,6 +148,9 @@ class Body:
     def note_use(self, tensor: Tensor, live: Tensor) -> None:
         self.outer.note_use(tensor, live)
 
+    def forbid_use(self, tensor: Tensor, refusal: Exception) -> None:
+        self.outer.forbid_use(tensor, refusal)
+
     def original(self, tensor: Tensor) -> Tensor:
         return self.outer.original(self._outers.get(id(root(tensor)), tensor))
 
@@ -304,7 +307,7 @@ class Body:
 
     def let_go(self) -> None:
         """Is called last. The body lasts as long as the trace, and `vmap` would take its tensors to have leaked."""
-        self.imports, self._adopted, self.lessons = {}, {}, Lessons()
+        self.imports, self._adopted, self._outers, self.lessons = {}, {}, {}, Lessons()
 
     def links(self, skipped: Sequence[Import] = ()) -> list[Link]:
         """Those of the imports. The gradient of each is a sum over the passes."""

@@ -233,6 +233,11 @@ class Trace:
         if self.interpreter is not None:
             self.interpreter.aliases.note_use(tensor, live)
 
+    def forbid_use(self, tensor: Tensor, refusal: Exception) -> None:
+        if self.interpreter is None:
+            raise refusal
+        self.interpreter.aliases.forbid_use(tensor, refusal)
+
     def original(self, tensor: Tensor) -> Tensor:
         """One tensor for all that share their memory with this one."""
         source = self.sources.get(id(root(tensor)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,6 +17,7 @@ version = [0]
 
 SELF_GUARDING: set[Callable[..., Any]] = set()
 ASKED_AGAIN: set[Callable[..., Any]] = set()
+OUTSIDE_PROGRAM: dict[Callable[..., Any], str] = {}
 
 
 def guards_itself(function: F) -> F:
@@ -29,6 +30,16 @@ def asked_again(function: F) -> F:
     """Marks a test on a container. Each compiled call makes the test again, in place of checking all the items."""
     ASKED_AGAIN.add(function)
     return function
+
+
+def runs(when: Literal["before", "after"]) -> Callable[[F], F]:
+    """Marks a function that cannot be compiled. Each compiled call runs it in Python, before or after the program."""
+
+    def mark(function: F) -> F:
+        OUTSIDE_PROGRAM[function] = when
+        return function
+
+    return mark
 
 
 class Watched:

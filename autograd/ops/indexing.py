@@ -98,7 +98,7 @@ def _as_index(x: Tensor, index: Any) -> Items:
                     f"a boolean index of shape {item.shape} does not match the axes {covered} "
                     f"of a tensor of shape {x.shape}; build the mask from those axes"
                 )
-            result += _true_places(item)
+            result += true_places(item)
         else:
             result.append(item)
         axis += x.ndim - sum(widths) if item is ... else width
@@ -140,7 +140,7 @@ def _is_mask(item: Any) -> bool:
     return hasattr(item, "dtype") and item.dtype == BOOL
 
 
-def _true_places(mask: Array) -> Items:
+def true_places(mask: Array) -> Items:
     """`mask.nonzero()`. A trace must guess how many there are, since shapes are fixed."""
     if type(mask) is not Symbol:
         return mask.nonzero()

@@ -18,7 +18,7 @@ _WITHOUT_VALUES = (
 _REMEDIES = {
     "`if tensor`": "use tg.where, tg.cond or tg.while_loop, and write `&` for `and`, and tg.maximum for max",
     "using a tensor as a Python int": "index a Tensor, not a list, write x[i + tg.arange(n)] for x[i : i + n], "
-    "and use tg.fori_loop for a range",
+    "and use Python's own `for` for a range",
 }
 
 

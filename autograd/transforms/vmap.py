@@ -36,11 +36,15 @@ def mapping(size: int, work: Callable[[Level], Any]) -> Any:
         survivors = [(tensor, *state) for reference, *state in overwritten if (tensor := reference()) is not None]
         for tensor, data, entry in reversed(survivors):
             tensor._data, tensor._entry = data, entry
-    if survivors:
-        raise RuntimeError(
-            f"vmap: the function writes each example's own values to one tensor of shape {survivors[0][0].shape} "
+    trace = current_context().trace
+    for tensor, _, _ in survivors:
+        refusal = RuntimeError(
+            f"vmap: the function writes each example's own values to one tensor of shape {tensor.shape} "
             "that outlives it; return them instead, and put batch norm in eval mode"
         )
+        if trace is None:
+            raise refusal
+        trace.forbid_use(tensor, refusal)  # the trace itself may be all that holds it
     return result
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, SupportsArray
+from tapegrad.autograd.jit.watch import runs
 from tapegrad.autograd.ops.random import randint
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.nn.checks import check_count
@@ -31,6 +32,7 @@ class Dataset(Protocol):
     def __getitem__(self, index: int, /) -> Any: ...
 
 
+@runs("before")
 def batch_rows(count: int, batch_size: int, shuffle: bool, seed: Sequence[int] | None = None) -> list[np.ndarray]:
     """The rows of each batch. Without a seed, the order comes from the stream that `manual_seed` sets."""
     order = np.arange(count)

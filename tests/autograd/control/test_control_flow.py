@@ -342,9 +342,13 @@ def _drawing(x):
     return tg.while_loop(lambda c: c.sum() < 50, lambda c: c + generator.uniform(), x)
 
 
-def _filling(x):
-    seen = np.zeros(2)
-    return tg.cond(x[0, 0] > 9, lambda: (seen.fill(1), x)[1], lambda: x) * seen.sum()
+def test_a_side_may_fill_a_plain_array():
+    def filling(x):
+        seen = np.zeros(2)
+        return tg.cond(x > 9, lambda: (seen.fill(1), x)[1], lambda: x) * seen.sum()
+
+    jitted = tg.jit(filling)
+    assert [jitted(tg.tensor(x)).item() for x in (1.0, 10.0)] == [0, 20]
 
 
 def _gradient_by_two_names(x):
@@ -384,10 +388,9 @@ def _changing_mask(x):
     [
         (lambda x: tg.cond(x[0, 0] > 0, lambda: x, lambda: x[0]), ValueError, r"\(4, 3\) from true_fun but .* \(3,\)"),
         (lambda x: tg.cond(x[0, 0] > 0, lambda: x, lambda: x > 0), TypeError, "float64 .* but bool"),
-        (_leak, tg.TraceError, "changes `kept`, but is traced just once"),
+        (_leak, tg.TraceError, "changes a list, but is traced just once"),
         (_counting, tg.TraceError, "changes `count`"),
-        (_drawing, tg.TraceError, "changes `generator`"),
-        (_filling, tg.TraceError, "changes `seen`"),
+        (_drawing, tg.TraceError, "calls `uniform`.*tg.rand"),
         (_gradient_by_two_names, tg.TraceError, "under another name"),
         (lambda x: tg.cond(x[0, 0] > 0, lambda: (x, x), lambda: x), TypeError, "of 2 from true_fun, but one array"),
         (_catching, tg.TraceError, "catches an error"),

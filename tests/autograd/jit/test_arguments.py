@@ -225,13 +225,45 @@ def test_a_write_with_an_overlapping_view_is_refused():
         (lambda a: a.__setitem__(0, 1), [1.0] * 20),
         (lambda d: d.update(t=d["t"] + 1), {"t": 1.0}),
         (lambda b: setattr(b, "t", b.t + 1), types.SimpleNamespace(t=1.0)),
+    ],
+)
+def test_a_write_to_an_argument_reaches_the_caller(function, argument):
+    jitted, expected = tg.jit(function), copy.deepcopy(argument)
+    for _ in range(4):
+        jitted(argument), function(expected)
+        assert repr(argument) == repr(expected)
+    assert len(jitted.programs) <= 2
+
+
+def test_an_array_that_is_written_may_not_overlap_another():
+    f, x = tg.jit(lambda a, b: a.__iadd__(1).sum() + b.sum()), np.ones(4)
+    assert f(np.ones(4), np.ones(2)) == 10
+    with pytest.raises(tg.TraceError, match="share its memory"):
+        f(x, x[:2])
+    assert x.sum() == 4
+
+
+def test_a_container_that_is_an_argument_and_a_global():
+    state = {"a": 1.0}
+
+    @tg.jit
+    def f(given):
+        state["a"] += 1
+        return given["a"]
+
+    assert [f({"a": 5.0}), f({"a": 6.0}), f(state), f(state), f({"a": 7.0})] == [5, 6, 4, 5, 7]
+
+
+@pytest.mark.parametrize(
+    ("function", "argument"),
+    [
         (np.mean, pd.Series([1.0, np.nan])),
         (lambda d: d["a"] * 2, frame(1.0)),
         (lambda d: d.mean(), frame(1.0)),
         (lambda a: a * 2, np.ma.array([1.0], mask=[True])),
     ],
 )
-def test_uses_that_the_caller_would_miss_are_refused(function, argument):
+def test_arithmetic_that_is_not_numpys_is_refused(function, argument):
     before = repr(argument)
     with pytest.raises(tg.TraceError, match="argument"):
         tg.jit(function)(argument)

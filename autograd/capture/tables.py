@@ -16,7 +16,7 @@ from tapegrad.backends.arrays.dtypes import INT64, DType, Shape
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
 
-_FIRST_ELEMENTS = 4096  # of room in a loop, until a call has shown that more is needed
+_FIRST_ELEMENTS = 4096  # of room where the number of rows is not known, until a call has shown that more is needed
 _FEWEST_ROWS = 8
 
 
@@ -24,16 +24,16 @@ class Buffer:
     """It has a table for each kind of row, of which the first `count` are filled. `key` is the same in each trace."""
 
     def __init__(
-        self, interpreter: Interpreter, key: Hashable, kinds: Sequence[tuple[Shape, DType]], is_in_loop: bool
+        self, interpreter: Interpreter, key: Hashable, kinds: Sequence[tuple[Shape, DType]], rows: int | None
     ) -> None:
         self._rooms, self._key = interpreter.lessons.rooms, key
         size = sum(math.prod(shape) for shape, _ in kinds)
-        self._room = self._rooms.get(key) or max(_FEWEST_ROWS, is_in_loop * _FIRST_ELEMENTS // max(size, 1))
-        self.tables = [zeros((self._room, *shape), dtype) for shape, dtype in kinds]
+        self.room = max(self._rooms.get(key, 0), rows or _FIRST_ELEMENTS // max(size, 1), _FEWEST_ROWS)
+        self.tables = [zeros((self.room, *shape), dtype) for shape, dtype in kinds]
         self.count = zeros((), INT64)
 
     def push(self, row: Sequence[Tensor]) -> None:
-        place = np.minimum(self.count, self._room - 1)
+        place = np.minimum(self.count, self.room - 1)
         for table, x in zip(self.tables, row):
             table[place] = x
         self.count[...] = self.count + 1
@@ -47,4 +47,4 @@ class Buffer:
             raise Misjudged
 
         vars(complain).update(is_barrier=True)
-        count.xp.fail_if(count > self._room, complain, count)
+        count.xp.fail_if(count > self.room, complain, count)
