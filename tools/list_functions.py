@@ -50,7 +50,7 @@ def page() -> str:
     for name in FUNCTIONS:
         rows[family(name)].append(name)
     rows["Methods of ufuncs"] = [*UFUNC_METHODS, "add.at", "subtract.at"]
-    rows["Computed by NumPy, with no gradient and not under `jit`"] = [*NO_GRADIENT]
+    rows["Computed by NumPy, with no gradient and not compiled"] = [*NO_GRADIENT]
     titles = [*FAMILIES, *(title for title in rows if title not in FAMILIES)]
     lines = [f"| {title} | {', '.join(f'`{name}`' for name in sorted(rows[title]))} |\n" for title in titles]
     guide = PAGE.read_text(encoding="utf-8").partition(MARK)[0]

@@ -45,7 +45,7 @@ class Measured(NamedTuple):
 def _measuring(
     model: Module, loss: Metric, metrics: Sequence[Measure], is_parallel: bool
 ) -> Callable[[Sequence[Tensor]], Measured]:
-    """The function that scores a batch. It holds no bookkeeping, since `jit` guards all that a closure holds."""
+    """The function that scores a batch."""
     adds_up = is_library_loss(loss) and all(each.adds_up for each in metrics)
 
     def compare(prediction: Any, target: Tensor) -> tuple[Tensor, Any, list[Any]]:
