@@ -38,7 +38,7 @@ Path = str | bytes | os.PathLike[Any]
 def resolve_path(caller: str, path: Path) -> str:
     """Links are followed, so that saving replaces the file and not the link."""
     if current_trace() is not None:
-        raise TraceError(f"tg.{caller} cannot be compiled; call it outside the jitted function")
+        raise TraceError(f"tg.{caller} would run only once; call it outside the jitted function")
     if not isinstance(path, (str, bytes, os.PathLike)):
         order = "tg.save(state, path)" if caller == "save" else "the file's name"
         raise TypeError(f"{caller}: expected a path, but got a {type(path).__name__}; use {order}")
