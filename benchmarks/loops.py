@@ -10,81 +10,57 @@ import dataclasses
 import functools
 import shutil
 import sys
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import loop_jobs
 import numpy as np
 import report
 from engines import JAX, JIT, TORCH, Engine
-from loop_jobs import Namespace, Problem
 from measure import Bench, Trial, check_options, command_line
 from worker import Task, training
 from workloads import FURTHER
 
 CASADI = Engine("CasADi", "with_casadi", ("casadi",), [{}])
-OLD_JAX = Engine("older JAX", "", (), [])
+OLD_JAX = Engine("older JAX", "jax_loops", (), [])
 ENGINES = {"jit": JIT, "jax": JAX, "old-jax": OLD_JAX, "casadi": CASADI, "torch": TORCH}
 TOLERANCE = 1e-8
 
 
 class Case(NamedTuple):
-    problem: Callable[[Namespace, int], Problem]
+    job: type[loop_jobs.Job]
     size: int
-    bound: Callable[[int], int] | None = None  # by the size, enough passes for its `while_loop`
+    has_while: bool = False
 
 
 CASES = {
-    "lotka-volterra": Case(loop_jobs.lotka_volterra, 1000),
-    "kalman": Case(loop_jobs.kalman, 1000),
-    "hidden-markov": Case(loop_jobs.hidden_markov, 5000),
-    "wave": Case(loop_jobs.wave, 500),
-    "newton": Case(loop_jobs.newton, 50, loop_jobs.newton_bound),
-    "adaptive": Case(loop_jobs.adaptive, 20, loop_jobs.adaptive_bound),
-    "recurrence": Case(loop_jobs.recurrence, 50_000),
-    "branching": Case(loop_jobs.branching_recurrence, 50_000),
+    "lotka-volterra": Case(loop_jobs.LotkaVolterra, 1000),
+    "misfit": Case(loop_jobs.Misfit, 1000),
+    "kalman": Case(loop_jobs.Kalman, 1000),
+    "hidden-markov": Case(loop_jobs.HiddenMarkov, 5000),
+    "wave": Case(loop_jobs.Wave, 500),
+    "newton": Case(loop_jobs.Newton, 50, has_while=True),
+    "adaptive": Case(loop_jobs.Adaptive, 20, has_while=True),
+    "recurrence": Case(loop_jobs.Recurrence, 50_000),
+    "branching": Case(loop_jobs.Branching, 50_000),
 }
 SIZES = {name: case.size for name, case in CASES.items()} | {"lstm": 32}
-EVERYTHING = ["lotka-volterra", "lotka-volterra:100000", *list(SIZES)[1:], "lstm:1000"]
+LONG = {"lotka-volterra": 100_000, "misfit": 100_000, "lstm": 1000}
+EVERYTHING = [f"{job}:{size}" for job in SIZES for size in (SIZES[job], LONG.get(job)) if size]
 
 
-def with_tapegrad(case: Case) -> Problem:
+def with_tapegrad(case: Case) -> tuple[Any, np.ndarray]:
     import tapegrad as tg
 
-    names = Namespace(np, tg.asarray, tg.scan, tg.fori_loop, tg.while_loop, tg.cond, tg.stop_gradient, tg.jacobian)
-    loss, point = case.problem(names, case.size)
-    return tg.jit(tg.value_and_grad(loss)), point
-
-
-def with_jax(case: Case, mode: str) -> Problem:
-    """JAX has no reverse mode through `while_loop`. It can use forward mode, or a scan whose last passes do nothing."""
-    import jax
-    from jax import lax
-
-    jax.config.update("jax_enable_x64", True)
-    jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-
-    def bounded_loop(goes_on: Any, body: Any, start: Any) -> Any:
-        assert case.bound
-        return lax.fori_loop(0, case.bound(case.size), lambda _, x: lax.cond(goes_on(x), body, lambda x: x, x), start)
-
-    while_loop = bounded_loop if mode == "a bounded scan" else lax.while_loop
-    names = Namespace(
-        jax.numpy, jax.numpy.asarray, lax.scan, lax.fori_loop, while_loop, lax.cond, lax.stop_gradient, jax.jacfwd
-    )
-    loss, point = case.problem(names, case.size)
-    if mode == "forward mode":
-        return jax.jit(lambda x: jax.jacfwd(lambda x: (loss(x),) * 2, has_aux=True)(x)[::-1]), point
-    return jax.jit(jax.value_and_grad(loss)), point
+    job = case.job(case.size)
+    return tg.jit(tg.value_and_grad(job.loss)), job.point
 
 
 def gradient(case: Case, engine: Engine, settings: dict[str, Any]) -> Task:
     """From a NumPy array to the loss and its gradient as NumPy arrays, as an optimizer of SciPy's would call it."""
-    if engine.name == CASADI.name:
-        function, point = engine.load().value_and_grad(case.size)
+    if engine.name == JIT.name:
+        function, point = with_tapegrad(case)
     else:
-        function, point = with_tapegrad(case) if engine.name == JIT.name else with_jax(case, settings["mode"])
+        function, point = engine.load().value_and_grad(case.job.__name__, case.size, **settings)
     return Task(lambda x: [np.asarray(y) for y in function(x)], [(point,)], list)
 
 
@@ -92,10 +68,10 @@ def engines_for(job: str, options: argparse.Namespace) -> list[Engine]:
     if job == "lstm":
         engines = [JIT, JAX, TORCH]
     else:
-        modes = ["a bounded scan", "forward mode"] if CASES[job].bound else ["reverse mode"]
-        jax = JAX._replace(packages=("jax",), variants=[{"mode": mode} for mode in modes])
+        modes = ["a bounded scan", "forward mode"] if CASES[job].has_while else ["reverse mode"]
+        jax = Engine(JAX.name, "jax_loops", ("jax",), [{"mode": mode} for mode in modes])
         older = [OLD_JAX._replace(variants=jax.variants, python=options.old_jax)] if options.old_jax else []
-        engines = [JIT, *[CASADI] * (job == "lotka-volterra"), *older, jax]
+        engines = [JIT, *[CASADI] * (job in ("lotka-volterra", "misfit")), *older, jax]
     return [engine for engine in engines if engine.name in {ENGINES[name].name for name in options.engines}]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -36,30 +36,19 @@ def in_every_mode(solve: Callable[[Mode, Mode, Any], Any], start: str) -> dict[s
     return {a + b: functools.partial(call, modes[a], modes[b]) for a in modes for b in modes}
 
 
-class State(NamedTuple):
-    x: Any
-    value: Any
-    slope: Any
-    rate: Any
-    streak: Any
-
-
-def argmin(mode: Mode, function: Function, start: Any) -> Any:
-    """It stops where the gradient is small, or the next step would be."""
+def argmin(mode: Mode, function: Function, x: Any) -> Any:
+    """It starts from `x`, and stops where the gradient is small, or the next step would be."""
     evaluate = mode(function)
-
-    def goes_on(state: State) -> Any:
-        steepness = np.sqrt(np.sum(state.slope**2))
-        return (steepness > TOLERANCE) & (state.rate * steepness > TOLERANCE)
-
-    def attempt(state: State) -> State:
-        x = state.x - state.rate * state.slope
-        value, slope = evaluate(x)
-
-        def accept() -> State:
-            doubles = state.streak + 1 == STREAK
-            return State(x, value, slope, np.where(doubles, 2, 1) * state.rate, (state.streak + 1) % STREAK)
-
-        return tg.cond(value < state.value, accept, lambda: state._replace(rate=state.rate / 2, streak=0))
-
-    return tg.while_loop(goes_on, attempt, State(start, *evaluate(start), FIRST_RATE, 0)).x
+    value, slope = evaluate(x)
+    rate, streak = FIRST_RATE, 0
+    while min(rate, 1) * np.linalg.norm(slope) > TOLERANCE:
+        new = x - rate * slope
+        new_value, new_slope = evaluate(new)
+        if new_value < value:
+            x, value, slope = new, new_value, new_slope
+            streak += 1
+            if streak == STREAK:
+                rate, streak = 2 * rate, 0
+        else:
+            rate, streak = rate / 2, 0
+    return x

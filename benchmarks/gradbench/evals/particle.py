@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-import tapegrad as tg
 from evals.descent import Mode, argmin, in_every_mode
 
 STEP = 0.1
@@ -16,16 +15,9 @@ def miss(mode: Mode, w: Any) -> Any:
     """The square of where the particle crosses the x axis, by Euler's method, with one charge moved down by `w`."""
     charges = np.array([10.0, 10.0]) - w * np.array([0.0, 1.0]), np.array([10.0, 0.0])
     potential = mode(lambda x: sum(np.sum((x - charge) ** 2) ** -0.5 for charge in charges))
-
-    def stays_above(state: Any) -> Any:
-        x, velocity = state
-        return x[1] + STEP * velocity[1] > 0
-
-    def advance(state: Any) -> Any:
-        x, velocity = state
-        return x + STEP * velocity, velocity - STEP * potential(x)[1]
-
-    x, velocity = tg.while_loop(stays_above, advance, (np.array([0.0, 8.0]), np.array([0.75, 0.0])))
+    x, velocity = np.array([0.0, 8.0]), np.array([0.75, 0.0])
+    while x[1] + STEP * velocity[1] > 0:
+        x, velocity = x + STEP * velocity, velocity - STEP * potential(x)[1]
     return (x[0] - x[1] / velocity[1] * velocity[0]) ** 2
 
 
