@@ -60,23 +60,40 @@ class Arithmetic(Elements):
         self._waiting: list[_Job] = []
         self._waiting_outside: set[Element] = set()  # of the scope, where it cannot be computed
         self._inlined = 0
+        self._negated: dict[Element, Element] = {}  # for the result of each negation, its operand
 
     def map(self, op: str, dtype: DType, *operands: np.ndarray, drops_zeros: bool = False) -> np.ndarray:
         """An elementwise op on arrays of one shape. A sum `drops_zeros`: it takes -0.0 + 0.0 to be -0.0."""
+        if op in ("multiply", "divide", "add") and (result := self._without_negation(op, dtype, *operands)) is not None:
+            return result
         job = _Job(op, dtype, operands[0].shape, list(zip(*(x.ravel().tolist() for x in operands))), {})
         results = []
         for task in job.tasks:
             key: Hashable = op, dtype, task
-            while (result := self._known.get(key)) in self._waiting_outside:
+            while (found := self._known.get(key)) in self._waiting_outside:
                 key = (key,)
-            result = result or self._simplified(op, dtype, task, drops_zeros)
-            if result is None:
-                result = job.results[task] = self._known[key] = Element(dtype, home=self._nowhere)
-            results.append(result)
+            found = found or self._simplified(op, dtype, task, drops_zeros)
+            if found is None:
+                found = job.results[task] = self._known[key] = Element(dtype, home=self._nowhere)
+            results.append(found)
+        if op == "negative" and dtype.kind == "f":
+            self._negated |= {x: task[0] for task, x in job.results.items()}
         if job.results:
             is_partial = is_vector_function(op, dtype) and len(job.results) < self.lanes
             self._waiting.append(job) if is_partial or (self._waiting and not self._is_ready(job)) else self._do(job)
         return as_array(results, job.shape)
+
+    def _without_negation(self, op: str, dtype: DType, a: np.ndarray, b: np.ndarray) -> np.ndarray | None:
+        """Puts off a negation until a sum absorbs it: c + (-a)·b is c - a·b, to the last bit, and is one step shorter."""
+        for negated, other in ((b, a), (a, b)):
+            if all(x in self._negated for x in negated.flat):
+                plain = as_array([self._negated[x] for x in negated.flat], negated.shape)
+                if op != "add":
+                    product = self.map(op, dtype, *((other, plain) if negated is b else (plain, other)))
+                    return self.map("negative", dtype, product)
+                if not any(x.is_known for x in other.flat):  # A sum with 0 may need no code at all.
+                    return self.map("subtract", dtype, other, plain)
+        return None
 
     # Waiting
 

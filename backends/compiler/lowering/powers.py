@@ -47,4 +47,7 @@ def _over_product(xp: Any, x: Array, count: float) -> Array:
         return 1 / _product(xp, x, count)
     shrink = 4.0 ** -math.ceil((np.finfo(x.dtype).nmant + 1) / count / 2)
     is_large, one = xp.absolute(x) > 1, xp.full((), 1, x.dtype)
-    return xp.where(is_large, shrink**count, one) / _product(xp, x * xp.where(is_large, shrink, one), count)
+    product = _product(xp, x * xp.where(is_large, shrink, one), math.floor(count))
+    if count % 1:  # The root is slow, so it is shrunk afterwards, and need not wait for the comparison.
+        product = product * xp.where(is_large, math.sqrt(shrink), one) * xp.sqrt(x)
+    return xp.where(is_large, shrink**count, one) / product

@@ -87,6 +87,18 @@ def test_adding_zero_still_clears_the_sign_of_zero():
     assert not np.signbit(run_on_cpu(graph, np.zeros(2))[0]).any()
 
 
+def test_a_negation_that_a_sum_absorbs_changes_no_bit():
+    def function(xp, a, b):
+        return tuple(loop(xp, lambda i, a, b: [-a * b + a, b / -a + -b, -a * -b, -a + 0.0], [], [a, b], count=49))
+
+    numbers = [0.0, -0.0, 1.0, -1.0, 0.1, 1e-320, np.inf]
+    a, b = np.repeat(numbers, 7), np.tile(numbers, 7)
+    graph = graph_of(function, a, b)
+    for got, want in zip(run_on_cpu(graph, a, b), interpret(graph, a, b), strict=True):
+        np.testing.assert_array_equal(got, want)
+        assert (np.signbit(got) == np.signbit(want))[~np.isnan(want)].all()
+
+
 @pytest.mark.parametrize("count", [1, 4, 11])
 def test_functions_that_wait_for_later_passes(count):
     """The same logarithm is wanted before a branch and inside it, and a row depends on a sine."""
