@@ -34,6 +34,8 @@ from tapegrad.backends.compiler.lowering.stencils import shifted_terms
 
 _CHEAP, _LONGEST_REORDERING = {"where", "cast", "add", "subtract", "multiply", *COMPARISONS}, 3
 _LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
+_LARGEST_FOLDED_UPDATE = 64  # elements, since each write makes a whole new constant
+_LARGEST_TURNED = 40  # elements of a matrix
 
 
 class Part(NamedTuple):
@@ -51,8 +53,10 @@ class Builder:
         self._unguided: dict[Node, int] = {}  # of broadcasts alone, so in no order that matters; with their depth
         self.newest: Node | None = None
         self.bounds = Bounds()
+        self.loop_state: set[Node] = set()  # carries, the tests of them that branch, and stacks of those tests
         self._known: dict[Hashable, Node] = {}
         self._forwarder = Forwarder()
+        self._depth = 0  # of the region being built
         self._scratch: dict[tuple[Shape, DType], Strided] = {}  # arrays whose old elements nobody will read
 
     def node(self, op: str, inputs: Sequence[Strided], shape: Shape, dtype: DType, detail: Any = None) -> Strided:
@@ -75,9 +79,11 @@ class Builder:
         """
         around, known, start = (self.checks, self.newest, self._forwarder, self._scratch), len(self._known), _mark()
         self.checks, self._forwarder, self._scratch = {}, Forwarder(), {}
+        self._depth += 1
         try:
             results, checks = build(), self.checks
         finally:
+            self._depth -= 1
             self.checks, self.newest, self._forwarder, self._scratch = around
             made = [self._known.popitem() for _ in range(len(self._known) - known)]
         live, own = ancestors([*(x.node for x in results), *checks], since=start), set()
@@ -183,7 +189,7 @@ class Builder:
         """A cheaper form of an op, mostly for a constant operand. NaN and infinity rule out x·0 and x - x."""
         x, first, last = operands[0], uniform_value(operands[0]), uniform_value(operands[-1])
         if op == "gather":
-            return self._read_back(*operands)
+            return x if x.node.op == "constant" and x.node.size == 1 else self._read_back(*operands)
         if op == "cast" and x.dtype == dtype:
             return x
         if op == "where" and first is not None:
@@ -236,6 +242,11 @@ class Builder:
         a, b, shape = a.broadcast((*batch, rows, inner)), b.broadcast((*batch, inner, columns)), (*batch, rows, columns)
         if a.dtype.kind != "f" or min(rows, inner, columns) <= 1:
             # With no matrix to reuse, a product is a sum of multiples, which fuses with its neighbours.
+            if rows == 1 < columns:
+                b = self._along_rows(b)
+            elif columns == 1 < rows:
+                turned = [*range(len(batch)), -1, -2]
+                a = self._along_rows(a.pick(turned)).pick(turned)
             pair = [self.reshape(a, (*a.shape, 1)), self.reshape(b, (*batch, 1, inner, columns))]
             terms = self.map("multiply", pair, a.dtype)
             return self.reshape(self.reduce("sum", terms, (len(batch) + 1,)), shape)
@@ -245,6 +256,13 @@ class Builder:
         product = self.node("matmul", operands, (*operands[0].shape[:-1], columns), a.dtype)
         return self.reshape(product, shape)
 
+    def _along_rows(self, x: Strided) -> Strided:
+        """In a loop, a tiny matrix whose rows are contiguous, so that a sum of their multiples needs no shuffling.
+
+        The copy leaves the loop if the matrix does not change. If it does, it stays in registers and costs nothing.
+        """
+        return self.copy(x) if self._depth and x.size <= _LARGEST_TURNED and x.strides[-1] > 1 else x
+
     def update(self, op: str, base: Strided, place: Strided, value: Strided, offsets: Strided | None) -> Strided:
         """`base` with `value` written at `place`, a view that is laid out as if `base` were dense."""
         if place.size == 0:
@@ -252,6 +270,8 @@ class Builder:
         value = self._forwarded(value)
         if op == "set" and offsets is None and place.fills(base.size):
             return self.reshape(value, base.shape)
+        if offsets is None and base.size <= _LARGEST_FOLDED_UPDATE and base.node.op == value.node.op == "constant":
+            return self.constant(_updated(op, base, place, value))
         axes = long_axes(place.shape) if offsets else _memory_order([place], long_axes(place.shape))
         operands = [self._reordered(x.broadcast(place.shape).pick(axes)) for x in (value, offsets) if x is not None]
         detail = (place.pick(axes).strides, place.offset)
@@ -302,3 +322,12 @@ def _evaluate(op: str, operands: Sequence[Strided], dtype: DType) -> np.ndarray:
             return NUMPY.special(values[0], op)
         result = values[0] if op == "cast" else getattr(NUMPY, op)(*values)
         return np.asarray(result).astype(dtype)
+
+
+def _updated(op: str, base: Strided, place: Strided, value: Strided) -> np.ndarray:
+    array = np.array(constant_value(base), order="C")
+    strides = [stride * array.itemsize for stride in place.strides]
+    part = np.ndarray(place.shape, array.dtype, array, place.offset * array.itemsize, strides)
+    with np.errstate(all="ignore"):
+        part[...] = constant_value(value) if op == "set" else part + constant_value(value)
+    return array

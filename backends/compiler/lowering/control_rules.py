@@ -37,6 +37,7 @@ _FALLIBLE = {"host", "check", *CONTROL}
 _MOST_PASSES = 2**62
 _TRIFLES = {"add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum", "where", "cast", *COMPARISONS}
 _MOST_TRIFLES, _MOST_SELECTED = 24, 4  # elements
+_MOST_SEARCHED = 32  # nodes between a condition and a carry
 
 
 def _dense(node: Node, shape: Shape) -> Strided:
@@ -120,7 +121,11 @@ class _Loop:
         return self.inputs[-1].view
 
     def carry(self, first: Strided) -> Strided:
-        return self._bind(first, first.shape, first.dtype) if first.size else first
+        if not first.size:
+            return first
+        current = self._bind(first, first.shape, first.dtype)
+        self.builder.loop_state.add(current.node)
+        return current
 
     def row(self, stack: Strided, kind: Type) -> Strided:
         """The row at the loop's position, as it lies in the stack."""
@@ -194,6 +199,7 @@ def lower_loop(walker: Walker, equation: Equation, operands: Sequence[Strided], 
         loop = _Loop(builder, looping, operands[0] if start else builder.full((), 0, INT64))
         taken.extend(map(loop.carry, firsts))
         rows = [loop.row(stack, x.type) for stack, x in zip(stacks, body.inputs[1 + count :])]
+        builder.loop_state.update(x.node for x, stack in zip(rows, stacks) if stack.node in builder.loop_state)
         builder.newest = loop.position.node
         return walker.call(body, [loop.position, *taken, *rows])
 
@@ -215,12 +221,14 @@ def lower_loop(walker: Walker, equation: Equation, operands: Sequence[Strided], 
         builder.checks[node] = None
 
     results, unread = [], iter(row_slots)
-    for x in equation.results[count:]:
+    for x, row in zip(equation.results[count:], part.results[count:]):
         shape, dtype = x.type if loop.is_fixed else ((), INT64)
         is_stored = math.prod(x.type.shape[1:]) > 0
         results.append(
             _result(builder, node, next(unread), shape, dtype) if is_stored else builder.full(shape, 0, dtype)
         )
+        if is_stored and dtype == BOOL and row.node in builder.loop_state:  # The gradient will make the same choices.
+            builder.loop_state.add(results[-1].node)
     return [*(_result(builder, node, x.node.detail, x.shape, x.dtype) if x.size else x for x in taken), *results]
 
 
@@ -237,6 +245,20 @@ def _is_trifling(parts: Sequence[Part], results: Sequence[Strided]) -> bool:
     )
 
 
+def _is_correction(builder: Builder, condition: Strided, parts: Sequence[Part]) -> bool:
+    """Whether just one side does anything, on a test of a loop's own state, as in `if height < 0: speed = -speed`.
+
+    The processor mostly guesses such a test right, and goes on. To select, every pass would have to wait for it.
+    """
+    if all(part.nodes for part in parts) or not any(part.nodes for part in parts):
+        return False
+    behind = [condition.node]
+    for node in itertools.islice(behind, _MOST_SEARCHED):
+        if node.op != "gather":  # Data are hard to guess, whatever their index is.
+            behind += [x.node for x in node.inputs if x.node not in behind]
+    return not builder.loop_state.isdisjoint(behind)
+
+
 def lower_branch(walker: Walker, equation: Equation, operands: Sequence[Strided]) -> list[Strided]:
     """A result that a side gets by writing into an array, or by leaving it alone, is made in that array's place."""
     builder, (condition,) = walker.builder, operands
@@ -248,7 +270,9 @@ def lower_branch(walker: Walker, equation: Equation, operands: Sequence[Strided]
     ]
     pairs = list(zip(*(part.results for part in parts)))
     differing = [pair for pair in dict.fromkeys(pairs) if pair[0].size and pair[0] != pair[1]]
-    if _is_trifling(parts, [x for x, _ in differing]):
+    if _is_correction(builder, condition, parts):
+        builder.loop_state.add(condition.node)
+    elif _is_trifling(parts, [x for x, _ in differing]):
         return [builder.map("where", [condition, *x], x[0].dtype) if x in differing else x[0] for x in pairs]
     captures = _captures(parts, [x for pair in differing for x in pair])
     inputs = [Node("input", (), (), BOOL), *captures]

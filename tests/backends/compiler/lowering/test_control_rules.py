@@ -66,6 +66,43 @@ class TestHoisting:
         assert not inside(function, LARGE[:2], YES) and not inside(function, LARGE[:2], ~YES)
         assert inside(function, LARGE, YES)
 
+    @pytest.mark.parametrize(
+        ("choose", "branches"),
+        [
+            (lambda xp, y, x: branch(xp, y + x < 0, lambda: [-y], lambda: [y]), 1),
+            (lambda xp, y, x: branch(xp, x < 0, lambda: [-y], lambda: [y]), 0),
+            (lambda xp, y, x: branch(xp, y < 0, lambda: [-y], lambda: [y - x]), 0),
+            (lambda xp, y, x: branch(xp, y < x, lambda: [x], lambda: [y]), 0),
+        ],
+        ids=["a correction", "a test of data", "two sides", "a maximum"],
+    )
+    def test_of_the_trifles_in_a_loop_only_a_correction_of_its_state_stays_a_branch(self, choose, branches):
+        def function(xp, xs):
+            return loop(xp, lambda i, y, x: choose(xp, y, x), [xs[0]], [xs], count=len(LARGE))
+
+        assert [x.kind for x in inside(function, np.cos(LARGE))].count("branch") == branches
+
+    def test_a_loop_that_repeats_the_corrections_of_another_branches_too(self):
+        def function(xp, x):
+            def forward(i, y):
+                is_low = y < 0
+                return [branch(xp, is_low, lambda: [-y], lambda: [y])[0] - 1, is_low]
+
+            y, choices = loop(xp, forward, [x], count=9)
+            return loop(xp, lambda i, g, c: branch(xp, c, lambda: [-g], lambda: [g]), [y], [choices], count=9)
+
+        assert [x.kind for x in inside(function, np.array(2.5))].count("branch") == 2
+
+    @pytest.mark.parametrize(
+        "product", [lambda xp, a, v: xp.matmul(a, v), lambda xp, a, v: xp.matmul(v, xp.transpose(a, (1, 0)))]
+    )
+    def test_a_tiny_matrix_is_turned_before_the_loop_so_that_its_product_sums_whole_vectors(self, product):
+        def function(xp, a, v):
+            return loop(xp, lambda i, v: [product(xp, a, v)], [v], count=3)
+
+        kernels = planned(function, LARGE[:25].reshape(5, 5), LARGE[:5]).kernels
+        assert [x.points for x in kernels if x.is_copy].count(25) == 1
+
     @pytest.mark.parametrize("count", [0, Count.WHILE])
     def test_no_check_fires_in_a_loop_that_makes_no_pass(self, count):
         def function(xp, x, flag, index):
