@@ -11,20 +11,23 @@ def simplify(graph: Graph, device: str = "cpu") -> Graph:
         return graph
     from tapegrad.backends.compiler.simplify.dead_code import remove_dead_code
     from tapegrad.backends.compiler.simplify.inlining import inline_composites
+    from tapegrad.backends.compiler.simplify.joined_branches import merge_branches
     from tapegrad.backends.compiler.simplify.known_paths import follow_known_paths
     from tapegrad.backends.compiler.simplify.lifting import lift_products
     from tapegrad.backends.compiler.simplify.merging import merge_loops
+    from tapegrad.backends.compiler.simplify.recent_rows import carry_recent_rows
     from tapegrad.backends.compiler.simplify.redundancy import remove_redundancy
     from tapegrad.backends.compiler.simplify.shifts import fuse_shifts
     from tapegrad.backends.compiler.simplify.sinking import sink_products
 
     graph = follow_known_paths(remove_dead_code(inline_composites(graph)))
-    graph = remove_dead_code(remove_redundancy(graph))
+    graph = remove_dead_code(remove_redundancy(merge_branches(graph)))
     while (merged := merge_loops(graph)) is not graph:
         graph = remove_dead_code(remove_redundancy(merged))
     if (moved := sink_products(lift_products(graph))) is not graph:
         graph = remove_dead_code(remove_redundancy(moved))  # which clears away what the products left behind
-    return fuse_shifts(graph) if device == "cpu" else graph  # on a GPU, each edge would take a kernel
+    # On a GPU, each edge and each window would take a kernel.
+    return fuse_shifts(carry_recent_rows(graph)) if device == "cpu" else graph
 
 
 def _has_control_flow(graph: Graph) -> bool:

@@ -288,10 +288,11 @@ def test_under_vmap_a_write_by_index_and_its_gradient_touch_only_their_row():
         return u
 
     eager = tg.vmap(tg.grad(lambda u: tg.fori_loop(0, 4, write, u).sum()))
-    compiled, batch = tg.jit(eager), np.stack([ROWS, ROWS / 2])
+    rows = np.tile(ROWS, 4)  # too wide to be carried in registers
+    compiled, batch = tg.jit(eager), np.stack([rows, rows / 2])
     assert_alike(compiled(batch), eager(batch))
     bodies = [x.regions[0] for x in simplify(compiled.programs[0].graph).equations if x.primitive == LOOP]
-    large = {x.primitive for body in bodies for x in body.equations if x.results[0].type.size >= ROWS.size}
+    large = {x.primitive for body in bodies for x in body.equations if x.results[0].type.size >= rows.size}
     assert large == {"setitem", "add_at"}
 
 

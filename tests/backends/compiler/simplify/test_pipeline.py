@@ -9,6 +9,7 @@ from tangles import BLEND, Tangle, after, outline
 from tapegrad.backends.compiler.simplify.dead_code import remove_dead_code
 from tapegrad.backends.compiler.simplify.inlining import inline_composites
 from tapegrad.backends.compiler.simplify.known_paths import follow_known_paths
+from tapegrad.backends.compiler.simplify.merging import merge_branches
 from tapegrad.backends.compiler.simplify.pipeline import simplify
 from tapegrad.backends.compiler.simplify.redundancy import remove_redundancy
 
@@ -18,7 +19,7 @@ def test_a_random_graph_keeps_its_meaning(seed):
     tangle = Tangle(seed)
     after(simplify, tangle.graph, *tangle.inputs)
     flat = after(inline_composites, tangle.graph, *tangle.inputs)
-    for step in (remove_dead_code, follow_known_paths, remove_redundancy):
+    for step in (remove_dead_code, follow_known_paths, merge_branches, remove_redundancy):
         after(step, flat, *tangle.inputs)
 
 
