@@ -29,19 +29,20 @@ TOLERANCE = 1e-8
 class Case(NamedTuple):
     job: type[loop_jobs.Job]
     size: int
-    has_while: bool = False
+    modes: tuple[str, ...] = ("reverse mode",)  # that are worth trying with JAX
 
 
+OF_WHILE, OF_SCALARS = ("a bounded scan", "forward mode"), ("reverse mode", "an unrolled scan")
 CASES = {
     "lotka-volterra": Case(loop_jobs.LotkaVolterra, 1000),
     "misfit": Case(loop_jobs.Misfit, 1000),
     "kalman": Case(loop_jobs.Kalman, 1000),
     "hidden-markov": Case(loop_jobs.HiddenMarkov, 5000),
     "wave": Case(loop_jobs.Wave, 500),
-    "newton": Case(loop_jobs.Newton, 50, has_while=True),
-    "adaptive": Case(loop_jobs.Adaptive, 20, has_while=True),
-    "recurrence": Case(loop_jobs.Recurrence, 50_000),
-    "branching": Case(loop_jobs.Branching, 50_000),
+    "newton": Case(loop_jobs.Newton, 50, OF_WHILE),
+    "adaptive": Case(loop_jobs.Adaptive, 20, OF_WHILE),
+    "recurrence": Case(loop_jobs.Recurrence, 50_000, OF_SCALARS),
+    "branching": Case(loop_jobs.Branching, 50_000, OF_SCALARS),
 }
 SIZES = {name: case.size for name, case in CASES.items()} | {"lstm": 32}
 LONG = {"lotka-volterra": 100_000, "misfit": 100_000, "lstm": 1000}
@@ -68,8 +69,7 @@ def engines_for(job: str, options: argparse.Namespace) -> list[Engine]:
     if job == "lstm":
         engines = [JIT, JAX, TORCH]
     else:
-        modes = ["a bounded scan", "forward mode"] if CASES[job].has_while else ["reverse mode"]
-        jax = Engine(JAX.name, "jax_loops", ("jax",), [{"mode": mode} for mode in modes])
+        jax = Engine(JAX.name, "jax_loops", ("jax",), [{"mode": mode} for mode in CASES[job].modes])
         older = [OLD_JAX._replace(variants=jax.variants, python=options.old_jax)] if options.old_jax else []
         engines = [JIT, *[CASADI] * (job in ("lotka-volterra", "misfit")), *older, jax]
     return [engine for engine in engines if engine.name in {ENGINES[name].name for name in options.engines}]

@@ -108,9 +108,13 @@ class Adaptive(loop_jobs.Adaptive):
 class Recurrence(loop_jobs.Recurrence):
     xp = jnp
 
-    def loss(self, parameters: Any) -> Any:
+    def loss(self, parameters: Any, unroll: int = 1) -> Any:
         numbers = tuple(parameters)
-        (_, total), _ = lax.scan(lambda state, x: (self.update(numbers, *state, x), None), (1.0, 0.0), self.returns)
+
+        def update(state: Any, change: Any) -> Any:
+            return self.update(numbers, *state, change), None
+
+        (_, total), _ = lax.scan(update, (1.0, 0.0), self.returns, unroll=unroll)
         return total / 2
 
 
@@ -127,5 +131,5 @@ def value_and_grad(name: str, size: int, mode: str) -> tuple[Callable[[Any], Any
     job = globals()[name](size)
     if mode == "forward mode":
         return jax.jit(lambda x: jax.jacfwd(lambda x: (job.loss(x),) * 2, has_aux=True)(x)[::-1]), job.point
-    loss = functools.partial(job.loss, is_bounded=True) if mode == "a bounded scan" else job.loss
-    return jax.jit(jax.value_and_grad(loss)), job.point
+    options = {"reverse mode": {}, "a bounded scan": {"is_bounded": True}, "an unrolled scan": {"unroll": 2}}[mode]
+    return jax.jit(jax.value_and_grad(functools.partial(job.loss, **options))), job.point
