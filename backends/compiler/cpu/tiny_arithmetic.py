@@ -84,7 +84,7 @@ class Arithmetic(Elements):
         return as_array(results, job.shape)
 
     def _without_negation(self, op: str, dtype: DType, a: np.ndarray, b: np.ndarray) -> np.ndarray | None:
-        """Puts off a negation until a sum absorbs it: c + (-a)·b is c - a·b, to the last bit, and is one step shorter."""
+        """Puts off a negation until a sum absorbs it: c + (-a)·b is c - a·b to the last bit, and takes less time."""
         for negated, other in ((b, a), (a, b)):
             if all(x in self._negated for x in negated.flat):
                 plain = as_array([self._negated[x] for x in negated.flat], negated.shape)

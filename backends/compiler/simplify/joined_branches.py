@@ -1,7 +1,7 @@
 """Makes one branch of two in a row that are sure to go the same way.
 
-A `return`, `break` or `continue` inside an `if` gives such a pair: the first branch sets a flag, and the second skips the
-rest of the block if the flag is set.
+A `return`, `break` or `continue` inside an `if` gives such a pair: the first branch sets a flag, and the second skips
+the rest of the block if the flag is set.
 """
 
 from __future__ import annotations
