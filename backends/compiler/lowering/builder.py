@@ -270,7 +270,8 @@ class Builder:
         value = self._forwarded(value)
         if op == "set" and offsets is None and place.fills(base.size):
             return self.reshape(value, base.shape)
-        if offsets is None and base.size <= _LARGEST_FOLDED_UPDATE and base.node.op == value.node.op == "constant":
+        is_known = offsets is None and base.node.op == value.node.op == "constant"
+        if is_known and self._depth and base.size <= _LARGEST_FOLDED_UPDATE:  # or every pass would read it, as a mask
             return self.constant(_updated(op, base, place, value))
         axes = long_axes(place.shape) if offsets else _memory_order([place], long_axes(place.shape))
         operands = [self._reordered(x.broadcast(place.shape).pick(axes)) for x in (value, offsets) if x is not None]

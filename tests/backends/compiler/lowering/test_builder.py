@@ -18,15 +18,6 @@ def test_constants_fold_and_identities_vanish():
     assert ops(nodes_of(lambda xp, x: (x * xp.exp(xp.full((8,), 0, x.dtype))) ** 2 / 1, MATRIX)) == ["multiply"]
 
 
-def test_writes_of_constants_to_a_small_constant_fold():
-    def function(xp, x):
-        weights = xp.setitem(xp.full((8,), 1, x.dtype), 5.0, (slice(None, None, -3),))
-        return x * xp.add_at(weights, 2.0, (slice(1, 3),))
-
-    assert ops(nodes_of(function, VECTOR)) == ["multiply"]
-    np.testing.assert_array_equal(run_on_cpu(graph_of(function, VECTOR), VECTOR)[0], VECTOR * [1, 7, 3, 1, 5, 1, 1, 5])
-
-
 def test_any_row_of_one_number_repeated_is_that_number_but_its_index_is_checked():
     def function(xp, x, index):
         return x * xp.getitem(xp.full((9, 8), 1, x.dtype), (index,))

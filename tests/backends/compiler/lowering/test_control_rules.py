@@ -82,6 +82,16 @@ class TestHoisting:
 
         assert [x.kind for x in inside(function, np.cos(LARGE))].count("branch") == branches
 
+    def test_writes_of_constants_to_a_small_constant_fold(self):
+        def function(xp, x):
+            def body(i, y):
+                weights = xp.setitem(xp.full((8,), 1, x.dtype), 5.0, (slice(None, None, -3),))
+                return [y * xp.add_at(weights, 2.0, (slice(1, 3),))]
+
+            return loop(xp, body, [x], count=2)
+
+        assert "add_to" not in words(planned(function, LARGE[:8]).all_kernels())
+
     def test_a_loop_that_repeats_the_corrections_of_another_branches_too(self):
         def function(xp, x):
             def forward(i, y):
