@@ -66,7 +66,7 @@ class Job:
     def launches(self) -> int | None:
         """How many kernels and cuBLAS calls there are in tapegrad's compiled step on the GPU."""
         programs = [getattr(x.executable, "program", None) for x in getattr(self.task.step, "programs", [])]
-        return len(programs[0].steps) if programs and programs[0] else None
+        return sum(type(x).__name__ != "Report" for x in programs[0].steps) if programs and programs[0] else None
 
     def begin(self) -> tuple[float, list[np.ndarray]]:
         """The first call's seconds, and the first results."""

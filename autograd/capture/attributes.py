@@ -14,9 +14,8 @@ import numpy as np
 from tapegrad.autograd.capture import purity, traced_numbers
 from tapegrad.autograd.capture.lessons import learn
 from tapegrad.autograd.capture.places import Attribute, Place, own_attributes
-from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_traced
+from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_labelled, is_traced
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.interop.pandas_labels import is_pandas
 from tapegrad.autograd.jit.origins import is_core, is_ours
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.recording.operands import Proxy
@@ -73,7 +72,7 @@ def _get(interpreter: Interpreter, holder: Any, name: str) -> Any:
         return (
             getattr(holder, name) if member is MISSING else _bound(interpreter, member, receiver, holder.__self_class__)
         )
-    if is_a(holder, np.ndarray) or (is_pandas(holder) and not is_a(holder, Proxy)):
+    if is_a(holder, np.ndarray) or (is_labelled(holder) and not is_a(holder, Proxy)):
         return _of_array(interpreter, holder, name)
     if is_a(holder, _FIXED) or (
         is_core(kind)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
-import functools
 import importlib.util
 import operator
 import sys
@@ -43,7 +42,6 @@ from tapegrad.autograd.core.context import attaching, current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.guesses import Misjudged
-from tapegrad.autograd.jit.origins import is_core
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.refusals import place
 from tapegrad.autograd.jit.trace import StandIn, Trace
@@ -166,12 +164,7 @@ class Interpreter:
         if is_for_the_user(error):
             error = error.stop if type(error) is Stopped else error
             return self.decide(self.call(leave, type(error), error, error.__traceback__))
-        if (
-            (not is_a(leave, Late) and purity.is_seen_into(getattr(leave, "__self__", None)))
-            or is_core(type(leave))
-            or purity.is_plumbing(leave, False)
-            or type(leave) is functools.partial
-        ):
+        if purity.is_seen_into(purity.receiver_of(leave)) or purity.is_plumbing(leave, False):
             with contextlib.suppress(BaseException):  # the trace is given up, but a mode such as `no_grad` must end
                 self.call(leave, None, None, None)
         return False

@@ -17,9 +17,8 @@ from tapegrad.autograd.capture import attributes, purity, python_arithmetic, run
 from tapegrad.autograd.capture.effects import leaves_within
 from tapegrad.autograd.capture.forms import Species
 from tapegrad.autograd.capture.survey import guard_all
-from tapegrad.autograd.capture.values import ATOMS, Late, Method, is_a, is_traced, leaves
+from tapegrad.autograd.capture.values import ATOMS, Late, Method, is_a, is_labelled, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.interop.pandas_labels import is_pandas
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.origins import is_core, is_ours
 from tapegrad.autograd.jit.proxies import Plain
@@ -102,7 +101,7 @@ def prepared(
             return x
         kind = type(x) if trees.children(x) is not None else dict if is_a(x, dict) else list
         return trees.rebuild(kind, [key for key, _ in pairs], parts)
-    if is_pandas(x):
+    if is_labelled(x):
         if x in outside:
             outside.pin(x)
     elif not is_trusted:
@@ -204,7 +203,7 @@ def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kw
             else args
         )
         return as_text(interpreter, function, *args, **kwargs)
-    if is_a(receiver, np.ndarray) or is_pandas(receiver):
+    if is_a(receiver, np.ndarray) or is_labelled(receiver):
         return call_pure(interpreter, Method(name), (receiver, *args), kwargs)
     if (result := _of_stacked(interpreter, function, args, kwargs)) is not NotImplemented:
         return result

@@ -11,9 +11,8 @@ import numpy as np
 
 from tapegrad.autograd.capture import attributes, purity, python_arithmetic, subscripts
 from tapegrad.autograd.capture.traced_numbers import as_number, is_python_number, is_traced_number, settled
-from tapegrad.autograd.capture.values import ATOMS, Late, is_a, is_traced
+from tapegrad.autograd.capture.values import ATOMS, Late, is_a, is_labelled, is_traced
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.interop.pandas_labels import is_pandas
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.origins import is_core
 from tapegrad.autograd.jit.proxies import Data, Plain
@@ -101,8 +100,9 @@ def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, .
             parts = [interpreter.contents(x) if is_a(x, (list, tuple)) else operator.index(x) for x in operands]
             return interpreter.outside.born(function(*parts))
     known = (*ATOMS, *purity.CONTAINERS, tuple, frozenset, np.ndarray, Tensor, type)
+    known += tuple([type(x) for x in operands if hasattr(type(x), "__array__") and any(map(is_traced, operands))])
     if not all(
-        is_a(x, known) or is_core(type(x)) or is_pandas(x) or purity.is_pure(type(x)) or type(x) is Late
+        is_a(x, known) or is_core(type(x)) or is_labelled(x) or purity.is_pure(type(x)) or type(x) is Late
         for x in operands
     ):
         return interpreter.call_opaque(function, *operands)
@@ -150,7 +150,7 @@ def truth(interpreter: Interpreter, x: Any) -> Any:
     if (
         x in outside
         and has_a_say
-        and not (is_a(x, (Tensor, tuple, frozenset, type)) or is_pandas(x) or purity.is_pure(type(x)))
+        and not (is_a(x, (Tensor, tuple, frozenset, type)) or is_labelled(x) or purity.is_pure(type(x)))
     ):
         return truth(interpreter, interpreter.call_opaque(bool, x))
     return bool(x)

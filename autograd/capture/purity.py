@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.capture.values import ATOMS, is_a
-from tapegrad.autograd.interop.pandas_labels import is_pandas
+from tapegrad.autograd.capture.values import ATOMS, is_a, is_labelled
 from tapegrad.autograd.jit.origins import is_foreign
 
 CONTAINERS = (
@@ -89,7 +88,7 @@ def is_pure(function: Any) -> bool:
     if is_dispatcher(function):
         return False
     if receiver is not None and not is_a(receiver, (types.ModuleType, type)):
-        if is_pandas(receiver):
+        if is_labelled(receiver):
             return name not in IMPURE_PANDAS
         return is_a(
             receiver, (*ATOMS, *CONTAINERS, tuple, frozenset, slice, np.ndarray, np.errstate)

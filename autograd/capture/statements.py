@@ -18,7 +18,8 @@ from tapegrad.autograd.capture.frames import BREAK, CONTINUE, EXITS, RESULT, RET
 from tapegrad.autograd.capture.looping import run_for, run_while
 from tapegrad.autograd.capture.patterns import matches
 from tapegrad.autograd.capture.tracebacks import Stopped, is_for_the_user
-from tapegrad.autograd.capture.values import MISSING
+from tapegrad.autograd.capture.values import MISSING, is_a
+from tapegrad.autograd.recording.scopes import Scope
 
 Run = Iterable[Any]
 _LEAVING = (ast.Raise, ast.Return, ast.Continue, ast.Break)
@@ -184,7 +185,9 @@ class Statements(Expressions):
             yield from self._handled(node)
         except BaseException as error:
             if is_for_the_user(error):
+                site = self.frame.site
                 yield from self._finally(node.finalbody)
+                self.frame.site = site
                 if any(self.frame.exit(name) is True for name in EXITS):
                     return
             raise
@@ -228,6 +231,12 @@ class Statements(Expressions):
             return
         item = node.items[start]
         manager = self.value(item.context_expr)
+        if is_a(manager, Scope):  # a mode such as `no_grad`, which must end even if the trace is given up
+            with manager:
+                if item.optional_vars:
+                    self.assign(item.optional_vars, None)
+                yield from self.With(node, start + 1)
+            return
         leave = attributes.special(self.at(node), manager, "__exit__")
         entered = self.at(item.context_expr).call(attributes.special(self.interpreter, manager, "__enter__"))
         try:
@@ -235,7 +244,9 @@ class Statements(Expressions):
                 self.assign(item.optional_vars, entered)
             yield from self.With(node, start + 1)
         except BaseException as error:
+            site = self.frame.site
             if not self.at(item).leave_with(leave, error):
+                self.frame.site = site
                 raise
         else:
             self.at(item).statement = item

@@ -17,9 +17,8 @@ from tapegrad.autograd.capture.moving_slices import narrowed
 from tapegrad.autograd.capture.places import Place
 from tapegrad.autograd.capture.selections import Selected
 from tapegrad.autograd.capture.traced_numbers import as_number, is_traced_number
-from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_traced, leaves
+from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_labelled, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.interop.pandas_labels import is_pandas
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.jit.trace import StandIn
@@ -100,7 +99,7 @@ def get(interpreter: Interpreter, holder: Any, key: Any) -> Any:
         return of_sequence(interpreter, holder, key)
     if (
         is_a(holder, (*ATOMS, *purity.CONTAINERS, np.ndarray, type))
-        or is_pandas(holder)
+        or is_labelled(holder)
         or (holder not in outside and purity.is_pure(type(holder)))
     ):
         return interpreter.call_pure(operator.getitem, (holder, key), {})
@@ -264,7 +263,7 @@ def put(interpreter: Interpreter, holder: Any, key: Any, value: Any) -> None:
         interpreter.outside.store(_place(interpreter, holder, range(len(holder))[index]), value)
     elif is_a(holder, purity.CONTAINERS):
         call_method(interpreter, getattr(holder, f"__{function.__name__}__"), given, {})
-    elif is_pandas(holder) and holder not in interpreter.outside and not interpreter.outside.regions:
+    elif is_labelled(holder) and holder not in interpreter.outside and not interpreter.outside.regions:
         function(holder, *[interpreter.prepared(x, False) for x in given])
     else:
         interpreter.call_opaque(function, holder, *given)
@@ -336,7 +335,7 @@ def length(interpreter: Interpreter, x: Any) -> Any:
         outside.guard_layout(x)
     elif is_a(x, dict) and outside.has_stores(x):
         outside.guard_keys(x)
-    elif is_a(x, purity.CONTAINERS) or is_pandas(x):
+    elif is_a(x, purity.CONTAINERS) or is_labelled(x):
         return outside.length(x, is_growing=bool(more)) + more
     else:
         return interpreter.call_opaque(len, x)

@@ -12,16 +12,15 @@ import dis
 import functools
 import types
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from tapegrad.autograd.capture import purity
 from tapegrad.autograd.capture.places import Attribute, Place, Variable, own_attributes
 from tapegrad.autograd.capture.syntax import nested_code
-from tapegrad.autograd.capture.values import ATOMS, MISSING, is_a
+from tapegrad.autograd.capture.values import ATOMS, MISSING, is_a, is_labelled
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.interop.pandas_labels import is_pandas
 from tapegrad.autograd.jit.origins import is_core, is_foreign, is_ours
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.trace import StandIn
@@ -130,7 +129,7 @@ class _Survey:
             self._tests_types |= not is_generated and not _TYPE_TESTS.isdisjoint(code.co_names)
         return steps
 
-    def _refuse(self, path: str) -> None:
+    def _refuse(self, path: str) -> NoReturn:
         raise TraceError(f"{self._why}, and it uses `{path}`, which may give something else on each call; {_REMEDY}")
 
     def _hold(self, place: Place) -> Any:
@@ -170,7 +169,7 @@ class _Survey:
                 ),
                 path,
             )
-        elif is_a(x, np.ndarray) or is_pandas(x):
+        elif is_a(x, np.ndarray) or is_labelled(x):
             self._copies.append((x, x.copy(), path))
             if x in self._outside:
                 self._outside.pin(x)
@@ -229,8 +228,12 @@ class _Survey:
                     if name in ("globals", "locals"):
                         self._refuse(name)
             for step in (x for x in steps if x.opname == "IMPORT_NAME"):
-                self.visit(self._interpreter.imported(step.argval, function.__globals__, ["*"], 0), step.argval)
-                self.visit(self._interpreter.imported(step.argval, function.__globals__, [], 0), step.argval)
+                for wanted in (["*"], []):  # the module itself, and its package
+                    try:
+                        module = self._interpreter.imported(step.argval, function.__globals__, wanted, 0)
+                    except (ImportError, ValueError):
+                        self._refuse(f"import {step.argval}")
+                    self.visit(module, step.argval)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             self._hold(Variable(outside.note(cell, name) if is_outside else cell, name))
         if is_outside and not is_library:
@@ -257,7 +260,7 @@ class _Survey:
                 f"{self._why}, and it may test the type of an array, for which it gets a stand-in; {_REMEDY}"
             )
         for name in (
-            self._users_names.intersection(purity.IMPURE_PANDAS) if any(map(is_pandas, self._seen.values())) else ()
+            self._users_names.intersection(purity.IMPURE_PANDAS) if any(map(is_labelled, self._seen.values())) else ()
         ):
             self._refuse(name)
         known = [x for x in self._seen.values() if is_a(x, Tensor)]
@@ -353,9 +356,10 @@ def is_ours_function(x: Any) -> bool:
 
 def _restored(x: Any, before: Any) -> bool:
     """Gives a container or an array its old contents. Returns whether it had others."""
-    if is_pandas(x):
+    if is_labelled(x):
         has_changed = not x.equals(before)
-        x._update_inplace(before) if has_changed else None
+        if has_changed:
+            vars(x).update(vars(before))
     elif is_a(x, np.ndarray):
         has_changed = x.tobytes() != before.tobytes()
         np.copyto(x, before) if has_changed else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.interop.pandas_labels import is_pandas
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.backends.arrays.batches import Batched
@@ -43,6 +45,12 @@ def is_a(x: Any, kinds: Any) -> bool:
 def is_traced(x: Any) -> bool:
     """Whether its values are known only once the program runs. A `Live` number is known before that."""
     return is_a(x, (Tensor, Proxy, Symbol, Batched)) and not is_a(x, Live)
+
+
+def is_labelled(x: Any) -> bool:
+    """Whether it is one of pandas's tables or xarray's, which are guarded by their values, as arrays are."""
+    xarray = sys.modules.get("xarray")
+    return is_pandas(x) or (xarray is not None and is_a(x, xarray.DataArray))
 
 
 @dataclass(eq=False)

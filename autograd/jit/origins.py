@@ -9,7 +9,7 @@ import types
 from typing import Any
 
 _WELL_KNOWN = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "sklearn", "matplotlib", "pytest", "tqdm"}
-_WELL_KNOWN |= {"cupy", "mpi4py", "torch", "jax", "sympy", "IPython", "ipykernel", "wandb", "tensorboardX"}
+_WELL_KNOWN |= {"cupy", "mpi4py", "torch", "jax", "sympy", "IPython", "ipykernel", "wandb", "tensorboardX", "xarray"}
 
 
 def _package(thing: Any) -> str:

@@ -136,7 +136,6 @@ def test_links_and_permissions_are_kept(path, tmp_path):
         (lambda path: tg.save(path, {}), r"tg\.save\(state, path\)"),
         (lambda path: tg.save({}, path / "inner"), "folder does not exist"),
         (lambda path: tg.save({}, path.parent), "is a folder"),
-        (lambda path: tg.jit(lambda: tg.save({}, "never"))(), "outside the jitted"),
         (lambda path: tg.load(path), "state.safetensors"),
     ],
 )

@@ -70,11 +70,12 @@ def test_a_hook_reads_current_values_and_writes_tensors(mode):
 
 
 @pytest.mark.parametrize("register", ["register_forward_hook", "register_full_backward_hook"])
-def test_jit_refuses_a_hook_that_would_run_only_once(register):
+def test_under_jit_a_hook_runs_on_every_call(register):
     layer, seen = doubler(), []
     getattr(layer, register)(lambda *args: seen.append(1))
-    with pytest.raises(tg.TraceError, match="seen"):
-        tg.jit(lambda x: slope(layer, x))(tg.ones(1))
+    jitted = tg.jit(lambda x: slope(layer, x))
+    jitted(tg.ones(1)), jitted(tg.ones(1))
+    assert seen == [1, 1]
 
 
 def test_a_backward_hook_sees_this_module_s_share_of_each_gradient():

@@ -227,7 +227,7 @@ def test_a_write_with_an_overlapping_view_is_refused():
         (lambda b: setattr(b, "t", b.t + 1), types.SimpleNamespace(t=1.0)),
     ],
 )
-def test_a_write_to_an_argument_reaches_the_caller(function, argument):
+def test_a_write_to_an_array_or_a_container_reaches_the_caller(function, argument):
     jitted, expected = tg.jit(function), copy.deepcopy(argument)
     for _ in range(4):
         jitted(argument), function(expected)

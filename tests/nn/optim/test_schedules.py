@@ -104,13 +104,10 @@ def test_plateau_takes_the_loss_before_backward():
     assert (schedule.best, w.grad.item()) == (4, 4)
 
 
-def test_what_must_run_eagerly_is_refused_inside_jit():
+def test_a_line_search_is_refused_inside_jit():
     _, optimizer, closure, _ = problem(tg, lambda o, *params: o.LBFGS(params))
-    schedule, plateau = StepLR(optimizer, 1), ReduceLROnPlateau(optimizer)
-    for call in (lambda: schedule.step(), lambda: plateau.step(closure()), lambda: optimizer.step(closure)):
-        with pytest.raises(tg.TraceError, match="call it outside"):
-            tg.jit(call)()
-    assert schedule.last_epoch == 0 and optimizer.param_groups[0]["lr"] == 1
+    with pytest.raises(tg.TraceError, match="call it outside"):
+        tg.jit(lambda: optimizer.step(closure))()
 
 
 @pytest.mark.parametrize(

@@ -259,11 +259,11 @@ def test_a_bad_label_is_not_taken_for_a_non_finite_loss():
 
 def test_an_untraceable_model_trains_eagerly_with_one_line(capsys):
     def loss(out, y):
-        return F.mse_loss(out, y) if out.sum() < 1e9 else out.sum()
+        return F.mse_loss(out, y) * np.unique(np.ones_like(y.numpy()))[0].item()
 
     model, _ = fit_line(loss=loss, epochs=3, batch_size=8, validation=(X, Y), jit=True)
     (line,) = capsys.readouterr().err.splitlines()
-    assert "without jit" in line and "if tensor" in line and "test_fit.py" in line
+    assert "without jit" in line and "np.unique" in line and "test_fit.py" in line
     assert weights(model) == weights(fit_line(epochs=3, batch_size=8)[0])
 
 
