@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 import types
+import warnings
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -97,11 +98,11 @@ class Effects:
         """A call that may do anything. It `keeps` its arguments if it is an append, and so gets the very objects."""
         interpreter, site = self._interpreter, self._interpreter.site
         receiver = getattr(function, "__self__", None)
-        given = leaves_within(self._outside, (args, kwargs))
+        given = leaves_within(self._outside, (args, {} if function is warnings.warn_explicit else kwargs))
         late = Late(function, args if keeps else self._frozen(args), self._frozen(kwargs), site, is_in_order=True)
         is_report = purity.is_report(function)
         can_be_early = not (is_report or is_late) and not any(is_traced(x) or type(x) is Moment for x in late.parts())
-        prefers_early = purity.is_sampler(function) or not (
+        prefers_early = _is_sampler(function) or not (
             interpreter.is_statement or (purity.is_clock(function) and self._trace.draft.outermost) or self._movable
         )
         is_early = can_be_early and (site in interpreter.lessons.early or prefers_early)
@@ -139,12 +140,12 @@ class Effects:
         ]
         if is_early:
             is_steady = not any(is_a(x, (Late, Tensor)) for x in objects) and not self._movable
-            if is_steady and (purity.is_sampler(function) or not changeable):
+            if is_steady and (_is_sampler(function) or not changeable):
                 self._check_unused(late, objects)
                 result = draws.from_table(self._interpreter, late, self._samples.get(_outline(late)))
                 if result is not NotImplemented:
                     return result
-            remedy = "use tg.rand or tg.randn" if purity.is_sampler(function) else "call it before"
+            remedy = "use tg.rand or tg.randn" if _is_sampler(function) else "call it before"
             raise TraceError(f"it calls `{name}`, whose result the program must have before it starts; {remedy}")
         is_report, receiver = purity.is_report(function), objects[0]
         is_contained = not can_be_early or (receiver in outside and not is_a(receiver, types.ModuleType))
@@ -234,7 +235,7 @@ class Effects:
 
     def _early(self, late: Late, objects: list[Any]) -> Any:
         self._check_unused(late, objects)
-        outline, is_fresh = _outline(late), purity.is_sampler(self._evaluated(late.function)[0])
+        outline, is_fresh = _outline(late), _is_sampler(late.function)
         self._run_early(late)
         self._samples[outline] = late.value
         return self._bound(late, is_fresh)
@@ -243,7 +244,7 @@ class Effects:
         name = name_of(late.function)
         for x in objects:
             is_reread = (
-                is_a(x, purity.CONTAINERS) and id(x) in self._outside.was_read and not purity.is_sampler(late.function)
+                is_a(x, purity.CONTAINERS) and id(x) in self._outside.was_read and not _is_sampler(late.function)
             )
             if x in self._outside and (is_reread or self._outside.has_stores(x) or id(x) in self.changers):
                 raise TraceError(
@@ -320,6 +321,13 @@ class Effects:
             return trees.rebuild(type(x), x, [value for value, _ in items]), listed
         self._interpreter.check_lasting(x)
         return x, script.constant(x)
+
+
+def _is_sampler(function: Any) -> bool:
+    """It may be a method of a generator that the function has made."""
+    if type(function) is Late and function.function is getattr and type(holder := function.args[0]) is Late:
+        function = getattr(holder.value, function.args[1], None)
+    return purity.is_sampler(function)
 
 
 def _outline(late: Late) -> Any:

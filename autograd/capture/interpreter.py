@@ -321,8 +321,7 @@ class Interpreter:
             )
 
     def _outlives_call(self, owner: Any) -> bool:
-        variable = getattr(getattr(owner, "_data", None), "variable", None)
-        return type(owner) is StandIn or owner in self.outside or any(variable is x for x in self.trace.draft.inputs)
+        return type(owner) is StandIn or owner in self.outside or id(owner) in self.trace.array_inputs
 
     def born_within(self, x: Any) -> Any:
         """Notes that the containers in a value are new. Returns it."""

@@ -6,6 +6,7 @@ import array
 import collections
 import enum
 import types
+import warnings
 import weakref
 from typing import Any
 
@@ -116,7 +117,7 @@ def is_report(function: Any) -> bool:
     if module in ("io", "pprint", "tqdm.std", "ipykernel.iostream"):
         return name in ("write", "flush", "pprint")
     is_log = module.startswith("logging") and name in ("debug", "info", "warning", "error", "critical", "log")
-    return function is print or is_log or (module, name) == ("warnings", "warn")
+    return function is print or is_log or function is warnings.warn_explicit
 
 
 def is_sampler(function: Any) -> bool:

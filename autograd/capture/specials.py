@@ -8,6 +8,7 @@ import copy
 import functools
 import math
 import types
+import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -401,6 +402,15 @@ def _isclose(interpreter: Interpreter, a: Any, b: Any, *, rel_tol: Any = 1e-9, a
     a, b, rel_tol, abs_tol = (traced_numbers.as_number(x, FLOAT64)._tensor for x in (a, b, rel_tol, abs_tol))
     is_near = abs(a - b) <= np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
     return traced_numbers.as_number((a == b) | (is_near & np.isfinite(a) & np.isfinite(b)))
+
+
+@_handles(warnings.warn)
+def _warn(interpreter: Interpreter, message: Any, category: Any = None, stacklevel: int = 1, **unused: Any) -> None:
+    """It names the user's line, which the launcher is not called from."""
+    frame = interpreter.users_frame
+    place = frame.code.co_filename, getattr(frame.site, "lineno", 0), frame.names.get("__name__")
+    registry = interpreter.outside.note(frame.names.setdefault("__warningregistry__", {}), "__warningregistry__")
+    interpreter.effects.call(warnings.warn_explicit, (message, category or UserWarning, *place), {"registry": registry})
 
 
 @_handles(copy.deepcopy)

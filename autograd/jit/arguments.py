@@ -63,6 +63,7 @@ class Binding(Feeding, Protocol):
     """What the arguments need of the trace, which also makes the stand-ins for tensors."""
 
     stored: set[Any]
+    array_inputs: dict[int, Tensor]
 
     def bind_tensor(self, tensor: Tensor, variable: str, path: str) -> Tensor: ...
 
@@ -140,6 +141,7 @@ class Arguments:
         if type(array) not in (np.ndarray, np.memmap):
             raise TraceError(f"{path} is a {type(array).__name__}, whose arithmetic is its own; pass a plain array")
         tensor = made(wrap(self._read(array, variable, path)))
+        self._trace.array_inputs[id(tensor)] = tensor
         self.arrays.append(Copy(Plain(tensor), array, tensor._data, variable, path))
         return self.arrays[-1].given
 

@@ -380,7 +380,7 @@ def _gradient_through_a_closure(x):
 
 def _changing_mask(x):
     mask = tg.ones(3, dtype=bool)
-    return tg.fori_loop(0, 2, lambda i, c: (c + x[0][mask].sum(), mask.fill_(False))[0], 0.0)
+    return tg.fori_loop(0, 2, lambda i, c: (c + np.sort(x[0][mask]).sum(), mask.fill_(False))[0], 0.0)
 
 
 @pytest.mark.parametrize(
