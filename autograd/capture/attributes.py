@@ -16,7 +16,7 @@ from tapegrad.autograd.capture.lessons import learn
 from tapegrad.autograd.capture.places import Attribute, Place, own_attributes
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_labelled, is_traced
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.jit.origins import is_core, is_ours
+from tapegrad.autograd.jit.origins import is_core, is_foreign, is_ours
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.recording.operands import Proxy
 
@@ -147,7 +147,7 @@ def lookup(interpreter: Interpreter, classes: tuple[type, ...], name: str) -> An
     owner = next((x for x in classes if name in vars(x)), None)
     member = MISSING if owner is None else vars(owner)[name]
     changeable = [x for x in classes if not x.__flags__ & _IMMUTABLE_TYPE and not is_core(x)]
-    if not changeable or (name.startswith("_") and all(map(is_ours, changeable))):
+    if not changeable or (name.startswith("_") and all(is_ours(x) or is_foreign(x) for x in changeable)):
         return member
     if classes == classes[0].__mro__ and type(member) in (types.FunctionType, property):  # one guard does for all
         if (id(owner), name) not in interpreter.trace.stored:
@@ -256,7 +256,7 @@ def put_in_object(interpreter: Interpreter, holder: Any, name: str, value: Any) 
     outside, kind = interpreter.outside, type(holder)
     member = next((vars(each)[name] for each in kind.__mro__ if name in vars(each)), None)
     slot = member if type(member) is types.MemberDescriptorType else None
-    if is_a(member, property) and (function := member.fdel if value is MISSING else member.fset):
+    if isinstance(member, property) and (function := member.fdel if value is MISSING else member.fset):
         lookup(interpreter, kind.__mro__, name)
         interpreter.call(outside.note(function, name), holder, *[value] * (value is not MISSING))
     elif not slot and (method := own_method(interpreter, member, "__delete__" if value is MISSING else "__set__")):

@@ -120,7 +120,7 @@ def _fill_dataclass(interpreter: Interpreter, function: Any, args: tuple[Any, ..
     given = set(bound.arguments)
     bound.apply_defaults()
     made, values = args[0], dict(list(bound.arguments.items())[1:])
-    owner = next(kind for kind in type(made).__mro__ if vars(kind).get("__init__") is function)
+    owner: Any = next(kind for kind in type(made).__mro__ if vars(kind).get("__init__") is function)
     put = attributes.put_in_object if owner.__dataclass_params__.frozen else attributes.put
     for field in dataclasses.fields(owner):
         value = values.pop(field.name, field.default)

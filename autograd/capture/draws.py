@@ -38,7 +38,7 @@ class Draw(NamedTuple):
 
 
 class Passes(NamedTuple):
-    count: int
+    length: int
     steps: list[Draw | Passes]
 
 
@@ -66,13 +66,13 @@ def draw_all(passes: Passes) -> dict[int, np.ndarray]:
     drawn: dict[int, list[Any]] = {slot: [] for slot in slots_of(passes)}
 
     def run(loop: Passes) -> None:
-        for _ in range(loop.count):
+        for _ in range(loop.length):
             for x in loop.steps:
                 run(x) if isinstance(x, Passes) else drawn[x.slot].append(x.function(*x.args, **x.kwargs))
 
     def tables(step: Draw | Passes, counts: Shape) -> dict[int, np.ndarray]:
         if isinstance(step, Passes):
-            return {slot: table for x in step.steps for slot, table in tables(x, (*counts, step.count)).items()}
+            return {slot: table for x in step.steps for slot, table in tables(x, (*counts, step.length)).items()}
         if len(drawn) == 1 and (table := _at_once(step, counts)) is not None:
             return {step.slot: table}
         if not drawn[step.slot]:

@@ -111,7 +111,7 @@ class Expressions:
         return self.interpreter.outside.born({subscripts.as_key(self.interpreter, x) for x in self.values(node.elts)})
 
     def Dict(self, node: ast.Dict) -> dict[Any, Any]:
-        found = {}
+        found: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values):
             if key is None:
                 found.update(subscripts.pairs(self.interpreter, self.value(value)))

@@ -107,11 +107,10 @@ def loosened(x: Any, contents: Callable[[Any], Any], is_lasting: Callable[[Any],
     if is_lasting(x):
         return Fixed(x)
     form = _opened(Fixed(x), contents, keeps_runs=True)
-    return (
-        form
-        if type(form) is Leaf
-        else form._replace(parts=tuple([loosened(y.value, contents, is_lasting) for y in form.parts]))
-    )  # type: ignore[union-attr]
+    if isinstance(form, Leaf):
+        return form
+    values = [part.value for part in form.parts if isinstance(part, Fixed)]
+    return form._replace(parts=tuple([loosened(y, contents, is_lasting) for y in values]))
 
 
 def joined(a: Form, b: Form, contents: Callable[[Any], Any]) -> Form:

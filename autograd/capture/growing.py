@@ -94,7 +94,8 @@ def ask_for_buffer(interpreter: Interpreter, target: list[Any], item: Any, rows:
 
 def with_buffers(interpreter: Interpreter, site: Any, compile: Callable[[], None]) -> list[tuple[list[Any], runs.Run]]:
     """Compiles a loop or a branch. Returns the lists that needed buffers, each with what is to be appended to it."""
-    outside, growths, mine = interpreter.outside, interpreter.growths, {}
+    outside, growths = interpreter.outside, interpreter.growths
+    mine: dict[int, Growth] = {}
     try:
         while True:
             try:

@@ -85,6 +85,7 @@ class KeptLoop:
             self._carried.pop(key, None)
         for name in self._interpreter.carries.get(self._site, ()):  # it has been traced before, inside another loop
             self._carry_again(self._frame.place(name))
+        stacks: list[Tensor]
         for _ in range(_MOST_ATTEMPTS):
             self._firsts = self._aliases.memories(self._pairs(self._starts))
             state = self._tensors(self._pairs(self._starts))
@@ -129,7 +130,7 @@ class KeptLoop:
             flag = flag & ~as_number(self._frame.exit(name), BOOL)._tensor
         return flag
 
-    def _pass(self, position: Tensor, state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    def _pass(self, position: Tensor, state: list[Tensor], unused: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         interpreter, outside, aliases, tensors = self._interpreter, self._outside, self._aliases, iter(state)
         with outside.region(is_loop=True) as region, interpreter.keeping(self._site):
             given = {key: interpreter.born_within(build(form, tensors)) for key, (_, form) in self._carried.items()}

@@ -24,7 +24,7 @@ class Lessons:
     early: set[Hashable] = field(default_factory=set)  # the calls whose results the program needs
     traced: set[Hashable] = field(default_factory=set)  # the NumPy arrays that get traced values written to them
     rooms: dict[Hashable, int] = field(default_factory=dict)  # how many rows each buffer needs
-    shared: set[Hashable] = field(default_factory=set)  # the lists among the arguments that the function changes
+    shared: set[int] = field(default_factory=set)  # the lists among the arguments that the function changes
     confirmed: set[int] = field(default_factory=set)  # the guesses that are checked before the program goes on
 
     def has_changed(self, key: Hashable, fingerprint: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Slices such as `x[t : t + 3]`, whose place differs from pass to pass or from call to call, but whose length does not."""
+"""Slices such as `x[t : t + 3]`, whose place differs from pass to pass or call to call, but not their length."""
 
 from __future__ import annotations
 

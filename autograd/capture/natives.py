@@ -1,4 +1,4 @@
-"""Calls of code that runs as it is: our own ops, and functions that are known to be pure. They get guarded arguments."""
+"""Calls of code that runs as it is: our own ops, and functions known to be pure. They get guarded arguments."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.origins import is_core, is_ours
 from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -121,7 +122,7 @@ def call_core(
     passes_on: bool = False,
     is_prepared: bool = False,
 ) -> Any:
-    """One of our own ops. A function that `passes_on` its arguments, as a transform does, leaves numbers as they are."""
+    """One of our own ops. One that `passes_on` its arguments, as a transform does, leaves numbers as they are."""
     if (result := _of_stacked(interpreter, function, args, kwargs)) is not NotImplemented:
         return result
     if not is_prepared:
@@ -161,7 +162,7 @@ def _of_stacked(interpreter: Interpreter, function: Any, args: tuple[Any, ...], 
         return rows if is_done else interpreter.call(function, rows, *args[1:], **kwargs)
     table, axis = found[0].copy(), (args[1:2] or [kwargs.get("axis", 0)])[0]
     if name == "stack" and kwargs.keys() <= {"axis"}:
-        table = np.moveaxis(table, 0, axis)
+        table = FUNCTIONS["moveaxis"](table, 0, axis)
     elif name == "vstack" and table.ndim <= 2:
         table = table.reshape(len(table), -1)
     elif name in ("concatenate", "vstack", "hstack"):

@@ -15,7 +15,7 @@ from tapegrad.autograd.capture.values import ATOMS, Late, is_a, is_labelled, is_
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.origins import is_core
-from tapegrad.autograd.jit.proxies import Data, Plain
+from tapegrad.autograd.jit.proxies import ARITHMETIC, COMPARISONS, Data, Plain
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.weak import strong
 from tapegrad.backends.arrays.dtypes import BOOL
@@ -93,6 +93,11 @@ def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, .
         return interpreter.as_text(operator.mod, *operands)
     if all(map(is_python_number, operands)) and any(map(is_traced_number, operands)):
         return python_arithmetic.operate(interpreter, function, operands)
+    if (
+        all(is_a(x, (int, float, Live)) for x in operands)
+        and function.__name__.removeprefix("i") in ARITHMETIC | COMPARISONS
+    ):
+        return function(*operands)  # which the launcher repeats in a line of its own
     if all(is_a(x, (*ATOMS, Live)) for x in operands):
         return interpreter.call_pure(function, operands, {})
     if any(is_a(x, (list, tuple)) for x in operands) and function.__name__ in ("add", "mul", "iadd", "imul"):

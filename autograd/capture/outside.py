@@ -238,7 +238,9 @@ class Outside:
             else f"(*{script.constant(mapping)},)"
         )
         if all(type(key) is str for key in keys):
-            script.guard(f"{found} == {tuple(keys)!r}", f"the keys of `{path}`")
+            script.guard(
+                f"[{found[1:-2]}] == {script.constant(keys)}", f"the keys of `{path}`", once=(id(mapping), "keys")
+            )
         else:
             script.guard(
                 f"same({found}, {script.constant(tuple(keys))})", f"the keys of `{path}`", once=(id(mapping), "keys")

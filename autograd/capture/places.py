@@ -8,8 +8,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tapegrad.autograd.capture.values import MISSING
+from tapegrad.autograd.capture.values import MISSING, is_a
 from tapegrad.autograd.jit.script import Script
+from tapegrad.autograd.jit.watch import Watched
 
 
 class Place:
@@ -84,6 +85,8 @@ class Attribute(Place):
         holder = script.constant(self.holder)
         if isinstance(self.holder, type):
             return f"vars({holder})[{self.name!r}]"
+        if self._slot is None and is_a(self.holder, Watched):
+            return f"{self._attributes(script)}[{self.name!r}]"
         if type(self.holder).__getattribute__ is not object.__getattribute__:
             return f"{script.constant(object.__getattribute__)}({holder}, {self.name!r})"
         return f"{holder}.{self.name}" if self.name.isidentifier() else f"getattr({holder}, {self.name!r})"
@@ -91,7 +94,11 @@ class Attribute(Place):
     def absence(self, script: Script) -> str:
         if self._slot is not None:
             return f"not hasattr({script.constant(self.holder)}, {self.name!r})"
-        return f"{self.name!r} not in {script.constant(self.holder)}.__dict__"
+        return f"{self.name!r} not in {self._attributes(script)}"
+
+    def _attributes(self, script: Script) -> str:
+        is_fixed = is_a(self.holder, Watched)  # it never gets another dict, and so the guards can skip a step
+        return script.constant(own_attributes(self.holder)) if is_fixed else f"{script.constant(self.holder)}.__dict__"
 
 
 def own_attributes(thing: Any) -> Any:

@@ -88,7 +88,7 @@ def _check_divisor(interpreter: Interpreter, function: Any, operands: Sequence[A
 
 def _raise_like(function: Any, operands: Sequence[Any], result: Plain) -> None:
     """Python raises where NumPy would make a NaN or an infinity from finite numbers."""
-    failed = ~np.isfinite(result._tensor)
+    failed: Any = ~np.isfinite(result._tensor)
     for x in operands:
         failed = failed & np.isfinite(as_number(x, FLOAT64)._tensor)
     _fail_if(failed, function, operands)

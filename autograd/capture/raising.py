@@ -36,7 +36,8 @@ def compile_raise(interpreter: Interpreter, error: Exception) -> bool:
     make = recipe_for(interpreter, (error.args, dict(vars(error))), operands)
 
     def complain(*values: np.ndarray) -> None:
-        raise raised_again(kind, *make(values), lines)
+        args, attributes = make(values)
+        raise raised_again(kind, args, attributes, lines)
 
     current_trace().xp.fail_if(True, complain, *[x._data for x in operands])  # type: ignore[union-attr]
     return True

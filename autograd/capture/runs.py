@@ -126,7 +126,8 @@ def stacked(
 
     If the last run `may_be_open`, there are rows to spare. Items that `may_nest` can be lists, as for `np.array`.
     """
-    parts = []
+    parts: list[Any] = []
+    found: tuple[Tensor, Species] | None
     for x in items:
         if type(x) is not Run:
             if (leaf := as_leaf(x)) is not None:

@@ -11,7 +11,8 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -38,7 +39,8 @@ _NOT_ON_ROWS = ("item", "tolist", "numpy", "backward")
 _FIRST_AXIS_IS_BATCH = ("linear", "convolution", "max_pool", "avg_pool", "matmul", "checked_labels")
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True)
+class Choice:
     """`places` are those of the true elements in the flattened `mask`, for the `count` rows that are `valid`.
 
     `needs_rows` is called by what would be wrong if there were none, and the filling were just any row.
@@ -105,8 +107,8 @@ def _choose(interpreter: Interpreter, x: Any, mask: Any) -> Choice | None:
             sizes.append(sizes[-1] // _ROOM_FACTOR)
         level = sum(((count <= size).astype("int64") for size in sizes[1:]), (count == 0).astype("int64"))
         room = [*sizes, 0][interpreter.trace.guesses.take(level._data, None if sizes[1:] else 0) if is_outermost else 0]
-        choice = _choice(interpreter, site, count, wrap(first_places(flat._data, room)))._replace(mask=wrap(data))
-        interpreter.choices[id(data.variable)] = choice._replace(needs_rows=type(None)) if is_outermost else choice
+        choice = replace(_choice(interpreter, site, count, wrap(first_places(flat._data, room))), mask=wrap(data))
+        interpreter.choices[id(data.variable)] = replace(choice, needs_rows=type(None)) if is_outermost else choice
     return interpreter.choices.get(id(data.variable))
 
 
@@ -128,7 +130,7 @@ def first_rows(interpreter: Interpreter, table: Tensor, count: Tensor, site: Any
     choice = _choice(interpreter, site, count, where(places < count, places, 0))
     choice.needs_rows()  # NumPy has no way to stack nothing
     rows = table[choice.places]
-    return Selected(Plain(rows._off_tape()) if is_plain else rows, choice._replace(needs_rows=type(None)))
+    return Selected(Plain(rows._off_tape()) if is_plain else rows, replace(choice, needs_rows=type(None)))
 
 
 def nonzero(interpreter: Interpreter, mask: Any) -> Any:
@@ -150,7 +152,7 @@ def select(interpreter: Interpreter, x: Any, key: Any) -> Any:
     if not all(type(item) in (int, slice) for item in rest) or (choice := _choose(interpreter, x, mask)) is None:
         return NotImplemented
     part = _tensor(x)[(slice(None),) * mask.ndim + tuple(rest)]
-    rows = part.reshape(mask.size, *part.shape[mask.ndim :])[choice.places]
+    rows: Any = part.reshape(mask.size, *part.shape[mask.ndim :])[choice.places]
     rows = Plain(rows) if type(x) is Plain else rows
     return Selected(rows, choice) if choice.places.size else rows
 
@@ -180,9 +182,10 @@ def _align(interpreter: Interpreter, a: Choice, b: Choice) -> None:
 
 def call(interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Calls one of our functions, or NumPy's, on arguments among which there may be selections."""
-    first, *others = [x for x in (*args, *kwargs.values()) if type(x) is Selected] or [None]
-    if first is None:
+    selections = [x for x in (*args, *kwargs.values()) if type(x) is Selected]
+    if not selections:
         return function(*args, **kwargs)
+    first, *others = selections
     for other in others:
         _align(interpreter, first.choice, other.choice)
     name = getattr(function, "__name__", "")
@@ -221,7 +224,7 @@ def _with_filling(name: str, filling: float) -> Callable[..., Tensor]:
 
 _FILLINGS = {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf, "any": 0, "all": 1}
 _REDUCTIONS = {name: _with_filling(name, filling) for name, filling in _FILLINGS.items()}
-_REDUCTIONS |= {"mean": _mean, "var": _variance, "std": lambda *args, **options: np.sqrt(_variance(*args, **options))}
+_REDUCTIONS |= {"mean": _mean, "var": _variance, "std": lambda *args, **options: _variance(*args, **options).sqrt()}
 
 
 def _reduced(name: str, x: Selected, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:

@@ -424,5 +424,5 @@ def _deepcopy(interpreter: Interpreter, x: Any, *memo: Any) -> Any:
 def _scalar(kind: Any, interpreter: Interpreter, x: Any = 0) -> Any:
     if not is_a(x, (Tensor, Plain)):
         return NotImplemented
-    array = traced_numbers.as_array(x, kind)
+    array: Any = traced_numbers.as_array(x, kind)
     return array if array.shape else array[()]

@@ -132,7 +132,7 @@ def of_dict(interpreter: Interpreter, holder: dict[Any, Any], key: Any) -> Any:
     value = lookup(interpreter, holder, key)
     if value is not MISSING:
         return value
-    if is_a(holder, collections.defaultdict) and holder.default_factory:
+    if isinstance(holder, collections.defaultdict) and holder.default_factory:
         value = interpreter.call(interpreter.outside.note(holder.default_factory, "default_factory"))
         put_in_dict(interpreter, holder, key, value)
         return value

@@ -1,4 +1,4 @@
-"""The function gets copies of the arrays and containers among its arguments. What it writes to those reaches the caller."""
+"""A function gets copies of the arrays and containers among its arguments. What it writes reaches the caller."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def write_containers(interpreter: Interpreter, copies: Sequence[Copy]) -> None:
 
 
 def write_arrays(interpreter: Interpreter, copies: Sequence[Copy], constants: Sequence[Copy]) -> dict[int, str]:
-    """`constants` are the arrays that it reads but that are no inputs. Returns the variable for each that is written."""
+    """`constants` are those that it reads but that are no inputs. Returns the variable for each that is written."""
     script = interpreter.trace.script
     written = [x for x in copies if x.given._tensor._data is not x.before]
     for x, other in itertools.product(written, [*copies, *constants]):

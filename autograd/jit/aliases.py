@@ -24,9 +24,9 @@ def guard_aliases(script: Script, sources: list[Source]) -> None:
     """The trace holds only for calls whose tensors are related to each other as this call's were."""
     cause = "which arguments share memory"
     passed = [source.variable for source in sources if not source.is_captured]
-    captured = frozenset(id(source.original) for source in sources if source.is_captured)
+    captured = frozenset(source.original for source in sources if source.is_captured)
     for variable in passed if captured else ():
-        script.guard(f"id({variable}) not in {script.constant(captured)}", cause)
+        script.guard(f"{variable} not in {script.constant(captured)}", cause)
     if len(passed) > 1:
         distinct = f"len({{{', '.join(f'id({x})' for x in passed)}}}) == {len(passed)}"
         script.guard(" is not ".join(passed) if len(passed) == 2 else distinct, cause)

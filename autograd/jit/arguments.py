@@ -71,6 +71,8 @@ class Binding(Feeding, Protocol):
 class Arguments:
     """Binds values that the launcher reads anew on each call. `note` is told of each object that is passed as it is."""
 
+    _guards_types = True
+
     def __init__(self, trace: Binding, note: Callable[[Any, str], Any] = lambda x, path: x) -> None:
         self.variables: dict[int, str] = {}  # the launcher's name for the original of each container that is copied
         self.is_changing: Callable[[str, int], bool] = lambda path, value: True  # whether an int is to be an input
@@ -104,7 +106,7 @@ class Arguments:
             script.guard(script.unchanged(expression, value), path)
             return self._note(value, path)
         variable = script.let(expression)
-        if expression not in _ROOTS:
+        if expression not in _ROOTS and self._guards_types:
             script.guard(f"type({variable}) is {script.constant(kind)}", f"the type of {path}")
         return make(value, variable, path)
 
@@ -135,7 +137,9 @@ class Arguments:
         if isinstance(value, dict) and value:
             self._script.guard(f"list({variable}) == {self._script.constant(list(value))}", f"the keys of {path}")
         else:
-            self._script.guard(f"len({variable}) == {len(value)}", f"the length of {path}")
+            self._script.guard(
+                f"len({variable}) == {len(value)}" if value else f"not {variable}", f"the length of {path}"
+            )
 
     def _array(self, array: np.ndarray, variable: str, path: str) -> Plain:
         if type(array) not in (np.ndarray, np.memmap):
@@ -173,6 +177,8 @@ class Arguments:
 class Settings(Arguments):
     """Binds an optimizer's settings, where every number is a float and the tensors stay the same."""
 
+    _guards_types = False  # a tuple of settings means the same as a list
+
     def bind(self, value: Any, expression: str, path: str) -> Any:
         script = self._script
         if type(value) is Plain and value._is_number:  # the function has set it, from a traced value
@@ -182,7 +188,12 @@ class Settings(Arguments):
             return value
         is_number = isinstance(value, numbers.Real) or (type(value) is np.ndarray and not value.shape)
         if is_number and type(value) is not bool:
-            return live(self._trace, float(value), script.let(f"float({expression})"), path)
+            if type(value) is not float:
+                return live(self._trace, float(value), script.let(f"float({expression})"), path)
+            script.guard(f"type({script.let(expression)}) is float", f"the type of {path}")
+            return live(self._trace, value, script.let(expression), path)
+        if isinstance(value, np.ndarray):
+            return Arguments(self._trace).bind(value, expression, path)
         return super().bind(value, expression, path)
 
     def _item(self, holder: Any, key: Any, item: Any, expression: str, path: str) -> Any:

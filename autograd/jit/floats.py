@@ -73,9 +73,11 @@ class Live(Proxy):
             return NotImplemented
         script = self._trace.script
         value = compute(*(x._value if isinstance(x, Live) else x for x in operands))
-        variable = script.let(
-            template.format(*(x._variable if isinstance(x, Live) else script.constant(x) for x in operands))
-        )
+        expression = template.format(*(x._variable if isinstance(x, Live) else script.constant(x) for x in operands))
+        if type(value) is bool:
+            script.guard(expression if value else f"not ({expression})", f"{self._path}, whose value Python code uses,")
+            return value
+        variable = script.let(expression)
         result = live(self._trace, value, variable, self._path)
         if type(value) is not int and not isinstance(value, (float, np.floating, np.integer)):
             return result._pin()

@@ -20,6 +20,9 @@ def guard_state(trace: Trace, tensors: dict[int, tuple[Tensor, str]]) -> None:
         script.guard(f"{script.constant(holder)}.{name} is {script.constant(state)}", path)
         if isinstance(state, dict):
             _guard_watched(trace, state, path)
+            for x in _items(state):  # of its own state, an optimizer uses only the arrays
+                if isinstance(x, Tensor) and x not in state and id(x) in trace.sources and id(x) not in tensors:
+                    script.drop(f"{trace.sources[id(x)].variable}._entry is None")
     # The program checks the shapes of its own inputs, but Python code may have asked for another tensor's.
     for key, (tensor, path) in tensors.items():
         if key not in trace.sources and tensor._base is None:
@@ -34,7 +37,8 @@ def _items(state: Any) -> list[Any]:
 
 def _guard_watched(trace: Trace, state: dict[Any, Any], path: str) -> None:
     """Nested dicts are looked through only if one of them has announced a change."""
-    before, checked = _items(state), [None]
+    before = _items(state)
+    checked: list[int | None] = [None]
     is_announced = all(isinstance(x, watch.WatchedDict) for x in (state, *before) if isinstance(x, dict))
 
     def is_as_before() -> bool:

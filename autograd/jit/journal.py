@@ -1,7 +1,7 @@
 """The calls that a launcher makes before its program, such as draws of NumPy's random numbers.
 
-A guard may fail after one, and then another launcher or a new trace starts over. The journal hands that the same result,
-so that each call is made once.
+A guard may fail after one, and then another launcher or a new trace starts over. The journal gives that the same
+result, so that each call is made once.
 """
 
 from __future__ import annotations

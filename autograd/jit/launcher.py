@@ -113,8 +113,11 @@ class Launcher:
             results.write_over(len(self._trace.feeds), data)
             self._trace.feed(f"{variable}._grad", data.shape, data.dtype, self._trace.device)
 
-    def define(self, executable: Any) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
+    def define(self, executable: Any, calls_python: bool) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
+        """A program that `calls_python` might be launched again while it runs."""
         script, feeds, results = self._script, self._trace.feeds, self._results
+        if self.device == "cpu" and not calls_python:
+            results.reuse_scalars()
         script.names |= {"conform": functools.partial(executable.conform, unread=frozenset(self._unread))}
         script.names |= {"run": executable.run, "finish": executable.finish}
         slots = sorted(slot for slot in self.graph.replaces if slot is not None)

@@ -45,7 +45,8 @@ class Program:
         self.plan = plan(launcher.lower())
         self.graph = launcher.graph
         self.executable = compile_plan(self.plan, launcher.device, launcher.volatile)
-        self.launch = launcher.define(self.executable)
+        calls_python = any(x.on_host and x.kind != "check" for x in self.plan.all_kernels())
+        self.launch = launcher.define(self.executable, calls_python)
         self.source = trace.script.source
         # The graph and the plan share their constants, but the graph may have more that went unused.
         self.nbytes = self.executable.nbytes + max(0, trace.draft.nbytes - self.plan.nbytes)

@@ -22,7 +22,7 @@ from tapegrad.autograd.recording.roles import RESULT, SNAPSHOT, is_scalar
 from tapegrad.autograd.recording.views import root
 from tapegrad.autograd.recording.weak import Weak, weak
 from tapegrad.backends.arrays.batches import Batched, whole
-from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.dtypes import Array, DType
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.compiler.ir.graph import Variable
 from tapegrad.backends.compiler.ir.nodes import Output
@@ -54,6 +54,8 @@ class Results:
         sources = trace.sources.values()
         self._fresh: dict[Any, str] = {}
         self._private: set[str] = set()
+        self._keeps_arrays = False  # for a backward pass
+        self._scalars: dict[str, DType] = {}
         self._known_entries = entries | {
             source.entry: f"{source.variable}._entry" for source in sources if source.entry
         }
@@ -87,6 +89,7 @@ class Results:
         if key not in self._fresh:
             name = self._fresh[key] = f"out{len(self._fresh)}"
             self.outputs.append((variable, None))
+            self._scalars |= {} if variable.type.shape else {name: variable.type.dtype}
             self.allocations.append(
                 (name, f"empty({variable.type.shape}, {self._script.constant(variable.type.dtype)})")
             )
@@ -130,7 +133,17 @@ class Results:
         trace = self._trace
         if variable in trace.draft.inputs and not trace.is_transient(variable):
             return f"items[{trace.draft.inputs.index(variable)}]"
+        self._keeps_arrays = True
         return self._output(variable, variable)
+
+    def reuse_scalars(self) -> None:
+        """An output of one element is copied out of its array, so one array can serve every call."""
+        reused = {
+            name: self._script.constant(np.empty((), dtype))
+            for name, dtype in self._scalars.items()
+            if name not in self._private and not self._keeps_arrays
+        }
+        self.allocations = [(name, reused.get(name, allocation)) for name, allocation in self.allocations]
 
     def export(self, x: Any) -> str:
         """The expression for what eager code would have returned."""

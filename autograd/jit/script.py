@@ -47,6 +47,7 @@ class Script:
         self._constants: dict[int, str] = {}
         self._variables: dict[str, str] = {}
         self._guarded: set[Any] = set()
+        self._dropped: set[str] = set()
 
     def constant(self, thing: Any) -> str:
         """A name for an object."""
@@ -78,6 +79,10 @@ class Script:
             self._guarded.add(once or condition)
             self.lines.append(f"if not ({condition}): return {self.miss(cause)}")
 
+    def drop(self, condition: str) -> None:
+        """Takes back a guard that has turned out not to be needed."""
+        self._dropped.add(f"if not ({condition}")
+
     def forget(self) -> None:
         """For after a line that may change anything: what has been read must be read again."""
         self._variables.clear()
@@ -92,6 +97,7 @@ class Script:
     def define(self, parameters: str, guards: list[str], rest: list[str]) -> Any:
         """Makes a function. A guard that raises, say on a deleted attribute, is a guard that fails."""
         failure = f"except Exception: return {self.miss('an object that it uses')}"
+        guards = [line for line in guards if line.rpartition("): return ")[0] not in self._dropped]
         body = ["try:", *(f"    {line}" for line in guards or ["pass"]), failure, *rest]
         source = "\n    ".join([f"def launch({parameters}):", *body])
         self.source = source

@@ -53,7 +53,7 @@ def known_or_guessed(x: Symbol) -> Array:
         and (known := trace.guess(x)) is not None
     ):
         draft.has_refused = had_refused
-        return np.reshape(known, x.shape)
+        return np.full(x.shape, known)
     return known
 
 

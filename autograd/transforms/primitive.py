@@ -87,7 +87,7 @@ class _Call:
             trace = current_trace()
             if declared or trace is None or (found := trace.ask(outline, operands)) is None:
                 raise
-            declared = Declaration(self._name, *found, operands, {})
+            declared = Declaration(self._name, found[0], found[1], operands, {})
             results = xp.foreign(run, operands, declared.types)
         self._is_tuple = declared.is_tuple if declared else self._is_tuple
         if not self._is_tuple:

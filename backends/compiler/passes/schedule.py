@@ -70,7 +70,8 @@ def schedule(kernels: list[Kernel], replacements: dict[Buffer, int], is_region: 
 
 def order_barriers(kernels: list[Kernel]) -> None:
     """A check whose function `is_barrier` keeps its place among the kernels that can fail."""
-    barrier, since = None, []
+    barrier: Kernel | None = None
+    since: list[Kernel] = []
     for kernel in (x for x in kernels if x.can_fail):
         is_barrier = getattr(kernel.function, "is_barrier", False)
         for earlier in [*since * is_barrier, *filter(None, [barrier])]:
