@@ -80,6 +80,7 @@ class Module(Watched):
     """
 
     training = True
+    _keeps_its_dict = True
     _buffers: tuple[str, ...] = ()
     _unsaved: tuple[str, ...] = ()  # the buffers that `state_dict` leaves out
     _hooks: tuple[Hook, ...] = ()
@@ -100,6 +101,10 @@ class Module(Watched):
         return output
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "__dict__":  # the guards of `jit` hold the dict itself, so that is refilled and not replaced
+            attributes = dict(value)
+            vars(self).clear()
+            return vars(self).update(attributes)
         if isinstance(vars(self).get(name), Parameter) and not isinstance(value, (Parameter, Module, type(None))):
             raise TypeError(
                 f"{type(self).__name__}.{name} is a Parameter, and a {type(value).__name__} in its place would not "

@@ -1,6 +1,6 @@
 """A compiled loop or branch gives copies, where eager code may give another name for an array that is there already.
 
-After `if c: v = -v`, the new `v` may be the old one. That matters only if one of the two is written to, and the other
+After `if c: v = -v`, the new `v` may be the old one. The same goes for a list or a dict. That matters only if one of the two is written to, and the other
 is used afterwards. So each such pair is linked, and the uses and writes of both are timed. If it does happen, the
 function is traced again without compiling that loop or branch.
 """
@@ -16,11 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.capture.forms import Form, holes
-from tapegrad.autograd.capture.values import is_a, leaves
+from tapegrad.autograd import trees
+from tapegrad.autograd.capture.forms import Form, parts_of
+from tapegrad.autograd.capture.places import Region
+from tapegrad.autograd.capture.values import is_a
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.autograd.recording.roles import is_scalar
 from tapegrad.autograd.recording.views import root
 
@@ -32,7 +35,7 @@ Path = frozenset[tuple[int, int]]
 
 @dataclass(eq=False)
 class Memory:
-    """All views of one array."""
+    """A list, a dict, or all views of one array."""
 
     owner: Any
     uses: dict[Path, int] = field(default_factory=dict)  # the time of the last
@@ -56,6 +59,7 @@ class Link:
     time: int
     is_shared: bool  # whether the source is surely used again
     held_until: int = 0  # when the copy is last used, if that is in a later pass of a loop
+    is_compared: bool = False
 
     def can_meet(self, path: Path) -> bool:
         return not any((branch, 1 - side) in path for branch, side in self.path)
@@ -91,8 +95,8 @@ class Aliases:
         return self._memories.setdefault(id(owner), Memory(owner))
 
     def memories(self, values: Iterable[tuple[Form, Any]]) -> Memories:
-        """That of each hole in some forms."""
-        return [self.memory(part) for form, x in values for _, part in holes(form, x)]
+        """That of each array and container in some values, which have these forms."""
+        return [self.memory(part) for form, x in values for _, part in parts_of(form, x)]
 
     def link(self, copies: Memories, sources: Memories, site: Any, time: int, are_shared: Iterable[bool]) -> None:
         for copy, source, is_shared in zip(copies, sources, are_shared):
@@ -110,8 +114,10 @@ class Aliases:
 
     def forbid_writes(self, site: Any, x: Any) -> Any:
         """For a copy of which the source is not known. Returns it."""
-        for part in leaves(x):
-            self.link([self.memory(part)], [Memory(None)], site, self.now(), [True])
+        if not self._is_lasting(x):
+            self.link([self.memory(x)], [Memory(None)], site, self.now(), [True])
+            for _, part in () if is_a(x, Proxy) else trees.children(x) or ():
+                self.forbid_writes(site, part)
         return x
 
     def forbid_use(self, x: Tensor, refusal: Exception) -> None:
@@ -119,6 +125,13 @@ class Aliases:
         if self._is_lasting(owner):
             raise refusal
         self._memories.setdefault(id(owner), Memory(owner)).refusal = refusal
+
+    def note_comparison(self, a: Any, b: Any) -> None:
+        """For `a is b`, which a copy would get wrong."""
+        pair = [self._memories.get(id(_owner(x))) for x in (a, b)]
+        if pair[0] is not pair[1] and overlapping(pair, 0)[0]:
+            for link in (link for x in pair if x for link in x.sources):
+                link.is_compared = True
 
     def forget_since(self, count: int) -> None:
         """Drops all but the first links, since the code that made them is traced again."""
@@ -146,7 +159,7 @@ class Aliases:
             if tensor._data is not data:
                 memory.writes.append((path, time))
 
-    def end_pass(self, first: int, handed_on: int, body: Any, is_own: Callable[[np.ndarray], bool]) -> None:
+    def end_pass(self, first: int, handed_on: int, body: Any, region: Region, is_own: Callable[[Any], bool]) -> None:
         """The links from `first` on were made in a loop, so what comes before them also comes after.
 
         Those from `handed_on` on are for the next pass.
@@ -155,9 +168,11 @@ class Aliases:
         for x in body.imports.values():
             if x.is_written:
                 self.note_use(x.outer, is_write=True)
+        for place, _ in region.after.values():
+            self.note_use(place.holder, is_write=True)
         for link in self.links[first:]:
             owner = link.source.owner
-            link.is_shared |= id(owner) in imported or (type(owner) is np.ndarray and not is_own(owner))
+            link.is_shared |= id(owner) in imported or (is_a(owner, (np.ndarray, list, dict)) and not is_own(owner))
         for link in self.links[handed_on:]:
             link.held_until = self.now()
 
@@ -181,7 +196,7 @@ class Aliases:
             uses = [*source.uses.items(), *older]
             return link.is_shared or any(link.time < time and link.can_meet(path) for path, time in uses)
 
-        return [link.site for link in self.links if is_broken(link)]
+        return [link.site for link in self.links if link.is_compared or is_broken(link)]
 
 
 def _owner(x: Any) -> Any:
@@ -190,6 +205,8 @@ def _owner(x: Any) -> Any:
     if is_a(x, Tensor):
         trace = current_trace()
         return trace.original(x) if trace else root(x)
+    if is_a(x, (list, dict)):
+        return x
     return (x.base if isinstance(x.base, np.ndarray) else x) if type(x) is np.ndarray else None
 
 

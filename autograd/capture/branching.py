@@ -13,10 +13,21 @@ from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.capture import operations
 from tapegrad.autograd.capture.aliasing import Memory, overlapping
-from tapegrad.autograd.capture.forms import UNUSED, Fixed, Form, build, joined, loosened, tensors_of
+from tapegrad.autograd.capture.forms import (
+    UNUSED,
+    Fixed,
+    Form,
+    build,
+    joined,
+    joined_with_none,
+    loosened,
+    may_be_none,
+    tensors_of,
+)
 from tapegrad.autograd.capture.frames import EXITS, RESULT, RETURN, Frame
 from tapegrad.autograd.capture.places import Place, Variable
 from tapegrad.autograd.capture.raising import compile_raise
+from tapegrad.autograd.capture.unsure_gradients import Fork
 from tapegrad.autograd.capture.values import MISSING, Unknown
 from tapegrad.autograd.control.traced_branch import trace_branch, trace_if
 from tapegrad.autograd.core.context import attaching, current_trace
@@ -100,6 +111,7 @@ class _Branch:
         self._exits: list[set[str]] = [set(), set()]  # the ways in which each side surely leaves
         self._merged: list[tuple[Place, Form | Unknown, list[Any]]] = []
         self._aliases, self._number = interpreter.aliases, interpreter.aliases.now()
+        self._fork = Fork(site, [[], []])
         self._sources: list[list[Memory | None]] = [[], []]  # of each result, on each side
 
     def run(self, flag: Tensor) -> None:
@@ -109,6 +121,8 @@ class _Branch:
             else:
                 sides = [lambda: self._trace_side(0), lambda: self._trace_side(1)]
                 tensors = trace_branch(flag, sides, lambda kinds, _: kinds, self._results)
+        if "raise" not in set.union(*self._exits) and type(flag._live()._data) is not Batched:
+            self._interpreter.forks |= {x._entry: self._fork for x in tensors if x._entry}
         self._store(iter(tensors))
 
     def _trace_side(self, number: int) -> list[Tensor]:
@@ -159,7 +173,9 @@ class _Branch:
             places = {key: place for stores in self._stores for key, (place, _) in stores.items()}
             for place in places.values():
                 values = [self._value(side, place) for side in (0, 1)]
-                self._merged.append((place, self._tolerantly(place, functools.partial(self._form, *values)), values))
+                self._merged.append(
+                    (place, self._tolerantly(place, functools.partial(self._form, place, *values)), values)
+                )
         return self._tensors(
             number, [(form, x[number]) for _, form, x in self._merged if not isinstance(form, Unknown)]
         )
@@ -175,11 +191,14 @@ class _Branch:
         is_unset = value is MISSING or type(value) is Unknown
         return UNUSED if is_unset and is_variable and (exits or (place.path == RESULT and value is MISSING)) else value
 
-    def _form(self, a: Any, b: Any) -> Form:
+    def _form(self, place: Place, a: Any, b: Any) -> Form:
         if a is UNUSED or b is UNUSED:
             x = b if a is UNUSED else a
             is_new = any(x is value for stores in self._stores for _, value in stores.values())
             return self._loosened(x) if is_new and x is not MISSING else Fixed(MISSING if x is UNUSED else x)
+        is_own = type(place) is Variable and place.holder not in self._outside
+        if is_own and self._interpreter.loop_sites and may_be_none(Fixed(a), Fixed(b)):
+            return joined_with_none(Fixed(a), Fixed(b), self._loosened, self._interpreter.contents)
         return joined(Fixed(a), Fixed(b), self._interpreter.contents)
 
     def _loosened(self, x: Any) -> Form:
@@ -198,7 +217,10 @@ class _Branch:
     def _tensors(self, number: int, values: list[tuple[Form, Any]]) -> list[Tensor]:
         self._sources[number] = self._aliases.memories(values)
         with self._aliases.on_sides(self._number, number):
-            return [y for form, x in values for y in tensors_of(form, x, self._interpreter.arrays.traced)]
+            tensors = [y for form, x in values for y in tensors_of(form, x, self._interpreter.arrays.traced)]
+        imports = getattr(current_trace(), "imports", {}).values()
+        self._fork.sides[number] = [x.outer._entry for x in imports if x.outer._entry]
+        return tensors
 
     def _store(self, tensors: Iterator[Tensor]) -> None:
         results = []

@@ -68,7 +68,7 @@ def draw_all(passes: Passes) -> dict[int, np.ndarray]:
     def run(loop: Passes) -> None:
         for _ in range(loop.length):
             for x in loop.steps:
-                run(x) if isinstance(x, Passes) else drawn[x.slot].append(x.function(*x.args, **x.kwargs))
+                run(x) if isinstance(x, Passes) else drawn[x.slot].append(_own(x.function(*x.args, **x.kwargs)))
 
     def tables(step: Draw | Passes, counts: Shape) -> dict[int, np.ndarray]:
         if isinstance(step, Passes):
@@ -80,6 +80,10 @@ def draw_all(passes: Passes) -> dict[int, np.ndarray]:
         return {step.slot: _as_table(step, drawn[step.slot]).reshape(counts + np.shape(step.sample))}
 
     return tables(passes, ())
+
+
+def _own(x: Any) -> Any:
+    return x.copy() if type(x) is np.ndarray else x  # an iterator may fill one array again and again
 
 
 def _at_once(draw: Draw, counts: Shape) -> np.ndarray | None:
@@ -97,7 +101,7 @@ def _as_table(draw: Draw, values: Sequence[Any]) -> np.ndarray:
     def kind(x: Any) -> Any:
         return (x.shape, x.dtype) if type(x) is np.ndarray else type(x)
 
-    if set(map(kind, values)) != {kind(draw.sample)}:
+    if not set(map(kind, values)) <= {kind(draw.sample), *[int] * (type(draw.sample) is float)}:
         name = getattr(draw.function, "__name__", draw.function)
-        raise TraceError(f"jit: `{name}` gives values of different kinds in the passes of one loop; call it before")
-    return np.array(values)
+        raise TraceError(f"`{name}` gives values of different types or shapes in one loop; make them all alike")
+    return np.array(values, np.asarray(draw.sample).dtype)

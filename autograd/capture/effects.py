@@ -16,7 +16,7 @@ import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.capture import draws, purity
-from tapegrad.autograd.capture.lessons import Restart, learn
+from tapegrad.autograd.capture.lessons import Fatal, Restart, learn
 from tapegrad.autograd.capture.logs import Log
 from tapegrad.autograd.capture.places import Place
 from tapegrad.autograd.capture.recipes import called
@@ -85,6 +85,8 @@ class Effects:
             for x in leaves_within(self._outside, (getattr(function, "__self__", None), args, kwargs))
             if x in self._outside
         ]
+        for x in read:
+            self._interpreter.note_read(x)
         late = Late(function, self._frozen(args), self._frozen(kwargs))
         late.after = [step for x in read for step in self.changers.get(id(x), ())]
         late.is_in_order = any(not is_a(x, Tensor) and not is_value(x) and not callable(x) for x in read)
@@ -176,7 +178,10 @@ class Effects:
             self._outside.regions[-1].draws.append(passes)
         else:
             late = Late(draws.draw_all, (passes,), {}, self._interpreter.site)
-            self._run_early(late)
+            try:
+                self._run_early(late)
+            except Exception as error:
+                raise Fatal(error) from None
             for slot in draws.slots_of(passes):
                 self._trace.feeds[slot] = f"{late.variable}[{slot}]"
 
@@ -197,7 +202,7 @@ class Effects:
             return x.__copy__()
         if type(x) is Selected:
             return self.lazily(operator.getitem, x.rows, slice(as_number(x.choice.count)))
-        self._interpreter.check_not_growing(x)
+        self._interpreter.note_read(x)
         if is_a(x, Proxy) or x in self._outside:
             return x
         pairs = trees.children(x)

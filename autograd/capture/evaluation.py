@@ -13,7 +13,7 @@ from tapegrad.autograd.capture.frames import EXITS, Frame
 from tapegrad.autograd.capture.looping import run_for
 from tapegrad.autograd.capture.rows import of_range
 from tapegrad.autograd.capture.syntax import Function, code_for
-from tapegrad.autograd.capture.values import MISSING
+from tapegrad.autograd.capture.values import MISSING, Maybe
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
@@ -148,6 +148,12 @@ class Expressions:
                 return result
             return choose(self.at(node), result, lambda: from_place(place + 1, b), lambda: result)
 
+        match node:
+            case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]) if (
+                name in self.frame.cells
+            ):
+                if type(x := self.interpreter.outside.load(self.frame.place(name), is_checked=False)) is Maybe:
+                    return x.is_set if isinstance(op, ast.IsNot) else operations.unary(self.at(node), ast.Not, x.is_set)
         return from_place(0, self.value(node.left))
 
     def BoolOp(self, node: ast.BoolOp, start: int = 0) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.capture.traced_numbers import as_number, is_python_number, is_traced_number
-from tapegrad.autograd.capture.values import is_a
+from tapegrad.autograd.capture.values import Maybe, is_a
 from tapegrad.autograd.control.carries import described, snapshot, takes
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.floats import Live
@@ -67,6 +67,31 @@ class Nest(NamedTuple):
 
 
 Form = Fixed | Leaf | Nest
+
+
+def as_maybe(x: Any) -> Maybe:
+    return x if type(x) is Maybe else Maybe(False, UNUSED) if x is None else Maybe(True, x)
+
+
+def joined_with_none(a: Form, b: Form, loosen: Callable[[Any], Form], contents: Callable[[Any], Any]) -> Form:
+    """`joined`, for a variable that is None on some paths."""
+
+    def value_of(form: Form) -> Form:
+        if isinstance(form, Fixed):
+            return Fixed(UNUSED if form.value is UNUSED else as_maybe(form.value).value)
+        return form.parts[1] if isinstance(form, Nest) and form.kind is Maybe else form
+
+    values = [x for x in map(value_of, (a, b)) if not isinstance(x, Fixed) or x.value is not UNUSED]
+    value = joined(values[0], values[-1], contents)
+    value = loosen(value.value) if isinstance(value, Fixed) else value
+    return Nest(Maybe, (0, 1), (Leaf(Species.NUMBER, (), BOOL, True), value))
+
+
+def may_be_none(*forms: Form) -> bool:
+    """Whether one is None on some paths only."""
+    values = [x.value for x in forms if isinstance(x, Fixed)]
+    is_mixed = any(x is None for x in values) and sum(x is None or x is UNUSED for x in values) < len(forms)
+    return is_mixed or any(type(x) is Maybe for x in values) or any(getattr(x, "kind", None) is Maybe for x in forms)
 
 
 def as_leaf(x: Any) -> Leaf | None:
@@ -138,13 +163,19 @@ def is_same_form(a: Form, b: Form) -> bool:
     return a is b or (type(a) is type(b) is Leaf and a == b)
 
 
-def holes(form: Form, x: Any) -> Iterator[tuple[Leaf, Any]]:
-    """Each leaf of a form, with the part of a value that fills it."""
-    if type(form) is Leaf:
+def parts_of(form: Form, x: Any) -> Iterator[tuple[Leaf | Nest, Any]]:
+    """Each leaf and nest of a form, with the part of a value that fills it."""
+    if not isinstance(form, Fixed):
         yield form, x
-    elif type(form) is Nest:
+    if isinstance(form, Nest):
+        x = as_maybe(x) if form.kind is Maybe and x is not UNUSED else x
         for key, part in zip(form.keys, form.parts):
-            yield from holes(part, x if x is UNUSED else x.stacks[key] if is_a(x, Stacked) else x[key])
+            yield from parts_of(part, x if x is UNUSED else x.stacks[key] if is_a(x, Stacked) else x[key])
+
+
+def holes(form: Form, x: Any) -> Iterator[tuple[Leaf, Any]]:
+    """The same, for the leaves alone."""
+    return ((part, value) for part, value in parts_of(form, x) if isinstance(part, Leaf))
 
 
 def tensors_of(form: Form, x: Any, operand: Callable[[np.ndarray], Any]) -> list[Tensor]:

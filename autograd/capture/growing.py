@@ -60,11 +60,11 @@ class Growth:
             self._count(self._counts[region] * region.passes[0])
 
     def so_far(self) -> runs.Run:
+        self._buffer.check_room()
         as_item = functools.partial(self._interpreter.aliases.forbid_writes, self._site)
         return runs.Run([self._form], self._buffer.tables, self._buffer.count + 0, as_item, self._site)
 
     def finish(self) -> runs.Run:
-        self._buffer.check_room()
         run = self.so_far()
         if self._counts is not None and (count := self._counts[None]) <= self._buffer.room:
             run.count = count

@@ -26,19 +26,22 @@ from tapegrad.autograd.capture import (
     runs,
     subscripts,
 )
-from tapegrad.autograd.capture.aliasing import Aliases
+from tapegrad.autograd.capture.aliasing import REASON, Aliases
 from tapegrad.autograd.capture.arrays import Arrays
 from tapegrad.autograd.capture.effects import Effects
 from tapegrad.autograd.capture.frames import Frame
 from tapegrad.autograd.capture.growing import Growth, NeedsBuffer, with_buffers
 from tapegrad.autograd.capture.lessons import Lessons, Restart
+from tapegrad.autograd.capture.moving_slices import Lines
 from tapegrad.autograd.capture.outside import Outside
 from tapegrad.autograd.capture.places import Place
 from tapegrad.autograd.capture.selections import Choice, Selected
 from tapegrad.autograd.capture.tracebacks import Stopped, is_for_the_user
 from tapegrad.autograd.capture.traced_numbers import apparent_type
-from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Unknown, is_a, is_traced, leaves
+from tapegrad.autograd.capture.unsure_gradients import Fork, unsure_sites
+from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Maybe, Unknown, is_a, is_traced, leaves
 from tapegrad.autograd.core.context import attaching, current_trace
+from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.guesses import Misjudged
@@ -52,6 +55,10 @@ from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 E = TypeVar("E", bound=BaseException)
+
+
+def _outlined(error: Exception) -> str:
+    return repr(error) if all(is_a(x, ATOMS) for x in error.args) else type(error).__name__
 
 
 class Interpreter:
@@ -71,6 +78,8 @@ class Interpreter:
         self.carries: dict[Any, list[str]] = {}  # the variables that each kept loop has carried
         self.loops: dict[Any, str] = {}  # for `explain`
         self.loop_sites: list[Any] = []  # of the loops that are being kept, from the outermost in
+        self.lines = Lines()
+        self.forks: dict[Entry, Fork] = {}
         self.growths: dict[int, Growth] = {}  # for each list that has a buffer for now
         self.choices: dict[int, Choice] = {}  # for each traced mask that has been an index
 
@@ -209,6 +218,7 @@ class Interpreter:
                 return is_same
             if type(other) is bool and type(x) is Plain and apparent_type(x) is bool:
                 return self.decide(x) is other
+        self.aliases.note_comparison(a, b)
         return a is b
 
     def equals(self, a: Any, b: Any) -> Any:
@@ -217,6 +227,13 @@ class Interpreter:
     def decide(self, x: Any) -> bool:
         """`bool(x)`, for where a traced bool will not do."""
         return self.guess(operations.truth(self, x), None, TraceError("Python needs a traced value here"))
+
+    def resolved(self, x: Maybe) -> Any:
+        """None, or the value. A compiled loop can only take it to be set, and check that."""
+        if type(x.is_set) is not bool and self.loop_sites:
+            self.expect(x.is_set._tensor, self.loop_sites, "a variable is None in some of its passes")
+            return x.value
+        return x.value if self.decide(x.is_set) else None
 
     def line(self) -> str:
         """Where the user's code is."""
@@ -233,14 +250,18 @@ class Interpreter:
 
     def contents(self, container: Any, is_exact: bool = False) -> Any:
         """A container with the items that this one has now. If `is_exact`, native code will read the very object."""
-        self.check_not_growing(container)
+        self.note_read(container)
+        self.aliases.note_use(container)
         if id(container) in self.effects.changers:
             return self.effects.needed(self.effects.lazily(type(container), container))
         if type(container) is list:
             runs.expand(container)
         return container if is_a(container, (tuple, frozenset)) else self.outside.contents(container, is_exact)
 
-    def check_not_growing(self, items: Any) -> None:
+    def note_read(self, items: Any) -> None:
+        """For a list whose items or length are used. A loop that appends to it must then give it a buffer."""
+        for region in self.outside.regions:
+            region.inspected.add(id(items))
         if id(items) in self.growths:
             raise TraceError("it reads a list that it appends to, other than by an index or len()")
 
@@ -321,7 +342,7 @@ class Interpreter:
             )
 
     def _outlives_call(self, owner: Any) -> bool:
-        return type(owner) is StandIn or owner in self.outside or id(owner) in self.trace.array_inputs
+        return type(owner) is StandIn or owner in self.outside or id(owner) in self.trace.given
 
     def born_within(self, x: Any) -> Any:
         """Notes that the containers in a value are new. Returns it."""
@@ -332,14 +353,17 @@ class Interpreter:
 
     # Loops and branches
 
-    def attempt(self, site: Any, compile: Callable[[], None]) -> Exception | None:
+    def attempt(self, site: Any, compile: Callable[[], None], is_first_pass: bool = False) -> Exception | None:
         """Tries to compile a loop or a branch. Returns why it could not, and then nothing has changed."""
         if site in self.lessons.plain:
             return TraceError(self.lessons.plain[site])
+        if is_first_pass and site in self.lessons.peeled:
+            return TraceError(REASON)
         try:
             appended = with_buffers(self, site, compile)
         except Exception as error:
-            return error.__cause__ if isinstance(error.__cause__, TraceError) else error
+            refusals = [x for x in (error.__cause__, error) if isinstance(x, TraceError)]
+            return refusals[0] if refusals else TraceError(f"it may raise {_outlined(error)}")  # no `except` sees this
         for target, run in appended:
             subscripts.append(self, target, run)
         self.effects.close_log()
@@ -361,6 +385,18 @@ class Interpreter:
             raise
         finally:
             (draft.has_refused, draft.has_failed), self.frame, frame.site = flags, frame, site
+
+    def before_backward(self, output: Any) -> None:
+        if self.forks and is_a(output, Tensor) and output._entry and current_trace() is self.trace:
+            for site in unsure_sites(output._entry, self.forks):
+                self.reconsider([site], "a parameter gets a gradient on one side only")
+
+    def reconsider(self, sites: Sequence[Any], reason: str) -> NoReturn:
+        """Traces again without compiling what is at these sites. For a loop it first tries a pass by itself."""
+        loops = {x for x in sites if isinstance(x, (ast.For, ast.While))} - self.lessons.peeled
+        self.lessons.plain |= dict.fromkeys(set(sites) - loops, reason)
+        self.lessons.peeled |= loops
+        raise Restart
 
     def give_up(self, site: Any, reason: str) -> NoReturn:
         """Traces again, without compiling the loop or the branch at a site."""

@@ -23,7 +23,9 @@ from tapegrad.autograd.capture.forms import (
     holes,
     is_same_form,
     joined,
+    joined_with_none,
     loosened,
+    may_be_none,
     tensors_of,
 )
 from tapegrad.autograd.capture.frames import BREAK, CONTINUE, EXITS, RESULT, RETURN, Frame
@@ -32,7 +34,8 @@ from tapegrad.autograd.capture.lessons import learn
 from tapegrad.autograd.capture.places import Place, Region
 from tapegrad.autograd.capture.runs import Run
 from tapegrad.autograd.capture.traced_numbers import as_number, is_traced_number
-from tapegrad.autograd.capture.values import MISSING, Unknown, is_traced, leaves
+from tapegrad.autograd.capture.unsure_gradients import Fork
+from tapegrad.autograd.capture.values import MISSING, Maybe, Unknown, is_traced, leaves
 from tapegrad.autograd.control.conditional import repeat_while
 from tapegrad.autograd.control.counted import run_passes
 from tapegrad.autograd.core.context import current_trace
@@ -88,7 +91,7 @@ class KeptLoop:
         stacks: list[Tensor]
         for _ in range(_MOST_ATTEMPTS):
             self._firsts = self._aliases.memories(self._pairs(self._starts))
-            state = self._tensors(self._pairs(self._starts))
+            state = first = self._tensors(self._pairs(self._starts))
             try:
                 with self._interpreter.undone_on_failure():
                     if self.may_stop:
@@ -97,7 +100,12 @@ class KeptLoop:
                         state, stacks = run_passes(self._pass, state, [], self._count, False)
             except _Again:
                 continue
-            return self._finish(state, stacks)
+            if type(self._count) is not int and due is not True and self._site not in self._interpreter.lessons.peeled:
+                unused = [x._entry for x in first if x._entry]  # all that the results follow from, if it makes no pass
+                self._interpreter.forks |= {
+                    x._entry: Fork(self._site, [unused, [*x._entry.parents]]) for x in state if x._entry
+                }
+            return self._finish(state, stacks, surely_runs=due is True)
         raise TraceError("its variables keep changing their kinds")
 
     def _carry_again(self, place: Place) -> None:
@@ -145,7 +153,7 @@ class KeptLoop:
                 self._frame.set(name, False)
             for key, reason in self._lost.items():
                 outside.store(self._dropped[key], Unknown(functools.partial(_refuse, reason)))
-            index = operations.as_index(position)
+            index = operations.as_index(position, self._count)
             region.passes = None if self.may_stop else (self._count, index)
             self._one_pass(index)
             self._frame.set(CONTINUE, False)
@@ -178,7 +186,7 @@ class KeptLoop:
         self._held, handed_on = [Memory(None) for _ in appended], len(aliases.links)
         are_shared = overlapping(self._ends + appended, began)
         aliases.link(inputs + self._held, self._ends + appended, self._site, aliases.now(), are_shared)
-        aliases.end_pass(first_link, handed_on, current_trace(), lambda array: outside.is_own(array, region))
+        aliases.end_pass(first_link, handed_on, current_trace(), region, lambda x: outside.is_own(x, region))
         self._are_shared, self._region = are_shared, region
         return results
 
@@ -195,9 +203,14 @@ class KeptLoop:
     def _loosened(self, x: Any) -> Form:
         return loosened(x, self._interpreter.contents, self._interpreter.is_lasting)
 
+    def _joined(self, place: Place, before: Form, end: Any) -> Form:
+        if self._is_own_variable(place) and may_be_none(before, Fixed(end)):
+            return joined_with_none(before, Fixed(end), self._loosened, self._interpreter.contents)
+        return joined(before, Fixed(end), self._interpreter.contents)
+
     def _widen(self, region: Region, place: Place, end: Any) -> bool:
         """Makes room in the carry for what a pass has left in a place. Returns whether the carry has changed."""
-        key, is_variable, contents = place.key, self._is_own_variable(place), self._interpreter.contents
+        key, is_variable = place.key, self._is_own_variable(place)
         if key in self._lost:
             return False
         is_needed = key in region.read_first or (is_variable and place.path in (*EXITS, RESULT))
@@ -210,7 +223,7 @@ class KeptLoop:
         try:
             if key in self._carried:
                 before = self._carried[key][1]
-                form = joined(before, Fixed(UNUSED if end is MISSING else end), contents)
+                form = self._joined(place, before, UNUSED if end is MISSING else end)
             else:
                 is_overwritten = not is_needed and not self.may_stop
                 start = MISSING if is_overwritten else self._outside.load(place, is_checked=False)
@@ -220,7 +233,9 @@ class KeptLoop:
                 if is_unset and not (is_variable or is_overwritten):
                     raise TraceError("is set for the first time")
                 before, self._starts[key] = Fixed(start), UNUSED if is_unset else start
-                form = self._loosened(end) if is_unset else joined(before, Fixed(end), contents)
+                if start is None and is_needed and type(end) is not Maybe:
+                    raise TraceError("is None in the first pass only")
+                form = self._loosened(end) if is_unset else self._joined(place, before, end)
                 if type(form) is Fixed and not is_unset:
                     return False
         except TraceError as error:
@@ -234,7 +249,7 @@ class KeptLoop:
         self._carried[key] = place, form
         return not is_same_form(before, form)
 
-    def _finish(self, state: list[Tensor], stacks: list[Tensor]) -> None:
+    def _finish(self, state: list[Tensor], stacks: list[Tensor], surely_runs: bool) -> None:
         interpreter, aliases, site, tensors = self._interpreter, self._aliases, self._site, iter(state)
         interpreter.carries[site] = [
             place.path for place, _ in self._carried.values() if self._is_own_variable(place) and place.path[0] != "."
@@ -245,8 +260,15 @@ class KeptLoop:
                 self._outside.store(place, finals[key])
         results, time = aliases.memories(self._pairs(finals)), aliases.now()
         aliases.link(results, self._ends, site, time, self._are_shared)
-        aliases.link(results if self.may_stop else [], self._firsts, site, time, overlapping(self._firsts, time))
-        aliases.link(list(map(aliases.memory, stacks)), self._held, site, time, itertools.repeat(False))
+        aliases.link(
+            results if self.may_stop and not surely_runs else [],
+            self._firsts,
+            site,
+            time,
+            overlapping(self._firsts, time),
+        )
+        for stack in stacks:
+            aliases.link([aliases.memory(stack)] * len(self._held), self._held, site, time, itertools.repeat(False))
         for place in self._dropped.values():
             is_news = site not in interpreter.lessons.outputs
             wanted = Unknown(lambda: learn(interpreter.lessons.outputs, [site], ""))

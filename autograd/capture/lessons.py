@@ -13,6 +13,13 @@ class Restart(BaseException):
     """The trace has learnt something, and must start again. The user's `except` clauses do not see this."""
 
 
+class Fatal(BaseException):
+    """Carries an error past all that would try another way, for when the trace has done what cannot be undone."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
 @dataclass
 class Lessons:
     """A *site* is a node of a syntax tree, and a *key* names a place that holds a value, such as a global."""
@@ -20,6 +27,7 @@ class Lessons:
     seen: dict[Hashable, Any] = field(default_factory=dict)  # for each key, a fingerprint of its last value
     changing: set[Hashable] = field(default_factory=set)  # the keys whose values are inputs, and not constants
     plain: dict[Hashable, str] = field(default_factory=dict)  # loops to unroll and branches to guess, with why
+    peeled: set[Hashable] = field(default_factory=set)  # the loops that are kept only after their first pass
     outputs: set[Hashable] = field(default_factory=set)  # the loops whose temporary variables are used afterwards
     early: set[Hashable] = field(default_factory=set)  # the calls whose results the program needs
     traced: set[Hashable] = field(default_factory=set)  # the NumPy arrays that get traced values written to them

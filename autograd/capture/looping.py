@@ -33,8 +33,22 @@ def _has_ended(frame: Frame) -> bool:
 def run_for(
     interpreter: Interpreter, frame: Frame, site: Any, source: Any, one_pass: Callable[[Any], Iterable[Any]]
 ) -> Iterator[Any]:
-    rows = None if frame.is_library else source if type(source) is Rows else as_rows(interpreter, source)
-    reason = "it does not go through a range or an array"
+    before = _length(interpreter, source)
+    yield from _run_for(interpreter, frame, site, source, one_pass)
+    if _length(interpreter, source) != before and site not in interpreter.lessons.plain:
+        interpreter.give_up(site, "it appends to the list that it goes through")
+
+
+def _length(interpreter: Interpreter, x: Any) -> tuple[int, int] | None:
+    return (len(x), len(interpreter.effects.changers.get(id(x), ()))) if type(x) is list else None
+
+
+def _run_for(
+    interpreter: Interpreter, frame: Frame, site: Any, source: Any, one_pass: Callable[[Any], Iterable[Any]]
+) -> Iterator[Any]:
+    is_plain = frame.is_library or (type(source) is list and site in interpreter.lessons.plain)
+    rows = None if is_plain else as_rows(interpreter, source) or (source if type(source) is Rows else None)
+    reason = interpreter.lessons.plain.get(site, "it does not go through a range or an array")
     position_lost = interpreter.unknown(site, "the function goes on with an iterator that the loop has left")
     for _ in range(_MOST_PEELED + 1) if rows else ():
         assert rows is not None
@@ -50,7 +64,7 @@ def run_for(
         def kept_pass(position: Any, rows: Rows = rows, start: int = start) -> None:
             finish(one_pass(rows.row(on_index(interpreter, operator.add, position, start) if start else position)))
 
-        problem = interpreter.attempt(site, functools.partial(loop.run, kept_pass))
+        problem = interpreter.attempt(site, functools.partial(loop.run, kept_pass), not start)
         if problem is None:
             rows.stop_at(position_lost) if loop.may_stop else rows.exhaust()
             return interpreter.report(frame, site, "", start)
@@ -99,16 +113,13 @@ def run_while(
         is_long = type(problem) is OnlyPython and done == _MOST_IN_PYTHON
         if is_long or (failures <= _MOST_PEELED and (type(problem) is not OnlyPython or due is not True)):
             loop = KeptLoop(interpreter, frame, site, None, is_forced=is_long or due is not True)
-            found = interpreter.attempt(site, lambda: loop.run(lambda i: finish(one_pass()), due, goes_on))  # noqa: B023
+            run = functools.partial(loop.run, lambda position: finish(one_pass()), due, goes_on)
+            found = interpreter.attempt(site, run, not done)
             if found is None:
                 return interpreter.report(frame, site, "", done)
             problem, failures = found, failures + (type(found) is not OnlyPython)
         if due is not True and failures > _MOST_PEELED:
-            raise (
-                problem
-                if not isinstance(problem, TraceError)
-                else TraceError(f"a `while` on a traced value cannot be compiled, since {problem}")
-            )
+            raise TraceError(f"a `while` on a traced value cannot be compiled, since {problem}")
         if not interpreter.guess(due, True, problem):
             break
         for name in (BREAK, RETURN):

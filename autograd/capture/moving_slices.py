@@ -3,22 +3,60 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd.capture.traced_numbers import Line, as_number, is_traced_number
-from tapegrad.autograd.capture.values import is_a
+from tapegrad.autograd.capture.traced_numbers import as_number
+from tapegrad.autograd.capture.values import is_a, is_traced
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.ops.indexing import GETITEM
+from tapegrad.autograd.recording.roles import is_scalar
 from tapegrad.autograd.recording.views import tied
 from tapegrad.autograd.recording.weak import strong
 from tapegrad.backends.arrays.dtypes import INT64
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
+
+
+class Line(NamedTuple):
+    """An int that is `scale * base + offset`. Two with one base and scale are a fixed distance apart."""
+
+    base: Any
+    scale: int
+    offset: int
+
+
+class Lines:
+    """How the traced ints follow from each other."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Any, Line]] = {}
+
+    def at(self, x: Any) -> Line | None:
+        """None unless it is an int."""
+        if type(x) is int or is_a(x, np.integer):
+            return Line(None, 0, int(x))
+        tensor = x._tensor if type(x) is Plain else x
+        if not is_a(tensor, Tensor) or tensor.shape or tensor.dtype != INT64 or not is_scalar(tensor):
+            return None
+        return self._known.get(id(x), (x, Line(x, 1, 0)))[1]
+
+    def note(self, function: Any, operands: Sequence[Any], result: Any) -> None:
+        if function not in (operator.add, operator.sub, operator.mul) or self.at(result) is None:
+            return
+        a, b = map(self.at, operands)
+        if a is None or b is None:
+            return
+        base = b.base if a.base is None else a.base
+        if function is not operator.mul and (b.base is None or b.base is base):
+            self._known[id(result)] = result, Line(base, function(a.scale, b.scale), function(a.offset, b.offset))
+        elif function is operator.mul and (a.base is None or b.base is None):
+            self._known[id(result)] = result, Line(base, a.scale * b.offset + b.scale * a.offset, a.offset * b.offset)
 
 
 def narrowed(interpreter: Interpreter, x: Any, key: Any) -> tuple[Any, Any]:
@@ -47,13 +85,12 @@ def _places(interpreter: Interpreter, window: slice, size: int) -> Tensor | None
         if not 0 <= start < stop or not stop <= size:
             return None
         length = operator.index(stop - start)
-    elif is_traced_number(start) and is_traced_number(stop) and start.dtype == stop.dtype == INT64:
-        first, last = Line.at(start), Line.at(stop)
+    elif is_traced(start) and (first := interpreter.lines.at(start)) and (last := interpreter.lines.at(stop)):
         length = last.offset - first.offset
         is_fixed = first.base is last.base and first.scale == last.scale and 0 < length <= size
         if not is_fixed or interpreter.site in interpreter.lessons.plain:
             return None
-        is_inside = (start._tensor >= 0) & (stop._tensor <= size)
+        is_inside = (as_number(start)._tensor >= 0) & (as_number(stop)._tensor <= size)
         interpreter.expect(is_inside, [interpreter.site], "a slice reaches past an end of its array")
     else:
         return None

@@ -127,6 +127,8 @@ def call_core(
         return result
     if not is_prepared:
         args, kwargs = prepared(interpreter, (args, kwargs), True, passes_on, is_trusted=True)
+    if function is Tensor.backward:
+        interpreter.before_backward(args[0])
     frame = interpreter.frame
     try:
         result = selections.call(interpreter, function, args, kwargs)
@@ -138,8 +140,8 @@ def call_core(
 
 def _of_stacked(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`np.stack(rows)` and the like, for a list that a compiled loop has filled. It is one array already."""
-    for x in args[:1] if interpreter.growths else ():
-        interpreter.check_not_growing(x)
+    for x in args[:1]:
+        interpreter.note_read(x)
     name = getattr(function, "__name__", "")
     if not args or not runs.has_runs(args[0]) or name not in _STACKERS:
         return NotImplemented
@@ -282,7 +284,7 @@ def _collect(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
     ):
         return interpreter.effects.lazily(function, *args)
     if function is list and len(args) == 1 and runs.has_runs(args[0]):
-        interpreter.check_not_growing(args[0])
+        interpreter.note_read(args[0])
         return interpreter.outside.born(list(args[0]))
     if function is itertools.count and not kwargs and len(args) < 3:
         return interpreter.counting(*args)

@@ -116,16 +116,17 @@ def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, .
     if any(map(is_traced, operands)):
         has_tensor = any(is_a(x, Tensor) for x in operands)
         operands = tuple([as_number(x) if is_a(x, Live) and type(x._value) is int else x for x in operands])
-        return interpreter.call_core(
-            function, tuple([interpreter.prepared(x, True, not has_tensor) for x in operands]), {}, is_prepared=True
-        )
+        given = tuple([interpreter.prepared(x, True, not has_tensor) for x in operands])
+        result = interpreter.call_core(function, given, {}, is_prepared=True)
+        interpreter.lines.note(function, operands, result)
+        return result
     return interpreter.call_pure(function, operands, {})
 
 
-def as_index(position: Tensor) -> Plain:
+def as_index(position: Tensor, count: Any) -> Plain:
     """A loop's position as a Python int."""
     number = as_number(position)
-    number._is_index = True
+    number._bits = count.bit_length() if type(count) is int else 40
     return number
 
 

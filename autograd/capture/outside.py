@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapegrad.autograd.capture.places import Place, Region
-from tapegrad.autograd.capture.values import ATOMS, MISSING, Unknown, is_a, leaves
+from tapegrad.autograd.capture.values import ATOMS, MISSING, Maybe, Unknown, is_a, leaves
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments, Copy
 from tapegrad.autograd.jit.floats import live
@@ -106,6 +106,7 @@ class Outside:
             if place.key in region.before:
                 break
             region.read_first.add(place.key)
+        self._interpreter.aliases.note_use(place.holder)
         value = place.get()
         if id(place.holder) in self.objects and place.key not in self._trace.stored:
             if place.key not in self._loaded:
@@ -114,7 +115,7 @@ class Outside:
             value = self._loaded[place.key]
         if type(value) is Unknown and is_checked:
             value.give_up()
-        return value
+        return self._interpreter.resolved(value) if type(value) is Maybe and is_checked else value
 
     def hold(self, place: Place) -> Any:
         """`load`, for native code, which will read the real value and no stand-in."""
@@ -158,6 +159,7 @@ class Outside:
     def store(self, place: Place, value: Any) -> None:
         """Puts a value in a place, or with MISSING empties it."""
         old, stored = place.get(), self._trace.stored
+        self._interpreter.aliases.note_use(place.holder, is_write=True)
         if self.regions and not self.is_own(place.holder):
             self.regions[-1].before.setdefault(place.key, (place, old, place.key in stored))
         if id(place.holder) in self.objects:
@@ -191,8 +193,6 @@ class Outside:
     def contents(self, container: Any, is_exact: bool) -> Any:
         """A container with the same items, or stand-ins for them, that native code may read."""
         kind, path = type(container), self.path(container)
-        for region in self.regions:
-            region.inspected.add(id(container))
         if container not in self:
             if self.regions and kind in (dict, list) and not self.is_own(container):
                 for name in container if kind is dict else range(len(container)):

@@ -8,9 +8,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tapegrad.autograd.capture.values import MISSING, is_a
+from tapegrad.autograd.capture.values import MISSING
 from tapegrad.autograd.jit.script import Script
-from tapegrad.autograd.jit.watch import Watched
 
 
 class Place:
@@ -85,7 +84,7 @@ class Attribute(Place):
         holder = script.constant(self.holder)
         if isinstance(self.holder, type):
             return f"vars({holder})[{self.name!r}]"
-        if self._slot is None and is_a(self.holder, Watched):
+        if self._slot is None and hasattr(type(self.holder), "_keeps_its_dict"):
             return f"{self._attributes(script)}[{self.name!r}]"
         if type(self.holder).__getattribute__ is not object.__getattribute__:
             return f"{script.constant(object.__getattribute__)}({holder}, {self.name!r})"
@@ -97,7 +96,7 @@ class Attribute(Place):
         return f"{self.name!r} not in {self._attributes(script)}"
 
     def _attributes(self, script: Script) -> str:
-        is_fixed = is_a(self.holder, Watched)  # it never gets another dict, and so the guards can skip a step
+        is_fixed = hasattr(type(self.holder), "_keeps_its_dict")  # then the guards can skip a step
         return script.constant(own_attributes(self.holder)) if is_fixed else f"{script.constant(self.holder)}.__dict__"
 
 

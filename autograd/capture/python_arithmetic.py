@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.autograd.capture.traced_numbers import Line, as_number, is_traced_number, known
+from tapegrad.autograd.capture.traced_numbers import as_number, is_traced_number, known
 from tapegrad.autograd.capture.values import is_a
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.floats import Live
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _LOGICAL = ("and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge")
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-_SMALL = 1 << 20
+_SMALL_STEP = 20  # bits: no loop is long enough to overflow by such steps
 _TOO_LARGE = "a Python int outgrows the 64 bits that it has in compiled code"
 _NUMPY_NAMES = {"pow": "power", "fabs": "absolute", "lgamma": "gammaln"}
 _NUMPY_NAMES |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
@@ -44,36 +44,55 @@ def operate(interpreter: Interpreter, function: Any, operands: Sequence[Any]) ->
         return operate(
             interpreter, operator.mul if name[0] == "l" else operator.floordiv, (operands[0], 1 << operands[1])
         )
+    operands = [x._pin() if is_a(x, Live) and type(x._value) is int and not abs(x) < 2**63 else x for x in operands]
     if any(type(x) is int and abs(x) >> 63 for x in operands):
         return function(*[x._tensor.item() if is_traced_number(x) else x for x in operands])
     values = [x if type(x) in (int, float) else as_number(x)._tensor for x in operands]
     if name not in _LOGICAL:
         values = [as_number(x, INT64)._tensor if is_a(x, Tensor) and x.dtype == BOOL else x for x in values]
-    if function is operator.pow and type(operands[1]) is int and operands[1] < 0:
-        values[0] = as_number(values[0], FLOAT64)._tensor
+    if function is operator.pow and all(interpreter.type_of(x) is not float for x in operands):
+        values = _for_power(interpreter, *values)
     if function in _DIVISIONS:
         _check_divisor(interpreter, function, operands)
     result = as_number(function(*values))
     if function is operator.pow and result.dtype == FLOAT64:
         _raise_like(function, operands, result)
     if result.dtype == INT64:
-        result._line = Line.of(function, operands)
+        interpreter.lines.note(function, operands, result)
         if _may_overflow(function, operands, result):
             estimate = function(*[as_number(x, FLOAT64)._tensor for x in values])
             interpreter.expect(abs(estimate) < 2.0**63 - 4096, interpreter.loop_sites, _TOO_LARGE)
     return result
 
 
+def _for_power(interpreter: Interpreter, base: Any, exponent: Any) -> list[Any]:
+    """An int to a negative power is a float. Once one exponent has been negative, all results here are floats."""
+    lesson = interpreter.site, pow
+    if lesson in interpreter.lessons.plain if is_a(exponent, Tensor) else exponent < 0:
+        return [as_number(base, FLOAT64)._tensor, exponent]
+    if is_a(exponent, Tensor):
+        interpreter.expect(exponent >= 0, [lesson], "an exponent is negative")
+        exponent = as_number(np.maximum(exponent, 0))._tensor
+    return [base, exponent]
+
+
+def _bits(x: Any) -> int:
+    if is_a(x, Live):
+        return 31 if abs(x) < 2**31 else 63
+    return int(x).bit_length() if type(x) in (int, bool) else 1 if x.dtype == BOOL else x._bits
+
+
 def _may_overflow(function: Any, operands: Sequence[Any], result: Plain) -> bool:
-    """A loop's position is small, and no loop is long enough to overflow by small steps."""
-    are_small = [
-        abs(x) < _SMALL if type(x) is int else is_a(x, Live) or type(x) is bool or x._is_index or x.dtype == BOOL
-        for x in operands
-    ]
-    result._is_index = all(are_small) and function is not operator.pow
+    bits = list(map(_bits, operands))
     if function in (operator.add, operator.sub):
-        return not any(are_small)
-    return function in (operator.mul, operator.pow) and not result._is_index
+        result._bits = min(max(bits) + 1, 63)
+        return max(bits) == 63 and min(bits) > _SMALL_STEP
+    if function is operator.mul:
+        result._bits = min(sum(bits), 63)
+        return sum(bits) > 63
+    if function in (operator.floordiv, operator.mod):
+        result._bits = bits[function is operator.mod]
+    return function is operator.pow
 
 
 def _check_divisor(interpreter: Interpreter, function: Any, operands: Sequence[Any]) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapegrad.autograd import trees
+from tapegrad.autograd.capture.forms import Stacked
 from tapegrad.autograd.capture.values import Late, Moment, is_a, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.floats import Live
@@ -40,6 +41,8 @@ def recipe_for(interpreter: Interpreter, x: Any, operands: list[Tensor]) -> Reci
     if type(x) is slice:
         bounds = recipe_for(interpreter, leaves(x), operands)
         return lambda values: slice(*bounds(values))
+    if is_a(x, Stacked):
+        raise TraceError("a message in it shows a list that a compiled loop has filled")
     pairs = None if x in interpreter.outside else trees.children(x)
     if pairs is None:
         interpreter.check_lasting(x)

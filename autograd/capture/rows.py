@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from tapegrad.autograd.capture.values import Unknown, is_a
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.backends.arrays.dtypes import SUPPORTED
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
@@ -99,6 +101,8 @@ def _stack_alike(items: Any) -> np.ndarray | None:
 
 def as_rows(interpreter: Interpreter, x: Any) -> Rows | None:
     if type(x) is Rows:
+        if interpreter.outside.regions and not interpreter.outside.is_own(x):
+            raise TraceError("it takes items from an iterator that was made before it")
         return x if type(x.done) is int and x.done == 0 else None
     if type(x) is range:
         return counting(interpreter, x.start, x.step, len(x))
@@ -111,9 +115,8 @@ def as_rows(interpreter: Interpreter, x: Any) -> Rows | None:
     is_array = (type(x) is np.ndarray or is_a(x, (Tensor, Plain))) and x.ndim > 0
     is_numbers = type(x) in (list, tuple) and len(x) > 8 and all(type(item) in (int, float) for item in x)
     if is_array or is_numbers or runs.has_runs(x) or (type(x) is Data and x._kind is list):
-        return Rows(
-            operator.index(subscripts.length(interpreter, x)), lambda position: subscripts.get(interpreter, x, position)
-        )
+        length = operator.index(subscripts.length(interpreter, x))
+        return interpreter.outside.born(Rows(length, functools.partial(subscripts.get, interpreter, x)))
     return None
 
 

@@ -27,6 +27,7 @@ from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.shapes import broadcast_to
 from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
 @dataclass(eq=False)
@@ -49,6 +50,8 @@ class Run(Stacked):
     def close(self) -> None:
         """The trace must guess the count, and then holds only for that."""
         if self.is_open:
+            if self.count._data.xp.draft.home is not None:
+                raise TraceError("it needs the length of a list that an earlier loop has filled")
             self.count = operator.index(self.count)
             self.stacks = [x[: self.count] for x in self.stacks]
 

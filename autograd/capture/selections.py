@@ -189,6 +189,8 @@ def call(interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: d
     for other in others:
         _align(interpreter, first.choice, other.choice)
     name = getattr(function, "__name__", "")
+    if name == "squeeze" and not args[1:] and not kwargs:  # one row alone would lose its axis
+        first.choice.give_up()
     try:
         if name in _REDUCTIONS and args[0] is first and (result := _reduced(name, *args, **kwargs)) is not None:
             return result
@@ -205,7 +207,7 @@ def call(interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: d
 def _mean(x: Selected, rows: Tensor, axis: Any, keepdims: bool, ddof: int = 0) -> Tensor:
     rows = rows if rows.dtype.kind == "f" else rows.astype("float64")
     total = where(x.valid(), rows, 0).sum(axis, keepdims=keepdims)
-    return total / (x.choice.count * (rows.size // len(rows) // total.size) - ddof).astype(total.dtype)
+    return total / (x.choice.count * (rows.size // len(rows) // total.size) - ddof).clip(0).astype(total.dtype)
 
 
 def _variance(x: Selected, rows: Tensor, axis: Any, keepdims: bool, ddof: int = 0) -> Tensor:

@@ -221,7 +221,7 @@ def _is_late(interpreter: Interpreter, x: Any) -> bool:
 def _sum(interpreter: Interpreter, source: Any, start: Any = 0) -> Any:
     if _is_late(interpreter, source):
         return NotImplemented
-    interpreter.check_not_growing(source)
+    interpreter.note_read(source)
     found = runs.stacked(source, interpreter.arrays.traced, may_be_open=True) if runs.has_runs(source) else None
     if found is not None:  # the rows to spare are zeros
         total = found[0].sum(0)
@@ -242,7 +242,7 @@ def _sum(interpreter: Interpreter, source: Any, start: Any = 0) -> Any:
 def _extreme(function: Any, interpreter: Interpreter, *args: Any, key: Any = None, **default: Any) -> Any:
     if len(args) == 1 and _is_late(interpreter, args[0]):
         return NotImplemented
-    interpreter.check_not_growing(args[0])
+    interpreter.note_read(args[0])
     if len(args) == 1 and not key and (runs.has_runs(args[0]) or is_a(args[0], (Tensor, Plain))):
         found = runs.stacked(args[0], interpreter.arrays.traced) if type(args[0]) is list else (args[0], Species.TENSOR)
         if found is not None and found[0].ndim == 1 and len(found[0]) > 8:
@@ -290,6 +290,12 @@ def _sorted(interpreter: Interpreter, source: Any, *, key: Any = None, reverse: 
     if _is_late(interpreter, source):
         return NotImplemented
     found = list(interpreter.iterate(source))
+    kinds = {leaf and (leaf.shape, leaf.dtype) for leaf in map(as_leaf, found)}
+    if key is None and any(map(is_traced, found)) and len(kinds) == 1 and None not in kinds:
+        table = runs.stacked(found, interpreter.arrays.traced)
+        if table is not None and table[0].ndim == 1:
+            ordered = np.sort(table[0])[:: -1 if interpreter.decide(reverse) else 1]
+            return interpreter.outside.born([subscripts.row_of(ordered, table[1], i) for i in range(len(found))])
     keys = interpreter.prepared([interpreter.call(key, x) for x in found] if key else found, False, keeps_numbers=True)
     order = sorted(range(len(found)), key=keys.__getitem__, reverse=interpreter.decide(reverse))
     return interpreter.outside.born([found[i] for i in order])

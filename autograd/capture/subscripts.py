@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 import operator
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -74,8 +73,8 @@ def get(interpreter: Interpreter, holder: Any, key: Any) -> Any:
     outside, effects = interpreter.outside, interpreter.effects
     if method := attributes.own_method(interpreter, holder, "__getitem__"):
         return interpreter.call(method, key)
-    if id(holder) in effects.changers and type(key) is int and key == -1 and _appended(interpreter, holder):
-        return effects.changers[id(holder)][-1].args[0]
+    if is_a(holder, list) and holder in outside and type(key) is int and key == -1:
+        return _last_of_outside(interpreter, holder)
     if type(holder) is Late or id(holder) in effects.changers:
         return effects.lazily(operator.getitem, holder, key)
     if is_a(holder, dict):
@@ -104,6 +103,28 @@ def get(interpreter: Interpreter, holder: Any, key: Any) -> Any:
     ):
         return interpreter.call_pure(operator.getitem, (holder, key), {})
     return interpreter.call_opaque(operator.getitem, holder, key)
+
+
+def _last_of_outside(interpreter: Interpreter, items: list[Any]) -> Any:
+    """`items[-1]`, for a list from outside, which the function may have appended to."""
+    effects, growth = interpreter.effects, interpreter.growths.get(id(items))
+    if growth is None:
+        interpreter.note_read(items)
+
+    def before_loop() -> Any:
+        if id(items) not in effects.changers:
+            value = interpreter.outside.load(_place(interpreter, items, -1))
+            if value is MISSING:
+                raise interpreter.raising(IndexError("list index out of range"))
+            return value
+        if _appended(interpreter, items):
+            return effects.changers[id(items)][-1].args[0]
+        return effects.lazily(operator.getitem, items, -1)
+
+    if growth is None:
+        return before_loop()
+    run = growth.so_far()
+    return interpreter.choose(as_number(run.count > 0), lambda: run.of_pass(run.count - 1)[0], before_loop)
 
 
 def _without_tensors(key: Any) -> Any:
@@ -157,9 +178,8 @@ def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
         now = _so_far(interpreter, holder)
         if now and type(now[-1]) is runs.Run and now[-1].is_open:
             return _of_open(interpreter, now, key)
-    interpreter.check_not_growing(holder)
-    for region in outside.regions if not is_last or holder in outside else ():
-        region.inspected.add(id(holder))
+    if not is_last or holder in outside:
+        interpreter.note_read(holder)
     if is_traced(key) and not key.shape and len(holder) > 0:
         if all(type(x) in (int, float) for x in holder) and len(set(map(type, holder))) == 1:
             return row_of(as_tensor(interpreter.prepared(holder, True)), Species.NUMBER, key)
@@ -198,23 +218,23 @@ def _so_far(interpreter: Interpreter, items: Any) -> Any:
 
 def _by_traced_index(interpreter: Interpreter, items: Any, index: Any) -> Any:
     """An item of a list of arrays or numbers, as a row of their stack. MISSING if they cannot be stacked."""
-    site, lessons = next(iter(interpreter.loop_sites), None), interpreter.lessons
-    if runs.has_runs(items):
-        mark = next(x.as_item for x in items if type(x) is runs.Run)
-    elif site is None or site in lessons.plain:
-        return MISSING
-    else:
-        items, mark = interpreter.contents(items), functools.partial(interpreter.aliases.forbid_writes, site)
-        if len({leaf and leaf.dtype for leaf in map(as_leaf, items)}) > 1:
+    site, aliases = next(iter(interpreter.loop_sites), None), interpreter.aliases
+    run = next((x for x in items if type(x) is runs.Run), None)
+    if run is None:
+        items = interpreter.contents(items)
+        if site is None or site in interpreter.lessons.plain or len({x and x.dtype for x in map(as_leaf, items)}) > 1:
             return MISSING
-    table = runs.stacked(items, interpreter.arrays.traced)
-    return MISSING if table is None else mark(row_of(*table, index))
+    if (table := runs.stacked(items, interpreter.arrays.traced)) is None:
+        return MISSING
+    row, sources, site = row_of(*table, index), list(map(aliases.memory, items)), site if run is None else run.site
+    aliases.link([aliases.memory(row)] * len(sources), sources, site, aliases.now(), [False] * len(sources))
+    return row if run is None else run.as_item(row)
 
 
 def _of_open(interpreter: Interpreter, items: list[Any], index: Any) -> Any:
     """An item of a list that ends with an open run."""
     *before, run = items
-    before, skipped = interpreter.outside.born(before), runs.length(before)
+    before, skipped = interpreter.outside.born(before), as_number(runs.traced_length(before))._tensor
     index = as_number(index)._tensor
     place = np.where(index < 0, index + run.count, index - skipped)  # among the run's items
 
@@ -222,12 +242,14 @@ def _of_open(interpreter: Interpreter, items: list[Any], index: Any) -> Any:
         raise interpreter.raising(IndexError("list index out of range"))
 
     def in_run() -> Any:
-        row = np.minimum(place, len(run.stacks[0]) - 1) if run.stacks else 0
-        return interpreter.choose(as_number(place < run.count), lambda: run.of_pass(row)[0], fail)
+        return interpreter.choose(as_number(place < run.count), lambda: run.of_pass(place)[0], fail)
 
     def earlier() -> Any:
-        found = lambda: of_sequence(interpreter, before, as_number(place) if skipped > 1 else 0)  # noqa: E731
-        return interpreter.choose(as_number(place >= -skipped), found, fail) if skipped else fail()
+        def found() -> Any:
+            is_one = len(before) == 1 and type(before[0]) is not runs.Run
+            return of_sequence(interpreter, before, 0 if is_one else as_number(place))
+
+        return interpreter.choose(as_number(place >= -skipped), found, fail) if before else fail()
 
     return interpreter.choose(as_number(place >= 0), in_run, earlier)
 
@@ -236,6 +258,8 @@ def put(interpreter: Interpreter, holder: Any, key: Any, value: Any) -> None:
     """With MISSING it deletes."""
     function, given = (operator.delitem, (key,)) if value is MISSING else (operator.setitem, (key, value))
     attributes.share_if_list(interpreter, holder)
+    if is_a(holder, list):
+        interpreter.note_read(holder)
     if method := attributes.own_method(interpreter, holder, f"__{function.__name__}__"):
         interpreter.call(method, *given)
     elif is_a(holder, (Tensor, Plain)) and type(value) is Selected:
@@ -289,6 +313,7 @@ def put_in_dict(interpreter: Interpreter, holder: dict[Any, Any], key: Any, valu
 def append(interpreter: Interpreter, holder: list[Any], value: Any) -> None:
     """`value` may be a `Run` of items."""
     outside = interpreter.outside
+    interpreter.aliases.note_use(holder, is_write=True)
     if (growth := interpreter.growths.get(id(holder))) is not None:
         if type(value) is runs.Run:
             raise TraceError("it appends to a list in several ways")
@@ -324,13 +349,15 @@ def length(interpreter: Interpreter, x: Any) -> Any:
         return interpreter.call(method)
     if type(x) is Selected:
         return x.shape[0]
+    if is_a(x, (list, dict)):
+        interpreter.aliases.note_use(x)
     for region in outside.regions:
         region.inspected.add(id(x))
     if type(x) is Late or (more := _appended(interpreter, x)) is None:
         return interpreter.effects.lazily(len, x)
     if x not in outside or is_a(x, (Tensor, tuple, frozenset)):
         return runs.traced_length(_so_far(interpreter, x)) if type(x) is list else len(x)
-    interpreter.check_not_growing(x)
+    interpreter.note_read(x)
     if is_a(x, np.ndarray):
         outside.guard_layout(x)
     elif is_a(x, dict) and outside.has_stores(x):
@@ -375,6 +402,7 @@ def pairs(interpreter: Interpreter, mapping: Any) -> Iterable[tuple[Any, Any]]:
 def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A built-in method of a list, a dict, a set or the like."""
     holder, name, outside, effects = method.__self__, method.__name__, interpreter.outside, interpreter.effects
+    interpreter.aliases.note_use(holder, is_write=name in purity.CHANGING_METHODS)
     if is_a(holder, dict) and id(holder) not in effects.changers:
         if (result := _dict_method(interpreter, holder, name, *args, **kwargs)) is not NotImplemented:
             return result
@@ -384,6 +412,11 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
         return of_sequence(interpreter, holder, *args)
     if name in ("extend", "extendleft", "update", "__iadd__") and len(args) == 1 and type(args[0]) is not Late:
         args = (dict(pairs(interpreter, args[0])) if is_a(args[0], dict) else list(interpreter.iterate(args[0])),)
+    if name in ("extend", "__iadd__") and is_a(holder, list) and outside.regions and type(args[0]) is list:
+        for item in args[0]:
+            append(interpreter, holder, item)
+        return holder if name == "__iadd__" else None
+    interpreter.note_read(holder)
     if name not in purity.CHANGING_METHODS:
         if id(holder) in effects.changers:
             return effects.lazily(method, *args, **kwargs)

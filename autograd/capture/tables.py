@@ -39,11 +39,11 @@ class Buffer:
         self.count[...] = self.count + 1
 
     def check_room(self) -> None:
-        """If the rows did not fit, the function is traced again with room for twice as many."""
-        rooms, key, count = self._rooms, self._key, self.count._live()._data
+        """If the rows did not fit, the function is traced again with more room."""
+        rooms, key, room, count = self._rooms, self._key, self.room, self.count._live()._data
 
         def complain(needed: np.ndarray) -> None:
-            rooms[key] = 2 * int(needed)
+            rooms[key] = max(2 * int(needed), 8 * room)
             raise Misjudged
 
         vars(complain).update(is_barrier=True)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -86,6 +85,10 @@ def _tolist(interpreter: Interpreter, x: Any) -> Any:
     return interpreter.outside.born([_tolist(interpreter, row) for row in x]) if x.shape else as_number(x)
 
 
+def _is_integer(interpreter: Interpreter, x: Any) -> Any:
+    return as_number(as_number(x)._tensor % 1 == 0)
+
+
 def _numpy(interpreter: Interpreter, x: Any) -> Any:
     if type(x) is Plain:
         raise AttributeError("'numpy.ndarray' object has no attribute 'numpy'")
@@ -99,30 +102,10 @@ def as_array(x: Any, dtype: Any = None) -> Plain:
     return Plain(roaming(like(tensor, tensor._off_tape())))
 
 
-CONVERSIONS: dict[str, Callable[..., Any]] = {"item": _item, "tolist": _tolist, "numpy": _numpy}
+CONVERSIONS: dict[str, Callable[..., Any]] = {
+    "item": _item,
+    "tolist": _tolist,
+    "numpy": _numpy,
+    "is_integer": _is_integer,
+}
 """The methods that take a tensor's values off the tape."""
-
-
-class Line(NamedTuple):
-    """A traced int that is `scale * base + offset`. Two with one base and scale are a fixed distance apart."""
-
-    base: Any
-    scale: int
-    offset: int
-
-    @staticmethod
-    def at(x: Any) -> Line:
-        return Line(None, 0, x) if type(x) is int else getattr(x, "_line", None) or Line(x, 1, 0)
-
-    @staticmethod
-    def of(function: Any, operands: Sequence[Any]) -> Line | None:
-        """That of an operator's result, if it has one."""
-        if function not in (operator.add, operator.sub, operator.mul):
-            return None
-        a, b = map(Line.at, operands)
-        base = b.base if a.base is None else a.base
-        if function is operator.mul:
-            is_linear = a.base is None or b.base is None
-            return Line(base, a.scale * b.offset + b.scale * a.offset, a.offset * b.offset) if is_linear else None
-        is_linear = b.base is None or b.base is base
-        return Line(base, function(a.scale, b.scale), function(a.offset, b.offset)) if is_linear else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,6 +90,13 @@ class Unknown:
     """Is left in a variable whose value after a compiled loop or branch was not kept. To read it calls `give_up`."""
 
     give_up: Callable[[], Any]
+
+
+class Maybe(NamedTuple):
+    """Is left in a variable that is None unless a traced bool says that it `is_set`."""
+
+    is_set: Any
+    value: Any
 
 
 class Method:

@@ -31,6 +31,9 @@ def write_containers(interpreter: Interpreter, copies: Sequence[Copy]) -> None:
                 learn(interpreter.lessons.shared, [id(x.original)], f"the function changes {x.path}")
             steps.append(Late(operator.setitem, (x.given, slice(None), list(x.given)), {}))
             continue
+        if is_a(x.given, dict) and list(now)[: len(x.before)] != list(x.before):  # its order has changed
+            steps.append(Late(type(x.given).clear, (x.given,), {}))
+            x = x._replace(before={})
         put, delete = (
             (object.__setattr__, object.__delattr__) if is_record(x.given) else (operator.setitem, operator.delitem)
         )
@@ -50,12 +53,12 @@ def write_containers(interpreter: Interpreter, copies: Sequence[Copy]) -> None:
         script.guard(f"len({{{found}}} - {script.constant(others)}) == {len(keys)}", "the identity of an argument")
 
 
-def write_arrays(interpreter: Interpreter, copies: Sequence[Copy], constants: Sequence[Copy]) -> dict[int, str]:
-    """`constants` are those that it reads but that are no inputs. Returns the variable for each that is written."""
+def write_arrays(interpreter: Interpreter, copies: Sequence[Copy], constants: Sequence[Copy]) -> None:
+    """`constants` are those that it reads but that are no inputs."""
     script = interpreter.trace.script
     written = [x for x in copies if x.given._tensor._data is not x.before]
     for x, other in itertools.product(written, [*copies, *constants]):
-        if x is not other and (x.original is not other.original or other.given is not None):
+        if x.variable != other.variable:
             if np.may_share_memory(x.original, other.original):
                 raise TraceError(f"it writes to {x.path}, which may share its memory with {other.path}; use just one")
             condition = f"not {script.constant(np.may_share_memory)}({x.variable}, {other.variable})"
@@ -66,4 +69,3 @@ def write_arrays(interpreter: Interpreter, copies: Sequence[Copy], constants: Se
         script.guard(f"{x.variable}.flags.writeable", x.path)
         target = Late(None, (), {}, variable=x.variable)
         interpreter.effects.steps.append(Late(np.copyto, (target, Plain(x.given._tensor)), {"casting": "unsafe"}))
-    return {id(x.given): x.variable for x in written}

@@ -63,7 +63,7 @@ class Binding(Feeding, Protocol):
     """What the arguments need of the trace, which also makes the stand-ins for tensors."""
 
     stored: set[Any]
-    array_inputs: dict[int, Tensor]
+    given: dict[int, Any]
 
     def bind_tensor(self, tensor: Tensor, variable: str, path: str) -> Tensor: ...
 
@@ -119,7 +119,7 @@ class Arguments:
         else:
             copy = self._items(value, variable, path)
         self.containers.append(Copy(copy, value, parts_of(copy), variable, path))
-        self.variables[id(copy)] = variable
+        self.variables[id(copy)], self._trace.given[id(copy)] = variable, copy
         return copy
 
     def _items(self, value: Any, variable: str, path: str) -> Any:
@@ -145,7 +145,7 @@ class Arguments:
         if type(array) not in (np.ndarray, np.memmap):
             raise TraceError(f"{path} is a {type(array).__name__}, whose arithmetic is its own; pass a plain array")
         tensor = made(wrap(self._read(array, variable, path)))
-        self._trace.array_inputs[id(tensor)] = tensor
+        self._trace.given[id(tensor)] = tensor
         self.arrays.append(Copy(Plain(tensor), array, tensor._data, variable, path))
         return self.arrays[-1].given
 
@@ -188,10 +188,7 @@ class Settings(Arguments):
             return value
         is_number = isinstance(value, numbers.Real) or (type(value) is np.ndarray and not value.shape)
         if is_number and type(value) is not bool:
-            if type(value) is not float:
-                return live(self._trace, float(value), script.let(f"float({expression})"), path)
-            script.guard(f"type({script.let(expression)}) is float", f"the type of {path}")
-            return live(self._trace, value, script.let(expression), path)
+            return live(self._trace, float(value), script.let(f"float({expression})"), path)
         if isinstance(value, np.ndarray):
             return Arguments(self._trace).bind(value, expression, path)
         return super().bind(value, expression, path)

@@ -10,7 +10,7 @@ from typing import Any
 from tapegrad.autograd.capture.aliasing import REASON
 from tapegrad.autograd.capture.exports import Exports
 from tapegrad.autograd.capture.interpreter import Interpreter
-from tapegrad.autograd.capture.lessons import Restart
+from tapegrad.autograd.capture.lessons import Fatal, Restart
 from tapegrad.autograd.capture.tracebacks import is_for_the_user, with_users_lines
 from tapegrad.autograd.capture.values import Late, is_a, leaves
 from tapegrad.autograd.capture.write_back import write_arrays, write_containers
@@ -48,6 +48,8 @@ def capture(
                 return trace, _attempt(interpreter, function, args, kwargs), list(interpreter.loops.values())
         except Restart:
             trace.has_calls = False
+        except Fatal as fatal:
+            raise with_users_lines(fatal.error) from None
         except Exception as error:
             raise with_users_lines(error) from error.__cause__
         finally:
@@ -95,8 +97,8 @@ def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
             _check_repeatable(interpreter)
             write_containers(interpreter, arguments.containers + outside.inputs.containers)
             arrays = [*arguments.arrays, *outside.inputs.arrays, *outside.arrays.values()]
-            passed |= write_arrays(interpreter, arrays, interpreter.arrays.constants())
-            passed |= outside.inputs.variables | {id(x.given): x.variable for x in outside.arrays.values()}
+            write_arrays(interpreter, arrays, interpreter.arrays.constants())
+            passed |= outside.inputs.variables | {id(x.given): x.variable for x in arrays}
         except Probe:
             result, steps, raises = TraceError("jit: a value changed while it was being found"), [], True
         except Exception as error:
@@ -111,8 +113,7 @@ def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
             steps = [Late(trace.journal.clear, (), {}), *steps]
         launcher = Launcher(trace, Exports(interpreter, passed, steps), result, raises)
     if sites := interpreter.aliases.broken():
-        interpreter.lessons.plain |= dict.fromkeys(sites, REASON)
-        raise Restart
+        interpreter.reconsider(sites, REASON)
     outside.take_back()
     guard_state(trace, outside.tensors)
     guard_hooks(trace)

@@ -33,7 +33,9 @@ class Journal:
     def call(self, key: Hashable, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if key not in self._results:
             try:
-                self._results[key] = function(*args, **kwargs)
+                result = function(*args, **kwargs)
+                is_reused = function is next and type(result) is np.ndarray  # an iterator may refill one array
+                self._results[key] = result.copy() if is_reused else result
             except Exception as error:
                 self._results[key] = Failure(error)
         return self._results[key]

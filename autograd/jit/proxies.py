@@ -25,12 +25,11 @@ COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "
 class Plain(Proxy):
     """A NumPy array. It computes as a tensor does, and its results stay plain until they meet a real one."""
 
-    __slots__ = ("_is_index", "_is_number", "_line", "_tensor")
+    __slots__ = ("_bits", "_is_number", "_tensor")
 
     def __init__(self, tensor: Tensor, is_number: bool = False) -> None:
         self._tensor, self._is_number = tensor, is_number  # a Python number, such as `.item()` gives
-        self._is_index = False  # a small int, such as a loop's position
-        self._line: Any = None  # how an int follows from another; see `Line`
+        self._bits = 63  # the most that an int may need
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -151,10 +151,10 @@ class Results:
         constant, pairs = self._script.constant, trees.children(x)
         if isinstance(x, (Live, Data)):
             return x._variable
-        if type(x) is Plain:
-            return self.array(x._tensor._data, is_private=True).removesuffix("" if is_scalar(x._tensor) else "[()]")
         if id(x) in self._passed:
             return self._passed[id(x)]
+        if type(x) is Plain:
+            return self.array(x._tensor._data, is_private=True).removesuffix("" if is_scalar(x._tensor) else "[()]")
         if id(x) in self._known_objects:
             return constant(x)
         if isinstance(x, Tensor):

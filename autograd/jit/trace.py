@@ -138,7 +138,7 @@ class Trace:
         self.floats: list[Live] = []
         self.library_state: list[tuple[Any, str]] = []
         self.stored: set[Any] = set()  # the keys of the places that the function has stored to
-        self.array_inputs: dict[int, Tensor] = {}  # the tensors that stand for the caller's NumPy arrays
+        self.given: dict[int, Any] = {}  # what stands for the caller's NumPy arrays and containers
         self.interpreter: Any = None  # of the user's Python, which also sets the next two
         self.journal: Any = None
         self.guesses: Any = None

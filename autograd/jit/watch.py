@@ -45,13 +45,6 @@ def runs(when: Literal["before", "after"]) -> Callable[[F], F]:
 class Watched:
     """The base of models and optimizers. `jit` never takes one for a record of data, even if it is a dataclass."""
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name != "__dict__":
-            return super().__setattr__(name, value)
-        attributes = dict(value)  # guards hold the dict itself, so that is refilled and not replaced
-        vars(self).clear()
-        vars(self).update(attributes)
-
 
 def _announcing(method: Any) -> Any:
     @functools.wraps(method)

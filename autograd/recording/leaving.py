@@ -17,8 +17,7 @@ _WITHOUT_VALUES = (
 )
 _REMEDIES = {
     "`if tensor`": "use tg.where, tg.cond or tg.while_loop, and write `&` for `and`, and tg.maximum for max",
-    "using a tensor as a Python int": "index a Tensor, not a list, write x[i + tg.arange(n)] for x[i : i + n], "
-    "and use Python's own `for` for a range",
+    "using a tensor as a Python int": "index a Tensor, not a list, and keep the lengths of slices fixed",
 }
 
 

@@ -109,8 +109,8 @@ class View(Tensor):
         for link in self._chain():
             argument = link._argument
             if link._op is OPS["getitem"] and not BASIC_INDEXES.issuperset(map(type, argument)):
-                # Which row a computed integer picks does not matter.
-                argument = tuple([0 if getattr(item, "shape", None) == () else item for item in argument])
+                # Which row a computed integer picks does not matter, nor where a computed window lies.
+                argument = tuple([x if type(x) in BASIC_INDEXES else slice(x.size) if x.ndim else 0 for x in argument])
             layout = link._op.forward(NUMPY, layout, argument) if link._op else layout
         return layout
 
