@@ -57,6 +57,7 @@ class Effects:
         self.reports: list[Late] = []  # those among them that only print or log
         self.changers: dict[int, list[Late]] = {}  # for an object, the late calls that may change it
         self.log: Log | None = None  # of the outermost loop or branch that is being traced
+        self._twins: dict[int, list[int]] = {}  # the inputs that get the same table of draws as another
         self._samples: dict[Any, Any] = {}  # for each site, what its last early call gave
         self._movable: list[Late] = []  # those that could come early, and must if a later call does
         self._occurrences: Counter[Any] = Counter()
@@ -172,8 +173,13 @@ class Effects:
                 self.reports.append(report)
             self.log = None
 
-    def draw_ahead(self, passes: draws.Passes) -> None:
-        """Is called after a kept loop whose passes read what the launcher has drawn for them."""
+    def draw_ahead(self, traces: list[draws.Passes]) -> None:
+        """Is called after a kept loop whose passes read what the launcher has drawn. All its traces read the same."""
+        passes, symbols = traces[-1], self._trace.symbols
+        for other in traces[:-1]:
+            for slot, twin in zip(draws.slots_of(passes), draws.slots_of(other)):
+                if symbols[slot].variable.type == symbols[twin].variable.type:
+                    self._twins.setdefault(slot, []).extend([twin, *self._twins.get(twin, ())])
         if self._outside.regions:
             self._outside.regions[-1].draws.append(passes)
         else:
@@ -183,7 +189,8 @@ class Effects:
             except Exception as error:
                 raise Fatal(error) from None
             for slot in draws.slots_of(passes):
-                self._trace.feeds[slot] = f"{late.variable}[{slot}]"
+                for each in (slot, *self._twins.get(slot, ())):
+                    self._trace.feeds[each] = f"{late.variable}[{slot}]"
 
     def check_readers(self) -> None:
         """A late call that is given a model sees its tensors as the program leaves them."""

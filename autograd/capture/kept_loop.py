@@ -90,6 +90,7 @@ class KeptLoop:
             self._carry_again(self._frame.place(name))
         stacks: list[Tensor]
         for _ in range(_MOST_ATTEMPTS):
+            self._regions: list[Region] = []  # under `checkpoint`, the passes are shared among two loops
             self._firsts = self._aliases.memories(self._pairs(self._starts))
             state = first = self._tensors(self._pairs(self._starts))
             try:
@@ -187,7 +188,8 @@ class KeptLoop:
         are_shared = overlapping(self._ends + appended, began)
         aliases.link(inputs + self._held, self._ends + appended, self._site, aliases.now(), are_shared)
         aliases.end_pass(first_link, handed_on, current_trace(), region, lambda x: outside.is_own(x, region))
-        self._are_shared, self._region = are_shared, region
+        self._are_shared = are_shared
+        self._regions.append(region)
         return results
 
     def _check_worth(self, region: Region) -> None:
@@ -275,10 +277,10 @@ class KeptLoop:
             self._outside.store(
                 place, wanted if is_news else interpreter.unknown(site, f"`{place.path}` is used after it")
             )
-        if self._region.draws:
-            interpreter.effects.draw_ahead(Passes(self._count, self._region.draws))
+        if self._regions[-1].draws:
+            interpreter.effects.draw_ahead([Passes(self._count, region.draws) for region in self._regions])
         for growth in interpreter.growths.values():
-            growth.note_loop(self._region)
+            growth.note_loop(self._regions[-1])
         rows = iter(stacks)
         for target, forms in self._appended:
             mine = [next(rows) for form in forms for _ in holes(form, UNUSED)]

@@ -24,11 +24,15 @@ if TYPE_CHECKING:
 
 
 class Line(NamedTuple):
-    """An int that is `scale * base + offset`. Two with one base and scale are a fixed distance apart."""
+    """An int that is `offset` plus a multiple of each of some traced ints. `factors` has those by their ids."""
 
-    base: Any
-    scale: int
+    factors: dict[int, int]
     offset: int
+
+    def plus(self, other: Line, times: int) -> Line:
+        keys = self.factors.keys() | other.factors.keys()
+        factors = {key: self.factors.get(key, 0) + times * other.factors.get(key, 0) for key in keys}
+        return Line({key: x for key, x in factors.items() if x}, self.offset + times * other.offset)
 
 
 class Lines:
@@ -39,12 +43,14 @@ class Lines:
 
     def at(self, x: Any) -> Line | None:
         """None unless it is an int."""
+        if is_a(x, Live) and type(x._value) is int:
+            return self._known.setdefault(id(x), (x, Line({id(x): 1}, 0)))[1]
         if type(x) is int or is_a(x, np.integer):
-            return Line(None, 0, int(x))
+            return Line({}, int(x))
         tensor = x._tensor if type(x) is Plain else x
         if not is_a(tensor, Tensor) or tensor.shape or tensor.dtype != INT64 or not is_scalar(tensor):
             return None
-        return self._known.get(id(x), (x, Line(x, 1, 0)))[1]
+        return self._known.setdefault(id(x), (x, Line({id(x): 1}, 0)))[1]
 
     def note(self, function: Any, operands: Sequence[Any], result: Any) -> None:
         if function not in (operator.add, operator.sub, operator.mul) or self.at(result) is None:
@@ -52,11 +58,10 @@ class Lines:
         a, b = map(self.at, operands)
         if a is None or b is None:
             return
-        base = b.base if a.base is None else a.base
-        if function is not operator.mul and (b.base is None or b.base is base):
-            self._known[id(result)] = result, Line(base, function(a.scale, b.scale), function(a.offset, b.offset))
-        elif function is operator.mul and (a.base is None or b.base is None):
-            self._known[id(result)] = result, Line(base, a.scale * b.offset + b.scale * a.offset, a.offset * b.offset)
+        if function is not operator.mul:
+            self._known[id(result)] = result, a.plus(b, 1 if function is operator.add else -1)
+        elif not a.factors or not b.factors:
+            self._known[id(result)] = result, Line({}, 0).plus(*(a, b.offset) if a.factors else (b, a.offset))
 
 
 def narrowed(interpreter: Interpreter, x: Any, key: Any) -> tuple[Any, Any]:
@@ -87,7 +92,7 @@ def _places(interpreter: Interpreter, window: slice, size: int) -> Tensor | None
         length = operator.index(stop - start)
     elif is_traced(start) and (first := interpreter.lines.at(start)) and (last := interpreter.lines.at(stop)):
         length = last.offset - first.offset
-        is_fixed = first.base is last.base and first.scale == last.scale and 0 < length <= size
+        is_fixed = first.factors == last.factors and 0 < length <= size
         if not is_fixed or interpreter.site in interpreter.lessons.plain:
             return None
         is_inside = (as_number(start)._tensor >= 0) & (as_number(stop)._tensor <= size)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import dataclasses
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +24,7 @@ from tapegrad.autograd.capture.forms import (
 )
 from tapegrad.autograd.capture.traced_numbers import as_number
 from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.joining import concatenate
@@ -69,7 +72,20 @@ class Run(Stacked):
         return [self.as_item(build(form, rows)) for form in self.forms]
 
     def items(self) -> list[Any]:
-        return [x for position in range(len(self) // len(self.forms)) for x in self.of_pass(position)]
+        with self._where_made():
+            return [x for position in range(len(self) // len(self.forms)) for x in self.of_pass(position)]
+
+    def with_last_apart(self) -> list[Any]:
+        """A run of all passes but the last, and then that one's items."""
+        with self._where_made():
+            count = len(self) // len(self.forms) - 1
+            rest = dataclasses.replace(self, stacks=[x[:count] for x in self.stacks], count=count)
+            return [*[rest] * (count > 0), *self.of_pass(count)]
+
+    def _where_made(self) -> AbstractContextManager[None]:
+        """What is put in the list must outlast the loop or the branch that is being traced."""
+        trace: Any = current_trace()
+        return trace.owner_of(self.stacks[0]).entered() if trace and self.stacks else contextlib.nullcontext()
 
 
 def has_runs(x: Any) -> bool:

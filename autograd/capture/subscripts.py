@@ -197,13 +197,12 @@ def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
     index = operator.index(key)
     if is_a(holder, tuple):
         return tuple.__getitem__(holder, index)
-    if runs.has_runs(holder) and index >= 0 and not runs.has_runs(holder[: index + 1]):
-        return holder[index]
-    if runs.has_runs(holder) and index == -1 and type(holder[-1]) is not runs.Run:
-        return outside.load(_place(interpreter, holder, index))
-    if runs.has_runs(holder) and not (outside.regions and index == -1):
+    if outside.regions and index == -1 and holder and type(holder[-1]) is runs.Run:
+        if appended := next((x.appends[id(holder)][1] for x in outside.regions[::-1] if id(holder) in x.appends), None):
+            return appended[-1]
+        holder[-1:] = holder[-1].with_last_apart()  # for a loop to carry
+    if runs.has_runs(holder[: index + 1] if index >= 0 else holder[index:]):
         return runs.item_at(holder, index)
-    runs.expand(holder)
     value = outside.load(_place(interpreter, holder, index))
     if value is MISSING:
         raise IndexError("list index out of range")
@@ -323,7 +322,7 @@ def append(interpreter: Interpreter, holder: list[Any], value: Any) -> None:
             is_run = type(value) is runs.Run
             raise ask_for_buffer(interpreter, holder, value, 1 if not is_run else None if value.is_open else len(value))
         outside.regions[-1].appends.setdefault(id(holder), (holder, []))[1].append(value)
-        if holder and holder not in outside:
+        if holder and holder not in outside and type(holder[-1]) is not runs.Run:
             outside.store(_place(interpreter, holder, -1), value)
     elif holder in outside:
         is_run, interpreter.statement = type(value) is runs.Run, interpreter.site
