@@ -61,6 +61,10 @@ class Link:
     held_until: int = 0  # when the copy is last used, if that is in a later pass of a loop
     is_compared: bool = False
 
+    def last_use(self, of_each: dict[Memory, int]) -> int:
+        """That of the copy. What one pass hands to the next has ended with the loop."""
+        return self.held_until or of_each.get(self.copy, 0)
+
     def can_meet(self, path: Path) -> bool:
         return not any((branch, 1 - side) in path for branch, side in self.path)
 
@@ -192,7 +196,7 @@ class Aliases:
                 return True
             if link.copy not in written:
                 return False
-            older = [(x.path, last_use.get(x.copy, 0)) for x in source.copies if x.time < link.time]
+            older = [(x.path, x.last_use(last_use)) for x in source.copies if x.time < link.time]
             uses = [*source.uses.items(), *older]
             return link.is_shared or any(link.time < time and link.can_meet(path) for path, time in uses)
 

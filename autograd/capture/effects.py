@@ -177,20 +177,29 @@ class Effects:
         """Is called after a kept loop whose passes read what the launcher has drawn. All its traces read the same."""
         passes, symbols = traces[-1], self._trace.symbols
         for other in traces[:-1]:
-            for slot, twin in zip(draws.slots_of(passes), draws.slots_of(other)):
+            for slot, twin in zip(*([x.slot for x, _ in draws.each_once(each)] for each in (passes, other))):
                 if symbols[slot].variable.type == symbols[twin].variable.type:
                     self._twins.setdefault(slot, []).extend([twin, *self._twins.get(twin, ())])
         if self._outside.regions:
             self._outside.regions[-1].draws.append(passes)
         else:
-            late = Late(draws.draw_all, (passes,), {}, self._interpreter.site)
+            self._confirm_guesses()
+            script, journal = self._trace.script, self._trace.journal
+            before = {x.site: self._occurrences[x.site] for x, _ in draws.each_once(passes)}
+            real, expression = self._evaluated(passes)
             try:
-                self._run_early(late)
+                draws.draw_all(journal, real, before)
             except Exception as error:
                 raise Fatal(error) from None
-            for slot in draws.slots_of(passes):
-                for each in (slot, *self._twins.get(slot, ())):
-                    self._trace.feeds[each] = f"{late.variable}[{slot}]"
+            self._occurrences |= draws.Batch(passes, before).after
+            self._outside.forget_loads()
+            expression = expression if any(is_a(x, (Late, Live)) for x in leaves(passes)) else script.constant(real)
+            tables = script.let(
+                f"{script.constant(draws.draw_all)}({script.constant(journal)}, {expression}, {script.constant(before)})"
+            )
+            for number, (x, _) in enumerate(draws.each_once(passes)):
+                for slot in (x.slot, *self._twins.get(x.slot, ())):
+                    self._trace.feeds[slot] = f"{tables}[{number}]"
 
     def check_readers(self) -> None:
         """A late call that is given a model sees its tensors as the program leaves them."""
@@ -264,11 +273,15 @@ class Effects:
                     "call it outside, and pass in what it gives"
                 )
 
-    def _run_early(self, late: Late) -> None:
-        name, script, journal = name_of(late.function), self._trace.script, self._trace.journal
+    def _confirm_guesses(self) -> None:
+        """Comes before what cannot be undone."""
         self._trace.guesses.confirm()
         if self._trace.guesses.is_unsure:
             raise Restart
+
+    def _run_early(self, late: Late) -> None:
+        name, script, journal = name_of(late.function), self._trace.script, self._trace.journal
+        self._confirm_guesses()
         self._occurrences[late.site] += 1
         key = late.site, self._occurrences[late.site]
         if any(

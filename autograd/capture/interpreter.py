@@ -245,7 +245,7 @@ class Interpreter:
             return flag
         data = flag._tensor._live()._data
         if current_trace() is not self.trace or type(data) is Batched:
-            raise problem
+            raise TraceError(str(problem))
         return bool(self.trace.guesses.take(data, likely))
 
     def contents(self, container: Any, is_exact: bool = False) -> Any:

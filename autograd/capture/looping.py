@@ -117,7 +117,7 @@ def run_while(
             found = interpreter.attempt(site, run, not done)
             if found is None:
                 return interpreter.report(frame, site, "", done)
-            problem, failures = found, failures + (type(found) is not OnlyPython)
+            problem, failures = found, failures + (type(found) is not OnlyPython or due is not True)
         if due is not True and failures > _MOST_PEELED:
             raise TraceError(f"a `while` on a traced value cannot be compiled, since {problem}")
         if not interpreter.guess(due, True, problem):

@@ -177,6 +177,8 @@ def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
     if holder not in outside and type(key) is not slice:
         now = _so_far(interpreter, holder)
         if now and type(now[-1]) is runs.Run and now[-1].is_open:
+            if now is holder:
+                interpreter.note_read(holder)
             return _of_open(interpreter, now, key)
     if not is_last or holder in outside:
         interpreter.note_read(holder)

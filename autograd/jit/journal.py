@@ -28,10 +28,17 @@ class Journal:
 
     def __init__(self) -> None:
         self._results: dict[Hashable, Any] = {}
+        self.batches: list[Any] = []  # of calls that were made for all passes of a loop; see `capture/draws.py`
         self.outcomes: tuple[Any, ...] = ()
 
+    def has(self, key: Hashable) -> bool:
+        for batch in self.batches if key not in self._results else ():
+            if key in batch:
+                self._results.update(batch.one_by_one())
+        return key in self._results
+
     def call(self, key: Hashable, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if key not in self._results:
+        if not self.has(key):
             try:
                 result = function(*args, **kwargs)
                 is_reused = function is next and type(result) is np.ndarray  # an iterator may refill one array
@@ -42,6 +49,7 @@ class Journal:
 
     def clear(self) -> None:
         self._results.clear()
+        self.batches.clear()
         self.outcomes = ()
 
 
