@@ -4,6 +4,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import bisect
 import copy
 import dis
 import functools
@@ -41,7 +42,7 @@ def as_definition(node: Function) -> Definition | None:
     """None if it has something that the interpreter does not run."""
     bound, declared, yields, statements = set(), set(), set(), set()
     for x in own_nodes(node):
-        if type(x).__name__ in _UNSUPPORTED:
+        if type(x).__name__ in _UNSUPPORTED or _unpacks_in_comprehension(x):
             return None
         if isinstance(x, ast.Name) and not isinstance(x.ctx, ast.Load):
             bound.add(x.id)
@@ -62,6 +63,13 @@ def as_definition(node: Function) -> Definition | None:
     return Definition(node, frozenset(filter(None, bound - declared)), bool(yields))
 
 
+def _unpacks_in_comprehension(node: ast.AST) -> bool:
+    """Python 3.15 has `[*row for row in rows]` and `{**part for part in parts}`."""
+    if isinstance(node, ast.DictComp):
+        return node.value is None
+    return isinstance(node, COMPREHENSIONS) and isinstance(node.elt, ast.Starred)
+
+
 _made: dict[types.CodeType, Function] = {}  # for the code that `code_for` has compiled, and still holds
 
 
@@ -79,19 +87,23 @@ def _node_of(code: types.CodeType, filename: str) -> Function | None:
     for is_fresh in (False, True):
         if is_fresh:
             linecache.checkcache(filename)
-        for node in _candidates(code, _lines(filename)):
+        for node in _candidates(code, lines := _lines(code)):
             try:
-                if _is_same(_compiled(node, code, code.co_freevars), code):
+                if _is_same(_compiled(node, code, code.co_freevars), code) or (
+                    is_fresh and isinstance(node, ast.FunctionDef) and _is_in_file(code, lines)
+                ):
                     return _Mangler(_class_name(code)).visit(copy.deepcopy(node)) if _has_private_names(code) else node
             except SyntaxError:
                 continue
     return None
 
 
-def _lines(filename: str) -> list[str]:
+def _lines(code: types.CodeType) -> list[str]:
+    filename = code.co_filename
     if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
         return sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
-    return linecache.getlines(filename)
+    typed_at_prompt = getattr(linecache, "_getlines_from_code", None)  # where Python 3.13.3 and later keep that
+    return linecache.getlines(filename) or (typed_at_prompt(code) if typed_at_prompt else [])
 
 
 @functools.lru_cache(8)
@@ -181,26 +193,37 @@ def _outline(code: types.CodeType, of_one: types.FunctionType) -> list[object]:
 
 
 def _bytes(code: types.CodeType) -> object:
-    return code.co_code, code.co_names, [repr(x) for x in code.co_consts if not isinstance(x, types.CodeType)]
+    constants = [repr(x) for x in code.co_consts if not isinstance(x, types.CodeType)]
+    return code.co_code, code.co_exceptiontable, code.co_names, constants
 
 
 def _steps(code: types.CodeType) -> object:
     """Python compiles `np.sin(x)` in two ways, depending on whether it has seen `np` being imported."""
-    steps = [x for x in dis.get_instructions(code) if x.opname not in _PADDING]
-    places = sorted({x.argval for x in steps if x.opcode in dis.hasjrel})
+    bytecode = dis.Bytecode(code)
+    steps = [x for x in bytecode if x.opname not in _PADDING]
+    number_at = functools.partial(bisect.bisect_left, [x.offset for x in steps])
 
     def argument(step: dis.Instruction) -> object:
         if step.opcode in dis.hasjrel:
-            return places.index(step.argval)
-        return (
-            None
-            if isinstance(step.argval, types.CodeType)
-            else step.argval
-            if isinstance(step.argval, frozenset)
-            else repr(step.argval)
-        )
+            return number_at(step.argval)
+        if isinstance(step.argval, types.CodeType):
+            return None
+        if step.opname == "KW_NAMES" and step.arg is not None:  # which Python 3.11 does not look up
+            return code.co_consts[step.arg]
+        return step.argval if isinstance(step.argval, frozenset) else repr(step.argval)
 
-    return [(x.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument(x)) for x in steps]
+    entries = bytecode.exception_entries  # type: ignore[attr-defined]
+    handlers = {i: number_at(x.target) for x in entries for i in range(number_at(x.start), number_at(x.end))}
+    return [(x.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument(x), handlers.get(i)) for i, x in enumerate(steps)]
+
+
+def _is_in_file(code: types.CodeType, lines: list[str]) -> bool:
+    """The slow way, for the few functions whose code depends on still more of what is around them."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return code in nested_code(compile("".join(lines), code.co_filename, "exec", dont_inherit=True))
+    except (SyntaxError, ValueError):
+        return False
 
 
 @functools.lru_cache(2048)

@@ -48,6 +48,9 @@ def with_users_lines(error: BaseException) -> BaseException:
 def _entry(code: types.CodeType, module: str | None, site: ast.AST) -> types.TracebackType:
     """Python makes frames only by running code. This runs a name that is not defined, at the node's place."""
     name = ast.copy_location(ast.Name("undefined", ast.Load()), site)
+    member = site.func if isinstance(site, ast.Call) else site
+    if isinstance(member, ast.Attribute) and (line := member.end_lineno or 0) > member.lineno:  # a chain of methods
+        name.lineno, name.col_offset = line, max((member.end_col_offset or 0) - len(member.attr), 0)
     stub = compile(ast.Expression(name), code.co_filename, "eval").replace(co_name=code.co_name)
     try:
         eval(stub, {"__name__": module})
