@@ -84,26 +84,44 @@ def definition_of(function: types.FunctionType) -> Definition | None:
 @functools.lru_cache(2048)
 def _node_of(code: types.CodeType, filename: str) -> Function | None:
     """The file may have been edited since it was imported, and one line may hold several lambdas."""
-    for is_fresh in (False, True):
-        if is_fresh:
-            linecache.checkcache(filename)
-        for node in _candidates(code, lines := _lines(code)):
-            try:
-                if _is_same(_compiled(node, code, code.co_freevars), code) or (
-                    is_fresh and isinstance(node, ast.FunctionDef) and _is_in_file(code, lines)
-                ):
-                    return _Mangler(_class_name(code)).visit(copy.deepcopy(node)) if _has_private_names(code) else node
-            except SyntaxError:
-                continue
+    for lines in _sources(code):
+        for node in _candidates(code, lines):
+            if _is_source(node, code, lines):
+                return _Mangler(_class_name(code)).visit(copy.deepcopy(node)) if _has_private_names(code) else node
     return None
 
 
-def _lines(code: types.CodeType) -> list[str]:
+def _sources(code: types.CodeType) -> Iterator[list[str]]:
+    """The texts that the code may have come from."""
     filename = code.co_filename
+    yield linecache.getlines(filename)
+    linecache.checkcache(filename)
+    yield linecache.getlines(filename)
+    if hasattr(linecache, "_getlines_from_code"):  # where later Pythons keep what is typed at the prompt
+        yield linecache._getlines_from_code(code)
     if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        return sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
-    typed_at_prompt = getattr(linecache, "_getlines_from_code", None)  # where Python 3.13.3 and later keep that
-    return linecache.getlines(filename) or (typed_at_prompt(code) if typed_at_prompt else [])
+        yield sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
+    if filename.startswith("<") and "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
+        for cell in reversed(shell.history_manager.input_hist_raw):  # only this has the body of a `%%time` cell
+            if cell.lstrip().startswith("%%"):
+                yield shell.transform_cell(cell.lstrip().partition("\n")[2]).splitlines(keepends=True)
+
+
+def _is_source(node: Function, code: types.CodeType, lines: list[str]) -> bool:
+    try:
+        if _is_same(_compiled(node, code, code.co_freevars), code):
+            return True
+    except SyntaxError:
+        return False
+    return isinstance(node, ast.FunctionDef) and _is_in_file(code, lines) and _is_whole(node, lines)
+
+
+def _is_whole(node: ast.FunctionDef, lines: list[str]) -> bool:
+    """A function's last lines may have left no trace in its code, and so not be among those that were parsed."""
+    return any(
+        isinstance(x, ast.FunctionDef) and (x.lineno, x.end_lineno) == (node.lineno, node.end_lineno)
+        for x in ast.walk(_parsed("".join(lines)) or ast.Pass())
+    )
 
 
 @functools.lru_cache(8)
@@ -122,9 +140,12 @@ def _candidates(code: types.CodeType, lines: list[str]) -> Iterator[Function]:
     start = "\n" * (first - 2) + "if 1:\n" if own and own[0][:1].isspace() else "\n" * (first - 1)
     for text in (start + "".join(own), "".join(lines))[code.co_name == "<lambda>" :]:
         for node in ast.walk(_parsed(text) or ast.Pass()):
-            if isinstance(node, (ast.FunctionDef, ast.Lambda)) and getattr(node, "name", "<lambda>") == code.co_name:
-                if first in (node.lineno, *(x.lineno for x in getattr(node, "decorator_list", ()))):
-                    yield node
+            if (
+                isinstance(node, (ast.FunctionDef, ast.Lambda))
+                and getattr(node, "name", "<lambda>") == code.co_name
+                and first in (node.lineno, *(x.lineno for x in getattr(node, "decorator_list", ())))
+            ):
+                yield node
 
 
 def _class_name(code: types.CodeType) -> str:

@@ -1,6 +1,7 @@
 """`jit` finds a function's source wherever Python keeps it, and believes it only if it is that of the running code."""
 
 import linecache
+import os
 import subprocess
 import sys
 import textwrap
@@ -107,6 +108,14 @@ def test_a_loop_is_kept_with_no_file(how):
     arguments, typed = (["-c", LOOP], "") if how == "-c" else (["-i"], LOOP)
     done = subprocess.run([sys.executable, *arguments], input=typed, capture_output=True, text=True, timeout=120)
     assert "was kept" in done.stdout, done.stderr
+
+
+def test_a_loop_is_kept_in_a_timed_cell_of_ipython(tmp_path):
+    pytest.importorskip("IPython")
+    text = f"import IPython; IPython.InteractiveShell.instance().run_cell({'%%time' + LOOP!r}, store_history=True)"
+    environment = os.environ | {"IPYTHONDIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", text], env=environment, capture_output=True, text=True, timeout=120)
+    assert "was kept" in done.stdout, done.stdout + done.stderr
 
 
 FAILING = table("""
