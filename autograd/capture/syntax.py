@@ -12,7 +12,7 @@ import linecache
 import sys
 import types
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 Function = ast.FunctionDef | ast.Lambda
@@ -40,7 +40,8 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 @functools.lru_cache(4096)
 def as_definition(node: Function) -> Definition | None:
     """None if it has something that the interpreter does not run."""
-    bound, declared, yields, statements = set(), set(), set(), set()
+    bound: set[str | None] = set()
+    declared, yields, statements = set(), set(), set()
     for x in own_nodes(node):
         if type(x).__name__ in _UNSUPPORTED or _unpacks_in_comprehension(x):
             return None
@@ -67,7 +68,7 @@ def _unpacks_in_comprehension(node: ast.AST) -> bool:
     """Python 3.15 has `[*row for row in rows]` and `{**part for part in parts}`."""
     if isinstance(node, ast.DictComp):
         return node.value is None
-    return isinstance(node, COMPREHENSIONS) and isinstance(node.elt, ast.Starred)
+    return isinstance(node, COMPREHENSIONS) and isinstance(getattr(node, "elt", None), ast.Starred)
 
 
 _made: dict[types.CodeType, Function] = {}  # for the code that `code_for` has compiled, and still holds
@@ -78,7 +79,7 @@ def definition_of(function: types.FunctionType) -> Definition | None:
     if code not in _made:
         linecache.lazycache(code.co_filename, function.__globals__)
     node = _made.get(code) or _node_of(code, code.co_filename)
-    return node and as_definition(node)
+    return as_definition(node) if node else None
 
 
 @functools.lru_cache(2048)
@@ -209,7 +210,7 @@ def _is_same(ours: types.CodeType, theirs: types.CodeType) -> bool:
     return _outline(ours, _bytes) == _outline(theirs, _bytes) or _outline(ours, _steps) == _outline(theirs, _steps)
 
 
-def _outline(code: types.CodeType, of_one: types.FunctionType) -> list[object]:
+def _outline(code: types.CodeType, of_one: Callable[[types.CodeType], object]) -> list[object]:
     return [(x.co_varnames, x.co_freevars, x.co_argcount, of_one(x)) for x in nested_code(code)]
 
 

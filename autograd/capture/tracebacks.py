@@ -33,7 +33,8 @@ def note_line(error: BaseException, frame: Any) -> None:
 
 def with_users_lines(error: BaseException) -> BaseException:
     """The error, with those lines in place of the interpreter's own."""
-    entries, traceback = [], error.__traceback__
+    entries: list[types.TracebackType] = []
+    traceback = error.__traceback__
     while traceback is not None:
         is_ours = traceback.tb_frame.f_globals.get("__package__") == __package__
         entries = [] if is_ours else [*entries, traceback]
