@@ -31,7 +31,6 @@ _FIXED = (
     Proxy,
     slice,
     super,
-    enum.Enum,
     types.MethodType,
     types.BuiltinMethodType,
     types.GeneratorType,
@@ -74,7 +73,11 @@ def _get(interpreter: Interpreter, holder: Any, name: str) -> Any:
         )
     if is_a(holder, np.ndarray) or (is_labelled(holder) and not is_a(holder, Proxy)):
         return _of_array(interpreter, holder, name)
-    if is_a(holder, _FIXED) or (
+    if is_a(holder, enum.Enum) and not is_foreign(kind):
+        if name in ("name", "value"):
+            return outside.note(getattr(holder, name), f"{holder}.{name}")
+        outside.note(holder, str(holder))
+    elif is_a(holder, (*_FIXED, enum.Enum)) or (
         is_core(kind)
         and not (is_a(holder, dict) or (name in own_attributes(holder) and is_a(holder, (Tensor, functools.partial))))
     ):
@@ -83,6 +86,11 @@ def _get(interpreter: Interpreter, holder: Any, name: str) -> Any:
         member = lookup(interpreter, holder.__mro__, name)
         if (member is not MISSING and not name.startswith("__")) or type(member) is types.FunctionType:
             return _bound(interpreter, member, None, holder)
+        if not name.startswith("__") and not is_foreign(kind):
+            if (member := lookup(interpreter, kind.__mro__, name)) is not MISSING:
+                return _bound(interpreter, member, holder, kind)
+            if (fallback := own_method(interpreter, holder, "__getattr__")) and not is_foreign(fallback.__func__):
+                return interpreter.call(fallback, name)
         return getattr(holder, name)
     if is_a(holder, _FORWARDERS):
         return interpreter.call_opaque(getattr, holder, name)
@@ -172,8 +180,10 @@ def _bound(interpreter: Interpreter, member: Any, receiver: Any, kind: type) -> 
         outside.note(member.__func__, outside.path(member))
     elif type(member) is types.ClassMethodDescriptorType:
         return member.__get__(None, kind)
-    elif receiver is None or not hasattr(type(member), "__get__") or is_a(member, Proxy):
+    elif not hasattr(type(member), "__get__") or is_a(member, Proxy):
         return member
+    elif receiver is None and (is_foreign(type(member)) or type(type(member).__get__) is not types.FunctionType):
+        return member.__get__(None, kind)
     elif is_a(member, property):
         return interpreter.call(outside.note(member.fget, outside.path(member)), receiver)
     elif is_a(member, functools.cached_property):
@@ -216,7 +226,8 @@ def _of_module(interpreter: Interpreter, module: types.ModuleType, name: str) ->
     outside, names = interpreter.outside, vars(module)
     if name not in names and "__getattr__" in names and purity.is_pure(names["__getattr__"]):
         getattr(module, name)  # NumPy loads some of its parts on first use
-    if interpreter.frame.is_library or (name not in names and "__getattr__" in names and is_ours(module)):
+    is_steady = interpreter.frame.is_library and name not in ("stdout", "stderr")  # which `contextlib` swaps
+    if is_steady or (name not in names and "__getattr__" in names and is_ours(module)):
         return outside.note(getattr(module, name), name)
     path = f"{module.__name__}.{name}"
     value = outside.load(Place(outside.note(names, module.__name__), name, path))
@@ -264,4 +275,7 @@ def put_in_object(interpreter: Interpreter, holder: Any, name: str, value: Any) 
     else:
         if is_a(holder, type):
             outside.note(holder, holder.__name__)
-        outside.store(Attribute(holder, name, f"{outside.path(holder)}.{name}", slot), value)
+        place = Attribute(holder, name, f"{outside.path(holder)}.{name}", slot)
+        if value is MISSING and outside.load(place, is_checked=False) is MISSING:
+            raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
+        outside.store(place, value)

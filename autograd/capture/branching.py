@@ -131,7 +131,7 @@ class _Branch:
             try:
                 finish(self._sides[number]())
                 exits = {name for name in EXITS if name in self._frame.cells and self._frame.exit(name) is True}
-            except Exception as error:
+            except interpreter.errors() as error:
                 if not compile_raise(interpreter, error) or ("raise" in self._exits[0] and number):
                     raise
                 exits = {"raise"}

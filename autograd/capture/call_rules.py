@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
 
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_CACHE = type(functools.cache(len))
 
 
 def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -47,6 +48,10 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
         return interpreter.effects.call(function, args, kwargs)
     if (result := specials.call(interpreter, function, args, kwargs)) is not NotImplemented:
         return result
+    if purity.is_followed(plain := function.__func__ if kind is types.MethodType else function) and (
+        definition := definition_of(plain)
+    ):
+        return _interpret(interpreter, plain, definition, (receiver, *args) if receiver is not None else args, kwargs)
     if kind is types.MethodType and not (
         type(function.__func__) is types.FunctionType and is_foreign(function.__func__)
     ):
@@ -78,8 +83,19 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
     ):
         return function(*args, **kwargs)
     if purity.is_pure(function):
+        if kind is types.MethodType and is_a(receiver, purity.CONTAINERS):  # which must be guarded too
+            function, args = function.__func__, (receiver, *args)
         return interpreter.call_pure(function, args, kwargs)
+    if kind is _CACHE and function not in interpreter.outside and _leads_back(interpreter, function):
+        return function(*subscripts.as_key(interpreter, args), **kwargs)
     return interpreter.effects.call(function, args, kwargs)
+
+
+def _leads_back(interpreter: Interpreter, cache: Any) -> bool:
+    """Whether the traced code has made a `functools.cache`, which then starts empty on each call."""
+    if interpreter.outside.regions:
+        raise TraceError("it uses a cache")
+    return is_core(cache.__wrapped__)
 
 
 def _object_method(
@@ -104,7 +120,8 @@ def _instantiate(interpreter: Interpreter, kind: type, args: tuple[Any, ...], kw
 
 def make_instance(interpreter: Interpreter, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`type.__call__`."""
-    if type(kind.__new__) is types.FunctionType and not hasattr(kind, "_fields") and not is_foreign(kind.__new__):
+    is_generated = "_fields" in vars(next(x for x in kind.__mro__ if "__new__" in vars(x)))  # for a named tuple
+    if type(kind.__new__) is types.FunctionType and not is_generated and not is_foreign(kind.__new__):
         made = call(interpreter, attributes.get(interpreter, kind, "__new__"), (kind, *args), kwargs)
     else:
         is_plain = kind.__new__ is object.__new__
@@ -175,6 +192,8 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
         outside.note(function.__globals__, "globals()")
         if not is_users(function) and (interpreter.is_statement or interpreter.site in interpreter.lessons.plain):
             return interpreter.effects.call(function, args, kwargs)  # such as a library's that writes a log
+        if inspect.isgeneratorfunction(function) and interpreter.site in interpreter.lessons.plain:
+            return interpreter.effects.call(function, args, kwargs)  # the generator outlives the call
         script = interpreter.trace.script
         script.guard(
             f"{script.constant(function)}.__code__ is {script.constant(function.__code__)}",
@@ -234,6 +253,8 @@ def _interpret(
     del values, args, kwargs
     run = _run(interpreter, frame, definition)
     if definition.is_generator:
+        if interpreter.site and not interpreter.frame.is_library:
+            interpreter.iterators[id(run)] = interpreter.site
         return interpreter.outside.born(run)
     try:
         finish(run)

@@ -6,10 +6,14 @@ A call whose result the program needs, such as a draw of NumPy's random numbers,
 
 from __future__ import annotations
 
+import io
 import operator
+import os
+import sys
 import types
 import warnings
-from collections import Counter
+from collections import ChainMap, Counter, defaultdict, deque
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +22,7 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.capture import draws, purity
 from tapegrad.autograd.capture.lessons import Fatal, Restart, learn
 from tapegrad.autograd.capture.logs import Log
-from tapegrad.autograd.capture.places import Place
+from tapegrad.autograd.capture.places import Place, attributes_of
 from tapegrad.autograd.capture.recipes import called
 from tapegrad.autograd.capture.selections import Selected
 from tapegrad.autograd.capture.traced_numbers import as_number
@@ -28,8 +32,10 @@ from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.arguments import Arguments
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.journal import Failure, unchanged
+from tapegrad.autograd.jit.origins import is_ours
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.script import is_value
+from tapegrad.autograd.jit.watch import Watched
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.backends.arrays.dtypes import SUPPORTED
 from tapegrad.backends.compiler.ir.symbols import TraceError
@@ -60,6 +66,7 @@ class Effects:
         self._twins: dict[int, list[int]] = {}  # the inputs that get the same table of draws as another
         self._samples: dict[Any, Any] = {}  # for each site, what its last early call gave
         self._movable: list[Late] = []  # those that could come early, and must if a later call does
+        self._unmovable: dict[Hashable, Late] = {}  # for a path or a stream, the last that has to come late
         self._occurrences: Counter[Any] = Counter()
         self._readers: list[tuple[str, dict[int, Any]]] = []
 
@@ -93,6 +100,11 @@ class Effects:
         late.is_in_order = any(not is_a(x, Tensor) and not is_value(x) and not callable(x) for x in read)
         if late.is_in_order and not self._outside.regions:
             self.steps.append(late)
+        elif self._interpreter.handlers and not late.is_in_order and any(type(x) is Late for x in args):
+            parts = list(late.parts())[1:]  # it is made now if it can be, for an `except` to see what it raises
+            if all(x.variable if type(x) is Late else is_a(x, (*ATOMS, Live)) or x is function for x in parts):
+                late.value, expression = self._evaluated(late)
+                late.variable = self._trace.script.let(expression)
         return late
 
     def call(
@@ -102,12 +114,20 @@ class Effects:
         interpreter, site = self._interpreter, self._interpreter.site
         receiver = getattr(function, "__self__", None)
         given = leaves_within(self._outside, (args, {} if function is warnings.warn_explicit else kwargs))
-        late = Late(function, args if keeps else self._frozen(args), self._frozen(kwargs), site, is_in_order=True)
         is_report = purity.is_report(function)
+        frozen = args if keeps else self.shown(args) if is_report else self._frozen(args)
+        late = Late(function, frozen, self._frozen(kwargs), site, is_in_order=True)
+        targets = self._targets(late, is_report)
+        late.after = [self._unmovable[x] for x in targets if x in self._unmovable and not is_report]
         can_be_early = not (is_report or is_late) and not any(is_traced(x) or type(x) is Moment for x in late.parts())
+        can_be_early &= not late.after
         prefers_early = _is_sampler(function) or not (
             interpreter.is_statement or (purity.is_clock(function) and self._trace.draft.outermost) or self._movable
         )
+        if interpreter.handlers and not keeps and not self._is_inside:  # the traced code may catch what it raises
+            is_first = not any(x.site and not purity.is_report(x.function) for x in self.steps)
+            objects = [x for x in (receiver, *given) if x in self._outside and not is_a(x, types.ModuleType)]
+            prefers_early |= is_first and not objects
         is_early = can_be_early and (site in interpreter.lessons.early or prefers_early)
         if self._is_inside:
             return self._inside(late, [receiver, *given], is_early, can_be_early)
@@ -120,6 +140,8 @@ class Effects:
             return self._early(late, [receiver, *given])
 
         self.steps.append(late)
+        if not can_be_early and not keeps:
+            self._unmovable |= dict.fromkeys(targets, late)
         (self.reports if is_report else self._movable if can_be_early and not keeps else []).append(late)
         if not is_report:
             for x in [] if is_late else [receiver] if keeps else [receiver, *given]:
@@ -134,6 +156,19 @@ class Effects:
                     (name_of(function), {key: x.stand_in._data for key, x in self._trace.sources.items()})
                 )
         return None if is_report and name_of(function) != "write" else late
+
+    def _targets(self, late: Late, is_report: bool) -> list[Hashable]:
+        """The paths and other libraries' objects that a call may write to, or read what an earlier call wrote."""
+        function = late.function
+        is_method = type(function) is Late and function.function is getattr
+        found = [function.args[0] if is_method else purity.receiver_of(function)]
+        if not is_report:
+            found += [*late.args, *late.kwargs.values()]
+        elif function is print:
+            found = [late.kwargs.get("file") or sys.stdout]
+        paths = [os.fspath(x) for x in found if is_a(x, os.PathLike) or (type(x) is str and ("." in x or os.sep in x))]
+        objects = [x for x in found if (type(x) is Late and x.variable) or is_a(x, io.IOBase)]
+        return [*paths, *map(id, objects)]
 
     def _inside(self, late: Late, objects: list[Any], is_early: bool, can_be_early: bool) -> Any:
         """A call in a compiled loop or branch. `objects` are its receiver and what is in its arguments."""
@@ -209,7 +244,11 @@ class Effects:
                     f"`{name}` may read tensors that the function writes to afterwards; call it last, or outside"
                 )
 
-    def _frozen(self, x: Any) -> Any:
+    def shown(self, x: Any) -> Any:
+        """`_frozen`, for a call that only makes text of it, and so may be given copies of new objects."""
+        return self._frozen(x, {})
+
+    def _frozen(self, x: Any, copies: dict[int, Any] | None = None) -> Any:
         """An argument as it is now, whatever the traced code does to it later."""
         if is_a(x, Tensor):
             live = x._live()
@@ -223,7 +262,20 @@ class Effects:
             return x
         pairs = trees.children(x)
         if pairs is not None:
-            return trees.rebuild(type(x), x, [self._frozen(item) for _, item in pairs])
+            return trees.rebuild(type(x), x, [self._frozen(item, copies) for _, item in pairs])
+        if type(x) in (Counter, defaultdict, deque):
+            made = x.copy()
+            for key, item in x.items() if is_a(x, dict) else enumerate(x):
+                made[key] = self._frozen(item, copies)
+            return made
+        if copies is not None and _is_simple_object(x):
+            if id(x) not in copies:
+                made = copies[id(x)] = (
+                    types.SimpleNamespace() if type(x) is types.SimpleNamespace else object.__new__(type(x))
+                )
+                for name, item in attributes_of(x):
+                    object.__setattr__(made, name, self._frozen(item, copies))
+            return copies[id(x)]
         self._interpreter.aliases.note_use(x)
         return x.copy() if type(x) in (np.ndarray, set) else x
 
@@ -263,7 +315,7 @@ class Effects:
 
     def _check_unused(self, late: Late, objects: list[Any]) -> None:
         name = name_of(late.function)
-        for x in objects:
+        for x in [*objects, *(part for chain in objects if is_a(chain, ChainMap) for part in chain.maps)]:
             is_reread = (
                 is_a(x, purity.CONTAINERS) and id(x) in self._outside.was_read and not _is_sampler(late.function)
             )
@@ -329,7 +381,13 @@ class Effects:
                     f"`{name_of(x.function)}` needs a container that the function has changed; call it first"
                 )
             (function, args, kwargs), call = self._evaluated((x.function, x.args, x.kwargs))
-            return function(*args, **kwargs), f"{script.constant(called)}(*{call})"
+            try:
+                return function(*args, **kwargs), f"{script.constant(called)}(*{call})"
+            except Exception as error:  # which the traced code may catch
+                self.steps[:] = [step for step in self.steps if step is not x]
+                condition = f"{script.constant(_error_from)}(*{call}) is {script.constant(type(error))}"
+                script.guard(condition, f"what `{name_of(x.function)}` raises")
+                raise
         pairs = None if x in self._outside else trees.children(x)
         if type(x) is slice:
             bounds, expression = self._evaluated((x.start, x.stop, x.step))
@@ -353,6 +411,20 @@ def _is_sampler(function: Any) -> bool:
     if type(function) is Late and function.function is getattr and type(holder := function.args[0]) is Late:
         function = getattr(holder.value, function.args[1], None)
     return purity.is_sampler(function)
+
+
+def _error_from(*call: Any) -> type[Exception] | None:
+    try:
+        called(*call)
+    except Exception as error:
+        return type(error)
+    return None
+
+
+def _is_simple_object(x: Any) -> bool:
+    """Whether it is no more than its attributes."""
+    is_plain = type(x).__new__ is object.__new__ and not hasattr(x.__class__, "__del__") and not is_ours(type(x))
+    return type(x) is types.SimpleNamespace or (is_plain and purity.is_seen_into(x) and not is_a(x, Watched))
 
 
 def _outline(late: Late) -> Any:

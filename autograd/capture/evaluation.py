@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from tapegrad.autograd.capture.frames import EXITS, Frame
 from tapegrad.autograd.capture.looping import run_for
 from tapegrad.autograd.capture.rows import of_range
 from tapegrad.autograd.capture.syntax import Function, code_for
+from tapegrad.autograd.capture.tracebacks import note_line
 from tapegrad.autograd.capture.values import MISSING, Maybe
 
 if TYPE_CHECKING:
@@ -52,7 +54,11 @@ class Expressions:
         return node.value
 
     def Name(self, node: ast.Name) -> Any:
-        return self.frame.get(node.id)
+        try:
+            return self.frame.get(node.id)
+        except NameError:
+            self.at(node)
+            raise
 
     def Attribute(self, node: ast.Attribute) -> Any:
         holder = self.value(node.value)
@@ -74,6 +80,8 @@ class Expressions:
         """With MISSING it deletes."""
         if isinstance(target, ast.Name):
             self.at(target)
+            if value is MISSING and self.frame.place(target.id).get() is MISSING:
+                self.frame.get(target.id)  # which raises
             self.frame.set(target.id, value)
         elif isinstance(target, ast.Attribute):
             holder = self.value(target.value)
@@ -234,7 +242,21 @@ class Expressions:
 
     def GeneratorExp(self, node: ast.GeneratorExp) -> Iterator[Any]:
         inner, source = self._inner(node)
-        return self.interpreter.outside.born(inner.value(node.elt) for _ in inner._passes(node.generators, source))
+
+        def elements() -> Iterator[Any]:
+            with inner._noting_line():
+                yield from (inner.value(node.elt) for _ in inner._passes(node.generators, source))
+
+        return self.interpreter.outside.born(elements())
+
+    @contextlib.contextmanager
+    def _noting_line(self) -> Iterator[None]:
+        """A comprehension has a frame of its own, and so a line of its own in a traceback."""
+        try:
+            yield
+        except Exception as error:
+            note_line(error, self.frame)
+            raise
 
     def ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> list[Any]:
         inner, source = self._inner(node)
@@ -257,7 +279,8 @@ class Expressions:
             return ()
 
         inner.frame.declare(EXITS)
-        finish(loop(node.generators, source))
+        with inner._noting_line():
+            finish(loop(node.generators, source))
         return found
 
     def SetComp(self, node: ast.SetComp) -> set[Any]:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import collections
 import copy
+import dis
 import functools
 import types
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,10 +15,11 @@ import numpy as np
 from tapegrad.autograd import trees
 from tapegrad.autograd.capture import purity
 from tapegrad.autograd.capture.forms import Fixed, Form, Nest, Species
-from tapegrad.autograd.capture.places import own_attributes
+from tapegrad.autograd.capture.places import attributes_of, own_attributes
 from tapegrad.autograd.capture.raising import raised_again
 from tapegrad.autograd.capture.runs import Run
 from tapegrad.autograd.capture.selections import Selected
+from tapegrad.autograd.capture.syntax import nested_code
 from tapegrad.autograd.capture.traced_numbers import as_number
 from tapegrad.autograd.capture.values import ATOMS, Late, Moment, Unknown, is_a, leaves
 from tapegrad.autograd.core.tensor import Tensor
@@ -24,10 +27,12 @@ from tapegrad.autograd.jit.origins import is_core
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
 
+_CALLABLES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType, functools.partial)
 _REFILLED = (list, dict, set, collections.deque)
 
 
@@ -95,20 +100,77 @@ class Exports(Results):
             return f"{constant(raised_again)}({', '.join(parts)})"
         if type(x) is np.ndarray and x.dtype != object:
             return self._name(x, super().export(x))
-        if is_a(x, (types.FunctionType, types.MethodType, types.BuiltinFunctionType, functools.partial)):
-            self._interpreter.check_lasting(x)
-            return constant(x)
+        if is_a(x, _CALLABLES):
+            return constant(x) if self._is_constant(x, set()) else self._callable(x)
+        if type(x) is types.CellType:
+            name = self._name(x, f"{constant(types.CellType)}()")
+            if x != types.CellType():
+                self._fill_when_ready(x, name, x.cell_contents)
+            return name
+        if is_a(x, Iterator) and (site := self._interpreter.iterators.get(id(x))):
+            self._interpreter.give_up(site, "an iterator over traced values cannot outlive the call")
+        if is_a(x, purity.VIEWS):
+            raise TraceError("a view of a dict cannot outlive the call; make a list of it")
         is_object = purity.is_seen_into(x) and not is_a(x, (Tensor, Proxy, tuple)) and not is_core(type(x))
         if is_a(x, _REFILLED) or is_object:
             name = self._name(x, self._blank(x))
-            is_ready = not any(id(y) in self._due for y in leaves([x, dict(own_attributes(x))]))
-            self._fill(x, name) if is_ready else self._unfilled.append((x, name))
+            self._fill_when_ready(x, name, [x, dict(own_attributes(x))])
             return name
         if (purity.is_pure(type(x)) and not hasattr(x, "__next__") and not is_a(x, tuple)) or (
             hasattr(x, "equals") and not is_a(x, Proxy)
         ):
             return f"{constant(copy.copy)}({constant(x)})"
         return super().export(x)
+
+    def _is_constant(self, x: Any, seen: set[int]) -> bool:
+        """Whether one object can serve every call, since nothing that it holds is new and may change."""
+        if is_a(x, (*ATOMS, type, types.ModuleType)) or id(x) in self._known_objects or id(x) in seen:
+            return True
+        seen.add(id(x))
+        if type(x) is types.FunctionType:
+            if not self._interpreter.has_made(x):
+                self._interpreter.check_lasting(x)
+                return True
+            steps = (step for code in nested_code(x.__code__) for step in dis.get_instructions(code))
+            if any(step.opname == "STORE_DEREF" and step.argval in x.__code__.co_freevars for step in steps):
+                return False
+            parts = [*(x.__closure__ or ()), x.__defaults__, *(x.__kwdefaults__ or {}).values(), *vars(x).values()]
+        elif type(x) is types.CellType:
+            parts = [] if x == types.CellType() else [x.cell_contents]
+        elif type(x) is functools.partial:
+            parts = [x.func, x.args, *x.keywords.values()]
+        elif is_a(x, _CALLABLES):
+            parts = [getattr(x, "__self__", None)]
+        elif is_a(x, (tuple, frozenset)):
+            parts = list(x)
+        else:
+            return False
+        return all(self._is_constant(part, seen) for part in parts)
+
+    def _callable(self, x: Any) -> str:
+        constant = self._script.constant
+        if type(x) is types.FunctionType:
+            parts = (
+                constant(x.__code__),
+                constant(x.__globals__),
+                "None",
+                *map(self.export, (x.__defaults__, x.__closure__)),
+            )
+            if id(x) in self._names:  # it is in its own closure
+                return self._names[id(x)][1]
+            name = self._name(x, f"{constant(types.FunctionType)}({', '.join(parts)})")
+            self.effects.append(f"{name}.__kwdefaults__ = {self._pairs(x.__kwdefaults__ or {})} or None")
+            self._fill_when_ready(x, name, vars(x))
+            return name
+        if type(x) is functools.partial:
+            parts = self.export(x.func), f"*{self.export(x.args)}", f"**{self._pairs(x.keywords)}"
+            return self._name(x, f"{constant(functools.partial)}({', '.join(parts)})")
+        if type(x) is types.MethodType:
+            return f"{constant(types.MethodType)}({self.export(x.__func__)}, {self.export(x.__self__)})"
+        if type(x) is types.BuiltinFunctionType:
+            return f"{self.export(x.__self__)}.{x.__name__}"
+        self._interpreter.check_lasting(x)
+        return constant(x)
 
     def _run(self, run: Run) -> str:
         """An expression for its items, which goes through the rows of its stacks."""
@@ -145,19 +207,21 @@ class Exports(Results):
         base = next(each for each in type(x).__mro__ if type(vars(each).get("__new__")) is types.BuiltinFunctionType)
         return f"{self._script.constant(base.__new__)}({kind})"
 
+    def _fill_when_ready(self, x: Any, name: str, contents: Any) -> None:
+        if any(id(y) in self._due for y in leaves(contents)):
+            self._unfilled.append((x, name))
+        else:
+            self._fill(x, name)
+
     def _fill(self, x: Any, name: str) -> None:
         constant, lines = self._script.constant, []
-        if is_a(x, dict):
+        if type(x) is types.CellType:
+            lines.append(f"{name}.cell_contents = {self.export(x.cell_contents)}")
+        elif is_a(x, dict):
             base = collections.OrderedDict if is_a(x, collections.OrderedDict) else dict
             lines.append(f"{constant(base.update)}({name}, {self._pairs(dict(x))})")
         elif is_a(x, _REFILLED):
             lines.append(f"{name}.{'update' if is_a(x, set) else 'extend'}([{', '.join(map(self.export, x))}])")
-        slots = [
-            slot for kind in type(x).__mro__ for slot in vars(kind).get("__slots__", ()) if not slot.startswith("__")
-        ]
-        for attribute, value in [
-            *own_attributes(x).items(),
-            *((slot, getattr(x, slot)) for slot in slots if hasattr(x, slot)),
-        ]:
+        for attribute, value in attributes_of(x):
             lines.append(f"{constant(object.__setattr__)}({name}, {attribute!r}, {self.export(value)})")
         self.effects += lines

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import functools
 import importlib.util
+import io
 import operator
 import sys
 import types
@@ -70,6 +72,7 @@ class Interpreter:
         self.users_frame = self.frame  # the innermost that is not in our own library
         self.statement: Any = None  # the last call whose result is not used
         self.made: dict[int, Any] = {}  # the functions that the traced code has defined
+        self.iterators: dict[int, Any] = {}  # for each that it has made, the call that did so
         self.surveyed: set[types.CodeType] = set()  # those that code with no source may define
         self.handling: list[BaseException] = []  # the exceptions whose `except` blocks are running
         self.handlers = 0  # how many `try` blocks might catch an exception
@@ -168,14 +171,30 @@ class Interpreter:
         self.outside.load(Place(self.outside.note(sys.modules, "sys.modules"), full_name, full_name))
         return self.outside.note(module, name)
 
-    def leave_with(self, leave: Any, error: BaseException) -> bool:
+    def enter(self, manager: Any) -> tuple[Any, Any]:
+        """What a `with` gives, and the function that ends it."""
+        if not self._is_opaque(manager):
+            leave = functools.partial(self.call, attributes.special(self, manager, "__exit__"))
+            return self.call(attributes.special(self, manager, "__enter__")), leave
+        journal, self.statement = self.trace.journal, None
+        is_late = type(manager) is Late and manager.function is np.printoptions  # as the prints inside it are
+        entered = self.effects.call(journal.enter, (manager,), {}, is_late=is_late)
+        return entered, lambda *error: self.effects.call(journal.leave, (manager, *error), {}, is_late=is_late)
+
+    def _is_opaque(self, manager: Any) -> bool:
+        return type(manager) is Late or not (
+            purity.is_seen_into(manager)
+            or purity.is_plumbing(attributes.special(self, manager, "__exit__"), self.frame.is_library)
+        )
+
+    def leave_with(self, manager: Any, leave: Any, error: BaseException) -> bool:
         """Calls an `__exit__` for an exception. Returns whether that swallows it."""
-        if is_for_the_user(error):
+        if is_for_the_user(error, self.raised):
             error = error.stop if type(error) is Stopped else error
-            return self.decide(self.call(leave, type(error), error, error.__traceback__))
-        if purity.is_seen_into(purity.receiver_of(leave)) or purity.is_plumbing(leave, False):
+            return self.decide(leave(type(error), error, error.__traceback__))
+        if not self._is_opaque(manager):
             with contextlib.suppress(BaseException):  # the trace is given up, but a mode such as `no_grad` must end
-                self.call(leave, None, None, None)
+                leave(None, None, None)
         return False
 
     @contextlib.contextmanager
@@ -270,6 +289,10 @@ class Interpreter:
         self.raised = error
         return error
 
+    def errors(self) -> tuple[type[Exception], ...]:
+        """The kinds of exception that are part of the trace, as Ctrl-C and the interpreter's own signals are not."""
+        return (Exception,) if self.raised is None else (Exception, type(self.raised))  # type: ignore[return-value]
+
     def is_growing(self, items: list[Any]) -> bool:
         """Whether a list from outside holds numbers, and has had another length in another trace."""
         if items not in self.outside or self.outside.has_stores(items) or not all(is_a(x, ATOMS) for x in items[-1:]):
@@ -284,9 +307,13 @@ class Interpreter:
                 if attributes.own_method(self, iterator, "__next__")
                 else self.iterate(iterator)
             )
+        if type(x) is Late and x.variable and is_a(x.value, Iterator) and not is_a(x.value, io.IOBase):
+            return self._stepping(x)  # it may have no end
         if type(x) is Late:
             found = self.effects.needed(x)
             return self.iterate(self.effects.needed(self.effects.lazily(tuple, x)) if type(found) is Late else found)
+        if type(x) is list and x in self.outside and id(x) not in self.effects.changers:
+            return self._items(x, self.contents(x))
         if is_a(x, (*purity.CONTAINERS, tuple)):
             return iter(self.contents(x))
         if type(x) is np.ndarray and x.ndim:
@@ -300,6 +327,14 @@ class Interpreter:
         if x in self.outside and not is_a(x, (Tensor, frozenset, type)):
             return self.iterate(self.call_pure(tuple, (x,), {}) if hasattr(x, "equals") else self.call_opaque(tuple, x))
         return self.outside.born(iter(x))
+
+    def _items(self, items: list[Any], before: list[Any]) -> Iterator[Any]:
+        """The loop over a list from outside may store to items that are yet to come."""
+        for position, item in enumerate(before):
+            place = Place(items, position, f"{self.outside.path(items)}[{position}]")
+            yield self.outside.load(place) if place.key in self.trace.stored else item
+            if id(items) in self.effects.changers:
+                raise TraceError(f"it goes on through `{self.outside.path(items)}` after changing it; loop over a copy")
 
     def _stepping(self, iterator: Any) -> Iterator[Any]:
         while (item := self.call(next, iterator, MISSING)) is not MISSING:
@@ -361,7 +396,7 @@ class Interpreter:
             return TraceError(REASON)
         try:
             appended = with_buffers(self, site, compile)
-        except Exception as error:
+        except self.errors() as error:
             refusals = [x for x in (error.__cause__, error) if isinstance(x, TraceError)]
             return refusals[0] if refusals else TraceError(f"it may raise {_outlined(error)}")  # no `except` sees this
         for target, run in appended:

@@ -13,7 +13,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.capture import attributes, purity, python_arithmetic, runs, selections, traced_numbers
+from tapegrad.autograd.capture import (
+    attributes,
+    purity,
+    python_arithmetic,
+    runs,
+    selections,
+    subscripts,
+    traced_numbers,
+)
 from tapegrad.autograd.capture.effects import leaves_within
 from tapegrad.autograd.capture.forms import Species
 from tapegrad.autograd.capture.survey import guard_all
@@ -185,6 +193,7 @@ def as_text(interpreter: Interpreter, function: Any, /, *args: Any, **kwargs: An
     """A function that makes a string. That is put off until after the program, unless it can be made now."""
     if all(is_a(x, ATOMS) for x in leaves_within(interpreter.outside, (args, kwargs))):
         return function(*args, **kwargs)
+    args, kwargs = interpreter.effects.shown((args, kwargs))
     return interpreter.effects.lazily(function, *args, **kwargs)
 
 
@@ -288,6 +297,14 @@ def _collect(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
         return interpreter.outside.born(list(args[0]))
     if function is itertools.count and not kwargs and len(args) < 3:
         return interpreter.counting(*args)
+    if args and (function is itertools.starmap or function == itertools.chain.from_iterable):  # these look into items
+        args = (*args[:-1], map(interpreter.iterate, interpreter.iterate(args[-1])))
+    elif function in (dict, collections.OrderedDict) and len(args) == 1 and not hasattr(args[0], "keys"):
+        pairs = [tuple(interpreter.iterate(pair)) for pair in interpreter.iterate(args[0])]
+        args = ([(subscripts.as_key(interpreter, key), x) for key, x in pairs],)
+    elif function is filter and len(args) == 2:
+        test, source = args[0] or bool, interpreter.iterate(args[1])
+        return interpreter.outside.born(x for x in source if interpreter.decide(interpreter.call(test, x)))
     keywords = (
         kwargs if function in (dict, collections.OrderedDict) else {key: argument(x) for key, x in kwargs.items()}
     )

@@ -11,16 +11,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import operator
 import types
 import warnings
 import zlib
+from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tapegrad.autograd.capture import purity
 from tapegrad.autograd.capture.places import Place, Region
-from tapegrad.autograd.capture.values import ATOMS, MISSING, Maybe, Unknown, is_a, leaves
+from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Maybe, Unknown, is_a, leaves
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments, Copy
 from tapegrad.autograd.jit.floats import live
@@ -47,6 +50,11 @@ def _has_contents(container: Any, before: tuple[Any, ...]) -> bool:
     return len(now) == len(before) and (all(a is b for a, b in zip(now, before)) or same(now, before))
 
 
+def _keys(mapping: dict[Any, Any]) -> list[Any]:
+    """An `OrderedDict` keeps an order of its own."""
+    return list(OrderedDict.keys(mapping) if isinstance(mapping, OrderedDict) else dict.keys(mapping))
+
+
 def _contents(container: Any) -> tuple[Any, ...]:
     return (*container, *container.values()) if isinstance(container, Mapping) else tuple(container)
 
@@ -67,6 +75,7 @@ class Outside:
         self._loaded: dict[Hashable, Any] = {}
         self._constant: set[Hashable] = set()
         self._originals: dict[Hashable, tuple[Place, Any]] = {}
+        self._orders: dict[int, tuple[Any, list[Any]]] = {}  # a dict's keys before the first was deleted
         self._births: dict[int, tuple[Any, int]] = {}
         self._numbers = itertools.count(1)
 
@@ -138,6 +147,10 @@ class Outside:
 
     def admit(self, value: Any, expression: str, key: Hashable, path: str) -> Any:
         """A value that the launcher finds at `expression`. It is a constant, until another turns up there."""
+        if is_a(value, Iterator) and not purity.is_seen_into(value) and self._lessons.has_changed(key, id(value)):
+            variable = self._script.let(expression)  # such as each epoch's new one, of which only `next` is asked
+            self._script.guard(f"type({variable}) is {self._script.constant(type(value))}", f"the type of `{path}`")
+            return Late(iter, (), {}, variable=variable, value=value)
         parts = leaves(value) if type(value) is tuple or key in self._lessons.changing else [value]
         if parts and all(x is None or _is_input(x) for x in parts) and any(map(_is_input, parts)):
             if self._lessons.has_changed(key, [repr(x) if is_a(x, ATOMS) else id(x) for x in parts]):
@@ -168,6 +181,8 @@ class Outside:
             if place.key in self._constant and not is_same and parts and all(map(_is_input, parts)):
                 self._lessons.changing.add(place.key)
                 self.is_stale = True
+            if value is MISSING and type(place) is Place and is_a(place.holder, dict):
+                self._orders.setdefault(id(place.holder), (place.holder, _keys(place.holder)))
             self._originals.setdefault(place.key, (place, old))
             self._trace.note_store(place.key)
             if not self.regions:
@@ -178,6 +193,14 @@ class Outside:
     def take_back(self) -> None:
         for place, value in reversed(self._originals.values()):
             if place.get() is not value:
+                place.put(value)
+        for mapping, order in self._orders.values():
+            now = _keys(mapping)
+            order = [key for key in order if dict.__contains__(mapping, key)]
+            in_place = len(list(itertools.takewhile(bool, map(operator.is_, now, order))))
+            for place in [Place(mapping, key, "") for key in order[in_place:]]:
+                value = place.get()
+                place.put(MISSING)
                 place.put(value)
 
     def has_stores(self, holder: Any) -> bool:
@@ -218,7 +241,7 @@ class Outside:
         self.guard_keys(container)
         return {
             key: read(Place(container, key, f"{path}[{key!r}]" if is_a(key, ATOMS) else f"{path}[...]"))
-            for key in dict.keys(container)
+            for key in _keys(container)
         }
 
     def _is_written(self, container: Any) -> bool:
@@ -229,11 +252,12 @@ class Outside:
         changed = {
             key[1]: old for key, (_, old) in self._originals.items() if type(key) is tuple and key[0] == id(mapping)
         }
-        keys = [key for key in dict.keys(mapping) if changed.get(key) is not MISSING]
-        keys += [key for key, old in changed.items() if old is not MISSING and not dict.__contains__(mapping, key)]
+        _, order = self._orders.get(id(mapping), (None, _keys(mapping)))
+        keys = [key for key in order if changed.get(key) is not MISSING]
+        keys += [key for key, old in changed.items() if old is not MISSING and key not in order]
         script, path = self._script, self.path(mapping)
         found = (
-            f"(*{script.constant(dict.keys)}({script.constant(mapping)}),)"
+            f"(*{script.constant(_keys)}({script.constant(mapping)}),)"
             if type(mapping) is not dict
             else f"(*{script.constant(mapping)},)"
         )

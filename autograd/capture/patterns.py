@@ -19,6 +19,9 @@ def matches(scope: Expressions, pattern: ast.pattern, subject: Any) -> bool:
         is_whole = len(patterns) == len(parts) and not any(x is MISSING for x in parts)
         return is_whole and all(matches(scope, x, part) for x, part in zip(patterns, parts))
 
+    def is_of(kinds: Any) -> bool:
+        return interpreter.call(isinstance, subject, kinds)
+
     match pattern:
         case ast.MatchValue(value):
             return interpreter.decide(operations.compare(interpreter, ast.Eq, subject, scope.value(value)))
@@ -33,19 +36,19 @@ def matches(scope: Expressions, pattern: ast.pattern, subject: Any) -> bool:
             if name:
                 scope.frame.set(name, subject)
             return True
-        case ast.MatchSequence(patterns) if isinstance(subject, Sequence) and not isinstance(subject, (str, bytes)):
+        case ast.MatchSequence(patterns) if is_of(Sequence) and not is_of((str, bytes, bytearray)):
             parts = list(interpreter.iterate(subject))
             for star in (i for i, x in enumerate(patterns) if isinstance(x, ast.MatchStar)):
                 if (end := len(parts) - (len(patterns) - 1 - star)) >= star:
                     parts[star:end] = [parts[star:end]]
             return all_match(patterns, parts)
-        case ast.MatchMapping(keys, patterns, rest) if isinstance(subject, Mapping):
+        case ast.MatchMapping(keys, patterns, rest) if is_of(Mapping):
             remaining = dict(subscripts.pairs(interpreter, subject))
             parts = [remaining.pop(key, MISSING) for key in scope.values(keys)]
             if rest:
                 scope.frame.set(rest, remaining)
             return all_match(patterns, parts)
-        case ast.MatchClass(kind, patterns, names, named_patterns) if isinstance(subject, scope.value(kind)):
+        case ast.MatchClass(kind, patterns, names, named_patterns) if is_of(scope.value(kind)):
             order = getattr(scope.value(kind), "__match_args__", None)
             first = [attributes.get(interpreter, subject, x, MISSING) for x in order] if order else [subject]
             parts = [*first[: len(patterns)], *(attributes.get(interpreter, subject, x, MISSING) for x in names)]

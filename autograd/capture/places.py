@@ -106,6 +106,17 @@ def own_attributes(thing: Any) -> Any:
     return object.__getattribute__(thing, "__dict__") if type(thing).__dictoffset__ else {}
 
 
+def attributes_of(thing: Any) -> list[tuple[str, Any]]:
+    """Its own, with those in slots."""
+    slots = [
+        name
+        for kind in type(thing).__mro__
+        for name, member in vars(kind).items()
+        if "__slots__" in vars(kind) and type(member) is types.MemberDescriptorType
+    ]
+    return [*own_attributes(thing).items(), *((slot, getattr(thing, slot)) for slot in slots if hasattr(thing, slot))]
+
+
 class Variable(Place):
     """A function's own variable, or one of a function around it. The holder is a cell."""
 

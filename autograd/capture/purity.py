@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import array
 import collections
 import enum
@@ -15,6 +16,7 @@ import numpy as np
 from tapegrad.autograd.capture.values import ATOMS, is_a, is_labelled
 from tapegrad.autograd.jit.origins import is_foreign
 
+VIEWS = (types.MappingProxyType, *map(type, ({}.keys(), {}.values(), {}.items())))
 CONTAINERS = (
     list,
     dict,
@@ -22,8 +24,7 @@ CONTAINERS = (
     collections.deque,
     bytearray,
     array.array,
-    types.MappingProxyType,
-    *map(type, ({}.keys(), {}.values(), {}.items())),
+    *VIEWS,
 )
 
 CHANGING_METHODS = frozenset(
@@ -41,7 +42,7 @@ ARRAY_WRITERS = frozenset(
 
 _PURE_MODULES = (
     *("math", "cmath", "operator", "itertools", "functools", "collections", "copy", "copyreg", "dataclasses", "typing"),
-    *("types", "string", "re", "statistics", "fractions", "bisect", "numbers", "enum", "abc", "textwrap", "numpy"),
+    *("types", "string", "re", "statistics", "fractions", "numbers", "enum", "abc", "textwrap", "numpy"),
     *("scipy.special", "scipy.linalg", "scipy.fft", "scipy.constants", "scipy.signal", "scipy.spatial"),
 )
 _PLUMBING = ("contextvars", "weakref", "warnings", "thread", "threading", "inspect", "sys")
@@ -74,6 +75,16 @@ def is_dispatcher(function: Any) -> bool:
     )
 
 
+def is_followed(function: Any) -> bool:
+    """Whether it is one of Python's own functions that is interpreted, since it works on a dict that it is given."""
+    return (
+        type(function) is types.FunctionType
+        and function.__code__.co_qualname.startswith("Counter.")
+        and function.__globals__ is vars(collections)
+        and function.__name__ not in ("__repr__", "most_common")
+    )
+
+
 def module_of(function: Any) -> str:
     receiver = receiver_of(function)
     if receiver is not None and not is_a(receiver, types.ModuleType):
@@ -91,6 +102,8 @@ def is_pure(function: Any) -> bool:
     if receiver is not None and not is_a(receiver, (types.ModuleType, type)):
         if is_labelled(receiver):
             return name not in IMPURE_PANDAS
+        if is_a(receiver, BaseException):
+            return type(function) is not types.MethodType
         return is_a(
             receiver, (*ATOMS, *CONTAINERS, tuple, frozenset, slice, np.ndarray, np.errstate)
         ) and not name.startswith(("tofile", "dump"))
@@ -102,6 +115,8 @@ def is_pure(function: Any) -> bool:
     ):
         if module != "operator" and type(function).__name__ != "_ArrayFunctionDispatcher":
             return False  # a callable object, which may have state of its own, as a cache has
+    if module == "bisect":
+        return not name.startswith("insort")
     if module == "builtins":
         return name not in _IMPURE_BUILTINS
     if module.startswith("numpy") and (
@@ -130,7 +145,7 @@ def is_clock(function: Any) -> bool:
 
 def is_seen_into(thing: Any) -> bool:
     """Whether it is an object whose attributes the interpreter follows, and not a container or another library's."""
-    return is_a(thing, types.SimpleNamespace) or not is_foreign(type(thing))
+    return is_a(thing, (types.SimpleNamespace, argparse.Namespace)) or not is_foreign(type(thing))
 
 
 def is_plumbing(function: Any, is_in_library: bool) -> bool:

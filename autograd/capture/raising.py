@@ -20,6 +20,8 @@ def raised_again(
 ) -> BaseException:
     error = kind.__new__(kind, *args)
     error.args = args
+    if isinstance(error, SystemExit):
+        SystemExit.__init__(error, *args)  # which sets the status
     vars(error).update(attributes, _lines=list(lines))
     return with_users_lines(error)
 

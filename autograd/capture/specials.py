@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import ast
+import bisect
+import collections
 import contextlib
 import copy
 import functools
+import heapq
 import math
+import operator
+import sys
 import types
 import warnings
 from collections.abc import Callable, Iterator
@@ -42,6 +47,8 @@ _HANDLERS: dict[int, Callable[..., Any]] = {}
 def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """NotImplemented if the call needs nothing special."""
     handler = _HANDLERS.get(id(function))
+    if type(function) in (operator.attrgetter, operator.methodcaller) and len(args) == 1 and not kwargs:
+        return _reach_into(interpreter, function, args[0])
     if handler is None and getattr(function, "__name__", "") == "shuffle" and len(args) == 1 and not kwargs:
         return _shuffle(interpreter, function, args[0])
     if handler is None and any(map(is_traced, (*args, *kwargs.values()))) and purity.is_sampler(function):
@@ -64,6 +71,10 @@ for _function, _handler in [
     (abs, operations.absolute),
     (zip, rows.zipped),
     (enumerate, rows.enumerated),
+    (operator.getitem, subscripts.get),
+    (operator.setitem, subscripts.put),
+    (operator.delitem, functools.partial(subscripts.put, value=MISSING)),
+    (operator.iadd, lambda interpreter, a, b: operations.binary(interpreter, ast.Add, a, b, in_place=True)),
 ]:
     _handles(_function)(_handler)
 
@@ -73,7 +84,22 @@ for _function, _handler in [
 
 @_handles(getattr)
 def _getattr(interpreter: Interpreter, holder: Any, name: Any, *default: Any) -> Any:
+    if type(holder) is Late:
+        return interpreter.effects.lazily(getattr, holder, name, *default)
     return attributes.get(interpreter, holder, subscripts.as_key(interpreter, name), *default)
+
+
+def _reach_into(interpreter: Interpreter, getter: Any, holder: Any) -> Any:
+    """`attrgetter` and `methodcaller` show what they were made from only to `pickle`."""
+    maker, parts = getter.__reduce__()
+    if not is_a(getter, operator.attrgetter):
+        name, *args = [*getattr(maker, "args", []), *parts]
+        keywords = getattr(maker, "keywords", {})
+        if getter in interpreter.outside:
+            interpreter.outside.note((*args, *keywords.values()), name)
+        return interpreter.call(_getattr(interpreter, holder, name), *args, **keywords)
+    found = [functools.reduce(functools.partial(_getattr, interpreter), path.split("."), holder) for path in parts]
+    return found[0] if len(found) == 1 else tuple(found)
 
 
 @_handles(hasattr)
@@ -167,6 +193,16 @@ def _formula(source: str) -> ast.expr:
     return ast.parse(source.strip(), mode="eval").body
 
 
+@_handles(np.printoptions)
+def _printoptions(interpreter: Interpreter, *args: Any, **kwargs: Any) -> Any:
+    return interpreter.effects.call(np.printoptions, args, kwargs, is_late=True)
+
+
+@_handles(sys.exit)
+def _exit(interpreter: Interpreter, *status: Any) -> None:
+    raise interpreter.raising(SystemExit(*status))
+
+
 @_handles(exec)
 def _exec(interpreter: Interpreter, *args: Any) -> None:
     raise TraceError("`exec` cannot be followed; run it outside, or use `eval` for a formula")
@@ -177,7 +213,12 @@ def _exec(interpreter: Interpreter, *args: Any) -> None:
 
 @_handles(iter)
 def _iter(interpreter: Interpreter, x: Any, *sentinel: Any) -> Any:
-    return interpreter.outside.born(iter(interpreter.follow(x), *sentinel) if sentinel else interpreter.iterate(x))
+    site = interpreter.site
+    if site in interpreter.lessons.plain and (x in interpreter.outside or type(x) is Late):  # it outlives the call
+        return interpreter.call_opaque(iter, x, *sentinel)
+    iterator = iter(interpreter.follow(x), *sentinel) if sentinel else interpreter.iterate(x)
+    interpreter.iterators[id(iterator)] = site
+    return interpreter.outside.born(iterator)
 
 
 @_handles(next)
@@ -299,6 +340,26 @@ def _sorted(interpreter: Interpreter, source: Any, *, key: Any = None, reverse: 
     keys = interpreter.prepared([interpreter.call(key, x) for x in found] if key else found, False, keeps_numbers=True)
     order = sorted(range(len(found)), key=keys.__getitem__, reverse=interpreter.decide(reverse))
     return interpreter.outside.born([found[i] for i in order])
+
+
+@_handles(collections._count_elements)  # type: ignore[attr-defined]
+def _count(interpreter: Interpreter, counts: Any, source: Any) -> None:
+    """`Counter.update`."""
+    for x in interpreter.iterate(source):
+        before = interpreter.call(attributes.get(interpreter, counts, "get"), x, 0)
+        subscripts.put(interpreter, counts, x, operations.binary(interpreter, ast.Add, before, 1))
+
+
+@_handles_each(heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop)
+@_handles_each(bisect.insort_left, bisect.insort_right)
+def _keep_in_order(function: Any, interpreter: Interpreter, items: Any, *args: Any, **kwargs: Any) -> Any:
+    outside = interpreter.outside
+    if type(items) is not list or items in outside or kwargs:
+        return NotImplemented
+    if outside.regions:
+        raise TraceError(f"it changes a list with `{function.__name__}`")
+    interpreter.prepared((items, args), False, keeps_numbers=True)  # for the guards on what their `<` reads
+    return function(items, *args)
 
 
 def _shuffle(interpreter: Interpreter, function: Any, x: Any) -> Any:

@@ -184,7 +184,7 @@ class Statements(Expressions):
         try:
             yield from self._handled(node)
         except BaseException as error:
-            if is_for_the_user(error):
+            if is_for_the_user(error, self.interpreter.raised):
                 site = self.frame.site
                 yield from self._finally(node.finalbody)
                 self.frame.site = site
@@ -199,9 +199,9 @@ class Statements(Expressions):
             with interpreter.trying(bool(node.handlers)):
                 yield from self.block(node.body)
         except BaseException as caught:
-            error = caught.stop if type(caught) is Stopped else caught
+            error, site = caught.stop if type(caught) is Stopped else caught, self.frame.site
             fitting = (x for x in node.handlers if x.type is None or isinstance(error, self.value(x.type)))
-            handler = next(fitting, None) if is_for_the_user(caught) else None
+            handler = next(fitting, None) if is_for_the_user(caught, interpreter.raised) else None
             if handler is None:
                 raise
             if handler.name:
@@ -209,8 +209,13 @@ class Statements(Expressions):
             interpreter.handling.append(error)
             try:
                 yield from self.block(handler.body)
+            except BaseException as again:
+                self.frame.site = site if again is error else self.frame.site
+                raise
             finally:
                 interpreter.handling.pop()
+            if handler.name:
+                self.frame.set(handler.name, MISSING)
         else:
             if node.orelse:
                 yield from unless_left(self.at(node), self.frame, lambda: self.block(node.orelse))
@@ -237,17 +242,16 @@ class Statements(Expressions):
                     self.assign(item.optional_vars, None)
                 yield from self.With(node, start + 1)
             return
-        leave = attributes.special(self.at(node), manager, "__exit__")
-        entered = self.at(item.context_expr).call(attributes.special(self.interpreter, manager, "__enter__"))
+        entered, leave = self.at(item.context_expr).enter(manager)
         try:
             if item.optional_vars:
                 self.assign(item.optional_vars, entered)
             yield from self.With(node, start + 1)
         except BaseException as error:
             site = self.frame.site
-            if not self.at(item).leave_with(leave, error):
+            if not self.at(item).leave_with(manager, leave, error):
                 self.frame.site = site
                 raise
         else:
             self.at(item).statement = item
-            self.interpreter.call(leave, None, None, None)
+            leave(None, None, None)

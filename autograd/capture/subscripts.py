@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import operator
+import types
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from tapegrad.autograd.capture.traced_numbers import as_number, is_traced_number
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_labelled, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.origins import is_foreign
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.jit.trace import StandIn
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
@@ -75,6 +77,9 @@ def get(interpreter: Interpreter, holder: Any, key: Any) -> Any:
         return interpreter.call(method, key)
     if is_a(holder, list) and holder in outside and type(key) is int and key == -1:
         return _last_of_outside(interpreter, holder)
+    if is_a(holder, type) and type(getattr(holder, "__class_getitem__", None)) is types.MethodType:
+        if not is_foreign(function := attributes.lookup(interpreter, holder.__mro__, "__class_getitem__").__func__):
+            return interpreter.call(function, holder, key)
     if type(holder) is Late or id(holder) in effects.changers:
         return effects.lazily(operator.getitem, holder, key)
     if is_a(holder, dict):
@@ -166,7 +171,9 @@ def lookup(interpreter: Interpreter, holder: dict[Any, Any], key: Any) -> Any:
     """A dict's item, or MISSING."""
     if is_a(key, Live) and holder in interpreter.outside and all(is_a(x, ATOMS) for x in dict.values(holder)):
         if not interpreter.outside.has_stores(holder):  # a table by step number, say
-            return interpreter.effects.needed(interpreter.effects.lazily(dict.get, holder, key, MISSING))
+            if not interpreter.decide(interpreter.effects.lazily(dict.__contains__, holder, key)):
+                return MISSING
+            return interpreter.effects.needed(interpreter.effects.lazily(dict.get, holder, key))
     return interpreter.outside.load(_place(interpreter, holder, as_key(interpreter, key)))
 
 
@@ -435,6 +442,10 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
         raise TraceError(f"it changes a {type(holder).__name__} with `{name}`")
     if type(holder) is list:
         runs.expand(holder)
+    if name == "sort" and is_a(holder, list):
+        return list.__setitem__(
+            holder, slice(None), list(interpreter.iterate(interpreter.call(sorted, holder, **kwargs)))
+        )
     if is_a(holder, set):
         args = tuple([as_key(interpreter, x) for x in args])
     return method(*args, **{key: interpreter.follow(x) if callable(x) else x for key, x in kwargs.items()})

@@ -118,7 +118,7 @@ class _Survey:
         self._tests_types |= (
             "isinstance" in code.co_names and code.co_name == "<module>"
         )  # which has no globals to shadow
-        names = {x.argval for x in steps if "ATTR" in x.opname or x.opname in ("LOAD_METHOD", "IMPORT_FROM")}
+        names = {x.argval for x in steps if x.opname.endswith(("_ATTR", "LOAD_METHOD", "IMPORT_FROM"))}
         self._names |= names
         if not is_library:
             self._users_names |= names | {x for x in code.co_consts if type(x) is str}

@@ -16,10 +16,13 @@ class Stopped(BaseException):
         self.stop = stop
 
 
-def is_for_the_user(error: BaseException) -> bool:
-    """Whether the interpreted code's `except` and `finally` should see it. Eager code would have had no refusal."""
+def is_for_the_user(error: BaseException, raised: BaseException | None) -> bool:
+    """Whether the interpreted code's `except` and `finally` should see it. Eager code would have had no refusal.
+
+    `raised` is what that code has raised itself, which may be a `SystemExit` or the like.
+    """
     return (
-        isinstance(error, (Exception, Stopped, GeneratorExit))
+        (isinstance(error, (Exception, Stopped, GeneratorExit)) or error is raised)
         and not isinstance(error, TraceError)
         and not isinstance(error.__cause__, TraceError)
     )

@@ -50,7 +50,7 @@ def capture(
             trace.has_calls = False
         except Fatal as fatal:
             raise with_users_lines(fatal.error) from None
-        except Exception as error:
+        except interpreter.errors() as error:
             raise with_users_lines(error) from error.__cause__
         finally:
             interpreter.outside.take_back()
@@ -101,9 +101,11 @@ def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
             passed |= outside.inputs.variables | {id(x.given): x.variable for x in arrays}
         except Probe:
             result, steps, raises = TraceError("jit: a value changed while it was being found"), [], True
-        except Exception as error:
+        except interpreter.errors() as error:
             shows_values = any(is_a(x, (Late, Tensor, Proxy)) for x in leaves(error.args))
-            if not is_for_the_user(error) or not (shows_values or trace.guesses.taken or effects.reports):
+            if not is_for_the_user(error, interpreter.raised) or not (
+                shows_values or trace.guesses.taken or effects.reports
+            ):
                 if trace.guesses.is_unsure:  # this call may never get there
                     trace.guesses.confirm()
                     raise Restart from None

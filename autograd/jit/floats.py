@@ -72,7 +72,13 @@ class Live(Proxy):
         if not all(isinstance(x, (Live, int, float, complex, np.number, np.bool_)) for x in operands):
             return NotImplemented
         script = self._trace.script
-        value = compute(*(x._value if isinstance(x, Live) else x for x in operands))
+        try:
+            value = compute(*(x._value if isinstance(x, Live) else x for x in operands))
+        except Exception:  # which the traced code may catch, and go a way that holds only for these values
+            for x in operands:
+                if isinstance(x, Live):
+                    x._pin()
+            raise
         expression = template.format(*(x._variable if isinstance(x, Live) else script.constant(x) for x in operands))
         if type(value) is bool:
             script.guard(expression if value else f"not ({expression})", f"{self._path}, whose value Python code uses,")

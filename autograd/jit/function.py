@@ -190,8 +190,11 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
                     cache.history.journal.clear()
                     raise
                 return cache.call_another(args, kwargs, result)
-            except MemoryError as error:
-                raise out_of_memory("jit", error) from None
+            except BaseException as error:
+                cache.history.journal.unwind(error)
+                if isinstance(error, MemoryError):
+                    raise out_of_memory("jit", error) from None
+                raise
 
     transforms: dict[str, Callable[..., Any]] = {}
 

@@ -29,6 +29,7 @@ class Journal:
     def __init__(self) -> None:
         self._results: dict[Hashable, Any] = {}
         self.batches: list[Any] = []  # of calls that were made for all passes of a loop; see `capture/draws.py`
+        self._entered: list[Any] = []
         self.outcomes: tuple[Any, ...] = ()
 
     def has(self, key: Hashable) -> bool:
@@ -36,6 +37,22 @@ class Journal:
             if key in batch:
                 self._results.update(batch.one_by_one())
         return key in self._results
+
+    def enter(self, manager: Any) -> Any:
+        """Begins a `with` block on another library's object, such as a lock."""
+        result = manager.__enter__()
+        self._entered.append(manager)
+        return result
+
+    def leave(self, manager: Any, *error: Any) -> Any:
+        for place in [i for i, x in enumerate(self._entered) if x is manager][-1:]:
+            del self._entered[place]
+        return manager.__exit__(*error)
+
+    def unwind(self, error: BaseException) -> None:
+        """Ends the blocks that a call which raises has left open."""
+        while self._entered:
+            self._entered.pop().__exit__(type(error), error, error.__traceback__)
 
     def call(self, key: Hashable, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not self.has(key):

@@ -618,7 +618,8 @@ def test_a_call_that_raises_has_eager_codes_error_and_earlier_lines(case, good_c
     *_, wanted_error, wanted_text = failing_call(case, good_calls, compiled=False)
     *_, error, text = failing_call(case, good_calls, compiled=True)
     assert type(wanted_error).__name__ in [kind.__name__ for kind in type(error).__mro__]
-    assert isinstance(error, IndexError) or str(error) == str(wanted_error)
+    if not isinstance(error, IndexError):
+        assert_same(str(error), str(wanted_error))
     is_found_by_the_program = case in map(
         RAISING.get, ["raise in a loop", "Python's own arithmetic", "an index out of range"]
     )

@@ -70,6 +70,10 @@ def f[T](x: T) -> T:
 ## 12 nested quotes
 def f(x):
     return x * len(f"{"-".join(f"{i}" for i in range(3))}")
+## 12 type alias
+def f(x):
+    type Vector = list[float]
+    return x * 2
 ## 14 lazy annotations
 def f(x: NotDefined):
     def twice(y: x.not_there) -> NotDefined:
@@ -119,6 +123,30 @@ def test_a_loop_is_kept_in_a_timed_cell_of_ipython(tmp_path):
 
 
 FAILING = table("""
+## a name
+def f(x):
+    y = x + 1
+    return (y +
+            missing)  # here
+## a comprehension
+def f(x):
+    return [
+        x.reshape(n)  # here
+        for n in (2, 7)
+    ]
+## a generator expression
+def f(x):
+    return tuple(
+        x.reshape(n)  # here
+        for n in (2, 7)
+    )
+## raised again
+def f(x):
+    try:
+        x.reshape(7)  # here
+    except ValueError:
+        y = x + 1
+        raise
 ## unpacking
 def f(x):
     y = (abs(x),
