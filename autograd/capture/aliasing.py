@@ -59,7 +59,7 @@ class Link:
     time: int
     is_shared: bool  # whether the source is surely used again
     held_until: int = 0  # when the copy is last used, if that is in a later pass of a loop
-    is_compared: bool = False
+    is_refused: bool = False
 
     def last_use(self, of_each: dict[Memory, int]) -> int:
         """That of the copy. What one pass hands to the next has ended with the loop."""
@@ -134,8 +134,13 @@ class Aliases:
         """For `a is b`, which a copy would get wrong."""
         pair = [self._memories.get(id(_owner(x))) for x in (a, b)]
         if pair[0] is not pair[1] and overlapping(pair, 0)[0]:
-            for link in (link for x in pair if x for link in x.sources):
-                link.is_compared = True
+            self.needs_itself(a)
+            self.needs_itself(b)
+
+    def needs_itself(self, x: Any) -> None:
+        """For what a copy cannot stand in for, such as a parameter's `.grad`."""
+        for link in getattr(self._memories.get(id(_owner(x))), "sources", ()):
+            link.is_refused = True
 
     def forget_since(self, count: int) -> None:
         """Drops all but the first links, since the code that made them is traced again."""
@@ -200,7 +205,7 @@ class Aliases:
             uses = [*source.uses.items(), *older]
             return link.is_shared or any(link.time < time and link.can_meet(path) for path, time in uses)
 
-        return [link.site for link in self.links if link.is_compared or is_broken(link)]
+        return [link.site for link in self.links if link.is_refused or is_broken(link)]
 
 
 def _owner(x: Any) -> Any:

@@ -60,6 +60,8 @@ def _get(interpreter: Interpreter, holder: Any, name: str) -> Any:
         return interpreter.effects.lazily(getattr, holder, name)
     if is_a(holder, (Tensor, Plain)) and name in traced_numbers.CONVERSIONS:
         return functools.partial(traced_numbers.CONVERSIONS[name], interpreter, holder)
+    if name == "grad":
+        interpreter.aliases.needs_itself(holder)
     if name in purity.CHANGING_METHODS:
         share_if_list(interpreter, holder)
     if is_a(holder, types.ModuleType):
@@ -248,6 +250,8 @@ def _of_array(interpreter: Interpreter, array: Any, name: str) -> Any:
 def put(interpreter: Interpreter, holder: Any, name: str, value: Any) -> None:
     """With MISSING it deletes."""
     outside, given = interpreter.outside, (name,) if value is MISSING else (name, value)
+    if name in ("grad", "requires_grad"):
+        interpreter.aliases.needs_itself(holder)
     if method := own_method(interpreter, holder, "__delattr__" if value is MISSING else "__setattr__"):
         interpreter.call(method, *given)
     elif is_a(holder, types.ModuleType):

@@ -31,6 +31,7 @@ from tapegrad.autograd.capture.unsure_gradients import Fork
 from tapegrad.autograd.capture.values import MISSING, Unknown
 from tapegrad.autograd.control.traced_branch import trace_branch, trace_if
 from tapegrad.autograd.core.context import attaching, current_trace
+from tapegrad.autograd.core.entry import Entry, history
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.recording.lanes import Lanes, any_example
@@ -111,7 +112,7 @@ class _Branch:
         self._exits: list[set[str]] = [set(), set()]  # the ways in which each side surely leaves
         self._merged: list[tuple[Place, Form | Unknown, list[Any]]] = []
         self._aliases, self._number = interpreter.aliases, interpreter.aliases.now()
-        self._fork = Fork(site, [[], []])
+        self._origins: list[list[list[Entry]]] = [[], []]  # the entries outside that each result follows from
         self._sources: list[list[Memory | None]] = [[], []]  # of each result, on each side
 
     def run(self, flag: Tensor) -> None:
@@ -122,7 +123,8 @@ class _Branch:
                 sides = [lambda: self._trace_side(0), lambda: self._trace_side(1)]
                 tensors = trace_branch(flag, sides, lambda kinds, _: kinds, self._results)
         if "raise" not in set.union(*self._exits) and type(flag._live()._data) is not Batched:
-            self._interpreter.forks |= {x._entry: self._fork for x in tensors if x._entry}
+            pairs = zip(tensors, zip(*self._origins))
+            self._interpreter.forks |= {x._entry: Fork(self._site, list(sides)) for x, sides in pairs if x._entry}
         self._store(iter(tensors))
 
     def _trace_side(self, number: int) -> list[Tensor]:
@@ -218,8 +220,10 @@ class _Branch:
         self._sources[number] = self._aliases.memories(values)
         with self._aliases.on_sides(self._number, number):
             tensors = [y for form, x in values for y in tensors_of(form, x, self._interpreter.arrays.traced)]
-        imports = getattr(current_trace(), "imports", {}).values()
-        self._fork.sides[number] = [x.outer._entry for x in imports if x.outer._entry]
+        outer = {x.entry: x.outer._entry for x in getattr(current_trace(), "imports", {}).values() if x.entry}
+        self._origins[number] = [
+            [outer[y] for y in history([x._entry] if x._entry else []) if y in outer] for x in tensors
+        ]
         return tensors
 
     def _store(self, tensors: Iterator[Tensor]) -> None:

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import types
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.capture import attributes, operations, subscripts
-from tapegrad.autograd.capture.branching import choose, finish, run_if
-from tapegrad.autograd.capture.frames import EXITS, Frame
-from tapegrad.autograd.capture.looping import run_for
+from tapegrad.autograd.capture.branching import choose
+from tapegrad.autograd.capture.comprehensions import Comprehension
+from tapegrad.autograd.capture.frames import Frame
 from tapegrad.autograd.capture.rows import of_range
 from tapegrad.autograd.capture.syntax import Function, code_for
-from tapegrad.autograd.capture.tracebacks import note_line
 from tapegrad.autograd.capture.values import MISSING, Maybe
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
 
+_CONSUMERS = (sum, min, max, list, sorted)  # they go through all of a generator, so a list does as well
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 
@@ -190,8 +189,14 @@ class Expressions:
 
     def Call(self, node: ast.Call, is_statement: bool = False) -> Any:
         function = self.value(node.func)
-        is_total = function is sum and node.args and isinstance(node.args[0], ast.GeneratorExp)  # a list can be a loop
-        args = [self.ListComp(node.args[0]), *self.values(node.args[1:])] if is_total else self.values(node.args)  # type: ignore[arg-type]
+        match node.args:
+            case [ast.GeneratorExp() as first] if function is any or function is all:
+                found = Comprehension(self, first).finds(first.elt, wanted=function is any)
+                return found if function is any else operations.unary(self.at(node), ast.Not, found)
+            case [ast.GeneratorExp() as first, *others] if any(function is x for x in _CONSUMERS):
+                args = [self.ListComp(first), *self.values(others)]
+            case _:
+                args = self.values(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.value(keyword.value)
@@ -228,65 +233,17 @@ class Expressions:
 
     # Comprehensions
 
-    def _passes(self, clauses: list[ast.comprehension], source: Any) -> Iterator[None]:
-        """Sets the variables for each element in turn."""
-        first, *rest = clauses
-        for item in self.at(first.iter).iterate(source):
-            self.assign(first.target, item)
-            if all(self.interpreter.decide(self.truth(test)) for test in first.ifs):
-                yield from self._passes(rest, self.value(rest[0].iter)) if rest else [None]
-
-    def _inner(self, node: Any) -> tuple[Expressions, Any]:
-        source = self.iterable(node.generators[0].iter)
-        return Expressions(self.interpreter, self.frame.inner(x.target for x in node.generators)), source
-
-    def GeneratorExp(self, node: ast.GeneratorExp) -> Iterator[Any]:
-        inner, source = self._inner(node)
-
-        def elements() -> Iterator[Any]:
-            with inner._noting_line():
-                yield from (inner.value(node.elt) for _ in inner._passes(node.generators, source))
-
-        return self.interpreter.outside.born(elements())
-
-    @contextlib.contextmanager
-    def _noting_line(self) -> Iterator[None]:
-        """A comprehension has a frame of its own, and so a line of its own in a traceback."""
-        try:
-            yield
-        except Exception as error:
-            note_line(error, self.frame)
-            raise
+    def GeneratorExp(self, node: ast.GeneratorExp | ast.SetComp) -> Iterator[Any]:
+        inner = Comprehension(self, node)
+        return self.interpreter.outside.born(inner.lazily(lambda: inner.scope.value(node.elt)))
 
     def ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> list[Any]:
-        inner, source = self._inner(node)
-        found = self.interpreter.outside.born([])
-
-        def loop(clauses: list[ast.comprehension], source: Any) -> Iterable[Any]:
-            def one_pass(item: Any) -> Iterable[Any]:
-                inner.assign(clauses[0].target, item)
-                return tested(clauses[0].ifs, clauses[1:])
-
-            return run_for(inner.at(clauses[0].iter), inner.frame, clauses[0].target, source, one_pass)
-
-        def tested(tests: list[ast.expr], rest: list[ast.comprehension]) -> Iterable[Any]:
-            if tests:
-                test = inner.truth(tests[0])
-                return run_if(inner.at(tests[0]), inner.frame, test, lambda: tested(tests[1:], rest), tuple, True)
-            if rest:
-                return loop(rest, inner.iterable(rest[0].iter))
-            subscripts.append(self.interpreter, found, inner.value(node.elt))
-            return ()
-
-        inner.frame.declare(EXITS)
-        with inner._noting_line():
-            finish(loop(node.generators, source))
-        return found
+        return Comprehension(self, node).as_list(node.elt)
 
     def SetComp(self, node: ast.SetComp) -> set[Any]:
-        return self.interpreter.outside.born({subscripts.as_key(self.interpreter, x) for x in self.GeneratorExp(node)})  # type: ignore[arg-type]
+        return self.interpreter.outside.born({subscripts.as_key(self.interpreter, x) for x in self.GeneratorExp(node)})
 
     def DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
-        inner, source = self._inner(node)
-        pairs = ((inner.value(node.key), inner.value(node.value)) for _ in inner._passes(node.generators, source))
+        inner = Comprehension(self, node)
+        pairs = inner.lazily(lambda: (inner.scope.value(node.key), inner.scope.value(node.value)))
         return self.interpreter.outside.born({subscripts.as_key(self.interpreter, key): x for key, x in pairs})

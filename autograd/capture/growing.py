@@ -1,4 +1,4 @@
-"""Lists that a compiled loop or branch appends to, where how often is known only when the program runs."""
+"""Lists that a compiled loop or branch changes at places that only the running program knows: their end, or an index."""
 
 from __future__ import annotations
 
@@ -8,9 +8,22 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.capture import runs
-from tapegrad.autograd.capture.forms import UNUSED, Fixed, Form, holes, is_same_form, joined, loosened, tensors_of
+from tapegrad.autograd.capture.forms import (
+    UNUSED,
+    Fixed,
+    Form,
+    Leaf,
+    as_leaf,
+    holes,
+    is_same_form,
+    joined,
+    loosened,
+    tensors_of,
+)
 from tapegrad.autograd.capture.places import Region
 from tapegrad.autograd.capture.tables import Buffer
+from tapegrad.autograd.capture.traced_numbers import as_number
+from tapegrad.autograd.capture.values import is_traced
 from tapegrad.autograd.core.context import current_context
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -24,6 +37,10 @@ class NeedsBuffer(BaseException):
     def __init__(self, target: list[Any], form: Form, rows: int | None) -> None:
         """`rows` is about how many items there will be, if that is known."""
         self.target, self.form, self.rows = target, form, rows
+
+
+class NeedsTable(NeedsBuffer):
+    """The same, for a list whose items are set by a traced index."""
 
 
 class Growth:
@@ -72,11 +89,38 @@ class Growth:
         return run
 
 
+def write_to_table(interpreter: Interpreter, target: list[Any], index: Any, value: Any) -> bool:
+    """`target[index] = value` in a kept loop, for a list of numbers or arrays. Returns whether it could be done."""
+    outside, run = interpreter.outside, target[0] if len(target) == 1 else None
+    if type(run) is runs.Run and run.is_written:
+        form = _widened(interpreter, run.forms[0], value)
+        if not is_same_form(form, run.forms[0]):
+            raise NeedsTable(target, form, None)
+        run.stacks[0][as_number(index)._tensor] = tensors_of(form, value, interpreter.arrays.traced)[0]
+        interpreter.aliases.hold(interpreter.aliases.memories([(form, value)]), run.site)
+        return True
+    if not is_traced(index) or not interpreter.loop_sites or target in outside or outside.is_own(target):
+        return False
+    forms = [y for x in (*target, value) for y in (x.forms if type(x) is runs.Run else [as_leaf(x)])]
+    if not all(isinstance(x, Leaf) for x in forms) or interpreter.handlers:
+        raise TraceError("it sets an item of a list of unlike things, by an index that the program computes")
+    raise NeedsTable(target, functools.reduce(lambda a, b: joined(a, b, interpreter.contents), set(forms)), None)
+
+
+def _as_table(interpreter: Interpreter, site: Any, items: list[Any], form: Any) -> runs.Run:
+    table, _ = runs.stacked(items, interpreter.arrays.traced) or (None, None)
+    if table is None:
+        raise TraceError("it sets items of a list to arrays of another shape")
+    interpreter.aliases.hold(list(map(interpreter.aliases.memory, items)), site)
+    as_item = functools.partial(interpreter.aliases.forbid_writes, site)
+    return runs.Run([form], [table.astype(form.dtype).copy()], len(table), as_item, site, is_written=True)
+
+
 def _widened(interpreter: Interpreter, form: Form, value: Any) -> Form:
     try:
         return joined(form, Fixed(value), interpreter.contents)
     except TraceError:
-        raise TraceError("it appends items of different kinds or shapes to one list") from None
+        raise TraceError("it puts items of different kinds or shapes in one list") from None
 
 
 def ask_for_buffer(interpreter: Interpreter, target: list[Any], item: Any, rows: int | None) -> NeedsBuffer:
@@ -96,17 +140,27 @@ def with_buffers(interpreter: Interpreter, site: Any, compile: Callable[[], None
     """Compiles a loop or a branch. Returns the lists that needed buffers, each with what is to be appended to it."""
     outside, growths = interpreter.outside, interpreter.growths
     mine: dict[int, Growth] = {}
+    before: dict[int, tuple[list[Any], list[Any]]] = {}  # for each list that has been made a table
     try:
         while True:
             try:
                 with interpreter.undone_on_failure():
                     compile()
+                for target, _ in before.values():
+                    target[0].is_written = False
+                before.clear()
                 return [(x.target, x.finish()) for x in mine.values()]
             except NeedsBuffer as need:
                 if outside.regions and not outside.is_own(need.target):
                     raise
-                growths.pop(id(need.target), None)
-                growths[id(need.target)] = mine[id(need.target)] = Growth(interpreter, site, need)
+                if type(need) is NeedsTable:
+                    _, items = before.setdefault(id(need.target), (need.target, list(need.target)))
+                    need.target[:] = [_as_table(interpreter, site, items, need.form)]
+                else:
+                    growths.pop(id(need.target), None)
+                    growths[id(need.target)] = mine[id(need.target)] = Growth(interpreter, site, need)
     finally:
+        for target, items in before.values():
+            target[:] = items
         for key in mine:
             growths.pop(key, None)

@@ -83,6 +83,7 @@ class Interpreter:
         self.loop_sites: list[Any] = []  # of the loops that are being kept, from the outermost in
         self.lines = Lines()
         self.forks: dict[Entry, Fork] = {}
+        self.compared: dict[Any, set[str]] = {}  # the launcher's variables that each test has looked at
         self.growths: dict[int, Growth] = {}  # for each list that has a buffer for now
         self.choices: dict[int, Choice] = {}  # for each traced mask that has been an index
 
@@ -291,7 +292,7 @@ class Interpreter:
 
     def errors(self) -> tuple[type[Exception], ...]:
         """The kinds of exception that are part of the trace, as Ctrl-C and the interpreter's own signals are not."""
-        return (Exception,) if self.raised is None else (Exception, type(self.raised))  # type: ignore[return-value]
+        return (Exception, Stopped, type(self.raised or Exception()))  # type: ignore[return-value]
 
     def is_growing(self, items: list[Any]) -> bool:
         """Whether a list from outside holds numbers, and has had another length in another trace."""
@@ -422,7 +423,7 @@ class Interpreter:
             (draft.has_refused, draft.has_failed), self.frame, frame.site = flags, frame, site
 
     def before_backward(self, output: Any) -> None:
-        if self.forks and is_a(output, Tensor) and output._entry and current_trace() is self.trace:
+        if self.forks and is_a(output, Tensor) and output._entry:
             for site in unsure_sites(output._entry, self.forks):
                 self.reconsider([site], "a parameter gets a gradient on one side only")
 

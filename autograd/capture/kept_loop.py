@@ -84,8 +84,9 @@ class KeptLoop:
     def run(self, one_pass: Callable[[Any], None], due: Any = None, test: Callable[[], Any] | None = None) -> None:
         """A `while` loop has a `test`, whose first result was `due`."""
         self._one_pass, self._test = one_pass, test
-        for key in self._lasts:  # an earlier try has found that the list needs a buffer
-            self._carried.pop(key, None)
+        self._surely_runs = due is True or type(self._count) is int
+        for each in (self._carried, self._starts, self._dropped, self._lost, self._lasts):
+            each.clear()  # an earlier try has found that a list needs a buffer
         for name in self._interpreter.carries.get(self._site, ()):  # it has been traced before, inside another loop
             self._carry_again(self._frame.place(name))
         stacks: list[Tensor]
@@ -101,12 +102,12 @@ class KeptLoop:
                         state, stacks = run_passes(self._pass, state, [], self._count, False)
             except _Again:
                 continue
-            if type(self._count) is not int and due is not True and self._site not in self._interpreter.lessons.peeled:
+            if not self._surely_runs and self._site not in self._interpreter.lessons.peeled:
                 unused = [x._entry for x in first if x._entry]  # all that the results follow from, if it makes no pass
                 self._interpreter.forks |= {
                     x._entry: Fork(self._site, [unused, [*x._entry.parents]]) for x in state if x._entry
                 }
-            return self._finish(state, stacks, surely_runs=due is True)
+            return self._finish(state, stacks)
         raise TraceError("its variables keep changing their kinds")
 
     def _carry_again(self, place: Place) -> None:
@@ -150,6 +151,7 @@ class KeptLoop:
             inputs, began = aliases.memories(self._pairs(given)), aliases.now()
             aliases.link(inputs, self._firsts, self._site, began, overlapping(self._firsts, began))
             first_link = len(aliases.links)
+            self._start_links = aliases.links[self._links_before :]
             for name in (BREAK, RETURN):
                 self._frame.set(name, False)
             for key, reason in self._lost.items():
@@ -159,7 +161,7 @@ class KeptLoop:
             self._one_pass(index)
             self._frame.set(CONTINUE, False)
             is_leaving = [self._frame.exit(name) for name in (BREAK, RETURN)]
-            if any(flag is True for flag in is_leaving):
+            if any(flag is True for flag in is_leaving) and self._surely_runs:
                 raise OnlyPython("it is left in its first pass")
             if self.may_stop:
                 self._due = self._is_due(position + 1)
@@ -251,7 +253,7 @@ class KeptLoop:
         self._carried[key] = place, form
         return not is_same_form(before, form)
 
-    def _finish(self, state: list[Tensor], stacks: list[Tensor], surely_runs: bool) -> None:
+    def _finish(self, state: list[Tensor], stacks: list[Tensor]) -> None:
         interpreter, aliases, site, tensors = self._interpreter, self._aliases, self._site, iter(state)
         interpreter.carries[site] = [
             place.path for place, _ in self._carried.values() if self._is_own_variable(place) and place.path[0] != "."
@@ -263,12 +265,14 @@ class KeptLoop:
         results, time = aliases.memories(self._pairs(finals)), aliases.now()
         aliases.link(results, self._ends, site, time, self._are_shared)
         aliases.link(
-            results if self.may_stop and not surely_runs else [],
+            results if not self._surely_runs else [],
             self._firsts,
             site,
             time,
             overlapping(self._firsts, time),
         )
+        for link in self._start_links if not self._surely_runs else ():
+            link.held_until = time  # from here on, the results' own links to the first values stand for these
         for stack in stacks:
             aliases.link([aliases.memory(stack)] * len(self._held), self._held, site, time, itertools.repeat(False))
         for place in self._dropped.values():

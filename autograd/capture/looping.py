@@ -13,6 +13,7 @@ from tapegrad.autograd.capture.frames import BREAK, CONTINUE, RETURN, Frame
 from tapegrad.autograd.capture.kept_loop import KeptLoop, OnlyPython
 from tapegrad.autograd.capture.operations import on_index
 from tapegrad.autograd.capture.rows import Rows, as_rows
+from tapegrad.autograd.capture.runs import Run
 from tapegrad.autograd.capture.values import Unknown, is_a
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.backends.compiler.ir.symbols import TraceError
@@ -40,7 +41,11 @@ def run_for(
 
 
 def _length(interpreter: Interpreter, x: Any) -> tuple[int, int] | None:
-    return (len(x), len(interpreter.effects.changers.get(id(x), ()))) if type(x) is list else None
+    if type(x) is not list:
+        return None
+    return sum(len(item) if type(item) is Run and not item.is_open else 1 for item in x), len(
+        interpreter.effects.changers.get(id(x), ())
+    )
 
 
 def _run_for(

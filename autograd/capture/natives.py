@@ -294,6 +294,7 @@ def _collect(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
         return interpreter.effects.lazily(function, *args)
     if function is list and len(args) == 1 and runs.has_runs(args[0]):
         interpreter.note_read(args[0])
+        runs.check_not_written(args[0])
         return interpreter.outside.born(list(args[0]))
     if function is itertools.count and not kwargs and len(args) < 3:
         return interpreter.counting(*args)

@@ -30,6 +30,7 @@ _BINARY = {
 }
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_MOST_GUARDED = 2  # numbers that one test compares in the launcher. Each may double the number of programs
 _UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 
@@ -58,7 +59,10 @@ def compare(interpreter: Interpreter, op: Any, a: Any, b: Any) -> Any:
     if op in (ast.In, ast.NotIn):
         found = truth(interpreter, subscripts.contains(interpreter, b, a))
         return found if op is ast.In else unary(interpreter, ast.Not, found)
-    name = _COMPARISONS[op]
+    name, numbers = _COMPARISONS[op], interpreter.compared.setdefault(interpreter.site, set())
+    numbers.update(x._variable for x in (a, b) if is_a(x, Live))
+    if len(numbers) > _MOST_GUARDED and is_python_number(a) and is_python_number(b):
+        a, b = (as_number(x) if is_a(x, Live) else x for x in (a, b))
     return _applied(
         interpreter, getattr(operator, name), [(a, f"__{name}__", b), (b, f"__{_MIRRORED[name]}__", a)], a, b
     )

@@ -45,6 +45,7 @@ class Run(Stacked):
     count: Any
     as_item: Callable[[Any], Any]  # it notes that an item is only a copy
     site: Any
+    is_written: bool = False  # whether the loop that is being traced stores to its items, and so to its stack
 
     @property
     def is_open(self) -> bool:
@@ -72,6 +73,7 @@ class Run(Stacked):
         return [self.as_item(build(form, rows)) for form in self.forms]
 
     def items(self) -> list[Any]:
+        check_not_written([self])
         with self._where_made():
             return [x for position in range(len(self) // len(self.forms)) for x in self.of_pass(position)]
 
@@ -90,6 +92,11 @@ class Run(Stacked):
 
 def has_runs(x: Any) -> bool:
     return type(x) is list and any(type(item) is Run for item in x)
+
+
+def check_not_written(items: list[Any]) -> None:
+    if any(type(x) is Run and x.is_written for x in items):
+        raise TraceError("it copies or resizes a list whose items it sets")
 
 
 def length(items: list[Any]) -> int:
@@ -115,6 +122,7 @@ def item_at(items: list[Any], index: int) -> Any:
 
 def sliced(items: list[Any], key: slice) -> list[Any] | None:
     """`items[key]` with its runs kept whole, or None if that cannot be done."""
+    check_not_written(items)
     wanted, start, found = range(length(items))[key], 0, []
     if any(type(x) is Run and len(x.forms) > 1 for x in items):
         return None

@@ -315,6 +315,7 @@ def _any_or_all(function: Any, interpreter: Interpreter, source: Any) -> Any:
     deciding, result = function is any, function is all
     for x in interpreter.iterate(source):
         flag = operations.truth(interpreter, x)
+        flag = interpreter.decide(flag) if isinstance(source, Iterator) else flag  # whose next step may have effects
         if flag is deciding:
             return deciding
         if type(flag) is not bool:

@@ -7,6 +7,7 @@ of the frame. If the flag is traced, the rest of the block is one side of a bran
 from __future__ import annotations
 
 import ast
+import contextlib
 import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
@@ -246,7 +247,8 @@ class Statements(Expressions):
         try:
             if item.optional_vars:
                 self.assign(item.optional_vars, entered)
-            yield from self.With(node, start + 1)
+            with self.interpreter.trying(is_a(manager, contextlib.suppress)):
+                yield from self.With(node, start + 1)
         except BaseException as error:
             site = self.frame.site
             if not self.at(item).leave_with(manager, leave, error):

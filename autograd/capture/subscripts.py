@@ -12,7 +12,7 @@ import numpy as np
 
 from tapegrad.autograd.capture import attributes, purity, runs, selections
 from tapegrad.autograd.capture.forms import Species, as_leaf
-from tapegrad.autograd.capture.growing import ask_for_buffer
+from tapegrad.autograd.capture.growing import ask_for_buffer, write_to_table
 from tapegrad.autograd.capture.moving_slices import narrowed
 from tapegrad.autograd.capture.places import Place
 from tapegrad.autograd.capture.selections import Selected
@@ -189,7 +189,7 @@ def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
             return _of_open(interpreter, now, key)
     if not is_last or holder in outside:
         interpreter.note_read(holder)
-    if is_traced(key) and not key.shape and len(holder) > 0:
+    if is_traced(key) and not key.shape and len(holder) > 0 and not interpreter.handlers:
         if all(type(x) in (int, float) for x in holder) and len(set(map(type, holder))) == 1:
             return row_of(as_tensor(interpreter.prepared(holder, True)), Species.NUMBER, key)
         if (item := _by_traced_index(interpreter, holder, key)) is not MISSING:
@@ -206,7 +206,7 @@ def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
     index = operator.index(key)
     if is_a(holder, tuple):
         return tuple.__getitem__(holder, index)
-    if outside.regions and index == -1 and holder and type(holder[-1]) is runs.Run:
+    if outside.regions and index == -1 and holder and type(holder[-1]) is runs.Run and not holder[-1].is_written:
         if appended := next((x.appends[id(holder)][1] for x in outside.regions[::-1] if id(holder) in x.appends), None):
             return appended[-1]
         holder[-1:] = holder[-1].with_last_apart()  # for a loop to carry
@@ -288,6 +288,8 @@ def put(interpreter: Interpreter, holder: Any, key: Any, value: Any) -> None:
         and value is not MISSING
         and id(holder) not in interpreter.effects.changers
     ):
+        if write_to_table(interpreter, holder, key, value):
+            return
         runs.expand(holder)
         index = operator.index(key)
         if holder in interpreter.outside:
@@ -322,6 +324,7 @@ def append(interpreter: Interpreter, holder: list[Any], value: Any) -> None:
     """`value` may be a `Run` of items."""
     outside = interpreter.outside
     interpreter.aliases.note_use(holder, is_write=True)
+    runs.check_not_written(list.__getitem__(holder, slice(1)))
     if (growth := interpreter.growths.get(id(holder))) is not None:
         if type(value) is runs.Run:
             raise TraceError("it appends to a list in several ways")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tapegrad.autograd.capture.aliasing import REASON
+from tapegrad.autograd.capture.effects import leaves_within
 from tapegrad.autograd.capture.exports import Exports
 from tapegrad.autograd.capture.interpreter import Interpreter
 from tapegrad.autograd.capture.lessons import Fatal, Restart
@@ -15,6 +16,7 @@ from tapegrad.autograd.capture.tracebacks import is_for_the_user, with_users_lin
 from tapegrad.autograd.capture.values import Late, is_a, leaves
 from tapegrad.autograd.capture.write_back import write_arrays, write_containers
 from tapegrad.autograd.core.context import RECORDING, current_context, is_grad_enabled
+from tapegrad.autograd.core.entry import FRESH
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments
 from tapegrad.autograd.jit.guards import guard_hooks, guard_state
@@ -94,6 +96,9 @@ def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
     with trace.running():
         try:
             result = interpreter.call(function, *positional, **keywords)
+            for x in leaves_within(outside, result):  # the caller may go on to call `backward`
+                if is_a(x, Tensor) and x._entry and x._entry.state == FRESH:
+                    interpreter.before_backward(x)
             _check_repeatable(interpreter)
             write_containers(interpreter, arguments.containers + outside.inputs.containers)
             arrays = [*arguments.arrays, *outside.inputs.arrays, *outside.arrays.values()]
