@@ -36,6 +36,7 @@ _FIXED = (
     types.GeneratorType,
     BaseException,
 )
+_EXTENSIBLE = (*ATOMS, np.ndarray, BaseException, functools.partial)  # the user may give one attributes of its own
 _FORWARDERS = (*weakref.ProxyTypes, threading.local)  # their attributes are kept elsewhere
 _BUILT_IN_METHODS = (
     types.MethodDescriptorType,
@@ -73,6 +74,12 @@ def _get(interpreter: Interpreter, holder: Any, name: str) -> Any:
         return (
             getattr(holder, name) if member is MISSING else _bound(interpreter, member, receiver, holder.__self_class__)
         )
+    if kind.__dictoffset__ and is_a(holder, _EXTENSIBLE) and not hasattr(kind, name):
+        own = own_attributes(holder)
+        if holder in outside or (is_a(holder, ATOMS) and is_a(own.get(name), ATOMS)):
+            path = f"{outside.path(holder)}.{name}"
+            if (value := outside.load(Place(outside.note(own, path), name, path))) is not MISSING:
+                return value
     if is_a(holder, np.ndarray) or (is_labelled(holder) and not is_a(holder, Proxy)):
         return _of_array(interpreter, holder, name)
     if is_a(holder, enum.Enum) and not is_foreign(kind):
@@ -256,7 +263,9 @@ def put(interpreter: Interpreter, holder: Any, name: str, value: Any) -> None:
         interpreter.call(method, *given)
     elif is_a(holder, types.ModuleType):
         outside.store(Place(outside.note(vars(holder), holder.__name__), name, f"{holder.__name__}.{name}"), value)
-    elif (is_a(holder, (Tensor, Proxy)) and hasattr(type(holder), name)) or is_a(holder, BaseException):
+    elif (is_a(holder, (Tensor, Proxy)) and hasattr(type(holder), name)) or (
+        is_a(holder, BaseException) and holder not in outside
+    ):
         interpreter.call_core(delattr if value is MISSING else setattr, (holder, *given), {})
     elif is_a(holder, dict) and getattr(type(holder), "__setattr__", None) is dict.__setitem__:
         outside.store(Place(holder, name, f"{outside.path(holder)}.{name}"), value)

@@ -6,6 +6,7 @@ A call whose result the program needs, such as a draw of NumPy's random numbers,
 
 from __future__ import annotations
 
+import functools
 import io
 import operator
 import os
@@ -13,16 +14,17 @@ import sys
 import types
 import warnings
 from collections import ChainMap, Counter, defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.capture import draws, purity
+from tapegrad.autograd.capture.callbacks import Reach, changed_variable, with_values
 from tapegrad.autograd.capture.lessons import Fatal, Restart, learn
 from tapegrad.autograd.capture.logs import Log
-from tapegrad.autograd.capture.places import Place, attributes_of
+from tapegrad.autograd.capture.places import Place, Variable, attributes_of
 from tapegrad.autograd.capture.recipes import called
 from tapegrad.autograd.capture.selections import Selected
 from tapegrad.autograd.capture.traced_numbers import as_number
@@ -67,6 +69,7 @@ class Effects:
         self._samples: dict[Any, Any] = {}  # for each site, what its last early call gave
         self._movable: list[Late] = []  # those that could come early, and must if a later call does
         self._unmovable: dict[Hashable, Late] = {}  # for a path or a stream, the last that has to come late
+        self._freezing: set[int] = set()  # a function may be in its own closure
         self._occurrences: Counter[Any] = Counter()
         self._readers: list[tuple[str, dict[int, Any]]] = []
 
@@ -86,8 +89,12 @@ class Effects:
         arguments = (place.holder, place.name, *[value] * (value is not MISSING))
         self.steps.append(Late(place.setter(value), arguments, {}, is_in_order=True))
 
-    def lazily(self, function: Any, *args: Any, **kwargs: Any) -> Late:
+    def lazily(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """A pure call that cannot be made yet. If it reads outside state, it must see that as it is at this point."""
+        uses_up = any(type(x) is Late and x.variable and is_a(x.value, Iterator) for x in args)
+        if uses_up and function not in (getattr, hasattr, operator.is_, bool):
+            self._interpreter.statement = None
+            return self.call(function, args, kwargs)
         read = [
             x
             for x in leaves_within(self._outside, (getattr(function, "__self__", None), args, kwargs))
@@ -263,6 +270,8 @@ class Effects:
         pairs = trees.children(x)
         if pairs is not None:
             return trees.rebuild(type(x), x, [self._frozen(item, copies) for _, item in pairs])
+        if type(x) is types.FunctionType and id(x) in self._interpreter.made and id(x) not in self._freezing:
+            return self._frozen_function(x)
         if type(x) in (Counter, defaultdict, deque):
             made = x.copy()
             for key, item in x.items() if is_a(x, dict) else enumerate(x):
@@ -279,10 +288,33 @@ class Effects:
         self._interpreter.aliases.note_use(x)
         return x.copy() if type(x) in (np.ndarray, set) else x
 
+    def _frozen_function(self, function: Any) -> Any:
+        """A callback that the traced code has defined. The launcher gives it each call's values of its variables."""
+        cells = zip(function.__code__.co_freevars, function.__closure__ or ())
+        values = {
+            name: value
+            for name, cell in cells
+            if cell not in self._outside and (value := self._outside.load(Variable(cell, name))) is not MISSING
+        }
+        if not values and not function.__defaults__:
+            return function
+        if name := changed_variable(function, {k: None if x in self._outside else x for k, x in values.items()}):
+            raise TraceError(
+                f"another library calls `{function.__name__}`, which changes `{name}`; make that call outside"
+            )
+        maker = functools.update_wrapper(functools.partial(with_values, function), function, ("__name__",), ())
+        self._freezing.add(id(function))
+        try:
+            return Late(maker, self._frozen((function.__defaults__, values)), {})
+        finally:
+            self._freezing.discard(id(function))
+
     # Before the program
 
-    def needed(self, late: Late) -> Any:
+    def needed(self, late: Any) -> Any:
         """The value of a late call, or its stand-in. It must then be made before the program."""
+        if type(late) is not Late:
+            return late
         parts = list(late.parts())
         if any(is_traced(x) or type(x) is Moment for x in parts):
             calls = [x for x in parts if type(x) is Late]
@@ -315,6 +347,7 @@ class Effects:
 
     def _check_unused(self, late: Late, objects: list[Any]) -> None:
         name = name_of(late.function)
+        self._check_reach(name, [late.function, *(x.value if type(x) is Late else x for x in objects)])
         for x in [*objects, *(part for chain in objects if is_a(chain, ChainMap) for part in chain.maps)]:
             is_reread = (
                 is_a(x, purity.CONTAINERS) and id(x) in self._outside.was_read and not _is_sampler(late.function)
@@ -330,6 +363,27 @@ class Effects:
         self._trace.guesses.confirm()
         if self._trace.guesses.is_unsure:
             raise Restart
+
+    def _check_reach(self, name: str, objects: list[Any]) -> None:
+        """The user's code that an early call runs would not see what this call has stored or trained."""
+        reach = Reach(objects)
+        if not reach.names:
+            return
+        changed = [
+            place.path
+            for place in self._outside.stored_places()
+            if id(place.holder) in reach.objects and (type(place) is Variable or place.name in reach.names)
+        ]
+        written = {id(x.original): x.path for x in self._trace.sources.values() if x.is_written}
+        for x in reach.objects.values() if written else ():
+            is_model = is_a(x, Watched) and hasattr(x, "parameters")
+            with attaching(trace=None, levels={}):
+                changed += [self._outside.path(x) for y in (x.parameters() if is_model else [x]) if id(y) in written]
+        if changed:
+            raise TraceError(
+                f"`{name}` must run before the program, but may read `{changed[0]}`, which the function has changed; "
+                "call it first, or outside"
+            )
 
     def _run_early(self, late: Late) -> None:
         name, script, journal = name_of(late.function), self._trace.script, self._trace.journal

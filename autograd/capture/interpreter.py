@@ -76,6 +76,7 @@ class Interpreter:
         self.surveyed: set[types.CodeType] = set()  # those that code with no source may define
         self.handling: list[BaseException] = []  # the exceptions whose `except` blocks are running
         self.handlers = 0  # how many `try` blocks might catch an exception
+        self.cleanups = 0  # how many `finally` blocks and managers of the user's would see one
         self.raised: BaseException | None = None  # the last that a `raise` or an `assert` made
         self.unrolled = 1  # how many copies the unrolled loops around this code make of it
         self.carries: dict[Any, list[str]] = {}  # the variables that each kept loop has carried
@@ -199,12 +200,14 @@ class Interpreter:
         return False
 
     @contextlib.contextmanager
-    def trying(self, has_handlers: bool) -> Iterator[None]:
+    def trying(self, has_handlers: bool, has_cleanup: bool = False) -> Iterator[None]:
         self.handlers += has_handlers
+        self.cleanups += has_cleanup
         try:
             yield
         finally:
             self.handlers -= has_handlers
+            self.cleanups -= has_cleanup
 
     # Values
 

@@ -71,7 +71,12 @@ def compare(interpreter: Interpreter, op: Any, a: Any, b: Any) -> Any:
 def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, ...]], *operands: Any) -> Any:
     if all(is_a(x, ATOMS) for x in operands):
         return function(*operands)
-    is_own = False
+    is_own, first, last = False, type(operands[0]), type(operands[-1])
+    if (
+        last is not first and issubclass(last, first) and len(methods) > 1
+    ):  # a subclass's own reflected method comes first
+        if getattr(last, methods[-1][1], None) is not getattr(first, methods[-1][1], None):
+            methods = [*methods[:-2], methods[-1], methods[-2]]
     for holder, name, *others in methods:
         if method := attributes.own_method(interpreter, holder, name):
             is_own = True

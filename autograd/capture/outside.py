@@ -206,6 +206,9 @@ class Outside:
     def has_stores(self, holder: Any) -> bool:
         return any(place.holder is holder for place, _ in self._originals.values())
 
+    def stored_places(self) -> list[Place]:
+        return [place for place, _ in self._originals.values()]
+
     def forget_loads(self) -> None:
         """For after a call that might have changed anything."""
         self._loaded.clear()

@@ -6,6 +6,7 @@ import argparse
 import array
 import collections
 import enum
+import functools
 import types
 import warnings
 import weakref
@@ -47,7 +48,19 @@ _PURE_MODULES = (
 )
 _PLUMBING = ("contextvars", "weakref", "warnings", "thread", "threading", "inspect", "sys")
 _IMPURE_BUILTINS = {"open", "input", "print", "exec", "eval", "breakpoint", "__import__", "help", "exit", "quit"}
-_IMPURE_NUMPY = ("load", "save", "fromfile", "tofile", "dump", "genfromtxt", "memmap", "set", "get", "printoptions")
+_IMPURE_NUMPY: tuple[str, ...] = (
+    "load",
+    "save",
+    "fromfile",
+    "tofile",
+    "dump",
+    "genfromtxt",
+    "memmap",
+    "set",
+    "get",
+    "printoptions",
+)
+_IMPURE_NUMPY += ("array2string", "array_str", "array_repr")  # they read the print options
 IMPURE_PANDAS = (
     "to_csv",
     "to_pickle",
@@ -76,13 +89,14 @@ def is_dispatcher(function: Any) -> bool:
 
 
 def is_followed(function: Any) -> bool:
-    """Whether it is one of Python's own functions that is interpreted, since it works on a dict that it is given."""
-    return (
-        type(function) is types.FunctionType
-        and function.__code__.co_qualname.startswith("Counter.")
-        and function.__globals__ is vars(collections)
-        and function.__name__ not in ("__repr__", "most_common")
-    )
+    """Whether it is one of Python's own functions that is interpreted, since it works on an object that it is given."""
+    if type(function) is not types.FunctionType:
+        return False
+    name = function.__code__.co_qualname
+    if function.__globals__ is vars(functools):
+        return "_from_" in name  # the comparisons that `total_ordering` adds
+    is_counters = function.__globals__ is vars(collections) and name.startswith("Counter.")
+    return is_counters and function.__name__ not in ("__repr__", "most_common")
 
 
 def module_of(function: Any) -> str:
@@ -107,7 +121,9 @@ def is_pure(function: Any) -> bool:
         return is_a(
             receiver, (*ATOMS, *CONTAINERS, tuple, frozenset, slice, np.ndarray, np.errstate)
         ) and not name.startswith(("tofile", "dump"))
-    if is_a(function, np.ufunc) or (is_a(function, type) and issubclass(function, (BaseException, enum.Enum))):
+    if is_a(function, np.ufunc):
+        return not name.endswith("(vectorized)")  # which `np.frompyfunc` has made of any function
+    if is_a(function, type) and issubclass(function, (BaseException, enum.Enum)):
         return True
     if not is_a(
         function,

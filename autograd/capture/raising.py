@@ -30,7 +30,11 @@ def compile_raise(interpreter: Interpreter, error: Exception) -> bool:
     """Returns whether the program will raise this error when it gets here."""
     is_in_loop = any(region.is_loop for region in interpreter.outside.regions)
     has_printed = interpreter.effects.reports or any(region.has_calls for region in interpreter.outside.regions)
-    if error is not interpreter.raised or interpreter.handlers or (has_printed and not is_in_loop):
+    if (
+        error is not interpreter.raised
+        or interpreter.handlers
+        or ((has_printed or interpreter.cleanups) and not is_in_loop)
+    ):
         return False
     note_line(error, interpreter.frame)
     lines, kind = vars(error).pop("_lines"), type(error)

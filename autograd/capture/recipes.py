@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import enum
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tapegrad.autograd import trees
+from tapegrad.autograd.capture import purity
 from tapegrad.autograd.capture.forms import Stacked
 from tapegrad.autograd.capture.values import Late, Moment, is_a, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.origins import is_core
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.weak import Weak, strong
@@ -46,6 +50,9 @@ def recipe_for(interpreter: Interpreter, x: Any, operands: list[Tensor]) -> Reci
     pairs = None if x in interpreter.outside else trees.children(x)
     if pairs is None:
         interpreter.check_lasting(x)
+        is_new = x not in interpreter.outside and not callable(x) and not is_a(x, enum.Enum)
+        if is_new and (is_a(x, (dict, deque)) or (purity.is_seen_into(x) and not is_core(type(x)))):
+            raise TraceError(f"it shows a new {type(x).__name__}")
         return lambda values: x
     pairs = list(pairs)
     kind, keys = type(x), [key for key, _ in pairs]

@@ -9,6 +9,8 @@ import contextlib
 import copy
 import functools
 import heapq
+import inspect
+import itertools
 import math
 import operator
 import sys
@@ -53,7 +55,18 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
         return _shuffle(interpreter, function, args[0])
     if handler is None and any(map(is_traced, (*args, *kwargs.values()))) and purity.is_sampler(function):
         return _scaled_draw(interpreter, function, args, kwargs)
+    if handler is not None and kwargs and not _takes(handler, args, kwargs):
+        return NotImplemented
     return NotImplemented if handler is None else handler(interpreter, *args, **kwargs)
+
+
+def _takes(handler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """A handler may have other names for its parameters than the function that it stands for."""
+    try:
+        inspect.signature(handler).bind(None, *args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def _handles(*functions: Any) -> Callable[[Any], Any]:
@@ -93,7 +106,7 @@ def _reach_into(interpreter: Interpreter, getter: Any, holder: Any) -> Any:
     """`attrgetter` and `methodcaller` show what they were made from only to `pickle`."""
     maker, parts = getter.__reduce__()
     if not is_a(getter, operator.attrgetter):
-        name, *args = [*getattr(maker, "args", []), *parts]
+        name, *args = itertools.chain(getattr(maker, "args", ()), parts)
         keywords = getattr(maker, "keywords", {})
         if getter in interpreter.outside:
             interpreter.outside.note((*args, *keywords.values()), name)

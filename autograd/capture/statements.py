@@ -12,14 +12,14 @@ import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
-from tapegrad.autograd.capture import attributes, operations, subscripts
+from tapegrad.autograd.capture import attributes, operations, purity, subscripts
 from tapegrad.autograd.capture.branching import run_if, unless_left
 from tapegrad.autograd.capture.evaluation import Expressions
 from tapegrad.autograd.capture.frames import BREAK, CONTINUE, EXITS, RESULT, RETURN
 from tapegrad.autograd.capture.looping import run_for, run_while
 from tapegrad.autograd.capture.patterns import matches
 from tapegrad.autograd.capture.tracebacks import Stopped, is_for_the_user
-from tapegrad.autograd.capture.values import MISSING, is_a
+from tapegrad.autograd.capture.values import MISSING, Late, is_a
 from tapegrad.autograd.recording.scopes import Scope
 
 Run = Iterable[Any]
@@ -183,7 +183,8 @@ class Statements(Expressions):
 
     def Try(self, node: ast.Try) -> Run:
         try:
-            yield from self._handled(node)
+            with self.interpreter.trying(False, bool(node.finalbody) and not self.frame.is_library):
+                yield from self._handled(node)
         except BaseException as error:
             if is_for_the_user(error, self.interpreter.raised):
                 site = self.frame.site
@@ -247,7 +248,8 @@ class Statements(Expressions):
         try:
             if item.optional_vars:
                 self.assign(item.optional_vars, entered)
-            with self.interpreter.trying(is_a(manager, contextlib.suppress)):
+            is_users = type(manager) is not Late and purity.is_seen_into(manager) and not self.frame.is_library
+            with self.interpreter.trying(is_a(manager, contextlib.suppress), is_users):
                 yield from self.With(node, start + 1)
         except BaseException as error:
             site = self.frame.site

@@ -5,6 +5,8 @@
 import pytest
 from cells import assert_same, story, table
 
+import tapegrad as tg
+
 # A case defines `f`, and may replace `call`.
 FIRST_CELL = """
 import argparse, bisect, collections, contextlib, contextvars, dataclasses, enum, functools, heapq, io, itertools
@@ -13,6 +15,11 @@ model = nn.MLP([3, 4, 1]).to("float64")
 
 def batch(i):
     return np.sin(np.arange(24.0).reshape(8, 3) * (i + 1.3) + i)
+
+def train(x):
+    model.zero_grad()
+    model(x).sum().backward()
+    optim.SGD(model.parameters(), lr=0.1).step()
 
 def call(i):
     return f(batch(i))
@@ -780,6 +787,169 @@ def call(i):
 @jit
 def f(x):
     return getattr(pathlib.Path('a'), 'zzz', 3)
+## suppress around a traced assert
+@jit
+def f(x):
+    with contextlib.suppress(AssertionError):
+        assert x.sum() < 0.6
+        return x.sum()
+    return x.max()
+## a manager swallows a traced raise
+class M:
+    def __enter__(self):
+        pass
+    def __exit__(self, *a):
+        print('exit', a[0])
+        return True
+@jit
+def f(x):
+    y = x.sum()
+    with M():
+        if y > 0.6:
+            raise ValueError
+        y = y * 2
+    return y
+## finally after a traced raise
+@jit
+def f(x):
+    try:
+        if x.sum() > 0.6:
+            raise ValueError
+    finally:
+        print('fin')
+def call(i):
+    try:
+        f(batch(i))
+    except ValueError:
+        return 1
+## a loop prints a new object
+@dataclasses.dataclass
+class C:
+    a: object
+@jit
+def f(x):
+    y = x.sum()
+    for i in range(200):
+        y = y * 0.99
+        if i % 100 == 0:
+            print(C(round(float(y), 3)))
+    return y
+## a callback holds a number that changes
+import scipy.optimize as so
+k = 1.0
+@jit
+def f(x):
+    c = k * 2
+    return x.sum() * so.brentq(lambda t: t * t - c, 0, 10)
+def call(i):
+    global k
+    k += 1
+    return f(batch(i))
+## a callback holds the variable of a loop
+import scipy.optimize as so
+@jit
+def f(x):
+    r = []
+    for c in (2.0, 3.0):
+        r.append(so.brentq(lambda t: t * t - c, 0, 10))
+    return (x.sum() * r[0], r[1])
+## vectorize and frompyfunc
+k = 1.0
+v = np.vectorize(lambda v: v * k)
+u = np.frompyfunc(lambda v: v * k, 1, 1)
+@jit
+def f(x):
+    return (x * v(np.ones(3)), float(u(1.0)))
+def call(i):
+    global k
+    k += 1
+    return f(batch(i))
+## a pool of threads
+from concurrent.futures import ThreadPoolExecutor
+@jit
+def f(x):
+    with ThreadPoolExecutor(2) as p:
+        r = list(p.map(lambda a: a * 2.0, [1, 2]))
+    return x.sum() * r[1]
+## another library's iterator is summed
+import heapq
+@jit
+def f(x):
+    return x.sum() * sum(heapq.merge([1.0], [2.0]))
+## an attribute of a float
+class U(float):
+    def d(self):
+        return self * K
+K = 1
+__u = U(2.0)
+@jit
+def f(x):
+    return x.sum() * __u.d() * __u.extra
+def call(i):
+    __u.extra = i + 1.0
+    return f(batch(i))
+## an attribute of an array
+class A(np.ndarray): pass
+a = np.ones(3).view(A)
+@jit
+def f(x):
+    return x.sum() * a.k
+def call(i):
+    a.k = i + 1.0
+    return f(batch(i))
+## an attribute of a jitted function
+g = tg.jit(lambda x: x)
+@jit
+def f(x):
+    return x.sum() * getattr(g, 'k', 1.0)
+def call(i):
+    if i >= 2:
+        g.k = 3.0 + i
+    return f(batch(i))
+## an attribute of an exception
+e = ValueError()
+e.k = 1.0
+@jit
+def f(x):
+    return x.sum() * e.k
+def call(i):
+    e.k += 1
+    return f(batch(i))
+## a subclass's reflected operator
+class A:
+    def __add__(self, o):
+        return 1
+class B(A):
+    def __radd__(self, o):
+        return 2
+@jit
+def f(x):
+    return A() + B()
+## total_ordering
+@functools.total_ordering
+class A:
+    def __init__(self, a):
+        self.a = a
+    def __eq__(self, o):
+        return self.a == o.a
+    def __lt__(self, o):
+        return self.a < o.a
+@jit
+def f(x):
+    return A(x.sum()) >= A(0.6)
+## any stops short of a print
+@jit
+def f(x):
+    def g(v):
+        print('g')
+        return v > 0.5
+    return any((g(v) for v in x[0]))
+## keywords named as the interpreter's own parameters
+def g(self, function, interpreter=1):
+    return self * function * interpreter
+@jit
+def f(x):
+    return (g(self=x.sum(), function=2, interpreter=3), dict(self=1, function=2, interpreter=3), '{function}'.format(function=x.shape, self=1), '{function:.2f}'.format(function=x.sum()))
 ## a file is loaded after it is saved
 @jit
 def f(x):
@@ -807,3 +977,71 @@ def test_each_call_does_what_eager_code_does(case, tmp_path):
     _, want = story(cells, 4, compiled=False)
     _, got = story(cells, 4, compiled=True)
     assert_same(got, want)
+
+
+OUT_OF_ORDER = table("""
+## a generator reads what has been stored
+k = 0
+def gen():
+    while True:
+        yield float(k)
+g = gen()
+@jit
+def f(x):
+    global k
+    k += 1
+    return x.sum() * next(g)
+## a generator reads a model that has been trained
+def gen():
+    while True:
+        yield model(batch(0)).sum().item()
+g = gen()
+@jit
+def f(x):
+    train(x)
+    return next(g) * x.sum()
+## a cached function reads what has been stored
+k = 0
+@functools.lru_cache(maxsize=0)
+def g():
+    return float(k)
+@jit
+def f(x):
+    global k
+    k += 1
+    return x.sum() * g()
+## a callback reads what has been stored
+import scipy.optimize as so
+k = 1.0
+@jit
+def f(x):
+    global k
+    k += 1
+    return x.sum() * so.brentq(lambda t: t * t - k, 0, 10)
+## a callback counts
+import scipy.optimize as so
+@jit
+def f(x):
+    n = 0
+    def g(t):
+        nonlocal n
+        n += 1
+        return t * t - 2
+    return (x.sum() * so.brentq(g, 0, 10), n)
+## a callback appends
+import scipy.optimize as so
+@jit
+def f(x):
+    l = []
+    def g(t):
+        l.append(t)
+        return t * t - 2
+    return (x.sum() * so.brentq(g, 0, 10), len(l))
+""")
+
+
+@pytest.mark.parametrize("case", OUT_OF_ORDER.values(), ids=OUT_OF_ORDER)
+def test_code_that_another_library_would_run_out_of_turn_is_refused(case):
+    story([FIRST_CELL, case], 1, compiled=False)
+    with pytest.raises(tg.TraceError, match=r"must run before the program|another library calls"):
+        story([FIRST_CELL, case], 1, compiled=True)
