@@ -19,6 +19,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.origins import is_core, is_foreign, is_ours
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.backends.compiler.ir.symbols import TraceError
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
@@ -267,6 +268,10 @@ def put(interpreter: Interpreter, holder: Any, name: str, value: Any) -> None:
         is_a(holder, BaseException) and holder not in outside
     ):
         interpreter.call_core(delattr if value is MISSING else setattr, (holder, *given), {})
+    elif is_a(holder, np.ndarray) and holder not in outside and not outside.regions:
+        setattr(holder, name, interpreter.prepared(value, False))
+    elif is_a(holder, np.ndarray):
+        raise TraceError(f"it sets an array's .{name}; make a new array, say with reshape")
     elif is_a(holder, dict) and getattr(type(holder), "__setattr__", None) is dict.__setitem__:
         outside.store(Place(holder, name, f"{outside.path(holder)}.{name}"), value)
     elif not is_a(holder, _FORWARDERS) and (purity.is_seen_into(holder) or is_a(holder, (type, types.FunctionType))):

@@ -56,12 +56,11 @@ def run_if(
     """`test` is a bool, or a traced one."""
     if type(test) is not bool:
         site = interpreter.site
-        problem = interpreter.attempt(
-            site, lambda: _Branch(interpreter, frame, site, (then, otherwise)).run(test._tensor)
-        )
+        branch = _Branch(interpreter, frame, site, (then, otherwise))
+        problem = interpreter.attempt(site, lambda: branch.run(test._tensor))
         if problem is None:
             return
-        test = interpreter.guess(test, is_likely, problem)
+        test = interpreter.guess(test, is_likely if branch.failed_side is None else branch.failed_side == 1, problem)
     yield from then() if test else otherwise()
 
 
@@ -112,10 +111,12 @@ class _Branch:
         self._exits: list[set[str]] = [set(), set()]  # the ways in which each side surely leaves
         self._merged: list[tuple[Place, Form | Unknown, list[Any]]] = []
         self._aliases, self._number = interpreter.aliases, interpreter.aliases.now()
+        self.failed_side: int | None = None  # one that raises, and so is the less likely
         self._origins: list[list[list[Entry]]] = [[], []]  # the entries outside that each result follows from
         self._sources: list[list[Memory | None]] = [[], []]  # of each result, on each side
 
     def run(self, flag: Tensor) -> None:
+        self._merged, self._exits = [], [set(), set()]  # it is run again if a list needs a buffer
         with self._aliases.on_sides(self._number, 0, 1):
             if type(flag._live()._data) is Batched:
                 tensors = self._for_each_example(flag)
@@ -135,6 +136,7 @@ class _Branch:
                 exits = {name for name in EXITS if name in self._frame.cells and self._frame.exit(name) is True}
             except interpreter.errors() as error:
                 if not compile_raise(interpreter, error) or ("raise" in self._exits[0] and number):
+                    self.failed_side = None if isinstance(error, TraceError) else number
                     raise
                 exits = {"raise"}
         body: Any = current_trace()

@@ -38,6 +38,7 @@ from tapegrad.backends.compiler.ir.symbols import TraceError
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
 
+_DEEPEST = 150  # calls. Each takes a dozen frames of Python's own stack, so deeper ones are left to Python
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _CACHE = type(functools.cache(len))
 
@@ -205,7 +206,7 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
     if function.__code__.co_qualname == "__create_fn__.<locals>.__init__":
         return _fill_dataclass(interpreter, function, args, kwargs)
     definition = definition_of(function)
-    if definition is None:
+    if definition is None or interpreter.depth > _DEEPEST:
         return call_surveyed(interpreter, function, args, kwargs)
     site, is_others = (
         interpreter.site,
@@ -256,10 +257,13 @@ def _interpret(
         if interpreter.site and not interpreter.frame.is_library:
             interpreter.iterators[id(run)] = interpreter.site
         return interpreter.outside.born(run)
+    interpreter.depth += 1
     try:
         finish(run)
     except Stopped as stopped:
         raise stopped.stop from None
+    finally:
+        interpreter.depth -= 1
     return frame.get(RESULT)
 
 

@@ -257,6 +257,8 @@ class Effects:
 
     def _frozen(self, x: Any, copies: dict[int, Any] | None = None) -> Any:
         """An argument as it is now, whatever the traced code does to it later."""
+        if copies is not None:
+            self._interpreter.check_type(x)
         if is_a(x, Tensor):
             live = x._live()
             return Moment(x, wrap(live._data, live._entry))

@@ -15,6 +15,7 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.capture.traced_numbers import as_number, is_python_number, is_traced_number
 from tapegrad.autograd.capture.values import Maybe, is_a
 from tapegrad.autograd.control.carries import described, snapshot, takes
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Plain
@@ -118,9 +119,17 @@ def _opened(form: Form, contents: Callable[[Any], Any], keeps_runs: bool = False
         is_whole = keeps_runs and type(x) is list and any(is_a(item, Stacked) for item in x)
         pairs = dict(trees.children(x if is_whole else contents(x)) or ())
         return Nest(type(x), tuple(pairs), tuple(map(Fixed, pairs.values())))
+    if is_a(x, Tensor) and x._entry and x._entry.op is None and _is_made_inside(x):
+        raise TraceError("is a new tensor that requires gradients")
     if leaf := as_leaf(x):
         return leaf
     raise TraceError(f"is {_outlined(x)} on one path only")
+
+
+def _is_made_inside(x: Tensor) -> bool:
+    """Whether the loop or the branch that is being traced has made it."""
+    trace: Any = current_trace()
+    return trace.owner_of(x) is trace and trace.draft.home is not None
 
 
 def _outlined(x: Any) -> str:

@@ -6,6 +6,7 @@ import ast
 import builtins
 import contextlib
 import functools
+import gc
 import importlib.util
 import io
 import operator
@@ -85,6 +86,8 @@ class Interpreter:
         self.lines = Lines()
         self.forks: dict[Entry, Fork] = {}
         self.compared: dict[Any, set[str]] = {}  # the launcher's variables that each test has looked at
+        self.widened: dict[int, tuple[Any, str]] = {}  # the carries that have another type in the first pass
+        self.depth = 0  # of interpreted calls
         self.growths: dict[int, Growth] = {}  # for each list that has a buffer for now
         self.choices: dict[int, Choice] = {}  # for each traced mask that has been an index
 
@@ -211,7 +214,13 @@ class Interpreter:
 
     # Values
 
+    def check_type(self, x: Any) -> None:
+        """For what shows a value's type."""
+        if id(x) in self.widened:
+            raise TraceError(f"`{self.widened[id(x)][1]}` has another type in the first pass")
+
     def type_of(self, x: Any) -> type:
+        self.check_type(x)
         if type(x) is Late:
             is_text = x.function in (str, repr, format) or is_a(getattr(x.function, "__self__", None), str)
             return (
@@ -273,6 +282,13 @@ class Interpreter:
 
     def contents(self, container: Any, is_exact: bool = False) -> Any:
         """A container with the items that this one has now. If `is_exact`, native code will read the very object."""
+        if kind := next(
+            (name for name in ("keys", "values", "items") if is_a(container, type(getattr({}, name)()))), ""
+        ):
+            (mapping,) = gc.get_referents(container)  # a view shows its dict as that is now
+            if container in self.outside:
+                self.outside.note(mapping, self.outside.path(container))
+            return getattr(self.contents(mapping, is_exact), kind)()
         self.note_read(container)
         self.aliases.note_use(container)
         if id(container) in self.effects.changers:

@@ -19,6 +19,8 @@ from tapegrad.autograd.capture.forms import (
     UNUSED,
     Fixed,
     Form,
+    Leaf,
+    as_leaf,
     build,
     holes,
     is_same_form,
@@ -35,7 +37,7 @@ from tapegrad.autograd.capture.places import Place, Region
 from tapegrad.autograd.capture.runs import Run
 from tapegrad.autograd.capture.traced_numbers import as_number, is_traced_number
 from tapegrad.autograd.capture.unsure_gradients import Fork
-from tapegrad.autograd.capture.values import MISSING, Maybe, Unknown, is_traced, leaves
+from tapegrad.autograd.capture.values import MISSING, Maybe, Unknown, is_a, is_traced, leaves
 from tapegrad.autograd.control.conditional import repeat_while
 from tapegrad.autograd.control.counted import run_passes
 from tapegrad.autograd.core.context import current_trace
@@ -147,6 +149,9 @@ class KeptLoop:
             for key, (place, _) in self._carried.items():
                 is_flag = self._is_own_variable(place) and place.path in EXITS  # no pass starts with one set
                 outside.store(place, False if is_flag else given[key])
+            for key, (place, form) in self._carried.items():
+                if type(form) is Leaf and as_leaf(self._starts[key]) not in (form, None):
+                    interpreter.widened[id(given[key])] = given[key], place.path
             aliases.forget_since(self._links_before)
             inputs, began = aliases.memories(self._pairs(given)), aliases.now()
             aliases.link(inputs, self._firsts, self._site, began, overlapping(self._firsts, began))
@@ -218,6 +223,7 @@ class KeptLoop:
         if key in self._lost:
             return False
         is_needed = key in region.read_first or (is_variable and place.path in (*EXITS, RESULT))
+        is_needed |= is_a(place.holder, dict) and id(place.holder) in region.inspected
         if key not in self._carried and not is_needed:
             if key in self._lasts:
                 return False

@@ -229,7 +229,8 @@ def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kw
     is_writer = name in purity.ARRAY_WRITERS and (
         type(function) is Method or name not in ("sort", "partition", "resize")
     )
-    for target in (*args[: int(is_writer)], *leaves(kwargs.get("out"))):
+    outputs = args[function.nin :] if is_a(function, np.ufunc) else ()
+    for target in (*args[: int(is_writer)], *outputs, *leaves(kwargs.get("out"))):
         if is_a(target, np.ndarray):
             interpreter.arrays.before_write(target, has_traced or has_live)
     if has_traced and purity.module_of(function) == "math":

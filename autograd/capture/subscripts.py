@@ -317,6 +317,8 @@ def put_in_dict(interpreter: Interpreter, holder: dict[Any, Any], key: Any, valu
     place = _place(interpreter, holder, as_key(interpreter, key))
     if value is MISSING and outside.load(place) is MISSING:
         raise KeyError(key)
+    if value is MISSING and outside.regions and not outside.is_own(holder):
+        raise TraceError("it deletes an item of a dict")
     outside.store(place, value)
 
 
@@ -360,6 +362,8 @@ def length(interpreter: Interpreter, x: Any) -> Any:
         return interpreter.call(method)
     if type(x) is Selected:
         return x.shape[0]
+    if is_a(x, purity.VIEWS):
+        return len(interpreter.contents(x))
     if is_a(x, (list, dict)):
         interpreter.aliases.note_use(x)
     for region in outside.regions:
@@ -455,6 +459,8 @@ def call_method(interpreter: Interpreter, method: Any, args: tuple[Any, ...], kw
 
 
 def _dict_method(interpreter: Interpreter, holder: dict[Any, Any], name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if name in ("keys", "values", "items"):
+        return getattr(collections.OrderedDict if is_a(holder, collections.OrderedDict) else dict, name)(holder)
     if name in ("get", "setdefault", "pop") and args:
         key, default = args[0], args[1] if len(args) > 1 else None
         value = lookup(interpreter, holder, key)

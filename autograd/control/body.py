@@ -99,6 +99,7 @@ class Body:
         outer = current_trace()
         assert outer is not None
         self.outer, self.xp, self.draft, self.care = outer, outer.xp, outer.xp.draft, outer.care
+        self.made_in = outer.made_in
         self.lessons, self.earlier, self._lanes = lessons, earlier, current_context().lanes
         self.family: list[Body] = earlier.family if earlier else []
         self.family.append(self)

@@ -174,6 +174,12 @@ class Arguments:
         return self._trace.feed(converted, array.shape, array.dtype)
 
 
+def as_setting(value: Any) -> Any:
+    """A traced number as an optimizer's update takes it."""
+    is_traced = type(value) is Plain and value._is_number
+    return SymbolicFloat(value._tensor.astype("float64")._live()._data, ()) if is_traced else value
+
+
 class Settings(Arguments):
     """Binds an optimizer's settings, where every number is a float and the tensors stay the same."""
 
@@ -182,7 +188,7 @@ class Settings(Arguments):
     def bind(self, value: Any, expression: str, path: str) -> Any:
         script = self._script
         if type(value) is Plain and value._is_number:  # the function has set it, from a traced value
-            return SymbolicFloat(value._tensor.astype("float64")._live()._data, ())
+            return as_setting(value)
         if isinstance(value, Tensor):
             script.guard(f"{expression} is {script.constant(value)}", path)
             return value

@@ -12,11 +12,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from tapegrad.autograd import trees
 from tapegrad.autograd.core.context import RECORDING, Care, Context, attaching
 from tapegrad.autograd.core.entry import RELEASED, Entry, early_number, history, new_entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.jit.arguments import Arguments, Settings
+from tapegrad.autograd.jit.arguments import Arguments, Settings, as_setting
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.levels import Levels, levels_now
 from tapegrad.autograd.jit.proxies import Plain
@@ -139,6 +140,7 @@ class Trace:
         self.library_state: list[tuple[Any, str]] = []
         self.stored: set[Any] = set()  # the keys of the places that the function has stored to
         self.given: dict[int, Any] = {}  # what stands for the caller's NumPy arrays and containers
+        self.made_in: dict[int, tuple[Any, Any]] = {}  # each optimizer that the function makes, and the trace or body
         self.interpreter: Any = None  # of the user's Python, which also sets the next two
         self.journal: Any = None
         self.guesses: Any = None
@@ -314,6 +316,8 @@ class Trace:
     def settings(self, holder: Any, name: str) -> Any:
         """A copy of a library object's nested settings, in which every number is read on each call."""
         key = id(holder), name
+        if id(holder) in self.made_in:
+            return trees.map_leaves(as_setting, getattr(holder, name))
         if key not in self._settings:
             expression, path = f"{self.script.constant(holder)}.{name}", f"`{type(holder).__name__}.{name}`"
             self._settings[key] = Settings(self).bind(getattr(holder, name), expression, path)

@@ -70,11 +70,22 @@ class Optimizer(Watched):
                 f"{name}: got no parameters; call model.parameters() anew, and wrap weights in nn.Parameter"
             )
         self.defaults = defaults
+        self._note_made()
         self._average: Callable[..., Any] | None = None  # of the gradients over all ranks, after `nn.data_parallel`
         self.state: dict[Tensor, dict[str, Any]] = States()
         self.param_groups: list[Settings] = []
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
             self.add_param_group(group)
+
+    @guards_itself
+    def _note_made(self) -> None:
+        if (trace := current_context().trace) is not None:
+            trace.made_in[id(self)] = self, trace
+
+    def _home(self) -> Any:
+        """The trace that made it, if a jitted function does so anew on each call. Its state is then part of that."""
+        trace = current_context().trace
+        return trace and trace.made_in.get(id(self), (None, None))[1]
 
     def __setstate__(self, state: Any) -> None:
         restore_attributes(self, state)
@@ -172,7 +183,7 @@ class Optimizer(Watched):
                 has_moved |= self._step_group(self._settings(group), trace is not None)
         if not has_moved:
             self._warn_of_no_gradients()
-        if trace is not None:
+        if trace is not None and not self._home():
             trace.depend_on(self, "state")
             trace.depend_on(self, "_average")
         return result
@@ -228,14 +239,15 @@ class Optimizer(Watched):
         return has_moved
 
     def _complete_state(self, parameter: Tensor, names: tuple[str, ...]) -> dict[str, Tensor]:
-        state = self.state[parameter] if names else {}
+        state, home = self.state[parameter] if names else {}, self._home()
+        lasting = home.entered if home else functools.partial(attaching, trace=None)  # else it outlives the trace
         if "step" in names and state and "step" not in state:  # as in PyTorch's SGD, which keeps no count
-            with attaching(trace=None):
+            with lasting():
                 state["step"] = Tensor(1.0)
         for name in names:
             shape, dtype = ((), FLOAT64) if name == "step" else (parameter.shape, parameter.dtype)
             if name not in state or (state[name].dtype, state[name].device) != (dtype, parameter.device):
-                with attaching(trace=None):  # the state outlives a trace, so it is made of real arrays
+                with lasting():
                     state[name] = Tensor(state.get(name, np.zeros(shape)), dtype=dtype, device=parameter.device)
         return {name: state[name]._live() for name in names}
 
