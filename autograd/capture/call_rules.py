@@ -75,10 +75,14 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
         return call(interpreter, method, args, kwargs)
     if not callable(function):
         raise TypeError(f"{interpreter.type_of(function).__name__!r} object is not callable")
+    if kind is types.MethodWrapperType:
+        is_for_attributes = function.__name__ in ("__setattr__", "__delattr__", "__getattribute__")
+        if is_for_attributes if is_a(receiver, purity.CONTAINERS) else function.__objclass__ is object:
+            return _object_method(interpreter, receiver, function, args, kwargs)
+        if function.__name__ == "__get__" and is_a(receiver, (*_UNBOUND, types.FunctionType)):
+            return function(*args)
     if is_a(receiver, purity.CONTAINERS) and kind is not types.MethodType:
         return subscripts.call_method(interpreter, function, args, kwargs)
-    if kind is types.MethodWrapperType and function.__objclass__ is object:
-        return _object_method(interpreter, receiver, function, args, kwargs)
     if purity.is_plumbing(function, interpreter.frame.is_library) and (
         interpreter.frame.is_library or receiver not in interpreter.outside
     ):
@@ -191,7 +195,7 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
     elif not interpreter.has_made(function) and function.__globals__.get("__name__") != "contextlib":
         outside.note(function, function.__name__)
         outside.note(function.__globals__, "globals()")
-        if not is_users(function) and (interpreter.is_statement or interpreter.site in interpreter.lessons.plain):
+        if not is_users(function) and _is_left_to_python(interpreter, args):
             return interpreter.effects.call(function, args, kwargs)  # such as a library's that writes a log
         if inspect.isgeneratorfunction(function) and interpreter.site in interpreter.lessons.plain:
             return interpreter.effects.call(function, args, kwargs)  # the generator outlives the call
@@ -218,6 +222,14 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
         if is_others and is_users_frame(interpreter) and not outside.regions:
             interpreter.give_up(site, str(error))
         raise
+
+
+def _is_left_to_python(interpreter: Interpreter, args: tuple[Any, ...]) -> bool:
+    """For the user's call of another package's function. A method of a new object must change it at once."""
+    if interpreter.site in interpreter.lessons.plain:
+        return True
+    is_new = any(purity.is_seen_into(x) and not is_core(type(x)) and x not in interpreter.outside for x in args[:1])
+    return interpreter.is_statement and is_users_frame(interpreter) and not is_new
 
 
 def is_users_frame(interpreter: Interpreter) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import io
+import itertools
 import operator
 import os
 import sys
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 
 
 _FUNCTIONS = (types.FunctionType, np.ufunc)
+_MOST_ITEMS = 100_000
 _GETTERS = (getattr, operator.getitem, dict.get)  # they give an object that others may hold too
 
 
@@ -91,7 +93,8 @@ class Effects:
 
     def lazily(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """A pure call that cannot be made yet. If it reads outside state, it must see that as it is at this point."""
-        uses_up = any(type(x) is Late and x.variable and is_a(x.value, Iterator) for x in args)
+        known = [x.value for x in args if type(x) is Late and x.variable]
+        uses_up = any(is_a(x, Iterator) or (function in (list, tuple) and not purity.is_pure(type(x))) for x in known)
         if uses_up and function not in (getattr, hasattr, operator.is_, bool):
             self._interpreter.statement = None
             return self.call(function, args, kwargs)
@@ -127,6 +130,8 @@ class Effects:
         targets = self._targets(late, is_report)
         late.after = [self._unmovable[x] for x in targets if x in self._unmovable and not is_report]
         can_be_early = not (is_report or is_late) and not any(is_traced(x) or type(x) is Moment for x in late.parts())
+        if hidden := self._traced_inside(given):
+            late.after.append(Late(function, (hidden,), {}))
         can_be_early &= not late.after
         prefers_early = _is_sampler(function) or not (
             interpreter.is_statement or (purity.is_clock(function) and self._trace.draft.outermost) or self._movable
@@ -163,6 +168,18 @@ class Effects:
                     (name_of(function), {key: x.stand_in._data for key, x in self._trace.sources.items()})
                 )
         return None if is_report and name_of(function) != "write" else late
+
+    def _traced_inside(self, objects: list[Any]) -> list[Any]:
+        """The traced values in the attributes of new objects, which keep a call from coming early."""
+        found, seen, due = [], set(), [x for x in objects if _is_simple_object(x)]
+        while due:
+            x = due.pop()
+            if type(x) is Late or is_traced(x):
+                found += [y for y in (x.parts() if type(x) is Late else [x]) if is_traced(y) or type(y) is Moment]
+            elif id(x) not in seen and x not in self._outside and _is_simple_object(x):
+                seen.add(id(x))
+                due += leaves_within(self._outside, [value for _, value in attributes_of(x)])
+        return found
 
     def _targets(self, late: Late, is_report: bool) -> list[Hashable]:
         """The paths and other libraries' objects that a call may write to, or read what an earlier call wrote."""
@@ -274,6 +291,11 @@ class Effects:
             return trees.rebuild(type(x), x, [self._frozen(item, copies) for _, item in pairs])
         if type(x) is types.FunctionType and id(x) in self._interpreter.made and id(x) not in self._freezing:
             return self._frozen_function(x)
+        if is_a(x, Iterator) and copies is None:  # the launcher makes a new one on each call
+            items = list(itertools.islice(self._interpreter.iterate(x), _MOST_ITEMS))
+            if len(items) == _MOST_ITEMS:
+                raise TraceError("another library is given an iterator with no end in sight; make that call outside")
+            return Late(iter, (self._frozen(items),), {})
         if type(x) in (Counter, defaultdict, deque):
             made = x.copy()
             for key, item in x.items() if is_a(x, dict) else enumerate(x):
@@ -331,6 +353,19 @@ class Effects:
             value, expression = self._evaluated(late)
             late.value, late.variable = value, self._trace.script.let(expression)
         return self._bound(late)
+
+    def tail(self, late: Late) -> list[Any] | None:
+        """The items of `log[-10:]`, for a list from outside that this call has only appended to."""
+        log, key = late.args if late.function is operator.getitem else (None, None)
+        is_tail = type(key) is slice and type(key.start) is int and key.start < 0 and key.stop is key.step is None
+        if not (is_tail and type(log) is list and late.after and all(x.function == log.append for x in late.after)):
+            return None
+        if not all(is_a(x, ATOMS) for x in leaves(log[key])):
+            return None
+        new = [x.args[0] for x in late.after]
+        start = key.start + len(new)
+        old = self.needed(Late(operator.getitem, (log, slice(start, None)), {})) if start < 0 else []
+        return [*self._interpreter.iterate(old), *new][key.start :]
 
     def _move_up(self, late: Late) -> None:
         sites = {x.site for x in (*late.parts(), *self._movable) if type(x) is Late and x.site}
@@ -418,7 +453,8 @@ class Effects:
             return Arguments(self._trace).bind(value, late.variable, f"`{path}`")
         is_data = all(is_a(x, (*ATOMS, Tensor, np.ndarray)) for x in leaves(value))
         if is_data and (is_array or type(value) in (int, float, list, dict, tuple) or is_a(value, (np.number, Tensor))):
-            if late.function not in _GETTERS or not is_a(value, (list, dict, Tensor)):
+            is_shared = late.function in _GETTERS and type(late.args[-1]) is not slice
+            if not is_shared or not is_a(value, (list, dict, Tensor)):
                 return self._outside.as_input(value, late.variable, path)
         if is_data or purity.is_seen_into(value) or is_a(value, (*purity.CONTAINERS, tuple, type, *_FUNCTIONS)):
             return self._outside.admit(value, late.variable, (late.site or late.variable, "result"), path)

@@ -327,6 +327,8 @@ class Interpreter:
                 if attributes.own_method(self, iterator, "__next__")
                 else self.iterate(iterator)
             )
+        if type(x) is Late and (tail := self.effects.tail(x)) is not None:
+            return iter(tail)
         if type(x) is Late and x.variable and is_a(x.value, Iterator) and not is_a(x.value, io.IOBase):
             return self._stepping(x)  # it may have no end
         if type(x) is Late:

@@ -15,6 +15,7 @@ import math
 import operator
 import sys
 import types
+import typing
 import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -84,6 +85,7 @@ for _function, _handler in [
     (abs, operations.absolute),
     (zip, rows.zipped),
     (enumerate, rows.enumerated),
+    (typing.cast, lambda interpreter, kind, x: x),
     (operator.getitem, subscripts.get),
     (operator.setitem, subscripts.put),
     (operator.delitem, functools.partial(subscripts.put, value=MISSING)),

@@ -184,7 +184,7 @@ class _Survey:
                 self.visit(receiver, path)
         elif callable(x) or (x in self._outside and (is_a(x, Iterator) or not purity.is_pure(type(x)))):
             self._refuse(path)
-        elif type(x).__dictoffset__:
+        elif type(x).__dictoffset__ and hasattr(x, "__dict__"):
             self._container(self._outside.note(vars(x), path) if x in self._outside else vars(x), path)
 
     def _container(self, x: Any, path: str) -> None:

@@ -2,6 +2,8 @@
 
 # ruff: noqa: E501 (a case reads best on one line)
 
+import sys
+
 import pytest
 from cells import assert_same, story, table
 
@@ -950,6 +952,59 @@ def g(self, function, interpreter=1):
 @jit
 def f(x):
     return (g(self=x.sum(), function=2, interpreter=3), dict(self=1, function=2, interpreter=3), '{function}'.format(function=x.shape, self=1), '{function:.2f}'.format(function=x.sum()))
+## deep recursion
+def shrink(n, x):
+    return x if n == 0 else shrink(n - 1, x * 0.99)
+@jit
+def f(x):
+    return shrink(500, x.sum())
+## a loop over the end of a log
+rows = []
+@jit
+def f(x):
+    rows.append({'loss': float(x.sum())})
+    return np.mean([row['loss'] for row in rows[-3:]])
+## another library is given a generator
+@jit
+def f(x):
+    return x.sum() * sum(heapq.nlargest(2, (k * 1.0 for k in range(5))))
+## another library is given a zip
+import csv
+@jit
+def f(x):
+    csv.writer(sys.stdout).writerows(zip('abc', x[0].tolist()))
+## cast gives the very object
+@jit
+def f(x):
+    items = [x.sum()]
+    typing.cast(typing.TypeVar('T'), items).append(1)
+    return items
+## a dict that mirrors its attributes
+class Settings(dict):
+    def __setattr__(self, name, value):
+        super().__setattr__(name, value)
+        super().__setitem__(name, value)
+settings = Settings()
+settings.calls = 0
+@jit
+def f(x):
+    settings.calls += 1
+    return x.sum() * settings['calls']
+## a frozen object is filled as attrs does it
+class Frozen:
+    def __init__(self, total):
+        object.__setattr__.__get__(self)('total', total)
+@jit
+def f(x):
+    return Frozen(x.sum()).total
+## another library is given a new object that holds a traced value
+import queue
+results = queue.Queue()
+@jit
+def f(x):
+    return results.put(types.SimpleNamespace(loss=float(x.sum())))
+def call(i):
+    return f(batch(i)), results.get().loss
 ## a file is loaded after it is saved
 @jit
 def f(x):
@@ -1045,3 +1100,34 @@ def test_code_that_another_library_would_run_out_of_turn_is_refused(case):
     story([FIRST_CELL, case], 1, compiled=False)
     with pytest.raises(tg.TraceError, match=r"must run before the program|another library calls"):
         story([FIRST_CELL, case], 1, compiled=True)
+
+
+PACKAGE = """
+class Tally:
+    def __init__(self):
+        self.reset()
+    def reset(self):
+        self.total = 0.0
+    def add(self, x):
+        self.total = self.total + x
+"""
+
+USES_PACKAGE = """
+@jit
+def f(x):
+    import tallies
+    tally = tallies.Tally()
+    tally.add(x.sum())
+    return 2 * tally.total
+"""
+
+
+def test_an_installed_package_changes_a_new_object_at_once(tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "tallies.py").write_text(PACKAGE)
+    monkeypatch.syspath_prepend(folder)
+    try:
+        want, got = (story([FIRST_CELL, USES_PACKAGE], 3, compiled=compiled)[1] for compiled in (False, True))
+    finally:
+        sys.modules.pop("tallies", None)
+    assert_same(got, want)
