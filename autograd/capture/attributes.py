@@ -112,6 +112,7 @@ def _get(interpreter: Interpreter, holder: Any, name: str) -> Any:
     if name == "__class__":
         return kind
     if name == "__dict__" and kind.__dictoffset__:
+        interpreter.trace.script.pin(holder)
         return (
             outside.note(own_attributes(holder), f"vars({outside.path(holder)})")
             if holder in outside

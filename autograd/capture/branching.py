@@ -237,8 +237,9 @@ class _Branch:
                 results.append((form, self._interpreter.born_within(build(form, tensors))))
                 self._outside.store(place, results[-1][1])
         time = self._aliases.now()
-        for sources in self._sources:
-            self._link(results, sources, time)
+        for number, sources in enumerate(self._sources):
+            with self._aliases.on_sides(self._number, number):
+                self._link(results, sources, time)
 
     def _link(self, results: list[tuple[Form, Any]], sources: list[Memory | None], time: int) -> None:
         self._aliases.link(self._aliases.memories(results), sources, self._site, time, overlapping(sources, time))

@@ -252,7 +252,6 @@ class Effects:
                 raise Fatal(error) from None
             self._occurrences |= draws.Batch(passes, before).after
             self._outside.forget_loads()
-            expression = expression if any(is_a(x, (Late, Live)) for x in leaves(passes)) else script.constant(real)
             tables = script.let(
                 f"{script.constant(draws.draw_all)}({script.constant(journal)}, {expression}, {script.constant(before)})"
             )

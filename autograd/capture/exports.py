@@ -124,6 +124,8 @@ class Exports(Results):
 
     def _is_constant(self, x: Any, seen: set[int]) -> bool:
         """Whether one object can serve every call, since nothing that it holds is new and may change."""
+        if id(x) in self._script.exchangeable:
+            return False
         if is_a(x, (*ATOMS, type, types.ModuleType)) or id(x) in self._known_objects or id(x) in seen:
             return True
         seen.add(id(x))

@@ -78,14 +78,14 @@ class KeptLoop:
         self._lasts: set[Hashable] = set()  # the places that stand for the last item of a growing list
         self._appended: list[tuple[list[Any], list[Form]]] = []
         self.may_stop = type(count) is not int or any(frame.exit(name) is not False for name in EXITS)
-        self._aliases, self._links_before = interpreter.aliases, len(interpreter.aliases.links)
+        self._aliases = interpreter.aliases
         self._ends: Memories = []  # what a pass hands on, and whether it does so under two names
         self._are_shared: list[bool] = []
         self._held: Memories = []  # stands for what has been appended
 
     def run(self, one_pass: Callable[[Any], None], due: Any = None, test: Callable[[], Any] | None = None) -> None:
         """A `while` loop has a `test`, whose first result was `due`."""
-        self._one_pass, self._test = one_pass, test
+        self._one_pass, self._test, self._links_before = one_pass, test, len(self._aliases.links)
         self._surely_runs = due is True or type(self._count) is int
         for each in (self._carried, self._starts, self._dropped, self._lost, self._lasts):
             each.clear()  # an earlier try has found that a list needs a buffer
@@ -238,6 +238,7 @@ class KeptLoop:
                 is_overwritten = not is_needed and not self.may_stop
                 start = MISSING if is_overwritten else self._outside.load(place, is_checked=False)
                 if start is end:
+                    self._dropped.pop(key, None)
                     return False
                 is_unset = start is MISSING or type(start) is Unknown
                 if is_unset and not (is_variable or is_overwritten):

@@ -26,6 +26,7 @@ class Lessons:
 
     seen: dict[Hashable, Any] = field(default_factory=dict)  # for each key, a fingerprint of its last value
     changing: set[Hashable] = field(default_factory=set)  # the keys whose values are inputs, and not constants
+    rebound: set[Hashable] = field(default_factory=set)  # those among them that the function itself stores to
     plain: dict[Hashable, str] = field(default_factory=dict)  # loops to unroll and branches to guess, with why
     peeled: set[Hashable] = field(default_factory=set)  # the loops that are kept only after their first pass
     outputs: set[Hashable] = field(default_factory=set)  # the loops whose temporary variables are used afterwards

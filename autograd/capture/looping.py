@@ -105,14 +105,23 @@ def _run_for(
 def run_while(
     interpreter: Interpreter, frame: Frame, site: Any, test: Callable[[], Any], one_pass: Callable[[], Iterable[Any]]
 ) -> Iterator[Any]:
+    is_traced = False  # whether the test itself is, and not just a `break`
+
+    def noted_test() -> Any:
+        nonlocal is_traced
+        is_traced = type(result := test()) is not bool
+        return result
+
     def goes_on() -> Any:
         frame.set(CONTINUE, False)
-        return choose(interpreter, frame.exit(BREAK), bool, lambda: choose(interpreter, frame.exit(RETURN), bool, test))
+        return choose(
+            interpreter, frame.exit(BREAK), bool, lambda: choose(interpreter, frame.exit(RETURN), bool, noted_test)
+        )
 
     problem: Exception = TraceError("it makes no pass")
     failures = _MOST_PEELED + 1 if frame.is_library else 0
     for done in itertools.count():
-        due = goes_on()
+        due, needs_values = goes_on(), is_traced
         if due is False:
             break
         is_long = type(problem) is OnlyPython and done == _MOST_IN_PYTHON
@@ -123,7 +132,7 @@ def run_while(
             if found is None:
                 return interpreter.report(frame, site, "", done)
             problem, failures = found, failures + (type(found) is not OnlyPython or due is not True)
-        if due is not True and failures > _MOST_PEELED:
+        if due is not True and failures > _MOST_PEELED and needs_values:
             raise TraceError(f"a `while` on a traced value cannot be compiled, since {problem}")
         if not interpreter.guess(due, True, problem):
             break

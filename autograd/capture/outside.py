@@ -9,13 +9,14 @@ A store is really made, so that all code sees it, and is taken back when the tra
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 import itertools
 import operator
 import types
 import warnings
 import zlib
-from collections import OrderedDict
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -27,13 +28,17 @@ from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Maybe, Unknow
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.arguments import Arguments, Copy
 from tapegrad.autograd.jit.floats import live
+from tapegrad.autograd.jit.origins import is_users
 from tapegrad.autograd.jit.script import is_value, same
+from tapegrad.autograd.jit.watch import Watched
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.backends.arrays.dtypes import SUPPORTED
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
 
+_EXCHANGEABLE = (list, dict, set, deque, defaultdict, Counter, types.SimpleNamespace)
+_NEVER_EXCHANGED = (Watched, Tensor, np.ndarray, tuple, enum.Enum, *ATOMS)
 _LARGE_ARRAY = 1 << 17  # elements
 _LONG_CONTAINER = 24  # items: up to here, each is a place of its own
 
@@ -66,7 +71,7 @@ class Outside:
         self.objects: dict[int, Any] = {}
         self.paths: dict[int, str] = {}
         self.tensors: dict[int, tuple[Tensor, str]] = {}
-        self.inputs = Arguments(self._trace, self.note)  # the values that may differ on each call
+        self.inputs = Arguments(self._trace, self.admit_object)  # the values that may differ on each call
         self.inputs.shared = self._lessons.shared
         self.arrays: dict[int, Copy] = {}  # those that are inputs, and the same object on each call
         self.was_read: set[int] = set()
@@ -85,8 +90,13 @@ class Outside:
     def path(self, thing: Any) -> str:
         return self.paths.get(id(thing)) or getattr(type(thing), "__name__", "an object")
 
-    def note(self, value: Any, path: str) -> Any:
-        """Marks an object as outside, and with it the parts that it can never lose. Returns it."""
+    def note(self, value: Any, path: str, is_guarded: bool = False) -> Any:
+        """Marks an object as outside, and with it the parts that it can never lose. Returns it.
+
+        It `is_guarded` if the launcher checks that it finds the object in the same place.
+        """
+        if not is_guarded:
+            self._script.pin(value)
         if is_a(value, ATOMS) or value is MISSING or id(value) in self.objects or is_a(value, Proxy):
             return value
         self.objects[id(value)], self.paths[id(value)] = value, path
@@ -111,10 +121,7 @@ class Outside:
 
     def load(self, place: Place, is_checked: bool = True) -> Any:
         """What the place holds, or its stand-in, or MISSING."""
-        for region in reversed(self.regions):
-            if place.key in region.before:
-                break
-            region.read_first.add(place.key)
+        self._note_load(place.key)
         self._interpreter.aliases.note_use(place.holder)
         value = place.get()
         if id(place.holder) in self.objects and place.key not in self._trace.stored:
@@ -125,6 +132,18 @@ class Outside:
         if type(value) is Unknown and is_checked:
             value.give_up()
         return self._interpreter.resolved(value) if type(value) is Maybe and is_checked else value
+
+    def _note_load(self, key: Hashable) -> None:
+        for region in reversed(self.regions):
+            if key in region.before:
+                break
+            region.read_first.add(key)
+
+    def note_native_read(self, groups: list[dict[str, Any]]) -> None:
+        """An optimizer reads its settings itself, but a loop must know of that."""
+        for group in groups if self.regions else ():
+            for name in group:
+                self._note_load((id(group), name))
 
     def hold(self, place: Place) -> Any:
         """`load`, for native code, which will read the real value and no stand-in."""
@@ -137,12 +156,14 @@ class Outside:
             else self._script.unchanged(place.expression(self._script), value)
         )
         self._script.guard(condition, f"`{place.path}`")
-        return value if value is MISSING else self.note(value, place.path)
+        return value if value is MISSING else self.note(value, place.path, is_guarded=True)
 
     def _admitted(self, place: Place, value: Any) -> Any:
         if value is MISSING:
             self._script.guard(place.absence(self._script), f"`{place.path}`")
             return value
+        if id(place.holder) in self._script.exchangeable:  # what is in a new object is new too
+            self._lessons.changing.add(place.key)
         return self.admit(value, place.expression(self._script), place.key, place.path)
 
     def admit(self, value: Any, expression: str, key: Hashable, path: str) -> Any:
@@ -151,7 +172,10 @@ class Outside:
             variable = self._script.let(expression)  # such as each epoch's new one, of which only `next` is asked
             self._script.guard(f"type({variable}) is {self._script.constant(type(value))}", f"the type of `{path}`")
             return Late(iter, (), {}, variable=variable, value=value)
-        parts = leaves(value) if type(value) is tuple or key in self._lessons.changing else [value]
+        is_state = key in self._lessons.rebound  # a container that the function replaces is copied in and out
+        if not is_state and self.is_exchanged(value, expression, key, path):
+            return value
+        parts = leaves(value) if type(value) is tuple or is_state else [value]
         if parts and all(x is None or _is_input(x) for x in parts) and any(map(_is_input, parts)):
             if self._lessons.has_changed(key, [repr(x) if is_a(x, ATOMS) else id(x) for x in parts]):
                 return self.as_input(value, expression, path)
@@ -159,8 +183,42 @@ class Outside:
         elif type(value) in (list, dict):
             self._constant.add(key)
         self._script.guard(self._script.unchanged(expression, value), f"`{path}`")
-        self.note(value, path)
+        self.note(value, path, is_guarded=True)
         return self.array_as_input(value) if type(value) is np.ndarray and id(value) in self._lessons.traced else value
+
+    def admit_object(self, value: Any, expression: str, path: str) -> Any:
+        """For an argument that is passed as it is."""
+        if not self.is_exchanged(value, expression, (path, object), path):
+            self._script.guard(self._script.unchanged(expression, value), path)
+        return self.note(value, path, is_guarded=True)
+
+    def is_exchanged(self, value: Any, expression: str, key: Hashable, path: str) -> bool:
+        """Whether a container or an object has had another in its place, as each epoch's new list of losses has.
+
+        The launcher then takes whichever it finds there, and checks only what the function reads of it.
+        """
+        is_simple = type(value) in _EXCHANGEABLE or (
+            purity.is_seen_into(value)
+            and is_users(type(value))
+            and not is_a(value, _NEVER_EXCHANGED)
+            and not callable(value)
+        )
+        if not is_simple or value in self or not self._lessons.has_changed(key, id(value)):
+            return False
+        variable = self._script.let(expression)
+        self._script.guard(f"type({variable}) is {self._script.constant(type(value))}", f"the type of `{path}`")
+        self.note(value, path)
+        self._script.exchangeable[id(value)] = variable
+        return True
+
+    def guard_exchanged(self) -> None:
+        """Comes last. An object that takes another's place may not be one that the function reaches in another way."""
+        script = self._script
+        if variables := list(script.exchangeable.values()):
+            others, found = self.objects.keys() - script.exchangeable.keys(), ", ".join(f"id({x})" for x in variables)
+            script.guard(
+                f"len({{{found}}} - {script.constant(others)}) == {len(variables)}", "the identity of an object"
+            )
 
     def as_input(self, value: Any, expression: str, path: str) -> Any:
         if type(value) is int or is_a(value, np.integer):
@@ -180,6 +238,7 @@ class Outside:
             is_same = old is value or (is_value(old) and same(old, value))
             if place.key in self._constant and not is_same and parts and all(map(_is_input, parts)):
                 self._lessons.changing.add(place.key)
+                self._lessons.rebound.add(place.key)
                 self.is_stale = True
             if value is MISSING and type(place) is Place and is_a(place.holder, dict):
                 self._orders.setdefault(id(place.holder), (place.holder, _keys(place.holder)))
@@ -355,3 +414,4 @@ class Outside:
                 if not was_stored:
                     self._trace.stored.discard(key)
             region.before.clear()
+            self._trace.forget_settings()

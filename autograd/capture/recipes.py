@@ -50,6 +50,7 @@ def recipe_for(interpreter: Interpreter, x: Any, operands: list[Tensor]) -> Reci
     pairs = None if x in interpreter.outside else trees.children(x)
     if pairs is None:
         interpreter.check_lasting(x)
+        interpreter.trace.script.pin(x)
         is_new = x not in interpreter.outside and not callable(x) and not is_a(x, enum.Enum)
         if is_new and (is_a(x, (dict, deque)) or (purity.is_seen_into(x) and not is_core(type(x)))):
             raise TraceError(f"it shows a new {type(x).__name__}")

@@ -180,6 +180,7 @@ def _isscalar(interpreter: Interpreter, x: Any) -> Any:
 
 @_handles(id)
 def _id(interpreter: Interpreter, x: Any) -> int:
+    interpreter.trace.script.pin(x)
     return id(subscripts.as_key(interpreter, x) if is_a(x, Tensor) else x)
 
 
@@ -211,6 +212,11 @@ def _formula(source: str) -> ast.expr:
 @_handles(np.printoptions)
 def _printoptions(interpreter: Interpreter, *args: Any, **kwargs: Any) -> Any:
     return interpreter.effects.call(np.printoptions, args, kwargs, is_late=True)
+
+
+@_handles(sys.exc_info)
+def _exc_info(interpreter: Interpreter) -> tuple[Any, ...]:
+    return next(((type(x), x, x.__traceback__) for x in interpreter.handling[::-1]), (None, None, None))
 
 
 @_handles(sys.exit)

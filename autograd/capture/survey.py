@@ -63,7 +63,9 @@ _NEVER_CALLED = {
 
 def call_surveyed(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     args, kwargs = interpreter.prepared((args, kwargs), True, keeps_numbers=True, is_trusted=True)
-    survey = _Survey(interpreter, f"`{function.__name__}` has no source that can be followed")
+    survey = _Survey(
+        interpreter, f"`{function.__name__}` has no source, or has something rare, such as a `class` statement"
+    )
     survey.visit((function, args, tuple(kwargs.values())), function.__name__)
     return survey.run(lambda: function(*args, **kwargs))
 
@@ -143,6 +145,7 @@ class _Survey:
         if x is MISSING or is_a(x, (*ATOMS, Proxy)) or id(x) in self._seen:
             return
         self._seen[id(x)] = x
+        self._interpreter.trace.script.pin(x)
         if type(x) is types.FunctionType and not is_foreign(x):
             self._function(x, path)
         elif is_a(

@@ -69,14 +69,14 @@ class Binding(Feeding, Protocol):
 
 
 class Arguments:
-    """Binds values that the launcher reads anew on each call. `note` is told of each object that is passed as it is."""
+    """Binds values that the launcher reads anew on each call. `admit` guards each object that is passed as it is."""
 
     _guards_types = True
 
-    def __init__(self, trace: Binding, note: Callable[[Any, str], Any] = lambda x, path: x) -> None:
+    def __init__(self, trace: Binding, admit: Callable[[Any, str, str], Any] | None = None) -> None:
         self.variables: dict[int, str] = {}  # the launcher's name for the original of each container that is copied
         self.is_changing: Callable[[str, int], bool] = lambda path, value: True  # whether an int is to be an input
-        self._trace, self._script, self._note = trace, trace.script, note
+        self._trace, self._script, self._admit = trace, trace.script, admit
         self.shared: Container[int] = ()  # the ids of the containers that are to be passed as they are
         self.arrays: list[Copy] = []
         self.containers: list[Copy] = []
@@ -102,9 +102,11 @@ class Arguments:
             make = self._data
         elif is_copied and (trees.children(value) is not None or _is_batch(value)):
             make = self._container
+        elif self._admit:
+            return self._admit(value, expression, path)
         else:
             script.guard(script.unchanged(expression, value), path)
-            return self._note(value, path)
+            return value
         variable = script.let(expression)
         if expression not in _ROOTS and self._guards_types:
             script.guard(f"type({variable}) is {script.constant(kind)}", f"the type of {path}")

@@ -86,7 +86,7 @@ def _guard_modes(trace: Trace) -> None:
 def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Launcher:
     trace, outside, effects = interpreter.trace, interpreter.outside, interpreter.effects
     _guard_modes(trace)
-    arguments = Arguments(trace, outside.note)
+    arguments = Arguments(trace, outside.admit_object)
     arguments.is_changing, arguments.shared = interpreter.lessons.has_changed, interpreter.lessons.shared
     positional = arguments.bind(args, "args", "the arguments")
     keywords = arguments.bind(kwargs, "kwargs", "the keyword arguments")
@@ -122,6 +122,7 @@ def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
     if sites := interpreter.aliases.broken():
         interpreter.reconsider(sites, REASON)
     outside.take_back()
+    outside.guard_exchanged()
     guard_state(trace, outside.tensors)
     guard_hooks(trace)
     return launcher

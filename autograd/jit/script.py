@@ -31,6 +31,7 @@ def same(a: Any, b: Any) -> bool:
     return repr(a) == repr(b) if isinstance(a, (float, complex, np.inexact)) else bool(a == b)
 
 
+_BOUND = (types.BuiltinMethodType, types.MethodWrapperType)
 _VALUES = (int, float, complex, str, bytes, tuple, frozenset, range, slice, np.generic, np.dtype, types.MethodType)
 
 
@@ -44,6 +45,7 @@ class Script:
         self.names: dict[str, Any] = {"same": same}
         self.lines: list[str] = []
         self.source = ""
+        self.exchangeable: dict[int, str] = {}  # for an object in whose place a call may have another, its variable
         self._constants: dict[int, str] = {}
         self._variables: dict[str, str] = {}
         self._guarded: set[Any] = set()
@@ -53,9 +55,20 @@ class Script:
         """A name for an object."""
         if thing is None or type(thing) is bool:
             return str(thing)
+        if id(thing) in self.exchangeable:
+            return self.exchangeable[id(thing)]
+        if type(thing) in _BOUND and id(thing.__self__) in self.exchangeable:
+            return f"{self.exchangeable[id(thing.__self__)]}.{thing.__name__}"
         name = self._constants.setdefault(id(thing), f"c{len(self._constants)}")
         self.names[name] = thing
         return name
+
+    def pin(self, thing: Any) -> None:
+        """From here on, the launcher must have this very object, and not another like it."""
+        if variable := self.exchangeable.get(id(thing)):
+            self.guard(
+                f"{variable} is {self.constant([thing])}[0]", "the identity of an object", once=(variable, "pin")
+            )
 
     def literal(self, key: Any) -> str:
         """A key, as a reader would write it where that is possible."""

@@ -221,7 +221,10 @@ class Trace:
 
     def note_store(self, key: Any) -> None:
         self.stored.add(key)
-        self._settings.clear()  # it may be one of them
+        self.forget_settings()  # it may be one of them
+
+    def forget_settings(self) -> None:
+        self._settings.clear()
 
     def as_plain(self, tensor: Tensor) -> Plain:
         return Plain(tensor._off_tape())
@@ -316,6 +319,8 @@ class Trace:
     def settings(self, holder: Any, name: str) -> Any:
         """A copy of a library object's nested settings, in which every number is read on each call."""
         key = id(holder), name
+        if self.interpreter is not None:
+            self.interpreter.outside.note_native_read(getattr(holder, name))
         if id(holder) in self.made_in:
             return trees.map_leaves(as_setting, getattr(holder, name))
         if key not in self._settings:

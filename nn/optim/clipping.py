@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.jit.watch import asked_again, guards_itself
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.nn.optim.vectors import gradients_of, total_norm
@@ -29,6 +30,18 @@ def limit_norm(grads: dict[Tensor, Array], norm: Array, max_norm: float) -> None
         x.grad = wrap(grad * xp.astype(factor, grad.dtype))
 
 
+@asked_again
+def _has_any(averages: weakref.WeakSet[Any]) -> bool:
+    return len(averages) > 0
+
+
+@guards_itself
+def _average_first(tensors: list[Tensor]) -> None:
+    for average in AVERAGES:
+        if not set(tensors).isdisjoint(average.parameters()):
+            average()
+
+
 def _to_clip(caller: str, parameters: Tensor | Iterable[Tensor], limit: float) -> dict[Tensor, Array]:
     is_many = isinstance(parameters, Iterable) and not isinstance(parameters, Tensor)
     tensors: list[Any] = list(parameters) if is_many else [parameters]
@@ -36,9 +49,8 @@ def _to_clip(caller: str, parameters: Tensor | Iterable[Tensor], limit: float) -
         raise TypeError(f"{caller}: expected one tensor or more; pass model.parameters(), called anew each time")
     if not limit >= 0:
         raise ValueError(f"{caller}: the limit must be 0 or more, but got {limit}")
-    for average in AVERAGES:
-        if not set(tensors).isdisjoint(average.parameters()):
-            average()
+    if _has_any(AVERAGES):
+        _average_first(tensors)
     return gradients_of(tensors)
 
 

@@ -8,8 +8,8 @@ from tangles import BLEND, Tangle, after, outline
 
 from tapegrad.backends.compiler.simplify.dead_code import remove_dead_code
 from tapegrad.backends.compiler.simplify.inlining import inline_composites
+from tapegrad.backends.compiler.simplify.joined_branches import merge_branches
 from tapegrad.backends.compiler.simplify.known_paths import follow_known_paths
-from tapegrad.backends.compiler.simplify.merging import merge_branches
 from tapegrad.backends.compiler.simplify.pipeline import simplify
 from tapegrad.backends.compiler.simplify.redundancy import remove_redundancy
 
