@@ -39,6 +39,22 @@ _CHANGES += ["items.append({})", "box.extra = {}", "box.mean = {}", "data[3] = {
 _CHANGES += ["flag = not flag", "table['mode'] = 'down'", "history = []", "history.clear()", "np.random.seed(1)"]
 _CHANGES += ["table = dict(table, shift={})", "squash = lambda z: {} * np.cos(z)"]
 
+_CALLS_OF_BODY = {
+    "array": ["loss = body(x, w, k, rate)"],
+    "tensor": ["loss = body(x, w, k, rate)"],
+    "backward": ["loss = body(x, w, k, rate)", "w.grad = None", "loss.backward()", "loss = loss.detach()"],
+    "backward outside": ["loss = body(x, w, k, rate)"],
+    "no_grad": ["with tg.no_grad():", "    loss = body(x, w, k, rate)"],
+    "nested": ["loss = jitted_body(x, w, k, rate)"],
+    "grad": ["loss = tg.value_and_grad(body, 1)(x, w, k, rate)"],
+    "jvp": ["loss = tg.jvp(lambda w: body(x, w, k, rate), (w,), (x,))"],
+}
+
+# What `jit` may say of a program that has such a part. docs/jit.md and docs/loops.md state these limits.
+_TWO_NAMES = "an array that has two names is written to"
+_WHILE = "a `while` on a traced value cannot be compiled"
+_TOO_MANY_WAYS = "times in one call"
+
 
 class Place(NamedTuple):
     """Where a statement stands."""
@@ -54,16 +70,16 @@ class Place(NamedTuple):
 class PythonProgram:
     """`cells` define `step` and `call(i)`.
 
-    `refusable` says why `jit` may refuse the program, if it may: traced values decide how often an effect happens in
-    a loop, or whether a random number is drawn.
+    `refusals` has words from each error that `jit` may raise in place of running it. For most programs there are none.
     """
 
     def __init__(self, seed):
         self._random = random.Random(seed)
-        self._pick, self.refusable = self._random.choice, None
-        self._is_daring, self._has_effects = self._chance(0.15), self._chance(0.75)
+        self._pick, self.refusals = self._random.choice, set()
+        self._is_daring, self._has_effects, self._has_aliases = map(self._chance, (0.15, 0.7, 0.3))
+        self._topics = self._random.sample([self._mask, self._list, self._window, self._int, self._container], 2)
         self._may_have_returned, self._names = False, 0
-        kind = self._pick(["array", "tensor", "gradient"])
+        kind = self._pick(list(_CALLS_OF_BODY))
         self.cells = [_FIRST_CELL, "\n".join([*self._body(), *self._step(kind), *self._call(kind)])]
 
     def _chance(self, share):
@@ -77,17 +93,18 @@ class PythonProgram:
         return f"{letter}{self._names}"
 
     def _body(self):
-        start = ["global count, scale", "v = x * w", "same = v", "u = np.cos(x)", "a, b, c = v[0] * 1, v.mean(), 0.0"]
-        lines = [*start, *self._block(Place(), self._random.randint(3, 6)), "return a + b * c + u @ v + same.sum()"]
-        return ["def body(x, k, rate):", *_indented(lines)]
+        lines = ["global count, scale", "v = x * w", "same = v" if self._has_aliases else "same = v * 1"]
+        lines += ["u = np.cos(x * w)", "a, b, c, n = v[0] * 1, v.mean(), 0.0, 1", "wide = np.sin(data[:9] + v).ravel()"]
+        lines += ["trail, pair, other = [a * 1, b * 1], {'p': a * 1, 'q': b * 1}, {'p': b * 1, 'q': a * b}"]
+        lines += ["first = pair", *self._block(Place(), self._random.randint(3, 5))]
+        lines += ["c = c + np.stack(trail).mean() + pair['p'] + 0.5 * other['q'] + 0.3 * first['q'] + n / 7"]
+        lines += ["return a + b * c + u @ v + same.sum() + (wide * data[:9].ravel()).sum()"]
+        return ["def body(x, w, k, rate):", *_indented(lines), "jitted_body = jit(body)"]
 
     def _step(self, kind):
-        weights = "np.array([0.9, -0.7, 0.5])"
-        made = {"array": weights, "tensor": f"Tensor({weights})", "gradient": f"nn.Parameter({weights})"}[kind]
-        lines = ["loss = body(x, k, rate) + 0.1 * w.sum()"]
-        if kind == "gradient":
-            lines += ["w.grad = None", "loss.backward()", "loss = loss.detach()"]
-        return [f"w = {made}", "@jit", "def step(x, k, rate):", *_indented([*lines, "return loss"])]
+        made = "Tensor" if kind == "tensor" else "nn.Parameter" if kind.startswith(("back", "no_")) else "np.array"
+        lines = [*_CALLS_OF_BODY[kind], "return loss"]
+        return [f"w = {made}(np.array([0.9, -0.7, 0.5]))", "@jit", "def step(x, k, rate):", *_indented(lines)]
 
     def _call(self, kind):
         lines = ["global scale, count, flag, data, history, table, squash"]
@@ -95,8 +112,9 @@ class PythonProgram:
             if self._chance(0.5):
                 lines.append(f"if i == {i}: {self._pick(_CHANGES).format(self._number())}")
         x = f"np.sin(np.arange(3) * 1.7 + 2.3 * i + {self._number()})"
-        lines.append(f"return step({x if kind == 'array' else f'Tensor({x})'}, i, 0.2 + 0.1 * i)")
-        return ["def call(i):", *_indented(lines)]
+        lines.append(f"loss = step({f'Tensor({x})' if kind in ('tensor', 'backward') else x}, i, 0.2 + 0.1 * i)")
+        lines += ["loss.backward()"] * (kind == "backward outside")
+        return ["def call(i):", *_indented([*lines, "return loss"])]
 
     def _plain(self, place):
         counted = [text.format(i) for i in place.counters for text in ("{} / 24", "data[{}, 1]", "({} % 2)")]
@@ -138,7 +156,7 @@ class PythonProgram:
         return self._pick([traced, traced, f"not {traced}", f"{traced} and {other}", f"{other} or {traced}"]), True
 
     def _block(self, place, length=None):
-        makers = [self._assignment] * 4 + [self._effect] * 3 * self._has_effects
+        makers = [self._assignment] * 3 + self._topics * 2 + [self._effect] * 3 * self._has_effects
         if place.depth < 3:
             makers += [self._if] * 2 + [self._for, self._for, self._while] * (place.loops < 2)
         makers += [self._leave] * 2 * place.may_leave + [self._return] * (place.loops == 0 and self._chance(0.3))
@@ -148,14 +166,64 @@ class PythonProgram:
         scalar, vector = self._scalar(place), self._vector(place)
         lines = [f"a = {scalar}", f"b = {scalar}", f"c = 0.5 * c + 0.4 * {scalar}", f"a, b = b, {scalar}"]
         lines += [f"u = {vector}", f"v = {vector}", f"{self._element(place)} = {scalar}", f"v *= {vector}"]
-        return [self._pick([*lines, f"u[1:] = {vector}[:2]", "u, v = v, u"])]
+        lines += [f"u[1:] = {vector}[:2]"]
+        if self._has_aliases:
+            lines += ["u, v = v, u", "same = u", "u = wide[3:6]", f"v = u if {self._test(place)[0]} else v"]
+            self._may_be_unrolled(_TWO_NAMES)
+        return [self._pick(lines)]
+
+    def _may_be_unrolled(self, *reasons):
+        """A `while` on a traced value is then refused, and so is a loop with more traced outcomes than can be tried."""
+        self.refusals |= {*reasons, _WHILE, _TOO_MANY_WAYS}
+
+    def _mask(self, place):
+        mask, bound = self._name("mask"), f"0.5 * {self._scalar(place, 0)} + {self._number()}"
+        use = self._pick(
+            [
+                [f"a = np.tanh(wide[{mask}].sum() / 9)"],
+                [f"a = np.sin(np.log(wide[{mask}] - ({bound}) + 0.1).sum() / 27)"],
+                [f"if {mask}.any():", f"    b = wide[{mask}].{self._pick(['mean', 'max', 'min'])}()"],
+                [f"b = 0.5 * b + len(wide[{mask}]) / 54"],
+                [f"wide[{mask}] = np.sin(wide[{mask}] + 0.3 * a)"],
+                [f"wide[{mask}] *= 0.9"],
+                [f"u = np.sin(wide.reshape(9, 3)[{mask}[:9]].sum(axis=0) / 9 + 0.2)"],
+            ]
+        )
+        return [f"{mask} = wide > {bound}", *use]
+
+    def _list(self, place):
+        appends = [f"trail.append({self._scalar(place, 1)} * 1)", "trail.append(np.sin(trail[-1] - 0.3 * trail[-2]))"]
+        reads = ["a = 0.5 * a + 0.4 * trail[-1]", "b = np.sin(0.5 * b + len(trail))", "a = 0.9 * trail[len(trail) // 2]"]
+        if not place.depth:
+            reads += ["b = np.stack(trail[::2]).mean()", "trail = trail[-3:]", "trail[-1] = 0.5 * a"]
+        return [self._pick(self._pick([appends, reads]))]
+
+    def _window(self, place):
+        i = self._pick(place.counters or ["k"])
+        lines = [f"u = np.sin(wide[{i} : {i} + 3] + 0.3 * u)", f"wide[{i} + 1 : {i} + 4] = {self._vector(place)}"]
+        lines += [f"wide[{i} : {i} + 2] *= np.cos(wide[{i} + 1 : {i} + 3])", f"a = wide[{i} : {i} + 4 : 2].mean()"]
+        return [self._pick([*lines, f"wide[{i}] = {self._scalar(place, 1)}"])]
+
+    def _int(self, place):
+        i = self._pick(place.counters or ["k"])
+        lines = [f"n = (3 * n + {i}) % 7", f"n = abs(n - {i}) // 4", f"n = (n + int({self._traced_test(place)})) % 7"]
+        lines += ["n = (n << 1 ^ 5) & 7", f"n = min(n + 1, {i}, 7)", "b = 0.9 * wide[-n]", "c = 0.5 * c + 1 / (n + 2)"]
+        return [self._pick(lines)]
+
+    def _container(self, place):
+        one, two = (f"{self._pick(['pair', 'other'])}['{self._pick('pq')}']" for _ in range(2))
+        lines = [f"{one} = {self._scalar(place, 1)} * 1", f"a = np.sin({one} + 0.5 * a)", f"{one} = 0.9 * {two}"]
+        if self._has_aliases:
+            lines += ["pair, other = other, pair", "pair = {'p': 0.9 * pair['q'], 'q': a * 1}", "first = other"]
+            self._may_be_unrolled(_TWO_NAMES)
+        return [self._pick(lines)]
 
     def _effect(self, place):
-        is_traced, is_draw = place.is_traced or self._may_have_returned, self._chance(0.2)
-        if is_traced and (place.loops or is_draw):
+        is_draw = self._chance(0.2)
+        if is_draw and (place.is_traced or self._may_have_returned):
             if not self._is_daring:
                 return self._assignment(place)
-            self.refusable = "traced values decide how often an effect happens"
+            self._may_be_unrolled()
         if is_draw:
             return [f"a = np.sin(0.8 * a + {self._pick(_DRAWS)})"]
         item = f"{self._pick('ab')}.item()"
@@ -209,7 +277,8 @@ class PythonProgram:
         name = self._name("left")
         if self._chance(0.3):
             return [f"{name} = 3", *self._loop(f"while {name} > 0:", place, place, [f"{name} -= 1"])]
-        loop = self._loop(f"while {name} > 0.37:", place, place._replace(is_traced=True), [f"{name} = 0.6 * {name}"])
+        inner = place._replace(is_traced=True)
+        loop = self._loop(f"while {name} > 0.37:", place, inner, [f"{name} = 0.6 * {name}"])
         return [f"{name} = 0.1 + 2 * abs({self._scalar(place, 0)})", *loop, f"c = 0.5 * c + {name}"]
 
     def _leave(self, place):
