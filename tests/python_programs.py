@@ -77,7 +77,8 @@ class PythonProgram:
         self._random = random.Random(seed)
         self._pick, self.refusals = self._random.choice, set()
         self._is_daring, self._has_effects, self._has_aliases = map(self._chance, (0.15, 0.7, 0.3))
-        self._topics = self._random.sample([self._mask, self._list, self._window, self._int, self._container], 2)
+        topics = [self._mask, self._list, self._list, self._window, self._int, self._container, self._optional]
+        self._topics = self._random.sample(topics, 2)
         self._may_have_returned, self._names = False, 0
         kind = self._pick(list(_CALLS_OF_BODY))
         self.cells = [_FIRST_CELL, "\n".join([*self._body(), *self._step(kind), *self._call(kind)])]
@@ -96,8 +97,9 @@ class PythonProgram:
         lines = ["global count, scale", "v = x * w", "same = v" if self._has_aliases else "same = v * 1"]
         lines += ["u = np.cos(x * w)", "a, b, c, n = v[0] * 1, v.mean(), 0.0, 1", "wide = np.sin(data[:9] + v).ravel()"]
         lines += ["trail, pair, other = [a * 1, b * 1], {'p': a * 1, 'q': b * 1}, {'p': b * 1, 'q': a * b}"]
-        lines += ["first = pair", *self._block(Place(), self._random.randint(3, 5))]
+        lines += ["first, best = pair, None", *self._block(Place(), self._random.randint(3, 5))]
         lines += ["c = c + np.stack(trail).mean() + pair['p'] + 0.5 * other['q'] + 0.3 * first['q'] + n / 7"]
+        lines += ["if best is not None:", "    c = c + best"]
         lines += ["return a + b * c + u @ v + same.sum() + (wide * data[:9].ravel()).sum()"]
         return ["def body(x, w, k, rate):", *_indented(lines), "jitted_body = jit(body)"]
 
@@ -193,7 +195,12 @@ class PythonProgram:
 
     def _list(self, place):
         appends = [f"trail.append({self._scalar(place, 1)} * 1)", "trail.append(np.sin(trail[-1] - 0.3 * trail[-2]))"]
-        reads = ["a = 0.5 * a + 0.4 * trail[-1]", "b = np.sin(0.5 * b + len(trail))", "a = 0.9 * trail[len(trail) // 2]"]
+        reads = [
+            "a = 0.5 * a + 0.4 * trail[-1]",
+            "b = np.sin(0.5 * b + len(trail))",
+            "a = 0.9 * trail[len(trail) // 2]",
+        ]
+        appends += [f"trail.append(np.cos(trail[-1] + {self._plain(place)}))", "trail += [0.9 * a, 0.9 * b]"]
         if not place.depth:
             reads += ["b = np.stack(trail[::2]).mean()", "trail = trail[-3:]", "trail[-1] = 0.5 * a"]
         return [self._pick(self._pick([appends, reads]))]
@@ -217,6 +224,17 @@ class PythonProgram:
             lines += ["pair, other = other, pair", "pair = {'p': 0.9 * pair['q'], 'q': a * 1}", "first = other"]
             self._may_be_unrolled(_TWO_NAMES)
         return [self._pick(lines)]
+
+    def _optional(self, place):
+        scalar = f"{self._scalar(place, 1)} * 1"
+        return self._pick(
+            [
+                [f"best = {scalar}"],
+                ["best = None"],
+                [f"if best is None or {self._scalar(place, 0)} > best + 0.01:", f"    best = {scalar}"],
+                ["a = 0.5 * a if best is None else np.sin(best + 0.3 * a)"],
+            ]
+        )
 
     def _effect(self, place):
         is_draw = self._chance(0.2)
