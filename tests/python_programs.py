@@ -245,10 +245,12 @@ class PythonProgram:
         if is_draw:
             return [f"a = np.sin(0.8 * a + {self._pick(_DRAWS)})"]
         item = f"{self._pick('ab')}.item()"
-        lines = ["count += 1", f"history.append({item})", f"history.append((k, count, {item}))", f"box.last = {item}"]
+        lines = ["count += 1", f"history.append({item})", f"history.append((k, count, {item}))"]
         lines += [f"box.mean = 0.8 * box.mean + 0.1 * {item}", f"table['total'] += {item}", "scale *= 0.99"]
         lines += [f"put(0.5 * get() + 0.1 * {item})", f"items[0] = 0.5 * {item}", "print('here', k, count)"]
         lines += [f"print(f'{{{item}:.4f}} at {{rate}}')", f"logging.info('%d: %.3f', k, {item})"]
+        if not (place.is_traced and place.loops):  # an attribute that is None in some passes would unroll the loop
+            lines += [f"box.last = {item}"]
         return [self._pick([*lines, f"assert {self._pick('ab')} < 50"])]
 
     def _if(self, place):

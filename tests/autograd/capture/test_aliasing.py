@@ -82,6 +82,18 @@ def f(p):
             u = np.sin(u)
     u[1] = 5
     return u.sum()
+## a write on one side and a new array on another
+def f(p):
+    u, v = p[0] * 1, p[1] * 1
+    for i in range(17):
+        if p[i % 8, 1] > 0.5:
+            u[1] = 0.3
+        elif p[i % 8, 0] > 0:
+            u = np.sin(u)
+            u[1:] = np.sin(v)[:2]
+        else:
+            v *= np.sin(u)
+    return u @ v
 """)
 
 # Eager code has one object here, where a compiled loop or branch would have two.
@@ -225,6 +237,22 @@ def f(p):
     if p[0, 1] > 0:
         b = a * 2
     return p.sum() * (2 if b is a else 3)
+## a ufunc's positional output
+def f(p):
+    a = np.ones(3)
+    s = p[0, 1]
+    for t in range(12):
+        np.multiply(a, 2, a)
+        s = s * 0.9 + a[0]
+    return s
+## operator.setitem on one side
+import operator
+def f(p):
+    a = [3, 4]
+    if p[0, 1] > 0:
+        operator.setitem(a, 0, 7)
+        list.append(a, 1)
+    return (a[0] + len(a)) * p[1, 1]
 """)
 
 FROM_OUTSIDE = table("""

@@ -210,6 +210,13 @@ def f(p):
     return -1
 def call(i):
     return step(sample(i)), dict(S)
+## any stops at the first find
+def f(p):
+    n = [0]
+    def t(v):
+        n[0] += 1
+        return v > 0.9
+    return any(t(v) for v in p.ravel()) * p.sum() + n[0] + all([t(v) for v in p[0]]) + n[0]
 ## break and continue in a with block
 import contextlib
 @contextlib.contextmanager

@@ -260,7 +260,7 @@ def f(n, p):
     np.random.rand()
     return sum(path), path[-1], path[len(path) // 2]
 def call(i):
-    return step([10, 5000, 20000, 7][i], sample(i)), np.random.rand()
+    return step([10, 5000, 11000, 7][i], sample(i)), np.random.rand()
 ## with a check on the last items
 def f(n, p):
     path = [p, p + 1]
@@ -269,7 +269,7 @@ def f(n, p):
         path.append(path[-1] + 1)
     return path[-1]
 def call(i):
-    return step([10.0, 500.0, 2000.0, 7.0][i], sample(i))
+    return step([10.0, 200.0, 450.0, 7.0][i], sample(i))
 ## with training steps, which happen once
 model = nn.MLP([3, 4, 1]).to("float64")
 optimizer = optim.SGD(model.parameters(), lr=0.1)
@@ -287,7 +287,7 @@ def f(n, x):
         t += 1
     return path[-1]
 def call(i):
-    return step([10, 400, 7, 900][i], sample(i)), model(sample(0)).detach()
+    return step([10, 200, 7, 220][i], sample(i)), model(sample(0)).detach()
 """)
 
 

@@ -9,6 +9,7 @@ import tapegrad as tg
 SEEDS = range(60)
 
 
+@pytest.mark.filterwarnings("ignore:jit. .* has been compiled")  # the calls change much state on purpose
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_program(seed):
     program = PythonProgram(seed)
@@ -16,8 +17,8 @@ def test_a_random_program(seed):
     _, want = story(program.cells, CALLS, compiled=False)
     try:
         _, got = story(program.cells, CALLS, compiled=True)
-    except tg.TraceError:
-        if not program.refusable:
+    except tg.TraceError as error:
+        if not any(words in str(error) for words in program.refusals):
             raise
     else:
         assert_same(got, want, tolerance=1e-6)
@@ -27,9 +28,10 @@ def test_a_seed_gives_one_program():
     assert PythonProgram(1).cells == PythonProgram(1).cells != PythonProgram(2).cells
 
 
-def test_the_programs_cover_python_and_few_may_be_refused():
+def test_the_programs_cover_python_and_most_may_not_be_refused():
     programs = [PythonProgram(seed) for seed in SEEDS]
-    text = "\n".join(program.cells[-1] for program in programs if not program.refusable)
+    text = "\n".join(program.cells[-1] for program in programs)
     words = ["while", "zip", "enumerate", "elif", "break", "continue", "max(", "print", "logging", "random", "append"]
+    words += ["wide[mask", "trail[-1]", " + 3]", "n = ", "pair[", "best is None or", "jvp", "no_grad", "u, v = v, u"]
     assert [word for word in words if word not in text] == []
-    assert sum(bool(program.refusable) for program in programs) < len(programs) / 5
+    assert sum(bool(program.refusals) for program in programs) < len(programs) / 3

@@ -153,6 +153,25 @@ def f(p):
         (h**2).sum().backward()
         optimizer.step()
     return h.detach()
+## an optimizer that is made inside starts afresh
+def f(p):
+    w = nn.Parameter(p[0])
+    optimizer = optim.Adam([w], 0.1)
+    for t in range(20):
+        optimizer.zero_grad()
+        ((w - p[1]) ** 2).sum().backward()
+        optimizer.step()
+    return w.detach()
+## a new optimizer for a model from outside
+model = nn.MLP([3, 4, 1]).to("float64")
+def f(p):
+    optimizer = optim.Adam(model.parameters(), 0.1)
+    for t in range(20):
+        optimizer.zero_grad()
+        loss = (model(p) ** 2).mean()
+        loss.backward()
+        optimizer.step()
+    return loss.detach()
 ## two optimizers, one of which steps less often
 a = Tensor(np.ones(3), requires_grad=True)
 b = Tensor(np.ones(3), requires_grad=True)
