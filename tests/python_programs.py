@@ -16,6 +16,7 @@ box = Box()
 box.gain, box.mean, box.last = 0.4, 0.1, None
 scale, count, flag = 0.6, 0, True
 table, items, history = {"shift": 0.2, "mode": "up", "total": 0.0}, [0.3, -0.5], []
+records = []
 data = np.sin(np.arange(72.0) + 1).reshape(24, 3)
 generator = np.random.default_rng(0)
 def closure(level):
@@ -245,7 +246,7 @@ class PythonProgram:
         if is_draw:
             return [f"a = np.sin(0.8 * a + {self._pick(_DRAWS)})"]
         item = f"{self._pick('ab')}.item()"
-        lines = ["count += 1", f"history.append({item})", f"history.append((k, count, {item}))"]
+        lines = ["count += 1", f"history.append({item})", f"records.append((k, count, {item}))"]
         lines += [f"box.mean = 0.8 * box.mean + 0.1 * {item}", f"table['total'] += {item}", "scale *= 0.99"]
         lines += [f"put(0.5 * get() + 0.1 * {item})", f"items[0] = 0.5 * {item}", "print('here', k, count)"]
         lines += [f"print(f'{{{item}:.4f}} at {{rate}}')", f"logging.info('%d: %.3f', k, {item})"]

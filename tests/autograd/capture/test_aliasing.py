@@ -237,6 +237,14 @@ def f(p):
     if p[0, 1] > 0:
         b = a * 2
     return p.sum() * (2 if b is a else 3)
+## an item of a list that a loop sets others of
+def f(p):
+    items = [p[i] * 1 for i in range(3)]
+    a = items[0]
+    for t in range(12):
+        items[1 + t % 2] = np.sin(items[t % 3])
+    a += 1
+    return np.stack(items).sum()
 ## a ufunc's positional output
 def f(p):
     a = np.ones(3)

@@ -98,6 +98,14 @@ def f(p):
             path.append(c * p[2, 2])
             a = a + path[-1]
     return a
+## items that are set by index
+def f(p):
+    items = [0.0] * 12
+    for t in range(12):
+        items[3] = items[3] + 1
+        items[t] = items[t] + p[1, 1] * items[3]
+        items[-1] = items[-1] * 0.5
+    return sum(items)
 ## a new list in each pass
 def f(p):
     found = []

@@ -43,14 +43,13 @@ def f(p):
     return np.mean(np.stack(ys) ** 2) + ts[-1]
 ## epochs of batches
 model = nn.MLP([3, 4, 1]).to("float64")
-optimizer = optim.SGD(model.parameters(), lr=0.1)
+optimizer = optim.Adam(model.parameters(), 0.01)
 def train(x):
     optimizer.zero_grad()
     loss = (model(x) ** 2).mean()
     loss.backward()
     optimizer.step()
     return loss
-opt = optim.Adam(model.parameters(), 0.01)
 D = Tensor(np.sin(np.arange(3000.0)).reshape(1000, 3))
 losses = []
 def f(x):
@@ -170,6 +169,49 @@ def f(p):
         optimizer.zero_grad()
         loss = (model(p) ** 2).mean()
         loss.backward()
+        optimizer.step()
+    return loss.detach()
+## a learning rate that is set after each step
+model = nn.MLP([3, 4, 1]).to("float64")
+optimizer = optim.SGD(model.parameters(), lr=0.1)
+def train(x):
+    optimizer.zero_grad()
+    loss = (model(x) ** 2).mean()
+    loss.backward()
+    optimizer.step()
+    return loss
+def f(p):
+    for t in range(12):
+        train(p)
+        optimizer.param_groups[0]["lr"] = 0.1 / (2 + t)
+    return model(p).detach()
+def call(i):
+    optimizer.param_groups[0]["lr"] = 0.1
+    return step(sample(i))
+## a schedule
+model = nn.MLP([3, 4, 1]).to("float64")
+optimizer = optim.SGD(model.parameters(), lr=0.1)
+def train(x):
+    optimizer.zero_grad()
+    loss = (model(x) ** 2).mean()
+    loss.backward()
+    optimizer.step()
+    return loss
+s = optim.lr_scheduler.LambdaLR(optimizer, lambda e: 1 / (1 + e))
+def f(p):
+    for t in range(12):
+        train(p)
+        s.step()
+    return model(p).detach()
+## clipped gradients
+model = nn.MLP([3, 4, 1]).to("float64")
+optimizer = optim.SGD(model.parameters(), lr=0.1)
+def f(p):
+    for t in range(12):
+        optimizer.zero_grad()
+        loss = (model(p) ** 2).mean()
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
     return loss.detach()
 ## two optimizers, one of which steps less often
