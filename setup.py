@@ -26,6 +26,7 @@ dependencies = [
     "llvmlite<0.46; sys_platform == 'darwin' and platform_machine == 'x86_64'",  # the last with a wheel there
     "graphviz>=0.20",
     *(["pygraphviz>=2.0"] if pygraphviz_platforms else []),
+    "platformdirs>=4.0",
     "safetensors>=0.9.0rc1" if is_free_threaded else "safetensors>=0.5",  # the first with a free-threaded wheel
     "threadpoolctl>=3.5",
     "tqdm>=4.66",

@@ -114,7 +114,7 @@ class _Region:
             buffer = access.buffer or Buffer(0, INT64, data=_FIRST)
             (base, start), (_, offset) = self._arena, self.layout.place(Access(buffer, 0, ()))
             if buffer.data is not None:
-                base, start = self.writer.null, 0
+                base, offset, start = self.function.fixed(offset), 0, 0
             fields = buffer.size, buffer.dtype, buffer.data is not None, buffer.data
             self._stores[access.storage] = Store(self.elements, base, start + offset, *fields)
         return self._stores[access.storage]

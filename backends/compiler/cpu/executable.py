@@ -21,7 +21,7 @@ from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty
 from tapegrad.backends.compiler.cpu.pool import MOST_THREADS
 from tapegrad.backends.compiler.cpu.scratch import Scratch, new_arena, shared_scratch
 from tapegrad.backends.compiler.cpu.stages import make_stages
-from tapegrad.backends.compiler.cpu.target import Library, Target, host
+from tapegrad.backends.compiler.cpu.target import Target, host
 from tapegrad.backends.compiler.ir.kernels import Kernel, Plan
 from tapegrad.backends.compiler.plan import MISFIT
 
@@ -69,7 +69,7 @@ class Executable:
             return define_host_kernel(module), [needs.host_call(part, layout.place), *flag]
 
         named = [[list(map(define, task)) for task in stage] for stage in make_stages(self.phases)]
-        library = Library(str(module), target)
+        library = module.load()
         code = functools.cache(library.address)
         stages = [[[(code(name), words) for name, words in task] for task in stage] for stage in named]
         is_open = any(x.passes and not isinstance(x.passes.count, int) for x in plan.all_kernels())

@@ -90,7 +90,7 @@ def compile_kernel(emit: Callable[..., None], target: Target) -> tuple[int, Libr
     """The address of the code that `emit(function, slots, words)` writes, and the library that holds it."""
     module = Module(target)
     name = module.define(emit, INT64, INT64)
-    library = Library(str(module), target)
+    library = module.load()
     return library.address(name), library
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tapegrad.backends.compiler.cpu.division import cycles
-from tapegrad.backends.compiler.cpu.llvm_text import BYTE
+from tapegrad.backends.compiler.cpu.llvm_text import BYTE, Address
 from tapegrad.backends.compiler.cpu.native import address_of
 from tapegrad.backends.compiler.cpu.packed_weights import pack_weights
 from tapegrad.backends.compiler.cpu.phases import make_phases
@@ -53,7 +53,7 @@ class Layout:
         if buffer.slot is not None:
             return 1 + buffer.slot, offset
         if buffer.data is not None:
-            return 0, address_of(buffer.data) + offset
+            return 0, Address(address_of(buffer.data) + offset)
         return 1 + len(self.slots), self._offsets[buffer] + offset
 
     def words(self, kernel: Kernel) -> list[int]:

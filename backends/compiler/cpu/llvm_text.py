@@ -21,10 +21,20 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType
-from tapegrad.backends.compiler.cpu.target import Target
+from tapegrad.backends.compiler.cpu.target import Library, Target, declaration
 
 BYTE, INT32 = np.dtype("uint8"), np.dtype("int32")
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 100000}'  # which says that a condition seldom holds
+
+
+class Address(int):
+    """A place in this process's memory, for use wherever an int64 may stand. Arithmetic on it gives a plain int.
+
+    The IR holds a symbol in its stead, which gets its value when the code is loaded. So the text is the same in every
+    process, and its machine code can be kept on disk.
+    """
+
+    __slots__ = ()
 
 
 def type_name(dtype: DType, lanes: int = 1) -> str:
@@ -283,7 +293,16 @@ class Function:
         return Value(self, dtype, lanes, self.assign(instruction))
 
     def constant(self, number: Any, dtype: DType, lanes: int = 1) -> Value:
-        return Value(self, dtype, 1, _literal(number, dtype)).splat(lanes)
+        return Value(self, dtype, 1, self._spelt(number, dtype)).splat(lanes)
+
+    def _spelt(self, number: Any, dtype: DType) -> str:
+        if type(number) is Address and number:
+            return f"ptrtoint (ptr @{self.module.symbol(number)} to i64)"
+        return _literal(number, dtype)
+
+    def fixed(self, address: int) -> Pointer:
+        """A pointer to bytes in this process's memory, which is a constant and so may be used in any block."""
+        return Pointer(self, BYTE, f"@{self.module.symbol(Address(address))}")
 
     def vector(self, numbers: Sequence[Any], dtype: DType) -> Value:
         element = type_name(dtype)
@@ -292,7 +311,9 @@ class Function:
 
     def table(self, words: Sequence[int | Pointer]) -> Pointer:
         """Constant int64s that are stored with the code. A pointer must be to a function or to another table."""
-        texts = [f"ptrtoint ({word} to i64)" if isinstance(word, Pointer) else word for word in words]
+        texts = [
+            f"ptrtoint ({word} to i64)" if isinstance(word, Pointer) else self._spelt(word, INT64) for word in words
+        ]
         items = f"[{len(words)} x i64] [{', '.join(f'i64 {text}' for text in texts)}]"
         name = self.module.tables.setdefault(items, f"@table{len(self.module.tables)}")
         return Pointer(self, INT64, name)
@@ -320,7 +341,7 @@ class Function:
     def call(self, callee: str | Value, arguments: Sequence[Any], dtype: DType | None = None, lanes: int = 1) -> Any:
         """Calls a function by name or address. Returns a Value if a result `dtype` is given."""
         name = f"@{callee}" if isinstance(callee, str) else callee.pointer(BYTE).name
-        listed = ", ".join(f"i64 {x}" if isinstance(x, int) else str(x) for x in arguments)
+        listed = ", ".join(f"i64 {self._spelt(x, INT64)}" if isinstance(x, int) else str(x) for x in arguments)
         if dtype is None:
             return self.do(f"call void {name}({listed})")
         return self.emit(dtype, lanes, f"call {type_name(dtype, lanes)} {name}({listed})")
@@ -441,6 +462,7 @@ class Module:
         self.target = target
         self.declarations: dict[str, str] = {}
         self.tables: dict[str, str] = {}  # the name of each, by its contents
+        self.symbols: dict[int, str] = {}  # the name of each `Address`
         self._names: dict[tuple[str, str], str] = {}
         self._keys: dict[Hashable, str] = {}
 
@@ -469,7 +491,15 @@ class Module:
         name = self._keys[key] = self._names.setdefault((returns, text), f"f{len(self._names)}")
         return name
 
+    def symbol(self, address: Address) -> str:
+        return self.symbols.setdefault(address, f"address{len(self.symbols)}")
+
+    def load(self) -> Library:
+        """Compiles the functions into this process."""
+        return Library(str(self), self.target, self.symbols)
+
     def __str__(self) -> str:
         definitions = [f"define {returns} @{name}{text}" for (returns, text), name in self._names.items()]
         tables = [f"{name} = private constant {items}" for items, name in self.tables.items()]
-        return "\n".join([*self.declarations.values(), *tables, *definitions])
+        symbols = map(declaration, self.symbols.values())
+        return "\n".join([*self.declarations.values(), *symbols, *tables, *definitions])

@@ -12,7 +12,7 @@ import numpy as np
 
 from tapegrad.backends.arrays import cpython
 from tapegrad.backends.arrays.dtypes import DType, Shape
-from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Function, Module, Pointer, Value, type_name
+from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Address, Function, Module, Pointer, Value, type_name
 from tapegrad.backends.compiler.cpu.target import Library, host
 from tapegrad.backends.compiler.passes.arena import ALIGNMENT
 
@@ -47,12 +47,12 @@ def builtin(body: Callable[[Function, Pointer, Pointer], Value], bound: Any) -> 
 
 def c_function(function: Function, name: str, library: Any = ctypes.pythonapi) -> Value:
     """The address of a C function that this process has loaded."""
-    return function.constant(ctypes.cast(getattr(library, name), ctypes.c_void_p).value, INT64)
+    return function.constant(Address(ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0), INT64)
 
 
 def load_forever(module: Module) -> Library:
     """Compiles code that a thread may still be running when the interpreter shuts down."""
-    return cpython.keep_forever(Library(str(module), module.target))
+    return cpython.keep_forever(module.load())
 
 
 def aligned_empty(shape: Shape, dtype: DType) -> np.ndarray:
@@ -61,5 +61,10 @@ def aligned_empty(shape: Shape, dtype: DType) -> np.ndarray:
     return np.ndarray(shape, dtype, memory, -address_of(memory) % ALIGNMENT)
 
 
-def address_of(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+def address_of(array: np.ndarray) -> Address:
+    return Address(array.__array_interface__["data"][0])
+
+
+def object_address(thing: object) -> Address:
+    """Where a Python object lies. Whoever uses that must keep the object alive."""
+    return Address(id(thing))

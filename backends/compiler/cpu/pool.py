@@ -14,7 +14,17 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from tapegrad.backends.arrays.cpython import keep_forever
-from tapegrad.backends.compiler.cpu.llvm_text import BOOL, INT32, INT64, Function, Index, Module, Pointer, Value
+from tapegrad.backends.compiler.cpu.llvm_text import (
+    BOOL,
+    INT32,
+    INT64,
+    Address,
+    Function,
+    Index,
+    Module,
+    Pointer,
+    Value,
+)
 from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty, c_function, load_forever
 from tapegrad.backends.compiler.cpu.target import host
 
@@ -97,7 +107,7 @@ def _work(function: Function, record: Pointer) -> None:
     function.repeat(turn)
 
 
-def _run_together(records: int, function: Function, tasks: Pointer, count: Value, slots: Value) -> None:
+def _run_together(records: Address, function: Function, tasks: Pointer, count: Value, slots: Value) -> None:
     def for_workers(action: Callable[[Pointer, Pointer], object]) -> None:
         def turn(i: Index) -> None:
             action(function.constant(records, INT64).pointer(INT64) + i * _RECORD, tasks + i + 1)
@@ -129,7 +139,7 @@ class Pool:
         work = module.define(_work, INT64)
         run = module.define(functools.partial(_run_together, address_of(self._records)), INT64, None, None)
         library = load_forever(module)
-        self._work, self.run_together = library.address(work), library.address(run)
+        self._work, self.run_together = library.address(work), Address(library.address(run))
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._restart)
 

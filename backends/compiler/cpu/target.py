@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 import weakref
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
 from tapegrad.backends.arrays.threads import state_lock
+from tapegrad.backends.compiler.cpu import disk_cache
 
 
 @dataclass(frozen=True)
@@ -55,19 +58,30 @@ _generator = functools.cache(Target.machine)  # one that has generated code hold
 _LOADER_BYTES = 48 << 10
 
 
+def declaration(symbol: str) -> str:
+    """The IR for a symbol that `Library` will give an address."""
+    return f"@{symbol} = external global [0 x i8]"
+
+
 class Library:
     """LLVM IR compiled into this process. The code, which takes about `nbytes`, is freed with this object.
+
+    `symbols` has the name that stands in the source for each address.
 
     Only LLVM's back end runs. The generators write loops that are already vectorised and
     hoisted, so the optimizer would add compile time and little else.
     """
 
-    def __init__(self, source: str, target: Target) -> None:
+    def __init__(self, source: str, target: Target, symbols: Mapping[int, str]) -> None:
         with state_lock:  # a fork must wait, or its child would find LLVM locked for good
-            code = _object_code(source, target)
-            empty = llvm.parse_assembly("")
-            empty.triple = target.triple
-            self._engine = llvm.create_mcjit_compiler(empty, target.machine())
+            key = disk_cache.key_of(_toolchain(), target.triple, target.cpu, target.features, source)
+            if (code := disk_cache.load(key)) is None:
+                disk_cache.store(key, code := _object_code(source, target))
+            outside = llvm.parse_assembly("\n".join(map(declaration, symbols.values())))
+            outside.triple = target.triple
+            self._engine = llvm.create_mcjit_compiler(outside, target.machine())
+            for address, name in symbols.items():
+                self._engine.add_global_mapping(outside.get_global_variable(name), address)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
         self.nbytes = _LOADER_BYTES + 2 * len(code)  # the file, and what is loaded from it
@@ -75,6 +89,12 @@ class Library:
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
+
+
+@functools.cache
+def _toolchain() -> str:
+    """All that decides the machine code, apart from the source and the target. Our settings for LLVM are this file."""
+    return disk_cache.key_of(llvmlite.__version__, llvm.llvm_version_info, open(__file__, "rb").read())
 
 
 def _object_code(source: str, target: Target) -> bytes:

@@ -9,6 +9,7 @@ from tapegrad.backends.compiler.cpu import jobs
 from tapegrad.backends.compiler.cpu.division import cycles, shares
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Index, Pointer
 from tapegrad.backends.compiler.cpu.loops import emit_loop
+from tapegrad.backends.compiler.cpu.native import address_of
 from tapegrad.backends.compiler.cpu.sizes import smaller
 from tapegrad.backends.compiler.cpu.target import host
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel
@@ -71,7 +72,7 @@ class Tiled:
                     return starts[x.buffer.slot].pointer(x.buffer.dtype) + (
                         row * self._pitches[x.buffer.slot] + x.offset
                     )
-                start = room[x.buffer] if x.buffer.is_temporary else function.constant(x.buffer.data.ctypes.data, INT64)
+                start = room[x.buffer] if x.buffer.is_temporary else function.constant(address_of(x.buffer.data), INT64)
                 return start.pointer(x.buffer.dtype) + x.offset
 
             for kernel in kernels:

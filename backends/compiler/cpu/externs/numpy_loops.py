@@ -15,7 +15,7 @@ import numpy as np
 from tapegrad.backends.arrays.cpython import ufunc_loop
 from tapegrad.backends.compiler.cpu.externs.items import Item
 from tapegrad.backends.compiler.cpu.externs.stepping import copy_matrix
-from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Function, Index, Pointer
+from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Address, Function, Index, Pointer
 from tapegrad.backends.compiler.cpu.native import c_function
 
 
@@ -28,7 +28,7 @@ def _table(function: Function, words: Sequence[Index]) -> Pointer:
 
 def _call(function: Function, ufunc: np.ufunc, arrays: Sequence[Item]) -> None:
     """The loop takes addresses, lengths and strides, as "Generalized universal function API" in NumPy's manual says."""
-    code, data = ufunc_loop(ufunc, [x.dtype for x in arrays])
+    code, data = map(Address, ufunc_loop(ufunc, [x.dtype for x in arrays]))
     names = re.findall(r"\w+", ufunc.signature or "")
     lengths = dict(zip(names, [length for x in arrays for length in x.shape[1:]], strict=True))
     strides = [[stride * x.dtype.itemsize for stride in x.strides] for x in arrays]

@@ -13,7 +13,7 @@ from tapegrad.backends.arrays.cpython import sort_function
 from tapegrad.backends.arrays.dtypes import BOOL, INT64, UINT64
 from tapegrad.backends.compiler.cpu.externs.items import Item
 from tapegrad.backends.compiler.cpu.externs.stepping import WIDTH, count_up, in_blocks
-from tapegrad.backends.compiler.cpu.llvm_text import INT32, Function, Index, Value
+from tapegrad.backends.compiler.cpu.llvm_text import INT32, Address, Function, Index, Value
 from tapegrad.backends.compiler.cpu.sizes import smaller
 
 _LONGEST_COUNTED = 16
@@ -76,7 +76,7 @@ def _by_sorting_words(function: Function, x: Item, order: Item) -> None:
         return (_key(x.load(i, lanes=lanes)) - low) << unused
 
     def sort(start: Index, count: Index) -> None:
-        function.call(function.constant(sort_function(UINT64), INT64), [words + start, count, 0], INT32)
+        function.call(function.constant(Address(sort_function(UINT64)), INT64), [words + start, count, 0], INT32)
 
     def pack(i: Index, lanes: int) -> None:
         order.store((digits(i, lanes) & ~mask) | (_positions(function, lanes) + i), i)

@@ -12,6 +12,7 @@ from typing import Any
 
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.cpython import capsule_contents
+from tapegrad.backends.compiler.cpu.llvm_text import Address
 
 _MODULE = "scipy.linalg.cython_lapack"
 _MOST_FOR_ONE_THREAD_IN_LU = 750 * 750  # elements
@@ -33,8 +34,8 @@ def _capsules() -> dict[str, Any]:
     return module.__pyx_capi__
 
 
-def routine(name: str) -> int:
-    return capsule_contents(_capsules()[name])[0]
+def routine(name: str) -> Address:
+    return Address(capsule_contents(_capsules()[name])[0])
 
 
 def takes_c_ints() -> bool:
@@ -43,7 +44,7 @@ def takes_c_ints() -> bool:
 
 
 @functools.cache
-def thread_controls() -> tuple[int, int] | None:
+def thread_controls() -> tuple[Address, Address] | None:
     """For an OpenBLAS that came with SciPy, the addresses of `get_num_threads` and `set_num_threads`."""
     _capsules()
     found = [
@@ -62,5 +63,5 @@ def uses_own_threads(side: int, is_lu: bool) -> bool:
     return side**2 > (_MOST_FOR_ONE_THREAD_IN_LU if is_lu else lapack.MOST_FOR_ONE_THREAD) or thread_controls() is None
 
 
-def _address(function: Any) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+def _address(function: Any) -> Address:
+    return Address(ctypes.cast(function, ctypes.c_void_p).value or 0)

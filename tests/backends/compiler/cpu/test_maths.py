@@ -13,7 +13,7 @@ import tapegrad as tg
 from tapegrad.backends.arrays.namespace import ONE_LANE_AT_A_TIME
 from tapegrad.backends.compiler.cpu.llvm_text import Module
 from tapegrad.backends.compiler.cpu.maths import FUNCTIONS, ULP_BOUNDS
-from tapegrad.backends.compiler.cpu.target import Library, host
+from tapegrad.backends.compiler.cpu.target import host
 from tapegrad.backends.compiler.lowering.polygamma import HIGHEST_ORDER
 
 BINARY = ("arctan2", "hypot", "fmod", "power")
@@ -39,7 +39,7 @@ def define(module, name, dtype, lanes):
 def compiled(name, dtype, target, lanes=None):
     lanes, module = lanes or target.lanes(dtype), Module(target)
     symbol = define(module, name, dtype, lanes)
-    library = Library(str(module), target)
+    library = module.load()
     signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
     def run(x, *others):
