@@ -74,6 +74,7 @@ class _Writer:
     def __init__(self, function: Function, run: Pointer, kernels: list[Kernel], needs: Needs) -> None:
         self.function, self.run, self.needs = function, run, needs
         self.null = Pointer(function, BYTE, "null")
+        self.constant_at = functools.cache(function.pointer_to)  # Elements are known by their pointer.
         self.most_points = MOST_POINTS
         while self.most_points > 1 and size_of(filter(self.is_tiny, kernels)) > _MOST_TINY_STEPS:
             self.most_points //= 2
@@ -114,7 +115,7 @@ class _Region:
             buffer = access.buffer or Buffer(0, INT64, data=_FIRST)
             (base, start), (_, offset) = self._arena, self.layout.place(Access(buffer, 0, ()))
             if buffer.data is not None:
-                base, offset, start = self.function.fixed(offset), 0, 0
+                base, start, offset = self.writer.constant_at(offset), 0, 0
             fields = buffer.size, buffer.dtype, buffer.data is not None, buffer.data
             self._stores[access.storage] = Store(self.elements, base, start + offset, *fields)
         return self._stores[access.storage]

@@ -13,6 +13,7 @@ writes a function that doubles a positive number of floats in place:
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -37,6 +38,7 @@ class Address(int):
     __slots__ = ()
 
 
+@functools.cache
 def type_name(dtype: DType, lanes: int = 1) -> str:
     """LLVM's name for a scalar or a vector, such as `float` or `<8 x i32>`."""
     if dtype.kind == "f":
@@ -46,6 +48,7 @@ def type_name(dtype: DType, lanes: int = 1) -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
+@functools.cache
 def _suffix(dtype: DType, lanes: int) -> str:
     """How a type is spelt in the name of an intrinsic."""
     element = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else type_name(dtype)
@@ -207,12 +210,14 @@ class Pointer:
         return BYTE if self.dtype.kind == "b" else self.dtype
 
     def __add__(self, elements: Index) -> Pointer:
-        if isinstance(elements, int):
-            if elements == 0:
-                return self
-            elements = self.function.constant(elements, INT64)
-        name = self.function.assign(f"getelementptr {type_name(self._stored)}, {self}, {elements}")
-        return Pointer(self.function, self.dtype, name, max(self.lanes, elements.lanes))
+        if not isinstance(elements, int):
+            index, lanes = str(elements), max(self.lanes, elements.lanes)
+        elif elements:
+            index, lanes = f"i64 {elements:d}", self.lanes
+        else:
+            return self
+        name = self.function.assign(f"getelementptr {type_name(self._stored)}, {self}, {index}")
+        return Pointer(self.function, self.dtype, name, lanes)
 
     def __getitem__(self, index: Index) -> Value:
         return (self + index).load()
@@ -284,7 +289,8 @@ class Function:
 
     def assign(self, instruction: str) -> str:
         """Appends an instruction, and returns the name of its result."""
-        name = self.fresh()
+        self._names += 1
+        name = f"%v{self._names}"
         self.lines.append(f"  {name} = {instruction}")
         return name
 
@@ -293,20 +299,21 @@ class Function:
         return Value(self, dtype, lanes, self.assign(instruction))
 
     def constant(self, number: Any, dtype: DType, lanes: int = 1) -> Value:
-        return Value(self, dtype, 1, self._spelt(number, dtype)).splat(lanes)
+        scalar = Value(self, dtype, 1, self._spelt(number, dtype))
+        return scalar if lanes == 1 else scalar.splat(lanes)
 
     def _spelt(self, number: Any, dtype: DType) -> str:
         if type(number) is Address and number:
             return f"ptrtoint (ptr @{self.module.symbol(number)} to i64)"
         return _literal(number, dtype)
 
-    def fixed(self, address: int) -> Pointer:
+    def pointer_to(self, address: int) -> Pointer:
         """A pointer to bytes in this process's memory, which is a constant and so may be used in any block."""
         return Pointer(self, BYTE, f"@{self.module.symbol(Address(address))}")
 
     def vector(self, numbers: Sequence[Any], dtype: DType) -> Value:
         element = type_name(dtype)
-        items = ", ".join(f"{element} {_literal(number, dtype)}" for number in numbers)
+        items = ", ".join([f"{element} {_literal(number, dtype)}" for number in numbers])
         return Value(self, dtype, len(numbers), f"<{items}>")
 
     def table(self, words: Sequence[int | Pointer]) -> Pointer:
@@ -322,7 +329,7 @@ class Function:
         """A boolean vector that holds in the first `count` lanes."""
         if isinstance(count, Value):
             return self.vector(range(lanes), INT64) < count
-        return self.vector([lane < count for lane in range(lanes)], BOOL)
+        return Value(self, BOOL, lanes, f"<{', '.join(['i1 1' if lane < count else 'i1 0' for lane in range(lanes)])}>")
 
     def match(self, *operands: Value | float, lanes: int = 1) -> list[Value]:
         """The operands with one dtype and width. Numbers alone are taken as int64."""

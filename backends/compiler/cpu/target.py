@@ -74,27 +74,41 @@ class Library:
 
     def __init__(self, source: str, target: Target, symbols: Mapping[int, str]) -> None:
         with state_lock:  # a fork must wait, or its child would find LLVM locked for good
-            key = disk_cache.key_of(_toolchain(), target.triple, target.cpu, target.features, source)
-            if (code := disk_cache.load(key)) is None:
-                disk_cache.store(key, code := _object_code(source, target))
-            outside = llvm.parse_assembly("\n".join(map(declaration, symbols.values())))
-            outside.triple = target.triple
-            self._engine = llvm.create_mcjit_compiler(outside, target.machine())
+            code = _kept_or_compiled(source, target)
+            # The engine only links. It finishes when it is asked for a function, whereas `finalize_object` would
+            # first compile these declarations, which takes longer than all the rest.
+            declarations = llvm.parse_assembly("\n".join(map(declaration, symbols.values())))
+            declarations.triple = target.triple
+            self._engine = llvm.create_mcjit_compiler(declarations, Target(target.triple, "", "").machine())
             for address, name in symbols.items():
-                self._engine.add_global_mapping(outside.get_global_variable(name), address)
+                self._engine.add_global_mapping(declarations.get_global_variable(name), address)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            self._engine.finalize_object()
         self.nbytes = _LOADER_BYTES + 2 * len(code)  # the file, and what is loaded from it
         weakref.finalize(self, self._engine.close).atexit = False
 
     def address(self, name: str) -> int:
-        return int(self._engine.get_function_address(name))
+        with state_lock:
+            return int(self._engine.get_function_address(name))
+
+
+def _kept_or_compiled(source: str, target: Target) -> bytes:
+    if (toolchain := _toolchain()) is None:
+        return _object_code(source, target)
+    key = disk_cache.key_of(toolchain, target.triple, target.cpu, target.features, source)
+    if (code := disk_cache.load(key)) is None:
+        disk_cache.store(key, code := _object_code(source, target))
+    return code
 
 
 @functools.cache
-def _toolchain() -> str:
-    """All that decides the machine code, apart from the source and the target. Our settings for LLVM are this file."""
-    return disk_cache.key_of(llvmlite.__version__, llvm.llvm_version_info, open(__file__, "rb").read())
+def _toolchain() -> str | None:
+    """What else decides the machine code: the build of LLVM, and this file, which has all that we ask of it."""
+    try:
+        with open(__file__, "rb") as file:
+            settings = file.read()
+    except OSError:  # as in a frozen program
+        return None
+    return disk_cache.key_of(llvmlite.__version__, llvm.llvm_version_info, llvm.package_format, settings)
 
 
 def _object_code(source: str, target: Target) -> bytes:

@@ -131,7 +131,7 @@ class Kernel:
     def part(self, axis: int, start: int, stop: int) -> Kernel:
         """The same kernel over a range of one axis."""
         shape = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :])
-        accesses = [x._replace(offset=x.offset + start * x.strides[axis]) for x in self.accesses]
+        accesses = [Access(x.buffer, x.offset + start * x.strides[axis], *x[2:]) for x in self.accesses]
         return replace(self, shape=shape, accesses=accesses)
 
     def span(self, access: Access) -> tuple[int, int]:

@@ -90,8 +90,13 @@ def _is_in_order(axes: Sequence[int], ndim: int) -> bool:
 
 def span(shape: Shape, strides: Shape, offset: int) -> tuple[int, int]:
     """The first element that a strided layout touches, and the one after the last."""
-    reach = [(length - 1) * stride for length, stride in zip(shape, strides)]
-    return offset + sum(x for x in reach if x < 0), offset + sum(x for x in reach if x > 0) + 1
+    low = high = offset
+    for length, stride in zip(shape, strides):
+        if (reach := (length - 1) * stride) < 0:
+            low += reach
+        else:
+            high += reach
+    return low, high + 1
 
 
 class Strided(NamedTuple):
