@@ -178,6 +178,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - tables.keys():
         parser.error(f"there is no table {unknown.pop()!r}; choose from {', '.join(tables)}")
+    os.environ["TAPEGRAD_CACHE_DIR"] = os.devnull  # No code can be kept there, so every fit compiles.
     for name in arguments.tables or tables:
         header, *rows = tables[name](arguments.data)
         print(report.markdown(name.capitalize(), header, rows), end="\n\n", flush=True)

@@ -84,7 +84,7 @@ def compare(job: str, size: int, options: argparse.Namespace) -> list[Trial]:
         build = functools.partial(gradient, CASES[job]._replace(size=size))
         bench = Bench(engines_for(job, options), options, TOLERANCE)
     with bench:
-        return bench.compare(f"{job}:{size}", build, "peak_bytes")
+        return bench.compare(f"{job}:{size}", build, "peak_bytes", again=True)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -119,6 +119,7 @@ def main() -> int:
         report.table("A loss and its gradient, or the LSTM's training step, µs", report.microseconds(results), ratios),
         *([" ".join(modes)] if modes else []),
         report.table("First call in a fresh process, ms", report.figures_of(results, lambda x: x.first_call * 1e3), []),
+        *report.cached_tables(results),
         report.table("Peak memory of the process, MiB", report.figures_of(results, lambda x: x.peak_bytes / 2**20), []),
     ]
     return report.show(results, tables)

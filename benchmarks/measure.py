@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import compileall
+import contextlib
 import importlib.util
 import statistics
 import subprocess
@@ -27,6 +28,7 @@ class Trial:
     engine: str
     settings: dict[str, Any]
     first_call: float = 0.0
+    cached_call: float = 0.0  # the first call of a later process, which finds tapegrad's compiled code on disk
     results: list[np.ndarray] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)  # per step, in each round
     peak_bytes: int = 0
@@ -81,8 +83,11 @@ class Bench:
         for worker in self.workers:
             worker.close()
 
-    def compare(self, name: str, build: Build, *figures: str) -> list[Trial]:
-        """Times a task in every process. `figures` names the further fields of each trial to fill."""
+    def compare(self, name: str, build: Build, *figures: str, again: bool = False) -> list[Trial]:
+        """Times a task in every process. `figures` names the further fields of each trial to fill.
+
+        With `again`, each of tapegrad's trials gets a `cached_call`.
+        """
         print(f"timing {name}", file=sys.stderr)
         trials = [Trial(worker.engine.name, worker.settings) for worker in self.workers]
         pairs = list(zip(trials, self.workers))
@@ -92,6 +97,9 @@ class Bench:
             _ask(*pair)
         for trial, worker in pairs:
             trial.first_call, trial.results = _ask(trial, worker, "begin") or (0.0, [])
+        for trial, worker in pairs:
+            if again and "tapegrad" in worker.engine.packages and not trial.failure:
+                _begin_again(trial, worker, build)
         _reject_disagreement([trial for trial in trials if not trial.failure], self.tolerance)
         for pair in pairs:
             _ask(*pair, "warm_up", self.seconds)
@@ -113,6 +121,14 @@ def _ask(trial: Trial, worker: Worker, *request: Any) -> Any:
             return worker.receive()
         except WorkerError as error:
             trial.failure = str(error)
+
+
+def _begin_again(trial: Trial, worker: Worker, build: Build) -> None:
+    with contextlib.closing(Worker(worker.engine, worker.settings, worker.cache)) as later:
+        _ask(trial, later, "load", build)
+        trial.cached_call, results = _ask(trial, later, "begin") or (0.0, [])
+    if not trial.failure and [x.tobytes() for x in results] != [x.tobytes() for x in trial.results]:
+        trial.failure = "its results differ when the code comes from the cache"
 
 
 def _reject_disagreement(trials: list[Trial], tolerance: float) -> None:

@@ -140,6 +140,19 @@ def floor_table(figures: Figures, workloads: dict[str, Workload], rate: float) -
     return markdown(title, ["workload", "floor, µs", "share of jit's time"], rows)
 
 
+def cached_tables(results: Results) -> Iterator[str]:
+    """One table, or none if tapegrad was not timed."""
+    rows = [
+        [name, x.engine, number(x.first_call * 1e3), number(x.cached_call * 1e3), f"{x.cached_call / x.first_call:.0%}"]
+        for name, trials in results.items()
+        for x in trials
+        if x.cached_call and not x.failure
+    ]
+    header = ["workload", "engine", "empty cache", "has run before", "share"]
+    if rows:
+        yield markdown("First call with and without the cache of compiled code, ms", header, rows)
+
+
 def training_tables(results: Results) -> Iterator[str]:
     yield steps_table("One training step", microseconds(results))
     choices: dict[str, list[str]] = {}
@@ -155,6 +168,7 @@ def training_tables(results: Results) -> Iterator[str]:
         figures_of(results, lambda trial: trial.first_call * 1e3),
         [("jit over JAX", JIT.name, [JAX.name])],
     )
+    yield from cached_tables(results)
     yield table(
         "Peak memory of the process, MiB",
         figures_of(results, lambda trial: trial.peak_bytes / 2**20),

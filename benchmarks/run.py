@@ -104,7 +104,7 @@ def measure(options: argparse.Namespace) -> report.Results:
         if name in workloads:
             with Bench(engines_for(workloads[name], options), options) as bench:
                 build = functools.partial(training, workloads[name])
-                results[name] = bench.compare(name, build, "peak_bytes", "launches")
+                results[name] = bench.compare(name, build, "peak_bytes", "launches", again=options.device == "cpu")
         elif name in PROGRAMS:
             scalars_only = [] if PROGRAMS[name].needs_arrays else [MICROGRAD]
             with Bench([EAGER, *scalars_only, TORCH_ONE_THREAD], options) as bench:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import itertools
 import multiprocessing
+import os
 import resource
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import traceback
 import tracemalloc
@@ -111,7 +113,8 @@ def _wait_until_idle(before: float) -> None:
         time.sleep(0.02)
 
 
-def _serve(pipe: Connection, job: Job) -> None:
+def _serve(pipe: Connection, job: Job, cache: str) -> None:
+    os.environ["TAPEGRAD_CACHE_DIR"] = cache
     while True:
         request, arguments = pipe.recv()
         before = _pool_seconds()
@@ -142,13 +145,15 @@ class WorkerError(Exception):
 
 
 class Worker:
-    """The parent's handle on a `Job`."""
+    """The parent's handle on a `Job`. Its cache of compiled code is empty, unless it is given another worker's."""
 
-    def __init__(self, engine: Engine, settings: dict[str, Any]) -> None:
+    def __init__(self, engine: Engine, settings: dict[str, Any], cache: str | None = None) -> None:
         self.engine, self.settings = engine, settings
+        self._own = contextlib.ExitStack()
+        self.cache = cache or self._own.enter_context(tempfile.TemporaryDirectory())
         context = multiprocessing.get_context("spawn")
         self.pipe, other_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(other_end, Job(engine, settings)))
+        self.process = context.Process(target=_serve, args=(other_end, Job(engine, settings), self.cache))
         with _spawning_from(engine.python) if engine.python else contextlib.nullcontext():
             self.process.start()
         other_end.close()
@@ -171,3 +176,4 @@ class Worker:
         self.process.terminate()
         self.process.join()
         self.pipe.close()
+        self._own.close()

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 
 import pytest
 
@@ -33,6 +34,11 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Compiled code stays out of the user's cache. This comes before collection, which may compile too.
+    cache, patch = tempfile.TemporaryDirectory(prefix="tapegrad-", ignore_cleanup_errors=True), pytest.MonkeyPatch()
+    patch.setenv("TAPEGRAD_CACHE_DIR", cache.name)
+    config.add_cleanup(cache.cleanup)
+    config.add_cleanup(patch.undo)
     if config.getoption("device") == "stand-in":
         from gpu import standin
 

@@ -77,11 +77,13 @@ class Workshop:
         return self.folder / "tools" / tool / "bin" / module
 
     def start(self, *arguments: str | Path) -> subprocess.Popen[str]:
+        """tapegrad gets a path at which it can keep no code, so that every first call compiles."""
         path = [str(self.checkout / PYTHON_SOURCES.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+        settings = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(path), "TAPEGRAD_CACHE_DIR": os.devnull}
         return subprocess.Popen(
             [sys.executable, "-B", *arguments],
             cwd=self.folder,
-            env={**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(path)},
+            env={**os.environ, **settings},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
