@@ -13,6 +13,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
+from typing import BinaryIO
 
 MOST_BYTES = 256 << 20
 _BLOCK_BYTES = 4096  # A file takes whole blocks of the disk.
@@ -37,7 +38,8 @@ def load(key: str) -> bytes | None:
     """What was stored under the key, if it is still there and whole."""
     with contextlib.suppress(OSError), _opened_folder() as folder:
         with open(key, "rb", opener=folder.open) as file:
-            checksum, code = file.read(_CHECKSUM_BYTES), file.read(MOST_BYTES // 8)
+            checksum = file.read(_CHECKSUM_BYTES)
+            code = file.read(min(os.fstat(file.fileno()).st_size, MOST_BYTES // 8))
         if checksum == _checksum(key, code):
             with contextlib.suppress(OSError):  # A cache that can only be read is still of use.
                 folder.mark_used(key)
@@ -78,13 +80,21 @@ def _make_room(folder: _Folder, blocks: int) -> None:
     tally, whose length is then at least the number of blocks in use. Only when that is too long are the files counted.
     """
     most = MOST_BYTES // _BLOCK_BYTES
-    with open(_TALLY, "ab", buffering=0, opener=folder.open) as tally:
+    with _opened_tally(folder) as tally:
         tally.write(bytes(blocks))
         length = tally.tell()
         if length == blocks or length > most:  # A new tally knows nothing of the files that are there.
             kept = _remove_oldest(folder, most * 3 // 4)
             added_meanwhile = max(0, os.fstat(tally.fileno()).st_size - length)
             tally.truncate(kept + blocks + added_meanwhile)
+
+
+def _opened_tally(folder: _Folder) -> BinaryIO:
+    try:
+        return open(_TALLY, "ab", buffering=0, opener=folder.open)
+    except OSError:  # Its mode has been changed, say.
+        folder.remove(_TALLY)
+        return open(_TALLY, "ab", buffering=0, opener=folder.open)
 
 
 def _remove_oldest(folder: _Folder, most_blocks: int) -> int:
@@ -106,23 +116,27 @@ def _remove_oldest(folder: _Folder, most_blocks: int) -> int:
 # The folder.
 
 
-def location() -> str:
-    """The folder of the entries. It lies inside the one that the user chose, which need not be private."""
-    return _location(os.environ.get("TAPEGRAD_CACHE_DIR"))
-
-
 @functools.cache  # so that a relative path stays the same folder after `os.chdir`
 def _location(chosen: str | None) -> str:
-    if not chosen:
-        import platformdirs
+    """The folder of the entries. It lies inside the one that the user chose, which need not be private."""
+    parent = os.path.expanduser(chosen) if chosen else _usual_location()
+    if parent.startswith("~"):
+        raise FileNotFoundError("there is no home folder")
+    return os.path.join(os.path.abspath(parent), "compiled")
 
-        chosen = platformdirs.user_cache_dir("tapegrad", appauthor=False)
-    return os.path.join(os.path.abspath(os.path.expanduser(chosen)), "compiled")
+
+def _usual_location() -> str:
+    import platformdirs
+
+    try:
+        return platformdirs.user_cache_dir("tapegrad", appauthor=False)
+    except (RuntimeError, ValueError, KeyError) as error:
+        raise FileNotFoundError("this user has no cache folder") from error
 
 
 @contextlib.contextmanager
 def _opened_folder(create: bool = False) -> Iterator[_Folder]:
-    path = location()
+    path = _location(os.environ.get("TAPEGRAD_CACHE_DIR"))
     if create:
         os.makedirs(path, 0o700, exist_ok=True)
     if not _HAS_OWNERS:

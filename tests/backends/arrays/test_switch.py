@@ -30,5 +30,5 @@ def test_the_thread_count_can_be_set_and_restored():
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys, tapegrad; print(*{'llvmlite', 'scipy', 'cupy'} & sys.modules.keys())"
+    code = "import sys, tapegrad; print(*{'llvmlite', 'platformdirs', 'scipy', 'cupy'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
