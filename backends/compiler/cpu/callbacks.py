@@ -15,17 +15,7 @@ import numpy as np
 
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.compiler.cpu import pacing
-from tapegrad.backends.compiler.cpu.llvm_text import (
-    BYTE,
-    INT32,
-    INT64,
-    Address,
-    Function,
-    Index,
-    Module,
-    Pointer,
-    Value,
-)
+from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT32, INT64, Function, Index, Module, Pointer, Value
 from tapegrad.backends.compiler.cpu.native import c_function, object_address
 from tapegrad.backends.compiler.ir.kernels import Access, Kernel
 from tapegrad.backends.compiler.ir.nodes import span
@@ -137,7 +127,7 @@ class Needs:
         self.calls: list[HostCall] = []
         self.stacks: list[list[int]] = []
 
-    def host_call(self, kernel: Kernel, place: Callable[[Access], tuple[int, int]]) -> Address:
+    def host_call(self, kernel: Kernel, place: Callable[[Access], tuple[int, int]]) -> int:
         """The address of an object that runs a host kernel."""
         self.calls.append(HostCall(kernel, list(map(place, kernel.accesses))))
         return object_address(self.calls[-1])

@@ -14,7 +14,7 @@ import numpy as np
 from tapegrad.backends.arrays.cpython import Field, new_array_function
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT32, INT64, Address, Function, Index, Pointer, Value
-from tapegrad.backends.compiler.cpu.native import builtin, c_function, object_address, small_field
+from tapegrad.backends.compiler.cpu.native import builtin, c_function, has_type, object_address, small_field
 
 _SHAPE, _DTYPE = "shape", "dtype"
 
@@ -51,9 +51,7 @@ def _signature(function: Function, fixed: Pointer, given: Pointer) -> Value:
     count, zero = arguments.pointer(INT64)[Field.LENGTH], function.constant(0, INT64)
 
     def ndim_of(x: Pointer) -> Value:
-        return function.branch(
-            x[Field.TYPE].eq(object_address(np.ndarray)), lambda: [small_field(x, Field.NDIM)], [zero]
-        )[0]
+        return function.branch(has_type(x, np.ndarray), lambda: [small_field(x, Field.NDIM)], [zero])[0]
 
     (length,) = _each(count, lambda i, total: [total + 2 + 2 * ndim_of(_items(arguments)[i].pointer(INT64))], zero)
     key = _made(_python(function, "PyTuple_New", count + 1), arguments)
@@ -63,9 +61,8 @@ def _signature(function: Function, fixed: Pointer, given: Pointer) -> Value:
         def outline() -> list[Value]:
             pair = _made(_python(function, "PyTuple_New", 2), arguments, key)
             for i, name in enumerate((_SHAPE, _DTYPE)):
-                _items(pair)[i] = _made(
-                    _python(function, "PyObject_GetAttr", x, object_address(name)), pair, arguments, key
-                )
+                attribute = _python(function, "PyObject_GetAttr", x, object_address(name))
+                _items(pair)[i] = _made(attribute, pair, arguments, key)
             return [pair]
 
         def number() -> list[Value]:
@@ -79,10 +76,8 @@ def _signature(function: Function, fixed: Pointer, given: Pointer) -> Value:
             return function.branch(has_dtype, outline, [x])
 
         fields = x.pointer(INT64)
-        (plain,) = function.branch(fields[Field.TYPE].eq(object_address(float)), number, [zero])
-        (plain,) = function.branch(
-            fields[Field.TYPE].eq(object_address(np.ndarray)), lambda: [fields[Field.DTYPE]], [plain]
-        )
+        (plain,) = function.branch(has_type(fields, float), number, [zero])
+        (plain,) = function.branch(has_type(fields, np.ndarray), lambda: [fields[Field.DTYPE]], [plain])
         function.branch(plain.ne(0), lambda: _held(plain))
         return function.branch(plain.eq(0), other, [plain])
 
@@ -126,17 +121,9 @@ def _call(function: Function, details: Pointer, given: Pointer) -> Value:
     def make(i: Index, at: Value) -> list[Value]:
         row = at.pointer(INT64)
         dtype, ndim, shape = _held(row[0]), row[1], row + 2
-        layout = [
-            object_address(np.ndarray),
-            dtype,
-            ndim.astype(INT32),
-            shape,
-            shape + ndim,
-            0,
-            function.constant(0, INT32),
-            0,
-        ]
-        array = function.call(function.constant(Address(new_array_function()), INT64), layout, INT64)
+        layout = [dtype, ndim.astype(INT32), shape, shape + ndim, 0, function.constant(0, INT32), 0]
+        new_array = function.constant(Address(new_array_function()), INT64)
+        array = function.call(new_array, [object_address(np.ndarray), *layout], INT64)
         _items(slots)[feeds + i] = _made(array, slots)
         return [(shape + 2 * ndim).address()]
 

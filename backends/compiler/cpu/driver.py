@@ -21,7 +21,7 @@ from tapegrad.backends.arrays.cpython import Field, Flag
 from tapegrad.backends.compiler.cpu import pacing
 from tapegrad.backends.compiler.cpu.callbacks import RUN_WORDS, Run
 from tapegrad.backends.compiler.cpu.llvm_text import BOOL, INT64, Function, Index, Pointer, Value
-from tapegrad.backends.compiler.cpu.native import builtin, c_function, object_address, references, small_field
+from tapegrad.backends.compiler.cpu.native import builtin, c_function, has_type, references, small_field
 from tapegrad.backends.compiler.cpu.pool import run_task
 from tapegrad.backends.compiler.passes.arena import ALIGNMENT
 from tapegrad.backends.compiler.plan import MISFIT, Slot
@@ -64,7 +64,7 @@ def _fits(function: Function, item: Pointer, wanted: Pointer) -> Value:
     no = function.constant(False, BOOL)
 
     def owns_data(thing: Pointer) -> Value:
-        is_array = thing[Field.TYPE].eq(object_address(np.ndarray))
+        is_array = has_type(thing, np.ndarray)
         return function.branch(is_array, lambda: [(small_field(thing, Field.FLAGS) & Flag.OWNS_DATA).ne(0)], [no])[0]
 
     def is_unshared() -> list[Value]:
@@ -86,7 +86,7 @@ def _fits(function: Function, item: Pointer, wanted: Pointer) -> Value:
         return [fits]
 
     as_scalar = item[Field.TYPE].eq(wanted[2]) | item[Field.TYPE].eq(wanted[3])
-    return function.branch(item[Field.TYPE].eq(object_address(np.ndarray)), as_array, [as_scalar])[0]
+    return function.branch(has_type(item, np.ndarray), as_array, [as_scalar])[0]
 
 
 def _bind(function: Function, header: Pointer, items: Pointer) -> Value:
@@ -102,9 +102,7 @@ def _bind(function: Function, header: Pointer, items: Pointer) -> Value:
 
     def bind(i: Index, all_fit: Value) -> list[Value]:
         item = (items + Field.ITEMS)[i].pointer(INT64)
-        (table + 1)[i] = (
-            item[Field.TYPE].eq(object_address(np.ndarray)).select(item[Field.DATA], (item + Field.VALUE).address())
-        )
+        (table + 1)[i] = has_type(item, np.ndarray).select(item[Field.DATA], (item + Field.VALUE).address())
 
         def check() -> list[Value]:
             fits = _fits(function, item, specs.pointer(INT64)[i].pointer(INT64))

@@ -329,7 +329,7 @@ class Function:
         """A boolean vector that holds in the first `count` lanes."""
         if isinstance(count, Value):
             return self.vector(range(lanes), INT64) < count
-        return Value(self, BOOL, lanes, f"<{', '.join(['i1 1' if lane < count else 'i1 0' for lane in range(lanes)])}>")
+        return self.vector([lane < count for lane in range(lanes)], BOOL)
 
     def match(self, *operands: Value | float, lanes: int = 1) -> list[Value]:
         """The operands with one dtype and width. Numbers alone are taken as int64."""

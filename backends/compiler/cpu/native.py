@@ -22,6 +22,10 @@ def small_field(thing: Pointer, field: int) -> Value:
     return (thing + field).address().pointer(INT32)[0].astype(INT64)
 
 
+def has_type(thing: Pointer, kind: type) -> Value:
+    return thing[cpython.Field.TYPE].eq(object_address(kind))
+
+
 def references(thing: Pointer) -> Value:
     """How many references there are to a Python object, which other threads may be using."""
 

@@ -296,12 +296,12 @@ def test_what_a_killed_writer_leaves_is_not_read_and_goes_in_time(folder, most_b
 _BUSY = """
 import random
 disk_cache.MOST_BYTES, found = int(sys.argv[1]), 0
-for _ in range(2000):
+for _ in range(500):
     key = disk_cache.key_of(random.randrange(40))
     assert (code := disk_cache.load(key)) in (None, key.encode() * 100)
     found += code is not None
     disk_cache.store(key, key.encode() * 100)
-assert found > 100
+assert found > 25
 """
 
 

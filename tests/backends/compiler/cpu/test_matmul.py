@@ -14,6 +14,7 @@ from tapegrad.backends.compiler.cpu.division import shares
 from tapegrad.backends.compiler.cpu.llvm_text import Module
 from tapegrad.backends.compiler.cpu.matmul import blocking
 from tapegrad.backends.compiler.cpu.matmul.problem import Axis, Problem
+from tapegrad.backends.compiler.cpu.target import Library, host
 
 
 @pytest.fixture(autouse=True)
@@ -94,7 +95,7 @@ def check(seed, target):
     """The code has the tiles and vectors of `target`, and LLVM translates it for the processor that runs the test."""
     case, module = Case(seed), Module(target)
     name = case.define(module)
-    library, result = module.load(), case.arrays[2]
+    library, result = Library(str(module), host(), module.symbols), case.arrays[2]
     result[...] = case.expected()
     wanted = case.memory[2].copy()  # with whatever lies between the rows
     result[...] = np.nan
