@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.recording.leaving import values_of
 from tapegrad.autograd.recording.operands import as_operand
 from tapegrad.backends.arrays.dtypes import DType
-from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
 def is_arrays(data: Any) -> bool:
@@ -42,7 +42,7 @@ def as_array(label: str, data: Any) -> np.ndarray:
         operand = as_operand(data)
     except (TypeError, ValueError) as error:
         raise type(error)(f"{label} is not an array of numbers: {error}") from None
-    array = NUMPY.asarray(operand._data) if isinstance(operand, Tensor) else operand
+    array = values_of(operand, "making a dataset") if isinstance(operand, Tensor) else operand
     if not array.shape or not len(array):
         raise ValueError(f"{label} has no rows, with its shape of {array.shape}; give one row for each example")
     return array
