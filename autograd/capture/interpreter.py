@@ -5,43 +5,34 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
-import functools
 import gc
 import importlib.util
-import io
 import operator
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.capture import (
-    attributes,
-    branching,
-    call_rules,
-    natives,
-    operations,
-    purity,
-    rows,
-    runs,
-    subscripts,
-)
-from tapegrad.autograd.capture.aliasing import REASON, Aliases
-from tapegrad.autograd.capture.arrays import Arrays
-from tapegrad.autograd.capture.effects import Effects
-from tapegrad.autograd.capture.frames import Frame
-from tapegrad.autograd.capture.growing import Growth, NeedsBuffer, with_buffers
+from tapegrad.autograd.capture.calls import call_rules, natives
+from tapegrad.autograd.capture.flow import branching, runs
+from tapegrad.autograd.capture.flow.aliasing import Aliases
+from tapegrad.autograd.capture.flow.list_buffers import Growth, NeedsBuffer
+from tapegrad.autograd.capture.flow.moving_slices import Lines
+from tapegrad.autograd.capture.flow.selections import Choice, Selected
+from tapegrad.autograd.capture.flow.unsure_gradients import Fork, unsure_sites
+from tapegrad.autograd.capture.language import brackets, iteration, operations
+from tapegrad.autograd.capture.language.frames import Frame
+from tapegrad.autograd.capture.language.traced_numbers import apparent_type
 from tapegrad.autograd.capture.lessons import Lessons, Restart
-from tapegrad.autograd.capture.moving_slices import Lines
-from tapegrad.autograd.capture.outside import Outside
-from tapegrad.autograd.capture.places import Place
-from tapegrad.autograd.capture.selections import Choice, Selected
-from tapegrad.autograd.capture.tracebacks import Stopped, is_for_the_user
-from tapegrad.autograd.capture.traced_numbers import apparent_type
-from tapegrad.autograd.capture.unsure_gradients import Fork, unsure_sites
+from tapegrad.autograd.capture.state.arrays import Arrays
+from tapegrad.autograd.capture.state.early_calls import EarlyCalls
+from tapegrad.autograd.capture.state.effects import Effects
+from tapegrad.autograd.capture.state.outside import Outside
+from tapegrad.autograd.capture.state.places import Place
+from tapegrad.autograd.capture.tracebacks import Stopped
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Maybe, Unknown, is_a, is_traced, leaves
 from tapegrad.autograd.core.context import attaching, current_trace
 from tapegrad.autograd.core.entry import Entry
@@ -60,14 +51,11 @@ from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 E = TypeVar("E", bound=BaseException)
 
 
-def _outlined(error: Exception) -> str:
-    return repr(error) if all(is_a(x, ATOMS) for x in error.args) else type(error).__name__
-
-
 class Interpreter:
     def __init__(self, trace: Trace, lessons: Lessons) -> None:
         self.trace, self.lessons = trace, lessons
         self.outside = Outside(self)
+        self.early = EarlyCalls(self)
         self.effects, self.arrays, self.aliases = Effects(self), Arrays(self), Aliases(self._outlives_call)
         self.frame = Frame(self, Interpreter.__init__.__code__, {}, {})
         self.users_frame = self.frame  # the innermost that is not in our own library
@@ -105,7 +93,7 @@ class Interpreter:
         return call_rules.call(self, function, args, kwargs)
 
     call_core, call_pure, prepared, as_text = natives.call_core, natives.call_pure, natives.prepared, natives.as_text
-    pairs, choose = subscripts.pairs, branching.choose
+    pairs, choose, iterate = brackets.pairs, branching.choose, iteration.iterate
 
     def call_opaque(self, function: Any, *args: Any) -> Any:
         """An operation on another library's object."""
@@ -176,32 +164,6 @@ class Interpreter:
         self.outside.load(Place(self.outside.note(sys.modules, "sys.modules"), full_name, full_name))
         return self.outside.note(module, name)
 
-    def enter(self, manager: Any) -> tuple[Any, Any]:
-        """What a `with` gives, and the function that ends it."""
-        if not self._is_opaque(manager):
-            leave = functools.partial(self.call, attributes.special(self, manager, "__exit__"))
-            return self.call(attributes.special(self, manager, "__enter__")), leave
-        journal, self.statement = self.trace.journal, None
-        is_late = type(manager) is Late and manager.function is np.printoptions  # as the prints inside it are
-        entered = self.effects.call(journal.enter, (manager,), {}, is_late=is_late)
-        return entered, lambda *error: self.effects.call(journal.leave, (manager, *error), {}, is_late=is_late)
-
-    def _is_opaque(self, manager: Any) -> bool:
-        return type(manager) is Late or not (
-            purity.is_seen_into(manager)
-            or purity.is_plumbing(attributes.special(self, manager, "__exit__"), self.frame.is_library)
-        )
-
-    def leave_with(self, manager: Any, leave: Any, error: BaseException) -> bool:
-        """Calls an `__exit__` for an exception. Returns whether that swallows it."""
-        if is_for_the_user(error, self.raised):
-            error = error.stop if type(error) is Stopped else error
-            return self.decide(leave(type(error), error, error.__traceback__))
-        if not self._is_opaque(manager):
-            with contextlib.suppress(BaseException):  # the trace is given up, but a mode such as `no_grad` must end
-                leave(None, None, None)
-        return False
-
     @contextlib.contextmanager
     def trying(self, has_handlers: bool, has_cleanup: bool = False) -> Iterator[None]:
         self.handlers += has_handlers
@@ -227,7 +189,7 @@ class Interpreter:
                 str
                 if is_text
                 else self.type_of(found)
-                if type(found := self.effects.needed(x)) is not Late
+                if type(found := self.early.needed(x)) is not Late
                 else type(x.value)
             )
         if type(x) is StandIn:
@@ -292,7 +254,7 @@ class Interpreter:
         self.note_read(container)
         self.aliases.note_use(container)
         if id(container) in self.effects.changers:
-            return self.effects.needed(self.effects.lazily(type(container), container))
+            return self.early.needed(self.effects.lazily(type(container), container))
         if type(container) is list:
             runs.expand(container)
         return container if is_a(container, (tuple, frozenset)) else self.outside.contents(container, is_exact)
@@ -318,56 +280,6 @@ class Interpreter:
         if items not in self.outside or self.outside.has_stores(items) or not all(is_a(x, ATOMS) for x in items[-1:]):
             return False
         return self.lessons.has_changed((id(items), list), len(items)) and len(items) > 0
-
-    def iterate(self, x: Any) -> Iterator[Any]:
-        if method := attributes.own_method(self, x, "__iter__"):
-            iterator = self.call(method)
-            return (
-                self._stepping(iterator)
-                if attributes.own_method(self, iterator, "__next__")
-                else self.iterate(iterator)
-            )
-        if type(x) is Late and (tail := self.effects.tail(x)) is not None:
-            return iter(tail)
-        if type(x) is Late and x.variable and is_a(x.value, Iterator) and not is_a(x.value, io.IOBase):
-            return self._stepping(x)  # it may have no end
-        if type(x) is Late:
-            found = self.effects.needed(x)
-            return self.iterate(self.effects.needed(self.effects.lazily(tuple, x)) if type(found) is Late else found)
-        if type(x) is list and x in self.outside and id(x) not in self.effects.changers:
-            return self._items(x, self.contents(x))
-        if is_a(x, (*purity.CONTAINERS, tuple)):
-            return iter(self.contents(x))
-        if type(x) is np.ndarray and x.ndim:
-            return rows.as_rows(self, x) or iter(x)
-        if is_a(x, Iterator) and x in self.outside:
-            return self._stepping(x)
-        if is_a(x, Iterator) and self.outside.regions and not self.outside.is_own(x):
-            raise TraceError("it takes items from an iterator that was made before it")
-        if attributes.own_method(self, x, "__getitem__"):
-            return self._indexing(x)
-        if x in self.outside and not is_a(x, (Tensor, frozenset, type)):
-            return self.iterate(self.call_pure(tuple, (x,), {}) if hasattr(x, "equals") else self.call_opaque(tuple, x))
-        return self.outside.born(iter(x))
-
-    def _items(self, items: list[Any], before: list[Any]) -> Iterator[Any]:
-        """The loop over a list from outside may store to items that are yet to come."""
-        for position, item in enumerate(before):
-            place = Place(items, position, f"{self.outside.path(items)}[{position}]")
-            yield self.outside.load(place) if place.key in self.trace.stored else item
-            if id(items) in self.effects.changers:
-                raise TraceError(f"it goes on through `{self.outside.path(items)}` after changing it; loop over a copy")
-
-    def _stepping(self, iterator: Any) -> Iterator[Any]:
-        while (item := self.call(next, iterator, MISSING)) is not MISSING:
-            yield item
-
-    def _indexing(self, x: Any) -> Iterator[Any]:
-        with contextlib.suppress(IndexError):
-            yield from (subscripts.get(self, x, position) for position in range(sys.maxsize))
-
-    def counting(self, start: Any = 0, step: Any = 1) -> rows.Rows:
-        return rows.counting(self, start, step, None)
 
     def has_made(self, function: Any) -> bool:
         """Whether the traced code has defined a function."""
@@ -409,22 +321,6 @@ class Interpreter:
         return x if pairs is None else self.outside.born(x)
 
     # Loops and branches
-
-    def attempt(self, site: Any, compile: Callable[[], None], is_first_pass: bool = False) -> Exception | None:
-        """Tries to compile a loop or a branch. Returns why it could not, and then nothing has changed."""
-        if site in self.lessons.plain:
-            return TraceError(self.lessons.plain[site])
-        if is_first_pass and site in self.lessons.peeled:
-            return TraceError(REASON)
-        try:
-            appended = with_buffers(self, site, compile)
-        except self.errors() as error:
-            refusals = [x for x in (error.__cause__, error) if isinstance(x, TraceError)]
-            return refusals[0] if refusals else TraceError(f"it may raise {_outlined(error)}")  # no `except` sees this
-        for target, run in appended:
-            subscripts.append(self, target, run)
-        self.effects.close_log()
-        return None
 
     @contextlib.contextmanager
     def undone_on_failure(self) -> Iterator[None]:

@@ -39,7 +39,7 @@ def with_users_lines(error: BaseException) -> BaseException:
     entries: list[types.TracebackType] = []
     traceback = error.__traceback__
     while traceback is not None:
-        is_ours = traceback.tb_frame.f_globals.get("__package__") == __package__
+        is_ours = str(traceback.tb_frame.f_globals.get("__package__")).startswith(__package__)
         entries = [] if is_ours else [*entries, traceback]
         traceback = traceback.tb_next
     traceback = entries[0] if entries else None

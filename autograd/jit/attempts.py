@@ -7,14 +7,14 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tapegrad.autograd.capture.aliasing import REASON
-from tapegrad.autograd.capture.effects import leaves_within
-from tapegrad.autograd.capture.exports import Exports
+from tapegrad.autograd.capture.flow.aliasing import REASON
 from tapegrad.autograd.capture.interpreter import Interpreter
 from tapegrad.autograd.capture.lessons import Fatal, Restart
+from tapegrad.autograd.capture.state.exports import Exports
+from tapegrad.autograd.capture.state.freezing import leaves_within
+from tapegrad.autograd.capture.state.write_back import write_arrays, write_containers
 from tapegrad.autograd.capture.tracebacks import is_for_the_user, with_users_lines
 from tapegrad.autograd.capture.values import Late, is_a, leaves
-from tapegrad.autograd.capture.write_back import write_arrays, write_containers
 from tapegrad.autograd.core.context import RECORDING, current_context, is_grad_enabled
 from tapegrad.autograd.core.entry import FRESH
 from tapegrad.autograd.core.tensor import Tensor
@@ -116,7 +116,7 @@ def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwa
                     raise Restart from None
                 raise
             result, steps, raises = error, effects.reports, True
-        if effects.has_early_calls:
+        if interpreter.early.has_any:
             steps = [Late(trace.journal.clear, (), {}), *steps]
         launcher = Launcher(trace, Exports(interpreter, passed, steps), result, raises)
     if sites := interpreter.aliases.broken():

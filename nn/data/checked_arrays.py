@@ -42,7 +42,7 @@ def as_array(label: str, data: Any) -> np.ndarray:
         operand = as_operand(data)
     except (TypeError, ValueError) as error:
         raise type(error)(f"{label} is not an array of numbers: {error}") from None
-    array = values_of(operand, "making a dataset") if isinstance(operand, Tensor) else operand
+    array: Any = values_of(operand, "making a dataset") if isinstance(operand, Tensor) else operand
     if not array.shape or not len(array):
         raise ValueError(f"{label} has no rows, with its shape of {array.shape}; give one row for each example")
     return array

@@ -12,7 +12,7 @@ import pytest
 from cells import notebook, table
 
 import tapegrad as tg
-from tapegrad.autograd.capture.syntax import definition_of
+from tapegrad.autograd.capture.language.syntax import definition_of
 
 
 @pytest.fixture

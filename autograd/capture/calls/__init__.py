@@ -1,0 +1,1 @@
+"""What the interpreter does at a call. Start with `call_rules`."""

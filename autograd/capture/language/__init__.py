@@ -1,0 +1,1 @@
+"""Python's statements, expressions and protocols, run on any mixture of real values and stand-ins."""
