@@ -5,8 +5,10 @@ Which way a call goes depends on its shapes, strides and dtypes alone, so runs r
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +18,10 @@ from tapegrad.backends.compiler.lowering.powers import is_multiplied
 from tapegrad.backends.eager.cache import calls, remember
 from tapegrad.backends.eager.describing import FIXED_NUMBERS, Call, Setting, describe
 from tapegrad.backends.eager.thresholds import NAMED, POWER, PRODUCT, WHOLE
+
+if TYPE_CHECKING:
+    from tapegrad.backends.compiler.cpu.launch import Launch
+    from tapegrad.backends.compiler.cpu.open_kernels import Load
 
 _LEAST_WITH_INT = 2048
 
@@ -37,48 +43,56 @@ def fused(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Any
 
 
 def _prepare(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int) -> Call:
-    # The tracer loads with the first kernel.
+    if row_axes == POWER:
+        return _prepare_power(kernel, args)
+    return _cases().prepared(_choose, kernel, args, row_axes)
+
+
+@functools.cache
+def _cases() -> Any:
+    from tapegrad.backends.eager import cases  # The compiler loads with the first kernel.
+
+    return cases
+
+
+def _choose(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int, load: Load) -> Launch | Call:
+    """Chooses the way to run a kernel. Its arrays are stand-ins, whose lengths and strides are unknown."""
     from tapegrad.backends.eager.matrix_products import prepare_product
     from tapegrad.backends.eager.tiling import prepare_tiles
     from tapegrad.backends.eager.whole import prepare_whole
 
+    shapes = [getattr(x, "shape", ()) for x in args]
+    if any(0 in shape for shape in shapes):
+        return _on_numpy(kernel)
     if row_axes == PRODUCT:
         return prepare_product(kernel, args) or _on_numpy(kernel)
-    if row_axes == POWER:
-        return _prepare_power(kernel, args)
     if row_axes == NAMED:
-        axes, ndim = next(x for x in args if type(x) is tuple), max(getattr(x, "ndim", 0) for x in args)
+        axes, ndim = next(x for x in args if type(x) is tuple), max(map(len, shapes))
         row_axes = len(axes)
         if axes != tuple(range(ndim - row_axes, ndim)):
             return _on_numpy(kernel)
-    # Each value of an int is a compilation, which a small array does not repay.
-    has_int = not row_axes and any(type(x) is int and x not in FIXED_NUMBERS for x in args)
-    if has_int and max(getattr(x, "size", 0) for x in args) < _LEAST_WITH_INT:
-        return _on_numpy(kernel)
     given = list(map(describe, args))
-    # Copying an operand is a pass of its own, which only a kernel of many passes can afford.
+    settings = [x for x in given if isinstance(x, Setting)]
+    # Each value of an int that is still known is a compilation, which a small array does not repay.
+    has_int = not row_axes and any(x.kind is int and x.value not in FIXED_NUMBERS for x in settings)
+    if has_int and all(math.prod(shape) < _LEAST_WITH_INT for shape in shapes):
+        return _on_numpy(kernel)
     is_unfit = [x is None or (row_axes > 0 and not getattr(x, "is_in_order", True)) for x in given]
-    if row_axes and any(is_unfit):
-        order = "K" if row_axes == WHOLE else "C"
-        return lambda args: fused(kernel, [x.copy(order) if copy else x for x, copy in zip(args, is_unfit)], row_axes)
-    call = None
-    if not any(is_unfit) and not any(0 in getattr(x, "shape", ()) for x in given):
-        call = prepare_whole(kernel, given) if row_axes == WHOLE else prepare_tiles(kernel, given, row_axes)
-    return call or _on_numpy(kernel)
+    if any(is_unfit):
+        # Copying an operand is a pass of its own, which only a kernel of many passes can afford.
+        return _on_copies(kernel, is_unfit, row_axes) if row_axes else _on_numpy(kernel)
+    launch = prepare_whole(kernel, given, load) if row_axes == WHOLE else prepare_tiles(kernel, given, row_axes, load)
+    return launch or _on_numpy(kernel)
 
 
 def _prepare_power(kernel: Callable[..., Any], args: Sequence[Any]) -> Call:
     """A number is an input of compiled code, unless it is an exponent that the compiler can multiply out."""
-    from tapegrad.backends.eager.tiling import prepare_tiles
-
-    given = list(map(describe, args))
-    if None in given or not isinstance(args[-1], (float, np.number)):
-        return _prepare(kernel, args, 0)
+    if not isinstance(args[-1], (float, np.number)):
+        return _prepare(kernel, [*args[:-1], describe(args[-1])] if type(args[-1]) is int else args, 0)
     layout = _signature(args)
 
     def prepare(args: Sequence[Any], is_fixed: bool) -> Call:
-        call = prepare_tiles(kernel, [*given[:-1], Setting(args[-1], type(args[-1]))], 0) if is_fixed else None
-        return call or _prepare(kernel, args, 0)
+        return _prepare(kernel, [*args[:-1], Setting(args[-1], type(args[-1]))] if is_fixed else args, 0)
 
     def call(args: Sequence[Any]) -> Any:
         is_fixed = is_multiplied(args[-1])
@@ -86,6 +100,11 @@ def _prepare_power(kernel: Callable[..., Any], args: Sequence[Any]) -> Call:
         return (calls.get(key) or remember(key, prepare, args, is_fixed))(args)
 
     return call
+
+
+def _on_copies(kernel: Callable[..., Any], is_unfit: Sequence[bool], row_axes: int) -> Call:
+    order = "K" if row_axes == WHOLE else "C"
+    return lambda args: fused(kernel, [x.copy(order) if copy else x for x, copy in zip(args, is_unfit)], row_axes)
 
 
 def _on_numpy(kernel: Callable[..., Any]) -> Call:

@@ -10,7 +10,7 @@ from tapegrad.backends.compiler.ir.graph import Graph
 from tapegrad.backends.compiler.ir.nodes import NodeGraph
 from tapegrad.backends.compiler.ir.symbols import SymbolicFloat, TraceError
 from tapegrad.backends.compiler.ir.tracer import Tracer, trace
-from tapegrad.backends.eager.describing import FIXED_NUMBERS, Dense
+from tapegrad.backends.eager.describing import FIXED_NUMBERS, Dense, Setting
 
 
 def lowered(kernel: Callable[..., Any], given: Sequence[Any]) -> tuple[NodeGraph, bool] | None:
@@ -25,7 +25,9 @@ def _stand_in(xp: Tracer, x: Any) -> Any:
     if isinstance(x, Dense):
         dense = xp.input(tuple([x.stored[axis] for axis in x.order]), x.dtype)
         return xp.broadcast_to(xp.transpose(dense, tuple(map(x.order.index, range(dense.ndim)))), x.shape)
-    return SymbolicFloat(xp.input((), FLOAT64), FIXED_NUMBERS) if x is float else x and x.value
+    if x is float:
+        return SymbolicFloat(xp.input((), FLOAT64), FIXED_NUMBERS)
+    return x.value if isinstance(x, Setting) else x
 
 
 def try_trace(kernel: Callable[..., Any], *arguments: Any) -> tuple[Graph, bool] | None:

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import DType, Shape
+from tapegrad.backends.compiler.cpu.launch import Launch
+from tapegrad.backends.compiler.cpu.matmul.eager_call import launch_product
 from tapegrad.backends.compiler.ir.graph import Equation, Graph, Operand, Type
 from tapegrad.backends.compiler.ir.nodes import dense_strides
-from tapegrad.backends.eager.describing import Call
+from tapegrad.backends.eager.describing import Spaced
 from tapegrad.backends.eager.kernel_graphs import try_trace
 
 # In multiplications. BLAS takes the huge, and has a form of its own for a matrix times a vector.
@@ -76,15 +78,15 @@ def _can_add(product: Product, addend: Matrices) -> bool:
     return fits and not product.addend and addend.strides[-1] == (addend.shape[-1] > 1)
 
 
-def _as_matrices(place: int, x: np.ndarray) -> Matrices:
-    strides = tuple([step // x.itemsize * (length > 1) for length, step in zip(x.shape, x.strides)])
+def _as_matrices(place: int, x: Spaced) -> Matrices:
+    strides = tuple([step // x.dtype.itemsize if length > 1 else 0 for length, step in zip(x.shape, x.strides)])
     return Matrices(place, x.shape, strides, x.dtype)
 
 
 def match_product(kernel: Callable[..., Any], args: Sequence[Any]) -> Product | None:
     """What `kernel(xp, *args)` computes, if that is one product of the arguments as they lie in memory."""
-    arrays = {place: x for place, x in enumerate(args) if type(x) is np.ndarray}
-    if any(step % x.itemsize for x in arrays.values() for step in x.strides):  # a field of a record
+    arrays = {place: x for place, x in enumerate(args) if type(x) in (Spaced, np.ndarray)}
+    if any(step % x.dtype.itemsize for x in arrays.values() for step in x.strides):  # a field of a record
         return None
     traced = try_trace(kernel, *[Type(x.shape, x.dtype) if place in arrays else x for place, x in enumerate(args)])
     if traced is None or traced[1]:
@@ -92,14 +94,12 @@ def match_product(kernel: Callable[..., Any], args: Sequence[Any]) -> Product | 
     return _Matcher(traced[0], [_as_matrices(*item) for item in arrays.items()]).product(traced[0].results[0])
 
 
-def prepare_product(kernel: Callable[..., Any], args: Sequence[Any]) -> Call | None:
+def prepare_product(kernel: Callable[..., Any], args: Sequence[Any]) -> Launch | None:
     product = match_product(kernel, args)
     if product is None or product.a.dtype.kind != "f":
         return None
     *_, rows, columns = product.stack
     inner = product.a.shape[-1]
-    if not 0 < math.prod(product.stack) * inner < (_MOST_BY_VECTOR if min(rows, columns) == 1 < inner else _MOST):
+    if not 0 < math.prod(product.stack) * inner < (_MOST_BY_VECTOR if 1 in (rows, columns) and inner > 1 else _MOST):
         return None
-    from tapegrad.backends.compiler.cpu.matmul.eager_call import load_product
-
-    return load_product(product)
+    return launch_product(product)

@@ -9,9 +9,12 @@ from tapegrad.backends.arrays.namespace import COMPARISONS, LOGICAL
 
 # In place of the number of axes in a kernel's rows:
 NAMED = -1  # those in its first argument that is a tuple, if they are the last
-WHOLE = -2  # it mixes rows, so it is compiled for each shape
+WHOLE = -2  # it mixes rows, as a convolution does
 PRODUCT = -3  # it is one matrix product
 POWER = -4  # it is elementwise, and its last argument is an exponent
+
+MOST_BUILT_IN = 4
+"""A row or a window this short is built into the code, which would otherwise leave most of a vector empty."""
 
 
 class Fusion(enum.Enum):
@@ -22,8 +25,8 @@ class Fusion(enum.Enum):
     POWER = 2048, POWER
     ONE_PASS = 8192, 0  # one quick primitive, so only threads and short rows gain
     BOOLEANS = 1 << 18, 0
-    ROWS = 256, NAMED  # each length of row is compiled
-    FEATURES = 1, NAMED  # and a model has just a few of these
+    ROWS = 256, NAMED
+    FEATURES = 1, NAMED  # NumPy takes many calls
     PRODUCT = 64, PRODUCT
     WINDOWS = 1, WHOLE  # NumPy takes dozens of calls
     WHOLE = 1024, WHOLE  # from here on, this name means the member
@@ -41,5 +44,5 @@ BY_NAME = {
 
 
 def repays_compiling(rows: int, width: int) -> bool:
-    """Each length of row is a compilation. For one pass NumPy does well on long rows, unless there are many."""
+    """For one pass NumPy does well on long rows, unless there are many."""
     return width <= (1 << 16 if rows * width >= 1 << 19 else 1 << 13)

@@ -97,7 +97,7 @@ CONVOLUTION = define(
     [
         lambda xp, g, out, x, weight, bias, *settings: _input_rule(xp, g, out, x, weight, *settings),
         lambda xp, g, out, x, weight, bias, *settings: _weight_rule(xp, g, out, x, weight, *settings),
-        lambda xp, g, *unused: xp.sum(g, (0, *range(2, g.ndim)), False),
+        lambda xp, g, out, x, weight, bias, *settings: xp.sum(g, (0, *range(2, g.ndim)), False),
     ],
     saves=("weight", "x"),
     fusion=Fusion.WINDOWS,

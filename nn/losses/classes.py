@@ -64,16 +64,16 @@ def _checked_labels(xp: Any, labels: Array, classes: int, ignore_index: int, cal
     return labels if ignore_index < 0 else xp.where(labels == ignore_index, -1, labels)
 
 
-def _pick(xp: Any, logs: Array, labels: Array, axes: Shape, classes: int) -> Array:
-    return xp.sum(xp.where(labels == xp.arange(classes), -logs, 0), axes, True)
+def _pick(xp: Any, logs: Array, labels: Array, axes: Shape) -> Array:
+    return xp.sum(xp.where(labels == xp.arange(logs.shape[-1]), -logs, 0), axes, True)
 
 
-def _to_picked(xp: Any, g: Array, out: Array, logs: Array, labels: Array, axes: Shape, classes: int) -> Array:
-    return xp.where(labels == xp.arange(classes), -g, 0)
+def _to_picked(xp: Any, g: Array, out: Array, logs: Array, labels: Array, axes: Shape) -> Array:
+    return xp.where(labels == xp.arange(logs.shape[-1]), -g, 0)
 
 
-def _to_logits(xp: Any, g: Array, out: Array, logits: Array, labels: Array, axes: Shape, classes: int) -> Array:
-    by_logs = _to_picked(xp, g, out, logits, labels, axes, classes)
+def _to_logits(xp: Any, g: Array, out: Array, logits: Array, labels: Array, axes: Shape) -> Array:
+    by_logs = _to_picked(xp, g, out, logits, labels, axes)
     return by_logs + xp.run(SOFTMAX, logits, axes) * xp.where(labels >= 0, g, 0)
 
 
@@ -86,7 +86,7 @@ CHECKED_LABELS = define("checked_labels", _checked_labels, [None])
 PICK_NEGATED = define("pick_negated", _pick, [_to_picked, None], saves=["labels"], fusion=Fusion.FEATURES)
 CROSS_ENTROPY = define(
     "cross_entropy",
-    lambda xp, logits, labels, axes, classes: _pick(xp, xp.run(LOG_SOFTMAX, logits, axes), labels, axes, classes),
+    lambda xp, logits, labels, axes: _pick(xp, xp.run(LOG_SOFTMAX, logits, axes), labels, axes),
     [_to_logits, None],
     saves=["logits labels"],
     fusion=Fusion.FEATURES,
@@ -148,7 +148,7 @@ def _by_labels(
 ) -> Tensor:
     shape = scores._data.shape
     classes = shape[-1]
-    args = scores, labels, (len(shape) - 1,), classes
+    args = scores, labels, (len(shape) - 1,)
     if reduction == "mean" and weight is None and not smoothing:
         return apply(mean_of(op, _count_labelled), *args)
     losses = apply(op, *args)

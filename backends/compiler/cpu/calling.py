@@ -6,6 +6,7 @@ In Python, either would take longer than the kernel on a few thousand elements.
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,10 +14,13 @@ import numpy as np
 
 from tapegrad.backends.arrays.cpython import Field, new_array_function
 from tapegrad.backends.arrays.dtypes import DType, Shape
-from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT32, INT64, Address, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Address, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.native import builtin, c_function, has_type, object_address, small_field
 
 _SHAPE, _DTYPE = "shape", "dtype"
+
+Result = tuple[Shape, DType, Shape]
+"""The shape and dtype of a new array, and the order of its axes in memory."""
 
 
 def _python(function: Function, name: str, *arguments: Index) -> Value:
@@ -109,14 +113,14 @@ def signature_function(fixed_numbers: Sequence[float]) -> Callable[[Sequence[Any
 
 
 def _call(function: Function, details: Pointer, given: Pointer) -> Value:
-    """`details` has the kernel and the words that `caller` writes."""
+    """`details` has the kernel and the words that `caller_words` writes."""
     run, words = details[Field.ITEMS], details[Field.ITEMS + 1].pointer(INT64)[Field.DATA].pointer(INT64)
-    is_tuple, feeds, results, arrays = words[0].ne(0), words[1], words[2], words[3]
+    is_tuple, feeds, results = words[0].ne(0), words[1], words[2]
     arguments = _made(_python(function, "PySequence_Tuple", given.address()))
-    slots = _made(_python(function, "PyTuple_New", feeds + arrays), arguments)
+    slots = _made(_python(function, "PyTuple_New", feeds + results), arguments)
 
     def feed(i: Index) -> None:
-        _items(slots)[i] = _held(_items(arguments)[words[i + 4]])
+        _items(slots)[i] = _held(_items(arguments)[words[i + 3]])
 
     def make(i: Index, at: Value) -> list[Value]:
         row = at.pointer(INT64)
@@ -129,7 +133,7 @@ def _call(function: Function, details: Pointer, given: Pointer) -> Value:
 
     _each(feeds, feed)
     _python(function, "Py_DecRef", arguments)
-    _each(arrays, make, (words + feeds + 4).address())
+    _each(results, make, (words + feeds + 3).address())
     _python(function, "Py_DecRef", _made(_python(function, "PyObject_CallOneArg", run, slots), slots))
     first = _items(slots)[feeds]
     function.branch(~is_tuple, lambda: _held(first))
@@ -140,22 +144,16 @@ def _call(function: Function, details: Pointer, given: Pointer) -> Value:
     return result
 
 
-def caller(
-    run: Callable[[tuple[Any, ...]], object],
-    feeds: Sequence[int],
-    results: Sequence[tuple[Shape, DType, Shape]],
-    is_tuple: bool = False,
-    room: int = 0,
-) -> Callable[[Sequence[Any]], Any]:
-    """A function of a kernel's arguments. It hands `run` those numbered in `feeds`, then new arrays, and returns these.
-
-    Each of the `results` is a shape, a dtype, and the order of its axes in memory. If `run` needs `room`, an array
-    of so many bytes comes last.
-    """
-    arrays = [*results, ((room,), BYTE, (0,))] if room else results
-    words = [is_tuple, len(feeds), len(results), len(arrays), *feeds]
-    for shape, dtype, order in arrays:
-        steps = itertools.accumulate([shape[axis] for axis in order[::-1]], int.__mul__, initial=dtype.itemsize)
+def caller_words(feeds: Sequence[int], results: Sequence[Result], is_tuple: bool) -> list[int]:
+    """What `caller` takes. Whoever uses them must keep the dtypes alive."""
+    words = [is_tuple, len(feeds), len(results), *feeds]
+    for shape, dtype, order in results:
+        steps = itertools.accumulate([shape[axis] for axis in order[::-1]], operator.mul, initial=dtype.itemsize)
         strides = dict(zip(order[::-1], steps))
         words += [id(dtype), len(shape), *shape, *map(strides.__getitem__, range(len(shape)))]
-    return builtin(_call, (run, np.array(words, INT64), results))
+    return words
+
+
+def caller(run: Callable[[tuple[Any, ...]], object], words: Sequence[int]) -> Callable[[Sequence[Any]], Any]:
+    """A function of a kernel's arguments. It hands `run` the feeds among them, then new arrays, and returns these."""
+    return builtin(_call, (run, np.array(words, INT64)))

@@ -31,10 +31,11 @@ _LARGE_B = 65_536  # elements. Below this, it is better for a thread to keep the
 def cycles(kernel: Kernel, target: Target) -> float:
     """A rough estimate of the time that one thread would take."""
     if kernel.kind == "matmul":
-        buffer, columns = kernel.accesses[0].buffer, kernel.shape[kernel.reduced[0] - 1]
+        buffer, lengths = kernel.accesses[0].buffer, list(kernel.shape)
+        columns = lengths.pop(kernel.reduced[0] - 1)
         assert buffer is not None
         # A processor starts about two multiply-adds of vectors in a cycle.
-        return kernel.points / columns * -(-columns // target.lanes(buffer.dtype)) / 2
+        return math.prod(lengths) * -(-columns // target.lanes(buffer.dtype)) // 2
     if kernel.kind == "extern":
         return kernel.points * kernel.function.cycles
     if kernel.runs_alone:
@@ -89,7 +90,7 @@ def best_kept_axis(kernel: Kernel, threads: int, column_unit: int = 1, large_b: 
         if i not in kernel.reduced and length > 1 and all(x.strides[i] for x in scatters)
     ]
     # Outer axes are best, unless they are so short that one thread would get much more than another.
-    return min(kept, key=is_uneven, default=None)
+    return next(itertools.chain(itertools.filterfalse(is_uneven, kept), kept), None)
 
 
 def axes_to_divide(kernel: Kernel, threads: int) -> list[int]:

@@ -22,6 +22,8 @@ from tapegrad.backends.compiler.plan import Slot
 _RELEASE_GIL_ABOVE = 200_000  # taking the GIL back from a busy thread costs milliseconds
 _PACE_BELOW = 4_000_000  # a longer program always gains from threads
 
+_APART = 16  # words between those that each call writes and those that workers read, which is two cache lines
+
 Call = tuple[int, Sequence[int]]
 """The address of a function `f(slots, words)`, and the words."""
 
@@ -45,45 +47,72 @@ class Loaded(NamedTuple):
 
     def trusting(self) -> Loaded:
         """The same program, which takes its arrays on trust."""
-        header = self.header.copy().view(_Header)
+        header = self.header[: len(Header)].copy().view(_Header)
         header[Header.SPECS], header.keeps = 0, [self.header]
         return Loaded(driver.entry_point(header), header, self.misfits)
 
 
-def load(stages: Sequence[Stage], slots: Sequence[Slot] | int, work: float, code: Any) -> Loaded:
-    """Makes the stages ready to run. Given just a number of slots, the program checks none."""
-    keeps, count = [code], slots if isinstance(slots, int) else len(slots)
+class Tables(NamedTuple):
+    """Which of a program's words are addresses of others, and how many threads it has."""
 
-    def table(words: Sequence[int]) -> int:
-        keeps.append(np.array(words, INT64))
-        return address_of(keeps[-1])
+    addresses: np.ndarray
+    threads: int
 
-    def task(calls: Sequence[Call]) -> int:
-        return table(task_words(calls))
+    def started(self, words: Sequence[int], work: float, code: Any) -> tuple[Any, _Header]:
+        """The builtin that runs the program, and its header."""
+        header = np.array(words, INT64)
+        header[self.addresses] += address_of(header)
+        header = header.view(_Header)
+        header.keeps = [code]
+        if work > _RELEASE_GIL_ABOVE:
+            header[Header.RELEASES_GIL] = True
+        if work >= _PACE_BELOW:
+            header[Header.PACING] = 0
+        return driver.entry_point(header), header
 
-    threads, misfits = max(map(len, stages)), np.zeros(count, INT64)
+
+def lay_out(stages: Sequence[Stage], slots: Sequence[Slot] | int) -> tuple[list[int], Tables]:
+    """A program's header and then its tables, in one list. Given just a number of slots, the program checks none."""
+    words, addresses, threads = [0] * len(Header), list[int](), max(map(len, stages))
+
+    def table(items: Sequence[int], pointing: slice = slice(0)) -> int:
+        """Adds a table, and gives its distance from the header in bytes. So do the items that are `pointing`."""
+        start = len(words)
+        words.extend(items)
+        addresses.extend(range(start, len(words))[pointing])
+        return start * INT64.itemsize
+
+    def list_of(tables: Sequence[Sequence[int]]) -> int:
+        return table(list(map(table, tables)), slice(None))
+
+    def point(field: Header, distance: int) -> None:
+        words[field] = distance
+        addresses.append(field)
+
+    words[Header.SLOT_COUNT], words[Header.PHASE_COUNT] = slots if isinstance(slots, int) else len(slots), len(stages)
     if threads > 1:
         pool().grow(threads)
-    words = {
-        Header.SLOT_COUNT: count,
-        Header.SPECS: 0 if isinstance(slots, int) else table([table(driver.spec(slot)) for slot in slots]),
-        Header.ARENA: 0,
-        Header.MISFITS: address_of(misfits),
-        Header.PHASES: table([x for tasks in stages for x in (len(tasks), table(list(map(task, tasks))))]),
-        Header.PHASE_COUNT: len(stages),
-        Header.STACKS: 0,
-        Header.RUN_TOGETHER: pool().run_together if threads > 1 else 0,
-        Header.RELEASES_GIL: work > _RELEASE_GIL_ABOVE,
-        Header.PACING: table(pacing.FIRST_RECORD) if threads > 1 and work < _PACE_BELOW else 0,
-    }
-    header = np.array([words[field] for field in Header], INT64).view(_Header)
-    header.keeps = [*keeps, misfits]
-    return Loaded(driver.entry_point(header), header, misfits)
+        words[Header.RUN_TOGETHER] = pool().run_together
+        point(Header.PACING, table(pacing.FIRST_RECORD))
+        table([0] * _APART)
+    if not isinstance(slots, int):
+        point(Header.SPECS, list_of(list(map(driver.spec, slots))))
+    phases = [x for tasks in stages for x in (len(tasks), list_of(list(map(task_words, tasks))))]
+    point(Header.PHASES, table(phases, slice(1, None, 2)))
+    return words, Tables(np.array(addresses, INT64), threads)
+
+
+def load(stages: Sequence[Stage], slots: Sequence[Slot] | int, work: float, code: Any) -> Loaded:
+    """Makes the stages ready to run."""
+    words, tables = lay_out(stages, slots)
+    misfits = np.zeros(words[Header.SLOT_COUNT], INT64)
+    words[Header.MISFITS] = address_of(misfits)
+    return Loaded(*tables.started(words, work, (code, misfits)), misfits)
 
 
 def threads_for(work: float, most: int) -> int:
     """How many threads one kernel's work repays."""
-    return max(1, min(get_num_threads(), MOST_THREADS, most, int(work // PER_THREAD)))
+    return int(max(1, min(get_num_threads(), MOST_THREADS, most, work // PER_THREAD)))
 
 
 def compile_kernel(emit: Callable[..., None], target: Target) -> tuple[int, Library]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from tapegrad.backends.compiler.cpu.division import cycles
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE, Address
 from tapegrad.backends.compiler.cpu.native import address_of
@@ -42,20 +44,24 @@ class Layout:
         self.threads: int = max([1, *(1 + thread for x in self.phases for thread, _ in x.parts), *nested])
 
     def place(self, access: Access) -> tuple[int, int]:
-        """Which entry of the table of addresses an access starts from, and how many bytes further on.
-
-        The table has 0, then the address of each slot, and then the arena's.
-        """
-        buffer = access.buffer
-        if buffer is None:
-            return 0, access.offset
-        offset = access.offset * buffer.dtype.itemsize
-        if buffer.slot is not None:
-            return 1 + buffer.slot, offset
-        if buffer.data is not None:
-            return 0, Address(address_of(buffer.data) + offset)
-        return 1 + len(self.slots), self._offsets[buffer] + offset
+        return place_of(access, len(self.slots), self._offsets)
 
     def words(self, kernel: Kernel) -> list[int]:
         """The places of a kernel's accesses, as its function takes them."""
         return [word for access in kernel.accesses for word in self.place(access)]
+
+
+def place_of(access: Access, slots: int, temporaries: Mapping[Buffer, int]) -> tuple[int, int]:
+    """Which entry of the table of addresses an access starts from, and how many bytes further on.
+
+    The table has 0, then the address of each slot, and then the arena's.
+    """
+    buffer = access.buffer
+    if buffer is None:
+        return 0, access.offset
+    offset = access.offset * buffer.dtype.itemsize
+    if buffer.slot is not None:
+        return 1 + buffer.slot, offset
+    if buffer.data is not None:
+        return 0, Address(address_of(buffer.data) + offset)
+    return 1 + slots, temporaries[buffer] + offset

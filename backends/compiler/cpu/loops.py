@@ -12,7 +12,7 @@ from typing import Any
 
 from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64
 from tapegrad.backends.arrays.namespace import REDUCTIONS
-from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.operators import OPERATIONS
 from tapegrad.backends.compiler.cpu.target import Target
 from tapegrad.backends.compiler.ir.kernels import Kernel, Step, neutral_value, total_dtype
@@ -24,6 +24,8 @@ def choose_vectors(kernel: Kernel, target: Target) -> tuple[int | None, int]:
     lanes = target.lanes(FLOAT32 if any(step.dtype.itemsize == 4 for step in kernel.steps) else FLOAT64)
     best, least = None, float(len(kernel.steps))
     for axis, length in enumerate(kernel.shape):
+        if length == 1:
+            continue
         if any(x.writes and x.scattered and not x.strides[axis] for x in kernel.accesses):
             continue  # Two lanes might write to one address.
         # An access whose lanes are not neighbours in memory goes one lane at a time. Costs are in steps per element.
@@ -42,30 +44,32 @@ class _Nest:
     """Writes one kernel's loops.
 
     `order` lists the axes from the outermost loop inwards. For each step, `depths` has the number of loops around it,
-    and `values` its result in the code that is being written.
+    and `values` its result in the code that is being written. Whatever is a choice is made for the `typical` kernel,
+    which is the same but for having a number in place of each length and stride that is given at run time.
     """
 
-    def __init__(self, function: Function, kernel: Kernel) -> None:
-        self.function, self.kernel = function, kernel
-        self.axis, self.lanes = choose_vectors(kernel, function.target)
+    def __init__(self, function: Function, kernel: Kernel, typical: Kernel) -> None:
+        self.function, self.kernel, self.typical = function, kernel, typical
+        self.axis, self.lanes = choose_vectors(typical, function.target)
         # Kept axes go outside reduced ones, so that totals stay in registers. Among the axes of its own kind, the
         # vectorised one goes innermost, or outermost if it is so short that its loop would turn at most twice.
-        inward = 1 if self.axis is not None and kernel.shape[self.axis] > 2 * self.lanes else -1
+        inward = 1 if self.axis is not None and typical.shape[self.axis] > 2 * self.lanes else -1
         self.order = sorted(range(len(kernel.shape)), key=lambda i: (i in kernel.reduced, inward * (i == self.axis)))
         self.reductions = [step for step in kernel.steps if step.op in REDUCTIONS]
         self.depths: list[int] = []
         for step in kernel.steps:
             depth = max((self.depths[i] for i in step.operands), default=0)
             if step.op == "load":
-                strides = kernel.accesses[step.detail].strides
+                strides = typical.accesses[step.detail].strides
                 depth = max([depth, *(at + 1 for at, axis in enumerate(self.order) if strides[axis])])
             self.depths.append(len(self.order) if step.op in UPDATES or step.op in REDUCTIONS else depth)
         self.values: list[Any] = [None] * len(kernel.steps)
 
-    def enter(self, depth: int, pointers: Sequence[Pointer], active: int, totals: list[Value]) -> list[Value]:
-        """Writes the code inside `depth` loops, where `active` lanes hold real elements. Returns the new totals.
+    def enter(self, depth: int, pointers: Sequence[Pointer], active: Index, totals: list[Value]) -> list[Value]:
+        """Writes the code inside `depth` loops, and returns the new totals.
 
-        The totals start just outside the first reduced loop, and are stored when that has ended.
+        `active` is the number of lanes that hold real elements, or a mask of them. The totals start just outside the
+        first reduced loop, and are stored when that has ended.
         """
         owns_totals = depth == len(self.order) - len(self.kernel.reduced)
         if owns_totals:
@@ -86,35 +90,46 @@ class _Nest:
             self.address(step, pointers, []).store(total.astype(step.dtype), active if total.lanes > 1 else None)
         return []
 
-    def sweep(self, depth: int, pointers: Sequence[Pointer], active: int, totals: list[Value]) -> list[Value]:
+    def sweep(self, depth: int, pointers: Sequence[Pointer], active: Index, totals: list[Value]) -> list[Value]:
         """Writes the loop at this depth, and then one more turn with fewer lanes for any elements left over."""
         axis = self.order[depth]
         width = self.lanes if axis == self.axis else 1
-        count, rest = divmod(self.kernel.shape[axis], width)
+        length: Index = self.kernel.shape[axis]
 
-        def turn(i: Index, *totals: Value, active: int = active) -> list[Value]:
+        def turn(i: Index, *totals: Value, active: Index = active) -> list[Value]:
             strides = [x.strides[axis] for x in self.kernel.accesses]
-            moves = {stride: i * (stride * width) if stride else 0 for stride in dict.fromkeys(strides)}
+            moves = {stride: i * (stride * width) if stride != 0 else 0 for stride in dict.fromkeys(strides)}
             return self.enter(depth + 1, [p + moves[s] for p, s in zip(pointers, strides)], active, list(totals))
 
-        totals = self.function.loop(count, turn, totals)
-        return turn(count, *totals, active=rest) if rest else totals
+        function = self.function
+        if isinstance(length, int):
+            whole, left = divmod(length, width)
+            totals = function.loop(whole, turn, totals)
+            return turn(whole, *totals, active=left) if left else totals
+        if width == 1:
+            return function.loop(length, turn, totals)
+        count, rest = length >> (width.bit_length() - 1), length & (width - 1)
+        mask = function.vector(range(width), INT32) < rest.astype(INT32)
+        so_far = function.branch(count > 0, lambda: function.loop(count, turn, totals), totals)
+        return function.branch(rest > 0, lambda: turn(count, *so_far, active=mask), so_far)
 
     def address(self, step: Step, pointers: Sequence[Pointer], offsets: Sequence[Value]) -> Pointer:
         """Where a step reads or writes: one address if its lanes are neighbours or all alike, or else one for each."""
         pointer = pointers[step.detail] + (offsets[0] if offsets else 0)
         access = self.kernel.accesses[step.detail]
-        stride = 0 if self.axis is None else access.strides[self.axis]
+        stride: Index = 0 if self.axis is None else access.strides[self.axis]
+        if isinstance(stride, Value):
+            return pointer + self.function.vector(range(self.lanes), INT64) * stride
         if stride and (stride != 1 or pointer.lanes > 1 or access.buffer is None):
             return pointer + self.function.vector([lane * stride for lane in range(self.lanes)], INT64)
         return pointer
 
     def width(self, step: Step, pointer: Pointer) -> int:
         """How many lanes a load has. One that does not move along the vectorised axis stays a scalar."""
-        moves = self.axis is not None and self.kernel.accesses[step.detail].strides[self.axis]
+        moves = self.axis is not None and self.typical.accesses[step.detail].strides[self.axis]
         return self.lanes if moves else pointer.lanes
 
-    def compute(self, step: Step, pointers: Sequence[Pointer], active: int) -> Value | None:
+    def compute(self, step: Step, pointers: Sequence[Pointer], active: Index) -> Value | None:
         """Writes a step that is not a reduction. Returns its value, or None for a store."""
         operands = [self.values[i] for i in step.operands]
         if step.op == "constant":
@@ -125,7 +140,8 @@ class _Nest:
             pointer = self.address(step, pointers, operands)
             if self.kernel.accesses[step.detail].buffer is None:  # Such an access stands for its own position.
                 return pointer.address()
-            return pointer.load(self.width(step, pointer), active)
+            lanes = self.width(step, pointer)
+            return pointer.load(lanes, active if lanes > 1 else None)
         if step.op not in UPDATES:
             return OPERATIONS[step.op](*operands)
         pointer, value = self.address(step, pointers, operands[1:]), operands[0].splat(self.lanes)
@@ -136,23 +152,29 @@ class _Nest:
 
     def identity(self, step: Step) -> Value:
         """The total that a reduction starts from."""
-        terms = math.prod(self.kernel.shape[axis] for axis in self.kernel.reduced)
+        terms = math.prod(self.typical.shape[axis] for axis in self.kernel.reduced)
         dtype = total_dtype(step, terms // self.lanes if self.axis in self.kernel.reduced else terms)
         return self.function.constant(neutral_value(step.op, dtype), dtype, self.lanes)
 
-    def accumulate(self, step: Step, total: Value, active: int) -> Value:
+    def accumulate(self, step: Step, total: Value, active: Index) -> Value:
         """The total with one more term. Lanes past the end of a reduced axis keep what they had."""
         result = _combine(step, total, self.values[step.operands[0]].astype(total.dtype))
-        if active < self.lanes and self.axis in self.kernel.reduced:
-            return self.function.first_lanes(active, self.lanes).select(result, total)
-        return result
+        if self.axis not in self.kernel.reduced or active == self.lanes:
+            return result
+        mask = active if isinstance(active, Value) else self.function.first_lanes(active, self.lanes)
+        return mask.select(result, total)
 
 
 def _combine(step: Step, total: Value, value: Value) -> Value:
     return OPERATIONS[REDUCTIONS[step.op]](value, total)
 
 
-def emit_loop(function: Function, kernel: Kernel, pointers: Sequence[Pointer]) -> None:
-    """Writes a "loop" kernel, given the address of each access at its first point."""
-    nest = _Nest(function, kernel.coalesced())
+def emit_loop(function: Function, kernel: Kernel, pointers: Sequence[Pointer], typical: Kernel | None = None) -> None:
+    """Writes a "loop" kernel, given the address of each access at its first point.
+
+    With a `typical` kernel, its lengths and strides may be values. No such length may be 0, and no such stride.
+    """
+    if typical is None:
+        kernel = typical = kernel.coalesced()
+    nest = _Nest(function, kernel, typical)
     nest.enter(0, pointers, nest.lanes, [])

@@ -17,6 +17,7 @@ from tapegrad.backends.arrays.namespace import LOGICAL, REDUCTIONS, UFUNCS, Wind
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.graph import BRANCH, COMPOSITE, LOOP, Count, Graph, Looping, Type
 from tapegrad.backends.compiler.ir.indices import Index, selected_shape
+from tapegrad.backends.compiler.ir.lengths import as_length, broadcast_shapes
 
 Types = tuple[Type, ...]
 
@@ -56,7 +57,7 @@ def _joint_shape(inputs: Types) -> Shape:
     longest = max([x.shape for x in inputs], key=len)
     if all(x.shape == longest[len(longest) - len(x.shape) :] for x in inputs):  # the usual case, which is quick to see
         return longest
-    return np.broadcast_shapes(*(x.shape for x in inputs))
+    return broadcast_shapes(*(x.shape for x in inputs))
 
 
 def _same(inputs: Types, *settings: Any) -> Type:
@@ -98,7 +99,7 @@ def _matmul(inputs: Types) -> Type:
     (a, _), (b, _) = inputs
     if not a or not b or a[-1] != b[-min(len(b), 2)]:
         raise ValueError(f"shapes {a} and {b} are not aligned")
-    batch = a[:-2] if a[:-2] == b[:-2] else np.broadcast_shapes(a[:-2], b[:-2])
+    batch = a[:-2] if a[:-2] == b[:-2] else broadcast_shapes(a[:-2], b[:-2])
     return Type((*batch, *a[-2:-1], *b[-1:] * (len(b) > 1)), _ufunc_dtype("matmul", inputs))
 
 
@@ -115,7 +116,7 @@ def _linalg(inputs: Types, name: str) -> Types:
 
 
 def _reshape(inputs: Types, shape: Shape) -> Type:
-    result = Type(tuple(map(int, shape)), inputs[0].dtype)
+    result = Type(tuple(map(as_length, shape)), inputs[0].dtype)
     if result.size != inputs[0].size:
         raise ValueError(f"cannot reshape {inputs[0].shape} to {shape}")
     return result
@@ -127,7 +128,7 @@ def _transpose(inputs: Types, axes: Shape) -> Type:
 
 def _broadcast_to(inputs: Types, shape: Shape) -> Type:
     _check_broadcast(inputs[0].shape, shape)
-    return Type(tuple(map(int, shape)), inputs[0].dtype)
+    return Type(tuple(map(as_length, shape)), inputs[0].dtype)
 
 
 def _windows(inputs: Types, windows: Sequence[Window]) -> Type:
@@ -189,7 +190,7 @@ TYPE_RULES: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(_ufunc, name) for name in UFUNCS if name not in LOGICAL},
     **{name: functools.partial(_reduction, name) for name in REDUCTIONS},
     **dict.fromkeys(["asarray", "later", "expect_no_nan", "fail_if", "special", "check_range", "horner"], _same),
-    "arange": lambda inputs, count: Type((int(count),), INT64),
+    "arange": lambda inputs, count: Type((as_length(count),), INT64),
     "astype": lambda inputs, dtype: Type(inputs[0].shape, dtype),
     "where": _where,
     "argmax": functools.partial(_place_of_extreme, "max"),

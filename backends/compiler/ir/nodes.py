@@ -18,6 +18,7 @@ import numpy as np
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.arrays.namespace import NATIVE_SPECIAL, REDUCTIONS, UFUNCS
 from tapegrad.backends.compiler.ir.graph import Count
+from tapegrad.backends.compiler.ir.lengths import surely_divides
 
 ELEMENTWISE = frozenset({*UFUNCS, *NATIVE_SPECIAL, "where", "cast", "copy", "gather"})
 SOURCES = frozenset({"input", "constant", "iota", "empty"})
@@ -167,7 +168,7 @@ class Strided(NamedTuple):
             if length == 1 or 0 in shape:
                 strides.append(0)
                 continue
-            while left % length:
+            while axes and not surely_divides(length, left):
                 outer, stride = axes.pop()
                 if left == 1:
                     step = stride

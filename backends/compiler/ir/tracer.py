@@ -27,6 +27,7 @@ from tapegrad.backends.compiler.ir.draft import Draft
 from tapegrad.backends.compiler.ir.graph import BRANCH, Equation, Graph, Operand, Type, Variable
 from tapegrad.backends.compiler.ir.indices import normalise
 from tapegrad.backends.compiler.ir.inference import infer, loop_dtypes
+from tapegrad.backends.compiler.ir.lengths import Length
 from tapegrad.backends.compiler.ir.symbols import LateNumber, Symbol, TraceError
 
 _infer_once = functools.lru_cache(1024)(infer)  # a program has few types, which its variables then share
@@ -62,9 +63,12 @@ class Tracer(Namespace):
     def _operand(self, x: Any, dtype: DType | None = None) -> Operand:
         """Anything that a primitive takes as an array, cast to `dtype` if one is given."""
         if type(x) is not Symbol:
-            if not isinstance(x, LateNumber):
+            if type(x) is Length and (x < 0 or (dtype is not None and dtype.kind in "iu" and x > np.iinfo(dtype).max)):
+                x = int(x)
+            if not isinstance(x, (LateNumber, Length)):
                 return self.draft.constant(_as_array(x, dtype))
-            x = x.symbol()
+            # A length is the last of the positions up to it, which are never stored.
+            x = self.getitem(self.arange(x + 1), (x,)) if isinstance(x, Length) else x.symbol()
         variable = self.draft.variable(x)
         return variable if dtype is None or dtype == x.dtype else self._emit("astype", (variable,), dtype).variable
 
@@ -248,6 +252,8 @@ def _kind(x: Any) -> Any:
     kind = type(x)
     if kind is Symbol:
         return x.dtype
+    if kind is Length:
+        return int
     return kind if kind in (int, float) else BOOL if kind is bool else float if isinstance(x, LateNumber) else x.dtype
 
 

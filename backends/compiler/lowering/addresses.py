@@ -8,7 +8,7 @@ from typing import Any
 from tapegrad.backends.arrays.dtypes import INT64, Array
 from tapegrad.backends.arrays.namespace import OUT_OF_BOUNDS
 from tapegrad.backends.compiler.ir.graph import INPUT
-from tapegrad.backends.compiler.ir.indices import Index, place_of_arrays, selected_shape
+from tapegrad.backends.compiler.ir.indices import Index, OpenRange, place_of_arrays, range_length, selected_shape
 from tapegrad.backends.compiler.ir.nodes import Strided
 from tapegrad.backends.compiler.lowering.walker import Walker
 
@@ -23,8 +23,8 @@ def locate(walker: Walker, source: Strided, index: Index, arrays: Sequence[Strid
             strides.append(0)
         elif item is not ...:
             stride = source.strides[axis]
-            if type(item) is range:
-                strides.append(stride * item.step if len(item) > 1 else 0)
+            if isinstance(item, (range, OpenRange)):
+                strides.append(stride * item.step if range_length(item) > 1 else 0)
                 start += stride * item.start
             elif item is INPUT:
                 term = walker.expand(_offsets, [next(unread)], axis, source.shape[axis], stride)

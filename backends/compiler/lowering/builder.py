@@ -18,6 +18,7 @@ from tapegrad.backends.arrays.namespace import COMPARISONS, NATIVE_SPECIAL
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir import limits
 from tapegrad.backends.compiler.ir.externs import Extern
+from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 from tapegrad.backends.compiler.ir.nodes import (
     SOURCES,
     Node,
@@ -148,7 +149,7 @@ class Builder:
         if op != "gather":
             operands = list(map(self._forwarded, operands))
         if any(x.shape != shape for x in operands):
-            shape = np.broadcast_shapes(*(x.shape for x in operands))
+            shape = broadcast_shapes(*(x.shape for x in operands))
             operands = [x.broadcast(shape) for x in operands]
         if 0 in shape:
             return self.full(shape, 0, dtype)
@@ -181,9 +182,11 @@ class Builder:
         if x.node not in self._unguided:
             return x
         layout, wanted = list(zip(x.node.shape, dense_strides(x.node.shape))), list(zip(x.shape, x.strides))
-        if wanted == layout or x.offset or sorted(wanted) != sorted(layout):
+        places = {axis: place for place, axis in enumerate(layout)}
+        order = [places.get(axis, -1) for axis in wanted]
+        if order == sorted(order) or x.offset or sorted(order) != list(range(len(layout))):
             return x
-        return self.map(x.node.op, [y.pick(list(map(layout.index, wanted))) for y in x.node.inputs], x.dtype)
+        return self.map(x.node.op, [y.pick(order) for y in x.node.inputs], x.dtype)
 
     def _identity(self, op: str, operands: Sequence[Strided], dtype: DType) -> Strided | None:
         """A cheaper form of an op, mostly for a constant operand. NaN and infinity rule out x·0 and x - x."""
@@ -237,7 +240,7 @@ class Builder:
     def matmul(self, a: Strided, b: Strided) -> Strided:
         """The product of two stacks of matrices of one dtype."""
         a, b = self._forwarded(a), self._forwarded(b)
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
         (rows, inner), columns = a.shape[-2:], b.shape[-1]
         a, b, shape = a.broadcast((*batch, rows, inner)), b.broadcast((*batch, inner, columns)), (*batch, rows, columns)
         if a.dtype.kind != "f" or min(rows, inner, columns) <= 1:

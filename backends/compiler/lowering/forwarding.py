@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 from tapegrad.backends.compiler.ir.nodes import UPDATES, Node, Strided, dense_strides
 
 
@@ -37,6 +38,8 @@ def _outermost_first(view: Strided) -> list[int]:
 
 def _is_cell(view: Strided) -> bool:
     """Whether each axis is one whole digit of the address, in some mixed radix."""
+    if has_unknown(*view.shape, *view.strides, view.offset):
+        return False
     unit = 1
     for length, stride in zip(view.shape[::-1], view.strides[::-1]):
         if stride < 0 or stride % unit or view.offset // stride % length:

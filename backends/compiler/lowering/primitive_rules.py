@@ -27,7 +27,7 @@ from tapegrad.backends.arrays.namespace import (
 )
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.graph import BRANCH, COMPOSITE, LOOP, Equation, Type
-from tapegrad.backends.compiler.ir.indices import Index
+from tapegrad.backends.compiler.ir.indices import Index, OpenRange
 from tapegrad.backends.compiler.ir.nodes import Strided, dense_strides, uniform_value
 from tapegrad.backends.compiler.lowering import expansions
 from tapegrad.backends.compiler.lowering.addresses import locate
@@ -196,7 +196,7 @@ def _concatenate(walker: Walker, equation: Equation, parts: Operands, axis: int)
         start += part.shape[axis]
     result = walker.builder.empty(shape, dtype)
     for corner, piece in sorted(pieces, key=lambda each: each[1].node.op != "constant"):  # so they can leave a loop
-        index = tuple([range(first, first + length) for first, length in zip(corner, piece.shape)])
+        index = tuple([OpenRange(first, length, 1) for first, length in zip(corner, piece.shape)])
         result = _update("set", walker, equation, [result, piece], index)
     if sum(piece.size > 0 for _, piece in pieces) > 1:
         walker.last_joined = result, pieces

@@ -123,6 +123,7 @@ def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: 
     steps: list[Step] = []
     writes: list[Step] = []  # they come last, so that a kernel can overwrite what it reads
     known: dict[Strided, int] = {}
+    computed: dict[Node, int] = {}
 
     def add(step: Step) -> int:
         steps.append(step)
@@ -140,6 +141,8 @@ def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: 
         return add(Step("load", view.dtype, offsets, through(access)))
 
     def read(view: Strided) -> int:
+        if view.node in computed and view.is_whole:
+            return computed[view.node]
         view = fitted(view)
         if view not in known:
             number = uniform_value(view)
@@ -163,7 +166,7 @@ def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: 
                 value = read(node.inputs[0])
             else:
                 value = add(Step(node.op, node.dtype, tuple([read(x) for x in node.inputs])))
-            known[fitted(node.view)] = value
+            computed[node] = value
             if node in stored:
                 write("set", node, [value], dense_strides(shape))
     return Kernel("loop", shape, reduced, accesses, (*steps, *writes))

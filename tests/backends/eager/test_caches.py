@@ -8,8 +8,9 @@ import pytest
 
 import tapegrad as tg
 from tapegrad import nn
+from tapegrad.backends.compiler.cpu import launch
 from tapegrad.backends.compiler.cpu.target import Library
-from tapegrad.backends.eager import cache, whole
+from tapegrad.backends.eager import cache
 
 MIB = 1 << 20
 
@@ -49,7 +50,7 @@ def test_eager_convolutions_keep_nothing_for_each_image_size(held):
         with tg.no_grad():
             model(tg.ones((1, 3, 480, 640 + extra), dtype="float32"))
     del model
-    assert held() < whole.MOST_SCRATCH_BYTES + MIB
+    assert held() < launch.MOST_SCRATCH_BYTES + MIB
 
 
 def test_batch_norm_keeps_little_for_each_row_count(held):
@@ -67,14 +68,14 @@ def test_batch_norm_keeps_little_for_each_row_count(held):
 def test_old_code_is_freed_and_compiled_again_when_it_is_needed(monkeypatch):
     monkeypatch.setattr(cache, "MOST_CODE_BYTES", MIB // 2)
 
-    def pool(length):
-        x = np.arange(2.0 * length)
-        np.testing.assert_array_equal(nn.functional.max_pool1d(x[None], 2).numpy()[0], x[1::2])
+    def pool(channels):
+        x = np.arange(20.0 * channels).reshape(channels, 20)
+        np.testing.assert_array_equal(nn.functional.max_pool1d(x, 2).numpy(), x[:, 1::2])
 
     pool(300)
     before = living_code()
-    for length in [*range(301, 330), 300]:
-        pool(length)
+    for channels in [*range(301, 330), 300]:
+        pool(channels)
     assert living_code() - before < cache.MOST_CODE_BYTES
 
 

@@ -70,6 +70,11 @@ def affine(xp, a, b, addend):
     return xp.matmul(a, b) + addend
 
 
+def launched(kernel, args):
+    launch = prepare_product(kernel, args)
+    return launch.bound(*launch.take_formulas())(args)
+
+
 @pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
 def test_products(target, threads, dtype):
     shapes = [*itertools.product([1, 7, 20], [1, 5, 37], [1, 3, 4, 9, 16, 33, 70]), (300, 2100, 5), (9, 2100, 70)]
@@ -77,7 +82,7 @@ def test_products(target, threads, dtype):
         a, b = whole_numbers((*stack, rows, inner), dtype), whole_numbers((inner, columns), dtype)
         addends = whole_numbers((columns,), dtype), whole_numbers((*stack, rows, columns), dtype)
         for args in itertools.product([a, a.mT.copy().mT], [b, b.T.copy().T], addends):
-            np.testing.assert_array_equal(prepare_product(affine, args)(args), a @ b + args[2], strict=True)
+            np.testing.assert_array_equal(launched(affine, args), a @ b + args[2], strict=True)
 
 
 def test_workers_are_started_under_the_lock():

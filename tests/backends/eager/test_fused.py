@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from tapegrad import Tensor, backends
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
-from tapegrad.backends.compiler.cpu import tiles
 from tapegrad.backends.eager.dispatch import fused
 from tapegrad.backends.eager.thresholds import NAMED, PRODUCT, WHOLE
 
@@ -57,23 +56,21 @@ def test_any_layout_and_broadcast(kernel, row_axes, setting, shape, layouts, par
     np.testing.assert_allclose(fused(kernel, args, row_axes), kernel(NUMPY, *args), atol=1e-6, strict=True)
 
 
-def test_one_compilation_serves_every_length_and_number(monkeypatch):
+def test_one_compilation_serves_every_length_and_number(compilations):
     def kernel(xp, x, rate):
-        return xp.maximum(x * rate, 1)
+        return xp.maximum(x * rate, 1.25)
 
-    made, original = [], tiles.Tiled
-    monkeypatch.setattr(tiles, "Tiled", lambda *args: made.append(args) or original(*args))
     for length in (2048, 2049, 5000, 77_777):
         x = np.arange(length, dtype="float32")
         np.testing.assert_array_equal(fused(kernel, (x, length / 7), 0), kernel(NUMPY, x, length / 7))
-    assert len(made) == 1
+    assert len(compilations) == 1
 
 
-def test_a_small_array_is_not_compiled_for_each_int(monkeypatch):
-    monkeypatch.setattr(tiles, "Tiled", None)
+def test_a_small_array_is_not_compiled_for_each_negative_int(compilations):
     x = np.arange(100)
-    for divisor in range(4, 8):
+    for divisor in range(-8, -4):
         np.testing.assert_array_equal((Tensor(x) % divisor).numpy(), x % divisor)
+    assert not compilations
 
 
 def test_long_rows_fit_the_stack_of_a_small_thread():

@@ -9,5 +9,6 @@ the code. Read the files in this order:
 | `blocking.py` | the loops that cut it into blocks which stay in the caches |
 | `panels.py` | the copy that makes a block of B contiguous |
 | `register_tile.py` | the innermost loop, which keeps a tile of C in registers |
+| `images.py` | the loops around a convolution's product, for images whose size is given at run time |
 | `eager_call.py` | the call that hands eager code's lengths and strides to a few shared compilations |
 """

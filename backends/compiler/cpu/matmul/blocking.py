@@ -36,10 +36,14 @@ BLOCK_BYTES = 384 * 1024  # part of a second-level cache
 _FAR_BYTES, _MOST_FAR_TERMS = 512, 96
 
 
+def as_problem(kernel: Kernel, pointers: Sequence[Pointer]) -> Problem:
+    axes = [Axis(*numbers) for numbers in zip(kernel.shape, *(x.strides for x in kernel.accesses))]
+    return Problem.of(axes, len(kernel.reduced), pointers)
+
+
 def emit_matmul(function: Function, kernel: Kernel, pointers: Sequence[Pointer]) -> None:
     """Writes a "matmul" kernel, given the addresses of A, B and C."""
-    axes = [Axis(*numbers) for numbers in zip(kernel.shape, *(x.strides for x in kernel.accesses))]
-    emit_product(function, Problem.of(axes, len(kernel.reduced), pointers))
+    emit_product(function, as_problem(kernel, pointers))
 
 
 def emit_product(function: Function, problem: Problem, width: int | None = None) -> None:
@@ -62,11 +66,11 @@ def emit_product(function: Function, problem: Problem, width: int | None = None)
     packs = _repays_packing(problem, height, depth)
     never_packs = packs is False and are_known(columns.length)
     room = None if never_packs else function.stack(dtype, round_up(depth, lanes) * width)
-    if depth != terms.length or any(axis.c == 0 for axis in outer):
+    if are_known(problem.progress) and (depth != terms.length or any(axis.c == 0 for axis in outer)):
         # With its progress left to run time, the first block of a sum shares its code with the later ones.
         problem = problem._replace(progress=function.constant(0, INT64))
 
-    for matrix in _each_position(function, problem, outer):
+    for matrix in each_position(function, problem, outer):
         for top, row_count in blocks(function, rows.length, band):
             for first, term_count in blocks(function, terms.length, depth):
                 block = matrix.some_rows(top, row_count).some_terms(first, term_count)
@@ -86,7 +90,8 @@ def _separate_outer_axes(problem: Problem, tallest: int, deepest: int) -> tuple[
     if batch and batch[-1].b == 0 and _hold_at_most([batch[-1], problem.rows], tallest):
         stacked.append(batch.pop())
     if problem.columns.b == 1 and are_known(problem.columns.length):  # B then needs no packing.
-        while summed and _hold_at_most([summed[-1], *inner], deepest):
+        # Inner axes that are not known have been cut to fit by `images.py`.
+        while summed and (not are_known(summed[-1].length) or _hold_at_most([summed[-1], *inner], deepest)):
             inner.insert(0, summed.pop())
     # The longest steps through A go outermost, so that A is read about once and in order.
     outer = sorted([*summed, *batch], key=lambda axis: -abs(axis.a) if isinstance(axis.a, int) else -math.inf)
@@ -111,10 +116,10 @@ def _repays_packing(problem: Problem, height: int, depth: int) -> Condition:
     return both(rows.length > tiles * height, either(spread > most, spread < -most))
 
 
-def _each_position(function: Function, problem: Problem, axes: Sequence[Axis]) -> Iterator[Problem]:
+def each_position(function: Function, problem: Problem, axes: Sequence[Axis]) -> Iterator[Problem]:
     """Writes a loop for each axis, and yields the problem as it is inside them all."""
     if not axes:
         yield problem
         return
     for i in function.range(0, axes[0].length):
-        yield from _each_position(function, problem.moved(axes[0], i), axes[1:])
+        yield from each_position(function, problem.moved(axes[0], i), axes[1:])

@@ -7,15 +7,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.compiler.cpu import jobs
-from tapegrad.backends.compiler.cpu.calling import caller
 from tapegrad.backends.compiler.cpu.division import best_kept_axis, cycles, divide, is_columns
+from tapegrad.backends.compiler.cpu.launch import Launch
 from tapegrad.backends.compiler.cpu.llvm_text import Function, Pointer
 from tapegrad.backends.compiler.cpu.matmul.blocking import emit_product
 from tapegrad.backends.compiler.cpu.matmul.problem import Axis, Problem
@@ -23,6 +22,7 @@ from tapegrad.backends.compiler.cpu.matmul.register_tile import tile_width
 from tapegrad.backends.compiler.cpu.native import address_of
 from tapegrad.backends.compiler.cpu.target import Library, host
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel
+from tapegrad.backends.compiler.ir.lengths import as_length
 from tapegrad.backends.compiler.ir.nodes import dense_strides
 
 _AXES = 5  # two batch axes, then the rows, the columns and the terms
@@ -65,21 +65,20 @@ class Variant(NamedTuple):
     is_b_transposed: bool  # whether the columns of B are contiguous, rather than its rows
 
 
-def load_product(product: MatrixProduct) -> Callable[[Sequence[Any]], np.ndarray] | None:
-    """A function that computes the product from a kernel's arguments, or None for a layout too rare to compile for."""
+def launch_product(product: MatrixProduct) -> Launch | None:
+    """What computes the product from a kernel's arguments, or None for a layout too rare to compile for."""
     (rows, columns), terms, b_strides = product.stack[-2:], product.a.shape[-1], product.b.strides
     is_b_transposed = columns > 1 and b_strides[-1] != 1
     if len(product.stack) >= _AXES or (is_b_transposed and terms > 1 and b_strides[-2] != 1):
         return None
     target, dtype = host(), product.a.dtype
     kernel, feeds = _as_kernel(product)
-    variant = Variant(dtype, tile_width(target, dtype, columns), rows == 1, is_b_transposed)
+    variant = Variant(dtype, int(tile_width(target, dtype, columns)), rows == 1, is_b_transposed)
     address, library = _compile(variant)
 
-    work = cycles(kernel, target)
-    calls = [(address, _words(part, product.addend is not None)) for part in _parts(kernel, work, variant.width)]
-    run = jobs.load_kernel(calls, len(feeds) + 1, work, library)
-    return caller(run, feeds, [(product.shape, dtype, tuple(range(len(product.shape))))])
+    work = as_length(cycles(kernel, target))
+    tasks = [[(address, _words(part, product.addend is not None))] for part in _parts(kernel, work, variant.width)]
+    return Launch([tasks], work, library, feeds, [(product.shape, dtype, tuple(range(len(product.shape))))])
 
 
 def _as_kernel(product: MatrixProduct) -> tuple[Kernel, list[int]]:
@@ -119,7 +118,7 @@ def _parts(kernel: Kernel, work: float, width: int) -> list[Kernel]:
     if axis is None:
         return [kernel]
     unit = width if is_columns(kernel, axis) else 1
-    return divide(kernel, axis, min(threads, max(1, kernel.shape[axis] // unit)), unit)
+    return divide(kernel, axis, int(min(threads, max(1, kernel.shape[axis] // unit))), unit)
 
 
 def _words(part: Kernel, has_addend: bool) -> list[int]:

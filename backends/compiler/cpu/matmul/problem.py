@@ -8,6 +8,9 @@ from typing import NamedTuple
 from tapegrad.backends.compiler.cpu.llvm_text import Index, Pointer
 from tapegrad.backends.compiler.cpu.sizes import Condition
 
+MOST_LISTED = 512
+"""The room in a list of rows. Their places in A come first, and those in C start this much later."""
+
 
 class Axis(NamedTuple):
     """A positive length, and the strides of A, B, C and D along it, in elements."""
@@ -36,6 +39,7 @@ class Problem(NamedTuple):
     d: Pointer | None = None
     adds_d: Condition = False  # A condition lets one compilation serve products with a D and without.
     progress: Index = 0  # It is positive if C holds the sum of earlier terms, to which this block adds its own.
+    listed: Pointer | None = None  # For rows that are not evenly spaced: where each starts, as `images.py` lists it.
 
     @classmethod
     def of(cls, axes: Sequence[Axis], inner_count: int, pointers: Sequence[Pointer]) -> Problem:
@@ -62,7 +66,8 @@ class Problem(NamedTuple):
         )
 
     def some_rows(self, start: Index, count: Index) -> Problem:
-        return self.moved(self.rows, start)._replace(rows=self.rows._replace(length=count))
+        moved = self._replace(listed=self.listed + start) if self.listed else self.moved(self.rows, start)
+        return moved._replace(rows=self.rows._replace(length=count))
 
     def some_columns(self, start: Index, count: Index) -> Problem:
         return self.moved(self.columns, start)._replace(columns=self.columns._replace(length=count))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from tapegrad.backends.arrays.dtypes import DType
 from tapegrad.backends.compiler.cpu.llvm_text import Function, Index, Pointer, Value
-from tapegrad.backends.compiler.cpu.matmul.problem import Axis, Problem
+from tapegrad.backends.compiler.cpu.matmul.problem import MOST_LISTED, Axis, Problem
 from tapegrad.backends.compiler.cpu.sizes import (
     are_known,
     call_specialised,
@@ -62,8 +62,10 @@ def _multiply(function: Function, tile: Problem, height: int, width: int, readab
     last = tile.rows.length - 1
     lines = [0, *(smaller(i, last) for i in range(1, height))]
 
-    def row_starts(first: Pointer, stride: Callable[[Axis], Index]) -> list[Pointer]:
+    def row_starts(first: Pointer, stride: Callable[[Axis], Index], listed_at: int) -> list[Pointer]:
         """The start of each row of the tile in one of the matrices. A batch axis stacks several groups of rows."""
+        if tile.listed:
+            return [first + (tile.listed + listed_at)[line] for line in lines]
         starts = [first]
         for axis in tile.batch:
             starts = [start + i * stride(axis) for start in starts for i in range(known_or(axis.length, 0))]
@@ -73,7 +75,7 @@ def _multiply(function: Function, tile: Problem, height: int, width: int, readab
     def earlier_totals() -> list[Value]:
         """What C holds if earlier blocks have begun the sum, and otherwise D."""
         from_c = tile.d is None or is_begun
-        starts = row_starts(choose(from_c, tile.c, tile.d), lambda axis: choose(from_c, axis.c, axis.d))
+        starts = row_starts(choose(from_c, tile.c, tile.d), lambda axis: choose(from_c, axis.c, axis.d), MOST_LISTED)
         return [(start + x).load(lanes, columns - x) for start in starts for x in vectors]
 
     def add_terms(axes: Sequence[Axis], in_a: Index, b: Pointer, totals: Sequence[Value]) -> list[Value]:
@@ -92,9 +94,9 @@ def _multiply(function: Function, tile: Problem, height: int, width: int, readab
         for (cell, mask), total in zip(cells, totals):
             cell.store(total, mask)
 
-    a_rows = row_starts(tile.a, lambda axis: axis.a)
+    a_rows = row_starts(tile.a, lambda axis: axis.a, 0)
     is_begun, zeros = tile.progress > 0, [function.constant(0, dtype, lanes)] * (len(a_rows) * len(vectors))
     totals = add_terms(tile.inner, 0, tile.b, when(either(is_begun, tile.adds_d), earlier_totals, zeros))
-    c_rows = row_starts(tile.c, lambda axis: axis.c)
+    c_rows = row_starts(tile.c, lambda axis: axis.c, MOST_LISTED)
     # On most processors a masked store is slow, so a whole tile has stores of its own.
     each_case(columns >= len(vectors) * lanes, functools.partial(store, totals))
