@@ -23,7 +23,7 @@ Load = Callable[[str], Library]
 """Gives the code for some LLVM text, and compiles it only if it has to."""
 
 # The numbers for which code is chosen, in place of those that are unknown.
-_SHORT, _USUAL, _MIDDLE, _LONG, _STRIDE = 16, 64, 1 << 12, 1 << 20, 1 << 10
+_TINY, _SHORT, _USUAL, _MIDDLE, _LONG, _STRIDE = 4, 16, 64, 1 << 12, 1 << 20, 1 << 10
 
 
 class Words:
@@ -57,7 +57,9 @@ def typical(kernel: Kernel) -> Kernel:
             return _LONG
         is_last_unknown = not has_unknown(*kernel.shape[axis + 1 :])
         is_in_vectors = is_last_unknown and any(x.writes and x.strides[axis] == 1 for x in kernel.accesses)
-        return _SHORT if kernel.reduced and is_in_vectors and given < _USUAL else _USUAL
+        if kernel.reduced and is_in_vectors and given < _USUAL:
+            return _TINY if given <= _TINY else _SHORT
+        return _USUAL
 
     accesses = [
         x._replace(strides=tuple([_STRIDE if has_unknown(step) else step for step in x.strides]))
