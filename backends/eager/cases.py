@@ -8,6 +8,7 @@ makes no difference which of them happen to be kept.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -73,11 +74,6 @@ def _taken_apart(args: Sequence[Any], row_axes: int) -> tuple[list[Any], list[in
     """What each argument is, and then the numbers that this leaves out. `_stand_ins` puts them together again."""
     kinds: list[Any] = []
     numbers: list[int] = []
-
-    def noted(number: int) -> type:
-        numbers.append(number)
-        return int
-
     for x in args:
         if type(x) is np.ndarray:
             numbers += x.shape + x.strides
@@ -85,9 +81,24 @@ def _taken_apart(args: Sequence[Any], row_axes: int) -> tuple[list[Any], list[in
         elif _is_outline(x):
             numbers += x.shape
             kinds.append((Outline, x.ndim, x.dtype))
+        elif type(x) in (int, tuple):
+            kind, ints = _setting_apart(x, row_axes)
+            kinds.append(kind)
+            numbers += ints
         else:
-            kinds.append(describe(_with_ints(x, row_axes, noted)))
+            kinds.append(describe(x))
     return kinds, numbers
+
+
+@functools.lru_cache(1024)
+def _setting_apart(x: Any, row_axes: int) -> tuple[Any, list[int]]:
+    ints: list[int] = []
+
+    def noted(number: int) -> type:
+        ints.append(number)
+        return int
+
+    return describe(_with_ints(x, row_axes, noted)), ints
 
 
 def _is_outline(x: Any) -> bool:
@@ -114,7 +125,7 @@ def _stand_ins(args: Sequence[Any], row_axes: int, unknowns: Unknowns) -> list[A
             return Spaced(taken(x.ndim), taken(x.ndim), x.dtype)
         if _is_outline(x):
             return Outline(taken(x.ndim), x.ndim, x.dtype)
-        return _with_ints(x, row_axes, lambda _: next(unread))
+        return _with_ints(x, row_axes, lambda _: next(unread)) if type(x) in (int, tuple) else x
 
     return list(map(stand_in, args))
 
