@@ -18,7 +18,7 @@ import numpy as np
 
 from tapegrad.backends.arrays.threads import get_num_threads
 from tapegrad.backends.compiler.cpu.launch import Launch
-from tapegrad.backends.compiler.cpu.open_kernels import Load
+from tapegrad.backends.compiler.cpu.open_kernels import Load, Source
 from tapegrad.backends.compiler.cpu.target import Library, host
 from tapegrad.backends.compiler.ir.lengths import Unknowns
 from tapegrad.backends.eager.cache import compiled
@@ -36,21 +36,21 @@ class _Case:
     """`evaluate(*numbers)` gives what its launch needs, or None if the case does not hold for them."""
 
     def __init__(self, prepare: Prepare, kernel: Any, args: Sequence[Any], row_axes: int, numbers: list[int]) -> None:
-        unknowns, self._texts = Unknowns(numbers), set[str]()
+        unknowns, self._sources = Unknowns(numbers), set[Source]()
         self._way = way = prepare(kernel, _stand_ins(args, row_axes, unknowns), row_axes, self._load)
         self.evaluate = unknowns.evaluator(way.take_formulas() if isinstance(way, Launch) else ())
 
-    def _load(self, text: str) -> Library:
+    def _load(self, source: Source) -> Library:
         """Most of a kernel's cases differ only in their tables, and so share their code."""
-        library, kept_text = compiled(_compile, text)
-        self._texts.add(kept_text)  # and not a copy
+        library, kept_source = compiled(_compile, source)
+        self._sources.add(kept_source)  # and not a copy
         return library
 
     def call(self, values: Sequence[Any]) -> Call:
         # Only the cache keeps a case alive. It drops what is oldest, so code that is newer outlasts all that hold it.
         compiled(_kept, self)
-        for text in self._texts:
-            compiled(_compile, text)
+        for source in self._sources:
+            compiled(_compile, source)
         return self._way.bound(*values) if isinstance(self._way, Launch) else self._way
 
 
@@ -138,6 +138,7 @@ def _kept(case: _Case) -> tuple[_Case, int]:
     return case, _CASE_BYTES
 
 
-def _compile(text: str) -> tuple[tuple[Library, str], int]:
-    library = Library(text, host())
-    return (library, text), library.nbytes + len(text)
+def _compile(source: Source) -> tuple[tuple[Library, Source], int]:
+    text, symbols = source
+    library = Library(text, host(), dict(symbols))
+    return (library, source), library.nbytes + len(text)

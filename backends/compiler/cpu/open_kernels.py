@@ -19,8 +19,11 @@ from tapegrad.backends.compiler.cpu.target import Library, host
 from tapegrad.backends.compiler.ir.kernels import Kernel
 from tapegrad.backends.compiler.ir.lengths import as_length, has_unknown
 
-Load = Callable[[str], Library]
-"""Gives the code for some LLVM text, and compiles it only if it has to."""
+Source = tuple[str, tuple[tuple[int, str], ...]]
+"""LLVM text, and each address in it with its symbol."""
+
+Load = Callable[[Source], Library]
+"""Gives the code for a source, and compiles it only if it has to."""
 
 # The numbers for which code is chosen, in place of those that are unknown.
 _TINY, _SHORT, _USUAL, _MIDDLE, _LONG, _STRIDE = 4, 16, 64, 1 << 12, 1 << 20, 1 << 10
@@ -92,5 +95,5 @@ def compile_open(emit: Callable[[Function, Pointer, Words], None], load: Load) -
     """The address of the code that `emit(function, slots, words)` writes, its words, and the library that holds it."""
     module, numbers = Module(host()), list[Any]()
     name = module.define(lambda function, slots, words: emit(function, slots, Words(words, numbers)), INT64, INT64)
-    library = load(str(module))
+    library = load((str(module), tuple(module.symbols.items())))
     return library.address(name), numbers, library
