@@ -167,4 +167,4 @@ def is_plumbing(function: Any, is_in_library: bool) -> bool:
     receiver = receiver_of(function)
     if is_a(receiver, (types.GeneratorType, np.errstate)) or function is np.errstate:
         return True
-    return is_in_library and (module_of(function) in _PLUMBING or is_a(function, weakref.ref))
+    return is_in_library and (module_of(function).lstrip("_") in _PLUMBING or is_a(function, weakref.ref))
