@@ -395,7 +395,7 @@ def _changing_mask(x):
         (lambda x: tg.cond(x[0, 0] > 0, lambda: (x, x), lambda: x), TypeError, "of 2 from true_fun, but one array"),
         (_catching, tg.TraceError, "catches an error"),
         (lambda x: tg.fori_loop(0, 2, lambda i, c: (c.register_hook(abs), c)[1], x), tg.TraceError, "puts a hook"),
-        (lambda x: tg.fori_loop(0, 2, lambda i, c: c + x[: i + 1].sum(0), x), tg.TraceError, r"x\[i \+ tg.arange"),
+        (lambda x: tg.fori_loop(0, 2, lambda i, c: c + x[: i + 1].sum(0), x), tg.TraceError, "lengths of slices fixed"),
         (_backward_through_the_carry, tg.TraceError, "would have to leave it"),
         (_gradient_through_a_closure, tg.TraceError, "cannot follow a history"),
         (_changing_mask, tg.TraceError, "that it also writes to"),
