@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import FLOAT64
+from tapegrad.backends.compiler.ir.lengths import as_whole
 
 CHECKED_RANGE = define(
     "checked_range",
@@ -30,9 +30,9 @@ def as_count(caller: str, name: str, value: Any, least: int = 1) -> int:
     """`value` as a Python int, if it is a whole number and not below `least`."""
     if not hasattr(value, "__index__"):
         raise TypeError(f"{caller}: {name} must be an int, but got {value!r}")
-    if operator.index(value) < least:
+    if as_whole(value) < least:
         raise ValueError(f"{caller}: {name} must be at least {least}, but got {value}")
-    return operator.index(value)
+    return as_whole(value)
 
 
 def check_count(caller: str, name: str, value: Any, least: int = 1) -> None:

@@ -27,6 +27,7 @@ class Lessons:
     seen: dict[Hashable, Any] = field(default_factory=dict)  # for each key, a fingerprint of its last value
     changing: set[Hashable] = field(default_factory=set)  # the keys whose values are inputs, and not constants
     rebound: set[Hashable] = field(default_factory=set)  # those among them that the function itself stores to
+    lengths: dict[Hashable, list[int]] = field(default_factory=dict)  # see `jit/changing_sizes.py`
     plain: dict[Hashable, str] = field(default_factory=dict)  # loops to unroll and branches to guess, with why
     peeled: set[Hashable] = field(default_factory=set)  # the loops that are kept only after their first pass
     outputs: set[Hashable] = field(default_factory=set)  # the loops whose temporary variables are used afterwards

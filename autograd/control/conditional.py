@@ -30,6 +30,7 @@ from tapegrad.autograd.transforms.checkpoint import checkpoint, is_checkpointed
 from tapegrad.autograd.transforms.recorded_call import as_numbers
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import BOOL
+from tapegrad.backends.compiler.ir.lengths import Length
 from tapegrad.backends.compiler.ir.symbols import Symbol
 
 Tensors = list[Tensor]
@@ -122,7 +123,7 @@ def repeat_while(is_due: Callable[[Tensors], Tensor], advance: Callable[[Tensors
 
 def is_known(x: Any) -> bool:
     """Whether Python can have the value of `x`: it is neither one for each example, nor computed by compiled code."""
-    return not isinstance(x, (Tensor, Proxy)) or type(as_tensor(x)._live()._data) not in (Batched, Symbol)
+    return not isinstance(x, (Tensor, Proxy)) or isinstance(x, Length) or type(as_tensor(x)._live()._data) not in (Batched, Symbol)
 
 
 def _as_flag(caller: str, name: str, value: Any) -> Tensor:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +24,7 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.weak import strong, weak
 from tapegrad.autograd.transforms.checkpoint import checkpoint, is_checkpointed
 from tapegrad.backends.arrays.dtypes import INT64
+from tapegrad.backends.compiler.ir.lengths import Length, as_whole
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 Tensors = list[Tensor]
@@ -87,7 +87,11 @@ def fori_loop(
     24
     """
     for name, bound in (("lower", lower), ("upper", upper)):
-        if type(bound) is not int and ((x := as_tensor(bound)).shape or x.dtype.kind not in "iu"):
+        if (
+            type(bound) is not int
+            and not isinstance(bound, Length)
+            and ((x := as_tensor(bound)).shape or x.dtype.kind not in "iu")
+        ):
             raise TypeError(f"fori_loop: {name} must be one integer, but is {described(x.shape, x.dtype)}")
     body_fun, carry = as_body("fori_loop", "body_fun", body_fun), Layout("fori_loop", "carry", init_val)
 
@@ -96,7 +100,7 @@ def fori_loop(
 
     with in_transform():
         if is_known(lower) and is_known(upper):
-            first, last = operator.index(lower), operator.index(upper)  # type: ignore[arg-type]
+            first, last = as_whole(lower), as_whole(upper)
             step: Step = lambda position, state, _: (advance(position + first, state), [])  # noqa: E731
             state, _ = run_passes(step, carry.flatten(init_val), [], max(0, last - first), False)
         else:
@@ -117,11 +121,11 @@ def _lists_as_arrays(xs: Any) -> Any:
 def _length(layout: Layout, arrays: Tensors, length: int | None) -> int:
     if length is not None and not hasattr(length, "__index__"):
         raise TypeError(f"scan: length must be an integer, but is a {length.__class__.__name__}; convert it with int()")
-    lengths = {} if length is None else {operator.index(length): "length"}
+    lengths = {} if length is None else {as_whole(length): "length"}
     for path, x in zip(layout.paths, arrays):
         if not x.shape:
             raise ValueError(f"scan: {path} is a scalar, and has no rows; pass an array, or close over it")
-        lengths.setdefault(len(x), path)
+        lengths.setdefault(next((n for n in lengths if n == x.shape[0]), x.shape[0]), path)
     if len(lengths) != 1 or min(lengths) < 0:
         found = " and ".join(f"{count} for {path}" for count, path in lengths.items()) or "none"
         raise ValueError(f"scan: expected one number of rows, but got {found}; give xs of one length, or a length")
@@ -129,7 +133,7 @@ def _length(layout: Layout, arrays: Tensors, length: int | None) -> int:
 
 
 def run_passes(step: Step, state: Tensors, arrays: Tensors, count: int, reverse: bool) -> tuple[Tensors, Tensors]:
-    in_blocks = count >= _FEWEST_FOR_BLOCKS and is_checkpointed()
+    in_blocks = is_checkpointed() and count >= _FEWEST_FOR_BLOCKS
     return (_in_blocks if in_blocks else _in_one_go)(step, state, arrays, count, reverse)
 
 

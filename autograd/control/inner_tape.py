@@ -23,6 +23,7 @@ from tapegrad.autograd.recording.paths import Path
 from tapegrad.backends.arrays.batches import Batched, whole
 from tapegrad.backends.arrays.dtypes import BOOL, Array
 from tapegrad.backends.compiler.ir.graph import Type, Variable
+from tapegrad.backends.compiler.ir.lengths import same_shape
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 _SMALL_SHARE = 1 / 8
@@ -109,7 +110,7 @@ class InnerTape:
         for entry in self.entries:
             if entry.op is GETITEM and (array := entry.parents[0]) and not hooks_of(entry):
                 carries = [self.links[i] for i in self.carried if sources[entry] >> i & 1]
-                like = next((whole(x.data) for x in carries if x.inner.shape == array.shape), None)
+                like = next((whole(x.data) for x in carries if same_shape(x.inner.shape, array.shape)), None)
                 if like is not None and _SMALL_SHARE * math.prod(array.shape) >= math.prod(entry.shape):
                     data = Symbol(like.xp, Variable(Type(entry.shape, entry.dtype)))
                     found.append(Link(entry, data, Passage.ROW, None))

@@ -6,36 +6,46 @@ equation's inputs in turn. The cheapest mixture is a minimum cut of the graph, b
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
+from tapegrad.backends.compiler.ir.draft import Draft
 from tapegrad.backends.compiler.ir.graph import Equation, Operand
 
 _START, _END = "start", "end"
+
+Cost = Callable[[], float]
+"""It gives cycles. It is a function, since the lengths in a trace may take other values later."""
 
 
 def cheapest_to_keep(
     needed: Iterable[Operand],
     equations: Sequence[Equation],
-    keeping: Mapping[Operand, float],
-    repeating: Callable[[Equation], float],
+    keeping: Mapping[Operand, Cost],
+    repeating: Callable[[Equation], Cost],
+    draft: Draft,
 ) -> set[Operand]:
     """The variables to keep. `keeping` has the cost of each, and one that it lacks can be had for nothing."""
+    steps = [(x, repeating(x)) for x in equations if any(result in keeping for result in x.results)]
+    return draft.settled(functools.partial(_cut, list(needed), steps, keeping))
+
+
+def _cut(needed: list[Operand], steps: list[tuple[Equation, Cost]], keeping: Mapping[Operand, Cost]) -> set[Operand]:
     room: defaultdict[Hashable, dict[Hashable, float]] = defaultdict(dict)
 
     def edge(a: Hashable, b: Hashable, capacity: float) -> None:
         room[a][b], room[b][a] = capacity, 0
 
     sources: dict[Operand, Hashable] = {}
-    for equation in equations:
-        if any(x in keeping for x in equation.results):
-            sources |= dict.fromkeys(equation.results, id(equation))
-            edge(_START, id(equation), repeating(equation))
-            for x in filter(keeping.__contains__, equation.uses()):
-                edge(x, id(equation), math.inf)
+    for equation, cost in steps:
+        sources |= dict.fromkeys(equation.results, id(equation))
+        edge(_START, id(equation), cost())
+        for x in filter(keeping.__contains__, equation.uses()):
+            edge(x, id(equation), math.inf)
     for x, cost in keeping.items():
-        edge(sources.get(x, _START), x, cost)
+        edge(sources.get(x, _START), x, cost())
     for x in filter(keeping.__contains__, needed):
         edge(x, _END, math.inf)
     before = _near_side(room)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tapegrad.autograd.control.body import Body
-from tapegrad.autograd.control.keeping import cheapest_to_keep
+from tapegrad.autograd.control.keeping import Cost, cheapest_to_keep
 from tapegrad.backends.compiler.ir.ancestry import ancestry
 from tapegrad.backends.compiler.ir.costs import cycles, memory_cycles
 from tapegrad.backends.compiler.ir.graph import GROWING, Equation, Variable
@@ -20,7 +20,7 @@ def choose_residuals(body: Body, needed: Sequence[Any]) -> tuple[list[Variable],
     earlier = [x for member in body.family if member is not body for x in member.equations]
     _, equations = ancestry(needed, earlier, lambda x: False)
     costs = {x: _cost_of_keeping(body, x) for x in _varying(body, equations)}
-    kept = cheapest_to_keep(needed, equations, costs, lambda x: _cost_of_repeating(body, x))
+    kept = cheapest_to_keep(needed, equations, costs, lambda x: _cost_of_repeating(body, x), body.draft)
     sources, equations = ancestry(needed, equations, kept.__contains__)
     return [x for x in sources if body.owns(x) and x is not body.draft.homes[x].position], equations
 
@@ -48,12 +48,12 @@ def _is_costly_import(body: Body, x: Any) -> bool:
     return x in homes
 
 
-def _cost_of_repeating(body: Body, equation: Equation) -> float:
+def _cost_of_repeating(body: Body, equation: Equation) -> Cost:
     imported = [x for x in equation.uses() if _is_costly_import(body, x)]
     if equation.primitive != "asarray" or not imported:
-        return cycles(equation)
+        return lambda: cycles(equation)
     count = _passes(body)
-    return memory_cycles(imported[0].type) / count
+    return lambda: memory_cycles(imported[0].type) / count
 
 
 def _passes(body: Body) -> int:
@@ -62,13 +62,14 @@ def _passes(body: Body) -> int:
     return max(count, 1) if isinstance(count, int) else 10
 
 
-def _cost_of_keeping(body: Body, x: Variable) -> float:
+def _cost_of_keeping(body: Body, x: Variable) -> Cost:
     home, source = body.draft.homes[x], body.draft.sources.get(x)
     if x in home.kept or x is home.position:
-        return 0
+        return lambda: 0
     if GROWING in x.type.shape or not _precedes(home, body) or (source and source.primitive == "asarray"):
-        return math.inf
-    return memory_cycles(x.type) + _LAST_RESORT * (id(source) in home.recomputed)
+        return lambda: math.inf
+    penalty = _LAST_RESORT * (id(source) in home.recomputed)
+    return lambda: memory_cycles(x.type) + penalty
 
 
 def _precedes(first: Body, body: Body | None) -> bool:

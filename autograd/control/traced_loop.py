@@ -106,7 +106,7 @@ class _Tracing:
         self.step, self.state, self.scanned = step, list(map(snapshot, state)), scanned
         self.count, self.reverse, self.earlier, self.inherited = count, reverse, earlier, inherited
         self.draft = current_trace().xp.draft  # type: ignore[union-attr]
-        self.surely_runs, self.lessons = type(count) is int and count > 0, Lessons()
+        self.surely_runs, self.lessons = isinstance(count, int) and count > 0, Lessons()
         # If a gradient is likely, every carry of floats gets a history from the start.
         has_history = any(x._entry for x in self.state) or any(x.entry for x in scanned)
         self.expects_history = is_grad_enabled() and (has_history or bool(earlier) or current_context().differentiates)

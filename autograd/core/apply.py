@@ -40,9 +40,11 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
             if op.has_rule[i]:
                 parents[i] = x._entry
             if type(args[i]) is not float64 or not parents[i]:
-                if (type(args[i]) not in NUMPY_TYPES or x._roams) and xp is None:
+                if xp is not None:
+                    size = 0
+                elif type(args[i]) not in NUMPY_TYPES or x._roams:
                     return intercept(apply, op, *arguments)
-                if args[i].size > size:
+                elif args[i].size > size:
                     size = args[i].size
         elif type(x) not in op.number_types and xp is None:
             return intercept(apply, op, *arguments)

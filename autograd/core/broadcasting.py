@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
+from tapegrad.backends.compiler.ir.lengths import shape_cache
 
 
-@functools.lru_cache(1024)
+@shape_cache(1024)
 def _stretched_axes(shape: Shape, broadcast: Shape) -> tuple[Shape, bool]:
     """The axes that broadcasting added or stretched, and whether `shape` has any of them."""
     extra = len(broadcast) - len(shape)
@@ -20,7 +20,7 @@ def _stretched_axes(shape: Shape, broadcast: Shape) -> tuple[Shape, bool]:
 def unbroadcast(xp: Any, share: Array, parent: Entry, dtype: DType | None = None) -> Array:
     """Gives a share the shape of its operand, and undoes promotion to a wider dtype too."""
     shape, dtype = parent.shape, dtype or parent.dtype
-    if share.shape != shape:
+    if len(share.shape) != len(shape) or share.shape != shape:
         axes, keeps_axes = _stretched_axes(shape, share.shape)
         share = xp.sum(share, axes, False)
         if keeps_axes:

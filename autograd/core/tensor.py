@@ -96,7 +96,7 @@ class Tensor(Signatures):
     @property
     def size(self) -> int:
         """The number of elements."""
-        return Size(self._data.size)
+        return Size(size) if type(size := self._data.size) is int else size  # `jit` may have a formula
 
     @property
     def dtype(self) -> DType:

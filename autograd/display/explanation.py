@@ -20,10 +20,14 @@ def _ops(kernel: Any) -> str:
     return words or ("copy" if kernel.kind == "loop" else "")
 
 
+def _length(x: int) -> str:
+    return f"({x!r})" if " " in repr(x) else repr(x)
+
+
 def _rows(plan: Any, indent: str = "") -> Iterator[list[str]]:
     """A row for each kernel. Those in a loop or a branch follow it, further in, and `else` starts the second side."""
     for kernel in plan.kernels:
-        loops = str(kernel.passes or "") if kernel.regions else " × ".join(map(str, kernel.shape)) or "1"
+        loops = str(kernel.passes or "") if kernel.regions else " × ".join(map(_length, kernel.shape)) or "1"
         yield [indent + kernel.kind, loops, _ops(kernel)]
         for side, region in enumerate(kernel.regions):
             yield from [[indent + _ELSE, "", ""]] * side
@@ -41,7 +45,7 @@ class Explanation(Table):
 
     def __init__(self, program: Any) -> None:
         kernels, self.graph, numbers = list(program.plan.all_kernels()), str(program.graph), itertools.count(1)
-        self.loops = "\n".join(program.loops)
+        self.notes = "\n".join(program.notes)
         rows = [["" if row[0].endswith(_ELSE) else str(next(numbers)), *row] for row in _rows(program.plan)]
         primitives = _primitives(lower(program.graph))
         written = sum(place is not None for place in program.graph.replaces)
@@ -52,8 +56,8 @@ class Explanation(Table):
         super().__init__(["#", "kernel", "loops", "fused ops"], rows, footer, numeric=["#"])
 
     def __repr__(self) -> str:
-        return "\n\n".join(filter(None, [self.graph, super().__repr__(), self.loops]))
+        return "\n\n".join(filter(None, [self.graph, super().__repr__(), self.notes]))
 
     def _repr_html_(self) -> str:
         program = f"<details><summary>The program before fusion</summary><pre>{html_text(self.graph)}</pre></details>"
-        return super()._repr_html_() + (f"<pre>{html_text(self.loops)}</pre>" if self.loops else "") + program
+        return super()._repr_html_() + (f"<pre>{html_text(self.notes)}</pre>" if self.notes else "") + program

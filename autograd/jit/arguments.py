@@ -12,6 +12,7 @@ import numpy as np
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.interop.pandas_labels import Labelled
+from tapegrad.autograd.jit.changing_sizes import Sizes
 from tapegrad.autograd.jit.floats import Feeding, live
 from tapegrad.autograd.jit.proxies import Data, Labels, Plain
 from tapegrad.autograd.jit.records import fields, is_record, make_record
@@ -62,6 +63,7 @@ class Copy(NamedTuple):
 class Binding(Feeding, Protocol):
     """What the arguments need of the trace, which also makes the stand-ins for tensors."""
 
+    sizes: Sizes
     stored: set[Any]
     given: dict[int, Any]
 
@@ -160,7 +162,7 @@ class Arguments:
         script = self._script
         shape = (len(data),) if type(data) is list else np.shape(data)
         measure = f"(len({variable}),)" if type(data) is list else f"{script.constant(np.shape)}({variable})"
-        script.guard(f"{measure} == {shape}", f"the shape of {path}")
+        shape = self._trace.sizes.shape(shape, measure, path)
 
         def item(key: Any) -> Any:
             return self.bind(data[key], f"{variable}[{script.literal(key)}]", f"{path}[{key!r}]")
@@ -172,8 +174,9 @@ class Arguments:
         script, array = self._script, as_numpy(data)
         is_ready = type(data) is np.ndarray and data.dtype in SUPPORTED
         converted = variable if is_ready else script.let(f"{script.constant(as_numpy)}({variable})")
-        script.guard(f"{converted}.shape == {array.shape}", f"the shape of {path}")
-        return self._trace.feed(converted, array.shape, array.dtype)
+        return self._trace.feed(
+            converted, self._trace.sizes.shape(array.shape, f"{converted}.shape", path), array.dtype
+        )
 
 
 def as_setting(value: Any) -> Any:

@@ -26,14 +26,18 @@ def trace_backward(op: CallOp, request: Request, entry: Entry, parts: list[Tenso
     trace.resume(request.is_careful)
     try:
         script = trace.script
-        arrays, floats, levels = (script.let(f"args[0].out[{place}]") for place in range(len(saved)))
+        arrays, floats, levels, sizes = (script.let(f"args[0].out[{place}]") for place in range(len(saved)))
         trace.levels = Levels(script, f"{script.constant(levels_now)}({levels})", levels_now(saved.levels), op.levels)
         trace.levels.guard()
+        trace.sizes.resume(saved.sizes, sizes)
         for place, variable in enumerate(op.kept):
             trace.feed_again(f"{arrays}[{place}]", variable)
         for place, number in enumerate(op.floats):
             number.rebind(saved.floats[place], script.let(f"{floats}[{place}]"))
-        given = iter([trace.bind_tensor(x, script.let(f"args[1][{i}]"), "a gradient") for i, x in enumerate(parts)])
+        shapes = [op.ends[place].shape for place, has_mask in request.seeded for _ in range(1 + has_mask)]
+        given = iter(
+            [trace.bind_tensor(x, script.let(f"args[1][{i}]"), "a gradient", shapes[i]) for i, x in enumerate(parts)]
+        )
         with trace.running():
             seeds = []
             for place, has_mask in request.seeded:

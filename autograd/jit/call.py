@@ -31,6 +31,7 @@ class Saved(NamedTuple):
     arrays: tuple[Array, ...]
     floats: tuple[float, ...]
     levels: tuple[Level, ...]
+    sizes: tuple[int, ...]
 
 
 class Request(NamedTuple):

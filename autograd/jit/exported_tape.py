@@ -13,7 +13,7 @@ from typing import Any
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.control.inner_tape import pulled_back
-from tapegrad.autograd.control.keeping import cheapest_to_keep
+from tapegrad.autograd.control.keeping import Cost, cheapest_to_keep
 from tapegrad.autograd.core.entry import FRESH, Entry, new_entry
 from tapegrad.autograd.jit.call import CallOp
 from tapegrad.autograd.jit.floats import Live
@@ -26,6 +26,7 @@ from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.compiler.ir.ancestry import ancestry
 from tapegrad.backends.compiler.ir.costs import cycles, memory_cycles
 from tapegrad.backends.compiler.ir.graph import GROWING, Operand, Type, Variable
+from tapegrad.backends.compiler.ir.lengths import value_of
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 _PER_ARRAY = 1500  # cycles, for Python to allocate one more result and to pass it on
@@ -58,7 +59,7 @@ class ExportedTape:
     def _name(self, entry: Entry) -> str:
         """An entry that a backward pass inside has been through is the same on every call: it lets nothing pass."""
         if entry not in self._names:
-            released = new_entry(entry.shape, entry.dtype, entry.op and _Spent(entry.op.name))
+            released = new_entry(tuple(map(value_of, entry.shape)), entry.dtype, entry.op and _Spent(entry.op.name))
             released.release()
             self._names[entry] = self._script.constant(released)
         return self._names[entry]
@@ -71,7 +72,8 @@ class ExportedTape:
             self._choose_what_to_keep(calls)
         for op in calls:
             arrays = [self._output(x) for x in op.kept]
-            saved = f"({_listed(arrays)}, {_listed(x._variable for x in op.floats)}, {self._trace.levels.variable})"
+            floats, sizes = _listed(x._variable for x in op.floats), tuple(self._trace.sizes.lengths)
+            saved = f"({_listed(arrays)}, {floats}, {self._trace.levels.variable}, {sizes})"
             parents, results = _listed(map(self._name, op.starts)), _listed(self._ends[x][1] for x in op.ends)
             names = _listed(map(self._name, op.ends))
             self._lines.append(f"{names} = {self._script.constant(op)}.record({parents}, {results}, {saved})")
@@ -125,15 +127,15 @@ class ExportedTape:
 
         returned = {whole(data).variable for data, _ in self._ends.values()}
 
-        def cost(x: Operand) -> float:
+        def cost(x: Operand) -> Cost:
             if x in returned or (x in inputs and not self._trace.is_transient(x)):
-                return 0
-            return math.inf if GROWING in x.type.shape else _PER_ARRAY + memory_cycles(x.type)
+                return lambda: 0
+            return lambda: math.inf if GROWING in x.type.shape else _PER_ARRAY + memory_cycles(x.type)
 
         needed = [x for each in needs for x in each]
         sources, between = ancestry(needed, equations, inputs.__contains__)
         costs = {x: cost(x) for x in (*sources, *(x for equation in between for x in equation.results))}
-        kept = cheapest_to_keep(needed, between, costs, cycles) | inputs  # type: ignore[arg-type]
+        kept = cheapest_to_keep(needed, between, costs, lambda x: lambda: cycles(x), draft) | inputs  # type: ignore[arg-type]
         for op, each in zip(calls, needs):
             op.kept = ancestry(each, between, kept.__contains__)[0]
 

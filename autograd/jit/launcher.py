@@ -13,6 +13,7 @@ from tapegrad.autograd.jit.trace import UNREAD, Source, Trace
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.compiler.cpu.resizing.resizable import Resizable
 from tapegrad.backends.compiler.ir.nodes import NodeGraph
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 from tapegrad.backends.compiler.lowering.lower import lower
@@ -113,13 +114,25 @@ class Launcher:
             results.write_over(len(self._trace.feeds), data)
             self._trace.feed(f"{variable}._grad", data.shape, data.dtype, self._trace.device)
 
+    @property
+    def unread(self) -> frozenset[int]:
+        return frozenset(self._unread)
+
     def define(self, executable: Any, calls_python: bool) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
         """A program that `calls_python` might be launched again while it runs."""
         script, feeds, results = self._script, self._trace.feeds, self._results
         if self.device == "cpu" and not calls_python:
             results.reuse_scalars()
-        script.names |= {"conform": functools.partial(executable.conform, unread=frozenset(self._unread))}
-        script.names |= {"run": executable.run, "finish": executable.finish}
+        if isinstance(executable, Resizable):
+            script.names["at"], prefix = executable.at, "sized."
+            choice = [
+                f"sized = at({tuple(self._trace.sizes.lengths)})",
+                f"if sized is None: return {script.miss('a length')}",
+            ]
+        else:
+            script.names |= {"conform": functools.partial(executable.conform, unread=self.unread)}
+            script.names |= {"run": executable.run, "finish": executable.finish}
+            choice, prefix = [], ""
         slots = sorted(slot for slot in self.graph.replaces if slot is not None)
         items = [*feeds, *(name for name, _ in results.allocations)]
         read = [x for x in self._trace.sources.values() if x.symbol.shape and not x.is_written]
@@ -127,15 +140,16 @@ class Launcher:
             f"({x.variable}, {x.slot})" for x in read if self._is_local(x.symbol) and x.stand_in._data is x.symbol
         )
         call = [
+            *choice,
             *(f"{name} = {allocation}" for name, allocation in results.allocations),
             f"items = ({''.join(f'{item}, ' for item in items)})",
-            "status = run(items)",
+            f"status = {prefix}run(items)",
             "if status:",
-            "    items = conform(status, items)",
+            f"    items = {prefix}conform(status, items)",
             f"    if items is None: return {script.miss('the dtype, shape or device of a tensor')}",
             *(f"    {feeds[slot]} = items[{slot}]" for slot in slots if slot not in self._unread),
             *([f"    if status == {MISFIT}: {script.constant(_keep)}(items, {kept})"] if kept else []),
-            "    finish(status, items)",
+            f"    {prefix}finish(status, items)",
             *(f"    {feeds[slot]} = items[{slot}]" for slot in slots if slot in self._unread),
         ]
         ending = [*results.lines, *self._writes, *results.effects, self._result]

@@ -5,15 +5,19 @@ from __future__ import annotations
 import contextlib
 import gc
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.jit.attempts import capture
 from tapegrad.autograd.jit.backward_trace import trace_backward
 from tapegrad.autograd.jit.journal import History
 from tapegrad.autograd.jit.launcher import Launcher
 from tapegrad.autograd.jit.refusals import place, users_line
 from tapegrad.autograd.jit.trace import Trace
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.compiler.cpu.resizing.resizable import Resizable
+from tapegrad.backends.compiler.cpu.resizing.varying import filled_in
 from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.targets import compile_plan
@@ -39,30 +43,61 @@ class Program:
 
     guesses: tuple[Any, ...] = ()  # the outcomes that it was traced for; see `guesses.py`
     is_probe = False  # whether it only finds the next outcome
-    loops: Sequence[str] = ()  # what became of each of Python's loops
+    notes: Sequence[str] = ()  # what became of each of Python's loops, and of each length that changes
 
     def __init__(self, trace: Trace, launcher: Launcher) -> None:
-        self.plan = plan(launcher.lower())
-        self.graph = launcher.graph
-        self.executable = compile_plan(self.plan, launcher.device, launcher.volatile)
+        self.plan, sizes = plan(launcher.lower()), trace.sizes
+        self.graph, self.is_resizable = launcher.graph, len(sizes.needs) < len(sizes.lengths)
+        holds = sizes.finish()
+        if self.is_resizable:
+            self.executable: Any = Resizable(self.plan, sizes, holds, launcher.unread)
+        else:
+            numbered = filled_in(self.plan) if sizes.lengths else self.plan
+            self.executable = compile_plan(numbered, launcher.device, launcher.volatile)
         calls_python = any(x.on_host and x.kind != "check" for x in self.plan.all_kernels())
         self.launch = launcher.define(self.executable, calls_python)
         self.source = trace.script.source
         # The graph and the plan share their constants, but the graph may have more that went unused.
-        self.nbytes = self.executable.nbytes + max(0, trace.draft.nbytes - self.plan.nbytes)
+        self._graph_bytes = max(0, trace.draft.nbytes - self.plan.nbytes) + self.is_resizable * self.plan.nbytes
         trace.forget_call()
+
+    @property
+    def nbytes(self) -> int:
+        return self.executable.nbytes + self._graph_bytes
 
 
 @_without_collections()
 def compile_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History) -> Program:
-    name = getattr(function, "__name__", type(function).__name__)
-    with _naming_the_line(function):
-        trace, launcher, loops = capture(
-            function, args, kwargs, history, lambda: Trace(name, history.is_careful, _compile_backward)
-        )
-        guesses = trace.guesses
-        program = Program(trace, launcher)
-    program.guesses, program.is_probe, program.loops = guesses.taken, guesses.is_probe, loops
+    """Sizes that have changed stay unknown if they can. Any error is that of a trace which knows them."""
+    traces: list[Trace] = []
+
+    def compiled(seen: dict[Hashable, list[int]] | None) -> Program:
+        def new_trace() -> Trace:
+            name = getattr(function, "__name__", type(function).__name__)
+            traces[:] = [Trace(name, history.is_careful, _compile_backward, seen)]
+            return traces[0]
+
+        with _naming_the_line(function):
+            trace, launcher, loops = capture(function, args, kwargs, history, new_trace)
+            guesses = trace.guesses
+            program = Program(trace, launcher)
+        program.guesses, program.is_probe = guesses.taken, guesses.is_probe
+        program.notes = [*loops, *trace.sizes.describe()]
+        return program
+
+    try:
+        return compiled(None if DEVICE_ARRAYS or current_context().levels else history.lessons.lengths)
+    except Exception as error:
+        if not traces or not traces[0].sizes.lengths:
+            raise
+        traces[0].sizes.finish()
+        if __import__("os").environ.get("DEBUG_SIZES"):
+            __import__("builtins").LAST = __import__("traceback").format_exc(limit=-3)
+        reason = " ".join(str(error).removeprefix("jit: ").split())
+    program = compiled(None)
+    if __import__("os").environ.get("DEBUG_SIZES"):
+        open("/tmp/lead/fallbacks", "a").write(LAST + "=====\n")  # noqa
+    program.notes = [*program.notes, f"every length is built in, since {reason}"]
     return program
 
 

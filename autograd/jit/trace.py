@@ -8,7 +8,7 @@ the stand-ins says which of them the compiled program must write.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from tapegrad.autograd.core.entry import RELEASED, Entry, early_number, history,
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.arguments import Arguments, Settings, as_setting
+from tapegrad.autograd.jit.changing_sizes import Sizes
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.levels import Levels, levels_now
 from tapegrad.autograd.jit.proxies import Plain
@@ -27,7 +28,7 @@ from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.views import View, root, tied
 from tapegrad.autograd.recording.weak import Weak, weak
 from tapegrad.backends.arrays.batches import as_batch, levels_in, whole
-from tapegrad.backends.arrays.dtypes import BOOL, FLOAT64, INT64, Array, DType
+from tapegrad.backends.arrays.dtypes import BOOL, FLOAT64, INT64, Array, DType, Shape
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.compiler.ir.graph import Variable
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
@@ -119,10 +120,17 @@ class Trace:
     backward pass.
     """
 
-    def __init__(self, name: str = "", is_careful: bool = False, compile_backward: Any = None) -> None:
+    def __init__(
+        self,
+        name: str = "",
+        is_careful: bool = False,
+        compile_backward: Any = None,
+        seen: dict[Hashable, list[int]] | None = None,
+    ) -> None:
         self.name, self.compile_backward, self.has_calls = name, compile_backward, False
         self.draft = Preview()
-        self.xp = Tracer(self.draft)
+        self.xp, self.sizes = Tracer(self.draft), Sizes(self, seen)
+        self.draft.settled = self.sizes.settled
         self.sources: dict[int, Source] = {}
         self.forget_call(is_careful)
 
@@ -268,13 +276,18 @@ class Trace:
             self.script.guard(f"{source.variable} is {self.script.constant(tensor)}", f"the identity of {source.path}")
         return source.given
 
-    def _add_source(self, tensor: Tensor, variable: str, path: str, is_captured: bool) -> Source:
+    def _add_source(
+        self, tensor: Tensor, variable: str, path: str, is_captured: bool, shape: Shape | None = None
+    ) -> Source:
         stand_in, entry = object.__new__(StandIn), tensor._entry
         levels, array = self.levels.owned(levels_in([tensor._data])), f"{variable}._data"
         if self.levels.own:
             found = f"getattr({array}, 'levels', ())"
             self.script.guard(f"{found} == {self.levels.named(levels)}", f"whether {path} is mapped")
-        symbol = self.feed(array + ".value" * bool(levels), whole(tensor._data).shape, tensor.dtype, tensor.device)
+        shape = tensor.shape if shape is None else shape
+        symbol = self.feed(
+            array + ".value" * bool(levels), whole(tensor._data).shape if levels else shape, tensor.dtype, tensor.device
+        )
         stand_in._data = as_batch(symbol, levels)
         stand_in._trace, stand_in.current_grad, stand_in._name = self, UNREAD, tensor.name
         stand_in._origin, stand_in._roams = None, False
@@ -283,12 +296,12 @@ class Trace:
             condition = f"{variable}._entry is not None and {variable}._entry.op is None"
             if is_captured:
                 condition = f"{variable}._entry is {self.script.constant(entry)} or {condition}"
-            proxy = new_entry(tensor.shape, tensor.dtype)
+            proxy = new_entry(shape, tensor.dtype)
             proxy.number = early_number() - _FAR
             self._leaves.append(proxy)
         elif entry is not None:
             condition = f"{variable}._entry is not None and {variable}._entry.op is not None"
-            proxy = new_entry(tensor.shape, tensor.dtype, _OUTSIDE, self._leaves)
+            proxy = new_entry(shape, tensor.dtype, _OUTSIDE, self._leaves)
             proxy.number, proxy.state = early_number(), RELEASED
             proxy.attachments().refusal, proxy.attachments().levels = _refuse_outside, levels
         self.script.guard(condition, f"requires_grad of {path}")
@@ -301,8 +314,8 @@ class Trace:
             grad = source.original.grad
         return Arguments(self).bind(grad, f"{source.variable}.grad", f"the gradient of {source.path}")
 
-    def bind_tensor(self, tensor: Tensor, variable: str, path: str) -> Tensor:
-        """The stand-in for a tensor that may be another one on each call."""
+    def bind_tensor(self, tensor: Tensor, variable: str, path: str, likely: Shape = ()) -> Tensor:
+        """The stand-in for a tensor that may be another one on each call. Its shape may be known to be `likely`."""
         if type(whole(tensor._data)) is Symbol:
             self.draft.variable(whole(tensor._data))  # it leaked from another trace, which this reports
         earlier = self.sources.get(id(tensor))
@@ -310,11 +323,11 @@ class Trace:
             self.script.guard(f"{variable} is {earlier.variable}", f"the identity of {path}")
             return earlier.given
         self.script.guard(f"isinstance({variable}, {self.script.constant(Tensor)})", f"the type of {path}")
-        self.script.guard(f"{variable}._data.shape == {tensor.shape}", f"the shape of {path}")
+        shape = self.sizes.shape(tensor.shape, f"{variable}._data.shape", path, likely)
         if not tensor.shape and tensor.dtype in (BOOL, INT64, FLOAT64):
             relation = "is" if type(tensor) is Weak else "is not"
             self.script.guard(f"type({variable}) {relation} {self.script.constant(Weak)}", f"the type of {path}")
-        return self._add_source(tensor, variable, path, is_captured=False).given
+        return self._add_source(tensor, variable, path, False, shape).given
 
     def settings(self, holder: Any, name: str) -> Any:
         """A copy of a library object's nested settings, in which every number is read on each call."""

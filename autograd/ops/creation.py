@@ -16,6 +16,7 @@ from tapegrad.autograd.ops.shapes import BROADCAST_TO
 from tapegrad.autograd.recording.operands import Proxy, as_tensor, namespace
 from tapegrad.autograd.recording.roles import is_scalar, made
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape, as_dtype
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 
 MAKERS = {"arange", "array", "asanyarray", "asarray", "empty", "eye", "full", "identity", "ones", "tri", "zeros"}
 """NumPy's functions that give a tensor if they are given one as `like=`."""
@@ -38,7 +39,7 @@ def create(
 def new_shape(caller: str, lengths: tuple[Any, ...]) -> Shape:
     """The shape of a new tensor, given as `f(2, 3)` or as `f((2, 3))`."""
     shape = as_shape(caller, lengths)
-    if min(shape, default=0) < 0:
+    if any(n < 0 for n in shape):
         raise ValueError(f"{caller}: lengths cannot be negative, but got {shape}")
     return shape
 
@@ -54,6 +55,11 @@ def shape_and_options(
         dtype, lengths = lengths[1], lengths[:1]
     rest["dtype"] = dtype
     return new_shape(caller, lengths), rest
+
+
+def counted(n: int) -> Any:
+    """`np.arange(n)`, or a tensor if `jit` is given that length when the program runs."""
+    return wrap(namespace().arange(n))._off_tape() if has_unknown(n) else np.arange(n)
 
 
 def tensor(data: ArrayLike, *, copy: bool = True, **options: Unpack[DTypeOptions]) -> Tensor:
@@ -159,6 +165,9 @@ def empty_like(x: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[L
 @function
 def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = None, **options: Unpack[Options]) -> Tensor:
     """A matrix of `N` rows and `M` columns with ones on its diagonal, or `k` places above it."""
+    if has_unknown(N, M):
+        is_on = counted(N)[:, None] + k == counted(N if M is None else M)
+        return Tensor(is_on, dtype=FLOAT64 if dtype is None else dtype, **options)
     return Tensor(np.eye(N, M, k), dtype=dtype, **options)
 
 
@@ -172,6 +181,9 @@ def identity(n: int, dtype: DTypeLike | None = None, **options: Unpack[Options])
 def arange(*bounds: SupportsFloat, **options: Unpack[DTypeOptions]) -> Tensor:
     """`arange(stop)`, `arange(start, stop)` or `arange(start, stop, step)`: evenly spaced values short of `stop`."""
     numbers: Any = bounds
+    if has_unknown(*numbers) and all(isinstance(x, int) for x in numbers):
+        start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+        return Tensor(counted(max(-((start - stop) // step), 0)) * step + start, **options)
     return Tensor(np.arange(*numbers), **options)
 
 

@@ -8,17 +8,21 @@ import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
+from tapegrad.autograd.ops.creation import counted
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import moveaxis, stretched
-from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.autograd.recording.views import view
+from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 
 
-def _places(rows: int, columns: int, k: int) -> tuple[np.ndarray, np.ndarray]:
-    on_rows = np.arange(max(-k, 0), min(rows, columns - k))
+def _places(rows: int, columns: int, k: int) -> tuple[Array, Array]:
+    xp, first = namespace() if has_unknown(rows, columns) else np, max(-k, 0)
+    on_rows = xp.arange(max(min(rows, columns - k) - first, 0)) + first
     return on_rows, on_rows + k
 
 
@@ -70,7 +74,7 @@ def diag(x: ArrayLike, k: int = 0) -> Tensor:
 def _lower(caller: str, x: Tensor, k: int) -> Tensor:
     if not x.ndim:
         raise ValueError(f"{caller}: expected a matrix or a stack of them, but got a scalar")
-    return as_tensor(np.arange(x.shape[-min(x.ndim, 2)])[:, None] + k) >= np.arange(x.shape[-1])
+    return as_tensor(counted(x.shape[-min(x.ndim, 2)])[:, None] + k) >= counted(x.shape[-1])
 
 
 @function

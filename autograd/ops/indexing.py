@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -28,6 +27,7 @@ from tapegrad.backends.arrays.dtypes import BOOL, INT64, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
+from tapegrad.backends.compiler.ir.lengths import Length, as_whole
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 Items = tuple[Any, ...]
@@ -121,7 +121,7 @@ def _plain_slice(item: slice) -> slice:
     start, stop, step = item.start, item.stop, item.step
     if BASIC_INDEXES.issuperset((type(start), type(stop), type(step))):
         return item
-    return slice(*(None if bound is None else operator.index(bound) for bound in (start, stop, step)))
+    return slice(*(None if bound is None else as_whole(bound) for bound in (start, stop, step)))
 
 
 def _as_item(item: Any) -> Any:
@@ -183,7 +183,7 @@ def getitem(x: Tensor, index: Index) -> Tensor:
         if (lanes := current_context().lanes) is not None:
             items = lanes.setting(items)  # a view keeps its index, and may be computed again after the branch
     ndim = x._data.ndim
-    if not kinds <= BASIC_INDEXES or (len(items) == ndim and kinds <= {int}):
+    if not kinds <= BASIC_INDEXES or (len(items) == ndim and all(issubclass(kind, (int, Length)) for kind in kinds)):
         return apply(GETITEM, x, items)  # a copy, as in NumPy
     return tied(GETITEM, x._live(), items) if ndim else made(view(GETITEM, x, items))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, SupportsIndex
 
@@ -17,6 +18,7 @@ from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.ops.shapes import along, atleast_1d, atleast_2d, atleast_3d, reshaped
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.compiler.ir.lengths import shape_cache
 
 _MOST_KEPT = 64  # operands of an op that is kept for the next call
 
@@ -39,7 +41,7 @@ def _stacking(axis: int, count: int) -> Op:
     return Op("stack", forward, [functools.partial(_piece, along(axis, i)) for i in range(count)], kind=Kind.VIEW)
 
 
-@functools.lru_cache(256)
+@shape_cache(256)
 def _kept(make: Callable[..., Op], *settings: Any) -> Op:
     return make(*settings)
 
@@ -129,7 +131,7 @@ def dstack(tensors: Iterable[ArrayLike]) -> Tensor:
 def column_stack(tensors: Iterable[ArrayLike]) -> Tensor:
     """Joins along axis 1, with vectors as columns."""
     parts = _tensors("column_stack", tensors)
-    return _join("column_stack", [reshaped(x, (int(x.size), 1)) if x.ndim < 2 else x for x in parts], 1)
+    return _join("column_stack", [reshaped(x, (math.prod(x.shape), 1)) if x.ndim < 2 else x for x in parts], 1)
 
 
 @function

@@ -164,7 +164,7 @@ class Draw(NamedTuple):
 
 def _blocks(shape: Shape, most: float) -> Iterator[tuple[tuple[Any, ...], Shape]]:
     """The index and shape of consecutive parts of an array, of at most so many elements."""
-    if math.prod(shape) <= most:
+    if most == math.inf or math.prod(shape) <= most:
         yield (...,), shape
     elif rows := int(most) // math.prod(shape[1:]):
         for start in range(0, shape[0], rows):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Index
+from tapegrad.autograd.ops.creation import counted
 from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.publish import function
@@ -49,7 +50,7 @@ def _index_along(caller: str, x: Tensor, indices: Any, axis: int) -> tuple[Any, 
             f"{caller}: the tensor has shape {x.shape} but the indices have shape {positions.shape}; "
             "give them as many axes, with keepdims=True or expand_dims"
         )
-    grid = np.indices(x.shape, sparse=True)
+    grid = [counted(n).reshape(n, *[1] * (x.ndim - 1 - i)) for i, n in enumerate(x.shape)]
     return (*grid[:axis], positions, *grid[axis + 1 :])
 
 

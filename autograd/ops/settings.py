@@ -9,6 +9,7 @@ import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.compiler.ir.lengths import as_whole
 
 T = TypeVar("T")
 
@@ -50,7 +51,7 @@ def as_shape(caller: str, lengths: tuple[Any, ...]) -> Shape:
     if len(lengths) == 1 and (isinstance(lengths[0], (tuple, list)) or getattr(lengths[0], "ndim", False)):
         lengths = lengths[0]
     try:
-        return tuple(map(operator.index, lengths))
+        return tuple(map(as_whole, lengths))
     except TypeError:
         raise TypeError(f"{caller}: a shape is made of ints, but got {tuple(lengths)}") from None
 

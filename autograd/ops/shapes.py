@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any, Literal, SupportsIndex, overload
 
-import numpy as np
-
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
@@ -18,6 +16,7 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.views import View, view
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 
 RESHAPE = define(
     "reshape",
@@ -84,7 +83,7 @@ def reshape(
     x, asked = as_tensor(x), as_shape("reshape", lengths if shape is None else (shape,))
     size, given = math.prod(x.shape), -math.prod(asked)
     new = tuple([size // given if n == -1 else n for n in asked]) if asked.count(-1) == 1 and given > 0 else asked
-    if math.prod(new) != size or min(new, default=0) < 0:
+    if math.prod(new) != size or any(n < 0 for n in new):
         raise ValueError(
             f"reshape: shape {x.shape} has {size} elements, which do not fill {asked}; "
             "change the lengths, or give -1 for one of them"
@@ -97,7 +96,11 @@ def ravel(x: ArrayLike, order: str = "C") -> Tensor:
     """The elements as one axis. As in NumPy, it is a view only if they are contiguous."""
     if _is_column_major("ravel", order):
         x = transpose(x)
-    return flatten(x) if isinstance(x, View) and not x._layout().flags.c_contiguous else reshape(x, -1)
+    return (
+        flatten(x)
+        if isinstance(x, View) and not x._in_numpy(lambda array: array.flags.c_contiguous)
+        else reshape(x, -1)
+    )
 
 
 def flatten(x: Tensor, order: str = "C") -> Tensor:
@@ -177,7 +180,7 @@ def broadcast_arrays(*tensors: ArrayLike) -> tuple[Tensor, ...]:
     parts = [as_tensor(x) for x in tensors]
     if problem := broadcast_problem(*(x.shape for x in parts)):
         raise ValueError(f"broadcast_arrays: {problem}")
-    shape = np.broadcast_shapes(*(x.shape for x in parts))
+    shape = broadcast_shapes(*(x.shape for x in parts))
     return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in parts)
 
 

@@ -109,7 +109,7 @@ class Seam:
             new = add_selected(self._xp, total, share, self._selected, entry, op.rules[place], parent)
         else:
             share = sum_over_examples(self._xp, share, parent)
-            if share.shape != parent.shape or share.dtype is not parent.dtype:
+            if len(share.shape) != len(parent.shape) or share.shape != parent.shape or share.dtype is not parent.dtype:
                 share = unbroadcast(self._xp, share, parent)
             new = share if total is None else total + share
         if self._checked is not None:

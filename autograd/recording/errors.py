@@ -9,6 +9,7 @@ import numpy as np
 
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.backends.arrays.namespace import OutOfRangeError
+from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 
 
 class UsersOp(Op):
@@ -40,7 +41,7 @@ def out_of_memory(action: str, error: Exception) -> MemoryError:
 
 def broadcast_problem(*shapes: tuple[int, ...]) -> str | None:
     try:
-        np.broadcast_shapes(*shapes)
+        broadcast_shapes(*shapes)
     except ValueError:
         return (
             f"shapes {' and '.join(map(str, shapes))} do not broadcast; from the right, lengths must be equal "

@@ -17,6 +17,7 @@ from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, as_dtype, as_
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import resolve
+from tapegrad.backends.compiler.ir.lengths import Length
 from tapegrad.backends.compiler.ir.symbols import LateNumber, Symbol
 
 _NUMBERS = {float, int, bool}
@@ -39,7 +40,7 @@ def namespace(device: str | None = None) -> Any:
 
 
 def is_number(x: Any) -> bool:
-    return type(x) in _NUMBERS or isinstance(x, LateNumber)
+    return type(x) in _NUMBERS or isinstance(x, (LateNumber, Length))
 
 
 def roaming(tensor: Tensor) -> Tensor:

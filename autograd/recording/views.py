@@ -7,6 +7,7 @@ has changed, and a write to a view is passed on to the base.
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 from weakref import ref
 
@@ -100,19 +101,26 @@ class View(Tensor):
         if self._is_dense:
             return False
         assert isinstance(self._base, View)
-        before = self._base._layout()
-        return before.size > 0 and not np.may_share_memory(before, before.reshape(self._argument))
+        shape = self._argument
+        return self._base._in_numpy(lambda x: x.size > 0 and not np.may_share_memory(x, x.reshape(shape)))
 
-    def _layout(self) -> np.ndarray:
-        """A blank array with the strides that this view would have in NumPy."""
-        layout = np.empty(self._root.shape, bool)
-        for link in self._chain():
-            argument = link._argument
-            if link._op is OPS["getitem"] and not BASIC_INDEXES.issuperset(map(type, argument)):
-                # Which row a computed integer picks does not matter, nor where a computed window lies.
-                argument = tuple([x if type(x) in BASIC_INDEXES else slice(x.size) if x.ndim else 0 for x in argument])
-            layout = link._op.forward(NUMPY, layout, argument) if link._op else layout
-        return layout
+    def _in_numpy(self, ask: Callable[[np.ndarray], bool]) -> bool:
+        """Asks about a blank array with the strides that this view would have in NumPy."""
+        shape, links = self._root.shape, [(link._op, link._argument) for link in self._chain() if link._op]
+
+        def answer() -> bool:
+            layout = np.empty(shape, bool)
+            for op, argument in links:
+                if op is OPS["getitem"] and not BASIC_INDEXES.issuperset(map(type, argument)):
+                    # Which row a computed integer picks does not matter, nor where a computed window lies.
+                    argument = tuple(
+                        [x if type(x) in BASIC_INDEXES else slice(x.size) if x.ndim else 0 for x in argument]
+                    )
+                layout = op.forward(NUMPY, layout, argument)
+            return ask(layout)
+
+        trace = current_trace()
+        return trace.draft.settled(answer) if trace else answer()
 
     @property
     def _role(self) -> Role:  # type: ignore[override]

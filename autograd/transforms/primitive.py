@@ -20,6 +20,7 @@ from tapegrad.autograd.transforms.declared_results import Declaration, DTypes, S
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, as_numpy
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
@@ -33,7 +34,7 @@ def _plain(result: Any) -> Array:
 
 def _fitted(name: str, share: Array, x: Array, outs: Sequence[Array]) -> Array:
     def is_broadcast_to(shape: tuple[int, ...]) -> bool:
-        return not broadcast_problem(x.shape, shape) and np.broadcast_shapes(x.shape, shape) == shape
+        return not broadcast_problem(x.shape, shape) and broadcast_shapes(x.shape, shape) == shape
 
     if share.shape != x.shape and not any(share.shape == out.shape and is_broadcast_to(out.shape) for out in outs):
         raise ValueError(

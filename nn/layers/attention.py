@@ -6,8 +6,6 @@ import functools
 import math
 from typing import Any, SupportsIndex
 
-import numpy as np
-
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, define
 from tapegrad.autograd.core.tensor import Tensor
@@ -21,6 +19,7 @@ from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import BOOL, Array, DType
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.lengths import broadcast_shapes, has_unknown
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_count, as_features, check_fraction, refuse
 from tapegrad.nn.layers.dropout import dropout
@@ -57,7 +56,8 @@ def _scores(xp: Any, query: Array, key: Array, scale: float, is_causal: bool) ->
     if not is_causal:
         return scores
     queries, keys = scores.shape[-2:]
-    if queries * keys > _LARGEST_KEPT:  # a compiled program would keep a constant mask for as long as it lives
+    # A compiled program would keep a constant mask for as long as it lives.
+    if has_unknown(queries, keys) or queries * keys > _LARGEST_KEPT:
         return xp.run(OPS["add"], scores, _hiding_later_keys(xp, queries, keys, scores.dtype))
     return xp.run(OPS["add"], scores, xp.asarray(_kept_masks(queries, keys, scores.dtype)))
 
@@ -117,7 +117,7 @@ def scaled_dot_product_attention(
     offsets = []
     if attn_mask is not None:
         offsets.append(mask := _as_offsets(name, "attn_mask", attn_mask, query.dtype, true_hides=False))
-        shape = (*np.broadcast_shapes(q[:-2], k[:-2]), q[-2], k[-2])
+        shape = (*broadcast_shapes(q[:-2], k[:-2]), q[-2], k[-2])
         if not broadcasts_to(mask.shape, shape):
             raise ValueError(
                 f"{name}: attn_mask has shape {mask.shape} but the scores have shape {shape}; "
@@ -238,17 +238,23 @@ class MultiheadAttention(Module):
         every_head = (math.prod(batch) * heads, queries, keys)
         offsets = []
         for name, given, shapes in (
-            ("key_padding_mask", key_padding_mask, {(*batch, keys): (*batch, 1, 1, keys)}),
-            ("attn_mask", attn_mask, {(queries, keys): (queries, keys), every_head: (*batch, heads, queries, keys)}),
+            ("key_padding_mask", key_padding_mask, [((*batch, keys), (*batch, 1, 1, keys))]),
+            (
+                "attn_mask",
+                attn_mask,
+                [((queries, keys), (queries, keys)), (every_head, (*batch, heads, queries, keys))],
+            ),
         ):
             if given is not None:
                 mask = _as_offsets("MultiheadAttention", name, given, q.dtype, true_hides=True)
-                if mask.shape not in shapes:
+                fitting = [new for old, new in shapes if len(old) == mask.ndim and old == mask.shape]
+                if not fitting:
+                    wanted = " or ".join(str(old) for old, _ in shapes)
                     raise ValueError(
-                        f"MultiheadAttention: {name} has shape {mask.shape} but must be {' or '.join(map(str, shapes))}"
+                        f"MultiheadAttention: {name} has shape {mask.shape} but must be {wanted}"
                         f"; check that batch_first={self.batch_first} suits the input"
                     )
-                offsets.append(apply(RESHAPE, mask, shapes[mask.shape]))
+                offsets.append(apply(RESHAPE, mask, fitting[0]))
         return offsets
 
     def extra_repr(self) -> str:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Generic, SupportsIndex, TypeVar
 
-import numpy as np
-
 from tapegrad.autograd.control.counted import scan
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
+from tapegrad.autograd.ops.creation import zeros
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.recording.operands import as_tensor
@@ -113,7 +112,7 @@ class _Recurrent(Module, Generic[Last]):
         """Each part of the state, in shape (layers · directions, batch, hidden_size)."""
         name, shape = type(self).__name__, (self.num_layers * len(self._directions()), x.shape[1], self.hidden_size)
         if hx is None:
-            return [as_tensor(np.zeros(shape, x.dtype))] * len(self.states)
+            return [zeros(shape, dtype=x.dtype, device=x.device)] * len(self.states)
         if len(self.states) > 1 and not (isinstance(hx, (tuple, list)) and len(hx) == 2):
             raise TypeError(f"{name}: the state must be a pair (h_0, c_0), but got a {type(hx).__name__}")
         parts = [as_tensor(part, x.dtype) for part in (hx if len(self.states) > 1 else [hx])]

@@ -6,6 +6,8 @@ import collections
 import copy
 import functools
 import itertools
+import math
+import operator
 import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -22,6 +24,7 @@ from tapegrad.autograd.capture.language.keys import as_key
 from tapegrad.autograd.capture.state.freezing import leaves_within
 from tapegrad.autograd.capture.values import ATOMS, Late, Method, is_a, is_labelled, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.changing_sizes import LiveLength, is_fixed
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.origins import is_core, is_ours
 from tapegrad.autograd.jit.proxies import Plain
@@ -88,7 +91,7 @@ def prepared(
         if type(x) is Late:
             x = interpreter.early.needed(interpreter.effects.lazily(np.asarray, x))
     if is_a(x, Live):
-        return x._pin() if type(x._value) is int and not keeps_numbers else x
+        return x._pin() if type(x) is Live and type(x._value) is int and not keeps_numbers else x
     if traced_numbers.is_traced_number(x) and not keeps_numbers:
         return x._tensor
     if is_a(x, (*ATOMS, Tensor, Proxy, type, types.ModuleType, Iterator)) or is_core(type(x)):
@@ -238,7 +241,7 @@ def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kw
         if any(is_a(x, Live) for x in parts) and all(
             is_a(x, (*ATOMS, Live, np.ndarray, type, frozenset, set)) for x in parts
         ):
-            return interpreter.early.needed(effects.lazily(function, *given, **keywords))
+            return _of_live(interpreter, function, given, keywords)
         return interpreter.arrays.new(function(*given, **keywords))
     if any(is_a(x, Tensor) for x in parts):
         given, keywords = prepared(interpreter, (given, keywords), True)
@@ -264,6 +267,21 @@ def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kw
         late = effects.lazily(function, *args, **kwargs)
         late.refusal, draft.has_refused = refusal, had_refused
         return late
+
+
+def _of_live(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A pure call on numbers that differ from call to call, which the launcher makes unless it only counts."""
+    parts = leaves((args, kwargs))
+    lengths = [x for x in parts if type(x) is LiveLength]
+    if not kwargs and all(map(is_fixed, parts)):
+        if any(function is x for x in (int, round, operator.index)) and is_fixed(*args[:1]) and len(args) == 1:
+            return args[0]
+        if any(function is x for x in (min, max, abs, math.prod, operator.neg)):
+            return function(*args)
+    with interpreter.trace.sizes.expecting(lengths):
+        result = interpreter.early.needed(interpreter.effects.lazily(function, *args, **kwargs))
+    is_new = type(result) is Plain and not any(is_a(x, np.ndarray) for x in parts)
+    return result.__copy__() if is_new else result  # each pass of a loop has an array of its own
 
 
 def _collect(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

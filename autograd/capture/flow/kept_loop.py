@@ -42,6 +42,7 @@ from tapegrad.autograd.control.conditional import repeat_while
 from tapegrad.autograd.control.counted import run_passes
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.changing_sizes import is_fixed
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.weak import strong
 from tapegrad.backends.arrays.dtypes import BOOL
@@ -77,7 +78,7 @@ class KeptLoop:
         self._lost: dict[Hashable, str] = {}  # those that it might read, but that cannot be carried, with why
         self._lasts: set[Hashable] = set()  # the places that stand for the last item of a growing list
         self._appended: list[tuple[list[Any], list[Form]]] = []
-        self.may_stop = type(count) is not int or any(frame.exit(name) is not False for name in EXITS)
+        self.may_stop = not is_fixed(count) or any(frame.exit(name) is not False for name in EXITS)
         self._aliases = interpreter.aliases
         self._ends: Memories = []  # what a pass hands on, and whether it does so under two names
         self._are_shared: list[bool] = []
@@ -86,7 +87,7 @@ class KeptLoop:
     def run(self, one_pass: Callable[[Any], None], due: Any = None, test: Callable[[], Any] | None = None) -> None:
         """A `while` loop has a `test`, whose first result was `due`."""
         self._one_pass, self._test, self._links_before = one_pass, test, len(self._aliases.links)
-        self._surely_runs = due is True or type(self._count) is int
+        self._surely_runs = due is True or is_fixed(self._count)
         for each in (self._carried, self._starts, self._dropped, self._lost, self._lasts):
             each.clear()  # an earlier try has found that a list needs a buffer
         for name in self._interpreter.carries.get(self._site, ()):  # it has been traced before, inside another loop

@@ -16,6 +16,7 @@ from tapegrad.autograd.capture.flow.trials import attempt
 from tapegrad.autograd.capture.language.frames import BREAK, CONTINUE, RETURN, Frame
 from tapegrad.autograd.capture.language.operations import on_index
 from tapegrad.autograd.capture.values import Unknown, is_a
+from tapegrad.autograd.jit.changing_sizes import is_fixed
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -44,7 +45,7 @@ def run_for(
 def _length(interpreter: Interpreter, x: Any) -> tuple[int, int] | None:
     if type(x) is not list:
         return None
-    return sum(len(item) if type(item) is Run and not item.is_open else 1 for item in x), len(
+    return sum(item.length if type(item) is Run and not item.is_open else 1 for item in x), len(
         interpreter.effects.changers.get(id(x), ())
     )
 
@@ -61,11 +62,11 @@ def _run_for(
         start, length = rows.done, rows.length
         if type(start) is Unknown:
             start.give_up()
-        if type(length) is int and (length - start < 3 or (length - start) * interpreter.unrolled <= _SHORT):
+        if is_fixed(length) and (length - start < 3 or (length - start) * interpreter.unrolled <= _SHORT):
             reason = reason if start else "it is short"
             break
         count = length if length is None or not start else on_index(interpreter, operator.sub, length, start)
-        loop = KeptLoop(interpreter, frame, site, count, is_forced=type(count) is not int or count > _MOST_IN_PYTHON)
+        loop = KeptLoop(interpreter, frame, site, count, is_forced=not is_fixed(count) or count > _MOST_IN_PYTHON)
 
         def kept_pass(position: Any, rows: Rows = rows, start: int = start) -> None:
             finish(one_pass(rows.row(on_index(interpreter, operator.add, position, start) if start else position)))
@@ -75,11 +76,11 @@ def _run_for(
             rows.stop_at(position_lost) if loop.may_stop else rows.exhaust()
             return interpreter.report(frame, site, "", start)
         reason = str(problem)
-        if is_a(length, Live):
+        if type(length) is Live:
             rows.fix_length()
         elif type(problem) is OnlyPython or site in interpreter.lessons.plain:
             break
-        elif length is not None and type(length) is not int and interpreter.outside.regions:
+        elif length is not None and not is_fixed(length) and interpreter.outside.regions:
             raise problem
         else:
             for item in itertools.islice(rows, 1):

@@ -86,7 +86,7 @@ def _places(interpreter: Interpreter, window: slice, size: int) -> Tensor | None
     start, stop, step = window.start, window.stop, 1 if window.step is None else window.step
     if type(step) is not int or step < 1:
         return None
-    if is_a(start, Live) and is_a(stop, Live) and isinstance(start, (int, np.integer)):
+    if type(start) is Live and type(stop) is Live and isinstance(start, (int, np.integer)):
         if not 0 <= start < stop or not stop <= size:
             return None
         length = operator.index(stop - start)

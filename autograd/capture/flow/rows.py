@@ -15,6 +15,7 @@ from tapegrad.autograd.capture.language import brackets, operations
 from tapegrad.autograd.capture.language.traced_numbers import is_python_number
 from tapegrad.autograd.capture.values import Unknown, is_a
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.changing_sizes import is_fixed
 from tapegrad.autograd.jit.proxies import Data, Plain
 from tapegrad.backends.arrays.dtypes import SUPPORTED
 from tapegrad.backends.compiler.ir.symbols import TraceError
@@ -114,7 +115,8 @@ def as_rows(interpreter: Interpreter, x: Any) -> Rows | None:
     is_array = (type(x) is np.ndarray or is_a(x, (Tensor, Plain))) and x.ndim > 0
     is_numbers = type(x) in (list, tuple) and len(x) > 8 and all(type(item) in (int, float) for item in x)
     if is_array or is_numbers or runs.has_runs(x) or (type(x) is Data and x._kind is list):
-        length = operator.index(brackets.length(interpreter, x))
+        length = brackets.length(interpreter, x)
+        length = length if is_fixed(length) else operator.index(length)
         return interpreter.outside.born(Rows(length, functools.partial(brackets.get, interpreter, x)))
     return None
 

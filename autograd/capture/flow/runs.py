@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import contextlib
 import dataclasses
 import operator
@@ -26,10 +25,13 @@ from tapegrad.autograd.capture.language.traced_numbers import as_number
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.changing_sizes import is_fixed
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.shapes import broadcast_to
 from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.compiler.ir.indices import range_length
+from tapegrad.backends.compiler.ir.indices import sliced as positions
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
@@ -49,7 +51,7 @@ class Run(Stacked):
 
     @property
     def is_open(self) -> bool:
-        return type(self.count) is not int
+        return not is_fixed(self.count)
 
     def close(self) -> None:
         """The trace must guess the count, and then holds only for that."""
@@ -59,16 +61,21 @@ class Run(Stacked):
             self.count = operator.index(self.count)
             self.stacks = [x[: self.count] for x in self.stacks]
 
-    def __len__(self) -> int:
+    @property
+    def length(self) -> int:
+        """Unlike `len`, it may be a size that differs from call to call."""
         self.close()
         return self.count * len(self.forms)
+
+    def __len__(self) -> int:
+        return self.length
 
     def with_stacks(self, stacks: list[Tensor]) -> Run:
         return dataclasses.replace(self, stacks=stacks)
 
     def of_pass(self, position: Any) -> list[Any]:
         rows = iter(
-            [x[position].copy() if type(position) is not int else apply(GETITEM, x, (position,)) for x in self.stacks]
+            [x[position].copy() if not is_fixed(position) else apply(GETITEM, x, (position,)) for x in self.stacks]
         )
         return [self.as_item(build(form, rows)) for form in self.forms]
 
@@ -80,7 +87,7 @@ class Run(Stacked):
     def with_last_apart(self) -> list[Any]:
         """A run of all passes but the last, and then that one's items."""
         with self._where_made():
-            count = len(self) // len(self.forms) - 1
+            count = self.length // len(self.forms) - 1
             rest = dataclasses.replace(self, stacks=[x[:count] for x in self.stacks], count=count)
             return [*[rest] * (count > 0), *self.of_pass(count)]
 
@@ -100,7 +107,7 @@ def check_not_written(items: list[Any]) -> None:
 
 
 def length(items: list[Any]) -> int:
-    return sum(len(x) if type(x) is Run else 1 for x in items)
+    return sum(x.length if type(x) is Run else 1 for x in items)
 
 
 def traced_length(items: list[Any]) -> Any:
@@ -111,9 +118,11 @@ def traced_length(items: list[Any]) -> Any:
 
 
 def item_at(items: list[Any], index: int) -> Any:
-    index = range(length(items))[index]
+    if not -(total := length(items)) <= index < total:
+        raise IndexError("list index out of range")
+    index += total * (index < 0)
     for x in items:
-        size = len(x) if type(x) is Run else 1
+        size = x.length if type(x) is Run else 1
         if index < size:
             return x.of_pass(index // len(x.forms))[index % len(x.forms)] if type(x) is Run else x
         index -= size
@@ -123,21 +132,21 @@ def item_at(items: list[Any], index: int) -> Any:
 def sliced(items: list[Any], key: slice) -> list[Any] | None:
     """`items[key]` with its runs kept whole, or None if that cannot be done."""
     check_not_written(items)
-    wanted, start, found = range(length(items))[key], 0, []
     if any(type(x) is Run and len(x.forms) > 1 for x in items):
         return None
-    ascending = wanted[:: -1 if wanted.step < 0 else 1]
+    wanted, start, found = positions(length(items), key), 0, []
+    count, step, sign = range_length(wanted), abs(wanted.step), -1 if wanted.step < 0 else 1
+    lowest = wanted.start if sign > 0 else wanted.start - (count - 1) * step
     for x in items:
-        stop = start + (len(x) if type(x) is Run else 1)
-        if part := ascending[bisect.bisect_left(ascending, start) : bisect.bisect_left(ascending, stop)]:
+        stop = start + (x.length if type(x) is Run else 1)
+        first, last = (min(max(-((lowest - end) // step), 0), count) for end in (start, stop))  # among those wanted
+        if first < last:
             if type(x) is Run:
-                rows = slice(part[0] - start, part[-1] - start + 1, part.step)
-                x = Run(
-                    x.forms, [y[rows][:: -1 if wanted.step < 0 else 1] for y in x.stacks], len(part), x.as_item, x.site
-                )
+                rows = slice(lowest + first * step - start, lowest + (last - 1) * step - start + 1, step)
+                x = Run(x.forms, [y[rows][::sign] for y in x.stacks], last - first, x.as_item, x.site)
             found.append(x)
         start = stop
-    return found[:: -1 if wanted.step < 0 else 1]
+    return found[::sign]
 
 
 def expand(items: list[Any]) -> None:

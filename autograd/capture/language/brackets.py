@@ -41,10 +41,10 @@ def _as_index(interpreter: Interpreter, key: Any) -> Any:
     if type(key) is slice:
         if interpreter.loop_sites and any(is_traced(x) for x in leaves(key)):
             raise TraceError("a slice in it changes its length")
-        return slice(*(interpreter.prepared(x, False) for x in leaves(key)))
+        return slice(*(interpreter.prepared(interpreter.trace.sizes.of_int(x), False) for x in leaves(key)))
     return (
         as_number(key)
-        if is_a(key, Live) and type(key._value) is not float
+        if type(key) is Live and type(key._value) is not float
         else interpreter.prepared(key, True, keeps_numbers=True)
     )
 
@@ -145,8 +145,10 @@ def length(interpreter: Interpreter, x: Any) -> Any:
     outside = interpreter.outside
     if method := attributes.own_method(interpreter, x, "__len__"):
         return interpreter.call(method)
-    if type(x) is Selected:
+    if type(x) is Selected or (is_a(x, (Tensor, Plain)) and x.shape):
         return x.shape[0]
+    if type(x) is Data:
+        return x._shape[0]
     if is_a(x, purity.VIEWS):
         return len(interpreter.contents(x))
     if is_a(x, (list, dict)):

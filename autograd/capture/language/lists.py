@@ -14,6 +14,7 @@ from tapegrad.autograd.capture.language.keys import place_of_item
 from tapegrad.autograd.capture.language.traced_numbers import as_number
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_traced
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.changing_sizes import LiveLength
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.recording.operands import as_tensor
@@ -49,6 +50,8 @@ def of_sequence(interpreter: Interpreter, holder: Any, key: Any) -> Any:
             return interpreter.effects.lazily(operator.getitem, holder, key)
         part = runs.sliced(holder, key) if runs.has_runs(holder) else None
         return outside.born(interpreter.contents(holder)[key] if part is None else part)
+    if type(key) is LiveLength and runs.has_runs(holder):
+        return runs.item_at(holder, key)
     index = operator.index(key)
     if is_a(holder, tuple):
         return tuple.__getitem__(holder, index)
@@ -153,7 +156,9 @@ def append(interpreter: Interpreter, holder: list[Any], value: Any) -> None:
     elif outside.regions and not outside.is_own(holder):
         if not outside.regions[-1].is_loop or type(value) is runs.Run:
             is_run = type(value) is runs.Run
-            raise ask_for_buffer(interpreter, holder, value, 1 if not is_run else None if value.is_open else len(value))
+            raise ask_for_buffer(
+                interpreter, holder, value, 1 if not is_run else None if value.is_open else value.length
+            )
         outside.regions[-1].appends.setdefault(id(holder), (holder, []))[1].append(value)
         if holder and holder not in outside and type(holder[-1]) is not runs.Run:
             outside.store(place_of_item(interpreter, holder, -1), value)

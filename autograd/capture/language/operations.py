@@ -14,12 +14,14 @@ from tapegrad.autograd.capture.language import attributes, brackets, python_arit
 from tapegrad.autograd.capture.language.traced_numbers import as_number, is_python_number, is_traced_number, settled
 from tapegrad.autograd.capture.values import ATOMS, Late, is_a, is_labelled, is_traced
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.changing_sizes import LiveLength, is_fixed
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.origins import is_core
 from tapegrad.autograd.jit.proxies import ARITHMETIC, COMPARISONS, Data, Plain
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.weak import strong
 from tapegrad.backends.arrays.dtypes import BOOL
+from tapegrad.backends.compiler.ir.lengths import same_shape
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
@@ -61,7 +63,7 @@ def compare(interpreter: Interpreter, op: Any, a: Any, b: Any) -> Any:
         found = truth(interpreter, brackets.contains(interpreter, b, a))
         return found if op is ast.In else unary(interpreter, ast.Not, found)
     name, numbers = _COMPARISONS[op], interpreter.compared.setdefault(interpreter.site, set())
-    numbers.update(x._variable for x in (a, b) if is_a(x, Live))
+    numbers.update(x._variable for x in (a, b) if is_a(x, Live) and type(x) is not LiveLength)
     if len(numbers) > _MOST_GUARDED and is_python_number(a) and is_python_number(b):
         a, b = (as_number(x) if is_a(x, Live) else x for x in (a, b))
     return _applied(
@@ -106,6 +108,8 @@ def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, .
         and function.__name__.removeprefix("i") in ARITHMETIC | COMPARISONS
     ):
         return function(*operands)  # which the launcher repeats in a line of its own
+    if is_equality and all(type(x) is tuple and all(map(is_fixed, x)) for x in operands):
+        return same_shape(*operands) is (function is operator.eq)
     if all(is_a(x, (*ATOMS, Live)) for x in operands):
         return interpreter.call_pure(function, operands, {})
     makes_list = any(is_a(x, (list, tuple)) for x in operands) and function.__name__ in ("add", "mul", "iadd", "imul")
@@ -123,7 +127,7 @@ def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, .
         interpreter.arrays.before_write(operands[0], is_traced(operands[1]) or is_a(operands[1], Live))
     if any(map(is_traced, operands)):
         has_tensor = any(is_a(x, Tensor) for x in operands)
-        operands = tuple([as_number(x) if is_a(x, Live) and type(x._value) is int else x for x in operands])
+        operands = tuple([as_number(x) if type(x) is Live and type(x._value) is int else x for x in operands])
         given = tuple([interpreter.prepared(x, True, not has_tensor) for x in operands])
         result = interpreter.call_core(function, given, {}, is_prepared=True)
         interpreter.lines.note(function, operands, result)

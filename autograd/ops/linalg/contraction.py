@@ -5,7 +5,6 @@ The steps depend only on the labels and shapes, so they are planned once and the
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Hashable, Sequence
@@ -19,6 +18,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.views import view
 from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.compiler.ir.lengths import shape_cache
 
 Labels = tuple[Hashable, ...]
 
@@ -128,7 +128,7 @@ def _lengths(inputs: tuple[Labels, ...], shapes: tuple[Shape, ...]) -> dict[Hash
     return lengths
 
 
-_plan = functools.lru_cache(maxsize=1024)(_Plan)
+_plan = shape_cache(1024)(_Plan)
 
 
 def contract(operands: Sequence[Tensor], inputs: tuple[Labels, ...], output: Labels) -> Tensor:

@@ -22,6 +22,7 @@ from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.lapack import LU
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 
 
 def _solve(xp: Any, a: Array, b: Array, lu: LU | None, is_transposed: bool = False) -> Array:
@@ -31,7 +32,7 @@ def _solve(xp: Any, a: Array, b: Array, lu: LU | None, is_transposed: bool = Fal
         solutions = _solve(xp, a, swap_last(xp, as_rows(xp, columns)), lu, is_transposed)
         return swap_last(xp, xp.reshape(swap_last(xp, solutions), columns.shape))
     if a.shape[:-2] != b.shape[:-2]:
-        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        stack = broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = xp.broadcast_to(a, stack + a.shape[-2:]), xp.broadcast_to(b, stack + b.shape[-2:])
     if lu and xp is NUMPY and lu.shape == a.shape:
         return lu.solve(b, is_transposed)[0]
@@ -61,7 +62,7 @@ def as_system(caller: str, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     if a.shape[:-2] != b.shape[:-2] and (problem := broadcast_problem(a.shape[:-2], b.shape[:-2])):
         raise ValueError(f"{caller}: in {a.shape} and {b.shape}, the leading {problem}")
     dtype = np.result_type(a.dtype, b.dtype)
-    return as_tensor(a, dtype), as_tensor(converted_from(b, b.reshape(len(b), 1)) if b.ndim == 1 else b, dtype)
+    return as_tensor(a, dtype), as_tensor(converted_from(b, b.reshape(*b.shape, 1)) if b.ndim == 1 else b, dtype)
 
 
 @published

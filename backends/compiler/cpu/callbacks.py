@@ -15,13 +15,15 @@ import numpy as np
 
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.compiler.cpu import pacing
-from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT32, INT64, Function, Index, Module, Pointer, Value
-from tapegrad.backends.compiler.cpu.native import c_function, object_address
+from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT32, INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.native import address_of, c_function, object_address
 from tapegrad.backends.compiler.ir.kernels import Access, Kernel
 from tapegrad.backends.compiler.ir.nodes import span
 
 WORK_BETWEEN_LOOKS = 1 << 20  # estimated cycles. A look at the clock takes under a hundred.
 _PATIENCE = 150_000_000  # nanoseconds between looks for a signal. Taking the GIL from a busy thread costs 5 million.
+
+_ALWAYS = np.ones(1, BYTE)
 
 
 class Run(enum.IntEnum):
@@ -89,14 +91,15 @@ def note_work(run: Pointer, cycles: Index) -> None:
     function.rarely(work >= WORK_BETWEEN_LOOKS, look)
 
 
-def _host_kernel(function: Function, slots: Pointer, words: Pointer) -> None:
+def host_kernel(function: Function, slots: Pointer, words: Pointer) -> None:
+    """Its words are the address of a `HostCall`, and the place of a byte that says whether to call it."""
     is_due = (slots[words[1]] + words[2]).pointer(BYTE)[0].ne(0)
     function.branch(is_due, lambda: call_python(slots, words[0], slots.address()))
 
 
-def define_host_kernel(module: Module) -> str:
-    """A kernel whose words are the address of a `HostCall`, and the place of a byte that says whether to call it."""
-    return module.define(_host_kernel, INT64, INT64, key=_host_kernel)
+def host_words(kernel: Kernel, place: Callable[[Access], tuple[int, int]], needs: Needs) -> list[int]:
+    flag = place(kernel.accesses[0]) if kernel.kind == "check" else (0, address_of(_ALWAYS))
+    return [needs.host_call(kernel, place), *flag]
 
 
 class HostCall:

@@ -11,74 +11,82 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.compiler.cpu import growing
 from tapegrad.backends.compiler.cpu.callbacks import WORK_BETWEEN_LOOKS, Needs, Run, call_python, note_work
 from tapegrad.backends.compiler.cpu.division import cycles
+from tapegrad.backends.compiler.cpu.driver import Header, run_phase
 from tapegrad.backends.compiler.cpu.elements import Element, as_array
 from tapegrad.backends.compiler.cpu.kernel_functions import define_kernel
 from tapegrad.backends.compiler.cpu.layout import Layout
-from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Index, Module, Pointer, Value
-from tapegrad.backends.compiler.cpu.loops import emit_loop
+from tapegrad.backends.compiler.cpu.llvm_text import BOOL, BYTE, INT64, Function, Index, Pointer, Value, Word
+from tapegrad.backends.compiler.cpu.loops import choices_for, emit_loop
 from tapegrad.backends.compiler.cpu.pool import pool, task_words
 from tapegrad.backends.compiler.cpu.registers import MOST_HELD, Store
-from tapegrad.backends.compiler.cpu.sizes import round_up, smaller, when
-from tapegrad.backends.compiler.cpu.stages import MOST_POINTS, is_tiny, size_of
+from tapegrad.backends.compiler.cpu.sizes import are_known, round_up, smaller, when
+from tapegrad.backends.compiler.cpu.stages import is_tiny, most_tiny_points, size_of
 from tapegrad.backends.compiler.cpu.tiny_arithmetic import Arithmetic, is_vector_function
 from tapegrad.backends.compiler.cpu.tiny_kernels import emit_tiny
 from tapegrad.backends.compiler.ir.graph import Count
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan, Step
 
-_MOST_TINY_STEPS = 12_000  # over all their points, in one function. LLVM takes up to half a second for so many.
 _MOST_UNROLLED_STEPS = 180  # of a body, over all their points
+_LONG = 1024  # stands for a length that is a word
 _FIRST = np.zeros((), INT64)
 
 Stores = dict[int, Store]
 """One for each slot."""
 
 
-def define_series(
-    module: Module, layout: Layout, kernels: list[Kernel], needs: Needs, kept: Container[Buffer | None]
-) -> str:
-    """The name of a function that runs some of a program's kernels, given its table of addresses.
+def emit_series(
+    layout: Layout,
+    kernels: list[Kernel],
+    needs: Needs,
+    kept: Container[Buffer | None],
+    function: Function,
+    table: Pointer,
+    words: Pointer,
+) -> None:
+    """Writes a function that runs some of a program's kernels, given its table of addresses.
 
-    Of the temporaries that they write, only those that are `kept` need reach memory.
+    Of the temporaries that they write, only those that are `kept` need reach memory. If the layout is the outline of a
+    template (`resizing/templates.py`), some of its numbers are among the `words`.
     """
-
-    def body(function: Function, table: Pointer, words: Pointer) -> None:
-        accesses = [x for kernel in kernels for x in kernel.accesses]
-        written = {x.storage: x for x in accesses if x.writes}
-        writer = _Writer(function, table, list(Plan([], kernels).all_kernels()), needs)
-        buffers = {x.buffer.slot: x.buffer for x in accesses if x.buffer}
-        slots = {
-            slot: Store(writer.elements, table[1 + slot].pointer(BYTE), 0, x.size, x.dtype, slot not in written)
-            for slot, x in buffers.items()
-            if slot is not None
-        }
-        region = _Region(writer, layout, slots, (table[1 + len(layout.slots)].pointer(BYTE), 0), is_in_loop=False)
-        for kernel in kernels:
-            region.kernel(kernel)
-        for storage, x in written.items():
-            if storage in slots or x.buffer in kept:
-                region.store(x).save()
-
-    return module.define(body, INT64, INT64)
+    accesses = [x for kernel in kernels for x in kernel.accesses]
+    written = {x.storage: x for x in accesses if x.writes}
+    writer = _Writer(function, table, words, list(Plan([], kernels).all_kernels()), needs)
+    buffers = {x.buffer.slot: x.buffer for x in accesses if x.buffer}
+    slots = {
+        slot: Store(writer.elements, table[1 + slot].pointer(BYTE), 0, x.size, x.dtype, slot not in written)
+        for slot, x in buffers.items()
+        if slot is not None
+    }
+    region = _Region(writer, layout, slots, (table[1 + len(layout.slots)].pointer(BYTE), 0), is_in_loop=False)
+    for kernel in kernels:
+        region.kernel(kernel)
+    for storage, x in written.items():
+        if storage in slots or x.buffer in kept:
+            region.store(x).save()
 
 
 class _Writer:
     """What the regions of one function share. `run` is the program's table, which the words of `Run` precede."""
 
-    def __init__(self, function: Function, run: Pointer, kernels: list[Kernel], needs: Needs) -> None:
-        self.function, self.run, self.needs = function, run, needs
+    def __init__(self, function: Function, run: Pointer, words: Pointer, kernels: list[Kernel], needs: Needs) -> None:
+        self.function, self.run, self.needs, self._words = function, run, needs, words
         self.null = Pointer(function, BYTE, "null")
         self.constant_at = functools.cache(function.pointer_to)  # Elements are known by their pointer.
-        self.most_points = MOST_POINTS
-        while self.most_points > 1 and size_of(filter(self.is_tiny, kernels)) > _MOST_TINY_STEPS:
-            self.most_points //= 2
+        self.most_points = most_tiny_points(kernels)
         self.elements = Arithmetic(function, list(filter(self.is_tiny, kernels)))
+
+    def given(self, number: Any) -> Any:
+        """The value of a word. Any other number is known."""
+        return self._words[number.place] if type(number) is Word else number
 
     def is_tiny(self, kernel: Kernel) -> bool:
         return is_tiny(kernel, self.most_points)
@@ -86,7 +94,7 @@ class _Writer:
     def can_hold(self, regions: Sequence[Plan], slot: int) -> bool:
         """Whether a slot is small, and only straight-line code writes to it, at places that are known."""
         return all(
-            math.prod(region.slots[slot].shape) <= MOST_HELD
+            _size(region.slots[slot].shape) <= MOST_HELD
             and all(
                 not x.strides[0] and self.can_hold(kernel.regions, i)
                 if kernel.regions
@@ -97,6 +105,11 @@ class _Writer:
             )
             for region in regions
         )
+
+
+def _size(shape: Shape) -> int:
+    """It may be a word."""
+    return shape[0] if len(shape) == 1 else math.prod(shape)
 
 
 class _Region:
@@ -116,6 +129,8 @@ class _Region:
             (base, start), (_, offset) = self._arena, self.layout.place(Access(buffer, 0, ()))
             if buffer.data is not None:
                 base, start, offset = self.writer.constant_at(offset), 0, 0
+            elif type(offset) is Word:
+                base, start, offset = base + self.writer.given(offset) + start, 0, 0
             fields = buffer.size, buffer.dtype, buffer.data is not None, buffer.data
             self._stores[access.storage] = Store(self.elements, base, start + offset, *fields)
         return self._stores[access.storage]
@@ -143,7 +158,13 @@ class _Region:
             self._check(kernel)
         elif kernel.kind == "host":
             self._call_host(kernel)
+        elif kernel.kind == "calls":
+            self._call_all(kernel)
         elif self.writer.is_tiny(kernel):
+            if any(type(x.offset) is Word for x in kernel.accesses):
+                kernel = replace(
+                    kernel, accesses=[x._replace(offset=self.writer.given(x.offset)) for x in kernel.accesses]
+                )
             emit_tiny(self.elements, kernel, list(map(self.store, kernel.accesses)))
         else:
             words = self.function.table(self.layout.words(kernel))
@@ -178,10 +199,21 @@ class _Region:
         table = self._table([part for task in tasks for part in task])
         function.call(function.constant(pool().run_together, INT64), [listed, len(tasks), table.address()])
 
+    def _call_all(self, kernel: Kernel) -> None:
+        """Runs the phases in a table that a template has made."""
+        function, table = self.function, self._table([kernel])
+        header, work = map(self.writer.given, kernel.function)
+        table[0], table[len(self.layout.slots) + 1] = 0, (self._arena[0] + self._arena[1]).address()
+        header = header.pointer(INT64)
+        for i in function.range(0, header[Header.PHASE_COUNT]):
+            run_phase(header, i, table.address(), function.constant(False, BOOL))
+        if self.is_in_loop:
+            note_work(self.writer.run, work)
+
     def _call_host(self, kernel: Kernel) -> None:
-        call_python(
-            self.writer.run, self.writer.needs.host_call(kernel, self.layout.place), self._table([kernel]).address()
-        )
+        writer, is_given = self.writer, type(kernel.function) is Word
+        call = writer.given(kernel.function) if is_given else writer.needs.host_call(kernel, self.layout.place)
+        call_python(writer.run, call, self._table([kernel]).address())
 
     def _finish_operands(self, kernel: Kernel) -> None:
         """Code that may not run cannot be the one to compute what waits."""
@@ -269,9 +301,10 @@ class _Loop(_Control):
     def __init__(self, region: _Region, kernel: Kernel) -> None:
         super().__init__(region, kernel)
         assert kernel.passes is not None
-        self.passes, self.work = kernel.passes, int(self.layouts[0].work) + 1
+        self.passes, work = kernel.passes, self.writer.given(self.layouts[0].work)
+        self.work: Index = (work if isinstance(work, Value) else int(work)) + 1
         self.made = sorted(self.passes.growing.intersection(self.written))
-        self.count: Index | None = self.passes.count if isinstance(self.passes.count, int) else None
+        self.count: Index | None = None if type(self.passes.count) is Count else self.writer.given(self.passes.count)
         if self.passes.count is Count.GIVEN:
             self.count = self.elements.scalar(region.number(kernel.accesses[0]))
         self.abreast = self.elements.lanes if self.count is not None and self._repays_unrolling() else 1
@@ -306,8 +339,9 @@ class _Loop(_Control):
     def _first(self, store: Store) -> Value:
         return self.elements.scalar(store.read(_FIRST).item())
 
-    def _pitch(self, slot: int) -> int:
-        return math.prod(self.shapes[slot]) if slot in self.passes.growing else self.kernel.accesses[slot].strides[0]
+    def _pitch(self, slot: int) -> Any:
+        is_growing = slot in self.passes.growing
+        return self.writer.given(_size(self.shapes[slot]) if is_growing else self.kernel.accesses[slot].strides[0])
 
     def write(self) -> None:
         function = self.function
@@ -318,7 +352,7 @@ class _Loop(_Control):
                 store.save()
         homes = [self.outer[slot].pointer.address() for slot in self.passes.moves]
         state = [function.constant(0, INT64), *homes, *self.to_values(self.arrays(self.outer))]
-        is_short = isinstance(self.count, int) and self.count * self.work < WORK_BETWEEN_LOOKS
+        is_short = are_known(self.count, self.work) and self.count * self.work < WORK_BETWEEN_LOOKS  # type: ignore[arg-type, operator]
 
         def whole_loop() -> Sequence[Value]:
             return self._passes(self.count, state) if is_short else function.repeat(self._stretch, state)  # type: ignore[arg-type]
@@ -335,7 +369,10 @@ class _Loop(_Control):
 
     def _stretch(self, *state: Value) -> list[Value]:
         start = state[0]
-        stop: Index = start + round_up(max(1, WORK_BETWEEN_LOOKS // self.work), self.abreast)
+        if isinstance(self.work, Value):
+            stop: Index = start + (WORK_BETWEEN_LOOKS / self.work + 1) * self.abreast
+        else:
+            stop = start + round_up(max(1, WORK_BETWEEN_LOOKS // self.work), self.abreast)
         if self.made:
             stop = smaller(stop, self._make_room(start + 1 if self.count is None else self.count))
         done, *rest = self._passes(stop if self.count is None else smaller(stop, self.count), state)
@@ -387,30 +424,35 @@ class _Loop(_Control):
         return self.function.repeat(turn, state)
 
     def _slot(self, slot: int, position: Element, addresses: dict[int, Value]) -> Store:
-        size, dtype = math.prod(self.shapes[slot]), self.layouts[0].slots[slot].dtype
+        size, dtype = _size(self.shapes[slot]), self.layouts[0].slots[slot].dtype
         if slot == 0:
             room = Pointer(self.function, BYTE, self.function.stack(INT64, 1).name)
             return Store(self.elements, room, 0, 1, INT64, held={0: position}, unsaved={0})
         if slot in addresses:
             return Store(self.elements, addresses[slot].pointer(BYTE), 0, size, dtype)
-        if not self._pitch(slot):
+        if (pitch := self._pitch(slot)) == 0:
             return self.whole(slot)
         if slot in self.stacks:
             stack, offset = Store(self.elements, self.stacks[slot], 0, 0, dtype, slot not in self.made), 0
         else:
             stack, offset = self.whole(slot), self.kernel.accesses[slot].offset
-        return stack.window(offset, size, position, self._pitch(slot))
+        if type(offset) is Word or isinstance(pitch, Value):
+            shift = self.elements.scalar(position) * pitch + self.writer.given(offset)
+            return stack.window(0, size, Element(INT64, home=shift))
+        return stack.window(offset, size, position, pitch)
 
     def _move_back(self, addresses: dict[int, Value]) -> None:
         """Copies each carry that is not in its own memory to there. Only arrays of one kind change places."""
         kinds = defaultdict(list)
         for slot in sorted(addresses.keys() & self.passes.carries):
-            kinds[self.outer[slot].size, self.outer[slot].dtype].append(slot)
+            kinds[_size(self.shapes[slot]), self.outer[slot].dtype].append(slot)
         for (size, dtype), slots in kinds.items():
             homes = [self.outer[slot].pointer for slot in slots]
             is_away = functools.reduce(operator.or_, [addresses[slot].ne(x.address()) for slot, x in zip(slots, homes)])
             pointers = [*(addresses[slot].pointer(dtype) for slot in slots), *homes]
-            copy = functools.partial(emit_loop, self.function, _copy_at_once(len(slots), Buffer(size, dtype)), pointers)
+            like = _copy_at_once(len(slots), Buffer(_LONG if type(size) is Word else size, dtype))
+            kernel, choices = replace(like, shape=(self.writer.given(size),)), choices_for(like, self.function.target)
+            copy = functools.partial(emit_loop, self.function, kernel, pointers, choices)
             self.function.branch(is_away, copy)
 
 

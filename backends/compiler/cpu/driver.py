@@ -117,6 +117,16 @@ def _bind(function: Function, header: Pointer, items: Pointer) -> Value:
     return table.address()
 
 
+def run_phase(header: Pointer, i: Index, slots: Value, alone: Value) -> None:
+    """Runs its tasks on a thread each, or else `alone` in turn."""
+    function = header.function
+    phase = header[Header.PHASES].pointer(INT64) + i * 2
+    tasks = phase[1].pointer(INT64)
+    is_shared = (phase[0] > 1) & ~alone
+    function.branch(~is_shared, lambda: function.loop(phase[0], lambda k: run_task(function, tasks[k], slots)))
+    function.branch(is_shared, lambda: function.call(header[Header.RUN_TOGETHER], [tasks, phase[0], slots]))
+
+
 def _run(function: Function, description: Pointer, items: Pointer) -> Value:
     """Returns 0, MISFIT or BUSY, or else raises the error that Python code left for it."""
     header = description[Field.DATA].pointer(INT64)
@@ -125,12 +135,8 @@ def _run(function: Function, description: Pointer, items: Pointer) -> Value:
     failed = slots.pointer(INT64) + Run.FAILED
     function.branch(is_checked, lambda: (header + Header.ARENA).store(zero))
 
-    def run_phase(i: Value) -> list[Value]:
-        phase = header[Header.PHASES].pointer(INT64) + i * 2
-        tasks = phase[1].pointer(INT64)
-        is_shared = (phase[0] > 1) & ~alone
-        function.branch(~is_shared, lambda: function.loop(phase[0], lambda k: run_task(function, tasks[k], slots)))
-        function.branch(is_shared, lambda: function.call(header[Header.RUN_TOGETHER], [tasks, phase[0], slots]))
+    def run_next(i: Value) -> list[Value]:
+        run_phase(header, i, slots, alone)
         return [failed[0].eq(0) & (i + 1 < header[Header.PHASE_COUNT]), i + 1]
 
     releases = header[Header.RELEASES_GIL].ne(0)
@@ -141,7 +147,7 @@ def _run(function: Function, description: Pointer, items: Pointer) -> Value:
     alone, start = ~yes, zero
     if pacing.HAS_CLOCK:
         alone, start = function.branch(is_paced, lambda: pacing.begin(record), [alone, start])
-    function.repeat(run_phase, [zero])
+    function.repeat(run_next, [zero])
     if pacing.HAS_CLOCK:
         function.branch(is_paced, lambda: pacing.end(record, start))
     function.branch(releases, lambda: function.call(c_function(function, "PyEval_RestoreThread"), [thread]))

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tapegrad.backends.arrays.threads import get_num_threads
 from tapegrad.backends.compiler.cpu import jobs
-from tapegrad.backends.compiler.cpu.callbacks import Needs, define_host_kernel
+from tapegrad.backends.compiler.cpu.callbacks import Needs, host_kernel, host_words
 from tapegrad.backends.compiler.cpu.driver import Header
 from tapegrad.backends.compiler.cpu.growing import MOST_KEPT_BYTES, Stacks
 from tapegrad.backends.compiler.cpu.kernel_functions import define_kernel
 from tapegrad.backends.compiler.cpu.layout import Layout
-from tapegrad.backends.compiler.cpu.llvm_text import BYTE, Module
-from tapegrad.backends.compiler.cpu.native import address_of, aligned_empty
+from tapegrad.backends.compiler.cpu.llvm_text import INT64, Module
+from tapegrad.backends.compiler.cpu.native import aligned_empty
 from tapegrad.backends.compiler.cpu.pool import MOST_THREADS
 from tapegrad.backends.compiler.cpu.scratch import Scratch, new_arena, shared_scratch
 from tapegrad.backends.compiler.cpu.stages import make_stages
@@ -26,8 +26,41 @@ from tapegrad.backends.compiler.ir.kernels import Kernel, Plan
 from tapegrad.backends.compiler.plan import MISFIT
 
 _HASTY_ABOVE = 20_000  # steps of scalar code: with more, it would take seconds to compile well
-_ALWAYS = np.ones(1, BYTE)
 _LARGEST_OWN_ARENA = 1 << 20  # bytes. Borrowing takes Python a microsecond, which a small program would notice
+
+
+class Linked(NamedTuple):
+    """The calls that run a plan, and the `code` that they point into, which takes about `nbytes`."""
+
+    stages: Sequence[jobs.Stage]
+    code: Any
+    nbytes: int
+
+
+def _link_fixed(plan: Plan, layout: Layout, needs: Needs, target: Target) -> Linked:
+    """Compiles every kernel, with its lengths and strides built in."""
+    module = Module(target)
+    is_hasty = sum(len(kernel.steps) for kernel in plan.kernels if not kernel.shape) > _HASTY_ABOVE
+
+    last_user = {x.buffer: part for phase in layout.phases for _, part in phase.parts for x in part.accesses}
+
+    def define(series: list[Kernel]) -> tuple[str, list[int]]:
+        part = series[0]
+        if part.regions or len(series) > 1:
+            from tapegrad.backends.compiler.cpu.control_code import emit_series  # Most programs need none.
+
+            inside = set(series)
+            kept = {x.buffer for kernel in series for x in kernel.accesses if last_user[x.buffer] not in inside}
+            return module.define(functools.partial(emit_series, layout, series, needs, kept), INT64, INT64), []
+        if not part.on_host:
+            return define_kernel(module, part, is_hasty), layout.words(part)
+        return module.define(host_kernel, INT64, INT64, key=host_kernel), host_words(part, layout.place, needs)
+
+    named = [[list(map(define, task)) for task in stage] for stage in make_stages(layout.phases)]
+    library = module.load()
+    code = functools.cache(library.address)
+    stages = [[[(code(name), words) for name, words in task] for task in stage] for stage in named]
+    return Linked(stages, (library, plan), library.nbytes + plan.nbytes)
 
 
 class Executable:
@@ -40,40 +73,25 @@ class Executable:
     arena with other programs, and owns a small one. `nbytes` is about what it holds alone.
     """
 
-    def __init__(self, plan: Plan, target: Target | None = None, scratch: Scratch | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        target: Target | None = None,
+        scratch: Scratch | None = None,
+        link: Callable[[Plan, Layout, Needs, Target], Linked] = _link_fixed,
+    ) -> None:
         target = target or host()
         layout = Layout(plan, min(get_num_threads(), MOST_THREADS), target)
-        self.slots, self.phases, self.threads, self.arena_bytes = (
+        self.slots, self.threads, self.arena_bytes, self.work = (
             plan.slots,
-            layout.phases,
             layout.threads,
             layout.arena_bytes,
+            layout.work,
         )
-
-        module, needs = Module(target), Needs()
-        is_hasty = sum(len(kernel.steps) for kernel in plan.kernels if not kernel.shape) > _HASTY_ABOVE
-
-        last_user = {x.buffer: part for phase in self.phases for _, part in phase.parts for x in part.accesses}
-
-        def define(series: list[Kernel]) -> tuple[str, list[int]]:
-            part = series[0]
-            if part.regions or len(series) > 1:
-                from tapegrad.backends.compiler.cpu.control_code import define_series  # Most programs need none.
-
-                inside = set(series)
-                kept = {x.buffer for kernel in series for x in kernel.accesses if last_user[x.buffer] not in inside}
-                return define_series(module, layout, series, needs, kept), []
-            if not part.on_host:
-                return define_kernel(module, part, is_hasty), layout.words(part)
-            flag = layout.place(part.accesses[0]) if part.kind == "check" else (0, address_of(_ALWAYS))
-            return define_host_kernel(module), [needs.host_call(part, layout.place), *flag]
-
-        named = [[list(map(define, task)) for task in stage] for stage in make_stages(self.phases)]
-        library = module.load()
-        code = functools.cache(library.address)
-        stages = [[[(code(name), words) for name, words in task] for task in stage] for stage in named]
+        self.phases, needs = layout.phases, Needs()
+        stages, code, code_bytes = link(plan, layout, needs, target)
         is_open = any(x.passes and not isinstance(x.passes.count, int) for x in plan.all_kernels())
-        self._checked = jobs.load(stages, plan.slots, math.inf if is_open else layout.work, (library, needs, plan))
+        self._checked = jobs.load(stages, plan.slots, math.inf if is_open else layout.work, (code, needs))
         self._trusting = self._checked.trusting()
 
         self._stack_rows = needs.stacks
@@ -82,7 +100,7 @@ class Executable:
         self._scratch = scratch or shared_scratch(self.arena_bytes)
         own_arena, self._checked.header[Header.ARENA] = new_arena(0 if self._borrows else self.arena_bytes)
         self._checked.header.keeps.append(own_arena)
-        self.nbytes = library.nbytes + own_arena.nbytes + plan.nbytes + MOST_KEPT_BYTES * bool(needs.stacks)
+        self.nbytes = code_bytes + own_arena.nbytes + MOST_KEPT_BYTES * bool(needs.stacks)
 
     @property
     def run(self) -> Callable[[tuple[Any, ...]], int]:

@@ -58,11 +58,15 @@ class Tables(NamedTuple):
     addresses: np.ndarray
     threads: int
 
-    def started(self, words: Sequence[int], work: float, code: Any) -> tuple[Any, _Header]:
-        """The builtin that runs the program, and its header."""
+    def placed(self, words: Sequence[int]) -> np.ndarray:
+        """The words in memory, with addresses in place of distances."""
         header = np.array(words, INT64)
         header[self.addresses] += address_of(header)
-        header = header.view(_Header)
+        return header
+
+    def started(self, words: Sequence[int], work: float, code: Any) -> tuple[Any, _Header]:
+        """The builtin that runs the program, and its header."""
+        header = self.placed(words).view(_Header)
         header.keeps = [code]
         if work > _RELEASE_GIL_ABOVE:
             header[Header.RELEASES_GIL] = True

@@ -38,6 +38,25 @@ class Address(int):
     __slots__ = ()
 
 
+class Word:
+    """Stands for the number at a `place` among a function's words. As a size, it counts as large."""
+
+    def __init__(self, place: int) -> None:
+        self.place = place
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Word and other.place == self.place
+
+    def __hash__(self) -> int:
+        return self.place
+
+    def __le__(self, limit: int) -> bool:
+        return False
+
+    def __gt__(self, limit: int) -> bool:
+        return True
+
+
 @functools.cache
 def type_name(dtype: DType, lanes: int = 1) -> str:
     """LLVM's name for a scalar or a vector, such as `float` or `<8 x i32>`."""

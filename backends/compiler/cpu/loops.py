@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, DType
 from tapegrad.backends.arrays.namespace import REDUCTIONS
 from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.operators import OPERATIONS
@@ -19,9 +19,38 @@ from tapegrad.backends.compiler.ir.kernels import Kernel, Step, neutral_value, t
 from tapegrad.backends.compiler.ir.nodes import UPDATES
 
 
+class Choices(NamedTuple):
+    """How a kernel's loops are written. With the same choices, its sums are rounded in the same way."""
+
+    axis: int | None  # the vectorised one
+    lanes: int
+    order: tuple[int, ...]  # the axes, from the outermost loop inwards
+    totals: tuple[DType, ...]  # the dtype in which each reduction is accumulated
+
+
+def choices_for(kernel: Kernel, target: Target) -> Choices:
+    axis, lanes = choose_vectors(kernel, target)
+    # Kept axes go outside reduced ones, so that totals stay in registers. Among the axes of its own kind, the
+    # vectorised one goes innermost, or outermost if it is so short that its loop would turn at most twice.
+    inward = 1 if axis is not None and kernel.shape[axis] > 2 * lanes else -1
+    order = sorted(range(len(kernel.shape)), key=lambda i: (i in kernel.reduced, inward * (i == axis)))
+    terms = math.prod(kernel.shape[i] for i in kernel.reduced) // (lanes if axis in kernel.reduced else 1)
+    totals = [total_dtype(step, terms) for step in kernel.steps if step.op in REDUCTIONS]
+    return Choices(axis, lanes, tuple(order), tuple(totals))
+
+
+def most_lanes(kernel: Kernel, target: Target) -> int:
+    """Those for a long axis. In a reduction, several registers of totals hide the latency of an addition."""
+    return _register_lanes(kernel, target) * (4 if kernel.reduced and len(kernel.steps) < 12 else 1)
+
+
+def _register_lanes(kernel: Kernel, target: Target) -> int:
+    return target.lanes(FLOAT32 if any(step.dtype.itemsize == 4 for step in kernel.steps) else FLOAT64)
+
+
 def choose_vectors(kernel: Kernel, target: Target) -> tuple[int | None, int]:
     """The axis that is cheapest to vectorise, or None if scalar code is cheaper, and how many lanes to use."""
-    lanes = target.lanes(FLOAT32 if any(step.dtype.itemsize == 4 for step in kernel.steps) else FLOAT64)
+    lanes = _register_lanes(kernel, target)
     best, least = None, float(len(kernel.steps))
     for axis, length in enumerate(kernel.shape):
         if length == 1:
@@ -35,33 +64,26 @@ def choose_vectors(kernel: Kernel, target: Target) -> tuple[int | None, int]:
             best, least = axis, cost
     if best is None:
         return None, 1
-    if kernel.reduced and len(kernel.steps) < 12:
-        lanes *= 4  # Several registers of totals hide the latency of an addition.
-    return best, min(lanes, 1 << (kernel.shape[best] - 1).bit_length())
+    return best, min(most_lanes(kernel, target), 1 << (kernel.shape[best] - 1).bit_length())
 
 
 class _Nest:
     """Writes one kernel's loops.
 
-    `order` lists the axes from the outermost loop inwards. For each step, `depths` has the number of loops around it,
-    and `values` its result in the code that is being written. Whatever is a choice is made for the `typical` kernel,
-    which is the same but for having a number in place of each length and stride that is given at run time.
+    For each step, `depths` has the number of loops around it, and `values` its result in the code that is being
+    written.
     """
 
-    def __init__(self, function: Function, kernel: Kernel, typical: Kernel) -> None:
-        self.function, self.kernel, self.typical = function, kernel, typical
-        self.axis, self.lanes = choose_vectors(typical, function.target)
-        # Kept axes go outside reduced ones, so that totals stay in registers. Among the axes of its own kind, the
-        # vectorised one goes innermost, or outermost if it is so short that its loop would turn at most twice.
-        inward = 1 if self.axis is not None and typical.shape[self.axis] > 2 * self.lanes else -1
-        self.order = sorted(range(len(kernel.shape)), key=lambda i: (i in kernel.reduced, inward * (i == self.axis)))
+    def __init__(self, function: Function, kernel: Kernel, choices: Choices) -> None:
+        self.function, self.kernel = function, kernel
+        self.axis, self.lanes, self.order, self.total_dtypes = choices
         self.reductions = [step for step in kernel.steps if step.op in REDUCTIONS]
         self.depths: list[int] = []
         for step in kernel.steps:
             depth = max((self.depths[i] for i in step.operands), default=0)
             if step.op == "load":
-                strides = typical.accesses[step.detail].strides
-                depth = max([depth, *(at + 1 for at, axis in enumerate(self.order) if strides[axis])])
+                strides = kernel.accesses[step.detail].strides
+                depth = max([depth, *(at + 1 for at, axis in enumerate(self.order) if strides[axis] != 0)])
             self.depths.append(len(self.order) if step.op in UPDATES or step.op in REDUCTIONS else depth)
         self.values: list[Any] = [None] * len(kernel.steps)
 
@@ -73,7 +95,7 @@ class _Nest:
         """
         owns_totals = depth == len(self.order) - len(self.kernel.reduced)
         if owns_totals:
-            totals = [self.identity(step) for step in self.reductions]
+            totals = list(map(self.identity, self.reductions, self.total_dtypes))
         for place, step in enumerate(self.kernel.steps):
             if self.depths[place] == depth and step.op not in REDUCTIONS:
                 self.values[place] = self.compute(step, pointers, active)
@@ -126,7 +148,7 @@ class _Nest:
 
     def width(self, step: Step, pointer: Pointer) -> int:
         """How many lanes a load has. One that does not move along the vectorised axis stays a scalar."""
-        moves = self.axis is not None and self.typical.accesses[step.detail].strides[self.axis]
+        moves = self.axis is not None and self.kernel.accesses[step.detail].strides[self.axis] != 0
         return self.lanes if moves else pointer.lanes
 
     def compute(self, step: Step, pointers: Sequence[Pointer], active: Index) -> Value | None:
@@ -150,10 +172,8 @@ class _Nest:
         )
         return None
 
-    def identity(self, step: Step) -> Value:
+    def identity(self, step: Step, dtype: DType) -> Value:
         """The total that a reduction starts from."""
-        terms = math.prod(self.typical.shape[axis] for axis in self.kernel.reduced)
-        dtype = total_dtype(step, terms // self.lanes if self.axis in self.kernel.reduced else terms)
         return self.function.constant(neutral_value(step.op, dtype), dtype, self.lanes)
 
     def accumulate(self, step: Step, total: Value, active: Index) -> Value:
@@ -169,12 +189,13 @@ def _combine(step: Step, total: Value, value: Value) -> Value:
     return OPERATIONS[REDUCTIONS[step.op]](value, total)
 
 
-def emit_loop(function: Function, kernel: Kernel, pointers: Sequence[Pointer], typical: Kernel | None = None) -> None:
+def emit_loop(function: Function, kernel: Kernel, pointers: Sequence[Pointer], choices: Choices | None = None) -> None:
     """Writes a "loop" kernel, given the address of each access at its first point.
 
-    With a `typical` kernel, its lengths and strides may be values. No such length may be 0, and no such stride.
+    If the `choices` are given, its lengths and strides may be values. No such length may be 0, and no such stride.
     """
-    if typical is None:
-        kernel = typical = kernel.coalesced()
-    nest = _Nest(function, kernel, typical)
+    if choices is None:
+        kernel = kernel.coalesced()
+        choices = choices_for(kernel, function.target)
+    nest = _Nest(function, kernel, choices)
     nest.enter(0, pointers, nest.lanes, [])

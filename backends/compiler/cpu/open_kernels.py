@@ -12,7 +12,7 @@ from typing import Any
 
 from tapegrad.backends.compiler.cpu.division import cycles
 from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Module, Pointer
-from tapegrad.backends.compiler.cpu.loops import emit_loop
+from tapegrad.backends.compiler.cpu.loops import choices_for, emit_loop
 from tapegrad.backends.compiler.cpu.matmul.blocking import as_problem
 from tapegrad.backends.compiler.cpu.matmul.images import emit_image_product
 from tapegrad.backends.compiler.cpu.target import Library, host
@@ -88,7 +88,7 @@ def emit_open(function: Function, kernel: Kernel, pointers: Sequence[Pointer], w
     if kernel.kind == "matmul":
         emit_image_product(function, as_problem(given, pointers))
     else:
-        emit_loop(function, given, pointers, typical(kernel))
+        emit_loop(function, given, pointers, choices_for(typical(kernel), function.target))
 
 
 def compile_open(emit: Callable[[Function, Pointer, Words], None], load: Load) -> tuple[int, list[Any], Library]:

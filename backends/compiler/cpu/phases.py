@@ -95,7 +95,7 @@ def _spans(split: _Split) -> Iterator[tuple[int, Access, tuple[int, int]]]:
     return ((thread, x, part.span(x)) for thread, part in split.parts.items() for x in part.accesses if x.buffer)
 
 
-def _alone(kernel: Kernel) -> Phase:
+def alone(kernel: Kernel) -> Phase:
     phase = Phase()
     phase.parts.append((0, kernel))
     return phase
@@ -111,7 +111,7 @@ def make_phases(kernels: list[Kernel], most_threads: int, target: Target, is_in_
         shared = [x.loads.values() for x in phases if len(x.loads) > 1]
         if work >= 2 * PER_THREAD or sum(sum(loads) - max(loads) - _BARRIER for loads in shared) > work / 8:
             return phases
-    return [_alone(kernel) for kernel in kernels]
+    return [alone(kernel) for kernel in kernels]
 
 
 def _shared_phases(costs: dict[Kernel, float], threads: int, small: float, target: Target) -> list[Phase]:
@@ -123,7 +123,7 @@ def _shared_phases(costs: dict[Kernel, float], threads: int, small: float, targe
         if costs[kernel] > small:
             waiting.append(kernel)
         else:
-            phases.append(_alone(kernel))
+            phases.append(alone(kernel))
             frontier.finish(kernel)
 
     batches = _batch_sizes(costs, threads)
@@ -136,7 +136,7 @@ def _shared_phases(costs: dict[Kernel, float], threads: int, small: float, targe
             kernel = frontier.pop()
             work = remaining[kernel]
             if kernel.runs_alone and not phase.parts:
-                phases.append(_alone(work.pop()))
+                phases.append(alone(work.pop()))
             while work and not kernel.runs_alone:
                 cost = costs.get(work[-1]) or cycles(work[-1], target)
                 split = next(

@@ -11,6 +11,7 @@ from tapegrad.backends.compiler.ir.kernels import Kernel
 from tapegrad.backends.compiler.ir.nodes import LARGEST_COPIED_CARRY
 
 MOST_POINTS = 40  # of a tiny kernel
+_MOST_TINY_STEPS = 12_000  # over all their points, in one function. LLVM takes up to half a second for so many.
 _FEWEST_JOINED = 8  # kernels
 # These two are in steps over all points. Kernels that are alike share their code unless they are joined, so a long
 # unrolled loop would take twice as long to compile.
@@ -34,6 +35,14 @@ def is_tiny(kernel: Kernel, most_points: int = MOST_POINTS) -> bool:
 def size_of(kernels: Iterable[Kernel]) -> int:
     """How many steps they have, over all their points. A function such as exp has the code of several."""
     return sum(x.points * max(1, sum(8 if step.op in FUNCTIONS else 1 for step in x.steps)) for x in kernels)
+
+
+def most_tiny_points(kernels: Sequence[Kernel]) -> int:
+    """The limit for `is_tiny` in one function with all these kernels."""
+    most = MOST_POINTS
+    while most > 1 and size_of(x for x in kernels if is_tiny(x, most)) > _MOST_TINY_STEPS:
+        most //= 2
+    return most
 
 
 def make_stages(phases: Sequence[Phase]) -> list[list[list[Series]]]:

@@ -11,6 +11,7 @@ import numpy as np
 from tapegrad.backends.arrays.dtypes import INT64, DType, Shape
 from tapegrad.backends.arrays.namespace import REDUCTIONS
 from tapegrad.backends.compiler.cpu.elements import Element, as_array
+from tapegrad.backends.compiler.cpu.llvm_text import Value
 from tapegrad.backends.compiler.cpu.registers import Store
 from tapegrad.backends.compiler.cpu.tiny_arithmetic import Arithmetic
 from tapegrad.backends.compiler.ir.kernels import Access, Kernel, Step
@@ -75,6 +76,8 @@ def _runs_of_shifts(shifts: np.ndarray) -> Iterator[tuple[Element, slice]]:
 def _load(
     elements: Arithmetic, access: Access, shape: Shape, store: Store, shifts: np.ndarray | None = None
 ) -> np.ndarray:
+    if isinstance(access.offset, Value):  # a length that the program is given
+        return np.full(shape, Element(INT64, home=access.offset))
     places = _places(shape, access)
     if access.buffer is None:
         return as_array([elements.constant(place, INT64) for place in places.flat], shape)

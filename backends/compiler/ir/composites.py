@@ -14,6 +14,7 @@ import numpy as np
 
 from tapegrad.backends.compiler.ir.draft import Draft
 from tapegrad.backends.compiler.ir.graph import COMPOSITE, INPUT, OMITTED, Equation, Graph, Variable
+from tapegrad.backends.compiler.ir.lengths import Length
 from tapegrad.backends.compiler.ir.symbols import Symbol
 
 _PLAIN = frozenset({int, bool, str, type(None), type(...)})
@@ -88,7 +89,7 @@ class _Call:
             self.inputs.append(variable)
             # The region for f(x, x) reads just one of its inputs, so it cannot serve f(x, y).
             return x.xp, variable.type, self._places.setdefault(variable, len(self._places))
-        if kind in _PLAIN:
+        if kind in _PLAIN or issubclass(kind, Length):
             return kind, x
         if issubclass(kind, tuple):
             return kind, *map(self._describe, x)
@@ -101,7 +102,7 @@ class _Call:
 
 
 def _is_value(kind: type) -> bool:
-    return kind in _PLAIN or issubclass(kind, (float, slice, np.dtype, enum.Enum))
+    return kind in _PLAIN or issubclass(kind, (float, Length, slice, np.dtype, enum.Enum))
 
 
 def _as_setting(x: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -44,6 +45,7 @@ class Draft:
         self.tracers: dict[str, Any] = {}
         self.kernels: dict[Callable[..., Any], dict[Any, Any]] = {}  # the regions that have been traced for each
         self.interruptions = 0  # how often code has run that is not a pure kernel, such as a user's gradient rule
+        self.settled: Callable[[Callable[[], Any]], Any] = operator.call  # makes a choice that depends on lengths
         self._constants: dict[tuple[Any, ...], Constant] = {}
         self._constant_bytes = 0
         self._next_review = limits.MOST_NODES

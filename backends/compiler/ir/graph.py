@@ -79,7 +79,7 @@ class Looping(NamedTuple):
         return Type((self.count if isinstance(self.count, int) else GROWING, *row.shape), row.dtype)
 
     def __str__(self) -> str:
-        count = self.count if isinstance(self.count, int) else self.count.name.lower()
+        count = repr(self.count) if isinstance(self.count, int) else self.count.name.lower()
         return f"count={count}, carries={self.carries}{', reverse' * self.reverse}"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,14 +32,16 @@ def range_length(item: range | OpenRange) -> int:
 
 def sliced(length: int, item: slice) -> range | OpenRange:
     """The positions that a slice takes from an axis."""
-    step = 1 if item.step is None else item.step
-    if not has_unknown(length, item.start, item.stop) or step <= 0:
+    step = 1 if item.step is None else operator.index(item.step)
+    if not has_unknown(length, item.start, item.stop) or not step:
         return range(length)[item] or range(0)
+    low, high = (0, length) if step > 0 else (-1, length - 1)
     start, stop = (
-        default if end is None else max(end + length, 0) if end < 0 else min(end, length)
-        for end, default in ((item.start, 0), (item.stop, length))
+        default if end is None else max(end + length, low) if end < 0 else min(end, high)
+        for end, default in zip((item.start, item.stop), (low, high) if step > 0 else (high, low))
     )
-    return OpenRange(start, (stop - start + step - 1) // step, step) if start < stop else range(0)
+    count = -((start - stop) // step)
+    return OpenRange(start, count, step) if count > 0 else range(0)
 
 
 def normalise(shape: Shape, index: tuple[Any, ...]) -> tuple[Index, list[Any]]:

@@ -17,7 +17,7 @@ from tapegrad.backends.arrays.namespace import LOGICAL, REDUCTIONS, UFUNCS, Wind
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.graph import BRANCH, COMPOSITE, LOOP, Count, Graph, Looping, Type
 from tapegrad.backends.compiler.ir.indices import Index, selected_shape
-from tapegrad.backends.compiler.ir.lengths import as_length, broadcast_shapes
+from tapegrad.backends.compiler.ir.lengths import as_length, broadcast_shapes, surely_equal
 
 Types = tuple[Type, ...]
 
@@ -49,13 +49,15 @@ def _require(condition: bool, message: str) -> None:
 
 def _check_broadcast(shape: Shape, wanted: Shape) -> None:
     extra = len(wanted) - len(shape)
-    if shape != wanted and (extra < 0 or any(have not in (1, want) for have, want in zip(shape, wanted[extra:]))):
+    if extra < 0 or any(have not in (1, want) for have, want in zip(shape, wanted[extra:])):
         raise ValueError(f"shape {shape} cannot be broadcast to {wanted}")
 
 
 def _joint_shape(inputs: Types) -> Shape:
     longest = max([x.shape for x in inputs], key=len)
-    if all(x.shape == longest[len(longest) - len(x.shape) :] for x in inputs):  # the usual case, which is quick to see
+    if all(
+        surely_equal(x.shape, longest[len(longest) - len(x.shape) :]) for x in inputs
+    ):  # the usual case, which is quick to see
         return longest
     return broadcast_shapes(*(x.shape for x in inputs))
 
@@ -83,7 +85,7 @@ def _where(inputs: Types) -> Type:
 def _reduction(name: str, inputs: Types, axes: Shape, keepdims: bool) -> Type:
     ((shape, dtype),) = inputs
     # NumPy knows which dtypes widen, and refuses the greatest of no elements.
-    sample = getattr(NUMPY, name)(np.zeros([min(length, 1) for length in shape], dtype), axes, True)
+    sample = getattr(NUMPY, name)(np.zeros([int(length > 0) for length in shape], dtype), axes, True)
     return Type(tuple(1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes), sample.dtype)
 
 

@@ -9,9 +9,10 @@ Code that insists on a real int, as `range` does, gets the example's. The plan t
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,32 +22,96 @@ Terms = dict[tuple[int, ...], int]
 """A polynomial: the coefficient of each product of unknowns, which are listed by number, in order."""
 
 _RELATIONS = {"==": operator.eq, "<": operator.lt}
+_CACHES: list[Any] = []
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def shape_cache(size: int) -> Callable[[F], F]:
+    """`lru_cache`, for a function whose arguments may hold unknown lengths."""
+
+    def cached(function: F) -> Any:
+        _CACHES.append(functools.lru_cache(size)(function))
+        return _CACHES[-1]
+
+    return cached
+
+
+def forget_shapes() -> None:
+    """A cached result would keep a trace alive, and would spare the next program a question that it has to ask."""
+    for cache in _CACHES:
+        cache.cache_clear()
 
 
 class Unknowns:
-    """The `lengths` of one trace, and all that has been asked about them, as lines of Python."""
+    """The `lengths` of one trace, and all that has been asked about them, as lines of Python.
 
-    def __init__(self, examples: Sequence[int]) -> None:
-        self._names: dict[str, Length] = {}
+    The unknowns are numbered, and `values` has what each is in the example.
+    """
+
+    def __init__(self, examples: Sequence[int] = ()) -> None:
+        self.values: list[int] = []
+        self.quotients: dict[str, tuple[Length, Any, Any]] = {}  # each unknown that is one, with its two operands
+        self._least: list[int | None] = []
+        self._is_open: dict[Any, bool] = {}  # for each question, whether it could have either answer
         self._lines: dict[str, None] = {}
-        self._count = len(examples)
-        self.lengths = [Length(self, {(i,): 1}, example) for i, example in enumerate(examples)]
+        self.lengths = [self.new(example) for example in examples]
 
-    def named(self, formula: str, example: int) -> Length:
-        """A further unknown, for a formula that is no polynomial."""
-        if formula not in self._names:
-            number = self._count + len(self._names)
-            self._names[formula] = Length(self, {(number,): 1}, example)
-            self._lines[f"n{number} = {formula}"] = None
-        return self._names[formula]
+    def make(self, terms: Terms) -> Length:
+        return Length(self, terms)
+
+    def new(self, example: int, least: int | None = None) -> Length:
+        """A further unknown, which may be known to be no less than some number."""
+        self.values.append(example)
+        self._least.append(least)
+        return self.make({(len(self.values) - 1,): 1})
+
+    def quotient(self, a: Any, b: Any) -> Length:
+        """`a // b`, where that is no polynomial."""
+        formula = f"({a!r}) // ({b!r})"
+        if formula not in self.quotients:
+            least = self._least_of(_terms(a)) if type(b) is int and b > 0 else None
+            unknown = self.new(value_of(a) // value_of(b), None if least is None else least // b)
+            self.quotients[formula] = unknown, a, b
+            self.define(f"{unknown!r} = {formula}")
+        return self.quotients[formula][0]
+
+    def assume(self, examples: Sequence[int]) -> None:
+        """Makes other values of the `lengths` the example."""
+        for length, example in zip(self.lengths, examples):
+            self.values[length.number] = example
+        for unknown, a, b in self.quotients.values():
+            self.values[unknown.number] = value_of(a) // (value_of(b) or 1)
 
     def ask(self, difference: Any, relation: str) -> bool:
         """Whether a number is equal to 0, or less than 0."""
-        if type(difference) is not Length:
-            return _RELATIONS[relation](difference, 0)
-        answer = _RELATIONS[relation](difference.example, 0)
-        self._lines[f"if {'not ' * answer}{difference} {relation} 0: return None"] = None
+        answer = _RELATIONS[relation](value_of(difference), 0)
+        if isinstance(difference, Length):
+            if (question := (frozenset(difference.terms.items()), relation)) not in self._is_open:
+                least, minus_most = self._least_of(difference.terms), self._least_of((-difference).terms)
+                is_above = least is not None and least >= (relation == "==")
+                self._is_open[question] = not is_above and not (minus_most is not None and minus_most > 0)
+            if self._is_open[question]:
+                self.require(difference, relation, answer)
         return answer
+
+    def define(self, line: str) -> None:
+        self._lines[line] = None
+
+    def require(self, difference: Length, relation: str, answer: bool) -> None:
+        self._lines[f"if {'not ' * answer}{difference!r} {relation} 0: return None"] = None
+
+    def _least_of(self, terms: Terms) -> int | None:
+        """The least that a polynomial can be, if it is easy to see that it grows with each unknown."""
+        above: Terms = {}  # the same polynomial, in how far each unknown is above its least
+        for factors, count in terms.items():
+            product: Terms = {(): count}
+            for i in factors:
+                if (least := self._least[i]) is None:
+                    return None
+                product = _product(product, {(i,): 1, (): least})
+            for key, part in product.items():
+                above[key] = above.get(key, 0) + part
+        return above.get((), 0) if all(count >= 0 for key, count in above.items() if key) else None
 
     def evaluator(self, tree: Any) -> Callable[..., Any]:
         """A function of the lengths. It works out nested lists of numbers, or gives None if an answer would differ."""
@@ -55,7 +120,7 @@ class Unknowns:
         def source(x: Any) -> str:
             if isinstance(x, (list, tuple)):
                 return f"({''.join(f'{source(item)}, ' for item in x)})"
-            return formulas.setdefault(repr(x), f"v{len(formulas)}") if type(x) is Length else str(int(x))
+            return formulas.setdefault(repr(x), f"v{len(formulas)}") if isinstance(x, Length) else str(int(x))
 
         result, scope = source(tree), dict[str, Any]()
         lines = [*self._lines, *(f"{name} = {formula}" for formula, name in formulas.items()), f"return {result}"]
@@ -70,38 +135,55 @@ class Length:
     depend on finding them there.
     """
 
-    __slots__ = ("example", "terms", "unknowns")
+    def __init__(self, unknowns: Unknowns, terms: Terms) -> None:
+        self.unknowns, self.terms = unknowns, terms
+        self._hash = hash((id(unknowns), frozenset(terms.items())))
 
-    def __init__(self, unknowns: Unknowns, terms: Terms, example: int) -> None:
-        self.unknowns, self.terms, self.example = unknowns, terms, example
+    @property
+    def example(self) -> int:
+        values, total = self.unknowns.values, 0
+        for factors, count in self.terms.items():
+            for i in factors:
+                count *= values[i]
+            total += count
+        return total
 
-    def _made(self, terms: Terms, example: int) -> Any:
+    @property
+    def number(self) -> int:
+        """That of the unknown, for a length that is just one."""
+        return next(iter(self.terms))[0]
+
+    def _made(self, terms: Terms) -> Any:
         terms = {factors: count for factors, count in terms.items() if count}
-        return Length(self.unknowns, terms, example) if any(terms) else example
+        return self.unknowns.make(terms) if any(terms) else terms.get((), 0)
 
-    def _as_int(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
+    def _has_formula_with(self, other: Any) -> bool:
+        return issubclass(type(other), (int, Length, np.integer))  # not a proxy that only says that it is an int
+
+    def _as_int(self, operation: Callable[[Any, Any], Any], other: Any, is_second: bool = False) -> Any:
         """An operation for which there is no formula. With an array, that has its own."""
-        kinds = (int, float, np.number, Length, *(tuple, list) * (operation is operator.mul))
-        return operation(int(self), other) if isinstance(other, kinds) else NotImplemented
+        if not isinstance(other, (int, float, np.number, Length, *(tuple, list) * (operation is operator.mul))):
+            return NotImplemented
+        return operation(other, operator.index(self)) if is_second else operation(operator.index(self), other)
 
     def __truediv__(self, other: Any) -> Any:
         return self._as_int(operator.truediv, other)
 
     def __rtruediv__(self, other: Any) -> Any:
-        return self._as_int(lambda a, b: b / a, other)
+        return self._as_int(operator.truediv, other, is_second=True)
 
     def __add__(self, other: Any) -> Any:
-        if not _is_whole(other):
+        if not self._has_formula_with(other):
             return self._as_int(operator.add, other)
         terms = dict(self.terms)
         for factors, count in _terms(other).items():
             terms[factors] = terms.get(factors, 0) + count
-        return self._made(terms, self.example + _example(other))
+        return self._made(terms)
 
     def __mul__(self, other: Any) -> Any:
-        if not _is_whole(other):
+        if not self._has_formula_with(other):
             return self._as_int(operator.mul, other)
-        return self._made(_product(self.terms, _terms(other)), self.example * _example(other))
+        return self._made(_product(self.terms, _terms(other)))
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -109,10 +191,10 @@ class Length:
         return self * -1
 
     def __sub__(self, other: Any) -> Any:
-        return self + -other if _is_whole(other) else self._as_int(operator.sub, other)
+        return self + -other if self._has_formula_with(other) else self._as_int(operator.sub, other)
 
     def __rsub__(self, other: Any) -> Any:
-        return -self + other if _is_whole(other) else self._as_int(lambda a, b: b - a, other)
+        return -self + other if self._has_formula_with(other) else self._as_int(operator.sub, other, is_second=True)
 
     def __abs__(self) -> Any:
         return -self if self < 0 else self
@@ -120,39 +202,60 @@ class Length:
     def _quotient(self, a: Any, b: Any) -> Any:
         if not b:
             raise ZeroDivisionError("a length is divided by 0")
-        example, (quotient, left) = _example(a) // _example(b), _divided(_terms(a), _terms(b))
-        if not left or (type(b) is not Length and not any(left)):
-            return self._made(quotient | {(): quotient.get((), 0) + ((left and left[()] // b) or 0)}, example)
-        return self.unknowns.named(f"({a}) // ({b})", example)
+        quotient, left = _divided(_terms(a), _terms(b))
+        if not left or (not isinstance(b, Length) and not any(left)):
+            return self._made(quotient | {(): quotient.get((), 0) + ((left and left[()] // b) or 0)})
+        return self.unknowns.quotient(a if isinstance(a, Length) else int(a), b if isinstance(b, Length) else int(b))
 
     def __floordiv__(self, other: Any) -> Any:
-        return self._quotient(self, other) if _is_whole(other) else self._as_int(operator.floordiv, other)
+        return self._quotient(self, other) if self._has_formula_with(other) else self._as_int(operator.floordiv, other)
 
     def __rfloordiv__(self, other: Any) -> Any:
-        return self._quotient(other, self) if _is_whole(other) else self._as_int(lambda a, b: b // a, other)
+        return (
+            self._quotient(other, self)
+            if self._has_formula_with(other)
+            else self._as_int(operator.floordiv, other, is_second=True)
+        )
 
     def __mod__(self, other: Any) -> Any:
-        return self - self // other * other if _is_whole(other) else self._as_int(operator.mod, other)
+        return self - self // other * other if self._has_formula_with(other) else self._as_int(operator.mod, other)
 
     def __rmod__(self, other: Any) -> Any:
-        return other - other // self * self if _is_whole(other) else self._as_int(lambda a, b: b % a, other)
+        return (
+            other - other // self * self
+            if self._has_formula_with(other)
+            else self._as_int(operator.mod, other, is_second=True)
+        )
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
 
     def __eq__(self, other: Any) -> Any:
-        if type(other) is Length and other.unknowns is not self.unknowns:
+        if isinstance(other, Length) and other.unknowns is not self.unknowns:
             return False
-        return self.unknowns.ask(self - other, "==") if _is_whole(other) else self._as_int(operator.eq, other)
+        return (
+            self.unknowns.ask(self - other, "==") if self._has_formula_with(other) else self._as_int(operator.eq, other)
+        )
 
     def __lt__(self, other: Any) -> Any:
-        return self.unknowns.ask(self - other, "<") if _is_whole(other) else self._as_int(operator.lt, other)
+        return (
+            self.unknowns.ask(self - other, "<") if self._has_formula_with(other) else self._as_int(operator.lt, other)
+        )
 
     def __gt__(self, other: Any) -> Any:
-        return self.unknowns.ask(other - self, "<") if _is_whole(other) else self._as_int(operator.gt, other)
+        return (
+            self.unknowns.ask(other - self, "<") if self._has_formula_with(other) else self._as_int(operator.gt, other)
+        )
 
     def __le__(self, other: Any) -> Any:
-        return not self > other if _is_whole(other) else self._as_int(operator.le, other)
+        return not self > other if self._has_formula_with(other) else self._as_int(operator.le, other)
 
     def __ge__(self, other: Any) -> Any:
-        return not self < other if _is_whole(other) else self._as_int(operator.ge, other)
+        return not self < other if self._has_formula_with(other) else self._as_int(operator.ge, other)
+
+    def __ne__(self, other: Any) -> Any:
+        is_equal = self.__eq__(other)
+        return is_equal if is_equal is NotImplemented else not is_equal
 
     def __bool__(self) -> bool:
         return self != 0
@@ -162,7 +265,7 @@ class Length:
         return self.example
 
     def __hash__(self) -> int:
-        return hash((id(self.unknowns), frozenset(self.terms.items())))
+        return self._hash
 
     def __repr__(self) -> str:
         products = (
@@ -172,16 +275,13 @@ class Length:
         return " + ".join(products)
 
 
-def _is_whole(x: Any) -> bool:
-    return isinstance(x, (int, Length, np.integer))
-
-
 def _terms(x: Any) -> Terms:
-    return x.terms if type(x) is Length else {(): int(x)} if x else {}
+    return x.terms if isinstance(x, Length) else {(): int(x)} if x else {}
 
 
-def _example(x: Any) -> int:
-    return x.example if type(x) is Length else int(x)
+def value_of(x: Any) -> int:
+    """A number as it is in the example. This asks no question, so nothing that is compiled may depend on it."""
+    return x.example if isinstance(x, Length) else int(x)
 
 
 def _product(a: Terms, b: Terms) -> Terms:
@@ -213,7 +313,7 @@ def _divided(a: Terms, b: Terms) -> tuple[Terms, Terms]:
 
 
 def has_unknown(*numbers: Any) -> bool:
-    return Length in map(type, numbers)
+    return any(isinstance(x, Length) for x in numbers if type(x) is not int)
 
 
 def surely_divides(divisor: int, number: int) -> bool:
@@ -225,7 +325,12 @@ def surely_divides(divisor: int, number: int) -> bool:
 
 def as_length(x: Any) -> Any:
     """`int(x)`, which leaves an unknown length as it is."""
-    return x if type(x) is Length else int(x)
+    return x if isinstance(x, Length) else int(x)
+
+
+def as_whole(x: Any) -> Any:
+    """`operator.index(x)`, which leaves an unknown length as it is."""
+    return x if isinstance(x, Length) else operator.index(x)
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -239,3 +344,15 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             raise ValueError(f"shapes {shapes} do not broadcast")
         joint.append(long[0] if long else 1)
     return tuple(joint)
+
+
+def surely_equal(a: Any, b: Any) -> bool:
+    """Whether two numbers, or two tuples of them, are equal whatever the lengths are. It is for shortcuts."""
+    return hash(a) == hash(b) and a == b
+
+
+def same_shape(a: Shape, b: Shape) -> bool:
+    """`a == b`. It asks no question if the lengths that are known settle it."""
+    if len(a) != len(b) or any(x != y for x, y in zip(a, b) if type(x) is int and type(y) is int):
+        return False
+    return a == b

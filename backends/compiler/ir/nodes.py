@@ -6,7 +6,6 @@ compute nothing, so they are not nodes: they only change the `Strided` view thro
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -18,7 +17,7 @@ import numpy as np
 from tapegrad.backends.arrays.dtypes import DType, Shape
 from tapegrad.backends.arrays.namespace import NATIVE_SPECIAL, REDUCTIONS, UFUNCS
 from tapegrad.backends.compiler.ir.graph import Count
-from tapegrad.backends.compiler.ir.lengths import surely_divides
+from tapegrad.backends.compiler.ir.lengths import has_unknown, shape_cache, surely_divides, surely_equal
 
 ELEMENTWISE = frozenset({*UFUNCS, *NATIVE_SPECIAL, "where", "cast", "copy", "gather"})
 SOURCES = frozenset({"input", "constant", "iota", "empty"})
@@ -70,7 +69,7 @@ class Node:
         return Strided(self, self.shape, dense_strides(self.shape), 0)
 
 
-@functools.lru_cache(maxsize=4096)
+@shape_cache(4096)
 def dense_strides(shape: Shape) -> Shape:
     """Row-major strides, in elements. As in every view, an axis of length 1 has stride 0."""
     strides, step = [], 1
@@ -146,13 +145,13 @@ class Strided(NamedTuple):
 
     def placed(self, axes: Sequence[int], shape: Shape) -> Strided:
         """Undoes `pick`: its axes become these of `shape`, and it repeats along the others."""
-        if shape == self.shape and _is_in_order(axes, len(shape)):
+        if _is_in_order(axes, len(shape)) and shape == self.shape:
             return self
         strides = dict(zip(axes, self.strides))
         return Strided(self.node, shape, tuple([strides.get(axis, 0) for axis in range(len(shape))]), self.offset)
 
     def broadcast(self, shape: Shape) -> Strided:
-        if shape == self.shape:
+        if surely_equal(shape, self.shape):
             return self
         extra = len(shape) - len(self.shape)
         if extra < 0 or any(have not in (1, want) for have, want in zip(self.shape, shape[extra:])):
@@ -191,7 +190,11 @@ def constant_value(view: Strided) -> np.ndarray | None:
 
 def uniform_value(view: Strided) -> Any:
     """The one number that fills a view, or None if it is not known to be so."""
-    return view.node.detail.flat[view.offset] if view.node.op == "constant" and not any(view.strides) else None
+    return (
+        view.node.detail.flat[view.offset]
+        if view.node.op == "constant" and not any(view.strides) and not has_unknown(view.offset)
+        else None
+    )
 
 
 def claim_behind(node: Node) -> Node | None:
@@ -236,7 +239,8 @@ class Passes(NamedTuple):
     growing: frozenset[int]
 
     def __str__(self) -> str:
-        count = f"{self.count:,} times" if isinstance(self.count, int) else _OPEN_COUNTS[self.count]
+        number = f"{self.count:,}" if type(self.count) is int else repr(self.count)
+        count = _OPEN_COUNTS[self.count] if type(self.count) is Count else f"{number} times"
         return f"{count}{', in reverse' * self.reverse}"
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import BOOL, UINT64, Array, DType, Shape
+from tapegrad.backends.arrays.dtypes import BOOL, INT64, UINT64, Array, DType, Shape
 from tapegrad.backends.arrays.namespace import (
     COMPARISONS,
     DEVICE_ARRAYS,
@@ -27,10 +27,10 @@ from tapegrad.backends.compiler.ir.draft import Draft
 from tapegrad.backends.compiler.ir.graph import BRANCH, Equation, Graph, Operand, Type, Variable
 from tapegrad.backends.compiler.ir.indices import normalise
 from tapegrad.backends.compiler.ir.inference import infer, loop_dtypes
-from tapegrad.backends.compiler.ir.lengths import Length
+from tapegrad.backends.compiler.ir.lengths import Length, same_shape, shape_cache
 from tapegrad.backends.compiler.ir.symbols import LateNumber, Symbol, TraceError
 
-_infer_once = functools.lru_cache(1024)(infer)  # a program has few types, which its variables then share
+_infer_once = shape_cache(1024)(infer)  # a program has few types, which its variables then share
 
 
 class Tracer(Namespace):
@@ -63,14 +63,18 @@ class Tracer(Namespace):
     def _operand(self, x: Any, dtype: DType | None = None) -> Operand:
         """Anything that a primitive takes as an array, cast to `dtype` if one is given."""
         if type(x) is not Symbol:
-            if type(x) is Length and (x < 0 or (dtype is not None and dtype.kind in "iu" and x > np.iinfo(dtype).max)):
+            is_narrow = dtype is not None and dtype.kind in "iu" and dtype != INT64
+            if is_narrow and isinstance(x, Length) and not 0 <= x <= np.iinfo(dtype).max:
                 x = int(x)
             if not isinstance(x, (LateNumber, Length)):
                 return self.draft.constant(_as_array(x, dtype))
-            # A length is the last of the positions up to it, which are never stored.
-            x = self.getitem(self.arange(x + 1), (x,)) if isinstance(x, Length) else x.symbol()
+            x = self._as_number(x) if isinstance(x, Length) else x.symbol()
         variable = self.draft.variable(x)
         return variable if dtype is None or dtype == x.dtype else self._emit("astype", (variable,), dtype).variable
+
+    def _as_number(self, length: Any) -> Symbol:
+        """A length is the last of the positions up to it, which are never stored."""
+        return -self._as_number(-length) if length < 0 else self.getitem(self.arange(length + 1), (length,))
 
     def _emit(self, primitive: str, inputs: tuple[Operand, ...], *settings: Any) -> Symbol:
         """Adds an equation that has one result."""
@@ -105,6 +109,8 @@ class Tracer(Namespace):
     # Elementwise
 
     def _ufunc(self, name: str, *operands: Array) -> Symbol:
+        if name == "power" and isinstance(operands[1], Length):  # a known exponent is rounded in another way
+            operands = operands[0], int(operands[1])
         dtypes = loop_dtypes(name, tuple(map(_kind, operands)))
         return self._emit(name, tuple(map(self._operand, operands, dtypes)))
 
@@ -140,10 +146,10 @@ class Tracer(Namespace):
         return self.asarray(x) if changes_nothing else self._of_one_array(name, x, setting)
 
     def reshape(self, x: Symbol, shape: Shape) -> Symbol:
-        return self._rearrange("reshape", x, shape, shape == x.shape)
+        return self._rearrange("reshape", x, shape, same_shape(shape, x.shape))
 
     def broadcast_to(self, x: Symbol, shape: Shape) -> Symbol:
-        return self._rearrange("broadcast_to", x, shape, shape == getattr(x, "shape", ()))
+        return self._rearrange("broadcast_to", x, shape, same_shape(shape, getattr(x, "shape", ())))
 
     def transpose(self, x: Symbol, axes: Shape) -> Symbol:
         return self._rearrange("transpose", x, axes, axes == tuple(range(x.ndim)))
@@ -252,7 +258,7 @@ def _kind(x: Any) -> Any:
     kind = type(x)
     if kind is Symbol:
         return x.dtype
-    if kind is Length:
+    if issubclass(kind, Length):
         return int
     return kind if kind in (int, float) else BOOL if kind is bool else float if isinstance(x, LateNumber) else x.dtype
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tapegrad.backends.arrays.dtypes import INT64, Array
 from tapegrad.backends.arrays.namespace import OUT_OF_BOUNDS
@@ -43,6 +43,19 @@ def locate(walker: Walker, source: Strided, index: Index, arrays: Sequence[Strid
     return Strided(source.node, shape, tuple(strides), start), offsets
 
 
+class _OutOfBounds(NamedTuple):
+    """A message that is put together when it is needed, since the length may be unknown until then."""
+
+    axis: int
+    length: int
+
+    def format(self, index: int) -> str:
+        return OUT_OF_BOUNDS.format(index, *self)
+
+    def __repr__(self) -> str:
+        return repr(OUT_OF_BOUNDS.format("{}", self.axis, repr(self.length)))
+
+
 def _offsets(xp: Any, places: Array, axis: int, length: int, stride: int) -> Array:
-    checked = xp.check_range(xp.astype(places, INT64), -length, length - 1, OUT_OF_BOUNDS.format("{}", axis, length))
+    checked = xp.check_range(xp.astype(places, INT64), -length, length - 1, _OutOfBounds(axis, length))
     return xp.where(checked < 0, checked + length, checked) * stride

@@ -18,7 +18,7 @@ from tapegrad.backends.arrays.namespace import COMPARISONS, NATIVE_SPECIAL
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir import limits
 from tapegrad.backends.compiler.ir.externs import Extern
-from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
+from tapegrad.backends.compiler.ir.lengths import broadcast_shapes, has_unknown, surely_equal
 from tapegrad.backends.compiler.ir.nodes import (
     SOURCES,
     Node,
@@ -34,6 +34,7 @@ from tapegrad.backends.compiler.lowering.forwarding import Forwarder
 from tapegrad.backends.compiler.lowering.stencils import shifted_terms
 
 _CHEAP, _LONGEST_REORDERING = {"where", "cast", "add", "subtract", "multiply", *COMPARISONS}, 3
+_EXACT = {*_CHEAP, "divide", "negative", "absolute", "sqrt", "maximum", "minimum", "sign", "floor", "ceil", "rint"}
 _LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
 _LARGEST_FOLDED_UPDATE = 64  # elements, since each write makes a whole new constant
 _LARGEST_TURNED = 40  # elements of a matrix
@@ -48,7 +49,13 @@ class Part(NamedTuple):
 
 
 class Builder:
-    def __init__(self) -> None:
+    """Unless it `folds_all`, it leaves to the program whatever NumPy would round in another way.
+
+    The same operands might not be constants in the program for another shape, whose results must be the same.
+    """
+
+    def __init__(self, folds_all: bool = False) -> None:
+        self._folds_all = folds_all
         self.inputs: list[Node] = []
         self.checks: dict[Node, None] = {}
         self._unguided: dict[Node, int] = {}  # of broadcasts alone, so in no order that matters; with their depth
@@ -148,7 +155,7 @@ class Builder:
         shape = operands[0].shape
         if op != "gather":
             operands = list(map(self._forwarded, operands))
-        if any(x.shape != shape for x in operands):
+        if not all(x.shape is shape or surely_equal(x.shape, shape) for x in operands):
             shape = broadcast_shapes(*(x.shape for x in operands))
             operands = [x.broadcast(shape) for x in operands]
         if 0 in shape:
@@ -173,7 +180,11 @@ class Builder:
 
     def _folded(self, op: str, operands: Sequence[Strided], dtype: DType) -> Strided | None:
         """The result as a constant, if the operands are small constants."""
-        if op == "gather" or any(x.node.op != "constant" for x in operands) or operands[0].size > _LARGEST_FOLD:
+        if op == "gather" or any(x.node.op != "constant" or has_unknown(*x.shape, x.offset) for x in operands):
+            return None
+        if operands[0].size > _LARGEST_FOLD:
+            return None
+        if dtype.kind == "f" and op not in _EXACT and not self._folds_all:
             return None
         return self.constant(_evaluate(op, operands, dtype))
 
@@ -226,7 +237,9 @@ class Builder:
     def reduce(self, op: str, x: Strided, axes: Shape) -> Strided:
         """A reduction that keeps its axes, at length 1."""
         x, shape = self._forwarded(x), tuple(1 if i in axes else length for i, length in enumerate(x.shape))
-        if x.size == 0 or (x.node.op == "constant" and x.size <= _LARGEST_FOLD):
+        is_exact = self._folds_all or x.dtype.kind != "f" or op in ("max", "min")
+        is_known = x.node.op == "constant" and not has_unknown(x.size, x.offset)
+        if x.size == 0 or (is_known and is_exact and x.size <= _LARGEST_FOLD):
             with np.errstate(all="ignore"):
                 result = getattr(NUMPY, op)(constant_value(x) if x.size else np.empty(x.shape, x.dtype), axes, True)
             return self.constant(result.astype(x.dtype))
@@ -243,7 +256,7 @@ class Builder:
         batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
         (rows, inner), columns = a.shape[-2:], b.shape[-1]
         a, b, shape = a.broadcast((*batch, rows, inner)), b.broadcast((*batch, inner, columns)), (*batch, rows, columns)
-        if a.dtype.kind != "f" or min(rows, inner, columns) <= 1:
+        if a.dtype.kind != "f" or any(length <= 1 for length in (rows, inner, columns)):
             # With no matrix to reuse, a product is a sum of multiples, which fuses with its neighbours.
             if rows == 1 < columns:
                 b = self._along_rows(b)
@@ -273,7 +286,11 @@ class Builder:
         value = self._forwarded(value)
         if op == "set" and offsets is None and place.fills(base.size):
             return self.reshape(value, base.shape)
-        is_known = offsets is None and base.node.op == value.node.op == "constant"
+        is_known = (
+            offsets is None
+            and base.node.op == value.node.op == "constant"
+            and not has_unknown(base.size, place.size, place.offset, value.offset)
+        )
         if is_known and self._depth and base.size <= _LARGEST_FOLDED_UPDATE:  # or every pass would read it, as a mask
             return self.constant(_updated(op, base, place, value))
         axes = long_axes(place.shape) if offsets else _memory_order([place], long_axes(place.shape))

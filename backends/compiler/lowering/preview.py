@@ -25,7 +25,7 @@ class Preview(Draft):
         self._forget()
 
     def _forget(self) -> None:
-        self._walker = Walker(LOWERING_RULES)
+        self._walker = Walker(LOWERING_RULES, folds_all=True)
         self._seen: list[Equation] = []
         self._sources: dict[Operand, Equation] = {}
         self._counted = 0

@@ -22,8 +22,8 @@ class Walker:
     The variables of a region that several equations share get new values at each.
     """
 
-    def __init__(self, rules: Mapping[str, Rule]) -> None:
-        self.builder, self._rules = Builder(), rules
+    def __init__(self, rules: Mapping[str, Rule], folds_all: bool = False) -> None:
+        self.builder, self._rules = Builder(folds_all), rules
         self.values: dict[Operand, Strided] = {}
         self.last_joined: tuple[Strided | None, list[tuple[Shape, Strided]]] = None, []  # with each piece's corner
         self._trace_once = functools.lru_cache(None, typed=True)(trace)

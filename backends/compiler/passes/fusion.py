@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tapegrad.backends.compiler.ir.lengths import same_shape
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -34,9 +35,15 @@ class _Rank(NamedTuple):
     """Which loop a node runs in. Loops of greater rank run earlier."""
 
     depth: int
+    is_loop: bool
+    ndim: int
     shape: Shape
     reduced: tuple[int, ...]
     owner: int  # keeps apart nodes that cannot share a loop with their like
+
+
+def _is_same(a: _Rank, b: _Rank) -> bool:
+    return a.owner == b.owner and a == b
 
 
 def _loop_shape(node: Node) -> Shape:
@@ -55,7 +62,7 @@ def _is_aligned(reader: Node, place: int, view: Strided) -> bool:
 
 def _runs_over(node: Node, shape: Shape) -> bool:
     """Whether an elementwise node can be computed in loops of another shape."""
-    return node.shape == shape or all(view.reshape(shape) for view in node.inputs)
+    return same_shape(node.shape, shape) or all(view.reshape(shape) for view in node.inputs)
 
 
 def fuse(graph: NodeGraph) -> list[Group]:
@@ -82,18 +89,22 @@ def fuse(graph: NodeGraph) -> list[Group]:
             continue
         for place, view in enumerate(node.inputs):
             if (update := overwriter.get(view.node, node)).number > node.number:
-                feeds = any(ranks[reader] == ranks[update] for reader, _ in readers[node])
+                feeds = any(_is_same(ranks[reader], ranks[update]) for reader, _ in readers[node])
                 readers[node].append((update, feeds and not clashes(Read(view, node, place), update)))
-        first = max((ranks[reader] for reader, _ in readers[node]), default=None)
-        earliest = [(reader, aligned) for reader, aligned in readers[node] if ranks[reader] == first]
+        depth = max((ranks[reader].depth for reader, _ in readers[node]), default=-1)
+        deepest = [(reader, aligned) for reader, aligned in readers[node] if ranks[reader].depth == depth]
+        first = max(ranks[reader] for reader, _ in deepest) if any(aligned for _, aligned in deepest) else None
+        earliest = [(reader, aligned) for reader, aligned in deepest if ranks[reader] == first]
         if first and all(aligned for _, aligned in earliest) and _runs_over(node, first.shape):
             ranks[node] = first
             for reader, _ in earliest:
                 leaders[leader(reader)] = node
         else:
             ranks[node] = _Rank(
-                first.depth + 1 if first else 0,
-                _loop_shape(node),
+                depth + 1,
+                node.op in FUSIBLE,
+                len(shape := _loop_shape(node)),
+                shape,
                 node.detail if node.op in REDUCTIONS else (),
                 node.number if node.op in OVERWRITES else 0,
             )

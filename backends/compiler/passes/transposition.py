@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tapegrad.backends.compiler.ir.lengths import surely_equal
 from tapegrad.backends.compiler.ir.nodes import (
     Node,
     NodeGraph,
@@ -13,7 +14,9 @@ from tapegrad.backends.compiler.passes.rewriting import rewrite, with_inputs
 def transpose_products(graph: NodeGraph) -> NodeGraph:
     """Computes (A B)ᵀ as Bᵀ Aᵀ where a product is only ever read transposed."""
     products = graph.reads(node for node in graph.nodes() if node.op == "matmul" and len(node.shape) == 2)
-    flipped = {node for node, reads in products.items() if all(x.view == node.view.pick((1, 0)) for x in reads)}
+    flipped = {
+        node for node, reads in products.items() if all(surely_equal(x.view, node.view.pick((1, 0))) for x in reads)
+    }
     if not flipped:
         return graph
 

@@ -161,6 +161,8 @@ def _filling(x: Operand, sources: Sources, depth: int = 0) -> list[Equation]:
 
 def _in_pieces(graph: Graph, sources: Sources) -> list[Equation] | None:
     """Other equations for the same results, or None if these have no shift or would grow too much."""
+    if not any(map(_is_shift, graph.equations)):
+        return None
     body, stored, cutter = graph.equations, set(graph.results), _Cutter()
     for equation in itertools.chain(*[_filling(x, sources) for x in graph.captures]):
         cutter.postpone(equation)

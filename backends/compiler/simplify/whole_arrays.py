@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 from tapegrad.backends.compiler.ir.graph import GROWING, LOOP, Equation, Graph, Operand, Type, Variable
+from tapegrad.backends.compiler.ir.indices import sliced
 from tapegrad.backends.compiler.simplify.editing import Loop, Rows, Sources, emit, is_view, rewrite
 
 LEAST_MATRIX = 512
@@ -57,7 +58,7 @@ class Mover:
             if primitive == "transpose":
                 setting = (0, *[axis + 1 for axis in setting])
             elif primitive == "getitem":
-                setting = (range(self.count), *setting)
+                setting = (sliced(self.count, slice(None)), *setting)
             else:
                 setting = (self.count, *setting)
                 if primitive == "broadcast_to":
@@ -72,9 +73,10 @@ class Mover:
             return None
         a, b = equation.inputs
         rows, matrix = (b, a) if len(b.type.shape) == 1 else (a, b)
+        if rows not in self._changing or matrix in self._changing:
+            return None
         is_large = len(matrix.type.shape) == 2 and matrix.type.size >= LEAST_MATRIX
-        is_thin = math.prod(rows.type.shape[:-1]) <= FEW_ROWS
-        return rows if is_large and is_thin and rows in self._changing and matrix not in self._changing else None
+        return rows if is_large and math.prod(rows.type.shape[:-1]) <= FEW_ROWS else None
 
     def whole_product(self, equation: Equation) -> Operand:
         """The results at all positions of a product that has a `thin_factor`."""

@@ -1,0 +1,139 @@
+"""Writes a kernel as a function that takes its varying lengths and strides as words."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapegrad.backends.arrays.dtypes import DType
+from tapegrad.backends.arrays.namespace import REDUCTIONS
+from tapegrad.backends.compiler.cpu.externs.items import emit_extern
+from tapegrad.backends.compiler.cpu.kernel_functions import accessed, description
+from tapegrad.backends.compiler.cpu.layout import Layout
+from tapegrad.backends.compiler.cpu.llvm_text import Function, Pointer, Value, Word
+from tapegrad.backends.compiler.cpu.loops import Choices, choices_for, emit_loop, most_lanes
+from tapegrad.backends.compiler.cpu.matmul.blocking import as_problem
+from tapegrad.backends.compiler.cpu.matmul.images import emit_image_product
+from tapegrad.backends.compiler.cpu.operators import OPERATIONS
+from tapegrad.backends.compiler.cpu.resizing.varying import Varying, has_varying, is_varying_stride
+from tapegrad.backends.compiler.cpu.target import Target
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Step
+from tapegrad.backends.compiler.ir.nodes import dense_strides
+
+_USUAL = 64  # the length for which a loop with no sum is written
+
+
+class Request(NamedTuple):
+    """A call of the function that `body(function, slots, words)` writes. Equal keys stand for the same function."""
+
+    key: Hashable
+    body: Callable[[Function, Pointer, Pointer], None]
+    words: list[Any]
+
+
+def request_for(kernel: Kernel, layout: Layout, target: Target) -> Request:
+    kernel = kernel.coalesced() if kernel.kind == "loop" else kernel
+    words = layout.words(kernel)
+    strides: dict[int, Word] = {}
+
+    def word(number: int) -> Any:
+        words.append(number)
+        return Word(len(words) - 1)
+
+    def stride(number: int, axis: int) -> Any:
+        is_in_item = kernel.kind == "extern" and axis >= len(kernel.shape)
+        if not is_varying_stride(number) or is_in_item:
+            return int(number)
+        return strides.get(number) or strides.setdefault(number, word(number))
+
+    shape = tuple([word(x) if type(x) is Varying else x for x in kernel.shape])
+    accesses = [x._replace(strides=tuple(map(stride, x.strides, range(len(x.strides))))) for x in kernel.accesses]
+    general = Kernel(kernel.kind, shape, kernel.reduced, accesses, kernel.steps)
+    if kernel.kind == "extern":
+        general.function = kernel.function._replace(stack=(), cycles=0)
+        general.shapes = tuple([(*shape, *x[len(shape) :]) for x in kernel.shapes])
+    choices = _choices(kernel, target) if kernel.kind == "loop" else None
+    return Request((description(general), choices), functools.partial(_emit, general, choices), words)
+
+
+def _choices(kernel: Kernel, target: Target) -> Choices:
+    """Those of a fixed shape, as far as they decide the rounding. Lanes beyond the end of an axis add only zeros."""
+    if not kernel.reduced:
+        usual = tuple([_USUAL if type(x) is Varying else x for x in kernel.shape])
+        return choices_for(replace(kernel, shape=usual), target)
+    choices = choices_for(kernel, target)
+    if choices.axis is None or type(kernel.shape[choices.axis]) is not Varying:
+        return choices
+    return choices._replace(lanes=most_lanes(kernel, target))
+
+
+def _emit(general: Kernel, choices: Choices | None, function: Function, slots: Pointer, words: Pointer) -> None:
+    given = functools.cache(lambda x: words[x.place] if type(x) is Word else x)
+    accesses = [x._replace(strides=tuple(map(given, x.strides))) for x in general.accesses]
+    kernel = replace(general, shape=tuple(map(given, general.shape)), accesses=accesses)
+    pointers = accessed(kernel, slots, words)
+    if kernel.kind == "loop":
+        emit_loop(function, kernel, pointers, choices)
+    elif kernel.kind == "matmul":
+        emit_image_product(function, as_problem(kernel, pointers))
+    else:
+        emit_extern(function, kernel, pointers)
+
+
+def is_known(kernel: Kernel) -> bool:
+    """Whether straight-line code could be written for it, once for all lengths. That code can read a length."""
+    return not has_varying(*kernel.shape) and not any(
+        any(map(is_varying_stride, x.strides)) or (type(x.offset) is Varying and (x.buffer or any(x.strides)))
+        for x in kernel.accesses
+    )
+
+
+def in_tiny_order(kernel: Kernel, layout: Layout, target: Target, keeps: list[Any]) -> list[Request]:
+    """For a kernel that would be straight-line code at a fixed shape, where a sum folds each axis in half.
+
+    The kernel stores its terms instead, in arrays that are added to `keeps`, and they are then folded in that way.
+    """
+    accesses, steps, folds = list(kernel.accesses), list(kernel.steps), []
+
+    def room(dtype: DType) -> Access:
+        keeps.append(np.empty(kernel.points, dtype))
+        strides = tuple(map(Varying, dense_strides(kernel.shape)))
+        return Access(Buffer(kernel.points, dtype, data=keeps[-1]), 0, strides, writes=True)
+
+    for place, step in enumerate(kernel.steps):
+        if step.op in REDUCTIONS:
+            result, terms, shape = accesses[step.detail], room(step.dtype), list(kernel.shape)
+            steps[place], accesses[step.detail] = Step("set", step.dtype, step.operands, step.detail), terms
+            for axis in kernel.reduced:
+                totals = result if axis == kernel.reduced[-1] else room(step.dtype)
+                length, shape[axis] = shape[axis], 1
+                half = 1 << (length - 1).bit_length() >> 1
+                sizes = math.prod(shape[:axis]), length, half, math.prod(shape[axis:])
+                body = functools.partial(_fold, step.op, step.dtype)
+                words = [*layout.place(terms), *layout.place(totals), *sizes]
+                folds.append(Request((_fold, step.op, step.dtype), body, words))
+                terms = totals
+    storing = replace(kernel, reduced=(), accesses=accesses, steps=tuple(steps)) if folds else kernel
+    return [request_for(storing, layout, target), *folds]
+
+
+def _fold(op: str, dtype: DType, function: Function, slots: Pointer, words: Pointer) -> None:
+    """Reduces the middle axis of dense terms of the shape (outer, length, inner), as `tiny_kernels.py` does."""
+    terms, totals = ((slots[words[i]] + words[i + 1]).pointer(dtype) for i in (0, 2))
+    outer, length, first_half, inner = (words[i] for i in range(4, 8))
+    for i in function.range(0, outer):
+        for j in function.range(0, inner):
+            line = terms + (inner * length * i + j)
+
+            def halve(left: Value, half: Value, line: Pointer = line) -> list[Value]:
+                for k in function.range(0, left - half):
+                    line[inner * k] = OPERATIONS[REDUCTIONS[op]](line[inner * k], line[inner * (half + k)])
+                return [half > 1, half, half >> 1]
+
+            function.branch(length > 1, functools.partial(function.repeat, halve, [length, first_half]))
+            totals[inner * i + j] = line[0]
