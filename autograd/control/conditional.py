@@ -123,7 +123,11 @@ def repeat_while(is_due: Callable[[Tensors], Tensor], advance: Callable[[Tensors
 
 def is_known(x: Any) -> bool:
     """Whether Python can have the value of `x`: it is neither one for each example, nor computed by compiled code."""
-    return not isinstance(x, (Tensor, Proxy)) or isinstance(x, Length) or type(as_tensor(x)._live()._data) not in (Batched, Symbol)
+    return (
+        not isinstance(x, (Tensor, Proxy))
+        or isinstance(x, Length)
+        or type(as_tensor(x)._live()._data) not in (Batched, Symbol)
+    )
 
 
 def _as_flag(caller: str, name: str, value: Any) -> Tensor:

@@ -7,6 +7,7 @@ A function's first program has its shapes built in. Once an argument has had ano
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,10 +15,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.origins import is_ours
 from tapegrad.autograd.recording.views import BASIC_INDEXES
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.compiler.ir.lengths import Length, Terms, Unknowns, forget_shapes, value_of
-from tapegrad.backends.compiler.ir.symbols import Symbol
+from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 if TYPE_CHECKING:
     from tapegrad.autograd.jit.trace import Trace
@@ -61,6 +63,20 @@ class LiveLength(Length, Live):  # type: ignore[misc]
 
     _pin = __index__
 
+    def __hash__(self) -> int:
+        self._check_caller()
+        return self._hash
+
+    def __repr__(self) -> str:
+        self._check_caller()
+        return super().__repr__()
+
+    def _check_caller(self) -> None:
+        """An int has another hash and another text. Interpreted code never asks for those of a length."""
+        if self.unknowns.is_exposed and not is_ours(sys._getframe(2)):
+            self._trace.draft.has_refused = True
+            raise TraceError("code with no source uses a length as a key, or makes text of it")
+
     def _has_formula_with(self, other: Any) -> bool:
         return type(other) in (int, bool, LiveLength)  # with one of NumPy's ints, the result would be one too
 
@@ -97,10 +113,12 @@ class Sizes(Unknowns):
     def __init__(self, trace: Trace, seen: dict[Hashable, list[int]] | None) -> None:
         super().__init__()
         self.trace, self._seen, self.is_asking = trace, seen, True
+        self.is_exposed = False  # whether some of the user's code has run that is not interpreted
         self.names: dict[int, str] = {}  # of each unknown that is not a quotient
         self.needs: dict[int, str] = {}  # for those that code has needed as an int, the user's line
         self.checks: list[tuple[Callable[[], Any], Any]] = []  # see `settled`
         self._alike: dict[Hashable, Length] = {}
+        self._firsts: dict[int, int] = {}
         self._uses: Counter[str] = Counter()
         self._likely: list[LiveLength] = []
 
@@ -135,7 +153,8 @@ class Sizes(Unknowns):
             return length
         history = *seen, length  # Axes that have always been as long as each other are taken to stay so.
         if history not in self._alike:
-            self._alike[history] = self._new(length, expression, name)
+            size = self._alike[history] = self._new(length, expression, name)
+            self._firsts[size.number] = seen[0]
         return self._alike[history]
 
     def _new(self, length: int, expression: str, name: str) -> Length:
@@ -202,9 +221,14 @@ class Sizes(Unknowns):
 
     # After the trace
 
+    @property
+    def first_lengths(self) -> tuple[int, ...]:
+        """Those that the function was first called with."""
+        return tuple([self._firsts.get(x.number, 0) for x in self.lengths])
+
     def finish(self) -> Callable[[], bool]:
         """Comes after the compiler's last question. Gives a test of whether the `settled` choices hold."""
-        checks, self.checks, self.is_asking = self.checks, [], False
+        checks, self.checks, self.is_asking, self.is_exposed = self.checks, [], False, False
         if self.lengths:
             forget_shapes()
         return lambda: all(choose() == choice for choose, choice in checks)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, Protocol, Self, TypeVar, overload
 
 import numpy as np
 
@@ -32,7 +33,7 @@ R = TypeVar("R", covariant=True)
 
 MOST_PROGRAMS = 32
 MOST_BYTES = 256 << 20  # for the programs besides the one that ran last
-_TRACES_BEFORE_WARNING = 10
+_MOST_FOR_ONE_CAUSE = 7  # programs. After so many, each further one must be earned by calls in eager code
 _MOST_TRACES_IN_A_CALL = 12
 
 _STOPS = (Surprise, Misjudged, UnexpectedNaNError)  # with these a program gives way to another
@@ -42,6 +43,16 @@ _TRANSFORM = "the transform"  # a keyword that no function can have
 def _transformed(*args: Any, **kwargs: Any) -> Any:
     """A transform of a jitted function comes as one more argument, so that one cache can hold its programs too."""
     return kwargs[_TRANSFORM](*args, **{name: x for name, x in kwargs.items() if name != _TRANSFORM})
+
+
+class _Eagerly(NamedTuple):
+    """Says that a call has no program, and is to run as eager code. `cause` is what keeps changing."""
+
+    cause: str
+
+
+def _miss(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Miss:
+    return Miss(-1, "")
 
 
 class _Cache:
@@ -54,12 +65,19 @@ class _Cache:
     def clear(self) -> None:
         self.programs.clear()
         self.history = History()
-        self.launch: Callable[..., Any] = lambda args, kwargs: Miss(-1, "")
+        self.launch: Callable[..., Any] = _miss
+        self._causes: Counter[str] = Counter()  # how many programs each has led to
+        self._owed, self._owed_for = 0, ""  # the eager calls that come before the next program, and its cause
+        self._tries_programs = True
 
     def call_another(self, args: tuple[Any, ...], kwargs: dict[str, Any], stop: Miss | Exception) -> Any:
         """Finds or makes the program for a call, which the last one that was used has `stop`ped short of."""
         journal, traces, nearest = self.history.journal, self.traces, Miss(-1, "the outcome of a branch")
-        tried, is_new = self.programs[:1], False
+        tried, is_new, defers = self.programs[:1], False, False
+        if not self._tries_programs:
+            if self._owed:
+                return self._eagerly()
+            tried, self._tries_programs = [], True
         surprised: list[Any] = []
         try:
             while True:
@@ -83,8 +101,14 @@ class _Cache:
                     if x not in tried and x.guesses[: len(journal.outcomes)] == journal.outcomes
                 )
                 program = min(fitting, key=lambda x: x.is_probe, default=None)
+                program = program or next((x for x in tried if x.takes_over()), None)
                 is_new = program is None
                 if program is None:
+                    if self._owed and nearest.cause == self._owed_for and self.traces == traces:
+                        if not journal.has_calls:
+                            return self._eagerly()
+                        # Eager code would make those calls again. So from the next call on, no launcher is tried.
+                        defers = True
                     program = self._compile(args, kwargs, nearest, self.traces - traces)
                 tried.append(program)
                 try:
@@ -94,9 +118,15 @@ class _Cache:
                     continue
                 if type(stop) is not Miss:
                     self._promote(program)
+                    if defers:
+                        self.launch, self._tries_programs = _miss, False
                     return stop
         finally:
             journal.clear()
+
+    def _eagerly(self) -> _Eagerly:
+        self._owed -= 1
+        return _Eagerly(self._owed_for)
 
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any], nearest: Miss, so_far: int) -> Any:
         from tapegrad.autograd.jit.program import compile_function  # LLVM loads on first use
@@ -107,14 +137,11 @@ class _Cache:
                 f"jit: {name} was compiled {so_far} times in one call, the last because of {nearest.cause}; keep such "
                 "values in tensors, with tg.where in place of a mask or a count, or use them outside the loop"
             )
-        if self.traces + 1 == _TRACES_BEFORE_WARNING:
-            warnings.warn(
-                f"jit: {name} has been compiled {_TRACES_BEFORE_WARNING} times, this time because {nearest.cause} "
-                "changed. Keep what changes in tensors, arrays and floats, and pad data to a few fixed shapes",
-                stacklevel=4,
-            )
         program = compile_function(_transformed if _TRANSFORM in kwargs else self.function, args, kwargs, self.history)
         self.traces += 1
+        self._causes[nearest.cause] += not so_far
+        if self._causes[nearest.cause] >= _MOST_FOR_ONE_CAUSE:
+            self._owed, self._owed_for = program.eager_calls_to_repay(), nearest.cause
         if not program.is_probe or len(program.guesses) in self.history.lessons.confirmed:
             self._promote(program)
         return program
@@ -159,8 +186,9 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
 
     The result is eager code's, to rounding, or else a `TraceError` that says why it cannot be.
     Tensors that the function reaches (weights, gradients, optimizer state) are read and written on
-    every call. New shapes, dtypes or Python values compile it again; `.programs` lists the programs
-    that are kept, and `.clear_cache()` drops them. `.explain()` shows the last one and its kernels.
+    every call. A length that changes becomes an input. New dtypes or Python values compile it again;
+    `.programs` lists the programs that are kept, and `.clear_cache()` drops them.
+    `.explain()` shows the last one and its kernels.
 
     >>> w = Tensor([1.0, 2.0], requires_grad=True)
     >>> @tg.jit
@@ -173,6 +201,24 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
     """
     if not callable(function):
         raise TypeError(f"jit: expected a function, but got a {type(function).__name__}; pass f, not f(x)")
+    has_warned = False
+
+    def warn_and_run(cause: str) -> Callable[..., Any]:
+        nonlocal has_warned
+        if not has_warned:
+            warnings.warn(
+                f"jit: {getattr(function, '__name__', 'the function')} has been compiled {_MOST_FOR_ONE_CAUSE} times "
+                f"because {cause} changed, so some calls will run as eager code. Its .explain() says what is built in",
+                stacklevel=3,
+            )
+        has_warned = True
+        return function
+
+    return jit_or_else(function, warn_and_run)
+
+
+def jit_or_else(function: Callable[P, R], instead: Callable[[str], Callable[..., Any]]) -> Jitted[P, R]:
+    """`instead(cause)` gives what to call when something changes so often that compiling does not pay."""
     cache = _Cache(function)
 
     def jitted(*args: Any, **kwargs: Any) -> Any:
@@ -189,12 +235,16 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
                 except BaseException:
                     cache.history.journal.clear()
                     raise
-                return cache.call_another(args, kwargs, result)
+                result = cache.call_another(args, kwargs, result)
             except BaseException as error:
                 cache.history.journal.unwind(error)
                 if isinstance(error, MemoryError):
                     raise out_of_memory("jit", error) from None
                 raise
+        if type(result) is not _Eagerly:
+            return result
+        eager = instead(result.cause)
+        return (_transformed if _TRANSFORM in kwargs else eager)(*args, **kwargs)
 
     transforms: dict[str, Callable[..., Any]] = {}
 

@@ -32,6 +32,10 @@ class Journal:
         self._entered: list[Any] = []
         self.outcomes: tuple[Any, ...] = ()
 
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._results or self.batches)
+
     def has(self, key: Hashable) -> bool:
         for batch in self.batches if key not in self._results else ():
             if key in batch:

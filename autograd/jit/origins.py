@@ -22,7 +22,7 @@ def _package(thing: Any) -> str:
     return name.partition(".")[0] if isinstance(name, str) else ""
 
 
-def is_ours(thing: type | types.FunctionType | types.ModuleType) -> bool:
+def is_ours(thing: type | types.FunctionType | types.ModuleType | types.FrameType) -> bool:
     return _package(thing) == "tapegrad"
 
 

@@ -18,6 +18,8 @@ from tapegrad.autograd.jit.trace import Trace
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.compiler.cpu.resizing.resizable import Resizable
 from tapegrad.backends.compiler.cpu.resizing.varying import filled_in
+from tapegrad.backends.compiler.ir.costs import compiling_cycles, eager_cycles
+from tapegrad.backends.compiler.ir.lengths import value_of
 from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.targets import compile_plan
@@ -51,6 +53,8 @@ class Program:
         holds = sizes.finish()
         if self.is_resizable:
             self.executable: Any = Resizable(self.plan, sizes, holds, launcher.unread)
+            if not trace.draft.past and sizes.first_lengths != tuple(map(value_of, sizes.lengths)):
+                self.executable.left_out = sizes.first_lengths
         else:
             numbered = filled_in(self.plan) if sizes.lengths else self.plan
             self.executable = compile_plan(numbered, launcher.device, launcher.volatile)
@@ -60,6 +64,17 @@ class Program:
         # The graph and the plan share their constants, but the graph may have more that went unused.
         self._graph_bytes = max(0, trace.draft.nbytes - self.plan.nbytes) + self.is_resizable * self.plan.nbytes
         trace.forget_call()
+
+    def takes_over(self) -> bool:
+        """Whether it has just left a call to the program of a fixed shape, which it will not do again."""
+        has_left_out = self.is_resizable and self.executable.has_left_out
+        if has_left_out:
+            self.executable.left_out, self.executable.has_left_out = None, False
+        return has_left_out
+
+    def eager_calls_to_repay(self) -> int:
+        """About how many calls of the function, without `jit`, take as long as it took to compile."""
+        return int(compiling_cycles(self.graph) // max(eager_cycles(self.graph), 1e4))
 
     @property
     def nbytes(self) -> int:
@@ -96,7 +111,9 @@ def compile_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         reason = " ".join(str(error).removeprefix("jit: ").split())
     program = compiled(None)
     if __import__("os").environ.get("DEBUG_SIZES"):
-        open("/tmp/lead/fallbacks", "a").write(LAST + "=====\n")  # noqa
+        h = open("/tmp/lead/fallbacks", "a")
+        h.write(LAST + "=====\n")
+        h.close()
     program.notes = [*program.notes, f"every length is built in, since {reason}"]
     return program
 

@@ -51,7 +51,7 @@ def trace(
 def diagflat(x: ArrayLike, k: int = 0) -> Tensor:
     """A square matrix with the flattened `x` on a diagonal."""
     x = as_tensor(x).flatten()
-    size = len(x) + abs(k)
+    size = x.shape[0] + abs(k)
     matrix = stretched(as_tensor(0, x.dtype).to(x.device), (size, size))
     matrix[_places(size, size, k)] = x
     return matrix

@@ -185,14 +185,14 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     Tensor([1, 3, 5, 3])
     """
     a, v = _vectors("convolve", a, v, mode)
-    return _slide(a, flip(v), mode) if len(a) >= len(v) else _slide(v, flip(a), mode)
+    return _slide(a, flip(v), mode) if a.size >= v.size else _slide(v, flip(a), mode)
 
 
 @function
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     """Like `convolve`, but `v` slides along `a` without being reversed."""
     a, v = _vectors("correlate", a, v, mode)
-    return _slide(a, v, mode) if len(a) >= len(v) else flip(_slide(v, a, mode)).copy()
+    return _slide(a, v, mode) if a.size >= v.size else flip(_slide(v, a, mode)).copy()
 
 
 @function

@@ -96,11 +96,11 @@ def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -
 
         def each_row(level: Level) -> list[Tensor]:
             # Selecting the element, not weighting the others by 0, keeps an infinite slope out of their rows.
-            places = wrap(namespace(flat.device).arange(len(flat)))
+            places = wrap(namespace(flat.device).arange(flat.shape[0]))
             element = apply(WHERE, apply(SPLIT, places, level) == places, flat, 0)
             return [apply(JOIN, x, level) for x in pull_back([element.sum()], [None], inputs, create_graph)]
 
-        rows = mapping(len(flat), each_row)
+        rows = mapping(flat.shape[0], each_row)
         bounds = itertools.pairwise(itertools.accumulate((y.size for y in outputs), initial=0))
         return [
             [apply(RESHAPE, x if len(outputs) == 1 else x[start:stop], y.shape + x.shape[1:]) for x in rows]

@@ -90,7 +90,7 @@ def vmap(function: Callable[..., Any], in_axes: MappedAxes = 0, out_axes: Mapped
                 return x
             x = as_tensor(x)
             axis = as_axis("vmap", axis, x.ndim)
-            sizes.setdefault(x.shape[axis], x.shape)
+            sizes.setdefault(next((n for n in sizes if n == x.shape[axis]), x.shape[axis]), x.shape)
             return _Mapped(_move(x, axis, 0))
 
         arguments = _with_axes(batch_first, (args, kwargs), (in_axes, 0), "in_axes")

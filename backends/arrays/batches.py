@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.arrays.dtypes import BOOL, Array, Shape
 from tapegrad.backends.arrays.namespace import REDUCTIONS, UFUNCS, Foreign, Namespace, ResultTypes, Window
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
@@ -287,12 +287,17 @@ class BatchedNamespace(Namespace):
             shape = place[0].shape[len(levels) :]
         else:
             target, place = base, (*[slice(None)] * len(levels), *index)
-            like = tuple([np.broadcast_to(0, item.shape) if hasattr(item, "dtype") else item for item in index])
-            shape = np.broadcast_to(0, x.shape)[like].shape
+            shape = self._selected_shape(x.shape, index)
         if hasattr(value, "shape"):
             value = self._filled(self.broadcast_to(value, shape), levels)
         result = write(target, value, place, reuse and _parts(x)[1] == levels)
         return Batched(self.inner.reshape(result, base.shape), levels)
+
+    def _selected_shape(self, shape: Shape, index: Index) -> Shape:
+        if self.inner.name == "symbolic" and any(type(length) is not int for length in shape):  # NumPy needs ints
+            return self.inner.getitem(self.inner.full(shape, False, BOOL), index).shape
+        like = tuple([np.broadcast_to(0, item.shape) if hasattr(item, "dtype") else item for item in index])
+        return np.broadcast_to(0, shape)[like].shape
 
 
 def _parts(x: Array) -> tuple[Array, tuple[Level, ...]]:

@@ -48,7 +48,7 @@ def kl_div(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_
         wanted_logs = where(wanted > 0, wanted, 1).log()
     losses = _expectation(wanted, where(wanted > 0, wanted_logs, 0) - logs)
     if reduction == "batchmean":
-        examples = len(losses) if losses.ndim else 1
+        examples = losses.shape[0] if losses.ndim else 1
         return reported("kl_div", reduction, losses.sum() / examples, examples)
     return reduce("kl_div", losses, reduction)
 

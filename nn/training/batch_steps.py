@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.jit.function import jit
+from tapegrad.autograd.jit.function import jit_or_else
 from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.switch import namespace_of
@@ -31,7 +31,6 @@ from tapegrad.nn.training.totals import Totals
 NOT_FINITE = "not finite: "
 """Starts the message of a step's own checks, which tells them from a bad label's."""
 
-_MOST_PROGRAMS = 8
 Fetch = Callable[[Any], Sequence[Tensor]]
 
 
@@ -109,23 +108,27 @@ class Steps:
         self._drawing: Callable[[], Any] = contextlib.nullcontext if average is None else own_numbers
 
     def _compiled(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """The function under `jit` for as long as that works and pays, and eager from then on."""
-        eager, compiled = _undoing(function, self._state), jit(function)
-        programs = vars(compiled)["programs"]
-        reason = ""
+        """The function under `jit` if that works, and else eager."""
+        eager, is_refused = _undoing(function, self._state), False
+
+        def instead(reason: str) -> Callable[[Any], Any]:
+            if not self._has_explained:
+                note(f"running {reason}")
+            self._has_explained = True
+            return eager
+
+        compiled = jit_or_else(
+            function, lambda cause: instead(f"some steps without jit, because {cause} keeps changing")
+        )
 
         def call(key: Any) -> Any:
-            nonlocal reason
-            if not reason:
+            nonlocal is_refused
+            if not is_refused:
                 try:
-                    if len(programs) <= _MOST_PROGRAMS:
-                        return compiled(key)
-                    reason = "the batches' shapes, or values that the model reads, keep changing"
+                    return compiled(key)
                 except TraceError as error:
-                    reason = " ".join(str(error).removeprefix("jit: ").split())
-                if not self._has_explained:
-                    note(f"running without jit, because {reason}")
-                self._has_explained = True
+                    is_refused = True
+                    instead(f"without jit, because {' '.join(str(error).removeprefix('jit: ').split())}")
             return eager(key)
 
         return call if self._use_jit else eager

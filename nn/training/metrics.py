@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -79,7 +80,7 @@ def is_library_loss(function: Metric) -> bool:
 
 
 def _absolute_errors(prediction: Tensor, target: Tensor, terms: list[Term]) -> tuple[Tensor, int]:
-    return abs(prediction - target.reshape(prediction.shape)).sum(), int(prediction.size)
+    return abs(prediction - target.reshape(prediction.shape)).sum(), math.prod(prediction.shape)
 
 
 def _measure(name: str, function: Metric) -> Measure:

@@ -103,6 +103,10 @@ class _Survey:
 
     def run(self, code: Callable[[], Any]) -> Any:
         self.finish()
+        sizes = self._interpreter.trace.sizes
+        if sizes.lengths and self._tests_types:
+            raise TraceError(self._why)
+        sizes.is_exposed = True
         for names, name in self._shadowed:
             names[name] = self._interpreter.follow(getattr(builtins, name))
         try:

@@ -22,6 +22,7 @@ from tapegrad.autograd.core.context import attaching, current_context, current_t
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.proxies import Plain
+from tapegrad.autograd.ops.creation import counted
 from tapegrad.autograd.ops.indexing import first_places, true_places
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
@@ -102,7 +103,7 @@ def _choose(interpreter: Interpreter, x: Any, mask: Any) -> Choice | None:
         return None
     if id(data.variable) not in interpreter.choices and known(mask) is None:
         flat = wrap(data).reshape(-1)
-        count, sizes, is_outermost = flat.sum(), [int(mask.size)], current_trace() is interpreter.trace
+        count, sizes, is_outermost = flat.sum(), [math.prod(mask.shape)], current_trace() is interpreter.trace
         while sizes[-1] >= _LEAST_ROOM * _ROOM_FACTOR:
             sizes.append(sizes[-1] // _ROOM_FACTOR)
         level = sum(((count <= size).astype("int64") for size in sizes[1:]), (count == 0).astype("int64"))
@@ -118,7 +119,7 @@ def _choice(interpreter: Interpreter, site: Any, count: Tensor, places: Tensor) 
         site,
         count,
         places,
-        as_tensor(np.arange(places.size)) < count,
+        as_tensor(counted(places.size)) < count,
         lambda: interpreter.give_up(site, _REASON),
         lambda: interpreter.expect(count > 0, [site], _REASON),
     )
@@ -126,7 +127,7 @@ def _choice(interpreter: Interpreter, site: Any, count: Tensor, places: Tensor) 
 
 def first_rows(interpreter: Interpreter, table: Tensor, count: Tensor, site: Any, is_plain: bool) -> Selected:
     """`table[:count]`, which is what a list that a loop has filled is stacked to."""
-    places, count = as_tensor(np.arange(len(table))), strong(count)
+    places, count = as_tensor(counted(table.shape[0])), strong(count)
     choice = _choice(interpreter, site, count, where(places < count, places, 0))
     choice.needs_rows()  # NumPy has no way to stack nothing
     rows = table[choice.places]
@@ -207,7 +208,7 @@ def call(interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: d
 def _mean(x: Selected, rows: Tensor, axis: Any, keepdims: bool, ddof: int = 0) -> Tensor:
     rows = rows if rows.dtype.kind == "f" else rows.astype("float64")
     total = where(x.valid(), rows, 0).sum(axis, keepdims=keepdims)
-    return total / (x.choice.count * (rows.size // len(rows) // total.size) - ddof).clip(0).astype(total.dtype)
+    return total / (x.choice.count * (math.prod(rows.shape[1:]) // total.size) - ddof).clip(0).astype(total.dtype)
 
 
 def _variance(x: Selected, rows: Tensor, axis: Any, keepdims: bool, ddof: int = 0) -> Tensor:

@@ -18,7 +18,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.views import view
 from tapegrad.backends.arrays.dtypes import Shape
-from tapegrad.backends.compiler.ir.lengths import shape_cache
+from tapegrad.backends.compiler.ir.lengths import as_length, shape_cache
 
 Labels = tuple[Hashable, ...]
 
@@ -133,7 +133,7 @@ _plan = shape_cache(1024)(_Plan)
 
 def contract(operands: Sequence[Tensor], inputs: tuple[Labels, ...], output: Labels) -> Tensor:
     """The product of the operands, whose axes have the labels `inputs`, summed over those not in `output`."""
-    plan = _plan(inputs, output, tuple([tuple(map(int, x.shape)) for x in operands]))
+    plan = _plan(inputs, output, tuple([tuple(map(as_length, x.shape)) for x in operands]))
     dtype = np.result_type(*[x.dtype for x in operands])
     values = [as_tensor(x, dtype) for x in operands]
     run: Any = view if plan.is_view else apply

@@ -42,15 +42,12 @@ def _link_fixed(plan: Plan, layout: Layout, needs: Needs, target: Target) -> Lin
     module = Module(target)
     is_hasty = sum(len(kernel.steps) for kernel in plan.kernels if not kernel.shape) > _HASTY_ABOVE
 
-    last_user = {x.buffer: part for phase in layout.phases for _, part in phase.parts for x in part.accesses}
-
     def define(series: list[Kernel]) -> tuple[str, list[int]]:
         part = series[0]
         if part.regions or len(series) > 1:
             from tapegrad.backends.compiler.cpu.control_code import emit_series  # Most programs need none.
 
-            inside = set(series)
-            kept = {x.buffer for kernel in series for x in kernel.accesses if last_user[x.buffer] not in inside}
+            kept = layout.used_after(series)
             return module.define(functools.partial(emit_series, layout, series, needs, kept), INT64, INT64), []
         if not part.on_host:
             return define_kernel(module, part, is_hasty), layout.words(part)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 
 from tapegrad.backends.compiler.cpu.division import cycles
@@ -45,6 +46,15 @@ class Layout:
 
     def place(self, access: Access) -> tuple[int, int]:
         return place_of(access, len(self.slots), self._offsets)
+
+    def used_after(self, series: list[Kernel]) -> set[Buffer | None]:
+        """Those of their buffers that later kernels use. The room of any other may have been given away."""
+        inside = set(series)
+        return {x.buffer for kernel in series for x in kernel.accesses if self._last_users[x.buffer] not in inside}
+
+    @functools.cached_property
+    def _last_users(self) -> dict[Buffer | None, Kernel]:
+        return {x.buffer: part for phase in self.phases for _, part in phase.parts for x in part.accesses}
 
     def words(self, kernel: Kernel) -> list[int]:
         """The places of a kernel's accesses, as its function takes them."""

@@ -24,6 +24,7 @@ from tapegrad.backends.compiler.cpu.sizes import known_or, smaller
 from tapegrad.backends.compiler.cpu.target import Library, Target, host
 from tapegrad.backends.compiler.ir.externs import Extern
 from tapegrad.backends.compiler.ir.graph import Type
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 
 # For each primitive, the carry that a line starts with, and a step. The step takes the carry and one element of each
 # operand, and gives an element of the result and the next carry. Adding to -0.0 keeps even the sign of a zero.
@@ -52,6 +53,9 @@ def scan(name: str, axis: int, *operands: np.ndarray) -> np.ndarray:
 def as_extern(name: str, shape: Shape, axis: int, dtype: DType) -> Extern:
     """The same for a program, whose items are of the shape (outer, along, inner). Threads may share out its stack."""
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    if has_unknown(*shape):
+        item = Type((outer, shape[axis], inner), dtype)
+        return Extern(_EMITTERS[name], (1,), (item,), 2 * item.size, (), (Type((1,), dtype),), takes_lengths=True)
     count = outer if inner >= _ABREAST else math.gcd(outer, 8) if outer >= 16 * _ABREAST else 1
     item = Type((outer // count, shape[axis], inner), dtype)
     return Extern(_EMITTERS[name], (count,), (item,), _CYCLES * item.size, workspace=(Type((inner,), dtype),))
@@ -101,8 +105,10 @@ def _arrange(target: Target, dtype: DType, shape: Shape, strides: Sequence[Shape
     `across` another, and the third counts `blocks` of them. Vectors are used if lines are neighbours in every array.
     """
     outer, along, inner = zip(shape, *strides)
-    blocks, across = (inner, outer) if inner[0] < min(_ABREAST, outer[0]) else (outer, inner)
-    has_vectors = across[0] >= target.lanes(dtype) and set(across[1:]) == {dtype.itemsize}
+    blocks, across = (
+        (inner, outer) if known_or(inner[0], _ABREAST) < min(_ABREAST, known_or(outer[0], _ABREAST)) else (outer, inner)
+    )
+    has_vectors = known_or(across[0], 0) >= target.lanes(dtype) and set(across[1:]) == {dtype.itemsize}
     return [blocks, across, along], target.lanes(dtype) if has_vectors else 1
 
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from tapegrad.backends.compiler.ir.kernels import Buffer, Kernel
-from tapegrad.backends.compiler.ir.nodes import dense_strides
+from tapegrad.backends.compiler.ir.nodes import strides_for
 from tapegrad.backends.compiler.plan import Plan
 
 
@@ -54,7 +54,7 @@ def _fills_a_temporary(kernel: Kernel) -> bool:
         return False
     buffer, strides = kernel.accesses[1].buffer, kernel.accesses[1].strides
     is_whole = buffer is not None and buffer.is_temporary and buffer.size == kernel.points
-    return is_whole and strides == dense_strides(kernel.shape)
+    return is_whole and strides == strides_for(kernel.shape)
 
 
 def _reading_source(product: Kernel, copy: Kernel) -> Kernel | None:
@@ -81,8 +81,8 @@ def _reading_source(product: Kernel, copy: Kernel) -> Kernel | None:
     no_rows, no_inner = (0,) * len(a_rows), (0,) * len(a_inner)
     accesses = [
         source._replace(strides=(*a_rows, 0, *a_inner)),
-        b._replace(strides=(*no_rows, 1, *(b.strides[2] * step for step in dense_strides(inner_lengths)))),
-        c._replace(strides=(*dense_strides((*row_lengths, columns)), *no_inner)),
+        b._replace(strides=(*no_rows, 1, *(b.strides[2] * step for step in strides_for(inner_lengths)))),
+        c._replace(strides=(*strides_for((*row_lengths, columns)), *no_inner)),
     ]
     shape = (*row_lengths, columns, *inner_lengths)
     return Kernel("matmul", shape, tuple(range(len(a_rows) + 1, len(shape))), accesses)

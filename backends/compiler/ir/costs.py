@@ -14,6 +14,7 @@ _USUAL = 0.5
 _VECTOR_BYTES = 32
 _IN_PYTHON = 1e9
 _UNKNOWN_PASSES = 10
+_PER_EAGER_OP, _PER_COMPILED_OP, _PER_COMPILED_GRAPH = 6e3, 4e6, 2e7
 
 
 def memory_cycles(array: Type) -> float:
@@ -50,3 +51,20 @@ def cycles(equation: Equation) -> float:
 
 def _of_region(region: Graph) -> float:
     return sum(map(cycles, region.equations))
+
+
+def eager_cycles(graph: Graph) -> float:
+    """For Python to do it all, one op at a time."""
+    total = 0.0
+    for equation in graph.equations:
+        if equation.primitive in (LOOP, BRANCH):
+            count = equation.settings[0].count if equation.primitive == LOOP else 1
+            total += max(map(eager_cycles, equation.regions)) * (count if isinstance(count, int) else _UNKNOWN_PASSES)
+        else:
+            total += _PER_EAGER_OP + (0 if equation.primitive == "host_call" else cycles(equation))
+    return total
+
+
+def compiling_cycles(graph: Graph) -> float:
+    inner = (region for x in graph.equations if x.primitive in (LOOP, BRANCH) for region in x.regions)
+    return _PER_COMPILED_GRAPH + _PER_COMPILED_OP * len(graph.equations) + sum(map(compiling_cycles, inner))

@@ -28,6 +28,7 @@ class Extern(NamedTuple):
     settings: tuple[Any, ...] = ()
     workspace: tuple[Type, ...] = ()
     runs_alone: bool = False
+    takes_lengths: bool = False  # whether those of an item may be given when it runs, as those of the stack may
 
     def __str__(self) -> str:
         return self.emit.__name__.removeprefix("emit_")

@@ -69,14 +69,16 @@ class Node:
         return Strided(self, self.shape, dense_strides(self.shape), 0)
 
 
-@shape_cache(4096)
-def dense_strides(shape: Shape) -> Shape:
+def strides_for(shape: Shape) -> Shape:
     """Row-major strides, in elements. As in every view, an axis of length 1 has stride 0."""
     strides, step = [], 1
     for length in reversed(shape):
         strides.append(0 if length == 1 else step)
         step *= length
     return tuple(reversed(strides))
+
+
+dense_strides = shape_cache(4096)(strides_for)
 
 
 def long_axes(shape: Shape) -> list[int]:

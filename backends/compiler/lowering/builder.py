@@ -8,6 +8,7 @@ written into an array is taken from where it was computed.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -241,8 +242,10 @@ class Builder:
         is_known = x.node.op == "constant" and not has_unknown(x.size, x.offset)
         if x.size == 0 or (is_known and is_exact and x.size <= _LARGEST_FOLD):
             with np.errstate(all="ignore"):
-                result = getattr(NUMPY, op)(constant_value(x) if x.size else np.empty(x.shape, x.dtype), axes, True)
-            return self.constant(result.astype(x.dtype))
+                result = getattr(NUMPY, op)(
+                    constant_value(x) if x.size else np.empty([min(n, 1) for n in x.shape], x.dtype), axes, True
+                )
+            return self.constant(result.astype(x.dtype)).broadcast(shape)
         order = _memory_order([x], long_axes(x.shape))
         reduced = tuple(place for place, axis in enumerate(order) if axis in axes)
         kept = [axis for axis in order if axis not in axes]
@@ -309,6 +312,9 @@ class Builder:
 
     def extern(self, extern: Extern, operands: Sequence[Strided]) -> list[Strided]:
         """Runs a routine in native code. No operand may be empty."""
+        if not extern.takes_lengths:  # so it holds only for these
+            for length in (n for x in operands for n in x.shape[len(extern.stack) :]):
+                operator.index(length)
         call = self.node("extern", operands, (), BOOL, extern)
         return [self.node("result", [call], extern.stack + x.shape, x.dtype, i) for i, x in enumerate(extern.results)]
 

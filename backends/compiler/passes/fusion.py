@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from tapegrad.backends.compiler.ir.lengths import same_shape
 from collections import defaultdict
 from typing import NamedTuple
 
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.arrays.namespace import REDUCTIONS
+from tapegrad.backends.compiler.ir.lengths import same_shape
 from tapegrad.backends.compiler.ir.nodes import (
     ELEMENTWISE,
     FUSIBLE,

@@ -13,6 +13,8 @@ import numpy as np
 
 from tapegrad.backends.arrays.dtypes import INT64
 from tapegrad.backends.compiler.ir.graph import INPUT, LOOP, Constant, Equation, Graph, Operand, Type, Variable
+from tapegrad.backends.compiler.ir.indices import OpenRange, sliced
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 from tapegrad.backends.compiler.simplify.editing import Carry, Loop, Sources, emit, rewrite
 
 LARGEST_WINDOW = 32
@@ -95,8 +97,8 @@ def _with_window(loop: Loop, carry: Carry, touches: list[_Touch]) -> list[Equati
     _, _, axis, (slope, _) = touches[0]
     if abs(slope) != 1 or any((x.axis, x.row.slope) != (axis, slope) for x in touches):
         return None
-    shape, passes = carry.current.type.shape, range(loop.fixed_count or 0)[:: -1 if loop.looping.reverse else 1]
-    first, last, direction = slope * passes[0], slope * passes[-1], slope * passes.step
+    shape, direction = carry.current.type.shape, -slope if loop.looping.reverse else slope
+    first, last = (0, slope * ((loop.fixed_count or 0) - 1))[:: -1 if loop.looping.reverse else 1]
     low, high = min(x.row.offset for x in touches), max(x.row.offset for x in touches)
     written = [direction * x.row.offset for x in touches if x.equation.primitive != "getitem"]
     read = [direction * x.row.offset for x in touches if x.equation.primitive != "setitem"]
@@ -109,7 +111,7 @@ def _with_window(loop: Loop, carry: Carry, touches: list[_Touch]) -> list[Equati
         return None
 
     def along(*items: Any) -> tuple[Any, ...]:
-        return (*map(range, shape[:axis]), *items)
+        return (*(sliced(length, slice(None)) for length in shape[:axis]), *items)
 
     def row_at(offset: int) -> Variable:
         return emit(body, "add" if slope > 0 else "subtract", [_integer(offset), loop.position])
@@ -146,5 +148,7 @@ def _with_window(loop: Loop, carry: Carry, touches: list[_Touch]) -> list[Equati
     ]
 
 
-def _moved(rows: range, distance: int) -> range:
+def _moved(rows: range, distance: int) -> range | OpenRange:
+    if has_unknown(distance):
+        return OpenRange(rows.start + distance, len(rows), 1)
     return range(rows.start + distance, rows.stop + distance)

@@ -28,7 +28,7 @@ class Item(NamedTuple):
     def at(self, *index: Index) -> Pointer:
         pointer = self.start
         for place, stride in zip(index, self.strides):
-            pointer += place if stride == 1 else stride and place * stride
+            pointer += place if stride == 1 else 0 if stride == 0 else place * stride
         return pointer
 
     def moved(self, *index: Index) -> Item:

@@ -23,7 +23,7 @@ from tapegrad.backends.compiler.cpu.operators import OPERATIONS
 from tapegrad.backends.compiler.cpu.resizing.varying import Varying, has_varying, is_varying_stride
 from tapegrad.backends.compiler.cpu.target import Target
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Step
-from tapegrad.backends.compiler.ir.nodes import dense_strides
+from tapegrad.backends.compiler.ir.nodes import strides_for
 
 _USUAL = 64  # the length for which a loop with no sum is written
 
@@ -45,18 +45,22 @@ def request_for(kernel: Kernel, layout: Layout, target: Target) -> Request:
         words.append(number)
         return Word(len(words) - 1)
 
+    def given(number: int) -> Any:
+        return word(number) if type(number) is Varying else number
+
     def stride(number: int, axis: int) -> Any:
-        is_in_item = kernel.kind == "extern" and axis >= len(kernel.shape)
+        is_in_item = kernel.kind == "extern" and axis >= len(kernel.shape) and not kernel.function.takes_lengths
         if not is_varying_stride(number) or is_in_item:
             return int(number)
         return strides.get(number) or strides.setdefault(number, word(number))
 
-    shape = tuple([word(x) if type(x) is Varying else x for x in kernel.shape])
+    shape = tuple(map(given, kernel.shape))
     accesses = [x._replace(strides=tuple(map(stride, x.strides, range(len(x.strides))))) for x in kernel.accesses]
     general = Kernel(kernel.kind, shape, kernel.reduced, accesses, kernel.steps)
     if kernel.kind == "extern":
-        general.function = kernel.function._replace(stack=(), cycles=0)
-        general.shapes = tuple([(*shape, *x[len(shape) :]) for x in kernel.shapes])
+        length = given if kernel.function.takes_lengths else int
+        general.function = kernel.function._replace(stack=(), results=(), cycles=0)
+        general.shapes = tuple([(*shape, *map(length, x[len(shape) :])) for x in kernel.shapes])
     choices = _choices(kernel, target) if kernel.kind == "loop" else None
     return Request((description(general), choices), functools.partial(_emit, general, choices), words)
 
@@ -76,6 +80,7 @@ def _emit(general: Kernel, choices: Choices | None, function: Function, slots: P
     given = functools.cache(lambda x: words[x.place] if type(x) is Word else x)
     accesses = [x._replace(strides=tuple(map(given, x.strides))) for x in general.accesses]
     kernel = replace(general, shape=tuple(map(given, general.shape)), accesses=accesses)
+    kernel.shapes = tuple([tuple(map(given, x)) for x in general.shapes])
     pointers = accessed(kernel, slots, words)
     if kernel.kind == "loop":
         emit_loop(function, kernel, pointers, choices)
@@ -102,7 +107,7 @@ def in_tiny_order(kernel: Kernel, layout: Layout, target: Target, keeps: list[An
 
     def room(dtype: DType) -> Access:
         keeps.append(np.empty(kernel.points, dtype))
-        strides = tuple(map(Varying, dense_strides(kernel.shape)))
+        strides = tuple(map(Varying, strides_for(kernel.shape)))
         return Access(Buffer(kernel.points, dtype, data=keeps[-1]), 0, strides, writes=True)
 
     for place, step in enumerate(kernel.steps):

@@ -41,6 +41,8 @@ class Resizable:
         self._calls_python = any(x.on_host and not hasattr(x.function, "settings") for x in plan.all_kernels())
         self.known: dict[tuple[int, ...], Sized | None] = {}
         self.nbytes = 0
+        self.left_out: tuple[int, ...] | None = None  # lengths for which there is probably a quicker program
+        self.has_left_out = False
 
     def at(self, lengths: tuple[int, ...]) -> Sized | None:
         """None if the plan does not hold for these lengths."""
@@ -50,12 +52,13 @@ class Resizable:
             if self._calls_python:  # whose functions may hold lengths
                 self._unknowns.assume(lengths)
             return found
-        if found is None and lengths in self.known:
+        if found is None and (lengths in self.known or lengths == self.left_out):
+            self.has_left_out |= lengths == self.left_out
             return None
         self._unknowns.assume(lengths)
-        return self._kept(lengths, self.fixed() if found else self._general() if self._holds() else None)
+        return self._kept(lengths, self._fixed() if found else self._general() if self._holds() else None)
 
-    def fixed(self) -> Sized:
+    def _fixed(self) -> Sized:
         return Sized(Executable(filled_in(self._plan), scratch=self._scratch), self._unread, math.inf)
 
     def _general(self) -> Sized:

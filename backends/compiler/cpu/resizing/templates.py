@@ -58,9 +58,10 @@ class Template:
         self.most_points = most_tiny_points(list(Plan([], kernels).all_kernels()))
         own_needs = Needs()
         own_needs.stacks += needs.stacks
-        outline = _Part(self, layout, layout.slots, list(map(alone, kernels))).outline
+        part = _Part(self, layout, layout.slots, list(map(alone, kernels)))
+        outline, kept = part.outline, part.noted_buffers(layout.used_after(kernels))
         series = [kernel for phase in outline.phases for _, kernel in phase.parts]
-        body = functools.partial(emit_series, outline, series, own_needs, outline.offsets)
+        body = functools.partial(emit_series, outline, series, own_needs, kept)
         self.request = Request(tuple(self.key), body, self.words)
 
     def word(self, number: Any) -> Any:
@@ -90,6 +91,11 @@ class _Part:
         work = int(layout.work)
         self.outline.work = template.word(work) if len(template.words) > before else work
         template.key.append(("end", self.outline.work))
+
+    def noted_buffers(self, buffers: Iterable[Buffer | None]) -> set[Buffer | None]:
+        made = set(map(self._buffer, buffers))
+        self._template.key.append(frozenset(map(self._numbers.__getitem__, made)))
+        return made
 
     def _singly(self, phases: Iterable[Phase]) -> Iterable[Phase]:
         for phase in phases:

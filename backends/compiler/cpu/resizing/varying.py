@@ -14,6 +14,7 @@ class Varying(int):
     """A number that is another for other lengths, as is all that is computed from it. Code takes it as a word.
 
     A number that has lost this mark is built into the code. That is right too, but takes a compilation for each value.
+    No cache that is keyed on ints may be given one, or a trace would find it there.
     """
 
     __slots__ = ()
