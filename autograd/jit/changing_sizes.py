@@ -114,6 +114,7 @@ class Sizes(Unknowns):
         super().__init__()
         self.trace, self._seen, self.is_asking = trace, seen, True
         self.is_exposed = False  # whether some of the user's code has run that is not interpreted
+        self.given: list[int] = []  # the lengths of all arguments, known or not
         self.names: dict[int, str] = {}  # of each unknown that is not a quotient
         self.needs: dict[int, str] = {}  # for those that code has needed as an int, the user's line
         self.checks: list[tuple[Callable[[], Any], Any]] = []  # see `settled`
@@ -139,6 +140,7 @@ class Sizes(Unknowns):
             ]
         )
         script.guard(f"{expression} == {tuple(lengths)}", f"the shape of {path}")
+        self.given += lengths
         return tuple(lengths)
 
     def _length(self, length: int, key: Hashable, expression: str, name: str) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import inspect
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
@@ -18,23 +17,12 @@ from tapegrad.autograd.jit.trace import Trace
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.compiler.cpu.resizing.resizable import Resizable
 from tapegrad.backends.compiler.cpu.resizing.varying import filled_in
+from tapegrad.backends.compiler.garbage import without_collections
 from tapegrad.backends.compiler.ir.costs import compiling_cycles, eager_cycles
 from tapegrad.backends.compiler.ir.lengths import value_of
 from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.targets import compile_plan
-
-
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """A graph is many objects and no garbage, so collecting while it grows takes a third of the time for nothing."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 class Program:
@@ -81,7 +69,7 @@ class Program:
         return self.executable.nbytes + self._graph_bytes
 
 
-@_without_collections()
+@without_collections()
 def compile_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History) -> Program:
     """Sizes that have changed stay unknown if they can. Any error is that of a trace which knows them."""
     traces: list[Trace] = []
@@ -118,7 +106,7 @@ def compile_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     return program
 
 
-@_without_collections()
+@without_collections()
 def _compile_backward(*request: Any) -> Program:
     return Program(*trace_backward(*request))
 

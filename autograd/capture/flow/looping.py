@@ -18,12 +18,14 @@ from tapegrad.autograd.capture.language.operations import on_index
 from tapegrad.autograd.capture.values import Unknown, is_a
 from tapegrad.autograd.jit.changing_sizes import is_fixed
 from tapegrad.autograd.jit.floats import Live
+from tapegrad.backends.compiler.ir.lengths import surely_equal
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
 
 _SHORT = 8  # passes, counting those of the unrolled loops around it
+_LEAST_WEIGHTS = 1024  # elements of a tensor that belongs to a model
 _MOST_PEELED = 2  # first passes that may differ from the rest
 _MOST_IN_PYTHON = 1000  # passes of a loop that touches no tensor
 
@@ -62,7 +64,7 @@ def _run_for(
         start, length = rows.done, rows.length
         if type(start) is Unknown:
             start.give_up()
-        if is_fixed(length) and (length - start < 3 or (length - start) * interpreter.unrolled <= _SHORT):
+        if is_fixed(length) and _is_short(interpreter, length, start):
             reason = reason if start else "it is short"
             break
         count = length if length is None or not start else on_index(interpreter, operator.sub, length, start)
@@ -102,6 +104,21 @@ def _run_for(
     if rows and any(type(frame.exit(name)) is not bool for name in (BREAK, RETURN)):
         rows.stop_at(position_lost)
     return None
+
+
+def _is_short(interpreter: Interpreter, length: int, done: int) -> bool:
+    """A model's loop over the length of its data is kept even if it is short, since that length tends to change.
+
+    The answer must be the same whether or not the trace knows that it does, or results would differ in their rounding.
+    """
+    trace = interpreter.trace
+    has_model = any(x.is_captured and x.original.size >= _LEAST_WEIGHTS for x in trace.sources.values())
+    counts = [count for n in trace.sizes.given for count in (n, n - 1)] if has_model else []
+    if length - done < 3:
+        return True
+    if any(surely_equal(length, count) for count in counts):
+        return False
+    return (length - done) * interpreter.unrolled <= _SHORT and length not in counts
 
 
 def run_while(

@@ -27,7 +27,8 @@ class Layout:
         self.arena_bytes: int
         self.slots, kernels = plan.slots, pack_weights(read_through_copies(plan), target)
         self.inside: dict[Kernel, list[Layout]] = {}
-        self.work = sum(cycles(kernel, target) for kernel in plan.kernels)
+        costs = {kernel: cycles(kernel, target) for kernel in kernels}
+        self.work = sum(costs.values())
         for kernel in kernels:
             if kernel.regions:
                 inner = self.inside[kernel] = [
@@ -37,15 +38,15 @@ class Layout:
                 kernel.accesses = [*kernel.accesses, Access(arena, 0, (0,), writes=True)]
                 count = kernel.passes.count if kernel.passes and isinstance(kernel.passes.count, int) else 1
                 self.work += count * (1 + max(x.work for x in inner))
-        self.phases = make_phases(kernels, most_threads, target, is_in_loop)
-        self._offsets, self.arena_bytes = place_temporaries(
+        self.phases = make_phases(costs, most_threads, target, is_in_loop)
+        self.offsets, self.arena_bytes = place_temporaries(
             [([part for _, part in x.parts], x.divisions()) for x in self.phases]
         )
         nested = (x.threads for inner in self.inside.values() for x in inner)
         self.threads: int = max([1, *(1 + thread for x in self.phases for thread, _ in x.parts), *nested])
 
     def place(self, access: Access) -> tuple[int, int]:
-        return place_of(access, len(self.slots), self._offsets)
+        return place_of(access, len(self.slots), self.offsets)
 
     def used_after(self, series: list[Kernel]) -> set[Buffer | None]:
         """Those of their buffers that later kernels use. The room of any other may have been given away."""
@@ -58,7 +59,8 @@ class Layout:
 
     def words(self, kernel: Kernel) -> list[int]:
         """The places of a kernel's accesses, as its function takes them."""
-        return [word for access in kernel.accesses for word in self.place(access)]
+        slots, offsets = len(self.slots), self.offsets
+        return [word for access in kernel.accesses for word in place_of(access, slots, offsets)]
 
 
 def place_of(access: Access, slots: int, temporaries: Mapping[Buffer, int]) -> tuple[int, int]:
@@ -69,7 +71,7 @@ def place_of(access: Access, slots: int, temporaries: Mapping[Buffer, int]) -> t
     buffer = access.buffer
     if buffer is None:
         return 0, access.offset
-    offset = access.offset * buffer.dtype.itemsize
+    offset = access.offset * buffer.dtype.itemsize if access.offset else 0
     if buffer.slot is not None:
         return 1 + buffer.slot, offset
     if buffer.data is not None:

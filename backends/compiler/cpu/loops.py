@@ -40,8 +40,13 @@ def choices_for(kernel: Kernel, target: Target) -> Choices:
 
 
 def most_lanes(kernel: Kernel, target: Target) -> int:
-    """Those for a long axis. In a reduction, several registers of totals hide the latency of an addition."""
-    return _register_lanes(kernel, target) * (4 if kernel.reduced and len(kernel.steps) < 12 else 1)
+    """Those for a long axis."""
+    return _register_lanes(kernel, target) * _registers(kernel)
+
+
+def _registers(kernel: Kernel) -> int:
+    """Several registers of totals hide the latency of an addition."""
+    return 4 if kernel.reduced and len(kernel.steps) < 12 else 1
 
 
 def _register_lanes(kernel: Kernel, target: Target) -> int:
@@ -52,19 +57,18 @@ def choose_vectors(kernel: Kernel, target: Target) -> tuple[int | None, int]:
     """The axis that is cheapest to vectorise, or None if scalar code is cheaper, and how many lanes to use."""
     lanes = _register_lanes(kernel, target)
     best, least = None, float(len(kernel.steps))
-    for axis, length in enumerate(kernel.shape):
-        if length == 1:
-            continue
-        if any(x.writes and x.scattered and not x.strides[axis] for x in kernel.accesses):
+    scattered = [x for x in kernel.accesses if x.scattered]
+    for axis, length in enumerate(map(int, kernel.shape)):
+        if length == 1 or any(x.writes and not x.strides[axis] for x in scattered):
             continue  # Two lanes might write to one address.
         # An access whose lanes are not neighbours in memory goes one lane at a time. Costs are in steps per element.
-        apart = sum(x.strides[axis] not in (0, 1) or (x.scattered and not x.strides[axis]) for x in kernel.accesses)
+        apart = sum([x.strides[axis] not in (0, 1) for x in kernel.accesses] + [not x.strides[axis] for x in scattered])
         cost = -(-length // lanes) * (len(kernel.steps) + 2 * lanes * apart) / length
         if cost <= least:
             best, least = axis, cost
     if best is None:
         return None, 1
-    return best, min(most_lanes(kernel, target), 1 << (kernel.shape[best] - 1).bit_length())
+    return best, min(lanes * _registers(kernel), 1 << (int(kernel.shape[best]) - 1).bit_length())
 
 
 class _Nest:

@@ -10,7 +10,6 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import NamedTuple
 
 from tapegrad.backends.compiler.cpu.division import (
     axes_to_divide,
@@ -34,11 +33,28 @@ _SMALL_IN_LOOP, _PER_THREAD_IN_LOOP, _BARRIER = 300, 6_000, 2_000
 _LOOKAHEAD = 256  # A phase ends when this many kernels have been put off until the next.
 
 
-class _Split(NamedTuple):
-    """Each thread's part of a kernel. If they make partial sums, `merges` finish the job."""
+class _Split:
+    """Each thread's part of a kernel. If they make partial sums, `merges` finish the job.
 
-    parts: dict[int, Kernel]
-    merges: tuple[Kernel, ...] = ()
+    `touches` has the thread, the storage, whether it is written, and the span, for each access of each part.
+    """
+
+    def __init__(self, parts: dict[int, Kernel], merges: tuple[Kernel, ...] = ()) -> None:
+        self.parts, self.merges = parts, merges
+        self.touches = [
+            (thread, x.storage, x.writes, *_plain_span(part, x))
+            for thread, part in parts.items()
+            for x in part.accesses
+            if x.buffer and x.buffer.data is None
+        ]
+
+
+def _plain_span(kernel: Kernel, x: Access) -> tuple[int, int]:
+    """`Kernel.span`, in int's own arithmetic, which is several times quicker on the ints of `resizing/`."""
+    if x.scattered or kernel.shapes or kernel.regions or min(x.strides, default=0) < 0:
+        return kernel.span(x)
+    start = int(x.offset)
+    return start, start + 1 + sum(map(int.__mul__, kernel.shape, x.strides)) - sum(map(int, x.strides))
 
 
 class Phase:
@@ -53,23 +69,23 @@ class Phase:
 
     def accepts(self, split: _Split) -> bool:
         """Whether no thread would then read or write what another writes."""
-        return not any(
-            start < high and low < stop and other != thread and (access.writes or wrote)
-            for thread, access, (start, stop) in _spans(split)
-            if access.writes or access.storage in self._written
-            for (other, wrote), (low, high) in self._touched[access.storage].items()
-        )
+        for thread, storage, writes, start, stop in split.touches:
+            if writes or storage in self._written:
+                for (other, wrote), (low, high) in self._touched.get(storage, {}).items():
+                    if other != thread and start < high and low < stop and (writes or wrote):
+                        return False
+        return True
 
     def add(self, split: _Split, cost: float) -> None:
         self.parts += split.parts.items()
         for thread in split.parts:
             self.loads[thread] += cost / len(split.parts)
-        for thread, access, (start, stop) in _spans(split):
-            if access.writes:
-                self._written.add(access.storage)
-            spans = self._touched[access.storage]
-            low, high = spans.get((thread, access.writes), (start, stop))
-            spans[thread, access.writes] = min(low, start), max(high, stop)
+        for thread, storage, writes, start, stop in split.touches:
+            if writes:
+                self._written.add(storage)
+            spans = self._touched[storage]
+            earlier = spans.get((thread, writes))
+            spans[thread, writes] = (min(earlier[0], start), max(earlier[1], stop)) if earlier else (start, stop)
 
     def tasks(self) -> list[list[Kernel]]:
         """The parts of each thread, in order."""
@@ -91,19 +107,14 @@ class Phase:
         return labels
 
 
-def _spans(split: _Split) -> Iterator[tuple[int, Access, tuple[int, int]]]:
-    return ((thread, x, part.span(x)) for thread, part in split.parts.items() for x in part.accesses if x.buffer)
-
-
 def alone(kernel: Kernel) -> Phase:
     phase = Phase()
     phase.parts.append((0, kernel))
     return phase
 
 
-def make_phases(kernels: list[Kernel], most_threads: int, target: Target, is_in_loop: bool = False) -> list[Phase]:
-    """Phases that run all the kernels, each after those that it depends on. A host kernel has a phase to itself."""
-    costs = {kernel: cycles(kernel, target) for kernel in kernels}
+def make_phases(costs: dict[Kernel, float], most_threads: int, target: Target, is_in_loop: bool = False) -> list[Phase]:
+    """Phases that run all the kernels, given their cycles, each after those that it depends on."""
     work = sum(cost for cost in costs.values() if cost > _SMALL)
     small, per_thread = (_SMALL_IN_LOOP, _PER_THREAD_IN_LOOP) if is_in_loop else (_SMALL, PER_THREAD)
     if (threads := min(most_threads, int(work // per_thread))) > 1:
@@ -111,7 +122,7 @@ def make_phases(kernels: list[Kernel], most_threads: int, target: Target, is_in_
         shared = [x.loads.values() for x in phases if len(x.loads) > 1]
         if work >= 2 * PER_THREAD or sum(sum(loads) - max(loads) - _BARRIER for loads in shared) > work / 8:
             return phases
-    return [alone(kernel) for kernel in kernels]
+    return [alone(kernel) for kernel in costs]
 
 
 def _shared_phases(costs: dict[Kernel, float], threads: int, small: float, target: Target) -> list[Phase]:
@@ -167,9 +178,9 @@ def _splits(
     kernel: Kernel, is_small: bool, phase: Phase, threads: int, batches: list[int], target: Target
 ) -> Iterator[_Split]:
     """The ways to run a kernel, best first. A small one goes whole, to the least busy thread that can take it."""
-    axes = axes_to_divide(kernel, threads)
-    if is_small or not axes:
+    if is_small or not (axes := axes_to_divide(kernel, threads)):
         yield from (_Split({thread: kernel}) for thread in sorted(range(threads), key=lambda i: phase.loads[i]))
+        axes = axes_to_divide(kernel, threads) if is_small else []
     for axis in axes:
         length = kernel.shape[axis]
         # An axis that may run over examples and their positions is cut between examples, so each thread keeps its own.

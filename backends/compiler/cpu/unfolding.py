@@ -44,7 +44,9 @@ def read_through_copies(plan: Plan) -> list[Kernel]:
         if kernel not in dropped:
             # What waited for a dropped copy now waits for whatever the copy waited for.
             before = (x for earlier in kernel.after for x in (earlier.after if earlier in dropped else [earlier]))
-            kept[kernel] = replace(rewritten.get(kernel, kernel), after={kept[x] for x in before})
+            new = rewritten.get(kernel, kernel)
+            kept[kernel] = new.changed(new.shape, new.reduced, new.accesses)
+            kept[kernel].after = {kept[x] for x in before}
     return list(kept.values())
 
 

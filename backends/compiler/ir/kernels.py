@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,8 +131,15 @@ class Kernel:
     def part(self, axis: int, start: int, stop: int) -> Kernel:
         """The same kernel over a range of one axis."""
         shape = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :])
-        accesses = [Access(x.buffer, x.offset + start * x.strides[axis], *x[2:]) for x in self.accesses]
-        return replace(self, shape=shape, accesses=accesses)
+        accesses = [
+            Access(x[0], x.offset + start * x.strides[axis], *x[2:]) if x.strides[axis] else x for x in self.accesses
+        ]
+        return self.changed(shape, self.reduced, accesses)
+
+    def changed(self, shape: Shape, reduced: tuple[int, ...], accesses: list[Access]) -> Kernel:
+        """As `dataclasses.replace`, in a fifth of the time."""
+        rest = self.steps, self.function, self.shapes, self.kept, self.regions, self.passes, self.after
+        return Kernel(self.kind, shape, reduced, accesses, *rest)
 
     def span(self, access: Access) -> tuple[int, int]:
         """The first element that an access may touch, and the one after the last."""
@@ -156,9 +163,11 @@ class Kernel:
             else:
                 axes.append(axis)
                 shape.append(length)
-        accesses = [x._replace(strides=tuple([x.strides[axis] for axis in axes])) for x in self.accesses]
+        if len(axes) == len(self.shape):
+            return self
+        accesses = [Access(x[0], x[1], tuple([x.strides[axis] for axis in axes]), x[3], x[4]) for x in self.accesses]
         reduced = tuple(place for place, axis in enumerate(axes) if axis in self.reduced)
-        return replace(self, shape=tuple(shape), reduced=reduced, accesses=accesses)
+        return self.changed(tuple(shape), reduced, accesses)
 
     @property
     def points(self) -> int:

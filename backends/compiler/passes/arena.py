@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
 from tapegrad.backends.compiler.ir.kernels import Buffer, Kernel
+from tapegrad.backends.compiler.ir.lengths import as_length
 
 ALIGNMENT = 64
 
@@ -49,15 +50,12 @@ def place_temporaries(
     way. Each stage comes with a label for every buffer that it divides; equal labels mean the same way.
     """
     last = {x.buffer: kernel for kernels, _ in stages for kernel in kernels for x in kernel.accesses}
+    sizes = {x: -(-as_length(x.nbytes) // alignment) * alignment for x in last if x and x.is_temporary}
     arena, offsets = _Arena(), {}
     for kernels, labels in stages:
         spare: dict[tuple[int, Hashable], list[int]] = defaultdict(list)
         for kernel in kernels:
-            buffers = {
-                x.buffer: -(-x.buffer.nbytes // alignment) * alignment
-                for x in kernel.accesses
-                if x.buffer and x.buffer.is_temporary
-            }
+            buffers = {x.buffer: sizes[x.buffer] for x in kernel.accesses if x.buffer in sizes}
             for buffer, nbytes in buffers.items():
                 if buffer not in offsets:
                     alike = spare[nbytes, labels.get(buffer, buffer)]

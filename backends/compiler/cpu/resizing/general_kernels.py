@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -21,55 +22,93 @@ from tapegrad.backends.compiler.cpu.matmul.blocking import as_problem
 from tapegrad.backends.compiler.cpu.matmul.images import emit_image_product
 from tapegrad.backends.compiler.cpu.operators import OPERATIONS
 from tapegrad.backends.compiler.cpu.resizing.varying import Varying, has_varying, is_varying_stride
-from tapegrad.backends.compiler.cpu.target import Target
+from tapegrad.backends.compiler.cpu.target import Library, Target, host
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Step
 from tapegrad.backends.compiler.ir.nodes import strides_for
 
+_MOST_REMEMBERED = 8192  # kernels, of about half a kilobyte each
 _USUAL = 64  # the length for which a loop with no sum is written
 
 
-class Request(NamedTuple):
-    """A call of the function that `body(function, slots, words)` writes. Equal keys stand for the same function."""
+class Routine:
+    """The function that `body(function, slots, words)` writes. Once it is compiled, it keeps its `library` alive."""
 
-    key: Hashable
-    body: Callable[[Function, Pointer, Pointer], None]
+    def __init__(self, body: Callable[[Function, Pointer, Pointer], None]) -> None:
+        self.body, self.address = body, 0
+        self.library: Library | None = None
+
+
+_routines: weakref.WeakValueDictionary[Hashable, Routine] = weakref.WeakValueDictionary()
+
+
+def routine(key: Hashable, body: Callable[[Function, Pointer, Pointer], None]) -> Routine:
+    """Equal keys stand for the same function, which all programs share for as long as one of them calls it."""
+    return _routines.get((host(), key)) or _routines.setdefault((host(), key), Routine(body))
+
+
+class Request(NamedTuple):
+    """A call that is to be made."""
+
+    routine: Routine
     words: list[Any]
 
 
-def request_for(kernel: Kernel, layout: Layout, target: Target) -> Request:
+class Requests:
+    """Makes those for the kernels of one plan. It remembers them, since most kernels have only some of the lengths."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, tuple[Routine, list[int], Any]] = {}
+
+    def of(self, kernel: Kernel, layout: Layout) -> Request:
+        """The first words are the places of the accesses."""
+        arrays = [(x.strides, x.buffer is None) for x in kernel.accesses]
+        dtype = kernel.accesses[0].buffer and kernel.accesses[0].buffer.dtype  # a product has no steps to say so
+        numbers = id(kernel.steps), kernel.shape, kernel.reduced, kernel.function, kernel.shapes, dtype, *arrays
+        if (known := self._known.get(numbers)) is None:
+            if len(self._known) == _MOST_REMEMBERED:
+                self._known.clear()
+            known = self._known[numbers] = *_general(kernel, host()), kernel.steps
+        return Request(known[0], layout.words(kernel) + known[1])
+
+
+def _general(kernel: Kernel, target: Target) -> tuple[Routine, list[int]]:
     kernel = kernel.coalesced() if kernel.kind == "loop" else kernel
-    words = layout.words(kernel)
+    words: list[int] = []
     strides: dict[int, Word] = {}
 
     def word(number: int) -> Any:
-        words.append(number)
-        return Word(len(words) - 1)
+        words.append(int(number))
+        return Word(2 * len(kernel.accesses) + len(words) - 1)
 
     def given(number: int) -> Any:
         return word(number) if type(number) is Varying else number
 
-    def stride(number: int, axis: int) -> Any:
-        is_in_item = kernel.kind == "extern" and axis >= len(kernel.shape) and not kernel.function.takes_lengths
-        if not is_varying_stride(number) or is_in_item:
+    def stride(number: int) -> Any:
+        if not is_varying_stride(number):
             return int(number)
         return strides.get(number) or strides.setdefault(number, word(number))
 
-    shape = tuple(map(given, kernel.shape))
-    accesses = [x._replace(strides=tuple(map(stride, x.strides, range(len(x.strides))))) for x in kernel.accesses]
+    shape, accesses = tuple(map(given, kernel.shape)), []
+    count = len(shape) if kernel.kind == "extern" and not kernel.function.takes_lengths else None
+    for x in kernel.accesses:
+        if has_varying(*x.strides):
+            steps = (*map(stride, x.strides[:count]), *map(int, () if count is None else x.strides[count:]))
+            x = Access(x.buffer, 0, steps, x.writes, x.scattered)
+        accesses.append(x)
     general = Kernel(kernel.kind, shape, kernel.reduced, accesses, kernel.steps)
     if kernel.kind == "extern":
         length = given if kernel.function.takes_lengths else int
         general.function = kernel.function._replace(stack=(), results=(), cycles=0)
         general.shapes = tuple([(*shape, *map(length, x[len(shape) :])) for x in kernel.shapes])
     choices = _choices(kernel, target) if kernel.kind == "loop" else None
-    return Request((description(general), choices), functools.partial(_emit, general, choices), words)
+    return routine((description(general), choices), functools.partial(_emit, general, choices)), words
 
 
 def _choices(kernel: Kernel, target: Target) -> Choices:
     """Those of a fixed shape, as far as they decide the rounding. Lanes beyond the end of an axis add only zeros."""
     if not kernel.reduced:
         usual = tuple([_USUAL if type(x) is Varying else x for x in kernel.shape])
-        return choices_for(replace(kernel, shape=usual), target)
+        return choices_for(kernel.changed(usual, (), kernel.accesses), target)
     choices = choices_for(kernel, target)
     if choices.axis is None or type(kernel.shape[choices.axis]) is not Varying:
         return choices
@@ -98,7 +137,7 @@ def is_known(kernel: Kernel) -> bool:
     )
 
 
-def in_tiny_order(kernel: Kernel, layout: Layout, target: Target, keeps: list[Any]) -> list[Request]:
+def in_tiny_order(kernel: Kernel, layout: Layout, requests: Requests, keeps: list[Any]) -> list[Request]:
     """For a kernel that would be straight-line code at a fixed shape, where a sum folds each axis in half.
 
     The kernel stores its terms instead, in arrays that are added to `keeps`, and they are then folded in that way.
@@ -121,10 +160,10 @@ def in_tiny_order(kernel: Kernel, layout: Layout, target: Target, keeps: list[An
                 sizes = math.prod(shape[:axis]), length, half, math.prod(shape[axis:])
                 body = functools.partial(_fold, step.op, step.dtype)
                 words = [*layout.place(terms), *layout.place(totals), *sizes]
-                folds.append(Request((_fold, step.op, step.dtype), body, words))
+                folds.append(Request(routine((_fold, step.op, step.dtype), body), words))
                 terms = totals
     storing = replace(kernel, reduced=(), accesses=accesses, steps=tuple(steps)) if folds else kernel
-    return [request_for(storing, layout, target), *folds]
+    return [requests.of(storing, layout), *folds]
 
 
 def _fold(op: str, dtype: DType, function: Function, slots: Pointer, words: Pointer) -> None:

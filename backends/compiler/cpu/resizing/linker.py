@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tapegrad.backends.compiler.cpu import jobs
@@ -13,87 +12,75 @@ from tapegrad.backends.compiler.cpu.executable import Linked
 from tapegrad.backends.compiler.cpu.layout import Layout
 from tapegrad.backends.compiler.cpu.llvm_text import INT64, Module
 from tapegrad.backends.compiler.cpu.native import address_of
-from tapegrad.backends.compiler.cpu.resizing.general_kernels import Request, in_tiny_order, is_known, request_for
+from tapegrad.backends.compiler.cpu.resizing.general_kernels import (
+    Request,
+    Requests,
+    Routine,
+    in_tiny_order,
+    is_known,
+    routine,
+)
 from tapegrad.backends.compiler.cpu.resizing.templates import Calls, Template
 from tapegrad.backends.compiler.cpu.stages import Series, make_stages
-from tapegrad.backends.compiler.cpu.target import Library, Target
+from tapegrad.backends.compiler.cpu.target import Target
 from tapegrad.backends.compiler.ir.kernels import Plan
 
 _CALL_BYTES = 200  # of the tables for one
 
-
-class _Code:
-    """A function in a library, which lasts as long as some executable calls it. It may point into its `body`."""
-
-    def __init__(self, library: Library, name: str, body: Any) -> None:
-        self.address, self._keeps = library.address(name), (library, body)
+Stages = Sequence[Sequence[Sequence[Request]]]
 
 
-_compiled: weakref.WeakValueDictionary[Hashable, _Code] = weakref.WeakValueDictionary()
+def link_general(requests: Requests, plan: Plan, layout: Layout, needs: Needs, target: Target) -> Linked:
+    keeps: list[Any] = []
+
+    def requests_for(series: Series) -> Iterator[Request]:
+        if series[0].on_host:
+            yield Request(routine(host_kernel, host_kernel), host_words(series[0], layout.place, needs))
+        elif len(series) == 1 and not series[0].regions:
+            yield requests.of(series[0], layout)
+        else:
+            for are_known, group in itertools.groupby(series, lambda x: bool(x.regions) or is_known(x)):
+                kernels = list(group)
+                if are_known:
+                    yield Template(layout, kernels, needs, requests, keeps).request
+                else:
+                    yield from (x for kernel in kernels for x in in_tiny_order(kernel, layout, requests, keeps))
+
+    stages = [
+        [[x for series in task for x in requests_for(series)] for task in stage] for stage in make_stages(layout.phases)
+    ]
+    called = [x.routine for x in _all_requests(stages)]
+    nbytes = _compile([x for x in dict.fromkeys(called) if not x.library], target)
+    return Linked(_calls(stages, keeps), (keeps, set(called)), nbytes + _CALL_BYTES * len(called))
 
 
-def link_general(plan: Plan, layout: Layout, needs: Needs, target: Target) -> Linked:
-    return _Linker(layout, needs, target).link(plan)
+def _all_requests(stages: Stages) -> Iterator[Request]:
+    for request in (x for stage in stages for task in stage for x in task):
+        yield request
+        if Calls in map(type, request.words):
+            yield from (x for word in request.words if type(word) is Calls for x in _all_requests(word.stages))
 
 
-class _Linker:
-    def __init__(self, layout: Layout, needs: Needs, target: Target) -> None:
-        self._layout, self._needs, self._target = layout, needs, target
-        self._keeps: list[Any] = []
-        self._codes: dict[Hashable, _Code] = {}
-        self._missing: dict[Hashable, Request] = {}
-        self._count = 0
+def _compile(routines: list[Routine], target: Target) -> int:
+    """Gives the bytes that they take."""
+    if not routines:
+        return 0
+    module = Module(target)
+    names = [module.define(x.body, INT64, INT64) for x in routines]
+    library = module.load()
+    for x, name in zip(routines, names):
+        x.address, x.library = library.address(name), library
+    return library.nbytes
 
-    def link(self, plan: Plan) -> Linked:
-        stages = [
-            [[x for series in task for x in self._requests(series)] for task in stage]
-            for stage in make_stages(self._layout.phases)
-        ]
-        self._find(stages)
-        nbytes = self._compile() if self._missing else 0
-        calls = self._calls(stages)
-        return Linked(calls, (self._keeps, list(self._codes.values())), nbytes + _CALL_BYTES * self._count)
 
-    def _requests(self, series: Series) -> list[Request]:
-        layout, first = self._layout, series[0]
-        if first.on_host:
-            return [Request(host_kernel, host_kernel, host_words(first, layout.place, self._needs))]
-        if not first.regions and len(series) == 1:
-            return [request_for(first, layout, self._target)]
-        requests = []
-        for are_known, group in itertools.groupby(series, lambda x: bool(x.regions) or is_known(x)):
-            if are_known:
-                requests.append(Template(layout, list(group), self._needs, self._target, self._keeps).request)
-            else:
-                requests += [x for kernel in group for x in in_tiny_order(kernel, layout, self._target, self._keeps)]
-        return requests
+def _calls(stages: Stages, keeps: list[Any]) -> list[jobs.Stage]:
+    def table(calls: Calls) -> int:
+        words, tables = jobs.lay_out(_calls(calls.stages, keeps), 0)
+        keeps.append(tables.placed(words))
+        return address_of(keeps[-1])
 
-    def _find(self, stages: Sequence[Sequence[Sequence[Request]]]) -> None:
-        for request in (x for stage in stages for task in stage for x in task):
-            self._count += 1
-            if code := _compiled.get((self._target, request.key)):
-                self._codes[id(request)] = code
-            else:
-                self._missing[id(request)] = request
-            for word in request.words:
-                if type(word) is Calls:
-                    self._find(word.stages)
+    def call(x: Request) -> jobs.Call:
+        has_tables = Calls in map(type, x.words)
+        return x.routine.address, [table(y) if type(y) is Calls else y for y in x.words] if has_tables else x.words
 
-    def _compile(self) -> int:
-        module = Module(self._target)
-        names = {key: module.define(x.body, INT64, INT64, key=x.key) for key, x in self._missing.items()}
-        library = module.load()
-        for key, x in self._missing.items():
-            self._codes[key] = _compiled.setdefault((self._target, x.key), _Code(library, names[key], x.body))
-        return library.nbytes
-
-    def _calls(self, stages: Sequence[Sequence[Sequence[Request]]]) -> list[jobs.Stage]:
-        def call(x: Request) -> jobs.Call:
-            return self._codes[id(x)].address, [self._table(y) if type(y) is Calls else y for y in x.words]
-
-        return [[list(map(call, task)) for task in stage] for stage in stages]
-
-    def _table(self, calls: Calls) -> int:
-        words, tables = jobs.lay_out(self._calls(calls.stages), 0)
-        self._keeps.append(tables.placed(words))
-        return address_of(self._keeps[-1])
+    return [[list(map(call, task)) for task in stage] for stage in stages]

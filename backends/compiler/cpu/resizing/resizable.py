@@ -7,9 +7,11 @@ import math
 from collections.abc import Callable
 
 from tapegrad.backends.compiler.cpu.executable import Executable
+from tapegrad.backends.compiler.cpu.resizing.general_kernels import Requests
 from tapegrad.backends.compiler.cpu.resizing.linker import link_general
 from tapegrad.backends.compiler.cpu.resizing.varying import filled_in
 from tapegrad.backends.compiler.cpu.scratch import Scratch
+from tapegrad.backends.compiler.garbage import without_collections
 from tapegrad.backends.compiler.ir.kernels import Plan
 from tapegrad.backends.compiler.ir.lengths import Unknowns
 
@@ -39,6 +41,7 @@ class Resizable:
         self._plan, self._unknowns, self._holds, self._unread = plan, unknowns, holds, unread
         self._scratch, self._kernels = Scratch(), len(list(plan.all_kernels()))
         self._calls_python = any(x.on_host and not hasattr(x.function, "settings") for x in plan.all_kernels())
+        self._link = functools.partial(link_general, Requests())
         self.known: dict[tuple[int, ...], Sized | None] = {}
         self.nbytes = 0
         self.left_out: tuple[int, ...] | None = None  # lengths for which there is probably a quicker program
@@ -56,13 +59,14 @@ class Resizable:
             self.has_left_out |= lengths == self.left_out
             return None
         self._unknowns.assume(lengths)
-        return self._kept(lengths, self._fixed() if found else self._general() if self._holds() else None)
+        with without_collections():
+            return self._kept(lengths, self._fixed() if found else self._general() if self._holds() else None)
 
     def _fixed(self) -> Sized:
         return Sized(Executable(filled_in(self._plan), scratch=self._scratch), self._unread, math.inf)
 
     def _general(self) -> Sized:
-        executable = Executable(filled_in(self._plan), scratch=self._scratch, link=link_general)
+        executable = Executable(filled_in(self._plan), scratch=self._scratch, link=self._link)
         calls = self._kernels * CYCLES_FOR_A_KERNEL // (executable.work + _CYCLES_OF_A_CALL)
         return Sized(executable, self._unread, calls)
 

@@ -14,15 +14,13 @@ from typing import Any, NamedTuple
 
 from tapegrad.backends.compiler.cpu.callbacks import Needs
 from tapegrad.backends.compiler.cpu.control_code import emit_series
-from tapegrad.backends.compiler.cpu.division import cycles
 from tapegrad.backends.compiler.cpu.kernel_functions import steps_as_key
 from tapegrad.backends.compiler.cpu.layout import Layout, place_of
 from tapegrad.backends.compiler.cpu.llvm_text import Word
 from tapegrad.backends.compiler.cpu.phases import Phase, alone
-from tapegrad.backends.compiler.cpu.resizing.general_kernels import Request, in_tiny_order, is_known, request_for
+from tapegrad.backends.compiler.cpu.resizing.general_kernels import Request, Requests, in_tiny_order, is_known, routine
 from tapegrad.backends.compiler.cpu.resizing.varying import Varying, has_varying, is_varying_stride
 from tapegrad.backends.compiler.cpu.stages import is_tiny, most_tiny_points
-from tapegrad.backends.compiler.cpu.target import Target
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan, Slot
 
 _LARGE: Any = Word(-1)  # the size of a buffer, which the code never needs
@@ -51,8 +49,11 @@ class _Outline(Layout):
 class Template:
     """The `request` that runs some kernels of a layout. Whatever goes into an outline also goes into the key."""
 
-    def __init__(self, layout: Layout, kernels: list[Kernel], needs: Needs, target: Target, keeps: list[Any]) -> None:
-        self.needs, self.target, self.keeps = needs, target, keeps
+    def __init__(
+        self, layout: Layout, kernels: list[Kernel], needs: Needs, requests: Requests, keeps: list[Any]
+    ) -> None:
+        self.needs, self.requests, self.keeps = needs, requests, keeps
+        self.outermost = layout
         self.words: list[Any] = []
         self.key: list[Hashable] = [len(layout.slots), *map(len, needs.stacks)]
         self.most_points = most_tiny_points(list(Plan([], kernels).all_kernels()))
@@ -62,7 +63,7 @@ class Template:
         outline, kept = part.outline, part.noted_buffers(layout.used_after(kernels))
         series = [kernel for phase in outline.phases for _, kernel in phase.parts]
         body = functools.partial(emit_series, outline, series, own_needs, kept)
-        self.request = Request(tuple(self.key), body, self.words)
+        self.request = Request(routine(tuple(self.key), body), self.words)
 
     def word(self, number: Any) -> Any:
         self.words.append(number)
@@ -79,8 +80,7 @@ class _Part:
         self._template, self._layout, self.outline = template, layout, _Outline(slots)
         self._buffers: dict[Buffer | None, Any] = {None: None}
         self._numbers: dict[Buffer | None, int] = {None: -1}
-        every = (x.buffer for phase in layout.phases for _, part in phase.parts for x in part.accesses)
-        self._has_varying_places = has_varying(*(x.size for x in every if x and x.is_temporary))
+        self._has_varying_places = layout is template.outermost or _has_varying_temporaries(layout)
         phases = list(self._singly(phases))
         self._used = {x.buffer for phase in phases if self._is_inline(phase) for x in phase.parts[0][1].accesses}
         before = len(template.words)
@@ -108,10 +108,12 @@ class _Part:
         kernel = phase.parts[0][1]
         return bool(kernel.regions) or kernel.on_host or (self._is_tiny(phase) and is_known(kernel))
 
-    def _buffer(self, x: Buffer | None) -> Any:
+    def _buffer(self, x: Buffer | None, is_large: bool = False) -> Any:
         if x not in self._buffers:
             assert x is not None
-            made = self._buffers[x] = Buffer(_LARGE if type(x.size) is Varying else x.size, x.dtype, x.slot, x.data)
+            made = self._buffers[x] = Buffer(
+                _LARGE if is_large or type(x.size) is Varying else x.size, x.dtype, x.slot, x.data
+            )
             self._numbers[made], detail = len(self._numbers), x.slot
             if x.is_temporary:
                 _, offset = self._layout.place(Access(x, 0, ()))
@@ -136,9 +138,9 @@ class _Part:
         template, layout, stages = self._template, self._layout, list[list[list[Request]]]()
         for phase in phases:
             if self._is_tiny(phase):
-                stage = [in_tiny_order(phase.parts[0][1], layout, template.target, template.keeps)]
+                stage = [in_tiny_order(phase.parts[0][1], layout, template.requests, template.keeps)]
             else:
-                stage = [[request_for(x, layout, template.target) for x in task] for task in phase.tasks()]
+                stage = [[template.requests.of(x, layout) for x in task] for task in phase.tasks()]
             if stages and len(stage) == len(stages[-1]) == 1:
                 stages[-1][0] += stage[0]
             else:
@@ -147,7 +149,7 @@ class _Part:
         # The code must find each slot, and save what it holds in registers. Other temporaries are nothing to it.
         seen = [x for part in parts for x in part.accesses if x.buffer and x.buffer.data is None]
         accesses = {self._whole(x) for x in seen if x.buffer in self._used or not x.buffer.is_temporary}  # type: ignore[union-attr]
-        work = int(sum(cycles(part, template.target) for part in parts))
+        work = int(layout.work) * len(phases) // len(layout.phases)  # only Ctrl-C depends on it
         words = template.word(Calls(stages)), template.word(work)
         in_order = sorted(accesses, key=lambda x: (self._numbers[x.buffer], x.writes))
         return self._noted(Kernel("calls", (), (), in_order, function=words))
@@ -175,7 +177,8 @@ class _Part:
         for slot, x in enumerate(kernel.accesses):
             pitch = template.word(x.strides[0]) if is_varying_stride(x.strides[0]) else int(x.strides[0])
             offset = template.given(x.offset) if slot and pitch else int(x.offset)
-            accesses.append(Access(self._buffer(x.buffer), offset, (pitch,), x.writes))
+            is_arena = slot == len(kernel.accesses) - 1  # of the regions, which the code only points into
+            accesses.append(Access(self._buffer(x.buffer, is_arena), offset, (pitch,), x.writes))
         needed: dict[int, Any] = {}  # the code reads the sizes of these slots. Those that change places share a word
         if passes:
             if made := sorted(slot for slot in passes.growing if kernel.accesses[slot].writes):
@@ -194,3 +197,8 @@ class _Part:
         result.regions = tuple([Plan(slots, [x.parts[0][1] for x in outline.phases]) for outline in outlines])
         self.outline.inside[result] = list(outlines)
         return result
+
+
+def _has_varying_temporaries(layout: Layout) -> bool:
+    inner = (x for layouts in layout.inside.values() for x in layouts)
+    return any(type(x.size) is Varying for x in layout.offsets) or any(map(_has_varying_temporaries, inner))

@@ -51,6 +51,7 @@ def filled_in(plan: Plan) -> Plan:
 class _Filler:
     def __init__(self) -> None:
         self._numbers: dict[int, Varying] = {}
+        self._shapes: dict[int, tuple[int, ...]] = {}
         self._buffers: dict[Buffer | None, Buffer | None] = {None: None}
 
     def plan(self, plan: Plan) -> Plan:
@@ -62,7 +63,7 @@ class _Filler:
                 x.reduced,
                 list(map(self._access, x.accesses)),
                 x.steps,
-                self._inside(x.function),
+                x.function and self._inside(x.function),
                 tuple(map(self._shape, x.shapes)),
                 x.kept,
                 tuple(map(self.plan, x.regions)),
@@ -79,12 +80,15 @@ class _Filler:
         return self._numbers[id(x)]
 
     def _shape(self, numbers: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple([x if type(x) is int else self._number(x) for x in numbers])
+        if id(numbers) not in self._shapes:
+            self._shapes[id(numbers)] = tuple([x if type(x) is int else self._number(x) for x in numbers])
+        return self._shapes[id(numbers)]
 
     def _access(self, x: Access) -> Access:
         if (buffer := x.buffer) and buffer not in self._buffers:
             self._buffers[buffer] = Buffer(self._number(buffer.size), buffer.dtype, buffer.slot, buffer.data)
-        return Access(self._buffers[buffer], self._number(x.offset), self._shape(x.strides), x.writes, x.scattered)
+        offset = x.offset if type(x.offset) is int else self._number(x.offset)
+        return Access(self._buffers[buffer], offset, self._shape(x.strides), x.writes, x.scattered)
 
     def _inside(self, x: Any) -> Any:
         """An extern, or the settings of a call of NumPy."""
