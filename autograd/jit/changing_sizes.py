@@ -7,6 +7,7 @@ A function's first program has its shapes built in. Once an argument has had ano
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
@@ -18,6 +19,7 @@ from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.origins import is_ours
 from tapegrad.autograd.recording.views import BASIC_INDEXES
 from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.compiler.ir.graph import Variable
 from tapegrad.backends.compiler.ir.lengths import Length, Terms, Unknowns, forget_shapes, value_of
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
@@ -114,6 +116,7 @@ class Sizes(Unknowns):
         super().__init__()
         self.trace, self._seen, self.is_asking = trace, seen, True
         self.is_exposed = False  # whether some of the user's code has run that is not interpreted
+        self.arrays: set[Variable] = set()  # the inputs that NumPy has made from lengths alone
         self.given: list[int] = []  # the lengths of all arguments, known or not
         self.names: dict[int, str] = {}  # of each unknown that is not a quotient
         self.needs: dict[int, str] = {}  # for those that code has needed as an int, the user's line
@@ -154,6 +157,12 @@ class Sizes(Unknowns):
         if length < _LEAST or len(seen) < 2 + (max(seen) <= _TINY):
             return length
         history = *seen, length  # Axes that have always been as long as each other are taken to stay so.
+        for a, b in itertools.combinations(self.lengths, 2):  # as when the labels of a batch of texts are flattened
+            if (seen[0], length) == (
+                self._firsts.get(a.number, 0) * self._firsts.get(b.number, 0),
+                a.example * b.example,
+            ):
+                return a * b
         if history not in self._alike:
             size = self._alike[history] = self._new(length, expression, name)
             self._firsts[size.number] = seen[0]

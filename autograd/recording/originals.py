@@ -6,6 +6,7 @@ an entry that uses the result takes them along.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 from weakref import ref
@@ -46,10 +47,11 @@ def _step(step: Any, source: Tensor) -> Origin:
 
 def computed_from(op: Op, arguments: Sequence[Any], args: Sequence[Any], result: Tensor) -> Tensor:
     """Notes that an op made `result` from data alone. Returns it."""
-    size, largest = 1, None
+    size, largest = 1.0, None
     for i in op.places:
-        if args[i] is not arguments[i] and args[i].size > size:
-            size, largest = args[i].size, arguments[i]
+        if args[i] is not arguments[i]:
+            count = n if type(n := args[i].size) is int else math.inf  # `jit` may not know it yet
+            size, largest = (count, arguments[i]) if count > size else (size, largest)
     if largest is not None:
         result._origin = _step(op.name, largest)
     return result

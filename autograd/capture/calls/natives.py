@@ -6,8 +6,6 @@ import collections
 import copy
 import functools
 import itertools
-import math
-import operator
 import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -16,6 +14,7 @@ import numpy as np
 
 from tapegrad.autograd import trees
 from tapegrad.autograd.capture.calls import purity
+from tapegrad.autograd.capture.calls.of_lengths import as_numpy_rounds, call_on_numbers
 from tapegrad.autograd.capture.calls.survey import guard_all
 from tapegrad.autograd.capture.flow import rows, runs, selections
 from tapegrad.autograd.capture.flow.forms import Species
@@ -24,7 +23,6 @@ from tapegrad.autograd.capture.language.keys import as_key
 from tapegrad.autograd.capture.state.freezing import leaves_within
 from tapegrad.autograd.capture.values import ATOMS, Late, Method, is_a, is_labelled, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.jit.changing_sizes import LiveLength, is_fixed
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.origins import is_core, is_ours
 from tapegrad.autograd.jit.proxies import Plain
@@ -141,7 +139,7 @@ def call_core(
     finally:
         interpreter.frame = frame
     interpreter.effects.close_log()  # it may have been a `scan` or the like
-    return result
+    return as_numpy_rounds(interpreter, function, args, result) if interpreter.trace.sizes.arrays else result
 
 
 def _of_stacked(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -241,7 +239,7 @@ def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kw
         if any(is_a(x, Live) for x in parts) and all(
             is_a(x, (*ATOMS, Live, np.ndarray, type, frozenset, set)) for x in parts
         ):
-            return _of_live(interpreter, function, given, keywords)
+            return call_on_numbers(interpreter, function, given, keywords)
         return interpreter.arrays.new(function(*given, **keywords))
     if any(is_a(x, Tensor) for x in parts):
         given, keywords = prepared(interpreter, (given, keywords), True)
@@ -259,7 +257,12 @@ def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kw
     draft = interpreter.trace.draft
     had_refused = draft.has_refused
     try:
-        return selections.call(interpreter, function, given, keywords)
+        result = selections.call(interpreter, function, given, keywords)
+        return (
+            as_numpy_rounds(interpreter, function, given, result)
+            if interpreter.trace.sizes.arrays and not keywords
+            else result
+        )
     except (TraceError, TypeError, ValueError) as error:
         refusal = error if isinstance(error, TraceError) else error.__cause__
         if not isinstance(refusal, TraceError) or is_writer or "out" in kwargs:
@@ -267,21 +270,6 @@ def call_pure(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kw
         late = effects.lazily(function, *args, **kwargs)
         late.refusal, draft.has_refused = refusal, had_refused
         return late
-
-
-def _of_live(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A pure call on numbers that differ from call to call, which the launcher makes unless it only counts."""
-    parts = leaves((args, kwargs))
-    lengths = [x for x in parts if type(x) is LiveLength]
-    if not kwargs and all(map(is_fixed, parts)):
-        if any(function is x for x in (int, round, operator.index)) and is_fixed(*args[:1]) and len(args) == 1:
-            return args[0]
-        if any(function is x for x in (min, max, abs, math.prod, operator.neg)):
-            return function(*args)
-    with interpreter.trace.sizes.expecting(lengths):
-        result = interpreter.early.needed(interpreter.effects.lazily(function, *args, **kwargs))
-    is_new = type(result) is Plain and not any(is_a(x, np.ndarray) for x in parts)
-    return result.__copy__() if is_new else result  # each pass of a loop has an array of its own
 
 
 def _collect(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

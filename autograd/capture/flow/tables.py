@@ -12,6 +12,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.guesses import Misjudged
 from tapegrad.autograd.ops.creation import zeros
 from tapegrad.backends.arrays.dtypes import INT64, DType, Shape
+from tapegrad.backends.compiler.ir.lengths import value_of
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
@@ -28,7 +29,7 @@ class Buffer:
     ) -> None:
         self._rooms, self._key = interpreter.lessons.rooms, key
         size = sum(math.prod(shape) for shape, _ in kinds)
-        self.room = max(self._rooms.get(key, 0), rows or _FIRST_ELEMENTS // max(size, 1), _FEWEST_ROWS)
+        self.room = max(self._rooms.get(key, 0), rows or _FIRST_ELEMENTS // max(value_of(size), 1), _FEWEST_ROWS)
         self.tables = [zeros((self.room, *shape), dtype) for shape, dtype in kinds]
         self.count = zeros((), INT64)
 
@@ -43,7 +44,7 @@ class Buffer:
         rooms, key, room, count = self._rooms, self._key, self.room, self.count._live()._data
 
         def complain(needed: np.ndarray) -> None:
-            rooms[key] = max(2 * int(needed), 8 * room)
+            rooms[key] = max(2 * int(needed), 8 * value_of(room))
             raise Misjudged
 
         vars(complain).update(is_barrier=True)

@@ -35,7 +35,8 @@ from tapegrad.backends.compiler.lowering.forwarding import Forwarder
 from tapegrad.backends.compiler.lowering.stencils import shifted_terms
 
 _CHEAP, _LONGEST_REORDERING = {"where", "cast", "add", "subtract", "multiply", *COMPARISONS}, 3
-_EXACT = {*_CHEAP, "divide", "negative", "absolute", "sqrt", "maximum", "minimum", "sign", "floor", "ceil", "rint"}
+EXACT = {*_CHEAP, "divide", "negative", "absolute", "sqrt", "maximum", "minimum", "sign", "floor", "ceil", "rint"}
+"""The ops on floats whose compiled results are NumPy's to the last bit."""
 _LARGEST_FOLD = 4096  # elements: a larger constant costs more to read than to compute
 _LARGEST_FOLDED_UPDATE = 64  # elements, since each write makes a whole new constant
 _LARGEST_TURNED = 40  # elements of a matrix
@@ -185,7 +186,7 @@ class Builder:
             return None
         if operands[0].size > _LARGEST_FOLD:
             return None
-        if dtype.kind == "f" and op not in _EXACT and not self._folds_all:
+        if dtype.kind == "f" and op not in EXACT and not self._folds_all:
             return None
         return self.constant(_evaluate(op, operands, dtype))
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tapegrad.backends.arrays.dtypes import Shape
-from tapegrad.backends.compiler.ir.lengths import has_unknown
+from tapegrad.backends.compiler.ir.lengths import has_unknown, surely_divides
 from tapegrad.backends.compiler.ir.nodes import UPDATES, Node, Strided, dense_strides
 
 
@@ -38,14 +38,15 @@ def _outermost_first(view: Strided) -> list[int]:
 
 def _is_cell(view: Strided) -> bool:
     """Whether each axis is one whole digit of the address, in some mixed radix."""
-    if has_unknown(*view.shape, *view.strides, view.offset):
-        return False
     unit = 1
     for length, stride in zip(view.shape[::-1], view.strides[::-1]):
-        if stride < 0 or stride % unit or view.offset // stride % length:
+        if stride < 0 or not surely_divides(unit, stride):
+            return False
+        if view.offset and not surely_divides(length, view.offset // stride):
             return False
         unit = stride * length
-    return True
+    # Writes are looked up by their offsets, so two formulas for those must never be equal by chance.
+    return not has_unknown(view.offset) or (surely_divides(unit, view.offset) and not has_unknown(view.offset // unit))
 
 
 class Forwarder:

@@ -25,7 +25,7 @@ class Term(NamedTuple):
 def shifted_terms(view: Strided) -> tuple[Strided, list[Term]] | None:
     """The same view before the additions, and the additions in order, if it pays to read them in their place."""
     size, node, terms = view.node.size, view.node, []
-    if node.op != "add_to" or size < _SMALLEST or 2 * view.size < size:
+    if node.op != "add_to" or 2 * view.size < size:
         return None
     while node.op == "add_to" and len(node.inputs) == 2 and 2 * node.inputs[1].size >= size:
         base, value = node.inputs
@@ -35,7 +35,7 @@ def shifted_terms(view: Strided) -> tuple[Strided, list[Term]] | None:
         if not base.is_whole:
             break
         node = base.node
-    if len(terms) < max(_FEWEST_TERMS, 2 * len({term[:2] for term in terms}) - 1):
+    if len(terms) < max(_FEWEST_TERMS, 2 * len({term[:2] for term in terms}) - 1) or size < _SMALLEST:
         return None
     if not any(base.strides):
         return base.pick(()).broadcast(view.shape), terms[::-1]
