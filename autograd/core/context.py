@@ -24,6 +24,7 @@ class Trace(Protocol):
     """What the tape needs of `jit` while that runs a function on symbols. `jit/trace.py` explains each method."""
 
     xp: Any
+    draft: Any
     care: Care
 
     def entered(self) -> AbstractContextManager[None]: ...

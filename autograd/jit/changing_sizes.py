@@ -32,7 +32,7 @@ _LEAST = 2  # An axis of length 1 broadcasts, so it takes a program of its own.
 _TINY = 8  # Such lengths gain much from being built in, so they must change twice.
 
 
-class LiveLength(Length, Live):  # type: ignore[misc]
+class LiveLength(Length, Live):
     """A `Length` to the compiler. To the traced Python code it is an int that the launcher works out on each call."""
 
     unknowns: Sizes
@@ -42,7 +42,7 @@ class LiveLength(Length, Live):  # type: ignore[misc]
         return self.unknowns.trace
 
     @property
-    def _value(self) -> int:  # type: ignore[override]
+    def _value(self) -> int:
         return self.example
 
     @property

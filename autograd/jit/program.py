@@ -94,14 +94,8 @@ def compile_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         if not traces or not traces[0].sizes.lengths:
             raise
         traces[0].sizes.finish()
-        if __import__("os").environ.get("DEBUG_SIZES"):
-            __import__("builtins").LAST = __import__("traceback").format_exc(limit=-3)
         reason = " ".join(str(error).removeprefix("jit: ").split())
     program = compiled(None)
-    if __import__("os").environ.get("DEBUG_SIZES"):
-        h = open("/tmp/lead/fallbacks", "a")
-        h.write(LAST + "=====\n")
-        h.close()
     program.notes = [*program.notes, f"every length is built in, since {reason}"]
     return program
 

@@ -117,7 +117,7 @@ def traced_length(items: list[Any]) -> Any:
     return as_number(sum(counts, rest)) if counts else rest
 
 
-def item_at(items: list[Any], index: int) -> Any:
+def item_at(items: list[Any], index: Any) -> Any:
     if not -(total := length(items)) <= index < total:
         raise IndexError("list index out of range")
     index += total * (index < 0)

@@ -116,7 +116,7 @@ def _choices(kernel: Kernel, target: Target) -> Choices:
 
 
 def _emit(general: Kernel, choices: Choices | None, function: Function, slots: Pointer, words: Pointer) -> None:
-    given = functools.cache(lambda x: words[x.place] if type(x) is Word else x)
+    given: Callable[[Any], Any] = functools.cache(lambda x: words[x.place] if type(x) is Word else x)
     accesses = [x._replace(strides=tuple(map(given, x.strides))) for x in general.accesses]
     kernel = replace(general, shape=tuple(map(given, general.shape)), accesses=accesses)
     kernel.shapes = tuple([tuple(map(given, x)) for x in general.shapes])
