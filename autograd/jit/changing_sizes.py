@@ -120,6 +120,7 @@ class Sizes(Unknowns):
         self.given: list[int] = []  # the lengths of all arguments, known or not
         self.names: dict[int, str] = {}  # of each unknown that is not a quotient
         self.needs: dict[int, str] = {}  # for those that code has needed as an int, the user's line
+        self._partial_needs: dict[int, str] = {}  # the same, where it has needed only a formula, such as `n0 // 4`
         self.checks: list[tuple[Callable[[], Any], Any]] = []  # see `settled`
         self._alike: dict[Hashable, Length] = {}
         self._firsts: dict[int, int] = {}
@@ -216,8 +217,11 @@ class Sizes(Unknowns):
     def note_need(self, size: LiveLength) -> None:
         if self.is_asking:
             interpreter = self.trace.interpreter
+            is_whole = {factors for factors in size.terms if factors} in [{(number,)} for number in self.names]
             for number in self._sources(size):
-                self.needs.setdefault(number, interpreter.line() if interpreter else "in the compiler")
+                (self.needs if is_whole else self._partial_needs).setdefault(
+                    number, interpreter.line() if interpreter else "in the compiler"
+                )
 
     def settled(self, choose: Callable[[], T]) -> T:
         """A choice that would ask too many questions. It is made again for each new size, and must come out alike."""
@@ -257,9 +261,11 @@ class Sizes(Unknowns):
 
     def describe(self) -> list[str]:
         """A line for each, for `explain`."""
-        return [
-            f"n{number} is {name}, "
-            + (f"but is built in, since code needs it as an int ({line})" if line else "which may differ on each call")
-            for number, name in self.names.items()
-            for line in [self.needs.get(number)]
-        ]
+        return [f"n{number} is {name}, {self._fate(number)}" for number, name in self.names.items()]
+
+    def _fate(self, number: int) -> str:
+        if line := self.needs.get(number):
+            return f"but is built in, since code needs it as an int ({line})"
+        if line := self._partial_needs.get(number):
+            return f"which may differ, but a number made from it is built in, since code needs that as an int ({line})"
+        return "which may differ on each call"

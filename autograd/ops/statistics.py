@@ -19,6 +19,7 @@ from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import atleast_2d, moveaxis, reshaped
 from tapegrad.autograd.ops.sorting import sort
 from tapegrad.autograd.recording.operands import as_tensor, is_number
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 
 
 @function
@@ -71,9 +72,10 @@ def quantile(x: ArrayLike, q: ArrayLike, axis: Axis | None = None, *, keepdims: 
         raise ValueError(f"quantile: expected fractions from 0 to 1 of 1 or more elements, but got {q} of {count}")
     shape = tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes)
     ordered = sort(reshaped(moveaxis(x, axes, [*range(len(axes))]), (count, *shape)), 0)
-    ranks = fractions * (count - 1)
+    ranks: Any = as_tensor(fractions) * (count - 1) if has_unknown(count) else fractions * (count - 1)
     below, above = ordered[np.floor(ranks).astype(int)], ordered[np.ceil(ranks).astype(int)]
-    weight = as_tensor(np.reshape(ranks % 1, ranks.shape + (1,) * len(shape)), x.dtype if is_number(q) else None)
+    weight = np.reshape(ranks - np.floor(ranks), ranks.shape + (1,) * len(shape))
+    weight = as_tensor(weight, x.dtype if is_number(q) else None)
     between = below * (1 - weight) + where(weight == 0, 0, above) * weight  # 0 * inf would be NaN
     return where(isnan(ordered[-1]), ordered[-1], between)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_context
@@ -53,14 +53,23 @@ def kl_div(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_
     return reduce("kl_div", losses, reduction)
 
 
+class _BadLabel(NamedTuple):
+    """A message that is put together when it is needed, since the number of classes may be unknown until then."""
+
+    caller: str
+    classes: int
+
+    def format(self, label: int) -> str:
+        return (
+            f"{self.caller}: label {label} is out of range for logits with {self.classes} classes; "
+            f"use labels from 0 to {self.classes - 1}, or give the model more outputs"
+        )
+
+
 def _checked_labels(xp: Any, labels: Array, classes: int, ignore_index: int, caller: str) -> Array:
     """The labels on a new last axis. Those to ignore are negative."""
     labels = xp.reshape(xp.astype(labels, INT64), (*labels.shape, 1))
-    message = (
-        f"{caller}: label {{}} is out of range for logits with {classes} classes; "
-        f"use labels from 0 to {classes - 1}, or give the model more outputs"
-    )
-    xp.check_range(labels * (labels != ignore_index), 0, classes - 1, message)
+    xp.check_range(labels * (labels != ignore_index), 0, classes - 1, _BadLabel(caller, classes))
     return labels if ignore_index < 0 else xp.where(labels == ignore_index, -1, labels)
 
 

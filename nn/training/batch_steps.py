@@ -6,14 +6,10 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.jit.function import jit_or_else
 from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.arrays.switch import namespace_of
-from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn.module import Module
 from tapegrad.nn.optim.clipping import check_finite, limit_norm
 from tapegrad.nn.optim.lbfgs import LBFGS
@@ -24,8 +20,8 @@ from tapegrad.nn.parallel.collectives import relative_to_ranks
 from tapegrad.nn.parallel.data_parallel import Average
 from tapegrad.nn.parallel.parts import part_of
 from tapegrad.nn.parallel.streams import own_numbers
+from tapegrad.nn.training.compiling import Compiling, undoing
 from tapegrad.nn.training.metrics import Measure, Metric, as_float64, is_library_loss, one_number, score
-from tapegrad.nn.training.progress import note
 from tapegrad.nn.training.totals import Totals
 
 NOT_FINITE = "not finite: "
@@ -75,22 +71,6 @@ def _measuring(
     return with_others if is_parallel else alone
 
 
-def _undoing(function: Callable[[Any], Any], tensors: list[Tensor]) -> Callable[[Any], Any]:
-    """Gives an eager function what a compiled one has: if it raises, the tensors are as they were."""
-
-    def call(key: Any) -> Any:
-        before = [x._data for x in tensors]
-        try:
-            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):  # the step's checks report these
-                return function(key)
-        except BaseException:
-            for x, data in zip(tensors, before):
-                x._data = data
-            raise
-
-    return call
-
-
 class Steps:
     """Makes the functions that train on a batch and validate on one. `state` is the model's tensors."""
 
@@ -101,37 +81,11 @@ class Steps:
         loss: Metric,
         metrics: Sequence[Measure],
         average: Average | None,
-        use_jit: bool,
+        compiling: Compiling,
     ) -> None:
-        self._state, self._average, self._use_jit, self._has_explained = state, average, use_jit, False
+        self._state, self._average, self._compiled = state, average, compiling.step
         self._model, self._measure = model, _measuring(model, loss, metrics, average is not None)
         self._drawing: Callable[[], Any] = contextlib.nullcontext if average is None else own_numbers
-
-    def _compiled(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """The function under `jit` if that works, and else eager."""
-        eager, is_refused = _undoing(function, self._state), False
-
-        def instead(reason: str) -> Callable[[Any], Any]:
-            if not self._has_explained:
-                note(f"running {reason}")
-            self._has_explained = True
-            return eager
-
-        compiled = jit_or_else(
-            function, lambda cause: instead(f"some steps without jit, because {cause} keeps changing")
-        )
-
-        def call(key: Any) -> Any:
-            nonlocal is_refused
-            if not is_refused:
-                try:
-                    return compiled(key)
-                except TraceError as error:
-                    is_refused = True
-                    instead(f"without jit, because {' '.join(str(error).removeprefix('jit: ').split())}")
-            return eager(key)
-
-        return call if self._use_jit else eager
 
     def validation(self, fetch: Fetch, totals: Totals) -> Callable[[Any], None]:
         measure, drawing = self._measure, self._drawing
@@ -141,7 +95,7 @@ class Steps:
                 measured = measure(fetch(key))
                 totals.add(measured.sums, measured.share)
 
-        return self._compiled(validate)
+        return self._compiled("validation", validate)
 
     def training(
         self,
@@ -185,8 +139,8 @@ class Steps:
             totals.add([*measured.sums, norm * measured.sums[0]], measured.share)
 
         if not searches:
-            return self._compiled(train)
-        record, closure = self._compiled(train), self._compiled(lambda key: differentiate(key)[0])
+            return self._compiled("training", train)
+        record, closure = self._compiled("training", train), self._compiled("search", lambda key: differentiate(key)[0])
 
         def search(key: Any) -> None:
             record(key)
@@ -194,4 +148,4 @@ class Steps:
             weights = total_norm([x._data for x in optimizer._parameters()], dtype=FLOAT64)
             check_finite(weights, NOT_FINITE + "the weights became {}")
 
-        return _undoing(search, self._state)
+        return undoing(search, self._state)

@@ -22,6 +22,7 @@ from tapegrad.nn.optim.scheduler import LRScheduler
 from tapegrad.nn.parallel.data_parallel import Average, synchronize
 from tapegrad.nn.parallel.shared_norm import sharing_statistics
 from tapegrad.nn.training.batch_steps import Steps
+from tapegrad.nn.training.compiling import Compiling
 from tapegrad.nn.training.epochs import Loop, Phase
 from tapegrad.nn.training.frozen import Frozen
 from tapegrad.nn.training.history import History
@@ -123,7 +124,8 @@ def fit(
     history = History({name: [] for name in ("loss", *measures, *extras, "lr", *validated)})
     state = State(model, optimizer, history, {"schedule": schedule, "data": data, "validation": validation})
     parameters: list[Any] = [*model.parameters()] or [*optimizer._parameters()]
-    steps = Steps(model, state.tensors, loss, [*measures.values()], Average(optimizer) if parallel else None, jit)
+    compiling, average = Compiling(state.tensors, jit), Average(optimizer) if parallel else None
+    steps = Steps(model, state.tensors, loss, [*measures.values()], average, compiling)
     sources, device = Sources(parameters), parameters[0].device
 
     plan = Batching(batch_size, shuffle, drop_last, keep=epochs != 1 and steps_per_epoch is None)
@@ -144,7 +146,7 @@ def fit(
         synchronize(model, optimizer)
     saving = None
     if checkpoint is not None:
-        saving = Checkpoint(checkpoint, checkpoint_every, state, position, training.totals, parallel)
+        saving = Checkpoint(checkpoint, checkpoint_every, state, position, training.totals, compiling, parallel)
         if saving.resume():
             note(f"resuming after epoch {history.epochs}, from {checkpoint!s}")
         else:

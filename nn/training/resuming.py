@@ -10,11 +10,12 @@ import numpy as np
 
 from tapegrad.nn import files
 from tapegrad.nn.parallel import ranks
+from tapegrad.nn.training.compiling import Compiling
 from tapegrad.nn.training.position import Position
 from tapegrad.nn.training.state import State
 from tapegrad.nn.training.totals import Totals
 
-_OPTIONAL = {"position", "unfinished"}
+_OPTIONAL = {"position", "unfinished", "shapes"}
 
 
 class Checkpoint:
@@ -24,17 +25,25 @@ class Checkpoint:
     """
 
     def __init__(
-        self, path: files.Path, every: int, state: State, position: Position, totals: Totals, is_parallel: bool
+        self,
+        path: files.Path,
+        every: int,
+        state: State,
+        position: Position,
+        totals: Totals,
+        compiling: Compiling,
+        is_parallel: bool,
     ) -> None:
         self._path, self._every, self._is_parallel = files.resolve_path("fit", path), every, is_parallel
-        self._state, self._position, self._totals = state, position, totals
+        self._state, self._position, self._totals, self._compiling = state, position, totals, compiling
         self._kept: dict[str, Any] = {}
         self._epochs, self._is_written = 0, True
 
     def _epoch(self) -> dict[str, Any]:
         state = self._state
         position = {"position": self._position.state_dict()} if self._position.steps else {}
-        return state.snapshot() | position | {"best_epoch": state.history.best_epoch, "best": state.best}
+        best = {"best_epoch": state.history.best_epoch, "best": state.best}
+        return state.snapshot() | position | self._compiling.state_dict() | best
 
     def keep_epoch(self) -> None:
         self._kept, self._epochs, self._is_written = self._epoch(), self._state.history.epochs, False
@@ -44,6 +53,7 @@ class Checkpoint:
     def keep_unfinished(self, rate: float, length: int | None) -> None:
         """Keeps the epoch that is under way. It began with the learning `rate`, and has `length` batches."""
         progress = {"position": self._position.state_dict(), "sums": self._totals.sums.numpy()}
+        progress |= self._compiling.state_dict()
         self._kept["unfinished"] = self._state.snapshot() | progress | {"rate": rate, "length": length}
         self._is_written = False
 
@@ -80,6 +90,7 @@ class Checkpoint:
         state.history.best_epoch, state.best = saved["best_epoch"], saved["best"]
         if self._position.steps and "position" in saved:
             self._position.load_state_dict(saved["position"])
+        self._compiling.load_state_dict(saved)
         self._kept, self._epochs = saved, state.history.epochs
         return True
 
@@ -90,5 +101,6 @@ class Checkpoint:
             return None
         self._state.restore(saved)
         self._position.load_state_dict(saved["position"])
+        self._compiling.load_state_dict(saved)
         sums.copy_(saved["sums"].copy())
         return saved["rate"]

@@ -8,7 +8,7 @@ import tapegrad as tg
 from tapegrad import nn
 from tapegrad.backends.compiler.cuda.outline import Report
 
-MOST_LAUNCHES = {"sine": 3, "surface": 3, "digits": 3, "fashion": 8, "wide": 20, "residual": 4, "poisson": 3}
+MOST_LAUNCHES = {"sine": 3, "surface": 2, "digits": 3, "fashion": 8, "wide": 20, "residual": 3, "poisson": 2}
 MOST_LAUNCHES |= {"convnet": 15, "transformer": 65}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import itertools
 import operator
 import typing
 from collections.abc import Callable
@@ -24,6 +25,7 @@ _HANDLERS: dict[int, Callable[..., Any]] = {
     id(abs): operations.absolute,
     id(zip): rows.zipped,
     id(enumerate): rows.enumerated,
+    id(itertools.pairwise): rows.in_pairs,
     id(typing.cast): lambda interpreter, kind, x: x,
     id(operator.getitem): brackets.get,
     id(operator.setitem): brackets.put,

@@ -54,10 +54,11 @@ def from_table(interpreter: Interpreter, late: Late, sample: Any) -> Any:
     if not regions or not all(x.passes for x in regions) or not is_data or np.asarray(sample).dtype not in SUPPORTED:
         return NotImplemented
     counts, positions = zip(*(x.passes for x in regions if x.passes))
-    blank = np.empty(counts + np.shape(sample), np.asarray(sample).dtype)  # in case this trace of the pass is not used
+    shape, dtype = counts + np.shape(sample), np.asarray(sample).dtype
     regions[-1].draws.append(Draw(len(trace.feeds), late.site, sample, late.function, late.args, late.kwargs))
+    blank = f"{trace.script.constant(np.empty)}({shape}, {trace.script.constant(dtype)})"  # if this trace is not used
     with trace.entered():
-        table = roaming(wrap(trace.feed(trace.script.constant(blank), blank.shape, blank.dtype)))
+        table = roaming(wrap(trace.feed(blank, shape, dtype)))
     row = table[positions]
     return as_number(row) if type(sample) in (bool, int, float) else Plain(row.copy() if row.shape else row)
 

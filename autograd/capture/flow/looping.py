@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.capture.flow.branching import choose, finish, unless_left
 from tapegrad.autograd.capture.flow.kept_loop import KeptLoop, OnlyPython
-from tapegrad.autograd.capture.flow.rows import Rows, as_rows
+from tapegrad.autograd.capture.flow.rows import MOST_PEELED, Rows, as_rows
 from tapegrad.autograd.capture.flow.runs import Run
 from tapegrad.autograd.capture.flow.trials import attempt
 from tapegrad.autograd.capture.language.frames import BREAK, CONTINUE, RETURN, Frame
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 _SHORT = 8  # passes, counting those of the unrolled loops around it
 _LEAST_WEIGHTS = 1024  # elements of a tensor that belongs to a model
-_MOST_PEELED = 2  # first passes that may differ from the rest
 _MOST_IN_PYTHON = 1000  # passes of a loop that touches no tensor
 
 
@@ -59,7 +58,7 @@ def _run_for(
     rows = None if is_plain else as_rows(interpreter, source) or (source if type(source) is Rows else None)
     reason = interpreter.lessons.plain.get(site, "it does not go through a range or an array")
     position_lost = interpreter.unknown(site, "the function goes on with an iterator that the loop has left")
-    for _ in range(_MOST_PEELED + 1) if rows else ():
+    for _ in range(MOST_PEELED + 1) if rows else ():
         assert rows is not None
         start, length = rows.done, rows.length
         if type(start) is Unknown:
@@ -138,20 +137,20 @@ def run_while(
         )
 
     problem: Exception = TraceError("it makes no pass")
-    failures = _MOST_PEELED + 1 if frame.is_library else 0
+    failures = MOST_PEELED + 1 if frame.is_library else 0
     for done in itertools.count():
         due, needs_values = goes_on(), is_traced
         if due is False:
             break
         is_long = type(problem) is OnlyPython and done == _MOST_IN_PYTHON
-        if is_long or (failures <= _MOST_PEELED and (type(problem) is not OnlyPython or due is not True)):
+        if is_long or (failures <= MOST_PEELED and (type(problem) is not OnlyPython or due is not True)):
             loop = KeptLoop(interpreter, frame, site, None, is_forced=is_long or due is not True)
             run = functools.partial(loop.run, lambda position: finish(one_pass()), due, goes_on)
             found = attempt(interpreter, site, run, not done)
             if found is None:
                 return interpreter.report(frame, site, "", done)
             problem, failures = found, failures + (type(found) is not OnlyPython or due is not True)
-        if due is not True and failures > _MOST_PEELED and needs_values:
+        if due is not True and failures > MOST_PEELED and needs_values:
             raise TraceError(f"a `while` on a traced value cannot be compiled, since {problem}")
         if not interpreter.guess(due, True, problem):
             break

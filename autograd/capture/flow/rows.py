@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
 
 
+MOST_PEELED = 2  # first passes of a loop that may differ from the rest
 _LONG_LIST = 32  # arrays: a loop over more goes through their stack, which the launcher makes on each call
 
 
@@ -40,7 +41,8 @@ class Rows:
     def __next__(self) -> Any:
         if type(self.done) is Unknown:
             self.done.give_up()
-        self.fix_length()
+        if not is_fixed(self.length) or self.done > MOST_PEELED or self.done >= self.length:
+            self.fix_length()
         if self.length is not None and self.done >= self.length:
             self.exhaust()
             raise StopIteration
@@ -93,7 +95,8 @@ def of_range(interpreter: Interpreter, bounds: list[Any]) -> Any:
         return interpreter.call(range, *bounds)
     distance = operations.on_index(interpreter, operator.sub, start, stop)
     count = operations.on_index(interpreter, operator.floordiv, distance, step)
-    return counting(interpreter, start, step, operations.on_index(interpreter, operator.sub, 0, count))
+    length = operations.on_index(interpreter, operator.sub, 0, count)
+    return counting(interpreter, start, step, max(length, 0) if is_fixed(length) else length)
 
 
 def _stack_alike(items: Any) -> np.ndarray | None:
@@ -136,13 +139,27 @@ def enumerated(interpreter: Interpreter, iterable: Any, start: Any = 0) -> Any:
     return zipped(interpreter, counting(interpreter, start, 1, None), iterable)
 
 
+def in_pairs(interpreter: Interpreter, x: Any) -> Any:
+    """`itertools.pairwise`."""
+    rows = None if type(x) is Rows else as_rows(interpreter, x)
+    if rows is None or rows.length < 2:
+        return interpreter.outside.born(itertools.pairwise(interpreter.iterate(x)))
+
+    def pair(i: Any) -> tuple[Any, Any]:
+        return rows.row(i), rows.row(operations.on_index(interpreter, operator.add, i, 1))
+
+    return interpreter.outside.born(Rows(rows.length - 1, pair))
+
+
 def backwards(interpreter: Interpreter, x: Any) -> Any:
     if type(x) is range:
         return as_rows(interpreter, x[::-1])
     rows = None if type(x) is Rows else as_rows(interpreter, x)
-    if rows is None:
-        return NotImplemented
-    last = rows.length - 1
+    return NotImplemented if rows is None else from_the_end(interpreter, rows)
+
+
+def from_the_end(interpreter: Interpreter, rows: Rows) -> Rows:
+    last = operations.on_index(interpreter, operator.sub, rows.length, 1)
     return interpreter.outside.born(
         Rows(rows.length, lambda i: rows.row(operations.on_index(interpreter, operator.sub, last, i)))
     )

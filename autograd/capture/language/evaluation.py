@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.capture.flow.branching import choose
-from tapegrad.autograd.capture.flow.rows import of_range
+from tapegrad.autograd.capture.flow.rows import Rows, from_the_end, of_range
 from tapegrad.autograd.capture.language import attributes, brackets, operations
 from tapegrad.autograd.capture.language.comprehensions import Comprehension
 from tapegrad.autograd.capture.language.frames import Frame
 from tapegrad.autograd.capture.language.keys import as_key
 from tapegrad.autograd.capture.language.syntax import Function, code_for
 from tapegrad.autograd.capture.values import MISSING, Maybe
+from tapegrad.autograd.jit.changing_sizes import is_fixed
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
@@ -210,15 +211,34 @@ class Expressions:
 
     def iterable(self, node: ast.expr) -> Any:
         """What a loop goes through. Here alone, a `range` may have bounds that differ from call to call."""
-        if (
-            isinstance(node, ast.Call)
-            and isinstance(node.func, ast.Name)
-            and not node.keywords
-            and self.value(node.func) is range
-        ):
+        if not isinstance(node, ast.Call):
+            return self.value(node)
+        if self._calls(node, range):
             bounds = self.values(node.args)
             return of_range(self.at(node), bounds)
+        if self._calls(node, reversed) and len(node.args) == 1:
+            (source,) = self._ranges_of_lengths(node.args)
+            is_open = type(source) is Rows and self._calls(node.args[0], range)
+            return from_the_end(self.at(node), source) if is_open else self.at(node).call(reversed, source)
+        if self._calls(node, zip) or self._calls(node, enumerate):
+            function, sources = self.value(node.func), self._ranges_of_lengths(node.args)
+            return self.at(node).call(function, *sources)
         return self.value(node)
+
+    def _calls(self, node: ast.expr, function: Any) -> bool:
+        match node:
+            case ast.Call(ast.Name() as name, args, []):
+                return self.value(name) is function and (function is range or ast.Starred not in map(type, args))
+        return False
+
+    def _ranges_of_lengths(self, nodes: list[Any]) -> list[Any]:
+        """Their values, where a `range` may have a length that changes among its bounds."""
+
+        def counted(node: ast.Call) -> Any:
+            bounds, interpreter = self.values(node.args), self.at(node)
+            return of_range(interpreter, bounds) if all(map(is_fixed, bounds)) else interpreter.call(range, *bounds)
+
+        return [counted(x) if self._calls(x, range) else self.value(x) for x in nodes]
 
     def Lambda(self, node: Function) -> types.FunctionType:
         frame, parameters = self.frame, node.args

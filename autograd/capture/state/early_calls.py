@@ -142,7 +142,7 @@ class EarlyCalls:
         name, script, journal = name_of(late.function), self._trace.script, self._trace.journal
         self._confirm_guesses()
         self._occurrences[late.site] += 1
-        key = late.site, self._occurrences[late.site]
+        key = late.site, operator.index(self._occurrences[late.site])
         if any(
             is_a(x, (list, dict, set, np.ndarray)) and x not in self._outside
             for x in (*late.args, *late.kwargs.values())
@@ -226,7 +226,7 @@ class EarlyCalls:
         else:
             self._confirm_guesses()
             script, journal = self._trace.script, self._trace.journal
-            before = {x.site: self._occurrences[x.site] for x, _ in draws.each_once(passes)}
+            before = {x.site: operator.index(self._occurrences[x.site]) for x, _ in draws.each_once(passes)}
             real, expression = self.evaluated(passes)
             try:
                 draws.draw_all(journal, real, before)

@@ -11,6 +11,7 @@ from tapegrad.backends.arrays.cpython import has_loop
 from tapegrad.backends.arrays.dtypes import BOOL, INT64
 from tapegrad.backends.compiler.ir.externs import Extern
 from tapegrad.backends.compiler.ir.graph import Equation, Type
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 from tapegrad.backends.compiler.ir.nodes import Strided, uniform_value
 from tapegrad.backends.compiler.lowering.primitive_rules import LOWERING_RULES
 from tapegrad.backends.compiler.lowering.walker import Rule, Walker
@@ -39,7 +40,7 @@ def _argsort(walker: Walker, equation: Equation, operands: Operands, axis: int) 
     axis, length = axis % len(x.shape), x.shape[axis]
     if length < 2 or not x.size:
         return walker.builder.full(x.shape, 0, INT64)
-    if length > _LONGEST_SORT:
+    if has_unknown(length) or length > _LONGEST_SORT:
         return _as_elsewhere(walker, equation, operands)
     axes = [*(i for i in range(len(x.shape)) if i != axis), axis]
     lines = x.pick(axes)

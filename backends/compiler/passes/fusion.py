@@ -35,7 +35,7 @@ class _Rank(NamedTuple):
     """Which loop a node runs in. Loops of greater rank run earlier."""
 
     depth: int
-    is_loop: bool
+    stands_alone: bool  # as a product does. What it reads is not fused into a sum, for which it would have to wait
     ndim: int
     shape: Shape
     reduced: tuple[int, ...]
@@ -102,7 +102,7 @@ def fuse(graph: NodeGraph) -> list[Group]:
         else:
             ranks[node] = _Rank(
                 depth + 1,
-                node.op in FUSIBLE,
+                node.op not in FUSIBLE,
                 len(shape := _loop_shape(node)),
                 shape,
                 node.detail if node.op in REDUCTIONS else (),

@@ -14,17 +14,13 @@ from op_table.core_rows import tensors
 import tapegrad as tg
 from tapegrad.autograd import trees
 
-# Solvers and sorts have their lengths built in.
-_IN_THEIR_PLACE = {"tg.sort": "tg.flip", "solved": "(lambda m, v: tg.sin(m @ v / N))"}
 _CANNOT_BE_STRETCHED = "linalg|searchsorted|interp"  # a matrix would be singular, and a table out of order
 _SIZES = [23, 26, 27, 29, 31]
 
 
 def sized_function(case):
     """The program as a function of its arrays too, which give it `N`."""
-    text = case.text
-    for old, new in _IN_THEIR_PLACE.items():
-        text = text.replace(old, new)
+    text = case.text.replace("solved", "(lambda m, v: tg.sin(m @ v / N))")  # a solver has its lengths built in
     names = {name: getattr(tg, name) for name in python_control.__all__} | {"jit": tg.jit, "tg": tg, "np": np}
     names |= {name: getattr(tensor_programs, name) for name in ("Pair", "rooted", "leaves")}
     names |= {"TIMES": np.cos(np.arange(18.0)), "DROPOUT": tg.nn.Dropout(0.3)}

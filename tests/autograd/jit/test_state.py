@@ -15,7 +15,7 @@ import pytest
 
 import tapegrad as tg
 from tapegrad import Tensor, nn, optim
-from tapegrad.autograd.jit.function import MOST_PROGRAMS
+from tapegrad.autograd.jit import function
 
 
 class Run:
@@ -326,13 +326,19 @@ def test_a_host_call_between_compiled_segments():
     assert got == f().tolist()
 
 
-def test_the_cache_is_bounded_and_churn_names_its_cause():
-    f, words = tg.jit(lambda x, word: word), [str(n) for n in range(MOST_PROGRAMS + 3)]
-    with pytest.warns(UserWarning, match="argument 1 changed") as caught:
-        assert [f(tg.ones(1), word) for word in words] == words
-    assert (len(f.programs), len(caught), caught[0].filename) == (MOST_PROGRAMS, 1, __file__)
+def test_the_cache_is_bounded(monkeypatch):
+    monkeypatch.setattr(function, "MOST_PROGRAMS", 4)
+    f, words = tg.jit(lambda x, word: word), list("abcdef")
+    assert [f(tg.ones(1), word) for word in words] == words and len(f.programs) == 4
     f.clear_cache()
     assert not f.programs
+
+
+def test_churn_names_its_cause_once():
+    f, words = tg.jit(lambda x, word: word), [str(n) for n in range(40)]
+    with pytest.warns(UserWarning, match="argument 1 changed") as caught:
+        assert [f(tg.ones(1), word) for word in words] == words
+    assert (len(caught), caught[0].filename) == (1, __file__)
 
 
 def test_churn_names_a_variable():

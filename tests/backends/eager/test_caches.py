@@ -92,8 +92,10 @@ def test_programs_share_their_temporaries_and_free_them(held):
     with tg.no_grad():
         images = [tg.randn(1, 3, 120, 160 + extra, dtype="float32") for extra in range(4)]
         expected, before = [model(x).mean().item() for x in images], held()
+        np.testing.assert_allclose(compiled(images[0]).item(), expected[0], 1e-4)
+        arena_bytes = compiled.programs[0].executable.arena_bytes
         np.testing.assert_allclose([compiled(x).item() for x in images * 2], expected * 2, 1e-4)
-    assert held() - before < 1.5 * compiled.programs[0].executable.arena_bytes
+    assert held() - before < 1.5 * arena_bytes
     compiled.clear_cache()
     assert held() - before < MIB
 

@@ -267,10 +267,10 @@ def test_an_untraceable_model_trains_eagerly_with_one_line(capsys):
     assert weights(model) == weights(fit_line(epochs=3, batch_size=8)[0])
 
 
-def test_batches_of_many_shapes_do_not_compile_forever(capsys):
+def test_batches_of_many_shapes_stay_compiled(capsys):
     data = [(X[:n], Y[:n]) for n in range(1, 14)]
     assert_allclose(weights(fit_line(data, epochs=1, jit=True)[0]), weights(fit_line(data, epochs=1)[0]), rtol=1e-4)
-    assert "keep changing" in capsys.readouterr().err
+    assert not capsys.readouterr().err
 
 
 def test_a_callback_can_change_what_the_compiled_step_reads():

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 
 import tapegrad as tg
 from tapegrad import nn, optim
-from tapegrad.nn.training import stopping
+from tapegrad.nn import functional as F
+from tapegrad.nn.training import compiling, stopping
 
 X = np.sin(np.arange(36.0) ** 2).reshape(12, 3)
 Y = X @ [[1.0], [-2.0], [0.5]]
@@ -207,3 +208,34 @@ def test_a_checkpoint_of_format_1_resumes(steps, tmp_path):
     assert resumed.steps == 6 and resumed.history.best_epoch == unbroken.history.best_epoch
     assert_allclose(resumed.weights(), unbroken.weights(), rtol=1e-4)
     assert_allclose(list(resumed.history.values()), list(unbroken.history.values()), rtol=1e-4)
+
+
+class Pooled(nn.Module):
+    def __init__(self, pool):
+        super().__init__()
+        self.conv, self.norm, self.head, self.pool = nn.Conv1d(2, 6, 3), nn.BatchNorm1d(6), nn.Linear(6, 1), pool
+
+    def forward(self, x):
+        return self.head(self.pool(F.dropout(self.norm(self.conv(x)).tanh(), 0.1)))
+
+
+@pytest.mark.parametrize(
+    ("pool", "says"),
+    [(lambda x: x.mean(-1), ""), (lambda x: x.sum(-1) / len([0] * x.shape[-1]), "some steps without jit")],
+    ids=["any length", "lengths built in"],
+)
+def test_a_run_on_batches_of_changing_shape_resumes_bit_for_bit(tmp_path, capsys, monkeypatch, pool, says):
+    monkeypatch.setattr(compiling, "STEPS_TO_EARN_A_PROGRAM", 3)
+    numbers = np.random.default_rng(0)
+    data = [(numbers.normal(size=(9 + n % 3, 2, n)), numbers.normal(size=(9 + n % 3, 1))) for n in range(12, 23)]
+
+    def weights(stops, checkpoint):
+        for epochs in stops:
+            tg.manual_seed(0)
+            model = Pooled(pool)
+            nn.fit(model, data, loss=nn.MSELoss(), epochs=epochs, checkpoint=checkpoint)
+        return [x.tolist() for x in model.state_dict().values()]
+
+    unbroken = weights([5], None)
+    assert says in (text := capsys.readouterr().err) and bool(says) == ("jit" in text)
+    assert weights([2, 5], tmp_path / "run.safetensors") == unbroken

@@ -1,5 +1,7 @@
 """Native loops and branches against an interpreter."""
 
+import functools
+
 import numpy as np
 import pytest
 from processors import TARGETS, assembly, every_other_processor
@@ -8,11 +10,11 @@ from region_programs import Nested
 from regions import branch, interpret, loop
 
 from tapegrad import backends
-from tapegrad.backends.compiler.cpu import control_code, phases
+from tapegrad.backends.compiler.cpu import control_code, phases, stages
 from tapegrad.backends.compiler.cpu.callbacks import Needs
 from tapegrad.backends.compiler.cpu.executable import Executable
 from tapegrad.backends.compiler.cpu.layout import Layout
-from tapegrad.backends.compiler.cpu.llvm_text import Module
+from tapegrad.backends.compiler.cpu.llvm_text import INT64, Module
 from tapegrad.backends.compiler.lowering.lower import lower
 from tapegrad.backends.compiler.plan import plan
 
@@ -43,7 +45,7 @@ def test_random_nested_programs_on_three_threads(seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(32, 38))
 def test_random_nested_programs_in_short_stretches_with_few_tiny_kernels(seed, monkeypatch):
     monkeypatch.setattr(control_code, "WORK_BETWEEN_LOOKS", 1)
-    monkeypatch.setattr(control_code, "_MOST_TINY_STEPS", 50)
+    monkeypatch.setattr(stages, "_MOST_TINY_STEPS", 50)
     Nested(seed).check(run)
 
 
@@ -52,7 +54,7 @@ def test_the_code_compiles_for_other_processors(other):
     for graph in lower(Nested(3).graph), InALoop(3).graph():
         module, layout = Module(other), Layout(plan(graph), 1, other)
         for kernel in layout.inside:
-            control_code.define_series(module, layout, [kernel], Needs(), ())
+            module.define(functools.partial(control_code.emit_series, layout, [kernel], Needs(), ()), INT64, INT64)
         assert "ret" in assembly(module)
 
 

@@ -15,7 +15,7 @@ def test_equal_work_is_done_once_and_unused_work_not_at_all():
 
 
 def test_constants_fold_and_identities_vanish():
-    assert ops(nodes_of(lambda xp, x: (x * xp.exp(xp.full((8,), 0, x.dtype))) ** 2 / 1, MATRIX)) == ["multiply"]
+    assert ops(nodes_of(lambda xp, x: (x * xp.sqrt(xp.full((8,), 1, x.dtype))) ** 2 / 1, MATRIX)) == ["multiply"]
 
 
 def test_any_row_of_one_number_repeated_is_that_number_but_its_index_is_checked():
