@@ -74,8 +74,8 @@ def quantile(x: ArrayLike, q: ArrayLike, axis: Axis | None = None, *, keepdims: 
     ordered = sort(reshaped(moveaxis(x, axes, [*range(len(axes))]), (count, *shape)), 0)
     ranks: Any = as_tensor(fractions) * (count - 1) if has_unknown(count) else fractions * (count - 1)
     below, above = ordered[np.floor(ranks).astype(int)], ordered[np.ceil(ranks).astype(int)]
-    weight = np.reshape(ranks - np.floor(ranks), ranks.shape + (1,) * len(shape))
-    weight = as_tensor(weight, x.dtype if is_number(q) else None)
+    beyond = np.reshape(ranks - np.floor(ranks), ranks.shape + (1,) * len(shape))
+    weight = as_tensor(beyond, x.dtype if is_number(q) else None)
     between = below * (1 - weight) + where(weight == 0, 0, above) * weight  # 0 * inf would be NaN
     return where(isnan(ordered[-1]), ordered[-1], between)
 
