@@ -46,3 +46,18 @@ _by_size: weakref.WeakValueDictionary[int, Scratch] = weakref.WeakValueDictionar
 def shared_scratch(nbytes: int) -> Scratch:
     """The scratch of all programs that need this much, within a factor of two. It is freed with the last of them."""
     return _by_size.setdefault(nbytes.bit_length(), Scratch())
+
+
+class GrowingScratch(Scratch):
+    """For a program whose lengths change. It borrows from the shared scratch that suits the most it has needed."""
+
+    def __init__(self) -> None:
+        self._largest, self._shared = 0, Scratch()
+
+    def take(self, nbytes: int) -> Arena:
+        if nbytes > self._largest:
+            self._largest, self._shared = nbytes, shared_scratch(nbytes)
+        return self._shared.take(nbytes)
+
+    def give_back(self, arena: Arena) -> None:
+        self._shared.give_back(arena)

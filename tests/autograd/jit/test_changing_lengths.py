@@ -291,6 +291,18 @@ def test_memory_is_flat_over_10_000_shapes(monkeypatch):
     assert len(f.programs) <= 3
 
 
+def test_shapes_that_keep_coming_back_get_room(monkeypatch):
+    monkeypatch.setattr(resizable, "MOST_BYTES", 1 << 17)
+    f, lengths = tg.jit(lambda x: (x - x.mean()).max()), range(100, 200)
+    for n in lengths:
+        f(data(n))
+    known = f.programs[0].executable.known
+    assert len(known) < 50
+    for n in [*lengths, *lengths]:
+        f(data(n))
+    assert {(n,) for n in lengths[1:]} <= known.keys()
+
+
 class TestAFunctionThatKeepsCompiling:
     def test_runs_as_eager_code_with_each_effect_once(self):
         log, numbers = [], np.random.default_rng(0)

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import deque
 from collections.abc import Callable
 
 from tapegrad.backends.compiler.cpu.executable import Executable
 from tapegrad.backends.compiler.cpu.resizing.general_kernels import Requests
 from tapegrad.backends.compiler.cpu.resizing.linker import link_general
 from tapegrad.backends.compiler.cpu.resizing.varying import filled_in
-from tapegrad.backends.compiler.cpu.scratch import Scratch
+from tapegrad.backends.compiler.cpu.scratch import GrowingScratch
 from tapegrad.backends.compiler.garbage import without_collections
 from tapegrad.backends.compiler.ir.kernels import Plan
 from tapegrad.backends.compiler.ir.lengths import Unknowns
 
 MOST_BYTES = 16 << 20  # of all its executables. Beyond that, the older half is dropped
+_MOST_GROWTH = 8  # Lengths that come back after they were dropped make room for more, up to so many times as much.
+_MOST_DROPPED = 2048  # that are remembered
 _OWN_BYTES = 4 << 10  # of the Python objects for one
 # Lengths that keep coming get code of their own, which is a little quicker and gives the same results. That is when
 # they have run for about three times as long as it takes to compile. Both numbers are estimated cycles.
@@ -39,11 +42,12 @@ class Resizable:
 
     def __init__(self, plan: Plan, unknowns: Unknowns, holds: Callable[[], bool], unread: frozenset[int]) -> None:
         self._plan, self._unknowns, self._holds, self._unread = plan, unknowns, holds, unread
-        self._scratch, self._kernels = Scratch(), len(list(plan.all_kernels()))
+        self._scratch, self._kernels = GrowingScratch(), len(list(plan.all_kernels()))
         self._calls_python = any(x.on_host and not hasattr(x.function, "settings") for x in plan.all_kernels())
         self._link = functools.partial(link_general, Requests())
         self.known: dict[tuple[int, ...], Sized | None] = {}
-        self.nbytes = 0
+        self.nbytes, self._room = 0, MOST_BYTES
+        self._dropped: deque[tuple[int, ...]] = deque(maxlen=_MOST_DROPPED)
         self.left_out: tuple[int, ...] | None = None  # lengths for which there is probably a quicker program
         self.has_left_out = False
 
@@ -72,9 +76,12 @@ class Resizable:
 
     def _kept(self, lengths: tuple[int, ...], new: Sized | None) -> Sized | None:
         self.nbytes += _size(new) - (_size(self.known.pop(lengths)) if lengths in self.known else 0)
-        if self.nbytes > MOST_BYTES:
+        if lengths in self._dropped:
+            self._room = min(self._room + 2 * _size(new), _MOST_GROWTH * MOST_BYTES)
+        if self.nbytes > self._room:
             for old in list(self.known)[: -(-len(self.known) // 2)]:
                 self.nbytes -= _size(self.known.pop(old))
+                self._dropped.append(old)
         self.known[lengths] = new
         return new
 
