@@ -15,7 +15,7 @@ from tapegrad import backends
 
 # What a run on another device skips: tests of the CPU's compiler and memory, of printed text, or of subprocesses.
 CPU_ONLY = re.compile(
-    r"backends/(compiler/\w+|eager)/test_(?!powers|caches)\w+\.py|test_(docstrings|examples|parallel)\.py"
+    r"backends/(compiler/\w+|eager)/test_(?!powers|caches)\w+\.py|test_(docstrings|examples|parallel|changing_lengths|random_sizes)\.py"
     r"|::test_(repr|copies_are_independent_leaves|deep_chain|loop_over_rows_is_linear|unshared_buffer_is_reused)\b"
     r"|::test_(it_saves_memory_eagerly|calls_keep_no_memory|memory_stays_flat|jit_lays_a_transposed_weight_out_once)\b"
     r"|::test_(a_small_tensor_shows_every_value|a_scalar_shows_its_gradient)\b"

@@ -80,6 +80,7 @@ class History:
     def __init__(self) -> None:
         self.journal, self.lessons = Journal(), Lessons()
         self.is_careful = False
+        self.is_on_gpu = False  # whether the last one was. There every length is built in
 
 
 def unchanged(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -14,7 +14,6 @@ from tapegrad.autograd.jit.journal import History
 from tapegrad.autograd.jit.launcher import Launcher
 from tapegrad.autograd.jit.refusals import place, users_line
 from tapegrad.autograd.jit.trace import Trace
-from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.compiler.cpu.resizing.resizable import Resizable
 from tapegrad.backends.compiler.cpu.resizing.varying import filled_in
 from tapegrad.backends.compiler.garbage import without_collections
@@ -82,14 +81,16 @@ def compile_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
 
         with _naming_the_line(function):
             trace, launcher, loops = capture(function, args, kwargs, history, new_trace)
-            guesses = trace.guesses
+            history.is_on_gpu, guesses = launcher.device != "cpu", trace.guesses
+            if history.is_on_gpu and trace.sizes.lengths:
+                raise TraceError("it runs on the GPU")
             program = Program(trace, launcher)
         program.guesses, program.is_probe = guesses.taken, guesses.is_probe
         program.notes = [*loops, *trace.sizes.describe()]
         return program
 
     try:
-        return compiled(None if DEVICE_ARRAYS or current_context().levels else history.lessons.lengths)
+        return compiled(None if history.is_on_gpu or current_context().levels else history.lessons.lengths)
     except Exception as error:
         if not traces or not traces[0].sizes.lengths:
             raise

@@ -225,3 +225,11 @@ def test_a_users_primitive_may_have_several_results(gpu, mode):
     x = Tensor([12.0], device="cuda")
     assert [(y.device, y.tolist()) for y in mode(parts)(x)] == [("cuda", [0.75]), ("cuda", [4])]
     assert mode(tg.grad(lambda x: parts(x)[0].sum()))(x).tolist() == [1 / 16]
+
+
+def test_lengths_are_built_in_on_the_gpu_alone(gpu):
+    f = tg.jit(lambda x: x.mean())
+    for device, programs in [("cpu", 2), ("cuda", 6)]:
+        for n in range(10, 14):
+            assert f(tg.arange(float(n)).to(device)).item() == (n - 1) / 2
+        assert len(f.programs) == programs

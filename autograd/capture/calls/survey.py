@@ -319,6 +319,7 @@ class _Survey:
             {name for name in named | wanted if name.isidentifier() or name in own}
             - _NEVER_CALLED
             - {"__dict__", "__class__", *getattr(type(x), "_guarded_attributes", ())}
+            - set(Tensor.__slots__ if is_a(x, Tensor) else ())  # a tensor's values are an input of the program
         )
 
     def _attribute(self, x: Any, name: str, path: str) -> None:

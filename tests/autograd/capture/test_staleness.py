@@ -517,3 +517,13 @@ def test_a_large_captured_array_earns_a_hint():
     data = np.ones(200_000)
     with pytest.warns(UserWarning, match="`data` is a large array.*Tensor"):
         assert tg.jit(lambda x: x * data.sum())(Tensor(1.0)).item() == 200_000
+
+
+def test_a_function_with_no_source_takes_a_layers_weights_as_inputs():
+    names = {"layer": nn.Linear(3, 3)}
+    exec("def f(x): return getattr(layer(x), 'sum')()", names)
+    compiled, x = tg.jit(names["f"]), tg.ones(3)
+    for _ in range(3):
+        np.testing.assert_allclose(compiled(x).item(), names["f"](x).item(), atol=1e-5)
+        names["layer"].bias.data += 1
+    assert len(compiled.programs) == 1
