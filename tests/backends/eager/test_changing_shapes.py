@@ -127,14 +127,16 @@ def three_threads(monkeypatch):
 @pytest.mark.parametrize("name", OPS)
 def test_new_shapes_are_right_and_compile_nothing(name, compilations):
     random = np.random.default_rng(1)
+    smallest, largest = (9, 9, 9), (19, 29, 29)
 
-    def compiled_for(count):
+    def compiled_for(count, *also):
         before = len(compilations)
-        for sizes in random.integers((9, 9, 9), (20, 30, 30), (count, 3)).tolist():
+        for sizes in [*also, *random.integers(smallest, largest, (count, 3), endpoint=True).tolist()]:
             check(name, sizes)
         return len(compilations) - before
 
-    assert 0 < compiled_for(30) <= 24
+    # The size at which a sum gets a second thread depends on the processor, and merging their totals takes code.
+    assert 0 < compiled_for(30, smallest, largest) <= 24
     assert compiled_for(20) == 0
 
 
