@@ -12,7 +12,7 @@ import tapegrad as tg
 from tapegrad import nn, optim
 from tapegrad.autograd import trees
 from tapegrad.backends.compiler.cpu import target
-from tapegrad.backends.compiler.cpu.resizing import resizable
+from tapegrad.backends.compiler.cpu.resizing import general_kernels, resizable
 from tapegrad.nn import functional as F
 
 LENGTHS = [11, 14, 19, 12, 37, 13, 70, 21]
@@ -272,20 +272,23 @@ def test_a_short_last_batch_leaves_the_full_ones_their_own_program():
 
 
 def test_memory_is_flat_over_10_000_shapes(monkeypatch):
+    """Both caches fill and empty many times, so their peaks are compared."""
     monkeypatch.setattr(resizable, "MOST_BYTES", 1 << 20)
+    monkeypatch.setattr(general_kernels, "_MOST_REMEMBERED", 256)
     f, x = tg.jit(lambda x: (x - x.mean()).max()), np.random.default_rng(0).normal(size=(120, 120))
 
-    def held_after(rows):
+    def peak_over(rows):
+        gc.collect()
+        tracemalloc.reset_peak()
         for n in rows:
             for m in range(20, 120):
                 f(x[:n, :m])
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        return tracemalloc.get_traced_memory()[1]
 
-    held_after(range(20, 90))
+    peak_over(range(20, 90))
     tracemalloc.start()
     try:
-        assert abs(held_after(range(90, 100)) - held_after(range(100, 120))) < 1 << 19
+        assert abs(peak_over(range(90, 100)) - peak_over(range(100, 120))) < 1 << 19
     finally:
         tracemalloc.stop()
     assert len(f.programs) <= 3
