@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 from numpy import bool_, e, float32, float64, inf, int8, int16, int32, int64, nan, newaxis, pi, uint8
 
-from tapegrad import _old_pickles, autograd, backends, nn, optim
+from tapegrad import _old_pickles, autograd, backends, nn, optim, scipy
 from tapegrad.autograd.control.conditional import cond, while_loop
 from tapegrad.autograd.control.counted import fori_loop, scan
 from tapegrad.autograd.core.tensor import Tensor

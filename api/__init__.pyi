@@ -19,6 +19,7 @@ from tapegrad import autograd as autograd
 from tapegrad import backends as backends
 from tapegrad import nn as nn
 from tapegrad import optim as optim
+from tapegrad import scipy as scipy
 from tapegrad.autograd.control.conditional import cond as cond
 from tapegrad.autograd.control.conditional import while_loop as while_loop
 from tapegrad.autograd.control.counted import fori_loop as fori_loop
@@ -565,6 +566,7 @@ __all__ = [
     "round",
     "save",
     "scan",
+    "scipy",
     "searchsorted",
     "select",
     "set_rng_state",

@@ -105,7 +105,8 @@ def imports_against_the_order(sources):
 def shared_names(sources):
     by_name = defaultdict(list)
     for path in sources:
-        by_name[Path(path).name].append(path)
+        if not path.startswith("api/scipy/"):  # SciPy chose these names
+            by_name[Path(path).name].append(path)
     by_name.pop("__init__.py", None)
     return [paths for paths in by_name.values() if len({path.replace("/cuda/", "/cpu/") for path in paths}) > 1]
 

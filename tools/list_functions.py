@@ -34,6 +34,8 @@ FAMILIES = {
 
 def family(name: str) -> str:
     """The heading for the file that defines a function. An elementwise one is where its kernel or rule is."""
+    if name.startswith("scipy."):
+        return f"`tapegrad.{'.'.join(name.split('.')[: 2 + name.startswith('scipy.sparse.linalg.')])}`"
     if name.startswith("linalg."):
         return "Linear algebra"
     function = FUNCTIONS[name]

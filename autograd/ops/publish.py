@@ -29,3 +29,13 @@ def function(plain: F) -> F:
 
     FUNCTIONS[plain.__name__] = published
     return published
+
+
+def function_of(module: str) -> Callable[[F], F]:
+    """Lists a function under a module's name, such as "fft" or "scipy.linalg"."""
+
+    def publish(plain: F) -> F:
+        FUNCTIONS[f"{module}.{plain.__name__}"] = plain
+        return plain
+
+    return publish

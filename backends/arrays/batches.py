@@ -13,6 +13,7 @@ import numpy as np
 from tapegrad.backends.arrays.dtypes import BOOL, Array, Shape
 from tapegrad.backends.arrays.namespace import REDUCTIONS, UFUNCS, Foreign, Namespace, ResultTypes, Window
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.arrays.switch import namespace_of
 
 Index = tuple[Any, ...]
@@ -223,6 +224,18 @@ class BatchedNamespace(Namespace):
         stacked = types and [((*sizes, *shape), dtype) for shape, dtype in types]
         results = self.inner.foreign(on_each, [self._filled(x, levels) for x in operands], stacked)
         return tuple([as_batch(x, levels) for x in results])
+
+    def routine(self, routine: Routine, operands: Sequence[Array], *settings: Any) -> tuple[Array, ...]:
+        levels = levels_in(operands)
+        if not levels:
+            return self.inner.routine(routine, operands, *settings)
+        if routine.on_batches and (results := routine.on_batches(self, *operands, *settings)) is not None:
+            return results
+        if not routine.takes_stacks:
+            types = routine.types(*operands, *settings)
+            return self.foreign(lambda *arrays: routine.on_cpu(*arrays, *settings), operands, types)
+        results = self.inner.routine(routine, [self._filled(x, levels) for x in operands], *settings)
+        return tuple([Batched(x, levels) for x in results])
 
     def matmul(self, a: Array, b: Array) -> Array:
         if not a.ndim or not b.ndim:

@@ -32,6 +32,7 @@ from tapegrad.backends.arrays.namespace import (
     window_layout,
 )
 from tapegrad.backends.arrays.numpy_namespace import NUMPY, NumPyNamespace
+from tapegrad.backends.arrays.routines import Routine
 
 Index = tuple[Any, ...]
 
@@ -87,6 +88,11 @@ class CuPyNamespace(NumPyNamespace):
     def foreign(self, function: Foreign, operands: Sequence[Array], types: ResultTypes) -> tuple[Array, ...]:
         """A user's function gets NumPy arrays here too, as it does on the CPU and under `jit`."""
         return tuple(map(self.asarray, NUMPY.foreign(function, list(map(NUMPY.asarray, operands)), types)))
+
+    def routine(self, routine: Routine, operands: Sequence[Array], *settings: Any) -> tuple[Array, ...]:
+        if routine.on_gpu is not None:
+            return routine.on_gpu(*operands, *settings)
+        return tuple(map(self.asarray, routine.on_cpu(*map(NUMPY.asarray, operands), *settings)))
 
     def full(self, shape: Shape, value: float, dtype: DType) -> Array:
         return cupy.full(shape, value, dtype)

@@ -23,6 +23,7 @@ from tapegrad.backends.arrays.namespace import (
     Window,
     window_layout,
 )
+from tapegrad.backends.arrays.routines import Routine
 
 # On two numbers, these functions of NumPy's take ten times as long as Python's own way. On a small array, half of
 # their time would go on making an array of the 0 that ReLU and many rules pass.
@@ -105,6 +106,10 @@ class NumPyNamespace(Namespace):
     def foreign(self, function: Foreign, operands: Sequence[Array], types: ResultTypes) -> tuple[Array, ...]:
         """The results of a user's function of plain arrays. It gets copies, and its results are copied."""
         return tuple([x.copy() for x in function(*(x.copy() for x in operands))])
+
+    def routine(self, routine: Routine, operands: Sequence[Array], *settings: Any) -> tuple[Array, ...]:
+        """The results of one of our calls of a library."""
+        return routine.on_cpu(*operands, *settings)
 
     def cumsum(self, x: Array, axis: int) -> Array:
         return x.cumsum(axis)

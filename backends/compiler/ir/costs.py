@@ -30,7 +30,7 @@ def cycles(equation: Equation) -> float:
         return _of_region(regions[0]) * (settings[0].count if isinstance(settings[0].count, int) else _UNKNOWN_PASSES)
     if primitive in _VIEWS or (primitive == "getitem" and INPUT not in settings[0]):
         return 0
-    if primitive == "host_call":
+    if primitive in ("host_call", "routine"):
         return _IN_PYTHON
     if primitive in ("matmul", "linalg"):
         products = results[0].type.size * inputs[0].type.shape[-1] if primitive == "matmul" else 0

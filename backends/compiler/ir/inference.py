@@ -202,6 +202,7 @@ TYPE_RULES: dict[str, Callable[..., Any]] = {
     "cumprod": _running_total,
     "matmul": _matmul,
     "linalg": _linalg,
+    "routine": lambda inputs, routine, *settings: tuple([Type(*x) for x in routine.types(*inputs, *settings)]),
     "host_call": lambda inputs, function, *results: results,
     "reshape": _reshape,
     "transpose": _transpose,

@@ -22,6 +22,7 @@ from tapegrad.backends.arrays.namespace import (
     Window,
 )
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.compiler.ir.composites import trace_op
 from tapegrad.backends.compiler.ir.draft import Draft
 from tapegrad.backends.compiler.ir.graph import BRANCH, Equation, Graph, Operand, Type, Variable
@@ -191,6 +192,11 @@ class Tracer(Namespace):
     def linalg(self, name: str, *matrices: Symbol) -> tuple[Symbol, ...]:
         inputs = [self._operand(x) for x in matrices]
         return self._emit_several("linalg", inputs, _infer_once("linalg", tuple(x.type for x in inputs), (name,)), name)
+
+    def routine(self, routine: Routine, operands: Sequence[Array], *settings: Any) -> tuple[Symbol, ...]:
+        inputs = [self._operand(x) for x in operands]
+        types = infer("routine", tuple([x.type for x in inputs]), (routine, *settings))
+        return self._emit_several("routine", inputs, types, routine, *settings)
 
     def fail_if(self, failed: Array, complain: Callable[..., Any], *operands: Symbol) -> None:
         """Stops the program if `failed` holds, by calling `complain` on the operands' values. That must raise."""

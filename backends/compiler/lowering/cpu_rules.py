@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tapegrad.backends.arrays.cpython import has_loop
 from tapegrad.backends.arrays.dtypes import BOOL, INT64
+from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.compiler.ir.externs import Extern
 from tapegrad.backends.compiler.ir.graph import Equation, Type
 from tapegrad.backends.compiler.ir.lengths import has_unknown
@@ -31,6 +33,13 @@ def _linalg(walker: Walker, equation: Equation, operands: Operands, name: str) -
     return lower_linalg(walker, name, operands, [x.type for x in equation.results]) or _as_elsewhere(
         walker, equation, operands
     )
+
+
+def _routine(
+    walker: Walker, equation: Equation, operands: Operands, routine: Routine, *settings: Any
+) -> Strided | Operands:
+    lowered = routine.native and routine.native(walker, equation, operands, *settings)
+    return lowered or _as_elsewhere(walker, equation, operands)
 
 
 def _argsort(walker: Walker, equation: Equation, operands: Operands, axis: int) -> Strided | Operands:
@@ -99,6 +108,7 @@ CPU_RULES: dict[str, Rule] = {
     **dict.fromkeys(["cumsum", "cumprod", "horner"], _running_total),
     "argsort": _argsort,
     "linalg": _linalg,
+    "routine": _routine,
     "special": _special,
     "power": _power,
 }

@@ -62,6 +62,8 @@ class _NumPyCall:
     def __call__(self, *arrays: np.ndarray) -> Any:
         if self.name == "linalg":
             return NUMPY.linalg(*self.settings, *arrays)
+        if self.name == "routine":
+            return NUMPY.routine(self.settings[0], arrays, *self.settings[1:])
         return getattr(NUMPY, self.name)(*arrays, *self.settings)
 
 
@@ -217,7 +219,7 @@ def _update(op: str, walker: Walker, equation: Equation, operands: Operands, ind
 LOWERING_RULES: dict[str, Rule] = {
     **{name: _elementwise for name in (*UFUNCS, "where") if name not in LOGICAL},
     **dict.fromkeys(REDUCTIONS, _reduce),
-    **dict.fromkeys(["argsort", "cumsum", "cumprod", "horner", "linalg"], _on_host),
+    **dict.fromkeys(["argsort", "cumsum", "cumprod", "horner", "linalg", "routine"], _on_host),
     "host_call": _host_call,
     "check_range": _check_range,
     "fail_if": _fail_if,

@@ -1,0 +1,3 @@
+"""`scipy.integrate` for tensors."""
+
+__all__: list[str] = []

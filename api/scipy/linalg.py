@@ -1,0 +1,3 @@
+"""`scipy.linalg` for tensors."""
+
+__all__: list[str] = []

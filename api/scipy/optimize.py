@@ -1,0 +1,3 @@
+"""`scipy.optimize` for tensors."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""`scipy.signal` for tensors."""
+
+__all__: list[str] = []

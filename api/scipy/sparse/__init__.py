@@ -1,0 +1,3 @@
+"""`scipy.sparse` for tensors."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""`scipy.sparse.linalg` for tensors."""
+
+__all__: list[str] = []

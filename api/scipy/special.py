@@ -1,0 +1,3 @@
+"""`scipy.special` for tensors."""
+
+__all__: list[str] = []

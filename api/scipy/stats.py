@@ -1,0 +1,3 @@
+"""`scipy.stats` for tensors."""
+
+__all__: list[str] = []
