@@ -8,20 +8,17 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import functools
-import shutil
 import sys
 from typing import Any, NamedTuple
 
 import loop_jobs
 import numpy as np
 import report
-from engines import JAX, JIT, TORCH, Engine
-from measure import Bench, Trial, check_options, command_line
+from engines import CASADI, JAX, JIT, OLD_JAX, TORCH, Engine
+from measure import Bench, Trial, sized_options
 from worker import Task, training
 from workloads import FURTHER
 
-CASADI = Engine("CasADi", "with_casadi", ("casadi",), [{}])
-OLD_JAX = Engine("older JAX", "jax_loops", (), [])
 ENGINES = {"jit": JIT, "jax": JAX, "old-jax": OLD_JAX, "casadi": CASADI, "torch": TORCH}
 TOLERANCE = 1e-8
 
@@ -44,9 +41,8 @@ CASES = {
     "recurrence": Case(loop_jobs.Recurrence, 50_000, OF_SCALARS),
     "branching": Case(loop_jobs.Branching, 50_000, OF_SCALARS),
 }
-SIZES = {name: case.size for name, case in CASES.items()} | {"lstm": 32}
-LONG = {"lotka-volterra": 100_000, "misfit": 100_000, "lstm": 1000}
-EVERYTHING = [f"{job}:{size}" for job in SIZES for size in (SIZES[job], LONG.get(job)) if size]
+LONG = {"lotka-volterra": [100_000], "misfit": [100_000]}
+SIZES = {name: [case.size, *LONG.get(name, [])] for name, case in CASES.items()} | {"lstm": [32, 1000]}
 
 
 def with_tapegrad(case: Case) -> tuple[Any, np.ndarray]:
@@ -87,25 +83,8 @@ def compare(job: str, size: int, options: argparse.Namespace) -> list[Trial]:
         return bench.compare(f"{job}:{size}", build, "peak_bytes", again=True)
 
 
-def parse_arguments() -> argparse.Namespace:
-    defaults = ", ".join(f"{job}:{size}" for job, size in SIZES.items())
-    parser = command_line(__doc__, f"a job, or job:size; the default sizes are {defaults}", rounds=7, seconds=0.05)
-    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES, help="all by default")
-    parser.add_argument("--old-jax", metavar="PYTHON", help="the interpreter of an environment with jax==0.4.31")
-    options = parser.parse_args()
-    parts = [name.partition(":") for name in options.names or EVERYTHING]
-    options.names = [job for job, _, _ in parts]
-    check_options(parser, options, SIZES)
-    if any(colon and not (size.isdecimal() and int(size)) for _, colon, size in parts):
-        parser.error("a size must be a whole number above 0, as in kalman:200")
-    if options.old_jax and not shutil.which(options.old_jax):
-        parser.error(f"--old-jax needs a Python interpreter, but {options.old_jax} cannot be run")
-    options.jobs = [(job, int(size or SIZES[job])) for job, _, size in parts]
-    return options
-
-
 def main() -> int:
-    options = parse_arguments()
+    options = sized_options(__doc__, SIZES, ENGINES)
     results = {f"{job}:{size}": compare(job, size, options) for job, size in options.jobs}
     peers = [engine.name for engine in ENGINES.values() if engine is not JIT]
     ratios = [("jit over the best peer", JIT.name, peers)]
@@ -118,9 +97,7 @@ def main() -> int:
     tables = [
         report.table("A loss and its gradient, or the LSTM's training step, µs", report.microseconds(results), ratios),
         *([" ".join(modes)] if modes else []),
-        report.table("First call in a fresh process, ms", report.figures_of(results, lambda x: x.first_call * 1e3), []),
-        *report.cached_tables(results),
-        report.table("Peak memory of the process, MiB", report.figures_of(results, lambda x: x.peak_bytes / 2**20), []),
+        *report.start_and_memory_tables(results),
     ]
     return report.show(results, tables)
 

@@ -6,10 +6,11 @@ import argparse
 import compileall
 import contextlib
 import importlib.util
+import shutil
 import statistics
 import subprocess
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,6 +56,26 @@ def check_options(parser: argparse.ArgumentParser, options: argparse.Namespace, 
         parser.error(f"unknown name {', '.join(unknown)}; choose from {', '.join(known)}")
     if options.rounds < 1 or options.seconds <= 0:
         parser.error("--rounds and --seconds must be above 0")
+
+
+def sized_options(
+    description: str | None, sizes: Mapping[str, Sequence[int]], engines: Collection[str]
+) -> argparse.Namespace:
+    """The options of a command whose jobs have sizes. `jobs` is the list of the names and sizes that were asked for."""
+    defaults = ", ".join(f"{job}:{size}" for job in sizes for size in sizes[job])
+    parser = command_line(description, f"job:size, or a job at its first size; by default {defaults}", 7, 0.05)
+    parser.add_argument("--engines", nargs="+", choices=engines, default=engines, help="all by default")
+    parser.add_argument("--old-jax", metavar="PYTHON", help="the interpreter of an environment with jax==0.4.31")
+    options = parser.parse_args()
+    parts = [name.partition(":") for name in options.names or defaults.split(", ")]
+    options.names = [job for job, _, _ in parts]
+    check_options(parser, options, sizes)
+    if any(colon and not (size.isdecimal() and int(size)) for _, colon, size in parts):
+        parser.error(f"a size must be a whole number above 0, as in {options.names[0]}:200")
+    if options.old_jax and not shutil.which(options.old_jax):
+        parser.error(f"--old-jax needs a Python interpreter, but {options.old_jax} cannot be run")
+    options.jobs = [(job, int(size or sizes[job][0])) for job, _, size in parts]
+    return options
 
 
 def write_bytecode() -> None:

@@ -50,6 +50,7 @@ def machine(device: str = "cpu") -> dict[str, str]:
         "micrograd",
         "autograd",
         "casadi",
+        "folx",
     ):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             facts[package] = importlib.metadata.version(package)
@@ -151,6 +152,12 @@ def cached_tables(results: Results) -> Iterator[str]:
     header = ["workload", "engine", "empty cache", "has run before", "share"]
     if rows:
         yield markdown("First call with and without the cache of compiled code, ms", header, rows)
+
+
+def start_and_memory_tables(results: Results) -> Iterator[str]:
+    yield table("First call in a fresh process, ms", figures_of(results, lambda trial: trial.first_call * 1e3), [])
+    yield from cached_tables(results)
+    yield table("Peak memory of the process, MiB", figures_of(results, lambda trial: trial.peak_bytes / 2**20), [])
 
 
 def training_tables(results: Results) -> Iterator[str]:

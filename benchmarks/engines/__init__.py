@@ -34,6 +34,8 @@ TORCH_ONE_THREAD = TORCH._replace(variants=_THREADS[:1])
 TORCH_ALL_THREADS = TORCH._replace(variants=_THREADS[-1:])
 TORCH_COMPILE = Engine("torch.compile", "with_torch", ("torch",), [{**x, "compiled": True} for x in _THREADS])
 MICROGRAD = Engine("micrograd", "with_micrograd", ("micrograd",), [{}])
+CASADI = Engine("CasADi", "with_casadi", ("casadi",), [{}])
+OLD_JAX = Engine("older JAX", "jax_loops", (), [])
 
 TORCH_GRAPH = Engine("PyTorch graph", "with_torch", ("torch",), [{"device": "cuda", "graphed": True}])
 ON_GPU = [

@@ -1,9 +1,8 @@
-"""CasADi, compiled by the system's C compiler, on the two Lotka-Volterra jobs."""
+"""CasADi, compiled by the system's C compiler."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import tempfile
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -14,38 +13,54 @@ import numpy as np
 from loop_jobs import POPULATIONS, RATES, LotkaVolterra, runge_kutta
 
 
-def _compile(steps: int, is_misfit: bool) -> Any:
-    """One step is scalar code, and `mapaccum` is the loop over it."""
-    job = LotkaVolterra(steps)
-    y, rates = casadi.SX.sym("y", 2), casadi.SX.sym("rates", 4)
-    after = runge_kutta(SimpleNamespace(stack=casadi.vcat), y, rates, job.dt)
-    if is_misfit:
-        after = casadi.if_else(after[0] < 0, -after, after)
-    simulate = casadi.Function("advance", [y, rates], [after]).mapaccum(steps)
-    rates, data = casadi.MX.sym("rates", 4), casadi.MX.sym("counts", 2, steps)
-    loss = casadi.sumsqr(simulate(POPULATIONS, rates) - data) / (job.seen.size if is_misfit else 1)
+def _buffered(inputs: list[Any], outputs: list[Any]) -> tuple[Any, ...]:
+    """A compiled function, and the arrays through which it is called. That skips CasADi's conversion of arguments."""
     options = {"jit": True, "compiler": "shell", "jit_options": {"flags": ["-O3", "-march=native"], "cleanup": False}}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        outputs = [loss, casadi.gradient(loss, rates)]
-        return casadi.Function("gradient", [rates, data], outputs, {**options, "jit_cleanup": False}), job.seen
+        function = casadi.Function("job", inputs, outputs, {**options, "jit_cleanup": False})
+    buffer, run = function.buffer()
+    arrays = []
+    for symbols, attach in ((inputs, buffer.set_arg), (outputs, buffer.set_res)):
+        for i, x in enumerate(symbols):
+            attach(i, memoryview(flat := np.zeros(x.nnz())))
+            arrays.append(flat.reshape(x.shape, order="F").squeeze() if x.is_dense() else flat)
+    return run, arrays[: len(inputs)], tuple(arrays[len(inputs) :]), buffer, function  # `run` keeps neither alive
+
+
+def compiled(describe: Callable[[], tuple[list[Any], list[Any]]], *data: np.ndarray) -> Callable[[np.ndarray], Any]:
+    """A function of one array, which is built on its first call. `describe` gives its symbolic inputs and outputs.
+
+    `data` has the values of all inputs but the first. A sparse output comes as its nonzeros, column after column.
+    """
+    kept: list[Any] = []
+    run = point = results = None
+
+    def call(x: np.ndarray) -> Any:
+        nonlocal run, point, results
+        if run is None:
+            run, (point, *others), results, *kept[:] = _buffered(*describe())
+            for array, values in zip(others, data, strict=True):
+                array[...] = values
+            kept.append(others)
+        point[...] = x
+        run()
+        return results
+
+    return call
 
 
 def value_and_grad(name: str, steps: int) -> tuple[Callable[[np.ndarray], Any], np.ndarray]:
-    """It calls through buffers, which skips CasADi's conversion of the arguments."""
-    point, results = RATES.copy(), (np.zeros(1), np.zeros(4))
+    """The two Lotka-Volterra jobs. One step is scalar code, and `mapaccum` is the loop over it."""
+    job, is_misfit = LotkaVolterra(steps), name == "Misfit"
 
-    @functools.cache
-    def prepare() -> Any:
-        function, counts = _compile(steps, name == "Misfit")
-        buffer, run = function.buffer()
-        for i, (argument, result) in enumerate(zip((point, counts), results)):
-            buffer.set_arg(i, memoryview(argument))
-            buffer.set_res(i, memoryview(result))
-        return run, buffer, counts, function  # `run` keeps none of the others alive
+    def describe() -> tuple[list[Any], list[Any]]:
+        y, rates = casadi.SX.sym("y", 2), casadi.SX.sym("rates", 4)
+        after = runge_kutta(SimpleNamespace(stack=casadi.vcat), y, rates, job.dt)
+        if is_misfit:
+            after = casadi.if_else(after[0] < 0, -after, after)
+        simulate = casadi.Function("advance", [y, rates], [after]).mapaccum(steps)
+        rates, data = casadi.MX.sym("rates", 4), casadi.MX.sym("counts", 2, steps)
+        loss = casadi.sumsqr(simulate(POPULATIONS, rates) - data) / (job.seen.size if is_misfit else 1)
+        return [rates, data], [loss, casadi.gradient(loss, rates)]
 
-    def call(rates: np.ndarray) -> Any:
-        point[:] = rates
-        prepare()[0]()
-        return results[0][0], results[1]
-
-    return call, RATES
+    return compiled(describe, job.seen.T), RATES
