@@ -248,6 +248,7 @@ from tapegrad.autograd.transforms.differentiation import grad, stop_gradient, va
 from tapegrad.autograd.transforms.gradcheck import gradcheck
 from tapegrad.autograd.transforms.jacobians import hessian, jacobian, jvp, vjp
 from tapegrad.autograd.transforms.primitive import primitive
+from tapegrad.autograd.transforms.raveling import ravel_pytree
 from tapegrad.autograd.transforms.vmap import vmap
 from tapegrad.backends.arrays.switch import BackendError
 from tapegrad.backends.compiler.ir.symbols import TraceError

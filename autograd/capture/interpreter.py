@@ -15,7 +15,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from tapegrad.autograd import trees
+from tapegrad.autograd import pytrees, trees
 from tapegrad.autograd.capture.calls import call_rules, natives
 from tapegrad.autograd.capture.flow import branching, runs
 from tapegrad.autograd.capture.flow.aliasing import Aliases
@@ -23,7 +23,7 @@ from tapegrad.autograd.capture.flow.list_buffers import Growth, NeedsBuffer
 from tapegrad.autograd.capture.flow.moving_slices import Lines
 from tapegrad.autograd.capture.flow.selections import Choice, Selected
 from tapegrad.autograd.capture.flow.unsure_gradients import Fork, unsure_sites
-from tapegrad.autograd.capture.language import brackets, iteration, operations
+from tapegrad.autograd.capture.language import attributes, brackets, iteration, operations
 from tapegrad.autograd.capture.language.frames import Frame
 from tapegrad.autograd.capture.language.traced_numbers import apparent_type
 from tapegrad.autograd.capture.lessons import Lessons, Restart
@@ -119,6 +119,7 @@ class Interpreter:
                 return interpreter.returned(interpreter.call(function, *args, **kwargs))
             try:
                 with outside.region(is_loop=True) as region:
+                    interpreter.hand_over(args)
                     result = interpreter.call(function, *args, **kwargs)
                 changed = [f"`{place.path}`" for place, new in region.after.values() if new is not place.get()]
                 changed += ["a list"] * bool(region.appends)
@@ -132,6 +133,17 @@ class Interpreter:
             return interpreter.returned(result)
 
         return followed
+
+    def hand_over(self, x: Any, field: pytrees.Field | None = None) -> None:
+        """Each pass of a `scan` or the like gets new containers around its tensors, and may change those."""
+        if x not in self.outside and any(is_a(y, Tensor) for y in pytrees.leaves(x, pytrees.is_tensor, field)):
+            for key, item in (pytrees.parts(x) or {}).items():
+                self.outside.born(x)
+                self.hand_over(item, pytrees.field_of(x, key, field))
+
+    def field(self, record: Any, name: str) -> Any:
+        """A field of a dataclass, for native code. As with an operand, all that it can read through that is guarded."""
+        return self.prepared(attributes.get(self, record, name, None), True, keeps_numbers=True, is_trusted=True)
 
     def returned(self, result: Any) -> Any:
         """A function's result, for native code that has called it."""

@@ -158,6 +158,9 @@ class Body:
     def follow(self, function: Any, is_body: bool = False) -> Any:
         return self.outer.follow(function, is_body)
 
+    def field(self, record: Any, name: str) -> Any:
+        return self.outer.field(record, name)
+
     def guess(self, x: Symbol) -> Any:
         return None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd import trees
+from tapegrad.autograd import pytrees
 from tapegrad.autograd.core.context import current_context, current_trace, is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.arithmetic import positive
@@ -57,9 +57,9 @@ def described(shape: Shape, dtype: DType) -> str:
 class Layout:
     """The containers of a value, without its arrays. A None in them holds nothing. `paths` names each array."""
 
-    def __init__(self, caller: str, name: str, tree: Any) -> None:
+    def __init__(self, caller: str, name: str, tree: Any, takes: pytrees.Takes = pytrees.is_numeric) -> None:
         self.caller, self.name = caller, name
-        self._outline = trees.map_leaves(lambda x: None if x is None else ..., tree)
+        self._outline = pytrees.map_leaves(lambda _: ..., tree, takes)
         self.paths = [path for path, _ in self._match(self._outline, tree, name)]
 
     def flatten(self, tree: Any) -> list[Tensor]:
@@ -67,29 +67,29 @@ class Layout:
         return [self._tensor(path, x) for path, x in self._match(self._outline, tree, self.name)]
 
     def fill(self, leaves: Sequence[Any]) -> Any:
-        remaining = iter(leaves)
-        return trees.map_leaves(lambda x: x and next(remaining), self._outline)
+        return pytrees.refill(self._outline, leaves, lambda x, field: x is ...)
 
     def _tensor(self, path: str, x: Any) -> Tensor:
         if isinstance(x, Tensor):
             return snapshot(strong(x) if x.dtype == BOOL else x)
-        complaint = f"{self.caller}: {path} is {{}}, but must be real numbers and arrays, in lists, tuples and dicts"
+        complaint = f"{self.caller}: {path} is {{}}, but must be real numbers and arrays, or containers of them"
         tensor = snapshot(as_numbers(x, complaint))
         return weak(tensor) if is_number(x) and type(x) is not bool else tensor
 
-    def _match(self, outline: Any, tree: Any, path: str) -> Iterator[tuple[str, Any]]:
-        wanted, found = trees.children(outline), trees.children(tree)
-        if outline is ... and tree is not None and not isinstance(tree, dict):
+    def _match(self, outline: Any, tree: Any, path: str, is_field: bool = False) -> Iterator[tuple[str, Any]]:
+        wanted, found = (None, None) if outline is ... else (pytrees.parts(outline), pytrees.parts(tree))
+        if outline is ... and tree is not None and not isinstance(tree, dict) and not pytrees.is_record(tree):
             yield path, tree
-        elif wanted is not None and found is not None and (items := dict(found)).keys() == dict(wanted).keys():
-            for key, part in trees.children(outline) or ():
-                fields = getattr(outline, "_fields", None)
-                yield from self._match(part, items[key], f"{path}.{fields[key]}" if fields else f"{path}[{key!r}]")
-        elif outline is not None or tree is not None:
+        elif wanted is not None and found is not None and wanted.keys() == found.keys() and outline is not tree:
+            is_record, fields = pytrees.is_record(outline), getattr(outline, "_fields", None)
+            for key, part in wanted.items():
+                name = f".{key}" if is_record else f".{fields[key]}" if fields else f"[{key!r}]"
+                yield from self._match(part, found[key], path + name, is_field or is_record)
+        elif outline is not tree and not (is_field and _is_same_setting(outline, tree)):
             change = "from true_fun, but {} from false_fun" if self.caller == "cond" else "at first, but then {}"
             raise TypeError(
                 f"{self.caller}: {path} is {_outlined(outline)} {change.format(_outlined(tree))}; "
-                "keep the same containers throughout"
+                f"keep the same containers{' and settings' * is_field} throughout"
             )
 
     def next_carry(self, kinds: Sequence[Kind], tree: Any) -> list[Tensor]:
@@ -112,9 +112,17 @@ def takes(number: DType, dtype: DType) -> bool:
     return np.result_type(dtype, 0.0 if number.kind == "f" else 0) == dtype
 
 
+def _is_same_setting(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return np.array_equal(a, b)
+    return (a == b) is True
+
+
 def _outlined(x: Any) -> str:
-    if trees.children(x) is None:
-        return "None" if x is None else "one array"
+    if pytrees.is_record(x):
+        return f"a {type(x).__name__}"
+    if pytrees.parts(x) is None:
+        return "one array" if x is ... or getattr(x, "shape", None) or isinstance(x, Tensor) else repr(x)
     return f"a dict with the keys {list(x)}" if isinstance(x, dict) else f"a {type(x).__name__} of {len(x)}"
 
 
@@ -122,6 +130,6 @@ def delivered(results: Any, arguments: Any) -> Any:
     """Plain arrays and numbers in give plain ones out, as with every transform, unless a result is recorded."""
     if current_context().in_transform:
         return results
-    if gives_tensors(arguments) or any(x is not None and x.requires_grad for x in trees.leaves(results)):
-        return trees.map_leaves(strong, results)
-    return trees.map_leaves(as_plain, results)
+    tensors = pytrees.leaves(results, pytrees.is_tensor)
+    is_plain = not gives_tensors(pytrees.leaves(arguments)) and not any(x.requires_grad for x in tensors)
+    return pytrees.map_leaves(as_plain if is_plain else strong, results, pytrees.is_tensor)

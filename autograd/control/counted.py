@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd import trees
+from tapegrad.autograd import pytrees, trees
 from tapegrad.autograd.control.carries import Layout, as_body, delivered, described, kinds_of, snapshot
 from tapegrad.autograd.control.conditional import is_known, while_loop
 from tapegrad.autograd.core.apply import apply
@@ -44,16 +44,16 @@ def scan(
 ) -> tuple[Any, Any]:
     """Runs `carry, y = f(carry, x)` for each row `x` of `xs`. Returns the last carry, and all the `y` stacked.
 
-    The carry, `xs` and `y` may be nested lists, tuples and dicts of arrays, or None. The carry must keep its shapes
-    and dtypes. With no `xs`, give the `length`. With `reverse` the last row comes first, and each `y` still goes to
-    the place of its `x`. Under `jit`, `f` is traced once. `unroll` is accepted as in JAX, and has no effect.
+    The carry, `xs` and `y` may be nested lists, tuples, dicts and dataclasses of arrays, or None. The carry must keep
+    its shapes and dtypes. With no `xs`, give the `length`. With `reverse` the last row comes first, and each `y` still
+    goes to the place of its `x`. Under `jit`, `f` is traced once. `unroll` is accepted as in JAX, and has no effect.
 
     >>> total, running = tg.scan(lambda total, x: (total + x, total + x), 0.0, np.array([1.0, 2.0, 3.0]))
     >>> print(total, running)
     6.0 [1. 3. 6.]
     """
     f, rows = as_body("scan", "f", f), _lists_as_arrays(xs)
-    carry, given = Layout("scan", "carry", init), Layout("scan", "xs", rows)
+    carry, given = Layout("scan", "carry", init), Layout("scan", "xs", rows, pytrees.has_axes)
     made: list[Layout] = []  # that of the first y
     arrays = given.flatten(rows)
 
@@ -110,12 +110,15 @@ def fori_loop(
     return delivered(carry.fill(list(map(strong, state))), (lower, upper, init_val))
 
 
-def _lists_as_arrays(xs: Any) -> Any:
+def _lists_as_arrays(xs: Any, field: pytrees.Field | None = None) -> Any:
     """Numbers have no rows, so a list of them is meant as an array."""
+    if pytrees.is_static(field):
+        return xs
     if type(xs) is list and xs and all(isinstance(x, (int, float)) for x in trees.leaves(xs)):
         return as_tensor(xs)
-    pairs = trees.children(xs)
-    return xs if pairs is None else trees.rebuild(type(xs), xs, [_lists_as_arrays(x) for _, x in pairs])
+    if (items := pytrees.parts(xs)) is None:
+        return xs
+    return pytrees.with_parts(xs, {k: _lists_as_arrays(x, pytrees.field_of(xs, k, field)) for k, x in items.items()})
 
 
 def _length(layout: Layout, arrays: Tensors, length: int | None) -> int:

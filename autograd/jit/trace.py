@@ -217,6 +217,10 @@ class Trace:
         """What our own code should call in place of a function of the user's, so that the trace sees into it."""
         return function if self.interpreter is None else self.interpreter.follow(function, is_body)
 
+    def field(self, record: Any, name: str) -> Any:
+        """How our own code reads a field of the user's dataclass, so that the trace sees that."""
+        return getattr(record, name, None) if self.interpreter is None else self.interpreter.field(record, name)
+
     def guess(self, x: Symbol) -> Any:
         """A value for a traced bool or int, which the program will check. It is None if that cannot be done here."""
         return self.guesses and self.guesses.take(x)

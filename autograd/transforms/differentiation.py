@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tapegrad.autograd import trees
+from tapegrad.autograd import pytrees
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop.pandas_labels import Labelled
 from tapegrad.autograd.recording.roles import like
@@ -50,8 +50,8 @@ def value_and_grad(
 def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
     """The function that computes the gradient of `function`, which returns one number.
 
-    `argnums` picks the arguments to differentiate by; each may be nested lists, tuples and dicts of
-    arrays. With `has_aux`, `function` returns `(number, aux)` and the new one `(gradient, aux)`.
+    `argnums` picks the arguments to differentiate by; each may be nested lists, tuples, dicts and
+    dataclasses of arrays. With `has_aux`, `function` returns `(number, aux)` and the new one `(gradient, aux)`.
     Plain arrays and numbers in give plain ones out, unless the result depends on a recorded tensor.
 
     >>> print(tg.grad(tg.grad(lambda x: x**3))(2.0))
@@ -67,7 +67,7 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux
 
 
 def stop_gradient(x: Any) -> Any:
-    """The same values, through which no gradient passes. `x` may be nested lists, tuples and dicts of arrays.
+    """The same values, through which no gradient passes. `x` may be nested containers of arrays.
 
     >>> print(tg.grad(lambda x: x * tg.stop_gradient(x))(3.0))
     3.0
@@ -80,4 +80,4 @@ def stop_gradient(x: Any) -> Any:
             return leaf
         return weak(leaf._off_tape()) if type(leaf) is Weak else like(leaf, leaf._off_tape())
 
-    return trees.map_leaves(stopped, x)
+    return pytrees.map_leaves(stopped, x, pytrees.is_anything)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd import trees
+from tapegrad.autograd import pytrees
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.recording.grad_modes import enable_grad, no_grad
@@ -59,7 +59,7 @@ def gradcheck(
     variables = [arguments[i] for i in places]
 
     def evaluate() -> Tensor:
-        return concatenate([as_tensor(x) for x in trees.leaves(function(*arguments))], axis=None)
+        return concatenate([as_tensor(x) for x in pytrees.leaves(function(*arguments))], axis=None)
 
     for level in range(1, order + 1):
         for place, x in zip(places, variables):

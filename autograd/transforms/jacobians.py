@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tapegrad.autograd import trees
+from tapegrad.autograd import pytrees
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import RECORDING, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry, history
@@ -27,22 +27,26 @@ from tapegrad.autograd.transforms.vmap import mapping
 from tapegrad.backends.arrays.batches import Level
 
 
-def _matching(caller: str, kind: str, given: Any, like: Any) -> list[Tensor]:
+def _matching(caller: str, kind: str, given: Any, like: Any, field: pytrees.Field | None = None) -> list[Tensor]:
     """The leaves of `given`, which has the structure and shapes of the tensors in `like`."""
     if isinstance(like, Tensor):
+        if given is None:
+            raise ValueError(f"{caller}: expected a {kind} of shape {like.shape}, but got None; pass zeros")
         x = as_tensor(given)
         if x.shape != like.shape:
             raise ValueError(
                 f"{caller}: expected a {kind} of shape {like.shape}, but got shape {x.shape}; make them equal"
             )
         return [x.to(like.device, like.dtype)]
-    wanted, items = dict(trees.children(like) or ()), dict(trees.children(given) or ())
-    if wanted.keys() != items.keys():
+    parts, items = pytrees.parts(like) or {}, pytrees.parts(given) or {}
+    fields = {key: pytrees.field_of(like, key, field) for key in parts}
+    wanted = {key: x for key, x in parts.items() if pytrees.leaves(x, pytrees.is_continuous, fields[key])}
+    if not wanted.keys() <= items.keys() <= parts.keys():
         raise ValueError(
             f"{caller}: expected {kind}s in a {type(like).__name__} with the items {list(wanted)}, "
             f"but got a {type(given).__name__} with {list(items)}; give one for each"
         )
-    return [x for key, part in wanted.items() for x in _matching(caller, kind, items[key], part)]
+    return [x for key, part in wanted.items() for x in _matching(caller, kind, items[key], part, fields[key])]
 
 
 def _is_recorded(tensors: Sequence[Tensor]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd import trees
+from tapegrad.autograd import pytrees, trees
 from tapegrad.autograd.core.context import (
     RECORDING,
     current_context,
@@ -19,6 +19,7 @@ from tapegrad.autograd.core.entry import Entry, history, next_number
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop import pandas_labels
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, positive
+from tapegrad.autograd.pytrees import is_anything, is_continuous
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import like
 from tapegrad.autograd.recording.scopes import Setting
@@ -40,8 +41,8 @@ def _variable(caller: str, x: Any, stays_connected: bool) -> Tensor:
     is_copy = type(x) is np.ndarray or type(x) is float  # as a tensor, it has values of its own already
     x = as_numbers(
         x,
-        f"{caller}: expected real numbers and arrays, in lists, tuples and dicts, to differentiate by, but got {{}}; "
-        "pass that as another argument, and for a module pass its state_dict() to nn.functional_call",
+        f"{caller}: expected real numbers and arrays, in lists, tuples, dicts and dataclasses, to differentiate by, "
+        "but got {}; pass that as another argument, and for a module pass its state_dict() to nn.functional_call",
     )
     if stays_connected and x.requires_grad:
         return positive(x)
@@ -95,41 +96,45 @@ class Recording:
             raise TypeError(f"{caller}: argnums is {argnums}, but the call has {len(args)} positional arguments")
         is_recording, self.start, arguments = is_grad_enabled(), next_number(), list(args)
         with Setting(RECORDING, True), pandas_labels.in_transform(differentiates=True):
-            for i in places:
-                arguments[i] = trees.map_leaves(lambda x: _variable(caller, x, is_recording), args[i])
-            self.variables = arguments[places[0]] if is_one else tuple(arguments[i] for i in places)
-            for i in places:
-                arguments[i] = trees.refill(args[i], map(_argument, trees.leaves(args[i]), trees.leaves(arguments[i])))
+            given = {i % len(args): pytrees.leaves(args[i], pytrees.is_variable) for i in places}
+            variables = {i: [_variable(caller, x, is_recording) for x in each] for i, each in given.items()}
+            chosen = [pytrees.refill(args[i], variables[i % len(args)], is_continuous) for i in places]
+            self.variables = chosen[0] if is_one else tuple(chosen)
+            for i, each in given.items():
+                arguments[i] = pytrees.refill(args[i], map(_argument, each, variables[i]), is_continuous)
             result = followed(function)(*arguments, **kwargs)
             if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
                 raise TypeError(
                     f"{caller}: with has_aux=True the function must return a pair, not a {type(result).__name__}"
                 )
             complaint = f"{caller}: the function returned {{}}; it must return real numbers or arrays"
-            self.value = trees.map_leaves(lambda y: as_numbers(y, complaint), result[0] if has_aux else result)
-        self.aux = trees.map_leaves(pandas_labels.unlabelled, result[1]) if has_aux else None
-        self.inputs: list[Tensor] = trees.leaves(self.variables)
-        self.outputs: list[Tensor] = trees.leaves(self.value)
-        self._gives_tensors = gives_tensors((args, kwargs))
+            value = result[0] if has_aux else result
+            if value is None:
+                raise TypeError(complaint.format("None"))
+            self.value = pytrees.map_leaves(lambda y: as_numbers(y, complaint), value, is_continuous)
+        self.aux = pytrees.map_leaves(pandas_labels.unlabelled, result[1], is_anything) if has_aux else None
+        self.inputs: list[Tensor] = [x for i in places for x in variables[i % len(args)]]
+        self.outputs: list[Tensor] = pytrees.leaves(self.value, is_continuous)
+        self._gives_tensors = gives_tensors((args, kwargs, *given.values()))
 
         entries = {x._entry for x in self.inputs}
-        recorded = [x._live()._entry for x in (*self.outputs, *trees.leaves(self.aux)) if isinstance(x, Tensor)]
+        recorded = [x._live()._entry for x in (*self.outputs, *pytrees.leaves(self.aux)) if isinstance(x, Tensor)]
         past = history(filter(None, recorded), since=self.start) if is_recording else []
         self.is_connected = any(x.number < self.start or (_is_live_leaf(x) and x not in entries) for x in past)
 
     def like_inputs(self, leaves: Iterable[Any]) -> Any:
-        return trees.refill(self.variables, leaves)
+        return pytrees.derivatives_like(self.variables, leaves)
 
     def like_outputs(self, leaves: Iterable[Any]) -> Any:
-        return trees.refill(self.value, leaves)
+        return pytrees.derivatives_like(self.value, leaves)
 
     def deliver(self, results: Any, more_arguments: Any = (), is_connected: bool = False) -> Any:
         """The results as the caller should get them: recorded, as tensors off the tape, or as plain arrays."""
         if is_connected or self.is_connected:
             return results
-        if self._gives_tensors or gives_tensors(more_arguments):
-            return trees.map_leaves(lambda x: x.detach() if isinstance(x, Tensor) else x, results)
-        return trees.map_leaves(as_plain, results)
+        if self._gives_tensors or gives_tensors(pytrees.leaves(more_arguments)):
+            return pytrees.map_leaves(lambda x: x.detach() if isinstance(x, Tensor) else x, results)
+        return pytrees.map_leaves(as_plain, results)
 
 
 def pull_back(outputs: list[Tensor], weights: list[Any], inputs: list[Tensor], create_graph: bool) -> list[Tensor]:

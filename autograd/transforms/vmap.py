@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any, SupportsIndex
+from typing import Any, ClassVar, Protocol, SupportsIndex
 
 import numpy as np
 
-from tapegrad.autograd import trees
+from tapegrad.autograd import pytrees, trees
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import attaching, current_context, followed
 from tapegrad.autograd.core.tensor import Tensor
@@ -21,7 +21,12 @@ from tapegrad.autograd.transforms.recorded_call import as_plain, gives_tensors
 from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.backends.arrays.batches import Level, levels_in, new_level
 
-MappedAxes = SupportsIndex | tuple[Any, ...] | list[Any] | dict[Any, Any] | None
+
+class _Dataclass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+MappedAxes = SupportsIndex | tuple[Any, ...] | list[Any] | dict[Any, Any] | _Dataclass | None
 """An axis or None, or such values nested as the arguments or the results are."""
 
 
@@ -48,21 +53,46 @@ def mapping(size: int, work: Callable[[Level], Any]) -> Any:
     return result
 
 
-def _with_axes(function: Callable[[Any, Any], Any], tree: Any, axes: Any, name: str) -> Any:
+def _is_stacked(x: Any, field: pytrees.Field) -> bool:
+    """In a dataclass that is returned, a Python int or bool stays one, so that it can still be a count or a flag."""
+    return pytrees.is_numeric(x, field) and not isinstance(x, int)
+
+
+def _with_axes(
+    function: Callable[[Any, Any], Any],
+    tree: Any,
+    axes: Any,
+    name: str,
+    takes: pytrees.Takes,
+    field: pytrees.Field | None = None,
+) -> Any:
     """Maps `function(leaf, axis)`, where `axes` is the tree with some of its branches cut down to one axis."""
-    if axes is None or isinstance(axes, (int, np.integer)):
-        if type(tree) is list and axes is not None and all(type(x) in (int, float) for x in trees.leaves(tree)):
-            return function(tree, axes)  # numbers have no axis of their own, so the list is meant as an array
-        pairs = trees.children(tree)
-        if pairs is None:
-            return function(tree, axes)
-        return trees.rebuild(type(tree), tree, [_with_axes(function, x, axes, name) for _, x in pairs])
-    items, wanted = dict(trees.children(tree) or ()), dict(trees.children(axes) or ())
-    if items.keys() != wanted.keys() or not wanted:
+    if tree is None or (axes is None and name == "in_axes"):
+        return tree
+    is_one = axes is None or isinstance(axes, (int, np.integer))
+    is_row = type(tree) is list and all(type(x) in (int, float) for x in trees.leaves(tree))
+    if is_one and is_row and tree and not pytrees.is_static(field):
+        return function(tree, axes)  # numbers have no axis of their own, so the list is meant as an array
+    items = pytrees.parts(tree)
+    if field is not None and (pytrees.is_static(field) or (items is None and not takes(tree, field))):
+        return function(tree, None)
+    if is_one and items is None:
+        return function(tree, axes)
+    items = items or {}
+    wanted = dict.fromkeys(items, axes) if is_one else pytrees.parts(axes) or {}
+    fields = {key: pytrees.field_of(tree, key, field) for key in items}
+    missing = [
+        key
+        for key in items
+        if key not in wanted and (not fields[key] or pytrees.leaves(items[key], takes, fields[key]))
+    ]
+    if missing or wanted.keys() - items.keys() or not (is_one or wanted):
         raise ValueError(
             f"vmap: {name} has {axes!r} for a {type(tree).__name__} of {len(items)}; give an int or None for each"
         )
-    return trees.rebuild(type(tree), tree, [_with_axes(function, x, wanted[key], name) for key, x in items.items()])
+    return pytrees.with_parts(
+        tree, {key: _with_axes(function, x, wanted.get(key), name, takes, fields[key]) for key, x in items.items()}
+    )
 
 
 def _move(x: Tensor, source: int, destination: int) -> Tensor:
@@ -84,42 +114,42 @@ def vmap(function: Callable[..., Any], in_axes: MappedAxes = 0, out_axes: Mapped
 
     def mapped(*args: Any, **kwargs: Any) -> Any:
         sizes: dict[int, tuple[int, ...]] = {}
+        batches: list[tuple[Any, Tensor]] = []
 
-        def batch_first(x: Any, axis: int | None) -> Any:
-            if axis is None or x is None:
-                return x
-            x = as_tensor(x)
+        def batch_first(given: Any, axis: int | None) -> Any:
+            if axis is None:
+                return given
+            x = as_tensor(given)
             axis = as_axis("vmap", axis, x.ndim)
             sizes.setdefault(next((n for n in sizes if n == x.shape[axis]), x.shape[axis]), x.shape)
-            return _Mapped(_move(x, axis, 0))
+            batches.append((given, _move(x, axis, 0)))
+            return given
 
-        arguments = _with_axes(batch_first, (args, kwargs), (in_axes, 0), "in_axes")
+        _with_axes(batch_first, (args, kwargs), (in_axes, 0), "in_axes", pytrees.has_axes)
         if len(sizes) != 1:
             found = " and ".join(f"{size} in shape {shape}" for size, shape in sizes.items()) or "none"
             raise ValueError(f"vmap: expected mapped axes of one length, but got {found}; set in_axes to match")
 
         def on_batch(level: Level) -> Any:
-            def example(x: Any) -> Any:
-                return apply(SPLIT, x.tensor, level) if type(x) is _Mapped else x
+            remaining = (x for _, x in batches)
+
+            def example(x: Any, axis: int | None) -> Any:
+                return x if axis is None else apply(SPLIT, next(remaining), level)
 
             def stacked(y: Any, axis: int | None) -> Any:
                 if axis is None and isinstance(y, Tensor) and level in levels_in([y._data]):
                     raise ValueError("vmap: out_axes is None for a result that differs between examples; give an axis")
-                if axis is None or y is None:
+                if axis is None:
                     return y
                 y = apply(JOIN, y, level)
                 return _move(y, 0, as_axis("vmap", axis, y.ndim))
 
-            positional, keywords = trees.map_leaves(example, arguments)
-            return _with_axes(stacked, followed(function)(*positional, **keywords), out_axes, "out_axes")
+            positional, keywords = _with_axes(example, (args, kwargs), (in_axes, 0), "in_axes", pytrees.has_axes)
+            return _with_axes(stacked, followed(function)(*positional, **keywords), out_axes, "out_axes", _is_stacked)
 
         result = mapping(next(iter(sizes)), on_batch)
-        is_recorded = any(isinstance(y, Tensor) and y.requires_grad for y in trees.leaves(result))
-        return result if is_recorded or gives_tensors((args, kwargs)) else trees.map_leaves(as_plain, result)
+        is_recorded = any(isinstance(y, Tensor) and y.requires_grad for y in pytrees.leaves(result))
+        has_tensors = gives_tensors((args, kwargs, [given for given, _ in batches]))
+        return result if is_recorded or has_tensors else pytrees.map_leaves(as_plain, result)
 
     return Transformed.of(mapped, vmap, function, in_axes, out_axes)
-
-
-class _Mapped:
-    def __init__(self, tensor: Tensor) -> None:
-        self.tensor = tensor
