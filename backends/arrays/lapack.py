@@ -77,14 +77,14 @@ def _in_single_precision(name: str, a: np.ndarray, *others: np.ndarray) -> tuple
     if name not in _OF_ONE_MATRIX:
         return getattr(lu, name)(*others) if name in _THROUGH_LU and (lu := sound_lu(a)) else None
     try:
-        results = _over_stack(_OF_ONE_MATRIX[name], a)
+        results = over_stack(_OF_ONE_MATRIX[name], a)
     except np.linalg.LinAlgError:
         return None
     return results if all(np.isfinite(x).all() for x in results) else None
 
 
 @functools.cache
-def _routine(name: str, dtype: DType) -> Callable[..., Any]:
+def lapack_function(name: str, dtype: DType) -> Callable[..., Any]:
     from scipy.linalg import get_lapack_funcs
 
     return get_lapack_funcs(name, dtype=dtype)
@@ -92,7 +92,7 @@ def _routine(name: str, dtype: DType) -> Callable[..., Any]:
 
 @functools.cache
 def _own_pools() -> list[Any]:
-    _routine("getrf", FLOAT64)  # which loads the library
+    lapack_function("getrf", FLOAT64)  # which loads the library
     return loaded_pools()
 
 
@@ -122,7 +122,7 @@ def _each(function: Callable[..., Any], *operands: Sequence[np.ndarray]) -> list
 
 
 def _call(name: str, a: np.ndarray, *args: Any, **options: Any) -> list[Array]:
-    *results, status = _routine(name, a.dtype)(a, *args, **options)
+    *results, status = lapack_function(name, a.dtype)(a, *args, **options)
     if status:
         raise np.linalg.LinAlgError(f"LAPACK's {name} ended with status {status}")
     return results
@@ -137,8 +137,9 @@ def _stacked(results: list[Any], stack: Shape) -> tuple[np.ndarray, ...]:
     return tuple([np.array(parts).reshape(stack + parts[0].shape) for parts in zip(*results)])
 
 
-def _over_stack(function: Callable[..., Any], a: np.ndarray) -> tuple[np.ndarray, ...]:
-    return _stacked(_each(function, _listed(a)), a.shape[:-2])
+def over_stack(function: Callable[..., Any], *stacks: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The results of a function that calls SciPy, on each matrix of stacks with equal leading axes. None is empty."""
+    return _stacked(_each(function, *map(_listed, stacks)), stacks[0].shape[:-2])
 
 
 def _room(a: np.ndarray) -> int:
@@ -168,7 +169,7 @@ _OF_ONE_MATRIX: dict[str, Callable[[np.ndarray], Any]] = {
 
 def _triangular_inverse(a: np.ndarray, is_lower: bool) -> np.ndarray:
     """The inverses of matrices that are 0 outside one triangle."""
-    return _over_stack(lambda x: _call("trtri", x, lower=is_lower), a)[0] if suits(a) else np.linalg.inv(a)
+    return over_stack(lambda x: _call("trtri", x, lower=is_lower), a)[0] if suits(a) else np.linalg.inv(a)
 
 
 def sound_lu(a: np.ndarray) -> LU | None:

@@ -1,0 +1,1 @@
+"""`scipy.linalg`: solvers, factors and functions of matrices."""

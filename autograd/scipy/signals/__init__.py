@@ -1,0 +1,1 @@
+"""`scipy.signal`: convolution and filters."""
