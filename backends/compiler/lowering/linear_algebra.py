@@ -28,7 +28,7 @@ from tapegrad.backends.compiler.lowering.walker import Walker
 LARGEST_OWN = 128
 """The side of the largest matrix that is factored without LAPACK."""
 
-_LEAST_COLUMNS = 32  # for a thread of their own
+_LEAST_COLUMNS, _LEAST_PRODUCTS = 32, 1 << 19  # for a thread of their own
 _NOISE = 2.0**-44  # of the elements that a pivot came from; a smaller pivot may be 0 in another order of rounding
 
 
@@ -42,30 +42,30 @@ def lower_linalg(walker: Walker, name: str, operands: Sequence[Strided], types: 
     return [builder.map("cast", [x], dtype).broadcast(shape) for x, (shape, dtype) in zip(made, types)]
 
 
-def _transposed(a: Strided) -> Strided:
+def transposed(a: Strided) -> Strided:
     return a.pick([*range(len(a.shape) - 2), -1, -2])
 
 
-def _diagonal(a: Strided) -> Strided:
+def diagonal_of(a: Strided) -> Strided:
     return Strided(a.node, a.shape[:-1], (*a.strides[:-2], sum(a.strides[-2:])), a.offset)
 
 
-def _distinct(a: Strided) -> Strided:
+def distinct(a: Strided) -> Strided:
     """The stack without the repeats that broadcasting made."""
     stack = [length if stride else 1 for length, stride in zip(a.shape[:-2], a.strides)]
     return a._replace(shape=(*stack, *a.shape[-2:]))
 
 
-def _is_large(a: Strided) -> bool:
+def is_large(a: Strided) -> bool:
     return a.shape[-1] > LARGEST_OWN and scipy_library.takes_c_ints()
 
 
-def _run(
+def run_extern(
     walker: Walker, emit: Callable[..., None], operands: list[Strided], results: list[Type], *settings: Any, **more: Any
 ) -> list[Strided]:
     """An extern on the stack of the first operand, which is of square matrices."""
     a, is_lu = operands[0], emit in (lapack_calls.emit_lapack_lu, lapack_calls.emit_lapack_solve)
-    runs_alone = _is_large(a) and scipy_library.uses_own_threads(a.shape[-1], is_lu)
+    runs_alone = is_large(a) and scipy_library.uses_own_threads(a.shape[-1], is_lu)
     cycles = 50 + a.shape[-1] * results[0].size / 8 + 2 * math.prod(a.shape[-2:])
     extern = Extern(emit, a.shape[:-2], tuple(results), cycles, settings, runs_alone=runs_alone, **more)
     return walker.builder.extern(extern, operands)
@@ -78,7 +78,7 @@ def _room_for_float64(result: Type) -> tuple[Type]:
 # Kernels of ordinary primitives
 
 
-def _any(xp: Any, mask: Array) -> Array:
+def any_of(xp: Any, mask: Array) -> Array:
     return xp.max(mask, tuple(range(mask.ndim)), False)
 
 
@@ -105,24 +105,24 @@ def _in_groups(xp: Any, b: Array, groups: int, width: int) -> Array:
 
 def _has_lost_pivot(xp: Any, a: Array, pivots: Array) -> Array:
     sizes = xp.astype(xp.max(xp.absolute(a), (a.ndim - 2,), False), FLOAT64)
-    return _any(xp, (xp.absolute(pivots) <= _NOISE * sizes) | (pivots == 0))
+    return any_of(xp, (xp.absolute(pivots) <= _NOISE * sizes) | (pivots == 0))
 
 
 def _has_lost_root(xp: Any, diagonal: Array, roots: Array) -> Array:
-    return _any(xp, (roots * roots <= _NOISE * diagonal) | (roots == 0))
+    return any_of(xp, (roots * roots <= _NOISE * diagonal) | (roots == 0))
 
 
-def _has_zero(xp: Any, x: Array) -> Array:
-    return _any(xp, x == 0)
+def has_zero(xp: Any, x: Array) -> Array:
+    return any_of(xp, x == 0)
 
 
 def _has_nan(xp: Any, x: Array) -> Array:
-    return _any(xp, x != x)
+    return any_of(xp, x != x)
 
 
 def _has_infinity_or_nan(xp: Any, a: Array, is_symmetric: bool) -> Array:
     is_bad = ~(xp.absolute(a) < math.inf)
-    return _any(xp, is_bad & (_depth(xp, *a.shape[-2:]) >= 0) if is_symmetric else is_bad)
+    return any_of(xp, is_bad & (_depth(xp, *a.shape[-2:]) >= 0) if is_symmetric else is_bad)
 
 
 def _sign(xp: Any, pivots: Array, swaps: Array) -> Array:
@@ -188,17 +188,17 @@ def _lu(walker: Walker, a: Strided) -> _LU:
     types = [Type((n, n), FLOAT64), Type((n,), INT32)]
     if n == 1:
         factors = builder.map("cast", [a], FLOAT64)
-        return _LU(_diagonal(factors), builder.full(a.shape[:-1], 1, INT32), [factors])
-    if not _is_large(a):
-        factors, swaps = _run(walker, elimination.emit_lu, [a], types)
-        return _LU(_diagonal(factors), swaps, [factors, swaps])
+        return _LU(diagonal_of(factors), builder.full(a.shape[:-1], 1, INT32), [factors])
+    if not is_large(a):
+        factors, swaps = run_extern(walker, elimination.emit_lu, [a], types)
+        return _LU(diagonal_of(factors), swaps, [factors, swaps])
     types += [Type((n,), FLOAT64), Type((), BOOL)]
-    factors, swaps, pivots, is_single = _run(walker, lapack_calls.emit_lapack_lu, [a], types)
+    factors, swaps, pivots, is_single = run_extern(walker, lapack_calls.emit_lapack_lu, [a], types)
     return _LU(pivots, swaps, [factors, swaps, is_single])
 
 
 def _solve(walker: Walker, name: str, a: Strided, b: Strided) -> list[Strided]:
-    a, verdict = _distinct(a), _Verdict("inv" if name.endswith("solve") else name)
+    a, verdict = distinct(a), _Verdict("inv" if name.endswith("solve") else name)
     lu = _lu(walker, a)
     walker.builder.check(walker.expand(_has_lost_pivot, [a, lu.pivots]), [a, lu.pivots], verdict)
     return [_divided(walker, lu, b, name == "transposed_solve")]
@@ -211,29 +211,39 @@ def _divided(walker: Walker, lu: _LU, b: Strided, is_transposed: bool) -> Stride
     if n == 1:
         return builder.map("divide", [builder.map("cast", [b], FLOAT64), *lu.parts], FLOAT64)
     factors = [x.broadcast((*stack, *x.shape[len(stack) :])) for x in lu.parts]
-    if _is_large(factors[0]):
+    if is_large(factors[0]):
         return _solve_by_lapack(walker, factors, b, is_transposed)
-    return _run(walker, elimination.emit_solve, [*factors, b], [Type((n, columns), FLOAT64)], is_transposed)[0]
+    return run_extern(walker, elimination.emit_solve, [*factors, b], [Type((n, columns), FLOAT64)], is_transposed)[0]
 
 
 def _solve_by_lapack(walker: Walker, factors: list[Strided], b: Strided, is_transposed: bool) -> Strided:
-    """Many columns become a stack of groups, for threads to share out."""
+    def divide(factors: list[Strided], b: Strided) -> Strided:
+        x = Type(b.shape[:-3:-1], b.dtype)
+        room = _room_for_float64(x)
+        return transposed(
+            run_extern(walker, lapack_calls.emit_lapack_solve, [*factors, b], [x], is_transposed, workspace=room)[0]
+        )
+
+    is_whole = scipy_library.uses_own_threads(b.shape[-2], is_lu=True)
+    return divide(factors, b) if is_whole else by_column_groups(walker, divide, factors, b)
+
+
+def by_column_groups(
+    walker: Walker, divide: Callable[[list[Strided], Strided], Strided], factors: list[Strided], b: Strided
+) -> Strided:
+    """`divide(factors, b)`, where many columns of one matrix become a stack of groups, for threads to share out."""
     *stack, n, columns = b.shape
-    is_whole = math.prod(stack) > 1 or scipy_library.uses_own_threads(n, is_lu=True)
-    groups = 1 if is_whole else max(1, min(get_num_threads(), columns // _LEAST_COLUMNS))
-    x = Type((-(-columns // groups), n), b.dtype)
-    if groups > 1:
-        b = walker.expand(_in_groups, [b], groups, x.shape[0])
-        factors = [y.pick(range(len(stack), len(y.shape))) for y in factors]
-        factors = [y.broadcast((groups, *y.shape)) for y in factors]
-    room = _room_for_float64(x)
-    (rows,) = _run(walker, lapack_calls.emit_lapack_solve, [*factors, b], [x], is_transposed, workspace=room)
-    rows = walker.builder.reshape(rows, (*stack, groups * x.shape[0], n))
-    return _transposed(rows._replace(shape=(*stack, columns, n)))
+    groups = min(get_num_threads(), columns // _LEAST_COLUMNS, n * n * columns // _LEAST_PRODUCTS)
+    if math.prod(stack) > 1 or groups < 2:
+        return divide(factors, b)
+    width, factors = -(-columns // groups), [y.pick(range(len(stack), len(y.shape))) for y in factors]
+    x = divide([y.broadcast((groups, *y.shape)) for y in factors], walker.expand(_in_groups, [b], groups, width))
+    rows = walker.builder.reshape(transposed(x), (*stack, groups * width, n))
+    return transposed(rows._replace(shape=(*stack, columns, n)))
 
 
 def _inverse(walker: Walker, name: str, a: Strided) -> list[Strided]:
-    return _solve(walker, name, a, _identity_like(walker, _distinct(a)))
+    return _solve(walker, name, a, _identity_like(walker, distinct(a)))
 
 
 def _identity_like(walker: Walker, a: Strided) -> Strided:
@@ -241,7 +251,7 @@ def _identity_like(walker: Walker, a: Strided) -> Strided:
 
 
 def _slogdet(walker: Walker, name: str, a: Strided) -> list[Strided]:
-    pivots, swaps, _ = _lu(walker, _distinct(a))
+    pivots, swaps, _ = _lu(walker, distinct(a))
     sign = walker.expand(_sign, [pivots, swaps])
     parts = [sign, walker.expand(_logarithm, [pivots, sign])]
     return parts if name == "slogdet" else [walker.expand(_determinant, parts)]
@@ -249,38 +259,40 @@ def _slogdet(walker: Walker, name: str, a: Strided) -> list[Strided]:
 
 def _cofactors(walker: Walker, name: str, a: Strided) -> list[Strided]:
     """Where eager code raises, these hold NaN."""
-    a = _distinct(walker.builder.map("cast", [a], FLOAT64) if _is_large(a) else a)
+    a = distinct(walker.builder.map("cast", [a], FLOAT64) if is_large(a) else a)
     inverse = _divided(walker, _lu(walker, a), _identity_like(walker, a), is_transposed=False)
-    return [_transposed(walker.expand(_adjugate, [inverse, *_slogdet(walker, "slogdet", a)]))]
+    return [transposed(walker.expand(_adjugate, [inverse, *_slogdet(walker, "slogdet", a)]))]
 
 
 def _cholesky(walker: Walker, name: str, a: Strided) -> list[Strided]:
-    a, n = _distinct(a), a.shape[-1]
+    a, n = distinct(a), a.shape[-1]
     if n == 1:
         lower = walker.expand(_root, [a])
-    elif _is_large(a):
+    elif is_large(a):
         factor = Type((n, n), a.dtype)
-        (lower,) = _run(walker, lapack_calls.emit_lapack_cholesky, [a], [factor], workspace=_room_for_float64(factor))
+        (lower,) = run_extern(
+            walker, lapack_calls.emit_lapack_cholesky, [a], [factor], workspace=_room_for_float64(factor)
+        )
     else:
-        lower = _transposed(_run(walker, elimination.emit_cholesky, [a], [Type((n, n), FLOAT64)])[0])
-    roots = _diagonal(lower)
-    walker.builder.check(walker.expand(_has_lost_root, [_diagonal(a), roots]), [a, roots], _Verdict(name))
+        lower = transposed(run_extern(walker, elimination.emit_cholesky, [a], [Type((n, n), FLOAT64)])[0])
+    roots = diagonal_of(lower)
+    walker.builder.check(walker.expand(_has_lost_root, [diagonal_of(a), roots]), [a, roots], _Verdict(name))
     return [lower]
 
 
 def _triangular_inverse(walker: Walker, name: str, a: Strided) -> list[Strided]:
     builder, n, is_lower = walker.builder, a.shape[-1], name == "lower_inverse"
     if not is_lower:  # the other is a Cholesky factor, which has been checked
-        builder.check(walker.expand(_has_zero, [_diagonal(a)]), [a, _diagonal(a)], _Verdict(name))
-    lower = _distinct(a if is_lower else _transposed(a))
+        builder.check(walker.expand(has_zero, [diagonal_of(a)]), [a, diagonal_of(a)], _Verdict(name))
+    lower = distinct(a if is_lower else transposed(a))
     if n == 1:
         return [builder.map("divide", [builder.full((), 1, a.dtype), a], a.dtype)]
-    if _is_large(a):
-        (x,) = _run(walker, lapack_calls.emit_lapack_lower_inverse, [lower], [Type((n, n), a.dtype)])
+    if is_large(a):
+        (x,) = run_extern(walker, lapack_calls.emit_lapack_lower_inverse, [lower], [Type((n, n), a.dtype)])
     else:
         wide = builder.map("cast", [lower], FLOAT64)
-        (x,) = _run(walker, elimination.emit_lower_inverse, [wide], [Type((n, n), FLOAT64)])
-    return [x if is_lower else _transposed(x)]
+        (x,) = run_extern(walker, elimination.emit_lower_inverse, [wide], [Type((n, n), FLOAT64)])
+    return [x if is_lower else transposed(x)]
 
 
 _ELIMINATIONS: dict[str, Callable[..., list[Strided]]] = {
@@ -320,7 +332,7 @@ def _decomposition(walker: Walker, name: str, a: Strided, types: Sequence[Type])
     if not all(x and has_loop(x, [dtype] * x.nargs) for x in ufuncs):
         return []
 
-    source = builder.map("cast", [_transposed(a) if name == "transposed_eigh" else a], dtype)
+    source = builder.map("cast", [transposed(a) if name == "transposed_eigh" else a], dtype)
     if name in lapack.FINITE_ONLY:
         is_refused = walker.expand(_has_infinity_or_nan, [a], name.startswith("eig"))
         builder.check(is_refused, [a], _SecondOpinion(name))

@@ -185,3 +185,30 @@ def emit_lower_inverse(function: Function, lower: Item, x: Item) -> None:
         _substitute(function, lower.moved(left, left), panel.moved(left), n - left, lanes, False, n % WIDTH)
 
     in_blocks(function, n, _COLUMNS, invert_columns)
+
+
+def emit_substitution(function: Function, a: Item, b: Item, x: Item, is_lower: bool, is_unit: bool) -> None:
+    """Divides `b` by one triangle of a matrix of float64s."""
+    n, columns = b.shape
+    lower, rows = (a, x) if is_lower else (a.reversed(0).reversed(1), x.reversed(0))
+
+    def divide(left: Index, lanes: int) -> None:
+        _substitute(function, lower, rows.moved(0, left), n, lanes, is_unit)
+
+    copy_matrix(function, b, x)
+    in_blocks(function, columns, _COLUMNS, divide)
+
+
+def emit_row_order(function: Function, swaps: Item, order: Item, is_inverse: bool) -> None:
+    """Exchanges each number i in turn with that at `swaps[i]`, starting from the last if `is_inverse`."""
+    (count,) = swaps.shape
+
+    def exchange(i: Index) -> None:
+        row = count - 1 - i if is_inverse else i
+        other = swaps.load(row).astype(INT64)
+        first, second = order.load(row), order.load(other)
+        order.store(second, row)
+        order.store(first, other)
+
+    count_up(function, order.shape[0], lambda i: order.store(function.constant(0, INT64) + i, i))
+    count_up(function, count, exchange)

@@ -24,6 +24,7 @@ from tapegrad.backends.compiler.cpu.sizes import Condition, each_case
 _SHARED = keep_forever(np.zeros(3, INT64))
 _LOCK, _CALLERS, _OLD_COUNT = range(3)
 _LARGEST_MULTIPLIER = 2.0**32
+_SERIAL = ("gttrf", "gttrs", "pttrf", "pttrs")  # they start no threads
 
 
 def _on_one_thread(function: Function, call: Callable[[], None]) -> None:
@@ -59,7 +60,8 @@ def _call(function: Function, name: str, matrix: Item, *arguments: int | str | I
 
     code = function.constant(scipy_library.routine("sd"[matrix.dtype == FLOAT64] + name), INT64)
     addresses = list(map(address, (*arguments, 0)))
-    if scipy_library.uses_own_threads(matrix.shape[-1], is_lu=name in ("getrf", "getrs")):
+    side = min(matrix.shape) if name[1] == "b" else matrix.shape[-1]  # the work on a band goes by its width
+    if name in _SERIAL or scipy_library.uses_own_threads(side, is_lu=name in ("getrf", "getrs")):
         function.call(code, addresses)
     else:
         _on_one_thread(function, lambda: function.call(code, addresses))
@@ -178,3 +180,59 @@ def emit_lapack_lower_inverse(function: Function, lower: Item, x: Item) -> None:
     n = lower.shape[0]
     copy_matrix(function, lower, x)
     _call(function, "trtri", x, "U", "N", n, x, n)
+
+
+def emit_lapack_substitution(function: Function, a: Item, b: Item, x: Item, is_lower: bool, is_unit: bool) -> None:
+    """`x` gets the transposed quotient of `b` by a triangle, whose rows or columns must be contiguous."""
+    (n, columns), is_turned = b.shape, a.strides[0] != 1
+    copy_matrix(function, b.transposed, x)
+    flags = "UL"[is_lower != is_turned], "NT"[is_turned], "NU"[is_unit]
+    _call(function, "trtrs", a, *flags, n, columns, a, max(a.strides), x, n)
+
+
+# Banded matrices. One with three diagonals has routines of its own, which take each as a vector.
+
+
+def band_factors_shape(rows: int, n: int, above: int, is_definite: bool) -> tuple[int, int]:
+    if (rows, above) == (3, 1):
+        return 4, n
+    return n, rows - above if is_definite else 2 * rows - 1 - above
+
+
+def emit_band_factors(
+    function: Function, band: Item, factors: Item, swaps: Item, has_failed: Item, above: int, is_definite: bool
+) -> None:
+    (rows, n), width = band.shape, factors.shape[1]
+    below = rows - 1 - above
+    if above == below == 1:
+        copy_matrix(function, band, factors)
+        upper, main, lower, second = factors.moved(0, 1), *(factors.moved(row) for row in (1, 2, 3))
+        if is_definite:
+            status = _call(function, "pttrf", factors, n, main, lower)
+        else:
+            status = _call(function, "gttrf", factors, n, lower, main, upper, second, swaps)
+    elif is_definite:
+        copy_matrix(function, band.moved(above)._replace(shape=(width, n)).transposed, factors)
+        status = _call(function, "pbtrf", factors, "L", n, below, factors, width)
+    else:
+        copy_matrix(function, band.transposed, factors.moved(0, below))
+        status = _call(function, "gbtrf", factors, n, n, below, above, factors, width, swaps)
+    has_failed.store(status.ne(0))
+
+
+def emit_band_solve(
+    function: Function, factors: Item, swaps: Item, b: Item, x: Item, below: int, above: int, is_definite: bool
+) -> None:
+    """`x` gets the transposed solution."""
+    (n, columns), width = b.shape, factors.shape[1]
+    copy_matrix(function, b.transposed, x)
+    if above == below == 1:
+        upper, main, lower, second = factors.moved(0, 1), *(factors.moved(row) for row in (1, 2, 3))
+        if is_definite:
+            _call(function, "pttrs", factors, n, columns, main, lower, x, n)
+        else:
+            _call(function, "gttrs", factors, "N", n, columns, lower, main, upper, second, swaps, x, n)
+    elif is_definite:
+        _call(function, "pbtrs", factors, "L", n, below, columns, factors, width, x, n)
+    else:
+        _call(function, "gbtrs", factors, "N", n, below, above, columns, factors, width, swaps, x, n)

@@ -1,0 +1,83 @@
+"""Matrices that are laid out from smaller arrays."""
+
+from __future__ import annotations
+
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.ops.linalg.matrices import recorder
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.scipy.matrices.matrix_input import common_stack, in_common_dtype, published, with_stack
+
+
+@published
+def block_diag(*arrs: ArrayLike) -> Tensor:
+    """The matrices one after another along the diagonal, with zeros around them. Leading axes broadcast.
+
+    A vector counts as one row.
+
+    >>> from tapegrad.scipy import linalg
+    >>> linalg.block_diag([[1, 2], [3, 4]], 5)
+    Tensor([[1, 2, 0],
+            [3, 4, 0],
+            [0, 0, 5]])
+    """
+    blocks = in_common_dtype(*[x if x.ndim > 1 else x.reshape(1, x.size) for x in map(as_tensor, arrs or [[]])])
+    stack, width = common_stack("block_diag", *blocks), sum(x.shape[-1] for x in blocks)
+    rows, start = [], 0
+    for x in blocks:
+        height, length = x.shape[-2:]
+        left, right = (recorder(x).full((*stack, height, n), 0, x.dtype) for n in (start, width - start - length))
+        rows.append(concatenate([left, with_stack(x, stack), right], -1))
+        start += length
+    return concatenate(rows, -2)
+
+
+def _as_vectors(x: ArrayLike) -> Tensor:
+    x = as_tensor(x)
+    return x if x.ndim else x.reshape(1)
+
+
+def _hankel(caller: str, first: Tensor, rest: Tensor, is_flipped: bool) -> Tensor:
+    """Row i has the elements of both vectors together from place i on. With `is_flipped`, the last row comes first."""
+    parts = first[..., None, :], rest[..., None, :]
+    stack = common_stack(caller, *parts)
+    values = concatenate([with_stack(x, stack) for x in parts], -1)[..., 0, :]
+    if not first.shape[-1]:
+        return values[..., None, :][..., :0, :]
+    rows = recorder(values).windows(values, ((len(stack), rest.shape[-1] + 1, 1, 1),))
+    return (rows[..., ::-1, :] if is_flipped else rows) * True  # which gives each element a place of its own
+
+
+@published
+def toeplitz(c: ArrayLike, r: ArrayLike | None = None) -> Tensor:
+    """The (..., m, n) matrix with constant diagonals whose first column is c (..., m), and first row r (..., n).
+
+    `r[0]` is not read. By default `r` is the conjugate of `c`.
+
+    >>> from tapegrad.scipy import linalg
+    >>> linalg.toeplitz([1, 2, 3])
+    Tensor([[1, 2, 3],
+            [2, 1, 2],
+            [3, 2, 1]])
+    """
+    c = _as_vectors(c)
+    return _hankel("toeplitz", c[..., ::-1], (c if r is None else _as_vectors(r))[..., 1:], True)
+
+
+@published
+def circulant(c: ArrayLike) -> Tensor:
+    """The (..., n, n) matrix whose first column is c (..., n). Each other is the one before, rolled down a place."""
+    c = _as_vectors(c)
+    return _hankel("circulant", c[..., ::-1], c[..., :0:-1], True)
+
+
+@published
+def hankel(c: ArrayLike, r: ArrayLike | None = None) -> Tensor:
+    """The (..., m, n) matrix with constant antidiagonals whose first column is c (..., m), and last row r (..., n).
+
+    `r[0]` is not read. By default `r` is zeros.
+    """
+    c = _as_vectors(c)
+    r = recorder(c).full(c.shape, 0, c.dtype) if r is None else _as_vectors(r)
+    return _hankel("hankel", c, r[..., 1:], False)

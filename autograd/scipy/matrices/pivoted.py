@@ -1,0 +1,166 @@
+"""LU factors, with their exchanges of rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.diagonals import tril, triu
+from tapegrad.autograd.ops.linalg.matrices import as_matrices, is_diagonal, recorder, with_zeros
+from tapegrad.autograd.ops.selecting import take_along_axis
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.scipy.matrices.library_calls import matrix_routine
+from tapegrad.autograd.scipy.matrices.matrix_input import (
+    adjoint,
+    as_square,
+    finite,
+    published,
+    solved,
+    transposition,
+)
+from tapegrad.autograd.scipy.matrices.triangles import TRIANGULAR, divide_by_triangle, in_triangle
+from tapegrad.backends.arrays import lapack
+from tapegrad.backends.arrays.dtypes import INT64, Array
+
+_INT32 = np.dtype("int32")
+
+
+def _factors(a: np.ndarray) -> tuple[np.ndarray, ...]:
+    factors, swaps = lapack.over_stack(lambda x: lapack.lapack_function("getrf", a.dtype)(x)[:2], a)
+    return factors, swaps.astype(_INT32, copy=False)
+
+
+def _orders(swaps: np.ndarray, count: int, is_inverse: bool) -> tuple[np.ndarray]:
+    """Which row ends up at each place, or with `is_inverse`, at which place each row does."""
+    orders = []
+    for others in swaps.reshape(-1, swaps.shape[-1]).tolist():
+        order, pairs = list(range(count)), list(enumerate(others))
+        for row, other in pairs[::-1] if is_inverse else pairs:
+            order[row], order[other] = order[other], order[row]
+        orders.append(order)
+    return (np.array(orders, INT64).reshape(*swaps.shape[:-1], count),)
+
+
+_FACTOR = matrix_routine(
+    "lu_factor", _factors, lambda a: [(a.shape, a.dtype), ((*a.shape[:-2], min(a.shape[-2:])), _INT32)]
+)
+_ORDER = matrix_routine("row_order", _orders, lambda swaps, count, _: [((*swaps.shape[:-1], count), INT64)])
+
+
+def _row_order(xp: Any, swaps: Array, count: int, is_inverse: bool) -> Array:
+    swaps = xp.check_range(
+        swaps, 0, count - 1, f"lu_solve: piv holds {{}}, but there are {count} rows; use lu_factor's"
+    )
+    return xp.routine(_ORDER, (swaps,), count, is_inverse)[0]
+
+
+_ROW_ORDER = Op("row_order", _row_order, [None])
+
+
+def _reordered(xp: Any, x: Array, swaps: Array, is_inverse: bool) -> Array:
+    """`x` with its rows exchanged. The leading axes of `swaps` broadcast to its own."""
+    stack = x.shape[:-2]
+    places = [xp.reshape(xp.arange(n), (n, *[1] * (len(stack) - axis))) for axis, n in enumerate(stack)]
+    return xp.getitem(x, (*places, _row_order(xp, swaps, x.shape[-2], is_inverse)))
+
+
+_EXCHANGE: Op = Op(
+    "exchange_rows",
+    _reordered,
+    [lambda xp, g, out, x, swaps, is_inverse: xp.run(_EXCHANGE, g, swaps, not is_inverse), None],
+    ["swaps"],
+)
+
+
+def _factors_rule(xp: Any, gs: tuple[Array, None], results: tuple[Array, Array], a: Array) -> Array:
+    """A change of `a`, divided by L and by U, splits into a triangle that moves L and one that moves U."""
+    (factors, swaps), g, (rows, columns) = results, gs[0], a.shape[-2:]
+    n = max(rows, columns)
+    if rows != columns:  # these are the factors of a square matrix that starts with `a`
+        g, factors = (with_zeros(xp, x, -1 if rows > columns else -2, n) for x in (g, factors))
+        factors = xp.where(is_diagonal(xp, n) & (xp.arange(n) >= min(rows, columns)), 1, factors)
+    is_below, turned = in_triangle(xp, n, True, True), adjoint(xp, factors)
+    by_lower, by_upper = xp.where(is_below, g, 0), xp.where(is_below, 0, g)
+    is_above = in_triangle(xp, n, False, True)
+    middle = xp.where(
+        is_below,
+        by_lower + xp.matmul(xp.where(is_above, turned, 0), by_lower),
+        xp.matmul(by_upper, xp.where(is_above, 0, turned)),
+    )
+    middle = xp.run(TRIANGULAR, turned, middle, False, True)
+    share = adjoint(xp, xp.run(TRIANGULAR, factors, adjoint(xp, middle), False, False))
+    return xp.run(_EXCHANGE, xp.getitem(share, (..., slice(rows), slice(columns))), swaps, True)
+
+
+_LU = Op("lu_factor", lambda xp, a: xp.routine(_FACTOR, (a,)), [_factors_rule], ["results"], results=["lu"])
+
+
+@published
+def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Tensor, Tensor]:
+    """The factors `(lu, piv)` of (..., m, n), to pass to `lu_solve`.
+
+    `lu` has U, and below it L without its diagonal of ones. Each row i in turn was exchanged with row `piv[i]`.
+    A singular matrix has factors too, but dividing by them raises LinAlgError, and so does their gradient.
+    """
+    factors, swaps = apply(_LU, finite("lu_factor", "a", as_matrices("lu_factor", a), check_finite))
+    return factors, swaps
+
+
+@published
+def lu_solve(
+    lu_and_piv: tuple[ArrayLike, ArrayLike],
+    b: ArrayLike,
+    trans: int = 0,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Tensor:
+    """The x with `a @ x == b`, given `lu_factor(a)` for a (..., n, n), and b (n,) or (..., n, k).
+
+    `trans` of 1 divides by the transpose, and 2 by the conjugate transpose.
+
+    >>> from tapegrad.scipy import linalg
+    >>> linalg.lu_solve(linalg.lu_factor([[0, 2], [4, 0]]), [2, 8])
+    Tensor([2., 1.])
+    """
+    if not isinstance(lu_and_piv, (tuple, list)) or len(lu_and_piv) != 2:
+        raise TypeError("lu_solve: expected a pair (lu, piv); pass lu_factor(a)")
+    factors, swaps = as_square("lu_solve", lu_and_piv[0], False, "lu"), as_tensor(lu_and_piv[1])
+    if swaps.shape != factors.shape[:-1] or swaps.dtype.kind not in "iu":
+        raise ValueError(
+            f"lu_solve: lu has shape {factors.shape}, so piv must be ints of shape {factors.shape[:-1]}, but it is "
+            f"{swaps.dtype} of shape {swaps.shape}; pass lu_factor(a)"
+        )
+    how = transposition("lu_solve", trans)
+
+    def divide(factors: Tensor, b: Tensor) -> Tensor:
+        if how == "N":
+            b = divide_by_triangle(factors, apply(_EXCHANGE, b, swaps, False), True, is_unit=True)
+            return divide_by_triangle(factors, b, False)
+        b = divide_by_triangle(factors, divide_by_triangle(factors, b, False, how), True, how, is_unit=True)
+        return apply(_EXCHANGE, b, swaps, True)
+
+    return solved("lu_solve", divide, factors, b, check_finite)
+
+
+@published
+def lu(
+    a: ArrayLike, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True, p_indices: bool = False
+) -> tuple[Tensor, ...]:
+    """(..., m, n) as `P @ L @ U`: a permutation (..., m, m), L (..., m, k) and U (..., k, n), with k = min(m, n).
+
+    With `permute_l` it returns `P @ L` and U. With `p_indices`, P is the indices for which `L[P] @ U == a`.
+    """
+    factors, swaps = apply(_LU, finite("lu", "a", as_matrices("lu", a), check_finite))
+    xp, rows, k = recorder(factors), factors.shape[-2], swaps.shape[-1]
+    lower = xp.where(xp.arange(rows)[:, None] == xp.arange(k), 1, tril(factors[..., :k]))
+    upper, order = triu(factors[..., :k, :]), apply(_ROW_ORDER, swaps, rows, True)
+    if permute_l:
+        return take_along_axis(lower, order[..., None], -2), upper
+    if p_indices:
+        return order.astype(_INT32), lower, upper
+    return (order[..., None] == xp.arange(rows)).astype(np.finfo(factors.dtype).dtype), lower, upper
