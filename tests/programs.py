@@ -210,9 +210,9 @@ class Program:
 
         return nodes_of(function, *self.inputs, replacing=self.replacements)
 
-    def check(self, run):
+    def check(self, run, joins_loops=False):
         """`run(plan, inputs)` returns the arrays in all slots after the program has run."""
-        slots = run(plan(self.graph()), self.inputs)
+        slots = run(plan(self.graph(), joins_loops), self.inputs)
         expected = [(self.replacements.get(place), x) for place, x in enumerate(self.inputs)]
         for got, (i, unchanged) in zip(slots, [*expected, *((i, None) for i in self.outputs)], strict=True):
             want = unchanged if i is None else self.values[i]
@@ -297,8 +297,8 @@ def ops(graph):
     return [node.op for node in graph.nodes() if node.op not in ("input", "constant")]
 
 
-def kernels(function, *arrays, **options):
-    return [str(kernel) for kernel in plan(nodes_of(function, *arrays, **options)).kernels]
+def kernels(function, *arrays, joins_loops=False, **options):
+    return [str(kernel) for kernel in plan(nodes_of(function, *arrays, **options), joins_loops).kernels]
 
 
 def named(name, kernel):
@@ -308,7 +308,8 @@ def named(name, kernel):
 
 def run_on_cpu(graph, *inputs, first=None):
     """The slots from number `first` on, after the graph has run. By default they are its fresh results."""
-    return execute(compile_plan(plan(lower(graph)), "cpu"), inputs)[len(inputs) if first is None else first :]
+    executable = compile_plan(plan(lower(graph), joins_loops=True), "cpu")
+    return execute(executable, inputs)[len(inputs) if first is None else first :]
 
 
 def execute(executable, inputs):

@@ -8,26 +8,35 @@ from tapegrad.backends.compiler.passes.buffers import make_kernels
 from tapegrad.backends.compiler.passes.copies import insert_copies
 from tapegrad.backends.compiler.passes.early_gathers import hasten_gathers
 from tapegrad.backends.compiler.passes.fusion import fuse
+from tapegrad.backends.compiler.passes.joining import join_loops
+from tapegrad.backends.compiler.passes.recomputing import recompute_outer_arrays
 from tapegrad.backends.compiler.passes.schedule import final_copies, order_barriers, schedule
+from tapegrad.backends.compiler.passes.short_axes import unroll_short_axes
 from tapegrad.backends.compiler.passes.transposition import transpose_products
 
 MISFIT = -1
 """What running a program returns if an array is not as its slot needs it. Nothing has run."""
 
 
-def plan(graph: NodeGraph) -> Plan:
-    slots, kernels, replacements = _scheduled(graph)
+def plan(graph: NodeGraph, joins_loops: bool = False) -> Plan:
+    """A plan that `joins_loops` stores fewer large arrays, and has kernels that only the CPU can run."""
+    slots, kernels, replacements = _scheduled(graph, joins_loops)
     return Plan(slots, [*kernels, *final_copies(kernels, replacements)])
 
 
-def _scheduled(graph: NodeGraph) -> tuple[list[Slot], list[Kernel], dict[Buffer, int]]:
+def _scheduled(graph: NodeGraph, joins_loops: bool) -> tuple[list[Slot], list[Kernel], dict[Buffer, int]]:
     """The slots, the kernels in order, and each result that could not be written straight into its slot."""
+    if joins_loops:
+        graph = recompute_outer_arrays(unroll_short_axes(graph))
     for rewrite in (transpose_products, hasten_gathers, insert_copies):
         graph = rewrite(graph)
-    kernels, buffers = make_kernels(graph, fuse(graph))
+    groups = fuse(graph)
+    if joins_loops:
+        graph, groups = join_loops(graph, groups)
+    kernels, buffers = make_kernels(graph, groups)
     for kernel in kernels:
         if isinstance(kernel.function, Control):
-            _plan_regions(kernel, kernel.function)
+            _plan_regions(kernel, kernel.function, joins_loops)
     order_barriers(kernels)
     replaced = graph.replaced()
     slots = [Slot(node.shape, node.dtype, node in replaced) for node in graph.inputs]
@@ -45,13 +54,13 @@ def _scheduled(graph: NodeGraph) -> tuple[list[Slot], list[Kernel], dict[Buffer,
     return slots, kernels, {buffer: slot for buffer, slot in replacements.items() if buffer.slot is None}
 
 
-def _plan_regions(kernel: Kernel, control: Control) -> None:
+def _plan_regions(kernel: Kernel, control: Control, joins_loops: bool) -> None:
     """A large carry that cannot be computed in place goes to a spare slot, and the two swap after each pass."""
     kernel.function = None
     if control.passes is None:
-        kernel.regions = tuple(map(plan, control.regions))
+        kernel.regions = tuple([plan(x, joins_loops) for x in control.regions])
         return
-    (slots, kernels, replacements), moves = _scheduled(control.regions[0]), dict(control.passes.moves)
+    (slots, kernels, replacements), moves = _scheduled(control.regions[0], joins_loops), dict(control.passes.moves)
     for buffer in [x for x in replacements if x.size > LARGEST_COPIED_CARRY]:
         wanted, buffer.slot = replacements.pop(buffer), len(slots)
         carry = next((carry for carry, source in moves.items() if source == wanted), wanted)

@@ -35,7 +35,7 @@ def pose(links: int) -> np.ndarray:
 
 def arm(library: Library, links: int) -> Problem:
     xp = library.np
-    matrix = library.transforms.tensor if xp is np else xp.array
+    matrix = library.transforms.asarray if xp is np else xp.array
     return lambda angles: xp.sum(miss(xp, matrix, angles, links) ** 2), pose(links)
 
 

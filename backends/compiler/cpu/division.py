@@ -9,11 +9,11 @@ import itertools
 import math
 
 from tapegrad.backends.arrays.namespace import ONE_LANE_AT_A_TIME
-from tapegrad.backends.compiler.cpu.loops import choose_vectors
+from tapegrad.backends.compiler.cpu.loops import choose_vectors, meeting_writes
 from tapegrad.backends.compiler.cpu.maths import FUNCTIONS
 from tapegrad.backends.compiler.cpu.sizes import round_up
 from tapegrad.backends.compiler.cpu.target import Target
-from tapegrad.backends.compiler.ir.kernels import Buffer, Kernel, merge_kernel, reductions
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Step, merge_kernel, reductions
 
 # Roughly how many cycles an op takes for one vector. They decide only what is worth a thread.
 _USUAL_CYCLES = 0.7
@@ -83,21 +83,36 @@ def best_kept_axis(kernel: Kernel, threads: int, column_unit: int = 1, large_b: 
         pieces = -(-shape[axis] // column_unit) if is_columns(kernel, axis) else shape[axis]
         return pieces < 4 * threads and pieces % threads > 0
 
-    scatters = [x for x in kernel.accesses if x.writes and x.scattered]
     kept = [
-        i
-        for i, length in enumerate(shape)
-        if i not in kernel.reduced and length > 1 and all(x.strides[i] for x in scatters)
+        i for i, length in enumerate(shape) if i not in kernel.reduced and length > 1 and not meeting_writes(kernel, i)
     ]
     # Outer axes are best, unless they are so short that one thread would get much more than another.
     return next(itertools.chain(itertools.filterfalse(is_uneven, kept), kept), None)
 
 
 def axes_to_divide(kernel: Kernel, threads: int) -> list[int]:
-    """The axes that are worth cutting, best first. A reduced one needs `redirect_to_partial_results`."""
+    """The axes that are worth cutting, best first.
+
+    A reduced one needs `redirect_to_partial_results`, and one with `meeting_writes` needs `redirect_to_own_totals`.
+    """
     kept = best_kept_axis(kernel, threads)
     axes = [] if kept is None else [kept]
+    if kernel.shape and meeting_writes(kernel, 0):
+        return [0, *axes] if _repays_own_totals(kernel, threads) else axes
     return [kernel.reduced[0], *axes] if kernel.reduced and _repays_partial_results(kernel, threads) else axes
+
+
+def _totals(kernel: Kernel) -> list[Buffer]:
+    """The arrays that several positions along the first axis add to."""
+    buffers = (kernel.accesses[step.detail].buffer for step in meeting_writes(kernel, 0))
+    return list(dict.fromkeys(filter(None, buffers)))
+
+
+def _repays_own_totals(kernel: Kernel, threads: int) -> bool:
+    """Whether to cut the first axis, although each thread then needs arrays of its own to add to."""
+    are_sums = all(step.op == "add_to" for step in meeting_writes(kernel, 0))
+    largest = max(x.size for x in _totals(kernel))
+    return are_sums and kernel.shape[0] >= 8 * threads and kernel.points >= 8 * threads * largest
 
 
 def _repays_partial_results(kernel: Kernel, threads: int) -> bool:
@@ -128,3 +143,26 @@ def redirect_to_partial_results(kernel: Kernel, parts: list[Kernel]) -> tuple[Ke
             part.accesses[place] = part.accesses[place]._replace(buffer=partial, offset=i * apart)
         merges.append(merge_kernel(op, partial, len(parts), result))
     return tuple(merges)
+
+
+def redirect_to_own_totals(kernel: Kernel, parts: list[Kernel]) -> tuple[list[tuple[int, Kernel]], tuple[Kernel, ...]]:
+    """Makes each part of the first axis but the first add to arrays of its own.
+
+    Returns the kernels that clear those, each with its thread, and the kernels that add them to the real ones.
+    """
+    clears, merges = [], []
+    for total in _totals(kernel):
+        apart, dtype = round_up(total.size, 16), total.dtype
+        own = Buffer(apart * (len(parts) - 1), dtype)
+        for thread, part in enumerate(parts[1:], 1):
+            start = (thread - 1) * apart
+            part.accesses = [
+                x._replace(buffer=own, offset=x.offset + start) if x.buffer is total and x.writes else x
+                for x in part.accesses
+            ]
+            steps = Step("constant", dtype, (), 0), Step("set", dtype, (0,), 0)
+            clears.append((thread, Kernel("loop", (total.size,), (), [Access(own, start, (1,), writes=True)], steps)))
+        accesses = [Access(own, 0, (apart, 1)), Access(total, 0, (0, 1), writes=True)]
+        steps = Step("load", dtype, (), 0), Step("add_to", dtype, (0,), 1)
+        merges.append(Kernel("loop", (len(parts) - 1, total.size), (), accesses, steps))
+    return clears, tuple(merges)

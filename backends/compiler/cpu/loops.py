@@ -6,6 +6,7 @@ outermost loop that has all that it depends on. LLVM's optimizer does not run, s
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -53,17 +54,23 @@ def _register_lanes(kernel: Kernel, target: Target) -> int:
     return target.lanes(FLOAT32 if any(step.dtype.itemsize == 4 for step in kernel.steps) else FLOAT64)
 
 
+def meeting_writes(kernel: Kernel, axis: int) -> list[Step]:
+    """The updates by which two positions along an axis may write to one element."""
+    return [step for step in kernel.steps if step.op in UPDATES and kernel.accesses[step.detail].strides[axis] == 0]
+
+
 def choose_vectors(kernel: Kernel, target: Target) -> tuple[int | None, int]:
     """The axis that is cheapest to vectorise, or None if scalar code is cheaper, and how many lanes to use."""
     lanes = _register_lanes(kernel, target)
     best, least = None, float(len(kernel.steps))
     scattered = [x for x in kernel.accesses if x.scattered]
     for axis, length in enumerate(map(int, kernel.shape)):
-        if length == 1 or any(x.writes and not x.strides[axis] for x in scattered):
+        meeting = meeting_writes(kernel, axis)
+        if length == 1 or any(step.op == "set" for step in meeting):
             continue  # Two lanes might write to one address.
         # An access whose lanes are not neighbours in memory goes one lane at a time. Costs are in steps per element.
         apart = sum([x.strides[axis] not in (0, 1) for x in kernel.accesses] + [not x.strides[axis] for x in scattered])
-        cost = -(-length // lanes) * (len(kernel.steps) + 2 * lanes * apart) / length
+        cost = -(-length // lanes) * (len(kernel.steps) + 2 * lanes * (apart + len(meeting))) / length
         if cost <= least:
             best, least = axis, cost
     if best is None:
@@ -170,11 +177,27 @@ class _Nest:
             return pointer.load(lanes, active if lanes > 1 else None)
         if step.op not in UPDATES:
             return OPERATIONS[step.op](*operands)
+        if self.axis is not None and step in meeting_writes(self.kernel, self.axis):
+            self.add_in_turn(pointers[step.detail], active, *operands)
+            return None
         pointer, value = self.address(step, pointers, operands[1:]), operands[0].splat(self.lanes)
         pointer.store(
             OPERATIONS["add"](pointer.load(self.lanes, active), value) if step.op == "add_to" else value, active
         )
         return None
+
+    def add_in_turn(self, start: Pointer, active: Index, terms: Value, offsets: Value | None = None) -> None:
+        """Adds each lane to memory before it takes the next, which may go to the same element."""
+
+        def add(lane: int) -> None:
+            pointer = start if offsets is None else start + _lane(offsets, lane)
+            pointer.store(OPERATIONS["add"](pointer.load(), _lane(terms, lane)))
+
+        for lane in range(self.lanes if isinstance(active, Value) else active):
+            if isinstance(active, Value):
+                self.function.branch(_lane(active, lane), functools.partial(add, lane))
+            else:
+                add(lane)
 
     def identity(self, step: Step, dtype: DType) -> Value:
         """The total that a reduction starts from."""
@@ -187,6 +210,10 @@ class _Nest:
             return result
         mask = active if isinstance(active, Value) else self.function.first_lanes(active, self.lanes)
         return mask.select(result, total)
+
+
+def _lane(x: Value, lane: int) -> Value:
+    return x.shuffle([lane]) if x.lanes > 1 else x
 
 
 def _combine(step: Step, total: Value, value: Value) -> Value:

@@ -9,15 +9,17 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 from tapegrad.backends.compiler.cpu.division import (
     axes_to_divide,
     cycles,
     divide,
     is_columns,
+    redirect_to_own_totals,
     redirect_to_partial_results,
 )
+from tapegrad.backends.compiler.cpu.loops import meeting_writes
 from tapegrad.backends.compiler.cpu.target import Target
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel
 from tapegrad.backends.compiler.passes.schedule import Frontier
@@ -34,16 +36,18 @@ _LOOKAHEAD = 256  # A phase ends when this many kernels have been put off until 
 
 
 class _Split:
-    """Each thread's part of a kernel. If they make partial sums, `merges` finish the job.
+    """Each thread's part of a kernel. If they make partial sums, `merges` finish the job, and `clears` may prepare it.
 
     `touches` has the thread, the storage, whether it is written, and the span, for each access of each part.
     """
 
-    def __init__(self, parts: dict[int, Kernel], merges: tuple[Kernel, ...] = ()) -> None:
-        self.parts, self.merges = parts, merges
+    def __init__(
+        self, parts: dict[int, Kernel], merges: tuple[Kernel, ...] = (), clears: Sequence[tuple[int, Kernel]] = ()
+    ) -> None:
+        self.parts, self.merges, self.clears = parts, merges, clears
         self.touches = [
             (thread, x.storage, x.writes, *_plain_span(part, x))
-            for thread, part in parts.items()
+            for thread, part in (*clears, *parts.items())
             for x in part.accesses
             if x.buffer and x.buffer.data is None
         ]
@@ -77,7 +81,7 @@ class Phase:
         return True
 
     def add(self, split: _Split, cost: float) -> None:
-        self.parts += split.parts.items()
+        self.parts += [*split.clears, *split.parts.items()]
         for thread in split.parts:
             self.loads[thread] += cost / len(split.parts)
         for thread, storage, writes, start, stop in split.touches:
@@ -189,4 +193,5 @@ def _splits(
             unit = target.vector_bytes // 4  # Neighbouring elements are cut between whole vectors.
         parts = divide(kernel, axis, threads, unit)
         merges = redirect_to_partial_results(kernel, parts) if axis in kernel.reduced else ()
-        yield _Split(dict(enumerate(parts)), merges)
+        clears, sums = redirect_to_own_totals(kernel, parts) if meeting_writes(kernel, axis) else ([], ())
+        yield _Split(dict(enumerate(parts)), merges + sums, clears)

@@ -124,6 +124,7 @@ def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: 
     writes: list[Step] = []  # they come last, so that a kernel can overwrite what it reads
     known: dict[Strided, int] = {}
     computed: dict[Node, int] = {}
+    alike: dict[Step, int] = {}  # `recomputing.py` may have given several readers their own copy of a node
 
     def add(step: Step) -> int:
         steps.append(step)
@@ -165,7 +166,8 @@ def _loop(group: list[Node], shape: Shape, buffers: dict[Node, Buffer], stored: 
             elif node.op == "copy":
                 value = read(node.inputs[0])
             else:
-                value = add(Step(node.op, node.dtype, tuple([read(x) for x in node.inputs])))
+                step = Step(node.op, node.dtype, tuple([read(x) for x in node.inputs]))
+                value = alike[step] if step in alike else alike.setdefault(step, add(step))
             computed[node] = value
             if node in stored:
                 write("set", node, [value], dense_strides(shape))

@@ -46,11 +46,11 @@ def _is_same(a: _Rank, b: _Rank) -> bool:
     return a.owner == b.owner and a == b
 
 
-def _loop_shape(node: Node) -> Shape:
+def loop_shape(node: Node) -> Shape:
     return node.inputs[0].shape if node.op in REDUCTIONS else node.inputs[1].shape if node.op in UPDATES else node.shape
 
 
-def _is_aligned(reader: Node, place: int, view: Strided) -> bool:
+def is_aligned(reader: Node, place: int, view: Strided) -> bool:
     """Whether `reader` needs just the element of this input that one loop over both has in hand."""
     return (
         view.node.op in ELEMENTWISE
@@ -103,13 +103,13 @@ def fuse(graph: NodeGraph) -> list[Group]:
             ranks[node] = _Rank(
                 depth + 1,
                 node.op not in FUSIBLE,
-                len(shape := _loop_shape(node)),
+                len(shape := loop_shape(node)),
                 shape,
                 node.detail if node.op in REDUCTIONS else (),
                 node.number if node.op in OVERWRITES else 0,
             )
         for place, view in enumerate(node.inputs):
-            readers[view.node].append((node, _is_aligned(node, place, view)))
+            readers[view.node].append((node, is_aligned(node, place, view)))
 
     groups = defaultdict(list)
     for node in nodes:

@@ -17,7 +17,7 @@ from tapegrad.backends.compiler.cpu.externs.items import emit_extern
 from tapegrad.backends.compiler.cpu.kernel_functions import accessed, description
 from tapegrad.backends.compiler.cpu.layout import Layout
 from tapegrad.backends.compiler.cpu.llvm_text import Function, Pointer, Value, Word
-from tapegrad.backends.compiler.cpu.loops import Choices, choices_for, emit_loop, most_lanes
+from tapegrad.backends.compiler.cpu.loops import Choices, choices_for, emit_loop, meeting_writes, most_lanes
 from tapegrad.backends.compiler.cpu.matmul.blocking import as_problem
 from tapegrad.backends.compiler.cpu.matmul.images import emit_image_product
 from tapegrad.backends.compiler.cpu.operators import OPERATIONS
@@ -106,7 +106,7 @@ def _general(kernel: Kernel, target: Target) -> tuple[Routine, list[int]]:
 
 def _choices(kernel: Kernel, target: Target) -> Choices:
     """Those of a fixed shape, as far as they decide the rounding. Lanes beyond the end of an axis add only zeros."""
-    if not kernel.reduced:
+    if not kernel.reduced and not any(meeting_writes(kernel, axis) for axis in range(len(kernel.shape))):
         usual = tuple([_USUAL if type(x) is Varying else x for x in kernel.shape])
         return choices_for(kernel.changed(usual, (), kernel.accesses), target)
     choices = choices_for(kernel, target)
