@@ -11,7 +11,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
 from tapegrad.autograd.ops import linalg
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
-from tapegrad.autograd.ops.linalg.matrices import as_matrices, mirrored, recorder
+from tapegrad.autograd.ops.linalg.matrices import as_matrices, mirrored
 from tapegrad.autograd.ops.linalg.unknown import epsilon
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.scipy.matrices.matrix_input import (
@@ -21,6 +21,7 @@ from tapegrad.autograd.scipy.matrices.matrix_input import (
     finite,
     in_common_dtype,
     published,
+    recorder,
     refuse,
     with_stack,
 )

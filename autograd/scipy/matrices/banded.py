@@ -15,9 +15,9 @@ from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.joining import concatenate
-from tapegrad.autograd.ops.linalg.matrices import as_matrices, recorder
+from tapegrad.autograd.ops.linalg.matrices import as_matrices
 from tapegrad.autograd.scipy.matrices.library_calls import solver_routine
-from tapegrad.autograd.scipy.matrices.matrix_input import finite, published, solved
+from tapegrad.autograd.scipy.matrices.matrix_input import finite, published, recorder, solved
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.dtypes import Array
 

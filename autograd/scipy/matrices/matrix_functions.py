@@ -12,7 +12,6 @@ from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.joining import concatenate
-from tapegrad.autograd.ops.linalg.matrices import recorder
 from tapegrad.autograd.scipy.matrices.library_calls import like_first, matrix_routine
 from tapegrad.autograd.scipy.matrices.matrix_input import (
     adjoint,
@@ -20,6 +19,7 @@ from tapegrad.autograd.scipy.matrices.matrix_input import (
     common_stack,
     in_common_dtype,
     published,
+    recorder,
     refuse,
     with_stack,
 )

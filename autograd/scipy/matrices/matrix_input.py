@@ -19,11 +19,27 @@ from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.publish import function_of
 from tapegrad.autograd.ops.shapes import broadcast_to
 from tapegrad.autograd.recording.errors import broadcast_problem
-from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.autograd.recording.higher_order import TensorNamespace
+from tapegrad.autograd.recording.operands import as_tensor, namespace, roaming
+from tapegrad.backends.arrays.dtypes import Array, DType, Shape
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 
 published = function_of("scipy.linalg")
+
+
+class _Recorder(TensorNamespace):
+    """Its new tensors count as plain data, so they do not keep an argument that is plain from changing its device."""
+
+    def full(self, shape: Shape, value: float, dtype: DType) -> Tensor:
+        return roaming(super().full(shape, value, dtype))
+
+    def arange(self, count: int) -> Tensor:
+        return roaming(super().arange(count))
+
+
+def recorder(like: Tensor) -> Any:
+    """The namespace whose primitives are recorded."""
+    return _Recorder(namespace(like.device))
 
 
 def adjoint(xp: Any, x: Array) -> Array:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.joining import concatenate
-from tapegrad.autograd.ops.linalg.matrices import recorder
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.autograd.scipy.matrices.matrix_input import common_stack, in_common_dtype, published, with_stack
+from tapegrad.autograd.scipy.matrices.matrix_input import common_stack, in_common_dtype, published, recorder, with_stack
 
 
 @published

@@ -11,7 +11,7 @@ from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.diagonals import tril, triu
-from tapegrad.autograd.ops.linalg.matrices import as_matrices, is_diagonal, recorder, with_zeros
+from tapegrad.autograd.ops.linalg.matrices import as_matrices, is_diagonal, with_zeros
 from tapegrad.autograd.ops.selecting import take_along_axis
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.scipy.matrices.library_calls import matrix_routine
@@ -20,6 +20,7 @@ from tapegrad.autograd.scipy.matrices.matrix_input import (
     as_square,
     finite,
     published,
+    recorder,
     solved,
     transposition,
 )

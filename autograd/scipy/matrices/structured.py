@@ -11,9 +11,9 @@ from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.diagonals import diagonal
 from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.ops.linalg import solving, triangular
-from tapegrad.autograd.ops.linalg.matrices import mirrored, recorder, two_valued
+from tapegrad.autograd.ops.linalg.matrices import mirrored, two_valued
 from tapegrad.autograd.scipy.matrices.banded import divide_by_band
-from tapegrad.autograd.scipy.matrices.matrix_input import adjoint, as_square, published, solved
+from tapegrad.autograd.scipy.matrices.matrix_input import adjoint, as_square, published, recorder, solved
 from tapegrad.autograd.scipy.matrices.triangles import TRIANGULAR, divide_by_triangle
 from tapegrad.backends.arrays.dtypes import Array
 

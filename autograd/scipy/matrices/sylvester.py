@@ -11,7 +11,7 @@ from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.linalg import solving
-from tapegrad.autograd.ops.linalg.matrices import as_matrices, recorder, two_valued
+from tapegrad.autograd.ops.linalg.matrices import as_matrices, two_valued
 from tapegrad.autograd.scipy.matrices.library_calls import like_first, matrix_routine
 from tapegrad.autograd.scipy.matrices.matrix_input import (
     adjoint,
@@ -20,6 +20,7 @@ from tapegrad.autograd.scipy.matrices.matrix_input import (
     finite,
     in_common_dtype,
     published,
+    recorder,
     with_stack,
 )
 from tapegrad.backends.arrays import lapack
