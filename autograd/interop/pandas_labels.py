@@ -126,7 +126,7 @@ def combine(name: str, function: Callable[..., Any], *operands: Any) -> Any:
 
 def in_transform(**more: Any) -> AbstractContextManager[None]:
     """A block in which tensors stand for the user's plain numbers. `more` goes to `attaching` too."""
-    return attaching(in_transform=_apply_to_labelled, **more)
+    return attaching(in_transform=current_context().in_transform or _apply_to_labelled, **more)
 
 
 def _apply_to_labelled(apply: Callable[..., Any], op: Op, operands: Sequence[Any]) -> Any:
