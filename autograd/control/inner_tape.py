@@ -17,7 +17,7 @@ from tapegrad.autograd.core.entry import Entry, early_number, history, new_entry
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.recording.attachments import hooks_of
-from tapegrad.autograd.recording.joint import JointOp, Take
+from tapegrad.autograd.recording.joint import JointOp, Sweeping, Take
 from tapegrad.autograd.recording.masks import Partial, add_totals
 from tapegrad.autograd.recording.paths import Path
 from tapegrad.backends.arrays.batches import Batched, whole
@@ -177,13 +177,28 @@ class Packer(NamedTuple):
             return [tensor]
         if total.selected is None:
             return [tensor, wrap(tensor._data.xp.full(tensor.shape, gradient is not None, BOOL))]
-        return [tensor, wrap(total.selected)]
+        return [tensor, wrap(total.selected.xp.broadcast_to(total.selected, tensor.shape))]
 
     def unpack(self, parts: Iterator[Tensor]) -> Any:
         """Takes the next one or two tensors."""
         tensor = next(parts)._live()
         value = tensor if self.records else tensor._data
         return Partial(value, next(parts)._live()._data) if self.is_careful else value
+
+
+class TangentPacker:
+    """The same for what a sweep of forward mode carries for an entry, which may have several parts."""
+
+    def __init__(self, sweep: Sweeping, is_careful: bool) -> None:
+        self._sweep, self._packer = sweep, Packer(sweep.records, is_careful)
+        self.width = sweep.width * (1 + is_careful)
+
+    def pack(self, carried: Any, like: Array) -> list[Tensor]:
+        parts = [None] * self._sweep.width if carried is None else self._sweep.parts(carried)
+        return [x for part in parts for x in self._packer.pack(part, like)]
+
+    def unpack(self, tensors: Iterator[Tensor]) -> Any:
+        return self._sweep.whole(self._packer.unpack(tensors) for _ in range(self._sweep.width))
 
 
 def is_recorded(gradient: Any) -> bool:

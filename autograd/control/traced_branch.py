@@ -1,24 +1,24 @@
-"""A branch under `jit`: one equation of the graph, and one op on the tape. Its gradient is another such branch."""
+"""A branch under `jit`: one equation of the graph, and one op on the tape. Each derivative is another such branch."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tapegrad.autograd.control.body import Body, Lessons, levels
 from tapegrad.autograd.control.carries import Kind, as_kind, kinds_of, snapshot
-from tapegrad.autograd.control.inner_tape import InnerTape, Link, Packer, is_recorded, pulled_back
+from tapegrad.autograd.control.inner_tape import InnerTape, Link, Packer, TangentPacker, is_recorded, pulled_back
 from tapegrad.autograd.control.regions import close_region, widened
 from tapegrad.autograd.core.context import RECORDING, current_trace, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry, new_entry
 from tapegrad.autograd.core.several import one_result
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.recording.joint import JointOp, Take
+from tapegrad.autograd.recording.joint import Sweeping, Take, TracedOp
 from tapegrad.autograd.recording.masks import add_totals
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.weak import Weak, weak
 from tapegrad.backends.arrays.batches import as_batch, whole
-from tapegrad.backends.arrays.dtypes import FLOAT64
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array
 from tapegrad.backends.compiler.ir.graph import BRANCH, Equation, Operand, Variable
 from tapegrad.backends.compiler.ir.symbols import Symbol
 
@@ -95,7 +95,7 @@ def _trace(
         inherited = earlier.tapes[number].links if earlier and is_grad_enabled() else []
         tapes.append(InnerTape([*body.links(), *inherited], [x._entry for x in ends], {}))
 
-    op = BranchOp(flag, bodies, tapes)
+    op = BranchOp(flag, bodies, tapes, [x._data for x in results[0]])
     entry, finals = new_entry((), FLOAT64, op, op.operands), []
     for place, (symbol, end) in enumerate(zip(symbols, results[0])):
         is_active = is_grad_enabled() and any(tape.sources[place] & tape.active for tape in tapes)
@@ -110,11 +110,11 @@ def _trace(
     return [weak(x) if is_weak else x for x, (_, _, is_weak) in zip(finals, kinds)]
 
 
-class BranchOp(JointOp):
-    """Its `operands` are the entries outside that either side's tape is linked to."""
+class BranchOp(TracedOp):
+    """Its `operands` are the entries outside that either side's tape is linked to. `ends` are like its results."""
 
-    def __init__(self, flag: Symbol, bodies: Sequence[Body], tapes: Sequence[InnerTape]) -> None:
-        self.flag, self.bodies, self.tapes = flag, bodies, tapes
+    def __init__(self, flag: Symbol, bodies: Sequence[Body], tapes: Sequence[InnerTape], ends: list[Array]) -> None:
+        self.flag, self.bodies, self.tapes, self.ends = flag, bodies, tapes, ends
         self.operands = list(dict.fromkeys(link.outer for tape in tapes for link in tape.links if link.outer))
         super().__init__("branch", len(self.operands), len(tapes[0].ends), [x for tape in tapes for x in tape.entries])
 
@@ -153,3 +153,25 @@ class BranchOp(JointOp):
             totals = {outer: None if x is None else packer.pack(x) for outer, x in taken.items()}
             parts = iter(_trace(self.flag, list(map(side, self.tapes)), lambda kinds, _: kinds, self))
             return {places[outer]: packer.unpack(parts) for outer in taken}
+
+    def tangents(self, entry: Entry, given: list[Any], wanted: Mapping[int, Any], sweep: Sweeping) -> dict[int, Any]:
+        trace: Any = current_trace()
+        packer = TangentPacker(sweep, trace.care.is_on)
+        moving = {outer: x for outer, x in zip(self.operands, given) if x is not None}
+        likes = {x.outer: x.data for tape in self.tapes for x in tape.links}
+        packed: dict[Entry | None, Tensors] = {outer: packer.pack(x, likes[outer]) for outer, x in moving.items()}
+        actives = [tape.following(i for i, x in enumerate(tape.links) if x.outer in moving) for tape in self.tapes]
+        places = [x for x in wanted if any(tape.sources[x] & active for tape, active in zip(self.tapes, actives))]
+
+        def side(tape: InnerTape) -> Side:
+            def run() -> Tensors:
+                known = {
+                    x.inner: packer.unpack(iter(packed[x.outer])) if x.outer in packed else None for x in tape.links
+                }
+                found = sweep.run([tape.ends[place] for place in places], known)
+                return [part for place, x in zip(places, found) for part in packer.pack(x, self.ends[place])]
+
+            return run
+
+        parts = iter(_trace(self.flag, list(map(side, self.tapes)), lambda kinds, _: kinds, self) if places else ())
+        return {place: packer.unpack(parts) for place in places}

@@ -2,28 +2,38 @@
 
 Its gradient is another such loop, which runs the other way and whose body replays the first body's tape. That loop
 goes on the tape too if the backward pass is recorded, and so there are derivatives of any order.
+
+Its tangents are such a loop too, which runs the same way. The compiler makes one loop of the two, which stacks nothing.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tapegrad.autograd.control.body import Body, Import, Lessons, levels
 from tapegrad.autograd.control.carries import snapshot
-from tapegrad.autograd.control.inner_tape import InnerTape, Link, Packer, Passage, is_recorded, pulled_back
+from tapegrad.autograd.control.inner_tape import (
+    InnerTape,
+    Link,
+    Packer,
+    Passage,
+    TangentPacker,
+    is_recorded,
+    pulled_back,
+)
 from tapegrad.autograd.control.regions import close_region, widened
 from tapegrad.autograd.core.context import RECORDING, current_context, current_trace, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry, new_entry
 from tapegrad.autograd.core.several import Gradients, one_result
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.recording.joint import JointOp, Take
+from tapegrad.autograd.recording.joint import Sweeping, Take, TracedOp
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.weak import Weak, strong, weak
 from tapegrad.backends.arrays.batches import Level, as_batch, whole
-from tapegrad.backends.arrays.dtypes import FLOAT64, INT64
+from tapegrad.backends.arrays.dtypes import FLOAT64, INT64, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.compiler.ir.graph import LOOP, Count, Equation, Looping, Operand, Type, Variable
 from tapegrad.backends.compiler.ir.inference import infer
@@ -61,6 +71,13 @@ class _StackGradient(NamedTuple):
 
     parts: list[Stack]
     records: bool
+
+
+class _LoopTangents(dict[int, Any]):
+    """Those of a loop's results, by their places. `stacks` has those of its stacks as another loop scans them."""
+
+    def __init__(self) -> None:
+        self.stacks: dict[int, list[Stack]] = {}
 
 
 def trace_scan(step: Step, state: Tensors, arrays: Tensors, count: int, reverse: bool) -> tuple[Tensors, Tensors]:
@@ -243,13 +260,14 @@ class _Tracing:
         return new_entry((), FLOAT64, op, [link.outer for link in tape.links]), active if is_grad_enabled() else set()
 
 
-class LoopOp(JointOp):
+class LoopOp(TracedOp):
     """It has an operand for each link of its tape."""
 
     def __init__(self, body: Body, tape: InnerTape, new_rows: list[Symbol], count: Any, reverse: bool) -> None:
         super().__init__("loop", len(tape.links), len(tape.ends), tape.entries)
         self.body, self.tape, self.count, self.reverse = body, tape, count, reverse
         self._first_row = len(tape.ends) - len(tape.stacked) - len(new_rows)
+        self._rows = [*new_rows, *(whole(x.data) for x in tape.stacked)]
 
     def variables_read(self) -> list[Operand]:
         return self.body.variables_around() + ([self.count.variable] if type(self.count) is Symbol else [])
@@ -294,6 +312,55 @@ class LoopOp(JointOp):
                 shares[i] = _as_share(links[i], stacks[number * width : (number + 1) * width], packer)
         return {i: shares[i] for i in wanted if i in shares}
 
+    def stacks_read(self) -> dict[int, int]:
+        return {i: link.place for i, link in enumerate(self.tape.links) if link.outer and link.place is not None}
+
+    def tangents(self, entry: Entry, given: list[Any], wanted: Mapping[int, Any], sweep: Sweeping) -> dict[int, Any]:
+        tape, links = self.tape, self.tape.links
+        trace: Any = current_trace()
+        packer = TangentPacker(sweep, trace.care.is_on)
+        for i, place in self.stacks_read().items():
+            given[i] = given[i] and given[i].stacks.get(place)
+
+        # The tangents' loop carries that of each carry, scans that of each row, and stacks that of each new row.
+        moving, needed = [i for i, x in enumerate(given) if x is not None], tape.leading_to(wanted)
+        active = tape.following(moving)
+        carries = [i for i, place in tape.carried.items() if active >> i & 1 and (needed >> i & 1 or place in wanted)]
+        rows = [i for i in moving if needed >> i & 1 and links[i].passage is Passage.ROW]
+        shared = [i for i in moving if needed >> i & 1 and links[i].passage is Passage.SHARED]
+        new_rows = [place for place in wanted if place >= self._first_row and tape.sources[place] & active]
+        places = [*(tape.carried[i] for i in carries), *new_rows]
+        found = _LoopTangents()
+        if not places:
+            return found
+
+        state = _joined([packer.pack(given[i], links[i].data) for i in carries])
+        constants = _joined([packer.pack(given[i], links[i].data) for i in shared])
+        scanned = [x for i in rows for x in _tangent_stacks(links[i], given[i], entry.parents[i], packer)]
+
+        def step(position: Tensor, state: Tensors, seeds: Tensors) -> tuple[Tensors, Tensors]:
+            parts = iter([*state, *seeds, *constants])
+            known = dict.fromkeys(x.inner for x in links)
+            known |= {links[i].inner: packer.unpack(parts) for i in (*carries, *rows, *shared)}
+            ends = [tape.ends[place] for place in places]
+            likes = [*(links[i].data for i in carries), *(self._blank_row(place) for place in new_rows)]
+            packed = list(map(packer.pack, sweep.run(ends, known), likes))
+            return _joined(packed[: len(carries)]), _joined(packed[len(carries) :])
+
+        inherited = self._links_of_gradient(entry) if sweep.records else []
+        finals, stacks = _Tracing(step, state, scanned, self.count, self.reverse, self, inherited).run()
+        parts = iter(finals)
+        found |= {tape.carried[i]: packer.unpack(parts) for i in carries}
+        for number, place in enumerate(new_rows):
+            found.stacks[place] = stacks[number * packer.width : (number + 1) * packer.width]
+            if wanted[place] is not None:
+                found[place] = packer.unpack(x.tensor() for x in found.stacks[place])
+        return found
+
+    def _blank_row(self, place: int) -> Symbol:
+        end: Any = self.tape.ends[place]
+        return _blank(self._rows[place - self._first_row], end)
+
     @staticmethod
     def _as_stacks(total: Any, packer: Packer) -> list[list[Stack]]:
         if type(total) is tuple:
@@ -308,6 +375,15 @@ class LoopOp(JointOp):
             is_active = tape.sources[place] & tape.active
             links.append(link._replace(passage=Passage.ROW, outer=entry if is_active else None, place=place))
         return links
+
+
+def _blank(beside: Array, entry: Entry) -> Symbol:
+    """Has the shape and dtype of an entry's result, and the device of another array."""
+    return Symbol(whole(beside).xp, Variable(Type(entry.shape, entry.dtype)))
+
+
+def _tangent_stacks(link: Link, tangent: Any, outer: Any, packer: TangentPacker) -> list[Stack]:
+    return list(map(Stack.of, packer.pack(tangent, _blank(link.data, outer)))) if link.place is None else tangent
 
 
 def _as_share(link: Link, stacks: list[Stack], packer: Packer) -> Any:

@@ -48,6 +48,15 @@ class Trace(Protocol):
     def recomputing(self) -> AbstractContextManager[None]: ...
 
 
+class Following(Protocol):
+    """What the tape needs of forward mode in eager code. `forward/follower.py` explains each method."""
+
+    def note(self, entry: Any) -> None: ...
+    def keep_up(self) -> None: ...
+    def wait_for(self, holder: object, since: int) -> None: ...
+    def is_alone(self) -> bool: ...
+
+
 @dataclass(slots=True)
 class Context:
     """Nothing changes a context: `attaching` makes another one."""
@@ -64,11 +73,13 @@ class Context:
     """Set inside `grad` and the like. It is only a hint, which saves tracing a loop's body twice."""
     lanes: Any = None
     """Set in a branch or a pass of a loop that only some of the examples of `vmap` take; see `recording/lanes.py`."""
+    follower: Following | None = None
+    """Set inside `jvp` and the like, where tangents are computed close behind the values."""
     intercepts: bool = field(init=False)
     """Whether even an op on plain tensors must go through the seam."""
 
     def __post_init__(self) -> None:
-        self.intercepts = bool(self.trace or self.levels or self.witnesses)
+        self.intercepts = bool(self.trace or self.levels or self.witnesses or self.follower)
 
 
 CONTEXT = mode_variable("context", Context())

@@ -33,7 +33,7 @@ class Gradients(NamedTuple):
         return Gradients(tuple([a if b is None else b if a is None else a + b for a, b in pairs]))
 
 
-class _Pick(Op):
+class Pick(Op):
     """Takes the result at one place. It is named after that result."""
 
     def __init__(self, name: str, place: int, count: int) -> None:
@@ -41,9 +41,10 @@ class _Pick(Op):
             return Gradients((*[None] * place, g, *[None] * (count - place - 1)))
 
         super().__init__(name, lambda xp, results: results[place], [rule])
+        self.place = place
 
 
-_pick = functools.lru_cache(256)(_Pick)
+_pick = functools.lru_cache(256)(Pick)
 
 
 def several_results(

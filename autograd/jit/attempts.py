@@ -78,6 +78,8 @@ def _guard_modes(trace: Trace) -> None:
     script.guard(f"{script.constant(current_context)}().in_transform {in_transform}", "the enclosing transform")
     if current_context().in_transform:
         trace.levels.guard()
+        relation = "is not" if current_context().follower else "is"
+        script.guard(f"{script.constant(current_context)}().follower {relation} None", "the enclosing transform")
     # Until the GPU has been asked for there is one backend, and nothing quicker to test than that.
     in_use = f"{script.constant(switch.current)}() == {switch.current()!r}"
     script.guard(in_use if DEVICE_ARRAYS else f"not {script.constant(DEVICE_ARRAYS)}", "the backend")

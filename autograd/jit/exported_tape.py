@@ -14,6 +14,7 @@ from typing import Any
 from tapegrad.autograd import trees
 from tapegrad.autograd.control.inner_tape import pulled_back
 from tapegrad.autograd.control.keeping import Cost, cheapest_to_keep
+from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.core.entry import FRESH, Entry, new_entry
 from tapegrad.autograd.jit.call import CallOp
 from tapegrad.autograd.jit.floats import Live
@@ -122,7 +123,8 @@ class ExportedTape:
                 op.floats = self._trace.floats
             op.has_control = any(isinstance(entry.op, JointOp) for entry in nested)
             if op.has_control:
-                self._rehearse(op)
+                if current_context().follower is None:  # forward mode repeats a loop instead, and stacks nothing
+                    self._rehearse(op)
                 variables += [x for y in op.inner_entries if isinstance(y.op, JointOp) for x in y.op.variables_read()]
 
         returned = {whole(data).variable for data, _ in self._ends.values()}

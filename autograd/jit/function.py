@@ -222,8 +222,11 @@ def jit_or_else(function: Callable[P, R], instead: Callable[[str], Callable[...,
     cache = _Cache(function)
 
     def jitted(*args: Any, **kwargs: Any) -> Any:
-        if current_context().intercepts and _runs_inline():
-            return followed(function)(*args, **kwargs)
+        if current_context().intercepts:
+            if _runs_inline():
+                return followed(function)(*args, **kwargs)
+            if follower := current_context().follower:
+                follower.keep_up()
         with state_lock:
             try:
                 try:

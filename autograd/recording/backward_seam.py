@@ -42,13 +42,15 @@ def look_ahead(seeds: dict[Entry, Array], path: Path | None) -> frozenset[type]:
 class Seam:
     """For each such entry, the pass calls `arrive`, then `rules`, and then `add` for each share."""
 
-    __slots__ = ("_checked", "_selected", "_xp")
+    __slots__ = ("__weakref__", "_checked", "_selected", "_xp")
     _selected: Array  # the mask of the gradient that arrived last, or None if all of it is in use
     _checked: Any  # that gradient, under `detect_anomaly`
 
     def arrive(self, entry: Entry, total: Any, path: Path | None) -> Array:
         """The entry's gradient, from the total of its shares."""
         gradient, self._selected = total, None  # once the last mask is let go of, it may be changed in place
+        if follower := current_context().follower:
+            follower.wait_for(self, 0)  # a pass that is recorded makes entries, which would set it going
         if type(total) is Partial:
             gradient, self._selected = total.value, total.selected
         if entry.attached and (hooks := entry.attached.hooks):

@@ -6,13 +6,14 @@ is first compiled without that, and checks its gradients. If it ever meets a NaN
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Op, Rule
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.backends.arrays.batches import Level
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.compiler.ir.graph import Operand
@@ -65,6 +66,30 @@ class JointOp(Op):
         wanted = [place for place in self.places if parents[place]]
         shares = self.shares(entry, getattr(gradient, "each", gradient), wanted, take)
         return list(map(giving, self.places)), [parents[place] if place in shares else None for place in self.places]
+
+
+class Sweeping(Protocol):
+    """What a loop, a branch or a call needs of forward mode. `forward/sweep.py` explains each member."""
+
+    records: bool
+    width: int
+    levels: tuple[Level, ...]
+
+    def run(self, outputs: Sequence[Entry | None], known: dict[Any, Any]) -> list[Any]: ...
+    def parts(self, carried: Any) -> list[Any]: ...
+    def whole(self, parts: Iterator[Any]) -> Any: ...
+
+
+class TracedOp(JointOp):
+    """Has a tape inside, along which forward mode goes too. A subclass also defines `tangents`."""
+
+    def tangents(self, entry: Entry, given: list[Any], wanted: Mapping[int, Any], sweep: Sweeping) -> dict[int, Any]:
+        """The tangents of the results at the `wanted` places, given that of each operand, or None."""
+        raise NotImplementedError
+
+    def stacks_read(self) -> dict[int, int]:
+        """For each operand that is another loop's entry, the place of the result that this op scans."""
+        return {}
 
 
 def expecting_no_nan(gradient: Array) -> Array:

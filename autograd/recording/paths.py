@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tapegrad.autograd.core.entry import Entry, history
+from tapegrad.autograd.core.op import Op
 from tapegrad.backends.arrays.dtypes import Array
+
+FORGOTTEN = Op("earlier ops", lambda xp: None, [])
+"""The op of an entry whose history forward mode has dropped; see `forward/follower.py`."""
+
+
+def is_live_leaf(entry: Entry) -> bool:
+    """Whether somebody could still read its gradient. Nobody can for the variables of a finished inner transform."""
+    return entry.op is None and entry.tensor is not None and entry.tensor() is not None
 
 
 class Path:

@@ -27,7 +27,7 @@ from tapegrad.backends.arrays.switch import namespace_of
 _REACH = 10  # ops: so that a whole network after a decomposition is not gone through twice
 _PRODUCTS = ("multiply", "matmul")
 _SUMS = ("sum", "mean")
-_CHOICES = ("maximum", "minimum", "relu", "max", "min")  # their rules give 0 to what was not chosen
+CHOICES = ("maximum", "minimum", "relu", "max", "min")  # their rules give 0 to what was not chosen
 _MOVES = (Kind.VIEW, Kind.SELECTION)
 
 QUESTIONS: dict[bool, set[weakref.ref[Question]]] = {False: set(), True: set()}
@@ -121,7 +121,7 @@ class _Survey:
             factors = [operand, operand]  # the rule reads only the shape of its own
             factors[1 - i] = self._counts(self._nonzero(user, 1 - i), user.args[1 - i])
             return rule(xp, self._counts(used, user), None, *factors) != 0
-        if op.name in _CHOICES or (op.name in _SUMS and used is not None):
+        if op.name in CHOICES or (op.name in _SUMS and used is not None):
             return rule(xp, self._counts(used, user), user.out, *user.args) != 0
         if used is None or op.kind is Kind.ELEMENTWISE:
             return used
@@ -168,7 +168,7 @@ class _Survey:
                 factors = [self._counts(mask, parent)] * 2
                 factors[1 - i] = self._counts(self._nonzero(entry, 1 - i, reach), entry.args[1 - i])
                 mask = op.forward(xp, *factors) != 0
-            elif op.name in _CHOICES:
+            elif op.name in CHOICES:
                 is_chosen = op.rules[i](xp, self._counts(None, entry), entry.out, *entry.args) != 0
                 mask = is_chosen & self._filled(mask, parent)
             elif mask is None:

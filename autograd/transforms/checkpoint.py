@@ -122,6 +122,8 @@ def checkpoint(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R
         recipe.drop(entry)
 
     context = current_context()
+    if context.follower and context.trace is None and context.follower.is_alone():
+        return function(*args, **kwargs)  # forward mode keeps nothing anyway
     recomputing = context.trace.recomputing() if context.trace else contextlib.nullcontext()
     with attaching(witnesses=(witness, *context.witnesses)), recomputing:
         return followed(function)(*args, **kwargs)

@@ -13,7 +13,7 @@ from tapegrad.autograd.core.grads import seed_for
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike, MaybeNone
-from tapegrad.autograd.recording.paths import Path
+from tapegrad.autograd.recording.paths import FORGOTTEN, Path
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.batches import levels_in
 from tapegrad.backends.arrays.compaction import compact
@@ -102,6 +102,10 @@ def _input_entry(place: int, x: Any) -> Entry:
     entry = x._live()._entry
     if entry is None:
         raise RuntimeError(f"grad: input {place} does not have requires_grad=True; set it before using the tensor")
+    if entry.op is not None and entry.op.name == FORGOTTEN.name:
+        raise RuntimeError(
+            f"grad: forward mode has not kept the history of input {place}; take this gradient with tg.grad or tg.vjp"
+        )
     return entry
 
 

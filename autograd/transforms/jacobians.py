@@ -7,19 +7,29 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tapegrad.autograd import pytrees
+from tapegrad.autograd.control.carries import snapshot
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import RECORDING, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry, history
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.forward.pushing import is_module_hook
+from tapegrad.autograd.forward.sweep import Sweep
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import WHERE
-from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
+from tapegrad.autograd.ops.shapes import RESHAPE
 from tapegrad.autograd.recording.attachments import hooks_of
 from tapegrad.autograd.recording.batching import JOIN, SPLIT
 from tapegrad.autograd.recording.joint import JointOp
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.autograd.recording.scopes import Setting
+from tapegrad.autograd.transforms.forward_call import (
+    ForwardCall,
+    as_result,
+    columns,
+    every_direction,
+    level_of_directions,
+    swept,
+)
 from tapegrad.autograd.transforms.primitive import FirstOrderOp
 from tapegrad.autograd.transforms.recorded_call import Recording, pull_back
 from tapegrad.autograd.transforms.transformed import Transformed
@@ -71,26 +81,34 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
     return (run.deliver(run.value), pullback, *([run.deliver(run.aux)] if has_aux else []))
 
 
-def _transposed(run: Recording) -> tuple[list[Tensor], list[Tensor]]:
-    """The gradients for an unknown cotangent, and that. They are linear in it, so their VJP is the JVP."""
-    unknown = [as_float_tensor(y._off_tape().zero_()).requires_grad_() for y in run.outputs]
-    return pull_back(run.outputs, unknown, run.inputs, create_graph=True), unknown
-
-
 def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:
     """`function(*primals)`, and its derivative in the direction `tangents`. Both arguments are tuples.
+
+    This is forward mode, whose memory does not grow with the length of a loop.
 
     >>> print(*tg.jvp(lambda x, y: x * y, (2.0, 5.0), (1.0, 0.0)))
     10.0 5.0
     """
     if not isinstance(primals, (tuple, list)):
         raise TypeError(f"jvp: expected a tuple of primals, but got a {type(primals).__name__}; pass (x,) and (v,)")
-    run = Recording("jvp", function, tuple(primals), {}, tuple(range(len(primals))), has_aux)
-    directions = _matching("jvp", "tangent", tangents, run.variables)
-    is_connected = run.is_connected or _is_recorded(directions)
-    gradients, unknown = _transposed(run)
-    changes = run.like_outputs(pull_back(gradients, directions, unknown, is_connected))
-    return run.deliver((run.value, changes, *([run.aux] if has_aux else [])), tangents, is_connected)
+    if isinstance(function, Transformed) and hasattr(function, "around") and isinstance(tangents, (tuple, list)):
+        count = len(primals)  # a jitted function is compiled along with its tangents
+
+        def call(*both: Any) -> Any:
+            return _jvp(function, both[:count], both[count:], has_aux)
+
+        return function.around(call, f"jvp{count, has_aux}")(*primals, *tangents)
+    return _jvp(function, tuple(primals), tangents, has_aux)
+
+
+def _jvp(function: Callable[..., Any], primals: tuple[Any, ...], tangents: Any, has_aux: bool) -> Any:
+    def start(run: Recording) -> tuple[Sweep, list[Any]]:
+        directions = list(map(snapshot, _matching("jvp", "tangent", tangents, run.variables)))
+        return Sweep(_is_recorded(directions)), directions
+
+    run = ForwardCall(start, "jvp", function, primals, {}, tuple(range(len(primals))), has_aux)
+    changes = run.like_outputs(list(map(as_result, run.found, run.outputs)))
+    return run.deliver((run.value, changes, *([run.aux] if has_aux else [])), tangents)
 
 
 def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -> list[list[Tensor]]:
@@ -113,11 +131,12 @@ def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -
 
 
 def _needs_reverse_mode(run: Recording) -> bool:
-    """Forward mode differentiates the backward pass, which takes rules that allow it, and no hook that bends it."""
+    """Forward mode calls no hook, and is slow through rules on plain arrays."""
 
     def is_unfit(entry: Entry) -> bool:
         inner = entry.op.inner_entries if isinstance(entry.op, JointOp) else ()
-        return bool(isinstance(entry.op, FirstOrderOp) or hooks_of(entry) or any(map(is_unfit, inner)))
+        has_hooks = hooks_of(entry) or (entry.op and is_module_hook(entry.op))
+        return bool(isinstance(entry.op, FirstOrderOp) or has_hooks or any(map(is_unfit, inner)))
 
     return any(map(is_unfit, history(filter(None, (y._live()._entry for y in run.outputs)), since=run.start)))
 
@@ -139,18 +158,51 @@ def jacobian(
         if sum(x.size for x in run.inputs) >= sum(y.size for y in run.outputs) or _needs_reverse_mode(run):
             blocks = _all_rows(run.outputs, run.inputs, run.is_connected)
         else:
-            columns = _all_rows(*_transposed(run), run.is_connected)
-            blocks = [
-                [
-                    apply(TRANSPOSE, block, (*range(x.ndim, block.ndim), *range(x.ndim))).to(dtype=x.dtype)
-                    for x, block in zip(run.inputs, row)
-                ]
-                for row in zip(*columns)
-            ]
-        result = run.like_outputs([run.like_inputs(row) for row in blocks])
-        return run.deliver((result, run.aux) if has_aux else result)
+            level = level_of_directions(run.inputs)
+            found = swept(run, Sweep(run.is_connected), every_direction(run.inputs, level))
+            blocks = [columns(tangent, y, run.inputs, level) for tangent, y in zip(found, run.outputs)]
+        return _delivered(run, blocks, has_aux)
 
     return Transformed.of(transformed, jacobian, function, argnums, has_aux)
+
+
+def _delivered(run: Recording, blocks: list[list[Tensor]], has_aux: bool) -> Any:
+    result = run.like_outputs([run.like_inputs(row) for row in blocks])
+    return run.deliver((result, run.aux) if has_aux else result)
+
+
+def jacfwd(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """`jacobian`, always in forward mode: its memory does not grow with the length of a loop, even in eager code.
+
+    >>> tg.jacfwd(lambda rate: np.exp(-rate * np.arange(3)))(0.0)
+    array([-0., -1., -2.])
+    """
+
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        levels: list[Level] = []
+
+        def start(run: Recording) -> tuple[Sweep, list[Any]]:
+            levels.append(level_of_directions(run.inputs))
+            return Sweep(False), every_direction(run.inputs, *levels)
+
+        run = ForwardCall(start, "jacfwd", function, args, kwargs, argnums, has_aux)
+        return _delivered(run, [columns(x, y, run.inputs, *levels) for x, y in zip(run.found, run.outputs)], has_aux)
+
+    return Transformed.of(transformed, jacfwd, function, argnums, has_aux)
+
+
+def jacrev(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """`jacobian`, always in reverse mode.
+
+    >>> tg.jacrev(lambda x: x[:1] * x[1])(np.array([2.0, 3.0]))
+    array([[3., 2.]])
+    """
+
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        run = Recording("jacrev", function, args, kwargs, argnums, has_aux)
+        return _delivered(run, _all_rows(run.outputs, run.inputs, run.is_connected), has_aux)
+
+    return Transformed.of(transformed, jacrev, function, argnums, has_aux)
 
 
 def hessian(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -15,12 +16,13 @@ from tapegrad.autograd.core.context import (
     followed,
     is_grad_enabled,
 )
-from tapegrad.autograd.core.entry import Entry, history, next_number
+from tapegrad.autograd.core.entry import history, next_number
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop import pandas_labels
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, positive
 from tapegrad.autograd.pytrees import is_anything, is_continuous
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.paths import is_live_leaf
 from tapegrad.autograd.recording.roles import like
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.transforms import gradients
@@ -55,11 +57,6 @@ def _argument(given: Any, variable: Tensor) -> Any:
     if pandas_labels.has_own_arithmetic(given):
         return pandas_labels.Labelled(copy, pandas_labels.axes_of("grad", given))
     return copy if copy.shape or np.isscalar(given) else like(as_tensor(given), copy)
-
-
-def _is_live_leaf(entry: Entry) -> bool:
-    """Whether somebody could still read its gradient. Nobody can for the variables of a finished inner transform."""
-    return entry.op is None and entry.tensor is not None and entry.tensor() is not None
 
 
 def as_plain(x: Any) -> Any:
@@ -100,9 +97,11 @@ class Recording:
             variables = {i: [_variable(caller, x, is_recording) for x in each] for i, each in given.items()}
             chosen = [pytrees.refill(args[i], variables[i % len(args)], is_continuous) for i in places]
             self.variables = chosen[0] if is_one else tuple(chosen)
+            self.inputs: list[Tensor] = [x for i in places for x in variables[i % len(args)]]
             for i, each in given.items():
                 arguments[i] = pytrees.refill(args[i], map(_argument, each, variables[i]), is_continuous)
-            result = followed(function)(*arguments, **kwargs)
+            with self._while_running():
+                result = followed(function)(*arguments, **kwargs)
             if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
                 raise TypeError(
                     f"{caller}: with has_aux=True the function must return a pair, not a {type(result).__name__}"
@@ -113,14 +112,19 @@ class Recording:
                 raise TypeError(complaint.format("None"))
             self.value = pytrees.map_leaves(lambda y: as_numbers(y, complaint), value, is_continuous)
         self.aux = pytrees.map_leaves(pandas_labels.unlabelled, result[1], is_anything) if has_aux else None
-        self.inputs: list[Tensor] = [x for i in places for x in variables[i % len(args)]]
         self.outputs: list[Tensor] = pytrees.leaves(self.value, is_continuous)
         self._gives_tensors = gives_tensors((args, kwargs, *given.values()))
 
         entries = {x._entry for x in self.inputs}
         recorded = [x._live()._entry for x in (*self.outputs, *pytrees.leaves(self.aux)) if isinstance(x, Tensor)]
         past = history(filter(None, recorded), since=self.start) if is_recording else []
-        self.is_connected = any(x.number < self.start or (_is_live_leaf(x) and x not in entries) for x in past)
+        self.is_connected = any(x.number < self.start or (is_live_leaf(x) and x not in entries) for x in past)
+
+    def _while_running(self) -> contextlib.AbstractContextManager[None]:
+        """Keeps forward mode from forgetting the tape of this call."""
+        if follower := current_context().follower:
+            follower.wait_for(self, self.start)
+        return contextlib.nullcontext()
 
     def like_inputs(self, leaves: Iterable[Any]) -> Any:
         return pytrees.derivatives_like(self.variables, leaves)

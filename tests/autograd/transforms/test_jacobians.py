@@ -6,7 +6,7 @@ import scipy.special
 
 import tapegrad as tg
 from tapegrad import Tensor
-from tapegrad.autograd.transforms import jacobians
+from tapegrad.backends.arrays.batches import Batched
 
 random = np.random.default_rng(0)
 
@@ -34,11 +34,11 @@ def test_jacobian_and_hessian(mode, inputs, outputs):
 
 @pytest.mark.parametrize(("inputs", "outputs"), [(2, 50), (50, 2)])
 def test_jacobian_takes_the_cheaper_direction(monkeypatch, inputs, outputs):
-    sizes, mapping = [], jacobians.mapping
-    monkeypatch.setattr(jacobians, "mapping", lambda size, work: sizes.append(size) or mapping(size, work))
+    sizes, batch = set(), Batched.__init__
+    monkeypatch.setattr(Batched, "__init__", lambda *args: sizes.add(args[2][0].size) or batch(*args))
     w = random.random((outputs, inputs))
     close(tg.jacobian(lambda x: w @ x)(np.ones(inputs)), w)
-    assert sizes == [2]
+    assert sizes == {2}
 
 
 @pytest.mark.parametrize("length", [1, 9])
