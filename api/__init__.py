@@ -1,7 +1,23 @@
 """tapegrad: automatic differentiation for scalars and tensors, with a compiler for whole training steps."""
 
 # ruff: noqa: F401
-from numpy import bool_, e, float32, float64, inf, int8, int16, int32, int64, nan, newaxis, pi, uint8
+from numpy import (
+    bool_,
+    complex64,
+    complex128,
+    e,
+    float32,
+    float64,
+    inf,
+    int8,
+    int16,
+    int32,
+    int64,
+    nan,
+    newaxis,
+    pi,
+    uint8,
+)
 
 from tapegrad import _old_pickles, autograd, backends, nn, optim, scipy
 from tapegrad.autograd.control.conditional import cond, while_loop
@@ -11,7 +27,7 @@ from tapegrad.autograd.display import draw, tape
 from tapegrad.autograd.interop import torch_spellings as _torch_spellings
 from tapegrad.autograd.interop.dlpack import from_dlpack
 from tapegrad.autograd.jit.function import jit
-from tapegrad.autograd.ops import linalg
+from tapegrad.autograd.ops import fft, linalg
 from tapegrad.autograd.ops.activations import gelu, leaky_relu, log_softmax, relu, sigmoid, softmax, softplus
 from tapegrad.autograd.ops.arithmetic import (
     add,
@@ -45,6 +61,7 @@ from tapegrad.autograd.ops.arranging import (
     unstack,
     vsplit,
 )
+from tapegrad.autograd.ops.complex_parts import angle, conjugate, imag, iscomplex, isreal, real, real_if_close
 from tapegrad.autograd.ops.creation import (
     arange,
     array,
@@ -199,7 +216,6 @@ from tapegrad.autograd.ops.synonyms import (
     acosh,
     amax,
     amin,
-    angle,
     around,
     asin,
     asinh,
@@ -208,18 +224,14 @@ from tapegrad.autograd.ops.synonyms import (
     atanh,
     concat,
     conj,
-    conjugate,
     degrees,
     expit,
     fix,
-    imag,
     mod,
     permute_dims,
     pow,
     psi,
     radians,
-    real,
-    real_if_close,
     true_divide,
 )
 from tapegrad.autograd.ops.trigonometry import (

@@ -2,6 +2,8 @@
 """tapegrad: automatic differentiation for scalars and tensors, with a compiler for whole training steps."""
 
 from numpy import bool_ as bool_
+from numpy import complex64 as complex64
+from numpy import complex128 as complex128
 from numpy import e as e
 from numpy import float32 as float32
 from numpy import float64 as float64
@@ -127,6 +129,7 @@ from tapegrad.autograd.display import draw as draw
 from tapegrad.autograd.display import tape as tape
 from tapegrad.autograd.interop.dlpack import from_dlpack as from_dlpack
 from tapegrad.autograd.jit.function import jit as jit
+from tapegrad.autograd.ops import fft as fft
 from tapegrad.autograd.ops import linalg as linalg
 from tapegrad.autograd.ops.activations import leaky_relu as leaky_relu
 from tapegrad.autograd.ops.activations import log_softmax as log_softmax
@@ -149,6 +152,13 @@ from tapegrad.autograd.ops.arranging import split as split
 from tapegrad.autograd.ops.arranging import tile as tile
 from tapegrad.autograd.ops.arranging import unstack as unstack
 from tapegrad.autograd.ops.arranging import vsplit as vsplit
+from tapegrad.autograd.ops.complex_parts import angle as angle
+from tapegrad.autograd.ops.complex_parts import conjugate as conjugate
+from tapegrad.autograd.ops.complex_parts import imag as imag
+from tapegrad.autograd.ops.complex_parts import iscomplex as iscomplex
+from tapegrad.autograd.ops.complex_parts import isreal as isreal
+from tapegrad.autograd.ops.complex_parts import real as real
+from tapegrad.autograd.ops.complex_parts import real_if_close as real_if_close
 from tapegrad.autograd.ops.creation import arange as arange
 from tapegrad.autograd.ops.creation import array as array
 from tapegrad.autograd.ops.creation import asanyarray as asanyarray
@@ -281,15 +291,10 @@ from tapegrad.autograd.ops.statistics import ptp as ptp
 from tapegrad.autograd.ops.statistics import quantile as quantile
 from tapegrad.autograd.ops.synonyms import amax as amax
 from tapegrad.autograd.ops.synonyms import amin as amin
-from tapegrad.autograd.ops.synonyms import angle as angle
 from tapegrad.autograd.ops.synonyms import around as around
 from tapegrad.autograd.ops.synonyms import concat as concat
 from tapegrad.autograd.ops.synonyms import conj as conj
-from tapegrad.autograd.ops.synonyms import conjugate as conjugate
-from tapegrad.autograd.ops.synonyms import imag as imag
 from tapegrad.autograd.ops.synonyms import permute_dims as permute_dims
-from tapegrad.autograd.ops.synonyms import real as real
-from tapegrad.autograd.ops.synonyms import real_if_close as real_if_close
 from tapegrad.autograd.recording.anomalies import AnomalyError as AnomalyError
 from tapegrad.autograd.recording.anomalies import detect_anomaly as detect_anomaly
 from tapegrad.autograd.recording.grad_modes import enable_grad as enable_grad
@@ -305,6 +310,7 @@ from tapegrad.autograd.transforms.jacobians import jacobian as jacobian
 from tapegrad.autograd.transforms.jacobians import jvp as jvp
 from tapegrad.autograd.transforms.jacobians import vjp as vjp
 from tapegrad.autograd.transforms.primitive import primitive as primitive
+from tapegrad.autograd.transforms.raveling import ravel_pytree as ravel_pytree
 from tapegrad.autograd.transforms.vmap import vmap as vmap
 from tapegrad.backends.arrays.switch import BackendError as BackendError
 from tapegrad.backends.compiler.ir.symbols import TraceError as TraceError
@@ -369,6 +375,8 @@ __all__ = [
     "choose",
     "clip",
     "column_stack",
+    "complex64",
+    "complex128",
     "compress",
     "concat",
     "concatenate",
@@ -419,6 +427,7 @@ __all__ = [
     "expm1",
     "eye",
     "fabs",
+    "fft",
     "fill_diagonal",
     "fix",
     "flip",
@@ -463,9 +472,11 @@ __all__ = [
     "invert",
     "is_grad_enabled",
     "isclose",
+    "iscomplex",
     "isfinite",
     "isinf",
     "isnan",
+    "isreal",
     "jacobian",
     "jit",
     "jvp",
@@ -552,6 +563,7 @@ __all__ = [
     "randn_like",
     "randperm",
     "ravel",
+    "ravel_pytree",
     "real",
     "real_if_close",
     "reciprocal",

@@ -27,10 +27,10 @@ class Rows(Protocol):
     def count(self, item: Any, /) -> int: ...
 
 
-ArrayLike: TypeAlias = float | SupportsArray | Rows
+ArrayLike: TypeAlias = complex | SupportsArray | Rows
 """A tensor, or anything that can become one."""
 
-DTypeLike: TypeAlias = str | np.dtype[Any] | type[np.generic] | type[float] | type[int] | type[bool]
+DTypeLike: TypeAlias = str | np.dtype[Any] | type[np.generic] | type[complex]
 """A dtype, such as "float32", `tg.float32` or `float`."""
 
 Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -60,7 +60,7 @@ else:
     NoGradient: TypeAlias = MaybeNone
 
 PythonNumber: TypeAlias = int | Any
-"""A bool, an int or a float, as the dtype decides. Checkers accept this union in the place of an int or a float."""
+"""Any kind of number, as the dtype decides. Checkers accept this union in the place of an int or a float."""
 
 
 class Options(TypedDict, total=False):

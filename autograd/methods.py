@@ -18,6 +18,7 @@ from tapegrad.autograd.ops import (
     activations,
     arithmetic,
     arranging,
+    complex_parts,
     diagonals,
     elementary,
     factors,
@@ -99,6 +100,7 @@ OPERATORS: dict[str, Any] = {
     "__round__": conversions.rounded,
     "__index__": conversions.to_index,
     "__float__": conversions.to_float,
+    "__complex__": conversions.to_complex,
     "__array__": conversions.to_array,
     "__format__": printing.formatted,
     "__repr__": printing.as_text,
@@ -108,8 +110,8 @@ PROPERTIES: dict[str, Any] = {
     "data": property(views.get_data, views.set_data),
     "T": property(shapes.transpose, doc="A view with the axes in reverse order."),
     "mT": property(shapes.matrix_transpose),
-    "real": property(synonyms.real),
-    "imag": property(synonyms.imag),
+    "real": property(complex_parts.real, complex_parts.set_real),
+    "imag": property(complex_parts.imag, complex_parts.set_imag),
 }
 
 METHODS: dict[str, Any] = {
@@ -124,7 +126,8 @@ METHODS: dict[str, Any] = {
     "copy": arithmetic.copy,
     "to": arithmetic.to,
     "conj": synonyms.conj,
-    "conjugate": synonyms.conjugate,
+    "conjugate": complex_parts.conjugate,
+    "angle": complex_parts.angle,
     "to_numpy": numpy_protocols.to_numpy,
     # Shapes
     "flatten": torch_spellings.flatten,  # `shapes.flatten`, with an answer to PyTorch's arguments

@@ -3,6 +3,10 @@
 In format 1, each array is an entry named by its path, such as "model.0.weight". Two metadata keys
 hold the rest: "tapegrad.format" is "1", and "tapegrad.structure" is the state as JSON, in which an
 object has one key that says what it stands for: "dict", "tuple", "tensor", "array" or "scalar".
+
+Format 2 is only for a state with complex numbers, since safetensors lacks complex128. Each complex array is stored as
+floats, with a last axis for the two parts, and "tapegrad.complex" lists their names as JSON. A Python complex number
+is an object with the key "complex".
 """
 
 from __future__ import annotations
@@ -21,14 +25,14 @@ import numpy as np
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.watch import runs
-from tapegrad.backends.arrays.dtypes import as_numpy
+from tapegrad.backends.arrays.dtypes import as_numpy, complex_dtype, is_complex, real_dtype
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn.parallel import ranks
 
-FORMAT = 1
-_FORMAT_KEY, _STRUCTURE_KEY = "tapegrad.format", "tapegrad.structure"
-_DTYPES = {"BOOL": "?", "BF16": "<u2"} | {
+FORMAT = 2
+_FORMAT_KEY, _STRUCTURE_KEY, _COMPLEX_KEY = "tapegrad.format", "tapegrad.structure", "tapegrad.complex"
+_DTYPES = {"BOOL": "?", "BF16": "<u2", "C64": "<c8"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8) if (kind, size) != ("F", 1)
 }
 
@@ -47,6 +51,8 @@ def resolve_path(caller: str, path: Path) -> str:
 
 def _encode(x: Any, place: tuple[str, ...], arrays: dict[str, np.ndarray]) -> Any:
     """The JSON for `x`. Its arrays go in `arrays`."""
+    if type(x) is complex:
+        return {"complex": _encode(np.complex128(x), place, arrays)}
     if isinstance(x, (Tensor, np.ndarray, np.number, np.bool_)):
         name = (".".join(place) or "tensor").encode(errors="replace").decode()
         while name in arrays or name == "__metadata__":
@@ -88,6 +94,8 @@ def _decode(node: Any, arrays: dict[str, np.ndarray], device: str | None) -> Any
             return arrays[name]
         case {"scalar": name}:
             return arrays[name][()]
+        case {"complex": scalar}:
+            return complex(_decode(scalar, arrays, device))
         case dict():
             raise KeyError(*node)
     return node
@@ -136,7 +144,9 @@ def write(state: Any, path: Path, is_writer: bool) -> None:
     from safetensors.numpy import save_file
 
     name, arrays = resolve_path("save", path), dict[str, np.ndarray]()
-    metadata = {_FORMAT_KEY: str(FORMAT), _STRUCTURE_KEY: json.dumps(_encode(state, (), arrays))}
+    metadata = {_FORMAT_KEY: "1", _STRUCTURE_KEY: json.dumps(_encode(state, (), arrays))}
+    if pairs := {key: x[..., None].view(real_dtype(x.dtype)) for key, x in arrays.items() if is_complex(x)}:
+        arrays, metadata = arrays | pairs, metadata | {_FORMAT_KEY: "2", _COMPLEX_KEY: json.dumps(list(pairs))}
     if is_writer:
         with _replacing(name) as draft:
             try:
@@ -187,11 +197,14 @@ def load(path: Path, *, device: str | None = None) -> Any:
         arrays = {key: _read_array(key, entry, file, start) for key, entry in header.items()}
     if _FORMAT_KEY not in metadata:
         return {key: Tensor(arrays[key], device=device, copy=False) for key in sorted(arrays)}
-    if metadata[_FORMAT_KEY] != str(FORMAT):
+    if metadata[_FORMAT_KEY] not in map(str, range(1, FORMAT + 1)):
         raise ValueError(
-            f"load: {name} has format {metadata[_FORMAT_KEY]}, but this release reads format {FORMAT}; upgrade tapegrad"
+            f"load: {name} has format {metadata[_FORMAT_KEY]}, but this release reads formats up to {FORMAT}; "
+            "upgrade tapegrad"
         )
     try:
+        for key in json.loads(metadata.get(_COMPLEX_KEY, "[]")):
+            arrays[key] = arrays[key].view(complex_dtype(arrays[key].dtype)).squeeze(-1)
         return _decode(json.loads(metadata[_STRUCTURE_KEY]), arrays, device)
-    except (KeyError, TypeError, json.JSONDecodeError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"load: {name} is damaged; copy or save it again ({error!r})") from None

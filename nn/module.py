@@ -15,6 +15,7 @@ from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.jit.watch import Watched, asked_again, guards_itself
 from tapegrad.autograd.ops.arithmetic import split_target
 from tapegrad.autograd.recording.roles import SNAPSHOT
+from tapegrad.backends.arrays.dtypes import INEXACT, complex_dtype, is_complex
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.nn.module_hooks import Hook, ModuleHookHandle, call_with_hooks
@@ -270,14 +271,19 @@ class Module(Watched):
         return self
 
     def to(self, target: DTypeLike | None = None, dtype: DTypeLike | None = None, *, device: str | None = None) -> Self:
-        """Moves the module to a device, or casts its floats to a dtype: `model.to("cuda")`, `model.to("float64")`."""
+        """Moves the module to a device, or casts its floats to a dtype: `model.to("cuda")`, `model.to("float64")`.
+
+        Complex tensors stay complex, and take the precision of the dtype.
+        """
         device, dtype = split_target(target, device, dtype)
         resolve(device)
-        if dtype is not None and dtype.kind != "f":
-            raise TypeError(f"to: a module's parameters must be float32 or float64, not {dtype}")
+        if dtype is not None and dtype.kind not in INEXACT:
+            raise TypeError(f"to: a module's parameters must be float32 or float64, or complex, not {dtype}")
 
         def converted(x: Tensor | None) -> Tensor | None:
-            return None if x is None else x.detach().to(device, dtype if x.dtype.kind == "f" else None)
+            if x is None or dtype is None or x.dtype.kind not in INEXACT:
+                return None if x is None else x.detach().to(device)
+            return x.detach().to(device, complex_dtype(dtype) if is_complex(x) else dtype)
 
         # All is converted before any is changed, so that running out of memory leaves the module whole.
         changes = [(x, converted(x), converted(x.grad)) for x in (*self.parameters(), *self.buffers())]

@@ -10,7 +10,11 @@ from tapegrad.autograd.ops.creation import new_shape, zeros
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import STATE
 from tapegrad.autograd.recording.views import root
-from tapegrad.backends.arrays.dtypes import FLOAT32, as_dtype
+from tapegrad.backends.arrays.dtypes import (
+    FLOAT32,
+    INEXACT,
+    as_dtype,
+)
 
 
 class Parameter(Tensor):
@@ -49,6 +53,6 @@ def new_parameter(
 ) -> Parameter:
     """A parameter full of zeros, in float32 unless `dtype` says otherwise. Errors name the `layer`."""
     shape, dtype = new_shape(layer, (shape,)), FLOAT32 if dtype is None else as_dtype(dtype)
-    if dtype.kind != "f":
-        raise TypeError(f"{layer}: parameters cannot be {dtype}; use float32 or float64")
+    if dtype.kind not in INEXACT:
+        raise TypeError(f"{layer}: parameters cannot be {dtype}; use float32, float64 or a complex dtype")
     return Parameter(zeros(shape, dtype=dtype, device=device), device=device, copy=False)

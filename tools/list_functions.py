@@ -13,6 +13,7 @@ MARK = "<!-- The rest of this page is written by tools/list_functions.py. -->\n"
 FAMILIES = {
     "Arithmetic": ("arithmetic", "synonyms"),
     "Elementary functions": ("elementary",),
+    "Complex numbers": ("complex_parts",),
     "Trigonometry": ("trigonometry",),
     "Rounding": ("rounding",),
     "Special functions": ("special",),
@@ -36,6 +37,8 @@ def family(name: str) -> str:
     """The heading for the file that defines a function. An elementwise one is where its kernel or rule is."""
     if name.startswith("scipy."):
         return f"`tapegrad.{'.'.join(name.split('.')[: 2 + name.startswith('scipy.sparse.linalg.')])}`"
+    if name.startswith("fft."):
+        return "Fourier transforms"
     if name.startswith("linalg."):
         return "Linear algebra"
     function = FUNCTIONS[name]

@@ -14,7 +14,11 @@ from tapegrad.autograd.ops.arithmetic import positive
 from tapegrad.autograd.recording.operands import as_tensor, is_number
 from tapegrad.autograd.recording.weak import Weak, strong, weak
 from tapegrad.autograd.transforms.recorded_call import as_numbers, as_plain, gives_tensors
-from tapegrad.backends.arrays.dtypes import BOOL, DType, Shape
+from tapegrad.backends.arrays.dtypes import (
+    BOOL,
+    DType,
+    Shape,
+)
 
 Kind = tuple[Shape, DType, bool]
 """A tensor's shape and dtype, and whether it is weak."""
@@ -72,7 +76,7 @@ class Layout:
     def _tensor(self, path: str, x: Any) -> Tensor:
         if isinstance(x, Tensor):
             return snapshot(strong(x) if x.dtype == BOOL else x)
-        complaint = f"{self.caller}: {path} is {{}}, but must be real numbers and arrays, or containers of them"
+        complaint = f"{self.caller}: {path} is {{}}, but must be numbers and arrays, or containers of them"
         tensor = snapshot(as_numbers(x, complaint))
         return weak(tensor) if is_number(x) and type(x) is not bool else tensor
 
@@ -109,7 +113,7 @@ class Layout:
 
 def takes(number: DType, dtype: DType) -> bool:
     """Whether a weak tensor would take this dtype, as 0 takes float32 but 0.5 does not take int32."""
-    return np.result_type(dtype, 0.0 if number.kind == "f" else 0) == dtype
+    return np.result_type(dtype, {"f": 0.0, "c": 0j}.get(number.kind, 0)) == dtype
 
 
 def _is_same_setting(a: Any, b: Any) -> bool:

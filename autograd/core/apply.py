@@ -15,7 +15,7 @@ from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.recording.errors import explained
 from tapegrad.autograd.recording.forward_seam import intercept, without_gradient
 from tapegrad.autograd.recording.originals import computed_from
-from tapegrad.backends.arrays.dtypes import FLOAT64, NUMPY_TYPES
+from tapegrad.backends.arrays.dtypes import COMPLEX, FLOAT64, NUMPY_TYPES
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.dispatch import fused
 
@@ -23,7 +23,7 @@ from tapegrad.backends.eager.dispatch import fused
 def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
     """Computes `op` on its operands and settings, and records it if an operand needs a gradient.
 
-    The plain case is NumPy tensors and Python numbers, with nothing attached to the context. Any other goes to the
+    The plain case is real NumPy tensors and Python numbers, with nothing attached to the context. Any other goes to the
     seam, `intercept`. That prepares the operands, and comes back here with the namespace `xp` to compute in.
     """
     if current_context().intercepts and xp is None:
@@ -42,7 +42,7 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
             if type(args[i]) is not float64 or not parents[i]:
                 if xp is not None:
                     size = 0
-                elif type(args[i]) not in NUMPY_TYPES or x._roams:
+                elif type(args[i]) not in NUMPY_TYPES or x._roams or args[i].dtype in COMPLEX:
                     return intercept(apply, op, *arguments)
                 elif args[i].size > size:
                     size = args[i].size
@@ -69,7 +69,7 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
         shape, dtype = out.shape, out.dtype
         if not shape and type(out) is ndarray:
             out = out[()]  # a NumPy scalar
-        if dtype.char not in "fd":  # neither float32 nor float64
+        if dtype.char not in "fdFD":  # neither floats nor complex numbers
             return without_gradient(op, args, out)
 
     # 3. Record.

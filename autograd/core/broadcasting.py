@@ -6,6 +6,7 @@ from typing import Any
 
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
+from tapegrad.backends.arrays.namespace import real_part
 from tapegrad.backends.compiler.ir.lengths import shape_cache
 
 
@@ -25,4 +26,6 @@ def unbroadcast(xp: Any, share: Array, parent: Entry, dtype: DType | None = None
         share = xp.sum(share, axes, False)
         if keeps_axes:
             share = xp.reshape(share, shape)
-    return share if share.dtype == dtype else xp.astype(share, dtype)
+    if share.dtype == dtype:
+        return share
+    return xp.astype(share if dtype.kind == "c" else real_part(xp, share), dtype)

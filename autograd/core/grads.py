@@ -11,7 +11,7 @@ from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import OPS
 from tapegrad.autograd.core.several import Gradients
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.operands import as_tensor, check_stays_complex
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import NUMPY_TYPES, Array
 from tapegrad.backends.arrays.switch import namespace_of
@@ -26,6 +26,7 @@ def as_gradient(caller: str, value: Any, tensor: Tensor, allow_number: bool = Fa
             f"{caller}: the tensor has shape {tensor.shape} but the gradient has shape {gradient.shape}; "
             "reshape the gradient to match"
         )
+    check_stays_complex(caller, gradient.dtype, tensor.dtype)
     gradient = apply(OPS["astype"], gradient, tensor.dtype)
     return gradient if gradient.shape == tensor.shape else apply(OPS["broadcast_to"], gradient, tensor.shape)
 
@@ -50,6 +51,11 @@ def seed_for(caller: str, output: Tensor, gradient: Any, records: bool) -> tuple
         raise ValueError(
             f"{caller}: expected a scalar, but the tensor has shape {output.shape}; "
             "reduce it with .sum() or .mean(), or pass a gradient of that shape"
+        )
+    if data.dtype.kind == "c":
+        raise TypeError(
+            f"{caller}: expected a real number, but the tensor is {data.dtype}; take its .real or abs(), "
+            "or pass a gradient for it"
         )
     seed = namespace_of(data).full(data.shape, 1, data.dtype)
     return entry, wrap(seed) if records else seed

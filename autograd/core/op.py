@@ -46,6 +46,8 @@ class Op:
 
     `diagnose(*operands, *settings)` may explain why `forward` raised. `fusion` says from what size eager code compiles
     the kernels.
+
+    `for_complex` says whether it takes complex operands, or is another op to apply to them; see `ops/complex_forms.py`.
     """
 
     def __init__(
@@ -69,6 +71,7 @@ class Op:
         self.selects = kind is Kind.SELECTION
         self.number_types = (float, int, bool, float64) if kind is Kind.ELEMENTWISE or self.selects else ()
         """The numbers that the kernels take as they are. Any other operand is made a tensor first."""
+        self.for_complex: Op | bool = kind in (Kind.VIEW, Kind.SELECTION) or not any(rules)
         self.least_fused, self.row_axes = fusion.value
         self.whole_rules = self.rules if fusion is Fusion.NEVER else whole_rules(name, self.rules, self.row_axes)
         """The same rules, each handed to the compiler in one piece."""
@@ -80,7 +83,7 @@ class Op:
 def _places(rule: Rule | None, names: str) -> tuple[int, ...]:
     if rule is None or not names:
         return ()
-    _xp, _g, out, *operands = inspect.getargs(rule.__code__).args
+    _xp, _g, out, *operands = inspect.getargs(inspect.unwrap(rule).__code__).args
     return tuple([OUT if name == out else operands.index(name) for name in names.split()])
 
 

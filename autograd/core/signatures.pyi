@@ -95,6 +95,7 @@ class Signatures:
     def __round__(self, digits: int | None = None) -> PythonNumber: ...
     def __index__(self) -> int: ...
     def __float__(self) -> float: ...
+    def __complex__(self) -> complex: ...
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, np.dtype[np.generic]]: ...
     def __format__(self, spec: str) -> str: ...
     def __repr__(self) -> str: ...
@@ -111,10 +112,18 @@ class Signatures:
         """The tensor with its last two axes exchanged: `x.mT`."""
     @property
     def real(self) -> Tensor:
-        """The tensor itself, since tensors are real."""
+        """The real parts, as a view.
+
+        >>> tg.real([1 + 2j, 3j])
+        Tensor([1., 0.])
+        """
+    @real.setter
+    def real(self, value: ArrayLike) -> None: ...
     @property
     def imag(self) -> Tensor:
-        """Zeros, since tensors are real."""
+        """The imaginary parts, as a view. Those of a real tensor are zeros."""
+    @imag.setter
+    def imag(self, value: ArrayLike) -> None: ...
     def backward(
         self, gradient: ArrayLike | None = None, retain_graph: bool = False, create_graph: bool = False
     ) -> None:
@@ -142,7 +151,7 @@ class Signatures:
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
         """A copy in another dtype, or without `copy` the tensor itself if it has that dtype.
 
-        Between floats, the gradient passes.
+        Between floats and complex numbers, the gradient passes. To make complex numbers real, take `.real` or `abs`.
 
         >>> Tensor([1.5, 2.5]).astype("float32")
         Tensor([1.5, 2.5], dtype=float32)
@@ -157,9 +166,15 @@ class Signatures:
         It is `x` itself if nothing changes.
         """
     def conj(self) -> Tensor:
-        """A copy, since tensors are real."""
+        """x with the opposite sign on each imaginary part."""
     def conjugate(self) -> Tensor:
-        """A copy, since tensors are real."""
+        """x with the opposite sign on each imaginary part."""
+    def angle(self, deg: bool = False) -> Tensor:
+        """The angle from the positive real axis, from -pi to pi. Its gradient at 0 is 0.
+
+        >>> tg.angle([1j, -1], deg=True)
+        Tensor([ 90., 180.])
+        """
     def to_numpy(self) -> np.ndarray:
         """The same as `numpy()`, under the name that matplotlib looks for."""
     def flatten(self, order: str = "C") -> Tensor:
@@ -436,7 +451,7 @@ class Signatures:
     def reciprocal(self, /) -> Tensor:
         """1 / x in the dtype of x, so that integers are truncated."""
     def sign(self, /) -> Tensor:
-        """-1, 0 or 1, or NaN for NaN."""
+        """-1, 0 or 1, or NaN for NaN. For complex numbers, x / |x|."""
     def sqrt(self, /) -> Tensor:
         """The square root."""
     def square(self, /) -> Tensor:
@@ -810,7 +825,7 @@ def sigmoid(x: ArrayLike, /) -> Tensor:
     """1 / (1 + exp(-x))."""
 
 def sign(x: ArrayLike, /) -> Tensor:
-    """-1, 0 or 1, or NaN for NaN."""
+    """-1, 0 or 1, or NaN for NaN. For complex numbers, x / |x|."""
 
 def sin(x: ArrayLike, /) -> Tensor:
     """The sine of each element, which is an angle in radians."""

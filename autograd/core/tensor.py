@@ -20,7 +20,7 @@ from tapegrad.autograd.hints import ArrayLike, DTypeLike, NoGradient
 from tapegrad.autograd.recording.roles import MADE, RESULT, SNAPSHOT, STATE, Role, like, made
 from tapegrad.backends.arrays.batches import Batched, levels_in
 from tapegrad.backends.arrays.compaction import compact
-from tapegrad.backends.arrays.dtypes import Array, DType, Shape, as_dtype
+from tapegrad.backends.arrays.dtypes import INEXACT, Array, DType, Shape, as_dtype
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.arrays.threads import state_lock
@@ -133,7 +133,7 @@ class Tensor(Signatures):
             return
         if not tensor.is_leaf:
             raise RuntimeError("requires_grad: this tensor was computed from others; use .detach() to cut it off")
-        if wanted and tensor.dtype.kind != "f":
+        if wanted and tensor.dtype.kind not in INEXACT:
             raise TypeError(f"requires_grad: only floats have gradients, not {tensor.dtype}; use .astype('float64')")
         tensor._attach(new_entry(tensor.shape, tensor.dtype) if wanted else None)
         made(tensor)  # a leaf is there to be updated in place

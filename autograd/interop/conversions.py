@@ -65,6 +65,12 @@ def to_float(x: Tensor) -> float:
     return number
 
 
+def to_complex(x: Tensor) -> complex:
+    number = complex(one_number(x, "complex(tensor)"))
+    leave_tape(x, "converting to a Python complex number")
+    return number
+
+
 def to_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, np.dtype[np.generic]]:
     # With a dtype of `Any`, type checkers would let NumPy claim `array * tensor`, and take the result for an array.
     if copy is False:

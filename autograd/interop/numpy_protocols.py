@@ -138,7 +138,7 @@ def _call_ufunc(name: str, args: Any, dtype: Any = None, out: Any = None, where:
 
 def _refused_by_ufunc(ufunc: np.ufunc, kwargs: Keywords) -> list[str]:
     has_target = ufunc.nout == 1 and isinstance(kwargs.get("out", [None])[0], Tensor)
-    is_cast = kwargs.get("dtype") is None or np.dtype(kwargs["dtype"]).kind == "f"
+    is_cast = kwargs.get("dtype") is None or np.dtype(kwargs["dtype"]).kind in "fc"
     return [key for key in kwargs if not {"out": has_target, "where": has_target, "dtype": is_cast}.get(key)]
 
 

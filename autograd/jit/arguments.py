@@ -28,7 +28,7 @@ _ROOTS = ("args", "kwargs")
 def _is_batch(x: Any) -> bool:
     """Whether it is a record of data, which callers make anew for each call, and not a model or its settings."""
     leaves = trees.leaves(fields(x)) if is_record(x) and not isinstance(x, Watched) else []
-    data = (Tensor, np.ndarray, float, np.floating)
+    data = (Tensor, np.ndarray, float, complex, np.inexact)
     return bool(leaves) and all(leaf is None or isinstance(leaf, (*data, str, bool)) for leaf in leaves)
 
 
@@ -36,7 +36,7 @@ def _is_long_list(value: Any) -> bool:
     if type(value) is not list:
         return False
     leaves = trees.leaves(value)
-    if len(leaves) <= _LONGEST_CONTAINER or not all(isinstance(x, (int, float, np.number)) for x in leaves):
+    if len(leaves) <= _LONGEST_CONTAINER or not all(isinstance(x, (int, float, complex, np.number)) for x in leaves):
         return False
     try:
         return np.ndim(value) > 0
@@ -94,7 +94,7 @@ class Arguments:
         is_int = kind is int or isinstance(value, np.integer)
         if isinstance(value, Tensor):
             return self._trace.bind_tensor(value, script.let(expression), path)
-        if isinstance(value, (float, np.floating)) or (is_int and self.is_changing(path, value)):
+        if isinstance(value, (float, complex, np.inexact)) or (is_int and self.is_changing(path, value)):
             make: Any = functools.partial(live, self._trace)
         elif isinstance(value, np.ndarray):
             make = self._array

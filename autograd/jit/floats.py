@@ -85,7 +85,7 @@ class Live(Proxy):
             return value
         variable = script.let(expression)
         result = live(self._trace, value, variable, self._path)
-        if type(value) is not int and not isinstance(value, (float, np.floating, np.integer)):
+        if type(value) is not int and not isinstance(value, (float, complex, np.number)):
             return result._pin()
         if "**" in template:  # the power of a negative float may be complex
             script.guard(f"type({variable}) is {script.constant(type(value))}", self._path)
@@ -135,13 +135,13 @@ class Live(Proxy):
 
 
 class LiveFloat(Live, LateNumber):
-    """A Python float, which unlike a NumPy scalar yields to the dtype of a tensor."""
+    """A Python float or complex number, which unlike a NumPy scalar yields to the dtype of a tensor."""
 
     __slots__ = ()
 
 
 def live(trace: Feeding, value: Any, variable: str, path: str) -> Live:
-    return (LiveFloat if type(value) is float else Live)(trace, value, variable, path)
+    return (LiveFloat if type(value) in (float, complex) else Live)(trace, value, variable, path)
 
 
 def _live_operator(name: str, sign: str, swap: bool = False) -> Callable[..., Any]:

@@ -11,13 +11,13 @@ from tapegrad.autograd.jit.aliases import guard_aliases
 from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.jit.trace import UNREAD, Source, Trace
 from tapegrad.backends.arrays.batches import Batched
-from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.dtypes import Array, is_complex
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.compiler.cpu.resizing.resizable import Resizable
 from tapegrad.backends.compiler.ir.nodes import NodeGraph
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 from tapegrad.backends.compiler.lowering.lower import lower
-from tapegrad.backends.compiler.plan import MISFIT
+from tapegrad.backends.compiler.plan import MISFIT, Plan, Slot, plan
 
 
 def _keep(items: tuple[Array, ...], *read: tuple[Tensor, int]) -> None:
@@ -55,10 +55,14 @@ class Launcher:
         self.device = trace.device
         self.graph = trace.draft.finish([x for x, _ in results.outputs], [slot for _, slot in results.outputs])
 
-    def lower(self) -> NodeGraph:
-        """The graph's nodes. This settles which arrays the launcher must allocate, so it comes before the rest."""
+    def plan(self) -> Plan:
+        """The graph's kernels. This settles which arrays the launcher must allocate, so it comes before the rest."""
         nodes = lower(self.graph, self.device)
-        return NodeGraph(nodes.inputs, self._results.share_equal(nodes.outputs), nodes.checks)
+        outputs, fresh = self._results.share_equal(nodes.outputs)
+        slots, kernels = plan(NodeGraph(nodes.inputs, outputs, nodes.checks))
+        # The kernels take a complex array for pairs of floats, but a call is checked against the graph's types.
+        types = [*(x.type for x in self.graph.inputs), *fresh]
+        return Plan([Slot(*type, x.written) if is_complex(type) else x for type, x in zip(types, slots)], kernels)
 
     @property
     def volatile(self) -> frozenset[int]:
@@ -78,7 +82,10 @@ class Launcher:
 
     def _upload(self, moved: set[int]) -> None:
         for slot, symbol in enumerate(self._trace.symbols):
-            if symbol.shape and slot not in moved and (self._trace.is_plain(symbol) or not self._is_local(symbol)):
+            is_passed_by_value = not symbol.shape and not is_complex(symbol)
+            if is_passed_by_value or slot in moved:
+                continue
+            if self._trace.is_plain(symbol) or not self._is_local(symbol):
                 self._trace.feeds[slot] = f"to_device({self._trace.feeds[slot]})"
 
     def _write_back(self, source: Source) -> None:

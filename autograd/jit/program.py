@@ -20,7 +20,6 @@ from tapegrad.backends.compiler.garbage import without_collections
 from tapegrad.backends.compiler.ir.costs import compiling_cycles, eager_cycles
 from tapegrad.backends.compiler.ir.lengths import value_of
 from tapegrad.backends.compiler.ir.symbols import TraceError
-from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.targets import compile_plan
 
 
@@ -35,7 +34,7 @@ class Program:
     notes: Sequence[str] = ()  # what became of each of Python's loops, and of each length that changes
 
     def __init__(self, trace: Trace, launcher: Launcher) -> None:
-        self.plan, sizes = plan(launcher.lower()), trace.sizes
+        self.plan, sizes = launcher.plan(), trace.sizes
         self.graph, self.is_resizable = launcher.graph, len(sizes.needs) < len(sizes.lengths)
         holds = sizes.finish()
         if self.is_resizable:

@@ -24,7 +24,7 @@ from tapegrad.autograd.recording.weak import Weak, weak
 from tapegrad.backends.arrays.batches import Batched, whole
 from tapegrad.backends.arrays.dtypes import Array, DType
 from tapegrad.backends.arrays.switch import resolve
-from tapegrad.backends.compiler.ir.graph import Variable
+from tapegrad.backends.compiler.ir.graph import Type, Variable
 from tapegrad.backends.compiler.ir.nodes import Output
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
@@ -99,21 +99,25 @@ class Results:
         """Has the program put a symbol's value in the array that it gets in this slot."""
         self.outputs.append((self._trace.draft.variable(symbol), slot))
 
-    def share_equal(self, outputs: list[Output]) -> list[Output]:
-        """The lowered outputs, without the fresh ones that lowering has found to be the same as an earlier one."""
+    def share_equal(self, outputs: list[Output]) -> tuple[list[Output], list[Type]]:
+        """The lowered outputs, without the fresh ones that lowering has found to be the same as an earlier one.
+
+        With them come the types of the fresh ones that are left.
+        """
         allocations, self.allocations = iter(self.allocations), []
-        firsts: dict[Output, str] = {}
-        kept, aliases = [], []
-        for output in outputs:
+        firsts: dict[tuple[Output, DType], str] = {}
+        kept, aliases, types = [], [], []
+        for output, (variable, _) in zip(outputs, self.outputs):
             if output.replaces is None:
-                name, _ = allocation = next(allocations)
-                if name not in self._private and firsts.setdefault(output, name) != name:
-                    aliases.append(f"{name} = {firsts[output]}")
+                (name, _), key = (allocation := next(allocations)), (output, variable.type.dtype)
+                if name not in self._private and firsts.setdefault(key, name) != name:
+                    aliases.append(f"{name} = {firsts[key]}")
                     continue
                 self.allocations.append(allocation)
+                types.append(variable.type)
             kept.append(output)
         self.lines[:0] = aliases
-        return kept
+        return kept, types
 
     def entry(self, x: Tensor) -> str:
         """The expression for the real entry of a symbolic tensor."""

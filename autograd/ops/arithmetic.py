@@ -8,13 +8,24 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
-from tapegrad.autograd.ops.elementwise import elementwise
+from tapegrad.autograd.ops.complex_forms import complex_rules, conjugating, holomorphic, takes_complex
+from tapegrad.autograd.ops.elementwise import as_floats, elementwise
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.recording.devices import TRANSFER
-from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.operands import as_tensor, check_stays_complex
 from tapegrad.autograd.recording.roles import like
 from tapegrad.backends.arrays.compaction import compact
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, as_dtype
+from tapegrad.backends.arrays.dtypes import (
+    BOOL,
+    COMPLEX128,
+    FLOAT64,
+    INEXACT,
+    Array,
+    DType,
+    as_dtype,
+    is_complex,
+)
+from tapegrad.backends.arrays.namespace import conjugated
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.arrays.threads import state_lock
 
@@ -121,12 +132,27 @@ ASTYPE = define(
     kind=Kind.ELEMENTWISE,
 )
 
+takes_complex(add, subtract, negative, maximum, minimum, ASTYPE)
+holomorphic(divide)
+complex_rules(
+    multiply,
+    lambda xp, g, out, a, b: g * conjugated(xp, b),
+    lambda xp, g, out, a, b: g * conjugated(xp, a),
+    saves=("b", "a"),
+)
+complex_rules(
+    power,
+    conjugating(_power_by_base),
+    conjugating(lambda xp, g, out, a, b: _power_by_exponent(xp, g, out, as_floats(xp, a, out)[0], b)),
+    saves=("a b", "out a"),
+)
+
 
 @function
 def astype(x: ArrayLike, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
     """A copy in another dtype, or without `copy` the tensor itself if it has that dtype.
 
-    Between floats, the gradient passes.
+    Between floats and complex numbers, the gradient passes. To make complex numbers real, take `.real` or `abs`.
 
     >>> Tensor([1.5, 2.5]).astype("float32")
     Tensor([1.5, 2.5], dtype=float32)
@@ -135,6 +161,9 @@ def astype(x: ArrayLike, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
 
 
 def _converted(x: Tensor, dtype: DType) -> Tensor:
+    if x.dtype.kind == "c" and dtype == BOOL:
+        return x != 0
+    check_stays_complex("astype", x.dtype, dtype)
     with state_lock:  # the result may share an array that a compiled step in another thread is writing to
         return like(x, apply(ASTYPE, x, dtype))
 
@@ -145,8 +174,14 @@ def cast(x: Tensor, dtype: Any) -> Tensor:
 
 
 def as_float_tensor(x: Any) -> Tensor:
+    """A tensor of floats or of complex numbers."""
     x = as_tensor(x)
-    return x if x.dtype.kind == "f" else as_tensor(x, FLOAT64)
+    return x if x.dtype.kind in INEXACT else as_tensor(x, FLOAT64)
+
+
+def in_double_precision(x: Any) -> Tensor:
+    x = as_tensor(x)
+    return as_tensor(x, COMPLEX128 if is_complex(x) else FLOAT64)
 
 
 @function
@@ -179,7 +214,7 @@ def to(
 
 def split_target(target: Any, device: str | None, dtype: Any) -> tuple[str | None, Any]:
     """The device and dtype that the arguments of a `.to(...)` name."""
-    if isinstance(target, str) and not target.startswith(("float", "int", "uint", "bool", "double")):
+    if isinstance(target, str) and not target.startswith(("float", "int", "uint", "bool", "double", "complex")):
         device = target
     elif target is not None:
         dtype = target

@@ -11,13 +11,15 @@ import numpy as np
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, maximum, minimum
+from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, in_double_precision, maximum, minimum
+from tapegrad.autograd.ops.complex_forms import complex_rules, holomorphic
+from tapegrad.autograd.ops.complex_parts import from_parts
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
 from tapegrad.autograd.ops.logic import isnan, where
 from tapegrad.autograd.ops.publish import FUNCTIONS, function
-from tapegrad.autograd.ops.squares import factor_of_root
+from tapegrad.autograd.ops.squares import factor_of_root, root_share
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+from tapegrad.backends.arrays.dtypes import Array, is_complex
 
 exp = elementwise("exp", "e ** x.", lambda xp, x: xp.exp(x), lambda xp, g, out, x: g * out, saves=["out"])
 expm1 = elementwise(
@@ -47,7 +49,7 @@ absolute = elementwise(
     _absolute_rule,
     saves=["x"],
 )
-sign = elementwise("sign", "-1, 0 or 1, or NaN for NaN.", lambda xp, x: xp.sign(x), flat)
+sign = elementwise("sign", "-1, 0 or 1, or NaN for NaN. For complex numbers, x / |x|.", lambda xp, x: xp.sign(x), flat)
 
 _LOG_2, _LOG_10 = math.log(2), math.log(10)
 exp2 = unary("exp2", "2 ** x.", lambda xp, g, out, x: g * (out * _LOG_2), "out")
@@ -109,6 +111,17 @@ logaddexp2 = _log_of_sum("logaddexp2", "log2(2 ** a + 2 ** b)", _LOG_2)
 abs = FUNCTIONS["abs"] = absolute
 
 
+def _complex_sign_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+    """x / |x| can only turn, so the part of the gradient that points along it is lost."""
+    size = xp.absolute(x)
+    return (g - out * xp.real(xp.conjugate(out) * g)) / xp.where(size == 0, math.inf, size)
+
+
+holomorphic(exp, expm1, exp2, log, log1p, log2, log10, sqrt, square, reciprocal)
+complex_rules(absolute, lambda xp, g, out, x: root_share(xp, g, out, x, "absolute", [x]), saves=["out x"])
+complex_rules(sign, _complex_sign_rule, saves=["out x"])
+
+
 @function
 def clip(
     x: ArrayLike,
@@ -139,8 +152,8 @@ def fabs(x: ArrayLike) -> Tensor:
 
 @function
 def float_power(a: ArrayLike, b: ArrayLike) -> Tensor:
-    """a ** b in float64."""
-    return as_tensor(a, FLOAT64) ** b
+    """a ** b in float64, or in complex128."""
+    return in_double_precision(a) ** b
 
 
 @function
@@ -171,6 +184,8 @@ def nan_to_num(
     Tensor([0., 9., 2.])
     """
     x = as_tensor(x)
+    if is_complex(x):
+        return from_parts(*[nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf) for part in (x.real, x.imag)])
     if x.dtype.kind != "f":
         return x.copy()
     largest = float(np.finfo(x.dtype).max)

@@ -8,6 +8,7 @@ from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
 from tapegrad.autograd.ops.arithmetic import cast
+from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.reductions import apply_reduction, count_of, masked
 from tapegrad.autograd.recording.operands import as_tensor
@@ -46,6 +47,7 @@ def _to_factors(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: 
 
 
 PROD = define("prod", lambda xp, *args: xp.prod(*args), [_to_factors], ["x"])
+holomorphic(PROD)
 
 
 @function

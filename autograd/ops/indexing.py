@@ -18,12 +18,12 @@ from tapegrad.autograd.ops.settings import broadcasts_to
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
 from tapegrad.autograd.recording.leaving import known_or_guessed
 from tapegrad.autograd.recording.masks import Cleared, Scattered
-from tapegrad.autograd.recording.operands import Proxy, as_operand, as_tensor, namespace
+from tapegrad.autograd.recording.operands import Proxy, as_operand, as_tensor, check_stays_complex, namespace
 from tapegrad.autograd.recording.roles import is_scalar, made
 from tapegrad.autograd.recording.views import BASIC_INDEXES, View, release_slices, root, tied, view
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.cpython import holds_alone
-from tapegrad.backends.arrays.dtypes import BOOL, INT64, Array
+from tapegrad.backends.arrays.dtypes import BOOL, INEXACT, INT64, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
@@ -131,7 +131,7 @@ def _as_item(item: Any) -> Any:
     array = compact(operand._live()._data) if isinstance(operand, Tensor) else operand.copy()
     if array.size == 0 and isinstance(item, (list, tuple)):
         return array.astype(INT64)
-    if array.dtype.kind == "f":
+    if array.dtype.kind in INEXACT:
         raise IndexError(f"an index must hold integers or booleans, not {array.dtype}; use .astype('int64')")
     return np.asarray(array) if isinstance(array, np.generic) else array
 
@@ -204,7 +204,8 @@ def setitem(self: Tensor, index: Index, value: ArrayLike) -> None:
         return setitem(tied(GETITEM, x, (None,)), as_tensor(index)[None], value)
     if type(value) not in (float, int, bool):
         value = as_tensor(value)
-        if x.dtype.kind != "f" and value.requires_grad and is_grad_enabled():
+        check_stays_complex("setitem", value.dtype, x.dtype)
+        if x.dtype.kind not in INEXACT and value.requires_grad and is_grad_enabled():
             raise TypeError(
                 f"setitem: the tensor is {x.dtype}, so it would round the value and cut its gradient; "
                 "start from floats (tg.zeros), or assign value.detach()"
@@ -230,7 +231,7 @@ def add_at(target: Tensor, index: Any, value: Any) -> None:
     """`np.add.at`: like `target[index] += value`, but it adds once for each time that an index repeats."""
     x = target._live()
     items, value = _as_index(x, index), as_tensor(value)
-    if x.dtype.kind != "f" and value.dtype.kind == "f":
+    if x.dtype.kind not in INEXACT and value.dtype.kind == "f":
         raise TypeError(f"add.at: {value.dtype} does not fit in a tensor of {x.dtype}; start from floats (tg.zeros)")
     value = apply(BROADCAST_TO, as_tensor(value, x.dtype), apply(GETITEM, x._off_tape(), items).shape)
     x._write(apply(ADD_AT, x, value, items, False))

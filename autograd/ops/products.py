@@ -9,6 +9,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.backends.arrays.dtypes import Array
@@ -63,6 +64,7 @@ MATMUL = define(
     diagnose=_diagnose,
     fusion=Fusion.PRODUCT,
 )
+holomorphic(MATMUL)
 
 
 @function

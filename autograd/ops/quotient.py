@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any
 
 from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.eager.thresholds import Fusion
 
@@ -24,6 +25,7 @@ QUOTIENT: Op = Op(
     ("factor divisor", "x divisor", "out divisor"),
     fusion=Fusion.ELEMENTS,
 )
+holomorphic(QUOTIENT)
 
 
 def quotient(xp: Any, x: Array, divisor: Array) -> Array:

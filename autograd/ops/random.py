@@ -17,11 +17,19 @@ import numpy as np
 from tapegrad.autograd.core.context import current_context, current_trace
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike, DTypeLike, LikeOptions, Options, ShapeLike, ShapeOptions
+from tapegrad.autograd.ops.complex_parts import from_parts
 from tapegrad.autograd.ops.creation import create, like, new_shape, shape_and_options
 from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.backends.arrays.batches import Batched
-from tapegrad.backends.arrays.dtypes import INT64, UINT64, Array, DType, Shape
+from tapegrad.backends.arrays.dtypes import (
+    INEXACT,
+    INT64,
+    UINT64,
+    Array,
+    DType,
+    Shape,
+)
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.eager.dispatch import fused
@@ -107,6 +115,11 @@ def _normal(xp: Any, positions: Array, first_key: Array, second_key: Array, digi
     return radius * xp.cos(2 * math.pi * _uniform(xp, positions, second_key, digits))
 
 
+def _half_normal(xp: Any, *arguments: Any) -> Array:
+    """With the variance of one part of a complex number."""
+    return _normal(xp, *arguments) * math.sqrt(0.5)
+
+
 def _integers(xp: Any, positions: Array, key: Array, low: Array, count: Array) -> Array:
     return xp.add(xp.astype(_bits(xp, positions, key) % count, INT64), low)
 
@@ -121,6 +134,7 @@ class Draw(NamedTuple):
     kernel: Callable[..., Array]
     arguments: tuple[Any, ...]
     finish: Callable[[Tensor], Tensor] = lambda piece: piece
+    parts: int = 1  # a complex number takes two numbers in a row, and `finish` sees each by itself
 
     def then(self, finish: Callable[[Tensor], Tensor]) -> Draw:
         return self._replace(finish=finish)
@@ -153,12 +167,14 @@ class Draw(NamedTuple):
     def _pieces(self, xp: Any, shape: Shape) -> Iterator[tuple[tuple[Any, ...], Tensor]]:
         start = 0
         for index, lengths in _blocks(shape, math.inf if current_trace() else _PIECE[xp.device]):
+            lengths = lengths if self.parts == 1 else (*lengths, self.parts)
             count = math.prod(lengths)
             arguments = (xp.arange(count) + start if start else xp.arange(count), *self.arguments)
             is_fused = xp is NUMPY and count >= _LEAST_FUSED
             numbers = fused(self.kernel, arguments, 0) if is_fused else self.kernel(xp, *arguments)
             numbers = xp.reshape(numbers, lengths)
-            yield index, self.finish(wrap(numbers if lengths or xp is not NUMPY else numbers[()]))
+            piece = self.finish(wrap(numbers if lengths or xp is not NUMPY else numbers[()]))
+            yield index, piece if self.parts == 1 else from_parts(piece[..., 0], piece[..., 1])
             start += count
 
 
@@ -175,21 +191,24 @@ def _blocks(shape: Shape, most: float) -> Iterator[tuple[tuple[Any, ...], Shape]
 
 
 def _digits(dtype: DType) -> int:
-    if dtype.kind != "f":
-        raise TypeError(f"random: expected float32 or float64, but got {dtype}; for integers use tg.randint")
+    if dtype.kind not in INEXACT:
+        raise TypeError(
+            f"random: expected float32, float64 or a complex dtype, but got {dtype}; for integers use tg.randint"
+        )
     return np.finfo(dtype).nmant + 1
 
 
 def uniform(dtype: DType) -> Draw:
     """The next draw of the stream, in [0, 1)."""
     digits = _digits(dtype)
-    return Draw(_uniform, (_next_key(), digits))
+    return Draw(_uniform, (_next_key(), digits), parts=2 if dtype.kind == "c" else 1)
 
 
 def normal(dtype: DType) -> Draw:
     """The next draw of the stream, with mean 0 and variance 1."""
     digits = _digits(dtype)
-    return Draw(_normal, (_next_key(), _next_key(), digits))
+    keys = _next_key(), _next_key()
+    return Draw(_half_normal, (*keys, digits), parts=2) if dtype.kind == "c" else Draw(_normal, (*keys, digits))
 
 
 def rand(*lengths: ShapeLike | DTypeLike, dtype: DTypeLike | None = None, **options: Unpack[ShapeOptions]) -> Tensor:

@@ -14,12 +14,20 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
 from tapegrad.autograd.ops import logic
 from tapegrad.autograd.ops.arithmetic import cast, maximum, minimum
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axes, as_axis
 from tapegrad.autograd.ops.shapes import stretched
 from tapegrad.autograd.ops.squares import root_share
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
+from tapegrad.backends.arrays.dtypes import (
+    FLOAT64,
+    INEXACT,
+    Array,
+    DType,
+    Shape,
+)
+from tapegrad.backends.arrays.namespace import squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
@@ -47,7 +55,7 @@ def count_of(x: Array, axes: Shape) -> int:
 
 
 def as_float(xp: Any, x: Array) -> Array:
-    return x if x.dtype.kind == "f" else xp.astype(x, FLOAT64)
+    return x if x.dtype.kind in INEXACT else xp.astype(x, FLOAT64)
 
 
 def _spread(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -103,7 +111,7 @@ def mean(
     x = masked(x, dtype, where, 0)
     if where is True:
         return cast(apply_reduction(MEAN, x, axis, keepdims), dtype)
-    total = sum(x, axis, None if x.dtype.kind == "f" else FLOAT64, keepdims=keepdims)
+    total = sum(x, axis, None if x.dtype.kind in INEXACT else FLOAT64, keepdims=keepdims)
     return cast(total / sum(stretched(as_tensor(where), x.shape), axis, total.dtype, keepdims=keepdims), dtype)
 
 
@@ -164,7 +172,7 @@ def _deviations(xp: Any, x: Array, axes: Shape) -> Array:
 
 
 def _mean_square(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
-    return xp.sum(x * x, axes, keepdims) / builtins.max(count_of(x, axes) - ddof, 0)
+    return xp.sum(squared_size(xp, x), axes, keepdims) / builtins.max(count_of(x, axes) - ddof, 0)
 
 
 def safe_to_square(dtype: DType) -> float:
@@ -175,7 +183,7 @@ def safe_to_square(dtype: DType) -> float:
 def scale_for_squares(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
     """A power of 2 that makes `x` safe to square. It changes no digit, and is 1 unless the values are extreme."""
     limit, largest = safe_to_square(x.dtype), xp.max(xp.absolute(x), axes, keepdims)
-    return xp.where(largest > limit, limit**-2, xp.where(largest < 1 / limit, limit**2, xp.full((), 1, x.dtype)))
+    return xp.where(largest > limit, limit**-2, xp.where(largest < 1 / limit, limit**2, xp.full((), 1, largest.dtype)))
 
 
 def root_mean_square(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int = 0) -> Array:
@@ -212,6 +220,7 @@ STD = define(
     [_deviation_rule],
     ["out x"],
 )
+takes_complex(SUM, MEAN, MAX, MIN, VAR, STD)
 
 
 @function

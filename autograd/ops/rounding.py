@@ -7,15 +7,19 @@ import operator
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, floor_divide, remainder
+from tapegrad.autograd.ops.complex_forms import takes_complex
+from tapegrad.autograd.ops.complex_parts import from_parts
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise
 from tapegrad.autograd.ops.logic import isinf, where
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import is_complex
 
 floor = elementwise("floor", "The largest whole number that is not above x.", lambda xp, x: xp.floor(x), flat)
 ceil = elementwise("ceil", "The smallest whole number that is not below x.", lambda xp, x: xp.ceil(x), flat)
 trunc = elementwise("trunc", "x without its fraction.", lambda xp, x: xp.trunc(x), flat)
 rint = elementwise("rint", "The nearest whole number, and the even one at a tie.", lambda xp, x: xp.rint(x), flat)
+takes_complex(rint)
 fmod = elementwise(
     "fmod",
     "The remainder of a / b that has the sign of a.",
@@ -42,6 +46,8 @@ def round(x: ArrayLike, decimals: int = 0) -> Tensor:
     Tensor([0.2, 1.3])
     """
     x, scale = as_tensor(x), 10.0 ** abs(operator.index(decimals))
+    if is_complex(x):
+        return from_parts(round(x.real, decimals), round(x.imag, decimals))
     if decimals < 0:
         return as_tensor(rint(x / scale) * scale, x.dtype)
     return rint(x * scale) / scale if x.dtype.kind == "f" else x.copy()

@@ -8,8 +8,10 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.arithmetic import as_float_tensor, in_double_precision
 from tapegrad.autograd.ops.arranging import flip, pad
+from tapegrad.autograd.ops.complex_forms import holomorphic
+from tapegrad.autograd.ops.complex_parts import conjugate_if_complex
 from tapegrad.autograd.ops.elementary import absolute
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import where
@@ -18,7 +20,11 @@ from tapegrad.autograd.ops.settings import as_axes, as_axis, one_of
 from tapegrad.autograd.ops.shapes import along, atleast_1d, reshaped, stretched
 from tapegrad.autograd.ops.sorting import argsort, searchsorted
 from tapegrad.autograd.recording.operands import as_tensor, is_number
-from tapegrad.backends.arrays.dtypes import BOOL, FLOAT64, Array
+from tapegrad.backends.arrays.dtypes import (
+    BOOL,
+    FLOAT64,
+    Array,
+)
 
 
 def _neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -128,7 +134,7 @@ def interp(
     >>> tg.interp([0.5, 9.0], [0, 1, 2], [0, 10, 30])
     Tensor([ 5., 30.])
     """
-    x, xp, fp = (as_tensor(each, FLOAT64) for each in (x, xp, fp))
+    x, xp, fp = as_tensor(x, FLOAT64), as_tensor(xp, FLOAT64), in_double_precision(fp)
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"interp: xp has shape {xp.shape} and fp {fp.shape}; give vectors of one length, not empty")
     if period is not None:
@@ -161,6 +167,7 @@ CORRELATE: Op = define(
     [_by_signal, lambda xp, g, out, signal, kernel: xp.run(CORRELATE, signal, g)],
     saves=("kernel", "signal"),
 )
+holomorphic(CORRELATE)
 
 
 def _vectors(caller: str, a: Any, v: Any, mode: str) -> tuple[Tensor, Tensor]:
@@ -190,8 +197,9 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
 
 @function
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
-    """Like `convolve`, but `v` slides along `a` without being reversed."""
+    """Like `convolve`, but `v` slides along `a` without being reversed, and is conjugated."""
     a, v = _vectors("correlate", a, v, mode)
+    v = conjugate_if_complex(v)
     return _slide(a, v, mode) if a.size >= v.size else flip(_slide(v, a, mode)).copy()
 
 

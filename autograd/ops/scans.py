@@ -9,6 +9,7 @@ from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.ops.arithmetic import cast
+from tapegrad.autograd.ops.complex_forms import holomorphic, takes_complex
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.ops.shapes import along
@@ -34,6 +35,8 @@ def _cumprod_rule(xp: Any, g: Array, out: Array, x: Array, axis: int) -> Array:
 
 CUMSUM = define("cumsum", lambda xp, x, axis: xp.cumsum(x, axis), [_cumsum_rule])
 CUMPROD = define("cumprod", lambda xp, x, axis: xp.cumprod(x, axis), [_cumprod_rule], ["out x"])
+takes_complex(CUMSUM)
+holomorphic(CUMPROD)
 
 
 def _scan(op: Op, x: Any, axis: SupportsIndex | None, dtype: Any) -> Tensor:

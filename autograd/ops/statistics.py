@@ -9,7 +9,8 @@ import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor, cast
+from tapegrad.autograd.ops.arithmetic import as_float_tensor, cast, in_double_precision
+from tapegrad.autograd.ops.complex_parts import conjugate_if_complex
 from tapegrad.autograd.ops.diagonals import diagonal
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.linalg.norms import vector_norm
@@ -19,6 +20,7 @@ from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import atleast_2d, moveaxis, reshaped
 from tapegrad.autograd.ops.sorting import sort
 from tapegrad.autograd.recording.operands import as_tensor, is_number
+from tapegrad.backends.arrays.dtypes import INEXACT, is_complex, real_dtype
 from tapegrad.backends.compiler.ir.lengths import has_unknown
 
 
@@ -94,7 +96,7 @@ def median(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) ->
 
 
 def _centred_rows(caller: str, m: Any, y: Any, rowvar: bool) -> Tensor:
-    parts = [as_tensor(part, np.dtype(float)) for part in (m, y) if part is not None]
+    parts = [in_double_precision(part) for part in (m, y) if part is not None]
     if any(part.ndim > 2 for part in parts):
         raise ValueError(f"{caller}: expected vectors or matrices, but got shapes {[part.shape for part in parts]}")
     data = concatenate([atleast_2d(part if rowvar else part.T) for part in parts])
@@ -108,7 +110,7 @@ def cov(
     """The covariances, in float64, of the variables in the rows of `m` and `y`, or in their columns if not `rowvar`."""
     deviations = _centred_rows("cov", m, y, rowvar)
     freedom = max(deviations.shape[1] - (int(not bias) if ddof is None else ddof), 0)
-    return (deviations @ deviations.T).squeeze() / freedom
+    return (deviations @ conjugate_if_complex(deviations).T).squeeze() / freedom
 
 
 @function
@@ -117,8 +119,8 @@ def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True) -> T
     deviations = _centred_rows("corrcoef", x, y, rowvar)
     # A correlation ignores each variable's scale, and at this one no product overflows or underflows.
     deviations = deviations / abs(deviations.detach()).max(1, keepdims=True, initial=0)
-    products = deviations @ deviations.T
-    lengths = diagonal(products).sqrt()
+    products = deviations @ conjugate_if_complex(deviations).T
+    lengths = diagonal(products).real.sqrt()
     ratios = (products / lengths[:, None] / lengths).squeeze()
     return ratios + (ratios.clip(-1, 1) - ratios).detach()  # only rounding can leave the range
 
@@ -128,7 +130,7 @@ def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True) -> T
 
 def _filled(x: Any, value: float) -> Tensor:
     x = as_tensor(x)
-    return where(isnan(x), value, x) if x.dtype.kind == "f" else x
+    return where(isnan(x), value, x) if x.dtype.kind in INEXACT else x
 
 
 @function
@@ -159,7 +161,7 @@ def _known_deviations(x: Any, axis: Any, dtype: Any, ddof: int, keepdims: bool) 
     x = cast(as_float_tensor(x), dtype)
     is_known = x == x
     deviations = where(is_known, x - nanmean(x, axis, keepdims=True), 0)
-    return deviations, (is_known.sum(axis, x.dtype, keepdims=keepdims) - ddof).relu()
+    return deviations, (is_known.sum(axis, real_dtype(x.dtype), keepdims=keepdims) - ddof).relu()
 
 
 @function
@@ -168,7 +170,7 @@ def nanvar(
 ) -> Tensor:
     """`var` of the elements that are not NaN."""
     deviations, freedom = _known_deviations(x, axis, dtype, ddof, keepdims)
-    return deviations.square().sum(axis, keepdims=keepdims) / freedom
+    return (abs(deviations) if is_complex(deviations) else deviations).square().sum(axis, keepdims=keepdims) / freedom
 
 
 @function
@@ -183,7 +185,7 @@ def nanstd(
 def _extreme(name: str, neutral: float, x: Any, axis: Any, keepdims: bool) -> Tensor:
     x = as_tensor(x)
     found = getattr(_filled(x, neutral), name)(axis, keepdims=keepdims)
-    return where(isnan(x).all(axis, keepdims=keepdims), math.nan, found) if x.dtype.kind == "f" else found
+    return where(isnan(x).all(axis, keepdims=keepdims), math.nan, found) if x.dtype.kind in INEXACT else found
 
 
 @function

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.op import Kind, Op
+from tapegrad.autograd.ops.complex_forms import complex_rules, conjugating, holomorphic
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
 from tapegrad.autograd.ops.reductions import as_float
 from tapegrad.autograd.ops.squares import root_share
@@ -125,6 +126,13 @@ def _sinc_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
 
 
 sinc = elementwise("sinc", "sin(pi * x) / (pi * x), and 1 at 0.", _sinc, _sinc_rule, saves=["out x"])
+
+holomorphic(sin, cos, tan, sinh, cosh, tanh, _BY_SLOPE, _BY_CURVATURE, arctan, arctanh, sinc)
+# These read the result, since on a branch cut a root might take the other side.
+complex_rules(arcsin, conjugating(lambda xp, g, out, x: g / xp.cos(out)), saves=["out"])
+complex_rules(arccos, conjugating(lambda xp, g, out, x: -g / xp.sin(out)), saves=["out"])
+complex_rules(arcsinh, conjugating(lambda xp, g, out, x: g / xp.cosh(out)), saves=["out"])
+complex_rules(arccosh, conjugating(lambda xp, g, out, x: g / xp.sinh(out)), saves=["out"])
 
 _DEGREE = math.pi / 180
 deg2rad = elementwise("deg2rad", "Degrees as radians.", lambda xp, x: x * _DEGREE, lambda xp, g, out, x: g * _DEGREE)

@@ -35,10 +35,10 @@ def overwrite(name: str, tensor: Tensor, new: Tensor) -> None:
             "assign a new tensor instead (x = x + y)"
         )
     if new.dtype != tensor.dtype:
-        if "biuf".index(new.dtype.kind.replace("u", "i")) > "biuf".index(tensor.dtype.kind):
+        if "biufc".index(new.dtype.kind.replace("u", "i")) > "biufc".index(tensor.dtype.kind):
             raise TypeError(
                 f"{name}: the result is {new.dtype}, which does not fit in place of {tensor.dtype}; "
-                "assign a new tensor instead (x = x + y), or start from floats"
+                "assign a new tensor instead (x = x + y), or start from that dtype"
             )
         new = apply(OPS["astype"], new, tensor.dtype)
     tensor._write(new)

@@ -35,6 +35,7 @@ SPREAD: Op = Op(
     [lambda xp, g, out, x, levels: g],
     kind=Kind.ELEMENTWISE,
 )
+SPREAD.for_complex = True
 
 
 def finished_levels(arrays: Sequence[Any], parent: Entry) -> list[Level]:

@@ -23,6 +23,7 @@ def _transfer(xp: Any, x: Array, source: str, target: str) -> Array:
 
 
 TRANSFER: Op = Op("to", _transfer, [lambda xp, g, out, x, source, target: xp.run(TRANSFER, g, target, source)])
+TRANSFER.for_complex = True
 
 
 def settle(op: Op, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...], bool]:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.core.op import Kind, Op
+from tapegrad.autograd.core.op import Kind, Op, Rule
 from tapegrad.backends.arrays.namespace import OutOfRangeError
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 
 
 class UsersOp(Op):
     """An op from `tg.primitive`. Its errors pass as they are, since only the user's function knows the cause."""
+
+    def __init__(self, name: str, forward: Callable[..., Any], rules: Sequence[Rule | None]) -> None:
+        super().__init__(name, forward, rules)
+        self.for_complex = True  # its rules are the user's to get right
 
 
 def explained(op: Op, args: Sequence[Any], error: Exception) -> Exception:

@@ -1,6 +1,6 @@
 """The seam of `apply`: what it does for an op that is not plain.
 
-Plain data, pandas, devices, batches, traces and witnesses all attach here.
+Plain data, pandas, complex numbers, devices, batches, traces and witnesses all attach here.
 """
 
 from __future__ import annotations
@@ -17,11 +17,11 @@ from tapegrad.autograd.core.tensor import Size, Tensor, wrap
 from tapegrad.autograd.recording.batching import JOIN
 from tapegrad.autograd.recording.devices import settle
 from tapegrad.autograd.recording.errors import explained
-from tapegrad.autograd.recording.operands import as_operand, is_number
+from tapegrad.autograd.recording.operands import as_operand, as_tensor, is_number
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.autograd.recording.weak import Weak, apply_to_weak
 from tapegrad.backends.arrays.batches import Batched, batched, levels_in
-from tapegrad.backends.arrays.dtypes import SUPPORTED, Array
+from tapegrad.backends.arrays.dtypes import SUPPORTED, Array, is_complex
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
@@ -66,6 +66,8 @@ def intercept(apply: Callable[..., Any], op: Op, *given: Any, among_batches: boo
             borrowed.append((i, data))
         arguments[i] = converted_from(x, wrap(data))
 
+    if any(map(is_complex, arguments[: op.arity])):
+        op = _for_complex(op, arguments)
     if witnesses and op.name in ("setitem", "add_at"):
         arguments[-1] = False  # they may not reuse memory that a witness keeps
     if witnesses or among_batches or context.levels:
@@ -92,6 +94,21 @@ def _may_stay_a_number(op: Op, arguments: Sequence[Any], place: int) -> bool:
     """A number yields to the dtype of the other operands, so it stays one unless all are numbers."""
     is_last = place + 1 == op.arity
     return bool(op.number_types) and not (is_last and all(map(is_number, arguments[:place])))
+
+
+def _for_complex(op: Op, arguments: list[Any]) -> Op:
+    """The op to apply. A complex number among its operands becomes a tensor, in the precision of the others."""
+    if not op.for_complex:
+        raise TypeError(f"{op.name}: not defined for complex numbers; take .real, .imag or abs() first")
+    for i in op.places:
+        if is_number(x := arguments[i]) and is_complex(x):
+            others = [y.dtype for y in arguments[: op.arity] if isinstance(y, Tensor)]
+            arguments[i] = as_tensor(x, np.result_type(*others, 1j)).to(_device_of(arguments))._live()
+    return op.for_complex if isinstance(op.for_complex, Op) else op
+
+
+def _device_of(arguments: Sequence[Any]) -> str:
+    return next(x.device for x in arguments if isinstance(x, Tensor))
 
 
 def _stop_sharing(op: Op, result: Tensor, place: int, data: np.ndarray) -> None:

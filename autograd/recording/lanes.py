@@ -61,6 +61,7 @@ def _share(xp: Any, g: Array, out: Array, x: Array, active: Batched, first: Arra
 
 
 _BORROW = Op("active examples", _borrowed, [_share], kind=Kind.ELEMENTWISE)
+_BORROW.for_complex = True
 
 
 class Lanes:

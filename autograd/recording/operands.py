@@ -13,14 +13,14 @@ from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.batches import Batched, batched
 from tapegrad.backends.arrays.compaction import compact
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, as_dtype, as_numpy
+from tapegrad.backends.arrays.dtypes import FLOAT64, INEXACT, Array, DType, as_dtype, as_numpy
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.compiler.ir.lengths import Length
 from tapegrad.backends.compiler.ir.symbols import LateNumber, Symbol
 
-_NUMBERS = {float, int, bool}
+_NUMBERS = {float, int, bool, complex}
 
 
 class Proxy:
@@ -81,13 +81,22 @@ def as_tensor(x: Any, dtype: DType | None = None) -> Tensor:
     return x if dtype is None or x._data.dtype == dtype else converted_from(x, x.astype(dtype))
 
 
+def check_stays_complex(caller: str, source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind != "c":
+        raise TypeError(
+            f"{caller}: {source} does not fit in {target}, which has no imaginary part; "
+            "take .real or abs() first, or use a complex dtype throughout"
+        )
+
+
 def array_for_new_tensor(data: Any, dtype: DType | None, device: str | None, copy: bool, needs_float: bool) -> Array:
     xp = namespace(device)
     if type(data) is float and dtype is None and xp is NUMPY:
         return np.float64(data)
     source = as_operand(data)
     if dtype is None:
-        dtype = FLOAT64 if needs_float and source.dtype.kind != "f" else source.dtype
+        dtype = FLOAT64 if needs_float and source.dtype.kind not in INEXACT else source.dtype
+    check_stays_complex("Tensor", source.dtype, dtype)
     if isinstance(source, Tensor):
         for part in trees.leaves(data):
             if isinstance(part, Tensor):

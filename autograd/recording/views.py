@@ -19,7 +19,7 @@ from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import OPS, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.operands import as_tensor, check_stays_complex
 from tapegrad.autograd.recording.roles import MADE, RESULT, Role, is_scalar
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.batches import whole
@@ -175,6 +175,9 @@ class View(Tensor):
         self._value._data, self._seen_data = new._data, None  # let go of the base's array, so it can be reused
         if op is OPS["getitem"]:
             base[self._argument] = new
+        elif op.name in ("real", "imag"):
+            other = apply(OPS["imag" if op.name == "real" else "real"], base)
+            base._write(apply(OPS["complex"], *((new, other) if op.name == "real" else (other, new))))
         else:
             inverse = base.shape if op is OPS["reshape"] else tuple(np.argsort(self._argument).tolist())
             base._write(apply(op, new, inverse))
@@ -234,9 +237,10 @@ def set_data(self: Tensor, value: ArrayLike) -> None:
         return  # the last step of `p.data += step`
     new = as_tensor(value)
     new = (new.to(tensor.device) if new._is_roaming() else new)._live()
-    if isinstance(value, (int, float)):  # `p.data = 0` fills p, as `p.grad = 0` fills its gradient
+    if isinstance(value, (int, float, complex)):  # `p.data = 0` fills p, as `p.grad = 0` fills its gradient
         new = apply(OPS["broadcast_to"], new, tensor.shape)
     if tensor.requires_grad:  # `p.data = p.data - float64_array` should not turn one layer into float64
+        check_stays_complex("data", new.dtype, tensor.dtype)
         new = apply(OPS["astype"], new, tensor.dtype)
     if (lanes := current_context().lanes) is not None and new.shape == tensor.shape:
         new = lanes.merged(new, tensor)

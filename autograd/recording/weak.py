@@ -13,7 +13,7 @@ import numpy as np
 from tapegrad.autograd.core.op import OPS, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.recording.operands import as_tensor, is_number, roaming
-from tapegrad.backends.arrays.dtypes import BOOL, INT64
+from tapegrad.backends.arrays.dtypes import BOOL, INEXACT, INT64
 from tapegrad.backends.arrays.namespace import COMPARISONS
 
 _OPERATORS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power", "negative", "absolute"}
@@ -22,7 +22,7 @@ _ON_NUMBERS = {*_OPERATORS, *COMPARISONS, "bitwise_and", "bitwise_or", "bitwise_
 
 
 class Weak(Tensor):
-    """An int64, float64 or bool scalar. `casts` counts how often one has taken another dtype than those."""
+    """An int64, float64, complex128 or bool scalar. `casts` counts how often one has taken another dtype than those."""
 
     __slots__ = ()
     casts: ClassVar[int] = 0
@@ -52,8 +52,8 @@ def apply_to_weak(apply: Callable[..., Any], op: Op, given: Sequence[Any]) -> An
         if type(x) is Weak and x.dtype == BOOL:  # in Python, True + True is 2
             arguments[i] = as_tensor(strong(x), INT64 if op.name in _OPERATORS and not dtypes else BOOL)
         elif type(x) is Weak:
-            arguments[i], dtype = strong(x), np.result_type(*dtypes, 0.0 if x.dtype.kind == "f" else 0)
-            is_exact = op.name in COMPARISONS and dtype.kind != "f"  # as NumPy compares int8 with 1000
+            arguments[i], dtype = strong(x), np.result_type(*dtypes, x.dtype.type(0).item())
+            is_exact = op.name in COMPARISONS and dtype.kind not in INEXACT  # as NumPy compares int8 with 1000
             if op.number_types and dtype != x.dtype and not is_exact:
                 arguments[i] = apply(OPS["astype"], arguments[i], dtype)
                 Weak.casts += dtype.itemsize < x.dtype.itemsize or dtype.kind == "u"

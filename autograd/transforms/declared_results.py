@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape, as_dtype
+from tapegrad.backends.arrays.dtypes import (
+    FLOAT64,
+    INEXACT,
+    Array,
+    DType,
+    Shape,
+    as_dtype,
+)
 
 Shapes = int | Sequence[int | Sequence[int]]
 DTypes = Any
@@ -35,7 +42,7 @@ class Declaration:
         self.is_tuple = isinstance(shapes, Sequence) and any(isinstance(x, Sequence) for x in shapes)
         shapes = [self._as_shape(x) for x in (shapes if self.is_tuple else [shapes])]
         if dtypes is None:
-            dtypes = np.result_type(*[x.dtype for x in operands if x.dtype.kind == "f"] or [FLOAT64])
+            dtypes = np.result_type(*[x.dtype for x in operands if x.dtype.kind in INEXACT] or [FLOAT64])
         dtypes = dtypes if isinstance(dtypes, (tuple, list)) else [dtypes] * len(shapes)
         if len(dtypes) != len(shapes):
             raise ValueError(f"{name}: shape= declares {len(shapes)} results, but dtype= declares {len(dtypes)}")
@@ -58,7 +65,7 @@ class Declaration:
             which = f"{self._name}: result {place}" if is_tuple else f"{self._name}: its result"
             if x.shape != shape:
                 raise ValueError(f"{which} has shape {x.shape}, but shape= declares {shape}; correct one of them")
-            if x.dtype != dtype and (self._has_dtype or x.dtype.kind != "f"):
+            if x.dtype != dtype and (self._has_dtype or x.dtype.kind not in INEXACT):
                 raise TypeError(
                     f"{which} has dtype {x.dtype}, but {dtype} was expected; convert it, or say so in dtype="
                 )

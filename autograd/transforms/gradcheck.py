@@ -13,7 +13,7 @@ from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.recording.grad_modes import enable_grad, no_grad
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.transforms import gradients
-from tapegrad.backends.arrays.dtypes import FLOAT64
+from tapegrad.backends.arrays.dtypes import FLOAT64, INEXACT, is_complex, real_dtype
 
 
 @enable_grad()
@@ -30,7 +30,7 @@ def gradcheck(
     """Compares the Jacobian of `function(*inputs)` with central differences of step `eps`, up to `order`.
 
     `inputs` is one argument or a tuple of them. Those checked are the tensors with `requires_grad`,
-    or else all that hold floats, and they must be float64. A mismatch raises an AssertionError that
+    or else all that hold floats, and they must be float64 or complex128. A mismatch raises an AssertionError that
     says where it is, or returns False.
 
     >>> tg.gradcheck(lambda a, b: tg.tanh(a @ b), (tg.randn(2, 3), tg.randn(3)), order=2)
@@ -43,13 +43,13 @@ def gradcheck(
     places = [i for i, x in enumerate(arguments) if isinstance(x, Tensor) and x.requires_grad]
     if not places:
         for i, x in enumerate(arguments):
-            if isinstance(x, (float, list)) or (hasattr(x, "dtype") and x.dtype.kind == "f"):
+            if isinstance(x, (float, complex, list)) or (hasattr(x, "dtype") and x.dtype.kind in INEXACT):
                 arguments[i] = Tensor(x, requires_grad=True)
                 places.append(i)
     if not places:
         raise ValueError("gradcheck: no input holds floats, so there is nothing to check; pass 2.0 rather than 2")
     for i in places:
-        if arguments[i].dtype != FLOAT64:
+        if real_dtype(arguments[i].dtype) != FLOAT64:
             raise TypeError(
                 f"gradcheck: input {i} is {arguments[i].dtype}, too coarse for finite differences; "
                 "use float64 (model.to('float64') for a module)"
@@ -59,7 +59,7 @@ def gradcheck(
     variables = [arguments[i] for i in places]
 
     def evaluate() -> Tensor:
-        return concatenate([as_tensor(x) for x in pytrees.leaves(function(*arguments))], axis=None)
+        return _as_real_vector([as_tensor(x) for x in pytrees.leaves(function(*arguments))])
 
     for level in range(1, order + 1):
         for place, x in zip(places, variables):
@@ -78,6 +78,10 @@ def gradcheck(
     return True
 
 
+def _as_real_vector(tensors: list[Tensor]) -> Tensor:
+    return concatenate([part for x in tensors for part in ((x.real, x.imag) if is_complex(x) else (x,))], axis=None)
+
+
 def _slopes(outputs: Tensor, weights: np.ndarray, variables: list[Tensor], create_graph: bool) -> list[Tensor]:
     found: Any = [None] * len(variables)
     if outputs.requires_grad:
@@ -93,9 +97,9 @@ def _jacobian(evaluate: Callable[[], Tensor], x: Tensor) -> np.ndarray:
 
 def _differences(evaluate: Callable[[], Tensor], x: Tensor, eps: float) -> np.ndarray:
     """Changes `x` itself, so that a function that reaches it another way (a module's weight) sees it too."""
-    original, slopes = x.numpy(), np.zeros((len(evaluate()), *x.shape))
+    original, slopes = x.numpy(), np.zeros((len(evaluate()), *x.shape), x.dtype)
 
-    def nudged(index: tuple[int, ...], step: float) -> np.ndarray:
+    def nudged(index: tuple[int, ...], step: complex) -> np.ndarray:
         try:
             with no_grad():
                 x[index] = original[index] + step
@@ -105,7 +109,8 @@ def _differences(evaluate: Callable[[], Tensor], x: Tensor, eps: float) -> np.nd
                 x[index] = original[index]
 
     for index in np.ndindex(x.shape):
-        slopes[:, *index] = (nudged(index, eps) - nudged(index, -eps)) / (2 * eps)
+        for way in (1, 1j) if is_complex(x) else (1,):
+            slopes[:, *index] += way * (nudged(index, way * eps) - nudged(index, -way * eps)) / (2 * eps)
     return slopes
 
 
@@ -115,6 +120,6 @@ def _derivative(evaluate: Callable[[], Tensor], variables: list[Tensor]) -> Call
     def derivative() -> Tensor:
         outputs = evaluate()
         weights = np.random.default_rng(0).uniform(0.5, 1.5, len(outputs))
-        return concatenate(_slopes(outputs + 0.5 * outputs.tanh(), weights, variables, True), axis=None)
+        return _as_real_vector(_slopes(outputs + 0.5 * outputs.tanh(), weights, variables, True))
 
     return derivative

@@ -17,7 +17,12 @@ from tapegrad.autograd.core.tensor import wrap
 from tapegrad.autograd.recording.errors import UsersOp, broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.transforms.declared_results import Declaration, DTypes, Shapes
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array, as_numpy
+from tapegrad.backends.arrays.dtypes import (
+    FLOAT64,
+    INEXACT,
+    Array,
+    as_numpy,
+)
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
@@ -94,11 +99,11 @@ class _Call:
         if not self._is_tuple:
             return results[0]
         everything = list(results)
-        if all(x.dtype.kind != "f" for x in results):  # the tape needs one result that could have a gradient
+        if all(x.dtype.kind not in INEXACT for x in results):  # the tape needs one result that could have a gradient
             everything.append(xp.full((), 0, FLOAT64))
-        order = sorted(range(len(everything)), key=lambda i: everything[i].dtype.kind != "f")
+        order = sorted(range(len(everything)), key=lambda i: everything[i].dtype.kind not in INEXACT)
         self._places = [order.index(i) for i in range(len(results))]
-        self._op.results = tuple([f"{self._name}[{i}]" for i in order if everything[i].dtype.kind == "f"])
+        self._op.results = tuple([f"{self._name}[{i}]" for i in order if everything[i].dtype.kind in INEXACT])
         return tuple([everything[i] for i in order])
 
     def _in_order(self, results: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import BOOL, Array, Shape
-from tapegrad.backends.arrays.namespace import REDUCTIONS, UFUNCS, Foreign, Namespace, ResultTypes, Window
+from tapegrad.backends.arrays.namespace import OF_COMPLEX, REDUCTIONS, UFUNCS, Foreign, Namespace, ResultTypes, Window
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.arrays.switch import namespace_of
@@ -111,7 +111,7 @@ class BatchedNamespace(Namespace):
     def __init__(self, inner: Any) -> None:
         self.inner, self.name, self.device = inner, inner.name, inner.device
         self.full, self.arange = inner.full, inner.arange
-        for name in (*UFUNCS, "where"):
+        for name in (*UFUNCS, *OF_COMPLEX, "complex", "where"):
             setattr(self, name, functools.partial(self._elementwise, getattr(inner, name)))
         for name in ("asarray", "astype", "special", "check_range", "later", "expect_no_nan"):
             setattr(self, name, functools.partial(self._whole, getattr(inner, name)))

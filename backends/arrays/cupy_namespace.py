@@ -13,11 +13,14 @@ from tapegrad.backends.arrays.dtypes import (
     BOOL,
     FLOAT32,
     FLOAT64,
+    INEXACT,
     INT64,
     UINT64,
     Array,
     DType,
     Shape,
+    is_complex,
+    real_dtype,
     signed_on_the_way,
 )
 from tapegrad.backends.arrays.namespace import (
@@ -46,7 +49,7 @@ def _reduce(name: str, x: Array, axes: Shape, keepdims: bool) -> Array:
 def _find_extreme(name: str, x: Array, axis: int) -> Array:
     """Of several NaNs, CuPy finds any, and NumPy the first."""
     found = getattr(x, name)(axis)
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in INEXACT:
         return found
     is_nan = x != x
     return cupy.where(is_nan.any(axis), is_nan.argmax(axis), found)
@@ -77,6 +80,9 @@ class CuPyNamespace(NumPyNamespace):
         signed, limit = signed_on_the_way(dtype)
         result = cupy.where(abs(x) < limit, x, x.dtype.type(-limit)).astype(signed).astype(dtype, copy=False)
         return cupy.where((x >= limit) & (x < 2 * limit), x.astype(dtype), result) if dtype == UINT64 else result
+
+    def complex(self, real: Array, imag: Array) -> Array:
+        return super().complex(self.asarray(real), self.asarray(imag))
 
     def wait(self) -> None:
         """Returns when the GPU has done all that it was asked to."""
@@ -138,10 +144,12 @@ class CuPyNamespace(NumPyNamespace):
         if not all(map(_suits_cusolver, matrices)):
             return tuple(map(self.asarray, NUMPY.linalg(name, *map(NUMPY.asarray, matrices))))
         function = getattr(cupy.linalg, "eigh" if name == "eigvalsh_with_vectors" else name)
-        with cupyx.errstate(linalg="raise"):  # by default, a singular matrix gives NaN
-            results = function(*(self.astype(x, FLOAT64) for x in matrices), **LINALG_OPTIONS.get(name, {}))
         dtype = _result_type(matrices[0], matrices[-1])
-        return tuple(self.astype(x, dtype) for x in (results if isinstance(results, tuple) else [results]))
+        wide = np.result_type(dtype, FLOAT64)
+        with cupyx.errstate(linalg="raise"):  # by default, a singular matrix gives NaN
+            results = function(*(self.astype(x, wide) for x in matrices), **LINALG_OPTIONS.get(name, {}))
+        results = results if isinstance(results, tuple) else [results]
+        return tuple(self.astype(x, dtype if is_complex(x) else real_dtype(dtype)) for x in results)
 
     def windows(self, x: Array, windows: Sequence[Window]) -> Array:
         """A copy: CuPy's view does not refer to `x`, so a write to `x` would not know that its memory is shared."""
@@ -183,7 +191,9 @@ class CuPyNamespace(NumPyNamespace):
         if not _has_arrays(index):
             result[index] += value
             return result
-        dtype = x.dtype if x.dtype.kind == "f" else UINT64  # atomic addition exists for few dtypes
+        if is_complex(x):  # atomic addition exists for few dtypes
+            return self.complex(*[self.add_at(part(x), part(value), index, True) for part in (self.real, self.imag)])
+        dtype = x.dtype if x.dtype.kind == "f" else UINT64
         total = result.astype(dtype, copy=False)
         cupy.add.at(total, index, value.astype(dtype, copy=False))
         return total != 0 if x.dtype == BOOL else total.astype(x.dtype, copy=False)

@@ -14,7 +14,11 @@ Array = Any
 BOOL, INT64, UINT64 = np.dtype("bool"), np.dtype("int64"), np.dtype("uint64")
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 _INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
-SUPPORTED = {dtype: dtype for dtype in (BOOL, *_INTEGERS, FLOAT32, FLOAT64)}
+COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
+SUPPORTED = {dtype: dtype for dtype in (BOOL, *_INTEGERS, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)}
+COMPLEX = frozenset({COMPLEX64, COMPLEX128})
+INEXACT = "fc"
+"""The kinds of dtype that can have a gradient: floats and complex numbers."""
 NUMPY_TYPES: frozenset[type] = frozenset({np.ndarray, *(dtype.type for dtype in SUPPORTED)})
 """The types of an array or a scalar on the CPU."""
 
@@ -25,11 +29,28 @@ def as_dtype(requested: Any) -> DType:
     supported = SUPPORTED.get(dtype) or SUPPORTED.get(dtype.newbyteorder("="))
     if supported is None:
         remedy = {
-            "c": "keep the real and imaginary parts in two arrays",
+            "c": "convert it with .astype('complex128')",
             "f": "convert it with .astype('float32') or .astype('float64')",
         }.get(dtype.kind, "encode the values as numbers")
-        raise TypeError(f"dtype {dtype} is not supported, only bool, integers, float32 and float64; {remedy}")
+        raise TypeError(
+            f"dtype {dtype} is not supported, only bool, integers, float32, float64, complex64 and complex128; {remedy}"
+        )
     return supported
+
+
+def is_complex(x: Any) -> bool:
+    """Whether an array or a number is."""
+    return x.dtype.kind == "c" if hasattr(x, "dtype") else isinstance(x, complex)
+
+
+def real_dtype(dtype: DType) -> DType:
+    """That of the real and imaginary parts, or the dtype itself if it is real."""
+    return dtype if dtype.kind != "c" else FLOAT32 if dtype == COMPLEX64 else FLOAT64
+
+
+def complex_dtype(dtype: DType) -> DType:
+    """The complex dtype of the same precision. Integers take complex128."""
+    return COMPLEX64 if dtype in (FLOAT32, COMPLEX64) else COMPLEX128
 
 
 def signed_on_the_way(dtype: DType) -> tuple[DType, float]:
@@ -49,7 +70,7 @@ def as_numpy(data: Any) -> np.ndarray:
     if array.dtype.kind == "O":  # as from a frame whose columns have different types
         items = array.ravel().tolist()
         for item in items:
-            if not isinstance(item, (int, float, np.number, np.bool_)):
+            if not isinstance(item, (int, float, complex, np.number, np.bool_)):
                 raise TypeError(
                     f"the data holds {item!r} of type {type(item).__name__}, which is not a number; "
                     "fill in missing values, and drop text or encode it as numbers"

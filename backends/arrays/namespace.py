@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import INT64, Array, DType, Shape
+from tapegrad.backends.arrays.dtypes import INT64, Array, DType, Shape, is_complex
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 C_NAMES = {
@@ -34,6 +34,8 @@ UFUNCS = (
     *("maximum", "minimum", *COMPARISONS, *LOGICAL),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "right_shift"),
 )
+OF_COMPLEX = ("real", "imag", "conjugate")
+"""The primitives of one complex array. `complex(real, imag)` makes one, from floats of one dtype."""
 REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 Window = tuple[int, int, int, int]
 """An axis, and the size, step and dilation of a window that slides along it."""
@@ -119,6 +121,20 @@ class Namespace:
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Callable[..., Array]: ...
+
+
+def conjugated(xp: Any, x: Array) -> Array:
+    """The complex conjugate. A real array is its own, at no cost."""
+    return xp.conjugate(x) if is_complex(x) else x
+
+
+def real_part(xp: Any, x: Array) -> Array:
+    return xp.real(x) if is_complex(x) else x
+
+
+def squared_size(xp: Any, x: Array) -> Array:
+    """|x| ** 2, which is real."""
+    return squared_size(xp, xp.real(x)) + squared_size(xp, xp.imag(x)) if is_complex(x) else x * x
 
 
 def window_layout(shape: Shape, strides: Shape, windows: Sequence[Window]) -> tuple[Shape, Shape]:

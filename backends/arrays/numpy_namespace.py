@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.arrays import lapack
-from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, Shape
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, Shape, complex_dtype
 from tapegrad.backends.arrays.namespace import (
     LINALG_OPTIONS,
     REDUCTIONS,
@@ -122,6 +122,21 @@ class NumPyNamespace(Namespace):
 
     def astype(self, x: Array, dtype: DType) -> Array:
         return x.astype(dtype, copy=False)
+
+    def real(self, z: Array) -> Array:
+        return z.real.copy()
+
+    def imag(self, z: Array) -> Array:
+        return z.imag.copy()
+
+    def conjugate(self, z: Array) -> Array:
+        return z.conj()
+
+    def complex(self, real: Array, imag: Array) -> Array:
+        """Unlike `real + 1j * imag`, it keeps infinities and the signs of zeros."""
+        z = self.empty(np.broadcast_shapes(real.shape, imag.shape), complex_dtype(real.dtype))
+        z.real, z.imag = real, imag
+        return z
 
     def argmax(self, x: Array, axis: int) -> Array:
         return x.argmax(axis)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tapegrad.backends.arrays.dtypes import FLOAT64
-from tapegrad.backends.compiler.ir.graph import Graph
+from tapegrad.backends.compiler.ir.graph import Graph, has_complex
 from tapegrad.backends.compiler.ir.nodes import NodeGraph
 from tapegrad.backends.compiler.ir.symbols import SymbolicFloat, TraceError
 from tapegrad.backends.compiler.ir.tracer import Tracer, trace
@@ -18,7 +18,7 @@ def lowered(kernel: Callable[..., Any], given: Sequence[Any]) -> tuple[NodeGraph
     from tapegrad.backends.compiler.lowering.lower import lower
 
     traced = try_trace(lambda xp: kernel(xp, *[_stand_in(xp, x) for x in given]))
-    return traced and (lower(traced[0]), traced[1])
+    return (lower(traced[0]), traced[1]) if traced and not has_complex(traced[0]) else None
 
 
 def _stand_in(xp: Tracer, x: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike, Ints, MaybeNone
+from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape
@@ -102,6 +103,7 @@ CONVOLUTION = define(
     saves=("weight", "x"),
     fusion=Fusion.WINDOWS,
 )
+holomorphic(CONVOLUTION, CONVOLUTION_WITHOUT_BIAS)
 
 
 def _slides(caller: str, window: Shape, stride: Any, padding: Any, dilation: Any) -> Slides:

@@ -6,6 +6,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.random import uniform
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.backends.arrays.dtypes import FLOAT32
@@ -20,6 +21,7 @@ DROPOUT = define(
     saves=["is_kept scale"],
     kind=Kind.ELEMENTWISE,
 )
+takes_complex(DROPOUT)
 
 
 def dropout(input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:

@@ -8,9 +8,10 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike, MaybeNone
+from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.products import as_rows
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.dtypes import INEXACT, Array
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn import init
 from tapegrad.nn.module import Module
@@ -35,13 +36,14 @@ _RULES = [
 ]
 LINEAR = define("linear", _linear, _RULES, saves=("weight", "x"), fusion=Fusion.PRODUCT)
 LINEAR_WITHOUT_BIAS = define("linear_without_bias", _linear, _RULES[:2], saves=("weight", "x"), fusion=Fusion.PRODUCT)
+holomorphic(LINEAR, LINEAR_WITHOUT_BIAS)
 
 
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Tensor:
     """input @ weight.T + bias: (..., in) with a weight of (out, in) and a bias of (out,) gives (..., out)."""
     weight = as_tensor(weight)
     shape, dtype = weight._data.shape, weight._data.dtype
-    x = as_tensor(input, dtype if dtype.kind == "f" else None)
+    x = as_tensor(input, dtype if dtype.kind in INEXACT else None)
     if len(shape) != 2:
         raise ValueError(f"linear: expected a weight of shape (outputs, inputs), but got shape {shape}")
     if not (given := x._data.shape) or given[-1] != shape[1]:

@@ -11,6 +11,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.nn.checks import as_count
@@ -21,6 +22,7 @@ PLACE = define(
     lambda xp, x, shape, starts, fill: place(xp, x, shape, starts, (1,) * x.ndim, fill),
     [lambda xp, g, out, x, shape, starts, fill: place(xp, g, x.shape, [-start for start in starts], (1,) * g.ndim)],
 )
+takes_complex(PLACE)
 
 
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from tapegrad.autograd.core.op import define
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.backends.arrays.dtypes import Array, Shape
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.layers.sliding import (
@@ -61,3 +62,4 @@ MAX_POOL = define("max_pool", _maxima, [_to_first_maximum], saves=["out x"], fus
 
 
 AVG_POOL = define("avg_pool", _means, [_to_whole_window], fusion=Fusion.WINDOWS)
+takes_complex(AVG_POOL)

@@ -9,7 +9,8 @@ from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.jit.watch import asked_again, guards_itself
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+from tapegrad.autograd.ops.complex_parts import from_parts
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array, is_complex, real_dtype
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.nn.optim.vectors import gradients_of, total_norm
 
@@ -70,15 +71,17 @@ def clip_grad_norm_(
     if error_if_nonfinite:
         check_finite(norm, "clip_grad_norm_: the gradients' norm is {}, so they cannot be clipped; lower the rate")
     limit_norm(grads, norm, max_norm)
-    return wrap(namespace_of(norm).astype(norm, max((x.dtype for x in grads), default=FLOAT64)))
+    return wrap(namespace_of(norm).astype(norm, max((real_dtype(x.dtype) for x in grads), default=FLOAT64)))
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
-    """Limits each element of the gradients to ±`clip_value`.
+    """Limits each element of the gradients to ±`clip_value`, or each part of a complex one.
 
     >>> w = nn.Parameter([0.0, 0.0]); w.grad = [-30.0, 0.5]
     >>> nn.utils.clip_grad_value_([w], 1.0); w.grad
     Tensor([-1. ,  0.5])
     """
     for x, grad in _to_clip("clip_grad_value_", parameters, clip_value).items():
-        x.grad = wrap(grad).clip(-clip_value, clip_value)
+        parts = (wrap(grad).real, wrap(grad).imag) if is_complex(grad) else (wrap(grad),)
+        clipped = [part.clip(-clip_value, clip_value) for part in parts]
+        x.grad = from_parts(*clipped) if is_complex(grad) else clipped[0]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tapegrad.autograd.core.context import followed
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array, is_complex
 
 Settings = dict[str, Any]
 """The settings of one group of parameters, such as its "lr", by name."""
@@ -17,10 +17,25 @@ Settings = dict[str, Any]
 
 def updated(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:
     """The new weight and the new state, which follows the weight's dtype."""
+    if is_complex(weight):
+        return _updated_by_parts(optimizer, xp, weight, grad, state, settings)
     state = {
         name: xp.astype(x, FLOAT64) + 1 if name == "step" else xp.astype(x, weight.dtype) for name, x in state.items()
     }
     return followed(optimizer.update)(xp, weight, grad, state, settings), state
+
+
+def _updated_by_parts(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:
+    """As in PyTorch, the real and imaginary parts of a weight are two weights, and so are those of its state."""
+
+    def of_part(part: Callable[[Array], Array]) -> Any:
+        parts = {name: x if name == "step" else part(xp.astype(x, weight.dtype)) for name, x in state.items()}
+        return updated(optimizer, xp, part(weight), part(grad), parts, settings)
+
+    (real, of_real), (imag, of_imag) = of_part(xp.real), of_part(xp.imag)
+    return xp.complex(real, imag), {
+        name: x if name == "step" else xp.complex(x, of_imag[name]) for name, x in of_real.items()
+    }
 
 
 def updated_by_name(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:

@@ -5,10 +5,9 @@ import importlib
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from op_table import ROWS
-from op_table.core_rows import in_float32, tensors
+from op_table.core_rows import in_float32, tensors, weights_for
 
 import tapegrad as tg
 from tapegrad.autograd.jit import launcher, program
@@ -25,8 +24,7 @@ every_batch = pytest.mark.parametrize("rows", BATCHES, ids=lambda rows: f"from {
 def value_and_gradients(function, arguments):
     out = function(*arguments)
     inputs = [x for x in arguments if isinstance(x, tg.Tensor) and x.requires_grad]
-    weights = np.linspace(0.5, 1.5, out.size).reshape(out.shape)
-    gradients = tg.autograd.grad(out, inputs, weights, allow_unused=True) if out.requires_grad else ()
+    gradients = tg.autograd.grad(out, inputs, weights_for(out), allow_unused=True) if out.requires_grad else ()
     return [x.detach() for x in (out, *gradients) if x is not None]
 
 

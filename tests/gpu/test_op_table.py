@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("gpu")
 
 
 def assert_same(actual, expected, row, sample, device="cuda"):
-    single = any(x.dtype == "float32" for x in (*expected, *sample) if hasattr(x, "dtype"))
+    single = any(x.dtype.char in "fF" for x in (*expected, *sample) if hasattr(x, "dtype"))
     tolerance = 5e-5 if single else 1e-10
     for x, y in zip(actual, expected, strict=True):
         assert x.device == device, row.name

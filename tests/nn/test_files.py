@@ -160,7 +160,7 @@ def test_every_truncation_is_noticed(path):
         (b"a,b\n1,2\n3,4\n", "not a safetensors file"),
         (pickle.dumps({"w": 1}), "pickle"),
         (b"PK\x03\x04" + bytes(30), r"torch\.save"),
-        (safetensors.numpy.save({}, {"tapegrad.format": "2"}), "format 2.*upgrade"),
+        (safetensors.numpy.save({}, {"tapegrad.format": "3"}), "format 3.*upgrade"),
         (safetensors.numpy.save({}, {"tapegrad.format": "1", "tapegrad.structure": '{"tensor": "w"}'}), "damaged"),
     ],
     ids=range(5),

@@ -31,7 +31,7 @@ ROWS = []
 def tensors(sample, requires_grad=False, device=None):
     """The arguments of a sample, with its arrays as tensors."""
     return tuple(
-        tg.Tensor(x, requires_grad=requires_grad and x.dtype.kind == "f", device=device)
+        tg.Tensor(x, requires_grad=requires_grad and x.dtype.kind in "fc", device=device)
         if isinstance(x, np.ndarray)
         else x
         for x in sample
@@ -39,7 +39,17 @@ def tensors(sample, requires_grad=False, device=None):
 
 
 def in_float32(sample):
-    return tuple(x.astype("float32") if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x for x in sample)
+    return tuple(x.astype(single(x.dtype)) if isinstance(x, np.ndarray) else x for x in sample)
+
+
+def single(dtype):
+    return {"f": np.dtype("float32"), "c": np.dtype("complex64")}.get(dtype.kind, dtype)
+
+
+def weights_for(out):
+    """Uneven weights for the elements of a result, in both parts if it is complex."""
+    weights = np.linspace(0.5, 1.5, out.size).reshape(out.shape)
+    return weights + 1j * (1.7 - weights) if out.dtype.kind == "c" else weights
 
 
 def row(name, samples, call=None, reference=None):

@@ -47,10 +47,10 @@ def operate(interpreter: Interpreter, function: Any, operands: Sequence[Any]) ->
     operands = [x._pin() if is_a(x, Live) and type(x._value) is int and not abs(x) < 2**63 else x for x in operands]
     if any(type(x) is int and abs(x) >> 63 for x in operands):
         return function(*[x._tensor.item() if is_traced_number(x) else x for x in operands])
-    values = [x if type(x) in (int, float) else as_number(x)._tensor for x in operands]
+    values = [x if type(x) in (int, float, complex) else as_number(x)._tensor for x in operands]
     if name not in _LOGICAL:
         values = [as_number(x, INT64)._tensor if is_a(x, Tensor) and x.dtype == BOOL else x for x in values]
-    if function is operator.pow and all(interpreter.type_of(x) is not float for x in operands):
+    if function is operator.pow and all(interpreter.type_of(x) not in (float, complex) for x in operands):
         values = _for_power(interpreter, *values)
     if function in _DIVISIONS:
         _check_divisor(interpreter, function, operands)

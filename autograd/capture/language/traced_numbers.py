@@ -13,11 +13,16 @@ from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.autograd.recording.leaving import leave_tape
-from tapegrad.autograd.recording.operands import Proxy, as_tensor, roaming
+from tapegrad.autograd.recording.operands import Proxy, as_tensor, check_stays_complex, roaming
 from tapegrad.autograd.recording.roles import is_scalar, like
 from tapegrad.autograd.recording.weak import strong, weak
 from tapegrad.backends.arrays.batches import Batched
-from tapegrad.backends.arrays.dtypes import BOOL, FLOAT64, INT64
+from tapegrad.backends.arrays.dtypes import (
+    BOOL,
+    COMPLEX128,
+    FLOAT64,
+    INT64,
+)
 
 if TYPE_CHECKING:
     from tapegrad.autograd.capture.interpreter import Interpreter
@@ -30,17 +35,18 @@ def is_traced_number(x: Any) -> bool:
 
 
 def is_python_number(x: Any) -> bool:
-    return is_traced_number(x) or type(x._value if is_a(x, Live) else x) in (bool, int, float)
+    return is_traced_number(x) or type(x._value if is_a(x, Live) else x) in (bool, int, float, complex)
 
 
 def as_number(x: Any, dtype: Any = None) -> Plain:
-    """One element, as a traced Python bool, int or float."""
+    """One element, as a traced Python bool, int, float or complex number."""
     if is_traced_number(x) and dtype in (None, x._tensor.dtype):
         return x
     tensor = strong(x._tensor) if type(x) is Plain else as_tensor(x)
     if tensor.size != 1:
         raise TypeError(f"only one element can be a Python number, but the array has shape {tensor.shape}")
-    dtype = dtype or {"b": BOOL, "f": FLOAT64}.get(tensor.dtype.kind, INT64)
+    dtype = dtype or {"b": BOOL, "f": FLOAT64, "c": COMPLEX128}.get(tensor.dtype.kind, INT64)
+    check_stays_complex("converting to a Python number", tensor.dtype, dtype)
     data = tensor._live()._data
     number = wrap(data.xp.astype(data.xp.reshape(data, ()), dtype))
     return Plain(roaming(number) if dtype == BOOL else weak(number), is_number=True)
@@ -69,7 +75,7 @@ def apparent_type(x: Any) -> type:
         return x.__class__ if is_a(x, Proxy) else type(x)
     dtype = x._tensor.dtype
     if x._is_number:
-        return {"b": bool, "f": float}.get(dtype.kind, int)
+        return {"b": bool, "f": float, "c": complex}.get(dtype.kind, int)
     return dtype.type if is_scalar(x._tensor) else np.ndarray
 
 

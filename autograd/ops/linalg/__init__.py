@@ -2,8 +2,9 @@
 
 from numpy.linalg import LinAlgError
 
-from tapegrad.autograd.ops.linalg.decompositions import eig, eigh, eigvals, eigvalsh, svd, svdvals
+from tapegrad.autograd.ops.linalg.decompositions import eigh, eigvalsh, svd, svdvals
 from tapegrad.autograd.ops.linalg.determinants import det, slogdet
+from tapegrad.autograd.ops.linalg.general_eigen import eig, eigvals
 from tapegrad.autograd.ops.linalg.least_squares import lstsq, pinv
 from tapegrad.autograd.ops.linalg.norms import matrix_norm, norm, vector_norm
 from tapegrad.autograd.ops.linalg.solving import inv, matrix_power, multi_dot, solve

@@ -4,6 +4,8 @@ When a matrix changes, each pair of its vectors turns by an angle that has the g
 Vectors that nothing uses need not turn among themselves: any basis of their space will do, so their values may
 repeat. The rules here work with such a basis. `same` marks the pairs that are in one block, and in the basis the
 matrix stays block diagonal. Right singular vectors are treated as the eigenvectors of aᵀa.
+
+A complex vector may also be multiplied by any number of size 1. Here that *phase* is held still; see `free_phases.py`.
 """
 
 from __future__ import annotations
@@ -13,16 +15,25 @@ from collections.abc import Callable
 from typing import Any
 
 from tapegrad.autograd.core.op import Op, Rule
-from tapegrad.autograd.ops.linalg.matrices import any_along, as_column, as_row, is_diagonal, unit_along, with_slope_of
+from tapegrad.autograd.ops.complex_forms import takes_complex
+from tapegrad.autograd.ops.linalg.matrices import (
+    adjoint,
+    any_along,
+    as_column,
+    as_row,
+    is_diagonal,
+    unit_along,
+    with_slope_of,
+)
 from tapegrad.autograd.ops.linalg.ties import Spectrum, differences, mixing, uncertainties, unresolved
 from tapegrad.autograd.ops.linalg.unknown import unknown
-from tapegrad.autograd.ops.products import swap_last
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import conjugated, real_part
 
 
 def blocks(xp: Any, used: Array) -> Array:
     """From a row of the vectors that are used: each of those is a block, and all the others make one."""
-    return is_diagonal(xp, used.shape[-1]) | ~(used | swap_last(xp, used))
+    return is_diagonal(xp, used.shape[-1]) | ~(used | adjoint(xp, used))
 
 
 def smooth_basis(xp: Any, spectrum: Spectrum, same: Array) -> Array:
@@ -41,7 +52,7 @@ def _by_numerators(xp: Any, g: Array, out: Array, x: Array, matrix: Array, gaps:
 
 
 def _by_matrix(xp: Any, g: Array, out: Array, x: Array, matrix: Array, gaps: Array) -> Array:
-    solved, transposed = xp.run(_OVER_GAPS, g, matrix, gaps), swap_last(xp, out)
+    solved, transposed = xp.run(_OVER_GAPS, g, matrix, gaps), adjoint(xp, out)
     return xp.matmul(solved, transposed) - xp.matmul(transposed, solved)
 
 
@@ -52,6 +63,7 @@ _OVER_GAPS: Op = Op(
     [_by_numerators, _by_matrix, None],
     ["matrix gaps", "out matrix gaps"],
 )
+takes_complex(_OVER_GAPS)
 
 
 def turned(xp: Any, overlaps: Array, spectrum: Spectrum, front: Array, same: Array) -> Array:
@@ -60,7 +72,7 @@ def turned(xp: Any, overlaps: Array, spectrum: Spectrum, front: Array, same: Arr
     `front` is the basis for eigenvectors, and its image for singular vectors.
     """
     values, gaps = spectrum.values, differences(xp, spectrum.values)
-    numerators = overlaps - swap_last(xp, overlaps)
+    numerators = overlaps - adjoint(xp, overlaps)
     if spectrum.is_symmetric:
         gaps = gaps * 2
     else:  # in units of the largest value, so that no square overflows
@@ -79,10 +91,10 @@ def _unit(xp: Any, spectrum: Spectrum) -> Array:
 def _through_turns(xp: Any, overlaps: Array, spectrum: Spectrum, basis: Array, front: Array, same: Array) -> Array:
     """The gradient of the matrix, which is NaN as far as it depends on turns between equal values."""
     if spectrum.is_regular:
-        return xp.matmul(turned(xp, overlaps, spectrum, front, same), swap_last(xp, basis))
+        return xp.matmul(turned(xp, overlaps, spectrum, front, same), adjoint(xp, basis))
     pairs = unresolved(xp, spectrum, overlaps, same)
     columns = any_along(xp, pairs, -2)
-    known = xp.matmul(turned(xp, overlaps, spectrum, front, same | pairs), swap_last(xp, basis))
+    known = xp.matmul(turned(xp, overlaps, spectrum, front, same | pairs), adjoint(xp, basis))
     return known + unknown(xp, overlaps, spectrum.a, columns, mixing(xp, spectrum, columns))
 
 
@@ -90,7 +102,7 @@ def by_right(xp: Any, g: Array, spectrum: Spectrum, same: Array) -> Array:
     """The rule of eigenvectors, and of singular vectors that make a square matrix."""
     basis = smooth_basis(xp, spectrum, same)
     front = basis if spectrum.is_symmetric else image_of(xp, spectrum, basis)
-    return _through_turns(xp, xp.matmul(swap_last(xp, basis), g), spectrum, basis, front, same)
+    return _through_turns(xp, xp.matmul(adjoint(xp, basis), g), spectrum, basis, front, same)
 
 
 def by_left(xp: Any, g: Array, spectrum: Spectrum, values: Array, used: Array) -> Array:
@@ -101,9 +113,9 @@ def by_left(xp: Any, g: Array, spectrum: Spectrum, values: Array, used: Array) -
         kept = used & ~lost
     basis, divisors = smooth_basis(xp, spectrum, same), xp.where(kept, as_row(xp, values), math.inf)
     image, scaled = image_of(xp, spectrum, basis), g / divisors
-    overlaps, vectors = xp.matmul(swap_last(xp, image), scaled), image / divisors
-    across = scaled - vectors * xp.sum(vectors * scaled, (g.ndim - 2,), True)
-    share = xp.matmul(across, swap_last(xp, basis)) + _through_turns(xp, overlaps, spectrum, basis, image, same)
+    overlaps, vectors = xp.matmul(adjoint(xp, image), scaled), image / divisors
+    across = scaled - vectors * xp.sum(real_part(xp, conjugated(xp, vectors) * scaled), (g.ndim - 2,), True)
+    share = xp.matmul(across, adjoint(xp, basis)) + _through_turns(xp, overlaps, spectrum, basis, image, same)
     return share if lost is None else share + unknown(xp, g, spectrum.a, lost, any_along(xp, lost, -1))
 
 
@@ -111,14 +123,14 @@ def _in_basis(xp: Any, spectrum: Spectrum) -> Array:
     """The matrix, as seen in the basis, whose diagonal has the gaps that `turned` divides by."""
     row = as_row(xp, spectrum.values)
     diagonal = row * 2 if spectrum.is_symmetric else row * (row / _unit(xp, spectrum))
-    return xp.where(is_diagonal(xp, row.shape[-1]), diagonal, 0)
+    return xp.astype(xp.where(is_diagonal(xp, row.shape[-1]), diagonal, 0), spectrum.right.dtype)
 
 
 def _in_basis_rule(xp: Any, g: Array, spectrum: Spectrum, same: Array) -> Array:
     """Turns between blocks leave the blocks as they are, so only the change of the matrix counts."""
-    basis, g = smooth_basis(xp, spectrum, same), xp.where(same, g + swap_last(xp, g), 0)
+    basis, g = smooth_basis(xp, spectrum, same), xp.where(same, g + adjoint(xp, g), 0)
     front = basis if spectrum.is_symmetric else image_of(xp, spectrum, basis) / _unit(xp, spectrum)
-    return xp.matmul(xp.matmul(front, g), swap_last(xp, basis))
+    return xp.matmul(xp.matmul(front, g), adjoint(xp, basis))
 
 
 def _of_spectrum(name: str, forward: Callable[[Any, Spectrum], Array], rule: Rule) -> Op:
@@ -130,7 +142,9 @@ def _of_spectrum(name: str, forward: Callable[[Any, Spectrum], Array], rule: Rul
         return rule(xp, g, Spectrum(a, left, values, right, *settings), same)
 
     rules, saves = [None, by_a, None, None, None], ["", "same a left values right"]
-    return Op(name, lambda xp, same, *spectrum: forward(xp, Spectrum(*spectrum)), rules, saves)
+    op = Op(name, lambda xp, same, *spectrum: forward(xp, Spectrum(*spectrum)), rules, saves)
+    takes_complex(op)
+    return op
 
 
 def _recorded(xp: Any, op: Op, spectrum: Spectrum, same: Array) -> Array:

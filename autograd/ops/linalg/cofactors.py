@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.factors import product_of_others
 from tapegrad.autograd.ops.linalg.matrices import (
     as_factor,
@@ -22,8 +23,9 @@ from tapegrad.autograd.ops.linalg.matrices import (
 )
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.backends.arrays.batches import Batched
-from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.dtypes import Array, is_complex
 from tapegrad.backends.arrays.lapack import LU
+from tapegrad.backends.arrays.namespace import conjugated
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.symbols import Symbol
 
@@ -56,6 +58,7 @@ def _diagonalised(xp: Any, a: Array, steps: Sequence[Array] = ()) -> tuple[Array
     """`u, s, vh, scales, weights`: a is `scales * (u * s @ vh)`, and its cofactors are `weights * (u @ C @ vh)`.
 
     C holds the cofactors of diag(s). Without the scaling, an SVD would lose the rows and columns that are small.
+    If `a` is complex, it is the conjugates of `u` and `vh` that make it up.
     """
     rows = _row_scales(xp, a, steps)
     a_t, *steps_t = (swap_last(xp, x / rows) for x in (a, *steps))
@@ -64,7 +67,8 @@ def _diagonalised(xp: Any, a: Array, steps: Sequence[Array] = ()) -> tuple[Array
     scaled = a / scales
     u, s, vh = xp.linalg("svd", xp.where(scaled == scaled, scaled, 0))  # a NaN lives on in the weights
     weights = swap_last(xp, product_of_others(xp, swap_last(xp, rows))) * product_of_others(xp, columns)
-    return u, s, vh, scales, weights * as_factor(xp, xp.sign(xp.linalg("det", u @ vh)[0]))
+    sign = as_factor(xp, xp.sign(xp.linalg("det", u @ vh)[0]))
+    return conjugated(xp, u), s, conjugated(xp, vh), scales, weights * sign
 
 
 def _cofactors_by_svd(xp: Any, a: Array) -> Array:
@@ -76,6 +80,9 @@ def _cofactors_by_svd(xp: Any, a: Array) -> Array:
 def _cofactors_on_host(a: np.ndarray, lu: LU | None = None) -> np.ndarray:
     """LU factors cost a tenth of an SVD, and fail only at a singular matrix or out of range."""
     try:
+        if is_complex(a):
+            quick = as_factor(NUMPY, np.linalg.det(a)) * np.linalg.inv(a).mT
+            return quick if np.isfinite(quick).all() and quick.any((-2, -1)).all() else _cofactors_by_svd(NUMPY, a)
         return lu.cofactors().astype(a.dtype, copy=False) if lu else NUMPY.linalg("cofactors", a)[0]
     except np.linalg.LinAlgError:
         return _cofactors_by_svd(NUMPY, a)
@@ -85,7 +92,7 @@ def _large_cofactors(xp: Any, a: Array) -> Array:
     if type(a) is Batched and xp.device == "cpu":
         return Batched(_large_cofactors(xp.inner, a.value), a.levels)
     if type(a) is Symbol:
-        if a.xp.device != "cpu" or not a.size:
+        if a.xp.device != "cpu" or not a.size or is_complex(a):
             return a.xp.host_call(_cofactors_on_host, [a], a.shape, a.dtype)
         (quick,) = a.xp.linalg("cofactors", a)
         return a.xp.host_call_if(a.xp.max(quick != quick, tuple(range(a.ndim)), False), _cofactors_on_host, [a], quick)
@@ -148,10 +155,12 @@ def _change(count: int) -> Op:
 
     op = Op("cofactors", _change_of_cofactors, [by_matrix, *[functools.partial(by_step, i) for i in range(count)]])
     op.reads = (op.places,) * op.arity  # each rule reads every operand
+    holomorphic(op)
     return op
 
 
 _COFACTORS = Op("cofactors", _large_cofactors, [lambda xp, g, out, a: _change_along(xp, a, g)], ["a"])
+holomorphic(_COFACTORS)
 
 
 def cofactors(xp: Any, a: Array, lu: LU | None) -> Array:

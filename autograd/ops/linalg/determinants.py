@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import define
+from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.complex_forms import conjugating, holomorphic, takes_complex
 from tapegrad.autograd.ops.linalg.cofactors import cofactors
 from tapegrad.autograd.ops.linalg.matrices import (
     any_along,
@@ -27,6 +28,7 @@ from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.quotient import quotient
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.lapack import LU
+from tapegrad.backends.arrays.namespace import squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
@@ -40,7 +42,7 @@ def _det_rule(xp: Any, g: Array, out: Array, a: Array, lu: LU | None) -> Array:
 
 
 def _slogdet(xp: Any, a: Array, lu: LU | None) -> tuple[Array, Array]:
-    """The sign comes last, since it has no gradient."""
+    """The sign comes last, since that of a real matrix has no gradient."""
     sign, logarithm = through_lu(xp, "slogdet", a, lu)
     return logarithm, sign
 
@@ -52,12 +54,22 @@ def _slogdet_rule(xp: Any, gs: tuple[Array, None], out: None, a: Array, lu: LU |
     most = (max(8, a.shape[-1] / 2) * epsilon(a.dtype)) ** -2
     if xp is NUMPY and np.vdot(terms, terms) < most:
         return g * slopes
-    is_lost = any_along(xp, xp.sum(terms * terms, (a.ndim - 1,), True) >= most, -2)
+    is_lost = any_along(xp, xp.sum(squared_size(xp, terms), (a.ndim - 1,), True) >= most, -2)
     return quotient(xp, g, xp.where(is_lost, math.nan, xp.full((), 1, g.dtype))) * slopes
+
+
+def _complex_slogdet_rule(xp: Any, gs: tuple[Array, Array], out: tuple[Array, Array], a: Array, lu: None) -> Array:
+    """The logarithm of the determinant has the first result for its real part, and the sign's angle for the other."""
+    size, turn = (xp.full(out[0].shape, 0, out[0].dtype) if g is None else g for g in gs)
+    angle = xp.imag(xp.conjugate(out[1]) * turn)
+    return conjugating(_slogdet_rule)(xp, (xp.complex(size, angle), None), None, a, lu)
 
 
 DET = define("det", lambda xp, a, lu: through_lu(xp, "det", a, lu)[0], [_det_rule], ["a"])
 SLOGDET = define("slogdet", _slogdet, [_slogdet_rule], ["a"], results=["logabsdet"])
+holomorphic(DET)
+SLOGDET.for_complex = Op("slogdet", _slogdet, [_complex_slogdet_rule], ["out a"], results=["logabsdet", "sign"])
+takes_complex(SLOGDET.for_complex)
 
 
 @published

@@ -12,11 +12,12 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, Rule, define
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.linalg.matrices import any_along, as_row, constant, with_zeros
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.recording.usage import Question
-from tapegrad.backends.arrays.dtypes import BOOL, Array
+from tapegrad.backends.arrays.dtypes import BOOL, Array, is_complex
 
 Routine = Callable[[Any, Array], Sequence[Array]]
 """`routine(xp, a)` computes the factors. After them may come the columns that make one of them square."""
@@ -64,6 +65,7 @@ class Decomposition:
         self._op = define(name, lambda xp, a, routine, *_: tuple(routine(xp, a)), [rule], ["out a"], results=[*rules])
         # The same for factors that are already known, to record them once more for a higher derivative.
         self._again = Op(name, lambda xp, a, *rest: rest[:count], [rule, *[None] * count], ["out a"], results=[*rules])
+        takes_complex(self._op, self._again)
 
     def factors(self, a: Tensor, routine: Routine) -> tuple[Tensor, ...]:
         return self._recorded(self._op, a, routine)
@@ -112,7 +114,7 @@ def complement(xp: Any, basis: Array) -> Array:
 
 
 def _complement_rule(xp: Any, g: Array, out: Array, basis: Array, rest: Array, remedy: str) -> Array:
-    if out.shape[-1] > 1:
+    if out.shape[-1] > 1 or is_complex(out):
         raise RuntimeError(
             f"the {out.shape[-1]} vectors that make a factor square are arbitrary, so it has no gradient; use {remedy}"
         )
@@ -120,3 +122,4 @@ def _complement_rule(xp: Any, g: Array, out: Array, basis: Array, rest: Array, r
 
 
 COMPLEMENT = define("complement", lambda xp, basis, rest, remedy: rest, [_complement_rule, None], ["out basis"])
+takes_complex(COMPLEMENT)

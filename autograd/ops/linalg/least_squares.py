@@ -7,14 +7,18 @@ from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.arithmetic import as_float_tensor, in_double_precision
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.linalg.bases import image_of, smooth_basis, turned
 from tapegrad.autograd.ops.linalg.decompositions import singular_spectrum, svdvals
 from tapegrad.autograd.ops.linalg.matrices import (
+    adjoint,
     any_along,
     as_matrices,
     as_row,
@@ -27,9 +31,9 @@ from tapegrad.autograd.ops.linalg.matrices import (
 from tapegrad.autograd.ops.linalg.solving import as_system, inverse_rule
 from tapegrad.autograd.ops.linalg.ties import Spectrum, differences, tolerance
 from tapegrad.autograd.ops.linalg.unknown import epsilon
-from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array, is_complex, real_dtype
+from tapegrad.backends.arrays.namespace import conjugated, squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 _EPSILON = 2.0**-52
@@ -48,9 +52,9 @@ def _is_kept(xp: Any, s: Array, rcond: float) -> Array:
 
 def _pseudoinverse(xp: Any, a: Array, rcond: float) -> tuple[Array, ...]:
     """After it come the factors, for its rule to read."""
-    u, s, vh = xp.linalg("svd", xp.astype(a, FLOAT64))  # as in NumPy, whose cutoff is for float64
+    u, s, vh = xp.linalg("svd", xp.astype(a, np.result_type(a.dtype, FLOAT64)))  # NumPy's cutoff is for float64
     divisors = as_row(xp, xp.where(_is_kept(xp, s, rcond), s, math.inf))
-    return xp.astype(xp.matmul(swap_last(xp, vh) / divisors, swap_last(xp, u)), a.dtype), u, s, vh
+    return xp.astype(xp.matmul(adjoint(xp, vh) / divisors, adjoint(xp, u)), a.dtype), u, s, vh
 
 
 def _by_tall(xp: Any, g: Array, out: Array, spectrum: Spectrum, kept: Array) -> Array:
@@ -58,39 +62,41 @@ def _by_tall(xp: Any, g: Array, out: Array, spectrum: Spectrum, kept: Array) -> 
 
     Only the space that V spans counts, so values may repeat on either side of the cutoff.
     """
-    row, same = as_row(xp, spectrum.values), kept == swap_last(xp, kept)
+    row, same = as_row(xp, spectrum.values), kept == adjoint(xp, kept)
     basis = smooth_basis(xp, spectrum, same)
     image, inverse = image_of(xp, spectrum, basis), spectrum.left / xp.where(kept, row, math.inf)
     if xp.records:
-        inverse = with_slope_of(inverse, swap_last(xp, out) @ basis)
-    g, inverse_t = xp.matmul(swap_last(xp, basis), g), swap_last(xp, inverse)
+        inverse = with_slope_of(inverse, adjoint(xp, out) @ basis)
+    g, inverse_t = xp.matmul(adjoint(xp, basis), g), adjoint(xp, inverse)
     overlaps = xp.matmul(g, inverse)
-    outwards = xp.matmul(swap_last(xp, g), xp.matmul(inverse_t, inverse))  # the columns may leave their space
+    outwards = xp.matmul(adjoint(xp, g), xp.matmul(inverse_t, inverse))  # the columns may leave their space
     unit = unit_along(xp, row, -1)  # or a product would be larger than the gradient, and might overflow
     outwards = outwards - xp.matmul(image / unit, xp.matmul(inverse_t * unit, outwards))
     share = outwards - xp.matmul(inverse, overlaps)
     if xp is not NUMPY or not kept.all():  # V may turn towards the vectors that were cut off
-        overlaps = xp.where(kept & ~same, overlaps + xp.matmul(swap_last(xp, image), outwards), 0)
+        overlaps = xp.where(kept & ~same, overlaps + xp.matmul(adjoint(xp, image), outwards), 0)
         is_split = ~same & (xp.absolute(differences(xp, spectrum.values)) <= tolerance(row) * row)
         overlaps = overlaps * xp.where(any_along(xp, is_split, -2, -1), math.nan, xp.full((), 1, g.dtype))
         share = share + turned(xp, overlaps, spectrum, image, same)
-    return xp.matmul(share, swap_last(xp, basis))
+    return xp.matmul(share, adjoint(xp, basis))
 
 
 def _pseudoinverse_rule(xp: Any, gs: Sequence[Array], results: Sequence[Array], a: Array, rcond: float) -> Array:
     g, (out, *factors), is_wide = gs[0], results, a.shape[-2] < a.shape[-1]
     if not a.size:
-        return swap_last(xp, g)
+        return adjoint(xp, g)
     kept = as_row(xp, _is_kept(xp, factors[1], rcond))
     if xp is NUMPY and a.shape[-2] == a.shape[-1] and kept.all():
-        return inverse_rule(xp, g, out, a)
-    spectrum = singular_spectrum(xp, a, [xp.astype(x, a.dtype) for x in factors], is_wide, False)
+        return inverse_rule(xp, g, conjugated(xp, out), a)
+    factors = [xp.astype(x, a.dtype if is_complex(x) else real_dtype(a.dtype)) for x in factors]
+    spectrum = singular_spectrum(xp, a, factors, is_wide, False)
     if is_wide:
-        return swap_last(xp, _by_tall(xp, swap_last(xp, g), swap_last(xp, out), spectrum, kept))
+        return adjoint(xp, _by_tall(xp, adjoint(xp, g), adjoint(xp, out), spectrum, kept))
     return _by_tall(xp, g, out, spectrum, kept)
 
 
 PINV = define("pinv", _pseudoinverse, [_pseudoinverse_rule], ["results a"], results=["pseudoinverse"])
+takes_complex(PINV)
 
 
 @published
@@ -124,15 +130,15 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> LstsqResult
     b = as_float_tensor(b)
     a, columns = as_system("lstsq", as_matrices("lstsq", a), b)
     (m, n), dtype = a.shape[-2:], a.dtype
-    a, columns = as_tensor(a, FLOAT64), as_tensor(columns, FLOAT64)  # as in NumPy, whose cutoff is for float64
+    a, columns = in_double_precision(a), in_double_precision(columns)  # as in NumPy, whose cutoff is for float64
     cutoff = _EPSILON * max(m, n) if rcond is None else _EPSILON if rcond < 0 else float(rcond)
     inverse, s = pinv(a, cutoff), svdvals(a)
     x = inverse @ columns
     x = x + inverse @ (columns - a @ x)  # 0, but for the rounding errors of multiplying by an inverse
-    residuals = ((columns - a @ x) ** 2).sum(axis=-2)
+    residuals = squared_size(recorder(a), columns - a @ x).sum(axis=-2)
     return LstsqResult(
         as_tensor(x.reshape(x.shape[:-1]) if b.ndim == 1 else x, dtype),
-        as_tensor(residuals if m > n else residuals[..., :0], dtype),
+        as_tensor(residuals if m > n else residuals[..., :0], real_dtype(dtype)),
         _is_kept(recorder(a), s, cutoff).sum(axis=-1).astype("int32"),
-        as_tensor(s, dtype),
+        as_tensor(s, real_dtype(dtype)),
     )

@@ -17,7 +17,8 @@ from tapegrad.autograd.ops.publish import FUNCTIONS, function
 from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.autograd.recording.operands import namespace
 from tapegrad.backends.arrays import lapack
-from tapegrad.backends.arrays.dtypes import Array, DType
+from tapegrad.backends.arrays.dtypes import Array, DType, is_complex, real_dtype
+from tapegrad.backends.arrays.namespace import conjugated
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,6 +46,11 @@ def as_matrices(caller: str, a: Any, square: bool = False) -> Tensor:
             "for others use lstsq, pinv, qr or svd"
         )
     return a
+
+
+def adjoint(xp: Any, x: Array) -> Array:
+    """The transposes, conjugated if they are complex."""
+    return swap_last(xp, conjugated(xp, x))
 
 
 def as_row(xp: Any, x: Array) -> Array:
@@ -101,7 +107,7 @@ def lu_of(a: Tensor, *others: Tensor) -> lapack.LU | None:
     data = a._data
     if type(data) is not np.ndarray or not lapack.suits(data) or current_trace() or not needs_gradient(a, *others):
         return None
-    return lapack.sound_lu(data)
+    return None if is_complex(data) else lapack.sound_lu(data)
 
 
 def through_lu(xp: Any, name: str, a: Array, lu: lapack.LU | None) -> tuple[Array, ...]:
@@ -168,14 +174,15 @@ def with_zeros(xp: Any, x: Array, axis: int, length: int) -> Array:
 def half_lower(xp: Any, x: Array) -> Array:
     """The lower triangle, with half of the diagonal."""
     n = x.shape[-1]
-    return xp.where(is_lower(xp, n), x * two_valued(xp, n, 0.5, 1, x.dtype), 0)
+    return xp.where(is_lower(xp, n), x * two_valued(xp, n, 0.5, 1, real_dtype(x.dtype)), 0)
 
 
 def mirrored(xp: Any, x: Array) -> Array:
-    """The symmetric matrices that the lower triangles stand for."""
-    return xp.where(is_lower(xp, x.shape[-1]), x, swap_last(xp, x))
+    """The symmetric or Hermitian matrices that the lower triangles stand for."""
+    whole = xp.where(is_lower(xp, x.shape[-1]), x, adjoint(xp, x))
+    return xp.where(is_diagonal(xp, x.shape[-1]), xp.real(x), whole) if is_complex(x) else whole
 
 
 def to_lower(xp: Any, g: Array) -> Array:
     """From the gradient of a symmetric matrix, that of the lower triangle that stood for it."""
-    return half_lower(xp, g + swap_last(xp, g))
+    return half_lower(xp, g + adjoint(xp, g))

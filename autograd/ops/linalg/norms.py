@@ -12,13 +12,15 @@ from tapegrad.autograd.core.op import OPS, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.linalg.decompositions import svdvals
 from tapegrad.autograd.ops.linalg.matrices import as_matrices, published
 from tapegrad.autograd.ops.reductions import restore_axes, safe_to_square, scale_for_squares
 from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import moveaxis, reshaped
 from tapegrad.autograd.ops.squares import root_share
-from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.arrays.dtypes import Array, Shape, is_complex, real_dtype
+from tapegrad.backends.arrays.namespace import squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
@@ -27,13 +29,13 @@ def _euclidean(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
     limit = safe_to_square(x.dtype)
     if xp is NUMPY:  # here the values can be read, so the search for the largest can wait until it is needed
         with np.errstate(all="ignore"):
-            total = xp.sum(xp.run(OPS["square"], x), axes, keepdims)
+            total = xp.sum(squared_size(xp, x) if is_complex(x) else xp.run(OPS["square"], x), axes, keepdims)
         is_plain = (total > limit**-2) & (total < math.inf)
         if is_plain.all() if is_plain.ndim else is_plain:
             return xp.sqrt(total)
     scale = scale_for_squares(xp, x, axes, keepdims)
     scaled = x * restore_axes(xp, scale, x, axes)
-    return xp.sqrt(xp.sum(scaled * scaled, axes, keepdims)) / scale
+    return xp.sqrt(xp.sum(squared_size(xp, scaled), axes, keepdims)) / scale
 
 
 def _euclidean_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -57,13 +59,14 @@ def _p_norm_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims:
 
 EUCLIDEAN = define("norm", _euclidean, [_euclidean_rule], ["out x"])
 P_NORM = define("p_norm", _p_norm, [_p_norm_rule], ["out x"])
+takes_complex(EUCLIDEAN, P_NORM)
 
 
 def _of_vectors(caller: str, x: Tensor, ord: Any, axes: Shape, keepdims: bool = True) -> Tensor:
     if isinstance(ord, str):
         raise ValueError(f"{caller}: ord={ord!r} is not a norm of vectors; use a number, or give two axes of a matrix")
     if ord in (0, 1) or (ord > 0 and not x.size):
-        return (abs(x) if ord else (x != 0).astype(x.dtype)).sum(axes, keepdims=keepdims)
+        return (abs(x) if ord else (x != 0).astype(real_dtype(x.dtype))).sum(axes, keepdims=keepdims)
     if ord in (math.inf, -math.inf):
         return abs(x).max(axes, keepdims=keepdims) if ord > 0 else abs(x).min(axes, keepdims=keepdims)
     return apply(EUCLIDEAN, x, axes, keepdims) if ord == 2 else apply(P_NORM, x, axes, keepdims, float(ord))

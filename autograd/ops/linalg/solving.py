@@ -13,6 +13,7 @@ from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.linalg.contraction import contract
 from tapegrad.autograd.ops.linalg.matrices import as_matrices, depth, has_variants, lu_of, published, recorder
 from tapegrad.autograd.ops.products import as_rows, swap_last
@@ -84,6 +85,7 @@ def inverse_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
 
 
 INV = define("inv", lambda xp, a: xp.linalg("inv", a)[0], [inverse_rule], ["out"])
+holomorphic(SOLVE, INV)
 
 
 @published

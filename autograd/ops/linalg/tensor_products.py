@@ -10,6 +10,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
+from tapegrad.autograd.ops.complex_parts import conjugate_if_complex
 from tapegrad.autograd.ops.joining import stack
 from tapegrad.autograd.ops.linalg import subscripts
 from tapegrad.autograd.ops.linalg.contraction import contract
@@ -115,11 +116,11 @@ def inner(a: ArrayLike, b: ArrayLike) -> Tensor:
 
 @function
 def vdot(a: ArrayLike, b: ArrayLike) -> Tensor:
-    """The dot product of two arrays of equal size, flattened."""
+    """The dot product of two arrays of equal size, flattened. It conjugates the first."""
     a, b = as_tensor(a), as_tensor(b)
     if a.size != b.size:
         raise ValueError(f"vdot: shapes {a.shape} and {b.shape} differ in size; for a matrix product use a @ b")
-    return a.flatten() @ b.flatten()
+    return conjugate_if_complex(a).flatten() @ b.flatten()
 
 
 def _vectors_last(caller: str, a: Any, b: Any, of_a: SupportsIndex, of_b: SupportsIndex) -> tuple[Tensor, Tensor]:
@@ -131,10 +132,10 @@ def _vectors_last(caller: str, a: Any, b: Any, of_a: SupportsIndex, of_b: Suppor
 
 @function
 def vecdot(a: ArrayLike, b: ArrayLike, *, axis: SupportsIndex = -1) -> Tensor:
-    """Dot products along one axis, while the others broadcast: (..., k) and (..., k) give (...)."""
+    """Dot products along one axis, while the others broadcast: (..., k) and (..., k) give (...). It conjugates a."""
     a, b = _vectors_last("vecdot", a, b, axis, axis)
     _check_lengths("vecdot", a, b, [-1], [-1])
-    return einsum("...k,...k", a, b)
+    return einsum("...k,...k", conjugate_if_complex(a), b)
 
 
 @function

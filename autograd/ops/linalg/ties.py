@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd.ops.linalg.matrices import any_along, as_column, as_row, extremes, frozen, largest_along
+from tapegrad.autograd.ops.linalg.matrices import adjoint, any_along, as_column, as_row, extremes, frozen, largest_along
 from tapegrad.autograd.ops.linalg.unknown import epsilon, resolution
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import conjugated, squared_size
 
 _CLOSE = 4  # times the tolerance of a tie
 
@@ -51,7 +52,7 @@ def _scales(xp: Any, spectrum: Spectrum) -> Array:
     sizes = xp.absolute(as_row(xp, spectrum.values))
     scales = largest_along(xp, sizes, -1)
     for basis in [spectrum.right] if spectrum.is_symmetric else [spectrum.left, spectrum.right]:
-        variances = xp.sum(basis * basis * sizes, (basis.ndim - 1,), True)
+        variances = xp.sum(squared_size(xp, basis) * sizes, (basis.ndim - 1,), True)
         scales = xp.minimum(scales, xp.sum(xp.absolute(basis) * xp.sqrt(variances), (basis.ndim - 2,), True) ** 2)
     return scales
 
@@ -59,7 +60,8 @@ def _scales(xp: Any, spectrum: Spectrum) -> Array:
 def uncertainties(xp: Any, spectrum: Spectrum) -> Array:
     """How far rounding may have moved each value, as a row."""
     a, values = frozen(xp, spectrum.a), spectrum.values
-    error = xp.sum(spectrum.left * xp.matmul(a, spectrum.right), (a.ndim - 2,), True) - as_row(xp, values)
+    images = xp.matmul(a, spectrum.right)
+    error = xp.sum(conjugated(xp, spectrum.left) * images, (a.ndim - 2,), True) - as_row(xp, values)
     return _scales(xp, spectrum) * (tolerance(values) / 2) + 2 * xp.absolute(error)
 
 
@@ -78,7 +80,7 @@ def unresolved(xp: Any, spectrum: Spectrum, overlaps: Array, same: Array) -> Arr
         is_tied = is_tied | (
             is_single & swap_last(xp, is_single) & (is_close | (2 * gaps < least + swap_last(xp, least)))
         )
-    size = largest_along(xp, (overlaps - swap_last(xp, overlaps)) / xp.where(is_tied, math.inf, gaps), -2, -1)
+    size = largest_along(xp, (overlaps - adjoint(xp, overlaps)) / xp.where(is_tied, math.inf, gaps), -2, -1)
     noise = share * largest_along(xp, overlaps, -2)
     return (is_tied | (is_close & (noise + swap_last(xp, noise) >= size * gaps))) & ~same
 

@@ -12,8 +12,10 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.linalg.factoring import Decomposition, Factored, completed
 from tapegrad.autograd.ops.linalg.matrices import (
+    adjoint,
     any_along,
     as_matrices,
     diagonal_row,
@@ -33,9 +35,9 @@ from tapegrad.autograd.ops.linalg.matrices import (
     with_zeros,
 )
 from tapegrad.autograd.ops.linalg.unknown import epsilon, resolution, unknown
-from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.quotient import quotient
-from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.dtypes import Array, is_complex
+from tapegrad.backends.arrays.namespace import squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 _BANDS, _LEAST_BAND = 4, 100
@@ -48,8 +50,8 @@ class QRResult(NamedTuple):
 
 def _is_dependent(xp: Any, r: Array, inverse: Array, share: float) -> Array:
     """As a row: whether each column of an upper triangle is a sum of those before it, but for this share of them."""
-    terms = frozen(xp, inverse) * swap_last(xp, largest_along(xp, frozen(xp, r), -2))
-    return ~(xp.sum(terms * terms, (r.ndim - 2,), True) < share**-2)
+    terms = frozen(xp, inverse) * adjoint(xp, largest_along(xp, frozen(xp, r), -2))
+    return ~(xp.sum(squared_size(xp, terms), (r.ndim - 2,), True) < share**-2)
 
 
 def _from_first(xp: Any, mask: Array) -> Array:
@@ -79,10 +81,10 @@ def _triangle_times(xp: Any, triangle: Array, x: Array, is_upper: bool, lower_on
 
 
 def _cholesky_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
-    inverse, upper = xp.linalg("lower_inverse" if has_variants(xp) else "inv", out)[0], swap_last(xp, out)
-    transposed, share = swap_last(xp, inverse), math.sqrt(4 * epsilon(out.dtype))
+    inverse, upper = xp.linalg("lower_inverse" if has_variants(xp) else "inv", out)[0], adjoint(xp, out)
+    transposed, share = adjoint(xp, inverse), math.sqrt(4 * epsilon(out.dtype))
     if not _is_independent(xp, out, inverse, share):  # a pivot that is rounding error spoils its row and those below
-        is_lost = swap_last(xp, _from_first(xp, _is_dependent(xp, upper, transposed, share)))
+        is_lost = adjoint(xp, _from_first(xp, _is_dependent(xp, upper, transposed, share)))
         g = quotient(xp, g, xp.where(is_lost, math.nan, xp.full((), 1, g.dtype)))
     middle = half_lower(xp, _triangle_times(xp, upper, g, is_upper=True, lower_only=True))
     middle = _triangle_times(xp, middle, inverse, is_upper=False, lower_only=True)
@@ -90,6 +92,7 @@ def _cholesky_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
 
 
 CHOLESKY = define("cholesky", lambda xp, a: xp.linalg("cholesky", a)[0], [_cholesky_rule], ["out"])
+takes_complex(CHOLESKY)
 
 
 @published
@@ -126,7 +129,8 @@ def _independent_part(xp: Any, factored: Factored, used: Array) -> tuple[Array, 
     share = resolution(r.dtype) ** (1 / factored.order)  # each order divides by the pivots again
     if factored.is_regular and xp is NUMPY and _is_independent(xp, r, inverse := _inverse_of_r(xp, r), share):
         return q, inverse, None
-    is_free = xp.arange(k) == m - 1  # the other columns of a square q decide its last, so that pivot is not needed
+    # The other columns of a square q decide its last, so that pivot is not needed, unless it decides a phase.
+    is_free = xp.arange(k) == (-1 if is_complex(q) else m - 1)
     pivots, sizes = xp.absolute(diagonal_row(xp, r)), unit_along(xp, r, -2)
     is_tiny = pivots <= share * sizes
     is_replaced = is_free | (is_tiny & ~(used & (pivots == 0)))  # an exact 0 that matters is left to raise
@@ -136,14 +140,14 @@ def _independent_part(xp: Any, factored: Factored, used: Array) -> tuple[Array, 
     is_cut = is_left_out | is_free
     if xp.records:
         q = factored.recorded[0]
-        r = xp.where(is_cut | swap_last(xp, is_cut), is_diagonal(xp, k), _square(xp, factored.recorded[1]))
+        r = xp.where(is_cut | adjoint(xp, is_cut), is_diagonal(xp, k), _square(xp, factored.recorded[1]))
         inverse = _inverse_of_r(xp, r)
     return xp.where(is_left_out, 0, q), xp.where(is_cut, 0, inverse), is_left_out
 
 
 def _over_r(xp: Any, x: Array, a: Array, inverse: Array, is_left_out: Array, used: Array) -> Array:
     """x times the transposed inverse of r, as a gradient of the first columns of `a`, which decide q."""
-    share = xp.matmul(x, swap_last(xp, inverse))
+    share = xp.matmul(x, adjoint(xp, inverse))
     if share.shape != a.shape:
         share = with_zeros(xp, share, -1, a.shape[-1])
     if is_left_out is None:
@@ -155,7 +159,7 @@ def _over_r(xp: Any, x: Array, a: Array, inverse: Array, is_left_out: Array, use
 def _by_q(xp: Any, g: Array, factored: Factored) -> Array:
     used = factored.used(xp, -2)
     q, inverse, is_left_out = _independent_part(xp, factored, used)
-    x = g - xp.matmul(q, mirrored(xp, xp.matmul(swap_last(xp, g), q)))
+    x = g - xp.matmul(q, mirrored(xp, xp.matmul(adjoint(xp, g), q)))
     return _over_r(xp, x, factored.a, inverse, is_left_out, used)
 
 
@@ -164,14 +168,14 @@ def _by_r(xp: Any, g: Array, factored: Factored) -> Array:
     a, r, used = factored.a, factored.recorded[1], factored.used(xp, -1)
     q, inverse, is_left_out = _independent_part(xp, factored, used)
     if is_left_out is not None:
-        r = xp.where(swap_last(xp, is_left_out), 0, r)
-    overlaps = xp.matmul(r, swap_last(xp, g))
-    x = xp.matmul(q, overlaps - mirrored(xp, swap_last(xp, overlaps)))
+        r = xp.where(adjoint(xp, is_left_out), 0, r)
+    overlaps = xp.matmul(r, adjoint(xp, g))
+    x = xp.matmul(q, overlaps - mirrored(xp, adjoint(xp, overlaps)))
     if is_left_out is not None:
         rest = xp.matmul(xp.where(is_left_out, factored.factors[0], 0), factored.factors[1])
         if xp.records:
             rest = with_slope_of(rest, xp.where(any_along(xp, is_left_out, -1), a - q @ r, 0))
-        x = x + xp.matmul(rest, swap_last(xp, g))
+        x = x + xp.matmul(rest, adjoint(xp, g))
     return xp.matmul(q, g) + _over_r(xp, x, a, inverse, is_left_out, used)
 
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.linalg.matrices import any_along
-from tapegrad.backends.arrays.dtypes import Array, DType
+from tapegrad.backends.arrays.dtypes import Array, DType, is_complex
 
 
 @functools.cache
@@ -37,7 +38,7 @@ def unknown(xp: Any, g: Array, a: Array, sources: Array, targets: Array) -> Arra
 def _unknown(xp: Any, x: Array, a: Array, sources: Array, targets: Array, is_certain: bool) -> Array:
     if not is_certain:
         targets = targets & any_along(xp, sources & (x != 0), -2, -1)
-    return xp.where(targets, math.nan, xp.full((), 0, x.dtype))
+    return xp.where(targets, complex(math.nan, math.nan) if is_complex(x) else math.nan, xp.full((), 0, x.dtype))
 
 
 def _by_x(xp: Any, g: Array, out: Array, x: Array, a: Array, sources: Array, targets: Array, _: bool) -> Array:
@@ -51,3 +52,4 @@ def _by_a(xp: Any, g: Array, out: Array, x: Array, a: Array, sources: Array, tar
 
 
 _UNKNOWN = Op("unknown", _unknown, [_by_x, _by_a, None, None], ["a sources targets", "a targets"])
+takes_complex(_UNKNOWN)

@@ -50,7 +50,7 @@ _DENSE = Flag.CONTIGUOUS | Flag.ALIGNED
 
 def spec(slot: Slot) -> list[int]:
     """What an item must be. A number that is only read may be a scalar object, which holds its value inline."""
-    scalars = [slot.dtype.type, float if slot.dtype == np.float64 else None]
+    scalars = [slot.dtype.type, {"d": float, "D": complex}.get(slot.dtype.char)]
     if slot.shape or slot.written:
         scalars = [None, None]
     return [slot.written, id(slot.dtype), *map(id, scalars), len(slot.shape), *slot.shape]

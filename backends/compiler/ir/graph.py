@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import DType, Shape
+from tapegrad.backends.arrays.dtypes import COMPLEX, DType, Shape
 
 COMPOSITE = "composite"
 """The primitive of an op that is made of others. Its settings are the op's name and arguments, and its one region
@@ -241,3 +241,17 @@ def _as_text(setting: Any, inputs: list[str]) -> str:
             setting = setting.func
         return getattr(setting, "__name__", type(setting).__name__)
     return "..." if setting is ... else repr(setting)
+
+
+def has_complex(graph: Graph) -> bool:
+    """Whether any array of a graph, or of its regions, is complex."""
+    seen, pending = {graph}, [graph]
+    while pending:
+        graph = pending.pop()
+        dtypes = {x.type.dtype for x in (*graph.inputs, *graph.results)}
+        dtypes.update([x.type.dtype for each in graph.equations for x in (*each.inputs, *each.results)])
+        if not COMPLEX.isdisjoint(dtypes):
+            return True
+        pending += {region for x in graph.equations for region in x.regions} - seen
+        seen.update(pending)
+    return False

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType, Shape, as_dtype
+from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType, Shape, as_dtype, complex_dtype, real_dtype
 from tapegrad.backends.arrays.namespace import LOGICAL, REDUCTIONS, UFUNCS, Window, window_layout
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.graph import BRANCH, COMPOSITE, LOOP, Count, Graph, Looping, Type
@@ -91,6 +91,14 @@ def _reduction(name: str, inputs: Types, axes: Shape, keepdims: bool) -> Type:
 
 def _place_of_extreme(name: str, inputs: Types, axis: int) -> Type:
     return Type(_reduction(name, inputs, (axis,), False).shape, INT64)
+
+
+def _complex(inputs: Types) -> Type:
+    real, imag = inputs
+    _require(
+        real.dtype == imag.dtype and real.dtype.kind == "f", "the parts of a complex array are floats of one dtype"
+    )
+    return Type(broadcast_shapes(real.shape, imag.shape), complex_dtype(real.dtype))
 
 
 def _running_total(inputs: Types, axis: int) -> Type:
@@ -195,6 +203,9 @@ TYPE_RULES: dict[str, Callable[..., Any]] = {
     "arange": lambda inputs, count: Type((as_length(count),), INT64),
     "astype": lambda inputs, dtype: Type(inputs[0].shape, dtype),
     "where": _where,
+    **dict.fromkeys(["real", "imag"], lambda inputs: Type(inputs[0].shape, real_dtype(inputs[0].dtype))),
+    "conjugate": _same,
+    "complex": _complex,
     "argmax": functools.partial(_place_of_extreme, "max"),
     "argmin": functools.partial(_place_of_extreme, "min"),
     "argsort": lambda inputs, axis: Type(inputs[0].shape, INT64),

@@ -14,6 +14,7 @@ from tapegrad.backends.arrays.namespace import (
     DEVICE_ARRAYS,
     LOGICAL,
     LONG_HORNER,
+    OF_COMPLEX,
     REDUCTIONS,
     UFUNCS,
     Foreign,
@@ -89,20 +90,20 @@ class Tracer(Namespace):
         self.draft.add(Equation(primitive, tuple(inputs), results, settings))
         return tuple([Symbol(self, x) for x in results])
 
-    def _as_symbol(self, x: Operand) -> Symbol:
+    def as_symbol(self, x: Operand) -> Symbol:
         return Symbol(self, x) if isinstance(x, Variable) else self._emit("asarray", (x,))
 
     # New arrays
 
     def asarray(self, array: Array) -> Symbol:
-        return self._as_symbol(self._operand(array))
+        return self.as_symbol(self._operand(array))
 
     def astype(self, x: Array, dtype: DType) -> Symbol:
-        return self._as_symbol(self._operand(x, dtype))
+        return self.as_symbol(self._operand(x, dtype))
 
     def full(self, shape: Shape, value: float, dtype: DType) -> Symbol:
         number = self._operand(value, dtype)
-        return self._emit("broadcast_to", (number,), shape) if shape else self._as_symbol(number)
+        return self._emit("broadcast_to", (number,), shape) if shape else self.as_symbol(number)
 
     def arange(self, count: int) -> Symbol:
         return self._emit("arange", (), count)
@@ -134,6 +135,9 @@ class Tracer(Namespace):
     def where(self, condition: Array, a: Array, b: Array) -> Symbol:
         dtype = _common_dtype(_kind(a), _kind(b))
         return self._emit("where", (self._operand(condition, BOOL), self._operand(a, dtype), self._operand(b, dtype)))
+
+    def complex(self, real: Array, imag: Array) -> Symbol:
+        return self._emit("complex", (self._operand(real), self._operand(imag)))
 
     def matmul(self, a: Array, b: Array) -> Symbol:
         return self._ufunc("matmul", a, b)
@@ -243,7 +247,7 @@ _add_primitives(Tracer._ufunc, *UFUNCS)
 _add_primitives(Tracer._compare, *COMPARISONS)
 _add_primitives(Tracer._logical, *LOGICAL)
 _add_primitives(Tracer._of_one_array, *REDUCTIONS, "argmax", "argmin", "argsort", "cumsum", "cumprod")
-_add_primitives(Tracer._of_one_array, "special", "check_range", "later", "expect_no_nan")
+_add_primitives(Tracer._of_one_array, "special", "check_range", "later", "expect_no_nan", *OF_COMPLEX)
 
 
 def trace(kernel: Callable[..., Any], *arguments: Any) -> tuple[Graph, bool]:
@@ -266,7 +270,9 @@ def _kind(x: Any) -> Any:
         return x.dtype
     if issubclass(kind, Length):
         return int
-    return kind if kind in (int, float) else BOOL if kind is bool else float if isinstance(x, LateNumber) else x.dtype
+    if kind in (int, float, complex):
+        return kind
+    return BOOL if kind is bool else float if isinstance(x, LateNumber) else x.dtype
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tapegrad.backends.compiler.ir.draft import Draft
-from tapegrad.backends.compiler.ir.graph import BRANCH, LOOP, Equation, Operand, Variable
+from tapegrad.backends.compiler.ir.graph import BRANCH, LOOP, Equation, Graph, Operand, Variable, has_complex
 from tapegrad.backends.compiler.ir.nodes import constant_value
 from tapegrad.backends.compiler.lowering.primitive_rules import LOWERING_RULES
 from tapegrad.backends.compiler.lowering.walker import Walker
@@ -63,14 +63,17 @@ class Preview(Draft):
                 self._sources[x] = equation
 
     def _lower(self, wanted: Iterable[Operand]) -> None:
-        """Lowers what these variables depend on, and nothing else. The result of a loop counts as an input."""
+        """Lowers what these variables depend on, and nothing else.
+
+        The result of a loop counts as an input, and so does that of complex arithmetic.
+        """
         walker, values, pending = self._walker, self._walker.values, list(wanted)
         while pending:
             x = pending.pop()
             if x in values:
                 continue
             equation = self._sources.get(x) or self.sources.get(x)
-            if equation is None or equation.primitive in (LOOP, BRANCH):
+            if equation is None or equation.primitive in (LOOP, BRANCH) or has_complex(Graph((), [equation], ())):
                 values[x] = walker.builder.input(*x.type)
             elif missing := [y for y in equation.uses() if y not in values and isinstance(y, Variable)]:
                 pending += [x, *missing]

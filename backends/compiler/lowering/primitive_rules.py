@@ -53,7 +53,7 @@ def _expanded(kernel: Callable[..., Any], *more: Any) -> Rule:
 
 
 @dataclass(frozen=True)
-class _NumPyCall:
+class NumPyCall:
     """A primitive of the NumPy namespace with its settings. Equal calls share a node."""
 
     name: str
@@ -68,7 +68,7 @@ class _NumPyCall:
 
 
 def _on_host(walker: Walker, equation: Equation, operands: Operands, *settings: Any) -> list[Strided]:
-    return walker.builder.host(_NumPyCall(equation.primitive, settings), operands, [x.type for x in equation.results])
+    return walker.builder.host(NumPyCall(equation.primitive, settings), operands, [x.type for x in equation.results])
 
 
 def _host_call(
@@ -84,7 +84,7 @@ def _check_range(walker: Walker, equation: Equation, operands: Operands, low: in
     outside = walker.expand(expansions.is_outside, operands, low, high)
     if x.size:
         failed = builder.reduce("max", outside, tuple(range(len(x.shape)))).pick(())
-        builder.check(failed, operands, _NumPyCall("check_range", equation.settings))
+        builder.check(failed, operands, NumPyCall("check_range", equation.settings))
     # Whatever runs before the check must stay inside its buffers.
     return builder.map("where", [outside, builder.full((), 0, x.dtype), x], x.dtype)
 

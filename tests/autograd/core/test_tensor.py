@@ -252,7 +252,7 @@ ERRORS = [
     (lambda: Tensor([1]).requires_grad_(), TypeError, r"int64.*astype"),
     (lambda: bool(ones(2)), ValueError, r"\(2,\).*\.any\(\)"),
     (lambda: list(ones()), TypeError, r"scalar.*item"),
-    (lambda: Tensor([1j]), TypeError, r"complex128"),
+    (lambda: Tensor([1j], dtype=float), TypeError, r"complex128.*\.real"),
     (lambda: ones(2) * np.ones(2, "float16"), TypeError, r"float16"),
     (lambda: Tensor(["a"]), TypeError, r"not supported.*encode"),
     (lambda: Tensor([1, None]), TypeError, r"None.*missing"),

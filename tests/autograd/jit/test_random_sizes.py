@@ -81,7 +81,9 @@ def test_an_op_is_right_at_lengths_that_it_was_not_traced_at(row):
     def run(*arguments):
         out = row.function(*arguments)
         inputs = [x for x in arguments if isinstance(x, tg.Tensor) and x.requires_grad]
-        grads = tg.autograd.grad(tg.tanh(out).sum(), inputs, allow_unused=True) if out.requires_grad else []
+        grads = (
+            tg.autograd.grad(tg.tanh(out.real + out.imag).sum(), inputs, allow_unused=True) if out.requires_grad else []
+        )
         return [x.detach() for x in (out, *grads) if x is not None]
 
     compiled = tg.jit(run)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from op_table import ROWS
-from op_table.core_rows import in_float32, tensors
+from op_table.core_rows import in_float32, tensors, weights_for
 
 import tapegrad as tg
 from tapegrad.autograd.core.context import attaching
@@ -16,7 +16,7 @@ every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 
 def assert_same(actual, expected, sample):
     arrays = [x for x in (expected, *sample) if isinstance(x, np.ndarray)]
-    is_single = any(x.dtype == "float32" for x in arrays) or "float32" in [x for x in sample if isinstance(x, str)]
+    is_single = any(x.dtype.char in "fF" for x in arrays) or "float32" in [x for x in sample if isinstance(x, str)]
     tolerance = 2e-5 if is_single else 1e-12
     np.testing.assert_allclose(actual, expected, tolerance, tolerance, err_msg=f"for {sample}", strict=True)
 
@@ -31,8 +31,7 @@ def value_and_gradients(function, arguments):
     if not out.requires_grad:
         return [out]
     inputs = [x for x in arguments if isinstance(x, tg.Tensor) and x.requires_grad]
-    weights = np.linspace(0.5, 1.5, out.size).reshape(out.shape)
-    return [out, *tg.autograd.grad(out, inputs, weights, allow_unused=True)]
+    return [out, *tg.autograd.grad(out, inputs, weights_for(out), allow_unused=True)]
 
 
 def test_every_function_has_a_row():
@@ -79,9 +78,9 @@ def test_gradients_match_finite_differences_to_second_order(row):
         arguments = tensors(sample, requires_grad=True)
         out = row.function(*arguments)
         dtypes = {x.dtype.name for x in (out, *arguments) if isinstance(x, tg.Tensor) and x.requires_grad}
-        if out.dtype.kind != "f":
+        if out.dtype.kind not in "fc":
             assert not out.requires_grad
-        elif dtypes == {"float64"}:
+        elif dtypes and dtypes <= {"float64", "complex128"}:
             assert tg.gradcheck(row.function, arguments, order=2), sample
 
 
@@ -96,7 +95,7 @@ def test_float32_gradients_match_float64_ones_and_keep_shape_and_dtype(row):
         for x, single, double in zip(inputs, singles, doubles):
             if double is not None:
                 assert (single.shape, single.dtype, single.device) == (x.shape, x.dtype, x.device), sample
-                assert_same(single.numpy(), double.numpy().astype("float32"), sample)
+                assert_same(single.numpy(), double.numpy().astype(single.dtype), sample)
 
 
 @every_row
@@ -106,7 +105,7 @@ def test_backward_agrees_with_autograd_grad(row):
         out, *expected = value_and_gradients(row.function, tensors(sample, requires_grad=True))
         arguments = tensors(sample, requires_grad=True)
         if expected:
-            row.function(*arguments).backward(np.linspace(0.5, 1.5, out.size).reshape(out.shape))
+            row.function(*arguments).backward(weights_for(out))
         for x, gradient in zip([x for x in arguments if isinstance(x, tg.Tensor) and x.requires_grad], expected):
             assert (x.grad is None) == (gradient is None)
             if gradient is not None:

@@ -21,7 +21,7 @@ def test_every_op_on_a_batch_equals_a_loop(row):
     """Values, per-example gradients and the gradient through the batch, with each operand in turn left unmapped."""
     for sample in row.samples[:6]:
         arrays = [i for i, x in enumerate(sample) if isinstance(x, np.ndarray)]
-        floats = [i for i in arrays if sample[i].dtype == np.float64]
+        floats = [i for i in arrays if sample[i].dtype.char in "dD"]
         for shared in [None, *arrays[: len(arrays) * (len(arrays) > 1)]] if arrays else []:
             second = [x * 0.9 if i in floats and i != shared else x for i, x in enumerate(sample)]
             examples = [[Tensor(x[i]) for i in arrays] for x in (sample, second)]
@@ -34,7 +34,7 @@ def test_every_op_on_a_batch_equals_a_loop(row):
                 return tg.concatenate([y * 1.0 for y in results], axis=None)
 
             def loss(*tensors, call=call):
-                return tg.sin(call(*tensors)).sum()
+                return tg.sin(call(*tensors)).sum().real
 
             try:
                 values = tg.vmap(call, axes)(*batch)

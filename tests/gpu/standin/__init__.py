@@ -42,6 +42,7 @@ def modules():
             **_named(arrays.ndarray, arrays.empty, arrays.asarray, arrays.matmul, f.from_dlpack, f.full, f.zeros),
             **_named(f.arange, f.where, f.broadcast_to, f.concatenate),
         },
+        "cupy.fft": {name: f.transform(name) for name in ("fftn", "ifftn", "rfftn", "irfftn")},
         "cupy.lib": {},
         "cupy.lib.stride_tricks": _named(f.as_strided),
         "cupy.linalg": linalg.LINALG,

@@ -7,7 +7,7 @@ from gpu.standin import values
 from gpu.standin.device import DEVICE
 from gpu.standin.values import flushed
 
-_SCALARS = (bool, int, float, np.generic)
+_SCALARS = (bool, int, float, complex, np.generic)
 _ATOMIC = ("int32", "uint32", "uint64", "float32", "float64")
 _COMPARISONS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal"}
 _COMPARISONS["ne"] = "not_equal"
@@ -31,7 +31,7 @@ def computed(data, action="eager"):
     """A new device array with these values. There are no device scalars, only arrays with no axes."""
     DEVICE.count(action)
     data = np.asarray(data)
-    if data.dtype.kind not in "biuf":
+    if data.dtype.kind not in "biufc":
         raise ValueError(f"Unsupported dtype {data.dtype}")
     array = empty(data.shape, data.dtype)
     array._memory[...] = data
@@ -96,6 +96,12 @@ class ndarray:
 
     def _view(self, memory):
         return around(memory, self if self.base is None else self.base)
+
+    real = property(lambda self: self._view(self._memory.real), lambda self, value: self.real.__setitem__(..., value))
+    imag = property(lambda self: self._view(self._memory.imag), lambda self, value: self.imag.__setitem__(..., value))
+
+    def conj(self):
+        return computed(self._memory.conj())
 
     # Between host and device
 

@@ -46,3 +46,15 @@ def from_dlpack(array):
 
 def polygamma(n, x):
     return computed(scipy.special.polygamma(memory_of(n), memory_of(x)))
+
+
+def transform(name):
+    """cuFFT's inverse of a half spectrum is undefined if the frequency 0 is not real. Here it is NaN."""
+
+    def run(a, s=None, axes=None, norm=None):
+        memory = memory_of(a)
+        if name == "irfftn" and np.take(memory, 0, axes[-1]).imag.any():
+            memory = memory * np.nan
+        return computed(getattr(np.fft, name)(memory, s, axes, norm))
+
+    return run

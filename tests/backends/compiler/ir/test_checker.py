@@ -6,7 +6,7 @@ from op_table.core_rows import tensors
 
 import tapegrad as tg
 from tapegrad.autograd.jit import launcher
-from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, real_dtype
 from tapegrad.backends.compiler.ir.checker import MalformedGraphError, check
 from tapegrad.backends.compiler.ir.graph import Equation, Graph, Type, Variable
 from tapegrad.backends.compiler.lowering.lower import lower
@@ -63,7 +63,7 @@ def test_an_op_and_its_gradient_are_well_formed_and_lower_to_the_same_types(row,
     def with_gradients():
         out = row.function(*arguments)
         if out.requires_grad:
-            out.sum().backward()
+            out.sum().real.backward()
         return out
 
     monkeypatch.setattr(launcher, "lower", stop)
@@ -72,5 +72,8 @@ def test_an_op_and_its_gradient_are_well_formed_and_lower_to_the_same_types(row,
         tg.jit(with_gradients)()
     (graph,) = caught.value.args
     check(graph)
-    assert [(view.shape, view.dtype) for view, _ in lower(graph).outputs] == [x.type for x in graph.results]
+    assert [(view.shape, view.dtype) for view, _ in lower(graph).outputs] == [
+        ((*shape, 2), real_dtype(dtype)) if dtype.kind == "c" else (shape, dtype)
+        for shape, dtype in (x.type for x in graph.results)
+    ]
     assert str(graph).startswith("program(")
