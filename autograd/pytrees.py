@@ -81,7 +81,7 @@ def parts(x: Any) -> dict[Any, Any] | None:
 
 def with_parts(x: Any, items: dict[Any, Any]) -> Any:
     """A container like `x` with these items. A dataclass's `__init__` is not called."""
-    return records.make_record(type(x), items) if is_record(x) else trees.rebuild(type(x), items, items.values())
+    return trees.rebuild(type(x), items, items.values())
 
 
 def field_of(x: Any, key: Any, outer: Field | None) -> Field | None:

@@ -6,6 +6,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from tapegrad.autograd.jit.records import make_record
+
 
 def children(x: Any) -> Iterable[tuple[Any, Any]] | None:
     """A container's keys and items, or None for a leaf."""
@@ -19,6 +21,8 @@ def children(x: Any) -> Iterable[tuple[Any, Any]] | None:
 def rebuild(kind: type, keys: Iterable[Any], items: Iterable[Any]) -> Any:
     if kind in (dict, OrderedDict):
         return kind(zip(keys, items))
+    if not issubclass(kind, (list, tuple)):  # a dataclass, which only `pytrees` takes apart
+        return make_record(kind, dict(zip(keys, items)))
     return getattr(kind, "_make", kind)(items)
 
 

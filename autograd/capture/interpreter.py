@@ -17,7 +17,7 @@ import numpy as np
 
 from tapegrad.autograd import pytrees, trees
 from tapegrad.autograd.capture.calls import call_rules, natives
-from tapegrad.autograd.capture.flow import branching, runs
+from tapegrad.autograd.capture.flow import branching, forms, runs
 from tapegrad.autograd.capture.flow.aliasing import Aliases
 from tapegrad.autograd.capture.flow.list_buffers import Growth, NeedsBuffer
 from tapegrad.autograd.capture.flow.moving_slices import Lines
@@ -325,12 +325,13 @@ class Interpreter:
     def _outlives_call(self, owner: Any) -> bool:
         return type(owner) is StandIn or owner in self.outside or id(owner) in self.trace.given
 
-    def born_within(self, x: Any) -> Any:
-        """Notes that the containers in a value are new. Returns it."""
-        pairs = None if is_a(x, Proxy) or x in self.outside else trees.children(x)
-        for _, item in pairs or ():
-            self.born_within(item)
-        return x if pairs is None else self.outside.born(x)
+    def built(self, form: forms.Form, tensors: Iterator[Tensor]) -> Any:
+        """`forms.build`. It notes that the containers which that makes are new."""
+        x = forms.build(form, tensors)
+        for part, value in forms.parts_of(form, x):
+            if isinstance(part, forms.Nest):
+                self.outside.born(value)
+        return x
 
     # Loops and branches
 

@@ -16,14 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd import trees
-from tapegrad.autograd.capture.flow.forms import Form, parts_of
+from tapegrad.autograd.capture.flow.forms import Form, is_dataclass, items_of, parts_of
 from tapegrad.autograd.capture.state.places import Region
 from tapegrad.autograd.capture.values import is_a
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.proxies import Plain
-from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.autograd.recording.roles import is_scalar
 from tapegrad.autograd.recording.views import root
 
@@ -35,7 +33,7 @@ Path = frozenset[tuple[int, int]]
 
 @dataclass(eq=False)
 class Memory:
-    """A list, a dict, or all views of one array."""
+    """A list, a dict, a dataclass, or all views of one array."""
 
     owner: Any
     uses: dict[Path, int] = field(default_factory=dict)  # the time of the last
@@ -120,7 +118,7 @@ class Aliases:
         """For a copy of which the source is not known. Returns it."""
         if not self._is_lasting(x):
             self.link([self.memory(x)], [Memory(None)], site, self.now(), [True])
-            for _, part in () if is_a(x, Proxy) else trees.children(x) or ():
+            for part in items_of(x):
                 self.forbid_writes(site, part)
         return x
 
@@ -181,7 +179,8 @@ class Aliases:
             self.note_use(place.holder, is_write=True)
         for link in self.links[first:]:
             owner = link.source.owner
-            link.is_shared |= id(owner) in imported or (is_a(owner, (np.ndarray, list, dict)) and not is_own(owner))
+            is_python = is_a(owner, (np.ndarray, list, dict)) or is_dataclass(owner)
+            link.is_shared |= id(owner) in imported or (is_python and not is_own(owner))
         for link in self.links[handed_on:]:
             link.held_until = self.now()
 
@@ -214,7 +213,7 @@ def _owner(x: Any) -> Any:
     if is_a(x, Tensor):
         trace = current_trace()
         return trace.original(x) if trace else root(x)
-    if is_a(x, (list, dict)):
+    if is_a(x, (list, dict)) or is_dataclass(x):
         return x
     return (x.base if isinstance(x.base, np.ndarray) else x) if type(x) is np.ndarray else None
 

@@ -235,7 +235,7 @@ class _Branch:
             if isinstance(form, Unknown):
                 self._outside.store(place, form)
             else:
-                results.append((form, self._interpreter.born_within(build(form, tensors))))
+                results.append((form, self._interpreter.built(form, tensors)))
                 self._outside.store(place, results[-1][1])
         time = self._aliases.now()
         for number, sources in enumerate(self._sources):

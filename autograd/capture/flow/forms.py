@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd import trees
+from tapegrad.autograd import pytrees, trees
 from tapegrad.autograd.capture.language.traced_numbers import as_number, is_python_number, is_traced_number
 from tapegrad.autograd.capture.values import Maybe, is_a
 from tapegrad.autograd.control.carries import described, snapshot, takes
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.jit import records
 from tapegrad.autograd.jit.floats import Live
+from tapegrad.autograd.jit.origins import is_users
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.script import is_value, same
 from tapegrad.autograd.recording.operands import Proxy, as_tensor, namespace, roaming
@@ -108,6 +110,21 @@ def as_leaf(x: Any) -> Leaf | None:
     return None
 
 
+def is_dataclass(x: Any) -> bool:
+    """Whether it is one of the user's, which is a container like a dict."""
+    return pytrees.is_record(x) and is_users(type(x))
+
+
+def items_of(x: Any) -> list[Any]:
+    """What a container or a dataclass holds now, with no guards."""
+    pairs = records.fields(x).items() if is_dataclass(x) else None if is_a(x, Proxy) else trees.children(x)
+    return [item for _, item in pairs or ()]
+
+
+def _holds_itself(x: Any, around: tuple[int, ...] = ()) -> bool:
+    return id(x) in around or any(_holds_itself(item, (*around, id(x))) for item in items_of(x))
+
+
 def _opened(form: Form, contents: Callable[[Any], Any], keeps_runs: bool = False) -> Leaf | Nest:
     if type(form) is not Fixed:
         return form  # type: ignore[return-value]
@@ -119,6 +136,9 @@ def _opened(form: Form, contents: Callable[[Any], Any], keeps_runs: bool = False
         is_whole = keeps_runs and type(x) is list and any(is_a(item, Stacked) for item in x)
         pairs = dict(trees.children(x if is_whole else contents(x)) or ())
         return Nest(type(x), tuple(pairs), tuple(map(Fixed, pairs.values())))
+    if is_dataclass(x) and not _holds_itself(x):
+        fields = pytrees.parts(x) or {}
+        return Nest(type(x), tuple(fields), tuple(map(Fixed, fields.values())))
     if is_a(x, Tensor) and x._entry and x._entry.op is None and _is_made_inside(x):
         raise TraceError("is a new tensor that requires gradients")
     if leaf := as_leaf(x):
@@ -178,8 +198,9 @@ def parts_of(form: Form, x: Any) -> Iterator[tuple[Leaf | Nest, Any]]:
         yield form, x
     if isinstance(form, Nest):
         x = as_maybe(x) if form.kind is Maybe and x is not UNUSED else x
+        items = x.stacks if is_a(x, Stacked) else pytrees.parts(x) if is_dataclass(x) else x
         for key, part in zip(form.keys, form.parts):
-            yield from parts_of(part, x if x is UNUSED else x.stacks[key] if is_a(x, Stacked) else x[key])
+            yield from parts_of(part, x if x is UNUSED else items[key])
 
 
 def holes(form: Form, x: Any) -> Iterator[tuple[Leaf, Any]]:

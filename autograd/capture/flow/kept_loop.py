@@ -20,9 +20,9 @@ from tapegrad.autograd.capture.flow.forms import (
     Form,
     Leaf,
     as_leaf,
-    build,
     holes,
     is_same_form,
+    items_of,
     joined,
     joined_with_none,
     loosened,
@@ -146,7 +146,7 @@ class KeptLoop:
     def _pass(self, position: Tensor, state: list[Tensor], unused: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         interpreter, outside, aliases, tensors = self._interpreter, self._outside, self._aliases, iter(state)
         with outside.region(is_loop=True) as region, interpreter.keeping(self._site):
-            given = {key: interpreter.born_within(build(form, tensors)) for key, (_, form) in self._carried.items()}
+            given = {key: interpreter.built(form, tensors) for key, (_, form) in self._carried.items()}
             for key, (place, _) in self._carried.items():
                 is_flag = self._is_own_variable(place) and place.path in EXITS  # no pass starts with one set
                 outside.store(place, False if is_flag else given[key])
@@ -203,7 +203,8 @@ class KeptLoop:
     def _check_worth(self, region: Region) -> None:
         body: Any = current_trace()
         ends = [x for _, x in region.after.values() if not is_traced_number(x)]
-        if not (self._is_forced or body.imports or any(map(is_traced, leaves([*self._starts.values(), *ends])))):
+        values = leaves([*self._starts.values(), *ends])
+        if not (self._is_forced or body.imports or any(map(is_traced, leaves([values, *map(items_of, values)])))):
             raise OnlyPython("it computes on Python's own values")
         self._is_forced = True
 
@@ -266,7 +267,7 @@ class KeptLoop:
         interpreter.carries[site] = [
             place.path for place, _ in self._carried.values() if self._is_own_variable(place) and place.path[0] != "."
         ]
-        finals = {key: interpreter.born_within(build(form, tensors)) for key, (_, form) in self._carried.items()}
+        finals = {key: interpreter.built(form, tensors) for key, (_, form) in self._carried.items()}
         for key, (place, _) in self._carried.items():
             if key not in self._lasts:
                 self._outside.store(place, finals[key])

@@ -171,6 +171,29 @@ def f(p):
         body.speed = body.speed - 0.1 * np.sin(body.place)
         body.place = body.place + 0.1 * body.speed
     return body.place.sum()
+## a carry that is a new dataclass on each pass
+@dataclasses.dataclass(frozen=True, slots=True)
+class State:
+    y: object
+    time: float = 0.0
+    rule: object = move
+def f(p):
+    state, states = State(y0), []
+    for _ in range(N):
+        state = dataclasses.replace(state, y=state.rule(state.y, p * state.time), time=state.time + 0.01)
+        state = State(-state.y, state.time) if state.y[0] < 0 else state
+        states.append(state)
+    return state.y.sum() + states[3].y[0]
+## an object that is changed, beside the carry in one tuple
+@dataclasses.dataclass
+class Tally:
+    total: object
+def f(p):
+    pair = p, Tally(0.0)
+    for _ in range(N):
+        pair[1].total = pair[1].total + pair[0][0]
+        pair = move(pair[0], p), pair[1]
+    return pair[1].total
 ## a carry that is nonlocal
 def f(p):
     y = p
@@ -689,6 +712,17 @@ def f(p):
 
 # These may be unrolled.
 PASSES_DIFFER = table("""
+## dataclasses that point at themselves
+@dataclasses.dataclass
+class Ring:
+    y: object
+    following: object = None
+def f(p):
+    ring = Ring(p)
+    for _ in range(N):
+        ring = Ring(move(ring.y, p))
+        ring.following = ring
+    return ring.following.y.sum()
 ## the shape grows
 def f(p):
     y = p

@@ -147,6 +147,17 @@ def test_loops_and_branches_carry_dataclasses(mode):
     assert_allclose(seen.w, [[1.5, 2.5], [5, 10.5]])
 
 
+def test_a_dataclass_may_have_two_names_after_a_branch(mode):
+    def f(x):
+        first = State(x)
+        second = State(2 * x) if x > 0 else first
+        second.x = second.x * x
+        return first.x
+
+    slope = mode(tg.grad(f))
+    assert (slope(3.0), slope(-3.0)) == (1, -6)
+
+
 def test_a_setting_may_not_change_in_a_loop(mode):
     with pytest.raises(TypeError, match=r"carry.name is 'walk' at first, but then 'run'"):
         mode(lambda x: tg.fori_loop(0, 2, lambda i, s: replace(s, name="run"), State(x)))(np.ones(2))
