@@ -10,6 +10,7 @@ from typing import Any
 
 _WELL_KNOWN = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "sklearn", "matplotlib", "pytest", "tqdm"}
 _WELL_KNOWN |= {"cupy", "mpi4py", "torch", "jax", "sympy", "IPython", "ipykernel", "wandb", "tensorboardX", "xarray"}
+_WELL_KNOWN |= {"einops"}
 
 
 def _package(thing: Any) -> str:

@@ -18,7 +18,7 @@ import types
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
-from tapegrad.autograd.capture.calls import purity, specials
+from tapegrad.autograd.capture.calls import generic_scipy, purity, specials
 from tapegrad.autograd.capture.calls.survey import call_surveyed
 from tapegrad.autograd.capture.flow.branching import finish
 from tapegrad.autograd.capture.flow.selections import Selected
@@ -90,6 +90,8 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
         interpreter.frame.is_library or receiver not in interpreter.outside
     ):
         return function(*args, **kwargs)
+    if generic_scipy.is_generic(function, args, kwargs):
+        return generic_scipy.call(interpreter, function, args, kwargs)
     if purity.is_pure(function):
         if kind is types.MethodType and is_a(receiver, purity.CONTAINERS):  # which must be guarded too
             function, args = function.__func__, (receiver, *args)

@@ -45,6 +45,7 @@ _PURE_MODULES = (
     *("math", "cmath", "operator", "itertools", "functools", "collections", "copy", "copyreg", "dataclasses", "typing"),
     *("types", "string", "re", "statistics", "fractions", "numbers", "enum", "abc", "textwrap", "numpy"),
     *("scipy.special", "scipy.linalg", "scipy.fft", "scipy.constants", "scipy.signal", "scipy.spatial"),
+    "einops",
 )
 _PLUMBING = ("contextvars", "weakref", "warnings", "thread", "threading", "inspect", "sys")
 _IMPURE_BUILTINS = {"open", "input", "print", "exec", "eval", "breakpoint", "__import__", "help", "exit", "quit"}
