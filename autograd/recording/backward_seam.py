@@ -22,6 +22,7 @@ from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.autograd.recording.joint import JointOp, expecting_no_nan
 from tapegrad.autograd.recording.masks import Partial, add_selected, add_totals
 from tapegrad.autograd.recording.paths import Path
+from tapegrad.autograd.recording.shared_weights import summing_examples
 from tapegrad.autograd.recording.usage import ANY_SEED, QUESTIONS, answer_questions
 from tapegrad.backends.arrays.batches import batched
 from tapegrad.backends.arrays.dtypes import NUMPY_TYPES, Array
@@ -89,12 +90,16 @@ class Seam:
         if records:
             xp = self._xp = TensorNamespace.over(xp)
             out, args = xp.recall(entry)
-            return op.rules, parents, xp, gradient, out, args
+            return self._among_examples(op.rules, entry), parents, xp, gradient, out, args
         self._xp, out, args = xp, entry.out, entry.args
         if entry.attached and entry.attached.recipe:
             entry.attached.recipe.drop(entry)  # even if the graph is retained, as it is by `tg.grad`
         is_small = xp is NUMPY and sample.size < op.least_fused
-        return op.rules if is_small else op.whole_rules, parents, xp, gradient, out, args
+        return self._among_examples(op.rules if is_small else op.whole_rules, entry), parents, xp, gradient, out, args
+
+    def _among_examples(self, rules: Sequence[Rule | None], entry: Entry) -> Sequence[Rule | None]:
+        is_batch = entry.attached and entry.attached.levels
+        return summing_examples(rules, entry) if is_batch and self._selected is None else rules
 
     def add(self, total: Any, share: Any, entry: Entry, place: int) -> Any:
         """`total + share` for the operand at `place`. A total of None is 0."""
