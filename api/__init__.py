@@ -258,7 +258,8 @@ from tapegrad.autograd.recording.grad_modes import enable_grad, is_grad_enabled,
 from tapegrad.autograd.transforms.checkpoint import checkpoint
 from tapegrad.autograd.transforms.differentiation import grad, stop_gradient, value_and_grad
 from tapegrad.autograd.transforms.gradcheck import gradcheck
-from tapegrad.autograd.transforms.jacobians import hessian, jacobian, jvp, vjp
+from tapegrad.autograd.transforms.jacobians import hessian, jacfwd, jacobian, jacrev, jvp, vjp
+from tapegrad.autograd.transforms.laplacians import laplacian
 from tapegrad.autograd.transforms.primitive import primitive
 from tapegrad.autograd.transforms.raveling import ravel_pytree
 from tapegrad.autograd.transforms.vmap import vmap

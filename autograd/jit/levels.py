@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tapegrad.autograd.core.context import current_context
@@ -15,8 +16,20 @@ def levels_now(earlier: tuple[Level, ...] = ()) -> tuple[Level, ...]:
     return (*earlier, *sorted(x for x in current_context().levels if x not in earlier))
 
 
-def _outline(levels: tuple[Level, ...]) -> list[tuple[int, bool]]:
-    return [(x.size, x in current_context().levels) for x in levels]
+def _outline(levels: tuple[Level, ...]) -> list[tuple[int, bool, int]]:
+    return [(x.size, x in current_context().levels, sorted(levels).index(x)) for x in levels]
+
+
+def _own_levels(real: tuple[Level, ...], had: tuple[Level, ...]) -> tuple[Level, ...]:
+    """They sort as the real ones do, since that is the order of a batch's axes. Forward mode may bring an old one."""
+    own = dict(zip(real, had))
+    for level in real[len(had) :]:
+        if above := [own[x].number for x in own if x > level]:
+            below = [math.ceil(min(above)) - 1, *(own[x].number for x in own if x < level)]
+            own[level] = Level((max(below) + min(above)) / 2, level.size)  # type: ignore[arg-type]
+        else:
+            own[level] = new_level(level.size)
+    return tuple(own.values())
 
 
 class Levels:
@@ -26,7 +39,7 @@ class Levels:
     """
 
     def __init__(self, script: Script, expression: str, real: tuple[Level, ...], had: tuple[Level, ...] = ()) -> None:
-        self.own = (*had, *(new_level(x.size) for x in real[len(had) :]))
+        self.own = _own_levels(real, had)
         self.under_way = [own for own, x in zip(self.own, real) if x in current_context().levels]
         self._real, self._script, self._expression = real, script, expression
 

@@ -1,6 +1,6 @@
 """The seam of `apply`: what it does for an op that is not plain.
 
-Plain data, pandas, complex numbers, devices, batches, traces and witnesses all attach here.
+Plain data, pandas, complex numbers, devices, batches, traces, witnesses and forward mode all attach here.
 """
 
 from __future__ import annotations
@@ -77,6 +77,7 @@ def intercept(apply: Callable[..., Any], op: Op, *given: Any, among_batches: boo
             del args  # a write may reuse only the memory that nothing else holds
     outcome = apply(op, *arguments, xp=batched(xp) if among_batches else xp)
 
+    follower = context.follower if trace is None else None
     for result in outcome if op.results else (outcome,):
         entry = result._entry
         if entry is None:
@@ -87,6 +88,10 @@ def intercept(apply: Callable[..., Any], op: Op, *given: Any, among_batches: boo
             _stop_sharing(op, result, place, data)
         for witness in witnesses:
             witness(op, args, result._data, entry)
+        if follower and entry is not None:
+            follower.note(entry)
+    if follower:
+        follower.keep_up()
     return outcome
 
 

@@ -24,6 +24,7 @@ from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.transforms.checkpoint import is_checkpointed
 from tapegrad.autograd.transforms.recorded_call import Recording
 from tapegrad.backends.arrays.batches import Level, batched, new_level
+from tapegrad.backends.arrays.dtypes import complex_dtype, is_complex
 
 Start = Callable[[Recording], tuple[Sweep, list[Any]]]
 """From a call that has its variables, a sweep and what that starts with at each of them."""
@@ -75,8 +76,12 @@ def as_result(tangent: Tangent, output: Tensor) -> Tensor:
     return (value if isinstance(value, Tensor) else wrap(value)).copy()
 
 
-def level_of_directions(inputs: Sequence[Tensor]) -> Level:
-    return new_level(_starts(inputs)[-1])
+def level_of_directions(caller: str, inputs: Sequence[Tensor]) -> Level:
+    """Its axis goes before those of `vmap`. There are often few directions, which would cut short a kernel's rows."""
+    if any(map(is_complex, inputs)):
+        raise TypeError(f"{caller}: expected real arguments, but got a complex one; pass its .real and .imag apart")
+    level = new_level(_starts(inputs)[-1])
+    return level._replace(number=-1 - level.number)
 
 
 def every_direction(inputs: Sequence[Tensor], level: Level) -> list[Partial]:
@@ -96,7 +101,8 @@ def columns(tangent: Tangent, output: Tensor, inputs: Sequence[Tensor], level: L
     blocks = []
     for x, start in zip(inputs, _starts(inputs)):
         block = stacked if len(inputs) == 1 else apply(GETITEM, stacked, (..., slice(start, start + x._data.size)))
-        blocks.append(apply(RESHAPE, block, output.shape + x.shape).to(x.device, x.dtype))
+        dtype = complex_dtype(x.dtype) if is_complex(output) else x.dtype
+        blocks.append(apply(RESHAPE, block, output.shape + x.shape).to(x.device, dtype))
     return blocks
 
 

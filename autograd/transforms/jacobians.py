@@ -35,6 +35,7 @@ from tapegrad.autograd.transforms.recorded_call import Recording, pull_back
 from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.autograd.transforms.vmap import mapping
 from tapegrad.backends.arrays.batches import Level
+from tapegrad.backends.arrays.dtypes import is_complex
 
 
 def _matching(caller: str, kind: str, given: Any, like: Any, field: pytrees.Field | None = None) -> list[Tensor]:
@@ -113,6 +114,11 @@ def _jvp(function: Callable[..., Any], primals: tuple[Any, ...], tangents: Any, 
 
 def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -> list[list[Tensor]]:
     """The derivative of each output by each input, in their joined shapes, from one batched backward pass."""
+    if any(map(is_complex, outputs)):
+        raise TypeError(
+            "jacobian: in reverse mode the result must be real, but it is complex; return its .real and .imag apart, "
+            "or use tg.jacfwd with real arguments"
+        )
     with Setting(RECORDING, True):
         flat = outputs[0].flatten() if len(outputs) == 1 else concatenate(outputs, axis=None)
 
@@ -128,6 +134,13 @@ def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -
             [apply(RESHAPE, x if len(outputs) == 1 else x[start:stop], y.shape + x.shape[1:]) for x in rows]
             for y, (start, stop) in zip(outputs, bounds)
         ]
+
+
+def _prefers_reverse_mode(run: Recording) -> bool:
+    """Each mode starts from real numbers."""
+    if any(map(is_complex, (*run.inputs, *run.outputs))):
+        return any(map(is_complex, run.inputs))
+    return sum(x.size for x in run.inputs) >= sum(y.size for y in run.outputs)
 
 
 def _needs_reverse_mode(run: Recording) -> bool:
@@ -155,10 +168,10 @@ def jacobian(
 
     def transformed(*args: Any, **kwargs: Any) -> Any:
         run = Recording("jacobian", function, args, kwargs, argnums, has_aux)
-        if sum(x.size for x in run.inputs) >= sum(y.size for y in run.outputs) or _needs_reverse_mode(run):
+        if _prefers_reverse_mode(run) or _needs_reverse_mode(run):
             blocks = _all_rows(run.outputs, run.inputs, run.is_connected)
         else:
-            level = level_of_directions(run.inputs)
+            level = level_of_directions("jacobian", run.inputs)
             found = swept(run, Sweep(run.is_connected), every_direction(run.inputs, level))
             blocks = [columns(tangent, y, run.inputs, level) for tangent, y in zip(found, run.outputs)]
         return _delivered(run, blocks, has_aux)
@@ -182,7 +195,7 @@ def jacfwd(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_a
         levels: list[Level] = []
 
         def start(run: Recording) -> tuple[Sweep, list[Any]]:
-            levels.append(level_of_directions(run.inputs))
+            levels.append(level_of_directions("jacfwd", run.inputs))
             return Sweep(False), every_direction(run.inputs, *levels)
 
         run = ForwardCall(start, "jacfwd", function, args, kwargs, argnums, has_aux)

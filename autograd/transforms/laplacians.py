@@ -34,7 +34,7 @@ def laplacian(
         raise TypeError(f"laplacian: expected a function, but got a {type(function).__name__}; pass f, not f(x)")
 
     def start(run: Recording) -> tuple[Sweep, list[Any]]:
-        level = level_of_directions(run.inputs)
+        level = level_of_directions("laplacian", run.inputs)
         return CurvatureSweep(False, level), [Derivatives(x.value, None) for x in every_direction(run.inputs, level)]
 
     def transformed(*args: Any, **kwargs: Any) -> Any:
