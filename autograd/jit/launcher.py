@@ -59,7 +59,7 @@ class Launcher:
         """The graph's kernels. This settles which arrays the launcher must allocate, so it comes before the rest."""
         nodes = lower(self.graph, self.device)
         outputs, fresh = self._results.share_equal(nodes.outputs)
-        slots, kernels = plan(NodeGraph(nodes.inputs, outputs, nodes.checks))
+        slots, kernels = plan(NodeGraph(nodes.inputs, outputs, nodes.checks), joins_loops=self.device == "cpu")
         # The kernels take a complex array for pairs of floats, but a call is checked against the graph's types.
         types = [*(x.type for x in self.graph.inputs), *fresh]
         return Plan([Slot(*type, x.written) if is_complex(type) else x for type, x in zip(types, slots)], kernels)

@@ -1,7 +1,8 @@
 """Makes one loop of two, where the second is a derivative that reads the first one's rows in the order they are made.
 
 A derivative in forward mode is such a loop. Once merged, it takes each row straight from the pass that computes it.
-Nothing need be stacked, so its memory does not grow with the number of passes.
+So is the gradient of `total += f(x[i])`, which may as well run forwards. Nothing need be stacked, so memory
+does not grow with the number of passes.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from collections.abc import Sequence
 from tapegrad.backends.compiler.ir.ancestry import ancestry
 from tapegrad.backends.compiler.ir.graph import LOOP, Equation, Graph, Operand
 from tapegrad.backends.compiler.simplify.editing import Loop, alias, region
+from tapegrad.backends.compiler.simplify.totals import only_adds_up
 
 
 def merge_loops(graph: Graph) -> Graph:
@@ -42,13 +44,13 @@ def merge_loops(graph: Graph) -> Graph:
 def _loops_followed(loop: Loop, makers: dict[Operand, Equation]) -> list[Equation]:
     """Those whose stacks a derivative's loop scans, in their own direction. They make as many passes as it does.
 
-    A loop with no carries can go either way. One is left of the backward pass that forward mode differentiates.
+    A loop that only adds up totals can go either way.
     """
     found = {}
     for array, _ in loop.scans if loop.looping.repeats else ():
         if (maker := makers.get(array)) is None or array not in dict(Loop.of(maker).stacks):
             continue
-        if maker.settings[0].reverse == loop.looping.reverse or not loop.carries:
+        if maker.settings[0].reverse == loop.looping.reverse or only_adds_up(loop):
             found[id(maker)] = maker
     return list(found.values())
 

@@ -92,3 +92,28 @@ def test_forward_mode_keeps_nothing_for_each_pass(function):
     compiled = tg.jit(changes)
     np.testing.assert_allclose(compiled(X), changes(X), rtol=1e-11)
     assert stacks_in(simplify(compiled.programs[0].graph)) == []
+
+
+def over_pairs(x):
+    total = 0.0
+    for i in range(len(x)):
+        for j in range(i + 1, len(x)):
+            if x[i] < x[j]:
+                total += np.sin(x[i] * x[j])
+            total -= x[j] / x[i]
+    return total
+
+
+def with_interest(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += np.sin(x[i]) * (1 + total)
+    return total
+
+
+@pytest.mark.parametrize(("function", "has_stacks"), [(over_pairs, False), (with_interest, True)])
+def test_the_gradient_of_a_sum_of_terms_keeps_nothing_unless_a_term_looks_at_the_total(function, has_stacks):
+    x, compiled = np.random.default_rng(0).uniform(1, 2, 12), tg.jit(tg.value_and_grad(function))
+    for ours, eager in zip(compiled(x), tg.value_and_grad(function)(x)):
+        np.testing.assert_allclose(ours, eager, rtol=1e-12)
+    assert bool(stacks_in(simplify(compiled.programs[0].graph))) == has_stacks
