@@ -12,11 +12,14 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
 from tapegrad.backends.arrays import lapack
-from tapegrad.backends.arrays.dtypes import FLOAT64
+from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+from tapegrad.backends.arrays.namespace import conjugated
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 _EPSILON = float(np.finfo(FLOAT64).eps)
 _NODES, _REACH = 10, 0.35  # So many give log(1 + x) and its derivatives to rounding, up to this norm of x.
@@ -33,80 +36,93 @@ def schur(a: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def principal(name: str, a: np.ndarray, *steps: np.ndarray) -> np.ndarray:
-    """ "sqrtm" or "logm" of a stack of matrices, or its derivative along each of the steps in turn.
+    """The "sqrtm" or "logm" of a stack of matrices, or its derivative along each of the steps in turn.
 
     The derivative is NaN at a matrix that is singular but for rounding.
     """
-    dtype, wide = a.dtype, np.promote_types(a.dtype, FLOAT64)
-    noise, (a, *others) = float(np.finfo(dtype).eps), [x.astype(wide, copy=False) for x in (a, *steps)]
-    if len(steps) < 2 and _is_hermitian(a, noise):
-        result = _by_eigenvectors(name, noise, a, *others)
-    else:
-        (result,) = lapack.over_stack(functools.partial(_by_schur_form, name, noise), a, *others)
-    return result.astype(dtype, copy=False)
+    if len(steps) < 2 and _is_hermitian(NUMPY, a):
+        with np.errstate(all="ignore"):
+            result, is_right = by_eigenvectors(NUMPY, name, a, *steps)
+        if is_right:
+            return result
+    wide = [x.astype(np.promote_types(a.dtype, FLOAT64), copy=False) for x in (a, *steps)]
+    (result,) = lapack.over_stack(functools.partial(_by_schur_form, name, _noise(a)), *wide)
+    return result.astype(a.dtype, copy=False)
 
 
-def _adjoint(a: np.ndarray) -> np.ndarray:
-    return a.mT.conj() if a.dtype.kind == "c" else a.mT
+def _transposed(xp: Any, a: Array) -> Array:
+    return xp.transpose(a, (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2))
 
 
-def _is_hermitian(a: np.ndarray, noise: float) -> bool:
-    roots = np.sqrt(abs(a.diagonal(0, -2, -1)))[..., None]
-    return bool((abs(a - _adjoint(a)) <= 4 * noise * roots * roots.mT).all())
+def _adjoint(xp: Any, a: Array) -> Array:
+    return _transposed(xp, conjugated(xp, a))
 
 
-def _check_eigenvalues(name: str, values: np.ndarray, is_real: bool, noise: float) -> np.ndarray:
-    """Raises if there is no result of the matrices' dtype. Says of each matrix whether it has no derivative."""
-    sizes, n = abs(values), values.shape[-1]
-    largest = sizes.max(-1, keepdims=True)
-    is_negative = (values.real < 0) & (values.imag == 0) & is_real
+def _all(xp: Any, mask: Array) -> Array:
+    return xp.min(mask, tuple(range(mask.ndim)), False)
+
+
+def _noise(a: Array) -> float:
+    """The share of the largest eigenvalue by which the rounding of the elements moves the others."""
+    return 8 * math.sqrt(a.shape[-1]) * float(np.finfo(a.dtype).eps)
+
+
+def _is_hermitian(xp: Any, a: Array) -> Array:
+    """Up to the rounding of a product such as `b @ c @ b.T`."""
+    places, sizes = xp.arange(a.shape[-1]), xp.absolute(a)
+    roots = xp.sqrt(xp.sum(xp.where(xp.reshape(places, (*places.shape, 1)) == places, sizes, 0), (a.ndim - 1,), True))
+    return _all(xp, xp.absolute(a - _adjoint(xp, a)) <= _noise(a) / 2 * roots * _transposed(xp, roots))
+
+
+def by_eigenvectors(xp: Any, name: str, a: Array, *steps: Array) -> tuple[Array, Array]:
+    """`principal` for up to one step, and whether that is right: it is for positive definite Hermitian matrices.
+
+    Those have all their eigenvectors, in whose basis a first derivative only scales each element.
+    """
+    wide, n, last = xp.astype(a, np.promote_types(a.dtype, FLOAT64)), a.shape[-1], (a.ndim - 1,)
+    values, vectors = xp.linalg("eigh", wide / 2 + _adjoint(xp, wide) / 2)
+    row, back = xp.reshape(values, (*a.shape[:-2], 1, n)), _adjoint(xp, vectors)
+    least, most = xp.min(row, last, True), xp.max(row, last, True)
     # A covariance of low rank has a square root, though rounding makes some of its zero eigenvalues negative.
-    if (is_negative & (sizes > (name == "sqrtm") * 8 * math.sqrt(n) * noise * largest)).any():
+    is_right = _is_hermitian(xp, a) & _all(xp, least >= -_noise(a) * most if name == "sqrtm" else least > 0)
+    results = xp.sqrt(xp.maximum(row, 0)) if name == "sqrtm" else xp.log(row)
+    if not steps:
+        return xp.astype((vectors * results) @ back, a.dtype), is_right
+    if name == "sqrtm":
+        slopes = 1 / (results + _transposed(xp, results))
+    else:  # the slope of the chord between two eigenvalues, with no cancellation where they are close
+        gaps, lower = xp.absolute(_transposed(xp, row) - row), xp.minimum(_transposed(xp, row), row)
+        slopes = xp.where(gaps == 0, 1 / lower, xp.log1p(gaps / lower) / gaps)
+    slopes = xp.where(least <= 2 * n * _EPSILON * most, math.nan, slopes)
+    return xp.astype(vectors @ (slopes * (back @ steps[0] @ vectors)) @ back, a.dtype), is_right
+
+
+def _by_schur_form(name: str, noise: float, a: np.ndarray, *steps: np.ndarray) -> tuple[np.ndarray]:
+    n, is_real, (t, u, values) = len(a), a.dtype.kind == "f", schur(a if a.imag.any() else a.real)
+    sizes = abs(values)
+    least, is_lost = sizes.min(), sizes <= 2 * n * _EPSILON * sizes.max()
+    if t.dtype.kind == "c":  # or rounding would decide on which side of the cut a negative eigenvalue lies
+        values = np.where(abs(values.imag) <= 2 * n * _EPSILON * sizes.max(), values.real, values)
+        np.fill_diagonal(t, values)
+    is_negative = (values.real < 0) & (values.imag == 0) & is_real
+    if (is_negative & (sizes > (name == "sqrtm") * noise * sizes.max())).any():
         raise np.linalg.LinAlgError(
             f"{name}: a real matrix has the eigenvalue {values.real[is_negative].min():.3g}, so its result is "
             "complex; pass a.astype(complex) to get that, or add to the diagonal if it should be positive definite"
         )
-    if name == "logm" and not sizes.all():
+    if name == "logm" and not least:
         raise np.linalg.LinAlgError("logm: a singular matrix has no logarithm; add to its diagonal")
-    return (is_negative | (sizes <= 2 * n * _EPSILON * largest)).any(-1)
-
-
-@np.errstate(all="ignore")
-def _by_eigenvectors(name: str, noise: float, a: np.ndarray, *steps: np.ndarray) -> np.ndarray:
-    """A Hermitian matrix has all its eigenvectors, and in their basis a first derivative scales each element."""
-    values, vectors = np.linalg.eigh((a + _adjoint(a)) / 2)
-    is_real = a.dtype.kind == "f"
-    is_singular = _check_eigenvalues(name, values, is_real, noise)
-    row = (np.maximum(values, 0) if is_real else values.astype(a.dtype))[..., None, :]
-    results = np.sqrt(row) if name == "sqrtm" else np.log(row)
-    if not steps:
-        return (vectors * results) @ _adjoint(vectors)
-    if name == "sqrtm":
-        slopes = 1 / (results + results.mT)
-    else:  # the slope of the chord between two eigenvalues, with no cancellation where they are close
-        gaps = (row.mT - row).real
-        rises = np.where(abs(gaps) < abs(row) / 2, np.log1p(gaps / row.real), results.mT - results)
-        slopes = np.where(gaps == 0, 1 / row, rises / gaps)
-    slopes[is_singular] = math.nan
-    return vectors @ (slopes * (_adjoint(vectors) @ steps[0] @ vectors)) @ _adjoint(vectors)
-
-
-def _by_schur_form(name: str, noise: float, a: np.ndarray, *steps: np.ndarray) -> tuple[np.ndarray]:
-    # Only the real form says for sure that an eigenvalue is real, and so on which side of the cut it counts.
-    n, (t, u, values) = len(a), schur(a if a.imag.any() else a.real)
-    is_real = a.dtype.kind == "f"
-    is_singular = _check_eigenvalues(name, values, is_real, noise)
-    sizes = [abs(step).max() for step in steps]
-    if steps and (is_singular or not np.isfinite(sizes).all()):
+    lengths = [abs(step).max() for step in steps]
+    if steps and ((is_lost | is_negative).any() or not np.isfinite(lengths).all()):
         return (np.full_like(a, math.nan),)
-    if not all(sizes):
+    if not all(lengths):
         return (np.zeros_like(a),)
-    block, least = t, abs(values).min()
-    for step, size in zip(steps, sizes):  # Steps of this size change the result by about as much as it is large.
-        corner = np.kron(np.eye(len(block) // n), _adjoint(u) @ (step / size) @ u * least)
+    block, back = t, _adjoint(NUMPY, u)
+    for step, length in zip(steps, lengths):  # Steps of this length change the result by about as much as it is large.
+        corner = np.kron(np.eye(len(block) // n), back @ (step / length) @ u * least)
         block = np.block([[block, corner], [np.zeros_like(block), block]])
-    result = u @ (_root(block) if name == "sqrtm" else _logarithm(block, n))[:n, -n:] @ _adjoint(u)
-    result = result * math.prod([size / least for size in sizes])
+    result = u @ (_root(block) if name == "sqrtm" else _logarithm(block, n))[:n, -n:] @ back
+    result = result * math.prod([length / least for length in lengths])
     return (result.real if is_real else result.astype(a.dtype, copy=False),)
 
 

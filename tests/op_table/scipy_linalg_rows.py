@@ -13,6 +13,10 @@ def real(*shape):
     return np.asarray(_random.uniform(0.3, 1.2, shape) * _random.choice([-1, 1], shape))
 
 
+def mixed(x):
+    return x + 0.2j * real(*x.shape)
+
+
 def dominant(*shape):
     """Far from singular whichever part is read, and not symmetric, so that it shows which that is."""
     return real(*shape) / shape[-1] + np.eye(*shape[-2:]) * np.linspace(1.5, 2.5, shape[-1])
@@ -22,7 +26,7 @@ def band(above, rows, n):
     return real(rows, n) / rows + 2 * (np.arange(rows) == above)[:, None]
 
 
-def _joined(library, result):
+def joined(library, result):
     """Several results as one vector, of their common float dtype."""
     if not isinstance(result, tuple):
         return result
@@ -48,8 +52,8 @@ def linalg(name, samples, call=lambda f, *sample: f(*sample), reference=None):
     ROWS.append(
         Row(
             f"scipy.linalg.{name}",
-            lambda *sample: _joined(tg, call(ours, *sample)),
-            lambda *sample: _joined(np, call(theirs, *sample)),
+            lambda *sample: joined(tg, call(ours, *sample)),
+            lambda *sample: joined(np, call(theirs, *sample)),
             samples,
         )
     )
@@ -111,3 +115,13 @@ linalg("svdvals", [(dominant(2, 1),)])
 linalg("pinv", [(dominant(2, 1),)])
 linalg("qr", [(dominant(2, 1),)])
 linalg("lstsq", [(dominant(2, 1), real(2))], lambda f, a, b: f(a, b)[:2])
+
+# Complex matrices
+
+linalg("solve_triangular", [(mixed(dominant(2, 2)), mixed(real(2)), "C")])
+linalg("lu_factor", [(mixed(dominant(2, 2))[::-1],)])
+linalg("solve", [(mixed(dominant(2, 2)), real(2), x) for x in ("pos", "sym")], lambda f, a, b, x: f(a, b, assume_a=x))
+linalg("solve_banded", [((1, 1), mixed(band(1, 3, 3)), mixed(real(3)))])
+linalg("expm", [(mixed(real(2, 2) / 2),)])
+linalg("sqrtm", [(mixed(-dominant(2, 2)),)], reference=_in_own_dtype(scipy.linalg.sqrtm))
+linalg("logm", [(mixed(dominant(2, 2)),)], reference=_in_own_dtype(scipy.linalg.logm))

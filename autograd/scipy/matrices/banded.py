@@ -14,12 +14,14 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.linalg.matrices import as_matrices
 from tapegrad.autograd.scipy.matrices.library_calls import solver_routine
 from tapegrad.autograd.scipy.matrices.matrix_input import finite, published, recorder, solved
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import conjugated
 
 
 def _solve_one(band: np.ndarray, b: np.ndarray, above: int, is_definite: bool) -> tuple[np.ndarray]:
@@ -53,8 +55,8 @@ def _padded(xp: Any, x: Array, axis: int, before: int, after: int) -> Array:
 
 
 def adjoint_band(xp: Any, band: Array, above: int) -> Array:
-    """That of the transposed matrix: the diagonals come in reverse order, and each moves along by its own distance."""
-    *stack, rows, n = band.shape
+    """That of the conjugate transpose: the diagonals come in reverse order, and each moves by its own distance."""
+    (*stack, rows, n), band = band.shape, conjugated(xp, band)
     last, width = band.ndim - 1, n + rows
     flipped = _padded(xp, xp.getitem(band, (..., slice(None, None, -1), slice(None))), last, rows - 1 - above, above)
     flat = _padded(xp, xp.reshape(flipped, (*stack, rows * (width - 1))), last - 1, 0, rows)
@@ -67,7 +69,7 @@ def _by_b(xp: Any, g: Array, out: Array, band: Array, b: Array, above: int, is_d
 
 def _by_band(xp: Any, g: Array, out: Array, band: Array, b: Array, above: int, is_definite: bool) -> Array:
     """The band of `-by_b @ out.mT`, which is not formed whole."""
-    (rows, n), axis = band.shape[-2:], band.ndim - 2
+    (rows, n), axis, out = band.shape[-2:], band.ndim - 2, conjugated(xp, out)
     by_b = _padded(xp, -_by_b(xp, g, out, band, b, above, is_definite), axis, above, rows - 1 - above)
     diagonals = [
         xp.sum(xp.getitem(by_b, (..., slice(i, i + n), slice(None))) * out, (axis + 1,), False) for i in range(rows)
@@ -81,6 +83,7 @@ _BANDED: Op = Op(
     [_by_band, _by_b],
     ("out band", "band"),
 )
+takes_complex(_BANDED)
 
 
 def divide_by_band(band: Tensor, b: Tensor, above: int, is_definite: bool = False) -> Tensor:
@@ -128,5 +131,6 @@ def solveh_banded(
     half = finite("solveh_banded", "ab", as_matrices("solveh_banded", ab), check_finite)
     above = half.shape[-2] - 1
     other = adjoint_band(recorder(half), half, 0 if lower else above)
-    band = concatenate([other[..., :-1, :], half] if lower else [half, other[..., 1:, :]], -2)
+    upper, below = (other, half) if lower else (half, other)
+    band = concatenate([upper[..., :-1, :], below[..., :1, :].real, below[..., 1:, :]], -2)
     return solved("solveh_banded", lambda band, b: divide_by_band(band, b, above, True), band, b, check_finite)

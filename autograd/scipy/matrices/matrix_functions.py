@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -11,10 +12,11 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.ops.linalg.matrices import adjoint
 from tapegrad.autograd.scipy.matrices.library_calls import like_first, matrix_routine
 from tapegrad.autograd.scipy.matrices.matrix_input import (
-    adjoint,
     as_square,
     common_stack,
     in_common_dtype,
@@ -29,13 +31,33 @@ from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.arrays.schur_forms import principal
 from tapegrad.backends.arrays.switch import namespace_of
 
+_LARGEST_FOR_SCIPY, _NORM_FOR_SCIPY = 16, 100
+
 
 @np.errstate(all="ignore")  # a matrix of a stack is squared on, and ignored, while others need it
 def _exponential(a: Array, *steps: Array) -> tuple[Array]:
     return (exponential(namespace_of(a), repeat_in_python, a, *steps),)
 
 
-_EXPM = matrix_routine("expm", _exponential, like_first, _exponential)
+def _exponential_on_cpu(a: np.ndarray, *steps: np.ndarray) -> tuple[np.ndarray]:
+    """SciPy is quicker on one small matrix. If that is large in norm, it may lose a slow rate beside the fast ones."""
+    n = a.shape[-1]
+    if a.size > n * n or n > _LARGEST_FOR_SCIPY or len(steps) > 1 or not abs(a).max() * n < _NORM_FOR_SCIPY:
+        return _exponential(a, *steps)
+    from scipy.linalg import expm
+
+    if not steps:
+        return (expm(a),)
+    length = abs(steps[0]).max()
+    if not 0 < length < math.inf:
+        return _exponential(a, *steps)
+    block = np.zeros((2 * n, 2 * n), a.dtype)  # as in `schur_forms.py`
+    block[:n, :n] = block[n:, n:] = a
+    block[:n, n:] = steps[0] / length
+    return ((expm(block)[:n, n:] * length).reshape(a.shape),)
+
+
+_EXPM = matrix_routine("expm", _exponential_on_cpu, like_first, _exponential)
 _LOGM = matrix_routine("logm", lambda *matrices: (principal("logm", *matrices),), like_first)
 _SQRTM = matrix_routine("sqrtm", lambda *matrices: (principal("sqrtm", *matrices),), like_first)
 
@@ -45,7 +67,7 @@ def _derivative(function: Routine, order: int) -> Op:
     """The op of a matrix and so many steps, which gives the function's derivative along each of them in turn.
 
     If F' is f, then `trace(g @ f(a))` is the derivative of `trace(F(a))` along g. The order of steps does not matter.
-    So the transposed gradient is just one more step, in the place of the operand whose share is wanted.
+    So the gradient's conjugate transpose is just one more step, in the place of the operand whose share is wanted.
     """
 
     def rule(place: int, xp: Any, g: Array, out: Array, a: Array, *steps: Array) -> Array:
@@ -55,6 +77,7 @@ def _derivative(function: Routine, order: int) -> Op:
     rules = [functools.partial(rule, place) for place in range(order + 1)]
     op = Op(function.name, lambda xp, *matrices: xp.routine(function, matrices)[0], rules)
     op.reads = (op.places,) * op.arity  # each rule reads every operand
+    takes_complex(op)
     return op
 
 

@@ -15,13 +15,12 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.linalg.matrices import as_matrices
-from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.publish import function_of
 from tapegrad.autograd.ops.shapes import broadcast_to
 from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.autograd.recording.operands import as_tensor, namespace, roaming
-from tapegrad.backends.arrays.dtypes import Array, DType, Shape
+from tapegrad.backends.arrays.dtypes import Array, DType, Shape, is_complex
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 
 published = function_of("scipy.linalg")
@@ -42,12 +41,10 @@ def recorder(like: Tensor) -> Any:
     return _Recorder(namespace(like.device))
 
 
-def adjoint(xp: Any, x: Array) -> Array:
-    return swap_last(xp, x)
-
-
 def _check_finite(xp: Any, x: Array, message: str) -> Array:
     largest = float(np.finfo(x.dtype).max)
+    if is_complex(x):
+        x = xp.maximum(xp.absolute(xp.real(x)), xp.absolute(xp.imag(x)))
     return xp.check_range(x, -largest, largest, message)
 
 

@@ -61,7 +61,7 @@ def toeplitz(c: ArrayLike, r: ArrayLike | None = None) -> Tensor:
             [3, 2, 1]])
     """
     c = _as_vectors(c)
-    return _hankel("toeplitz", c[..., ::-1], (c if r is None else _as_vectors(r))[..., 1:], True)
+    return _hankel("toeplitz", c[..., ::-1], (c.conj() if r is None else _as_vectors(r))[..., 1:], True)
 
 
 @published

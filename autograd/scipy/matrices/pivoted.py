@@ -10,13 +10,13 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.diagonals import tril, triu
-from tapegrad.autograd.ops.linalg.matrices import as_matrices, is_diagonal, with_zeros
+from tapegrad.autograd.ops.linalg.matrices import adjoint, as_matrices, is_diagonal, with_zeros
 from tapegrad.autograd.ops.selecting import take_along_axis
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.scipy.matrices.library_calls import matrix_routine
 from tapegrad.autograd.scipy.matrices.matrix_input import (
-    adjoint,
     as_square,
     finite,
     published,
@@ -99,6 +99,7 @@ def _factors_rule(xp: Any, gs: tuple[Array, None], results: tuple[Array, Array],
 
 
 _LU = Op("lu_factor", lambda xp, a: xp.routine(_FACTOR, (a,)), [_factors_rule], ["results"], results=["lu"])
+takes_complex(_LU, _EXCHANGE)
 
 
 @published

@@ -8,13 +8,14 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.diagonals import diagonal
 from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.ops.linalg import solving, triangular
-from tapegrad.autograd.ops.linalg.matrices import mirrored, two_valued
+from tapegrad.autograd.ops.linalg.matrices import adjoint, mirrored, two_valued
 from tapegrad.autograd.scipy.matrices.banded import divide_by_band
-from tapegrad.autograd.scipy.matrices.matrix_input import adjoint, as_square, published, recorder, solved
-from tapegrad.autograd.scipy.matrices.triangles import TRIANGULAR, divide_by_triangle
+from tapegrad.autograd.scipy.matrices.matrix_input import as_square, published, recorder, solved
+from tapegrad.autograd.scipy.matrices.triangles import TRIANGULAR, divide_by_triangle, in_triangle
 from tapegrad.backends.arrays.dtypes import Array
 
 _SHORT_NAMES = {None: "general", "gen": "general", "sym": "symmetric", "her": "hermitian", "pos": "positive definite"}
@@ -39,6 +40,7 @@ _DEFINITE: Op = Op(
     [lambda xp, g, out, a, factor, b: xp.matmul(-_by_b(xp, g, out, a, factor, b), adjoint(xp, out)), None, _by_b],
     ("out a factor", "", "a factor"),
 )
+takes_complex(_DEFINITE)
 
 
 def _three_diagonals(a: Tensor) -> Tensor:
@@ -50,9 +52,12 @@ def _three_diagonals(a: Tensor) -> Tensor:
 def _divided(a: Tensor, b: Tensor, structure: str, lower: bool, transposed: bool) -> Tensor:
     if structure.endswith("triangular"):
         return divide_by_triangle(a, b, structure.startswith("lower"), "T" if transposed else "N")
-    if structure in ("symmetric", "hermitian", "positive definite"):
-        a = mirrored(recorder(a), a if lower else a.mT)
-    elif transposed:
+    xp = recorder(a)
+    if structure == "symmetric":
+        a = xp.where(in_triangle(xp, a.shape[-1], bool(lower), False), a, a.mT)
+    elif structure in ("hermitian", "positive definite"):
+        a = mirrored(xp, a if lower else adjoint(xp, a))
+    if transposed:
         a = a.mT
     if structure == "positive definite":
         return apply(_DEFINITE, a, triangular.cholesky(a.detach()), b)

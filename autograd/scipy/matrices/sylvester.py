@@ -10,11 +10,11 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.linalg import solving
-from tapegrad.autograd.ops.linalg.matrices import as_matrices, two_valued
+from tapegrad.autograd.ops.linalg.matrices import adjoint, as_matrices, two_valued
 from tapegrad.autograd.scipy.matrices.library_calls import like_first, matrix_routine
 from tapegrad.autograd.scipy.matrices.matrix_input import (
-    adjoint,
     as_square,
     common_stack,
     finite,
@@ -49,7 +49,7 @@ _SCHUR_FORM = Op("schur", lambda xp, a: xp.routine(_SCHUR, (a,)), [None], result
 
 
 def _adjoint_form(xp: Any, t: Array, u: Array) -> tuple[Array, Array]:
-    """The Schur form of the transposed matrix. In reverse order, a lower triangle is an upper one."""
+    """The Schur form of the conjugate transpose. In reverse order, a lower triangle is an upper one."""
     backwards = slice(None, None, -1)
     return xp.getitem(adjoint(xp, t), (..., backwards, backwards)), xp.getitem(u, (..., backwards))
 
@@ -75,6 +75,7 @@ _SYLVESTER: Op = Op(
     ],
     ("x a b s u t v", "x a b s u t v", "a b s u t v"),
 )
+takes_complex(_SYLVESTER)
 
 
 def _identity(a: Tensor) -> Tensor:
@@ -93,7 +94,7 @@ def _as_one_system(matrix: Tensor, q: Tensor) -> Tensor:
 
 
 def _sylvester(caller: str, a: Tensor, b: Tensor | None, q: Tensor) -> Tensor:
-    """A `b` of None stands for the transpose of `a`."""
+    """A `b` of None stands for the conjugate transpose of `a`."""
     xp, is_lyapunov = recorder(a), b is None
     a, b, q = in_common_dtype(a, adjoint(xp, a) if b is None else b, q)
     stack = common_stack(caller, a, b, q)

@@ -10,12 +10,13 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.linalg import triangular
-from tapegrad.autograd.ops.linalg.matrices import constant, depth, is_diagonal
+from tapegrad.autograd.ops.linalg.matrices import adjoint, constant, depth, is_diagonal
 from tapegrad.autograd.scipy.matrices.library_calls import solver_routine
-from tapegrad.autograd.scipy.matrices.matrix_input import adjoint, as_square, published, solved, transposition
+from tapegrad.autograd.scipy.matrices.matrix_input import as_square, published, solved, transposition
 from tapegrad.backends.arrays import lapack
-from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.dtypes import Array, is_complex
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 _LARGEST_FOR_NUMPY = 16  # Up to this side, its loop over a stack saves more time than its needless elimination takes.
@@ -49,7 +50,14 @@ def _on_cpu(a: np.ndarray, b: np.ndarray, is_lower: bool, is_unit: bool) -> tupl
     return lapack.over_stack(divide, a, b)
 
 
-_SUBSTITUTE = solver_routine("solve_triangular", _on_cpu)
+def _on_gpu(a: Array, b: Array, is_lower: bool, is_unit: bool) -> tuple[Array]:
+    from cupyx.scipy.linalg import solve_triangular
+
+    _check_diagonal(a, is_unit)
+    return (solve_triangular(a, b, lower=is_lower, unit_diagonal=is_unit),)
+
+
+_SUBSTITUTE = solver_routine("solve_triangular", _on_cpu, _on_gpu)
 
 
 def _by_b(xp: Any, g: Array, out: Array, a: Array, b: Array, is_lower: bool, is_unit: bool) -> Array:
@@ -67,11 +75,12 @@ TRIANGULAR: Op = Op(
     [_by_a, _by_b],
     ("out a", "a"),
 )
+takes_complex(TRIANGULAR)
 
 
 def divide_by_triangle(a: Tensor, b: Tensor, is_lower: bool, trans: str = "N", is_unit: bool = False) -> Tensor:
     if trans != "N":
-        a, is_lower = a.mT, not is_lower
+        a, is_lower = a.mT.conj() if trans == "C" and is_complex(a) else a.mT, not is_lower
     return apply(TRIANGULAR, a, b, is_lower, is_unit)
 
 

@@ -17,6 +17,7 @@ from tapegrad.backends.compiler.ir.graph import BRANCH, LOOP, Constant, Equation
 from tapegrad.backends.compiler.ir.symbols import Symbol
 from tapegrad.backends.compiler.ir.tracer import Tracer
 from tapegrad.backends.compiler.lowering import complex_pairs as pairs
+from tapegrad.backends.compiler.lowering.complex_matrices import through_real_matrices
 from tapegrad.backends.compiler.lowering.complex_pairs import Pair
 from tapegrad.backends.compiler.lowering.primitive_rules import NumPyCall
 from tapegrad.backends.compiler.simplify.editing import alias, region
@@ -171,6 +172,8 @@ class _Splitter:
             return (values[0].re != 0) | (values[0].im != 0)
         if primitive == "matmul":
             return self._product(*values, *[x in self._from_real for x in inputs])
+        if primitive in ("linalg", "routine"):
+            return through_real_matrices(xp, equation, values)
         if primitive == "power" and pairs.is_multiplied(exponent := self._numbers.get(inputs[1], 1j)):
             return pairs.whole_power(xp, values[0], int(exponent.real))
         return pairs.ELEMENTWISE[primitive](xp, *values) if primitive in pairs.ELEMENTWISE else None

@@ -16,6 +16,7 @@ import numpy as np
 from tapegrad.backends.arrays.dtypes import BOOL, FLOAT64, INT64, Array, Shape
 from tapegrad.backends.arrays.matrix_exponential import exponential
 from tapegrad.backends.arrays.routines import Routine
+from tapegrad.backends.arrays.schur_forms import by_eigenvectors, principal
 from tapegrad.backends.compiler.cpu.externs import elimination, lapack_calls, scipy_library
 from tapegrad.backends.compiler.cpu.llvm_text import INT32
 from tapegrad.backends.compiler.ir.externs import Extern
@@ -37,6 +38,7 @@ from tapegrad.backends.compiler.lowering.linear_algebra import (
 from tapegrad.backends.compiler.lowering.walker import Walker
 
 _CYCLES_IN_BAND = 30  # for each element
+_LARGEST_TRIED = 32  # side of a matrix, beyond which a call of Python costs less than to try eigenvectors in vain
 
 
 def lower_matrix_routine(
@@ -116,9 +118,13 @@ def _solve_banded(
         Extern(lapack_calls.emit_band_factors, band.shape[:-2], types, cycles, settings), [band]
     )
     builder.check(walker.expand(any_of, [has_failed]), [], _Singular(routine, (rows, 1), settings))
+    operands, cycles = [*(y.broadcast(stack + y.shape[len(stack) :]) for y in factors), b], cycles * b.shape[-1]
+    if (rows, above) == (3, 1):
+        solve = Extern(elimination.emit_tridiagonal_solve, stack, (Type(b.shape[-2:], b.dtype),), cycles / 8)
+        return builder.extern(solve, operands)
     x = Type(b.shape[:-3:-1], b.dtype)
-    solve = Extern(lapack_calls.emit_band_solve, stack, (x,), cycles * b.shape[-1], (rows - 1 - above, *settings))
-    return [transposed(builder.extern(solve, [*(y.broadcast(stack + y.shape[len(stack) :]) for y in factors), b])[0])]
+    solve = Extern(lapack_calls.emit_band_solve, stack, (x,), cycles, (rows - 1 - above, *settings))
+    return [transposed(builder.extern(solve, operands)[0])]
 
 
 def _repeat(xp: Tracer, count: Symbol, body: Callable[..., Sequence[Symbol]], carry: Sequence[Symbol]) -> list[Symbol]:
@@ -136,10 +142,24 @@ def _exponential(xp: Tracer, *matrices: Symbol) -> Array:
     return exponential(xp, functools.partial(_repeat, xp), *matrices)
 
 
+def _principal(xp: Tracer, *arguments: Any) -> Array:
+    """Native code takes the positive definite matrices, and Python any others."""
+    *matrices, name = arguments
+    usual, is_right = by_eigenvectors(xp, name, *matrices)
+    return xp.host_call_if(~is_right, functools.partial(principal, name), matrices, usual)
+
+
+def _logm_or_sqrtm(walker: Walker, routine: Routine, *matrices: Strided) -> list[Strided] | None:
+    if len(matrices) > 2 or matrices[0].shape[-1] > _LARGEST_TRIED:
+        return None
+    return [walker.expand(_principal, matrices, routine.name)]
+
+
 _RULES: dict[str, Callable[..., list[Strided] | None]] = {
     "solve_triangular": _solve_triangular,
     "lu_factor": _lu_factor,
     "row_order": _row_order,
     "solve_banded": _solve_banded,
+    **dict.fromkeys(["logm", "sqrtm"], _logm_or_sqrtm),
     "expm": lambda walker, routine, *matrices: [walker.expand(_exponential, matrices)],
 }

@@ -56,6 +56,7 @@ def modules():
         },
         "cupyx": _named(linalg.errstate),
         "cupyx.scipy": {},
+        "cupyx.scipy.linalg": _named(linalg.solve_triangular),
         "cupyx.scipy.special": {name: arrays.Ufunc(getattr(scipy.special, name)) for name in _SPECIAL},
     }
     contents["cupy"] |= _named(cuda.RawModule)

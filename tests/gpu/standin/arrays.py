@@ -166,6 +166,9 @@ class ndarray:
     def transpose(self, *axes):
         return self._view(self._memory.transpose(*axes))
 
+    def diagonal(self, offset=0, axis1=0, axis2=1):
+        return self._view(self._memory.diagonal(offset, axis1, axis2))
+
     def view(self, dtype):
         return self._view(self._memory.view(dtype))
 

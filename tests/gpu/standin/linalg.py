@@ -75,3 +75,16 @@ def _solver(name):
 
 
 LINALG = {name: _solver(name) for name in _SINGLE}
+
+
+def solve_triangular(a, b, *, lower=False, unit_diagonal=False):
+    """cuBLAS does not look for a 0 on the diagonal."""
+    DEVICE.load("cublas")
+    a, x = flushed(memory_of(a)), flushed(memory_of(b)).copy()
+    n = a.shape[-1]
+    with np.errstate(all="ignore"):
+        for i in range(n) if lower else reversed(range(n)):
+            done = slice(i) if lower else slice(i + 1, n)
+            x[..., i, :] -= (a[..., i, done, None] * x[..., done, :]).sum(-2)
+            x[..., i, :] /= 1 if unit_diagonal else a[..., i, i, None]
+    return computed(flushed(x))

@@ -212,3 +212,33 @@ def emit_row_order(function: Function, swaps: Item, order: Item, is_inverse: boo
 
     count_up(function, order.shape[0], lambda i: order.store(function.constant(0, INT64) + i, i))
     count_up(function, count, exchange)
+
+
+def emit_tridiagonal_solve(function: Function, factors: Item, swaps: Item, b: Item, x: Item) -> None:
+    """Divides by what `emit_band_factors` made of three diagonals.
+
+    Each row waits for the last. In LAPACK a division is part of that wait, and here it is one multiply-add.
+    """
+    n, columns = b.shape
+
+    def divide(left: Index, lanes: int) -> None:
+        source, target = b.moved(0, left), x.moved(0, left)
+
+        def down(i: Index, pending: Value) -> list[Value]:
+            following, multiplier = source.load(i + 1, lanes=lanes), -factors.load(2, i)
+            stays = swaps.load(i).astype(INT64).eq(i + 1)
+            target.store(stays.select(pending, following), i)
+            return [pending.fma(stays.select(multiplier, 1), following * stays.select(1, multiplier))]
+
+        def up(step: Index, below: Value, further: Value) -> list[Value]:
+            i = n - 2 - step
+            reciprocal = 1 / factors.load(1, i)
+            rest = further.fma(-factors.load(3, i), target.load(i, lanes=lanes)) * reciprocal
+            target.store(row := below.fma(-factors.load(0, i + 1) * reciprocal, rest), i)
+            return [row, below]
+
+        last = function.loop(n - 1, down, [source.load(0, lanes=lanes)])[0] / factors.load(1, n - 1)
+        target.store(last, n - 1)
+        function.loop(n - 1, up, [last, function.constant(0, x.dtype, lanes)])
+
+    in_blocks(function, columns, 2 * _COLUMNS, divide)

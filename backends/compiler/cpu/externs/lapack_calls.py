@@ -24,7 +24,7 @@ from tapegrad.backends.compiler.cpu.sizes import Condition, each_case
 _SHARED = keep_forever(np.zeros(3, INT64))
 _LOCK, _CALLERS, _OLD_COUNT = range(3)
 _LARGEST_MULTIPLIER = 2.0**32
-_SERIAL = ("gttrf", "gttrs", "pttrf", "pttrs")  # they start no threads
+_SERIAL = ("gttrf", "pttrf")  # they start no threads
 
 
 def _on_one_thread(function: Function, call: Callable[[], None]) -> None:
@@ -202,13 +202,16 @@ def band_factors_shape(rows: int, n: int, above: int, is_definite: bool) -> tupl
 def emit_band_factors(
     function: Function, band: Item, factors: Item, swaps: Item, has_failed: Item, above: int, is_definite: bool
 ) -> None:
+    """With three diagonals, `factors` is laid out like the band, and a fourth row has U's second diagonal above."""
     (rows, n), width = band.shape, factors.shape[1]
     below = rows - 1 - above
     if above == below == 1:
         copy_matrix(function, band, factors)
         upper, main, lower, second = factors.moved(0, 1), *(factors.moved(row) for row in (1, 2, 3))
-        if is_definite:
+        count_up(function, n, lambda i: second.store(function.constant(0, band.dtype), 0, i))
+        if is_definite:  # its factors are those of an LU that exchanges no rows
             status = _call(function, "pttrf", factors, n, main, lower)
+            count_up(function, n, lambda i: swaps.store(function.constant(1, INT64) + i, i))
         else:
             status = _call(function, "gttrf", factors, n, lower, main, upper, second, swaps)
     elif is_definite:
@@ -223,16 +226,10 @@ def emit_band_factors(
 def emit_band_solve(
     function: Function, factors: Item, swaps: Item, b: Item, x: Item, below: int, above: int, is_definite: bool
 ) -> None:
-    """`x` gets the transposed solution."""
+    """`x` gets the transposed solution. Three diagonals go to `emit_tridiagonal_solve` instead."""
     (n, columns), width = b.shape, factors.shape[1]
     copy_matrix(function, b.transposed, x)
-    if above == below == 1:
-        upper, main, lower, second = factors.moved(0, 1), *(factors.moved(row) for row in (1, 2, 3))
-        if is_definite:
-            _call(function, "pttrs", factors, n, columns, main, lower, x, n)
-        else:
-            _call(function, "gttrs", factors, "N", n, columns, lower, main, upper, second, swaps, x, n)
-    elif is_definite:
+    if is_definite:
         _call(function, "pbtrs", factors, "L", n, below, columns, factors, width, x, n)
     else:
         _call(function, "gbtrs", factors, "N", n, below, above, columns, factors, width, swaps, x, n)
