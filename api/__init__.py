@@ -62,6 +62,7 @@ from tapegrad.autograd.ops.arranging import (
     vsplit,
 )
 from tapegrad.autograd.ops.complex_parts import angle, conjugate, imag, iscomplex, isreal, real, real_if_close
+from tapegrad.autograd.ops.counting import bincount
 from tapegrad.autograd.ops.creation import (
     arange,
     array,
@@ -81,6 +82,7 @@ from tapegrad.autograd.ops.creation import (
     zeros,
     zeros_like,
 )
+from tapegrad.autograd.ops.cumulative import cumulative_prod, cumulative_sum
 from tapegrad.autograd.ops.diagonals import diag, diagflat, diagonal, trace, tril, triu
 from tapegrad.autograd.ops.elementary import (
     abs,
@@ -132,6 +134,8 @@ from tapegrad.autograd.ops.logic import (
     not_equal,
     where,
 )
+from tapegrad.autograd.ops.neighbours import nextafter
+from tapegrad.autograd.ops.polynomials import polyfit, vander
 from tapegrad.autograd.ops.products import matmul
 from tapegrad.autograd.ops.random import (
     get_rng_state,
@@ -177,6 +181,7 @@ from tapegrad.autograd.ops.shapes import (
     swapaxes,
     transpose,
 )
+from tapegrad.autograd.ops.shifting import left_shift, right_shift
 from tapegrad.autograd.ops.sorting import argpartition, argsort, partition, searchsorted, sort
 from tapegrad.autograd.ops.special import (
     digamma,
@@ -253,6 +258,7 @@ from tapegrad.autograd.ops.trigonometry import (
     tan,
     tanh,
 )
+from tapegrad.autograd.ops.window_views import sliding_window_view
 from tapegrad.autograd.recording.anomalies import AnomalyError, detect_anomaly
 from tapegrad.autograd.recording.grad_modes import enable_grad, is_grad_enabled, no_grad
 from tapegrad.autograd.transforms.checkpoint import checkpoint

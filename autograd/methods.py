@@ -13,7 +13,15 @@ from tapegrad.autograd.core import grads
 from tapegrad.autograd.core.backward import backward
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.display import printing
-from tapegrad.autograd.interop import conversions, dlpack, numpy_protocols, pickling, torch_spellings
+from tapegrad.autograd.interop import (
+    conversions,
+    dlpack,
+    einops_backend,
+    namespace_protocol,
+    numpy_protocols,
+    pickling,
+    torch_spellings,
+)
 from tapegrad.autograd.ops import (
     activations,
     arithmetic,
@@ -31,6 +39,7 @@ from tapegrad.autograd.ops import (
     scans,
     selecting,
     shapes,
+    shifting,
     sorting,
     special,
     synonyms,
@@ -88,6 +97,12 @@ OPERATORS: dict[str, Any] = {
     "__xor__": logic.bitwise_xor,
     "__rxor__": reflected(logic.bitwise_xor),
     "__ixor__": in_place(logic.bitwise_xor),
+    "__lshift__": shifting.left_shift,
+    "__rlshift__": shifting.reflected_left_shift,
+    "__ilshift__": in_place(shifting.left_shift),
+    "__rshift__": shifting.right_shift,
+    "__rrshift__": shifting.reflected_right_shift,
+    "__irshift__": in_place(shifting.right_shift),
     "__invert__": logic.invert,
     # Indexing
     "__getitem__": indexing.getitem,
@@ -125,6 +140,7 @@ METHODS: dict[str, Any] = {
     "astype": arithmetic.astype,
     "copy": arithmetic.copy,
     "to": arithmetic.to,
+    "to_device": namespace_protocol.to_device,
     "conj": synonyms.conj,
     "conjugate": complex_parts.conjugate,
     "angle": complex_parts.angle,
@@ -274,7 +290,7 @@ METHODS: dict[str, Any] = {
 PROTOCOLS: dict[str, Any] = {
     "__array_ufunc__": numpy_protocols.array_ufunc,
     "__array_function__": numpy_protocols.array_function,
-    "__array_namespace__": property(numpy_protocols.namespace_for_scipy),
+    "__array_namespace__": property(namespace_protocol.namespace_getter),
     "_mask": property(numpy_protocols.refuse_mask),
     "__pandas_priority__": 5000,  # higher than a DataFrame's, so that `series * tensor` comes to `__rmul__`
     "__dlpack__": dlpack.export,
@@ -295,3 +311,5 @@ HELPERS: dict[str, Any] = {
 for _table in (HELPERS, OPERATORS, PROPERTIES, METHODS, PROTOCOLS, torch_spellings.REFUSALS):
     for _name, _member in _table.items():
         setattr(Tensor, _name, _member)
+
+einops_backend.EinopsWatcher().start()

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import os
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -27,7 +26,7 @@ from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.autograd.ops.shapes import reshaped
 from tapegrad.autograd.ops.updates import overwrite
 from tapegrad.autograd.recording.leaving import leave_tape
-from tapegrad.autograd.recording.operands import Proxy, as_tensor
+from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import made
 from tapegrad.backends.arrays.dtypes import as_dtype
 from tapegrad.backends.compiler.ir.symbols import TraceError
@@ -179,7 +178,7 @@ def _would_keep_its_kind(name: str, types: Any, args: Any) -> bool:
 
 def array_function(self: Any, function: Callable[..., Any], types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """NumPy calls this in place of any other function, such as `np.sum`, when an array argument is a tensor."""
-    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.").removeprefix("lib.stride_tricks.")
     if pandas_labels.Labelled in types or (current_context().in_transform and _would_keep_its_kind(name, types, args)):
         return pandas_labels.call(name, function, args, kwargs)
     result = call_numpy(function, name, args, kwargs)
@@ -204,17 +203,4 @@ def refuse_mask(x: Tensor) -> NoReturn:
     raise AttributeError("a tensor has no mask")
 
 
-def namespace_for_scipy(x: Any) -> Callable[..., Any]:
-    """With SCIPY_ARRAY_API set, SciPy converts any array that names no namespace before it calls a ufunc.
-
-    So a tensor names the one that SciPy has for NumPy's arrays, and those can be among the operands too.
-    """
-    if not os.environ.get("SCIPY_ARRAY_API"):
-        raise AttributeError("__array_namespace__")
-    from scipy._lib._array_api import array_namespace
-
-    return lambda api_version=None: array_namespace(np.empty(0))
-
-
-Proxy.__array_namespace__ = property(namespace_for_scipy)  # type: ignore[attr-defined]
 pandas_labels.Labelled.__array_ufunc__, pandas_labels.Labelled.__array_function__ = array_ufunc, array_function

@@ -11,7 +11,7 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.hints import ArrayLike, Axis
+from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
 from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.arranging import pad, roll
 from tapegrad.autograd.ops.complex_forms import takes_complex
@@ -197,15 +197,19 @@ def irfft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: str | No
 
 
 @_published
-def fftfreq(n: SupportsIndex, d: ArrayLike = 1.0, *, device: str | None = None) -> Tensor:
+def fftfreq(
+    n: SupportsIndex, d: ArrayLike = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
     """The frequencies of `fft`, for `n` samples that are `d` apart."""
-    return Tensor(np.fft.fftfreq(operator.index(n)), device=device) / d
+    return (Tensor(np.fft.fftfreq(operator.index(n)), device=device) / d).to(dtype=dtype)
 
 
 @_published
-def rfftfreq(n: SupportsIndex, d: ArrayLike = 1.0, *, device: str | None = None) -> Tensor:
+def rfftfreq(
+    n: SupportsIndex, d: ArrayLike = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
     """The frequencies of `rfft`, for `n` samples that are `d` apart."""
-    return Tensor(np.fft.rfftfreq(operator.index(n)), device=device) / d
+    return (Tensor(np.fft.rfftfreq(operator.index(n)), device=device) / d).to(dtype=dtype)
 
 
 def _shifted(caller: str, x: ArrayLike, axes: Axis | None, direction: int) -> Tensor:

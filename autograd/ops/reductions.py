@@ -13,7 +13,7 @@ from tapegrad.autograd.core.op import OPS, Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
 from tapegrad.autograd.ops import logic
-from tapegrad.autograd.ops.arithmetic import cast, maximum, minimum
+from tapegrad.autograd.ops.arithmetic import as_float_tensor, cast, maximum, minimum
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axes, as_axis
@@ -21,11 +21,14 @@ from tapegrad.autograd.ops.shapes import stretched
 from tapegrad.autograd.ops.squares import root_share
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import (
+    BOOL,
     FLOAT64,
     INEXACT,
     Array,
     DType,
     Shape,
+    is_complex,
+    real_dtype,
 )
 from tapegrad.backends.arrays.namespace import squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -223,20 +226,62 @@ STD = define(
 takes_complex(SUM, MEAN, MAX, MIN, VAR, STD)
 
 
+def _ddof(caller: str, ddof: float, correction: float | None) -> float:
+    if correction is not None and ddof:
+        raise ValueError(f"{caller}: got both ddof and correction, which mean the same; give one")
+    return ddof if correction is None else correction
+
+
+def _dispersion(op: Op, x: Tensor, axis: Any, keepdims: bool, ddof: float, where: Any, centre: Any) -> Tensor:
+    if where is True and centre is None:
+        return apply_reduction(op, x, axis, keepdims, ddof)
+    counts = stretched(as_tensor(where, BOOL), x.shape)
+    deviations = masked(as_float_tensor(x), None, counts, 0)
+    if centre is not None:
+        deviations = masked(deviations - centre, None, counts, 0)
+    for _ in range(0 if centre is not None else 2 if op is STD else 1):  # twice, as in `_deviation_rule`
+        deviations = masked(deviations - mean(deviations, axis, keepdims=True, where=counts), None, counts, 0)
+    freedom = maximum(sum(counts, axis, real_dtype(deviations.dtype), keepdims=keepdims) - ddof, 0)
+    if op is STD:
+        return apply_reduction(OPS["norm"], deviations, axis, keepdims) / freedom**0.5
+    return sum((abs(deviations) if is_complex(deviations) else deviations) ** 2, axis, keepdims=keepdims) / freedom
+
+
 @function
 def var(
-    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+    x: ArrayLike,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float | None = None,
 ) -> Tensor:
-    """The variance. It divides by n - ddof, so by n as in NumPy, where PyTorch divides by n - 1."""
-    return cast(apply_reduction(VAR, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
+    """The variance. It divides by n - ddof, so by n as in NumPy, where PyTorch divides by n - 1.
+
+    `correction` is another name for `ddof`. `where` is as for `sum`, and `mean` is the centre to measure from.
+    """
+    ddof = _ddof("var", ddof, correction)
+    return cast(_dispersion(VAR, cast(as_tensor(x), dtype), axis, keepdims, ddof, where, mean), dtype)
 
 
 @function
 def std(
-    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+    x: ArrayLike,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float | None = None,
 ) -> Tensor:
     """The square root of `var`, even if that is too large or small for a float. Where it is 0, so is its gradient."""
-    return cast(apply_reduction(STD, cast(as_tensor(x), dtype), axis, keepdims, ddof), dtype)
+    ddof = _ddof("std", ddof, correction)
+    return cast(_dispersion(STD, cast(as_tensor(x), dtype), axis, keepdims, ddof, where, mean), dtype)
 
 
 def shifted_exponentials(xp: Any, x: Array, axes: Shape) -> tuple[Array, Array, Array, Array]:
@@ -273,15 +318,15 @@ def logsumexp(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False)
 
 
 @function
-def any(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
+def any(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False, where: ArrayLike = True) -> Tensor:
     """Whether any element along `axis`, or any at all, is true or a number other than 0."""
-    return sum(as_tensor(x) != 0, axis, keepdims=keepdims) > 0
+    return sum(as_tensor(x) != 0, axis, keepdims=keepdims, where=where) > 0
 
 
 @function
-def all(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
+def all(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False, where: ArrayLike = True) -> Tensor:
     """Whether every element along `axis`, or every one of all, is true or a number other than 0."""
-    return sum(as_tensor(x) == 0, axis, keepdims=keepdims) == 0
+    return sum(as_tensor(x) == 0, axis, keepdims=keepdims, where=where) == 0
 
 
 ARGMAX = define("argmax", lambda xp, x, axis: xp.argmax(x, axis), [None], diagnose=_diagnose_empty)

@@ -9,18 +9,18 @@ import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor, cast, in_double_precision
+from tapegrad.autograd.ops.arithmetic import as_float_tensor, in_double_precision
 from tapegrad.autograd.ops.complex_parts import conjugate_if_complex
 from tapegrad.autograd.ops.diagonals import diagonal
 from tapegrad.autograd.ops.joining import concatenate
-from tapegrad.autograd.ops.linalg.norms import vector_norm
 from tapegrad.autograd.ops.logic import isnan, where
 from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.ops.reductions import std, var
 from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import atleast_2d, moveaxis, reshaped
 from tapegrad.autograd.ops.sorting import sort
 from tapegrad.autograd.recording.operands import as_tensor, is_number
-from tapegrad.backends.arrays.dtypes import INEXACT, is_complex, real_dtype
+from tapegrad.backends.arrays.dtypes import BOOL, INEXACT
 from tapegrad.backends.compiler.ir.lengths import has_unknown
 
 
@@ -128,73 +128,119 @@ def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True) -> T
 # A NaN that is skipped gets a gradient of 0.
 
 
-def _filled(x: Any, value: float) -> Tensor:
-    x = as_tensor(x)
-    return where(isnan(x), value, x) if x.dtype.kind in INEXACT else x
+def _known(x: Tensor, counts: ArrayLike) -> ArrayLike:
+    """The `where=` that also leaves out each NaN."""
+    if x.dtype.kind not in INEXACT:
+        return counts
+    return x == x if counts is True else (x == x) & as_tensor(counts, BOOL)
 
 
 @function
-def nansum(x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
+def nansum(
+    x: ArrayLike,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
     """`sum` of the elements that are not NaN."""
-    return _filled(x, 0).sum(axis, dtype, keepdims=keepdims)
+    x = as_tensor(x)
+    return x.sum(axis, dtype, keepdims=keepdims, initial=initial, where=_known(x, where))
 
 
 @function
 def nanprod(
-    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: ArrayLike,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """`prod` of the elements that are not NaN."""
-    return _filled(x, 1).prod(axis, dtype, keepdims=keepdims)
+    x = as_tensor(x)
+    return x.prod(axis, dtype, keepdims=keepdims, initial=initial, where=_known(x, where))
 
 
 @function
 def nanmean(
-    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: ArrayLike,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike = True,
 ) -> Tensor:
     """`mean` of the elements that are not NaN."""
     x = as_tensor(x)
-    return x.mean(axis, dtype, keepdims=keepdims, where=x == x)
-
-
-def _known_deviations(x: Any, axis: Any, dtype: Any, ddof: int, keepdims: bool) -> tuple[Tensor, Tensor]:
-    """The deviations from the mean, with 0 for a NaN, and the degrees of freedom."""
-    x = cast(as_float_tensor(x), dtype)
-    is_known = x == x
-    deviations = where(is_known, x - nanmean(x, axis, keepdims=True), 0)
-    return deviations, (is_known.sum(axis, real_dtype(x.dtype), keepdims=keepdims) - ddof).relu()
+    return x.mean(axis, dtype, keepdims=keepdims, where=_known(x, where))
 
 
 @function
 def nanvar(
-    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+    x: ArrayLike,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float | None = None,
 ) -> Tensor:
     """`var` of the elements that are not NaN."""
-    deviations, freedom = _known_deviations(x, axis, dtype, ddof, keepdims)
-    return (abs(deviations) if is_complex(deviations) else deviations).square().sum(axis, keepdims=keepdims) / freedom
+    x = as_tensor(x)
+    return var(x, axis, dtype, ddof=ddof, keepdims=keepdims, where=_known(x, where), mean=mean, correction=correction)
 
 
 @function
 def nanstd(
-    x: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+    x: ArrayLike,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float | None = None,
 ) -> Tensor:
     """`std` of the elements that are not NaN."""
-    deviations, freedom = _known_deviations(x, axis, dtype, ddof, keepdims)
-    return vector_norm(deviations, axis=axis, keepdims=keepdims) / freedom.sqrt()
-
-
-def _extreme(name: str, neutral: float, x: Any, axis: Any, keepdims: bool) -> Tensor:
     x = as_tensor(x)
-    found = getattr(_filled(x, neutral), name)(axis, keepdims=keepdims)
-    return where(isnan(x).all(axis, keepdims=keepdims), math.nan, found) if x.dtype.kind in INEXACT else found
+    return std(x, axis, dtype, ddof=ddof, keepdims=keepdims, where=_known(x, where), mean=mean, correction=correction)
+
+
+def _extreme(name: str, neutral: float, x: Tensor, axis: Any, keepdims: bool, initial: Any, counts: Any) -> Tensor:
+    if x.dtype.kind not in INEXACT:
+        return getattr(x, name)(axis, keepdims=keepdims, initial=initial, where=counts)
+    found = getattr(where(isnan(x), neutral, x), name)(axis, keepdims=keepdims, initial=initial, where=counts)
+    return where(isnan(x).all(axis, keepdims=keepdims), math.nan, found) if initial is None else found
 
 
 @function
-def nanmax(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
+def nanmax(
+    x: ArrayLike,
+    axis: Axis | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
     """`max` of the elements that are not NaN, or NaN if all are."""
-    return _extreme("max", -math.inf, x, axis, keepdims)
+    return _extreme("max", -math.inf, as_tensor(x), axis, keepdims, initial, where)
 
 
 @function
-def nanmin(x: ArrayLike, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
+def nanmin(
+    x: ArrayLike,
+    axis: Axis | None = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Tensor:
     """`min` of the elements that are not NaN, or NaN if all are."""
-    return _extreme("min", math.inf, x, axis, keepdims)
+    return _extreme("min", math.inf, as_tensor(x), axis, keepdims, initial, where)

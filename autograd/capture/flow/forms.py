@@ -198,7 +198,7 @@ def parts_of(form: Form, x: Any) -> Iterator[tuple[Leaf | Nest, Any]]:
         yield form, x
     if isinstance(form, Nest):
         x = as_maybe(x) if form.kind is Maybe and x is not UNUSED else x
-        items = x.stacks if is_a(x, Stacked) else pytrees.parts(x) if is_dataclass(x) else x
+        items: Any = x.stacks if is_a(x, Stacked) else pytrees.parts(x) if is_dataclass(x) else x
         for key, part in zip(form.keys, form.parts):
             yield from parts_of(part, x if x is UNUSED else items[key])
 
