@@ -14,6 +14,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop.pandas_labels import is_pandas
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.autograd.recording.sparse_kinds import Sparse
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.compiler.ir.symbols import Symbol
 
@@ -44,7 +45,7 @@ def is_a(x: Any, kinds: Any) -> bool:
 
 def is_traced(x: Any) -> bool:
     """Whether its values are known only once the program runs. A `Live` number is known before that."""
-    return is_a(x, (Tensor, Proxy, Symbol, Batched)) and not is_a(x, Live)
+    return is_a(x, (Tensor, Proxy, Symbol, Batched, Sparse)) and not is_a(x, Live)
 
 
 def is_labelled(x: Any) -> bool:

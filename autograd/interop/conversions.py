@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import PythonNumber
+from tapegrad.autograd.interop.scipy_sparse import is_sparse_operator
 from tapegrad.autograd.recording.leaving import leave_tape, values_of
 from tapegrad.backends.arrays.threads import state_lock
 
@@ -75,6 +77,8 @@ def to_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarr
     # With a dtype of `Any`, type checkers would let NumPy claim `array * tensor`, and take the result for an array.
     if copy is False:
         raise ValueError("a tensor does not share its memory; convert it with a copy")
+    if is_sparse_operator(sys._getframe().f_back):
+        return np.empty((), object)
     array = _copied(x, "converting to a NumPy array", dtype)
     leave_tape(x, "converting to a NumPy array")
     return array

@@ -18,7 +18,6 @@ from tapegrad.autograd.capture.values import Late, is_a, leaves
 from tapegrad.autograd.core.context import RECORDING, current_context, is_grad_enabled
 from tapegrad.autograd.core.entry import FRESH
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.jit.arguments import Arguments
 from tapegrad.autograd.jit.guards import guard_hooks, guard_state
 from tapegrad.autograd.jit.guesses import Guesses, Probe
 from tapegrad.autograd.jit.journal import History
@@ -88,7 +87,7 @@ def _guard_modes(trace: Trace) -> None:
 def _attempt(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Launcher:
     trace, outside, effects = interpreter.trace, interpreter.outside, interpreter.effects
     _guard_modes(trace)
-    arguments = Arguments(trace, outside.admit_object)
+    arguments = outside.arguments
     arguments.is_changing, arguments.shared = interpreter.lessons.has_changed, interpreter.lessons.shared
     positional = arguments.bind(args, "args", "the arguments")
     keywords = arguments.bind(kwargs, "kwargs", "the keyword arguments")

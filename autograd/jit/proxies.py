@@ -15,6 +15,7 @@ from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.autograd.recording.roles import is_scalar
+from tapegrad.autograd.recording.sparse_kinds import Sparse
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
@@ -81,7 +82,7 @@ def _off_the_tape(value: Any) -> Any:
 
 def _forward(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     leaves = trees.leaves((args, kwargs))
-    has_tensor = any(isinstance(pandas_labels.unlabelled(x), Tensor) for x in leaves)
+    has_tensor = any(isinstance(pandas_labels.unlabelled(x), (Tensor, Sparse)) for x in leaves)
     if not has_tensor and (frames := [x for x in leaves if type(x) is Data and x._kind is not list]):
         frames[0]._refuse("arithmetic on it")  # pandas would match labels and skip missing values
     args, kwargs = trees.map_leaves(_as_operand, (args, kwargs))

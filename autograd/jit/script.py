@@ -92,6 +92,9 @@ class Script:
             self._guarded.add(once or condition)
             self.lines.append(f"if not ({condition}): return {self.miss(cause)}")
 
+    def has_guard(self, once: Any) -> bool:
+        return once in self._guarded
+
     def drop(self, condition: str) -> None:
         """Takes back a guard that has turned out not to be needed."""
         self._dropped.add(f"if not ({condition}")

@@ -19,6 +19,7 @@ from tapegrad.autograd.recording.devices import settle
 from tapegrad.autograd.recording.errors import explained
 from tapegrad.autograd.recording.operands import as_operand, as_tensor, is_number
 from tapegrad.autograd.recording.originals import converted_from
+from tapegrad.autograd.recording.sparse_kinds import Sparse, is_sparse
 from tapegrad.autograd.recording.weak import Weak, apply_to_weak
 from tapegrad.backends.arrays.batches import Batched, batched, levels_in
 from tapegrad.backends.arrays.dtypes import SUPPORTED, Array, is_complex
@@ -31,6 +32,9 @@ def intercept(apply: Callable[..., Any], op: Op, *given: Any, among_batches: boo
 
     `among_batches` says that a setting, such as an index, may be a batch even if no operand is.
     """
+    for i in op.places:
+        if not isinstance(given[i], Tensor) and type(given[i]) not in op.number_types and is_sparse(given[i]):
+            return Sparse.in_place_of(op, *given)
     context = current_context()
     if context.in_transform and (labelled := context.in_transform(apply, op, given)) is not None:
         return labelled

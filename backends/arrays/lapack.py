@@ -8,9 +8,10 @@ singular vectors that a user sees always come from NumPy, since rounding decides
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,20 +106,26 @@ def loaded_pools() -> list[Any]:
     return [pool for pool in ThreadpoolController().lib_controllers if pool.filepath.startswith(home)]
 
 
-def _each(function: Callable[..., Any], *operands: Sequence[np.ndarray]) -> list[Any]:
-    """`map`, on one thread unless the matrices are large. There is at least one of each."""
-    is_large = max([matrices[0].size for matrices in operands]) > MOST_FOR_ONE_THREAD
+@contextlib.contextmanager
+def on_one_thread(is_wanted: bool = True) -> Iterator[None]:
+    """A block in which SciPy's BLAS uses no threads of its own."""
     with state_lock:  # the count belongs to the whole process, and it decides how the results are rounded
-        limited = [] if is_large else [(pool, count) for pool in _own_pools() if (count := pool.get_num_threads()) > 1]
+        limited = [(pool, count) for pool in _own_pools() if (count := pool.get_num_threads()) > 1] if is_wanted else []
         try:
             for pool, _ in limited:
                 pool.set_num_threads(1)
-            return list(map(function, *operands))
+            yield
         finally:
             for pool, count in limited:
                 pool.set_num_threads(count)
                 if hasattr(pool, "clear_controlling_thread"):  # or threadpoolctl would ignore every other thread
                     pool.clear_controlling_thread()
+
+
+def _each(function: Callable[..., Any], *operands: Sequence[np.ndarray]) -> list[Any]:
+    """`map`, on one thread unless the matrices are large. There is at least one of each."""
+    with on_one_thread(max([matrices[0].size for matrices in operands]) <= MOST_FOR_ONE_THREAD):
+        return list(map(function, *operands))
 
 
 def _call(name: str, a: np.ndarray, *args: Any, **options: Any) -> list[Array]:

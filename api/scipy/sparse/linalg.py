@@ -1,3 +1,6 @@
 """`scipy.sparse.linalg` for tensors."""
 
-__all__: list[str] = []
+from tapegrad.autograd.scipy.sparse.conjugate_gradients import cg
+from tapegrad.autograd.scipy.sparse.direct_solver import spsolve
+
+__all__ = ["cg", "spsolve"]

@@ -20,6 +20,7 @@ from tapegrad.autograd.capture.flow import rows, runs, selections
 from tapegrad.autograd.capture.flow.forms import Species
 from tapegrad.autograd.capture.language import attributes, python_arithmetic, traced_numbers
 from tapegrad.autograd.capture.language.keys import as_key
+from tapegrad.autograd.capture.state import sparse_operands
 from tapegrad.autograd.capture.state.freezing import leaves_within
 from tapegrad.autograd.capture.values import ATOMS, Late, Method, is_a, is_labelled, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor
@@ -84,6 +85,8 @@ def prepared(
     Code that `is_trusted` is ours, and tells the interpreter of any call of the user's functions.
     """
     outside = interpreter.outside
+    if meets_traced and sparse_operands.is_scipys(x):
+        return x if keeps_numbers else sparse_operands.stand_in(interpreter, x)
     if type(x) is Late:
         x = interpreter.early.needed(x)
         if type(x) is Late:

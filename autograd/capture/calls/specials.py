@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from tapegrad.autograd.capture.calls import builtin_iterators, builtin_numbers, builtin_objects, purity, samplers
 from tapegrad.autograd.capture.flow import rows
 from tapegrad.autograd.capture.language import brackets, operations
+from tapegrad.autograd.capture.state import sparse_operands
 from tapegrad.autograd.capture.values import MISSING, is_traced
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
     handler = _HANDLERS.get(id(function))
     if type(function) in (operator.attrgetter, operator.methodcaller) and len(args) == 1 and not kwargs:
         return builtin_objects.reach_into(interpreter, function, args[0])
+    if sparse_operands.is_builder(function, (args, kwargs)):
+        return sparse_operands.before_program(interpreter, function, args, kwargs)
     if handler is None and getattr(function, "__name__", "") == "shuffle" and len(args) == 1 and not kwargs:
         return samplers.shuffle(interpreter, function, args[0])
     if handler is None and any(map(is_traced, (*args, *kwargs.values()))) and purity.is_sampler(function):

@@ -18,6 +18,7 @@ import numpy as np
 
 from tapegrad.autograd.capture.calls import purity
 from tapegrad.autograd.capture.language.syntax import nested_code
+from tapegrad.autograd.capture.state import sparse_operands
 from tapegrad.autograd.capture.state.places import Attribute, Place, Variable, own_attributes
 from tapegrad.autograd.capture.values import ATOMS, MISSING, is_a, is_labelled
 from tapegrad.autograd.core.tensor import Tensor
@@ -26,6 +27,7 @@ from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.trace import StandIn
 from tapegrad.autograd.jit.watch import SELF_GUARDING
 from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.autograd.recording.sparse_kinds import is_scipy_sparse
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 if TYPE_CHECKING:
@@ -176,6 +178,8 @@ class _Survey:
                 ),
                 path,
             )
+        elif is_scipy_sparse(x) and self._will_run:
+            sparse_operands.pin(self._interpreter, x)
         elif is_a(x, np.ndarray) or is_labelled(x):
             self._copies.append((x, x.copy(), path))
             if x in self._outside:

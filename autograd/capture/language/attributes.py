@@ -14,6 +14,7 @@ import numpy as np
 from tapegrad.autograd.capture.calls import purity
 from tapegrad.autograd.capture.language import traced_numbers
 from tapegrad.autograd.capture.lessons import learn
+from tapegrad.autograd.capture.state import sparse_operands
 from tapegrad.autograd.capture.state.places import Attribute, Place, own_attributes
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_labelled, is_traced
 from tapegrad.autograd.core.tensor import Tensor
@@ -59,6 +60,8 @@ def get(interpreter: Interpreter, holder: Any, name: str, default: Any = _REQUIR
 
 def _get(interpreter: Interpreter, holder: Any, name: str) -> Any:
     outside, kind = interpreter.outside, type(holder)
+    if sparse_operands.is_scipys(holder) and name in sparse_operands.ATTRIBUTES:
+        return sparse_operands.attribute(interpreter, holder, name)
     if kind is Late or (id(holder) in interpreter.effects.changers and not is_a(holder, purity.CONTAINERS)):
         return interpreter.effects.lazily(getattr, holder, name)
     if is_a(holder, (Tensor, Plain)) and name in traced_numbers.CONVERSIONS:

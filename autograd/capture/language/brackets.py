@@ -22,6 +22,7 @@ from tapegrad.autograd.capture.language.dicts import lookup, of_dict, put_in_dic
 from tapegrad.autograd.capture.language.keys import as_key, place_of_item
 from tapegrad.autograd.capture.language.lists import count_appended, last_of_outside, of_sequence, row_of, so_far
 from tapegrad.autograd.capture.language.traced_numbers import as_number
+from tapegrad.autograd.capture.state import sparse_operands
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, is_a, is_labelled, is_traced, leaves
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.floats import Live
@@ -59,6 +60,8 @@ def get(interpreter: Interpreter, holder: Any, key: Any) -> Any:
         function = attributes.lookup(interpreter, holder.__mro__, "__class_getitem__").__func__
         if not is_foreign(function):
             return interpreter.call(function, holder, key)
+    if sparse_operands.is_any_sparse(holder):
+        return sparse_operands.operate(interpreter, operator.getitem, (holder, key))
     if type(holder) is Late or id(holder) in effects.changers:
         return effects.lazily(operator.getitem, holder, key)
     if is_a(holder, dict):

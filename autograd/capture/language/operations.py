@@ -12,6 +12,7 @@ import numpy as np
 from tapegrad.autograd.capture.calls import purity
 from tapegrad.autograd.capture.language import attributes, brackets, python_arithmetic
 from tapegrad.autograd.capture.language.traced_numbers import as_number, is_python_number, is_traced_number, settled
+from tapegrad.autograd.capture.state import sparse_operands
 from tapegrad.autograd.capture.values import ATOMS, Late, is_a, is_labelled, is_traced
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.changing_sizes import LiveLength, is_fixed
@@ -95,6 +96,8 @@ def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, .
             f"unsupported operand types for {function.__name__}: {', '.join(type(x).__name__ for x in operands)}"
         )
 
+    if any(map(sparse_operands.is_any_sparse, operands)) and not sparse_operands.is_write(function, operands[0]):
+        return sparse_operands.operate(interpreter, function, operands)
     if any(type(x) is Late for x in operands):
         if not any(is_a(x, (Tensor, Plain)) and not is_traced_number(x) for x in operands):
             return interpreter.effects.lazily(function, *operands)

@@ -72,6 +72,13 @@ class Arrays:
         self._origins.setdefault(id(_root(array)), (weakref.ref(_root(array)), id(array)))
         return array
 
+    def note_read(self, array: np.ndarray) -> None:
+        """For an array that the launcher reads before the program, which must therefore not write to it."""
+        self._interpreter.aliases.note_use(array)
+        if array in self._outside:
+            self._used[id(array)] = array[...]
+            self._origins.setdefault(id(_root(array)), (weakref.ref(_root(array)), id(array)))
+
     def traced(self, array: np.ndarray) -> Plain:
         """A stand-in with an array's values, say for a traced index."""
         found = self.operand(array, meets_traced=True)

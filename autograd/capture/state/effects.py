@@ -138,6 +138,10 @@ class Effects:
                 )
         return None if is_report and name_of(function) != "write" else late
 
+    def is_written_late(self, thing: Any) -> bool:
+        """Whether a call that has to come after the program may change an object."""
+        return id(thing) in self.changers or id(thing) in self._unmovable
+
     def _traced_inside(self, objects: list[Any]) -> list[Any]:
         """The traced values in the attributes of new objects, which keep a call from coming early."""
         found, seen, due = [], set(), [x for x in objects if is_simple_object(x)]

@@ -20,6 +20,7 @@ from tapegrad.autograd.capture.flow.runs import Run
 from tapegrad.autograd.capture.flow.selections import Selected
 from tapegrad.autograd.capture.language.syntax import nested_code
 from tapegrad.autograd.capture.language.traced_numbers import as_number
+from tapegrad.autograd.capture.state import sparse_operands
 from tapegrad.autograd.capture.state.places import attributes_of, own_attributes
 from tapegrad.autograd.capture.values import ATOMS, Late, Moment, Unknown, is_a, leaves
 from tapegrad.autograd.core.tensor import Tensor
@@ -27,6 +28,7 @@ from tapegrad.autograd.jit.origins import is_core
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.results import Results
 from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.autograd.recording.sparse_kinds import Sparse
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 if TYPE_CHECKING:
@@ -90,6 +92,9 @@ class Exports(Results):
             return x.variable or self._name(x, self._call(x))
         if type(x) is Plain:
             return self._name(x, super().export(x) + ".item()" * x._is_number)
+        if is_a(x, Sparse):
+            remake, *parts = sparse_operands.remade(x)
+            return self._name(x, f"{constant(remake)}({', '.join(map(self.export, parts))})")
         if type(x) is Run:
             return f"*{self._run(x)}"
         if type(x) is slice:

@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapegrad.autograd.capture.calls import purity
+from tapegrad.autograd.capture.state import sparse_operands
 from tapegrad.autograd.capture.state.places import Place, Region
 from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Maybe, Unknown, is_a, leaves
 from tapegrad.autograd.core.tensor import Tensor
@@ -32,6 +33,7 @@ from tapegrad.autograd.jit.origins import is_users
 from tapegrad.autograd.jit.script import is_value, same
 from tapegrad.autograd.jit.watch import Watched
 from tapegrad.autograd.recording.operands import Proxy
+from tapegrad.autograd.recording.sparse_kinds import Sparse, is_scipy_sparse
 from tapegrad.backends.arrays.dtypes import SUPPORTED
 
 if TYPE_CHECKING:
@@ -74,6 +76,8 @@ class Outside:
         self.inputs = Arguments(self._trace, self.admit_object)  # the values that may differ on each call
         self.inputs.shared = self._lessons.shared
         self.arrays: dict[int, Copy] = {}  # those that are inputs, and the same object on each call
+        self.arguments = Arguments(self._trace, self.admit_object)  # those of the call
+        self.sparse: dict[str, Sparse] = {}  # the stand-in for each of the launcher's sparse arrays
         self.was_read: set[int] = set()
         self.regions: list[Region] = []
         self.is_stale = False  # whether the trace has taken for a constant something that it changes
@@ -172,6 +176,8 @@ class Outside:
             variable = self._script.let(expression)  # such as each epoch's new one, of which only `next` is asked
             self._script.guard(f"type({variable}) is {self._script.constant(type(value))}", f"the type of `{path}`")
             return Late(iter, (), {}, variable=variable, value=value)
+        if is_a(value, Sparse) and self._lessons.has_changed(key, id(value)):
+            return sparse_operands.bound(self._interpreter, value, expression, f"`{path}`")
         is_state = key in self._lessons.rebound  # a container that the function replaces is copied in and out
         if not is_state and self.is_exchanged(value, expression, key, path):
             return value
@@ -188,6 +194,8 @@ class Outside:
 
     def admit_object(self, value: Any, expression: str, path: str) -> Any:
         """For an argument that is passed as it is."""
+        if is_a(value, Sparse):
+            return sparse_operands.bound(self._interpreter, value, expression, path)
         if not self.is_exchanged(value, expression, (path, object), path):
             self._script.guard(self._script.unchanged(expression, value), path)
         return self.note(value, path, is_guarded=True)
@@ -203,7 +211,7 @@ class Outside:
             and not is_a(value, _NEVER_EXCHANGED)
             and not callable(value)
         )
-        if not is_simple or value in self or not self._lessons.has_changed(key, id(value)):
+        if not (is_simple or is_scipy_sparse(value)) or value in self or not self._lessons.has_changed(key, id(value)):
             return False
         variable = self._script.let(expression)
         self._script.guard(f"type({variable}) is {self._script.constant(type(value))}", f"the type of `{path}`")

@@ -29,6 +29,7 @@ class Preview(Draft):
         self._seen: list[Equation] = []
         self._sources: dict[Operand, Equation] = {}
         self._counted = 0
+        self._relied_on: set[Variable] = set()
 
     def close(self, may_resume: bool = False) -> None:
         super().close(may_resume)
@@ -41,8 +42,13 @@ class Preview(Draft):
         self.has_refused |= value is None
         return value
 
+    def rely_on(self, x: Variable) -> None:
+        """Notes that the trace has had the values of `x` in another way than from `known_value`."""
+        self._relied_on.add(x)
+
     def was_known(self, x: Variable) -> bool:
-        return x in self._walker.values and constant_value(self._walker.values[x]) is not None
+        values = self._walker.values
+        return x in self._relied_on or (x in values and constant_value(values[x]) is not None)
 
     def review_length(self) -> None:
         """Lowers all that is new, at which the builder raises if there are too many nodes."""

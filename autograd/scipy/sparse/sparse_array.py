@@ -1,0 +1,618 @@
+"""Sparse arrays whose values are a tensor. Each method is a few ops on that tensor, so gradients need nothing more."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, ClassVar, NoReturn, TypeAlias
+
+import numpy as np
+import scipy.sparse
+
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import current_trace
+from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.hints import ArrayLike, DTypeLike
+from tapegrad.autograd.ops.complex_forms import takes_complex
+from tapegrad.autograd.ops.indexing import GETITEM
+from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.ops.settings import as_axis, as_shape, broadcasts_to, one_of
+from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
+from tapegrad.autograd.recording.leaving import values_of
+from tapegrad.autograd.recording.operands import as_operand, as_tensor, is_number, roaming
+from tapegrad.autograd.recording.sparse_kinds import Sparse, is_scipy_sparse, is_sparse
+from tapegrad.autograd.scipy.sparse import rearranging
+from tapegrad.autograd.scipy.sparse.scipy_matrices import FORMATS, snapshot
+from tapegrad.autograd.scipy.sparse.sparse_products import PRODUCT
+from tapegrad.autograd.scipy.sparse.structure import Rearranged, Structure, compressed_structure, structure_of
+from tapegrad.autograd.scipy.sparse.traced_structure import (
+    TracedStructure,
+    any_structure,
+    as_indices,
+    fixed,
+    known_indices,
+)
+from tapegrad.backends.arrays.dtypes import Array, DType, as_dtype
+
+AnyStructure: TypeAlias = Structure | TracedStructure
+SparseLike: TypeAlias = Any
+"""A sparse array or matrix, of ours or of SciPy's."""
+
+_SUM_AT = Op(
+    "sparse_sum",
+    lambda xp, x, places, count: xp.add_at(xp.full((count, *x.shape[1:]), 0, x.dtype), x, (places,), True),
+    [lambda xp, g, out, x, places, count: xp.getitem(g, (places,))],
+)
+takes_complex(_SUM_AT)
+
+
+def _taken(values: Tensor, places: Array) -> Tensor:
+    return values if places is None else apply(GETITEM, values, (places,))
+
+
+class SparseArray(Sparse):
+    """What the formats share. An array has two axes. Its values can be written to, but its structure is fixed.
+
+    One that `_is_plain` stands for SciPy's own while `jit` traces, so its results are plain until they meet a tensor.
+    """
+
+    __slots__ = ("__weakref__", "_is_arranged", "_is_plain", "_structure", "_values")
+    _values: Tensor
+    _structure: AnyStructure
+    _is_arranged: bool  # whether the entries are in the order of its format, as traced ones may not be yet
+    _is_plain: bool
+
+    format: ClassVar[str]
+    _is_matrix: ClassVar[bool] = False
+    ndim = 2
+    __array_ufunc__ = None  # so that NumPy's arrays leave their operators to ours
+
+    def __init__(
+        self, arg1: Any, shape: Sequence[int] | None = None, dtype: DTypeLike | None = None, copy: bool = False
+    ) -> None:
+        made = _parsed(type(self).__name__, self.format, arg1, shape)
+        values = made._values if dtype is None else as_tensor(made._values, as_dtype(dtype))
+        self._values = values.copy() if copy or is_scipy_sparse(arg1) or made._is_plain else values
+        self._structure, self._is_arranged, self._is_plain = made._structure, made._is_arranged, False
+
+    @classmethod
+    def _of(
+        cls, values: Tensor, structure: AnyStructure, is_arranged: bool = True, is_plain: bool = False
+    ) -> SparseArray:
+        made = object.__new__(cls)
+        made._values, made._structure, made._is_arranged, made._is_plain = values, structure, is_arranged, is_plain
+        return made
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (self._values, self._structure)
+
+    def _stays_plain(self, *others: Any) -> bool:
+        return self._is_plain and all(getattr(x, "_is_plain", not isinstance(x, Tensor)) for x in others)
+
+    def _with_values(self, values: Tensor, *others: Any) -> SparseArray:
+        return self._of(values, self._structure, self._is_arranged, self._stays_plain(*others))
+
+    def _like(self, values: Tensor, structure: AnyStructure, format: str, *others: Any) -> SparseArray:
+        """An array of entries that come in any order."""
+        return assembled(values, structure, format, self._is_matrix, self._stays_plain(*others))
+
+    def _dense(self, result: Tensor, *others: Any) -> Tensor:
+        trace = current_trace()
+        return trace.as_plain(result) if trace and self._stays_plain(*others) else result
+
+    def _known(self, caller: str) -> tuple[Tensor, Structure]:
+        """The values and the structure, in the order of its format."""
+        structure = self._structure.known(caller)
+        made = self if self._is_arranged else self._like(self._values, structure, self.format)
+        return made._values, made._structure if made is not self else structure  # type: ignore[return-value]
+
+    def _merged(self, caller: str) -> tuple[Tensor, Structure]:
+        """The same, with one entry for each position, row after row."""
+        return _summed(self._values, self._structure.known(caller).merged)
+
+    # Layout
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        return self._structure.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the values."""
+        return self._values.dtype
+
+    @property
+    def device(self) -> str:
+        """Where the values are."""
+        return self._values.device
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether what is computed from the values is recorded."""
+        return self._values.requires_grad
+
+    @property
+    def nnz(self) -> int:
+        """The number of entries, which includes those whose value is 0."""
+        return self._structure.size if self._is_arranged else self._known("nnz")[1].size
+
+    size = nnz
+
+    @property
+    def data(self) -> Tensor:
+        """The values of the entries, of shape (nnz,)."""
+        return self._dense(self._values if self._is_arranged else self._known("data")[0])
+
+    @data.setter
+    def data(self, values: Tensor) -> None:
+        if values is not self._values:  # as it is in the last step of `A.data *= 2`
+            raise AttributeError("data: it cannot be replaced; write `A.data[:] = values`, or make a new sparse array")
+
+    def __repr__(self) -> str:
+        count = self._structure.size
+        return f"<{type(self).__name__} of shape {self.shape}, with {count} entries in a tensor of {self.dtype}>"
+
+    def __bool__(self) -> NoReturn:
+        raise ValueError("a sparse array has no truth value; test its .nnz or its .data")
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            "a sparse array's structure is fixed, so its elements cannot be set. Add another sparse array to it, "
+            "select with A[free][:, free], or clear rows with diags(keep) @ A"
+        )
+
+    # Conversions
+
+    def asformat(self, format: str | None, copy: bool = False) -> SparseArray:
+        """The array as "coo", "csr" or "csc". The last two add up the entries that share a position."""
+        if format in (None, self.format):
+            return self.copy() if copy else self
+        one_of("asformat", "format", format, FORMATS)
+        values, structure = (self._values, self._structure) if self._is_arranged else self._known("asformat")
+        return self._like(values.copy() if copy else values, structure, str(format))
+
+    def tocoo(self, copy: bool = False) -> SparseArray:
+        """`asformat("coo")`."""
+        return self.asformat("coo", copy)
+
+    def tocsr(self, copy: bool = False) -> SparseArray:
+        """`asformat("csr")`."""
+        return self.asformat("csr", copy)
+
+    def tocsc(self, copy: bool = False) -> SparseArray:
+        """`asformat("csc")`."""
+        return self.asformat("csc", copy)
+
+    def sum_duplicates(self) -> None:
+        """Checks that no two entries share a position, since the structure cannot change in place."""
+        structure = self._known("sum_duplicates")[1]
+        if structure.merged.structure.size < structure.size:
+            raise ValueError("sum_duplicates: it cannot work in place; write A = A.tocoo().tocsr(), which sums them")
+
+    def toarray(self) -> Tensor:
+        """The dense tensor."""
+        structure, (m, n) = self._structure, self.shape
+        keys = structure.keys if type(structure) is Structure else structure.rows * n + structure.columns
+        return self._dense(apply(RESHAPE, apply(_SUM_AT, self._values, keys, m * n), self.shape))
+
+    todense = toarray
+
+    def to_scipy(self) -> Any:
+        """A copy as SciPy's array or matrix of the same format. It is not on the tape."""
+        values, structure = self._known("to_scipy")
+        return as_scipy(type(self), structure, np.array(values_of(values, ".to_scipy()")))
+
+    def astype(self, dtype: DTypeLike) -> SparseArray:
+        """The array with values of another dtype."""
+        return self._with_values(self._values.astype(dtype))
+
+    def to(self, target: DTypeLike) -> SparseArray:
+        """The array with its values on a device or in a dtype, as for a tensor."""
+        return self._with_values(self._values.to(target))
+
+    def copy(self) -> SparseArray:
+        """The array with a copy of the values."""
+        return self._with_values(self._values.copy())
+
+    def detach(self) -> SparseArray:
+        """The array with values that are not on the tape."""
+        return self._with_values(self._values.detach())
+
+    def conj(self) -> SparseArray:
+        """The array with the complex conjugates of the values."""
+        return self._with_values(self._values.conj())
+
+    conjugate = conj
+
+    def transpose(self) -> SparseArray:
+        """The transpose, which shares the values."""
+        kind = kind_of({"csr": "csc", "csc": "csr"}.get(self.format, "coo"), self._is_matrix)
+        return kind._of(self._values, self._structure.T, self._is_arranged, self._is_plain)
+
+    T = property(transpose)
+
+    # Reductions
+
+    def sum(self, axis: int | None = None) -> Tensor:
+        """The sum of all elements, or one for each column (axis 0) or row (axis 1)."""
+        if axis is None:
+            return self._dense(self._values.sum())
+        axis = as_axis("sum", axis, 2)
+        structure = self._structure if axis else self._structure.T
+        values = (
+            self._values if self.dtype.kind in "fc" else as_tensor(self._values, np.zeros(0, self.dtype).sum().dtype)
+        )
+        sums = apply(_SUM_AT, values, structure.rows, structure.shape[0])
+        return self._dense(sums.reshape((-1, 1) if axis else (1, -1)) if self._is_matrix else sums)
+
+    def mean(self, axis: int | None = None) -> Tensor:
+        """Like `sum`, and the zeros count too."""
+        return self.sum(axis) / (self.shape[0] * self.shape[1] if axis is None else self.shape[axis])
+
+    def diagonal(self, k: int = 0) -> Tensor:
+        """The elements `A[i, i + k]`."""
+        k = operator.index(k)
+        part = rearranging.between_diagonals(self._structure.known("diagonal"), k, k)
+        places = part.structure.rows if k >= 0 else part.structure.columns
+        length = max(rearranging.diagonal_length(part.structure.shape, k), 0)
+        return self._dense(apply(_SUM_AT, _taken(self._values, part.places), places, length))
+
+    def trace(self, offset: int = 0) -> Tensor:
+        """The sum of a diagonal."""
+        return self.diagonal(offset).sum()
+
+    # Arithmetic
+
+    @property
+    def _compressed(self) -> str:
+        return "csc" if self.format == "csc" else "csr"
+
+    def __neg__(self) -> SparseArray:
+        return self._with_values(-self._values)
+
+    def _of_elements(self, caller: str, function: Any) -> SparseArray:
+        values, structure = self._merged(caller)
+        return self._like(function(values), structure, self.format)
+
+    def __abs__(self) -> SparseArray:
+        return self._of_elements("abs", abs)
+
+    def power(self, n: float) -> SparseArray:
+        """Each entry to a power. Elements that are not entries stay 0."""
+        if np.ndim(n) or (not isinstance(n, Tensor) and n == 0):
+            raise ValueError(f"power: the exponent must be one number that is not 0, but is {n!r}")
+        return self._of_elements("power", lambda values: values**n)
+
+    def __pow__(self, n: Any) -> SparseArray:
+        if not self._is_matrix:
+            return self.power(n)
+        if operator.index(n) < 1:
+            raise ValueError(f"a sparse matrix can be raised to a power of 1 or more, but not {n}; use spsolve")
+        return self.copy() if n == 1 else self ** (n - 1) @ self
+
+    def __add__(self, other: Any) -> Any:
+        if not is_sparse(other):
+            if is_number(other) and other == 0:  # where Python's `sum` starts
+                return self.copy()
+            if not np.ndim(other):
+                raise ValueError(
+                    "adding a number to a sparse array would fill it; use .toarray(), or add eye(n) * number"
+                )
+            return self.toarray() + other
+        other = as_sparse(other)
+        if other.shape != self.shape:
+            raise ValueError(f"add: the sparse arrays have shapes {self.shape} and {other.shape}; make them equal")
+        if other._structure is self._structure and other.format == self.format != "coo":
+            return self._with_values(self._values + other._values, other)
+        parts = [x._structure.known("add") for x in (self, other)]
+        both = rearranging.joined(parts, [(0, 0), (0, 0)], parts[0].shape)
+        return self._like(concatenate([self._values, other._values]), both, self._compressed, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return as_sparse(other) + self if is_sparse(other) else self + other
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -(other if is_sparse(other) or np.isscalar(other) else as_operand(other))
+
+    def __rsub__(self, other: Any) -> Any:
+        return (-self).__radd__(other)
+
+    def _at_entries(self, caller: str, other: Any) -> Any:
+        """The element of a dense operand that each entry meets."""
+        if is_number(other):
+            return other
+        dense = as_tensor(other)
+        if not broadcasts_to(dense.shape, self.shape):
+            raise ValueError(f"{caller}: shape {dense.shape} does not broadcast to the sparse array's, {self.shape}")
+        dense = apply(RESHAPE, dense, (1, 1, *dense.shape)[-2:])
+        rows, columns = self._structure.rows, self._structure.columns
+        return apply(GETITEM, dense, (rows if dense.shape[0] > 1 else 0, columns if dense.shape[1] > 1 else 0))
+
+    def multiply(self, other: ArrayLike | SparseLike) -> SparseArray:
+        """The elementwise product with a number, a dense array that broadcasts, or a sparse array."""
+        if not is_sparse(other):
+            return self._with_values(self._values * self._at_entries("multiply", other), other)
+        other = as_sparse(other)
+        if other.shape != self.shape:
+            raise ValueError(f"multiply: the sparse arrays have shapes {self.shape} and {other.shape}; make them equal")
+        return self._paired("multiply", rearranging.in_both, other)
+
+    def _paired(self, caller: str, pair: Any, other: SparseArray) -> SparseArray:
+        (a, first), (b, second) = self._merged(caller), other._merged(caller)
+        structure, left, right = pair(first, second)
+        return self._like(_taken(a, left) * _taken(b, right), structure, self._compressed, other)
+
+    def __mul__(self, other: Any) -> Any:
+        return self @ other if self._is_matrix and _has_axes(other) else self.multiply(other)
+
+    def __rmul__(self, other: Any) -> Any:
+        if is_sparse(other):
+            return as_sparse(other) * self
+        return self.__rmatmul__(other) if self._is_matrix and _has_axes(other) else self.multiply(other)
+
+    def __truediv__(self, other: Any) -> SparseArray:
+        if is_sparse(other):
+            raise TypeError("divide: a sparse divisor is mostly zeros; divide the .data, or use spsolve")
+        return self._with_values(self._values / self._at_entries("divide", other), other)
+
+    def dot(self, other: ArrayLike | SparseLike) -> Any:
+        """`A @ other`, or the product with a number."""
+        return self @ other if _has_axes(other) else self.multiply(other)
+
+    def __matmul__(self, other: Any) -> Any:
+        x = as_sparse(other) if is_sparse(other) else as_tensor(other)
+        _check_product(self.shape, x.shape)
+        if isinstance(x, SparseArray):
+            return self._paired("matmul", rearranging.chained, x)
+        return self._dense(self._along(x, max(x.ndim - 2, 0)), other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        if is_sparse(other):
+            return as_sparse(other) @ self
+        x = as_tensor(other)
+        _check_product(x.shape, self.shape)
+        return self._dense(self.T._along(x, x.ndim - 1), other)
+
+    def _along(self, x: Tensor, axis: int) -> Tensor:
+        """The product with each line of x that runs along an axis."""
+        order, structure = (axis, *range(axis), *range(axis + 1, x.ndim)), self._structure
+        dtype = self.dtype if self.dtype is x.dtype else np.result_type(self.dtype, x.dtype)
+        values, x = as_tensor(self._values, dtype), as_tensor(apply(TRANSPOSE, x, order) if axis else x, dtype)
+        rest = x.shape[1:]
+        columns = x if x.ndim <= 2 else apply(RESHAPE, x, (x.shape[0], int(np.prod(rest))))
+        if type(structure) is Structure:
+            product = apply(PRODUCT, values, columns, structure)
+        else:
+            terms = _taken(columns, structure.columns) * (values[:, None] if rest else values)
+            product = apply(_SUM_AT, terms, structure.rows, structure.shape[0])
+        product = product if x.ndim <= 2 else apply(RESHAPE, product, (self.shape[0], *rest))
+        return apply(TRANSPOSE, product, tuple(map(order.index, range(x.ndim)))) if axis else product
+
+    # Selecting
+
+    def __getitem__(self, key: Any) -> Any:
+        """Slices, lists, masks and `np.ix_` give a sparse array. Two ints, or two lists, give those elements."""
+        items = [slice(None) if x is ... else x for x in (key if type(key) is tuple else (key, slice(None)))]
+        if len(items) != 2 or any(x is None for x in items):
+            raise IndexError(f"a sparse array takes an index for each of its two axes, but got {key!r}")
+        values, structure = self._merged("indexing")
+        rows, columns = (_positions(x, side) for x, side in zip(items, structure.shape))
+        is_grid = rows.shape[1:] == (1,) and columns.ndim and columns.shape[:-1] in ((), (1,))
+        if not is_grid and not any(type(x) is slice for x in items):
+            places = structure.find(*np.broadcast_arrays(rows, columns))
+            found = _taken(concatenate([values, np.zeros(1, self.dtype)]), places if places.ndim else int(places))
+            return self._dense(found.reshape(1, -1) if self._is_matrix and found.ndim == 1 else found)
+        if (not is_grid and max(rows.ndim, columns.ndim) > 1) or not (self._is_matrix or (rows.ndim and columns.ndim)):
+            raise IndexError("a sparse array has two axes, which this index would not keep; for row i write A[[i]]")
+        part = rearranging.selected(structure, rows.ravel(), columns.ravel())
+        return self._like(_taken(values, part.places), part.structure, self.format)
+
+
+def _has_axes(x: Any) -> bool:
+    return is_sparse(x) or (not is_number(x) and as_operand(x).ndim > 0)
+
+
+def _check_product(a: tuple[int, ...], b: tuple[int, ...]) -> None:
+    if not a or not b:
+        raise ValueError(f"matmul: got shapes {a} and {b}, but a scalar has no axis to sum over; use * to scale")
+    if a[-1] != b[-min(len(b), 2)]:
+        raise ValueError(f"matmul: shapes {a} and {b} do not line up; transpose one with .T, or swap them")
+
+
+def _positions(item: Any, side: int) -> np.ndarray:
+    """The positions that one item of an index names, counted from the front."""
+    if type(item) is slice:
+        return np.arange(*item.indices(side))
+    index = np.asarray(operator.index(item)) if is_number(item) else known_indices(item, "indexing")
+    if index.dtype.kind not in "biu" and index.size:
+        raise IndexError(f"an index must hold integers or booleans, not {index.dtype}; use .astype('int64')")
+    return np.asarray(np.arange(side)[index if index.size else index.astype(int)])
+
+
+def _summed(values: Tensor, merged: Rearranged) -> tuple[Tensor, Structure]:
+    structure, places = merged
+    return values if places is None else apply(_SUM_AT, values, places, structure.size), structure
+
+
+class _Coordinates(SparseArray):
+    __slots__ = ()
+    format = "coo"
+
+    @property
+    def coords(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the column of each entry."""
+        structure = self._structure.known("coords")
+        return structure.rows.copy(), structure.columns.copy()
+
+    row = property(lambda self: self.coords[0], doc="The row of each entry.")
+    col = property(lambda self: self.coords[1], doc="The column of each entry.")
+
+
+class _Compressed(SparseArray):
+    __slots__ = ()
+
+    def _table(self, name: str) -> np.ndarray:
+        structure = self._known(name)[1]
+        return getattr((structure if self.format == "csr" else structure.T).by_rows, name).copy()
+
+    indices = property(lambda self: self._table("columns"), doc="Each entry's column in CSR form, or row in CSC.")
+    indptr = property(lambda self: self._table("starts"), doc="Where each row starts in CSR form, or column in CSC.")
+
+
+class coo_array(_Coordinates):
+    """A sparse array from `(data, (row, col))`, three vectors of one length. Entries at one position add up.
+
+    It can also be made from another sparse array, from a dense one, or from a shape.
+
+    >>> from tapegrad.scipy.sparse import coo_array
+    >>> values = Tensor([1.0, 2.0, 3.0], requires_grad=True)
+    >>> A = coo_array((values, ([0, 0, 1], [0, 0, 1])), shape=(2, 2))
+    >>> (A @ [1.0, 10.0]).sum().backward()
+    >>> values.grad
+    Tensor([ 1.,  1., 10.])
+    """
+
+    __slots__ = ()
+
+
+class csr_array(_Compressed):
+    """A sparse array whose entries are listed by rows. It takes what `coo_array` does, or `(data, indices, indptr)`."""
+
+    __slots__ = ()
+    format = "csr"
+
+
+class csc_array(_Compressed):
+    """Like `csr_array`, with the entries listed by columns."""
+
+    __slots__ = ()
+    format = "csc"
+
+
+class coo_matrix(_Coordinates):
+    """Like `coo_array`, but `*` is the matrix product, and sums keep two axes."""
+
+    __slots__ = ()
+    _is_matrix = True
+
+
+class csr_matrix(_Compressed):
+    """Like `csr_array`, but `*` is the matrix product, and sums keep two axes."""
+
+    __slots__ = ()
+    format, _is_matrix = "csr", True
+
+
+class csc_matrix(_Compressed):
+    """Like `csc_array`, but `*` is the matrix product, and sums keep two axes."""
+
+    __slots__ = ()
+    format, _is_matrix = "csc", True
+
+
+_KINDS = {(x.format, x._is_matrix): x for x in (coo_array, csr_array, csc_array, coo_matrix, csr_matrix, csc_matrix)}
+
+
+def kind_of(format: str, is_matrix: bool) -> type[SparseArray]:
+    return _KINDS[format, is_matrix]
+
+
+def kind_for(matrix: Any) -> type[SparseArray]:
+    """Our class for one of SciPy's sparse arrays. Other formats count as CSR."""
+    return kind_of(matrix.format if matrix.format in FORMATS else "csr", isinstance(matrix, scipy.sparse.spmatrix))
+
+
+def assembled(
+    values: Tensor, structure: AnyStructure, format: str, is_matrix: bool = False, is_plain: bool = False
+) -> SparseArray:
+    """An array of some format, from entries that come in any order."""
+    if type(structure) is Structure and format != "coo":
+        values, structure = _summed(values, (structure if format == "csr" else structure.T).merged)
+        structure = structure if format == "csr" else structure.T
+    return kind_of(format, is_matrix)._of(values, structure, type(structure) is Structure or format == "coo", is_plain)
+
+
+def as_sparse(x: SparseLike) -> SparseArray:
+    """`x` itself if it is ours, or else an array with the values that SciPy's has now. They are read-only."""
+    if isinstance(x, SparseArray):
+        return x
+    structure, values = snapshot(x)
+    return kind_for(x)._of(roaming(wrap(values)), structure)
+
+
+def as_scipy(kind: type[SparseArray], structure: Structure, values: np.ndarray) -> Any:
+    """SciPy's array for one of ours, with index arrays of its own."""
+    matrix = structure.in_scipy(getattr(scipy.sparse, kind.__name__), values)
+    if kind.format == "coo":
+        matrix.coords = tuple([x.copy() for x in matrix.coords])
+    else:
+        matrix.indices, matrix.indptr = matrix.indices.copy(), matrix.indptr.copy()
+    return matrix
+
+
+def remake(
+    kind: type[SparseArray], is_plain: bool, is_arranged: bool, structure: Structure | None, values: Any, *indices: Any
+) -> SparseLike:
+    """What a compiled call returns for a sparse array. A structure that was traced comes as indices and a shape."""
+    if structure is None:
+        structure = structure_of(*indices)
+    if not is_arranged:
+        made = assembled(as_tensor(values), structure, kind.format, kind._is_matrix)
+        return made.to_scipy() if is_plain else made
+    return as_scipy(kind, structure, values) if is_plain else kind._of(values, structure)
+
+
+def as_sides(caller: str, shape: Any) -> tuple[int, int]:
+    sides = as_shape(caller, (shape,))
+    if len(sides) != 2 or sides[0] < 0 or sides[1] < 0:
+        raise ValueError(f"{caller}: a sparse array has two axes, but the shape is {sides}; give rows and columns")
+    return sides[0], sides[1]
+
+
+def _parsed(caller: str, format: str, given: Any, shape: Any) -> SparseArray:
+    """What the first argument of a constructor stands for."""
+    shape = None if shape is None else as_sides(caller, shape)
+    if type(given) is not tuple:
+        made = (as_sparse(given) if is_sparse(given) else _from_dense(caller, as_tensor(given))).asformat(format)
+        if shape not in (None, made.shape):
+            raise ValueError(f"{caller}: the array has shape {made.shape}, but shape={shape}; leave that out")
+        return made
+    if len(given) == 2 and not any(map(_has_axes, given)):
+        nowhere = np.zeros(0, int)
+        return assembled(as_tensor(np.zeros(0)), structure_of(nowhere, nowhere, fixed(as_sides(caller, given))), format)
+    structure: AnyStructure
+    if len(given) == 2 and len(given[1]) == 2:
+        structure = any_structure(given[1][0], given[1][1], shape, caller)
+    elif len(given) == 3 and format != "coo":
+        indices, starts = (known_indices(as_indices(x, caller, "an index array"), caller) for x in given[1:])
+        step = 1 if format == "csr" else -1
+        structure = compressed_structure(indices, starts, shape and fixed(shape)[::step], caller)
+        structure = structure if format == "csr" else structure.T
+    else:
+        raise ValueError(f"{caller}: expected (data, (row, col)){', or (data, indices, indptr)' * (format != 'coo')}")
+    values = as_tensor(given[0])
+    if values.shape != (structure.size,):
+        raise ValueError(
+            f"{caller}: there are {structure.size} indices, but data has shape {values.shape}; "
+            "give one value for each, in a vector (.ravel())"
+        )
+    return kind_of(format, False)._of(values, structure) if len(given) == 3 else assembled(values, structure, format)
+
+
+def _from_dense(caller: str, dense: Tensor) -> SparseArray:
+    if dense.ndim != 2:
+        raise ValueError(f"{caller}: a sparse array has two axes, but the data has shape {dense.shape}; reshape it")
+    if dense.requires_grad:
+        raise TypeError(
+            f"{caller}: a dense tensor's zeros would be left out, and lose their gradients; "
+            f"choose the entries yourself, with {caller}((x[row, col], (row, col)), shape=x.shape)"
+        )
+    structure = structure_of(*known_indices(dense, caller).nonzero(), fixed((dense.shape[0], dense.shape[1])))
+    return coo_array._of(apply(GETITEM, dense, (structure.rows, structure.columns)), structure)
+
+
+def issparse(x: Any) -> bool:
+    """Whether `x` is a sparse array or matrix, of tapegrad's or of SciPy's."""
+    return is_sparse(x)
