@@ -8,7 +8,7 @@ from tapegrad.backends.compiler.passes.buffers import make_kernels
 from tapegrad.backends.compiler.passes.copies import insert_copies
 from tapegrad.backends.compiler.passes.early_gathers import hasten_gathers
 from tapegrad.backends.compiler.passes.fusion import fuse
-from tapegrad.backends.compiler.passes.joining import join_loops
+from tapegrad.backends.compiler.passes.loop_joining import join_loops
 from tapegrad.backends.compiler.passes.recomputing import recompute_outer_arrays
 from tapegrad.backends.compiler.passes.schedule import final_copies, order_barriers, schedule
 from tapegrad.backends.compiler.passes.short_axes import unroll_short_axes
