@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from tapegrad.backends.compiler.ir.ancestry import ancestry
 from tapegrad.backends.compiler.ir.graph import LOOP, Equation, Graph, Operand
 from tapegrad.backends.compiler.simplify.editing import Loop, alias, region
-from tapegrad.backends.compiler.simplify.totals import only_adds_up
+from tapegrad.backends.compiler.simplify.summing_loops import only_adds_up
 
 
 def merge_loops(graph: Graph) -> Graph:

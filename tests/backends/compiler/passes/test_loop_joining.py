@@ -11,7 +11,7 @@ import tapegrad as tg
 from tapegrad import backends
 from tapegrad.backends.compiler.cpu import phases, stages
 from tapegrad.backends.compiler.cpu.executable import Executable
-from tapegrad.backends.compiler.passes import joining, short_axes
+from tapegrad.backends.compiler.passes import loop_joining, short_axes
 
 
 def points(*shape, dtype="float64"):
@@ -120,7 +120,7 @@ class Pairs(Program):
 
 @pytest.fixture
 def at_any_size(monkeypatch):
-    limits = (joining, "_FEWEST_POINTS"), (short_axes, "_FEWEST_POINTS")
+    limits = (loop_joining, "_FEWEST_POINTS"), (short_axes, "_FEWEST_POINTS")
     for module, name in (*limits, (phases, "_SMALL"), (phases, "PER_THREAD")):
         monkeypatch.setattr(module, name, 2)
     backends.set_num_threads(2)
