@@ -27,9 +27,13 @@ def _table(function: Function, words: Sequence[Index]) -> Pointer:
 
 
 def _call(function: Function, ufunc: np.ufunc, arrays: Sequence[Item]) -> None:
+    call_loop(function, ufunc_loop(ufunc, [x.dtype for x in arrays]), arrays, ufunc.signature or "")
+
+
+def call_loop(function: Function, loop: tuple[int, int], arrays: Sequence[Item], signature: str = "") -> None:
     """The loop takes addresses, lengths and strides, as "Generalized universal function API" in NumPy's manual says."""
-    code, data = map(Address, ufunc_loop(ufunc, [x.dtype for x in arrays]))
-    names = re.findall(r"\w+", ufunc.signature or "")
+    code, data = map(Address, loop)
+    names = re.findall(r"\w+", signature)
     lengths = dict(zip(names, [length for x in arrays for length in x.shape[1:]], strict=True))
     strides = [[stride * x.dtype.itemsize for stride in x.strides] for x in arrays]
     tables: list[Sequence[Index]] = [
