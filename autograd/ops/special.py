@@ -72,19 +72,19 @@ def _log_ndtr(xp: Any, x: Array) -> Array:
     return xp.where(x < 0, xp.log(scaled) + exponent, xp.log1p(-scaled * xp.exp(exponent)))
 
 
-def _slope_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
-    """The curvature is -out * (x + out). That sum cancels in the tail, so there it is Laplace's continued fraction."""
+def normal_excess(xp: Any, x: Array, slope: Array) -> Array:
+    """x plus the slope of `log_ndtr` there. That sum cancels in the tail, where it is Laplace's continued fraction."""
     is_tail = x < _TAIL
     distance = fraction = -xp.where(is_tail, x, _TAIL)
     for k in range(16, 1, -1):
         fraction = distance + k / fraction
-    return -g * xp.where(x < _STRAIGHT, 1, out * xp.where(is_tail, 1 / fraction, x + out))
+    return xp.where(is_tail, 1 / fraction, x + slope)
 
 
-_LOG_NDTR_SLOPE = Op(
+LOG_NDTR_SLOPE = Op(
     "log_ndtr",
     lambda xp, x: (2 / _ROOT_TAU) / xp.special(x * -math.sqrt(0.5), "erfcx"),
-    [_slope_rule],
+    [lambda xp, g, out, x: -g * xp.where(x < _STRAIGHT, 1, out * normal_excess(xp, x, out))],
     saves=["out x"],
     kind=Kind.ELEMENTWISE,
 )
@@ -96,7 +96,7 @@ log_ndtr = elementwise(
     "log_ndtr",
     "log(ndtr(x)), accurate in both tails.",
     _log_ndtr,
-    lambda xp, g, out, x: g * xp.run(_LOG_NDTR_SLOPE, x),
+    lambda xp, g, out, x: g * xp.run(LOG_NDTR_SLOPE, x),
     saves=["x"],
 )
 ndtri = _special("ndtri", "The inverse of ndtr.", lambda xp, g, out, x: g / _density(xp, out), "out")

@@ -26,6 +26,8 @@ _IMPORTERS = (
     *(f"tapegrad.backends.compiler.cuda.{name}" for name in ("executable", "replay")),
 )
 _SPECIAL = ("erf", "erfc", "erfcx", "erfinv", "gamma", "gammaln", "digamma", "psi", "expit", "ndtr", "ndtri")
+_SPECIAL += ("beta", "betainc", "betaincinv", "gammainc", "gammaincc", "gammainccinv", "gammaincinv", "gammasgn")
+_SPECIAL += ("i0", "i0e", "i1", "i1e", "j0", "j1", "k0", "k0e", "k1", "k1e", "rgamma", "y0", "y1")
 
 
 def _named(*things):

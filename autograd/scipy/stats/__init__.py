@@ -1,0 +1,1 @@
+"""The distributions of `tapegrad.scipy.stats`."""
