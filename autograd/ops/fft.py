@@ -21,7 +21,7 @@ from tapegrad.autograd.ops.settings import as_axes, as_axis, one_of
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays import fourier
-from tapegrad.backends.arrays.dtypes import Array, complex_dtype, is_complex, real_dtype
+from tapegrad.backends.arrays.dtypes import Array, complex_dtype, is_complex
 from tapegrad.backends.arrays.fourier import OPPOSITE_NORMS, Transform
 from tapegrad.backends.arrays.routines import Routine
 
@@ -33,7 +33,15 @@ __all__ = [
 Sizes = Sequence[SupportsIndex] | None
 
 _published = function_of("fft")
-_ROUTINE = Routine("fft", fourier.on_cpu, fourier.result_types, fourier.on_gpu)
+
+
+def _in_steps(xp: Any, x: Array, transform: Transform) -> tuple[Array] | None:
+    from tapegrad.backends.compiler.lowering.fourier_steps import in_steps
+
+    return in_steps(xp, x, transform)
+
+
+_ROUTINE = Routine("fft", fourier.on_cpu, fourier.result_types, fourier.on_gpu, on_symbols=_in_steps)
 
 
 def _forward(xp: Any, x: Array, transform: Transform) -> Array:
@@ -43,21 +51,13 @@ def _forward(xp: Any, x: Array, transform: Transform) -> Array:
     return xp.routine(_ROUTINE, [x], transform)[0]
 
 
-def _multiplicities(xp: Any, transform: Transform, spectrum: Array) -> Array:
-    """Half a spectrum stands for the whole, in which most of its frequencies come twice."""
-    count = transform.lengths[-1] // 2 + 1
-    places = xp.reshape(xp.arange(count), (count, *[1] * (-1 - transform.axes[-1])))
-    return xp.where(
-        (places == 0) | (2 * places == transform.lengths[-1]), 1, xp.full((), 2, real_dtype(spectrum.dtype))
-    )
-
-
 def _rule(xp: Any, g: Array, out: Array, x: Array, transform: Transform) -> Array:
     """A transform is linear, and its conjugate transpose is the one that goes the other way."""
+    halved = transform.lengths[-1], transform.axes[-1], g.dtype
     if transform.name == "rfftn":
-        g = g * (1 / _multiplicities(xp, transform, g))
+        g = g * (1 / fourier.multiplicities(xp, *halved))
     share = xp.run(FFT, g, transform.reversed)
-    return share * _multiplicities(xp, transform, share) if transform.name == "irfftn" else share
+    return share * fourier.multiplicities(xp, *halved) if transform.name == "irfftn" else share
 
 
 FFT: Op = define("fft", _forward, [_rule])

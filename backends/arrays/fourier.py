@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,12 @@ def result_types(x: Array, transform: Transform) -> list[tuple[Shape, DType]]:
     shape, (name, lengths, axes, _) = list(x.shape), transform
     shape[axes[-1]] = lengths[-1] // 2 + 1 if name == "rfftn" else lengths[-1]
     return [(tuple(shape), real_dtype(x.dtype) if name == "irfftn" else complex_dtype(x.dtype))]
+
+
+def multiplicities(xp: Any, length: int, axis: int, dtype: DType) -> Array:
+    """Half a spectrum stands for the whole, in which most of its frequencies come twice. `axis` counts from the end."""
+    places = xp.reshape(xp.arange(length // 2 + 1), (length // 2 + 1, *[1] * (-1 - axis)))
+    return xp.where((places == 0) | (2 * places == length), 1, xp.full((), 2, real_dtype(dtype)))
 
 
 def on_cpu(x: np.ndarray, transform: Transform) -> tuple[np.ndarray]:

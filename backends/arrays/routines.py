@@ -23,8 +23,9 @@ class Routine:
     A routine that `takes_stacks` accepts the same extra leading axes on all its operands, so settings count axes from
     the end. `vmap` calls any other once for each example, unless `on_batches(xp, ...)` returns the results.
 
-    Compiled code calls Python for a routine, unless `native(walker, equation, operands, *settings)` lowers it. Either
-    of the last two may return None, to leave a case to the usual way.
+    Compiled code calls Python for a routine, unless `on_symbols(xp, ...)` traces it as other primitives, or its arrays
+    are real and `native(walker, equation, operands, *settings)` lowers it. Each of the last three may return None, to
+    leave a case to the usual way.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Routine:
     on_gpu: Callable[..., tuple[Array, ...]] | None = None
     takes_stacks: bool = True
     on_batches: Callable[..., tuple[Array, ...] | None] | None = None
+    on_symbols: Callable[..., tuple[Array, ...] | None] | None = None
     native: Callable[..., Any] | None = None
 
     def __repr__(self) -> str:

@@ -162,6 +162,11 @@ class _Nest:
         moves = self.axis is not None and self.kernel.accesses[step.detail].strides[self.axis] != 0
         return self.lanes if moves else pointer.lanes
 
+    def takes_every_other(self, step: Step, active: Index) -> bool:
+        """As for a part of complex numbers. Two whole loads, which overlap to stay inside, beat one for each lane."""
+        stride = 0 if self.axis is None else self.kernel.accesses[step.detail].strides[self.axis]
+        return isinstance(stride, int) and stride == 2 and isinstance(active, int) and active == self.lanes
+
     def compute(self, step: Step, pointers: Sequence[Pointer], active: Index) -> Value | None:
         """Writes a step that is not a reduction. Returns its value, or None for a store."""
         operands = [self.values[i] for i in step.operands]
@@ -174,6 +179,9 @@ class _Nest:
             if self.kernel.accesses[step.detail].buffer is None:  # Such an access stands for its own position.
                 return pointer.address()
             lanes = self.width(step, pointer)
+            if not operands and self.takes_every_other(step, active):
+                first, second = (x.load(lanes) for x in (pointers[step.detail], pointers[step.detail] + (lanes - 1)))
+                return first.shuffle([2 * i + (2 * i >= lanes) for i in range(lanes)], second)
             return pointer.load(lanes, active if lanes > 1 else None)
         if step.op not in UPDATES:
             return OPERATIONS[step.op](*operands)

@@ -198,6 +198,8 @@ class Tracer(Namespace):
         return self._emit_several("linalg", inputs, _infer_once("linalg", tuple(x.type for x in inputs), (name,)), name)
 
     def routine(self, routine: Routine, operands: Sequence[Array], *settings: Any) -> tuple[Symbol, ...]:
+        if routine.on_symbols and (results := routine.on_symbols(self, *map(self.asarray, operands), *settings)):
+            return results
         inputs = [self._operand(x) for x in operands]
         types = infer("routine", tuple([x.type for x in inputs]), (routine, *settings))
         return self._emit_several("routine", inputs, types, routine, *settings)
