@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-Shown = float | str | None
+Shown = complex | str | None
 """A number, words that stand in for one, or nothing."""
 
 _DIGITS = 4
@@ -23,6 +23,8 @@ def as_number(x: Any) -> float:
 
 
 def number(value: Shown, digits: int = _DIGITS) -> str:
+    if isinstance(value, complex):
+        return f"{number(value.real, digits)}{'-' if value.imag < 0 else '+'}{number(abs(value.imag), digits)}j"
     if not isinstance(value, float):
         return "" if value is None else str(value)
     digits = max(digits, 5) if 9999.5 <= abs(value) < 99_999.5 else digits  # 12345 is no longer than 1.234e+04
@@ -34,8 +36,8 @@ class Numbers:
     """Writes any of `values`. Those that would look the same although they differ get more digits."""
 
     def __init__(self, values: Iterable[Shown]) -> None:
-        numbers = (x for x in values if isinstance(x, (int, float)) and not isinstance(x, bool))
-        self._digits: dict[Shown, int] = {x: _DIGITS for x in numbers if math.isfinite(x)}
+        finite = [x for x in values if isinstance(x, (int, float)) and not isinstance(x, bool) and math.isfinite(x)]
+        self._digits: dict[Shown, int] = dict.fromkeys(finite, _DIGITS)
         while clashing := self._clashing():
             for x in clashing:
                 self._digits[x] += 1

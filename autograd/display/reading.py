@@ -20,7 +20,7 @@ from tapegrad.autograd.display.inputs import Given, Inputs
 from tapegrad.autograd.display.numbers import Shown, as_number
 from tapegrad.autograd.recording.masks import Cleared, Scattered
 from tapegrad.backends.arrays.batches import Batched
-from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.dtypes import Array, is_complex
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -54,7 +54,7 @@ def is_finite(x: Array) -> bool:
 
 def norm(x: Array) -> float:
     """The Euclidean norm, scaled so that it is infinite only if an element is."""
-    sizes = np.abs(on_host(x), dtype=float)
+    sizes = np.abs(on_host(x) * np.float64(1))
     largest = float(sizes.max(initial=0))
     return largest * float(np.linalg.norm(sizes / largest)) if 0 < largest < math.inf else largest
 
@@ -158,12 +158,18 @@ class Reading:
         return is_finite(self.value(x)) and is_finite(self.gradient(x))
 
     def share(self, entry: Entry, i: int) -> float | None:
-        """What a scalar op sent back to its operand `i` or, before a backward pass, what it will multiply by."""
+        """What a real scalar op sent back to its operand `i` or, before a backward pass, what it will multiply by."""
         parent, gradient = entry.parents[i], entry.grad
         if not entry.op or not parent or OPS.get(entry.op.name) is not entry.op:
             return None  # it may be the user's code, which must not run again
         is_batched = any(isinstance(x, Batched) for x in (gradient, entry.out, *entry.args))
-        if is_batched or entry.shape or any(x.shape for _, x in self.operands[entry]):
+        if (
+            is_batched
+            or is_complex(entry)
+            or is_complex(parent)
+            or entry.shape
+            or any(x.shape for _, x in self.operands[entry])
+        ):
             return None
         rule = entry.op.rules[i]
         assert rule is not None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import cmath
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.display.numbers import Numbers, as_number, number
 from tapegrad.autograd.display.reading import norm
 from tapegrad.autograd.display.text import html_text, printable
+from tapegrad.backends.arrays.dtypes import is_complex
 
 _EDGE = 4  # rows and columns kept at each end of a long axis
 
@@ -18,18 +19,19 @@ def _kept(length: int) -> list[int | None]:
     return [*range(length)] if length <= 3 * _EDGE else [*range(_EDGE), None, *range(length - _EDGE, length)]
 
 
-def _cell(value: float | None, largest: float, numbers: Numbers) -> str:
+def _cell(value: complex | None, largest: float, numbers: Numbers) -> str:
     """Tinted by sign and size, with colours that the page shows through."""
     if value is None:
         return "<td>…</td>"
-    if not math.isfinite(value):
+    if not cmath.isfinite(value):
         return f'<td style="background:#cf222e;color:#fff"><b>{value}</b></td>'
     strength = round(90 * (abs(value) / largest)) if largest else 0
-    return f'<td style="background:#{"4a90e2" if value > 0 else "dd6420"}{strength:02x}">{numbers(value)}</td>'
+    colour = "4a90e2" if isinstance(value, complex) or value > 0 else "dd6420"
+    return f'<td style="background:#{colour}{strength:02x}">{numbers(value)}</td>'
 
 
 def _grid(matrix: np.ndarray) -> str:
-    largest = float(np.abs(matrix[np.isfinite(matrix)], dtype=float).max(initial=0))
+    largest = float(np.abs(matrix[np.isfinite(matrix)] * np.float64(1)).max(initial=0))
     rows, columns = map(_kept, matrix.shape)
     cells = [[None if i is None or j is None else as_number(matrix[i, j]) for j in columns] for i in rows]
     numbers = Numbers(x for row in cells for x in row)
@@ -61,7 +63,9 @@ def as_html(x: Tensor) -> str:
     notes = [f"showing [{'0, ' * (x.ndim - 2)}:, :]"] if x.ndim > 2 else []
     if x.ndim > 2 or max(x.shape) > 3 * _EDGE:
         finite = values[np.isfinite(values)]
-        if finite.size:
+        if finite.size and is_complex(finite):
+            notes.append(f"largest size {number(as_number(abs(finite).max()))}")
+        elif finite.size:
             measures = {"min": finite.min(), "mean": _mean(finite), "max": finite.max()}
             numbers = Numbers(map(as_number, measures.values()))
             notes += [f"{name} {numbers(as_number(value))}" for name, value in measures.items()]

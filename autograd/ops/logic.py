@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
@@ -95,7 +97,8 @@ def isclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether |a - b| <= atol + rtol * |b|. An infinity is close only to itself."""
-    a, b = as_tensor(a).detach(), as_tensor(b).detach() * 1.0
+    a, b = as_tensor(a).detach(), as_tensor(b).detach()
+    b = as_tensor(b, np.result_type(b.dtype, 1.0))
     finite = where(isfinite(b), b, 0)
     close = ((abs(a - finite) <= atol + rtol * abs(finite)) & isfinite(b)) | (a == b)
     return close | (isnan(a) & isnan(b)) if equal_nan else close

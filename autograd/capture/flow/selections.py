@@ -206,13 +206,14 @@ def call(interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: d
 
 
 def _mean(x: Selected, rows: Tensor, axis: Any, keepdims: bool, ddof: int = 0) -> Tensor:
-    rows = rows if rows.dtype.kind == "f" else rows.astype("float64")
+    rows = rows if rows.dtype.kind in "fc" else rows.astype("float64")
     total = where(x.valid(), rows, 0).sum(axis, keepdims=keepdims)
     return total / (x.choice.count * (math.prod(rows.shape[1:]) // total.size) - ddof).clip(0).astype(total.dtype)
 
 
 def _variance(x: Selected, rows: Tensor, axis: Any, keepdims: bool, ddof: int = 0) -> Tensor:
-    return _mean(x, (rows - _mean(x, rows, axis, True)) ** 2, axis, keepdims, ddof)
+    deviations = rows - _mean(x, rows, axis, True)
+    return _mean(x, (abs(deviations) if deviations.dtype.kind == "c" else deviations) ** 2, axis, keepdims, ddof)
 
 
 def _with_filling(name: str, filling: float) -> Callable[..., Tensor]:

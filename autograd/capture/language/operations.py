@@ -107,7 +107,7 @@ def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, .
     if all(map(is_python_number, operands)) and any(map(is_traced_number, operands)):
         return python_arithmetic.operate(interpreter, function, operands)
     if (
-        all(is_a(x, (int, float, Live)) for x in operands)
+        all(is_a(x, (int, float, complex, Live)) for x in operands)
         and function.__name__.removeprefix("i") in ARITHMETIC | COMPARISONS
     ):
         return function(*operands)  # which the launcher repeats in a line of its own

@@ -49,7 +49,7 @@ def _is_input(x: Any) -> bool:
     """Whether a program can take it as an input, and so serve for other values."""
     if type(x) is np.ndarray:
         return x.dtype in SUPPORTED
-    return type(x) in (int, float) or is_a(x, (np.floating, np.integer, Tensor))
+    return type(x) in (int, float, complex) or is_a(x, (np.inexact, np.integer, Tensor))
 
 
 def _has_contents(container: Any, before: tuple[Any, ...]) -> bool:

@@ -69,6 +69,8 @@ def _converter(x: Any) -> Callable[[Any], Any]:
     if is_a(x, Tensor) and type(x) is not Weak:
         return (lambda array: Tensor(array, requires_grad=True)) if x.requires_grad else wrap
     is_number = (
-        type(x._value) in (int, float) if is_a(x, Live) else type(x) is Weak or (type(x) is Plain and x._is_number)
+        type(x._value) in (int, float, complex)
+        if is_a(x, Live)
+        else type(x) is Weak or (type(x) is Plain and x._is_number)
     )
     return np.generic.item if is_number else lambda array: array

@@ -60,6 +60,12 @@ def divide(xp: Any, a: Pair, b: Pair) -> Pair:
     return _scaled(where(xp, is_flat, flat, steep), scale)
 
 
+def divide_by_real(xp: Any, a: Pair, b: Array) -> Pair:
+    """What `divide` comes to if the divisor has no imaginary part."""
+    ratio, scale = xp.where(b == 0, 0, xp.copysign(0, b)), 1 / xp.where(b == 0, 0, b)
+    return _scaled(Pair(a.re + a.im * ratio, a.im - a.re * ratio), scale)
+
+
 def absolute(xp: Any, z: Pair) -> Array:
     return xp.hypot(*z)
 

@@ -174,6 +174,8 @@ class _Splitter:
             return self._product(*values, *[x in self._from_real for x in inputs])
         if primitive in ("linalg", "routine"):
             return through_real_matrices(xp, equation, values)
+        if primitive == "divide" and inputs[1] in self._from_real:
+            return pairs.divide_by_real(xp, values[0], values[1].re)
         if primitive == "power" and pairs.is_multiplied(exponent := self._numbers.get(inputs[1], 1j)):
             return pairs.whole_power(xp, values[0], int(exponent.real))
         return pairs.ELEMENTWISE[primitive](xp, *values) if primitive in pairs.ELEMENTWISE else None
