@@ -1,3 +1,5 @@
 """`scipy.optimize` for tensors."""
 
-__all__: list[str] = []
+from tapegrad.autograd.scipy.solving.roots import brentq, fixed_point, fsolve, newton, root
+
+__all__ = ["brentq", "fixed_point", "fsolve", "newton", "root"]
