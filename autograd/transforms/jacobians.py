@@ -22,6 +22,7 @@ from tapegrad.autograd.recording.batching import JOIN, SPLIT
 from tapegrad.autograd.recording.joint import JointOp
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.autograd.recording.scopes import Setting
+from tapegrad.autograd.transforms.differentiation import grad
 from tapegrad.autograd.transforms.forward_call import (
     ForwardCall,
     as_result,
@@ -155,16 +156,26 @@ def _needs_reverse_mode(run: Recording) -> bool:
 
 
 def jacobian(
-    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, sparse: bool = False
 ) -> Callable[..., Any]:
     """The function that computes the Jacobian, whose shape is the result's followed by the argument's.
 
     It takes one batched pass, over the result's elements or the argument's, whichever are fewer.
 
+    With `sparse`, it gives SciPy's `csr_array`, with a row for each element of the result and a column for each of
+    the argument. The function is then compiled as by `jit`, and the dense matrix is never built.
+
     >>> tg.jacobian(lambda x: x[0] * x)(np.array([2.0, 3.0]))
     array([[4., 0.],
            [3., 2.]])
+    >>> tg.jacobian(lambda x: x[1:] * x[:-1], sparse=True)(np.ones(1000)).nnz
+    1998
     """
+    if sparse:
+        from tapegrad.autograd.sparsity.sparse_jacobians import sparse_jacobian  # SciPy loads on first use
+
+        call = sparse_jacobian(function, argnums, has_aux, _needs_reverse_mode)
+        return Transformed.of(call, jacobian, function, argnums, has_aux, True)
 
     def transformed(*args: Any, **kwargs: Any) -> Any:
         run = Recording("jacobian", function, args, kwargs, argnums, has_aux)
@@ -219,12 +230,14 @@ def jacrev(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_a
 
 
 def hessian(
-    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, sparse: bool = False
 ) -> Callable[..., Any]:
     """The function that computes the second derivatives: the Jacobian of the Jacobian.
+
+    With `sparse`, the function must return one number, and the result is a sparse array as for `jacobian`.
 
     >>> tg.hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))
     array([[6., 2.],
            [2., 0.]])
     """
-    return jacobian(jacobian(function, argnums, has_aux), argnums, has_aux)
+    return jacobian((grad if sparse else jacobian)(function, argnums, has_aux), argnums, has_aux, sparse)

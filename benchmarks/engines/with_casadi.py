@@ -13,9 +13,13 @@ import numpy as np
 from loop_jobs import POPULATIONS, RATES, LotkaVolterra, runge_kutta
 
 
-def _buffered(inputs: list[Any], outputs: list[Any]) -> tuple[Any, ...]:
+def _buffered(inputs: list[Any], outputs: list[Any], is_native: bool) -> tuple[Any, ...]:
     """A compiled function, and the arrays through which it is called. That skips CasADi's conversion of arguments."""
-    options = {"jit": True, "compiler": "shell", "jit_options": {"flags": ["-O3", "-march=native"], "cleanup": False}}
+    options = {
+        "jit": is_native,
+        "compiler": "shell",
+        "jit_options": {"flags": ["-O3", "-march=native"], "cleanup": False},
+    }
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         function = casadi.Function("job", inputs, outputs, {**options, "jit_cleanup": False})
     buffer, run = function.buffer()
@@ -27,10 +31,13 @@ def _buffered(inputs: list[Any], outputs: list[Any]) -> tuple[Any, ...]:
     return run, arrays[: len(inputs)], tuple(arrays[len(inputs) :]), buffer, function  # `run` keeps neither alive
 
 
-def compiled(describe: Callable[[], tuple[list[Any], list[Any]]], *data: np.ndarray) -> Callable[[np.ndarray], Any]:
+def compiled(
+    describe: Callable[[], tuple[list[Any], list[Any]]], *data: np.ndarray, is_native: bool = True
+) -> Callable[[np.ndarray], Any]:
     """A function of one array, which is built on its first call. `describe` gives its symbolic inputs and outputs.
 
     `data` has the values of all inputs but the first. A sparse output comes as its nonzeros, column after column.
+    Unless it `is_native`, CasADi's interpreter runs it.
     """
     kept: list[Any] = []
     run = point = results = None
@@ -38,7 +45,7 @@ def compiled(describe: Callable[[], tuple[list[Any], list[Any]]], *data: np.ndar
     def call(x: np.ndarray) -> Any:
         nonlocal run, point, results
         if run is None:
-            run, (point, *others), results, *kept[:] = _buffered(*describe())
+            run, (point, *others), results, *kept[:] = _buffered(*describe(), is_native)
             for array, values in zip(others, data, strict=True):
                 array[...] = values
             kept.append(others)
