@@ -1,4 +1,4 @@
-"""Fixtures for the whole suite, the `--device` option, and the skips for what a system lacks."""
+"""Fixtures for the whole suite, its options, and the skips for what a system lacks."""
 
 import contextlib
 import importlib.util
@@ -32,9 +32,23 @@ def pytest_addoption(parser):
         default="cpu",
         help="where the tests make their tensors: the CPU, a real GPU, or the stand-in for CuPy",
     )
+    parser.addoption("--thorough", action="store_true", help="run all the random programs, and let NVRTC optimise")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("thorough"):
+        left_out = [item for item in items if _is_past_its_quick_seeds(item)]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if not _is_past_its_quick_seeds(item)]
+
+
+def _is_past_its_quick_seeds(item):
+    marker = item.get_closest_marker("quick_seeds")
+    return marker is not None and item.callspec.params["seed"] not in marker.args[0]
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "quick_seeds(seeds): the seeds to run unless --thorough is given")
     # Compiled code stays out of the user's cache. This comes before collection, which may compile too.
     cache, patch = tempfile.TemporaryDirectory(prefix="tapegrad-", ignore_cleanup_errors=True), pytest.MonkeyPatch()
     patch.setenv("TAPEGRAD_CACHE_DIR", cache.name)

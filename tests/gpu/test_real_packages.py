@@ -129,10 +129,10 @@ def compile_for_h100(cupy):
     except RuntimeError:
         pytest.skip("NVRTC is not installed")
 
-    def compile_source(source):
+    def compile_source(source, *options):
         program = nvrtc.createProgram(source, "kernels.cu", [], [])
         try:
-            nvrtc.compileProgram(program, [*OPTIONS, "-ftz=true", "-arch=sm_90"])
+            nvrtc.compileProgram(program, [*OPTIONS, "-ftz=true", "-arch=sm_90", *options])
             return nvrtc.getCUBIN(program)
         except nvrtc.NVRTCError:
             pytest.fail(nvrtc.getProgramLog(program))
@@ -143,9 +143,10 @@ def compile_for_h100(cupy):
 
 
 @every_batch
-def test_the_op_tables_kernels_compile(compile_for_h100, rows):
+def test_the_op_tables_kernels_compile(compile_for_h100, rows, request):
     program = planned(functools.partial(run_cases, cases_of(rows), "cpu", tg.jit))
-    assert b"level0" in compile_for_h100(program.source)
+    options = [] if request.config.getoption("thorough") else ["--Ofast-compile=max"]  # a tenth of the time
+    assert b"level0" in compile_for_h100(program.source, *options)
 
 
 @pytest.mark.parametrize("name", TRAINING)
