@@ -1,6 +1,6 @@
 """The op behind every convolution of signals: a part of the full convolution, along the last axes.
 
-Its gradients are such parts too, so each picks the quicker method for its own shapes.
+It adds up the products directly, and its gradients are such parts too. Long kernels go through FFTs instead.
 """
 
 from __future__ import annotations
@@ -27,7 +27,8 @@ from tapegrad.backends.eager.thresholds import WHOLE
 
 # Products of a direct sum that take as long as the transforms do: for each element and bit of their size, and to start.
 _PRODUCTS_PER_BUTTERFLY, _PRODUCTS_TO_START = 20, 2_000_000
-_LEAST_COMPILED = 4096  # products
+_LEAST_COMPILED, _LEAST_COMPILED_LINE = 4096, 65536  # products. NumPy has a quick loop for a single line.
+_LONGEST_BUILT_IN = 64  # taps along the last axis
 
 
 class Part(NamedTuple):
@@ -67,7 +68,7 @@ def suits_fft(a: Shape, b: Shape, part: Shape) -> bool:
     )
 
 
-def _by_fft(xp: Any, a: Array, b: Array, part: Part) -> Array:
+def by_fft(xp: Any, a: Array, b: Array, part: Part) -> Array:
     """A transform wraps around. It is just so long that what wraps misses the part."""
     from scipy.fft import next_fast_len
 
@@ -87,6 +88,22 @@ def _weighted_windows(xp: Any, x: Array, taps: Array) -> Array:
     windows = xp.windows(x, [(axis, taps.shape[axis], 1, 1) for axis in range(2, x.ndim)])
     spread = xp.reshape(taps, (*taps.shape[:2], *[1] * count, *taps.shape[2:]))
     return xp.sum(windows * spread, tuple(range(x.ndim, windows.ndim)), False)
+
+
+def _with_known_window(xp: Any, x: Array, weight: Array) -> Array:
+    """Eager code builds the shape of an argument of this name into its kernel, which is then many times quicker."""
+    return _weighted_windows(xp, x, weight)
+
+
+def _on_cpu(x: np.ndarray, taps: np.ndarray, results: int) -> np.ndarray:
+    products = results * math.prod(taps.shape[2:])
+    if x.size == x.shape[-1] and len(taps) == 1 and products < _LEAST_COMPILED_LINE:
+        return np.correlate(x.ravel(), taps.ravel())
+    if products < _LEAST_COMPILED:
+        return _weighted_windows(NUMPY, x, taps)
+    is_short = taps.shape[-1] <= _LONGEST_BUILT_IN and taps.size <= results and len(taps) == 1
+    kernel = _with_known_window if is_short else _weighted_windows
+    return fused(kernel, (np.ascontiguousarray(x), np.ascontiguousarray(taps)), WHOLE)
 
 
 def _shift_by_shift(xp: Any, x: Array, taps: Array, shape: Shape) -> Array:
@@ -116,28 +133,26 @@ def _directly(xp: Any, a: Array, b: Array, part: Part) -> Array:
         return xp.reshape(xp.broadcast_to(x, stack + x.shape[-count:]), (math.prod(stack), 1, *x.shape[-count:]))
 
     x, taps = as_signals(a), as_signals(flipped(xp, b, count))
-    if (xp is not NUMPY and type(x) not in DEVICE_ARRAYS) or math.prod(stack + part.shape + window) < _LEAST_COMPILED:
-        sums = _weighted_windows(xp, x, taps)
-    elif xp is NUMPY:
-        sums = fused(_weighted_windows, (np.ascontiguousarray(x), np.ascontiguousarray(taps)), WHOLE)
-    else:
+    if xp is NUMPY:
+        sums = _on_cpu(x, taps, math.prod(stack + part.shape))
+    elif type(x) in DEVICE_ARRAYS:
         sums = _shift_by_shift(xp, x, taps, part.shape)
+    else:
+        sums = _weighted_windows(xp, x, taps)
     return xp.reshape(sums, stack + part.shape)
 
 
-def _convolve(xp: Any, a: Array, b: Array, part: Part, may_transform: bool) -> Array:
+def _convolve(xp: Any, a: Array, b: Array, part: Part) -> Array:
     """`a` and `b` have one dtype and as many axes. Those in front of the part's broadcast."""
     if levels := levels_in((a, b)):  # the examples are more leading axes
         a, b = (
             xp.spread(x, levels).value if levels_in([x]) else xp.reshape(x, (1,) * len(levels) + x.shape)
             for x in (a, b)
         )
-        return Batched(_convolve(xp.inner, a, b, part, may_transform), levels)
+        return Batched(_convolve(xp.inner, a, b, part), levels)
     count = len(part.shape)
     if 0 in (*a.shape, *b.shape, *part.shape):
         return xp.full(broadcast_shapes(a.shape[:-count], b.shape[:-count]) + part.shape, 0, a.dtype)
-    if may_transform and suits_fft(a.shape[-count:], b.shape[-count:], part.shape):
-        return _by_fft(xp, a, b, part)
     if is_complex(a):  # compiled kernels are real
         (re, im), (other_re, other_im) = ((xp.real(x), xp.imag(x)) for x in (a, b))
         real = _directly(xp, re, other_re, part) - _directly(xp, im, other_im, part)
@@ -145,19 +160,19 @@ def _convolve(xp: Any, a: Array, b: Array, part: Part, may_transform: bool) -> A
     return _directly(xp, a, b, part)
 
 
-def share_of(xp: Any, g: Array, other: Array, shape: Shape, part: Part, may_transform: bool) -> Array:
+def share_of(xp: Any, g: Array, other: Array, shape: Shape, part: Part) -> Array:
     """The gradient of an operand of this shape, which is the correlation of `g` with the other."""
     count = len(part.shape)
     starts = tuple([n - 1 - start for n, start in zip(other.shape[-count:], part.starts)])
-    return xp.run(CONVOLVE, g, flipped(xp, other, count), Part(starts, shape[-count:]), may_transform)
+    return xp.run(CONVOLVE, g, flipped(xp, other, count), Part(starts, shape[-count:]))
 
 
 CONVOLVE: Op = Op(
     "convolve",
     _convolve,
     [
-        lambda xp, g, out, a, b, *settings: share_of(xp, g, b, a.shape, *settings),
-        lambda xp, g, out, a, b, *settings: share_of(xp, g, a, b.shape, *settings),
+        lambda xp, g, out, a, b, part: share_of(xp, g, b, a.shape, part),
+        lambda xp, g, out, a, b, part: share_of(xp, g, a, b.shape, part),
     ],
     ("b", "a"),
 )

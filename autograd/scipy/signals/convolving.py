@@ -16,8 +16,8 @@ from tapegrad.autograd.ops.publish import function_of
 from tapegrad.autograd.ops.settings import as_axes, one_of
 from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.autograd.scipy.matrices.matrix_input import in_common_dtype
-from tapegrad.autograd.scipy.signals.convolution_op import CONVOLVE, Part, cut, suits_fft
+from tapegrad.autograd.scipy.matrices.matrix_input import in_common_dtype, recorder
+from tapegrad.autograd.scipy.signals.convolution_op import CONVOLVE, Part, by_fft, cut, suits_fft
 from tapegrad.backends.arrays.dtypes import INT64, Array, Shape, is_complex
 from tapegrad.backends.arrays.routines import Routine
 
@@ -46,14 +46,19 @@ def _convolve_integers(xp: Any, a: Array, b: Array, part: Part, may_transform: b
     dtype, a, b = a.dtype, xp.astype(a, INT64), xp.astype(b, INT64)
     if may_transform and suits_fft(a.shape, b.shape, part.shape):
         return xp.astype(cut(xp, xp.routine(_OF_INTEGERS, (a, b))[0], *part), dtype)
-    return xp.astype(xp.run(CONVOLVE, a, b, part, False), dtype)
+    return xp.astype(xp.run(CONVOLVE, a, b, part), dtype)
 
 
 _CONVOLVE_INTEGERS = Op("convolve", _convolve_integers, [None, None])
 
 
 def _convolved(a: Tensor, b: Tensor, part: Part, may_transform: bool) -> Tensor:
-    return apply(CONVOLVE if a.dtype.kind in "fc" else _CONVOLVE_INTEGERS, a, b, part, may_transform)
+    count = len(part.shape)
+    if a.dtype.kind not in "fc":
+        return apply(_CONVOLVE_INTEGERS, a, b, part, may_transform)
+    if may_transform and suits_fft(a.shape[-count:], b.shape[-count:], part.shape):
+        return by_fft(recorder(a), a, b, part).copy()
+    return apply(CONVOLVE, a, b, part)
 
 
 def _signals(caller: str, a: Tensor, b: Tensor) -> list[Tensor]:

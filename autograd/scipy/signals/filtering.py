@@ -59,7 +59,7 @@ def _by_x(xp: Any, g: Array, y: Array, weights: Array, x: Array) -> Array:
 
 def _by_weights(xp: Any, g: Array, y: Array, weights: Array, x: Array) -> Array:
     """What is fed back is the convolution of the weights and y, one sample late."""
-    return -share_of(xp, _by_x(xp, g, y, weights, x), y, weights.shape, Part((-1,), y.shape[-1:]), False)
+    return -share_of(xp, _by_x(xp, g, y, weights, x), y, weights.shape, Part((-1,), y.shape[-1:]))
 
 
 _FEEDBACK: Op = Op(
@@ -101,7 +101,7 @@ def _filtered(b: Tensor, weights: Tensor, x: Tensor, state: Tensor | None) -> tu
     xp, (*lines, n), order = recorder(x), x.shape, max(b.shape[0] - 1, weights.shape[0])
     count, b, weights = math.prod(lines), b[None], weights[None]
     x = x.reshape(count, n)
-    y = apply(CONVOLVE, x, b, Part((0,), (n,)), False)
+    y = apply(CONVOLVE, x, b, Part((0,), (n,)))
     if state is not None:
         state = broadcast_to(state, (*lines, order)).reshape(count, order)
         y = y + cut(xp, state, (0,), (n,))
@@ -109,8 +109,8 @@ def _filtered(b: Tensor, weights: Tensor, x: Tensor, state: Tensor | None) -> tu
         y = apply(_FEEDBACK, weights, y)
     if state is not None:
         last = min(n, order)  # only so many samples reach beyond the end
-        ahead = apply(CONVOLVE, x[:, n - last :], b, Part((last,), (order,)), False)
-        ahead = ahead - apply(CONVOLVE, y[:, n - last :], weights, Part((last - 1,), (order,)), False)
+        ahead = apply(CONVOLVE, x[:, n - last :], b, Part((last,), (order,)))
+        ahead = ahead - apply(CONVOLVE, y[:, n - last :], weights, Part((last - 1,), (order,)))
         state = (ahead + cut(xp, state, (n,), (order,))).reshape(*lines, order)
     return y.reshape(*lines, n), state
 
