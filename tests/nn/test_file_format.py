@@ -1,14 +1,15 @@
-"""A file of format 1, which every later release must open. Never write it again."""
+"""A file of each format, which every later release must open. Never write them again."""
 
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import tapegrad as tg
 from tapegrad import Tensor
 
-FORMAT_1 = Path(__file__).parent.parent / "data" / "format_1.safetensors"
-CONTENTS = {
+DATA = Path(__file__).parent.parent / "data"
+FORMAT_1 = {
     "model": {"0.weight": Tensor([[1, 4], [2, 5], [3, 6]], dtype="float32"), "0.bias": Tensor([0.1, -0.0, np.inf])},
     "optimizer": {
         "state": {0: {"step": Tensor(7.0)}},
@@ -20,6 +21,12 @@ CONTENTS = {
     "scalar": np.float32(0.5),
     "notes": [None, "∂L/∂θ", -np.inf, 2**70],
 }
+FORMAT_2 = {
+    "weight": Tensor([[1 + 2j, -3j], [0.5, complex(np.inf, -0.0)]]),
+    "pairs": Tensor([[1.0, 2.0]]),
+    "others": [np.complex64([1j, 2]), np.complex128(3 - 1j), 0.5j, Tensor(2j, dtype="complex64"), np.zeros(0, complex)],
+}
+each_format = pytest.mark.parametrize(("number", "contents"), [(1, FORMAT_1), (2, FORMAT_2)])
 
 
 def exactly(x):
@@ -31,10 +38,13 @@ def exactly(x):
     return repr(x)
 
 
-def test_format_1_opens():
-    assert exactly(tg.load(FORMAT_1)) == exactly(CONTENTS)
+@each_format
+def test_the_sample_opens(number, contents):
+    assert exactly(tg.load(DATA / f"format_{number}.safetensors")) == exactly(contents)
 
 
-def test_the_same_state_round_trips_today(tmp_path):
-    tg.save(CONTENTS, tmp_path / "state")
-    assert exactly(tg.load(tmp_path / "state")) == exactly(CONTENTS)
+@each_format
+def test_the_same_state_round_trips_today_in_the_oldest_format_that_can_hold_it(tmp_path, number, contents):
+    tg.save(contents, tmp_path / "state")
+    assert exactly(tg.load(tmp_path / "state")) == exactly(contents)
+    assert f'"tapegrad.format":"{number}"'.encode() in (tmp_path / "state").read_bytes()
