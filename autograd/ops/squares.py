@@ -40,10 +40,11 @@ def root_share(
 
     `shaped` makes an array of the result's shape fit `x`.
     """
-    share = xp.run(QUOTIENT, x, shaped(g), shaped(out))
     if xp.records and (factor := factor_of_root(xp, g, name, arguments)) and factor.is_whole:
-        return xp.where(shaped(factor.is_needed(g, out)), shaped(factor.value) * x, share)
-    return share
+        is_needed = factor.is_needed(g, out)
+        elsewhere = xp.run(QUOTIENT, x, shaped(g), shaped(xp.where(is_needed, 1, out)))  # or its tangents have 0 / 0
+        return xp.where(shaped(is_needed), shaped(factor.value) * x, elsewhere)
+    return xp.run(QUOTIENT, x, shaped(g), shaped(out))
 
 
 def factor_of_root(xp: Any, g: Tensor, name: str, arguments: Sequence[Any]) -> Factor | None:
