@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from tapegrad.autograd.core.context import RECORDING
 from tapegrad.autograd.core.entry import Entry, next_number
-from tapegrad.autograd.core.op import OUT
+from tapegrad.autograd.core.op import OUT, Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.forward.pushing import (
     ELEMENTWISE,
@@ -28,18 +28,31 @@ from tapegrad.autograd.forward.pushing import (
     product,
     pushed,
     pushed_to_several,
+    slope_rules,
     way_for,
 )
 from tapegrad.autograd.forward.sweep import Sweep
-from tapegrad.autograd.forward.transposing import Tangent, masked, split
-from tapegrad.autograd.recording.batching import JOIN
+from tapegrad.autograd.forward.transposing import Tangent, arrays_in, masked, split
+from tapegrad.autograd.recording.batching import SPREAD
 from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.autograd.recording.masks import add_totals
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.usage import CHOICES
-from tapegrad.backends.arrays.batches import batched, levels_in
+from tapegrad.backends.arrays.batches import Level, batched, levels_in
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.switch import namespace_of
+
+
+def _total(xp: Any, x: Array, level: Level) -> Array:
+    return xp.astype(xp.sum(batched(xp).join(x, level), (0,), False), x.dtype)
+
+
+def _to_each(xp: Any, g: Array, out: Array, x: Array, level: Level) -> Array:
+    return xp.run(SPREAD, g, tuple(sorted({level, *levels_in(arrays_in([g]))})))
+
+
+_OVER_DIRECTIONS = Op("sum over directions", _total, [_to_each], kind=Kind.VIEW)
+"""Unlike `sum`, it lets a gradient's mask through. So what a `where` leaves out of a Laplacian makes no NaN."""
 
 
 class Derivatives(NamedTuple):
@@ -121,7 +134,8 @@ class CurvatureSweep(Sweep):
         with Setting(RECORDING, True):
             recording = TensorNamespace.over(plain)
             out, args = recording.recall(entry)
-            shares = [op.rules[i](recording, value if self.records else wrap(value), out, *args) for i in first]
+            rules: Any = slope_rules(entry)
+            shares = [rules[i](recording, value if self.records else wrap(value), out, *args) for i in first]
             slope = functools.reduce(Tensor.__add__, shares)
         operand: Any = entry.parents[second[0]]
         ones = xp.broadcast_to(xp.full((), 1, operand.dtype), operand.shape)
@@ -139,10 +153,8 @@ class CurvatureSweep(Sweep):
         if value is None:
             return None
         xp = batched(namespace_of(value._data if self.records else value))
-        total: Array = (TensorNamespace.over(xp) if self.records else xp).run(JOIN, value, level)
-        if level in levels_in([mask]):
-            mask = xp.sum(xp.join(mask, level), (0,), False) > 0
-        return masked(total.sum(0) if self.records else xp.sum(total, (0,), False), mask)
+        total = (TensorNamespace.over(xp) if self.records else xp).run(_OVER_DIRECTIONS, value, level)
+        return masked(total, _total(xp, mask, level) if level in levels_in([mask]) else mask)
 
 
 def _derivatives(jacobian: Tangent, laplacian: Tangent) -> Derivatives | None:

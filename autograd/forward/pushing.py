@@ -35,7 +35,8 @@ from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
 
 _SUMS = ("sum", "mean")
-_LINEAR = (*_SUMS, "cumsum", "avg_pool", "to")
+_LINEAR = (*_SUMS, "cumsum", "avg_pool", "to", "fft")
+_PARTS = ("real", "imag", "conjugate")  # elementwise and linear, but they multiply by no number
 _PRODUCTS = ("matmul", "correlate", "linear", "linear_without_bias", "convolution", "convolution_without_bias")
 _ARITHMETIC = ("add", "subtract", "negative", "multiply", "divide")  # their rules take a gradient that broadcasts
 
@@ -53,9 +54,8 @@ ELEMENTWISE, MOVE, LINEAR, PRODUCT, TRANSPOSED = Way
 
 def way_for(entry: Entry, given: Sequence[Tangent]) -> Way:
     op: Any = entry.op
-    if op.kind is Kind.ELEMENTWISE and not op.results:  # with complex numbers, the transpose is another matrix
-        is_real = entry.dtype.kind == "f" and all(x.dtype.kind == "f" for x in entry.parents if x)
-        return ELEMENTWISE if is_real else TRANSPOSED
+    if op.kind is Kind.ELEMENTWISE and not op.results:
+        return LINEAR if op.name in _PARTS else TRANSPOSED if slope_rules(entry) is None else ELEMENTWISE
     if op.results or isinstance(op, UsersOp):  # a user's op may have any name
         return TRANSPOSED
     if op.kind is not Kind.OTHER:
@@ -65,6 +65,17 @@ def way_for(entry: Entry, given: Sequence[Tangent]) -> Way:
     if op.name in _PRODUCTS and all(x is None for x in given[2:]):  # a bias must be constant
         return PRODUCT
     return LINEAR if op.name in _LINEAR else TRANSPOSED
+
+
+def slope_rules(entry: Entry) -> Sequence[Any] | None:
+    """For an elementwise op, rules that multiply by its derivatives. With complex numbers, few ops have any."""
+    op: Any = entry.op
+    if entry.dtype.kind == "f":
+        return None if any(x.dtype.kind == "c" for x in entry.parents if x) else op.rules
+    if op.name in ("add", "subtract", "negative"):
+        return op.rules
+    unconjugated = [getattr(rule, "__wrapped__", None) for rule in op.rules]  # see `ops/complex_forms.py`
+    return unconjugated if all(unconjugated) else None
 
 
 def namespaces(entry: Entry, given: Sequence[Tangent]) -> tuple[Any, Any]:
@@ -114,6 +125,7 @@ def fitted(xp: Any, value: Any, entry: Entry) -> Any:
 def _elementwise(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any, Array]:
     op: Any = entry.op
     out, args = saved(xp, entry)
+    rules: Any = op.rules if entry.dtype.kind == "f" else slope_rules(entry)
     total = moving = None
     for i, tangent in enumerate(given):
         if tangent is None or op.rules[i] is flat:
@@ -122,7 +134,7 @@ def _elementwise(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tup
         if op.name not in _ARITHMETIC or value.dtype != entry.dtype:
             value = fitted(xp, value, entry)
         is_small = xp.records or (xp is NUMPY and value.size < op.least_fused)
-        share = (op.rules if is_small else op.whole_rules)[i](xp, value, out, *args)
+        share = (rules if is_small or rules is not op.rules else op.whole_rules)[i](xp, value, out, *args)
         if mask is not None and op.reads[i]:
             share = xp.where(mask, share, 0)
         if op.name in CHOICES:
@@ -187,7 +199,7 @@ def _linear(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[An
     value, mask = split(given[0])
     settings = entry.args[1:]
     if mask is None or op.name not in _SUMS:
-        return xp.run(op, value, *settings), None
+        return xp.run(op, value, *settings), mask if op.name in _PARTS else None
     return xp.run(op, value, *settings), plain.sum(plain.broadcast_to(mask, value.shape), *settings) > 0
 
 

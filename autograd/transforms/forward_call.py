@@ -77,11 +77,10 @@ def as_result(tangent: Tangent, output: Tensor) -> Tensor:
 
 
 def level_of_directions(caller: str, inputs: Sequence[Tensor]) -> Level:
-    """Its axis goes before those of `vmap`. There are often few directions, which would cut short a kernel's rows."""
+    """A mapping with an example for each element of the inputs."""
     if any(map(is_complex, inputs)):
         raise TypeError(f"{caller}: expected real arguments, but got a complex one; pass its .real and .imag apart")
-    level = new_level(_starts(inputs)[-1])
-    return level._replace(number=-1 - level.number)
+    return new_level(_starts(inputs)[-1])
 
 
 def every_direction(inputs: Sequence[Tensor], level: Level) -> list[Partial]:

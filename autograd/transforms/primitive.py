@@ -12,11 +12,12 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.broadcasting import unbroadcast
 from tapegrad.autograd.core.context import current_trace, followed
-from tapegrad.autograd.core.op import OUT, Op
+from tapegrad.autograd.core.op import OUT, Op, Rule
 from tapegrad.autograd.core.tensor import wrap
 from tapegrad.autograd.recording.errors import UsersOp, broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.transforms.declared_results import Declaration, DTypes, Shapes
+from tapegrad.autograd.transforms.plain_rules import tangent_by_calls
 from tapegrad.backends.arrays.dtypes import (
     FLOAT64,
     INEXACT,
@@ -30,7 +31,7 @@ from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
 class FirstOrderOp(UsersOp):
-    """Its rules cannot be differentiated, so a Jacobian through it must be taken in reverse mode."""
+    """Its rules cannot be differentiated, and forward mode must call them many times."""
 
 
 def _plain(result: Any) -> Array:
@@ -122,30 +123,53 @@ class _Call:
         def call(*flat: Any) -> Any:
             return rule(flat[:count], flat[count : 2 * count], *flat[2 * count :]) if is_tuple else rule(*flat)
 
-        def on_plain_arrays(*flat: Array) -> tuple[Array]:
-            x = flat[2 * count + place]
-            return (unbroadcast(NUMPY, _fitted(self._name, _plain(call(*flat)), x, flat[:count]), x),)
+        def on_plain_arrays(*flat: Array) -> Array:
+            return _fitted(self._name, _plain(call(*flat)), flat[2 * count + place], flat[:count])
 
         if not self._differentiable:
-            return xp.run(_opaque(self._name, on_plain_arrays, len(arrays), 2 * count + place), *arrays)
+            return xp.run(_plain_rule(self._name, on_plain_arrays, count, len(arrays), 2 * count + place), *arrays)
         share = as_tensor(call(*arrays)) if xp.records else as_tensor(call(*map(wrap, arrays)))._live()._data
         return _fitted(self._name, share, operands[place], outs)
 
 
-def _opaque(name: str, rule: Callable[..., tuple[Array]], count: int, like: int) -> Op:
-    """An op that calls a rule on plain arrays, and raises if it is differentiated. Its result is `like` one operand."""
+def _plain_rule(name: str, rule: Callable[..., Array], gradients: int, count: int, place: int) -> Op:
+    """An op that calls a rule on `count` plain arrays, to get the share of the one at `place`.
+
+    The first are its `gradients`. It is linear in those, and its derivative by one of them is what forward mode needs.
+    """
+
+    def share(*arrays: np.ndarray) -> tuple[Array]:
+        return (unbroadcast(NUMPY, rule(*arrays), arrays[place]),)  # type: ignore[arg-type]
+
+    def by_gradient(which: int, xp: Any, g: Array, out: Array, *arrays: Array) -> Array:
+        def pushed(tangent: np.ndarray, *rest: np.ndarray) -> tuple[Array]:
+            def of_one(gradient: np.ndarray) -> Array:
+                each = [gradient if i == which else np.zeros_like(x) for i, x in enumerate(rest[:gradients])]
+                return rule(*[x.copy() for x in (*each, *rest)])
+
+            return (tangent_by_calls(of_one, np.asarray(tangent), np.asarray(rest[which])),)
+
+        return xp.run(_opaque(name, pushed, [], 1 + count - gradients, 1 + which), g, *arrays[gradients:])
+
+    op = _opaque(name, share, [functools.partial(by_gradient, i) for i in range(gradients)], count, place)
+    op.reads = (op.places[gradients:],) * gradients + op.reads[gradients:]
+    return op
+
+
+def _opaque(name: str, rule: Callable[..., tuple[Array]], known: list[Rule], count: int, like: int) -> Op:
+    """An op that calls Python on plain arrays. Its result is `like` one operand. Few have `known` rules."""
 
     def forward(xp: Any, *arrays: Array) -> Array:
         return xp.foreign(rule, arrays, [(arrays[like].shape, arrays[like].dtype)])[0]
 
     def refuse(*unused: Any) -> Array:
         raise RuntimeError(
-            f"{name}: its rule runs on plain arrays, so it has no second derivative and no jvp; write the rule "
+            f"{name}: its rule runs on plain arrays, so it has no second derivative; write the rule "
             "with functions that take tensors, and pass differentiable=True to tg.primitive"
         )
 
     rule.__name__ = f"{name}'s rule"
-    return UsersOp(rule.__name__, forward, [refuse] * count)
+    return UsersOp(rule.__name__, forward, [*known, *[refuse] * (count - len(known))])
 
 
 def primitive(
