@@ -25,11 +25,11 @@ from tapegrad.autograd.scipy.sparse.scipy_matrices import FORMATS
 from tapegrad.autograd.scipy.sparse.sparse_array import (
     SparseArray,
     SparseLike,
-    as_sides,
     as_sparse,
     assembled,
     coo_array,
 )
+from tapegrad.autograd.scipy.sparse.sparse_input import as_sides
 from tapegrad.autograd.scipy.sparse.structure import Structure, structure_of
 from tapegrad.autograd.scipy.sparse.traced_structure import fixed, known_indices
 from tapegrad.backends.arrays.dtypes import as_dtype
@@ -53,7 +53,8 @@ def as_block(x: SparseLike | ArrayLike) -> SparseArray:
     if isinstance(x, np.ndarray) or dense.ndim > 2:
         return coo_array(dense)
     shape = fixed((dense.shape[0], dense.shape[1]))
-    return coo_array._of(dense.flatten(), structure_of(*np.indices(shape).reshape(2, -1), shape))
+    rows, columns = np.indices(shape).reshape(2, -1)
+    return coo_array._of(dense.flatten(), structure_of(rows, columns, shape))
 
 
 def _are_matrices(blocks: Sequence[SparseLike]) -> bool:

@@ -11,44 +11,26 @@ import scipy.sparse
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_trace
-from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
-from tapegrad.autograd.ops.complex_forms import takes_complex
-from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.joining import concatenate
-from tapegrad.autograd.ops.settings import as_axis, as_shape, broadcasts_to, one_of
-from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
+from tapegrad.autograd.ops.settings import as_axis, one_of
+from tapegrad.autograd.ops.shapes import RESHAPE
 from tapegrad.autograd.recording.leaving import values_of
 from tapegrad.autograd.recording.operands import as_operand, as_tensor, is_number, roaming
 from tapegrad.autograd.recording.sparse_kinds import Sparse, is_scipy_sparse, is_sparse
 from tapegrad.autograd.scipy.sparse import rearranging
+from tapegrad.autograd.scipy.sparse.entry_values import SUM_AT, at_entries, check_product, product_along, summed, taken
 from tapegrad.autograd.scipy.sparse.scipy_matrices import FORMATS, snapshot
-from tapegrad.autograd.scipy.sparse.sparse_products import PRODUCT
-from tapegrad.autograd.scipy.sparse.structure import Rearranged, Structure, compressed_structure, structure_of
+from tapegrad.autograd.scipy.sparse.sparse_input import as_sides, from_dense, from_tuple, has_axes, selection
+from tapegrad.autograd.scipy.sparse.structure import Rearranged, Structure, structure_of
 from tapegrad.autograd.scipy.sparse.traced_structure import (
-    TracedStructure,
-    any_structure,
-    as_indices,
-    fixed,
-    known_indices,
+    AnyStructure,
 )
-from tapegrad.backends.arrays.dtypes import Array, DType, as_dtype
+from tapegrad.backends.arrays.dtypes import DType, as_dtype
 
-AnyStructure: TypeAlias = Structure | TracedStructure
 SparseLike: TypeAlias = Any
 """A sparse array or matrix, of ours or of SciPy's."""
-
-_SUM_AT = Op(
-    "sparse_sum",
-    lambda xp, x, places, count: xp.add_at(xp.full((count, *x.shape[1:]), 0, x.dtype), x, (places,), True),
-    [lambda xp, g, out, x, places, count: xp.getitem(g, (places,))],
-)
-takes_complex(_SUM_AT)
-
-
-def _taken(values: Tensor, places: Array) -> Tensor:
-    return values if places is None else apply(GETITEM, values, (places,))
 
 
 class SparseArray(Sparse):
@@ -109,7 +91,7 @@ class SparseArray(Sparse):
 
     def _merged(self, caller: str) -> tuple[Tensor, Structure]:
         """The same, with one entry for each position, row after row."""
-        return _summed(self._values, self._structure.known(caller).merged)
+        return summed(self._values, self._structure.known(caller).merged)
 
     # Layout
 
@@ -195,7 +177,7 @@ class SparseArray(Sparse):
         """The dense tensor."""
         structure, (m, n) = self._structure, self.shape
         keys = structure.keys if type(structure) is Structure else structure.rows * n + structure.columns
-        return self._dense(apply(RESHAPE, apply(_SUM_AT, self._values, keys, m * n), self.shape))
+        return self._dense(apply(RESHAPE, apply(SUM_AT, self._values, keys, m * n), self.shape))
 
     todense = toarray
 
@@ -244,7 +226,7 @@ class SparseArray(Sparse):
         values = (
             self._values if self.dtype.kind in "fc" else as_tensor(self._values, np.zeros(0, self.dtype).sum().dtype)
         )
-        sums = apply(_SUM_AT, values, structure.rows, structure.shape[0])
+        sums = apply(SUM_AT, values, structure.rows, structure.shape[0])
         return self._dense(sums.reshape((-1, 1) if axis else (1, -1)) if self._is_matrix else sums)
 
     def mean(self, axis: int | None = None) -> Tensor:
@@ -257,7 +239,7 @@ class SparseArray(Sparse):
         part = rearranging.between_diagonals(self._structure.known("diagonal"), k, k)
         places = part.structure.rows if k >= 0 else part.structure.columns
         length = max(rearranging.diagonal_length(part.structure.shape, k), 0)
-        return self._dense(apply(_SUM_AT, _taken(self._values, part.places), places, length))
+        return self._dense(apply(SUM_AT, taken(self._values, part.places), places, length))
 
     def trace(self, offset: int = 0) -> Tensor:
         """The sum of a diagonal."""
@@ -319,21 +301,10 @@ class SparseArray(Sparse):
     def __rsub__(self, other: Any) -> Any:
         return (-self).__radd__(other)
 
-    def _at_entries(self, caller: str, other: Any) -> Any:
-        """The element of a dense operand that each entry meets."""
-        if is_number(other):
-            return other
-        dense = as_tensor(other)
-        if not broadcasts_to(dense.shape, self.shape):
-            raise ValueError(f"{caller}: shape {dense.shape} does not broadcast to the sparse array's, {self.shape}")
-        dense = apply(RESHAPE, dense, (1, 1, *dense.shape)[-2:])
-        rows, columns = self._structure.rows, self._structure.columns
-        return apply(GETITEM, dense, (rows if dense.shape[0] > 1 else 0, columns if dense.shape[1] > 1 else 0))
-
     def multiply(self, other: ArrayLike | SparseLike) -> SparseArray:
         """The elementwise product with a number, a dense array that broadcasts, or a sparse array."""
         if not is_sparse(other):
-            return self._with_values(self._values * self._at_entries("multiply", other), other)
+            return self._with_values(self._values * at_entries("multiply", other, self._structure), other)
         other = as_sparse(other)
         if other.shape != self.shape:
             raise ValueError(f"multiply: the sparse arrays have shapes {self.shape} and {other.shape}; make them equal")
@@ -342,98 +313,49 @@ class SparseArray(Sparse):
     def _paired(self, caller: str, pair: Any, other: SparseArray) -> SparseArray:
         (a, first), (b, second) = self._merged(caller), other._merged(caller)
         structure, left, right = pair(first, second)
-        return self._like(_taken(a, left) * _taken(b, right), structure, self._compressed, other)
+        return self._like(taken(a, left) * taken(b, right), structure, self._compressed, other)
 
     def __mul__(self, other: Any) -> Any:
-        return self @ other if self._is_matrix and _has_axes(other) else self.multiply(other)
+        return self @ other if self._is_matrix and has_axes(other) else self.multiply(other)
 
     def __rmul__(self, other: Any) -> Any:
         if is_sparse(other):
             return as_sparse(other) * self
-        return self.__rmatmul__(other) if self._is_matrix and _has_axes(other) else self.multiply(other)
+        return self.__rmatmul__(other) if self._is_matrix and has_axes(other) else self.multiply(other)
 
     def __truediv__(self, other: Any) -> SparseArray:
         if is_sparse(other):
             raise TypeError("divide: a sparse divisor is mostly zeros; divide the .data, or use spsolve")
-        return self._with_values(self._values / self._at_entries("divide", other), other)
+        return self._with_values(self._values / at_entries("divide", other, self._structure), other)
 
     def dot(self, other: ArrayLike | SparseLike) -> Any:
         """`A @ other`, or the product with a number."""
-        return self @ other if _has_axes(other) else self.multiply(other)
+        return self @ other if has_axes(other) else self.multiply(other)
 
     def __matmul__(self, other: Any) -> Any:
         x = as_sparse(other) if is_sparse(other) else as_tensor(other)
-        _check_product(self.shape, x.shape)
+        check_product(self.shape, x.shape)
         if isinstance(x, SparseArray):
             return self._paired("matmul", rearranging.chained, x)
-        return self._dense(self._along(x, max(x.ndim - 2, 0)), other)
+        return self._dense(product_along(self._values, self._structure, x, max(x.ndim - 2, 0)), other)
 
     def __rmatmul__(self, other: Any) -> Any:
         if is_sparse(other):
             return as_sparse(other) @ self
         x = as_tensor(other)
-        _check_product(x.shape, self.shape)
-        return self._dense(self.T._along(x, x.ndim - 1), other)
-
-    def _along(self, x: Tensor, axis: int) -> Tensor:
-        """The product with each line of x that runs along an axis."""
-        order, structure = (axis, *range(axis), *range(axis + 1, x.ndim)), self._structure
-        dtype = self.dtype if self.dtype is x.dtype else np.result_type(self.dtype, x.dtype)
-        values, x = as_tensor(self._values, dtype), as_tensor(apply(TRANSPOSE, x, order) if axis else x, dtype)
-        rest = x.shape[1:]
-        columns = x if x.ndim <= 2 else apply(RESHAPE, x, (x.shape[0], int(np.prod(rest))))
-        if type(structure) is Structure:
-            product = apply(PRODUCT, values, columns, structure)
-        else:
-            terms = _taken(columns, structure.columns) * (values[:, None] if rest else values)
-            product = apply(_SUM_AT, terms, structure.rows, structure.shape[0])
-        product = product if x.ndim <= 2 else apply(RESHAPE, product, (self.shape[0], *rest))
-        return apply(TRANSPOSE, product, tuple(map(order.index, range(x.ndim)))) if axis else product
+        check_product(x.shape, self.shape)
+        return self._dense(product_along(self._values, self._structure.T, x, x.ndim - 1), other)
 
     # Selecting
 
     def __getitem__(self, key: Any) -> Any:
         """Slices, lists, masks and `np.ix_` give a sparse array. Two ints, or two lists, give those elements."""
-        items = [slice(None) if x is ... else x for x in (key if type(key) is tuple else (key, slice(None)))]
-        if len(items) != 2 or any(x is None for x in items):
-            raise IndexError(f"a sparse array takes an index for each of its two axes, but got {key!r}")
         values, structure = self._merged("indexing")
-        rows, columns = (_positions(x, side) for x, side in zip(items, structure.shape))
-        is_grid = rows.shape[1:] == (1,) and columns.ndim and columns.shape[:-1] in ((), (1,))
-        if not is_grid and not any(type(x) is slice for x in items):
-            places = structure.find(*np.broadcast_arrays(rows, columns))
-            found = _taken(concatenate([values, np.zeros(1, self.dtype)]), places if places.ndim else int(places))
-            return self._dense(found.reshape(1, -1) if self._is_matrix and found.ndim == 1 else found)
-        if (not is_grid and max(rows.ndim, columns.ndim) > 1) or not (self._is_matrix or (rows.ndim and columns.ndim)):
-            raise IndexError("a sparse array has two axes, which this index would not keep; for row i write A[[i]]")
-        part = rearranging.selected(structure, rows.ravel(), columns.ravel())
-        return self._like(_taken(values, part.places), part.structure, self.format)
-
-
-def _has_axes(x: Any) -> bool:
-    return is_sparse(x) or (not is_number(x) and as_operand(x).ndim > 0)
-
-
-def _check_product(a: tuple[int, ...], b: tuple[int, ...]) -> None:
-    if not a or not b:
-        raise ValueError(f"matmul: got shapes {a} and {b}, but a scalar has no axis to sum over; use * to scale")
-    if a[-1] != b[-min(len(b), 2)]:
-        raise ValueError(f"matmul: shapes {a} and {b} do not line up; transpose one with .T, or swap them")
-
-
-def _positions(item: Any, side: int) -> np.ndarray:
-    """The positions that one item of an index names, counted from the front."""
-    if type(item) is slice:
-        return np.arange(*item.indices(side))
-    index = np.asarray(operator.index(item)) if is_number(item) else known_indices(item, "indexing")
-    if index.dtype.kind not in "biu" and index.size:
-        raise IndexError(f"an index must hold integers or booleans, not {index.dtype}; use .astype('int64')")
-    return np.asarray(np.arange(side)[index if index.size else index.astype(int)])
-
-
-def _summed(values: Tensor, merged: Rearranged) -> tuple[Tensor, Structure]:
-    structure, places = merged
-    return values if places is None else apply(_SUM_AT, values, places, structure.size), structure
+        chosen = selection(structure, key, self._is_matrix)
+        if isinstance(chosen, Rearranged):
+            return self._like(taken(values, chosen.places), chosen.structure, self.format)
+        found = taken(concatenate([values, np.zeros(1, self.dtype)]), chosen if chosen.ndim else int(chosen))
+        return self._dense(found.reshape(1, -1) if self._is_matrix and found.ndim == 1 else found)
 
 
 class _Coordinates(SparseArray):
@@ -529,7 +451,7 @@ def assembled(
 ) -> SparseArray:
     """An array of some format, from entries that come in any order."""
     if type(structure) is Structure and format != "coo":
-        values, structure = _summed(values, (structure if format == "csr" else structure.T).merged)
+        values, structure = summed(values, (structure if format == "csr" else structure.T).merged)
         structure = structure if format == "csr" else structure.T
     return kind_of(format, is_matrix)._of(values, structure, type(structure) is Structure or format == "coo", is_plain)
 
@@ -564,53 +486,17 @@ def remake(
     return as_scipy(kind, structure, values) if is_plain else kind._of(values, structure)
 
 
-def as_sides(caller: str, shape: Any) -> tuple[int, int]:
-    sides = as_shape(caller, (shape,))
-    if len(sides) != 2 or sides[0] < 0 or sides[1] < 0:
-        raise ValueError(f"{caller}: a sparse array has two axes, but the shape is {sides}; give rows and columns")
-    return sides[0], sides[1]
-
-
 def _parsed(caller: str, format: str, given: Any, shape: Any) -> SparseArray:
     """What the first argument of a constructor stands for."""
     shape = None if shape is None else as_sides(caller, shape)
-    if type(given) is not tuple:
-        made = (as_sparse(given) if is_sparse(given) else _from_dense(caller, as_tensor(given))).asformat(format)
-        if shape not in (None, made.shape):
-            raise ValueError(f"{caller}: the array has shape {made.shape}, but shape={shape}; leave that out")
-        return made
-    if len(given) == 2 and not any(map(_has_axes, given)):
-        nowhere = np.zeros(0, int)
-        return assembled(as_tensor(np.zeros(0)), structure_of(nowhere, nowhere, fixed(as_sides(caller, given))), format)
-    structure: AnyStructure
-    if len(given) == 2 and len(given[1]) == 2:
-        structure = any_structure(given[1][0], given[1][1], shape, caller)
-    elif len(given) == 3 and format != "coo":
-        indices, starts = (known_indices(as_indices(x, caller, "an index array"), caller) for x in given[1:])
-        step = 1 if format == "csr" else -1
-        structure = compressed_structure(indices, starts, shape and fixed(shape)[::step], caller)
-        structure = structure if format == "csr" else structure.T
-    else:
-        raise ValueError(f"{caller}: expected (data, (row, col)){', or (data, indices, indptr)' * (format != 'coo')}")
-    values = as_tensor(given[0])
-    if values.shape != (structure.size,):
-        raise ValueError(
-            f"{caller}: there are {structure.size} indices, but data has shape {values.shape}; "
-            "give one value for each, in a vector (.ravel())"
-        )
-    return kind_of(format, False)._of(values, structure) if len(given) == 3 else assembled(values, structure, format)
-
-
-def _from_dense(caller: str, dense: Tensor) -> SparseArray:
-    if dense.ndim != 2:
-        raise ValueError(f"{caller}: a sparse array has two axes, but the data has shape {dense.shape}; reshape it")
-    if dense.requires_grad:
-        raise TypeError(
-            f"{caller}: a dense tensor's zeros would be left out, and lose their gradients; "
-            f"choose the entries yourself, with {caller}((x[row, col], (row, col)), shape=x.shape)"
-        )
-    structure = structure_of(*known_indices(dense, caller).nonzero(), fixed((dense.shape[0], dense.shape[1])))
-    return coo_array._of(apply(GETITEM, dense, (structure.rows, structure.columns)), structure)
+    if type(given) is tuple:
+        values, structure = from_tuple(caller, format, given, shape)
+        is_compressed = len(given) == 3  # and so in the order of its format already
+        return kind_of(format, False)._of(values, structure) if is_compressed else assembled(values, structure, format)
+    made = as_sparse(given) if is_sparse(given) else coo_array._of(*from_dense(caller, as_tensor(given)))
+    if shape not in (None, made.shape):
+        raise ValueError(f"{caller}: the array has shape {made.shape}, but shape={shape}; leave that out")
+    return made.asformat(format)
 
 
 def issparse(x: Any) -> bool:

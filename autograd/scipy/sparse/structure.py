@@ -149,7 +149,7 @@ def compressed_structure(
     """The same, for the `indices` and `indptr` of the CSR format."""
 
     def make() -> Structure:
-        counts = np.diff(starts.astype(INT64))
+        counts: np.ndarray = np.diff(starts.astype(INT64))
         if not starts.size or starts[0] or starts[-1] != len(others) or (counts < 0).any():
             raise ValueError(f"{caller}: indptr must rise from 0 to the number of entries, {len(others)}")
         if shape is None and not others.size:

@@ -6,7 +6,7 @@ They are built into the program where that is possible, since most work on a str
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -74,12 +74,15 @@ class TracedStructure:
         return structure_of(rows, columns, fixed(self.shape), caller)
 
 
+AnyStructure: TypeAlias = Structure | TracedStructure
+
+
 def fixed(shape: tuple[int, int]) -> tuple[int, int]:
     """A shape in plain ints. Under `jit`, that builds it in."""
     return operator.index(shape[0]), operator.index(shape[1])
 
 
-def any_structure(rows: Any, columns: Any, shape: tuple[int, int] | None, caller: str) -> Structure | TracedStructure:
+def any_structure(rows: Any, columns: Any, shape: tuple[int, int] | None, caller: str) -> AnyStructure:
     """The structure for the index arrays that a user has given."""
     indices = [as_indices(x, caller, name) for x, name in ((rows, "row"), (columns, "col"))]
     if indices[0].shape != indices[1].shape:
