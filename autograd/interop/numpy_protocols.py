@@ -20,6 +20,7 @@ from tapegrad.autograd.core.context import current_context, current_trace, is_gr
 from tapegrad.autograd.core.entry import FRESH
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop import pandas_labels
+from tapegrad.autograd.interop.scipy_ufuncs import name_of_ufunc
 from tapegrad.autograd.ops.creation import MAKERS
 from tapegrad.autograd.ops.indexing import add_at
 from tapegrad.autograd.ops.publish import FUNCTIONS
@@ -28,6 +29,7 @@ from tapegrad.autograd.ops.updates import overwrite
 from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import made
+from tapegrad.autograd.recording.scipy_callers import scipy_remedy
 from tapegrad.backends.arrays.dtypes import as_dtype
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -109,13 +111,15 @@ def _unrecorded(function: Callable[..., Any], name: str, args: Any, kwargs: Keyw
         if name in _LAYOUT_QUERIES:
             return np.broadcast_to(x.dtype.type(0), x.shape)
         if current_trace():
-            raise TraceError(f"{called} cannot be compiled; build it from tapegrad's functions, or call it outside")
+            remedy = scipy_remedy() or "build it from tapegrad's functions"
+            raise TraceError(f"{called} cannot be compiled; {remedy}, or call it outside")
         if name in NO_GRADIENT:
             return x.numpy()
         if x._entry is not None and x._entry.state == FRESH and is_grad_enabled():
             remedy = "leave that out" if refused else "build it from tapegrad's functions"
             if "out" in refused or name in _WRITERS or name.endswith(".at"):
                 remedy = "write to a tensor (np.zeros_like(tensor)), or use `a = a + tensor`, not `a += tensor`"
+            remedy = scipy_remedy() or remedy
             raise TypeError(f"{called} is not recorded, so it would cut the gradient; {remedy}, or pass .detach()")
         array = np.asarray(x)
         array.flags.writeable = False  # a function that writes to its argument would write to this copy
@@ -150,6 +154,8 @@ def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *args: Any, **kwargs: A
         if method == "__call__":
             return pandas_labels.combine(name, plain, *args)
         return pandas_labels.call(UFUNC_METHODS.get(f"{name}.{method}", method), plain, args, {})
+    if name not in FUNCTIONS:
+        name = name_of_ufunc(ufunc, args)
     if method in ("__call__", "outer") and name in FUNCTIONS:
         if kwargs and (refused := _refused_by_ufunc(ufunc, kwargs)):
             return _unrecorded(getattr(ufunc, method), name, args, kwargs, refused)

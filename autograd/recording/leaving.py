@@ -7,6 +7,7 @@ import numpy as np
 from tapegrad.autograd.core.context import current_trace, is_grad_enabled
 from tapegrad.autograd.core.entry import FRESH
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.recording.scipy_callers import scipy_remedy
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -28,14 +29,14 @@ def values_of(x: Tensor, action: str) -> np.ndarray | np.generic:
 def known_values(x: Tensor, action: str) -> Array:
     data, remedy = x._live()._data, _REMEDIES.get(action, _WITHOUT_VALUES)
     if type(data) is Batched:
-        raise ValueError(f"vmap: {action} needs one value, but each example has its own; {remedy}")
+        raise ValueError(f"vmap: {action} needs one value, but each example has its own; {scipy_remedy() or remedy}")
     if type(data) is not Symbol:
         return data
     known = known_or_guessed(data)
     if known is None:
         raise TraceError(
             f"{action} needs a tensor's values, which are not known while a function is traced; "
-            f"{remedy}, or return the tensor and look at it outside"
+            f"{scipy_remedy() or remedy}, or return the tensor and look at it outside"
         )
     return known
 
@@ -62,6 +63,8 @@ def leave_tape(x: Tensor, action: str) -> None:
     if entry is None or not is_grad_enabled():
         return
     if entry.state == FRESH:
+        if remedy := scipy_remedy():
+            raise TypeError(f"SciPy would cut this tensor's gradient; {remedy}, or pass .detach()")
         raise TypeError(
             f"{action} would cut this tensor's gradient. To keep it, use tapegrad's functions (tg.sin), "
             "tg.asarray or tg.array for lists of tensors, `A @ t` for `A.dot(t)`, `A.to_numpy() @ t` for a frame, "

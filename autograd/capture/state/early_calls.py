@@ -23,6 +23,7 @@ from tapegrad.autograd.jit.arguments import Arguments
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.journal import Failure, unchanged
 from tapegrad.autograd.jit.watch import Watched
+from tapegrad.autograd.recording.scipy_callers import scipy_remedy_for
 from tapegrad.backends.arrays.dtypes import SUPPORTED
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -54,9 +55,11 @@ class EarlyCalls:
         if any(is_traced(x) or type(x) is Moment for x in parts):
             calls = [x for x in parts if type(x) is Late]
             refusal = next((x.refusal for x in calls if x.refusal), None)
+            remedy = scipy_remedy_for([x.function for x in calls])
             raise refusal or TraceError(
                 f"the result of `{name_of(calls[-1].function)}` depends on traced values, and is known only after the "
                 "program has run; it can be printed, stored or returned, but not computed with"
+                + (remedy and f"; {remedy}")
             )
         if any(type(x) is Late and x.site and not x.variable for x in parts):
             self.move_up(late)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tapegrad.autograd.interop.scipy_ufuncs import special_name
 from tapegrad.autograd.ops.publish import FUNCTIONS
 
 
@@ -12,7 +13,7 @@ class Special:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         import scipy.special
 
-        ours = FUNCTIONS.get(f"scipy.special.{name}") or FUNCTIONS.get(name)
-        if ours is None or not hasattr(scipy.special, name):
+        listed = special_name(name)
+        if listed is None or not hasattr(scipy.special, name):
             raise AttributeError(f"tapegrad has no special function {name!r}")
-        return ours
+        return FUNCTIONS[listed]

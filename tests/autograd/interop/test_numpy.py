@@ -76,7 +76,7 @@ def test_every_function_is_public_and_has_the_method_that_an_array_has():
     [
         (np.unique, "np.unique"),
         (np.fft.fft, "np.fft.fft"),
-        (scipy.special.j0, "j0"),
+        (scipy.special.dawsn, "dawsn"),
         (np.subtract.reduce, "np.subtract.reduce"),
         (lambda x: np.sin(x, order="F"), "np.sin with order="),
         (lambda x: np.sum(x, 0, None, np.zeros(3)), "np.sum with out="),

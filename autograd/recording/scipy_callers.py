@@ -1,0 +1,70 @@
+"""When one of SciPy's functions fails on a tensor, finds ours of the same name for the error to point to."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import sys
+from collections.abc import Iterable, Iterator
+from types import FrameType
+
+Name = tuple[str, str]
+"""A module, and a name in it."""
+
+_LIBRARIES = ("tapegrad", "numpy", "scipy")
+
+
+def scipy_remedy() -> str:
+    """Advice for an error that is about to be raised. It is empty unless the user's call was of such a function."""
+    frame = _scipy_call()
+    return _advice(_names_in(frame)) if frame else ""
+
+
+def scipy_remedy_for(functions: Iterable[object]) -> str:
+    """The same, for the first such among these functions, methods and distributions."""
+    return _advice(map(_name_of, functions))
+
+
+def _advice(names: Iterable[Name]) -> str:
+    for module, name in names:
+        package = module.partition("._")[0]
+        if not package.startswith("scipy."):
+            continue
+        try:
+            ours = importlib.import_module(f"tapegrad.{package}")
+        except ModuleNotFoundError:
+            continue
+        if name in ours.__all__:
+            return f"use tapegrad.{package}.{name} in place of {package}.{name}"
+    return ""
+
+
+def _scipy_call() -> FrameType | None:
+    """The frame of SciPy's that the user's code called, if only libraries lie between it and here."""
+    frame: FrameType | None = sys._getframe()
+    found = None
+    while frame and (library := frame.f_globals.get("__name__", "").partition(".")[0]) in _LIBRARIES:
+        if library == "tapegrad" and found:
+            break
+        if library == "scipy":
+            found = frame
+        frame = frame.f_back
+    return found
+
+
+def _names_in(frame: FrameType) -> Iterator[Name]:
+    """Those of a frame's function, of the object that it is a method of, and of any that it decorates."""
+    variables = frame.f_locals
+    yield frame.f_globals["__name__"], frame.f_code.co_name
+    if "self" in variables:
+        yield _name_of(variables["self"])
+    yield from map(_name_of, filter(inspect.isfunction, map(variables.get, frame.f_code.co_freevars)))
+
+
+def _name_of(x: object) -> Name:
+    """`scipy.stats.norm` is of the class `norm_gen`, and is the `dist` of its frozen form."""
+    if inspect.isfunction(x) or inspect.isclass(x):
+        return x.__module__ or "", x.__name__
+    owner = x.__self__ if inspect.ismethod(x) else x
+    kind = type(inspect.getattr_static(owner, "dist", owner))
+    return kind.__module__, kind.__name__.removesuffix("_gen").removesuffix("_frozen")
