@@ -18,6 +18,7 @@ PRINTS = {
     "4_depth": [],
     "5_backends_and_jit": ["in 1 kernel", r"eager (0\.\d\d\d)\d+ +compiled \1"],
     "6_physics": ["poisson: stopped after", "inverse: stopped after"],
+    "7_solvers": [r"rates: \[1\.[45]", r"phase: the largest error is \de-0[4-9]", r"structure: 3\.\d times as stiff"],
 }
 
 
