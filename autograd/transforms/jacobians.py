@@ -14,6 +14,7 @@ from tapegrad.autograd.core.entry import Entry, history
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.forward.pushing import is_module_hook
 from tapegrad.autograd.forward.sweep import Sweep
+from tapegrad.autograd.ops.complex_parts import from_parts, imag, real
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import WHERE
 from tapegrad.autograd.ops.shapes import RESHAPE
@@ -48,6 +49,11 @@ def _matching(caller: str, kind: str, given: Any, like: Any, field: pytrees.Fiel
         if x.shape != like.shape:
             raise ValueError(
                 f"{caller}: expected a {kind} of shape {like.shape}, but got shape {x.shape}; make them equal"
+            )
+        if is_complex(x) and not is_complex(like):
+            raise TypeError(
+                f"{caller}: expected a real {kind} for a {like.dtype} value, but got {x.dtype}; "
+                "make that value complex too, or pass the .real and .imag in two calls"
             )
         return [x.to(like.device, like.dtype)]
     parts, items = pytrees.parts(like) or {}, pytrees.parts(given) or {}
@@ -116,10 +122,7 @@ def _jvp(function: Callable[..., Any], primals: tuple[Any, ...], tangents: Any, 
 def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -> list[list[Tensor]]:
     """The derivative of each output by each input, in their joined shapes, from one batched backward pass."""
     if any(map(is_complex, outputs)):
-        raise TypeError(
-            "jacobian: in reverse mode the result must be real, but it is complex; return its .real and .imag apart, "
-            "or use tg.jacfwd with real arguments"
-        )
+        return _complex_rows(outputs, inputs, create_graph)
     with Setting(RECORDING, True):
         flat = outputs[0].flatten() if len(outputs) == 1 else concatenate(outputs, axis=None)
 
@@ -137,11 +140,22 @@ def _all_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -
         ]
 
 
+def _complex_rows(outputs: list[Tensor], inputs: list[Tensor], create_graph: bool) -> list[list[Tensor]]:
+    """A backward pass starts from real numbers, so each part of a complex output has rows of its own."""
+    if any(map(is_complex, inputs)):
+        raise TypeError(
+            "jacobian: expected real arguments or a real result, but both are complex (in a Hessian, the result is "
+            "the gradient); pass the argument's .real and .imag apart, or use tg.jvp for one direction"
+        )
+    with Setting(RECORDING, True):
+        parts = [part for y in outputs for part in ((real(y), imag(y)) if is_complex(y) else (y,))]
+        rows = iter(_all_rows(parts, inputs, create_graph))
+        return [list(map(from_parts, next(rows), next(rows))) if is_complex(y) else next(rows) for y in outputs]
+
+
 def _prefers_reverse_mode(run: Recording) -> bool:
-    """Each mode starts from real numbers."""
-    if any(map(is_complex, (*run.inputs, *run.outputs))):
-        return any(map(is_complex, run.inputs))
-    return sum(x.size for x in run.inputs) >= sum(y.size for y in run.outputs)
+    rows = sum(y.size * (2 if is_complex(y) else 1) for y in run.outputs)
+    return any(map(is_complex, run.inputs)) or sum(x.size for x in run.inputs) >= rows
 
 
 def _needs_reverse_mode(run: Recording) -> bool:
