@@ -43,12 +43,24 @@ def join_loops(graph: NodeGraph, groups: list[Group]) -> tuple[NodeGraph, list[G
         for node, each in reads.items()
         if any(x.reader and homes.get(x.reader) != homes[node] for x in each) and all(map(_can_share_a_loop, each))
     ]
-    if not stored:
+    siblings = _siblings(groups) if graph.is_region else []
+    if not stored and not siblings:
         return graph, groups
     joiner = _Joiner(graph, groups)
-    for nodes in sorted(stored, key=lambda nodes: -nodes[0].number):
+    for nodes in [*sorted(stored, key=lambda nodes: -nodes[0].number), *siblings]:
         joiner.try_to_join(nodes)
     return _with_one_kind_of_reduction(graph, joiner.groups())
+
+
+def _siblings(groups: list[Group]) -> list[list[Node]]:
+    """Pairs of nodes from elementwise groups that read the same array. In a loop's body, such kernels are short."""
+    pairs, latest = [], dict[Strided, Node]()
+    for nodes, shape in groups:
+        if shape and all(node.op in ELEMENTWISE for node in nodes):
+            views = dict.fromkeys(x for node in nodes for x in node.inputs if all(x.strides))
+            pairs += [[other, nodes[0]] for other in dict.fromkeys(latest[x] for x in views if x in latest)]
+            latest |= dict.fromkeys(views, nodes[0])
+    return pairs
 
 
 def _can_share_a_loop(read: Read) -> bool:

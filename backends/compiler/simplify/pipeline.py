@@ -19,6 +19,7 @@ def simplify(graph: Graph, device: str = "cpu") -> Graph:
     from tapegrad.backends.compiler.simplify.redundancy import remove_redundancy
     from tapegrad.backends.compiler.simplify.shifts import fuse_shifts
     from tapegrad.backends.compiler.simplify.sinking import sink_products
+    from tapegrad.backends.compiler.simplify.tiny_matrices import split_tiny_matrices
 
     graph = follow_known_paths(remove_dead_code(inline_composites(graph)))
     graph = remove_dead_code(remove_redundancy(merge_branches(graph)))
@@ -26,8 +27,11 @@ def simplify(graph: Graph, device: str = "cpu") -> Graph:
         graph = remove_dead_code(remove_redundancy(merged))
     if (moved := sink_products(lift_products(graph))) is not graph:
         graph = remove_dead_code(remove_redundancy(moved))  # which clears away what the products left behind
-    # On a GPU, each edge and each window would take a kernel.
-    return fuse_shifts(carry_recent_rows(graph)) if device == "cpu" else graph
+    if device != "cpu":  # On a GPU, each piece of a matrix, each edge and each window would take a kernel.
+        return graph
+    if (split := split_tiny_matrices(graph)) is not graph:
+        graph = remove_dead_code(remove_redundancy(remove_dead_code(split)))
+    return fuse_shifts(carry_recent_rows(graph))
 
 
 def _has_control_flow(graph: Graph) -> bool:

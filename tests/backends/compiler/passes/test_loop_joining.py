@@ -142,3 +142,12 @@ def check_in_turn(program, seed, monkeypatch):
 )
 def test_random_programs(kind, seed, monkeypatch):
     check_in_turn(kind(seed), seed, monkeypatch)
+
+
+def test_kernels_of_a_loop_body_that_read_one_array_become_one():
+    def swirl(x):
+        return tg.fori_loop(0, 9, lambda _, y: (np.sin(y[0]) - y[1], np.cos(y[1]) * y[0]), (x, x))
+
+    compiled, x = tg.jit(swirl), points(100)
+    np.testing.assert_allclose(compiled(x), swirl(x), atol=1e-12)
+    assert [{"sin", "cos"} <= set(str(x).split()) for x in compiled.programs[0].plan.all_kernels()].count(True) == 1
