@@ -105,7 +105,7 @@ def imports_against_the_order(sources):
 def shared_names(sources):
     by_name = defaultdict(list)
     for path in sources:
-        if not path.startswith("api/scipy/"):  # SciPy chose these names
+        if not path.startswith(("api/scipy/", "api/fft.py")):  # SciPy and NumPy chose these names
             by_name[Path(path).name].append(path)
     by_name.pop("__init__.py", None)
     return [paths for paths in by_name.values() if len({path.replace("/cuda/", "/cpu/") for path in paths}) > 1]

@@ -9,9 +9,9 @@ import pytest
 from tapegrad import scipy
 
 NAMESPACES = [
-    "tapegrad", "tapegrad.autograd", "tapegrad.autograd.ops.linalg", "tapegrad.backends", "tapegrad.nn",
+    "tapegrad", "tapegrad.autograd", "tapegrad.linalg", "tapegrad.backends", "tapegrad.nn",
     "tapegrad.nn.functional", "tapegrad.nn.init", "tapegrad.nn.utils", "tapegrad.optim", "tapegrad.optim.lr_scheduler",
-    "tapegrad.typing", "tapegrad.array_api", "tapegrad.autograd.ops.fft", "tapegrad.scipy",
+    "tapegrad.typing", "tapegrad.array_api", "tapegrad.fft", "tapegrad.scipy",
     *(f"tapegrad.scipy.{name}" for name in [*scipy.__all__, "sparse.linalg"]),
 ]  # fmt: skip
 
