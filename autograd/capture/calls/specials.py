@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.capture.calls import builtin_iterators, builtin_numbers, builtin_objects, purity, samplers
+from tapegrad.autograd.capture.calls.substitutes import SUBSTITUTING, substitute_for
 from tapegrad.autograd.capture.flow import rows
 from tapegrad.autograd.capture.language import brackets, operations
 from tapegrad.autograd.capture.state import sparse_operands
@@ -40,6 +41,8 @@ _HANDLERS: dict[int, Callable[..., Any]] = {
 
 def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """NotImplemented if the call needs nothing special."""
+    if SUBSTITUTING.get() and (substitute := substitute_for(function, args, kwargs)):
+        return interpreter.call_core(substitute, args, kwargs)
     handler = _HANDLERS.get(id(function))
     if type(function) in (operator.attrgetter, operator.methodcaller) and len(args) == 1 and not kwargs:
         return builtin_objects.reach_into(interpreter, function, args[0])

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from tapegrad.autograd.capture.calls import purity
+from tapegrad.autograd.capture.calls.substitutes import SUBSTITUTING, with_substitutes
 from tapegrad.autograd.capture.language.syntax import nested_code
 from tapegrad.autograd.capture.state import sparse_operands
 from tapegrad.autograd.capture.state.places import Attribute, Place, Variable, own_attributes
@@ -69,7 +70,7 @@ def call_surveyed(interpreter: Interpreter, function: Any, args: tuple[Any, ...]
         interpreter, f"`{function.__name__}` has no source, or has something rare, such as a `class` statement"
     )
     survey.visit((function, args, tuple(kwargs.values())), function.__name__)
-    return survey.run(lambda: function(*args, **kwargs))
+    return survey.run(lambda: (with_substitutes(function) if SUBSTITUTING.get() else function)(*args, **kwargs))
 
 
 def evaluate_surveyed(interpreter: Interpreter, code: types.CodeType, names: dict[str, Any]) -> Any:

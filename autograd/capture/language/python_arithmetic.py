@@ -28,8 +28,8 @@ _LOGICAL = ("and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge")
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _SMALL_STEP = 20  # bits: no loop is long enough to overflow by such steps
 _TOO_LARGE = "a Python int outgrows the 64 bits that it has in compiled code"
-_NUMPY_NAMES = {"pow": "power", "fabs": "absolute", "lgamma": "gammaln"}
-_NUMPY_NAMES |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
+NUMPY_NAMES = {"pow": "power", "fabs": "absolute", "lgamma": "gammaln"}
+NUMPY_NAMES |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 _NEVER_RAISE = ("fabs", "tanh", "atan", "atan2", "asinh", "erf", "erfc", "isnan", "isinf", "isfinite", "copysign")
 
 
@@ -128,7 +128,7 @@ def _fail_if(failed: Tensor, function: Callable[..., Any], operands: Sequence[An
 def through_math(function: Any, args: tuple[Any, ...]) -> Any:
     """A function of `math` on traced numbers, or NotImplemented if we have no counterpart."""
     name = function.__name__
-    ours = FUNCTIONS.get(_NUMPY_NAMES.get(name, name))
+    ours = FUNCTIONS.get(NUMPY_NAMES.get(name, name))
     has_other_arity = name in ("log", "hypot") and len(args) != 1 + (name == "hypot")
     if ours is None or name in ("prod", "isclose", "remainder") or has_other_arity:
         return NotImplemented

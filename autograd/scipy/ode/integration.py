@@ -17,10 +17,10 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.weak import strong, weak
 from tapegrad.autograd.scipy.ode import marching
 from tapegrad.autograd.scipy.ode.marching import Marched, Problem, Watch, march
-from tapegrad.autograd.scipy.ode.pieces import Trajectory, chosen
+from tapegrad.autograd.scipy.ode.pieces import Trajectory
 from tapegrad.autograd.scipy.ode.rosenbrock import Rosenbrock
 from tapegrad.autograd.scipy.ode.runge_kutta import runge_kutta
-from tapegrad.autograd.scipy.solving.outcomes import may_hold, raise_if
+from tapegrad.autograd.scipy.solving.outcomes import chosen, may_hold, raise_if
 from tapegrad.autograd.scipy.solving.slopes import is_opaque
 from tapegrad.autograd.scipy.solving.unknowns import Unknowns, call
 from tapegrad.autograd.transforms.differentiation import stop_gradient
@@ -233,6 +233,9 @@ def _check_outcome(settings: Settings, marched: Marched) -> None:
         marching.STEP_TOO_SMALL: "the step has become too small. The solution may blow up there, the right-hand side "
         "may give NaN, or the tolerances may be too tight",
         marching.TOO_MANY_STEPS: f"it has tried {settings.max_steps} steps since the last output. {stiff} {limit}",
+        marching.JUMPED: "the right-hand side jumps in the step that ends there, at a time that depends on the state "
+        "or on a parameter, and the derivative would miss that. Solve in two parts, which meet at that time or at a "
+        "terminal event, or smooth the jump with np.tanh. If you need no derivative, use tg.no_grad",
         marching.OUT_OF_ROOM: f"under jit or vmap it has room to keep just {settings.room} steps; raise {limit}",
     }
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd import trees
 from tapegrad.autograd.control.conditional import while_loop
+from tapegrad.autograd.control.counted import scan
+from tapegrad.autograd.core.context import current_trace, is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.arithmetic import maximum, minimum
 from tapegrad.autograd.ops.creation import full, zeros
@@ -21,13 +22,15 @@ from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.sorting import searchsorted
 from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.autograd.recording.lanes import any_example
+from tapegrad.autograd.scipy.ode.offering import offering, outer_test
 from tapegrad.autograd.scipy.ode.pieces import Pieces
 from tapegrad.autograd.scipy.ode.stepper import Field, Stepper, Trial, mean_square
+from tapegrad.autograd.scipy.ode.switches import jumps_in_step
 from tapegrad.autograd.scipy.ode.twin import Escort, Nudging, Twin, first_twin
-from tapegrad.autograd.scipy.solving.outcomes import has_derivative
+from tapegrad.autograd.scipy.solving.outcomes import chosen, has_derivative
 from tapegrad.autograd.transforms.differentiation import stop_gradient
 
-RUNNING, FINISHED, STEP_TOO_SMALL, TOO_MANY_STEPS, STIFF, OUT_OF_ROOM = range(6)
+RUNNING, FINISHED, STEP_TOO_SMALL, TOO_MANY_STEPS, STIFF, OUT_OF_ROOM, JUMPED = range(7)
 
 _RESOLUTION = 10 * float(np.finfo(np.float64).eps)  # of a time, relative to its size
 _STIFF_STEPS = 15
@@ -114,15 +117,27 @@ class _State(NamedTuple):
 
 def march(problem: Problem, stepper: Stepper, patience: int | None = None, is_due: Tensor | bool = True) -> Marched:
     """With `patience`, it gives up as STIFF if stability would call for more steps than that."""
-    return _March(problem, stepper, patience).run(is_due)
+    has_twin = has_derivative(problem.y) or has_derivative(problem.slope)
+    if not has_twin and is_grad_enabled():
+        # A parameter may be read only later on, or only in a comparison.
+        is_outer, seen = outer_test(), set[bool]()
+        field = offering(problem.field, lambda op, operands: seen.add(any(map(is_outer, operands))))
+        if current_trace():  # in a loop it does not know the time or the state, and takes every branch
+            scan(lambda y, t: (y + 0 * field(t, y), None), problem.y, stack([problem.start]))
+        else:
+            marched = _March(problem._replace(field=field), stepper, patience, False).run(is_due)
+            if True not in seen:
+                return marched
+        has_twin = True in seen
+    return _March(problem, stepper, patience, has_twin).run(is_due)
 
 
 class _March:
-    def __init__(self, problem: Problem, stepper: Stepper, patience: int | None) -> None:
+    def __init__(self, problem: Problem, stepper: Stepper, patience: int | None, has_twin: bool) -> None:
         self.problem, self.stepper, self.patience, self.nudging = problem, stepper, patience, Nudging()
         self.room = problem.outputs.shape[0] if problem.room is None else problem.room
         y, slope = problem.y, problem.slope
-        twin = first_twin(y, problem.rtol, problem.atol) if has_derivative(y) or has_derivative(slope) else None
+        twin = first_twin(y, problem.rtol, problem.atol) if has_twin else None
         h = self._first_step() if problem.first_step is None else problem.first_step
         self.fresh = _Round(problem.start, h, y, slope, twin, self._constant(False), *map(self._constant, [0] * 4))
 
@@ -223,6 +238,8 @@ class _March:
             end = where(has_ended, t, end)
 
         status = where(is_running, self._status(following, is_accepted & (t == end), end, least), tally.status)
+        if twin and (jumps := self._jumps(now, t, stop_gradient(trial.y), scale, least, is_accepted)) is not None:
+            status = where(jumps, JUMPED, status)
         starts_again = is_running & (status == FINISHED) & is_coarse & ~tally.is_second
         tally = _Tally(
             status=where(starts_again, RUNNING, status),
@@ -233,9 +250,15 @@ class _March:
             first_rows=where(tally.is_second, tally.first_rows, following.row),
         )
         if twin:
-            pairs = zip(trees.leaves(self.fresh), trees.leaves(following))
-            following = trees.refill(following, [where(starts_again, *pair) for pair in pairs])
+            following = chosen(starts_again, self.fresh, following)
         return _State(following, tally, state.rows, state.first_rows, events)
+
+    def _jumps(self, now: _Round, t: Tensor, y: Tensor, scale: Tensor, least: Tensor, counts: Tensor) -> Tensor | None:
+        """A jump at either end of the whole solve does no harm, unless the ends have derivatives."""
+        problem, start, h = self.problem, stop_gradient(self.problem.start), t - now.t
+        rim = minimum(1e-6 + least / abs(h), 0.0 if has_derivative(problem.start) else 0.5)
+        parts = stack([where(now.t == start, rim, 0), where(t == problem.end, 1 - rim, 1)])
+        return jumps_in_step(problem.field, now.t, h, (now.y, y), parts, scale / abs(problem.end - start), counts)
 
     def _target(self, now: _Round, tally: _Tally, least: Tensor) -> Tensor:
         """The time at which the next step is to end."""

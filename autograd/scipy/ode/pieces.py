@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tapegrad.autograd import trees
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.creation import arange
 from tapegrad.autograd.ops.logic import where
@@ -64,7 +63,3 @@ class Trajectory(NamedTuple):
             return self.pieces.at(times, self.direction)
         values = self.pieces.at(stop_gradient(times), self.direction)
         return with_derivatives_of(values, self.refined.at(times, self.direction))
-
-
-def chosen(flag: Tensor, a: Pieces, b: Pieces) -> Pieces:
-    return trees.refill(a, [where(flag, x, y) for x, y in zip(a, b)])

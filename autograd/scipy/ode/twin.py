@@ -10,21 +10,19 @@ was small beside it then swamps it. So the twin also remembers its worst error, 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd.core.context import attaching, current_context
-from tapegrad.autograd.core.entry import next_number
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.interop.pandas_labels import in_transform
 from tapegrad.autograd.ops.arithmetic import maximum, minimum
 from tapegrad.autograd.ops.creation import full
 from tapegrad.autograd.ops.logic import isfinite, isnan, where
 from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.autograd.recording.weak import Weak, strong, weak
+from tapegrad.autograd.scipy.ode.offering import offering, outer_test
 from tapegrad.autograd.scipy.ode.stepper import Field, Stepper, Trial
 from tapegrad.autograd.scipy.solving.outcomes import has_derivative
 from tapegrad.autograd.scipy.solving.unknowns import pattern
@@ -67,27 +65,14 @@ class Nudging:
         self._numbers: dict[int, tuple[Tensor, int]] = {}  # a tensor is nudged in the same way wherever it is used
 
     def field(self, field: Field, twin: Twin) -> Field:
-        start = next_number()
+        is_outer = outer_test()
 
-        def is_outer(x: Any) -> bool:
-            return isinstance(x, Tensor) and (entry := x._live()._entry) is not None and entry.number < start
+        def see(op: Op, operands: Sequence[Any]) -> list[Any] | None:
+            if not any(map(is_outer, operands)):
+                return None
+            return [self._nudged(x, twin) if is_outer(x) else x for x in operands]
 
-        def nudged_field(t: Tensor, y: Tensor) -> Tensor:
-            with in_transform():
-                context = current_context()
-
-                def offered(apply: Callable[..., Any], op: Op, given: Sequence[Any]) -> Any:
-                    if not any(map(is_outer, given[: op.arity])):
-                        return context.in_transform(apply, op, given)  # type: ignore[misc]
-                    with attaching(in_transform=context.in_transform):
-                        operands = [self._nudged(x, twin) if is_outer(x) else x for x in given[: op.arity]]
-                        return apply(op, *operands, *given[op.arity :])
-
-                # Plain eager ops are offered to nobody, unless there is a witness.
-                with attaching(in_transform=offered, witnesses=() if context.trace else (lambda *seen: None,)):
-                    return field(t, y)
-
-        return nudged_field
+        return offering(field, see)
 
     def _nudged(self, x: Tensor, twin: Twin) -> Tensor:
         """A number between 0 and 1 stays there, since many parameters must."""

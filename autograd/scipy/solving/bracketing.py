@@ -12,6 +12,7 @@ from tapegrad.autograd.ops.arithmetic import maximum, minimum
 from tapegrad.autograd.ops.creation import full
 from tapegrad.autograd.ops.elementary import sign
 from tapegrad.autograd.ops.logic import isnan, where
+from tapegrad.autograd.scipy.solving.outcomes import chosen
 from tapegrad.autograd.scipy.solving.slopes import Map
 
 
@@ -35,17 +36,13 @@ class Bracket(NamedTuple):
         return (self.best.value == 0) | (abs(self.other.x - self.best.x) <= 2 * self.slack)
 
 
-def _either(flag: Tensor, a: Point, b: Point) -> Point:
-    return Point(where(flag, a.x, b.x), where(flag, a.value, b.value))
-
-
 def narrowed(function: Map, a: Point, b: Point, xtol: Any, rtol: Any, maxiter: int) -> Bracket:
     """Nothing may be recorded. If the signs at the ends do not differ, it ends at the one that is nearer to 0."""
     rtol = maximum(rtol, 4 * float(np.finfo(a.x.dtype).eps))
 
     def ordered(new: Point, other: Point, last: Point, step: Tensor, step_before: Tensor, count: Tensor) -> Bracket:
         swaps = abs(other.value) < abs(new.value)
-        best, other, last = _either(swaps, other, new), _either(swaps, new, other), _either(swaps, new, last)
+        best, other, last = chosen(swaps, other, new), chosen(swaps, new, other), chosen(swaps, new, last)
         return Bracket(best, other, last, step, step_before, count, ((xtol + rtol * abs(best.x)) / 2).astype(a.x.dtype))
 
     def goes_on(now: Bracket) -> Tensor:
@@ -66,6 +63,6 @@ def narrowed(function: Map, a: Point, b: Point, xtol: Any, rtol: Any, maxiter: i
         new = Point(x, function(x))
         has_crossed = sign(new.value) != sign(best.value)
         step, step_before = (where(has_crossed, x - best.x, each) for each in (step, step_before))
-        return ordered(new, _either(has_crossed, best, other), best, step, step_before, now.nit + 1)
+        return ordered(new, chosen(has_crossed, best, other), best, step, step_before, now.nit + 1)
 
     return while_loop(goes_on, advance, ordered(b, a, a, b.x - a.x, b.x - a.x, full((), 0, device=a.x.device)))

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.core.context import followed
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.arithmetic import minimum
+from tapegrad.autograd.ops.arithmetic import maximum, minimum
 from tapegrad.autograd.ops.elementary import sign
 from tapegrad.autograd.ops.logic import isfinite, isnan, where
 from tapegrad.autograd.recording.grad_modes import no_grad
@@ -21,7 +20,7 @@ from tapegrad.autograd.scipy.solving.iterations import Iterate
 from tapegrad.autograd.scipy.solving.krylov import length
 from tapegrad.autograd.scipy.solving.outcomes import has_derivative, raise_if
 from tapegrad.autograd.scipy.solving.slopes import by_differences, is_opaque, nudges_for
-from tapegrad.autograd.scipy.solving.unknowns import Unknowns, call, pattern
+from tapegrad.autograd.scipy.solving.unknowns import Unknowns, call, pattern, result_of
 from tapegrad.autograd.transforms.differentiation import grad, stop_gradient
 from tapegrad.autograd.transforms.jacobians import jacobian, jvp
 
@@ -87,7 +86,7 @@ def find_root(
     """If `jac` is True, the function returns its Jacobian too."""
 
     def part(place: int) -> Function:
-        return lambda *given: followed(function)(*given)[place]
+        return lambda *given: result_of(function, *given)[place]
 
     def slopes(x: Tensor, value: Tensor) -> Tensor:
         if not jac:
@@ -187,6 +186,13 @@ def find_in_bracket(function: Function, args: Any, a: Tensor, b: Tensor, xtol: A
     raise_if(isnan(best.value)[0], lambda x: ValueError(f"brentq: the function gives NaN at x = {x!r}"), best.x[0])
     raise_if(
         ~found.is_closed()[0], lambda: RuntimeError(f"brentq: did not converge in {limit} iterations; raise maxiter")
+    )
+    with no_grad():
+        aside = equations((best.x + 1000 * (best.x - found.other.x)).clip(minimum(a, b), maximum(a, b)))
+    raise_if(
+        (abs(best.value) > maximum(100 * abs(aside), maximum(abs(ends[0].value), abs(ends[1].value))))[0],
+        lambda x: RuntimeError(f"brentq: the function has a pole at x = {x:.6g}, and not a root; choose other ends"),
+        best.x[0],
     )
     x = with_implicit_derivatives("brentq", equations, best.x, Diagonal)
     if has_derivative(x):

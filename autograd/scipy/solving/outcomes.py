@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
+from tapegrad.autograd import trees
 from tapegrad.autograd.control.conditional import is_known
 from tapegrad.autograd.core.context import current_trace, is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.creation import zeros
+from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.recording.lanes import any_example
 from tapegrad.autograd.transforms.differentiation import stop_gradient
 from tapegrad.backends.arrays.batches import whole
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.symbols import Symbol
+
+T = TypeVar("T")
 
 
 class Result:
@@ -60,6 +64,11 @@ def may_hold(flag: Tensor) -> bool:
 def as_count(x: Tensor) -> Any:
     """An int, if Python can have its value."""
     return int(x) if is_known(x) else x
+
+
+def chosen(flag: Tensor, a: T, b: T) -> T:
+    """`where`, for two like containers of tensors."""
+    return trees.refill(a, [where(flag, x, y) for x, y in zip(trees.leaves(a), trees.leaves(b))])
 
 
 def has_derivative(x: Tensor) -> bool:

@@ -19,7 +19,7 @@ Map = Callable[[Tensor], Tensor]
 
 
 def is_opaque(function: Callable[..., Tensor], *args: Tensor) -> bool:
-    """Whether it refuses recorded tensors, as it does if it calls `math.sin` or `np.array` on them."""
+    """Whether it refuses recorded tensors, as it does if it hands them to one of SciPy's functions."""
     try:
         with enable_grad():
             function(*(stop_gradient(x).requires_grad_() for x in args))

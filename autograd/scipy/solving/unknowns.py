@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapegrad.autograd.core.context import followed
+from tapegrad.autograd.capture.calls.substitutes import SUBSTITUTING, with_substitutes
+from tapegrad.autograd.core.context import current_trace, followed
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.creation import arange
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.weak import strong
 from tapegrad.autograd.transforms.recorded_call import as_numbers
 from tapegrad.backends.arrays.dtypes import DType, Shape
@@ -70,10 +72,16 @@ def pattern(like: Tensor, number: int) -> Tensor:
     return (1 - 0.5 * ((places * places * _GOLDEN) % 1)).reshape(like.shape).astype(np.finfo(like.dtype).dtype)
 
 
+def result_of(function: Callable[..., Any], *args: Any) -> Any:
+    """Calls a user's function, which may have been written for NumPy's arrays alone."""
+    with Setting(SUBSTITUTING, True):
+        return (followed if current_trace() else with_substitutes)(function)(*args)
+
+
 def call(caller: str, name: str, function: Callable[..., Any], *args: Any) -> Tensor:
     """What a user's function returns, as one tensor."""
     complaint = f"{caller}: the {name} returned {{}}; it must return a number, an array, or a list of those"
-    return strong(as_numbers(followed(function)(*args), complaint))
+    return strong(as_numbers(result_of(function, *args), complaint))
 
 
 def check_function(caller: str, name: str, function: Any) -> None:
