@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
@@ -51,9 +52,14 @@ def _check_finite(xp: Any, x: Array, message: str) -> Array:
 _CHECK_FINITE = Op("check_finite", _check_finite, [None])
 
 
+def _is_plainly_finite(x: Tensor) -> bool:
+    """A quick test in eager code on the CPU."""
+    return not current_trace() and type(x._data) is np.ndarray and bool(np.isfinite(x._data).all())
+
+
 def finite(caller: str, name: str, x: Tensor, check_finite: bool) -> Tensor:
     """`x`, after the check that SciPy makes."""
-    if check_finite:
+    if check_finite and not _is_plainly_finite(x):
         apply(_CHECK_FINITE, x, f"{caller}: {name} holds {{}}, but must not contain infs or NaNs; see tg.isfinite")
     return x
 
@@ -77,7 +83,10 @@ def with_stack(x: Tensor, stack: Shape) -> Tensor:
 
 
 def in_common_dtype(*tensors: Tensor) -> list[Tensor]:
-    dtype = functools.reduce(np.promote_types, [x.dtype for x in tensors])
+    dtypes = [x.dtype for x in tensors]
+    if len(set(dtypes)) == 1:
+        return list(tensors)
+    dtype = functools.reduce(np.promote_types, dtypes)
     return [as_tensor(x, dtype) for x in tensors]
 
 

@@ -2,11 +2,34 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+from typing import Any
+
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.scipy.matrices.matrix_input import common_stack, in_common_dtype, published, recorder, with_stack
+from tapegrad.backends.arrays.dtypes import Array
+
+
+def _spans(lengths: list[int]) -> list[slice]:
+    return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
+
+
+def _block(place: tuple[Any, ...], xp: Any, g: Array, *unused: Any) -> Array:
+    return xp.getitem(g, place)
+
+
+def _laid_out(places: list[tuple[Any, ...]], xp: Any, *blocks: Array) -> Array:
+    _, rows, columns = places[-1]
+    whole = xp.full((*blocks[0].shape[:-2], rows.stop, columns.stop), 0, blocks[0].dtype)
+    for x, place in zip(blocks, places):
+        whole = xp.setitem(whole, x, place, True)
+    return whole
 
 
 @published
@@ -22,14 +45,12 @@ def block_diag(*arrs: ArrayLike) -> Tensor:
             [0, 0, 5]])
     """
     blocks = in_common_dtype(*[x if x.ndim > 1 else x.reshape(1, x.size) for x in map(as_tensor, arrs or [[]])])
-    stack, width = common_stack("block_diag", *blocks), sum(x.shape[-1] for x in blocks)
-    rows, start = [], 0
-    for x in blocks:
-        height, length = x.shape[-2:]
-        left, right = (recorder(x).full((*stack, height, n), 0, x.dtype) for n in (start, width - start - length))
-        rows.append(concatenate([left, with_stack(x, stack), right], -1))
-        start += length
-    return concatenate(rows, -2)
+    stack = common_stack("block_diag", *blocks)
+    rows, columns = (_spans([x.shape[axis] for x in blocks]) for axis in (-2, -1))
+    places = [(..., *spans) for spans in zip(rows, columns)]
+    rules = [functools.partial(_block, place) for place in places]
+    op = Op("block_diag", functools.partial(_laid_out, places), rules, kind=Kind.VIEW)
+    return apply(op, *[with_stack(x, stack) for x in blocks])
 
 
 def _as_vectors(x: ArrayLike) -> Tensor:

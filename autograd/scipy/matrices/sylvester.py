@@ -29,9 +29,28 @@ from tapegrad.backends.arrays.schur_forms import schur
 
 _MOST_FOR_ONE_SYSTEM = 64
 """Up to so many unknowns, the equation is written out as one linear system, for which compiled code needs no Python."""
+_LARGEST_UNSPLIT = 48  # side of an unknown. LAPACK finds it element by element, with no matrix products.
+
+
+def _halves(t: np.ndarray) -> tuple[slice, slice]:
+    """They do not part a block of 2 by 2 on the diagonal of a Schur form."""
+    middle = len(t) // 2
+    middle += bool(t[middle, middle - 1])
+    return slice(middle), slice(middle, None)
 
 
 def _triangular_sylvester(c: np.ndarray, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray]:
+    """The last rows of the unknown do not depend on the others, nor do the first columns."""
+    if len(left) > max(len(right), _LARGEST_UNSPLIT):
+        first, last = _halves(left)
+        (below,) = _triangular_sylvester(c[last], left[last, last], right)
+        (above,) = _triangular_sylvester(c[first] - left[first, last] @ below, left[first, first], right)
+        return (np.vstack([above, below]),)
+    if len(right) > _LARGEST_UNSPLIT:
+        first, last = _halves(right)
+        (before,) = _triangular_sylvester(c[:, first], left, right[first, first])
+        (after,) = _triangular_sylvester(c[:, last] - before @ right[first, last], left, right[last, last])
+        return (np.hstack([before, after]),)
     y, scale, status = lapack.lapack_function("trsyl", c.dtype)(left, right, c)
     if status:
         raise np.linalg.LinAlgError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -32,22 +33,24 @@ def _check_diagonal(a: Array, is_unit: bool) -> None:
         raise np.linalg.LinAlgError("singular matrix: a triangle has 0 on its diagonal; add to that, or use lstsq")
 
 
+def _divide(is_lower: bool, is_unit: bool, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray]:
+    is_turned = not a.flags.f_contiguous  # LAPACK then reads its transpose, with no copy
+    trtrs = lapack.lapack_function("trtrs", a.dtype)
+    return trtrs(a.T if is_turned else a, b, is_lower != is_turned, is_turned, is_unit)[:1]
+
+
 def _on_cpu(a: np.ndarray, b: np.ndarray, is_lower: bool, is_unit: bool) -> tuple[np.ndarray, ...]:
     _check_diagonal(a, is_unit)
     n = a.shape[-1]
+    if a.ndim == 2 and b.shape[1] == 1:  # LAPACK starts no threads for one column
+        return _divide(is_lower, is_unit, a, b)
     if n <= _LARGEST_FOR_NUMPY and b.shape[-1] <= _LARGEST_FOR_NUMPY:
         triangle = np.where(in_triangle(NUMPY, n, is_lower, is_unit), a, is_diagonal(NUMPY, n))
         if not is_lower:
             return (np.linalg.solve(triangle, b),)
         # In reverse order it is an upper triangle, in which no rows get exchanged.
         return (np.linalg.solve(triangle[..., ::-1, ::-1], b[..., ::-1, :])[..., ::-1, :].copy(),)
-
-    def divide(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray]:
-        is_turned = not a.flags.f_contiguous  # LAPACK then reads its transpose, with no copy
-        trtrs = lapack.lapack_function("trtrs", a.dtype)
-        return trtrs(a.T if is_turned else a, b, is_lower != is_turned, is_turned, is_unit)[:1]
-
-    return lapack.over_stack(divide, a, b)
+    return lapack.over_stack(functools.partial(_divide, is_lower, is_unit), a, b)
 
 
 def _on_gpu(a: Array, b: Array, is_lower: bool, is_unit: bool) -> tuple[Array]:

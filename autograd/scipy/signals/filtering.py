@@ -23,6 +23,7 @@ from tapegrad.autograd.scipy.matrices.matrix_input import in_common_dtype, recor
 from tapegrad.autograd.scipy.signals.convolution_op import CONVOLVE, Part, cut, flipped, share_of
 from tapegrad.autograd.scipy.signals.convolving import published
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.routines import Routine
 
 
@@ -52,31 +53,50 @@ def _native(walker: Any, equation: Any, operands: Sequence[Any]) -> Any:
 _RECURRENCE = Routine("feedback", _feed_back, lambda weights, x: [(x.shape, x.dtype)], native=_native)
 
 
-def _by_x(xp: Any, g: Array, y: Array, weights: Array, x: Array) -> Array:
-    """The same recurrence, from the last sample to the first."""
-    return flipped(xp, xp.run(_FEEDBACK, weights, flipped(xp, g, 1)), 1)
-
-
-def _by_weights(xp: Any, g: Array, y: Array, weights: Array, x: Array) -> Array:
-    """What is fed back is the convolution of the weights and y, one sample late."""
-    return -share_of(xp, _by_x(xp, g, y, weights, x), y, weights.shape, Part((-1,), y.shape[-1:]))
-
-
-_FEEDBACK: Op = Op(
-    "lfilter",
-    lambda xp, weights, x: xp.routine(_RECURRENCE, (weights, x))[0],
-    [_by_weights, _by_x],
-    ("y weights", "weights"),
-)
-holomorphic(_FEEDBACK)
-
-
 def _check_leading(xp: Any, a: Array, caller: str) -> Array:
     is_zero = xp.astype(xp.getitem(a, (slice(1),)) == 0, np.dtype("int64"))
     return xp.check_range(is_zero, 0, 0, f"{caller}: a[0] is 0, but the filter is divided by it; leave it out")
 
 
 _CHECK_LEADING = Op("check_filter", _check_leading, [None])
+
+
+def _filter(xp: Any, b: Array, a: Array, x: Array) -> Array:
+    """Along the last axis, from rest. `b` and `a` are vectors."""
+    if xp is NUMPY and a.size > 1 and x.size and a[0]:
+        from scipy.signal import lfilter
+
+        return lfilter(b, a, x)
+    _check_leading(xp, a, "lfilter")
+    (*lines, n), first = x.shape, xp.getitem(a, (0,))
+    y = xp.reshape(x, (math.prod(lines), n))
+    y = xp.run(CONVOLVE, y, xp.getitem(b, (None,)) / first, Part((0,), (n,)))
+    if a.shape[0] > 1:
+        (y,) = xp.routine(_RECURRENCE, (xp.getitem(a, (None, slice(1, None))) / first, y))
+    return xp.reshape(y, x.shape)
+
+
+def _share(xp: Any, g: Array, a: Array, other: Array, length: int) -> Array:
+    """The convolution of a and y equals that of b and x. This is the share of one factor there, given the other.
+
+    The gradient of either side is `g` after the feedback alone, from the last sample to the first.
+    """
+    g = flipped(xp, xp.run(_FILTER, xp.full((1,), 1, g.dtype), a, flipped(xp, g, 1)), 1)
+    other = xp.reshape(other, (1,) * (g.ndim - other.ndim) + other.shape)
+    return share_of(xp, g, other, (length,), Part((0,), g.shape[-1:]))
+
+
+_FILTER: Op = Op(
+    "lfilter",
+    _filter,
+    [
+        lambda xp, g, y, b, a, x: _share(xp, g, a, x, b.shape[0]),
+        lambda xp, g, y, b, a, x: -_share(xp, g, a, y, a.shape[0]),
+        lambda xp, g, y, b, a, x: _share(xp, g, a, b, x.shape[-1]),
+    ],
+    ("a x", "a y", "a b"),
+)
+holomorphic(_FILTER)
 
 
 def _coefficients(caller: str, name: str, given: ArrayLike) -> Tensor:
@@ -87,32 +107,35 @@ def _coefficients(caller: str, name: str, given: ArrayLike) -> Tensor:
 
 
 def _normalised(caller: str, b: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
-    """`b`, and the weights of the feedback, for a filter whose `a` starts with 1."""
+    """The same filter, with an `a` that starts with 1."""
     apply(_CHECK_LEADING, a, caller)
-    return b / a[0], a[1:] / a[0]
+    return b / a[0], a / a[0]
 
 
 def _in_floats(*tensors: Tensor) -> list[Tensor]:
     return list(map(as_float_tensor, in_common_dtype(*tensors)))
 
 
-def _filtered(b: Tensor, weights: Tensor, x: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor | None]:
-    """Along the last axis. A state has what earlier samples still add to each of the next."""
-    xp, (*lines, n), order = recorder(x), x.shape, max(b.shape[0] - 1, weights.shape[0])
-    count, b, weights = math.prod(lines), b[None], weights[None]
-    x = x.reshape(count, n)
-    y = apply(CONVOLVE, x, b, Part((0,), (n,)))
-    if state is not None:
-        state = broadcast_to(state, (*lines, order)).reshape(count, order)
-        y = y + cut(xp, state, (0,), (n,))
-    if weights.size:
-        y = apply(_FEEDBACK, weights, y)
-    if state is not None:
-        last = min(n, order)  # only so many samples reach beyond the end
-        ahead = apply(CONVOLVE, x[:, n - last :], b, Part((last,), (order,)))
-        ahead = ahead - apply(CONVOLVE, y[:, n - last :], weights, Part((last - 1,), (order,)))
-        state = (ahead + cut(xp, state, (n,), (order,))).reshape(*lines, order)
-    return y.reshape(*lines, n), state
+def _from_state(b: Tensor, a: Tensor, x: Tensor, state: Tensor) -> Tensor:
+    """A state has what earlier samples still add to each of the next, so it is more input to the feedback."""
+    xp = recorder(x)
+    one = xp.full((1,), 1, x.dtype)
+    return apply(_FILTER, one, a, apply(_FILTER, b, one, x) + cut(xp, state, (0,), x.shape[-1:]))
+
+
+def _with_states(b: Tensor, a: Tensor, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    """The result along the last axis and the last state, of a filter that is normalised."""
+    y, n, order = _from_state(b, a, x, state), x.shape[-1], state.shape[-1]
+    last = min(n, order)  # only so many samples reach beyond the end
+
+    def ahead(samples: Tensor, coefficients: Tensor) -> Tensor:
+        return apply(CONVOLVE, samples[..., n - last :], coefficients[(None,) * (x.ndim - 1)], Part((last,), (order,)))
+
+    return y, ahead(x, b) - ahead(y, a) + cut(recorder(x), state, (n,), (order,))
+
+
+def _moved(x: Tensor, source: int, destination: int) -> Tensor:
+    return x if source % x.ndim == destination % x.ndim else moveaxis(x, source, destination)
 
 
 def _signal(caller: str, x: ArrayLike, axis: SupportsIndex) -> tuple[Tensor, int]:
@@ -131,7 +154,7 @@ def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, *, zi: ArrayLike) -> tuple
 @published
 def lfilter(
     b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: SupportsIndex = -1, zi: ArrayLike | None = None
-) -> Tensor | tuple[Tensor, Tensor | None]:
+) -> Tensor | tuple[Tensor, Tensor]:
     """The y with `a[0]*y[i] + a[1]*y[i-1] + ... == b[0]*x[i] + b[1]*x[i-1] + ...`, along an axis of `x`.
 
     It starts at rest, or from the state `zi`, and then returns the last state too. A state is shaped like `x`, with
@@ -144,21 +167,20 @@ def lfilter(
     x, axis = _signal("lfilter", x, axis)
     given = [] if zi is None else [as_tensor(zi)]
     b, a, x, *given = _in_floats(_coefficients("lfilter", "b", b), _coefficients("lfilter", "a", a), x, *given)
-    shape, state = (*x.shape[:axis], max(a.shape[0], b.shape[0]) - 1, *x.shape[axis + 1 :]), None
-    if given:
-        lengths = given[0].shape
-        if len(lengths) != x.ndim or any(n != shape[i] and (n != 1 or i == axis) for i, n in enumerate(lengths)):
-            raise ValueError(f"lfilter: zi has shape {lengths}; for this filter and x, give one of shape {shape}")
-        state = moveaxis(given[0], axis, -1)
-    y, state = _filtered(*_normalised("lfilter", b, a), moveaxis(x, axis, -1), state)
-    return moveaxis(y, -1, axis) if state is None else (moveaxis(y, -1, axis), moveaxis(state, -1, axis))
+    if not given:
+        return _moved(apply(_FILTER, b, a, _moved(x, axis, -1)), -1, axis)
+    shape, lengths = (*x.shape[:axis], max(a.shape[0], b.shape[0]) - 1, *x.shape[axis + 1 :]), given[0].shape
+    if len(lengths) != x.ndim or any(n != shape[i] and (n != 1 or i == axis) for i, n in enumerate(lengths)):
+        raise ValueError(f"lfilter: zi has shape {lengths}; for this filter and x, give one of shape {shape}")
+    y, state = _with_states(*_normalised("lfilter", b, a), _moved(x, axis, -1), _moved(given[0], axis, -1))
+    return _moved(y, -1, axis), _moved(state, -1, axis)
 
 
-def _steady_state(b: Tensor, weights: Tensor) -> Tensor:
+def _steady_state(b: Tensor, a: Tensor) -> Tensor:
     """When the input has always been 1, the output is the gain, and each part of the state sums the terms to come."""
-    xp, order = recorder(b), max(b.shape[0] - 1, weights.shape[0])
-    gain = b.sum() / (1 + weights.sum())
-    return (cut(xp, b, (1,), (order,)) - gain * cut(xp, weights, (0,), (order,)))[::-1].cumsum()[::-1]
+    xp, order = recorder(b), max(b.shape[0], a.shape[0]) - 1
+    gain = b.sum() / a.sum()
+    return (cut(xp, b, (1,), (order,)) - gain * cut(xp, a, (1,), (order,)))[::-1].cumsum()[::-1]
 
 
 @published
@@ -204,10 +226,10 @@ def filtfilt(
         raise ValueError(f"filtfilt: padlen is {edge}, and x has {n} samples; give a padlen from 0 to {n - 1}")
     if padtype is not None:
         x = _extended(x, one_of("filtfilt", "padtype", padtype, ("odd", "even", "constant")), edge)
-    b, weights = _normalised("filtfilt", b, a)
-    steady = _steady_state(b, weights)
+    b, a = _normalised("filtfilt", b, a)
+    steady = _steady_state(b, a)
     for _ in range(2):
-        x = _filtered(b, weights, x, steady * x[..., :1])[0][..., ::-1]
+        x = _from_state(b, a, x, steady * x[..., :1])[..., ::-1]
     return moveaxis(x[..., edge : edge + n], -1, axis)
 
 
@@ -235,7 +257,9 @@ def sosfilt(
         raise ValueError(f"sosfilt: zi has shape {given[0].shape}; for this filter and x, give one of shape {shape}")
     y, states = moveaxis(x, axis, -1), []
     for i in range(sos.shape[0]):
-        start = moveaxis(given[0][i], axis, -1) if given else None
-        y, state = _filtered(*_normalised("sosfilt", sos[i, :3], sos[i, 3:]), y, start)
-        states += [] if state is None else [moveaxis(state, -1, axis)]
+        if given:
+            y, state = _with_states(*_normalised("sosfilt", sos[i, :3], sos[i, 3:]), y, _moved(given[0][i], axis, -1))
+            states.append(_moved(state, -1, axis))
+        else:
+            y = apply(_FILTER, sos[i, :3], sos[i, 3:], y)
     return (moveaxis(y, -1, axis), stack(states)) if given else moveaxis(y, -1, axis)

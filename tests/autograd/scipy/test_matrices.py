@@ -86,6 +86,11 @@ def test_eigenvalues_of_a_pair(kind, lower):
     assert_close(tuple(map(abs, linalg.eigh(*pair, **options))), tuple(map(abs, scipy.linalg.eigh(*pair, **options))))
 
 
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_large_sylvester_equation_is_solved_in_parts(dtype):
+    assert_like_scipy("solve_sylvester", dominant(110, dtype), dominant(61, dtype), normal(110, 61))
+
+
 def _in_bands(library, a, b):
     return library.solve_banded((1, 2), a[:4] + 3 * (np.arange(4) == 2)[:, None], b)
 
@@ -184,6 +189,11 @@ def test_a_negative_eigenvalue_needs_complex_input():
 
 def test_expm_keeps_a_slow_rate_beside_a_fast_one():
     assert_close(linalg.expm([[-1e12, 0], [0, -1e-3]]), np.diag([0, math.exp(-1e-3)]), 1e-14)
+
+
+def test_a_block_that_is_not_used_has_no_say_in_the_gradient():
+    gradient = tg.grad(lambda x: linalg.block_diag(tg.sqrt(x), 3 * x)[1, 1])(0.0)
+    assert gradient == 3
 
 
 def test_input_as_users_have_it():
