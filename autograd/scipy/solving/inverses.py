@@ -64,7 +64,8 @@ class Inverse:
         limits = np.finfo(x.dtype)
         blur = float(limits.eps) ** 0.5 * pattern(x, 1) * x  # how far rounding can hide a double root
         is_flat = ((value == 0) & (equations(x + blur / 64) == 0)).any()
-        there, probe = x - self.of_zeros(value) + where(is_flat, blur, 0), units * pattern(x, 2)
+        blur = where((equations(x / 2) == 0).all(), -x / 2, where(is_flat, blur, 0))  # near 0, it can hide all of x
+        there, probe = x - self.of_zeros(value) + blur, units * pattern(x, 2)
         undone = self.of_zeros(jvp(equations, (there,), (probe,))[1])
         raise_if(~(abs(undone - probe) < 0.1 * units).all(), lambda: singular(caller))
 
