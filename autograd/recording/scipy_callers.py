@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,6 +9,30 @@ from types import FrameType
 
 Name = tuple[str, str]
 """A module, and a name in it."""
+
+OURS = {
+    "scipy.integrate": "cumulative_trapezoid odeint simpson solve_ivp trapezoid",
+    "scipy.linalg": (
+        "block_diag cho_factor cho_solve cholesky circulant cosm det eigh eigvalsh expm expm_frechet hankel inv logm "
+        "lstsq lu lu_factor lu_solve norm pinv qr sinm solve solve_banded solve_continuous_lyapunov "
+        "solve_discrete_lyapunov solve_sylvester solve_triangular solveh_banded sqrtm svd svdvals toeplitz"
+    ),
+    "scipy.optimize": "brentq fixed_point fsolve newton root",
+    "scipy.signal": (
+        "convolve convolve2d correlate correlate2d fftconvolve filtfilt lfilter lfilter_zi oaconvolve sosfilt"
+    ),
+    "scipy.sparse": (
+        "block_array block_diag bmat coo_array coo_matrix csc_array csc_matrix csr_array csr_matrix diags diags_array "
+        "eye eye_array hstack identity issparse kron tril triu vstack"
+    ),
+    "scipy.sparse.linalg": "cg spsolve",
+    "scipy.special": "log_softmax logsumexp multigammaln polygamma sinc softmax",
+    "scipy.stats": (
+        "bernoulli beta binom cauchy chi2 dirichlet expon gamma laplace logistic lognorm multivariate_normal nbinom "
+        "norm poisson t uniform"
+    ),
+}
+"""What `tapegrad.scipy` has, apart from ufuncs, which are recorded. It stands above this file, so cannot be asked."""
 
 _LIBRARIES = ("tapegrad", "numpy", "scipy")
 
@@ -28,13 +51,7 @@ def scipy_remedy_for(functions: Iterable[object]) -> str:
 def _advice(names: Iterable[Name]) -> str:
     for module, name in names:
         package = module.partition("._")[0]
-        if not package.startswith("scipy."):
-            continue
-        try:
-            ours = importlib.import_module(f"tapegrad.{package}")
-        except ModuleNotFoundError:
-            continue
-        if name in ours.__all__:
+        if name in OURS.get(package, "").split():
             return f"use tapegrad.{package}.{name} in place of {package}.{name}"
     return ""
 

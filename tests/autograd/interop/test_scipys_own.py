@@ -1,5 +1,6 @@
 """SciPy's own version of a function that we have is recorded, or raises an error that names ours."""
 
+import importlib
 import subprocess
 import sys
 
@@ -14,6 +15,7 @@ import scipy.special
 import scipy.stats
 
 import tapegrad as tg
+from tapegrad.autograd.recording.scipy_callers import OURS
 from tapegrad.scipy import special
 
 X, MATRIX = np.array([0.3, 0.7]), np.array([[2.0, 0.5], [0.5, 1.5]])
@@ -36,6 +38,14 @@ def test_a_ufunc_is_recorded_before_ours_is_imported():
 
 def test_complex_operands_with_no_gradient_are_left_to_scipy():
     assert scipy.special.jv(0.5, tg.tensor(1 + 1j)) == scipy.special.jv(0.5, 1 + 1j)
+
+
+@pytest.mark.parametrize("package", OURS)
+def test_the_list_for_error_messages_is_complete(package):
+    ours, theirs = importlib.import_module(f"tapegrad.{package}"), importlib.import_module(package)
+    shared = {x for x in ours.__all__ if callable(getattr(theirs, x, None))} - {*UFUNCS, "LinAlgError"}
+    assert shared - {*OURS[package].split()} == set(), "add these to OURS in scipy_callers.py"
+    assert {*OURS[package].split()} <= {*ours.__all__}
 
 
 CALLS = {
@@ -72,5 +82,5 @@ def test_another_function_names_ours(name, mode):
     ],
 )
 def test_the_general_advice_holds_for_what_we_lack_and_for_the_users_own_conversions(call):
-    with pytest.raises(TypeError, match="would cut this tensor's gradient. To keep it"):
+    with pytest.raises(TypeError, match=r"would cut this tensor's gradient\. To keep it"):
         tg.grad(call)(X)

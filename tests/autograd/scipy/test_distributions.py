@@ -37,7 +37,7 @@ def theirs(name, methods, *arguments):
 def test_values_inside_and_outside_the_support(name, mode):
     methods = densities(name) + TAILS
     expected = theirs(name, methods, POINTS, *PARAMETERS[name])
-    expected[:2, POINTS == np.inf] = [[0], [-np.inf]]  # SciPy has NaN for some
+    expected[:2, np.isposinf(POINTS)] = [[0], [-np.inf]]  # SciPy has NaN for some
     found = mode(lambda x: results(getattr(stats, name), methods, x, *PARAMETERS[name]))(POINTS)
     assert_allclose(found, expected, 1e-11, 1e-16)
 
@@ -71,8 +71,8 @@ def test_slopes_by_every_parameter_to_second_order(name):
 def test_bad_parameters_give_nan_values_and_slopes(name):
     *others, _ = PARAMETERS[name][: len(PARAMETERS[name]) - (name in DISCRETE)]
     for method in densities(name) + TAILS:
-        found = tg.value_and_grad(lambda p, f=getattr(getattr(stats, name), method): f(1, *others, p))(-0.5)
-        assert np.isnan(found).all()
+        f = getattr(getattr(stats, name), method)
+        assert np.isnan(tg.value_and_grad(f, len(others) + 1)(1, *others, -0.5)).all()
 
 
 def _log_t_tail(x, df):
