@@ -64,7 +64,7 @@ def _is_independent(xp: Any, r: Array, inverse: Array, share: float) -> bool:
     return xp is NUMPY and bool(np.vdot(r, r) * np.vdot(inverse, inverse) < share**-2)
 
 
-def _triangle_times(xp: Any, triangle: Array, x: Array, is_upper: bool, lower_only: bool) -> Array:
+def triangle_times(xp: Any, triangle: Array, x: Array, is_upper: bool, lower_only: bool) -> Array:
     """`triangle @ x`. A large one goes in bands of rows, which skip most of the zeros.
 
     With `lower_only`, the caller needs nothing of the product above its diagonal, and may get zeros there.
@@ -86,9 +86,9 @@ def _cholesky_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
     if not _is_independent(xp, out, inverse, share):  # a pivot that is rounding error spoils its row and those below
         is_lost = adjoint(xp, _from_first(xp, _is_dependent(xp, upper, transposed, share)))
         g = quotient(xp, g, xp.where(is_lost, math.nan, xp.full((), 1, g.dtype)))
-    middle = half_lower(xp, _triangle_times(xp, upper, g, is_upper=True, lower_only=True))
-    middle = _triangle_times(xp, middle, inverse, is_upper=False, lower_only=True)
-    return to_lower(xp, _triangle_times(xp, transposed, middle, is_upper=True, lower_only=False))
+    middle = half_lower(xp, triangle_times(xp, upper, g, is_upper=True, lower_only=True))
+    middle = triangle_times(xp, middle, inverse, is_upper=False, lower_only=True)
+    return to_lower(xp, triangle_times(xp, transposed, middle, is_upper=True, lower_only=False))
 
 
 CHOLESKY = define("cholesky", lambda xp, a: xp.linalg("cholesky", a)[0], [_cholesky_rule], ["out"])

@@ -13,6 +13,7 @@ from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.diagonals import tril, triu
 from tapegrad.autograd.ops.linalg.matrices import adjoint, as_matrices, is_diagonal, with_zeros
+from tapegrad.autograd.ops.linalg.triangular import triangle_times
 from tapegrad.autograd.ops.selecting import take_along_axis
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.scipy.matrices.library_calls import matrix_routine
@@ -88,11 +89,9 @@ def _factors_rule(xp: Any, gs: tuple[Array, None], results: tuple[Array, Array],
     is_below, turned = in_triangle(xp, n, True, True), adjoint(xp, factors)
     by_lower, by_upper = xp.where(is_below, g, 0), xp.where(is_below, 0, g)
     is_above = in_triangle(xp, n, False, True)
-    middle = xp.where(
-        is_below,
-        by_lower + xp.matmul(xp.where(is_above, turned, 0), by_lower),
-        xp.matmul(by_upper, xp.where(is_above, 0, turned)),
-    )
+    below = triangle_times(xp, xp.where(is_above, turned, 0), by_lower, is_upper=True, lower_only=True)
+    above = triangle_times(xp, xp.where(is_below, 0, factors), adjoint(xp, by_upper), is_upper=True, lower_only=True)
+    middle = xp.where(is_below, by_lower + below, adjoint(xp, above))
     middle = xp.run(TRIANGULAR, turned, middle, False, True)
     share = adjoint(xp, xp.run(TRIANGULAR, factors, adjoint(xp, middle), False, False))
     return xp.run(_EXCHANGE, xp.getitem(share, (..., slice(rows), slice(columns))), swaps, True)

@@ -29,7 +29,7 @@ from tapegrad.backends.arrays.schur_forms import schur
 
 _MOST_FOR_ONE_SYSTEM = 64
 """Up to so many unknowns, the equation is written out as one linear system, for which compiled code needs no Python."""
-_LARGEST_UNSPLIT = 48  # side of an unknown. LAPACK finds it element by element, with no matrix products.
+_LARGEST_UNSPLIT = 100  # side of an unknown. LAPACK finds it element by element, with no matrix products.
 
 
 def _halves(t: np.ndarray) -> tuple[slice, slice]:

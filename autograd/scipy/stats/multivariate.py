@@ -18,7 +18,7 @@ from tapegrad.autograd.ops.elementary import exp, log, sqrt
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.linalg.decompositions import eigh
 from tapegrad.autograd.ops.linalg.matrices import as_column, half_lower, has_variants, to_lower
-from tapegrad.autograd.ops.linalg.triangular import _triangle_times, cholesky
+from tapegrad.autograd.ops.linalg.triangular import cholesky, triangle_times
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.random import randn
@@ -38,7 +38,7 @@ from tapegrad.backends.arrays.dtypes import FLOAT32, Array
 def _lower_precision(xp: Any, whitener: Array, is_triangle: bool) -> Array:
     """The inverse of cov, of which only the lower triangle need be right."""
     upper = swap_last(xp, whitener)
-    return _triangle_times(xp, upper, whitener, is_upper=True, lower_only=True) if is_triangle else upper @ whitener
+    return triangle_times(xp, upper, whitener, is_upper=True, lower_only=True) if is_triangle else upper @ whitener
 
 
 _PRECISION = Op(

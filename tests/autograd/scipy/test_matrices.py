@@ -88,7 +88,7 @@ def test_eigenvalues_of_a_pair(kind, lower):
 
 @pytest.mark.parametrize("dtype", [float, complex])
 def test_a_large_sylvester_equation_is_solved_in_parts(dtype):
-    assert_like_scipy("solve_sylvester", dominant(110, dtype), dominant(61, dtype), normal(110, 61))
+    assert_like_scipy("solve_sylvester", dominant(110, dtype), dominant(103, dtype), normal(110, 103))
 
 
 def _in_bands(library, a, b):
@@ -133,7 +133,7 @@ def test_gradients_beyond_the_smallest_sizes(name, dtype):
     assert_slope(CALLS[name], 18, dtype, lambda function: function)
 
 
-@pytest.mark.parametrize(("name", "n"), [("cho_solve", 130), ("lu_solve", 130), ("solve_sylvester", 18)])
+@pytest.mark.parametrize(("name", "n"), [("cho_solve", 130), ("lu_solve", 401), ("solve_sylvester", 18)])
 def test_compiled_gradients_through_lapack(name, n):
     assert_slope(CALLS[name], n, float, tg.jit)
 
@@ -194,6 +194,11 @@ def test_expm_keeps_a_slow_rate_beside_a_fast_one():
 def test_a_block_that_is_not_used_has_no_say_in_the_gradient():
     gradient = tg.grad(lambda x: linalg.block_diag(tg.sqrt(x), 3 * x)[1, 1])(0.0)
     assert gradient == 3
+
+
+def test_scipys_own_function_points_to_ours():
+    with pytest.raises(TypeError, match=r"tapegrad\.scipy\.linalg\.expm"):
+        tg.grad(lambda a: scipy.linalg.expm(a).sum())(W)
 
 
 def test_input_as_users_have_it():
