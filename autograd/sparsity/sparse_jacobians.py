@@ -24,6 +24,7 @@ from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import WHERE
 from tapegrad.autograd.recording.batching import JOIN, SPLIT
+from tapegrad.autograd.recording.joint import expecting_no_nan
 from tapegrad.autograd.recording.masks import Partial
 from tapegrad.autograd.recording.operands import namespace
 from tapegrad.autograd.recording.scopes import Setting
@@ -74,15 +75,22 @@ def _pattern(run: Recording) -> Structure:
 
 
 def _forward_passes(run: Recording, colours: np.ndarray, count: int) -> list[Tensor]:
-    """For each output, its tangent for each colour. The masks keep an infinite slope out of the other colours."""
+    """For each output, its tangent for each colour.
+
+    Masks keep an infinite slope out of the other colours. As in a loop (see `recording/joint.py`), the program does
+    without them until it meets a NaN.
+    """
+    is_careful = run.is_connected or current_trace().care.is_on  # type: ignore[union-attr]
     level = new_level(count)
     level, seeds = level._replace(number=-1 - level.number), []
     for x, own in zip(run.inputs, _pieces(colours, run.inputs)):
         xp = batched(namespace(x.device))
-        moves = xp.split(xp.arange(count), level) == xp.asarray(own)
-        seeds.append(Partial(xp.astype(moves, x.dtype), moves))
+        moves = np.equal.outer(np.arange(count), own)
+        seed, mask = (xp.split(xp.asarray(each), level) for each in (moves.astype(x.dtype), moves))
+        seeds.append(Partial(seed, mask) if is_careful else seed)
     tangents = swept(run, Sweep(run.is_connected), seeds)
-    return [apply(JOIN, as_result(tangent, y), level) for tangent, y in zip(tangents, run.outputs)]
+    tables = [apply(JOIN, as_result(tangent, y), level) for tangent, y in zip(tangents, run.outputs)]
+    return tables if is_careful else list(map(expecting_no_nan, tables))
 
 
 def _reverse_passes(run: Recording, colours: np.ndarray, count: int) -> list[Tensor]:
@@ -91,8 +99,8 @@ def _reverse_passes(run: Recording, colours: np.ndarray, count: int) -> list[Ten
     def each_colour(level: Level) -> list[Tensor]:
         sums = []
         for y, own in zip(run.outputs, _pieces(colours, run.outputs)):
-            colour = apply(SPLIT, wrap(namespace(y.device).arange(count)), level)
-            sums.append(apply(WHERE, colour == own, y, 0).sum())
+            is_chosen = wrap(namespace(y.device).asarray(np.equal.outer(np.arange(count), own)))
+            sums.append(apply(WHERE, apply(SPLIT, is_chosen, level), y, 0).sum())
         return [apply(JOIN, x, level) for x in pull_back(sums, [None] * len(sums), run.inputs, run.is_connected)]
 
     return mapping(count, each_colour)

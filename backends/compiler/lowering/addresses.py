@@ -9,7 +9,7 @@ from tapegrad.backends.arrays.dtypes import INT64, Array
 from tapegrad.backends.arrays.namespace import OUT_OF_BOUNDS
 from tapegrad.backends.compiler.ir.graph import INPUT
 from tapegrad.backends.compiler.ir.indices import Index, OpenRange, place_of_arrays, range_length, selected_shape
-from tapegrad.backends.compiler.ir.nodes import Strided
+from tapegrad.backends.compiler.ir.nodes import Strided, uniform_value
 from tapegrad.backends.compiler.lowering.walker import Walker
 
 
@@ -27,7 +27,8 @@ def locate(walker: Walker, source: Strided, index: Index, arrays: Sequence[Strid
                 strides.append(stride * item.step if range_length(item) > 1 else 0)
                 start += stride * item.start
             elif item is INPUT:
-                term = walker.expand(_offsets, [next(unread)], axis, source.shape[axis], stride)
+                places, length = next(unread), source.shape[axis]
+                term = walker.expand(_offsets, [places], axis, length, stride, _is_inside(places, length))
                 offsets = term if offsets is None else builder.map("add", [offsets, term], INT64)
             else:
                 start += stride * item
@@ -56,6 +57,15 @@ class _OutOfBounds(NamedTuple):
         return repr(OUT_OF_BOUNDS.format("{}", self.axis, repr(self.length)))
 
 
-def _offsets(xp: Any, places: Array, axis: int, length: int, stride: int) -> Array:
+def _is_inside(places: Strided, length: int) -> bool:
+    """Whether it is a table of constants that need neither a check nor counting from the end."""
+    node = places.node
+    is_table = node.op == "constant" and uniform_value(places) is None and type(length) is int
+    return is_table and bool(0 <= node.detail.min() <= node.detail.max() < length)
+
+
+def _offsets(xp: Any, places: Array, axis: int, length: int, stride: int, is_inside: bool) -> Array:
+    if is_inside:
+        return xp.astype(places, INT64) * stride
     checked = xp.check_range(xp.astype(places, INT64), -length, length - 1, _OutOfBounds(axis, length))
     return xp.where(checked < 0, checked + length, checked) * stride
