@@ -84,6 +84,6 @@ def job(problem: Callable[..., Problem], transform: str, *sizes: int) -> Job:
 JOBS = {
     "sparse-banded": job(banded, "jacobian", 2000, 50_000),
     "sparse-grid": job(grid, "jacobian", 10_000),
-    "sparse-arrow": job(arrow, "jacobian", 2000),
+    "sparse-arrow": job(arrow, "jacobian", 200),
     "sparse-hessian": job(springs, "hessian", 2000),
 }
