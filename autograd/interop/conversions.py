@@ -9,8 +9,8 @@ import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import PythonNumber
-from tapegrad.autograd.interop.scipy_sparse import is_sparse_operator
 from tapegrad.autograd.recording.leaving import leave_tape, values_of
+from tapegrad.autograd.recording.sparse_kinds import is_sparse_operator
 from tapegrad.backends.arrays.threads import state_lock
 
 

@@ -1,15 +1,13 @@
-"""What an op does with a sparse operand, and how SciPy's sparse arrays come to leave their operators to a tensor."""
+"""What an op does with a sparse operand."""
 
 from __future__ import annotations
 
-from types import FrameType
 from typing import Any
 
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.recording.sparse_kinds import Sparse, is_sparse
 
 _OPERATORS = {"matmul": "matmul", "multiply": "mul", "divide": "truediv", "add": "add", "subtract": "sub"}
-_DEFERRING = ("__matmul__", "__mul__", "__truediv__")
 
 
 def with_sparse(op: Op, *arguments: Any) -> Any:
@@ -24,15 +22,3 @@ def with_sparse(op: Op, *arguments: Any) -> Any:
 
 
 Sparse.in_place_of = with_sparse
-
-
-def is_sparse_operator(caller: FrameType | None) -> bool:
-    """Whether SciPy is converting the other operand of a sparse array.
-
-    It ignores `__array_ufunc__` and `__array_priority__`. It gives way only if NumPy takes the operand for one object.
-    """
-    while caller and caller.f_globals.get("__name__", "").startswith("scipy.sparse._"):
-        if caller.f_code.co_name in _DEFERRING:
-            return True
-        caller = caller.f_back
-    return False

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, ClassVar
+
+_DEFERRING = ("__matmul__", "__mul__", "__truediv__")
 
 
 class Sparse:
@@ -24,3 +27,15 @@ def is_scipy_sparse(x: Any) -> bool:
 def is_sparse(x: Any) -> bool:
     """Whether it is a sparse array or matrix, of ours or of SciPy's."""
     return issubclass(type(x), Sparse) or is_scipy_sparse(x)
+
+
+def is_sparse_operator(caller: FrameType | None) -> bool:
+    """Whether SciPy is converting the other operand of a sparse array.
+
+    It ignores `__array_ufunc__` and `__array_priority__`. It gives way only if NumPy takes the operand for one object.
+    """
+    while caller and caller.f_globals.get("__name__", "").startswith("scipy.sparse._"):
+        if caller.f_code.co_name in _DEFERRING:
+            return True
+        caller = caller.f_back
+    return False

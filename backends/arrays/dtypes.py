@@ -68,6 +68,11 @@ def as_numpy(data: Any) -> np.ndarray:
         raise TypeError("a masked array would lose its mask; pass array.filled(value)")
     array = np.asarray(data)
     if array.dtype.kind == "O":  # as from a frame whose columns have different types
+        if hasattr(data, "tocsr"):
+            raise TypeError(
+                f"expected a dense array, but got a sparse {type(data).__name__}; use `@` for products, or pass its "
+                ".data or its .toarray()"
+            )
         items = array.ravel().tolist()
         for item in items:
             if not isinstance(item, (int, float, complex, np.number, np.bool_)):

@@ -11,6 +11,7 @@ from tapegrad.autograd.hints import ArrayLike, DTypeLike, MaybeNone
 from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.products import as_rows
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.sparse_kinds import is_sparse
 from tapegrad.backends.arrays.dtypes import INEXACT, Array
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn import init
@@ -40,9 +41,15 @@ holomorphic(LINEAR, LINEAR_WITHOUT_BIAS)
 
 
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Tensor:
-    """input @ weight.T + bias: (..., in) with a weight of (out, in) and a bias of (out,) gives (..., out)."""
+    """input @ weight.T + bias: (..., in) with a weight of (out, in) and a bias of (out,) gives (..., out).
+
+    The input may be a sparse array.
+    """
     weight = as_tensor(weight)
     shape, dtype = weight._data.shape, weight._data.dtype
+    if not isinstance(input, Tensor) and is_sparse(input):
+        product = (input @ weight.T).astype(dtype)
+        return product if bias is None else product + bias
     x = as_tensor(input, dtype if dtype.kind in INEXACT else None)
     if len(shape) != 2:
         raise ValueError(f"linear: expected a weight of shape (outputs, inputs), but got shape {shape}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any, ClassVar, NoReturn, TypeAlias
 
@@ -18,7 +19,7 @@ from tapegrad.autograd.ops.settings import as_axis, one_of
 from tapegrad.autograd.ops.shapes import RESHAPE
 from tapegrad.autograd.recording.leaving import values_of
 from tapegrad.autograd.recording.operands import as_operand, as_tensor, is_number, roaming
-from tapegrad.autograd.recording.sparse_kinds import Sparse, is_scipy_sparse, is_sparse
+from tapegrad.autograd.recording.sparse_kinds import Sparse, is_scipy_sparse, is_sparse, is_sparse_operator
 from tapegrad.autograd.scipy.sparse import rearranging
 from tapegrad.autograd.scipy.sparse.entry_values import SUM_AT, at_entries, check_product, product_along, summed, taken
 from tapegrad.autograd.scipy.sparse.scipy_matrices import FORMATS, snapshot
@@ -139,6 +140,23 @@ class SparseArray(Sparse):
     def __bool__(self) -> NoReturn:
         raise ValueError("a sparse array has no truth value; test its .nnz or its .data")
 
+    def __eq__(self, other: object) -> bool:
+        if other is not self and (is_number(other) or is_sparse(other) or isinstance(other, (np.ndarray, Tensor))):
+            raise TypeError("a sparse array's elements cannot be compared; compare its .data, or its .toarray()")
+        return other is self
+
+    __hash__ = Sparse.__hash__
+
+    @property
+    def __array_interface__(self) -> NoReturn:
+        """Stops NumPy from taking the array for one object. With `__array__`, `jit` would take it for dense data."""
+        if is_sparse_operator(sys._getframe().f_back):
+            raise AttributeError("__array_interface__")
+        raise TypeError(
+            "expected a dense array, but got one of tapegrad's sparse arrays. Use `@` for products, and "
+            "tapegrad.scipy.sparse in place of scipy.sparse; or else convert it with .toarray() or .to_scipy()"
+        )
+
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TypeError(
             "a sparse array's structure is fixed, so its elements cannot be set. Add another sparse array to it, "
@@ -207,6 +225,8 @@ class SparseArray(Sparse):
         return self._with_values(self._values.conj())
 
     conjugate = conj
+    real = property(lambda self: self._with_values(self._values.real), doc="The array of the real parts.")
+    imag = property(lambda self: self._with_values(self._values.imag), doc="The array of the imaginary parts.")
 
     def transpose(self) -> SparseArray:
         """The transpose, which shares the values."""
@@ -217,8 +237,12 @@ class SparseArray(Sparse):
 
     # Reductions
 
-    def sum(self, axis: int | None = None) -> Tensor:
+    def sum(self, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None) -> Tensor:
         """The sum of all elements, or one for each column (axis 0) or row (axis 1)."""
+        if out is not None:
+            raise TypeError("sum: a sparse array takes no out=; assign the result")
+        if dtype is not None:
+            return self.astype(dtype).sum(axis).astype(dtype)
         if axis is None:
             return self._dense(self._values.sum())
         axis = as_axis("sum", axis, 2)

@@ -262,3 +262,36 @@ def test_a_function_with_no_source_is_not_stale():
 def test_errors(error, words, call):
     with pytest.raises(error, match=words):
         call(sparse.csr_array(OTHER))
+
+
+@pytest.mark.parametrize("call", [np.asarray, OTHER.multiply, lambda A: tg.Tensor(OTHER)])
+def test_it_is_not_taken_for_one_object(call):
+    with pytest.raises(TypeError, match="expected a dense array"):
+        call(sparse.csr_array(OTHER))
+
+
+def test_a_comparison_is_not_one_truth_value():
+    with pytest.raises(TypeError, match="cannot be compared"):
+        (sparse.csr_array(OTHER) != 0) * X
+
+
+def test_parts_and_numpys_sum():
+    A = sparse.csr_array(OTHER * (1 + 2j))
+    np.testing.assert_allclose([np.sum(A.real), np.sum(A.imag)], [OTHER.sum(), 2 * OTHER.sum()])
+    assert A.real.sum(0, np.float32).dtype == np.float32
+
+
+@pytest.mark.parametrize("kind", [sp.csr_matrix, sparse.csr_array])
+def test_a_linear_layer_takes_sparse_features(kind):
+    layer, found = tg.nn.Linear(5, 3), []
+
+    def step(features):
+        layer.zero_grad()
+        (out := layer(features)).square().sum().backward()
+        return out.detach()
+
+    for call, features in ((step, OTHER.toarray()), (step, kind(OTHER)), (tg.jit(step), kind(OTHER))):
+        out = call(features)
+        assert out.dtype == np.float32
+        found.append(np.append(out, layer.weight.grad))
+    np.testing.assert_allclose(found[1:], [found[0]] * 2, atol=1e-5)
