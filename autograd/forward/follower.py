@@ -183,7 +183,8 @@ class Follower:
 
     def _sweep_copies(self, survivors: weakref.WeakKeyDictionary[Entry, Entry], known: dict[Entry, Any]) -> None:
         originals, copies = list(survivors), list(survivors.values())
-        self._known.update(zip(originals, self._sweep.run(copies, known, self._since)))
+        found = self._sweep.run(copies, known, self._since)
+        self._known.update(zip(originals, map(self._sweep.without_full_masks, found)))
 
 
 class _Wait:

@@ -71,7 +71,7 @@ def slope_rules(entry: Entry) -> Sequence[Any] | None:
     """For an elementwise op, rules that multiply by its derivatives. With complex numbers, few ops have any."""
     op: Any = entry.op
     if entry.dtype.kind == "f":
-        return None if any(x.dtype.kind == "c" for x in entry.parents if x) else op.rules
+        return None if "c" in [x.dtype.kind for x in entry.parents if x] else op.rules
     if op.name in ("add", "subtract", "negative"):
         return op.rules
     unconjugated = [getattr(rule, "__wrapped__", None) for rule in op.rules]  # see `ops/complex_forms.py`
@@ -161,6 +161,8 @@ class _Target:
 
 def _moved(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any, Array]:
     op: Any = entry.op
+    if op.arity == 1 and type(given[0]) is not Partial:
+        return _move(xp, op, [given.pop(), *entry.args[1:]]), None
     values, masks = _operands_to_move(xp, plain, entry, given)
     given.clear()
     return _move(xp, op, values), None if masks is None else _move(plain, op, masks)

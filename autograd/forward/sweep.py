@@ -24,7 +24,7 @@ from tapegrad.autograd.recording.attachments import restore
 from tapegrad.autograd.recording.joint import TracedOp
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.usage import ANY_SEED, QUESTIONS, answer_questions
-from tapegrad.backends.arrays.batches import Level
+from tapegrad.backends.arrays.batches import Level, whole
 
 
 def unswept(outputs: Iterable[Entry | None], known: Container[Entry], since: float) -> list[Entry]:
@@ -76,9 +76,9 @@ class Sweep:
                 # 1. Take the operands' tangents, and let go of those that no later entry needs.
                 step = squares.get(entry, entry)
                 op: Any = step.op
-                given: list[Any] = [
-                    known.get(parent) if moves else None for parent, moves in zip(step.parents, _rules_of(step))
-                ]
+                if op is None:
+                    continue
+                given: list[Any] = [known.get(x) if moves else None for x, moves in zip(step.parents, op.has_rule)]
                 for parent in step.parents:
                     if last_reader.get(parent) is entry:
                         known.pop(parent, None)
@@ -116,6 +116,15 @@ class Sweep:
         """Undoes `parts`."""
         return next(parts)
 
+    def without_full_masks(self, carried: Any) -> Any:
+        """For eager code. In a loop all elements soon move, and then a mask only costs time."""
+
+        def simplified(tangent: Tangent) -> Tangent:
+            value, mask = split(tangent)
+            return value if mask is None or whole(mask).all() else tangent
+
+        return None if carried is None else self.whole(map(simplified, self.parts(carried)))
+
     def adapted(self, carried: Any) -> Any:
         """What it carries, with tensors for values if it records, and else with arrays."""
 
@@ -126,10 +135,6 @@ class Sweep:
             return masked(wrap(value) if self.records else value._live()._data, mask)
 
         return None if carried is None else self.whole(map(adapt, self.parts(carried)))
-
-
-def _rules_of(entry: Entry) -> Sequence[bool]:
-    return entry.op.has_rule if entry.op else ()
 
 
 def _note_lack_of_care() -> None:

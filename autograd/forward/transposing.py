@@ -37,8 +37,12 @@ def masked(value: Any, mask: Array) -> Tangent:
 
 
 def arrays_in(tangents: Iterable[Tangent]) -> list[Array]:
-    parts = [x for tangent in tangents for x in split(tangent) if x is not None]
-    return [x._data if isinstance(x, Tensor) else x for x in parts]
+    arrays = []
+    for tangent in tangents:
+        for x in split(tangent) if type(tangent) is Partial else (tangent,):
+            if x is not None:
+                arrays.append(x._data if isinstance(x, Tensor) else x)
+    return arrays
 
 
 def keeping_apart(entries: Iterable[Entry], tangents: Iterable[Tangent], *more: Level) -> AbstractContextManager[None]:

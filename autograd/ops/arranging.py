@@ -128,9 +128,9 @@ def roll(x: ArrayLike, shift: Ints, axis: Axis | None = None) -> Tensor:
     Tensor([3, 1, 2])
     """
     x = as_tensor(x)
-    if axis is None:
+    if axis is None and x.ndim != 1:
         return reshaped(roll(x.flatten(), shift, 0), x.shape)
-    for places, each in np.broadcast(np.asarray(shift), np.asarray(axis)):
+    for places, each in np.broadcast(np.asarray(shift), np.asarray(0 if axis is None else axis)):
         i = as_axis("roll", each, x.ndim)
         cut = -operator.index(places) % (x.shape[i] or 1)
         x = apply(ROLL, x, cut, i)

@@ -156,3 +156,13 @@ def test_a_rule_on_plain_arrays_has_no_second_derivative():
     for transform in (tg.laplacian, lambda f: tg.jacfwd(tg.jacfwd(f)), lambda f: tg.jacrev(tg.jacfwd(f))):
         with pytest.raises(RuntimeError, match=r"j0.*differentiable=True"):
             transform(j0)(X)
+
+
+def test_an_element_that_never_moves_keeps_a_tangent_of_zero_through_a_long_loop():
+    def function(x):
+        y = np.concatenate([x**2, np.zeros(1)])
+        for _ in range(300):
+            y = np.sqrt(y)
+        return y
+
+    assert tg.jacfwd(function)(X)[-1].tolist() == [0, 0, 0]
