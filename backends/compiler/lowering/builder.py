@@ -30,8 +30,8 @@ from tapegrad.backends.compiler.ir.nodes import (
     long_axes,
     uniform_value,
 )
-from tapegrad.backends.compiler.lowering.bounds import Bounds
 from tapegrad.backends.compiler.lowering.forwarding import Forwarder
+from tapegrad.backends.compiler.lowering.linear_bounds import LinearBounds
 from tapegrad.backends.compiler.lowering.stencils import shifted_terms
 
 _CHEAP, _LONGEST_REORDERING = {"where", "cast", "add", "subtract", "multiply", *COMPARISONS}, 3
@@ -62,7 +62,7 @@ class Builder:
         self.checks: dict[Node, None] = {}
         self._unguided: dict[Node, int] = {}  # of broadcasts alone, so in no order that matters; with their depth
         self.newest: Node | None = None
-        self.bounds = Bounds()
+        self.bounds = LinearBounds()
         self.loop_state: set[Node] = set()  # carries, the tests of them that branch, and stacks of those tests
         self._known: dict[Hashable, Node] = {}
         self._forwarder = Forwarder()

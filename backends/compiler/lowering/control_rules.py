@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType, Shape
 from tapegrad.backends.arrays.namespace import COMPARISONS
-from tapegrad.backends.compiler.ir.graph import Equation, Looping, Type
+from tapegrad.backends.compiler.ir.graph import Count, Equation, Looping, Type
 from tapegrad.backends.compiler.ir.nodes import (
     CONTROL,
     LARGEST_COPIED_CARRY,
@@ -110,6 +110,8 @@ class _Loop:
         self.growing: set[int] = set()
         self.position = self._bind(count, (), INT64)
         builder.bounds.given[self.position.node] = 0, (looping.count if self.is_fixed else _MOST_PASSES) - 1  # type: ignore[operator]
+        if looping.count is Count.GIVEN:
+            builder.bounds.counts[self.position.node] = count
 
     @property
     def is_fixed(self) -> bool:

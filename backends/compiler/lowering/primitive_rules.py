@@ -134,6 +134,8 @@ def _floor_divide(walker: Walker, equation: Equation, operands: Operands) -> Str
     builder, dtype = walker.builder, operands[0].dtype
     if dtype.kind == "f":
         return walker.expand(expansions.floor_divide_floats, operands)
+    if not operands[1].shape and uniform_value(operands[1]) == 1:  # as in the length of a range
+        return operands[0]
     excess = walker.expand(expansions.overshoot, operands)
     return builder.map("subtract", [builder.map("divide", operands, dtype), excess], dtype)
 

@@ -9,6 +9,7 @@ def simplify(graph: Graph, device: str = "cpu") -> Graph:
     """A program with the same inputs, results and checks. The given one is left as it was."""
     if not _has_control_flow(graph):
         return graph
+    from tapegrad.backends.compiler.simplify.counted_loops import count_loops
     from tapegrad.backends.compiler.simplify.dead_code import remove_dead_code
     from tapegrad.backends.compiler.simplify.inlining import inline_composites
     from tapegrad.backends.compiler.simplify.joined_branches import merge_branches
@@ -27,6 +28,7 @@ def simplify(graph: Graph, device: str = "cpu") -> Graph:
         graph = remove_dead_code(remove_redundancy(merged))
     if (moved := sink_products(lift_products(graph))) is not graph:
         graph = remove_dead_code(remove_redundancy(moved))  # which clears away what the products left behind
+    graph = count_loops(graph)
     if device != "cpu":  # On a GPU, each piece of a matrix, each edge and each window would take a kernel.
         return graph
     if (split := split_tiny_matrices(graph)) is not graph:

@@ -178,7 +178,7 @@ class _Splitter:
         if primitive == "reshape":
             return self._reshaped(inputs[0], shape)
         if primitive == "matmul":
-            return self._product(*inputs, shape)
+            return self._product(inputs[0], inputs[1], shape)
         rule: Callable[..., _Pieces] | None = getattr(self, f"_of_{primitive}", None)
         is_elementwise = primitive in (*UFUNCS, "where", "astype")
         if not (rule or is_elementwise or primitive in REDUCTIONS):
@@ -267,8 +267,8 @@ class _Splitter:
             loop.scans += scanned
             self._from_vectors(row, [x.row for x in scanned])
         self._add(loop.body)
-        for carry, *parts in zip(carries, firsts, currents, lasts):
-            loop.carries += map(Carry, *parts[:2], self._vectors(carry.next), parts[2])
+        for carry, first, current, last in zip(carries, firsts, currents, lasts):
+            loop.carries += map(Carry, first, current, self._vectors(carry.next), last)
         for array, row in stacks:
             stacked = [Rows(Variable(loop.looping.stack_type(x.type)), x) for x in self._vectors(row)]
             loop.stacks += stacked
