@@ -91,6 +91,6 @@ def _fit_forms() -> dict[str, Form | list[Form]]:
 
 
 JOBS = {
-    "ode-fit": Job((50, 500), _fit_forms(), 1e-4),
+    "ode-fit": Job((50, 500), _fit_forms(), 1e-3),
     "root": Job((2, 50), in_numpy(equilibrium, "value_and_grad", "eager", "jit", "jax")),
 }

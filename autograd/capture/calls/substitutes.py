@@ -41,6 +41,8 @@ _REPLACED = {id(x) for x in (*_MATH_NAMES, *_CONVERTERS, *_MAKERS)}
 
 def substitute_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Function | None:
     """What to call in its place, if anything."""
+    if function is float and len(args) == 1 and is_a(args[0], Tensor):  # eager code needs that name to be a type
+        return functools.partial(_of_numbers, "copy")
     if id(function) not in _REPLACED or not args or kwargs.keys() - {"dtype"}:
         return None
     if function in _MATH_NAMES:

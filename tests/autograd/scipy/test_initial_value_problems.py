@@ -129,7 +129,7 @@ def test_a_kink_and_a_jump_at_a_fixed_time_are_harmless():
         def slope(y, t):
             if t < 0.5:
                 return 0.0
-            return -k[0] * y[0] if y[0] > 0.5 else -k[0] * 0.5
+            return -k[0] * float(y[0]) if y[0] > 0.5 else -k[0] * 0.5
 
         return solve(slope, 1.0, [0, 2])[-1, 0]
 
