@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -103,12 +104,19 @@ def plate_by_hand(nodes: int) -> Problem:
     return gradient, np.linspace(1, 2, len(corners))
 
 
+def moving(form: Callable[[int], Problem], nodes: int) -> Problem:
+    """The point changes from call to call, as in an optimisation, so that no call can use the last one's factors."""
+    (function, point), scales = form(nodes), itertools.cycle([1, 1 + 1e-12, 1 - 1e-12])
+    return lambda x: function(next(scales) * x), point
+
+
 def ours(loss: Callable[[int], Problem]) -> dict[str, Any]:
     return {name: functools.partial(with_tapegrad, loss, name == "jit") for name in ("eager", "jit")}
 
 
 NETWORK = ours(network_in_numpy) | {"torch": network_with_torch, "jax": network_with_jax}
+PLATE = ours(plate) | {"scipy": plate_by_hand}
 JOBS = {
     "graph-network": Job((200, 20_000), NETWORK, 1e-4),
-    "finite-elements": Job((400, 40_000), ours(plate) | {"scipy": plate_by_hand}),
+    "finite-elements": Job((400, 40_000), {name: functools.partial(moving, form) for name, form in PLATE.items()}),
 }
