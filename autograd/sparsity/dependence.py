@@ -16,6 +16,7 @@ import numpy as np
 from tapegrad.autograd.jit.built_in import InputValues
 from tapegrad.autograd.scipy.sparse.sparse_products import DEFINITIONS
 from tapegrad.autograd.sparsity.element_sets import ElementSets, Numbers
+from tapegrad.backends.arrays import fourier
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.arrays.namespace import OF_COMPLEX, REDUCTIONS, UFUNCS, Window
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -242,7 +243,10 @@ def _call(walk: Walk, region: Graph, equation: Equation, parts: list[Sets]) -> l
     return walk.call(region, walk.scope.inside(region, list(map(walk.scope.later, equation.inputs))), parts)
 
 
-def _routine(walk: Walk, equation: Equation, parts: list[Sets], routine: Any, *settings: Any) -> list[Sets]:
+def _routine(walk: Walk, equation: Equation, parts: list[Any], routine: Any, *settings: Any) -> list[Sets]:
+    if routine.on_cpu is fourier.on_cpu:
+        axes = tuple([axis % parts[0].ndim for axis in settings[0].axes])
+        return [_filled(walk.sets.along(parts[0], axes), equation.results[0])]
     if routine not in DEFINITIONS:
         return _dense(walk, equation, parts)
     return _call(walk, trace(DEFINITIONS[routine], *[x.type for x in equation.inputs], *settings)[0], equation, parts)

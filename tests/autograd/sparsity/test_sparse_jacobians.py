@@ -85,6 +85,7 @@ CASES = {
     "cumsum": (np.cumsum, 78),
     "arrow": (lambda x: np.concatenate([x[0] * x, (x @ x)[None]]), 35),
     "solve": (lambda x: np.linalg.solve(x.reshape(3, 2, 2) + 3 * np.eye(2), np.ones((3, 2, 1))), 24),
+    "fft": (lambda x: abs(np.fft.rfft(x.reshape(3, 4))) ** 2, 36),
     "convolution": (lambda x: np.convolve(x**2, [1.0, 2.0, 3.0], "same"), 34),
     "stop_gradient": (lambda x: x * tg.stop_gradient(x[::-1]), 12),
     "constant": (lambda x: np.ones(3), 0),
