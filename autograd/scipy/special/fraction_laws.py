@@ -25,6 +25,7 @@ from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 _NEARLY_ALL = 0.99  # beyond this, one minus a tail has lost too many digits
+_LARGEST_QUICK_SHAPE = 3000  # of a gamma distribution, whose fraction deepens with it
 _LEAST_FOR_FRACTION = 128  # elements. On fewer, NumPy's many calls take longer than SciPy's one
 
 
@@ -49,12 +50,27 @@ class FractionLaw(Law):
         """The slope of log(density * reach) by a shape."""
         raise NotImplementedError
 
+    def for_fraction(self, xp: Any, z: Array, *shapes: Array) -> Array:
+        """z, with 0 where SciPy finds the tail sooner."""
+        return z
+
     def scipy_tail(self, xp: Any, upper: bool, z: Array, *shapes: Array) -> Array:
         """It returns at once for an element that is 0, so callers put 0 where they need no value."""
         return from_scipy(xp, self.ufuncs[upper], *shapes, z)
 
     def tail(self, xp: Any, upper: bool, z: Array, *shapes: Array) -> Array:
-        return self.scipy_tail(xp, upper, z, *shapes)
+        """The fraction is several times as quick as SciPy, which is left the ends and the extreme shapes."""
+        if xp.device != "cpu" or (xp is NUMPY and np.broadcast(z, *shapes).size < _LEAST_FOR_FRACTION):
+            return self.scipy_tail(xp, upper, z, *shapes)
+        near = _Near(self, xp, self.for_fraction(xp, z, *shapes), shapes)
+        size = xp.exp(near.logarithm)
+        is_usual = (near.logarithm > -math.inf) & (size <= _NEARLY_ALL)
+        return choose(
+            xp,
+            is_usual,
+            lambda: near.by_side(upper, lambda: size, lambda: 1 - size),
+            lambda: self.scipy_tail(xp, upper, xp.where(is_usual, 0, z), *shapes),
+        )
 
     def log_tail(self, xp: Any, upper: bool, z: Array, *shapes: Array) -> Array:
         return _Near(self, xp, z, shapes).log_tail(upper)
@@ -139,6 +155,9 @@ class Gamma(FractionLaw):
     def quantile(self, xp: Any, upper: bool, chance: Array, a: Array) -> Array:
         return from_scipy(xp, "gammainccinv" if upper else "gammaincinv", a, chance)
 
+    def for_fraction(self, xp: Any, z: Array, a: Array) -> Array:
+        return xp.where(a > _LARGEST_QUICK_SHAPE, 0, z)
+
     def is_beyond(self, z: Array, a: Array) -> Array:
         return z > a + 1
 
@@ -176,20 +195,6 @@ class Beta(FractionLaw):
         density, total = standard(xp, self.pdf, z, a, b), a + b - 1
         at_start = total * standard(xp, self.pdf, z, a - 1, b) - density * (b - 1) / (1 - z)
         return xp.where(z == 0, at_start, density * (a - 1) / z - total * standard(xp, self.pdf, z, a, b - 1))
-
-    def tail(self, xp: Any, upper: bool, z: Array, a: Array, b: Array) -> Array:
-        """The fraction is 10 to 100 times as quick as SciPy, which is left the ends and the extreme shapes."""
-        if xp.device != "cpu" or (xp is NUMPY and np.broadcast(z, a, b).size < _LEAST_FOR_FRACTION):
-            return self.scipy_tail(xp, upper, z, a, b)
-        near = _Near(self, xp, z, (a, b))
-        size = xp.exp(near.logarithm)
-        is_usual = (near.logarithm > -math.inf) & (size <= _NEARLY_ALL)
-        return choose(
-            xp,
-            is_usual,
-            lambda: near.by_side(upper, lambda: size, lambda: 1 - size),
-            lambda: self.scipy_tail(xp, upper, xp.where(is_usual, 0, z), a, b),
-        )
 
     def quantile(self, xp: Any, upper: bool, chance: Array, a: Array, b: Array) -> Array:
         return from_scipy(xp, "betainccinv" if upper else "betaincinv", a, b, chance)

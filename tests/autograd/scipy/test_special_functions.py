@@ -76,12 +76,14 @@ def test_the_compiled_bessel_series(name):
     assert_allclose(tg.jit(getattr(special, name))(x), expected, 1e-14)
 
 
-@pytest.mark.parametrize("name", ["betainc", "betaincc"])
-def test_many_incomplete_betas_at_once(name, mode):
+@pytest.mark.parametrize("name", ["betainc", "betaincc", "gammainc", "gammaincc"])
+def test_many_incomplete_functions_at_once(name, mode):
     """They take another way than a few do."""
-    shapes = [-1, 0, 1e-8, 0.3, 1, 7, 2000, np.inf, np.nan]
-    a, b, x = np.meshgrid(shapes, shapes, [-1, 0, 1e-30, 0.01, 0.5, 0.97, 1, 2, np.nan])
-    assert_allclose(mode(getattr(special, name))(a, b, x), getattr(scipy.special, name)(a, b, x), 1e-11, 1e-280)
+    shapes = [-1, 0, 1e-8, 0.3, 1, 7, 2000, 4000, np.inf, np.nan]
+    points = [-1, 0, 1e-30, 1e-5, 0.01, 0.5, 0.97, 1, 2, 8, 40, 1990, 2100, 4010, np.inf, np.nan]
+    theirs = getattr(scipy.special, name)
+    operands = np.meshgrid(*[shapes] * (theirs.nin - 1), points)
+    assert_allclose(mode(getattr(special, name))(*operands), theirs(*operands), 1e-11, 1e-280)
 
 
 @pytest.mark.parametrize("name", ["entr", "rel_entr", "kl_div", "erfcinv"])
