@@ -2,4 +2,4 @@
 
 from numpy import *  # noqa: F403
 
-from tapegrad.autograd.interop.hips.hips_functions import array, asarray, full  # type: ignore[assignment]  # noqa: F401
+from tapegrad.autograd.interop.hips.hips_functions import array, asarray, full  # type: ignore[no-redef]  # noqa: F401

@@ -5,10 +5,14 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tapegrad.autograd.ops.publish import FUNCTIONS
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
 def special_name(name: str) -> str | None:
@@ -17,7 +21,7 @@ def special_name(name: str) -> str | None:
     return next((listed for listed in (f"scipy.special.{name}", name) if listed in FUNCTIONS), None)
 
 
-def name_of_ufunc(ufunc: np.ufunc, operands: Sequence[object]) -> str:
+def name_of_ufunc(ufunc: np.ufunc, operands: Sequence[ArrayLike]) -> str:
     """For a ufunc whose own name is not listed. Complex operands are left to SciPy, since ours take none."""
     name = ufunc.__name__
     is_scipys = getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc

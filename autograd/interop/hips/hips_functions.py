@@ -11,7 +11,11 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
 from tapegrad.autograd.interop.hips.hips_operators import Function
+from tapegrad.autograd.ops.arranging import flip, pad
+from tapegrad.autograd.ops.linalg.tensor_products import tensordot
 from tapegrad.autograd.ops.publish import FUNCTIONS
+from tapegrad.autograd.ops.shapes import moveaxis
+from tapegrad.autograd.ops.window_views import sliding_window_view
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.scipy.special import entropies
 from tapegrad.autograd.transforms.recorded_call import as_plain
@@ -57,16 +61,16 @@ def convolve(
     along = axes or (range(a.ndim), range(b.ndim))
     count, summed = len(along[0]), len(dot_axes[0])
     ends = [*range(-summed - count, 0)]
-    a, b = [np.moveaxis(x, [*dot, *own], ends) for x, dot, own in zip((a, b), dot_axes, along)]
+    a, b = [moveaxis(x, [*dot, *own], ends) for x, dot, own in zip((a, b), dot_axes, along)]
     if mode == "full":
-        a = np.pad(a, [(0, 0)] * (a.ndim - count) + [(n - 1, n - 1) for n in b.shape[-count:]])
+        a = pad(a, [(0, 0)] * (a.ndim - count) + [(n - 1, n - 1) for n in b.shape[-count:]])
     is_swapped = any(m < n for m, n in zip(a.shape[-count:], b.shape[-count:]))
     a, b = (b, a) if is_swapped else (a, b)
     of_a, of_b, last = a.ndim - summed - count, b.ndim - summed - count, tuple(range(-count, 0))
-    windows = np.lib.stride_tricks.sliding_window_view(a, b.shape[-count:], last)
-    result = np.tensordot(windows, np.flip(b, last), ([*range(of_a, of_a + summed), *last], [*range(of_b, b.ndim)]))
+    windows = sliding_window_view(a, b.shape[-count:], last)
+    result = tensordot(windows, flip(b, last), ([*range(of_a, of_a + summed), *last], [*range(of_b, b.ndim)]))
     first = 0 if is_swapped else of_a
-    return as_tensor(np.moveaxis(result, [*range(of_a + count, result.ndim)], [*range(first, first + of_b)]))
+    return moveaxis(result, [*range(of_a + count, result.ndim)], [*range(first, first + of_b)])
 
 
 def fixed_point(f: Function, a: Any, x0: ArrayLike, distance: Function, tol: float) -> Tensor:

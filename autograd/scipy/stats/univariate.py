@@ -94,6 +94,11 @@ class Distribution(Named):
     def __init__(self, name: str, law: Law | CountLaw, doc: str, shapes: Sequence[str] = ()) -> None:
         self.name, self.law, self.__doc__ = name, law, doc
         self.names = (*(shapes or law.shapes), *self.defaults)
+        self.__module__ = "tapegrad.scipy.stats"
+
+    def __reduce__(self) -> str:
+        """It is pickled and copied by name, as a function is."""
+        return self.name
 
     def __call__(self, *args: ArrayLike, **kwds: ArrayLike) -> Frozen:
         """The distribution with these parameters fixed."""
@@ -243,6 +248,20 @@ class Discrete(Distribution):
     def logpmf(self, k: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> Tensor:
         """The logarithm of the chance of k. For a k that cannot occur it is -inf, and its slopes are 0."""
         return self._at("logpmf", self.law.logpmf, k, args, kwds)
+
+    # SciPy names the point k here, and it is often passed by that name.
+
+    def cdf(self, k: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> Tensor:  # type: ignore[override]
+        return super().cdf(k, *args, **kwds)
+
+    def sf(self, k: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> Tensor:  # type: ignore[override]
+        return super().sf(k, *args, **kwds)
+
+    def logcdf(self, k: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> Tensor:  # type: ignore[override]
+        return super().logcdf(k, *args, **kwds)
+
+    def logsf(self, k: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> Tensor:  # type: ignore[override]
+        return super().logsf(k, *args, **kwds)
 
     def _quantile(self, upper: bool, q: ArrayLike, parameters: Parameters) -> Tensor:
         q, *shapes, loc = Floats([q, *parameters]).each

@@ -1,5 +1,7 @@
 """`tapegrad.scipy.stats` against SciPy, and against mpmath in the tails where SciPy underflows."""
 
+import pickle
+
 import mpmath as mp
 import numpy as np
 import pandas as pd
@@ -155,6 +157,15 @@ def test_input_as_users_have_it():
     assert stats.gamma(3, scale=2).logsf(np.float32([1, 2])).dtype == np.float32
     assert stats.t.logcdf(np.zeros((0, 1)), [1, 2]).shape == (0, 2)
     assert_allclose(stats.bernoulli.pmf([True, False], 0.25), [0.25, 0.75])
+
+
+def test_scipys_keywords():
+    assert_allclose(stats.poisson.cdf(k=1, mu=2), scipy.stats.poisson.cdf(k=1, mu=2))
+    assert stats.norm.cdf(x=1, loc=1) == 0.5
+
+
+def test_a_frozen_distribution_can_be_pickled():
+    assert pickle.loads(pickle.dumps(stats.gamma([2, 3], scale=2))).mean().tolist() == [4, 6]
 
 
 def test_a_frozen_distribution_follows_its_parameters():
