@@ -19,13 +19,13 @@ from numpy import (
     uint8,
 )
 
-from tapegrad import _old_pickles, autograd, backends, nn, optim, scipy
+from tapegrad import _old_pickles, autograd, backends, cuda, nn, optim, scipy
 from tapegrad.autograd.control.conditional import cond, while_loop
 from tapegrad.autograd.control.counted import fori_loop, scan
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.display import draw, tape
-from tapegrad.autograd.interop import torch_spellings as _torch_spellings
 from tapegrad.autograd.interop.dlpack import from_dlpack
+from tapegrad.autograd.interop.pytorch import torch_spellings as _torch_spellings
 from tapegrad.autograd.jit.function import jit
 from tapegrad.autograd.ops import fft, linalg
 from tapegrad.autograd.ops.activations import gelu, leaky_relu, log_softmax, relu, sigmoid, softmax, softplus
@@ -261,6 +261,7 @@ from tapegrad.autograd.ops.trigonometry import (
 from tapegrad.autograd.ops.window_views import sliding_window_view
 from tapegrad.autograd.recording.anomalies import AnomalyError, detect_anomaly
 from tapegrad.autograd.recording.grad_modes import enable_grad, is_grad_enabled, no_grad
+from tapegrad.autograd.recording.single_precision import get_default_dtype, set_default_dtype
 from tapegrad.autograd.transforms.checkpoint import checkpoint
 from tapegrad.autograd.transforms.differentiation import grad, stop_gradient, value_and_grad
 from tapegrad.autograd.transforms.gradcheck import gradcheck
@@ -280,8 +281,11 @@ _old_pickles.add_stand_ins()
 # Editors and type checkers read `__init__.pyi` in place of this file. `python tools/write_stubs.py` updates it.
 __all__ = [name for name in dir() if not name.startswith("_")]
 
+# PyTorch's spellings stay out of `__all__`, since `from tapegrad import *` would hide Python's `float` and `int`.
+globals().update(_torch_spellings.FUNCTIONS)
+
 
 def __getattr__(name: str) -> None:
-    if name in _torch_spellings.TORCH_SPELLINGS:
-        _torch_spellings.refuse_torch_spelling(name)
+    if name in ("half", "float16", "bfloat16"):
+        raise AttributeError(f"tapegrad has no {name}: its floats are float32 and float64")
     raise AttributeError(f"module 'tapegrad' has no attribute {name!r}")

@@ -20,8 +20,9 @@ from tapegrad.autograd.interop import (
     namespace_protocol,
     numpy_protocols,
     pickling,
-    torch_spellings,
 )
+from tapegrad.autograd.interop.pytorch import torch_shapes, torch_spellings
+from tapegrad.autograd.interop.pytorch.torch_calls import accepting_torch
 from tapegrad.autograd.ops import (
     activations,
     arithmetic,
@@ -146,13 +147,13 @@ METHODS: dict[str, Any] = {
     "angle": complex_parts.angle,
     "to_numpy": numpy_protocols.to_numpy,
     # Shapes
-    "flatten": torch_spellings.flatten,  # `shapes.flatten`, with an answer to PyTorch's arguments
+    "flatten": torch_shapes.flatten_method,
     "ravel": shapes.ravel,
     "reshape": shapes.reshape,
     "squeeze": shapes.squeeze,
     "swapaxes": shapes.swapaxes,
     "transpose": shapes.transpose,
-    "repeat": arranging.repeat,
+    "repeat": accepting_torch(arranging.repeat, "x.repeat"),
     # Reductions
     "all": reductions.all,
     "any": reductions.any,
@@ -177,7 +178,7 @@ METHODS: dict[str, Any] = {
     "choose": selecting.choose,
     "take": selecting.take,
     "compress": selecting.compress_by,
-    "nonzero": numpy_protocols.nonzero,
+    "nonzero": torch_spellings.FUNCTIONS["nonzero"],
     "argpartition": sorting.argpartition,
     "argsort": sorting.argsort,
     "searchsorted": sorting.searchsorted,
@@ -188,7 +189,7 @@ METHODS: dict[str, Any] = {
     "zero_": indexing.zero_,
     "put": selecting.put,
     "partition": sorting.partition_in_place,
-    "sort": sorting.sort_in_place,
+    "sort": accepting_torch(sorting.sort_in_place, "x.sort"),
     # Arithmetic
     "add": arithmetic.add,
     "divide": arithmetic.divide,
@@ -298,7 +299,6 @@ PROTOCOLS: dict[str, Any] = {
     "_repr_html_": display.notebook_view,
     "__reduce__": pickling.reduce,
     "__setstate__": pickling.set_role,
-    "__dir__": torch_spellings.real_members,
 }
 
 # What Tensor's own code needs of the layers above it.
@@ -308,7 +308,7 @@ HELPERS: dict[str, Any] = {
     "_stack": staticmethod(joining.stack),
 }
 
-for _table in (HELPERS, OPERATORS, PROPERTIES, METHODS, PROTOCOLS, torch_spellings.REFUSALS):
+for _table in (HELPERS, OPERATORS, PROPERTIES, METHODS, PROTOCOLS, torch_spellings.METHODS, torch_spellings.PROPERTIES):
     for _name, _member in _table.items():
         setattr(Tensor, _name, _member)
 

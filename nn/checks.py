@@ -7,7 +7,8 @@ from typing import Any
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.backends.arrays.dtypes import FLOAT64, INEXACT
+from tapegrad.backends.arrays.default_dtype import DEFAULT
+from tapegrad.backends.arrays.dtypes import INEXACT
 from tapegrad.backends.compiler.ir.lengths import as_whole
 
 CHECKED_RANGE = define(
@@ -23,7 +24,7 @@ def as_features(input: Any, weight: Tensor | None = None) -> Tensor:
     if weight is not None and (dtype := weight._data.dtype).kind == "f":
         return as_tensor(input, dtype)
     x = as_tensor(input)
-    return x if x._data.dtype.kind in INEXACT else x.astype(FLOAT64)
+    return x if x._data.dtype.kind in INEXACT else x.astype(DEFAULT.of_tensors)
 
 
 def as_count(caller: str, name: str, value: Any, least: int = 1) -> int:

@@ -179,13 +179,15 @@ def _diagnose(data: bytes) -> str:
 
 
 @runs("before")
-def load(path: Path, *, device: str | None = None) -> Any:
+def load(path: Path, map_location: str | None = None, *, device: str | None = None, weights_only: bool = True) -> Any:
     """What `save` wrote, with its tensors on `device` or the current backend.
 
     Any other safetensors file gives a dict of tensors, with float16 and bfloat16 widened to float32.
+    `map_location` is PyTorch's name for `device`. Whatever `weights_only` says, loading runs no code.
     """
     from safetensors import SafetensorError, safe_open
 
+    device = device or map_location
     name = resolve_path("load", path)
     with open(name, "rb") as file:
         try:

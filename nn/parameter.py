@@ -10,11 +10,8 @@ from tapegrad.autograd.ops.creation import new_shape, zeros
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import STATE
 from tapegrad.autograd.recording.views import root
-from tapegrad.backends.arrays.dtypes import (
-    FLOAT32,
-    INEXACT,
-    as_dtype,
-)
+from tapegrad.backends.arrays.default_dtype import DEFAULT
+from tapegrad.backends.arrays.dtypes import INEXACT, as_dtype
 
 
 class Parameter(Tensor):
@@ -51,8 +48,8 @@ def as_state(value: Any) -> Tensor:
 def new_parameter(
     layer: str, shape: tuple[SupportsIndex, ...], dtype: DTypeLike | None, device: str | None
 ) -> Parameter:
-    """A parameter full of zeros, in float32 unless `dtype` says otherwise. Errors name the `layer`."""
-    shape, dtype = new_shape(layer, (shape,)), FLOAT32 if dtype is None else as_dtype(dtype)
+    """A parameter full of zeros, in float32 unless `dtype` or the default says otherwise. Errors name the `layer`."""
+    shape, dtype = new_shape(layer, (shape,)), DEFAULT.of_layers if dtype is None else as_dtype(dtype)
     if dtype.kind not in INEXACT:
         raise TypeError(f"{layer}: parameters cannot be {dtype}; use float32, float64 or a complex dtype")
     return Parameter(zeros(shape, dtype=dtype, device=device), device=device, copy=False)

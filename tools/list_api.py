@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tapegrad as tg
-from tapegrad.autograd.interop.torch_spellings import REFUSALS
+from tapegrad.autograd.interop.pytorch import torch_spellings
 from tapegrad.autograd.ops.publish import FUNCTIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
@@ -84,7 +84,9 @@ def _members(kind: type) -> Iterator[Row]:
         member = getattr(kind, name)
         if name.startswith("_") or not (inspect.isroutine(member) or inspect.isdatadescriptor(member)):
             continue
-        if kind is tg.Tensor and (member is FUNCTIONS.get(name) or name in REFUSALS):
+        if kind is tg.Tensor and (
+            member is FUNCTIONS.get(name) or name in torch_spellings.METHODS | torch_spellings.PROPERTIES
+        ):
             continue
         if not hasattr(base, name) or (name == "forward" and member.__doc__ and member is not getattr(base, name)):
             yield _row(f"{kind.__name__}.{name}", member)

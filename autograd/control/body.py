@@ -158,6 +158,9 @@ class Body:
     def follow(self, function: Any, is_body: bool = False) -> Any:
         return self.outer.follow(function, is_body)
 
+    def callers_globals(self) -> dict[str, Any]:
+        return self.outer.callers_globals()
+
     def field(self, record: Any, name: str) -> Any:
         return self.outer.field(record, name)
 

@@ -15,7 +15,8 @@ from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.recording.errors import explained
 from tapegrad.autograd.recording.forward_seam import intercept, without_gradient
 from tapegrad.autograd.recording.originals import computed_from
-from tapegrad.backends.arrays.dtypes import COMPLEX, FLOAT64, NUMPY_TYPES
+from tapegrad.backends.arrays.default_dtype import UNUSUAL_DTYPES
+from tapegrad.backends.arrays.dtypes import FLOAT64, NUMPY_TYPES
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.dispatch import fused
 
@@ -42,7 +43,7 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
             if type(args[i]) is not float64 or not parents[i]:
                 if xp is not None:
                     size = 0
-                elif type(args[i]) not in NUMPY_TYPES or x._roams or args[i].dtype in COMPLEX:
+                elif type(args[i]) not in NUMPY_TYPES or x._roams or args[i].dtype in UNUSUAL_DTYPES:
                     return intercept(apply, op, *arguments)
                 elif args[i].size > size:
                     size = args[i].size

@@ -7,9 +7,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from numpy import float64
-
 from tapegrad.autograd.recording.compiled_rules import whole_rules
+from tapegrad.backends.arrays.default_dtype import NUMBER_TYPES
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.eager.thresholds import BY_NAME, Fusion
 
@@ -69,7 +68,7 @@ class Op:
         self.reads = tuple(map(_places, rules, saves)) + ((),) * (self.arity - len(saves))
         """For each rule, the places of the arrays that it reads."""
         self.selects = kind is Kind.SELECTION
-        self.number_types = (float, int, bool, float64) if kind is Kind.ELEMENTWISE or self.selects else ()
+        self.number_types = NUMBER_TYPES if kind is Kind.ELEMENTWISE or self.selects else []
         """The numbers that the kernels take as they are. Any other operand is made a tensor first."""
         self.for_complex: Op | bool = kind in (Kind.VIEW, Kind.SELECTION) or not any(rules)
         self.least_fused, self.row_axes = fusion.value

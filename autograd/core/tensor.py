@@ -7,9 +7,10 @@ The operators and most methods are made of ops, so they are listed in `methods.p
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, Self, overload
 
 from numpy import ndarray
 
@@ -22,24 +23,40 @@ from tapegrad.backends.arrays.batches import Batched, levels_in
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.dtypes import INEXACT, Array, DType, Shape, as_dtype
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
-from tapegrad.backends.arrays.switch import namespace_of
+from tapegrad.backends.arrays.switch import DEVICES, Device, namespace_of
 from tapegrad.backends.arrays.threads import state_lock
+from tapegrad.backends.compiler.ir.lengths import shape_cache
 
 _new = object.__new__
 
 
 class Size(int):
-    """An int that answers PyTorch's `x.size(0)` with our spelling."""
+    """NumPy's `x.size`, the number of elements. Called, it is PyTorch's: the shape, or one length."""
 
-    def __call__(self, *axis: Any, **keywords: Any) -> NoReturn:
-        raise TypeError("`size` is the number of elements, as in NumPy; for size(axis) use x.shape[axis]")
+    _shape: Shape
+
+    @overload
+    def __call__(self) -> Shape: ...
+    @overload
+    def __call__(self, dim: int) -> int: ...
+    def __call__(self, dim: int | None = None) -> Shape | int:
+        if dim is not None and not -len(self._shape) <= dim < len(self._shape):
+            raise IndexError(f"size: a tensor of shape {self._shape} has no axis {dim}")
+        return self._shape if dim is None else self._shape[dim]
+
+
+@shape_cache(256)
+def _size_of(shape: Shape) -> Size:
+    size = Size(math.prod(shape))
+    size._shape = shape
+    return size
 
 
 class Tensor(Signatures):
     """An n-dimensional array, or a scalar, that records what is computed from it.
 
     `data` is a number, nested lists, a NumPy array or a pandas object. It is copied unless `copy` is
-    False. Python floats give float64, and so do integers if `requires_grad` is set.
+    False. Python floats give the default dtype, float64, and so do integers if `requires_grad` is set.
 
     >>> x = Tensor([1, 2, 3], requires_grad=True)
     >>> (x * x).sum().backward()
@@ -59,6 +76,7 @@ class Tensor(Signatures):
     _slices: dict[int, weakref.ref[Any]]  # unset on most; see `views`
     _base: Tensor | None = None  # only a `View` has one
     _first_role = MADE
+    _is_weak = False  # whether it stands for a Python number; see `weak`
 
     # These need ops too, so `methods.py` supplies them.
     _new_array: ClassVar[Callable[..., Array]]
@@ -94,9 +112,9 @@ class Tensor(Signatures):
         return self._data.ndim
 
     @property
-    def size(self) -> int:
-        """The number of elements."""
-        return Size(size) if type(size := self._data.size) is int else size  # `jit` may have a formula
+    def size(self) -> Size:
+        """The number of elements. As in PyTorch, `x.size(0)` is `x.shape[0]`."""
+        return _size_of(self._data.shape) if type(size := self._data.size) is int else size  # `jit` may have a formula
 
     @property
     def dtype(self) -> DType:
@@ -104,9 +122,9 @@ class Tensor(Signatures):
         return self._data.dtype
 
     @property
-    def device(self) -> str:
+    def device(self) -> Device:
         """Where the values are: "cpu" or "cuda"."""
-        return namespace_of(self._data).device if DEVICE_ARRAYS else "cpu"
+        return DEVICES[namespace_of(self._data).device if DEVICE_ARRAYS else "cpu"]
 
     @property
     def name(self) -> str | None:

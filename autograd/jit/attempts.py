@@ -26,6 +26,7 @@ from tapegrad.autograd.jit.trace import Trace
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays import switch
+from tapegrad.backends.arrays.default_dtype import DEFAULT
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -73,6 +74,7 @@ def _deeper_stack() -> Iterator[None]:
 def _guard_modes(trace: Trace) -> None:
     script = trace.script
     script.guard(f"{script.constant(is_grad_enabled)}() is {is_grad_enabled()}", "no_grad")
+    script.guard(f"{script.constant(DEFAULT)}.choice is {script.constant(DEFAULT.choice)}", "the default dtype")
     in_transform = "is not None" if current_context().in_transform else "is None"
     script.guard(f"{script.constant(current_context)}().in_transform {in_transform}", "the enclosing transform")
     if current_context().in_transform:

@@ -15,6 +15,8 @@ from tapegrad.autograd.jit.script import Script
 from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.operands import Proxy
 from tapegrad.autograd.recording.roles import is_scalar
+from tapegrad.autograd.recording.scopes import Setting
+from tapegrad.autograd.recording.single_precision import AS_IN_NUMPY
 from tapegrad.autograd.recording.sparse_kinds import Sparse
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
@@ -88,7 +90,7 @@ def _forward(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     args, kwargs = trees.map_leaves(_as_operand, (args, kwargs))
     if has_tensor:
         return function(*args, **kwargs)
-    with pandas_labels.in_transform():  # as there, the tensors stand for plain arrays
+    with pandas_labels.in_transform(), Setting(AS_IN_NUMPY, True):  # the tensors stand for plain arrays
         return trees.map_leaves(_as_plain, function(*args, **kwargs))
 
 

@@ -217,6 +217,10 @@ class Trace:
         """What our own code should call in place of a function of the user's, so that the trace sees into it."""
         return function if self.interpreter is None else self.interpreter.follow(function, is_body)
 
+    def callers_globals(self) -> dict[str, Any]:
+        """Those of the function that the interpreter is in."""
+        return {} if self.interpreter is None else self.interpreter.frame.names
+
     def field(self, record: Any, name: str) -> Any:
         """How our own code reads a field of the user's dataclass, so that the trace sees that."""
         return getattr(record, name, None) if self.interpreter is None else self.interpreter.field(record, name)

@@ -199,11 +199,16 @@ def positive(x: ArrayLike) -> Tensor:
 
 
 def to(
-    x: Tensor, target: DTypeLike | None = None, dtype: DTypeLike | None = None, *, device: str | None = None
+    x: Tensor,
+    target: DTypeLike | Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    non_blocking: bool = False,
 ) -> Tensor:
     """The tensor on a device or in a dtype: `x.to("cuda")`, `x.to("float32")`. Gradients flow back.
 
-    It is `x` itself if nothing changes.
+    It is `x` itself if nothing changes. A tensor as the target gives both. `non_blocking` has no effect.
     """
     device, dtype = split_target(target, device, dtype)
     if device is not None and (x._is_roaming() or resolve(device).device != x.device):
@@ -214,7 +219,9 @@ def to(
 
 def split_target(target: Any, device: str | None, dtype: Any) -> tuple[str | None, Any]:
     """The device and dtype that the arguments of a `.to(...)` name."""
-    if isinstance(target, str) and not target.startswith(("float", "int", "uint", "bool", "double", "complex")):
+    if isinstance(target, Tensor):
+        device, dtype = target.device, target.dtype
+    elif isinstance(target, str) and not target.startswith(("float", "int", "uint", "bool", "double", "complex")):
         device = target
     elif target is not None:
         dtype = target

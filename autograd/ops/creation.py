@@ -13,9 +13,10 @@ from tapegrad.autograd.hints import ArrayLike, DTypeLike, DTypeOptions, LikeOpti
 from tapegrad.autograd.ops.publish import FUNCTIONS, function
 from tapegrad.autograd.ops.settings import as_shape
 from tapegrad.autograd.ops.shapes import BROADCAST_TO
-from tapegrad.autograd.recording.operands import Proxy, as_tensor, namespace
+from tapegrad.autograd.recording.operands import Proxy, as_tensor, from_python, in_default_precision, namespace
 from tapegrad.autograd.recording.roles import is_scalar, made
-from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape, as_dtype
+from tapegrad.backends.arrays.default_dtype import DEFAULT
+from tapegrad.backends.arrays.dtypes import Array, DType, Shape, as_dtype
 from tapegrad.backends.compiler.ir.lengths import has_unknown
 
 MAKERS = {"arange", "array", "asanyarray", "asarray", "empty", "eye", "full", "identity", "ones", "tri", "zeros"}
@@ -31,7 +32,7 @@ def create(
     name: str | None = None,
 ) -> Tensor:
     """A leaf with the values `make(xp, dtype)`."""
-    tensor = made(wrap(make(namespace(device), FLOAT64 if dtype is None else as_dtype(dtype))))
+    tensor = made(wrap(make(namespace(device), DEFAULT.of_tensors if dtype is None else as_dtype(dtype))))
     tensor.name = name
     return tensor.requires_grad_() if requires_grad else tensor
 
@@ -76,7 +77,7 @@ def asarray(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     >>> x.grad
     Tensor(3.)
     """
-    converted = as_tensor(data)
+    converted = from_python(data) if dtype is None else as_tensor(data)
     converted = converted.to(converted.device, dtype)
     return made(converted.copy()) if is_scalar(converted._live()) else converted
 
@@ -96,7 +97,7 @@ asanyarray = FUNCTIONS["asanyarray"] = asarray
 def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor filled with one value, whose dtype it takes by default. A tensor as the value gets its gradient."""
     shape = new_shape("full", (shape,))
-    value = as_tensor(fill_value).to(options.get("device"), dtype)
+    value = (from_python(fill_value) if dtype is None else as_tensor(fill_value)).to(options.get("device"), dtype)
     filled = apply(BROADCAST_TO, value, shape)
     return made(filled) if filled.requires_grad else Tensor(filled, dtype=dtype, **options)
 
@@ -165,9 +166,10 @@ def empty_like(x: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[L
 @function
 def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = None, **options: Unpack[Options]) -> Tensor:
     """A matrix of `N` rows and `M` columns with ones on its diagonal, or `k` places above it."""
+    dtype = DEFAULT.of_tensors if dtype is None else dtype
     if has_unknown(N, M):
         is_on = counted(N)[:, None] + k == counted(N if M is None else M)
-        return Tensor(is_on, dtype=FLOAT64 if dtype is None else dtype, **options)
+        return Tensor(is_on, dtype=dtype, **options)
     return Tensor(np.eye(N, M, k), dtype=dtype, **options)
 
 
@@ -184,7 +186,10 @@ def arange(*bounds: SupportsFloat, **options: Unpack[DTypeOptions]) -> Tensor:
     if has_unknown(*numbers) and all(isinstance(x, int) for x in numbers):
         start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
         return Tensor(counted(max(-((start - stop) // step), 0)) * step + start, **options)
-    return Tensor(np.arange(*numbers), **options)
+    values = np.arange(*numbers)
+    if options.get("dtype") is None and values.dtype.kind == "f":
+        options["dtype"] = in_default_precision(values.dtype)
+    return Tensor(values, **options)
 
 
 @function
@@ -204,7 +209,9 @@ def linspace(
     ends: list[Any] = [as_tensor(x) if isinstance(x, (list, tuple)) else x for x in (start, stop)]
     first, last = ends
     if not isinstance(first, (Tensor, Proxy)) and not isinstance(last, (Tensor, Proxy)):
-        return Tensor(np.linspace(first, last, num, endpoint, dtype=dtype), **options)
+        values = np.linspace(first, last, num, endpoint, dtype=dtype)
+        follows_default = dtype is None and values.ndim == 1
+        return Tensor(values, dtype=in_default_precision(values.dtype) if follows_default else None, **options)
     kind = (as_tensor(first) * 1.0 + last if isinstance(first, Tensor) else first + as_tensor(last) * 1.0).detach()
     fractions = as_tensor(np.linspace(0, 1, num, endpoint).reshape(num, *[1] * kind.ndim), kind.dtype)
     points = asarray(first * (1 - fractions) + last * fractions, dtype)

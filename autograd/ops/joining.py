@@ -48,8 +48,9 @@ def _kept(make: Callable[..., Op], *settings: Any) -> Op:
 
 def _apply_to_all(parts: list[Tensor], make: Callable[..., Op], *settings: Any) -> Tensor:
     """Applies the op `make(*settings)`, which has a rule for each part."""
-    result = apply(_kept(make, *settings) if len(parts) <= _MOST_KEPT else make(*settings), *parts)
-    if result._entry is not None:
+    op = _kept(make, *settings) if len(parts) <= _MOST_KEPT else make(*settings)
+    result = apply(op, *parts)
+    if result._entry is not None and result._entry.op is op:
         result._entry.args = ()  # passing n operands to each of n rules would take quadratic time
     return result
 

@@ -42,14 +42,54 @@ _ROUNDS = ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111E
 _PIECE = {"cpu": 1 << 17, "cuda": 1 << 22}  # the most elements that eager code draws at once
 _LEAST_FUSED = 1 << 14
 
-_counter = wrap(np.uint64(int.from_bytes(os.urandom(8))))
-_counter._roams = True  # a program that runs on the GPU takes it along
-
 
 def _hash(xp: Any, x: Array) -> Array:
     for shift, factor in _ROUNDS:
         x = xp.multiply(x ^ (x >> shift), factor)  # NumPy's `*` warns when scalars wrap around
     return x ^ (x >> 31)
+
+
+class Generator:
+    """A random stream of its own, for the functions that take `generator=`. It serves any device.
+
+    >>> a, b = (tg.Generator().manual_seed(1) for _ in range(2))
+    >>> bool(tg.rand((), generator=a) == tg.rand((), generator=b))
+    True
+    """
+
+    def __init__(self, device: str = "cpu") -> None:
+        self._counter = wrap(np.uint64(0))
+        self._counter._roams = True  # a program that runs on the GPU takes it along
+
+    def manual_seed(self, seed: SupportsIndex) -> Generator:
+        """Restarts the stream, and returns the generator."""
+        return self.set_state(_hash(NUMPY, np.uint64(operator.index(seed) % 2**64)))
+
+    def get_state(self) -> Tensor:
+        """Where the stream stands, as one uint64."""
+        with state_lock:
+            return self._on_host().detach()
+
+    def set_state(self, new_state: ArrayLike) -> Generator:
+        """Takes the stream back to where `get_state` found it."""
+        state = as_tensor(new_state)
+        if (state.shape, state.dtype) != ((), UINT64):
+            raise ValueError(
+                f"set_rng_state: expected one uint64, but got {state.dtype} of shape {state.shape}; "
+                "pass what tg.get_rng_state() returned, or use tg.manual_seed for a seed"
+            )
+        with state_lock:
+            self._on_host()._live()._data = namespace("cpu").asarray(state._live()._data)
+        return self
+
+    def _on_host(self) -> Tensor:
+        self._counter._data = NUMPY.asarray(self._counter._data)
+        return self._counter
+
+
+_GLOBAL = Generator()
+_counter = _GLOBAL._counter
+_counter._data = np.uint64(int.from_bytes(os.urandom(8)))
 
 
 def manual_seed(seed: SupportsIndex) -> None:
@@ -59,7 +99,7 @@ def manual_seed(seed: SupportsIndex) -> None:
     >>> tg.manual_seed(0); bool((tg.rand(3) == first).all())
     True
     """
-    set_rng_state(_hash(NUMPY, np.uint64(operator.index(seed) % 2**64)))
+    _GLOBAL.manual_seed(seed)
 
 
 def get_rng_state() -> Tensor:
@@ -69,28 +109,19 @@ def get_rng_state() -> Tensor:
     >>> tg.set_rng_state(state); bool((tg.rand(3) == first).all())
     True
     """
-    with state_lock:
-        _counter._data = NUMPY.asarray(_counter._data)
-        return _counter.detach()
+    return _GLOBAL.get_state()
 
 
 def set_rng_state(new_state: ArrayLike) -> None:
     """Takes the random stream back to where `get_rng_state` found it."""
-    state = as_tensor(new_state)
-    if (state.shape, state.dtype) != ((), UINT64):
-        raise ValueError(
-            f"set_rng_state: expected one uint64, but got {state.dtype} of shape {state.shape}; "
-            "pass what tg.get_rng_state() returned, or use tg.manual_seed for a seed"
-        )
-    with state_lock:
-        _counter._data = NUMPY.asarray(_counter._data)
-        _counter._live()._data = namespace("cpu").asarray(state._live()._data)
+    _GLOBAL.set_state(new_state)
 
 
-def _next_key() -> Array:
+def _next_key(generator: Generator | None) -> Array:
+    if generator is not None and not isinstance(generator, Generator):
+        raise TypeError(f"random: generator= takes a tg.Generator, but got a {type(generator).__name__}")
     with state_lock:
-        _counter._data = NUMPY.asarray(_counter._data)
-        counter, host = _counter._live(), namespace("cpu")
+        counter, host = (generator or _GLOBAL)._on_host()._live(), namespace("cpu")
         counter._data = host.add(counter._data, _GAMMA)
         return _hash(host, counter._data)
 
@@ -198,53 +229,68 @@ def _digits(dtype: DType) -> int:
     return np.finfo(dtype).nmant + 1
 
 
-def uniform(dtype: DType) -> Draw:
+def uniform(dtype: DType, generator: Generator | None = None) -> Draw:
     """The next draw of the stream, in [0, 1)."""
     digits = _digits(dtype)
-    return Draw(_uniform, (_next_key(), digits), parts=2 if dtype.kind == "c" else 1)
+    return Draw(_uniform, (_next_key(generator), digits), parts=2 if dtype.kind == "c" else 1)
 
 
-def normal(dtype: DType) -> Draw:
+def normal(dtype: DType, generator: Generator | None = None) -> Draw:
     """The next draw of the stream, with mean 0 and variance 1."""
     digits = _digits(dtype)
-    keys = _next_key(), _next_key()
+    keys = _next_key(generator), _next_key(generator)
     return Draw(_half_normal, (*keys, digits), parts=2) if dtype.kind == "c" else Draw(_normal, (*keys, digits))
 
 
-def rand(*lengths: ShapeLike | DTypeLike, dtype: DTypeLike | None = None, **options: Unpack[ShapeOptions]) -> Tensor:
+def rand(
+    *lengths: ShapeLike | DTypeLike,
+    dtype: DTypeLike | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[ShapeOptions],
+) -> Tensor:
     """Uniform numbers in [0, 1).
 
     >>> tg.rand(4, 1).shape == tg.rand((4, 1)).shape == (4, 1)
     True
     """
     shape, rest = shape_and_options("rand", lengths, dtype, options)
-    return create(lambda xp, dtype: uniform(dtype).array(xp, shape), **rest)
+    return create(lambda xp, dtype: uniform(dtype, generator).array(xp, shape), **rest)
 
 
-def randn(*lengths: ShapeLike | DTypeLike, dtype: DTypeLike | None = None, **options: Unpack[ShapeOptions]) -> Tensor:
+def randn(
+    *lengths: ShapeLike | DTypeLike,
+    dtype: DTypeLike | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[ShapeOptions],
+) -> Tensor:
     """Normal numbers with mean 0 and variance 1."""
     shape, rest = shape_and_options("randn", lengths, dtype, options)
-    return create(lambda xp, dtype: normal(dtype).array(xp, shape), **rest)
+    return create(lambda xp, dtype: normal(dtype, generator).array(xp, shape), **rest)
 
 
-def rand_like(x: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[LikeOptions]) -> Tensor:
+def rand_like(
+    x: ArrayLike, dtype: DTypeLike | None = None, *, generator: Generator | None = None, **options: Unpack[LikeOptions]
+) -> Tensor:
     """`rand`, with the shape and dtype of `x`."""
     shape, rest = like(x, dtype, options)
-    return rand(shape, **rest)
+    return rand(shape, generator=generator, **rest)
 
 
-def randn_like(x: ArrayLike, dtype: DTypeLike | None = None, **options: Unpack[LikeOptions]) -> Tensor:
+def randn_like(
+    x: ArrayLike, dtype: DTypeLike | None = None, *, generator: Generator | None = None, **options: Unpack[LikeOptions]
+) -> Tensor:
     """`randn`, with the shape and dtype of `x`."""
     shape, rest = like(x, dtype, options)
-    return randn(shape, **rest)
+    return randn(shape, generator=generator, **rest)
 
 
 def randint(
-    low: SupportsIndex,
+    low: SupportsIndex = 0,
     high: ShapeLike | None = None,
     size: ShapeLike = (),
     *,
     dtype: DTypeLike = INT64,
+    generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
     """Integers from `low` up to but not including `high`. `randint(high, size)` starts from 0.
@@ -262,17 +308,19 @@ def randint(
     def draw(xp: Any, dtype: DType) -> Array:
         if dtype.kind in "iu" and not np.iinfo(dtype).min <= low < high <= np.iinfo(dtype).max + 1:
             raise ValueError(f"randint: {dtype} cannot hold all of [{low}, {high}); use a wider dtype")
-        numbers = Draw(_integers, (_next_key(), np.int64(low), np.uint64(high - low)))
+        numbers = Draw(_integers, (_next_key(generator), np.int64(low), np.uint64(high - low)))
         return numbers.then(lambda piece: as_tensor(piece, dtype)).array(xp, shape)
 
     return create(draw, dtype, **options)
 
 
-def randperm(n: SupportsIndex, *, dtype: DTypeLike = INT64, **options: Unpack[Options]) -> Tensor:
+def randperm(
+    n: SupportsIndex, *, dtype: DTypeLike = INT64, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
     """The integers below `n` in a random order."""
     (count,) = new_shape("randperm", (n,))
 
     def draw(xp: Any, dtype: DType) -> Array:
-        return xp.astype(xp.argsort(Draw(_bits, (_next_key(),)).array(xp, (count,)), 0), dtype)
+        return xp.astype(xp.argsort(Draw(_bits, (_next_key(generator),)).array(xp, (count,)), 0), dtype)
 
     return create(draw, dtype, **options)

@@ -13,7 +13,7 @@ from tapegrad.backends.compiler.ir.lengths import as_whole
 
 T = TypeVar("T")
 
-_COMPARING = {"max": "maximum", "min": "minimum"}  # PyTorch's max(a, b) compares
+_COMPARING = {"max": "maximum", "min": "minimum"}  # Python's max(a, b) compares
 
 
 def as_axis(caller: str, axis: Any, ndim: int) -> int:

@@ -122,7 +122,7 @@ def transpose(x: ArrayLike, *order: Axis | None, axes: Axis | None = None) -> Te
     if len(new) != x.ndim or (len(order) == 2 and new == (0, 1)):
         raise ValueError(
             f"transpose: as in NumPy, it takes the new order of all {x.ndim} axes, and got {new}; "
-            "to exchange two axes use swapaxes"
+            "to exchange two axes use swapaxes, or .T for a matrix"
         )
     return view(TRANSPOSE, x, new)
 
@@ -164,7 +164,9 @@ def squeeze(x: ArrayLike, axis: Axis | None = None) -> Tensor:
     x = as_tensor(x)
     axes = as_axes("squeeze", axis, x.ndim)
     if axis is not None and any(x.shape[i] != 1 for i in axes):
-        raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have length 1; index it instead")
+        raise ValueError(
+            f"squeeze: axis {axis} of shape {x.shape} does not have length 1; index it, or write dim= to keep it"
+        )
     return view(RESHAPE, x, tuple([length for i, length in enumerate(x.shape) if length != 1 or i not in axes]))
 
 

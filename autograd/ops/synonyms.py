@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tapegrad.autograd.interop.pytorch.torch_calls import accepting_torch
 from tapegrad.autograd.ops import (
     activations,
     arithmetic,
@@ -17,8 +18,8 @@ from tapegrad.autograd.ops.publish import FUNCTIONS
 
 acos = FUNCTIONS["acos"] = trig.arccos
 acosh = FUNCTIONS["acosh"] = trig.arccosh
-amax = FUNCTIONS["amax"] = reductions.max
-amin = FUNCTIONS["amin"] = reductions.min
+amax = FUNCTIONS["amax"] = accepting_torch(reductions.max, "amax")
+amin = FUNCTIONS["amin"] = accepting_torch(reductions.min, "amin")
 around = FUNCTIONS["around"] = rounding.round
 asin = FUNCTIONS["asin"] = trig.arcsin
 asinh = FUNCTIONS["asinh"] = trig.arcsinh

@@ -1,6 +1,7 @@
 """The seam of `apply`: what it does for an op that is not plain.
 
-Plain data, pandas, complex numbers, devices, batches, traces, witnesses and forward mode all attach here.
+Plain data, pandas, complex numbers, the default dtype, devices, batches, traces, witnesses and forward mode all
+attach here.
 """
 
 from __future__ import annotations
@@ -19,10 +20,12 @@ from tapegrad.autograd.recording.devices import settle
 from tapegrad.autograd.recording.errors import explained
 from tapegrad.autograd.recording.operands import as_operand, as_tensor, is_number
 from tapegrad.autograd.recording.originals import converted_from
+from tapegrad.autograd.recording.single_precision import in_single_precision, may_widen
 from tapegrad.autograd.recording.sparse_kinds import Sparse, is_sparse
 from tapegrad.autograd.recording.weak import Weak, apply_to_weak
 from tapegrad.backends.arrays.batches import Batched, batched, levels_in
-from tapegrad.backends.arrays.dtypes import SUPPORTED, Array, is_complex
+from tapegrad.backends.arrays.default_dtype import DEFAULT
+from tapegrad.backends.arrays.dtypes import FLOAT32, SUPPORTED, Array, is_complex
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
@@ -38,6 +41,8 @@ def intercept(apply: Callable[..., Any], op: Op, *given: Any, among_batches: boo
     context = current_context()
     if context.in_transform and (labelled := context.in_transform(apply, op, given)) is not None:
         return labelled
+    if DEFAULT.of_tensors is FLOAT32 and may_widen(op, given):
+        return in_single_precision(functools.partial(intercept, apply, among_batches=among_batches), op, given)
     for i in op.places:
         if given[i] is None:
             raise TypeError(f"{op.name}: operand {i} is None, not a number or an array (an unset .grad?)")

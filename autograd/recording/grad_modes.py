@@ -64,6 +64,29 @@ class enable_grad(_GradMode):
     records = True
 
 
+def inference_mode(mode: bool | Callable[..., Any] = True) -> Any:
+    """PyTorch's other name for `no_grad`."""
+    return no_grad(mode) if callable(mode) else no_grad() if mode else enable_grad()
+
+
+class set_grad_enabled(_GradMode):
+    """Turns recording on or off until the end of its `with` block. With no block, it stays so in this thread."""
+
+    def __new__(cls, mode: bool) -> Self:
+        block = object.__new__(cls)
+        block._variable, block._value, block._earlier = RECORDING, bool(mode), [RECORDING.get()]
+        RECORDING.set(bool(mode))
+        return block
+
+    def __enter__(self) -> None:
+        if not self._earlier:
+            super().__enter__()
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        RECORDING.set(self._earlier.pop())
+        return enable_grad(function) if self._value else no_grad(function)
+
+
 def is_grad_enabled() -> bool:
     """Whether ops are being recorded, as they are outside `no_grad`.
 

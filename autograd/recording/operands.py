@@ -13,7 +13,18 @@ from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.batches import Batched, batched
 from tapegrad.backends.arrays.compaction import compact
-from tapegrad.backends.arrays.dtypes import FLOAT64, INEXACT, Array, DType, as_dtype, as_numpy
+from tapegrad.backends.arrays.default_dtype import DEFAULT
+from tapegrad.backends.arrays.dtypes import (
+    COMPLEX64,
+    COMPLEX128,
+    FLOAT32,
+    FLOAT64,
+    INEXACT,
+    Array,
+    DType,
+    as_dtype,
+    as_numpy,
+)
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import resolve
@@ -21,6 +32,9 @@ from tapegrad.backends.compiler.ir.lengths import Length
 from tapegrad.backends.compiler.ir.symbols import LateNumber, Symbol
 
 _NUMBERS = {float, int, bool, complex}
+
+SINGLE = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
+"""For each dtype of double precision, that of single precision."""
 
 
 class Proxy:
@@ -81,6 +95,31 @@ def as_tensor(x: Any, dtype: DType | None = None) -> Tensor:
     return x if dtype is None or x._data.dtype == dtype else converted_from(x, x.astype(dtype))
 
 
+def in_default_precision(dtype: DType) -> DType:
+    """The dtype for numbers that NumPy would give this one."""
+    return SINGLE.get(dtype, dtype) if DEFAULT.of_tensors is FLOAT32 else dtype
+
+
+def _dtype_for(data: Any, found: DType) -> DType:
+    """The dtype of a tensor made from `data`, given what NumPy `found`. Only Python's numbers follow the default."""
+    return found if (default := in_default_precision(found)) is found or _has_double(data) else default
+
+
+def _has_double(data: Any) -> bool:
+    if isinstance(data, Proxy):
+        return not isinstance(data, list) and not getattr(data, "_is_number", False) and as_tensor(data).dtype in SINGLE
+    if isinstance(data, (list, tuple)):
+        return not _NUMBERS.issuperset(map(type, data)) and any(map(_has_double, data))
+    is_weak = isinstance(data, Tensor) and data._is_weak
+    return not is_number(data) and not is_weak and getattr(data, "dtype", FLOAT64) in SINGLE
+
+
+def from_python(data: Any) -> Tensor:
+    """`as_tensor`, with Python's floats in the default dtype."""
+    x = as_tensor(data)
+    return as_tensor(x, _dtype_for(data, x.dtype))
+
+
 def check_stays_complex(caller: str, source: DType, target: DType) -> None:
     if source.kind == "c" and target.kind != "c":
         raise TypeError(
@@ -92,10 +131,11 @@ def check_stays_complex(caller: str, source: DType, target: DType) -> None:
 def array_for_new_tensor(data: Any, dtype: DType | None, device: str | None, copy: bool, needs_float: bool) -> Array:
     xp = namespace(device)
     if type(data) is float and dtype is None and xp is NUMPY:
-        return np.float64(data)
+        return np.float64(data) if DEFAULT.of_tensors is FLOAT64 else np.float32(data)
     source = as_operand(data)
     if dtype is None:
-        dtype = FLOAT64 if needs_float and source.dtype.kind not in INEXACT else source.dtype
+        is_whole = source.dtype.kind not in INEXACT
+        dtype = DEFAULT.of_tensors if needs_float and is_whole else _dtype_for(data, source.dtype)
     check_stays_complex("Tensor", source.dtype, dtype)
     if isinstance(source, Tensor):
         for part in trees.leaves(data):

@@ -25,6 +25,7 @@ class Weak(Tensor):
     """An int64, float64, complex128 or bool scalar. `casts` counts how often one has taken another dtype than those."""
 
     __slots__ = ()
+    _is_weak = True
     casts: ClassVar[int] = 0
 
 

@@ -21,6 +21,26 @@ class BackendError(RuntimeError):
     """The backend that was asked for cannot run on this machine."""
 
 
+class Device(str):
+    """The name of a device, "cpu" or "cuda". It is a string, which also has the attributes of PyTorch's devices."""
+
+    __slots__ = ()
+
+    def __new__(cls, name: str, index: int | None = None) -> Device:
+        name = name if index is None else f"{name}:{index}"
+        if name not in ("cpu", "cpu:0", "cuda", "cuda:0"):
+            raise ValueError(f"device: expected 'cpu' or 'cuda', but got {name!r}; a process uses at most one GPU")
+        return super().__new__(cls, name.removesuffix(":0"))
+
+    @property
+    def type(self) -> str:
+        """The name as a plain string."""
+        return str(self)
+
+
+DEVICES = {name: Device(name) for name in ("cpu", "cuda")}
+
+
 def _gpu() -> Namespace:
     if DEVICE_ARRAYS:
         return next(iter(DEVICE_ARRAYS.values()))

@@ -243,7 +243,7 @@ class Optimizer(Watched):
         lasting = home.entered if home else functools.partial(attaching, trace=None)  # else it outlives the trace
         if "step" in names and state and "step" not in state:  # as in PyTorch's SGD, which keeps no count
             with lasting():
-                state["step"] = Tensor(1.0)
+                state["step"] = Tensor(1.0, dtype=FLOAT64)
         for name in names:
             shape, dtype = ((), FLOAT64) if name == "step" else (parameter.shape, parameter.dtype)
             if name not in state or (state[name].dtype, state[name].device) != (dtype, parameter.device):

@@ -25,7 +25,7 @@ Layer = BatchNorm1d | BatchNorm2d
 def _statistics(x: Tensor, label: str) -> tuple[Tensor, Tensor, Tensor]:
     """Each channel's mean and variance over all ranks, and how many values they are of."""
     axes, channels, job = (0, *range(2, x.ndim)), x.shape[1], ranks.join()
-    own = concatenate([Tensor([1.0], device=x.device), x.mean(axes), x.var(axes)]) * (x.size // channels)
+    own = concatenate([Tensor([1.0], dtype=float, device=x.device), x.mean(axes), x.var(axes)]) * (x.size // channels)
     table = sum_over_ranks(where(np.arange(job.size)[:, None] == job.rank, own, 0), label)  # a row for each rank
     counts, sums, squares = table[:, :1].detach(), table[:, 1 : 1 + channels], table[:, 1 + channels :]
     count = counts.sum()

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import tapegrad as tg
-from tapegrad.autograd.interop.torch_spellings import REFUSALS
 
 jedi = pytest.importorskip("jedi", reason="jedi is in the extra `lint`")
 
@@ -36,7 +35,6 @@ def test_the_stubs_are_current():
 @pytest.mark.parametrize("tensor", ["x", "tg.sin(x)", "x.sum()", "x.T", "tg.nn.Linear(2, 3).weight"])
 def test_an_editor_completes_just_the_real_members(script, tensor):
     assert public(script(f"{tensor}.").complete()) == MEMBERS
-    assert not MEMBERS & REFUSALS.keys()
 
 
 def test_a_notebook_completes_just_the_real_members():

@@ -150,6 +150,11 @@ def _of_stacked(interpreter: Interpreter, function: Any, args: tuple[Any, ...], 
     for x in args[:1]:
         interpreter.note_read(x)
     name = getattr(function, "__name__", "")
+    if name == "cat" or (name in ("stack", "concatenate") and "dim" in kwargs):  # as PyTorch spells them
+        name, kwargs = (
+            "concatenate" if name == "cat" else name,
+            {"axis" if key == "dim" else key: x for key, x in kwargs.items()},
+        )
     if not args or not runs.has_runs(args[0]) or name not in _STACKERS:
         return NotImplemented
     last, is_joined = (

@@ -15,6 +15,7 @@ from tapegrad.autograd.capture.language.frames import Frame
 from tapegrad.autograd.capture.language.keys import as_key
 from tapegrad.autograd.capture.language.syntax import Function, code_for
 from tapegrad.autograd.capture.values import MISSING, Maybe
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.changing_sizes import is_fixed
 
 if TYPE_CHECKING:
@@ -190,7 +191,13 @@ class Expressions:
     # Functions
 
     def Call(self, node: ast.Call, is_statement: bool = False) -> Any:
-        function = self.value(node.func)
+        if isinstance(node.func, ast.Attribute) and node.func.attr == "size":
+            holder = self.value(node.func.value)
+            if isinstance(holder, Tensor) and len(node.args) + len(node.keywords) < 2:
+                return self._size(node, holder)
+            function = attributes.get(self.at(node.func), holder, "size")
+        else:
+            function = self.value(node.func)
         match node.args:
             case [ast.GeneratorExp() as first] if function is any or function is all:
                 found = Comprehension(self, first).finds(first.elt, wanted=function is any)
@@ -208,6 +215,12 @@ class Expressions:
                 kwargs[name] = x
         self.at(node).statement = node if is_statement else None
         return self.interpreter.call(function, *args, **kwargs)
+
+    def _size(self, node: ast.Call, tensor: Tensor) -> Any:
+        """PyTorch's `x.size(0)`. Here `x.size` may be a formula or a traced number, which does not know the shape."""
+        axes = [*self.values(node.args), *(self.value(keyword.value) for keyword in node.keywords)]
+        shape = attributes.get(self.at(node), tensor, "shape")
+        return brackets.get(self.at(node), shape, axes[0]) if axes and axes[0] is not None else shape
 
     def iterable(self, node: ast.expr) -> Any:
         """What a loop goes through. Here alone, a `range` may have bounds that differ from call to call."""

@@ -172,7 +172,7 @@ class _System:
         stops = None
         if settings.stops is not None:
             stops = concatenate(
-                [sort(direction * number(settings.stops).reshape(-1)), full((1,), np.inf, device=device)]
+                [sort(direction * number(settings.stops).reshape(-1)), full((1,), np.inf, float, device=device)]
             )
         watch = None
         if self.equations.events:

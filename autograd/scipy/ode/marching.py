@@ -163,7 +163,7 @@ class _March:
 
     def run(self, is_due: Tensor | bool) -> Marched:
         problem, y, no, zero = self.problem, self.problem.y, self._constant(False), self._constant(0)
-        spans = zeros((self.room + 1, 2), device=y.device)
+        spans = zeros((self.room + 1, 2), float, device=y.device)
         rows = spans, zeros((self.room + 1, self.stepper.degree + 1, *y.shape), y.dtype, device=y.device)
         events = None
         if problem.watch:

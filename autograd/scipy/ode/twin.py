@@ -54,7 +54,7 @@ def _nudge(dtype: DType) -> float:
 
 def first_twin(y: Tensor, rtol: Tensor, atol: Tensor) -> Twin:
     nudge, size = _nudge(y.dtype), abs(stop_gradient(y)) + atol / rtol
-    offset, gain, worst = (full((), x, device=y.device) for x in (nudge, 1.0, 0.0))
+    offset, gain, worst = (full((), x, float, device=y.device) for x in (nudge, 1.0, 0.0))
     return Twin(nudge * has_derivative(y) * pattern(y, 0) * size, offset, gain, worst)
 
 

@@ -225,7 +225,6 @@ ERRORS = [
     (lambda: ones(2).sum(axis=1), ValueError, r"sum: axis 1.*-1 to 0"),
     (lambda: ones(2).sum(axis=(0, -1)), ValueError, r"sum.*twice"),
     (lambda: ones(2).sum(axis=0.5), TypeError, r"sum: .*axis.*int"),
-    (lambda: tg.max(ones(2), ones(2)), TypeError, r"max: .*axis.*tg\.maximum"),
     (lambda: ones(0).max(), ValueError, r"max: .*\(0,\)"),
     (lambda: ones(2).squeeze(0), ValueError, r"squeeze.*\(2,\)"),
     (lambda: tg.broadcast_to(ones(2), 3), ValueError, r"broadcast_to.*\(2,\).*\(3,\)"),
@@ -262,17 +261,9 @@ ERRORS = [
     (lambda: tg.zeros(2.5), TypeError, r"zeros.*ints"),
     (lambda: tg.add(ones(2)), TypeError, r"add.. missing 1 required"),
     (lambda: ones(2) - ones(2).grad, TypeError, r"subtract.*None.*\.grad"),
-    # PyTorch's spellings
-    (lambda: ones(2).sum(dim=0), TypeError, r"axis= in place of dim="),
-    (lambda: ones(2).mean(0, keepdim=True), TypeError, r"keepdims="),
-    (lambda: tg.stack([ones(2)], dim=0), TypeError, r"axis="),
-    (lambda: tg.cat, AttributeError, r"concatenate"),
-    (lambda: ones(2).unsqueeze(0), AttributeError, r"expand_dims"),
-    (lambda: ones(2).size(0), TypeError, r"shape\[axis\]"),
+    # Calls that mean something else in PyTorch
     (lambda: ones(2, 2).transpose(0, 1), ValueError, r"swapaxes"),
     (lambda: ones(2, 2).transpose(-2, -1), ValueError, r"swapaxes"),
-    (lambda: ones(2, 2, 2).transpose(1, 2), ValueError, r"swapaxes"),
-    (lambda: ones(2, 2).flatten(1), TypeError, r"reshape"),
 ]
 
 
@@ -282,7 +273,7 @@ def test_error_says_what_to_do(call, kind, message, mode):
         mode(call)()
 
 
-@pytest.mark.parametrize("other", [Tensor(0), Tensor(0.0), 0.0, tg.zeros(2), np.zeros(2)], ids=repr)
+@pytest.mark.parametrize("other", [Tensor(0), 0.0, np.zeros(2)], ids=repr)
 @pytest.mark.parametrize("name", ["max", "min"])
 def test_max_and_min_do_not_take_what_pytorch_compares_for_an_axis(mode, name, other):
     with pytest.raises(TypeError, match=f"tg.{name}imum"):

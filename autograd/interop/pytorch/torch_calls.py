@@ -1,0 +1,93 @@
+"""Lets one of NumPy's functions be called as PyTorch's of the same name is.
+
+Where both libraries use a call, NumPy's meaning holds, and a keyword such as `dim=` asks for PyTorch's.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from tapegrad.autograd.core.context import current_trace
+
+KEYWORDS = {
+    "dim": ("axis", "axes"),
+    "dims": ("axis", "axes"),
+    "keepdim": ("keepdims",),
+    "dim1": ("axis1",),
+    "dim2": ("axis2",),
+    "diagonal": ("k",),
+    "shifts": ("shift",),
+    "steps": ("num",),
+    "end": ("stop",),
+}
+"""PyTorch's keywords that are only other names for NumPy's."""
+
+OWN_MEANINGS = {
+    **dict.fromkeys(("max", "min", "median", "squeeze", "x.repeat", "meshgrid"), ()),
+    **dict.fromkeys(("var", "std"), ("unbiased",)),
+    **dict.fromkeys(("sort", "argsort", "x.sort"), ("descending",)),
+    "split": ("split_size_or_sections",),
+    "transpose": ("dim0", "dim1"),
+    "arange": ("start", "end", "step"),
+    "full": ("size",),
+    "nonzero": ("as_tuple",),
+}
+"""The functions for which other names are not enough, with the further keywords that only PyTorch's takes."""
+
+FORMS: dict[str, Callable[..., Any]] = {}
+"""For some of those, what a call with one of PyTorch's keywords goes to."""
+JUDGES: dict[str, Callable[..., Any]] = {}
+"""For some, what sees any other call first. It gives None if the call can only be NumPy's, the result if it can only be
+PyTorch's, and else a string that says how to choose."""
+
+
+def renamed_keywords(plain: Callable[..., Any]) -> dict[str, str]:
+    """For each of PyTorch's keywords that has a counterpart among a function's parameters, that parameter."""
+    code = plain.__code__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return {theirs: ours for theirs, options in KEYWORDS.items() for ours in options if ours in names}
+
+
+def accepting_torch(function: Callable[..., Any], name: str) -> Any:
+    """The function, which now also takes the arguments of what PyTorch calls `name`."""
+    plain = inspect.unwrap(function)
+    renamed = renamed_keywords(plain)
+    keywords = frozenset({*renamed, *OWN_MEANINGS.get(name, ())})
+
+    def as_torch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if name in FORMS:
+            return FORMS[name](*args, **kwargs)
+        translated = {renamed.get(keyword, keyword): x for keyword, x in kwargs.items()}
+        if len(translated) < len(kwargs):
+            raise TypeError(f"{name}: got one setting under two names, in {', '.join(kwargs)}; give it once")
+        return plain(*args, **translated)
+
+    def translating(*args: Any, **kwargs: Any) -> Any:
+        return as_torch(args, kwargs) if kwargs and not keywords.isdisjoint(kwargs) else plain(*args, **kwargs)
+
+    def judging(*args: Any, **kwargs: Any) -> Any:
+        if kwargs and not keywords.isdisjoint(kwargs):
+            return as_torch(args, kwargs)
+        if args and name in JUDGES and (verdict := JUDGES[name](args, kwargs)) is not None:
+            if type(verdict) is not str:
+                return verdict
+            refuse_in_torch_program(sys._getframe(1), name, verdict)
+        return plain(*args, **kwargs)
+
+    if name in OWN_MEANINGS:
+        return functools.wraps(plain)(judging)
+    return functools.wraps(plain)(translating) if keywords else plain
+
+
+def refuse_in_torch_program(caller: FrameType, name: str, choices: str) -> None:
+    """For a call that would silently differ from PyTorch's. It raises if its file says `import tapegrad as torch`."""
+    names = caller.f_globals
+    if (trace := current_trace()) and names.get("__name__", "").startswith("tapegrad.autograd.capture"):
+        names = trace.callers_globals()
+    if "torch" in names and names["torch"] is sys.modules["tapegrad"]:
+        raise TypeError(f"{name}: this call means one thing in PyTorch and another in NumPy; {choices}")

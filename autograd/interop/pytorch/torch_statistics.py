@@ -1,0 +1,130 @@
+"""PyTorch's reductions and sorts, where they differ from NumPy's."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, SupportsIndex
+
+from tapegrad.autograd.core.context import is_grad_enabled
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike, Axis
+from tapegrad.autograd.ops import reductions, sorting
+from tapegrad.autograd.ops.linalg import norms
+from tapegrad.autograd.ops.logic import isclose, isnan, where
+from tapegrad.autograd.ops.selecting import take_along_axis
+from tapegrad.autograd.ops.shapes import along, expand_dims, squeeze, with_axis
+from tapegrad.autograd.recording.operands import as_tensor
+
+
+class Found(NamedTuple):
+    """Some elements of a tensor, and where they lie along one of its axes."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def _found(x: Tensor, indices: Tensor, axis: int, keepdim: bool = True) -> Found:
+    values = take_along_axis(x, indices, axis)
+    return Found(values, indices) if keepdim else Found(+squeeze(values, axis), +squeeze(indices, axis))
+
+
+def _extreme(name: str, x: ArrayLike, dim: SupportsIndex, keepdim: bool) -> Found:
+    x, axis = with_axis(name, x, dim)
+    position, value = (reductions.argmax, reductions.max) if name == "max" else (reductions.argmin, reductions.min)
+    if x.requires_grad and is_grad_enabled():  # at a tie, it all goes to the element at the index
+        return _found(x, expand_dims(position(x, axis), axis), axis, keepdim)
+    return Found(value(x, axis, keepdims=keepdim), position(x, axis, keepdims=keepdim))
+
+
+def max(x: ArrayLike, dim: SupportsIndex, keepdim: bool = False) -> Found:
+    """The largest elements along `dim`, and their indices."""
+    return _extreme("max", x, dim, keepdim)
+
+
+def min(x: ArrayLike, dim: SupportsIndex, keepdim: bool = False) -> Found:
+    """The smallest elements along `dim`, and their indices."""
+    return _extreme("min", x, dim, keepdim)
+
+
+def argsort(x: ArrayLike, dim: SupportsIndex = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
+    """The positions that sort a tensor along `dim`. Equal elements keep their order, and NaN counts as the largest."""
+    x, axis = with_axis("argsort", x, dim)
+    if not descending:
+        return sorting.argsort(x, axis)
+    backwards = along(axis, slice(None, None, -1))
+    return x.shape[axis] - 1 - sorting.argsort(x.detach()[backwards], axis)[backwards]
+
+
+def sort(x: ArrayLike, dim: SupportsIndex = -1, descending: bool = False, *, stable: bool = False) -> Found:
+    """A sorted copy, and the positions that its elements came from."""
+    x, axis = with_axis("sort", x, dim)
+    return _found(x, argsort(x, axis, descending), axis)
+
+
+def topk(x: ArrayLike, k: int, dim: SupportsIndex = -1, largest: bool = True, sorted: bool = True) -> Found:
+    """The `k` largest or smallest elements along `dim`, in order, and their indices."""
+    x, axis = with_axis("topk", x, dim)
+    if not 0 <= k <= x.shape[axis]:
+        raise ValueError(f"topk: k is {k}, but axis {dim} of shape {x.shape} has {x.shape[axis]} elements")
+    return _found(x, +argsort(x, axis, largest)[along(axis, slice(k))], axis)
+
+
+def median(x: ArrayLike, dim: SupportsIndex, keepdim: bool = False) -> Found:
+    """The middle elements along `dim`, or the lower of the two in the middle, and their indices."""
+    x, axis = with_axis("median", x, dim)
+    middle = (x.shape[axis] - 1) // 2
+    indices, is_nan = argsort(x, axis)[along(axis, slice(middle, middle + 1))], isnan(x)
+    first_nan = is_nan.argmax(axis, keepdims=True)
+    return _found(x, where(is_nan.any(axis, keepdims=True), first_nan, indices), axis, keepdim)
+
+
+def median_method(x: Tensor, dim: SupportsIndex | None = None, keepdim: bool = False) -> Tensor | Found:
+    """The lower middle value of all elements. Along `dim`, those values and their indices."""
+    return median(x.flatten(), 0).values if dim is None else median(x, dim, keepdim)
+
+
+def var(
+    x: ArrayLike,
+    dim: Axis | None = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The variance. It divides by n - 1, or by n - correction."""
+    return reductions.var(x, dim, ddof=int(unbiased) if correction is None else correction, keepdims=keepdim)
+
+
+def std(
+    x: ArrayLike,
+    dim: Axis | None = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The square root of the variance, which divides by n - 1, or by n - correction."""
+    return reductions.std(x, dim, ddof=int(unbiased) if correction is None else correction, keepdims=keepdim)
+
+
+def norm(x: ArrayLike, p: float | str | None = "fro", dim: Axis | None = None, keepdim: bool = False) -> Tensor:
+    """The `p`-norm of all the elements along `dim`, taken as one vector. With "nuc", the nuclear norm of matrices."""
+    if p is None or p == "fro":
+        p = 2
+    if isinstance(p, str):
+        return norms.norm(x, p, dim, keepdim)
+    return norms.vector_norm(x, axis=dim, keepdims=keepdim, ord=p)
+
+
+def dist(x: ArrayLike, other: ArrayLike, p: float = 2) -> Tensor:
+    """The `p`-norm of the difference."""
+    return norm(as_tensor(x) - other, p)
+
+
+def cdist(x1: ArrayLike, x2: ArrayLike, p: float = 2) -> Tensor:
+    """The distance of each row of (..., m, d) from each row of (..., n, d), as (..., m, n)."""
+    return norm(as_tensor(x1)[..., :, None, :] - as_tensor(x2)[..., None, :, :], p, -1)
+
+
+def allclose(x: ArrayLike, other: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
+    """Whether `isclose` holds for all elements."""
+    return bool(isclose(x, other, rtol, atol, equal_nan).all())
