@@ -150,7 +150,7 @@ from tapegrad.autograd.ops.random import (
 )
 from tapegrad.autograd.ops.reductions import all, any, argmax, argmin, logsumexp, max, mean, min, std, sum, var
 from tapegrad.autograd.ops.rounding import ceil, divmod, floor, fmod, heaviside, modf, rint, round, trunc
-from tapegrad.autograd.ops.sampled import convolve, correlate, diff, gradient, interp, polyval, trapezoid
+from tapegrad.autograd.ops.sampled import convolve, correlate, diff, gradient, interp, polyval, trapezoid, unwrap
 from tapegrad.autograd.ops.scans import cumprod, cumsum
 from tapegrad.autograd.ops.selecting import (
     choose,

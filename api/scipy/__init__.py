@@ -5,9 +5,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tapegrad.scipy import integrate, linalg, optimize, signal, sparse, special, stats
+    from tapegrad.scipy import fft, integrate, linalg, optimize, signal, sparse, special, stats
 
-__all__ = ["integrate", "linalg", "optimize", "signal", "sparse", "special", "stats"]
+__all__ = ["fft", "integrate", "linalg", "optimize", "signal", "sparse", "special", "stats"]
 
 
 def __getattr__(name: str) -> ModuleType:

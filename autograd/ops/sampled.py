@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
@@ -16,6 +17,7 @@ from tapegrad.autograd.ops.elementary import absolute
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.ops.scans import cumsum
 from tapegrad.autograd.ops.settings import as_axes, as_axis, one_of
 from tapegrad.autograd.ops.shapes import along, atleast_1d, reshaped, stretched
 from tapegrad.autograd.ops.sorting import argsort, searchsorted
@@ -215,3 +217,21 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     for coefficient in as_tensor(p):
         value = value * x + coefficient
     return value
+
+
+@function
+def unwrap(
+    p: ArrayLike, discont: float | None = None, axis: SupportsIndex = -1, *, period: float = 2 * math.pi
+) -> Tensor:
+    """Adds whole periods to phases, so that none differs from the last by more than `discont`, or half a period.
+
+    >>> tg.unwrap([170.0, -170.0, -150.0], period=360)
+    Tensor([170., 190., 210.])
+    """
+    p = as_float_tensor(p)
+    axis, half = as_axis("unwrap", axis, p.ndim), period / 2
+    steps = diff(p.detach(), axis=axis)
+    shortest = (steps + half) % period - half
+    shortest = where((shortest == -half) & (steps > 0), half, shortest)
+    added = where(absolute(steps) < (half if discont is None else discont), 0, shortest - steps)
+    return concatenate([p[along(axis, slice(1))], p[along(axis, slice(1, None))] + cumsum(added, axis)], axis)

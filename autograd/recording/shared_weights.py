@@ -22,8 +22,8 @@ _WEIGHTS = {"matmul": (0, 1), "linear": (1,), "linear_without_bias": (1,)}  # th
 
 def summing_examples(rules: Sequence[Rule | None], entry: Entry) -> Sequence[Rule | None]:
     """The rules for an entry whose result is a batch."""
-    op: Any = entry.op
-    places = _WEIGHTS.get(op.name, ()) if OPS.get(op.name) is op else ()
+    op = entry.op
+    places = _WEIGHTS.get(op.name, ()) if op is not None and op is OPS.get(op.name) else ()
     return [functools.partial(_share, rule, entry, i) if i in places else rule for i, rule in enumerate(rules)]
 
 

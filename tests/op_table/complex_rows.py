@@ -24,6 +24,7 @@ for name in ("real", "imag", "conjugate", "angle", "iscomplex", "isreal"):
 
 
 row("nan_to_num", [(mixed(2),)])
+row("unwrap", [(5 * real(2, 5),), (5 * real(4, 2), 7.0, 0)])
 
 
 def transform(name, samples):

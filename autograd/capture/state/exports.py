@@ -101,8 +101,8 @@ class Exports(Results):
             return f"slice({', '.join(map(self.export, leaves(x)))})"
         if is_a(x, BaseException):
             attributes = {name: value for name, value in vars(x).items() if name != "_lines"}
-            parts = constant(type(x)), self.export(x.args), self._pairs(attributes), constant(vars(x).get("_lines", []))
-            return f"{constant(raised_again)}({', '.join(parts)})"
+            texts = constant(type(x)), self.export(x.args), self._pairs(attributes), constant(vars(x).get("_lines", []))
+            return f"{constant(raised_again)}({', '.join(texts)})"
         if type(x) is np.ndarray and x.dtype != object:
             return self._name(x, super().export(x))
         if is_a(x, _CALLABLES):
