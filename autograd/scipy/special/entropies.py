@@ -92,6 +92,7 @@ def logsumexp(
 
     A negative sum gives NaN. With `return_sign`, the results are the logarithm of the sum's size, and its sign.
 
+    >>> from tapegrad.scipy.special import logsumexp
     >>> logsumexp([1000.0, 1000.0], b=[1.0, -2.0], return_sign=True)
     (Tensor(1000.), Tensor(-1.))
     """

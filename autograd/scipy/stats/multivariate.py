@@ -191,6 +191,7 @@ class MultivariateNormal(Named):
     That is a matrix (d, d), its diagonal (d,), or one variance. As in SciPy, only the lower triangle of a matrix is
     read, so the gradient is 0 in the other. Points have the shape (..., d), and results lose their axes of length 1.
 
+    >>> from tapegrad.scipy.stats import multivariate_normal
     >>> multivariate_normal.logpdf([[0, 0], [1, 2]], cov=[[2, 1], [1, 2]]).round(3)
     Tensor([-2.387, -3.387])
     """
@@ -301,6 +302,7 @@ class Dirichlet(Named):
 
     As in SciPy, the shares of a point lie along the first axis of x, the last may be left out, and bad input raises.
 
+    >>> from tapegrad.scipy.stats import dirichlet
     >>> dirichlet.pdf([0.2, 0.3, 0.5], [1, 2, 3])
     Tensor(4.5)
     """
