@@ -19,6 +19,7 @@ from numpy import uint8 as uint8
 
 from tapegrad import autograd as autograd
 from tapegrad import backends as backends
+from tapegrad import cuda as cuda
 from tapegrad import nn as nn
 from tapegrad import optim as optim
 from tapegrad import scipy as scipy
@@ -159,6 +160,7 @@ from tapegrad.autograd.ops.complex_parts import iscomplex as iscomplex
 from tapegrad.autograd.ops.complex_parts import isreal as isreal
 from tapegrad.autograd.ops.complex_parts import real as real
 from tapegrad.autograd.ops.complex_parts import real_if_close as real_if_close
+from tapegrad.autograd.ops.counting import bincount as bincount
 from tapegrad.autograd.ops.creation import arange as arange
 from tapegrad.autograd.ops.creation import array as array
 from tapegrad.autograd.ops.creation import asanyarray as asanyarray
@@ -176,6 +178,8 @@ from tapegrad.autograd.ops.creation import ones_like as ones_like
 from tapegrad.autograd.ops.creation import tensor as tensor
 from tapegrad.autograd.ops.creation import zeros as zeros
 from tapegrad.autograd.ops.creation import zeros_like as zeros_like
+from tapegrad.autograd.ops.cumulative import cumulative_prod as cumulative_prod
+from tapegrad.autograd.ops.cumulative import cumulative_sum as cumulative_sum
 from tapegrad.autograd.ops.diagonals import diag as diag
 from tapegrad.autograd.ops.diagonals import diagflat as diagflat
 from tapegrad.autograd.ops.diagonals import diagonal as diagonal
@@ -209,6 +213,9 @@ from tapegrad.autograd.ops.linalg.tensor_products import vdot as vdot
 from tapegrad.autograd.ops.linalg.tensor_products import vecdot as vecdot
 from tapegrad.autograd.ops.logic import isclose as isclose
 from tapegrad.autograd.ops.logic import where as where
+from tapegrad.autograd.ops.neighbours import nextafter as nextafter
+from tapegrad.autograd.ops.polynomials import polyfit as polyfit
+from tapegrad.autograd.ops.polynomials import vander as vander
 from tapegrad.autograd.ops.products import matmul as matmul
 from tapegrad.autograd.ops.random import get_rng_state as get_rng_state
 from tapegrad.autograd.ops.random import manual_seed as manual_seed
@@ -240,6 +247,7 @@ from tapegrad.autograd.ops.sampled import gradient as gradient
 from tapegrad.autograd.ops.sampled import interp as interp
 from tapegrad.autograd.ops.sampled import polyval as polyval
 from tapegrad.autograd.ops.sampled import trapezoid as trapezoid
+from tapegrad.autograd.ops.sampled import unwrap as unwrap
 from tapegrad.autograd.ops.scans import cumprod as cumprod
 from tapegrad.autograd.ops.scans import cumsum as cumsum
 from tapegrad.autograd.ops.selecting import choose as choose
@@ -267,6 +275,8 @@ from tapegrad.autograd.ops.shapes import rollaxis as rollaxis
 from tapegrad.autograd.ops.shapes import squeeze as squeeze
 from tapegrad.autograd.ops.shapes import swapaxes as swapaxes
 from tapegrad.autograd.ops.shapes import transpose as transpose
+from tapegrad.autograd.ops.shifting import left_shift as left_shift
+from tapegrad.autograd.ops.shifting import right_shift as right_shift
 from tapegrad.autograd.ops.sorting import argpartition as argpartition
 from tapegrad.autograd.ops.sorting import argsort as argsort
 from tapegrad.autograd.ops.sorting import partition as partition
@@ -295,20 +305,26 @@ from tapegrad.autograd.ops.synonyms import around as around
 from tapegrad.autograd.ops.synonyms import concat as concat
 from tapegrad.autograd.ops.synonyms import conj as conj
 from tapegrad.autograd.ops.synonyms import permute_dims as permute_dims
+from tapegrad.autograd.ops.window_views import sliding_window_view as sliding_window_view
 from tapegrad.autograd.recording.anomalies import AnomalyError as AnomalyError
 from tapegrad.autograd.recording.anomalies import detect_anomaly as detect_anomaly
 from tapegrad.autograd.recording.grad_modes import enable_grad as enable_grad
 from tapegrad.autograd.recording.grad_modes import is_grad_enabled as is_grad_enabled
 from tapegrad.autograd.recording.grad_modes import no_grad as no_grad
+from tapegrad.autograd.recording.single_precision import get_default_dtype as get_default_dtype
+from tapegrad.autograd.recording.single_precision import set_default_dtype as set_default_dtype
 from tapegrad.autograd.transforms.checkpoint import checkpoint as checkpoint
 from tapegrad.autograd.transforms.differentiation import grad as grad
 from tapegrad.autograd.transforms.differentiation import stop_gradient as stop_gradient
 from tapegrad.autograd.transforms.differentiation import value_and_grad as value_and_grad
 from tapegrad.autograd.transforms.gradcheck import gradcheck as gradcheck
 from tapegrad.autograd.transforms.jacobians import hessian as hessian
+from tapegrad.autograd.transforms.jacobians import jacfwd as jacfwd
 from tapegrad.autograd.transforms.jacobians import jacobian as jacobian
+from tapegrad.autograd.transforms.jacobians import jacrev as jacrev
 from tapegrad.autograd.transforms.jacobians import jvp as jvp
 from tapegrad.autograd.transforms.jacobians import vjp as vjp
+from tapegrad.autograd.transforms.laplacians import laplacian as laplacian
 from tapegrad.autograd.transforms.primitive import primitive as primitive
 from tapegrad.autograd.transforms.raveling import ravel_pytree as ravel_pytree
 from tapegrad.autograd.transforms.vmap import vmap as vmap
@@ -362,6 +378,7 @@ __all__ = [
     "autograd",
     "average",
     "backends",
+    "bincount",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
@@ -394,8 +411,11 @@ __all__ = [
     "count_nonzero",
     "cov",
     "cross",
+    "cuda",
     "cumprod",
     "cumsum",
+    "cumulative_prod",
+    "cumulative_sum",
     "deg2rad",
     "degrees",
     "delete",
@@ -448,6 +468,7 @@ __all__ = [
     "gamma",
     "gammaln",
     "gelu",
+    "get_default_dtype",
     "get_rng_state",
     "grad",
     "gradcheck",
@@ -477,11 +498,15 @@ __all__ = [
     "isinf",
     "isnan",
     "isreal",
+    "jacfwd",
     "jacobian",
+    "jacrev",
     "jit",
     "jvp",
     "kron",
+    "laplacian",
     "leaky_relu",
+    "left_shift",
     "less",
     "less_equal",
     "linalg",
@@ -530,6 +555,7 @@ __all__ = [
     "ndtri",
     "negative",
     "newaxis",
+    "nextafter",
     "nn",
     "no_grad",
     "not_equal",
@@ -542,6 +568,7 @@ __all__ = [
     "percentile",
     "permute_dims",
     "pi",
+    "polyfit",
     "polygamma",
     "polyval",
     "positive",
@@ -571,6 +598,7 @@ __all__ = [
     "remainder",
     "repeat",
     "reshape",
+    "right_shift",
     "rint",
     "roll",
     "rollaxis",
@@ -581,6 +609,7 @@ __all__ = [
     "scipy",
     "searchsorted",
     "select",
+    "set_default_dtype",
     "set_rng_state",
     "sigmoid",
     "sign",
@@ -588,6 +617,7 @@ __all__ = [
     "sin",
     "sinc",
     "sinh",
+    "sliding_window_view",
     "softmax",
     "softplus",
     "sort",
@@ -618,7 +648,9 @@ __all__ = [
     "trunc",
     "uint8",
     "unstack",
+    "unwrap",
     "value_and_grad",
+    "vander",
     "var",
     "vdot",
     "vecdot",

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tapegrad as tg
+from tapegrad import hips
 from tapegrad.autograd.interop.pytorch import torch_spellings
 from tapegrad.autograd.ops.publish import FUNCTIONS
 
@@ -32,6 +33,7 @@ MODULES = {
     "optim": tg.optim,
     "optim.lr_scheduler": tg.optim.lr_scheduler,
     "backends": tg.backends,
+    "tapegrad.hips": hips,
 }
 BASES = (tg.Tensor, tg.nn.Module, tg.optim.Optimizer, tg.optim.lr_scheduler.LRScheduler)
 

@@ -1,9 +1,10 @@
 """Rewrites the table of supported functions in docs/functions.md from the code."""
 
+import importlib
 from collections import defaultdict
 from pathlib import Path
 
-import tapegrad  # noqa: F401
+import tapegrad as tg
 from tapegrad.autograd.core.op import OPS
 from tapegrad.autograd.interop.numpy_protocols import NO_GRADIENT, UFUNC_METHODS
 from tapegrad.autograd.ops.publish import FUNCTIONS
@@ -35,8 +36,6 @@ FAMILIES = {
 
 def family(name: str) -> str:
     """The heading for the file that defines a function. An elementwise one is where its kernel or rule is."""
-    if name.startswith("scipy."):
-        return f"`tapegrad.{'.'.join(name.split('.')[: 2 + name.startswith('scipy.sparse.linalg.')])}`"
     if name.startswith("fft."):
         return "Fourier transforms"
     if name.startswith("linalg."):
@@ -53,7 +52,14 @@ def family(name: str) -> str:
 def page() -> str:
     rows = defaultdict(list)
     for name in FUNCTIONS:
-        rows[family(name)].append(name)
+        if not name.startswith("scipy."):
+            rows[family(name)].append(name)
+    for part in sorted([*tg.scipy.__all__, "sparse.linalg"]):
+        module = importlib.import_module(f"tapegrad.scipy.{part}")
+        rows[f"`{module.__name__}`"] = [name for name in module.__all__ if name != "linalg"]
+    rows["[Transforms](transforms.md)"] = [
+        name for name, x in vars(tg).items() if getattr(x, "__module__", "").startswith("tapegrad.autograd.transforms.")
+    ]
     rows["Methods of ufuncs"] = [*UFUNC_METHODS, "add.at", "subtract.at"]
     rows["Computed by NumPy, with no gradient and not compiled"] = [*NO_GRADIENT]
     titles = [*FAMILIES, *(title for title in rows if title not in FAMILIES)]

@@ -80,6 +80,14 @@ class Signatures:
         """a ^ b."""
     def __rxor__(self, other: ArrayLike, /) -> Tensor: ...
     def __ixor__(self, other: ArrayLike, /) -> Self: ...
+    def __lshift__(self, b: ArrayLike, /) -> Tensor:
+        """a << b."""
+    def __rlshift__(self, other: ArrayLike, /) -> Tensor: ...
+    def __ilshift__(self, other: ArrayLike, /) -> Self: ...
+    def __rshift__(self, b: ArrayLike, /) -> Tensor:
+        """a >> b."""
+    def __rrshift__(self, other: ArrayLike, /) -> Tensor: ...
+    def __irshift__(self, other: ArrayLike, /) -> Self: ...
     def __invert__(self, /) -> Tensor:
         """~x."""
     def __getitem__(self, index: Index) -> Tensor:
@@ -159,12 +167,19 @@ class Signatures:
     def copy(self) -> Tensor:
         """A tensor with the same values and a path to the same gradient, which later writes do not share."""
     def to(
-        self, target: DTypeLike | None = None, dtype: DTypeLike | None = None, *, device: str | None = None
+        self,
+        target: DTypeLike | Tensor | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+        non_blocking: bool = False,
     ) -> Tensor:
         """The tensor on a device or in a dtype: `x.to("cuda")`, `x.to("float32")`. Gradients flow back.
 
-        It is `x` itself if nothing changes.
+        It is `x` itself if nothing changes. A tensor as the target gives both. `non_blocking` has no effect.
         """
+    def to_device(self, device: str, /, *, stream: None = None) -> Tensor:
+        """`x.to(device)`, under the name that the Array API standard gives it."""
     def conj(self) -> Tensor:
         """x with the opposite sign on each imaginary part."""
     def conjugate(self) -> Tensor:
@@ -177,8 +192,10 @@ class Signatures:
         """
     def to_numpy(self) -> np.ndarray:
         """The same as `numpy()`, under the name that matplotlib looks for."""
-    def flatten(self, order: str = "C") -> Tensor:
-        """A copy of the elements as one axis."""
+    def flatten(
+        self, start_dim: int | Literal["C", "F"] | None = None, end_dim: int | None = None, *, order: str = "C"
+    ) -> Tensor:
+        """A copy of the elements as one axis, as in NumPy. Given axes, a view with just those as one, as in PyTorch."""
     def ravel(self, order: str = "C") -> Tensor:
         """The elements as one axis. As in NumPy, it is a view only if they are contiguous."""
     def reshape(
@@ -205,9 +222,9 @@ class Signatures:
         >>> tg.repeat([1, 2], 2)
         Tensor([1, 1, 2, 2])
         """
-    def all(self, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
+    def all(self, axis: Axis | None = None, *, keepdims: bool = False, where: ArrayLike = True) -> Tensor:
         """Whether every element along `axis`, or every one of all, is true or a number other than 0."""
-    def any(self, axis: Axis | None = None, *, keepdims: bool = False) -> Tensor:
+    def any(self, axis: Axis | None = None, *, keepdims: bool = False, where: ArrayLike = True) -> Tensor:
         """Whether any element along `axis`, or any at all, is true or a number other than 0."""
     def argmax(self, axis: SupportsIndex | None = None, *, keepdims: bool = False) -> Tensor:
         """The position of the first largest element, along one axis or in the flattened tensor.
@@ -251,7 +268,15 @@ class Signatures:
     ) -> Tensor:
         """The smallest element along `axis`, or of all. Ties share the gradient equally."""
     def std(
-        self, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+        self,
+        axis: Axis | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        where: ArrayLike = True,
+        mean: ArrayLike | None = None,
+        correction: float | None = None,
     ) -> Tensor:
         """The square root of `var`, even if that is too large or small for a float. Where it is 0, so is its gradient."""
     def sum(
@@ -272,9 +297,20 @@ class Signatures:
         Tensor([4, 6])
         """
     def var(
-        self, axis: Axis | None = None, dtype: DTypeLike | None = None, *, ddof: int = 0, keepdims: bool = False
+        self,
+        axis: Axis | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        where: ArrayLike = True,
+        mean: ArrayLike | None = None,
+        correction: float | None = None,
     ) -> Tensor:
-        """The variance. It divides by n - ddof, so by n as in NumPy, where PyTorch divides by n - 1."""
+        """The variance. It divides by n - ddof, so by n as in NumPy, where PyTorch divides by n - 1.
+
+        `correction` is another name for `ddof`. `where` is as for `sum`, and `mean` is the centre to measure from.
+        """
     def prod(
         self,
         axis: Axis | None = None,
@@ -569,8 +605,6 @@ class Signatures:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles and copies are leaves."""
     def __setstate__(self, role: str) -> None: ...
-    def __dir__(self) -> list[str]:
-        """`dir(x)`, from which notebooks complete names, without the spellings that only raise."""
 
 def abs(x: ArrayLike, /) -> Tensor:
     """|x|, whose slope at 0 is 0."""

@@ -38,7 +38,7 @@ def as_axes(caller: str, axis: Any, ndim: int) -> Shape:
     """One axis, several, or None for all, as a tuple counted from the front."""
     if axis is None:
         return tuple(range(ndim))
-    if not isinstance(axis, (tuple, list)):
+    if not isinstance(axis, (tuple, list, range)):
         return (as_axis(caller, axis, ndim),)
     axes = tuple([as_axis(caller, x, ndim) for x in axis])
     if len(set(axes)) < len(axes):
