@@ -102,13 +102,13 @@ def _decode(node: Any, arrays: dict[str, np.ndarray], device: str | None) -> Any
 
 
 @contextlib.contextmanager
-def _replacing(path: str) -> Iterator[str]:
+def replacing(caller: str, path: str) -> Iterator[str]:
     """Gives the name of a new file, which takes the place of `path` once it is whole and on the disk."""
     folder = os.path.dirname(path)
     if not os.path.isdir(folder):
-        raise FileNotFoundError(errno.ENOENT, "save: the folder does not exist; make it first", folder)
+        raise FileNotFoundError(errno.ENOENT, f"{caller}: the folder does not exist; make it first", folder)
     if os.path.exists(path) and not os.path.isfile(path):
-        raise IsADirectoryError(errno.EISDIR, "save: this is a folder or a device; give a file's name", path)
+        raise IsADirectoryError(errno.EISDIR, f"{caller}: this is a folder or a device; give a file's name", path)
     draft = os.path.join(folder, f".tapegrad-{os.urandom(6).hex()}.tmp")
     try:
         open(draft, "xb").close()
@@ -148,7 +148,7 @@ def write(state: Any, path: Path, is_writer: bool) -> None:
     if pairs := {key: x[..., None].view(real_dtype(x.dtype)) for key, x in arrays.items() if is_complex(x)}:
         arrays, metadata = arrays | pairs, metadata | {_FORMAT_KEY: "2", _COMPLEX_KEY: json.dumps(list(pairs))}
     if is_writer:
-        with _replacing(name) as draft:
+        with replacing("save", name) as draft:
             try:
                 save_file(arrays, draft, metadata)
             except SafetensorError as error:

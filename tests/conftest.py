@@ -22,7 +22,7 @@ CPU_ONLY = re.compile(
     r"|test_worked_example\.py|::test_batches_of_many_shapes_stay_compiled|\[any length\]|_runs\[jit\.md\]"
 )
 # A machine with a GPU may be offline, and lack these.
-_NOT_INSTALLED = r"No module named '(graphviz|pygraphviz|sklearn|xarray|joblib)'"
+_NOT_INSTALLED = r"No module named '(graphviz|pygraphviz|sklearn|xarray|joblib|onnx|onnxruntime)'"
 
 
 def pytest_addoption(parser):

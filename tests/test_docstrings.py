@@ -24,6 +24,7 @@ EXAMPLES = [
     test
     for name in module_names()
     if not name.endswith(("cupy_namespace", "cuda.executable"))  # they import CuPy
+    if ".interop.onnx." not in name  # and these onnx
     for test in doctest.DocTestFinder().find(importlib.import_module(name))
     if test.examples
 ]

@@ -26,7 +26,7 @@ from tapegrad.backends.compiler.ir.graph import Type, Variable
 from tapegrad.backends.compiler.ir.lengths import same_shape
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
-_SMALL_SHARE = 1 / 8
+_SMALL_SHARE = 8  # a read is small if it takes at most one element in so many
 
 
 class Passage(enum.Enum):
@@ -111,7 +111,7 @@ class InnerTape:
             if entry.op is GETITEM and (array := entry.parents[0]) and not hooks_of(entry):
                 carries = [self.links[i] for i in self.carried if sources[entry] >> i & 1]
                 like = next((whole(x.data) for x in carries if same_shape(x.inner.shape, array.shape)), None)
-                if like is not None and _SMALL_SHARE * math.prod(array.shape) >= math.prod(entry.shape):
+                if like is not None and math.prod(array.shape) >= _SMALL_SHARE * math.prod(entry.shape):
                     data = Symbol(like.xp, Variable(Type(entry.shape, entry.dtype)))
                     found.append(Link(entry, data, Passage.ROW, None))
         return found

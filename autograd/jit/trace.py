@@ -120,6 +120,8 @@ class Trace:
     backward pass.
     """
 
+    is_for_a_file = False  # if so, no other program can take over when a guess is wrong or a length has changed
+
     def __init__(
         self,
         name: str = "",

@@ -11,7 +11,7 @@ from tapegrad import scipy
 NAMESPACES = [
     "tapegrad", "tapegrad.autograd", "tapegrad.linalg", "tapegrad.backends", "tapegrad.nn",
     "tapegrad.nn.functional", "tapegrad.nn.init", "tapegrad.nn.utils", "tapegrad.optim", "tapegrad.optim.lr_scheduler",
-    "tapegrad.typing", "tapegrad.array_api", "tapegrad.fft", "tapegrad.scipy",
+    "tapegrad.typing", "tapegrad.array_api", "tapegrad.fft", "tapegrad.onnx", "tapegrad.scipy",
     *(f"tapegrad.scipy.{name}" for name in [*scipy.__all__, "sparse.linalg"]),
 ]  # fmt: skip
 

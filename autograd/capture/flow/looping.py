@@ -18,7 +18,7 @@ from tapegrad.autograd.capture.language.operations import on_index
 from tapegrad.autograd.capture.values import Unknown, is_a
 from tapegrad.autograd.jit.changing_sizes import is_fixed
 from tapegrad.autograd.jit.floats import Live
-from tapegrad.backends.compiler.ir.lengths import surely_equal
+from tapegrad.backends.compiler.ir.lengths import has_unknown, surely_equal
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 if TYPE_CHECKING:
@@ -111,6 +111,8 @@ def _is_short(interpreter: Interpreter, length: int, done: int) -> bool:
     The answer must be the same whether or not the trace knows that it does, or results would differ in their rounding.
     """
     trace = interpreter.trace
+    if trace.is_for_a_file and has_unknown(length):
+        return False
     has_model = any(x.is_captured and x.original.size >= _LEAST_WEIGHTS for x in trace.sources.values())
     counts = [count for n in trace.sizes.given for count in (n, n - 1)] if has_model else []
     if length - done < 3:

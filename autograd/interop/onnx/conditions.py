@@ -1,0 +1,92 @@
+"""What a trace has taken for granted about its unknown lengths."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapegrad.autograd.jit.changing_sizes import LiveLength, Sizes
+from tapegrad.autograd.jit.trace import Trace
+from tapegrad.backends.arrays import namespace
+from tapegrad.backends.compiler.ir import lengths
+from tapegrad.backends.compiler.ir.lengths import Length, value_of
+
+_TYPING = lengths.__name__.rpartition(".")[0]
+
+
+class Condition(NamedTuple):
+    """That a formula is 0, or less than 0; or with `answer` false, that it is not. `line` is the user's."""
+
+    formula: Length
+    relation: str
+    answer: bool
+    line: str
+
+    @property
+    def is_equality(self) -> bool:
+        return self.relation == "==" and self.answer
+
+    @property
+    def unknown(self) -> int | None:
+        """The number of the unknown, if the formula is a multiple of just one, plus a number."""
+        products = [factors for factors in self.formula.terms if factors]
+        return products[0][0] if len(products) == len(products[0]) == 1 else None
+
+    def holds(self, value: Any) -> Any:
+        """Whether it does if the formula has this value, which may be an array."""
+        truth = value == 0 if self.relation == "==" else value < 0
+        return truth if self.answer else ~truth
+
+
+class FreeSizes(Sizes):
+    """Unlike those of `jit`, these may be 1, and there is no launcher to check the answers."""
+
+    def __init__(self, trace: Trace, examples: Sequence[int], line: Callable[[], str]) -> None:
+        super().__init__(trace, None)
+        self._line = line
+        self.conditions: dict[Any, Condition] = {}
+        self.lengths = [self.new(example, 1) for example in examples]
+        self.names = {number: f"length {number}" for number in range(len(examples))}
+
+    def define(self, line: str) -> None:
+        """The `quotients` say the same."""
+
+    def require(self, difference: Length, relation: str, answer: bool) -> None:
+        if self.is_asking and (relation != "==" or answer or not _is_for_a_shortcut()):
+            line = self._line()
+            key = frozenset(difference.terms.items()), relation
+            self.conditions.setdefault(key, Condition(difference, relation, answer, line))
+
+    def note_need(self, size: LiveLength) -> None:
+        before = set(self.needs)
+        super().note_need(size)
+        self.needs |= dict.fromkeys(self.needs.keys() - before, self._line())
+
+    def hold_at(self, points: np.ndarray) -> np.ndarray:
+        """For each row of values for the `lengths`, whether all the conditions hold."""
+        values = list(points.T)
+
+        def evaluated(x: Any) -> Any:
+            terms = x.terms if isinstance(x, Length) else {(): value_of(x)}
+            return sum(count * np.prod([values[i] for i in factors], 0, int) for factors, count in terms.items())
+
+        for _, a, b in self.quotients.values():
+            values.append(evaluated(a) // np.where(evaluated(b) == 0, 1, evaluated(b)))
+        truths = [x.holds(evaluated(x.formula)) for x in self.conditions.values()]
+        return np.all([np.ones(len(points), bool), *truths], 0)
+
+
+def _is_for_a_shortcut() -> bool:
+    """Whether it is the typed graph that asks if two lengths are equal, and not an op or the user.
+
+    If they are, it leaves out a reshape or a broadcast. What it does otherwise is right for equal lengths too.
+    """
+    frame: Any = sys._getframe(2)
+    while frame.f_globals.get("__name__") in (lengths.__name__, namespace.__name__):
+        if frame.f_code in (lengths.same_shape.__code__, lengths.broadcast_shapes.__code__):
+            return True
+        frame = frame.f_back
+    return frame.f_globals.get("__package__") == _TYPING
