@@ -11,6 +11,7 @@ def simplify(graph: Graph, device: str = "cpu") -> Graph:
         return graph
     from tapegrad.backends.compiler.simplify.counted_loops import count_loops
     from tapegrad.backends.compiler.simplify.dead_code import remove_dead_code
+    from tapegrad.backends.compiler.simplify.function_tables import tabulate_functions
     from tapegrad.backends.compiler.simplify.inlining import inline_composites
     from tapegrad.backends.compiler.simplify.joined_branches import merge_branches
     from tapegrad.backends.compiler.simplify.known_paths import follow_known_paths
@@ -28,7 +29,7 @@ def simplify(graph: Graph, device: str = "cpu") -> Graph:
         graph = remove_dead_code(remove_redundancy(merged))
     if (moved := sink_products(lift_products(graph))) is not graph:
         graph = remove_dead_code(remove_redundancy(moved))  # which clears away what the products left behind
-    graph = count_loops(graph)
+    graph = count_loops(tabulate_functions(graph))
     if device != "cpu":  # On a GPU, each piece of a matrix, each edge and each window would take a kernel.
         return graph
     if (split := split_tiny_matrices(graph)) is not graph:
