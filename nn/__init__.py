@@ -52,6 +52,10 @@ from tapegrad.nn.parameter import Parameter
 from tapegrad.nn.summary import summary
 
 if TYPE_CHECKING:
+    from tapegrad.nn.layers.parameter_containers import ParameterDict, ParameterList
+    from tapegrad.nn.layers.recurrent_cells import GRUCell, LSTMCell, RNNCell
+    from tapegrad.nn.layers.transformer import Transformer, TransformerDecoder, TransformerEncoder
+    from tapegrad.nn.layers.transformer_layers import TransformerDecoderLayer, TransformerEncoderLayer
     from tapegrad.nn.parallel.data_parallel import data_parallel
     from tapegrad.nn.training.epochs import NonFiniteError
     from tapegrad.nn.training.fitting import fit
@@ -81,11 +85,13 @@ __all__ = [
     "Dropout",
     "Embedding",
     "Flatten",
+    "GRUCell",
     "History",
     "HuberLoss",
     "Identity",
     "KLDivLoss",
     "L1Loss",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
@@ -100,7 +106,10 @@ __all__ = [
     "NLLLoss",
     "NonFiniteError",
     "Parameter",
+    "ParameterDict",
+    "ParameterList",
     "RMSNorm",
+    "RNNCell",
     "ReLU",
     "Residual",
     "ResidualBlock",
@@ -112,6 +121,11 @@ __all__ = [
     "Softplus",
     "Tanh",
     "TensorDataset",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
     "data_parallel",
     "fit",
     "functional",
@@ -127,11 +141,19 @@ _MODULE_OF = {
     "NonFiniteError": "training.epochs",
     "data_parallel": "parallel.data_parallel",
     "fit": "training.fitting",
+    "ParameterDict": "layers.parameter_containers",
+    "ParameterList": "layers.parameter_containers",
+    "GRUCell": "layers.recurrent_cells",
+    "LSTMCell": "layers.recurrent_cells",
+    "RNNCell": "layers.recurrent_cells",
+    "Transformer": "layers.transformer",
+    "TransformerDecoder": "layers.transformer",
+    "TransformerEncoder": "layers.transformer",
+    "TransformerDecoderLayer": "layers.transformer_layers",
+    "TransformerEncoderLayer": "layers.transformer_layers",
 }
 
 _INSTEAD = {
-    "ParameterList": "a plain list of nn.Parameter, which is trained and saved under the same keys",
-    "ParameterDict": "a plain dict of nn.Parameter, which is trained and saved under the same keys",
     "DataParallel": "nn.data_parallel, or nn.fit(parallel=True)",
 }
 

@@ -26,6 +26,7 @@ from tapegrad.nn.unpickling import restore_attributes
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
+T = TypeVar("T")
 
 _CONTAINERS = (list, tuple, dict, deque)
 
@@ -146,6 +147,8 @@ class Module(Watched):
         """Sets a module as an attribute."""
         self._register("add_module", name, module, Module)
 
+    register_module = add_module
+
     def _register(self, caller: str, name: str, value: Any, kind: type) -> None:
         if value is not None and not isinstance(value, kind):
             raise TypeError(f"{caller}: {name} is a {type(value).__name__}; pass an nn.{kind.__name__}, or None")
@@ -201,9 +204,10 @@ class Module(Watched):
         """The modules directly inside this one."""
         return (child for _, child in self.named_children())
 
-    def named_modules(self) -> Iterator[tuple[str, Module]]:
+    def named_modules(self, *, prefix: str = "", remove_duplicate: bool = True) -> Iterator[tuple[str, Module]]:
         """This module, named "", and all inside it."""
-        return _unique((prefix.removesuffix("."), module) for prefix, module in self._walk())
+        pairs = ((path.removesuffix("."), module) for path, module in self._walk(prefix and f"{prefix}."))
+        return _unique(pairs) if remove_duplicate else pairs
 
     def modules(self) -> Iterator[Module]:
         """This module and all inside it, each once."""
@@ -212,21 +216,48 @@ class Module(Watched):
     def _own_buffers(self) -> Iterator[tuple[str, Tensor]]:
         return (pair for pair in self._members(Tensor) if pair[0] in self._buffers)
 
-    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+    def _own_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        return self._members(Parameter)
+
+    def _named(
+        self, own: Callable[[Module], Iterator[tuple[str, T]]], prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, T]]:
+        prefix = prefix and f"{prefix}."
+        modules = self._walk(prefix) if recurse else [(prefix, self)]
+        pairs = ((path + name, x) for path, module in modules for name, x in own(module))
+        return _unique(pairs) if remove_duplicate else pairs
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
         """Each parameter once, with its path, such as "blocks.0.weight"."""
-        return _unique((prefix + name, x) for prefix, module in self._walk() for name, x in module._members(Parameter))
+        return self._named(Module._own_parameters, prefix, recurse, remove_duplicate)
 
-    def parameters(self) -> Iterator[Parameter]:
-        """Each parameter once, those of inner modules too."""
-        return (parameter for _, parameter in self.named_parameters())
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Each parameter once, and if `recurse`, those of inner modules too."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
-    def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
         """Each buffer once, with its path."""
-        return _unique((prefix + name, x) for prefix, module in self._walk() for name, x in module._own_buffers())
+        return self._named(Module._own_buffers, prefix, recurse, remove_duplicate)
 
-    def buffers(self) -> Iterator[Tensor]:
-        """Each buffer once, those of inner modules too."""
-        return (buffer for _, buffer in self.named_buffers())
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Each buffer once, and if `recurse`, those of inner modules too."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def get_submodule(self, target: str) -> Module:
+        """The module at a path such as "blocks.0.attention"."""
+        return _found("submodule", target, dict(self.named_modules(remove_duplicate=False)))
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter at a path such as "blocks.0.weight"."""
+        return _found("parameter", target, dict(self.named_parameters(remove_duplicate=False)))
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer at a path such as "norm.running_mean"."""
+        return _found("buffer", target, dict(self.named_buffers(remove_duplicate=False)))
 
     def num_parameters(self) -> int:
         """How many numbers the parameters hold."""
@@ -346,6 +377,15 @@ class Module(Watched):
 
     def _repr_html_(self) -> str:
         return tabulate(self)._repr_html_()
+
+
+def _found(kind: str, path: str, by_path: dict[str, T]) -> T:
+    if path not in by_path:
+        import difflib
+
+        nearest = ", ".join(map(repr, difflib.get_close_matches(str(path), by_path, cutoff=0))) or "none"
+        raise AttributeError(f"get_{kind}: there is no {kind} at {path!r}; the nearest paths are {nearest}")
+    return by_path[path]
 
 
 def _unique(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:

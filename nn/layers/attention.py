@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
+from collections.abc import Callable
 from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, define
-from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike, DTypeLike, MaybeNone
 from tapegrad.autograd.ops.activations import SOFTMAX
+from tapegrad.autograd.ops.creation import zeros
+from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.settings import broadcasts_to
-from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
+from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE, broadcast_to
 from tapegrad.autograd.recording.errors import broadcast_problem
-from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.backends.arrays.dtypes import BOOL, Array, DType
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes, has_unknown
 from tapegrad.nn import init
-from tapegrad.nn.checks import as_count, as_features, check_fraction, refuse
+from tapegrad.nn.checks import as_count, as_features, check_fraction
 from tapegrad.nn.layers.dropout import dropout
 from tapegrad.nn.layers.linear import Linear, linear
 from tapegrad.nn.module import Module
@@ -73,13 +77,34 @@ SCORES = define(
 )
 
 
-def _weights(query: Tensor, key: Tensor, offsets: list[Tensor], is_causal: bool, scale: Any = None) -> Tensor:
+def causal_offsets(queries: int, keys: int, dtype: DType, device: str | None) -> Tensor:
+    """The mask of `is_causal`, as numbers to add to the scores."""
+    return wrap(_hiding_later_keys(namespace(device), queries, keys, dtype))
+
+
+def _by_groups(product: Callable[[Tensor, Tensor], Tensor], x: Tensor, shared: Tensor) -> Tensor:
+    """A product in which each head of `shared` serves several of `x`, which are taken as one tall matrix."""
+    *batch, heads, rows, width = x.shape
+    groups = shared.shape[-3]
+    result = product(apply(RESHAPE, x, (*batch, groups, heads // groups * rows, width)), shared)
+    return apply(RESHAPE, result, (*result.shape[:-3], heads, rows, result.shape[-1]))
+
+
+def _weights(
+    query: Tensor, key: Tensor, offsets: list[Tensor], is_causal: bool, scale: Any = None, is_grouped: bool = False
+) -> Tensor:
     """How much each query attends to each key, in shape (..., queries, keys)."""
     if scale is None:
         scale = 1 / math.sqrt(max(query.shape[-1], 1))
     elif type(scale) is not float:  # it may need a gradient, or be an input of a compiled program
         query, scale = query * as_tensor(scale, query.dtype), 1.0
-    scores = sum(offsets, apply(SCORES, query, key, scale, bool(is_causal)))
+    if is_grouped:
+        scores = _by_groups(lambda query, key: apply(SCORES, query, key, scale, False), query, key)
+        if is_causal:
+            scores = scores + causal_offsets(query.shape[-2], key.shape[-2], scores.dtype, scores.device)
+    else:
+        scores = apply(SCORES, query, key, scale, bool(is_causal))
+    scores = sum(offsets, scores)
     return apply(SOFTMAX, scores, (scores.ndim - 1,))
 
 
@@ -92,11 +117,13 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     *,
     scale: float | None = None,
+    enable_gqa: bool = False,
 ) -> Tensor:
     """softmax(query @ keyᵀ · scale + mask) @ value: (..., L, E), (..., S, E) and (..., S, V) give (..., L, V).
 
     `scale` defaults to 1/√E. `attn_mask` broadcasts to (..., L, S); it holds floats to add, or True where
-    a query may attend. With `is_causal`, query i also sees no key after the i-th.
+    a query may attend. With `is_causal`, query i also sees no key after the i-th. With `enable_gqa`, keys and
+    values may have fewer heads (axis -3) than the queries, and each then serves a group of neighbouring ones.
 
     >>> x = tg.zeros((2, 1))
     >>> nn.functional.scaled_dot_product_attention(x, x, [[2.0], [4.0]], is_causal=True).tolist()
@@ -105,14 +132,23 @@ def scaled_dot_product_attention(
     name, query = "scaled_dot_product_attention", as_features(query)
     key, value = as_features(key, query), as_features(value, query)
     q, k, v = query.shape, key.shape, value.shape
+    is_grouped = enable_gqa and min(len(q), len(k), len(v)) > 2 and not q[-3] == k[-3] == v[-3]
+    if is_grouped:
+        if any(not heads or q[-3] % heads for heads in (k[-3], v[-3])):
+            raise ValueError(
+                f"{name}: query, key and value have {q[-3]}, {k[-3]} and {v[-3]} heads on axis -3; "
+                "with enable_gqa, make the first a multiple of the others"
+            )
+        k, v = ((*shape[:-3], q[-3], *shape[-2:]) for shape in (k, v))
     if (
         min(len(q), len(k), len(v)) < 2
         or (q[-1], k[-2]) != (k[-1], v[-2])
         or (not q[:-2] == k[:-2] == v[:-2] and broadcast_problem(q[:-2], k[:-2], v[:-2]))
     ):
         raise ValueError(
-            f"{name}: query, key and value have shapes {q}, {k} and {v}; "
-            "make them (..., L, E), (..., S, E) and (..., S, V), with the heads before the positions"
+            f"{name}: query, key and value have shapes {q}, {key.shape} and {value.shape}; "
+            "make them (..., L, E), (..., S, E) and (..., S, V), with the heads before the positions, "
+            "and pass enable_gqa=True if the keys have fewer heads"
         )
     offsets = []
     if attn_mask is not None:
@@ -123,13 +159,20 @@ def scaled_dot_product_attention(
                 f"{name}: attn_mask has shape {mask.shape} but the scores have shape {shape}; "
                 "give it axes of length 1 where it does not vary, as in mask[:, None, None, :]"
             )
-    return dropout(_weights(query, key, offsets, is_causal, scale), dropout_p) @ value
+    weights = dropout(_weights(query, key, offsets, is_causal, scale, is_grouped), dropout_p)
+    return _by_groups(operator.matmul, weights, value) if is_grouped else weights @ value
+
+
+def _padded_to(offsets: Tensor, keys: int) -> Tensor:
+    more = zeros((*offsets.shape[:-1], keys - offsets.shape[-1]), dtype=offsets.dtype, device=offsets.device)
+    return concatenate([offsets, more], -1)
 
 
 class MultiheadAttention(Module):
     """Projects queries, keys and values, attends in `num_heads` separate slices of them, and projects the result.
 
     Sequences are (length, batch, features), or (batch, length, features) with `batch_first`, or (length, features).
+    `add_bias_kv` appends a learned key and value that no mask hides, and `add_zero_attn` a pair of zeros.
 
     >>> x = tg.ones((5, 7, 16))
     >>> output, weights = nn.MultiheadAttention(16, 4, batch_first=True)(x, x, x, is_causal=True)
@@ -142,6 +185,9 @@ class MultiheadAttention(Module):
     v_proj_weight: Parameter | MaybeNone
     in_proj_weight: Parameter | MaybeNone
     in_proj_bias: Parameter | MaybeNone
+    bias_k: Parameter | MaybeNone = None
+    bias_v: Parameter | MaybeNone = None
+    add_zero_attn = False
 
     def __init__(
         self,
@@ -159,7 +205,6 @@ class MultiheadAttention(Module):
     ) -> None:
         super().__init__()
         name = "MultiheadAttention"
-        refuse(name, add_bias_kv=add_bias_kv, add_zero_attn=add_zero_attn)
         check_fraction(name, "dropout", dropout)
         self.embed_dim, self.num_heads = as_count(name, "embed_dim", embed_dim), as_count(name, "num_heads", num_heads)
         embed_dim = self.embed_dim
@@ -179,6 +224,11 @@ class MultiheadAttention(Module):
         )
         self.in_proj_weight = projection(3 * embed_dim, embed_dim) if is_packed else None
         self.in_proj_bias = new_parameter(name, (3 * embed_dim,), dtype, device) if bias else None
+        self.bias_k, self.bias_v = (
+            init.xavier_normal_(new_parameter(name, (1, 1, embed_dim), dtype, device)) if add_bias_kv else None
+            for _ in range(2)
+        )
+        self.add_zero_attn = add_zero_attn
         self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
         if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias)
@@ -206,6 +256,11 @@ class MultiheadAttention(Module):
         order = (1, 0, 2) if not is_batched else (0, 2, 1, 3) if self.batch_first else (1, 2, 0, 3)
         q, k, v = (apply(TRANSPOSE, self._project(i, x), order) for i, x in enumerate(inputs))
         offsets = self._offsets(q, k.shape[-2], key_padding_mask, attn_mask)
+        if self.bias_k is not None or self.add_zero_attn:
+            if is_causal:
+                offsets.append(causal_offsets(q.shape[-2], k.shape[-2], q.dtype, q.device))
+            k, v, is_causal = self._lengthened(k, self.bias_k), self._lengthened(v, self.bias_v), False
+            offsets = [_padded_to(x, k.shape[-2]) for x in offsets]
         weights = dropout(_weights(q, k, offsets, is_causal), self.dropout, self.training)
         heads = apply(TRANSPOSE, weights @ v, tuple(map(order.index, range(len(order)))))
         output = self.out_proj(apply(RESHAPE, heads, inputs[0].shape))
@@ -232,6 +287,15 @@ class MultiheadAttention(Module):
         weight = separate[which] if self.in_proj_weight is None else self.in_proj_weight[rows]
         projected = linear(x, weight, None if self.in_proj_bias is None else self.in_proj_bias[rows])
         return apply(RESHAPE, projected, (*x.shape[:-1], self.num_heads, self.head_dim))
+
+    def _lengthened(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        """Keys or values, with the positions that `add_bias_kv` and `add_zero_attn` ask for."""
+        shape, parts = (*x.shape[:-2], 1, self.head_dim), [x]
+        if bias is not None:
+            parts.append(broadcast_to(bias.reshape(shape[-3:]), shape))
+        if self.add_zero_attn:
+            parts.append(zeros(shape, dtype=x.dtype, device=x.device))
+        return concatenate(parts, -2)
 
     def _offsets(self, q: Tensor, keys: int, key_padding_mask: Any, attn_mask: Any) -> list[Tensor]:
         *batch, heads, queries, _ = q.shape

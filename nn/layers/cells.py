@@ -1,7 +1,8 @@
-"""The steps of gated recurrent layers, as ops on rows. An operand with several gates has them side by side."""
+"""The steps of recurrent layers, and the ops on rows that they use. Several gates lie side by side in an operand."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tapegrad.autograd.core.apply import apply
@@ -9,8 +10,13 @@ from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.op import OPS, Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.higher_order import TensorNamespace
-from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import Array, DType, Shape
 from tapegrad.backends.eager.thresholds import Fusion
+from tapegrad.nn.layers.linear import LINEAR, linear
+
+State = tuple[Tensor, ...]
+"""The hidden vectors, of shape (batch, hidden_size), and for an LSTM the cells."""
 
 
 def on_rows(op: Op, *operands: Tensor) -> Tensor:
@@ -106,3 +112,37 @@ GRU_STEP = define(
     saves=("x h hidden", "x h hidden", "x h"),
     fusion=Fusion.FEATURES,
 )
+
+
+# Whole steps. Each takes the input's part in the gates, and the state with its own weight. It gives the next state.
+
+
+def rnn_step(projected: Tensor, state: State, weight: Tensor, nonlinearity: str) -> State:
+    total = apply(LINEAR, state[0], weight, projected)
+    return (total.tanh() if nonlinearity == "tanh" else total.relu(),)
+
+
+def gru_step(projected: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
+    return (on_rows(GRU_STEP, projected, linear(state[0], weight, bias), state[0]),)
+
+
+def lstm_step(projected: Tensor, state: State, weight: Tensor) -> State:
+    gates = apply(LINEAR, state[0], weight, projected)
+    cell = on_rows(LSTM_CELL, gates, state[1])
+    return on_rows(LSTM_OUTPUT, gates, cell), cell
+
+
+def check_nonlinearity(caller: str, nonlinearity: str) -> None:
+    if nonlinearity not in ("tanh", "relu"):
+        raise ValueError(f"{caller}: unknown nonlinearity {nonlinearity!r}; use 'tanh' or 'relu'")
+
+
+def state_parts(caller: str, hx: Any, shapes: Sequence[Shape], dtype: DType, advice: str) -> State:
+    """The state that a user has passed, as one tensor for each of the `shapes`."""
+    if len(shapes) > 1 and not (isinstance(hx, (tuple, list)) and len(hx) == 2):
+        raise TypeError(f"{caller}: the state must be a pair (h_0, c_0), but got a {type(hx).__name__}")
+    parts = tuple([as_tensor(part, dtype) for part in (hx if len(shapes) > 1 else [hx])])
+    for label, part, shape in zip(("h_0", "c_0"), parts, shapes):
+        if part.shape != shape:
+            raise ValueError(f"{caller}: {label} has shape {part.shape} but must be {shape}; {advice}")
+    return parts

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, overload
 
 from tapegrad.autograd.core.tensor import Tensor
@@ -50,6 +50,15 @@ def as_module(caller: str, layer: Any) -> Module:
         remedy = "unpack it with *" if isinstance(layer, (list, tuple, Iterator)) else "use one such as nn.ReLU()"
         raise TypeError(f"{caller}: expected a module or a function, but got a {type(layer).__name__}; {remedy}")
     return Function(layer)
+
+
+def check_key(container: Module, key: str, keys: Container[str]) -> None:
+    """A key becomes an attribute of the container, and a part of the paths in `state_dict`."""
+    if not isinstance(key, str) or not key or "." in key or (hasattr(container, key) and key not in keys):
+        raise ValueError(
+            f"{type(container).__name__}: {key!r} cannot be a key; "
+            "use a string without dots that is not a module's own attribute"
+        )
 
 
 class _Container(Module, Generic[M]):
@@ -210,10 +219,7 @@ class ModuleDict(_Container[M]):
         return self._layers()[key]
 
     def __setitem__(self, key: str, layer: Layer) -> None:
-        if not isinstance(key, str) or not key or "." in key or (hasattr(self, key) and key not in self._layers()):
-            raise ValueError(
-                f"ModuleDict: {key!r} cannot be a key; use a string without dots that is not a module's own attribute"
-            )
+        check_key(self, key, self._layers())
         self._add(key, layer)
 
     def __delitem__(self, key: str) -> None:

@@ -108,8 +108,8 @@ def test_parameters_cannot_be_hidden_by_accident():
             model.part = value
     with pytest.raises(TypeError, match=r"pass an nn\.Parameter"):
         model.register_parameter("scale", tg.ones(1))
-    with pytest.raises(AttributeError, match="plain list"):
-        nn.ParameterList([])
+    with pytest.raises(AttributeError, match="data_parallel"):
+        nn.DataParallel(model)
     model.part = nn.Linear(1, 1)
     model.fast = tg.jit(model.part)
     assert model.num_parameters() == 2

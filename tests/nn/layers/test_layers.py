@@ -346,8 +346,6 @@ def test_errors_name_the_op_both_sides_and_the_remedy(call, message):
         (lambda: nn.MaxPool2d(2, 2, 0, 1, True), "return_indices"),
         (lambda: nn.AdaptiveMaxPool1d(2, True), "return_indices"),
         (lambda: nn.Embedding(3, 2, max_norm=1), "max_norm"),
-        (lambda: nn.MultiheadAttention(4, 2, add_bias_kv=True), "add_bias_kv"),
-        (lambda: nn.LSTM(4, 4, proj_size=2), "proj_size"),
     ],
 )
 def test_an_argument_that_only_pytorch_has_is_refused(make, argument):

@@ -1,5 +1,6 @@
 """Helpers for a training loop, with PyTorch's names."""
 
 from tapegrad.nn.optim.clipping import clip_grad_norm_, clip_grad_value_
+from tapegrad.nn.utils import rnn
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+__all__ = ["clip_grad_norm_", "clip_grad_value_", "rnn"]

@@ -1,0 +1,138 @@
+"""Pads sequences of different lengths to one batch, and packs it so that recurrent layers skip the padding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.ops.creation import full
+from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.ops.sorting import argsort
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import INT64
+from tapegrad.nn.checks import CHECKED_RANGE, as_count
+from tapegrad.nn.layers.packed import PackedSequence, with_padding
+
+__all__ = [
+    "PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence",
+    "unpack_sequence", "unpad_sequence",
+]  # fmt: skip
+
+
+def _as_sequences(caller: str, sequences: Iterable[ArrayLike]) -> list[Tensor]:
+    items = [as_tensor(x) for x in sequences]
+    if not items:
+        raise ValueError(f"{caller}: got no sequences; pass a list of at least one")
+    for i, x in enumerate(items):
+        if not x.ndim or x.shape[1:] != items[0].shape[1:]:
+            raise ValueError(
+                f"{caller}: sequence {i} has shape {x.shape} and the first has {items[0].shape}; "
+                "pass a list of arrays that differ only in the length of their first axis"
+            )
+    return items
+
+
+def _as_batch(caller: str, input: ArrayLike, lengths: ArrayLike, batch_first: bool) -> tuple[Tensor, Tensor]:
+    """The steps in shape (length, batch, ...), and a copy of the lengths."""
+    x, counts = as_tensor(input), as_tensor(lengths)
+    if x.ndim < 2 or counts.shape != (x.shape[0 if batch_first else 1],) or not counts.size:
+        axes = "batch, length" if batch_first else "length, batch"
+        raise ValueError(
+            f"{caller}: the input has shape {x.shape} and the lengths have {counts.shape}; "
+            f"with batch_first={batch_first}, make them ({axes}, ...) and (batch,), with a batch of at least 1"
+        )
+    return x.swapaxes(0, 1) if batch_first else x, counts.detach().astype(INT64)
+
+
+def pad_sequence(
+    sequences: Iterable[ArrayLike], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
+) -> Tensor:
+    """Stacks arrays of shape (length, ...) to (longest, batch, ...), or to (batch, longest, ...) with `batch_first`.
+
+    >>> nn.utils.rnn.pad_sequence([[1, 2, 3], [4]], batch_first=True).tolist()
+    [[1, 2, 3], [4, 0, 0]]
+    """
+    if padding_side not in ("right", "left"):
+        raise ValueError(f"pad_sequence: padding_side is 'right' or 'left', but got {padding_side!r}")
+    items = _as_sequences("pad_sequence", sequences)
+    longest = max(items, key=lambda x: x.shape[0])
+    padding, parts = full(longest.shape, padding_value, dtype=longest.dtype, device=longest.device), []
+    for x in items:
+        if x.shape[0]:  # an empty list has no dtype of its own
+            rest = padding[x.shape[0] :]
+            parts += [x, rest] if padding_side == "right" else [rest, x]
+        else:
+            parts.append(padding)
+    batch = concatenate(parts).reshape(len(items), *longest.shape)
+    return batch if batch_first else batch.swapaxes(0, 1).copy()
+
+
+def unpad_sequence(padded_sequences: ArrayLike, lengths: ArrayLike, batch_first: bool = False) -> list[Tensor]:
+    """Undoes `pad_sequence`: a list of the sequences, each cut to its length."""
+    steps, counts = _as_batch("unpad_sequence", padded_sequences, lengths, batch_first)
+    return [steps[: int(counts[i]), i].copy() for i in range(steps.shape[1])]
+
+
+def pack_padded_sequence(
+    input: ArrayLike, lengths: ArrayLike, batch_first: bool = False, enforce_sorted: bool = True
+) -> PackedSequence:
+    """A padded batch of shape (length, batch, ...) with its lengths, which must not rise if `enforce_sorted`.
+
+    A recurrent layer that gets the result stops at the end of each sequence, and starts there when it runs backwards.
+
+    >>> packed = nn.utils.rnn.pack_padded_sequence(tg.ones((7, 2, 3)), [4, 6], enforce_sorted=False)
+    >>> output, lengths = nn.utils.rnn.pad_packed_sequence(nn.GRU(3, 8)(packed)[0])
+    >>> output.shape, lengths.tolist()
+    ((6, 2, 8), [4, 6])
+    """
+    name = "pack_padded_sequence"
+    steps, counts = _as_batch(name, input, lengths, batch_first)
+    # With a length in its bounds or its message, a compiled check would serve for that length alone.
+    counts = _at_least(counts, 1, f"{name}: a length is below 1; leave empty sequences out")
+    too_long = f"{name}: a length exceeds that of the input; check that batch_first={batch_first} suits it"
+    counts = steps.shape[0] - _at_least(steps.shape[0] - counts, 0, too_long)
+    if enforce_sorted:
+        before = concatenate([counts[:1], counts[:-1]])
+        unsorted = f"{name}: the lengths are not sorted from longest to shortest; pass enforce_sorted=False"
+        counts = before - _at_least(before - counts, 0, unsorted)
+    order = None if enforce_sorted else argsort(-counts)
+    return PackedSequence._of(with_padding(steps, counts, 0), counts, order)
+
+
+def _at_least(x: Tensor, least: int, message: str) -> Tensor:
+    return apply(CHECKED_RANGE, x, least, 1 << 31, message)
+
+
+def pad_packed_sequence(
+    sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """The padded batch and its lengths. The batch is as long as its longest sequence, or as `total_length`."""
+    name = "pad_packed_sequence"
+    if not isinstance(sequence, PackedSequence):
+        raise TypeError(
+            f"{name}: expected a PackedSequence, but got a {type(sequence).__name__}; "
+            "pass the first result of a layer that was given one"
+        )
+    steps, lengths = sequence._steps, sequence._lengths
+    length = sequence._longest() if total_length is None else as_count(name, "total_length", total_length)
+    if length < steps.shape[0]:
+        too_short = f"{name}: total_length is below the length of a sequence; raise it, or leave it out"
+        steps, lengths = steps[:length], length - _at_least(length - lengths, 0, too_short)
+    elif length > steps.shape[0]:
+        more = full((length - steps.shape[0], *steps.shape[1:]), 0, dtype=steps.dtype, device=steps.device)
+        steps = concatenate([steps, more])
+    padded = with_padding(steps, lengths, padding_value)
+    return padded.swapaxes(0, 1) if batch_first else padded, lengths.copy()
+
+
+def pack_sequence(sequences: Iterable[ArrayLike], enforce_sorted: bool = True) -> PackedSequence:
+    """Packs a list of arrays of shape (length, ...). If `enforce_sorted`, the lengths must not rise."""
+    items = _as_sequences("pack_sequence", sequences)
+    return pack_padded_sequence(pad_sequence(items), [x.shape[0] for x in items], enforce_sorted=enforce_sorted)
+
+
+def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
+    """Undoes `pack_sequence`: a list of the sequences."""
+    return unpad_sequence(*pad_packed_sequence(packed_sequences))
