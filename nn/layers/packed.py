@@ -6,22 +6,36 @@ beside them, so that one compiled program serves for all. PyTorch's fields are w
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike, MaybeNone
 from tapegrad.autograd.ops.arithmetic import split_target
 from tapegrad.autograd.ops.creation import arange
+from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.sorting import argsort
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import SNAPSHOT
 from tapegrad.backends.arrays.dtypes import INT64
+from tapegrad.nn.checks import CHECKED_RANGE
 
 _FIELDS = ("data", "batch_sizes", "sorted_indices", "unsorted_indices")
+
+
+def at_least(x: Tensor, least: int, message: str) -> Tensor:
+    """`x`, once it is checked. A compiled program makes the check only if it goes on with the result."""
+    return apply(CHECKED_RANGE, x, least, 1 << 31, message)
+
+
+def never_rising(x: Tensor, message: str) -> Tensor:
+    before = concatenate([x[:1], x[:-1]])
+    return before - at_least(before - x, 0, message)
 
 
 def step_mask(lengths: Tensor, like: Tensor) -> Tensor:
@@ -59,14 +73,19 @@ class PackedSequence:
         unsorted_indices: ArrayLike | None = None,
     ) -> None:
         rows, sizes = as_tensor(data), as_tensor(batch_sizes, INT64)
-        counts = sizes.tolist() if sizes.ndim == 1 else []
-        if not counts or counts != sorted(counts, reverse=True) or counts[-1] < 1 or rows.shape[:1] != (sum(counts),):
-            raise ValueError(
-                f"PackedSequence: batch_sizes must be positive, never rise, and add up to the rows of data, but data "
-                f"has shape {rows.shape} and batch_sizes is {sizes.tolist()}; use pack_padded_sequence"
-            )
+        problem = (
+            "PackedSequence: batch_sizes must be a vector that is positive, never rises, and adds up to the rows of "
+            "data; take it from the sequence that the data came from, or use pack_padded_sequence"
+        )
+        if sizes.ndim != 1 or not sizes.size or not rows.ndim:
+            raise ValueError(problem)
+        sizes = never_rising(at_least(sizes, 1, problem), problem)
+        sizes = sizes + apply(CHECKED_RANGE, sizes.sum() - rows.shape[0], 0, 0, problem)
         self._order = None if sorted_indices is None else as_tensor(sorted_indices, INT64)
-        ranks = arange(counts[0], device=sizes.device) if self._order is None else argsort(self._order).to(sizes.device)
+        if self._order is None:
+            ranks = arange(operator.index(sizes[0]), device=sizes.device)
+        else:
+            ranks = argsort(self._order).to(sizes.device)
         is_step = ranks < sizes[:, None]
         places = where(is_step, (sizes.cumsum() - sizes)[:, None] + ranks, 0)
         self._lengths = is_step.sum(0)

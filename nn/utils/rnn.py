@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.creation import full
@@ -12,8 +11,8 @@ from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.sorting import argsort
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import INT64
-from tapegrad.nn.checks import CHECKED_RANGE, as_count
-from tapegrad.nn.layers.packed import PackedSequence, with_padding
+from tapegrad.nn.checks import as_count
+from tapegrad.nn.layers.packed import PackedSequence, at_least, never_rising, with_padding
 
 __all__ = [
     "PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence",
@@ -90,19 +89,14 @@ def pack_padded_sequence(
     name = "pack_padded_sequence"
     steps, counts = _as_batch(name, input, lengths, batch_first)
     # With a length in its bounds or its message, a compiled check would serve for that length alone.
-    counts = _at_least(counts, 1, f"{name}: a length is below 1; leave empty sequences out")
+    counts = at_least(counts, 1, f"{name}: a length is below 1; leave empty sequences out")
     too_long = f"{name}: a length exceeds that of the input; check that batch_first={batch_first} suits it"
-    counts = steps.shape[0] - _at_least(steps.shape[0] - counts, 0, too_long)
+    counts = steps.shape[0] - at_least(steps.shape[0] - counts, 0, too_long)
     if enforce_sorted:
-        before = concatenate([counts[:1], counts[:-1]])
         unsorted = f"{name}: the lengths are not sorted from longest to shortest; pass enforce_sorted=False"
-        counts = before - _at_least(before - counts, 0, unsorted)
+        counts = never_rising(counts, unsorted)
     order = None if enforce_sorted else argsort(-counts)
     return PackedSequence._of(with_padding(steps, counts, 0), counts, order)
-
-
-def _at_least(x: Tensor, least: int, message: str) -> Tensor:
-    return apply(CHECKED_RANGE, x, least, 1 << 31, message)
 
 
 def pad_packed_sequence(
@@ -119,7 +113,7 @@ def pad_packed_sequence(
     length = sequence._longest() if total_length is None else as_count(name, "total_length", total_length)
     if length < steps.shape[0]:
         too_short = f"{name}: total_length is below the length of a sequence; raise it, or leave it out"
-        steps, lengths = steps[:length], length - _at_least(length - lengths, 0, too_short)
+        steps, lengths = steps[:length], length - at_least(length - lengths, 0, too_short)
     elif length > steps.shape[0]:
         more = full((length - steps.shape[0], *steps.shape[1:]), 0, dtype=steps.dtype, device=steps.device)
         steps = concatenate([steps, more])

@@ -62,12 +62,13 @@ def packed(nn, layer, x, lengths, *state, **options):
 def through_the_fields(nn, layer, x, lengths):
     data, *others = nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False)
     output, last = layer(nn.utils.rnn.PackedSequence(data.tanh(), *others))
-    return [*output, last, *nn.utils.rnn.unpack_sequence(output._replace(data=2 * output.data))]
+    return [*output, last]
 
 
 def from_lists(nn, layer, *sequences):
     padded = [nn.utils.rnn.pad_sequence(sequences, *options) for options in ((), (True, -2.0, "left"))]
-    return padded, layer(nn.utils.rnn.pack_sequence(sequences))[0].data
+    output, _ = layer(nn.utils.rnn.pack_sequence(sequences))
+    return padded, nn.utils.rnn.unpack_sequence(output._replace(data=2 * output.data))
 
 
 def translate(nn, model, source, target, padding):
@@ -219,7 +220,7 @@ def test_bad_lengths_are_named(lengths, message, mode):
         (lambda: nn.GRU(3, 4)(rnn.pack_sequence([[1, 2], [3]])), "embed ids"),
         (lambda: rnn.pad_sequence([tg.ones((2, 3)), tg.ones((2, 4))]), "sequence 1 has shape"),
         (lambda: rnn.pad_packed_sequence(rnn.pack_sequence([[1, 2]]), total_length=1), "total_length is below"),
-        (lambda: rnn.PackedSequence(tg.ones(4), [2, 1]), "add up"),
+        (lambda: rnn.PackedSequence(tg.ones(4), [2, 1]), "adds up"),
         (lambda: rnn.pack_sequence([[1, 2]]).data.__setitem__(0, 3), "write"),
         (lambda: grouped(nn, None, tg.ones((3, 1, 1)), tg.ones((2, 1, 1)), tg.ones((2, 1, 1))), "multiple"),
         (lambda: nn.TransformerEncoderLayer(4, 2, activation=nn.GELU), "unknown activation"),
@@ -228,5 +229,5 @@ def test_bad_lengths_are_named(lengths, message, mode):
     ],
 )
 def test_mistakes_are_named(call, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+    with pytest.raises((TypeError, ValueError, RuntimeError), match=message):
         call()
