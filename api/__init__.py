@@ -286,6 +286,6 @@ globals().update(_torch_spellings.FUNCTIONS)
 
 
 def __getattr__(name: str) -> None:
-    if name in ("half", "float16", "bfloat16"):
-        raise AttributeError(f"tapegrad has no {name}: its floats are float32 and float64")
+    if name in _torch_spellings.LACKING:
+        raise AttributeError(f"tapegrad has no {name}: {_torch_spellings.LACKING[name]}")
     raise AttributeError(f"module 'tapegrad' has no attribute {name!r}")

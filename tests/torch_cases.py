@@ -19,6 +19,7 @@ FAMILIES = {
         torch.chunk(x, 2, dim=-1); x.unbind(1); x.narrow(1, -3, 2); b.select(1, 2); x.unfold(1, 2, 2); x.flip(0, 1)
         torch.flip(x, dims=[1]); torch.roll(x, shifts=1, dims=1); x.roll(1, 0); torch.triu(x, diagonal=1); x.tril()
         torch.diagonal(b, dim1=1, dim2=2); v.diag(); torch.meshgrid(v, v[:2], indexing="ij"); v.outer(v)
+        x.diag_embed(); x.diff(dim=0)
     """,
     "reductions": """
         x.sum(dim=0); x.sum(1, keepdim=True); torch.mean(b, dim=(0, 2), keepdim=True); x.prod(dim=1); x.cumsum(dim=1)
@@ -30,6 +31,7 @@ FAMILIES = {
         torch.sort(x, descending=True); x.argsort(dim=1, descending=True); x.topk(2); x.topk(1, 0, largest=False)
         x.norm(); x.norm(2, dim=1); torch.norm(b, p=1, dim=(1, 2), keepdim=True); x.norm(float("inf")); x.dist(y)
         torch.linalg.norm(x, dim=1, keepdim=True); torch.cdist(x, y); torch.fft.rfft(x, dim=0).abs()
+        x.kthvalue(2); torch.var_mean(x, 1); torch.std_mean(x); torch.bucketize(x, torch.tensor([-1.0, 0.0, 1.0]))
     """,
     "indexing": """
         x.gather(1, i); torch.gather(x, dim=0, index=i); x.gather(1, i[:2]); x.index_select(0, j)
@@ -46,6 +48,7 @@ FAMILIES = {
         x.clamp(-0.5, 0.5); torch.clamp(x, min=0); x.clamp_max(0.1); x.clamp_min(y); x.lerp(y, 0.3); x.abs().lgamma()
         x.addcmul(x, y, value=2); x.addcdiv(x, y); x.mm(y.t()); torch.bmm(b, b.mT); x.mv(v); x[:, :3].det()
         torch.addmm(v, x.t(), y, beta=2); torch.baddbmm(v, b.mT, b, alpha=0.5); x[:, :3].inverse(); x.atan2(y)
+        torch.view_as_real(torch.view_as_complex(x.view(3, 2, 2)) * torch.polar(v[:2], v[2:]) * torch.complex(v, v)[0])
     """,
     "in place": """
         x.clone().add_(y, alpha=2).mul_(3).sub_(1).div_(2); (x * 1).clamp_(min=0); (x * 1).masked_fill_(m, 0)
@@ -67,7 +70,7 @@ FAMILIES = {
         torch.ones(2, dtype=torch.double); torch.tensor([1j]); torch.tensor([x.size(0) / 2, 1])
         i / 2; i / (i + 1); i * 0.5; j * v; m * 0.5; m.sum() / 12; torch.exp(j); torch.where(m, 1.0, 0.0); 2.0**j
         x / np.sqrt(2); np.sqrt(3) * x; x.double() * j; x.double() / np.sqrt(2); torch.cat([j, v]); i.byte() / 255
-        j // 2
+        j // 2; torch.Tensor(2, 3).zero_(); torch.LongTensor(2).fill_(1); torch.Tensor([0.5])
     """,
 }
 FAMILIES = {
@@ -76,7 +79,7 @@ FAMILIES = {
 
 AMBIGUOUS = """
     x.max(1); torch.min(x, 0); x.std(); x.var(0); torch.median(x); torch.sort(x); x.clone().sort(); torch.split(x, 3)
-    v.repeat(2); x.repeat(2, 1); torch.meshgrid(v, v); m.nonzero()
+    v.repeat(2); x.repeat(2, 1); torch.meshgrid(v, v); m.nonzero(); torch.Tensor(3); torch.Tensor([1, 2])
 """
 AMBIGUOUS = [x.strip() for line in AMBIGUOUS.strip().splitlines() for x in line.split(";")]
 """Both libraries take these, and give different results."""

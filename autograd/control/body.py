@@ -68,16 +68,16 @@ class Import:
 class _Leaf(Tensor):
     """The stand-in for a leaf. It fetches `.grad` from outside only if the body reads that before setting it."""
 
-    __slots__ = ("body", "first_grad", "last_grad", "outer")
+    __slots__ = ("body", "first_grad", "last_grad", "outside")
     body: Body
-    outer: Tensor
+    outside: Tensor
     first_grad: Any
     last_grad: Any
 
     @property
     def _grad(self) -> Array:
         if self.last_grad is _UNREAD:
-            holder = self.body.grad_holder(self.outer)
+            holder = self.body.grad_holder(self.outside)
             self.first_grad = self.last_grad = None if holder is None else self.body.adopt(holder)
         return self.last_grad
 
@@ -224,7 +224,7 @@ class Body:
 
     def _as_leaf(self, data: Array, outer: Tensor) -> Tensor:
         leaf = object.__new__(_Leaf)
-        leaf.body, leaf.outer, leaf.first_grad, leaf.last_grad = self, outer, _UNREAD, _UNREAD
+        leaf.body, leaf.outside, leaf.first_grad, leaf.last_grad = self, outer, _UNREAD, _UNREAD
         leaf._data, leaf._name, leaf._origin, leaf._roams = data, None, None, False
         entry = new_entry(data.shape, data.dtype)
         entry.number = early_number()
@@ -247,7 +247,7 @@ class Body:
         leaves = [x.stand_in for x in self.imports.values() if type(x.stand_in) is _Leaf]
         changed = [x for x in leaves if x.last_grad is not x.first_grad]
         with self.outer.entered():
-            return any((x.last_grad is None) != (x.outer.grad is None) for x in changed)
+            return any((x.last_grad is None) != (x.outside.grad is None) for x in changed)
 
     def finish(self, surely_runs: bool) -> bool:
         """Is called inside the body, after the user's code. Returns whether that must be traced again."""
@@ -279,7 +279,7 @@ class Body:
 
     def _write_grad(self, leaf: _Leaf, surely_runs: bool) -> bool:
         """Makes the new `.grad` a write to its holder. One that is None on some passes only is zeros on those."""
-        outer, grad = leaf.outer, leaf.last_grad
+        outer, grad = leaf.outside, leaf.last_grad
         if grad is not None and outer._entry is not None and hooks_of(outer._entry):
             raise TraceError("a leaf tensor has a hook, which a backward pass inside a loop or a branch would not call")
         is_new = id(outer) not in self.lessons.grads

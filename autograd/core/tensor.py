@@ -57,6 +57,7 @@ class Tensor(Signatures):
 
     `data` is a number, nested lists, a NumPy array or a pandas object. It is copied unless `copy` is
     False. Python floats give the default dtype, float64, and so do integers if `requires_grad` is set.
+    Two or more ints are the shape of a tensor of zeros.
 
     >>> x = Tensor([1, 2, 3], requires_grad=True)
     >>> (x * x).sum().backward()
@@ -86,7 +87,7 @@ class Tensor(Signatures):
     def __init__(
         self,
         data: ArrayLike,
-        *,
+        *lengths: int,
         requires_grad: bool = False,
         dtype: DTypeLike | None = None,
         device: str | None = None,
@@ -95,7 +96,7 @@ class Tensor(Signatures):
     ) -> None:
         if dtype is not None:
             dtype = as_dtype(dtype)
-        self._data = Tensor._new_array(data, dtype, device, copy, needs_float=requires_grad)
+        self._data = Tensor._new_array(data, lengths, dtype, device, copy, needs_float=requires_grad)
         self._entry = self._grad = self._origin = None
         self._name, self._role, self._roams = name, self._first_role, False
         if requires_grad:

@@ -30,7 +30,7 @@ from tapegrad.autograd.ops.unrolling import Inliner, Tree, Unroller, substituted
 HOT = 5000
 """Uses of an op. By then the plain forms have lost about as much time as deriving the others takes."""
 
-_REPLAY: Any = inspect.unwrap(replay)
+_REPLAY: Any = inspect.unwrap(replay)  # type: ignore[has-type, unused-ignore]  # it is in a cycle of stubs
 _INLINED = (new_entry, wrap, drop_unread, keep_gradient)
 # They are read now, since an upgrade may change the files while a notebook runs. A frozen program has none.
 _SOURCES = {f: f.__globals__["__spec__"].loader.get_source(f.__module__) for f in (*_INLINED, apply, _REPLAY)}

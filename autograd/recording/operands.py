@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.context import current_context, current_trace
 from tapegrad.autograd.core.tensor import Tensor, wrap
+from tapegrad.autograd.interop.pytorch.torch_calls import refuse_in_torch_program
 from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.batches import Batched, batched
@@ -128,13 +130,25 @@ def check_stays_complex(caller: str, source: DType, target: DType) -> None:
         )
 
 
-def array_for_new_tensor(data: Any, dtype: DType | None, device: str | None, copy: bool, needs_float: bool) -> Array:
+def array_for_new_tensor(
+    data: Any, lengths: tuple[Any, ...], dtype: DType | None, device: str | None, copy: bool, needs_float: bool
+) -> Array:
     xp = namespace(device)
+    if lengths:
+        if not all(isinstance(n, (int, np.integer)) and n >= 0 for n in (data, *lengths)):
+            raise TypeError(
+                "Tensor: it takes one number, list or array, or the lengths of its axes; name all else, as in dtype="
+            )
+        return xp.full((data, *lengths), 0, dtype or DEFAULT.of_tensors)
     if type(data) is float and dtype is None and xp is NUMPY:
         return np.float64(data) if DEFAULT.of_tensors is FLOAT64 else np.float32(data)
     source = as_operand(data)
     if dtype is None:
         is_whole = source.dtype.kind not in INEXACT
+        if is_whole and not needs_float:
+            refuse_in_torch_program(
+                sys._getframe(2), "Tensor", "write tensor(data), FloatTensor(data) or empty(length)"
+            )
         dtype = DEFAULT.of_tensors if needs_float and is_whole else _dtype_for(data, source.dtype)
     check_stays_complex("Tensor", source.dtype, dtype)
     if isinstance(source, Tensor):

@@ -29,6 +29,15 @@ def is_scalar(x: Tensor) -> bool:
     return not x._data.shape and x._role is RESULT
 
 
+def check_changes(caller: str, x: Tensor) -> None:
+    """For a method that writes in place. In PyTorch, a write to `x[i]` would reach `x`."""
+    if is_scalar(x):
+        raise TypeError(
+            f"{caller}: an element or a result with no axes is a number, which never changes, as in NumPy; "
+            "assign a new one instead, as in x[i] = y or x = x + y"
+        )
+
+
 def made(x: T) -> T:
     """Makes a tensor change in place even if it has no axes."""
     if x._role is RESULT:

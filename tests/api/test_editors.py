@@ -51,13 +51,13 @@ def test_an_editor_completes_every_function(script):
         ("tg.sin", ["x"], "The sine"),
         ("tg.add", ["a", "b"], "The sum a + b"),
         ("x.sin", [], "The sine"),
-        ("x.flatten", ["order"], "as one axis"),
+        ("x.flatten", ["start_dim", "end_dim", "order"], "as one axis"),
         ("x.sum", ["axis", "dtype", "keepdims", "initial", "where"], "The sum along"),
         ("tg.sum", ["x", "axis", "dtype", "keepdims", "initial", "where"], "The sum along"),
     ],
 )
 def test_parameters_and_docstrings_are_shown(script, call, parameters, words):
-    (signature,) = script(f"{call}(").get_signatures()
+    signature = script(f"{call}(").get_signatures()[0]  # PyTorch's may follow
     assert [each.name for each in signature.params] == parameters
     assert words in signature.docstring()
     assert words in script(call).help()[0].docstring()

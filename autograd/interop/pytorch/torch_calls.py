@@ -79,9 +79,11 @@ def accepting_torch(function: Callable[..., Any], name: str) -> Any:
             refuse_in_torch_program(sys._getframe(1), name, verdict)
         return plain(*args, **kwargs)
 
-    if name in OWN_MEANINGS:
-        return functools.wraps(plain)(judging)
-    return functools.wraps(plain)(translating) if keywords else plain
+    if not keywords and name not in OWN_MEANINGS:
+        return plain
+    published: Any = functools.wraps(plain)(judging if name in OWN_MEANINGS else translating)
+    published.torch_name = name  # for tools/write_stubs.py
+    return published
 
 
 def refuse_in_torch_program(caller: FrameType, name: str, choices: str) -> None:
@@ -90,4 +92,4 @@ def refuse_in_torch_program(caller: FrameType, name: str, choices: str) -> None:
     if (trace := current_trace()) and names.get("__name__", "").startswith("tapegrad.autograd.capture"):
         names = trace.callers_globals()
     if "torch" in names and names["torch"] is sys.modules["tapegrad"]:
-        raise TypeError(f"{name}: this call means one thing in PyTorch and another in NumPy; {choices}")
+        raise TypeError(f"{name}: this call means one thing in PyTorch and another here; {choices}")

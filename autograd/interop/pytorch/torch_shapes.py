@@ -10,7 +10,9 @@ from typing import Any, Literal, SupportsIndex
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, Ints, ShapeLike
 from tapegrad.autograd.ops import arranging, shapes
+from tapegrad.autograd.ops.creation import eye
 from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.settings import as_axes, as_axis, as_shape
 from tapegrad.autograd.ops.window_views import sliding_window_view
 from tapegrad.autograd.recording import views
@@ -182,6 +184,12 @@ def chunk(x: ArrayLike, chunks: int, dim: SupportsIndex = 0) -> tuple[Tensor, ..
 def unbind(x: ArrayLike, dim: SupportsIndex = 0) -> tuple[Tensor, ...]:
     """The slices along `dim`."""
     return arranging.unstack(x, axis=dim)
+
+
+def diag_embed(x: ArrayLike) -> Tensor:
+    """For vectors (..., n), the matrices (..., n, n) that have them on their diagonals."""
+    x = as_tensor(x)
+    return where(eye(x.shape[-1], dtype=bool, device=x.device), x[..., None], False)
 
 
 def unfold(x: Tensor, dimension: SupportsIndex, size: int, step: int) -> Tensor:

@@ -27,10 +27,12 @@ from tapegrad.autograd.ops import (
     activations,
     arithmetic,
     arranging,
+    complex_parts,
     diagonals,
     elementary,
     logic,
     rounding,
+    sampled,
     shapes,
     special,
     statistics,
@@ -41,7 +43,7 @@ from tapegrad.autograd.ops.linalg import determinants, solving, tensor_products
 from tapegrad.autograd.ops.random import Generator
 from tapegrad.autograd.ops.updates import overwrite
 from tapegrad.autograd.recording.grad_modes import inference_mode, set_grad_enabled
-from tapegrad.autograd.recording.roles import is_scalar
+from tapegrad.autograd.recording.roles import check_changes
 from tapegrad.backends.arrays.switch import Device
 from tapegrad.backends.arrays.threads import get_num_threads, set_num_threads
 
@@ -58,11 +60,7 @@ def _in_place(name: str, compute: Callable[..., Tensor]) -> Callable[..., Tensor
     @functools.wraps(compute)
     def update(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         tensor = self._live()
-        if is_scalar(tensor):
-            raise TypeError(
-                f"{name}: an element or a result with no axes is a number, which never changes, as in NumPy; "
-                "assign a new one instead, as in x[i] += y or x = x + y"
-            )
+        check_changes(name, tensor)
         tensor._check_writable()
         overwrite(name, tensor, compute(tensor, *args, **kwargs))
         return self
@@ -73,8 +71,8 @@ def _in_place(name: str, compute: Callable[..., Tensor]) -> Callable[..., Tensor
 
 # Both `tg.name(x, ...)` and `x.name(...)`.
 _BOTH: Table = {
-    **_from(torch_shapes, "chunk narrow numel permute repeat_interleave t unbind unflatten unsqueeze"),
-    **_from(torch_statistics, "allclose dist norm topk"),
+    **_from(torch_shapes, "chunk diag_embed narrow numel permute repeat_interleave t unbind unflatten unsqueeze"),
+    **_from(torch_statistics, "allclose dist kthvalue norm topk unique"),
     **_from(torch_indexing, "argwhere gather index_add index_copy index_select masked_fill masked_select"),
     **_from(torch_indexing, "scatter scatter_add scatter_reduce"),
     **_from(torch_arithmetic, "addcdiv addcmul addmm baddbmm bmm clamp clamp_max clamp_min div lerp mm mv rsqrt sub"),
@@ -104,16 +102,14 @@ FUNCTIONS: Table = {
     **_BOTH,
     **DTYPES,
     **_from(torch_shapes, "cat flatten"),
-    **_from(torch_statistics, "cdist"),
+    **_from(torch_statistics, "bucketize cdist std_mean var_mean"),
     **_from(torch_sampling, "normal randint_like"),
-    **_from(torch_tensors, "as_tensor from_numpy is_tensor"),
-    **{
-        f"{x}Tensor": torch_tensors.maker_of(f"{x}Tensor", DTYPES[x.lower()])
-        for x in ("Bool", "Int", "Long", "Float", "Double")
-    },
+    **_from(torch_tensors, "as_tensor from_numpy is_tensor polar view_as_complex view_as_real"),
+    **{f"{x}Tensor": torch_tensors.Maker(DTYPES[x.lower()]) for x in ("Bool", "Int", "Long", "Float", "Double")},
     **_from(np, "dtype finfo iinfo"),
     "nonzero": torch_calls.accepting_torch(numpy_protocols.nonzero, "nonzero"),
     "detach": Tensor.detach,
+    "complex": complex_parts.from_parts,
     "device": Device,
     "Generator": Generator,
     "Size": tuple,
@@ -133,6 +129,7 @@ METHODS: Table = {
     **_from(diagonals, "diag tril triu"),
     **_from(statistics, "count_nonzero quantile"),
     "broadcast_to": shapes.broadcast_to,
+    "diff": sampled.diff,
     "isclose": logic.isclose,
     "median": torch_statistics.median_method,
     "nan_to_num": elementary.nan_to_num,
@@ -178,6 +175,7 @@ torch_calls.FORMS |= {
     **_from(torch_shapes, "split squeeze transpose"),
     **_from(torch_tensors, "arange full"),
     "nonzero": torch_indexing.nonzero,
+    "flip": torch_shapes.flip,
     "x.sort": torch_statistics.sort,
 }
 
@@ -191,3 +189,11 @@ torch_calls.JUDGES |= {
     "x.repeat": shared_calls.repeat,
     "x.sort": shared_calls.sort,
 }
+
+LACKING = {
+    **dict.fromkeys(("half", "float16", "bfloat16", "autocast", "amp"), "its floats are float32 and float64"),
+    "compile": "put tg.jit around the whole training step",
+    "func": "grad, vmap, jacrev and the other transforms are in tapegrad itself",
+    "special": "use tapegrad.scipy.special",
+}
+"""Names that `tg` does not have, with what to do instead."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex, overload
 
 from tapegrad.autograd.core.context import is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor
@@ -68,6 +68,28 @@ def topk(x: ArrayLike, k: int, dim: SupportsIndex = -1, largest: bool = True, so
     return _found(x, +argsort(x, axis, largest)[along(axis, slice(k))], axis)
 
 
+def kthvalue(x: ArrayLike, k: int, dim: SupportsIndex = -1, keepdim: bool = False) -> Found:
+    """The `k`-th smallest elements along `dim`, counted from 1, and their indices."""
+    x, axis = with_axis("kthvalue", x, dim)
+    if not 1 <= k <= x.shape[axis]:
+        raise ValueError(f"kthvalue: k is {k}, but must be from 1 to the axis's length, {x.shape[axis]}")
+    return _found(x, argsort(x, axis)[along(axis, slice(k - 1, k))], axis, keepdim)
+
+
+def unique(x: ArrayLike, *, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False) -> Any:
+    """The distinct values in order. A tuple may add which of them each element is, and how often each occurs."""
+    from tapegrad.autograd.interop.array_api.sets import unique_all  # the package loads on first use
+
+    found = unique_all(x)
+    more = [found.inverse_indices] * return_inverse + [found.counts] * return_counts
+    return (found.values, *more) if more else found.values
+
+
+def bucketize(x: ArrayLike, boundaries: ArrayLike, *, right: bool = False) -> Tensor:
+    """For each element, how many of the sorted boundaries lie below it, or with `right` not above it."""
+    return sorting.searchsorted(boundaries, x, "right" if right else "left")
+
+
 def median(x: ArrayLike, dim: SupportsIndex, keepdim: bool = False) -> Found:
     """The middle elements along `dim`, or the lower of the two in the middle, and their indices."""
     x, axis = with_axis("median", x, dim)
@@ -77,6 +99,10 @@ def median(x: ArrayLike, dim: SupportsIndex, keepdim: bool = False) -> Found:
     return _found(x, where(is_nan.any(axis, keepdims=True), first_nan, indices), axis, keepdim)
 
 
+@overload
+def median_method(x: Tensor) -> Tensor: ...
+@overload
+def median_method(x: Tensor, dim: SupportsIndex, keepdim: bool = False) -> Found: ...
 def median_method(x: Tensor, dim: SupportsIndex | None = None, keepdim: bool = False) -> Tensor | Found:
     """The lower middle value of all elements. Along `dim`, those values and their indices."""
     return median(x.flatten(), 0).values if dim is None else median(x, dim, keepdim)
@@ -104,6 +130,30 @@ def std(
 ) -> Tensor:
     """The square root of the variance, which divides by n - 1, or by n - correction."""
     return reductions.std(x, dim, ddof=int(unbiased) if correction is None else correction, keepdims=keepdim)
+
+
+def var_mean(
+    x: ArrayLike,
+    dim: Axis | None = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The variance, which divides by n - 1, and the mean."""
+    return var(x, dim, unbiased, keepdim, correction=correction), reductions.mean(x, dim, keepdims=keepdim)
+
+
+def std_mean(
+    x: ArrayLike,
+    dim: Axis | None = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The square root of the variance, which divides by n - 1, and the mean."""
+    return std(x, dim, unbiased, keepdim, correction=correction), reductions.mean(x, dim, keepdims=keepdim)
 
 
 def norm(x: ArrayLike, p: float | str | None = "fro", dim: Axis | None = None, keepdim: bool = False) -> Tensor:

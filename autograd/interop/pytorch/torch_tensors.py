@@ -10,6 +10,8 @@ import numpy as np
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike, DTypeOptions, ShapeLike
 from tapegrad.autograd.ops import creation
+from tapegrad.autograd.ops.complex_parts import from_parts
+from tapegrad.autograd.ops.joining import stack
 from tapegrad.backends.arrays.dtypes import as_dtype
 
 
@@ -26,18 +28,19 @@ def as_tensor(data: ArrayLike, dtype: DTypeLike | None = None, device: str | Non
     return x.to(device, dtype)
 
 
-def maker_of(name: str, dtype: DTypeLike) -> Callable[..., Tensor]:
-    """A function such as `FloatTensor`."""
+class Maker:
+    """`FloatTensor` or the like. It makes a tensor from data, or from the lengths of its axes."""
 
-    def make(*data: Any, device: str | None = None) -> Tensor:
+    def __init__(self, dtype: DTypeLike) -> None:
+        self.dtype = as_dtype(dtype)  # with this attribute, NumPy takes it for a dtype
+
+    def __call__(self, *data: ArrayLike, device: str | None = None) -> Tensor:
+        lengths: Any = data
         if all(isinstance(x, (int, np.integer)) for x in data):
-            return creation.zeros(data or 0, dtype=dtype, device=device)
-        (values,) = data
-        return values.to(device, dtype) if isinstance(values, Tensor) else Tensor(values, dtype=dtype, device=device)
-
-    make.__name__, make.__doc__ = name, f"A tensor of {as_dtype(dtype)}, from data or from the lengths of its axes."
-    make.dtype = as_dtype(dtype)  # type: ignore[attr-defined]  # so that NumPy takes it for a dtype
-    return make
+            return creation.zeros(lengths or 0, dtype=self.dtype, device=device)
+        if len(data) > 1:
+            raise TypeError(f"a new tensor takes one list or array, or its lengths, but got {len(data)} arguments")
+        return as_tensor(data[0], self.dtype, device)
 
 
 def cast_to(dtype: DTypeLike) -> Callable[[Tensor], Tensor]:
@@ -50,7 +53,7 @@ def cast_to(dtype: DTypeLike) -> Callable[[Tensor], Tensor]:
     return cast
 
 
-def with_type(x: Tensor, dtype: DTypeLike | Callable[..., Tensor]) -> Tensor:
+def with_type(x: Tensor, dtype: DTypeLike | Maker) -> Tensor:
     """The tensor in a dtype, or in that of a function such as `FloatTensor`."""
     return x.to(dtype=as_dtype(dtype))
 
@@ -151,3 +154,20 @@ def arange(
 ) -> Tensor:
     """Evenly spaced values short of `end`."""
     return creation.arange(*((0, start) if end is None else (start, end)), step, **options)
+
+
+def view_as_real(x: Tensor) -> Tensor:
+    """The real and imaginary parts along a new last axis. Unlike PyTorch's, it is a copy."""
+    return stack([x.real, x.imag], -1)
+
+
+def view_as_complex(x: Tensor) -> Tensor:
+    """The inverse of `view_as_real`."""
+    if x.shape[-1:] != (2,):
+        raise ValueError(f"view_as_complex: the last axis must hold the two parts, but the shape is {x.shape}")
+    return from_parts(x[..., 0], x[..., 1])
+
+
+def polar(abs: Tensor, angle: Tensor) -> Tensor:
+    """The complex numbers of these sizes and angles."""
+    return from_parts(abs * angle.cos(), abs * angle.sin())

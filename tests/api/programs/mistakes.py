@@ -37,11 +37,11 @@ def tensors(x: Tensor, y: Tensor) -> None:
     x.backwards()  # wrong
     x.backward(retain=True)  # wrong
     x.sum(axes=0)  # wrong
-    x.sum(dim=0)  # wrong
+    x.sum(dim=0, keepdims=True)  # wrong
     x.sum("rows")  # wrong
     x.sin(y)  # wrong
-    x.unsqueeze(0)  # wrong
-    x.flatten(1)  # wrong
+    x.unsqueeze()  # wrong
+    x.flatten("rows")  # wrong
     x.reshape(2.5)  # wrong
     x.shape()  # wrong
     x.grad.summ()  # wrong
@@ -58,7 +58,7 @@ def tensors(x: Tensor, y: Tensor) -> None:
 
 def functions(x: Tensor, y: Tensor) -> None:
     tg.sinn(x)  # wrong
-    tg.cat([x, y])  # wrong
+    tg.cat(x, y, 1)  # wrong
     tg.sin(x, y)  # wrong
     tg.sin("x")  # wrong
     tg.add(x)  # wrong

@@ -104,10 +104,10 @@ def test_forward_mode_agrees_with_reverse_mode(family, program):
 
 @pytest.mark.parametrize("expression", AMBIGUOUS)
 def test_an_ambiguous_call_raises_only_where_tapegrad_is_called_torch(expression, mode, program):
-    with pytest.raises(TypeError, match="one thing in PyTorch and another in NumPy; write"):
+    with pytest.raises(TypeError, match="one thing in PyTorch and another here; write"):
         mode(program([expression], tg))(*inputs(tg))
     ours = program([expression], tg, "tg")(*inputs(tg))
-    theirs = program([expression.replace("clone", "copy")], np, "np")(*FLOATS, *OTHERS)
+    theirs = program([expression.replace("clone", "copy").replace("Tensor", "array")], np, "np")(*FLOATS, *OTHERS)
     for a, b in zip(trees.leaves(ours), trees.leaves(theirs), strict=True):
         assert a is b is None or np.allclose(tg.asarray(a).numpy(), b)
 
@@ -115,6 +115,7 @@ def test_an_ambiguous_call_raises_only_where_tapegrad_is_called_torch(expression
 def test_results_whose_shapes_depend_on_values(mode, torch, program):
     expressions = ["x.masked_select(m)", "m.nonzero(as_tuple=False)", "torch.nonzero(m, as_tuple=True)"]
     expressions += ["x[m].float().mean(dim=0) * x[m].size(0)", "x[m[:, 0]].max(dim=1)", "x[m].std(dim=0)"]
+    expressions += ["i.unique()", "torch.unique(i, return_inverse=True, return_counts=True)"]
     ours = mode(with_gradients(tg, program(expressions, tg)))(*inputs(tg))
     assert_same(expressions, ours, with_gradients(torch, program(expressions, torch))(*inputs(torch)))
 
@@ -231,6 +232,8 @@ ERRORS = {
     "topk: k is 4": lambda x: x.topk(4),
     "sum: got one setting under two names": lambda x: x.sum(dim=0, axis=0),
     "add_: an element .* never changes": lambda x: x[0, 0].add_(1),
+    "fill_ or zero_: an element": lambda x: x[0, 0].fill_(1),
+    "Tensor: it takes one": lambda x: Tensor([1], "float32"),
     "div_: the result is float32": lambda x: x.long().div_(2),
     "multinomial: a weight must be": lambda x: (-x).multinomial(1),
     "multinomial: it needs 1 or more": lambda x: (0 * x).multinomial(1),
