@@ -13,13 +13,14 @@ from tapegrad.nn.layers.adaptive_pooling import (
     AdaptiveMaxPool2d,
 )
 from tapegrad.nn.layers.attention import MultiheadAttention
-from tapegrad.nn.layers.batch_norm import BatchNorm1d, BatchNorm2d
+from tapegrad.nn.layers.batch_norm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from tapegrad.nn.layers.blocks import MLP, Residual, ResidualBlock
 from tapegrad.nn.layers.containers import ModuleDict, ModuleList, Sequential
-from tapegrad.nn.layers.convolution import Conv1d, Conv2d
+from tapegrad.nn.layers.convolution import Conv1d, Conv2d, Conv3d
 from tapegrad.nn.layers.dropout import Dropout
 from tapegrad.nn.layers.embedding import Embedding
 from tapegrad.nn.layers.feature_norm import LayerNorm, RMSNorm
+from tapegrad.nn.layers.group_norm import GroupNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d
 from tapegrad.nn.layers.linear import Linear
 from tapegrad.nn.layers.nonlinearities import (
     ELU,
@@ -36,6 +37,8 @@ from tapegrad.nn.layers.nonlinearities import (
 from tapegrad.nn.layers.pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from tapegrad.nn.layers.recurrent import GRU, LSTM, RNN
 from tapegrad.nn.layers.reshaping import Flatten, Identity
+from tapegrad.nn.layers.transposed_convolution import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
+from tapegrad.nn.layers.upsampling import Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
 from tapegrad.nn.losses.criteria import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -62,77 +65,17 @@ if TYPE_CHECKING:
     from tapegrad.nn.training.history import History
 
 __all__ = [
-    "ELU",
-    "GELU",
-    "GRU",
-    "LSTM",
-    "MLP",
-    "RNN",
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2d",
-    "AvgPool1d",
-    "AvgPool2d",
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "Conv1d",
-    "Conv2d",
-    "CrossEntropyLoss",
-    "DataLoader",
-    "Dropout",
-    "Embedding",
-    "Flatten",
-    "GRUCell",
-    "History",
-    "HuberLoss",
-    "Identity",
-    "KLDivLoss",
-    "L1Loss",
-    "LSTMCell",
-    "LayerNorm",
-    "LeakyReLU",
-    "Linear",
-    "LogSoftmax",
-    "MSELoss",
-    "MaxPool1d",
-    "MaxPool2d",
-    "Module",
-    "ModuleDict",
-    "ModuleList",
-    "MultiheadAttention",
-    "NLLLoss",
-    "NonFiniteError",
-    "Parameter",
-    "ParameterDict",
-    "ParameterList",
-    "RMSNorm",
-    "RNNCell",
-    "ReLU",
-    "Residual",
-    "ResidualBlock",
-    "Sequential",
-    "SiLU",
-    "Sigmoid",
-    "SmoothL1Loss",
-    "Softmax",
-    "Softplus",
-    "Tanh",
-    "TensorDataset",
-    "Transformer",
-    "TransformerDecoder",
-    "TransformerDecoderLayer",
-    "TransformerEncoder",
-    "TransformerEncoderLayer",
-    "data_parallel",
-    "fit",
-    "functional",
-    "functional_call",
-    "init",
-    "summary",
-    "utils",
+    "ELU", "GELU", "GRU", "LSTM", "MLP", "RNN", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d", "AvgPool1d", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d",
+    "BatchNorm3d", "Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d",
+    "CrossEntropyLoss", "DataLoader", "Dropout", "Embedding", "Flatten", "GRUCell", "GroupNorm", "History",
+    "HuberLoss", "Identity", "InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d", "KLDivLoss", "L1Loss", "LSTMCell",
+    "LayerNorm", "LeakyReLU", "Linear", "LogSoftmax", "MSELoss", "MaxPool1d", "MaxPool2d", "Module", "ModuleDict",
+    "ModuleList", "MultiheadAttention", "NLLLoss", "NonFiniteError", "Parameter", "ParameterDict", "ParameterList",
+    "RMSNorm", "RNNCell", "ReLU", "Residual", "ResidualBlock", "Sequential", "SiLU", "Sigmoid", "SmoothL1Loss",
+    "Softmax", "Softplus", "Tanh", "TensorDataset", "Transformer", "TransformerDecoder", "TransformerDecoderLayer",
+    "TransformerEncoder", "TransformerEncoderLayer", "Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d",
+    "data_parallel", "fit", "functional", "functional_call", "init", "summary", "utils",
 ]  # fmt: skip
 
 # These load on first use, since they are a tenth of the time that importing tapegrad would take.

@@ -25,8 +25,8 @@ from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 _PLAIN_NAMES = {
-    **{f"{name}_without_bias": name for name in ("linear", "convolution")},
-    **{f"plain_{name}": name for name in ("layer_norm", "batch_norm")},
+    **{f"{name}_without_bias": name for name in ("linear", "convolution", "transposed_convolution")},
+    **{f"plain_{name}": name for name in ("layer_norm", "batch_norm", "group_norm")},
     **{"mean_cross_entropy": "cross_entropy", "scaled_softplus": "softplus", "tanh_gelu": "gelu"},
     **dict.fromkeys(["pick_negated", "mean_pick_negated"], "nll_loss"),
 }

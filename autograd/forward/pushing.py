@@ -35,9 +35,10 @@ from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
 
 _SUMS = ("sum", "mean")
-_LINEAR = (*_SUMS, "cumsum", "avg_pool", "to", "fft")
+_LINEAR = (*_SUMS, "cumsum", "avg_pool", "resample", "enlarge", "to", "fft")
 _PARTS = ("real", "imag", "conjugate")  # elementwise and linear, but they multiply by no number
-_PRODUCTS = ("matmul", "correlate", "linear", "linear_without_bias", "convolution", "convolution_without_bias")
+_LAYERS = ("linear", "convolution", "transposed_convolution")
+_PRODUCTS = ("matmul", "correlate", "filter_gradient", *_LAYERS, *(f"{name}_without_bias" for name in _LAYERS))
 _ARITHMETIC = ("add", "subtract", "negative", "multiply", "divide")  # their rules take a gradient that broadcasts
 
 

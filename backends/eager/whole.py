@@ -16,7 +16,7 @@ from tapegrad.backends.eager.describing import Setting, feeds_of, with_lengths, 
 from tapegrad.backends.eager.kernel_graphs import lowered
 
 # The lengths that belong to a model are built into the code: the channels, and all those of these arguments.
-# So are the settings of a kernel that has a weight. A pooling window, though, may be as large as the image.
+# So are the settings of a kernel that has a weight or groups. A pooling window, though, may be as large as the image.
 _CHANNEL_AXIS, _PARAMETERS = 1, ("weight", "bias")
 
 
@@ -25,7 +25,7 @@ def prepare_whole(kernel: Callable[..., Any], given: Sequence[Any], load: Load) 
     parameters = [place for place, name in enumerate(names) if name in _PARAMETERS]
 
     def settled(place: int, x: Any) -> Any:
-        if isinstance(x, Setting) and "weight" in names:
+        if isinstance(x, Setting) and not {"weight", "groups"}.isdisjoint(names):
             return _known(x)
         return with_lengths(x, lambda axis, n: int(n) if axis == _CHANNEL_AXIS or place in parameters else n)
 

@@ -17,17 +17,25 @@ from tapegrad.nn.module import Module
 from tapegrad.nn.parameter import Parameter, new_parameter
 
 
-def _per_channel(name: str, values: Any, x: Tensor) -> Any:
+def per_channel(caller: str, name: str, values: Any, x: Tensor) -> Any:
     """One value for each channel, shaped to broadcast over `x`; or None."""
     if values is None:
         return None
     values = as_tensor(values, x.dtype)
     if values.shape != x.shape[1:2]:
         raise ValueError(
-            f"batch_norm: the input has shape {x.shape} but {name} has shape {values.shape}; "
-            "put the channels on axis 1, and make num_features their number"
+            f"{caller}: the input has shape {x.shape} but {name} has shape {values.shape}; "
+            "put the channels on axis 1, and give the layer their number"
         )
     return apply(RESHAPE, values, values.shape + (1,) * (x.ndim - 2)) if x.ndim > 2 else values
+
+
+def track(caller: str, running: Any, latest: Tensor, momentum: ArrayLike) -> None:
+    """Moves a running statistic towards the latest value, in place."""
+    if not isinstance(running, Tensor):
+        raise TypeError(f"{caller}: training updates the running statistics in place, so make them Tensors")
+    rate = as_tensor(momentum, latest.dtype)
+    running.data.copy_((1 - rate) * running.detach() + rate * latest)
 
 
 def batch_norm(
@@ -50,7 +58,7 @@ def batch_norm(
     if x.ndim < 2:
         raise ValueError(f"batch_norm: expected shape (batch, channels, ...), but got {x.shape}; use x[:, None]")
     given = {"running_mean": running_mean, "running_var": running_var, "weight": weight, "bias": bias}
-    mean, variance, weight, bias = (_per_channel(name, values, x) for name, values in given.items())
+    mean, variance, weight, bias = (per_channel("batch_norm", name, values, x) for name, values in given.items())
     if (mean is None) != (variance is None) or (mean is None and not training):
         raise ValueError("batch_norm: give both running_mean and running_var, or neither and training=True")
     if not training:
@@ -63,15 +71,15 @@ def batch_norm(
             "drop a last batch of one example, or call model.eval() to predict"
         )
     if mean is not None:
-        if not isinstance(running_mean, Tensor) or not isinstance(running_var, Tensor):
-            raise TypeError("batch_norm: training updates the running statistics in place, so make them Tensors")
-        values, rate = x.detach(), as_tensor(momentum, x.dtype)
-        for running, latest in ((running_mean, values.mean(axes)), (running_var, values.var(axes, ddof=1))):
-            running.data.copy_((1 - rate) * running.detach() + rate * latest)
+        values = x.detach()
+        track("batch_norm", running_mean, values.mean(axes), momentum)
+        track("batch_norm", running_var, values.var(axes, ddof=1), momentum)
     return standardized(BATCH_NORM, x, weight, bias, axes, eps)
 
 
-class _BatchNorm(Module):
+class ChannelNorm(Module):
+    """The parameters and running statistics of batch norm and instance norm."""
+
     layouts: ClassVar[dict[int, str]]
     running_mean: Tensor | MaybeNone
     running_var: Tensor | MaybeNone
@@ -86,16 +94,25 @@ class _BatchNorm(Module):
         track_running_stats: bool = True,
         device: str | None = None,
         dtype: DTypeLike | None = None,
+        *,
+        bias: bool = True,
     ) -> None:
         super().__init__()
         zeros = new_parameter(type(self).__name__, (num_features,), dtype, device).detach()
         self.num_features, self.eps, self.momentum = len(zeros), eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         self.weight: Parameter | MaybeNone = Parameter(zeros + 1) if affine else None
-        self.bias: Parameter | MaybeNone = Parameter(zeros) if affine else None
+        self.bias: Parameter | MaybeNone = Parameter(zeros) if affine and bias else None
         count = Tensor(0, dtype="int64", device=zeros.device)
         for name, start in (("running_mean", zeros), ("running_var", zeros + 1), ("num_batches_tracked", count)):
             self.register_buffer(name, start if track_running_stats else None)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}"
+
+
+class BatchNormNd(ChannelNorm):
+    """What the batch norms share."""
 
     def forward(self, input: ArrayLike) -> Tensor:
         x = as_features(input, self.running_mean if self.weight is None else self.weight)
@@ -115,11 +132,8 @@ class _BatchNorm(Module):
             count.data.copy_(count + 1)
         return y
 
-    def extra_repr(self) -> str:
-        return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}"
 
-
-class BatchNorm1d(_BatchNorm):
+class BatchNorm1d(BatchNormNd):
     """`batch_norm` over (batch, channels) or (batch, channels, length). After `eval()` it uses its running statistics.
 
     With a `momentum` of None, those are plain averages over all the batches so far.
@@ -132,7 +146,13 @@ class BatchNorm1d(_BatchNorm):
     layouts: ClassVar = {2: "(batch, channels)", 3: "(batch, channels, length)"}
 
 
-class BatchNorm2d(_BatchNorm):
+class BatchNorm2d(BatchNormNd):
     """Like `BatchNorm1d`, for (batch, channels, height, width)."""
 
     layouts: ClassVar = {4: "(batch, channels, height, width)"}
+
+
+class BatchNorm3d(BatchNormNd):
+    """Like `BatchNorm1d`, for (batch, channels, depth, height, width)."""
+
+    layouts: ClassVar = {5: "(batch, channels, depth, height, width)"}

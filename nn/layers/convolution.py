@@ -1,109 +1,22 @@
-"""Convolution, as a matrix product: each window of the input is a row, and each filter a column."""
+"""Convolution along one, two or three axes."""
 
 from __future__ import annotations
 
 import math
 from typing import Any, SupportsIndex
 
-from tapegrad.autograd.core.op import define
+from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike, Ints, MaybeNone
-from tapegrad.autograd.ops.complex_forms import holomorphic
-from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.backends.arrays.dtypes import Array, Shape
-from tapegrad.backends.eager.thresholds import Fusion
+from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_count, as_features
+from tapegrad.nn.layers.convolution_ops import CONVOLUTION, CONVOLUTION_WITHOUT_BIAS
 from tapegrad.nn.layers.padding import pad
-from tapegrad.nn.layers.sliding import (
-    Slide,
-    Slides,
-    as_windows,
-    batch_shape,
-    channels_first,
-    channels_last,
-    check_fit,
-    layout,
-    padded,
-    padded_shape,
-    per_axis,
-    place,
-    remembered,
-    slide_over,
-)
+from tapegrad.nn.layers.sliding import Slide, Slides, batch_shape, check_fit, layout, per_axis, remembered, slide_over
 from tapegrad.nn.module import Module
 from tapegrad.nn.parameter import Parameter, new_parameter
-
-
-def _unfold(xp: Any, x: Array, slides: Slides, groups: int) -> tuple[Array, Shape]:
-    """Lays the windows out as a matrix for each group, and also returns the shape (batch, *positions).
-
-    A matrix has a row for each example and position, and a column for each place in the window and channel.
-    """
-    group, channels = x.ndim - 1, x.shape[-1] // groups
-    windows = xp.windows(xp.reshape(x, (*x.shape[:-1], groups, channels)), as_windows(slides))
-    rows, window = windows.shape[:group], windows.shape[group + 2 :]
-    ordered = xp.transpose(windows, (group, *range(group), *range(group + 2, windows.ndim), group + 1))
-    return xp.reshape(ordered, (groups, math.prod(rows), math.prod(window) * channels)), rows
-
-
-def _correlate(xp: Any, x: Array, filters: Array, slides: Slides) -> Array:
-    """Slides filters of shape (groups, *window, inputs, outputs) over channels-last `x`, into channels-first."""
-    groups, outputs = filters.shape[0], filters.shape[-1]
-    matrix, rows = _unfold(xp, x, slides, groups)
-    product = xp.matmul(matrix, xp.reshape(filters, (groups, matrix.shape[-1], outputs)))
-    return channels_first(xp, xp.reshape(xp.transpose(product, (1, 0, 2)), (*rows, groups * outputs)))
-
-
-def _filters(xp: Any, weight: Array, groups: int) -> Array:
-    grouped = xp.reshape(weight, (groups, weight.shape[0] // groups, *weight.shape[1:]))
-    return xp.transpose(grouped, (0, *range(3, grouped.ndim), 2, 1))
-
-
-def _convolve(xp: Any, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
-    return _correlate(xp, padded(xp, x, slides), _filters(xp, weight, groups), slides)
-
-
-def _input_rule(xp: Any, g: Array, out: Array, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
-    """A convolution too: of the gradient, spread out by the stride, with the filters reversed."""
-    back = tuple([Slide(slide.length, 1, slide.dilation, slide.span - 1) for slide in slides])
-    shape = padded_shape((*g.shape[:2], *x.shape[2:]), back)
-    starts = (0, *(slide.span - 1 - slide.before for slide in slides), 0)
-    spread = place(xp, channels_last(xp, g), shape, starts, (1, *(slide.stride for slide in slides), 1))
-    flipped = xp.getitem(_filters(xp, weight, groups), (slice(None), *[slice(None, None, -1)] * len(slides)))
-    return _correlate(xp, spread, swap_last(xp, flipped), back)
-
-
-def _weight_rule(xp: Any, g: Array, out: Array, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
-    matrix, _ = _unfold(xp, padded(xp, x, slides), slides, groups)
-    outputs, inputs, *window = weight.shape
-    g = xp.reshape(channels_last(xp, g), (matrix.shape[1], groups, outputs // groups))
-    product = xp.matmul(swap_last(xp, matrix), xp.transpose(g, (1, 0, 2)))
-    filters = xp.reshape(product, (groups, *window, inputs, outputs // groups))
-    last = filters.ndim - 1
-    return xp.reshape(xp.transpose(filters, (0, last, last - 1, *range(1, last - 1))), weight.shape)
-
-
-def _convolve_and_add(xp: Any, x: Array, weight: Array, bias: Array, slides: Slides, groups: int) -> Array:
-    return channels_first(xp, channels_last(xp, _convolve(xp, x, weight, slides, groups)) + bias)
-
-
-CONVOLUTION_WITHOUT_BIAS = define(
-    "convolution_without_bias", _convolve, [_input_rule, _weight_rule], saves=("weight", "x"), fusion=Fusion.WINDOWS
-)
-CONVOLUTION = define(
-    "convolution",
-    _convolve_and_add,
-    [
-        lambda xp, g, out, x, weight, bias, *settings: _input_rule(xp, g, out, x, weight, *settings),
-        lambda xp, g, out, x, weight, bias, *settings: _weight_rule(xp, g, out, x, weight, *settings),
-        lambda xp, g, out, x, weight, bias, *settings: xp.sum(g, (0, *range(2, g.ndim)), False),
-    ],
-    saves=("weight", "x"),
-    fusion=Fusion.WINDOWS,
-)
-holomorphic(CONVOLUTION, CONVOLUTION_WITHOUT_BIAS)
 
 
 def _slides(caller: str, window: Shape, stride: Any, padding: Any, dilation: Any) -> Slides:
@@ -122,6 +35,19 @@ def _slides(caller: str, window: Shape, stride: Any, padding: Any, dilation: Any
     return tuple(map(Slide, window, strides, dilations, [n // 2 for n in totals], [n - n // 2 for n in totals]))
 
 
+def check_channels(name: str, axes: int, given: Shape, weight: Shape, channels: int) -> None:
+    if given[-axes - 1] == channels:
+        return
+    if given[-1] == channels:
+        remedy = f"move the channels with tg.moveaxis(x, -1, {-axes - 1})"
+    else:
+        remedy = "add the channel with x[:, None]" if channels == 1 and len(given) == axes + 1 else "change in_channels"
+    raise ValueError(
+        f"{name}: the input has shape {given} but the weight has shape {weight}, "
+        f"so it must be {layout(axes)} with {channels} channels; {remedy}"
+    )
+
+
 @remembered
 def _checked_slides(
     name: str, axes: int, given: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, groups: int
@@ -132,15 +58,7 @@ def _checked_slides(
             f"{name}: expected a weight of shape (outputs, inputs / groups{', window' * axes}) whose outputs "
             f"divide into {groups} groups, but got shape {weight}"
         )
-    if shape[1] != (channels := weight[1] * groups):
-        if given[-1] == channels:
-            remedy = f"move the channels with tg.moveaxis(x, -1, {-axes - 1})"
-        else:
-            remedy = "add the channel with x[:, None]" if channels == 1 and shape != given else "change in_channels"
-        raise ValueError(
-            f"{name}: the input has shape {given} but the weight has shape {weight}, "
-            f"so it must be {layout(axes)} with {channels} channels; {remedy}"
-        )
+    check_channels(name, axes, given, weight, weight[1] * groups)
     slides = _slides(name, weight[2:], stride, padding, dilation)
     check_fit(name, shape, slides)
     return slides
@@ -152,15 +70,22 @@ def _conv(
     name, weight = f"conv{axes}d", as_features(weight)
     x, groups = as_features(input, weight), as_count(name, "groups", groups)
     slides = _checked_slides(name, axes, x.shape, weight.shape, stride, padding, dilation, groups)
+    return filtered(name, (CONVOLUTION, CONVOLUTION_WITHOUT_BIAS), x, weight, bias, weight.shape[0], slides, groups)
+
+
+def filtered(
+    name: str, ops: tuple[Op, Op], x: Tensor, weight: Tensor, bias: Any, outputs: int, slides: Slides, groups: int
+) -> Tensor:
+    """Applies the first op if there is a bias, and else the second."""
     if bias is None:
-        return slide_over(CONVOLUTION_WITHOUT_BIAS, axes, x, weight, slides, groups)
+        return slide_over(ops[1], len(slides), x, weight, slides, groups)
     bias = as_tensor(bias, weight.dtype)
-    if bias.shape != weight.shape[:1]:
+    if bias.shape != (outputs,):
         raise ValueError(
             f"{name}: the bias has shape {bias.shape} but the weight has shape {weight.shape}; "
             "give one bias per output channel"
         )
-    return slide_over(CONVOLUTION, axes, x, weight, bias, slides, groups)
+    return slide_over(ops[0], len(slides), x, weight, bias, slides, groups)
 
 
 def conv1d(
@@ -195,8 +120,24 @@ def conv2d(
     return _conv(2, input, weight, bias, stride, padding, dilation, groups)
 
 
-class _Conv(Module):
+def conv3d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Like `conv2d`, for (batch, in, depth, height, width)."""
+    return _conv(3, input, weight, bias, stride, padding, dilation, groups)
+
+
+class ConvNd(Module):
+    """What the convolutions and the transposed convolutions share."""
+
     axes: int
+    transposed = False
 
     def __init__(
         self,
@@ -229,7 +170,9 @@ class _Conv(Module):
             )
         if padding_mode not in (modes := ["zeros", "reflect", "replicate", "circular"]):
             raise ValueError(f"{name}: unknown padding_mode {padding_mode!r}; use one of {modes}")
-        self.weight = new_parameter(name, (out_channels, self.in_channels // groups, *self.kernel_size), dtype, device)
+        pair = (self.in_channels, self.out_channels)
+        first, second = pair if self.transposed else reversed(pair)
+        self.weight = new_parameter(name, (first, second // groups, *self.kernel_size), dtype, device)
         self.bias: Parameter | MaybeNone = new_parameter(name, (out_channels,), dtype, device) if bias else None
         self.reset_parameters()
 
@@ -252,13 +195,13 @@ class _Conv(Module):
         return sizes + others + ", bias=False" * (self.bias is None)
 
 
-class Conv1d(_Conv):
+class Conv1d(ConvNd):
     """`conv1d` with learned filters: from (batch, in_channels, length) to (batch, out_channels, positions)."""
 
     axes = 1
 
 
-class Conv2d(_Conv):
+class Conv2d(ConvNd):
     """`conv2d` with learned filters: from (batch, in_channels, height, width) to (batch, out_channels, h, w).
 
     >>> nn.Conv2d(3, 8, 3, stride=2, padding=1)(tg.ones((5, 3, 28, 28))).shape
@@ -266,3 +209,9 @@ class Conv2d(_Conv):
     """
 
     axes = 2
+
+
+class Conv3d(ConvNd):
+    """`conv3d` with learned filters, for (batch, in_channels, depth, height, width)."""
+
+    axes = 3

@@ -15,8 +15,7 @@ from tapegrad.nn.layers.sliding import (
     channels_first,
     channels_last,
     padded,
-    padded_shape,
-    place,
+    unwindowed,
 )
 
 
@@ -29,10 +28,7 @@ def _stacked(xp: Any, x: Array, slides: Slides, fill: float) -> Array:
 def _unstacked(xp: Any, shares: Array, shape: Shape, slides: Slides) -> Array:
     """The rule of `_stacked`: adds each window's shares to the places that they came from, in an input of `shape`."""
     axes = len(slides)
-    shares = xp.transpose(shares, (*range(axes, shares.ndim), *range(axes)))
-    total = xp.add_windows(shares, padded_shape(shape, slides), as_windows(slides))
-    starts = (0, *(-slide.before for slide in slides), 0)
-    return channels_first(xp, place(xp, total, (shape[0], *shape[2:], shape[1]), starts, (1,) * len(shape)))
+    return unwindowed(xp, xp.transpose(shares, (*range(axes, shares.ndim), *range(axes))), shape, slides)
 
 
 def _maxima(xp: Any, x: Array, slides: Slides) -> Array:

@@ -91,6 +91,13 @@ def as_windows(slides: Slides) -> tuple[Window, ...]:
     return tuple([(axis, slide.length, slide.stride, slide.dilation) for axis, slide in enumerate(slides, 1)])
 
 
+def unwindowed(xp: Any, shares: Array, shape: Shape, slides: Slides) -> Array:
+    """Adds windows of shape (batch, *positions, channels, *window) to their places in a channels-first array."""
+    total = xp.add_windows(shares, padded_shape(shape, slides), as_windows(slides))
+    starts = (0, *(-slide.before for slide in slides), 0)
+    return channels_first(xp, place(xp, total, (shape[0], *shape[2:], shape[1]), starts, (1,) * len(shape)))
+
+
 def per_axis(caller: str, name: str, value: Any, axes: int, least: int = 1) -> Shape:
     """An int for each spatial axis, from one for all or one for each."""
     values = list(value) if np.ndim(value) else [value]
@@ -100,7 +107,7 @@ def per_axis(caller: str, name: str, value: Any, axes: int, least: int = 1) -> S
 
 
 def layout(axes: int) -> str:
-    return f"(batch, channels, {'length' if axes == 1 else 'height, width'})"
+    return f"(batch, channels, {('length', 'height, width', 'depth, height, width')[axes - 1]})"
 
 
 def batch_shape(caller: str, shape: Shape, axes: int) -> Shape:

@@ -1,4 +1,4 @@
-"""The kernels and rules that layer norm, RMS norm and batch norm share.
+"""The kernels and rules that layer, RMS, batch and group norm share.
 
 To standardise is to subtract the mean along some axes, and to divide by the standard deviation along them.
 """
@@ -46,16 +46,41 @@ def _batch_statistics(xp: Any, x: Array, axes: Shape, eps: float) -> tuple[Calla
     return lambda: (x - xp.later(mean)) * scale, scale
 
 
-def _standardizing_ops(name: str, statistics: Callable[..., Any], fusion: Fusion) -> tuple[Op, Op]:
-    """One op that only standardises, and one that then scales and shifts."""
+def _group_average(xp: Any, x: Array, groups: int, keepdims: bool) -> Array:
+    """For each example and channel, the mean of its group. Averaging over space first suits any layout."""
+    means = average(xp, x, tuple(range(2, x.ndim)), True)
+    if groups == x.shape[1]:
+        return means
+    grouped = xp.reshape(means, (x.shape[0], groups, x.shape[1] // groups))
+    return xp.reshape(xp.broadcast_to(average(xp, grouped, (2,), True), grouped.shape), means.shape)
 
-    def standardize(xp: Any, x: Array, axes: Shape, eps: float) -> Array:
+
+def _group_statistics(xp: Any, x: Array, groups: int, eps: float) -> tuple[Callable[[], Array], Array]:
+    """Like `_batch_statistics`."""
+    mean = _group_average(xp, x, groups, True)
+    centred = x - mean
+    scale = inverse_root(_group_average(xp, centred * centred, groups, True) + eps, xp.sqrt)
+    return lambda: (x - xp.later(mean)) * scale, scale
+
+
+def _sum_per_channel(xp: Any, share: Array, parameter: Array) -> Array:
+    return xp.reshape(xp.sum(share, (0, *range(2, share.ndim)), False), parameter.shape)
+
+
+def _standardizing_ops(
+    name: str, statistics: Callable[..., Any], mean_of: Callable[..., Array], fusion: Fusion
+) -> tuple[Op, Op]:
+    """One op that only standardises, and one that then scales and shifts. `axes` is a count of groups in group norm."""
+    # A kernel of rows cannot add them up, so it leaves that to the tape.
+    total = _sum_per_channel if fusion is Fusion.WHOLE else lambda xp, share, parameter: share
+
+    def standardize(xp: Any, x: Array, axes: Shape | int, eps: float) -> Array:
         standard, _ = statistics(xp, x, axes, eps)
         return standard()
 
-    def rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, eps: float) -> Array:
+    def rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape | int, eps: float) -> Array:
         standard, scale = statistics(xp, x, axes, eps)
-        along, mean = average(xp, g * standard(), axes, True), average(xp, g, axes, True)
+        along, mean = mean_of(xp, g * standard(), axes, True), mean_of(xp, g, axes, True)
         stretch = standard() * along
         return (g - mean - stretch) * scale
 
@@ -64,8 +89,8 @@ def _standardizing_ops(name: str, statistics: Callable[..., Any], fusion: Fusion
         lambda xp, x, weight, bias, axes, eps: standardize(xp, x, axes, eps) * weight + bias,
         [
             lambda xp, g, out, x, weight, bias, axes, eps: rule(xp, g * weight, out, x, axes, eps),
-            lambda xp, g, out, x, weight, bias, axes, eps: g * standardize(xp, x, axes, eps),
-            lambda xp, g, out, x, weight, bias, axes, eps: g,
+            lambda xp, g, out, x, weight, bias, axes, eps: total(xp, g * standardize(xp, x, axes, eps), weight),
+            lambda xp, g, out, x, weight, bias, axes, eps: total(xp, g, bias),
         ],
         saves=("x weight", "x"),
         fusion=fusion,
@@ -76,19 +101,16 @@ def _rms_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, eps: float) 
     return (g - out * average(xp, g * out, axes, True)) * _scale(xp, x, axes, eps)
 
 
-LAYER_NORM = _standardizing_ops("layer_norm", _row_statistics, Fusion.FEATURES)
-
-
-BATCH_NORM = _standardizing_ops("batch_norm", _batch_statistics, Fusion.WHOLE)
-
-
+LAYER_NORM = _standardizing_ops("layer_norm", _row_statistics, average, Fusion.FEATURES)
+BATCH_NORM = _standardizing_ops("batch_norm", _batch_statistics, average, Fusion.WHOLE)
+GROUP_NORM = _standardizing_ops("group_norm", _group_statistics, _group_average, Fusion.WHOLE)
 RMS_NORM = define(
     "rms_norm", lambda xp, x, axes, eps: x * _scale(xp, x, axes, eps), [_rms_rule], ["out x"], fusion=Fusion.FEATURES
 )
 
 
-def standardized(ops: tuple[Op, Op], x: Tensor, weight: Any, bias: Any, axes: Shape, eps: float) -> Tensor:
-    """`x` standardised along `axes`, then scaled and shifted. `ops` is `LAYER_NORM` or `BATCH_NORM`."""
+def standardized(ops: tuple[Op, Op], x: Tensor, weight: Any, bias: Any, axes: Shape | int, eps: float) -> Tensor:
+    """`x` standardised along `axes`, then scaled and shifted. `ops` is one of the pairs above."""
     if weight is None or bias is None:
         return affine_map(apply(ops[0], x, axes, float(eps)), weight, bias)
     return apply(ops[1], x, weight, bias, axes, float(eps))

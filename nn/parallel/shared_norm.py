@@ -14,12 +14,10 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import where
 from tapegrad.nn.checks import as_features
-from tapegrad.nn.layers.batch_norm import BatchNorm1d, BatchNorm2d, batch_norm
+from tapegrad.nn.layers.batch_norm import BatchNormNd, batch_norm
 from tapegrad.nn.module import Module
 from tapegrad.nn.parallel import ranks
 from tapegrad.nn.parallel.collectives import sum_over_ranks
-
-Layer = BatchNorm1d | BatchNorm2d
 
 
 def _statistics(x: Tensor, label: str) -> tuple[Tensor, Tensor, Tensor]:
@@ -35,12 +33,12 @@ def _statistics(x: Tensor, label: str) -> tuple[Tensor, Tensor, Tensor]:
     return mean, variance, where(is_unsplit, count / job.size, count)
 
 
-def _forward(layer: Layer, name: str, even_unrecorded: bool, input: Any) -> Tensor:
+def _forward(layer: BatchNormNd, name: str, even_unrecorded: bool, input: Any) -> Tensor:
     x = as_features(input, layer.running_mean if layer.weight is None else layer.weight)
     is_valid = x.ndim in layer.layouts and x.shape[1] == layer.num_features < x.size
     uses_batch = layer.training or layer.running_mean is None
     if not (is_valid and uses_batch and ranks.size() > 1 and (even_unrecorded or is_grad_enabled())):
-        return BatchNorm1d.forward(layer, x)
+        return BatchNormNd.forward(layer, x)
     mean, variance, count = _statistics(x, f"the statistics of {name}")
     if layer.track_running_stats and (batches := layer.num_batches_tracked) is not None:
         batches.data.copy_(batches + 1)
@@ -57,14 +55,14 @@ def share_statistics(model: Module, even_unrecorded: bool = False) -> None:
     By default they do not under `no_grad`, since a user's evaluation loop may be running in one rank alone.
     """
     for name, layer in model.named_modules():
-        if isinstance(layer, Layer) and type(layer).forward is BatchNorm1d.forward and ranks.size() > 1:
+        if isinstance(layer, BatchNormNd) and type(layer).forward is BatchNormNd.forward and ranks.size() > 1:
             layer.forward = functools.partial(_forward, layer, name, even_unrecorded)  # type: ignore[method-assign]
 
 
 @contextlib.contextmanager
 def sharing_statistics(model: Module) -> Iterator[None]:
     """Shares the statistics, under `no_grad` too, for a block in which all ranks take the same steps."""
-    before = {layer: vars(layer).get("forward") for layer in model.modules() if isinstance(layer, Layer)}
+    before = {layer: vars(layer).get("forward") for layer in model.modules() if isinstance(layer, BatchNormNd)}
     share_statistics(model, even_unrecorded=True)
     try:
         yield

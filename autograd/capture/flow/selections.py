@@ -37,7 +37,8 @@ _LEAST_ROOM = 64  # rows
 _ROOM_FACTOR = 4  # between one size and the next, each of which takes a program
 _REASON = "the function needs the number of rows that a mask selects"
 _NOT_ON_ROWS = ("item", "tolist", "numpy", "backward")
-_FIRST_AXIS_IS_BATCH = ("linear", "convolution", "max_pool", "avg_pool", "matmul", "checked_labels")
+_ON_IMAGES = ("convolution", "transposed_convolution", "max_pool", "avg_pool", "enlarge")
+_FIRST_AXIS_IS_BATCH = ("linear", *_ON_IMAGES, "matmul", "checked_labels")
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,10 @@ class Bounds:
             return 0, node.size - 1
         if not depth or node.op not in (*_MONOTONE, "cast"):
             return self.given.get(node)
-        operands = [ends for y in node.inputs if (ends := self.ends(y, depth - 1))]
+        limits = np.iinfo(node.dtype)
+        anything = (int(limits.min), int(limits.max)) if node.op in ("maximum", "minimum") else None  # these clip it
+        operands = [ends for y in node.inputs if (ends := self.ends(y, depth - 1) or anything)]
         if len(operands) < len(node.inputs):
             return None
         corners = list(itertools.starmap(_MONOTONE.get(node.op, int), itertools.product(*operands)))  # type: ignore[arg-type]
-        limits = np.iinfo(node.dtype)
         return (min(corners), max(corners)) if limits.min <= min(corners) and max(corners) <= limits.max else None

@@ -7,6 +7,7 @@ that these fit together, and the equation has the types of the results.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,7 +21,6 @@ from tapegrad.backends.arrays.namespace import (
     NATIVE_SPECIAL,
     REDUCTIONS,
     UFUNCS,
-    Namespace,
     UnexpectedNaNError,
     Window,
     window_layout,
@@ -177,14 +177,22 @@ def _windows(walker: Walker, equation: Equation, operands: Operands, windows: Se
 def _add_windows(
     walker: Walker, equation: Equation, operands: Operands, shape: Shape, windows: Sequence[Window]
 ) -> Strided:
-    if any((size - 1) * dilation >= step for _, size, step, dilation in windows):
-        return walker.expand(Namespace.add_windows, operands, shape, windows)
-    # The windows do not overlap, so one write does it, and nothing need be cleared if they leave no gaps.
+    """Cuts the windows into parts that are too short to overlap, so that one write adds a part of them all."""
     builder, (values,) = walker.builder, operands
-    is_covered = values.size == math.prod(shape) > 0
-    base = builder.empty(shape, values.dtype) if is_covered else builder.full(shape, 0, values.dtype)
     place = Strided(values.node, *window_layout(shape, dense_strides(shape), windows), 0)
-    return builder.update("set", base, place, values, None)
+    if all((size - 1) * dilation < step for _, size, step, dilation in windows):
+        is_covered = values.size == math.prod(shape) > 0  # then nothing need be cleared
+        base = builder.empty(shape, values.dtype) if is_covered else builder.full(shape, 0, values.dtype)
+        return builder.update("set", base, place, values, None)
+    total, parts = builder.full(shape, 0, values.dtype), []
+    for _, size, step, dilation in windows:
+        longest = (step - 1) // dilation + 1
+        parts.append([OpenRange(first, min(longest, size - first), 1) for first in range(0, size, longest)])
+    for part in itertools.product(*parts):
+        index = (*(OpenRange(0, n, 1) for n in values.shape[: len(shape)]), *part)
+        (target, _), (source, _) = (locate(walker, x, index, []) for x in (place, values))
+        total = builder.update("add_to", total, target, source, None)
+    return total
 
 
 def _concatenate(walker: Walker, equation: Equation, parts: Operands, axis: int) -> Strided:

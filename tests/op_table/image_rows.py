@@ -1,0 +1,57 @@
+"""The op table's rows for the layers that enlarge, resample and normalise images."""
+
+import numpy as np
+
+from op_table.core_rows import ROWS, Row, real, whole
+from tapegrad.autograd.core.apply import apply
+from tapegrad.nn import functional
+from tapegrad.nn.layers.convolution_ops import FILTER_GRADIENT
+from tapegrad.nn.layers.sliding import Slide
+
+
+def _conv_transpose1d(x, weight, bias=None, stride=1, padding=0, output_padding=0):
+    length = (x.shape[2] - 1) * stride + weight.shape[2] + output_padding
+    y = np.zeros((len(x), weight.shape[1], length), x.dtype)
+    for i in range(x.shape[2]):
+        y[:, :, i * stride : i * stride + weight.shape[2]] += np.einsum("ni,iok->nok", x[:, :, i], weight)
+    y = y[:, :, padding : length - padding]
+    return y if bias is None else y + bias[:, None]
+
+
+def _group_norm(x, groups, weight=None, bias=None):
+    rows = x.reshape(len(x), groups, -1)
+    y = ((rows - rows.mean(2, keepdims=True)) / np.sqrt(rows.var(2, keepdims=True) + 1e-5)).reshape(x.shape)
+    return y if weight is None else y * weight[:, None] + bias[:, None]
+
+
+def _stretched(x):
+    places = np.linspace(0, x.shape[2] - 1, 4)
+    return np.apply_along_axis(lambda row: np.interp(places, range(len(row)), row), 2, x).astype(x.dtype)
+
+
+ROWS += [
+    Row(
+        "conv_transpose1d",
+        functional.conv_transpose1d,
+        _conv_transpose1d,
+        [
+            (real(2, 1, 2), real(1, 2, 3), real(2), 2, 1, 1),
+            (real(0, 1, 2), real(1, 1, 2)),
+            (real(1, 2, 1), real(2, 1, 2)),
+        ],
+    ),
+    Row(
+        "filter_gradient",
+        lambda x, g: apply(FILTER_GRADIENT, x, g, (Slide(2, 2),), 1),
+        lambda x, g: np.einsum("nipk,nop->oik", x[:, :, :4].reshape(1, 1, 2, 2), g),
+        [(real(1, 1, 5), real(1, 2, 2))],
+    ),
+    Row("group_norm", functional.group_norm, _group_norm, [(real(1, 4, 2), 2, real(4), real(4)), (real(2, 1, 3), 1)]),
+    Row(
+        "interpolate by copies",
+        lambda x: functional.interpolate(x, scale_factor=2),
+        lambda x: x.repeat(2, 2),
+        [(real(1, 2, 2),), (whole(2, 1, 1),)],
+    ),
+    Row("interpolate", lambda x: functional.interpolate(x, 4, None, "linear", True), _stretched, [(real(1, 2, 3),)]),
+]
