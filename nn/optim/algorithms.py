@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,8 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Steps along a running mean of the gradient, divided by the root of a running mean of its square.
 
-    `weight_decay` adds that multiple of θ to the gradient.
+    `weight_decay` adds that multiple of θ to the gradient. With `amsgrad`, the divisor comes from the largest that
+    the second mean has ever been.
 
     >>> w = Tensor(10.0, requires_grad=True)
     >>> (3 * w).backward()
@@ -83,20 +85,31 @@ class Adam(Optimizer):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
+        amsgrad: bool = False,
     ) -> None:
-        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
+        super().__init__(
+            params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "amsgrad": amsgrad}
+        )
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        if isinstance(state_dict, Mapping) and "param_groups" in state_dict:  # release 0.1.0 had no amsgrad
+            state_dict = {**state_dict, "param_groups": [{"amsgrad": False, **x} for x in state_dict["param_groups"]]}
+        super().load_state_dict(state_dict)
 
     def check(self, settings: Settings) -> None:
         if np.shape(settings["betas"]) != (2,) or max(settings["betas"]) >= 1:
             raise ValueError(f"{type(self).__name__}: betas must be two numbers below 1, but got {settings['betas']}")
 
     def state_names(self, settings: Settings) -> tuple[str, ...]:
-        return ("step", "exp_avg", "exp_avg_sq")
+        names = ("step", "exp_avg", "exp_avg_sq")
+        return (*names, "max_exp_avg_sq") if settings.get("amsgrad") else names
 
     def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
         grad, (first, second) = _with_decay(weight, grad, settings), settings["betas"]
         mean = state["exp_avg"] = first * state["exp_avg"] + (1 - first) * grad
         square = state["exp_avg_sq"] = second * state["exp_avg_sq"] + (1 - second) * grad * grad
+        if "max_exp_avg_sq" in state:
+            square = state["max_exp_avg_sq"] = xp.maximum(state["max_exp_avg_sq"], square)
         # Both means start at 0, which these factors make up for.
         rate = xp.astype(settings["lr"] / (1 - first ** state["step"]), weight.dtype)
         scale = xp.astype(1 / xp.sqrt(1 - second ** state["step"]), weight.dtype)
@@ -119,9 +132,10 @@ class AdamW(Adam):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
+        amsgrad: bool = False,
     ) -> None:
-        settings = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "decoupled_weight_decay": True}
-        Optimizer.__init__(self, params, settings)
+        settings = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "amsgrad": amsgrad}
+        Optimizer.__init__(self, params, settings | {"decoupled_weight_decay": True})
 
     def check(self, settings: Settings) -> None:
         super().check(settings)
@@ -173,3 +187,64 @@ class RMSprop(Optimizer):
         if "momentum_buffer" in state:
             direction = state["momentum_buffer"] = settings["momentum"] * state["momentum_buffer"] + direction
         return weight - settings["lr"] * direction
+
+
+class Adagrad(Optimizer):
+    """Steps along the gradient, divided by the root of the sum of all its squares so far.
+
+    That sum starts at `initial_accumulator_value`. After t steps, the rate is lr / (1 + t · lr_decay).
+
+    >>> w = Tensor(10.0, requires_grad=True)
+    >>> (3 * w).backward()
+    >>> optim.Adagrad([w], lr=0.5).step(); round(w.item(), 6)
+    9.5
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        lr_decay: float = 0.0,
+        weight_decay: float = 0.0,
+        initial_accumulator_value: float = 0.0,
+        eps: float = 1e-10,
+    ) -> None:
+        settings = {"lr": lr, "lr_decay": lr_decay, "eps": eps, "weight_decay": weight_decay}
+        super().__init__(params, settings | {"initial_accumulator_value": initial_accumulator_value})
+
+    def state_names(self, settings: Settings) -> tuple[str, ...]:
+        return ("step", "sum")
+
+    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+        grad, total = _with_decay(weight, grad, settings), state["sum"]
+        if settings["initial_accumulator_value"]:
+            total = xp.where(state["step"] == 1, settings["initial_accumulator_value"], total)
+        total = state["sum"] = total + grad * grad
+        rate = xp.astype(settings["lr"] / (1 + (state["step"] - 1) * settings["lr_decay"]), weight.dtype)
+        return weight - rate * grad / (xp.sqrt(total) + settings["eps"])
+
+
+class Adadelta(Optimizer):
+    """Steps along the gradient, times the typical size of the recent steps over that of the recent gradients.
+
+    Both sizes are roots of running means of squares, which keep the fraction `rho` at each step.
+    """
+
+    def __init__(
+        self, params: Params, lr: float = 1.0, rho: float = 0.9, eps: float = 1e-6, weight_decay: float = 0.0
+    ) -> None:
+        super().__init__(params, {"lr": lr, "rho": rho, "eps": eps, "weight_decay": weight_decay})
+
+    def check(self, settings: Settings) -> None:
+        if settings["rho"] > 1:
+            raise ValueError(f"Adadelta: rho must be from 0 to 1, but got {settings['rho']}")
+
+    def state_names(self, settings: Settings) -> tuple[str, ...]:
+        return ("step", "square_avg", "acc_delta")
+
+    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+        grad, rho, eps = _with_decay(weight, grad, settings), settings["rho"], settings["eps"]
+        square = state["square_avg"] = rho * state["square_avg"] + (1 - rho) * grad * grad
+        change = xp.sqrt((state["acc_delta"] + eps) / (square + eps)) * grad
+        state["acc_delta"] = rho * state["acc_delta"] + (1 - rho) * change * change
+        return weight - settings["lr"] * change

@@ -131,3 +131,61 @@ class LambdaLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         return [float(base * factor(self.last_epoch)) for base, factor in zip(self.base_lrs, self.lr_lambdas)]
+
+
+class MultiplicativeLR(LambdaLR):
+    """Multiplies the rate by `lr_lambda(epoch)` at every step. Give one function, or one for each group."""
+
+    def get_lr(self) -> list[float]:
+        epoch = self.last_epoch
+        return [float(rate * factor(epoch)) if epoch else rate for rate, factor in zip(self._rates(), self.lr_lambdas)]
+
+
+class PolynomialLR(LRScheduler):
+    """Lowers the rate to 0 in `total_iters` steps, as the fraction of them that is left, to some `power`."""
+
+    def __init__(self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1) -> None:
+        self._require(total_iters >= 1, f"total_iters must be 1 or more, but got {total_iters}")
+        self.total_iters, self.power = total_iters, power
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        left = self.total_iters - self.last_epoch
+        return self._rates((left / (left + 1)) ** self.power if self.last_epoch and left >= 0 else 1)
+
+
+class CosineAnnealingWarmRestarts(LRScheduler):
+    """Lowers the rate to `eta_min` along half a cosine, and starts again from the top.
+
+    The first fall takes `T_0` steps, and each is `T_mult` times as long as the one before.
+
+    >>> optimizer = optim.SGD([nn.Parameter(0.0)], lr=1.0)
+    >>> schedule = optim.lr_scheduler.CosineAnnealingWarmRestarts(optimizer, T_0=2)
+    >>> [schedule.step() or schedule.get_last_lr()[0] for _ in range(4)]
+    [0.5, 1.0, 0.5, 1.0]
+    """
+
+    def __init__(
+        self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
+        self._require(T_0 >= 1 and T_mult >= 1, f"T_0 and T_mult must be 1 or more, but got {T_0} and {T_mult}")
+        self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def step(self, epoch: float | None = None) -> None:
+        """Moves on by one epoch, or to `epoch`, which may have a fraction: `step(epoch + batch / len(loader))`."""
+        time = self.last_epoch + 1 if epoch is None else epoch
+        if time < 0:
+            raise ValueError(f"CosineAnnealingWarmRestarts: the epoch must be 0 or more, but got {epoch}")
+        if self.T_mult == 1:
+            done, period = time % self.T_0, self.T_0
+        else:  # the periods are a geometric series, and rounding must not put a restart off
+            restarts = math.floor(math.log(1 + time / self.T_0 * (self.T_mult - 1)) / math.log(self.T_mult) + 1e-12)
+            period = self.T_0 * self.T_mult**restarts
+            done = time - (period - self.T_0) // (self.T_mult - 1)
+        self.last_epoch, self.T_cur, self.T_i = math.floor(time), done, period
+        self._set(self.get_lr())
+
+    def get_lr(self) -> list[float]:
+        height = (1 + math.cos(math.pi * self.T_cur / self.T_i)) / 2
+        return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]

@@ -12,12 +12,16 @@ from typing import Any
 
 from tapegrad.nn.optim.optimizer import Optimizer
 
+_NOT_SAVED = ("optimizer", "lr_lambdas", "_scale_fn_custom", "_schedulers", "_batches")
+
 
 class LRScheduler:
     """The base of schedules. A subclass defines `get_lr`. Call `step()` after each epoch, or after each batch.
 
     To go on with a run, load a `state_dict()`, or pass the number of its last epoch, from 0, as `last_epoch`.
     """
+
+    _batches = 0  # in an epoch, for a schedule that has been told how many there are
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self._attach(optimizer)
@@ -95,7 +99,7 @@ class LRScheduler:
         self._set(self.get_lr())
 
     def _own_state(self) -> dict[str, Any]:
-        return {key: x for key, x in vars(self).items() if key not in ("optimizer", "lr_lambdas", "_schedulers")}
+        return {key: x for key, x in vars(self).items() if key not in _NOT_SAVED}
 
     def state_dict(self) -> dict[str, Any]:
         """A snapshot of its position and settings, and of the optimizer's rates."""

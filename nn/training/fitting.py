@@ -183,6 +183,10 @@ def _check_parts(loss: Any, optimizer: Any, schedule: Any, schedule_every: str) 
         schedule_every == "epoch" or not isinstance(schedule, ReduceLROnPlateau),
         "a plateau schedule follows each epoch's loss; leave schedule_every out",
     )
+    _require(
+        schedule_every == "step" or getattr(schedule, "_batches", 0) <= 1,
+        "a schedule with steps_per_epoch takes a step for each batch; pass schedule_every='step'",
+    )
 
 
 def _check_data(data: Any, validation: Any, asks_for_batches: bool, steps_per_epoch: int | None) -> None:

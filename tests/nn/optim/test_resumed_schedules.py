@@ -26,6 +26,11 @@ SCHEDULES = {
     "lambda": lambda s, o, **last: [s.LambdaLR(o, [lambda i: 1 / (i + 1), lambda i: i / 20], **last)],
     "warm-up": lambda s, o, **last: [warm_up(s, o, **last)],
     "chained": lambda s, o, **last: [s.ExponentialLR(o, 0.9, **last), s.LinearLR(o, **last)],
+    "polynomial": lambda s, o, **last: [s.PolynomialLR(o, 8, 1.5, **last)],
+    "multiplicative": lambda s, o, **last: [s.MultiplicativeLR(o, lambda i: 1 - 1 / (i + 1), **last)],
+    "restarts": lambda s, o, **last: [s.CosineAnnealingWarmRestarts(o, 2, 2, 1e-2, **last)],
+    "one cycle": lambda s, o, **last: [s.OneCycleLR(o, [1.0, 0.5], EPOCHS, **last)],
+    "cyclic": lambda s, o, **last: [s.CyclicLR(o, 0.1, [1.0, 0.5], 2, 3, "triangular2", **last)],
     "plateau": lambda s, o: [s.ReduceLROnPlateau(o, patience=1, factor=0.5, cooldown=1)],
 }
 BY_EPOCH = [name for name in SCHEDULES if name != "plateau"]
@@ -42,7 +47,7 @@ def run(optimizer, schedules, epochs):
     """The rates of each epoch."""
     rates = []
     for _ in range(epochs):
-        rates.append([group["lr"] for group in optimizer.param_groups])
+        rates.append([group[key] for group in optimizer.param_groups for key in ("lr", "momentum")])
         optimizer.step()
         for each in schedules:
             each.step(1.0) if "Plateau" in type(each).__name__ else each.step()

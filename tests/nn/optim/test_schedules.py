@@ -48,6 +48,7 @@ SCHEDULES = {
     "lambda": lambda s, o: [s.LambdaLR(o, [lambda i: 1 / (i + 1), lambda i: i / 20])],
     "warm-up": lambda s, o: [s.SequentialLR(o, [s.LinearLR(o, 0.1, total_iters=3), s.CosineAnnealingLR(o, 9)], [3])],
     "chained": lambda s, o: [s.ExponentialLR(o, 0.9), s.CosineAnnealingLR(o, 20), s.LinearLR(o)],
+    "chained in one": lambda s, o: [s.ChainedScheduler([s.ConstantLR(o, 0.5, 3), s.PolynomialLR(o, 9, 2)])],
 }
 
 
@@ -65,6 +66,62 @@ def test_a_schedule_matches_pytorchs_without_compiling_again(name, torch, mode):
             runs[-1].append(weights() + schedules[-1].get_last_lr())
     assert_allclose(*runs, rtol=1e-9, atol=1e-15)
     assert len(getattr(step, "programs", [0])) == 1
+
+
+CYCLES = {
+    "sgd": ("SGD", lambda s, o: s.OneCycleLR(o, 0.01, 14, three_phase=True, anneal_strategy="linear")),
+    "adam": ("AdamW", lambda s, o: s.OneCycleLR(o, 0.1, epochs=2, steps_per_epoch=7)),
+    "rmsprop": ("RMSprop", lambda s, o: s.CyclicLR(o, 0.001, 0.01, 3, mode="exp_range", gamma=0.9)),
+    "adagrad": ("Adagrad", lambda s, o: s.CyclicLR(o, 0.1, 0.2, 2, scale_fn=lambda n: 1 / n, cycle_momentum=False)),
+    "adadelta": ("Adadelta", lambda s, o: s.CosineAnnealingWarmRestarts(o, 3, 2)),
+}
+
+
+@pytest.mark.parametrize("name", CYCLES)
+def test_a_cycle_inside_the_step_matches_pytorchs(name, torch, mode):
+    (kind, make), runs = CYCLES[name], []
+    for library, compiled in ((torch, lambda f: f), (tg, mode)):
+        weights, optimizer, _, step = problem(library, lambda o, a, b: getattr(o, kind)([a, b]))
+        schedule = make(library.optim.lr_scheduler, optimizer)
+        both = compiled(lambda step=step, schedule=schedule: step() or schedule.step())
+        runs.append([both() or weights() for _ in range(14)])
+    assert_allclose(*runs, rtol=1e-9)
+    assert len(getattr(both, "programs", [])) <= 5
+
+
+def test_restarts_take_fractions_of_an_epoch(torch):
+    ours, theirs = (
+        each.optim.lr_scheduler.CosineAnnealingWarmRestarts(problem(each, two_groups)[1], 2, 3) for each in (tg, torch)
+    )
+    for epoch in (0.25, 1.9, 2, 7.5, 8, 30.1):
+        ours.step(epoch), theirs.step(epoch)
+        assert_allclose(ours.get_last_lr(), theirs.get_last_lr())
+
+
+def test_one_cycle_is_resumed_by_fit(tmp_path):
+    def train(epochs, name, schedule_every="step"):
+        tg.manual_seed(0)
+        model, x = nn.Linear(2, 1), tg.randn(6, 2)
+        optimizer = optim.Adam(model.parameters(), amsgrad=True)
+        schedule = optim.lr_scheduler.OneCycleLR(optimizer, 0.1, epochs=4, steps_per_epoch=3)
+        options = {"schedule": schedule, "schedule_every": schedule_every, "checkpoint": tmp_path / name}
+        nn.fit(model, (x, x[:, :1]), loss=nn.MSELoss(), optimizer=optimizer, epochs=epochs, batch_size=2, **options)
+        return model.weight.tolist()
+
+    train(2, "broken")
+    assert train(4, "broken") == train(4, "whole")
+    with pytest.raises(ValueError, match="all of its 12 steps"):
+        train(5, "whole")
+    with pytest.raises(ValueError, match="schedule_every='step'"):
+        train(4, "other", "epoch")
+
+
+def test_adam_takes_a_state_from_before_amsgrad():
+    optimizer = optim.Adam([nn.Parameter(0.0)], amsgrad=True)
+    optimizer.load_state_dict(
+        {"state": {}, "param_groups": [{"lr": 1, "betas": (0, 0), "eps": 0, "weight_decay": 0, "params": [0]}]}
+    )
+    assert optimizer.param_groups[0]["amsgrad"] is False
 
 
 @pytest.mark.parametrize("name", SCHEDULES)
