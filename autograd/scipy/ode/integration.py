@@ -80,7 +80,7 @@ def integrate(
         problem = system.problem(ends, times)
         marched, evaluations, factorisations = _march_by_method(problem, system)
         _check_outcome(settings, marched)
-        trajectory = Trajectory(marched.pieces, marched.refined, problem.direction)
+        trajectory = Trajectory(marched.pieces, marched.refined, problem.direction, marched.has_kink)
         counts = evaluations, factorisations, marched.status == marching.OUT_OF_ROOM
         like = stop_gradient(system.unknowns.unpacked(problem.y))
         if settings.room is None:
@@ -215,7 +215,11 @@ def _march_by_method(problem: Problem, system: _System) -> tuple[Marched, Tensor
     crossings = None
     if first.crossings is not None and second.crossings is not None:
         crossings = where(lacks_values, second.crossings, first.crossings)
+    has_kink = first.has_kink
+    if second.has_kink is not None:
+        has_kink = where(is_stiff, second.has_kink, False if has_kink is None else has_kink)
     both = first._replace(
+        has_kink=has_kink,
         pieces=chosen(lacks_values, second.pieces, first.pieces),
         refined=first.refined and second.refined and chosen(is_stiff, second.refined, first.refined),
         crossings=crossings,

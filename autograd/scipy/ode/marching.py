@@ -6,6 +6,7 @@ If the twin finds those too long, the loop goes back to the start for a second r
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from tapegrad.autograd.recording.lanes import any_example
 from tapegrad.autograd.scipy.ode.offering import offering, outer_test
 from tapegrad.autograd.scipy.ode.pieces import Pieces
 from tapegrad.autograd.scipy.ode.stepper import Field, Stepper, Trial, mean_square
-from tapegrad.autograd.scipy.ode.switches import jumps_in_step
+from tapegrad.autograd.scipy.ode.switches import Switches, has_jump, judge_kink
 from tapegrad.autograd.scipy.ode.twin import Escort, Nudging, Twin, first_twin
 from tapegrad.autograd.scipy.solving.outcomes import chosen, has_derivative
 from tapegrad.autograd.transforms.differentiation import stop_gradient
@@ -75,6 +76,12 @@ class Marched(NamedTuple):
     t: Tensor
     attempts: Tensor  # in the first round
     has_values: Tensor  # whether that was completed
+    has_kink: Tensor | None  # whether second derivatives miss something. None says that they cannot
+
+
+class _Kinks(NamedTuple):
+    sides: Tensor  # of the latest state, as a `Probe` has them
+    has_crossed: Tensor
 
 
 class _Round(NamedTuple):
@@ -85,6 +92,7 @@ class _Round(NamedTuple):
     y: Tensor
     slope: Tensor
     twin: Twin | None
+    kinks: _Kinks | None
     was_rejected: Tensor
     tries: Tensor  # since the last output
     reached: Tensor  # outputs
@@ -121,7 +129,7 @@ def march(problem: Problem, stepper: Stepper, patience: int | None = None, is_du
     if not has_twin and is_grad_enabled():
         # A parameter may be read only later on, or only in a comparison.
         is_outer, seen = outer_test(), set[bool]()
-        field = offering(problem.field, lambda op, operands: seen.add(any(map(is_outer, operands))))
+        field = offering(problem.field, lambda op, operands, *_: seen.add(any(map(is_outer, operands))))
         if current_trace():  # in a loop it does not know the time or the state, and takes every branch
             scan(lambda y, t: (y + 0 * field(t, y), None), problem.y, stack([problem.start]))
         else:
@@ -139,7 +147,11 @@ class _March:
         y, slope = problem.y, problem.slope
         twin = first_twin(y, problem.rtol, problem.atol) if has_twin else None
         h = self._first_step() if problem.first_step is None else problem.first_step
-        self.fresh = _Round(problem.start, h, y, slope, twin, self._constant(False), *map(self._constant, [0] * 4))
+        self.switches, kinks, no = Switches(problem.field), None, self._constant(False)
+        if twin:
+            start, still = stop_gradient((problem.start, y))
+            kinks = _Kinks(self.switches.probe(start, h, (still, still), 0 * h).sides, no)
+        self.fresh = _Round(problem.start, h, y, slope, twin, kinks, no, *map(self._constant, [0] * 4))
 
     def _constant(self, value: int) -> Tensor:
         return full((), value, device=self.problem.y.device)
@@ -179,7 +191,8 @@ class _March:
         first = state.first_rows
         pieces, refined = (Pieces(first[0], first[1], tally.first_rows), last) if first else (last, None)
         crossings, has_values = state.events and state.events.crossings, tally.is_second | (tally.status == FINISHED)
-        return Marched(pieces, refined, crossings, tally.status, state.round.t, tally.attempts, has_values)
+        has_kink = state.round.kinks.has_crossed if state.round.kinks and self.switches.may_bend else None
+        return Marched(pieces, refined, crossings, tally.status, state.round.t, tally.attempts, has_values, has_kink)
 
     def _watched(self, t: Tensor, y: Tensor) -> Tensor:
         assert self.problem.watch
@@ -200,12 +213,14 @@ class _March:
         scale = problem.atol + problem.rtol * maximum(abs(now.y), abs(stop_gradient(trial.y)))
         error = stepper.measure([stop_gradient(x) / scale for x in trial.errors])
         is_sound, twin, trials, is_coarse = error < 1, now.twin, [trial], tally.is_coarse
+        kinks, jumps = now.kinks, None
         if twin:
+            kinks, is_too_long, jumps = self._switches(now, t, stop_gradient(trial.y), error, scale, least, is_running)
             field = self.nudging.field(problem.field, twin)
             beside = Escort(stepper, field, twin, now.t, now.y, h, trial, problem.rtol, problem.atol)
             is_heeded = tally.is_second & (abs(h) > 1000 * least)  # or a jump in the slope could end the solve
-            error = where(is_heeded, maximum(error, beside.error), error)
-            is_coarse = is_coarse | (is_sound & beside.is_coarse)
+            error = where(is_heeded, where(is_too_long, np.inf, maximum(error, beside.error)), error)
+            is_coarse = is_coarse | (is_sound & (beside.is_coarse | is_too_long))
             twin, trials = beside.next_twin(is_sound, error < 1), [trial, beside.trial]
         is_accepted = is_running & (error < 1)
         factor = 0.9 * error.astype(np.float64) ** (-1 / (stepper.order + 1))
@@ -219,6 +234,7 @@ class _March:
             y=where(is_accepted, trial.y, y),
             slope=where(is_accepted, trial.slope, slope),
             twin=twin,
+            kinks=kinks and chosen(is_accepted, kinks, now.kinks),
             was_rejected=~is_accepted,
             tries=where(has_output, 0, now.tries + 1),
             reached=reached,
@@ -238,8 +254,8 @@ class _March:
             end = where(has_ended, t, end)
 
         status = where(is_running, self._status(following, is_accepted & (t == end), end, least), tally.status)
-        if twin and (jumps := self._jumps(now, t, stop_gradient(trial.y), scale, least, is_accepted)) is not None:
-            status = where(jumps, JUMPED, status)
+        if jumps is not None:
+            status = where(jumps & is_accepted, JUMPED, status)
         starts_again = is_running & (status == FINISHED) & is_coarse & ~tally.is_second
         tally = _Tally(
             status=where(starts_again, RUNNING, status),
@@ -253,12 +269,27 @@ class _March:
             following = chosen(starts_again, self.fresh, following)
         return _State(following, tally, state.rows, state.first_rows, events)
 
-    def _jumps(self, now: _Round, t: Tensor, y: Tensor, scale: Tensor, least: Tensor, counts: Tensor) -> Tensor | None:
-        """A jump at either end of the whole solve does no harm, unless the ends have derivatives."""
-        problem, start, h = self.problem, stop_gradient(self.problem.start), t - now.t
+    def _switches(
+        self, now: _Round, t: Tensor, y: Tensor, error: Tensor, scale: Tensor, least: Tensor, is_running: Tensor
+    ) -> tuple[_Kinks | None, Tensor, Tensor | None]:
+        """For a step to `y` at `t`: the kinks so far, whether it is too long for one, and whether the slope jumps."""
+        problem, start, h, switches = self.problem, stop_gradient(self.problem.start), t - now.t, self.switches
+        probe, span = functools.partial(switches.probe, now.t, h, (now.y, y)), abs(problem.end - start)
+        # A jump at either end of the whole solve does no harm, unless the ends have derivatives.
         rim = minimum(1e-6 + least / abs(h), 0.0 if has_derivative(problem.start) else 0.5)
-        parts = stack([where(now.t == start, rim, 0), where(t == problem.end, 1 - rim, 1)])
-        return jumps_in_step(problem.field, now.t, h, (now.y, y), parts, scale / abs(problem.end - start), counts)
+        last, jumps = probe(where(t == problem.end, 1 - rim, 1)), None
+        if not (switches.may_bend and now.kinks):  # a trace has seen every branch by now
+            return now.kinks, self._constant(False), None
+        if switches.may_jump:
+            first = probe(where(now.t == start, rim, 0))
+            jumps = has_jump(probe, first, last, scale / span, is_running & (error < 1))
+
+        rtol, is_first, crosses = problem.rtol.min(), now.t == start, last.sides != now.kinks.sides
+        lifetime = sqrt(mean_square(problem.atol / problem.rtol + abs(now.y)) / mean_square(now.slope))
+        part = abs(h) / where(lifetime < span, minimum(abs(now.t - start) + lifetime, span), span)
+        is_too_long, is_sharp = judge_kink(error, part, rtol)
+        is_too_long = is_too_long | (is_first & (part > 30 * rtol))  # a kink at the very start causes no error
+        return _Kinks(last.sides, now.kinks.has_crossed | (crosses & is_sharp)), crosses & is_too_long, jumps
 
     def _target(self, now: _Round, tally: _Tally, least: Tensor) -> Tensor:
         """The time at which the next step is to end."""

@@ -19,8 +19,8 @@ def outer_test() -> Callable[[Any], bool]:
     return lambda x: isinstance(x, Tensor) and (entry := x._live()._entry) is not None and entry.number < start
 
 
-def offering(field: Field, see: Callable[[Op, Sequence[Any]], Sequence[Any] | None]) -> Field:
-    """The field, but `see(op, operands)` comes before each op, and may return other operands for it."""
+def offering(field: Field, see: Callable[..., Sequence[Any] | None]) -> Field:
+    """The field, but `see(op, operands, *settings)` comes before each op, and may return other operands for it."""
 
     def seen_field(t: Tensor, y: Tensor) -> Tensor:
         with in_transform():
@@ -28,7 +28,7 @@ def offering(field: Field, see: Callable[[Op, Sequence[Any]], Sequence[Any] | No
 
             def offered(apply: Callable[..., Any], op: Op, given: Sequence[Any]) -> Any:
                 with attaching(in_transform=context.in_transform):
-                    operands = see(op, given[: op.arity])
+                    operands = see(op, given[: op.arity], *given[op.arity :])
                     if operands is not None:
                         return apply(op, *operands, *given[op.arity :])
                 return context.in_transform(apply, op, given)  # type: ignore[misc]

@@ -53,6 +53,7 @@ class Trajectory(NamedTuple):
     pieces: Pieces
     refined: Pieces | None
     direction: Tensor
+    has_kink: Tensor | None
 
     def trimmed(self) -> Trajectory:
         """Without the rows that were not used."""
@@ -62,4 +63,8 @@ class Trajectory(NamedTuple):
         if self.refined is None:
             return self.pieces.at(times, self.direction)
         values = self.pieces.at(stop_gradient(times), self.direction)
-        return with_derivatives_of(values, self.refined.at(times, self.direction))
+        states = with_derivatives_of(values, self.refined.at(times, self.direction))
+        if self.has_kink is None:
+            return states
+        # This power of 0 leaves the first derivative alone, and makes the second, which would be wrong, not finite.
+        return states + where(self.has_kink, where(self.has_kink, states - stop_gradient(states), 1) ** 1.5, 0)

@@ -67,7 +67,7 @@ class Nudging:
     def field(self, field: Field, twin: Twin) -> Field:
         is_outer = outer_test()
 
-        def see(op: Op, operands: Sequence[Any]) -> list[Any] | None:
+        def see(op: Op, operands: Sequence[Any], *settings: Any) -> list[Any] | None:
             if not any(map(is_outer, operands)):
                 return None
             return [self._nudged(x, twin) if is_outer(x) else x for x in operands]

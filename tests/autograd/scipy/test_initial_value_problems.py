@@ -133,7 +133,32 @@ def test_a_kink_and_a_jump_at_a_fixed_time_are_harmless():
 
         return solve(slope, 1.0, [0, 2])[-1, 0]
 
-    assert_allclose(tg.grad(lambda k: drained(odeint, k))(np.ones(1)), [-0.75], 1e-3)
+    assert_allclose(tg.grad(lambda k: drained(odeint, k))(np.ones(1)), [-0.75], 1e-6)
+
+
+def test_across_a_kink_the_gradient_follows_the_tolerance_and_the_curvature_is_loud():
+    def drained(k):
+        return odeint(lambda y, t: -k[0] * np.maximum(y, k[1]), 1.0, [0, 2])[-1, 0]
+
+    def exact(k):
+        return k[1] * (1 - 2 * k[0] - np.log(k[1]))
+
+    both = tg.jit(tg.jacobian(lambda k: (tg.grad(drained)(k),) * 2, has_aux=True))
+    curvature, slope = both(crosses := np.array([1.0, 0.5]))
+    assert_allclose(slope, tg.grad(exact)(crosses), 1e-6)
+    assert not np.isfinite(curvature).any()
+    assert_allclose(both(np.array([1.0, 0.01]))[0], [[4 * np.exp(-2), 0], [0, 0]], 1e-6)
+
+
+def test_a_table_of_steps_that_the_state_looks_up_is_loud():
+    def filled(rate):
+        def slope(y, t):
+            return rate * tg.Tensor([1.0, 3.0])[np.searchsorted([1.0], y)]
+
+        return odeint(slope, 0.0, [0, 2], rtol=1e-3, atol=1e-3, jit=False)[-1, 0]
+
+    with pytest.raises(RuntimeError, match="the right-hand side jumps"):
+        tg.grad(filled)(1.0)
 
 
 def test_an_event_has_a_gradient():
