@@ -154,7 +154,8 @@ def bound(interpreter: Interpreter, array: Any, expression: str, path: str) -> S
     script.guard(f"type({variable}) is {script.constant(type(array))}", f"the type of {path}")
     structure = _structure(interpreter, array._structure.known("jit"), f"{variable}._structure", path)
     values = interpreter.outside.inputs.bind(array._values, f"{variable}._values", path)
-    return interpreter.outside.sparse.setdefault(variable, array._of(values, structure))
+    script.guard(f"{variable}._is_arranged is {array._is_arranged}", f"the order of the entries of {path}")
+    return interpreter.outside.sparse.setdefault(variable, array._of(values, structure, array._is_arranged))
 
 
 def _structure(interpreter: Interpreter, structure: Any, expression: str, path: str) -> Any:

@@ -19,7 +19,9 @@ from tapegrad.autograd.ops.settings import as_axis, one_of
 from tapegrad.autograd.ops.shapes import RESHAPE
 from tapegrad.autograd.recording.leaving import values_of
 from tapegrad.autograd.recording.operands import as_operand, as_tensor, is_number, roaming
+from tapegrad.autograd.recording.roles import MADE, SNAPSHOT, STATE
 from tapegrad.autograd.recording.sparse_kinds import Sparse, is_scipy_sparse, is_sparse, is_sparse_operator
+from tapegrad.autograd.recording.views import root
 from tapegrad.autograd.scipy.sparse import rearranging
 from tapegrad.autograd.scipy.sparse.entry_values import SUM_AT, at_entries, check_product, product_along, summed, taken
 from tapegrad.autograd.scipy.sparse.scipy_matrices import FORMATS, snapshot
@@ -43,7 +45,7 @@ class SparseArray(Sparse):
     __slots__ = ("__weakref__", "_is_arranged", "_is_plain", "_structure", "_values")
     _values: Tensor
     _structure: AnyStructure
-    _is_arranged: bool  # whether the entries are in the order of its format, as traced ones may not be yet
+    _is_arranged: bool  # whether the entries are in the order of its format, as a trace's or a parameter's may not be
     _is_plain: bool
 
     format: ClassVar[str]
@@ -56,8 +58,9 @@ class SparseArray(Sparse):
     ) -> None:
         made = _parsed(type(self).__name__, self.format, arg1, shape)
         values = made._values if dtype is None else as_tensor(made._values, as_dtype(dtype))
-        self._values = values.copy() if copy or is_scipy_sparse(arg1) or made._is_plain else values
-        self._structure, self._is_arranged, self._is_plain = made._structure, made._is_arranged, False
+        made = made._with_values(values.copy() if copy or is_scipy_sparse(arg1) or made._is_plain else values)
+        self._values, self._structure = made._values, made._structure
+        self._is_arranged, self._is_plain = made._is_arranged, False
 
     @classmethod
     def _of(
@@ -68,13 +71,15 @@ class SparseArray(Sparse):
         return made
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._of, (self._values, self._structure)
+        return self._of, (self._values, self._structure, self._is_arranged)
 
     def _stays_plain(self, *others: Any) -> bool:
         return self._is_plain and all(getattr(x, "_is_plain", not isinstance(x, Tensor)) for x in others)
 
     def _with_values(self, values: Tensor, *others: Any) -> SparseArray:
-        return self._of(values, self._structure, self._is_arranged, self._stays_plain(*others))
+        if self._is_arranged:
+            return self._of(values, self._structure, True, self._stays_plain(*others))
+        return self._like(values, self._structure, self.format, *others)
 
     def _like(self, values: Tensor, structure: AnyStructure, format: str, *others: Any) -> SparseArray:
         """An array of entries that come in any order."""
@@ -87,8 +92,7 @@ class SparseArray(Sparse):
     def _known(self, caller: str) -> tuple[Tensor, Structure]:
         """The values and the structure, in the order of its format."""
         structure = self._structure.known(caller)
-        made = self if self._is_arranged else self._like(self._values, structure, self.format)
-        return made._values, made._structure if made is not self else structure  # type: ignore[return-value]
+        return (self._values, structure) if self._is_arranged else _arranged(self._values, structure, self.format)
 
     def _merged(self, caller: str) -> tuple[Tensor, Structure]:
         """The same, with one entry for each position, row after row."""
@@ -126,7 +130,10 @@ class SparseArray(Sparse):
     @property
     def data(self) -> Tensor:
         """The values of the entries, of shape (nnz,)."""
-        return self._dense(self._values if self._is_arranged else self._known("data")[0])
+        values = self._values if self._is_arranged else self._known("data")[0]
+        if values is not self._values and _is_learnt(self._values):
+            values._role = SNAPSHOT  # a write would not reach the parameter
+        return self._dense(values)
 
     @data.setter
     def data(self, values: Tensor) -> None:
@@ -170,7 +177,8 @@ class SparseArray(Sparse):
         if format in (None, self.format):
             return self.copy() if copy else self
         one_of("asformat", "format", format, FORMATS)
-        values, structure = (self._values, self._structure) if self._is_arranged else self._known("asformat")
+        is_kept = self._is_arranged or _is_learnt(self._values)
+        values, structure = (self._values, self._structure) if is_kept else self._known("asformat")
         return self._like(values.copy() if copy else values, structure, str(format))
 
     def tocoo(self, copy: bool = False) -> SparseArray:
@@ -474,10 +482,26 @@ def assembled(
     values: Tensor, structure: AnyStructure, format: str, is_matrix: bool = False, is_plain: bool = False
 ) -> SparseArray:
     """An array of some format, from entries that come in any order."""
-    if type(structure) is Structure and format != "coo":
-        values, structure = summed(values, (structure if format == "csr" else structure.T).merged)
-        structure = structure if format == "csr" else structure.T
-    return kind_of(format, is_matrix)._of(values, structure, type(structure) is Structure or format == "coo", is_plain)
+    is_arranged = format == "coo"
+    if type(structure) is Structure and not is_arranged:
+        is_arranged = not _is_learnt(values) or (structure if format == "csr" else structure.T).merged.places is None
+        if is_arranged:
+            values, structure = _arranged(values, structure, format)
+        if root(values)._role is MADE and not _is_learnt(values):  # sorted or not, it has its own values, as in SciPy
+            values = values.copy()
+    return kind_of(format, is_matrix)._of(values, structure, is_arranged, is_plain)
+
+
+def _is_learnt(values: Tensor) -> bool:
+    """Whether an optimizer may change them. Then an array keeps that very tensor, whatever order it is in."""
+    source = root(values)
+    return source._role is STATE or (source.requires_grad and source.is_leaf)
+
+
+def _arranged(values: Tensor, structure: Structure, format: str) -> tuple[Tensor, Structure]:
+    """With one entry for each position, in the order of CSR or CSC."""
+    values, structure = summed(values, (structure if format == "csr" else structure.T).merged)
+    return values, structure if format == "csr" else structure.T
 
 
 def as_sparse(x: SparseLike) -> SparseArray:

@@ -295,3 +295,37 @@ def test_a_linear_layer_takes_sparse_features(kind):
         assert out.dtype == np.float32
         found.append(np.append(out, layer.weight.grad))
     np.testing.assert_allclose(found[1:], [found[0]] * 2, atol=1e-5)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tg.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("rows", [[0, 1, 1], [1, 0, 1], [1, 0, 0]], ids=["sorted", "unsorted", "repeated"])
+def test_an_array_that_is_built_once_follows_its_parameter(wrap, rows):
+    weights, places = tg.nn.Parameter([1.0, 2.0, 3.0]), (rows, [0, 0, rows[2]])
+    arrays = sparse.csr_array((weights, places)), sparse.coo_array((weights, places)).tocsc().T.tocsr().T
+    optimizer = tg.optim.SGD([weights], 0.1)
+
+    @wrap
+    def step():
+        optimizer.zero_grad()
+        sum([(x @ np.ones(x.shape[1])).sum() for x in arrays]).backward()
+        optimizer.step()
+        return arrays[0]
+
+    for _ in range(2):
+        returned, expected = step(), sp.csr_array((weights.detach().numpy(), places))
+        for array in (returned, *arrays):
+            np.testing.assert_allclose(array.toarray().detach(), expected.toarray())
+        np.testing.assert_allclose(arrays[0].data.detach(), expected.data)
+    np.testing.assert_allclose(weights.detach(), [0.6, 1.6, 2.6])
+    if rows != sorted(rows):
+        with tg.no_grad(), pytest.raises(RuntimeError, match="snapshot"):
+            arrays[0].data[0] = 0
+
+
+@pytest.mark.parametrize("rows", [[0, 1], [1, 0]], ids=["sorted", "unsorted"])
+def test_a_plain_tensor_is_copied_whatever_its_order(rows):
+    values = tg.ones(2)
+    array = sparse.csr_array((values, (rows, [0, 0])))
+    values[0] = 5
+    array.data[1] = 3
+    assert array.data.tolist() == [1, 3] and values.tolist() == [5, 1]
