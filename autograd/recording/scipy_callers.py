@@ -11,6 +11,10 @@ Name = tuple[str, str]
 """A module, and a name in it."""
 
 OURS = {
+    "scipy.fft": (
+        "fft fft2 fftfreq fftn fftshift hfft ifft ifft2 ifftn ifftshift ihfft irfft irfft2 irfftn rfft rfft2 rfftfreq "
+        "rfftn"
+    ),
     "scipy.integrate": "cumulative_trapezoid odeint simpson solve_ivp trapezoid",
     "scipy.linalg": (
         "block_diag cho_factor cho_solve cholesky circulant cosm det eigh eigvalsh expm expm_frechet hankel inv logm "
@@ -73,6 +77,8 @@ def _names_in(frame: FrameType) -> Iterator[Name]:
     """Those of a frame's function, of the object that it is a method of, and of any that it decorates."""
     variables = frame.f_locals
     yield frame.f_globals["__name__"], frame.f_code.co_name
+    if frame.f_code.co_name == "__ua_function__":  # through which all of SciPy's transforms go
+        yield _name_of(variables["method"])
     if "self" in variables:
         yield _name_of(variables["self"])
     yield from map(_name_of, filter(inspect.isfunction, map(variables.get, frame.f_code.co_freevars)))
@@ -80,8 +86,8 @@ def _names_in(frame: FrameType) -> Iterator[Name]:
 
 def _name_of(x: object) -> Name:
     """`scipy.stats.norm` is of the class `norm_gen`, and is the `dist` of its frozen form."""
-    if inspect.isfunction(x) or inspect.isclass(x):
-        return x.__module__ or "", x.__name__
+    if inspect.isfunction(x) or inspect.isclass(x) or type(x).__module__ == "uarray":
+        return x.__module__ or "", getattr(x, "__name__", "")
     owner = x.__self__ if inspect.ismethod(x) else x
     kind = type(inspect.getattr_static(owner, "dist", owner))
     return kind.__module__, kind.__name__.removesuffix("_gen").removesuffix("_frozen")

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.fft
 import scipy.integrate
 import scipy.linalg
 import scipy.optimize
@@ -49,6 +50,8 @@ def test_the_list_for_error_messages_is_complete(package):
 
 
 CALLS = {
+    "fft.fft": lambda x: scipy.fft.fft(x).real,
+    "fft.irfft2": lambda x: scipy.fft.irfft2(MATRIX * x),
     "special.logsumexp": scipy.special.logsumexp,
     "special.multigammaln": lambda x: scipy.special.multigammaln(x + 2, 2),
     "stats.norm": lambda x: scipy.stats.norm.logpdf(X, loc=x),
