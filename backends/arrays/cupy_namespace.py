@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -139,10 +140,14 @@ class CuPyNamespace(NumPyNamespace):
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
         """In float64, as NumPy does it, where CuPy would stay in float32. Matrices with odd values go to the CPU."""
+        if all(map(_suits_cusolver, matrices)):
+            with contextlib.suppress(np.linalg.LinAlgError):  # cuSOLVER gives just a code, and NumPy says what is wrong
+                return self._by_cusolver(name, matrices)
+        return tuple(map(self.asarray, NUMPY.linalg(name, *map(NUMPY.asarray, matrices))))
+
+    def _by_cusolver(self, name: str, matrices: tuple[Array, ...]) -> tuple[Array, ...]:
         import cupyx
 
-        if not all(map(_suits_cusolver, matrices)):
-            return tuple(map(self.asarray, NUMPY.linalg(name, *map(NUMPY.asarray, matrices))))
         function = getattr(cupy.linalg, "eigh" if name == "eigvalsh_with_vectors" else name)
         dtype = _result_type(matrices[0], matrices[-1])
         wide = np.result_type(dtype, FLOAT64)

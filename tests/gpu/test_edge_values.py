@@ -142,3 +142,10 @@ def test_float32_linalg_is_as_accurate_as_numpys():
     for name in ("inv", "det", "cholesky", "eigvalsh", "svdvals"):
         actual = getattr(tg.linalg, name)(Tensor(hilbert, device="cuda")).numpy()
         np.testing.assert_allclose(actual, getattr(np.linalg, name)(hilbert), 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("name", ["cholesky", "inv"])
+def test_a_matrix_that_cusolver_refuses_gets_the_cpus_message(mode, name):
+    function = getattr(tg.linalg, name)
+    on_gpu, on_cpu = (outcome(mode(function), tg.ones((2, 2), device=device)) for device in ("cuda", "cpu"))
+    assert on_gpu == on_cpu and "cuSOLVER" not in on_gpu
