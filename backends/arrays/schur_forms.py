@@ -23,6 +23,7 @@ from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 _EPSILON = float(np.finfo(FLOAT64).eps)
 _NODES, _REACH = 10, 0.35  # So many give log(1 + x) and its derivatives to rounding, up to this norm of x.
+_LARGEST_PLAIN = 8
 _MOST_ROOTS = 1100  # so many halve any float64 to nothing
 
 
@@ -40,6 +41,8 @@ def principal(name: str, a: np.ndarray, *steps: np.ndarray) -> np.ndarray:
 
     The derivative is NaN at a matrix that is singular but for rounding.
     """
+    if name == "sqrtm" and not steps and _has_plain_root(a):
+        return _root(a)
     if len(steps) < 2 and _is_hermitian(NUMPY, a):
         with np.errstate(all="ignore"):
             result, is_right = by_eigenvectors(NUMPY, name, a, *steps)
@@ -48,6 +51,14 @@ def principal(name: str, a: np.ndarray, *steps: np.ndarray) -> np.ndarray:
     wide = [x.astype(np.promote_types(a.dtype, FLOAT64), copy=False) for x in (a, *steps)]
     (result,) = lapack.over_stack(functools.partial(_by_schur_form, name, _noise(a)), *wide)
     return result.astype(a.dtype, copy=False)
+
+
+def _has_plain_root(a: np.ndarray) -> bool:
+    """Whether it is one small matrix whose eigenvalues are well to the right of 0, so that SciPy needs no help."""
+    if a.ndim > 2 or len(a) > _LARGEST_PLAIN or a.dtype != FLOAT64:
+        return False
+    parts = lapack.lapack_function("geev", a.dtype)(a, compute_vl=False, compute_vr=False)[0].tolist()
+    return min(parts) > 1e-6 * max(parts) > 0
 
 
 def _transposed(xp: Any, a: Array) -> Array:
