@@ -14,7 +14,8 @@ from op_table.core_rows import tensors
 import tapegrad as tg
 from tapegrad.autograd import trees
 
-_CANNOT_BE_STRETCHED = "linalg|searchsorted|interp"  # a matrix would be singular, and a table out of order
+# A matrix would be singular, or too tall for its square Q to have a gradient, and a table would be out of order.
+_CANNOT_BE_STRETCHED = "linalg|scipy.linalg.(qr|sqrtm|logm)|searchsorted|interp"
 _SIZES = [23, 26, 27, 29, 31]
 
 
