@@ -94,6 +94,10 @@ def _tensor(x: Any) -> Tensor:
     return x._tensor if type(x) is Plain else x
 
 
+def _may_guess(interpreter: Interpreter) -> bool:
+    return current_trace() is interpreter.trace and not interpreter.trace.is_for_a_file
+
+
 def _choose(interpreter: Interpreter, x: Any, mask: Any) -> Choice | None:
     """None if the index is not a traced mask over the first axes of `x`, or if it selects nothing."""
     site = interpreter.site
@@ -104,13 +108,13 @@ def _choose(interpreter: Interpreter, x: Any, mask: Any) -> Choice | None:
         return None
     if id(data.variable) not in interpreter.choices and known(mask) is None:
         flat = wrap(data).reshape(-1)
-        count, sizes, is_outermost = flat.sum(), [math.prod(mask.shape)], current_trace() is interpreter.trace
-        while sizes[-1] >= _LEAST_ROOM * _ROOM_FACTOR:
+        count, sizes, may_guess = flat.sum(), [math.prod(mask.shape)], _may_guess(interpreter)
+        while may_guess and sizes[-1] >= _LEAST_ROOM * _ROOM_FACTOR:
             sizes.append(sizes[-1] // _ROOM_FACTOR)
         level = sum(((count <= size).astype("int64") for size in sizes[1:]), (count == 0).astype("int64"))
-        room = [*sizes, 0][interpreter.trace.guesses.take(level._data, None if sizes[1:] else 0) if is_outermost else 0]
+        room = [*sizes, 0][interpreter.trace.guesses.take(level._data, None if sizes[1:] else 0) if may_guess else 0]
         choice = replace(_choice(interpreter, site, count, wrap(first_places(flat._data, room))), mask=wrap(data))
-        interpreter.choices[id(data.variable)] = replace(choice, needs_rows=type(None)) if is_outermost else choice
+        interpreter.choices[id(data.variable)] = replace(choice, needs_rows=type(None)) if may_guess else choice
     return interpreter.choices.get(id(data.variable))
 
 
@@ -176,7 +180,7 @@ def _align(interpreter: Interpreter, a: Choice, b: Choice) -> None:
         return
     if a.places.size != b.places.size:
         b.give_up()
-    if current_trace() is not interpreter.trace:
+    if not _may_guess(interpreter):
         interpreter.expect(a.count == b.count, [b.site], _REASON)
     elif not interpreter.trace.guesses.take((a.count == b.count)._data, True):
         b.give_up()

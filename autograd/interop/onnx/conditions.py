@@ -15,6 +15,8 @@ from tapegrad.backends.compiler.ir import lengths
 from tapegrad.backends.compiler.ir.lengths import Length, value_of
 
 _TYPING = lengths.__name__.rpartition(".")[0]
+_INTERPRETING = "tapegrad.autograd.capture."
+_LONGEST = 1 << 56  # no array is longer
 
 
 class Condition(NamedTuple):
@@ -35,6 +37,12 @@ class Condition(NamedTuple):
         products = [factors for factors in self.formula.terms if factors]
         return products[0][0] if len(products) == len(products[0]) == 1 else None
 
+    @property
+    def rules_out_zero(self) -> bool:
+        """Whether it holds for an unknown of 1, but not of 0."""
+        at_zero, at_one = self.holds(np.array([self.formula.terms.get((), 0), sum(self.formula.terms.values())]))
+        return bool(at_one and not at_zero)
+
     def holds(self, value: Any) -> Any:
         """Whether it does if the formula has this value, which may be an array."""
         truth = value == 0 if self.relation == "==" else value < 0
@@ -54,8 +62,21 @@ class FreeSizes(Sizes):
     def define(self, line: str) -> None:
         """The `quotients` say the same."""
 
+    def ask(self, difference: Any, relation: str) -> bool:
+        """Lengths are taken to be 1 or more. If the user's own code tests for 0, the file must check that."""
+        answer, interpreter = super().ask(difference, relation), self.trace.interpreter
+        is_users = interpreter and not interpreter.frame.is_library and _asker().startswith(_INTERPRETING)
+        if is_users and isinstance(difference, Length) and Condition(difference, relation, answer, "").rules_out_zero:
+            self.require(difference, relation, answer)
+        return answer
+
     def require(self, difference: Length, relation: str, answer: bool) -> None:
-        if self.is_asking and (relation != "==" or answer or not _is_for_a_shortcut()):
+        """The typed graph asks if two lengths are equal only to leave out a reshape or a broadcast. What it does if
+        they are not is right for equal ones too, so that answer is no condition.
+        """
+        if abs(difference.terms.get((), 0)) > _LONGEST:  # as in a test that a length fits in an int64
+            return
+        if self.is_asking and (relation != "==" or answer or not _asker().startswith(_TYPING)):
             line = self._line()
             key = frozenset(difference.terms.items()), relation
             self.conditions.setdefault(key, Condition(difference, relation, answer, line))
@@ -79,14 +100,11 @@ class FreeSizes(Sizes):
         return np.all([np.ones(len(points), bool), *truths], 0)
 
 
-def _is_for_a_shortcut() -> bool:
-    """Whether it is the typed graph that asks if two lengths are equal, and not an op or the user.
-
-    If they are, it leaves out a reshape or a broadcast. What it does otherwise is right for equal lengths too.
-    """
-    frame: Any = sys._getframe(2)
-    while frame.f_globals.get("__name__") in (lengths.__name__, namespace.__name__):
+def _asker() -> str:
+    """The module whose code has asked a question of a length."""
+    frame: Any = sys._getframe(1)
+    while frame.f_globals.get("__name__") in (__name__, lengths.__name__, namespace.__name__):
         if frame.f_code in (lengths.same_shape.__code__, lengths.broadcast_shapes.__code__):
-            return True
+            break
         frame = frame.f_back
-    return frame.f_globals.get("__package__") == _TYPING
+    return frame.f_globals.get("__name__", "")

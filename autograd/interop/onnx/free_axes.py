@@ -17,7 +17,7 @@ _MOST_GUESSES = 32
 
 
 class Start(NamedTuple):
-    """A first trace. `names` and `lengths` are those of the unknowns. `warning` says why the batch is fixed."""
+    """A first trace. `names` and `lengths` are those of the free axes. `warning` says why the batch is fixed."""
 
     inputs: list[Input]
     names: list[str]
@@ -45,20 +45,17 @@ def _built_in(trace: Frozen) -> list[Condition]:
     return [x for x in _equalities(trace) if x.unknown is not None and x.unknown < len(trace.sizes.lengths)]
 
 
-def _most_general(freeze: Freeze, inputs: Sequence[Input], examples: Sequence[int]) -> tuple[list[int], Frozen]:
+def _most_general(freeze: Freeze, inputs: Sequence[Input], examples: Sequence[int]) -> Frozen:
     """A length of 1 broadcasts, and one that happens to equal another may be taken for it. So others are tried too."""
     trials = [[max(n, 2) for n in examples], [max(n, 2) + 1 + i for i, n in enumerate(examples)], list(examples)]
     trials.insert(2, [2 * n for n in trials[0]])
-    found: list[tuple[list[int], Frozen]] = []
-    for lengths in trials:
-        if not any(lengths == earlier for earlier, _ in found):
-            found.append((lengths, trace := freeze(inputs, lengths)))
-            if isinstance(trace.error, TraceError) or not (trace.error or _equalities(trace)):
-                break
-            if trace.error is None and any(x.unknown in trace.sizes.needs for x in _built_in(trace)):
-                break  # it would be the same at any length
-    working = [x for x in found if x[1].error is None]
-    return min(working, key=lambda x: (len(_built_in(x[1])), len(_equalities(x[1]))), default=found[-1])
+    found = []
+    for lengths in dict.fromkeys(map(tuple, trials)):
+        found.append(trace := freeze(inputs, lengths))
+        if isinstance(trace.error, TraceError) or not (trace.error or _equalities(trace)):
+            break
+    working = [x for x in found if x.error is None]
+    return min(working, key=lambda x: (len(_built_in(x)), len(_equalities(x))), default=found[-1])
 
 
 def _fixed(freeze: Freeze, inputs: Sequence[Input], warning: str = "") -> Start:
@@ -83,7 +80,8 @@ def as_declared(freeze: Freeze, inputs: Sequence[Input], dynamic_axes: DynamicAx
         freed.append(x._replace(free={axis: list(examples).index(name) for axis, name in axes.items()}))
     if not examples:
         return _fixed(freeze, inputs)
-    names, (lengths, trace) = list(examples), _most_general(freeze, freed, [max(n, 1) for n in examples.values()])
+    names, lengths = list(examples), [max(n, 1) for n in examples.values()]
+    trace = _most_general(freeze, freed, lengths)
     if trace.error:
         _fixed(freeze, inputs)  # whose error speaks of the user's own shapes
         raise trace.error
@@ -124,9 +122,9 @@ def with_free_batch(freeze: Freeze, inputs: Sequence[Input], is_batch_first: boo
     axis, reason, is_checked = int(not is_batch_first and len(leader.shape) == 3), "", False
     size = leader.shape[axis]
     for freed in _guesses(inputs, leader, axis):
-        lengths, trace = _most_general(freeze, freed, [max(size, 1)])
+        trace = _most_general(freeze, freed, [max(size, 1)])
         if trace.error is None and not _built_in(trace):
-            return Start(freed, ["batch"], lengths, trace)
+            return Start(freed, ["batch"], [max(size, 1)], trace)
         if trace.error and not is_checked:
             _fixed(freeze, inputs)
             is_checked = True

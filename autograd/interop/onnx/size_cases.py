@@ -58,12 +58,14 @@ def _points(traces: Sequence[Frozen], start: Point) -> tuple[np.ndarray, bool]:
             is_exhaustive = False
         else:
             root = -x.formula.terms.get((), 0) // x.formula.terms[x.unknown,]
-            values[x.unknown] |= {n for n in (root - 1, root, root + 1) if n > 0}
+            values[x.unknown] |= {n for n in (root - 1, root, root + 1) if 0 < n < _LARGE}
+            is_exhaustive &= root + 1 < _LARGE and not x.rules_out_zero
     if math.prod(map(len, values)) <= _MOST_POINTS:
         points = np.array(list(itertools.product(*map(sorted, values))))
     else:
         choose, is_exhaustive = np.random.default_rng(0).choice, False
         points = np.array([choose([*each, *[n, 1] * len(each)], _MOST_POINTS) for each, n in zip(values, start)]).T
+    points = np.vstack([start, points])
     return points[np.lexsort((points.sum(1), (points != start).sum(1)))], is_exhaustive
 
 
@@ -89,7 +91,7 @@ def _has_same_outputs(old: Frozen, new: Frozen, point: Point) -> bool:
 
 
 def cover(trace_at: Callable[[Point], Frozen], first: Frozen, start: Point) -> Coverage:
-    """`first` is the trace at `start`."""
+    """`start` has the lengths of the user's example, which need not be those of the `first` trace."""
     coverage, traces = Coverage([Case([first])]), [first]
     while start:
         points, is_exhaustive = _points(traces, start)

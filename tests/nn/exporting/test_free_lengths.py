@@ -40,6 +40,8 @@ FOR_ANY_BATCH = {
     "a loop over it": lambda x: tg.scan(lambda total, row: (total + row,) * 2, x[0], x, reverse=True),
     "a gradient": tg.grad(lambda x: (x[:, 1:] * x.mean(0)[:3]).tanh().sum()),
     "mapped": tg.vmap(tg.grad(lambda row: row.prod())),
+    "a selection": lambda x: (x[x[:, 0] > 0] * 2, x[x > 9]),
+    "a mean of one": lambda x: x[abs(x) > 0.1].mean(),
     "a spectrum": lambda x: abs(tg.fft.rfft(x)),
     "a solver": lambda x: tg.linalg.solve(x[:, :, None] * x[:, None] + np.eye(4, dtype="float32"), x[..., None]),
 }
@@ -69,6 +71,13 @@ def test_sizes_that_the_model_refuses_stop_the_file():
     exported = trip(nn.BatchNorm1d(4, track_running_stats=False), rows, (3, 2), training=True)
     with pytest.raises(STOPS, match="not exported for this batch"):
         exported(rows(1))
+
+
+def test_a_branch_for_an_empty_batch_is_not_missed():
+    exported = trip(lambda x: x.sum(0) if len(x) else tg.ones(4, dtype=x.dtype), rows)
+    with pytest.raises(STOPS, match="not exported for this batch"):
+        exported(rows(0))
+    trip(nn.Linear(4, 2), rows, (3, 0))
 
 
 def listing(x):

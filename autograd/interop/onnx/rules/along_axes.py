@@ -33,9 +33,24 @@ def any_along(xp: Any, flags: Value, axes: Sequence[int] | None = None, keepdims
     return xp.along("ReduceMax", ones, axes, keepdims=int(keepdims)) > 0
 
 
-def _total(op: str, xp: Any, out: Type, x: Value, axes: Shape, keepdims: bool) -> Value:
-    x = xp.astype(x, widened(out.dtype))
-    return xp.astype(xp.along(op, x, axes, keepdims=int(keepdims)) if axes else x, out.dtype)
+def _sum(xp: Any, out: Type, x: Value, axes: Shape, keepdims: bool) -> Value:
+    """ONNX Runtime adds integers as floats, which round. So the two halves of a long one are added apart."""
+    if not axes:
+        return xp.astype(x, out.dtype)
+    total, wide = functools.partial(xp.along, "ReduceSum", axes=axes, keepdims=int(keepdims)), widened(out.dtype)
+    if x.dtype.kind == "f" or x.dtype.itemsize < 8:
+        return xp.astype(total(xp.astype(x, wide)), out.dtype)
+    high = xp("Div", x := xp.astype(x, wide), xp.number(2**32))
+    return xp.astype(total(high) * 2**32 + total(x - high * 2**32), out.dtype)
+
+
+def _prod(xp: Any, out: Type, x: Value, axes: Shape, keepdims: bool) -> Value:
+    """It multiplies integers as floats too, so those take a loop."""
+    if x.dtype.kind == "f" and axes:
+        return xp.along("ReduceProd", x, axes, keepdims=int(keepdims))
+    count, kept = math.prod([x.shape[i] for i in axes]), [i for i in range(len(x.shape)) if i not in axes]
+    rows = xp.reshape(xp.transpose(xp.astype(x, out.dtype), [*axes, *kept]), (count, *out.shape))
+    return repeat(xp, count, [xp.full(out.shape, 1, out.dtype)], lambda i, total: [total * xp("Gather", rows, i)])[0]
 
 
 def _extreme(op: str, xp: Any, out: Type, x: Value, axes: Shape, keepdims: bool) -> Value:
@@ -105,8 +120,8 @@ def _matmul(xp: Any, out: Type, a: Value, b: Value) -> Value:
 
 
 ALONG_AXES: dict[str, Rule] = {
-    "sum": functools.partial(_total, "ReduceSum"),
-    "prod": functools.partial(_total, "ReduceProd"),
+    "sum": _sum,
+    "prod": _prod,
     "max": functools.partial(_extreme, "ReduceMax"),
     "min": functools.partial(_extreme, "ReduceMin"),
     "argmax": functools.partial(_place_of_extreme, "ArgMax"),

@@ -141,6 +141,11 @@ def _right_shift(xp: Any, a: Value, b: Value) -> Value:
 # Exponentials and logarithms. These keep their relative accuracy near 0.
 
 
+def _log(xp: Any, x: Value) -> Value:
+    """A runtime's Sigmoid may round a tiny result to 0."""
+    return -xp("Softplus", xp("Neg", *x.node.inputs)) if x.node and x.node.op == "Sigmoid" else xp("Log", x)
+
+
 def _log1p(xp: Any, x: Value) -> Value:
     """The logarithm of the rounded sum, and what the rounding took away."""
     total = 1 + x
@@ -210,9 +215,7 @@ def _in_float32(op: str, otherwise: Rule) -> Rule:
 
 
 ELEMENTWISE: dict[str, Rule] = {
-    **{
-        name: _direct(name.title()) for name in ("sqrt", "exp", "log", "sin", "cos", "tanh", "equal", "less", "greater")
-    },
+    **{name: _direct(name.title()) for name in ("sqrt", "exp", "sin", "cos", "tanh", "equal", "less", "greater")},
     "add": _direct("Add", "Or"),
     "subtract": _direct("Sub"),
     "multiply": _direct("Mul", "And"),
@@ -241,6 +244,7 @@ ELEMENTWISE: dict[str, Rule] = {
     "power": _power,
     "exp2": lambda xp, x: xp.power(2, x),
     "expm1": _expm1,
+    "log": _log,
     "log1p": _log1p,
     "log2": lambda xp, x: xp.log(x) / math.log(2),
     "log10": lambda xp, x: xp.log(x) / math.log(10),
