@@ -21,7 +21,7 @@ from tapegrad.autograd.interop import (
     numpy_protocols,
     pickling,
 )
-from tapegrad.autograd.interop.pytorch import torch_shapes, torch_spellings
+from tapegrad.autograd.interop.pytorch import torch_arithmetic, torch_shapes, torch_spellings
 from tapegrad.autograd.interop.pytorch.torch_calls import accepting_torch
 from tapegrad.autograd.ops import (
     activations,
@@ -191,7 +191,7 @@ METHODS: dict[str, Any] = {
     "partition": sorting.partition_in_place,
     "sort": accepting_torch(sorting.sort_in_place, "x.sort"),
     # Arithmetic
-    "add": arithmetic.add,
+    "add": torch_arithmetic.add,  # it also takes `alpha`
     "divide": arithmetic.divide,
     "floor_divide": arithmetic.floor_divide,
     "maximum": arithmetic.maximum,

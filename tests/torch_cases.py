@@ -31,6 +31,7 @@ FAMILIES = {
         torch.sort(x, descending=True); x.argsort(dim=1, descending=True); x.topk(2); x.topk(1, 0, largest=False)
         x.norm(); x.norm(2, dim=1); torch.norm(b, p=1, dim=(1, 2), keepdim=True); x.norm(float("inf")); x.dist(y)
         torch.linalg.norm(x, dim=1, keepdim=True); torch.cdist(x, y); torch.fft.rfft(x, dim=0).abs()
+        x.sum(1, True); torch.max(x, 0, False); x.var(1, False); x.argmin(0, True); torch.isin(j, i[0]); x.topk(1)
         x.kthvalue(2); torch.var_mean(x, 1); torch.std_mean(x); torch.bucketize(x, torch.tensor([-1.0, 0.0, 1.0]))
     """,
     "indexing": """
@@ -44,6 +45,7 @@ FAMILIES = {
     """,
     "arithmetic": """
         x.mul(y).sub(v, alpha=2).div(3).neg().pow(2); torch.div(j - 2, 2, rounding_mode="trunc"); x.abs().rsqrt()
+        x.add(y, alpha=-2); x.new(2, 1).zero_(); i.new([1.5]); torch.fft.fftfreq(4)
         x.div(0.3, rounding_mode="floor"); x.eq(y) | x.ne(y) & x.lt(0) | x.le(y) ^ x.gt(v) & torch.ge(x, 1)
         x.clamp(-0.5, 0.5); torch.clamp(x, min=0); x.clamp_max(0.1); x.clamp_min(y); x.lerp(y, 0.3); x.abs().lgamma()
         x.addcmul(x, y, value=2); x.addcdiv(x, y); x.mm(y.t()); torch.bmm(b, b.mT); x.mv(v); x[:, :3].det()

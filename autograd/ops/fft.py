@@ -21,6 +21,7 @@ from tapegrad.autograd.ops.settings import as_axes, as_axis, one_of
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays import fourier
+from tapegrad.backends.arrays.default_dtype import DEFAULT
 from tapegrad.backends.arrays.dtypes import Array, complex_dtype, is_complex
 from tapegrad.backends.arrays.fourier import OPPOSITE_NORMS, Transform
 from tapegrad.backends.arrays.routines import Routine
@@ -201,7 +202,7 @@ def fftfreq(
     n: SupportsIndex, d: ArrayLike = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Tensor:
     """The frequencies of `fft`, for `n` samples that are `d` apart."""
-    return (Tensor(np.fft.fftfreq(operator.index(n)), device=device) / d).to(dtype=dtype)
+    return (Tensor(np.fft.fftfreq(operator.index(n)), device=device) / d).to(dtype=dtype or DEFAULT.of_tensors)
 
 
 @_published
@@ -209,7 +210,7 @@ def rfftfreq(
     n: SupportsIndex, d: ArrayLike = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Tensor:
     """The frequencies of `rfft`, for `n` samples that are `d` apart."""
-    return (Tensor(np.fft.rfftfreq(operator.index(n)), device=device) / d).to(dtype=dtype)
+    return (Tensor(np.fft.rfftfreq(operator.index(n)), device=device) / d).to(dtype=dtype or DEFAULT.of_tensors)
 
 
 def _shifted(caller: str, x: ArrayLike, axes: Axis | None, direction: int) -> Tensor:

@@ -19,7 +19,7 @@ from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
 from tapegrad.autograd.recording.leaving import known_or_guessed
 from tapegrad.autograd.recording.masks import Cleared, Scattered
 from tapegrad.autograd.recording.operands import Proxy, as_operand, as_tensor, check_stays_complex, namespace
-from tapegrad.autograd.recording.roles import check_changes, is_scalar, made
+from tapegrad.autograd.recording.roles import is_scalar, made
 from tapegrad.autograd.recording.views import BASIC_INDEXES, View, release_slices, root, tied, view
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.cpython import holds_alone
@@ -264,7 +264,6 @@ def contains(x: Tensor, value: ArrayLike) -> bool:
 
 def copy_(x: Tensor, source: ArrayLike) -> Tensor:
     """Writes `source`, broadcast and cast, over the whole tensor, and returns the tensor."""
-    check_changes("copy_, fill_ or zero_", x._live())
     x[...] = source
     return x
 

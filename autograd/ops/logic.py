@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.interop.pytorch.torch_calls import FORMS
 from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.recording.errors import broadcast_problem
@@ -77,9 +78,13 @@ WHERE = define(
 )
 
 
+@overload
+def where(condition: ArrayLike, /) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> Tensor: ...
 @function
-def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> Tensor:
-    """`a` where the condition holds, and `b` elsewhere.
+def where(condition: ArrayLike, a: ArrayLike | None = None, b: ArrayLike | None = None) -> Tensor | tuple[Tensor, ...]:
+    """`a` where the condition holds, and `b` elsewhere. With neither, the positions where it holds, for each axis.
 
     What is not chosen gets a gradient of exactly 0, even if its slope is NaN or infinite.
 
@@ -88,6 +93,8 @@ def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> Tensor:
     >>> x.grad
     Tensor([1.  , 0.25])
     """
+    if a is None and b is None:
+        return FORMS["nonzero"](condition, as_tuple=True)
     condition = as_tensor(condition)
     return apply(WHERE, condition if condition.dtype == BOOL else condition != 0, a, b)
 

@@ -53,7 +53,9 @@ def as_shape(caller: str, lengths: tuple[Any, ...]) -> Shape:
     try:
         return tuple(map(as_whole, lengths))
     except TypeError:
-        raise TypeError(f"{caller}: a shape is made of ints, but got {tuple(lengths)}") from None
+        raise TypeError(
+            f"{caller}: a shape is made of ints, but got {lengths if isinstance(lengths, type) else tuple(lengths)}"
+        ) from None
 
 
 def one_of(caller: str, name: str, value: T, choices: tuple[Any, ...]) -> T:

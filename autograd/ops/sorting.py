@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -13,8 +13,11 @@ from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.selecting import take, take_along_axis
 from tapegrad.autograd.ops.settings import one_of
-from tapegrad.autograd.ops.shapes import with_axis
+from tapegrad.autograd.ops.shapes import along, with_axis
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.compaction import compact
+from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 ARGSORT = define("argsort", lambda xp, x, axis: xp.argsort(x, axis), [None])
 
@@ -53,6 +56,33 @@ def argpartition(x: ArrayLike, kth: ArrayLike, axis: SupportsIndex | None = -1) 
 def partition(x: ArrayLike, kth: ArrayLike, axis: SupportsIndex | None = -1) -> Tensor:
     """A copy with element `kth` in its sorted place, and no larger one before it. It sorts fully."""
     return take_along_axis(x, argpartition(x, kth, axis), axis)
+
+
+def _ranked(xp: Any, x: Array, axis: int, descending: bool) -> Array:
+    """`argsort` in either direction. In both, equal elements keep their order, and NaN counts as the largest."""
+    if not descending:
+        return xp.argsort(x, axis)
+    backwards = along(axis, slice(None, None, -1))
+    return x.shape[axis] - 1 - xp.getitem(xp.argsort(xp.getitem(x, backwards), axis), backwards)
+
+
+def _leaders(xp: Any, x: Array, axis: int, descending: bool, count: int) -> Array:
+    """The first `count` places of `_ranked`, if possible without sorting all."""
+    length = x.shape[axis]
+    if count == 1 and descending:
+        return xp.reshape(xp.argmax(x, axis), (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+    if xp is NUMPY and 0 < count < length // 4 and x.size > 1000:
+        rows, last = np.moveaxis(x, axis, -1), length - count if descending else count - 1
+        bound = np.partition(rows, last)[..., last, None]
+        places = np.flatnonzero(~(rows < bound) if descending else ~(rows > bound))
+        if places.size == bound.size * count:  # or else there is a tie for a last place
+            places = places.reshape(*rows.shape[:-1], count) % length
+            order = _ranked(xp, np.take_along_axis(rows, places, -1), x.ndim - 1, descending)
+            return np.moveaxis(np.take_along_axis(places, order, -1), -1, axis)
+    return compact(xp.getitem(_ranked(xp, x, axis, descending), along(axis, slice(count))))
+
+
+LEADERS = define("leaders", _leaders, [None])
 
 
 def sort_in_place(x: Tensor, axis: SupportsIndex = -1, kind: str | None = None, *, stable: bool | None = None) -> None:

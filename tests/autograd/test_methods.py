@@ -6,7 +6,7 @@ from tapegrad.autograd import methods
 from tapegrad.autograd.interop.pytorch import torch_spellings
 from tapegrad.autograd.jit.trace import StandIn
 
-OWN_ARGUMENTS = {"compress", "flatten", "partition", "repeat", "sort"}
+OWN_ARGUMENTS = {"add", "compress", "flatten", "partition", "repeat", "sort"}
 
 
 def test_an_operator_is_the_function_itself():

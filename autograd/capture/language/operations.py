@@ -88,7 +88,7 @@ def _applied(interpreter: Interpreter, function: Any, methods: list[tuple[Any, .
     if (
         is_equality
         and any(is_own or (type(x).__eq__ is object.__eq__ and type(x) is not Late) for x in operands)
-        and not any(is_traced(x) or is_a(x, np.ndarray) for x in operands)
+        and not any(is_traced(x) or is_a(x, (np.ndarray, np.dtype)) for x in operands)  # a dtype equals `np.float32`
     ):
         return (operands[0] is operands[1]) is (function is operator.eq)
     if is_own:

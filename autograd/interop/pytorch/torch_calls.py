@@ -58,20 +58,25 @@ def accepting_torch(function: Callable[..., Any], name: str) -> Any:
     plain = inspect.unwrap(function)
     renamed = renamed_keywords(plain)
     keywords = frozenset({*renamed, *OWN_MEANINGS.get(name, ())})
+    is_reduction = "keepdim" in renamed and plain.__code__.co_varnames[1] == "axis"  # PyTorch's take a flag third
 
     def as_torch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if name in FORMS:
             return FORMS[name](*args, **kwargs)
+        if is_reduction and len(args) == 3 and type(args[2]) is bool:
+            args, kwargs = args[:2], {"keepdim": args[2], **kwargs}
         translated = {renamed.get(keyword, keyword): x for keyword, x in kwargs.items()}
         if len(translated) < len(kwargs):
             raise TypeError(f"{name}: got one setting under two names, in {', '.join(kwargs)}; give it once")
         return plain(*args, **translated)
 
     def translating(*args: Any, **kwargs: Any) -> Any:
-        return as_torch(args, kwargs) if kwargs and not keywords.isdisjoint(kwargs) else plain(*args, **kwargs)
+        if (kwargs and not keywords.isdisjoint(kwargs)) or (len(args) > 2 and is_reduction and type(args[2]) is bool):
+            return as_torch(args, kwargs)
+        return plain(*args, **kwargs)
 
     def judging(*args: Any, **kwargs: Any) -> Any:
-        if kwargs and not keywords.isdisjoint(kwargs):
+        if (kwargs and not keywords.isdisjoint(kwargs)) or (len(args) > 2 and is_reduction and type(args[2]) is bool):
             return as_torch(args, kwargs)
         if args and name in JUDGES and (verdict := JUDGES[name](args, kwargs)) is not None:
             if type(verdict) is not str:

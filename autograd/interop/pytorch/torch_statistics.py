@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, SupportsIndex, overload
 
+from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
@@ -13,6 +14,7 @@ from tapegrad.autograd.ops.logic import isclose, isnan, where
 from tapegrad.autograd.ops.selecting import take_along_axis
 from tapegrad.autograd.ops.shapes import along, expand_dims, squeeze, with_axis
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.compiler.ir.lengths import as_whole
 
 
 class Found(NamedTuple):
@@ -48,10 +50,7 @@ def min(x: ArrayLike, dim: SupportsIndex, keepdim: bool = False) -> Found:
 def argsort(x: ArrayLike, dim: SupportsIndex = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
     """The positions that sort a tensor along `dim`. Equal elements keep their order, and NaN counts as the largest."""
     x, axis = with_axis("argsort", x, dim)
-    if not descending:
-        return sorting.argsort(x, axis)
-    backwards = along(axis, slice(None, None, -1))
-    return x.shape[axis] - 1 - sorting.argsort(x.detach()[backwards], axis)[backwards]
+    return apply(sorting.LEADERS, x, axis, bool(descending), x.shape[axis])
 
 
 def sort(x: ArrayLike, dim: SupportsIndex = -1, descending: bool = False, *, stable: bool = False) -> Found:
@@ -65,7 +64,7 @@ def topk(x: ArrayLike, k: int, dim: SupportsIndex = -1, largest: bool = True, so
     x, axis = with_axis("topk", x, dim)
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"topk: k is {k}, but axis {dim} of shape {x.shape} has {x.shape[axis]} elements")
-    return _found(x, +argsort(x, axis, largest)[along(axis, slice(k))], axis)
+    return _found(x, apply(sorting.LEADERS, x, axis, bool(largest), as_whole(k)), axis)
 
 
 def kthvalue(x: ArrayLike, k: int, dim: SupportsIndex = -1, keepdim: bool = False) -> Found:
@@ -178,3 +177,8 @@ def cdist(x1: ArrayLike, x2: ArrayLike, p: float = 2) -> Tensor:
 def allclose(x: ArrayLike, other: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
     """Whether `isclose` holds for all elements."""
     return bool(isclose(x, other, rtol, atol, equal_nan).all())
+
+
+def isin(elements: ArrayLike, test_elements: ArrayLike) -> Tensor:
+    """For each element, whether it is among the others."""
+    return (as_tensor(elements)[..., None] == as_tensor(test_elements).flatten()).any(-1)

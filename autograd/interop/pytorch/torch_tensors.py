@@ -73,6 +73,11 @@ def cuda(x: Tensor, device: str | int | None = None, non_blocking: bool = False)
     return x.to(device if isinstance(device, str) else f"cuda:{device or 0}")
 
 
+def pin_memory(x: Tensor) -> Tensor:
+    """The tensor itself. In PyTorch, this only makes a later copy to the GPU quicker."""
+    return x
+
+
 def is_cuda(x: Tensor) -> bool:
     """Whether the tensor is on the GPU."""
     return x.device == "cuda"
@@ -122,6 +127,11 @@ def detach_(x: Tensor) -> Tensor:
 
 def _beside(x: Tensor, options: DTypeOptions) -> Any:
     return {"dtype": x.dtype, "device": x.device} | {key: value for key, value in options.items() if value is not None}
+
+
+def new(x: Tensor, *data: ArrayLike) -> Tensor:
+    """A tensor in the dtype of `x` and on its device, from data or from the lengths of its axes."""
+    return Maker(x.dtype)(*data, device=x.device)
 
 
 def new_zeros(x: Tensor, *size: ShapeLike, **options: Unpack[DTypeOptions]) -> Tensor:

@@ -115,7 +115,7 @@ def test_an_ambiguous_call_raises_only_where_tapegrad_is_called_torch(expression
 def test_results_whose_shapes_depend_on_values(mode, torch, program):
     expressions = ["x.masked_select(m)", "m.nonzero(as_tuple=False)", "torch.nonzero(m, as_tuple=True)"]
     expressions += ["x[m].float().mean(dim=0) * x[m].size(0)", "x[m[:, 0]].max(dim=1)", "x[m].std(dim=0)"]
-    expressions += ["i.unique()", "torch.unique(i, return_inverse=True, return_counts=True)"]
+    expressions += ["torch.where(m)", "i.unique()", "torch.unique(i, return_inverse=True, return_counts=True)"]
     ours = mode(with_gradients(tg, program(expressions, tg)))(*inputs(tg))
     assert_same(expressions, ours, with_gradients(torch, program(expressions, torch))(*inputs(torch)))
 
@@ -232,7 +232,6 @@ ERRORS = {
     "topk: k is 4": lambda x: x.topk(4),
     "sum: got one setting under two names": lambda x: x.sum(dim=0, axis=0),
     "add_: an element .* never changes": lambda x: x[0, 0].add_(1),
-    "fill_ or zero_: an element": lambda x: x[0, 0].fill_(1),
     "Tensor: it takes one": lambda x: Tensor([1], "float32"),
     "div_: the result is float32": lambda x: x.long().div_(2),
     "multinomial: a weight must be": lambda x: (-x).multinomial(1),
