@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import TypeVar
 
+import numpy as np
+
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.linalg import qr
 from tapegrad.autograd.ops.random import normal, randn_like, uniform
@@ -14,13 +16,14 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import FLOAT64
 
 __all__ = [
-    "calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "orthogonal_",
-    "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_",
+    "calculate_gain", "constant_", "dirac_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_",
+    "orthogonal_", "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_",
 ]  # fmt: skip
 
 T = TypeVar("T", bound=Tensor)
 
-_GAINS = {"linear": 1.0, "conv1d": 1.0, "conv2d": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2)}
+_LINEAR = ["linear", *(f"{name}{axes}d" for name in ("conv", "conv_transpose") for axes in (1, 2, 3))]
+_GAINS = {**dict.fromkeys(_LINEAR, 1.0), "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
 
 
 def constant_(tensor: T, val: float) -> T:
@@ -38,6 +41,28 @@ def zeros_(tensor: T) -> T:
 def ones_(tensor: T) -> T:
     """Sets every element to 1."""
     return constant_(tensor, 1)
+
+
+def eye_(tensor: T) -> T:
+    """The identity matrix, or as much of it as fits."""
+    if tensor.ndim != 2:
+        raise ValueError(f"eye_: expected a matrix, but got shape {tensor.shape}; for a convolution use dirac_")
+    tensor.data.copy_(np.eye(tensor.shape[0], tensor.shape[1]))
+    return tensor
+
+
+def dirac_(tensor: T, groups: int = 1) -> T:
+    """The weight of a convolution that passes on its input, in as many channels of each group as it can."""
+    if tensor.ndim < 3 or len(tensor) % groups:
+        raise ValueError(
+            f"dirac_: expected a weight of shape (outputs, inputs, *window) whose outputs divide into {groups} groups, "
+            f"but got shape {tensor.shape}; for a matrix use eye_"
+        )
+    outputs, inputs, *window = tensor.shape
+    centre = np.zeros(window)
+    centre[tuple([length // 2 for length in window])] = 1
+    tensor.data.copy_(np.multiply.outer(np.tile(np.eye(outputs // groups, inputs), (groups, 1)), centre))
+    return tensor
 
 
 def uniform_(tensor: T, a: float = 0.0, b: float = 1.0) -> T:

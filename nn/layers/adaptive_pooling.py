@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
+
+import numpy as np
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
@@ -13,8 +14,10 @@ from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.backends.arrays.dtypes import Shape
-from tapegrad.nn.checks import as_features, refuse
+from tapegrad.nn.checks import as_features
+from tapegrad.nn.layers.pooling import Maxima, first_maxima
 from tapegrad.nn.layers.pooling_ops import AVG_POOL, MAX_POOL
+from tapegrad.nn.layers.resampling import RESAMPLE, Resampling, area_ends
 from tapegrad.nn.layers.sliding import (
     Slide,
     batch_shape,
@@ -26,14 +29,42 @@ OutputSize = SupportsIndex | Sequence[SupportsIndex | None]
 """One length for all the spatial axes, or one for each. None keeps an axis as it is."""
 
 
+def _tile(lengths: Shape, counts: Shape) -> Shape | None:
+    """The size of the windows, if they are all alike."""
+    is_even = not any(length % count for length, count in zip(lengths, counts))
+    return tuple([length // count for length, count in zip(lengths, counts)]) if is_even else None
+
+
 def _tile_maxima(x: Tensor, tile: Shape) -> Tensor:
     return apply(MAX_POOL, x, tuple(map(Slide, tile, tile)))
 
 
-def _tile_means(x: Tensor, tile: Shape) -> Tensor:
-    if tile == x.shape[2:]:
+def _means(x: Tensor, counts: Shape) -> Tensor:
+    lengths = x.shape[2:]
+    if set(counts) == {1}:
         return x.mean(tuple(range(2, x.ndim)), keepdims=True)
-    return apply(AVG_POOL, x, tuple(map(Slide, tile, tile)), math.prod(tile))
+    if tile := _tile(lengths, counts):
+        return apply(AVG_POOL, x, tuple(map(Slide, tile, tile)), math.prod(tile))
+    ways = [None if n == count else Resampling("area", int(n), int(count)) for n, count in zip(lengths, counts)]
+    return apply(RESAMPLE, x, tuple(ways), False)
+
+
+def _maxima(x: Tensor, counts: Shape) -> Tensor:
+    if tile := _tile(x.shape[2:], counts):
+        return _tile_maxima(x, tile)
+    # Taking the last axis first keeps the first maximum in row-major order.
+    for axis, count in reversed(list(enumerate(counts, 2))):
+        parts = [
+            x[along(axis, slice(*ends))] for ends in zip(*(end.tolist() for end in area_ends(x.shape[axis], count)))
+        ]
+        tiles = [tuple([part.shape[i] if i == axis else 1 for i in range(2, x.ndim)]) for part in parts]
+        x = concatenate(list(map(_tile_maxima, parts, tiles)), axis)
+    return x
+
+
+def _indices(x: Tensor, counts: Shape) -> Tensor:
+    ends = map(area_ends, x.shape[2:], counts)
+    return first_maxima(x, [np.minimum(low + np.arange(max(high - low))[:, None], high - 1).T for low, high in ends])
 
 
 def _adaptive(caller: str, axes: int, pool: Callable[[Tensor, Shape], Tensor], input: Any, output_size: Any) -> Tensor:
@@ -41,47 +72,51 @@ def _adaptive(caller: str, axes: int, pool: Callable[[Tensor, Shape], Tensor], i
     x = given if batch_shape(caller, given.shape, axes) == given.shape else given[None]
     if isinstance(output_size, (tuple, list)) and len(output_size) == axes:
         output_size = [length if count is None else count for count, length in zip(output_size, x.shape[2:])]
-    counts = per_axis(caller, "output_size", output_size, axes)
-    if not any(length % count for length, count in zip(x.shape[2:], counts)):
-        x = pool(x, tuple([length // count for length, count in zip(x.shape[2:], counts)]))
-    else:  # The windows differ in size. Taking the last axis first keeps the first maximum in row-major order.
-        for axis, count in reversed(list(enumerate(counts, 2))):
-            length, pooled = x.shape[axis], []
-            for low, high in itertools.pairwise(range(0, (count + 1) * length, length)):
-                part = x[along(axis, slice(low // count, -(-high // count)))]
-                pooled.append(pool(part, tuple([part.shape[i] if i == axis else 1 for i in range(2, x.ndim)])))
-            x = concatenate(pooled, axis)
+    x = pool(x, per_axis(caller, "output_size", output_size, axes))
     return x if x.ndim == given.ndim else x[0]
+
+
+def _adaptive_max(axes: int, input: Any, output_size: Any, return_indices: bool) -> Maxima:
+    name = f"adaptive_max_pool{axes}d"
+    maxima = _adaptive(name, axes, _maxima, input, output_size)
+    return (maxima, _adaptive(name, axes, _indices, input, output_size)) if return_indices else maxima
 
 
 def adaptive_avg_pool1d(input: ArrayLike, output_size: OutputSize) -> Tensor:
     """Means over as many windows as it takes to turn (batch, channels, length) into (batch, channels, output_size)."""
-    return _adaptive("adaptive_avg_pool1d", 1, _tile_means, input, output_size)
+    return _adaptive("adaptive_avg_pool1d", 1, _means, input, output_size)
 
 
 def adaptive_avg_pool2d(input: ArrayLike, output_size: OutputSize) -> Tensor:
     """Like `adaptive_avg_pool1d`, for (batch, channels, height, width). A size of None keeps that axis as it is."""
-    return _adaptive("adaptive_avg_pool2d", 2, _tile_means, input, output_size)
+    return _adaptive("adaptive_avg_pool2d", 2, _means, input, output_size)
 
 
-def adaptive_max_pool1d(input: ArrayLike, output_size: OutputSize, return_indices: bool = False) -> Tensor:
+def adaptive_avg_pool3d(input: ArrayLike, output_size: OutputSize) -> Tensor:
+    """Like `adaptive_avg_pool2d`, for (batch, channels, depth, height, width)."""
+    return _adaptive("adaptive_avg_pool3d", 3, _means, input, output_size)
+
+
+def adaptive_max_pool1d(input: ArrayLike, output_size: OutputSize, return_indices: bool = False) -> Maxima:
     """The maxima of the windows of `adaptive_avg_pool1d`."""
-    refuse("adaptive_max_pool1d", return_indices=return_indices)
-    return _adaptive("adaptive_max_pool1d", 1, _tile_maxima, input, output_size)
+    return _adaptive_max(1, input, output_size, return_indices)
 
 
-def adaptive_max_pool2d(input: ArrayLike, output_size: OutputSize, return_indices: bool = False) -> Tensor:
+def adaptive_max_pool2d(input: ArrayLike, output_size: OutputSize, return_indices: bool = False) -> Maxima:
     """The maxima of the windows of `adaptive_avg_pool2d`."""
-    refuse("adaptive_max_pool2d", return_indices=return_indices)
-    return _adaptive("adaptive_max_pool2d", 2, _tile_maxima, input, output_size)
+    return _adaptive_max(2, input, output_size, return_indices)
+
+
+def adaptive_max_pool3d(input: ArrayLike, output_size: OutputSize, return_indices: bool = False) -> Maxima:
+    """The maxima of the windows of `adaptive_avg_pool3d`."""
+    return _adaptive_max(3, input, output_size, return_indices)
 
 
 class _AdaptivePool(Module):
     _pool: Callable[..., Tensor]
 
-    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
+    def __init__(self, output_size: OutputSize) -> None:
         super().__init__()
-        refuse(type(self).__name__, return_indices=return_indices)
         self.output_size = output_size
 
     def forward(self, input: ArrayLike) -> Tensor:
@@ -89,6 +124,15 @@ class _AdaptivePool(Module):
 
     def extra_repr(self) -> str:
         return f"output_size={self.output_size}"
+
+
+class _AdaptiveMaxPool(_AdaptivePool):
+    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
+        super().__init__(output_size)
+        self.return_indices = return_indices
+
+    def forward(self, input: ArrayLike) -> Maxima:
+        return self._pool(input, self.output_size, self.return_indices)
 
 
 class AdaptiveAvgPool1d(_AdaptivePool):
@@ -107,13 +151,25 @@ class AdaptiveAvgPool2d(_AdaptivePool):
     _pool = staticmethod(adaptive_avg_pool2d)
 
 
-class AdaptiveMaxPool1d(_AdaptivePool):
+class AdaptiveAvgPool3d(_AdaptivePool):
+    """`adaptive_avg_pool3d` as a module."""
+
+    _pool = staticmethod(adaptive_avg_pool3d)
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPool):
     """`adaptive_max_pool1d` as a module."""
 
     _pool = staticmethod(adaptive_max_pool1d)
 
 
-class AdaptiveMaxPool2d(_AdaptivePool):
+class AdaptiveMaxPool2d(_AdaptiveMaxPool):
     """`adaptive_max_pool2d` as a module."""
 
     _pool = staticmethod(adaptive_max_pool2d)
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPool):
+    """`adaptive_max_pool3d` as a module."""
+
+    _pool = staticmethod(adaptive_max_pool3d)

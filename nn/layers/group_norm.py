@@ -1,4 +1,4 @@
-"""Group norm and instance norm, which standardise each example over some of its channels and all of its positions."""
+"""The norms that work on each example by itself, over some of its channels: group, instance and local response norm."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_count, as_features
 from tapegrad.nn.layers.batch_norm import ChannelNorm, batch_norm, per_channel, track
+from tapegrad.nn.layers.padding import pad
 from tapegrad.nn.layers.standardizing import GROUP_NORM, standardized
 from tapegrad.nn.module import Module
 from tapegrad.nn.parameter import Parameter, new_parameter
@@ -71,6 +72,16 @@ def instance_norm(
         track("instance_norm", running_mean, values.mean(axes).mean(0), momentum)
         track("instance_norm", running_var, values.var(axes, ddof=1).mean(0), momentum)
     return _in_groups("instance_norm", x, x.shape[1], weight, bias, eps)
+
+
+def local_response_norm(input: ArrayLike, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
+    """x / (k + alpha · m) ** beta, where m is the mean square over the `size` channels around each one."""
+    x, size = as_features(input), as_count("local_response_norm", "size", size)
+    if x.ndim < 3:
+        raise ValueError(f"local_response_norm: expected shape (batch, channels, length, ...), but got {x.shape}")
+    squares = pad(x * x, (0, 0) * (x.ndim - 2) + (size // 2, (size - 1) // 2))
+    total = sum([squares[:, first : first + x.shape[1]] for first in range(size)])
+    return x / (k + alpha / size * total) ** beta
 
 
 class GroupNorm(Module):
@@ -156,3 +167,17 @@ class InstanceNorm3d(_InstanceNorm):
     """Like `InstanceNorm1d`, for (batch, channels, depth, height, width)."""
 
     layouts: ClassVar = {5: "(batch, channels, depth, height, width)"}
+
+
+class LocalResponseNorm(Module):
+    """`local_response_norm` as a module."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, input: ArrayLike) -> Tensor:
+        return local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, alpha={self.alpha}, beta={self.beta}, k={self.k}"

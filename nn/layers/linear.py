@@ -1,4 +1,4 @@
-"""The dense layer."""
+"""The dense layers: linear and bilinear."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from tapegrad.autograd.recording.sparse_kinds import is_sparse
 from tapegrad.backends.arrays.dtypes import INEXACT, Array
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn import init
+from tapegrad.nn.checks import as_features
 from tapegrad.nn.module import Module
 from tapegrad.nn.parameter import Parameter, new_parameter
 
@@ -100,3 +101,50 @@ class Linear(Module):
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
+
+
+def bilinear(input1: ArrayLike, input2: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Tensor:
+    """Output k is input1 @ weight[k] @ input2 + bias[k], for inputs of (..., in1) and (..., in2)."""
+    weight = as_features(weight)
+    a, b = as_features(input1, weight), as_features(input2, weight)
+    if weight.ndim != 3 or a.shape[-1:] + b.shape[-1:] != weight.shape[1:] or a.shape[:-1] != b.shape[:-1]:
+        raise ValueError(
+            f"bilinear: the inputs have shapes {a.shape} and {b.shape}, and the weight has shape {weight.shape}; "
+            "make them (..., in1), (..., in2) and (outputs, in1, in2)"
+        )
+    outputs, first, second = weight.shape
+    if outputs < first:  # then this makes a smaller array than that of all the pairs
+        halfway = linear(b, weight.reshape(outputs * first, second)).reshape(*b.shape[:-1], outputs, first)
+        y = (halfway * a[..., None, :]).sum(-1)
+        return y if bias is None else y + as_tensor(bias, y.dtype)
+    pairs = (a[..., :, None] * b[..., None, :]).reshape(*a.shape[:-1], first * second)
+    return linear(pairs, weight.reshape(outputs, first * second), bias)
+
+
+class Bilinear(Module):
+    """`bilinear` with a learned weight and bias, which start uniform in ±1/√in1_features."""
+
+    def __init__(
+        self,
+        in1_features: SupportsIndex,
+        in2_features: SupportsIndex,
+        out_features: SupportsIndex,
+        bias: bool = True,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = new_parameter("Bilinear", (out_features, in1_features, in2_features), dtype, device)
+        self.out_features, self.in1_features, self.in2_features = self.weight.shape
+        self.bias: Parameter | MaybeNone = new_parameter("Bilinear", (out_features,), dtype, device) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draws the starting values again."""
+        init.fan_in_uniform_(self.in1_features, self.weight, self.bias)
+
+    def forward(self, input1: ArrayLike, input2: ArrayLike) -> Tensor:
+        return bilinear(input1, input2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{self.in1_features}, {self.in2_features}, {self.out_features}, bias={self.bias is not None}"

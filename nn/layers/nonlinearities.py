@@ -18,7 +18,8 @@ from tapegrad.nn.checks import as_features
 from tapegrad.nn.module import Module
 
 
-def _define(name: str, forward: Callable[..., Array], rule: Rule) -> Op:
+def activation(name: str, forward: Callable[..., Array], rule: Rule) -> Op:
+    """An elementwise op whose rule reads its operand."""
     return define(name, forward, [rule], ["x"], Kind.ELEMENTWISE, fusion=Fusion.MANY_PASSES)
 
 
@@ -57,7 +58,7 @@ def _tanh_gelu_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
     return g * 0.5 * (1 + curve + slope * x * math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x))
 
 
-TANH_GELU = _define("tanh_gelu", lambda xp, x: 0.5 * x * (1 + xp.tanh(_cubic(x))), _tanh_gelu_rule)
+TANH_GELU = activation("tanh_gelu", lambda xp, x: 0.5 * x * (1 + xp.tanh(_cubic(x))), _tanh_gelu_rule)
 
 
 def gelu(input: ArrayLike, approximate: str = "none") -> Tensor:
@@ -69,7 +70,7 @@ def gelu(input: ArrayLike, approximate: str = "none") -> Tensor:
     return apply(TANH_GELU, as_features(input))
 
 
-ELU_OP = _define(
+ELU_OP = activation(
     "elu",
     lambda xp, x, alpha: xp.where(x > 0, x, alpha * xp.expm1(xp.minimum(x, 0))),
     lambda xp, g, out, x, alpha: xp.where(x > 0, g, g * alpha * xp.exp(xp.where(x > 0, 0, x))),
@@ -86,7 +87,7 @@ def _silu_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
     return g * gate * (1 + x * (1 - gate))
 
 
-SILU = _define("silu", lambda xp, x: x * xp.run(OPS["sigmoid"], x), _silu_rule)
+SILU = activation("silu", lambda xp, x: x * xp.run(OPS["sigmoid"], x), _silu_rule)
 
 
 def silu(input: ArrayLike, inplace: bool = False) -> Tensor:
@@ -94,7 +95,7 @@ def silu(input: ArrayLike, inplace: bool = False) -> Tensor:
     return written_back(input, apply(SILU, as_features(input)), inplace)
 
 
-SCALED_SOFTPLUS = _define(
+SCALED_SOFTPLUS = activation(
     "scaled_softplus",
     lambda xp, x, beta, limit: xp.where((y := x * beta) > limit, x, xp.run(OPS["softplus"], y) / beta),
     lambda xp, g, out, x, beta, limit: xp.where((y := x * beta) > limit, g, g * xp.run(OPS["sigmoid"], y)),
@@ -216,7 +217,9 @@ class Softplus(Module):
         return f"beta={self.beta}, threshold={self.threshold}"
 
 
-class _AlongAxis(Module):
+class AlongAxis(Module):
+    """A module whose one setting is an axis."""
+
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim
@@ -225,14 +228,14 @@ class _AlongAxis(Module):
         return f"dim={self.dim}"
 
 
-class Softmax(_AlongAxis):
+class Softmax(AlongAxis):
     """exp(x), scaled to sum to 1 along `dim`."""
 
     def forward(self, input: ArrayLike) -> Tensor:
         return softmax(input, self.dim)
 
 
-class LogSoftmax(_AlongAxis):
+class LogSoftmax(AlongAxis):
     """The logarithm of `Softmax`."""
 
     def forward(self, input: ArrayLike) -> Tensor:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.hints import ArrayLike, Ints
+from tapegrad.autograd.hints import ArrayLike, Ints, MaybeNone
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Shape
-from tapegrad.nn.checks import as_count, as_features, refuse
+from tapegrad.nn.checks import as_count, as_features
 from tapegrad.nn.layers.pooling_ops import AVG_POOL, MAX_POOL
 from tapegrad.nn.layers.sliding import (
     Slide,
@@ -24,6 +25,9 @@ from tapegrad.nn.layers.sliding import (
     slide_over,
 )
 from tapegrad.nn.module import Module
+
+Maxima = Tensor | MaybeNone
+"""A tensor, or with `return_indices` a pair of them."""
 
 
 @remembered
@@ -46,12 +50,34 @@ def _slides(
     return tuple(slides)
 
 
+def first_maxima(x: Tensor, windows: Sequence[np.ndarray]) -> Tensor:
+    """Where in its flattened channel the first maximum of each window lies.
+
+    For each of the last axes, `windows` has a row for each window, which lists its elements' places in order.
+    """
+    axes, lengths = len(windows), x.shape[-len(windows) :]
+    table = np.zeros((1,) * 2 * axes, np.int64)
+    for axis, (places, length) in enumerate(zip(windows, lengths)):
+        table = table * length + np.expand_dims(places, [i for i in range(2 * axes) if i % axes != axis])
+    rows = as_tensor(table.reshape(math.prod(table.shape[:axes]), -1)).to(x.device)
+    chosen = x.detach().reshape(*x.shape[:-axes], math.prod(lengths))[..., rows].argmax(-1)
+    return rows[np.arange(len(rows)), chosen].reshape(*x.shape[:-axes], *table.shape[:axes])
+
+
+def _places(slide: Slide, length: int) -> np.ndarray:
+    """The elements of each window along one axis. Its nearest element stands in for any padding."""
+    starts = np.arange(-slide.before, length + slide.after - slide.span + 1, slide.stride)[:, None]
+    first, last = starts % slide.dilation, length - 1 - (length - 1 - starts) % slide.dilation
+    return (starts + slide.dilation * np.arange(slide.length)).clip(first, last).clip(0, length - 1)
+
+
 def _max_pool(
     axes: int, input: Any, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool, return_indices: bool
-) -> Tensor:
+) -> Maxima:
     name, x = f"max_pool{axes}d", as_features(input)
-    refuse(name, return_indices=return_indices)
-    return slide_over(MAX_POOL, axes, x, _slides(name, axes, x.shape, size, stride, padding, dilation, ceil_mode))
+    slides = _slides(name, axes, x.shape, size, stride, padding, dilation, ceil_mode)
+    maxima = slide_over(MAX_POOL, axes, x, slides)
+    return (maxima, first_maxima(x, list(map(_places, slides, x.shape[-axes:])))) if return_indices else maxima
 
 
 def _counts(slide: Slide, length: int, count_include_pad: bool) -> np.ndarray:
@@ -82,10 +108,11 @@ def max_pool1d(
     dilation: Ints = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Tensor:
+) -> Maxima:
     """The largest value in each window of (batch, channels, length). Of equal ones, the first gets the gradient.
 
     `stride` defaults to `kernel_size`. With `ceil_mode`, the last window may run past the end.
+    With `return_indices`, it also returns the place of each maximum in its flattened channel.
 
     >>> nn.functional.max_pool1d([[1.0, 3.0, 2.0, 0.0]], 2)
     Tensor([[3., 2.]])
@@ -101,9 +128,22 @@ def max_pool2d(
     dilation: Ints = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Tensor:
+) -> Maxima:
     """Like `max_pool1d`, for (batch, channels, height, width)."""
     return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+def max_pool3d(
+    input: ArrayLike,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Maxima:
+    """Like `max_pool1d`, for (batch, channels, depth, height, width)."""
+    return _max_pool(3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
 def avg_pool1d(
@@ -131,6 +171,19 @@ def avg_pool2d(
     return _avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
+def avg_pool3d(
+    input: ArrayLike,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """Like `avg_pool1d`, for (batch, channels, depth, height, width)."""
+    return _avg_pool(3, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+
+
 class _Pool(Module):
     axes: int
 
@@ -154,12 +207,11 @@ class _MaxPool(_Pool):
         ceil_mode: bool = False,
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode)
-        refuse(type(self).__name__, return_indices=return_indices)
-        self.dilation = dilation
+        self.dilation, self.return_indices = dilation, return_indices
 
-    def forward(self, input: ArrayLike) -> Tensor:
+    def forward(self, input: ArrayLike) -> Maxima:
         settings = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
-        return _max_pool(self.axes, input, *settings, False)
+        return _max_pool(self.axes, input, *settings, self.return_indices)
 
 
 class MaxPool1d(_MaxPool):
@@ -176,6 +228,12 @@ class MaxPool2d(_MaxPool):
     """
 
     axes = 2
+
+
+class MaxPool3d(_MaxPool):
+    """`max_pool3d` as a module."""
+
+    axes = 3
 
 
 class _AvgPool(_Pool):
@@ -206,3 +264,9 @@ class AvgPool2d(_AvgPool):
     """`avg_pool2d` as a module."""
 
     axes = 2
+
+
+class AvgPool3d(_AvgPool):
+    """`avg_pool3d` as a module."""
+
+    axes = 3

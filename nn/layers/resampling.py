@@ -52,10 +52,16 @@ _KERNELS: dict[str, tuple[int, Callable[[np.ndarray], np.ndarray]]] = {
 }
 
 
+def area_ends(length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each of `count` windows starts and stops, if they cover a length as evenly as whole pixels can."""
+    cuts = np.arange(int(count) + 1) * int(length)
+    return cuts[:-1] // int(count), -(-cuts[1:] // int(count))
+
+
 def _table(mode: str, length: int, count: int, start: float, step: float) -> Table:
     pixels = np.arange(count)
     if mode == "area":
-        low, high = pixels * length // count, -(-(pixels + 1) * length // count)
+        low, high = area_ends(length, count)
         sources = low + np.arange((high - low).max())[:, None]
         return np.minimum(sources, length - 1), (sources < high) / (high - low)
     if mode in ("nearest", "nearest-exact"):

@@ -9,7 +9,9 @@ from tapegrad.nn.losses import binary, classes, distances, reducing
 from tapegrad.nn.module import Module
 
 
-class _Loss(Module):
+class Loss(Module):
+    """What the losses share."""
+
     reductions = reducing.REDUCTIONS
 
     def __init__(self, *, reduction: str = "mean") -> None:
@@ -18,7 +20,9 @@ class _Loss(Module):
         self.reduction = reduction
 
 
-class _WeightedLoss(_Loss):
+class WeightedLoss(Loss):
+    """A loss that may have a weight for each class or element."""
+
     weight: Tensor | None
 
     def __init__(self, weight: ArrayLike | None = None, *, reduction: str = "mean") -> None:
@@ -26,21 +30,21 @@ class _WeightedLoss(_Loss):
         self.register_buffer("weight", weight)
 
 
-class MSELoss(_Loss):
+class MSELoss(Loss):
     """`mse_loss` as a module."""
 
     def forward(self, input: ArrayLike, target: ArrayLike) -> Tensor:
         return distances.mse_loss(input, target, reduction=self.reduction)
 
 
-class L1Loss(_Loss):
+class L1Loss(Loss):
     """`l1_loss` as a module."""
 
     def forward(self, input: ArrayLike, target: ArrayLike) -> Tensor:
         return distances.l1_loss(input, target, reduction=self.reduction)
 
 
-class HuberLoss(_Loss):
+class HuberLoss(Loss):
     """`huber_loss` as a module."""
 
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
@@ -51,7 +55,7 @@ class HuberLoss(_Loss):
         return distances.huber_loss(input, target, self.reduction, self.delta)
 
 
-class SmoothL1Loss(_Loss):
+class SmoothL1Loss(Loss):
     """`smooth_l1_loss` as a module."""
 
     def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
@@ -62,14 +66,14 @@ class SmoothL1Loss(_Loss):
         return distances.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
 
 
-class BCELoss(_WeightedLoss):
+class BCELoss(WeightedLoss):
     """`binary_cross_entropy` as a module."""
 
     def forward(self, input: ArrayLike, target: ArrayLike) -> Tensor:
         return binary.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
 
 
-class BCEWithLogitsLoss(_WeightedLoss):
+class BCEWithLogitsLoss(WeightedLoss):
     """`binary_cross_entropy_with_logits` as a module."""
 
     pos_weight: Tensor | None
@@ -86,7 +90,7 @@ class BCEWithLogitsLoss(_WeightedLoss):
         )
 
 
-class KLDivLoss(_Loss):
+class KLDivLoss(Loss):
     """`kl_div` as a module."""
 
     reductions = reducing.KL_REDUCTIONS
@@ -99,7 +103,7 @@ class KLDivLoss(_Loss):
         return classes.kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
 
 
-class NLLLoss(_WeightedLoss):
+class NLLLoss(WeightedLoss):
     """`nll_loss` as a module."""
 
     def __init__(self, weight: ArrayLike | None = None, *, ignore_index: int = -100, reduction: str = "mean") -> None:
@@ -110,7 +114,7 @@ class NLLLoss(_WeightedLoss):
         return classes.nll_loss(input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction)
 
 
-class CrossEntropyLoss(_WeightedLoss):
+class CrossEntropyLoss(WeightedLoss):
     """`cross_entropy` as a module."""
 
     def __init__(

@@ -55,3 +55,23 @@ ROWS += [
     ),
     Row("interpolate", lambda x: functional.interpolate(x, 4, None, "linear", True), _stretched, [(real(1, 2, 3),)]),
 ]
+
+
+def _patches(x):
+    windows = np.lib.stride_tricks.sliding_window_view(x, (2, 2), (2, 3))
+    return windows.transpose(0, 1, 4, 5, 2, 3).reshape(len(x), 4 * x.shape[1], -1)
+
+
+def _folded(x):
+    """Two windows of (1, 2), which share the middle of three pixels."""
+    return np.stack([x[:, 0, 0], x[:, 1, 0] + x[:, 0, 1], x[:, 1, 1]], 1)[:, None, None]
+
+
+WIDE = [(4 * real(2, 3),)]
+ROWS += [
+    Row("unfold", lambda x: functional.unfold(x, 2), _patches, [(real(1, 1, 2, 3),)]),
+    Row("fold", lambda x: functional.fold(x, (1, 3), (1, 2)), _folded, [(real(2, 2, 2),)]),
+    Row("hardtanh", functional.hardtanh, lambda x: x.clip(-1, 1), WIDE),
+    Row("hardswish", functional.hardswish, lambda x: x * (x + 3).clip(0, 6) / 6, WIDE),
+    Row("mish", functional.mish, lambda x: x * np.tanh(np.logaddexp(0, x)), WIDE),
+]
