@@ -37,6 +37,7 @@ from tapegrad.autograd.capture.values import ATOMS, MISSING, Late, Maybe, Unknow
 from tapegrad.autograd.core.context import attaching, current_trace
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.interop.pytorch.custom_function import FunctionContext
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.guesses import Misjudged
 from tapegrad.autograd.jit.proxies import Plain
@@ -113,7 +114,8 @@ class Interpreter:
                 return function(*args, **kwargs)
             interpreter.statement, outside = None, interpreter.outside
             for x in args:  # such as an optimizer's state, which only our own code has
-                if type(x) is dict and x and all(is_a(item, (Symbol, Batched)) for item in x.values()):
+                is_state = type(x) is dict and x and all(is_a(item, (Symbol, Batched)) for item in x.values())
+                if is_state or type(x) is FunctionContext:
                     outside.born(x)
             if not is_body:
                 return interpreter.returned(interpreter.call(function, *args, **kwargs))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tapegrad.autograd.core.context import is_grad_enabled
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
@@ -15,7 +16,7 @@ from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, in_double_pr
 from tapegrad.autograd.ops.complex_forms import complex_rules, holomorphic
 from tapegrad.autograd.ops.complex_parts import from_parts
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
-from tapegrad.autograd.ops.logic import isnan, where
+from tapegrad.autograd.ops.logic import greater, isnan, less, where
 from tapegrad.autograd.ops.publish import FUNCTIONS, function
 from tapegrad.autograd.ops.squares import factor_of_root, root_share
 from tapegrad.autograd.recording.operands import as_tensor
@@ -138,10 +139,16 @@ def clip(
     """
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise TypeError("clip: a bound was given twice; use either a_min and a_max, or min and max")
-    x, min, max = as_tensor(x).copy(), a_min if min is None else min, a_max if max is None else max
-    if min is not None:
-        x = where((x < min) | isnan(min), min, x)
-    return x if max is None else where((x > max) | isnan(max), max, x)
+    x, min, max = as_tensor(x), a_min if min is None else min, a_max if max is None else max
+    if min is None and max is None:
+        return x.copy()
+    for bound, is_past, limited in ((min, less, maximum), (max, greater, minimum)):
+        if type(bound) in (int, float) and bound == bound and x.dtype.kind == "f":
+            is_recorded = x.requires_grad and is_grad_enabled()  # `maximum` would halve the gradient at the bound
+            x = where(is_past(x, bound), bound, x) if is_recorded else limited(x, bound)
+        elif bound is not None:
+            x = where(is_past(x, bound) | isnan(bound), bound, x)
+    return x
 
 
 @function

@@ -77,7 +77,7 @@ ADD_AT = define(
 )
 
 
-def _as_index(x: Tensor, index: Any) -> Items:
+def as_index(x: Tensor, index: Any) -> Items:
     """A tuple of ints, slices, None, Ellipsis and integer arrays that the user cannot change later."""
     items: Sequence[Any] = index if type(index) is tuple else (index,)
     if BASIC_INDEXES.issuperset(map(type, items)):
@@ -176,7 +176,7 @@ def getitem(x: Tensor, index: Index) -> Tensor:
     if _is_flag(index):
         return x[None][as_tensor(index)[None]]
     x = _beside(x, index) if DEVICE_ARRAYS else x
-    items = _as_index(x, index)
+    items = as_index(x, index)
     kinds = set(map(type, items))
     if not kinds <= BASIC_INDEXES:
         kinds = {int if _is_integer(item) else type(item) for item in (index if type(index) is tuple else (index,))}
@@ -217,7 +217,7 @@ def setitem(self: Tensor, index: Index, value: ArrayLike) -> None:
     if is_mask_unknown and (mask := _as_mask(x, index, value)) is not None:
         return x._write(where(mask, as_tensor(value).astype(x.dtype), x))
     old = _beside(x, index) if DEVICE_ARRAYS else x
-    items = _as_index(old, index)
+    items = as_index(old, index)
     if type(value) is View and value._base is x and value._op is GETITEM and _same_slices(value._argument, items):
         return None  # the last step of `x[1:] += v`
     if type(value) is View and root(value) is x:  # as in `u[t + 1] = u[t]`
@@ -230,7 +230,7 @@ def setitem(self: Tensor, index: Index, value: ArrayLike) -> None:
 def add_at(target: Tensor, index: Any, value: Any) -> None:
     """`np.add.at`: like `target[index] += value`, but it adds once for each time that an index repeats."""
     x = target._live()
-    items, value = _as_index(x, index), as_tensor(value)
+    items, value = as_index(x, index), as_tensor(value)
     if x.dtype.kind not in INEXACT and value.dtype.kind == "f":
         raise TypeError(f"add.at: {value.dtype} does not fit in a tensor of {x.dtype}; start from floats (tg.zeros)")
     value = apply(BROADCAST_TO, as_tensor(value, x.dtype), apply(GETITEM, x._off_tape(), items).shape)

@@ -66,9 +66,13 @@ def may_widen(op: Op, given: Sequence[Any]) -> bool:
     """Whether NumPy's rules could give float64 for operands that are not."""
     if not any(op.has_rule) or op.name == "astype" or (op.arity == 1 and op.kind in (Kind.VIEW, Kind.SELECTION)):
         return False
-    has_tensor = has_other = False
+    has_tensor = has_other = has_single = has_bool = False
     for x in given[: op.arity]:
-        if type(x) is Weak or isinstance(x, (list, tuple)) or _is_numpy_float(x):
+        if type(x) is Tensor and x._data.dtype in (FLOAT32, BOOL):  # the usual case, as in `where(x > 0, x, 0)`
+            has_single, has_bool = has_single or x._data.dtype == FLOAT32, has_bool or x._data.dtype == BOOL
+        elif type(x) in (int, float):
+            continue
+        elif type(x) is Weak or isinstance(x, (list, tuple)) or _is_numpy_float(x):
             has_other = True
         elif not is_number(x) and not isinstance(x, int):
             dtype = getattr(x, "dtype", FLOAT64)
@@ -76,7 +80,7 @@ def may_widen(op: Op, given: Sequence[Any]) -> bool:
                 return False
             has_other = has_other or getattr(dtype, "kind", "") in "biu"
         has_tensor = has_tensor or isinstance(x, Tensor)
-    return has_tensor and has_other and not AS_IN_NUMPY.get()
+    return has_tensor and (has_other or (has_bool and not has_single)) and not AS_IN_NUMPY.get()
 
 
 def in_single_precision(apply: Callable[..., Any], op: Op, given: Sequence[Any]) -> Any:

@@ -186,6 +186,13 @@ class NumPyNamespace(Namespace):
             places = index[0].reshape(-1, 1).astype(INT64) * width + np.arange(width)
             np.add.at(result.reshape(-1), places.ravel(), value.reshape(-1))
             return result
+        if (
+            np.size(value) > 1000
+            and result.flags.c_contiguous
+            and (flat := _flat_places(index, result.shape)) is not None
+        ):
+            np.add.at(result.reshape(-1), flat.ravel(), value.reshape(-1))
+            return result
         for item in index:
             if isinstance(item, np.ndarray):
                 np.add.at(result, index, value)
@@ -206,6 +213,18 @@ class NumPyNamespace(Namespace):
 
 def _reduce(method: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:
     return method(x, axes, None, None, keepdims)
+
+
+def _flat_places(index: tuple[Any, ...], shape: Shape) -> np.ndarray | None:
+    """Where single elements lie in the flattened array, if each axis has an array of positions from 0 up."""
+    if not len(index) == len(shape) > 1 or any(type(item) is not np.ndarray or item.dtype != INT64 for item in index):
+        return None
+    if any(item.min() < 0 or item.max() >= length for item, length in zip(index, shape)):
+        return None
+    places = index[0]
+    for item, length in zip(index[1:], shape[1:]):
+        places = places * length + item
+    return places
 
 
 def _writable(x: Array, reuse: bool) -> np.ndarray:

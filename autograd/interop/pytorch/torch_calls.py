@@ -42,8 +42,8 @@ OWN_MEANINGS = {
 FORMS: dict[str, Callable[..., Any]] = {}
 """For some of those, what a call with one of PyTorch's keywords goes to."""
 JUDGES: dict[str, Callable[..., Any]] = {}
-"""For some, what sees any other call first. It gives None if the call can only be NumPy's, the result if it can only be
-PyTorch's, and else a string that says how to choose."""
+"""For some, what first sees a call with no keywords. It gives None if the call can only be NumPy's, the result if it
+can only be PyTorch's, and else a string that says how to choose."""
 
 
 def renamed_keywords(plain: Callable[..., Any]) -> dict[str, str]:
@@ -58,31 +58,42 @@ def accepting_torch(function: Callable[..., Any], name: str) -> Any:
     plain = inspect.unwrap(function)
     renamed = renamed_keywords(plain)
     keywords = frozenset({*renamed, *OWN_MEANINGS.get(name, ())})
-    is_reduction = "keepdim" in renamed and plain.__code__.co_varnames[1] == "axis"  # PyTorch's take a flag third
+    is_reduction = "keepdim" in renamed and plain.__code__.co_varnames[1] == "axis"
+
+    def has_flag(args: tuple[Any, ...]) -> bool:
+        """As in `x.sum(1, True)`."""
+        return is_reduction and len(args) > 2 and type(args[2]) is bool
 
     def as_torch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if name in FORMS:
             return FORMS[name](*args, **kwargs)
-        if is_reduction and len(args) == 3 and type(args[2]) is bool:
-            args, kwargs = args[:2], {"keepdim": args[2], **kwargs}
+        if has_flag(args):
+            args, kwargs = (*args[:2], *args[3:]), {"keepdim": args[2], **kwargs}
         translated = {renamed.get(keyword, keyword): x for keyword, x in kwargs.items()}
         if len(translated) < len(kwargs):
             raise TypeError(f"{name}: got one setting under two names, in {', '.join(kwargs)}; give it once")
         return plain(*args, **translated)
 
     def translating(*args: Any, **kwargs: Any) -> Any:
-        if (kwargs and not keywords.isdisjoint(kwargs)) or (len(args) > 2 and is_reduction and type(args[2]) is bool):
+        if kwargs and not keywords.isdisjoint(kwargs):
             return as_torch(args, kwargs)
-        return plain(*args, **kwargs)
+        try:
+            return plain(*args, **kwargs)
+        except TypeError:  # asking first would slow down every call
+            if not has_flag(args):
+                raise
+        return as_torch(args, kwargs)
 
     def judging(*args: Any, **kwargs: Any) -> Any:
-        if (kwargs and not keywords.isdisjoint(kwargs)) or (len(args) > 2 and is_reduction and type(args[2]) is bool):
+        if kwargs:
+            return plain(*args, **kwargs) if keywords.isdisjoint(kwargs) else as_torch(args, kwargs)
+        if len(args) > 2 and has_flag(args):
             return as_torch(args, kwargs)
-        if args and name in JUDGES and (verdict := JUDGES[name](args, kwargs)) is not None:
+        if args and name in JUDGES and (verdict := JUDGES[name](*args)) is not None:
             if type(verdict) is not str:
                 return verdict
             refuse_in_torch_program(sys._getframe(1), name, verdict)
-        return plain(*args, **kwargs)
+        return plain(*args)
 
     if not keywords and name not in OWN_MEANINGS:
         return plain

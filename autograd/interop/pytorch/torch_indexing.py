@@ -5,18 +5,19 @@ from __future__ import annotations
 import math
 from typing import Any, Literal, SupportsIndex
 
+from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.creation import counted, full_like
-from tapegrad.autograd.ops.indexing import add_at, true_places
+from tapegrad.autograd.ops.indexing import ADD_AT, as_index, true_places
 from tapegrad.autograd.ops.joining import stack
 from tapegrad.autograd.ops.logic import isnan, where
 from tapegrad.autograd.ops.selecting import take
 from tapegrad.autograd.ops.settings import one_of
-from tapegrad.autograd.ops.shapes import along, broadcast_arrays, with_axis
+from tapegrad.autograd.ops.shapes import along, broadcast_arrays, stretched, with_axis
 from tapegrad.autograd.ops.sorting import argsort
 from tapegrad.autograd.recording.operands import as_tensor, is_number
-from tapegrad.backends.arrays.dtypes import BOOL
+from tapegrad.backends.arrays.dtypes import BOOL, INEXACT, Shape
 
 
 def _indices(caller: str, index: ArrayLike) -> Tensor:
@@ -50,6 +51,15 @@ def _source(caller: str, src: ArrayLike, index: Tensor) -> Any:
     return src[tuple(map(slice, index.shape))]
 
 
+def _added(caller: str, x: Tensor, places: tuple[Any, ...], values: ArrayLike, shape: Shape) -> Tensor:
+    """A copy with the values added at the places, which together have this shape."""
+    values = as_tensor(values)
+    if x.dtype.kind not in INEXACT and values.dtype.kind in INEXACT:
+        raise TypeError(f"{caller}: {values.dtype} does not fit in a tensor of {x.dtype}; start from floats")
+    values = as_tensor(values, x.dtype)
+    return apply(ADD_AT, x, values if values.shape == shape else stretched(values, shape), as_index(x, places), False)
+
+
 def gather(x: ArrayLike, dim: SupportsIndex, index: ArrayLike) -> Tensor:
     """For `dim=1`, the result has `x[i, index[i, j]]` at [i, j]."""
     x, axis = with_axis("gather", x, dim)
@@ -71,9 +81,8 @@ def scatter(
 def scatter_add(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, src: ArrayLike) -> Tensor:
     """For `dim=1`, a copy with each `src[i, j]` added at [i, index[i, j]]."""
     x, axis = with_axis("scatter_add", x, dim)
-    places, result = _places("scatter_add", x, axis, index), x.copy()
-    add_at(result, places, _source("scatter_add", src, places[axis]))
-    return result
+    places = _places("scatter_add", x, axis, index)
+    return _added("scatter_add", x, places, _source("scatter_add", src, places[axis]), places[axis].shape)
 
 
 def scatter_reduce(
@@ -131,9 +140,7 @@ def index_add(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, source: ArrayL
     source, wanted = as_tensor(source), (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :])
     if source.shape != wanted:
         raise ValueError(f"index_add: the source has shape {source.shape}, but a slice for each index makes {wanted}")
-    result = x.copy()
-    add_at(result, along(axis, index), source if alpha == 1 else source * alpha)
-    return result
+    return _added("index_add", x, along(axis, index), source if alpha == 1 else source * alpha, wanted)
 
 
 def index_copy(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, source: ArrayLike) -> Tensor:

@@ -182,14 +182,21 @@ torch_calls.FORMS |= {
 }
 
 # NumPy's names, called in a way that may be PyTorch's.
+_DIVISOR = shared_calls.always("write dim= or unbiased=True to divide by n - 1, or axis= or ddof=0 to divide by n")
+_ORDER = shared_calls.always("write dim= for the values and their indices, or axis= for what NumPy does")
 torch_calls.JUDGES |= {
-    **_from(shared_calls, "median meshgrid nonzero sort split transpose"),
     "max": shared_calls.extreme(arithmetic.maximum),
     "min": shared_calls.extreme(arithmetic.minimum),
-    "std": shared_calls.dispersion,
-    "var": shared_calls.dispersion,
+    "std": _DIVISOR,
+    "var": _DIVISOR,
+    "sort": _ORDER,
+    "x.sort": _ORDER,
+    "median": shared_calls.always("write dim= or x.median() for the lower middle value, or axis= for NumPy's"),
+    "split": shared_calls.always("write dim= to give the lengths of the parts, or axis= to give their number"),
+    "nonzero": shared_calls.always("write as_tuple=False for a row for each element, or True for a vector per axis"),
+    "meshgrid": shared_calls.meshgrid,
+    "transpose": shared_calls.transpose,
     "x.repeat": shared_calls.repeat,
-    "x.sort": shared_calls.sort,
 }
 
 LACKING = {

@@ -1,6 +1,7 @@
 """`tg.autograd.Function`."""
 
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -140,9 +141,19 @@ def test_a_wrong_backward_is_explained(rule, message):
         with_backward(rule).apply(tg.ones(3, requires_grad=True)).sum().backward()
 
 
-def test_it_leaves_no_cycles():
-    x = tg.ones(3, requires_grad=True)
-    custom(x, 1.0).backward()
-    gc.collect()
-    custom(x, 1.0).backward()
-    assert gc.collect() == 0
+def test_a_loop_around_it_is_kept():
+    run = tg.jit(tg.grad(in_a_loop(custom)))
+    run(tg.ones(3), 0.0)
+    assert "was kept" in str(run.explain())
+
+
+def test_its_tape_is_freed_without_the_garbage_collector():
+    gc.disable()
+    try:
+        y = Sine.apply(tg.ones(3, requires_grad=True))
+        y.sum().backward(retain_graph=True)
+        op = weakref.ref(y._entry.parents[0].op)
+        del y
+        assert op() is None
+    finally:
+        gc.enable()
