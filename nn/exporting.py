@@ -17,6 +17,7 @@ import numpy as np
 from tapegrad.autograd import pytrees, trees
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.jit.origins import is_ours
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn.files import Path, replacing, resolve_path
@@ -88,11 +89,11 @@ def export(
     with state_lock, _modes(model, training) as set_modes:
 
         def freeze(inputs: Sequence[Input], lengths: Sequence[int]) -> Frozen:
-            trace = frozen_trace.freeze(model, call.with_inputs, inputs, lengths)
+            trace = frozen_trace.freeze(model, call.with_inputs, inputs, lengths, opset)
             return freeze(inputs, lengths) if set_modes([x for x, _ in trace.objects]) else trace
 
         if dynamic_axes is None:
-            start = free_axes.with_free_batch(freeze, inputs, getattr(model, "batch_first", True))
+            start = free_axes.with_free_batch(freeze, inputs, _is_batch_first(model))
         else:
             start = free_axes.as_declared(freeze, inputs, dynamic_axes)
         coverage = size_cases.cover(lambda lengths: freeze(start.inputs, lengths), start.trace, start.lengths)
@@ -237,6 +238,12 @@ def _modes(model: Any, training: TrainingMode | bool) -> Iterator[Callable[[list
     finally:
         for module in changed:
             module.training = not wanted
+
+
+def _is_batch_first(model: Any) -> bool:
+    """A model of the user's own may swap the axes for its layers, so only its own word counts."""
+    parts = model.modules() if isinstance(model, Module) and is_ours(type(model)) else [model]
+    return all(getattr(x, "batch_first", True) for x in parts)
 
 
 def _weight_names(model: Any, traces: Sequence[Frozen]) -> dict[int, str]:

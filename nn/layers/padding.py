@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import define
+from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Ints
 from tapegrad.autograd.ops.complex_forms import takes_complex
+from tapegrad.autograd.ops.creation import arange
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.routines import Routine
+from tapegrad.backends.compiler.ir.lengths import as_length, surely_equal
 from tapegrad.nn.checks import as_count
-from tapegrad.nn.layers.sliding import per_axis, place
+from tapegrad.nn.layers.sliding import is_free, per_axis, place
 from tapegrad.nn.module import Module
 
 PLACE = define(
@@ -26,17 +30,28 @@ PLACE = define(
 )
 takes_complex(PLACE)
 
+# For a file, in which the amounts depend on free lengths. `place` would ask which of them are 0, or below it.
+_PAD = Routine("pad", lambda x, *rest: (PLACE.forward(NUMPY, x, *rest),), lambda x, shape, *rest: [(shape, x.dtype)])
+PLACE_FREELY = Op("place", lambda xp, x, *settings: xp.routine(_PAD, [x], *settings)[0], PLACE.rules)
 
-_NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+_COPYING_MODES = ("reflect", "replicate", "circular")
 
 
-def _sources(length: int, before: int, after: int, mode: str) -> np.ndarray:
+def _sources(length: int, before: int, after: int, mode: str) -> Any:
     """The element of an axis that each element of the padded axis copies."""
-    places, margins = np.arange(length), (max(before, 0), max(after, 0))
-    kept = slice(max(-before, 0), min(after, 0) or None)
+    places: Any = (arange if is_free(length, before, after) else np.arange)(before + length + after) - before
+    first, kept = 0, length
     if mode == "circular":  # PyTorch crops first in this mode alone
-        return np.pad(places[kept], margins, "wrap")
-    return np.pad(places, margins, _NUMPY_MODES[mode])[kept]
+        first = max(-before, 0)
+        kept = length - first + min(after, 0)
+    if kept < 1:
+        raise ValueError(f"pad: mode {mode!r} has nothing to copy from an empty axis; use mode='constant'")
+    if mode == "circular":
+        return first + (places - first) % kept
+    if mode == "replicate" or surely_equal(length, 1):
+        return places.clip(0, length - 1)
+    return length - 1 - abs(places % (2 * length - 2) - (length - 1))
 
 
 def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
@@ -48,16 +63,18 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: flo
     Tensor([3, 2, 1, 2, 3])
     """
     x = as_tensor(input)
-    if not np.ndim(pad) or len(pad) % 2 or len(pad) > 2 * x.ndim:
+    if not (isinstance(pad, (tuple, list)) or np.ndim(pad)) or len(pad) % 2 or len(pad) > 2 * x.ndim:
         raise ValueError(f"pad: got {pad} for shape {x.shape}; give two amounts for each axis, from the last one")
-    if mode != "constant" and (mode not in _NUMPY_MODES or value):
-        raise ValueError(f"pad: got mode {mode!r}; use 'constant', or one of {list(_NUMPY_MODES)} without a value")
+    if mode != "constant" and (mode not in _COPYING_MODES or value):
+        raise ValueError(f"pad: got mode {mode!r}; use 'constant', or one of {list(_COPYING_MODES)} without a value")
     pairs = [(0, 0)] * (x.ndim - len(pad) // 2) + list(zip(pad[-2::-2], pad[::-2]))
     shape = tuple([as_count("pad", "a padded length", sum(pair) + n, 0) for pair, n in zip(pairs, x.shape)])
+    if mode == "constant" and is_free(*pad):
+        return apply(PLACE_FREELY, x, shape, tuple([before for before, _ in pairs]), value or 0)
     if mode == "constant":
-        return apply(PLACE, x, shape, tuple([int(before) for before, _ in pairs]), value or 0)
+        return apply(PLACE, x, shape, tuple([as_length(before) for before, _ in pairs]), value or 0)
     for axis, (before, after) in enumerate(pairs):
-        if before or after:
+        if is_free(before, after) or before or after:
             x = x[along(axis, _sources(x.shape[axis], before, after, mode))]
     return x
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.routines import Routine
+from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.backends.eager.dispatch import fused
 from tapegrad.backends.eager.thresholds import WHOLE, Fusion
 from tapegrad.nn.layers.sliding import channels_first, channels_last
@@ -120,6 +122,17 @@ def _resample(xp: Any, x: Array, ways: tuple[Resampling | None, ...], is_transpo
 RESAMPLE: Op = define(
     "resample", _resample, [lambda xp, g, out, x, ways, is_transposed: xp.run(RESAMPLE, g, ways, not is_transposed)]
 )
+
+
+# A file whose images may have any size can hold no table, so it leaves the work to its runtime.
+
+
+def _only_in_a_file(*arguments: Any) -> NoReturn:
+    raise TraceError("interpolate: its gradient cannot be exported for images of any size; fix their size")
+
+
+_RESIZE = Routine("resize", _only_in_a_file, lambda x, counts, *options: [((*x.shape[:2], *counts), x.dtype)])
+RESIZE = Op("resize", lambda xp, x, *settings: xp.routine(_RESIZE, [x], *settings)[0], [_only_in_a_file])
 
 
 # Repeating each pixel a whole number of times needs no table.

@@ -13,10 +13,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape
 from tapegrad.backends.arrays.namespace import Window
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 from tapegrad.nn.checks import as_count
 
 T = TypeVar("T")
@@ -100,10 +102,15 @@ def unwindowed(xp: Any, shares: Array, shape: Shape, slides: Slides) -> Array:
 
 def per_axis(caller: str, name: str, value: Any, axes: int, least: int = 1) -> Shape:
     """An int for each spatial axis, from one for all or one for each."""
-    values = list(value) if np.ndim(value) else [value]
+    values = list(value) if isinstance(value, (tuple, list)) or np.ndim(value) else [value]
     if len(values) not in (1, axes):
         raise ValueError(f"{caller}: {name} must be an int, or {axes} of them, but got {value}")
     return tuple([as_count(caller, name, x, least) for x in values]) * (axes // len(values))
+
+
+def is_free(*lengths: int) -> bool:
+    """Whether any is a free length of a file that is being exported. No table can be made for such a one."""
+    return has_unknown(*lengths) and getattr(current_trace(), "is_for_a_file", False)
 
 
 def layout(axes: int) -> str:

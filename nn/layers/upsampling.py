@@ -13,9 +13,10 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Ints
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Shape
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 from tapegrad.nn.checks import as_features
-from tapegrad.nn.layers.resampling import ENLARGE, RESAMPLE, Resampling
-from tapegrad.nn.layers.sliding import layout, per_axis
+from tapegrad.nn.layers.resampling import ENLARGE, RESAMPLE, RESIZE, Resampling
+from tapegrad.nn.layers.sliding import is_free, layout, per_axis
 from tapegrad.nn.module import Module
 
 Factors = float | Sequence[float]
@@ -94,6 +95,9 @@ def interpolate(
         factors = factors if recompute_scale_factor else given
     counts = per_axis("interpolate", "size", size, len(lengths))
     copies = tuple([count // n for count, n in zip(counts, lengths)])
+    is_stretched = all(f is None or f.is_integer() for f in factors) and not antialias and mode != "area"
+    if is_stretched and is_free(*lengths, *counts) and (has_unknown(*copies) or not is_nearest):
+        return apply(RESIZE, x, counts, mode, bool(align_corners))
     if is_nearest and all(
         n * k == count and f in (None, k) for n, k, count, f in zip(lengths, copies, counts, factors)
     ):

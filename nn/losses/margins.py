@@ -28,7 +28,7 @@ def _hinge(x: Tensor) -> Tensor:
 def _with_signs(caller: str, scores: Any, target: Any) -> tuple[Tensor, Tensor]:
     """Scores and their targets, which are 1 or -1. A single target serves for all."""
     scores, signs = as_features(scores), as_tensor(target)
-    if signs.size == 1:
+    if signs.shape != scores.shape and signs.size == 1:
         signs = broadcast_to(signs.reshape(()), scores.shape)
     scores, signs = as_pair(caller, scores, signs)
     complaint = f"{caller}: a target must be 1 or -1, but one has the size {{}}; turn 0s and 1s into 2 * target - 1"

@@ -119,7 +119,8 @@ def with_free_batch(freeze: Freeze, inputs: Sequence[Input], is_batch_first: boo
     leader = next((x for x in inputs if x.shape), None)
     if leader is None:
         return _fixed(freeze, inputs)
-    axis, reason, is_checked = int(not is_batch_first and len(leader.shape) == 3), "", False
+    has_batch = len(leader.shape) == (3 if leader.dtype.kind == "f" else 2)  # of vectors, or of token ids
+    axis, reason, is_checked = int(has_batch and not is_batch_first), "", False
     size = leader.shape[axis]
     for freed in _guesses(inputs, leader, axis):
         trace = _most_general(freeze, freed, [max(size, 1)])

@@ -19,6 +19,7 @@ from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.interop.onnx.conditions import FreeSizes
 from tapegrad.autograd.interop.onnx.length_formulas import Formulas, NoFormula
 from tapegrad.autograd.interop.onnx.real_parts import in_real_parts
+from tapegrad.autograd.interop.onnx.translator import Translator
 from tapegrad.autograd.jit.attempts import capture
 from tapegrad.autograd.jit.journal import History, Journal, unchanged
 from tapegrad.autograd.jit.proxies import Plain
@@ -27,7 +28,7 @@ from tapegrad.autograd.jit.trace import Trace
 from tapegrad.autograd.ops import random
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
 from tapegrad.autograd.recording.roles import made
-from tapegrad.backends.arrays.dtypes import DType, Shape, is_complex
+from tapegrad.backends.arrays.dtypes import Array, DType, Shape, is_complex
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.graph import Equation, Graph, Operand, Variable
 from tapegrad.backends.compiler.ir.lengths import forget_shapes
@@ -101,16 +102,39 @@ class _Draft(Preview):
             self.lines.setdefault(id(x), (x, line))
 
 
+class _Tracer(Tracer):
+    """A kernel may choose its method by the lengths. That is no condition if an operator of ONNX takes its place."""
+
+    def __init__(self, draft: _Draft, sizes: FreeSizes, opset: int) -> None:
+        super().__init__(draft)
+        self._sizes, self._opset = sizes, opset
+
+    def run(self, op: Any, *arguments: Any) -> Array:
+        conditions, equations = self._sizes.conditions, self.draft.equations
+        asked, count = len(conditions), len(equations)
+        result = super().run(op, *arguments)
+        new = list(conditions)[asked:]
+        if not new or len(equations) != count + 1 or any(conditions[key].is_equality for key in new):
+            return result
+        if Translator(self._opset).has_operator_for(equations[-1], len(self._sizes.lengths)):
+            for key in new:
+                del conditions[key]
+            forget_shapes()  # so that another op asks again
+            self.draft.kernels.clear()
+        return result
+
+
 class _Trace(Trace):
     draft: _Draft
     script: Formulas
     sizes: FreeSizes
     is_for_a_file = True
 
-    def __init__(self, name: str, lengths: Sequence[int]) -> None:
+    def __init__(self, name: str, lengths: Sequence[int], opset: int) -> None:
         super().__init__(name, is_careful=True)
         self.draft = _Draft(self.line)
-        self.xp, self.sizes = Tracer(self.draft), FreeSizes(self, lengths, self.line)
+        self.sizes = FreeSizes(self, lengths, self.line)
+        self.xp = _Tracer(self.draft, self.sizes, opset)
         self.draft.settled, self.script = self.sizes.settled, Formulas(self.sizes)
         self.outputs: list[Output] = []
         self.objects: list[tuple[Any, str]] = []
@@ -180,12 +204,13 @@ def freeze(
     arguments: Callable[[list[Any]], tuple[Sequence[Any], dict[str, Any]]],
     inputs: Sequence[Input],
     lengths: Sequence[int],
+    opset: int,
 ) -> Frozen:
     """`arguments` makes the function's from a stand-in for each input. `lengths` are examples for the unknown ones."""
     traces: list[_Trace] = []
 
     def new_trace() -> Trace:
-        traces.append(_Trace(getattr(function, "__name__", type(function).__name__), lengths))
+        traces.append(_Trace(getattr(function, "__name__", type(function).__name__), lengths, opset))
         return traces[-1]
 
     def run() -> None:

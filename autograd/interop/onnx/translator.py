@@ -12,15 +12,31 @@ import numpy as np
 from tapegrad.autograd.interop.onnx.onnx_nodes import Node, Nodes, Unsupported, Value
 from tapegrad.autograd.interop.onnx.rules import control_nodes, library_work
 from tapegrad.autograd.interop.onnx.rules.along_axes import ALONG_AXES, any_along
-from tapegrad.autograd.interop.onnx.rules.layer_nodes import COMPOSITES, PATTERNS
-from tapegrad.autograd.interop.onnx.rules.reads_and_writes import MOVING
+from tapegrad.autograd.interop.onnx.rules.layer_nodes import COMPOSITES, PATTERNS, resize_freely
+from tapegrad.autograd.interop.onnx.rules.reads_and_writes import MOVING, pad_freely
 from tapegrad.autograd.interop.onnx.rules.recurrent_nodes import recurrent_layer
 from tapegrad.autograd.interop.onnx.rules.scalar_maths import ELEMENTWISE
 from tapegrad.autograd.interop.onnx.rules.special_series import special
-from tapegrad.backends.compiler.ir.graph import BRANCH, COMPOSITE, INPUT, LOOP, Constant, Equation, Graph, Operand
+from tapegrad.backends.arrays.dtypes import INT64
+from tapegrad.backends.arrays.routines import Routine
+from tapegrad.backends.compiler.ir.graph import BRANCH, COMPOSITE, INPUT, LOOP, Constant, Equation, Graph, Operand, Type
 from tapegrad.backends.compiler.ir.lengths import Length
 from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.backends.compiler.lowering.primitive_rules import NumPyCall
+
+_ROUTINES: dict[str, Callable[..., Value]] = {
+    "fourier_lines": library_work.fourier_lines,
+    "resize": resize_freely,
+    "pad": pad_freely,
+}
+
+
+def _routine(xp: Nodes, out: Type, *arguments: Any) -> Value:
+    (routine,) = (x for x in arguments if isinstance(x, Routine))
+    if routine.name not in _ROUTINES:
+        raise Unsupported(library_work.NO_OPERATOR)
+    return _ROUTINES[routine.name](xp, out, *[x for x in arguments if x is not routine])
+
 
 _OF_EQUATIONS: dict[str, Callable[..., Sequence[Value]]] = {
     LOOP: lambda xp, equation: recurrent_layer(xp, equation) or control_nodes.loop(xp, equation),
@@ -32,7 +48,7 @@ _OF_OPERANDS: dict[str, Callable[..., Any]] = {
     **MOVING,
     **ALONG_AXES,
     "linalg": library_work.linalg,
-    "routine": library_work.routine,
+    "routine": _routine,
     "special": lambda xp, out, *arguments: special(xp, *arguments),
 }
 
@@ -114,19 +130,29 @@ class Translator(Nodes):
             if (result := rule(self, equation)) is not None:
                 return [result]
         if primitive == COMPOSITE:
-            if equation.name in COMPOSITES and out.dtype.kind == "f" and not equation.regions[0].captures:
-                unread = iter(operands)
-                arguments = [next(unread) if x is INPUT else x for x in settings[1]]
-                is_uniform = all(x.dtype == out.dtype for x in operands)
-                if is_uniform and (result := COMPOSITES[equation.name](self, out, *arguments)) is not None:
-                    return [result]
-            return self.call(equation.regions[0], operands)
+            result = self._as_operator(equation, operands)
+            return self.call(equation.regions[0], operands) if result is None else [result]
         if primitive in ELEMENTWISE:
             return [ELEMENTWISE[primitive](self, *operands)]
         if primitive in _OF_OPERANDS:
             results = _OF_OPERANDS[primitive](self, out, *operands, *settings)
             return [results] if isinstance(results, Value) else results
         raise Unsupported(library_work.NO_OPERATOR)
+
+    def _as_operator(self, equation: Equation, operands: Sequence[Value]) -> Value | None:
+        """The result of a composite op, if a rule can do without its kernel."""
+        out, (name, settings), unread = equation.results[0].type, equation.settings, iter(operands)
+        if name not in COMPOSITES or equation.regions[0].captures:
+            return None
+        if out.dtype.kind != "f" or any(x.dtype != out.dtype for x in operands):
+            return None
+        return COMPOSITES[name](self, out, *[next(unread) if x is INPUT else x for x in settings])
+
+    def has_operator_for(self, equation: Equation, unknowns: int) -> bool:
+        """It tries the rule on blank values, so the nodes of this translator are of no use afterwards."""
+        operands, self.axes = [Value(self, x.type.dtype) for x in equation.inputs], [(Value(self, INT64), 0)] * unknowns
+        self._bind(equation.inputs, operands)
+        return equation.primitive == COMPOSITE and self._as_operator(equation, operands) is not None
 
     def line(self) -> str:
         return next(filter(None, map(self.line_of, reversed(self._open))), "")

@@ -33,8 +33,7 @@ def with_gradients(function):
     def both(*arrays):
         inputs = [x.requires_grad_() for x in arrays if x.dtype.kind in "fc"]
         out = function(*arrays)
-        weights = weights_for(out) if out.requires_grad else None
-        return out, weights is not None and tg.autograd.grad(out, inputs, weights, allow_unused=True) or None
+        return out, tg.autograd.grad(out, inputs, weights_for(out), allow_unused=True) if out.requires_grad else None
 
     return both
 

@@ -155,5 +155,31 @@ def test_images_of_any_size(dtype):
     assert dtype == "float64" or "If" not in exported.ops
 
 
+def test_a_generator_of_any_size():
+    layers = [nn.ConvTranspose2d(2, 16, 4, 2, 1), nn.GroupNorm(2, 16), nn.Upsample(scale_factor=2), nn.AvgPool2d(2)]
+    sizes = [(2, 2, 4, 4), (1, 2, 1, 1), (3, 2, 2, 7)]
+    exported = trip(nn.Sequential(*layers), lambda size: floats(*size), sizes, dynamic_axes={"input": [0, 2, 3]})
+    assert "If" not in exported.ops
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"mode": "nearest"}, {"mode": "nearest-exact"}, {"mode": "bicubic"}, {"mode": "bilinear", "align_corners": True}],
+)
+def test_a_u_net_of_any_size(options):
+    down, functional = nn.Conv2d(2, 2, 3, 2, 1, padding_mode="reflect"), nn.functional
+
+    def function(x):
+        small = down(x)
+        twice = functional.interpolate(small, scale_factor=2, **options)
+        rows, columns = x.shape[2] - twice.shape[2], x.shape[3] - twice.shape[3]
+        fitted = functional.pad(twice, [columns // 2, columns - columns // 2, 0, rows], value=1)
+        total = x + fitted + functional.interpolate(small, x.shape[2:], **options)
+        return functional.pad(total, [2, 1], "circular"), functional.pad(twice, [0, columns + 2], "replicate")
+
+    sizes = [(2, 2, 8, 8), (1, 2, 3, 14), (3, 2, 23, 7)]
+    assert "If" not in trip(function, lambda size: floats(*size), sizes, dynamic_axes={"x": [0, 2, 3]}).ops
+
+
 def test_no_free_axes():
     assert trip(nn.Linear(4, 2), rows, (3,), dynamic_axes={}).shapes == {"input": [3, 4], "output": [3, 2]}

@@ -11,10 +11,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tapegrad.autograd.interop.onnx.onnx_nodes import Value
+from tapegrad.autograd.interop.onnx.onnx_nodes import Unsupported, Value
 from tapegrad.autograd.interop.onnx.rules.matching import Found, Pattern, match_equation
 from tapegrad.autograd.interop.onnx.rules.scalar_maths import is_number
-from tapegrad.backends.arrays.dtypes import FLOAT32, Shape
+from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, INT64, Shape
 from tapegrad.backends.compiler.ir.graph import Equation, Type
 from tapegrad.backends.compiler.ir.lengths import has_unknown, surely_equal
 
@@ -55,6 +55,16 @@ def _convolution(xp: Any, out: Type, *arguments: Any) -> Value | None:
     return xp("Conv", *operands, group=groups, **window) if (window := _window(slides)) else None
 
 
+def _transposed_convolution(xp: Any, out: Type, *arguments: Any) -> Value | None:
+    """Padding of less than nothing at the end is what ONNX calls output padding."""
+    *operands, slides, groups = arguments
+    if any(has_unknown(*slide) or -slide[4] >= slide[1] for slide in slides):
+        return None
+    extra = [max(-slide[4], 0) for slide in slides]
+    window = _window([(*slide[:4], slide[4] + n) for slide, n in zip(slides, extra)])
+    return xp("ConvTranspose", *operands, group=groups, output_padding=extra, **window) if window else None
+
+
 def _padded_for_pooling(xp: Any, x: Value, window: dict[str, list[int]], fill: float) -> Value:
     """A pooling operator takes only less padding than its window is long."""
     pads, axes = window["pads"], len(window["strides"])
@@ -86,7 +96,61 @@ def _mean(xp: Any, out: Type, x: Value, axes: Shape, keepdims: bool) -> Value | 
     return xp.along("ReduceMean", x, axes, keepdims=int(keepdims))
 
 
+# Resizing
+
+
+def _resize(xp: Any, x: Value, scales: Sequence[float] = (), shape: Shape = (), **options: Any) -> Value:
+    nothing = xp.constant([], FLOAT32) if xp.opset < 13 else None
+    amounts = [xp.constant([1, 1, *scales], FLOAT32)] if scales else [nothing, xp.integers(shape)]
+    return xp("Resize", x, nothing, *amounts, **options)
+
+
+def _enlarge(xp: Any, out: Type, x: Value, factors: Shape) -> Value:
+    return _resize(xp, x, factors, mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric")
+
+
+def _resample(xp: Any, out: Type, x: Value, ways: Sequence[Any], is_transposed: bool) -> Value | None:
+    """A way is None, or a mode, the old and new lengths, and the place and distance of the new pixels."""
+    moving = [way for way in ways if way]
+    if is_transposed or (modes := {way[0] for way in moving}) not in ({"linear"}, {"cubic"}):
+        return None
+    if all(step == old / new and start == (step - 1) / 2 for _, old, new, start, step in moving):
+        corners = "half_pixel"
+    elif all(new > 1 and step == (old - 1) / (new - 1) and not start for _, old, new, start, step in moving):
+        corners = "align_corners"
+    else:
+        return None
+    return _resize(xp, x, shape=out.shape, mode=modes.pop(), coordinate_transformation_mode=corners)
+
+
+def resize_freely(xp: Any, out: Type, x: Value, counts: Shape, mode: str, align_corners: bool) -> Value:
+    """Resize would round the place of the nearest pixel in another way, so that is a Gather."""
+    if mode.startswith("nearest"):
+        for axis, (old, new) in enumerate(zip(x.shape[2:], counts), 2):
+            step = xp.astype(xp.astype(xp.number(old), FLOAT64) / new, FLOAT32)
+            places = (xp.astype(xp.arange(new), FLOAT32) + 0.5 * (mode != "nearest")) * step
+            x = xp("Gather", x, xp.minimum(xp.astype(places, INT64), old - 1), axis=axis)
+        return x
+    if x.dtype != FLOAT32:
+        raise Unsupported("runtimes resize images of any size only in float32; use that, or fix their size")
+    corners, kind = "align_corners" if align_corners else "half_pixel", "cubic" if mode == "bicubic" else "linear"
+    return _resize(xp, x, shape=out.shape, mode=kind, coordinate_transformation_mode=corners)
+
+
 # Norms
+
+
+def _group_norm(xp: Any, out: Type, x: Value, *arguments: Any) -> Value | None:
+    """Each group is taken for one channel of an instance norm. Runtimes know this form."""
+    *affine, groups, eps = arguments
+    if has_unknown(groups) or not eps:
+        return None
+    if len(x.shape) > 2 and surely_equal(groups, x.shape[1]) and affine:
+        return xp("InstanceNormalization", x, *[xp.reshape(y, (groups,)) for y in affine], epsilon=eps)
+    grouped = xp.reshape(x, (x.shape[0], groups, math.prod(x.shape[1:]) // groups))
+    scale, shift = (xp.constant([number] * groups, x.dtype) for number in (1, 0))
+    plain = xp.reshape(xp("InstanceNormalization", grouped, scale, shift, epsilon=eps), out.shape)
+    return plain * affine[0] + affine[1] if affine else plain
 
 
 def _layer_norm(xp: Any, out: Type, x: Value, *arguments: Any) -> Value | None:
@@ -197,6 +261,12 @@ def _leaky_relu(xp: Any, out: Type, x: Value, slope: Any) -> Value | None:
 COMPOSITES: dict[str, Rule] = {
     **dict.fromkeys(["linear", "linear_without_bias"], _linear),
     **dict.fromkeys(["convolution", "convolution_without_bias"], _in_float32(_convolution)),
+    **dict.fromkeys(
+        ["transposed_convolution", "transposed_convolution_without_bias"], _in_float32(_transposed_convolution)
+    ),
+    "enlarge": _in_float32(_enlarge),
+    "resample": _in_float32(_resample),
+    **dict.fromkeys(["group_norm", "plain_group_norm"], _in_float32(_group_norm)),
     "max_pool": _max_pool,
     "avg_pool": _in_float32(_avg_pool),
     "mean": _mean,
@@ -210,6 +280,8 @@ COMPOSITES: dict[str, Rule] = {
     "softplus": _in_float32(lambda xp, out, x: xp("Softplus", x)),
     "elu": _in_float32(lambda xp, out, x, alpha: xp("Elu", x, alpha=alpha)),
     "leaky_relu": _in_float32(_leaky_relu),
+    "hardtanh": _in_float32(lambda xp, out, x, *ends: xp("Clip", x, *[xp.constant(end, x.dtype) for end in ends])),
+    "hardswish": _in_float32(lambda xp, out, x: x * xp("HardSigmoid", x, alpha=1 / 6)),
     "gelu": _in_float32(_gelu),
     "tanh_gelu": _in_float32(lambda xp, out, x: xp("Gelu", x, approximate="tanh") if xp.opset > 19 else None),
 }

@@ -101,7 +101,7 @@ def _transformed(xp: Any, re: Value, im: Value, length: int, is_inverse: bool) -
     return xp("Concat", *[xp.along("Unsqueeze", x, [2]) for x in parts], axis=2)
 
 
-def _fourier_lines(xp: Any, out: Type, *arguments: Any) -> Value:
+def fourier_lines(xp: Any, out: Type, *arguments: Any) -> Value:
     *parts, kind, length, scale = arguments
     *stack, width = parts[0].shape
     lines = [xp.reshape(xp.astype(x, FLOAT64), (math.prod(stack), width)) for x in parts]
@@ -117,10 +117,3 @@ def _fourier_lines(xp: Any, out: Type, *arguments: Any) -> Value:
     elif kind == "irfft":
         result = xp("Gather", result, xp.number(0), axis=2)
     return xp.astype(xp.reshape(result * float(scale), out.shape), out.dtype)
-
-
-def routine(xp: Any, out: Type, *arguments: Any) -> Value:
-    place = next(i for i, x in enumerate(arguments) if not isinstance(x, Value))
-    if arguments[place].name != "fourier_lines":
-        raise Unsupported(NO_OPERATOR)
-    return _fourier_lines(xp, out, *arguments[:place], *arguments[place + 1 :])

@@ -115,6 +115,12 @@ def _setitem(xp: Any, out: Type, x: Value, value: Value, *rest: Any) -> Value:
     return xp("Concat", slice_of(xp, x, {axis: head}), value, slice_of(xp, x, {axis: tail}), axis=axis)
 
 
+def pad_freely(xp: Any, out: Type, x: Value, shape: Shape, starts: Shape, fill: float) -> Value:
+    amounts = [*starts, *[new - old - start for new, old, start in zip(shape, x.shape, starts)]]
+    wide = xp.astype(x, widened(x.dtype))
+    return xp.astype(xp("Pad", wide, xp.integers(amounts), xp.astype(xp.constant(fill, x.dtype), wide.dtype)), x.dtype)
+
+
 def _write(xp: Any, x: Value, value: Value, index: Index, arrays: Sequence[Value], **reduction: str) -> Value:
     is_one_row = len(_axes_of(index)) == len(index) == 1 and not isinstance(index[0], _RANGES)
     if is_one_row and not any(array.shape for array in arrays):
