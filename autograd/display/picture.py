@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import functools
+import math
 import os
+import re
 import threading
 from pathlib import Path
 from typing import Any
@@ -14,7 +17,10 @@ _DRAWN = ("svg", "png", "pdf")
 _SOURCE = ("dot", "gv")
 _LARGEST_BITMAP = 30_000  # pixels a side; Cairo makes none larger
 _DPI = 144
-_WIDEST_SVG = 8.125  # inches, about a notebook's cell; some viewers crop a wider one
+_PAGE_DPI = 96  # of a browser's pixels
+_CELL_WIDTH = 780  # such pixels, about a notebook's cell
+_LEAST_SCALE = 0.8  # the smallest text is then 10 pixels high
+_MOST_PIXELS = 4e6  # of the PNG that a notebook keeps
 
 _graphviz_lock = threading.Lock()  # the library keeps the state of a layout in global variables
 
@@ -36,7 +42,7 @@ def _pygraphviz() -> Any:
     return pygraphviz
 
 
-def _lay_out(source: str, engine: str, format: str) -> bytes:
+def lay_out(source: str, engine: str, format: str) -> bytes:
     try:
         with _graphviz_lock:
             return _pygraphviz().AGraph(string=source).draw(format=format, prog=engine)
@@ -50,20 +56,44 @@ def _lay_out(source: str, engine: str, format: str) -> bytes:
             ) from None
 
 
+def _size(svg: bytes) -> tuple[float, float]:
+    """The width and height that the picture asks for, in a browser's pixels."""
+    width, height = (float(x) * _PAGE_DPI / 72 for x in re.findall(rb'viewBox="\S+ \S+ (\S+) (\S+)"', svg)[0])
+    return width, height
+
+
+def _scale(width: float) -> float:
+    """A wide picture shrinks towards a notebook's cell, but only while it can be read. Beyond that it scrolls."""
+    return max(_LEAST_SCALE, min(1, _CELL_WIDTH / width))
+
+
 class Picture(graphviz.Digraph):
     """Shows itself in a notebook. `source` is its DOT text."""
 
     def pipe(self, format: str | None = None, *, encoding: str | None = None) -> Any:
         """The picture in a format such as "svg": bytes or, with an `encoding`, text."""
-        format, sized = format or self.format, self.copy()
-        if format == "png":
-            sized.graph_attr.update(dpi=str(_DPI), size=str(_LARGEST_BITMAP / _DPI))
+        format = format or self.format
+        data = self._png(_DPI) if format == "png" else lay_out(self.source, self.engine, format)
         if format == "svg":
-            sized.graph_attr.update(size=f"{_WIDEST_SVG},10000")
-        data = _lay_out(sized.source, self.engine, format)
-        if format == "svg":
-            data = b'<svg style="max-width:100%;height:auto"' + data.partition(b"<svg")[2]
+            width, height = _size(data)
+            size = f'width="{width * _scale(width):.0f}" height="{height * _scale(width):.0f}"'
+            style = f'style="max-width:100%;min-width:{width * _LEAST_SCALE:.0f}px;height:auto"'
+            data = f"<svg {size} {style} viewBox".encode() + data.partition(b"viewBox")[2]
         return data.decode(encoding) if encoding else data
+
+    def _png(self, dpi: float) -> bytes:
+        sized = self.copy()
+        sized.graph_attr.update(dpi=f"{dpi:.1f}", size=f"{_LARGEST_BITMAP / dpi:.1f}")
+        return lay_out(sized.source, self.engine, "png")
+
+    def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> tuple[dict[str, str], dict[str, dict[str, Any]]]:
+        """A notebook shows the SVG only once it is trusted, and until then the PNG."""
+        svg = self.pipe("svg")
+        width, height = _size(svg)
+        png = self._png(min(_DPI, _PAGE_DPI * math.sqrt(_MOST_PIXELS / (width * height))))
+        shown = {"width": round(width * _scale(width)), "unconfined": width * _LEAST_SCALE > _CELL_WIDTH}
+        forms = {"image/svg+xml": svg.decode(), "image/png": base64.b64encode(png).decode()}
+        return forms, dict.fromkeys(forms, shown)
 
     def save(self, path: str | os.PathLike[str]) -> str:
         """Writes an .svg, .png, .pdf or .dot file, and returns its path."""

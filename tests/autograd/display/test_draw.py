@@ -1,5 +1,6 @@
 """What pictures say, read back from their SVG."""
 
+import base64
 import gc
 import re
 import shutil
@@ -392,9 +393,19 @@ def test_threads_may_draw_at_once(one_graphviz):
 
 
 def test_graphviz_ways_to_show_and_render(one_graphviz, tmp_path):
-    picture = tg.draw(chain([0] * 30), direction="LR")
-    assert float(re.search(r'width="(\d+)pt"', picture._repr_mimebundle_()["image/svg+xml"])[1]) <= 590
+    picture = tg.draw(chain([0]))
+    forms, _ = picture._repr_mimebundle_()
+    assert forms["image/svg+xml"].startswith("<svg") and base64.b64decode(forms["image/png"]).startswith(b"\x89PNG")
     assert Path(picture.render(tmp_path / "g", format="svg", cleanup=True)).name == "g.svg"
+
+
+@pytest.mark.parametrize(("ops", "scrolls"), [(2, False), (30, True)])
+def test_a_wide_picture_scrolls_and_stays_readable(ops, scrolls):
+    forms, metadata = tg.draw(chain([0] * ops), direction="LR")._repr_mimebundle_()
+    svg = ElementTree.fromstring(forms["image/svg+xml"])
+    pixels_per_point = float(svg.get("width")) / float(svg.get("viewBox").split()[2])
+    assert min(float(x.get("font-size")) for x in svg.findall(".//{*}text")) * pixels_per_point >= 10
+    assert [x["unconfined"] for x in metadata.values()] == [scrolls, scrolls]
 
 
 @pytest.mark.parametrize(
