@@ -1,7 +1,12 @@
 """The tests in this folder start on the CPU, with a GPU at hand: the real one under `--device cuda`."""
 
+import importlib.util
+import inspect
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import pytest
-from gpu import standin
+from gpu import mock_driver, standin
 
 from tapegrad import backends
 from tapegrad.backends.compiler.cuda import adapt, launches
@@ -49,3 +54,19 @@ def device(gpu):
     yield gpu
     gpu.allocations_left, gpu.status, gpu.driver, gpu.backwards = None, 0, 13000, False
     gpu.capability, gpu.missing, gpu.shared = "90", (), []
+
+
+@pytest.fixture(scope="session")
+def mock(request):
+    """`mock(function, *arguments)` calls a function of a test's file, with the real CuPy on the mock driver in use."""
+    if request.config.getoption("device") != "cpu":
+        pytest.skip("the mock driver has a process of its own, so a run on the CPU covers it")
+    if not importlib.util.find_spec("cupy_backends"):
+        pytest.skip("CuPy is not installed")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), mock_driver.install) as process:
+
+        def call(function, *arguments):
+            path = inspect.getfile(function)
+            return process.submit(mock_driver.call_from_file, path, function.__name__, arguments).result()
+
+        yield call

@@ -139,25 +139,30 @@ def _library(code):
 class RawModule:
     def __init__(self, code=None, *, options=()):
         assert type(options) is tuple
-        self._library = _library(code)
+        self._code = code
 
     def get_function(self, name):
         DEVICE.outside_capture("loading a kernel")
-        function = getattr(self._library, name)
+        getattr(_library(self._code), name)
 
         def kernel(grid, block, args):
             (blocks,), (threads,) = grid, block
             assert type(blocks) is int and 0 < blocks < 2**31 and 0 < threads <= 1024
             assert [type(x) for x in args] == [ndarray] * 2, "the runtime passes two pointers"
             spans = [(x.data.ptr, x.nbytes) for x in args]
-            DEVICE.submit(get_current_stream(), "kernel", functools.partial(_run, function, blocks, threads, spans))
+            work = functools.partial(_run, self._code, name, blocks, threads, spans)
+            DEVICE.submit(get_current_stream(), "kernel", work)
 
         return kernel
 
 
-def _run(function, blocks, threads, spans):
+def _run(code, name, blocks, threads, spans):
     for span in spans:
         DEVICE.check_inside(*span)
-    pointers = [ctypes.c_void_p(address) for address, _ in spans]
+    run_kernel(code, name, blocks, threads, [address for address, _ in spans])
+
+
+def run_kernel(code, name, blocks, threads, addresses):
+    function, pointers = getattr(_library(code), name), map(ctypes.c_void_p, addresses)
     if fault := _runtime().standin_launch(function, blocks, threads, DEVICE.backwards, *pointers):
         raise RuntimeError(_FAULTS[fault])
