@@ -9,8 +9,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
+from tapegrad.autograd.control.conditional import is_known
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
@@ -102,6 +103,11 @@ class PackedSequence:
 
     def _longest(self) -> int:
         """A batch is mostly padded to its longest sequence. A compiled program then needs to know only that."""
+        if current_trace() is None and not is_known(self._lengths):
+            raise ValueError(
+                "PackedSequence: under vmap, each example has its own longest sequence; "
+                "pass total_length to pad_packed_sequence, and use its result"
+            )
         longest = self._lengths.max()
         return self._steps.shape[0] if longest == self._steps.shape[0] else int(longest)
 
@@ -145,6 +151,9 @@ class PackedSequence:
 
     def __getitem__(self, index: int) -> Tensor | MaybeNone:
         return getattr(self, _FIELDS[index])
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("only recurrent layers take a PackedSequence; call pad_packed_sequence first, or use its .data")
 
     def __repr__(self) -> str:
         return f"PackedSequence({', '.join(f'{name}={getattr(self, name)!r}' for name in _FIELDS)})"

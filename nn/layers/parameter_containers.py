@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self, overload
+from typing import Any, Self, cast, overload
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
@@ -16,7 +16,9 @@ class _Parameters(Module):
     """Its parameters are its attributes, in order."""
 
     def _entries(self) -> dict[str, Parameter]:
-        return {name: x for name, x in vars(self).items() if isinstance(x, Parameter)}
+        """`functional_call` puts plain tensors in their places."""
+        entries = {name: x for name, x in vars(self).items() if isinstance(x, Tensor) and name not in self._buffers}
+        return cast(dict[str, Parameter], entries)
 
     def _put(self, name: str, value: ArrayLike) -> None:
         if value is None or isinstance(value, Module):

@@ -7,7 +7,8 @@ from typing import SupportsIndex
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
-from tapegrad.backends.arrays.dtypes import FLOAT32, as_dtype
+from tapegrad.backends.arrays.default_dtype import DEFAULT
+from tapegrad.backends.arrays.dtypes import as_dtype
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_count
 from tapegrad.nn.layers.attention import causal_offsets
@@ -168,4 +169,4 @@ class Transformer(Module):
     ) -> Tensor:
         """The (sz, sz) mask that hides later positions: -inf above the diagonal, and 0 elsewhere."""
         size = as_count("generate_square_subsequent_mask", "sz", sz, least=0)
-        return causal_offsets(size, size, FLOAT32 if dtype is None else as_dtype(dtype), device)
+        return causal_offsets(size, size, DEFAULT.of_layers if dtype is None else as_dtype(dtype), device)

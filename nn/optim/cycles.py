@@ -117,15 +117,20 @@ class OneCycleLR(_Cycle):
         super().__init__(optimizer, last_epoch)
 
     def _values(self, setting: str) -> list[float]:
-        """Each group's "lr" or "momentum" at this step."""
-        start, index = 0.0, 0
-        while index < len(self._schedule_phases) - 1 and self.last_epoch > self._schedule_phases[index]["end_step"]:
-            start, index = self._schedule_phases[index]["end_step"], index + 1
-        phase = self._schedule_phases[index]
-        done = (self.last_epoch - start) / (phase["end_step"] - start) if phase["end_step"] != start else 1.0
-        left = (1 + math.cos(math.pi * done)) / 2 if self._anneal_func_type == "cos" else 1 - done
-        first, last = phase[f"start_{setting}"], phase[f"end_{setting}"]
-        return [group[last] + (group[first] - group[last]) * left for group in self.optimizer.param_groups]
+        """Each group's "lr" or "momentum" at this step.
+
+        Each phase in turn moves the values towards its end, by as much of it as is done. A choice of the current
+        phase would compile a jitted step again for each.
+        """
+        groups, phases, now, start = self.optimizer.param_groups, self._schedule_phases, self.last_epoch, 0.0
+        values = [group[phases[0][f"start_{setting}"]] for group in groups]
+        for phase in phases:
+            end, key = phase["end_step"], phase[f"end_{setting}"]
+            done = max((now - start) / (end - start), 0.0) if end > start else float(now > end and now >= start)
+            done = done if phase is phases[-1] else min(done, 1.0)
+            left = (1 + math.cos(math.pi * done)) / 2 if self._anneal_func_type == "cos" else 1 - done
+            values, start = [value * left + group[key] * (1 - left) for value, group in zip(values, groups)], end
+        return values
 
     def _advance(self) -> None:
         if self.last_epoch >= self.total_steps:
@@ -188,7 +193,7 @@ class CyclicLR(_Cycle):
     def _height(self) -> float:
         """How far the rate is from its base towards its maximum."""
         cycles, done = self.last_epoch // self.total_size, self.last_epoch % self.total_size / self.total_size
-        height = done / self.step_ratio if done <= self.step_ratio else (1 - done) / (1 - self.step_ratio)
+        height = min(done / self.step_ratio, (1 - done) / (1 - self.step_ratio) if self.step_ratio < 1 else 1.0)
         if self._scale_fn_custom is not None:
             return height * self._scale_fn_custom(int(cycles) + 1 if self.scale_mode == "cycle" else self.last_epoch)
         if self.mode == "exp_range":

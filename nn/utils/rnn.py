@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from tapegrad.autograd.control.conditional import is_known
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.creation import full
+from tapegrad.autograd.ops.creation import arange, full
 from tapegrad.autograd.ops.joining import concatenate
+from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.sorting import argsort
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.backends.arrays.dtypes import INT64
+from tapegrad.backends.arrays.dtypes import INEXACT, INT64, DType
 from tapegrad.nn.checks import as_count
 from tapegrad.nn.layers.packed import PackedSequence, at_least, never_rising, with_padding
 
@@ -45,6 +48,11 @@ def _as_batch(caller: str, input: ArrayLike, lengths: ArrayLike, batch_first: bo
     return x.swapaxes(0, 1) if batch_first else x, counts.detach().astype(INT64)
 
 
+def _check_padding(caller: str, value: float, dtype: DType) -> None:
+    if dtype.kind not in INEXACT and not float(value).is_integer():
+        raise ValueError(f"{caller}: {dtype} cannot hold the padding_value {value}; make the sequences floats")
+
+
 def pad_sequence(
     sequences: Iterable[ArrayLike], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
 ) -> Tensor:
@@ -56,16 +64,16 @@ def pad_sequence(
     if padding_side not in ("right", "left"):
         raise ValueError(f"pad_sequence: padding_side is 'right' or 'left', but got {padding_side!r}")
     items = _as_sequences("pad_sequence", sequences)
-    longest = max(items, key=lambda x: x.shape[0])
-    padding, parts = full(longest.shape, padding_value, dtype=longest.dtype, device=longest.device), []
-    for x in items:
-        if x.shape[0]:  # an empty list has no dtype of its own
-            rest = padding[x.shape[0] :]
-            parts += [x, rest] if padding_side == "right" else [rest, x]
-        else:
-            parts.append(padding)
-    batch = concatenate(parts).reshape(len(items), *longest.shape)
-    return batch if batch_first else batch.swapaxes(0, 1).copy()
+    lengths = [x.shape[0] for x in items]
+    parts = [x for x, length in zip(items, lengths) if length] or items  # an empty list has no dtype of its own
+    rows = concatenate(parts)
+    _check_padding("pad_sequence", padding_value, rows.dtype)
+    # The result picks from all the steps laid end to end, and from one row of padding after them.
+    rows = concatenate([rows, full((1, *rows.shape[1:]), padding_value, dtype=rows.dtype, device=rows.device)])
+    counts, longest = as_tensor(lengths, INT64).to(rows.device), max(lengths)
+    times = arange(longest, device=rows.device)[:, None] - (longest - counts if padding_side == "left" else 0)
+    places = where((times >= 0) & (times < counts), counts.cumsum() - counts + times, -1)
+    return rows[places.T if batch_first else places]
 
 
 def unpad_sequence(padded_sequences: ArrayLike, lengths: ArrayLike, batch_first: bool = False) -> list[Tensor]:
@@ -95,6 +103,8 @@ def pack_padded_sequence(
     if enforce_sorted:
         unsorted = f"{name}: the lengths are not sorted from longest to shortest; pass enforce_sorted=False"
         counts = never_rising(counts, unsorted)
+    if current_trace() is None and is_known(counts):  # then no layer need run over steps that are all padding
+        steps = steps[: int(counts.max())]
     order = None if enforce_sorted else argsort(-counts)
     return PackedSequence._of(with_padding(steps, counts, 0), counts, order)
 
@@ -110,6 +120,7 @@ def pad_packed_sequence(
             "pass the first result of a layer that was given one"
         )
     steps, lengths = sequence._steps, sequence._lengths
+    _check_padding(name, padding_value, steps.dtype)
     length = sequence._longest() if total_length is None else as_count(name, "total_length", total_length)
     if length < steps.shape[0]:
         too_short = f"{name}: total_length is below the length of a sequence; raise it, or leave it out"

@@ -188,6 +188,19 @@ def test_a_transformer_starts_as_pytorchs_does():
         assert_allclose((a**2).mean().item(), (b**2).mean().item(), rtol=0.5)
 
 
+@pytest.mark.parametrize("weights", [nn.ParameterList([[1.0]]), nn.ParameterDict({"0": [1.0]})])
+def test_functional_call_reaches_into_containers_of_parameters(weights):
+    class Sum(nn.Module):
+        def forward(self, x):
+            values = self.weights.values() if isinstance(weights, nn.ParameterDict) else self.weights
+            return sum((weight * x).sum() for weight in values)
+
+    model = Sum()
+    model.weights = weights.to(tg.zeros(1).device)
+    slopes = tg.grad(lambda state: nn.functional_call(model, state, 3.0))(model.state_dict())
+    assert slopes["weights.0"].tolist() == [3.0]
+
+
 def test_paths_lead_to_modules_parameters_and_buffers():
     model = nn.Sequential(nn.BatchNorm1d(2), nn.Sequential(nn.Linear(2, 2)))
     model.again, model.scale = [model[0]], nn.Parameter(1.0)
@@ -220,6 +233,8 @@ def test_bad_lengths_are_named(lengths, message, mode):
         (lambda: nn.GRU(3, 4)(rnn.pack_sequence([[1, 2], [3]])), "embed ids"),
         (lambda: rnn.pad_sequence([tg.ones((2, 3)), tg.ones((2, 4))]), "sequence 1 has shape"),
         (lambda: rnn.pad_packed_sequence(rnn.pack_sequence([[1, 2]]), total_length=1), "total_length is below"),
+        (lambda: rnn.pad_sequence([[1, 2], [3]], padding_value=-np.inf), "cannot hold"),
+        (lambda: nn.Linear(1, 1)(rnn.pack_sequence([tg.ones((2, 1))])), "pad_packed_sequence first"),
         (lambda: rnn.PackedSequence(tg.ones(4), [2, 1]), "adds up"),
         (lambda: rnn.pack_sequence([[1, 2]]).data.__setitem__(0, 3), "write"),
         (lambda: grouped(nn, None, tg.ones((3, 1, 1)), tg.ones((2, 1, 1)), tg.ones((2, 1, 1))), "multiple"),
