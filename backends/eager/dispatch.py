@@ -16,7 +16,7 @@ from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.lowering.powers import is_multiplied
 from tapegrad.backends.eager.cache import calls, remember
-from tapegrad.backends.eager.describing import FIXED_NUMBERS, Call, Setting, describe
+from tapegrad.backends.eager.describing import FIXED_NUMBERS, Call, Dense, Setting, describe
 from tapegrad.backends.eager.thresholds import NAMED, POWER, PRODUCT, WHOLE
 
 if TYPE_CHECKING:
@@ -82,7 +82,14 @@ def _choose(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int, load
         # Copying an operand is a pass of its own, which only a kernel of many passes can afford.
         return _on_copies(kernel, is_unfit, row_axes) if row_axes else _on_numpy(kernel)
     launch = prepare_whole(kernel, given, load) if row_axes == WHOLE else prepare_tiles(kernel, given, row_axes, load)
+    if not launch and not row_axes and _are_images_in_two_orders(given):
+        launch = prepare_whole(kernel, given, load)
     return launch or _on_numpy(kernel)
+
+
+def _are_images_in_two_orders(given: Sequence[Any]) -> bool:
+    """A convolution stores its channels last, and most else first. NumPy is slow to combine the two."""
+    return len({x.order for x in given if isinstance(x, Dense) and len(x.shape) > 3}) > 1
 
 
 def _prepare_power(kernel: Callable[..., Any], args: Sequence[Any]) -> Call:

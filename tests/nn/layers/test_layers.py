@@ -343,8 +343,7 @@ def test_errors_name_the_op_both_sides_and_the_remedy(call, message):
 @pytest.mark.parametrize(
     ("make", "argument"),
     [
-        (lambda: nn.MaxPool2d(2, 2, 0, 1, True), "return_indices"),
-        (lambda: nn.AdaptiveMaxPool1d(2, True), "return_indices"),
+        (lambda: nn.Embedding(3, 2, sparse=True), "sparse"),
         (lambda: nn.Embedding(3, 2, max_norm=1), "max_norm"),
     ],
 )
