@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 import tapegrad as tg
 from tapegrad import Tensor, nn, optim
@@ -75,7 +75,7 @@ class GPT2(nn.Module):
         return [tg.zeros(shape, dtype="float32") for _ in self.h]
 
 
-def load(name: str) -> tuple[GPT2, Tokenizer]:
+def load(name: str) -> tuple[GPT2, CompiledTokenizer]:
     """A model of the GPT-2 family, by its name on Hugging Face or from a folder."""
 
     def file(filename: str) -> Path:
@@ -88,7 +88,7 @@ def load(name: str) -> tuple[GPT2, Tokenizer]:
     saved = {key.removeprefix("transformer."): x for key, x in tg.load(file("model.safetensors")).items()}
     # GPT-2's files hold the matrices of its dense layers as (inputs, outputs).
     model.load_state_dict({key: saved[key].T if ".c_" in key else saved[key] for key in model.state_dict()})
-    return model, Tokenizer.from_file(str(file("tokenizer.json")))
+    return model, Tokenizer.from_file(str(file("tokenizer.json"))).compile()
 
 
 def generate(model: GPT2, prompt: list[int], count: int, top_k: int = 40, temperature: float = 0.8) -> list[int]:
