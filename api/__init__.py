@@ -285,7 +285,11 @@ __all__ = [name for name in dir() if not name.startswith("_")]
 globals().update(_torch_spellings.FUNCTIONS)
 
 
-def __getattr__(name: str) -> None:
+def __getattr__(name: str) -> object:
+    if name == "distributions":  # it loads on first use
+        import importlib
+
+        return importlib.import_module(f"{__name__}.{name}")
     if name in _torch_spellings.LACKING:
         raise AttributeError(f"tapegrad has no {name}: {_torch_spellings.LACKING[name]}")
     raise AttributeError(f"module 'tapegrad' has no attribute {name!r}")

@@ -11,7 +11,7 @@ from tapegrad.autograd.interop.pytorch.torch_statistics import topk
 from tapegrad.autograd.ops.elementary import log
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.random import Generator, rand, rand_like, randint, randn
-from tapegrad.autograd.ops.sorting import searchsorted
+from tapegrad.autograd.ops.weighted_draws import weighted_indices
 from tapegrad.autograd.recording.operands import as_tensor, from_python, is_number, namespace
 from tapegrad.backends.arrays.dtypes import FLOAT64, INT64
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
@@ -67,12 +67,9 @@ def multinomial(
     if not replacement and num_samples > 1:  # a race, in which each index takes an exponential time
         speeds = weights / -log(rand_like(weights, generator=generator))
         return topk(where((weights > 0) & (choices > 0), speeds, -1), num_samples).indices
-    bounds = weights.cumsum(-1)
-    points = rand(*x.shape[:-1], num_samples, dtype=FLOAT64, device=x.device, generator=generator)
-    points = where(choices > 0, points, 0) * bounds[..., -1:]
-    if x.ndim == 1:
-        return searchsorted(bounds, points, "right")
-    return (bounds[:, None, :] <= points[:, :, None]).sum(-1)
+    points = rand(num_samples, *x.shape[:-1], dtype=FLOAT64, device=x.device, generator=generator)
+    indices = weighted_indices(weights, points)
+    return indices if x.ndim == 1 else indices.T.copy()
 
 
 def randint_like(

@@ -6,13 +6,14 @@ from continued fractions.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tapegrad.autograd.scipy.special.formulas import choose, over
+from tapegrad.autograd.scipy.special.formulas import Kernel, choose, over
 from tapegrad.autograd.scipy.special.gamma_ratios import (
     digamma_gap,
     log_beta_density,
@@ -92,6 +93,17 @@ class FractionLaw(Law):
         slope = near.by_side(upper, lambda: slope, lambda: -xp.exp(near.logarithm - near.log_tail(upper)) * slope)
         return xp.where(self.is_at_end(z), 0, slope)
 
+    def quantile_slopes(self, upper: bool) -> list[Kernel]:
+        """By a shape, the slope of either tail over the density needs only the near one's fraction."""
+
+        def by_shape(which: int, xp: Any, z: Array, chance: Array, *shapes: Array) -> Array:
+            near = _Near(self, xp, z, shapes)
+            slope = near.ratio * near.log_slope(which)
+            return xp.where(self.is_at_end(z), 0, xp.where(near.is_beyond, slope, -slope))
+
+        by_chance = super().quantile_slopes(upper)[0]
+        return [by_chance, *[functools.partial(by_shape, which) for which in range(len(self.shapes))]]
+
 
 class _Near:
     """The near tail at z: its `ratio` to the density, and its `logarithm`."""
@@ -102,7 +114,10 @@ class _Near:
         self.is_beyond = law.is_beyond(z, *shapes)
         self._value = self._fraction(None)
         self.ratio = law.reach(xp, self.is_beyond, z, *shapes) / self._value
-        self.logarithm = standard(xp, law.logpdf, z, *shapes) + xp.log(self.ratio)
+
+    @functools.cached_property
+    def logarithm(self) -> Array:
+        return standard(self._xp, self._law.logpdf, self._z, *self._shapes) + self._xp.log(self.ratio)
 
     def _fraction(self, which: int | None) -> Array:
         """Its value, or its slope by a shape."""
