@@ -356,6 +356,29 @@ def test_the_bar_and_the_plot(capsys):
     assert list(figure.axes[1].lines[1].get_ydata()) == history["val_mae"]
 
 
+def as_shown(text):
+    """The lines that a terminal is left with."""
+    return [line.rpartition("\r")[2] for line in text.split("\n")]
+
+
+def test_a_print_gets_a_line_of_its_own(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", sys.stderr)
+    fit_line(epochs=2, progress=True, callbacks=[lambda history: print("after", history.epochs)])
+    *printed, bar, _ = as_shown(capsys.readouterr().err)
+    assert printed == ["after 1", "after 2"] and bar.startswith("epoch 2/2")
+    assert sys.stdout is sys.stderr
+
+
+@pytest.mark.parametrize("columns", [45, 52, 60, 70, 200])
+def test_a_narrow_terminal_gets_whole_figures(capsys, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    history = fit_line(epochs=4, validation=(X, Y), metrics=["mae"], progress=True)[1]
+    bar = as_shown(capsys.readouterr().err)[-2].rstrip()
+    shown, figures = bar.split(", ")[1:], history.summary().split(", ")
+    assert len(bar) < columns and shown == figures[: len(shown)]
+    assert shown == figures or len(f"{bar}, {figures[len(shown)]}") >= columns
+
+
 MEMORY = """
 import resource, sys, tapegrad as tg
 steps, peaks = int(sys.argv[2]), []
