@@ -18,6 +18,7 @@ from tapegrad.autograd.recording.roles import SNAPSHOT
 from tapegrad.backends.arrays.dtypes import INEXACT, complex_dtype, is_complex
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.arrays.threads import state_lock
+from tapegrad.nn.module_errors import note_failure
 from tapegrad.nn.module_hooks import Hook, ModuleHookHandle, call_with_hooks
 from tapegrad.nn.module_state import KeyReport, load_state
 from tapegrad.nn.module_table import tabulate
@@ -98,7 +99,11 @@ class Module(Watched):
         """Runs `forward`, with any hooks around it."""
         module: Any = self
         start = _now()
-        output = call_with_hooks(module, args, kwargs) if module._hooks else module.forward(*args, **kwargs)
+        try:
+            output = call_with_hooks(module, args, kwargs) if module._hooks else module.forward(*args, **kwargs)
+        except Exception as error:
+            note_failure(module, error)
+            raise
         _note_call(module, output, start)
         return output
 

@@ -413,4 +413,4 @@ class Interpreter:
         if not frame.is_library:
             first = f", after its first {'pass' if peeled == 1 else f'{peeled} passes'}" if peeled else ""
             outcome = f"unrolled, since {reason.partition('; ')[0]}" if reason else f"kept{first}"
-            self.loops[site] = f"the loop at {frame.code.co_filename}, line {site.lineno}, was {outcome}"
+            self.loops[site] = f"the loop at {place(frame.code, site.lineno)}, was {outcome}"

@@ -25,6 +25,7 @@ from tapegrad.autograd.interop.pandas_labels import in_transform
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.recording.lanes import Lanes, any_example, has_examples
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
+from tapegrad.autograd.recording.short_errors import ShortErrors
 from tapegrad.autograd.recording.weak import Weak, strong, weak
 from tapegrad.autograd.transforms.checkpoint import checkpoint, is_checkpointed
 from tapegrad.autograd.transforms.recorded_call import as_numbers
@@ -63,7 +64,7 @@ def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[...,
     def agree(first: list[Kind], second: list[Kind]) -> list[Kind]:
         return list(map(_common_kind, made[0].paths, first, second))
 
-    with in_transform():
+    with ShortErrors(), in_transform():
         flag, sides = _as_flag("cond", "pred", pred), (side(bodies[0]), side(bodies[1]))
         if is_known(pred):
             results = side(followed(true_fun if pred else false_fun))()
@@ -95,7 +96,7 @@ def while_loop(cond_fun: Callable[[Any], ArrayLike], body_fun: Callable[[Any], A
     def advance(state: Tensors) -> Tensors:
         return carry.next_carry(kinds_of(state), body_fun(carry.fill(state)))
 
-    with in_transform():
+    with ShortErrors(), in_transform():
         state = repeat_while(is_due, advance, carry.flatten(init_val))
     return delivered(carry.fill(list(map(strong, state))), init_val)
 

@@ -21,6 +21,7 @@ from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.ops.shapes import RESHAPE
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.recording.short_errors import ShortErrors
 from tapegrad.autograd.recording.weak import strong, weak
 from tapegrad.autograd.transforms.checkpoint import checkpoint, is_checkpointed
 from tapegrad.backends.arrays.dtypes import INT64
@@ -67,7 +68,7 @@ def scan(
         return carry.next_carry(kinds, pair[0]), made[0].flatten(pair[1])
 
     count = _length(given, arrays, length)
-    with in_transform():
+    with ShortErrors(), in_transform():
         if count or current_trace():
             state, stacks = run_passes(step, carry.flatten(init), arrays, count, bool(reverse))
         else:
@@ -98,7 +99,7 @@ def fori_loop(
     def advance(i: Any, state: Tensors) -> Tensors:
         return carry.next_carry(kinds_of(state), body_fun(i, carry.fill(state)))
 
-    with in_transform():
+    with ShortErrors(), in_transform():
         if is_known(lower) and is_known(upper):
             first, last = as_whole(lower), as_whole(upper)
             step: Step = lambda position, state, _: (advance(position + first, state), [])  # noqa: E731

@@ -19,6 +19,7 @@ from tapegrad.autograd.jit.journal import History
 from tapegrad.autograd.jit.script import Miss
 from tapegrad.autograd.recording.errors import out_of_memory
 from tapegrad.autograd.recording.hooks import HOOKED
+from tapegrad.autograd.recording.short_errors import ShortErrors, hide_our_frames
 from tapegrad.autograd.transforms.transformed import Transformed
 from tapegrad.backends.arrays.namespace import UnexpectedNaNError
 from tapegrad.backends.arrays.threads import state_lock
@@ -243,11 +244,13 @@ def jit_or_else(function: Callable[P, R], instead: Callable[[str], Callable[...,
                 cache.history.journal.unwind(error)
                 if isinstance(error, MemoryError):
                     raise out_of_memory("jit", error) from None
+                hide_our_frames(error)
                 raise
         if type(result) is not _Eagerly:
             return result
         eager = instead(result.cause)
-        return (_transformed if _TRANSFORM in kwargs else eager)(*args, **kwargs)
+        with ShortErrors():
+            return (_transformed if _TRANSFORM in kwargs else eager)(*args, **kwargs)
 
     transforms: dict[str, Callable[..., Any]] = {}
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import types
 
 from tapegrad.autograd.jit.origins import is_users
+from tapegrad.autograd.recording.short_errors import name_of_line
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
@@ -17,7 +18,7 @@ class Refusal(TraceError):
 
 
 def place(code: types.CodeType, line: int | None = None) -> str:
-    return f"{code.co_filename}, line {line or code.co_firstlineno}"
+    return name_of_line(code.co_filename, line or code.co_firstlineno)
 
 
 def users_line(traceback: types.TracebackType | None) -> str:

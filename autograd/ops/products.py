@@ -43,6 +43,16 @@ def _by_right(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Array:
     return xp.matmul(swap_last(xp, a), g)
 
 
+def product_remedy(a: tuple[int, ...], b: tuple[int, ...]) -> str:
+    """Only those changes to `a @ b` that would make the shapes line up."""
+    flip_a, flip_b = (f"{name}.{'T' if len(x) == 2 else 'mT'}" for name, x in (("a", a), ("b", b)))
+    fitting = [f"a @ {flip_b}"] * (len(b) > 1 and a[-1] == b[-1])
+    fitting += [f"{flip_a} @ b"] * (len(a) > 1 and a[-2] == b[-min(len(b), 2)])
+    fitting += ["b @ a"] * (b[-1] == a[-min(len(a), 2)])
+    fitting += ["a * b, for a product of each pair of elements"] * (a == b)
+    return f"in place of a @ b, try {' or '.join(fitting)}" if fitting else "change one of these two lengths"
+
+
 def _diagnose(a: Array, b: Array) -> str | None:
     if not a.ndim or not b.ndim:
         return f"got shapes {a.shape} and {b.shape}, but a scalar has no axis to sum over; use * to scale"
@@ -50,7 +60,7 @@ def _diagnose(a: Array, b: Array) -> str | None:
     if a.shape[-1] != inner:
         return (
             f"shapes {a.shape} and {b.shape} do not line up: rows of length {a.shape[-1]} meet columns of length "
-            f"{inner}; transpose one with .T, or swap them"
+            f"{inner}; {product_remedy(a.shape, b.shape)}"
         )
     problem = broadcast_problem(a.shape[:-2], b.shape[:-2])
     return problem and f"in {a.shape} and {b.shape}, the leading {problem}"

@@ -13,6 +13,7 @@ import numpy as np
 from tapegrad.autograd.core.context import attaching, current_context, current_trace
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.recording.short_errors import name_of_line
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.symbols import TraceError
@@ -44,7 +45,7 @@ def _users_line() -> str:
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("tapegrad", "numpy", "contextlib"):
         frame = frame.f_back
     file, line = frame.f_code.co_filename, frame.f_lineno
-    return f"{file}, line {line}\n    {linecache.getline(file, line).strip()}".rstrip()
+    return f"{name_of_line(file, line)}\n    {linecache.getline(file, line).strip()}".rstrip()
 
 
 def witness(op: Op, args: Sequence[Any], out: Array, entry: Entry | None) -> None:

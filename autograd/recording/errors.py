@@ -48,7 +48,19 @@ def broadcast_problem(*shapes: tuple[int, ...]) -> str | None:
         broadcast_shapes(*shapes)
     except ValueError:
         return (
-            f"shapes {' and '.join(map(str, shapes))} do not broadcast; from the right, lengths must be equal "
-            "or 1, so reshape an operand or add an axis with x[:, None]"
+            f"shapes {' and '.join(map(str, shapes))} do not broadcast, since from the right their lengths must be "
+            f"equal or 1; {_broadcast_remedy(*sorted(shapes, key=len)[-2:])}"
         )
     return None
+
+
+def _broadcast_remedy(short: tuple[int, ...], long: tuple[int, ...]) -> str:
+    for start in range(len(long) - len(short)):
+        if short and long[start : start + len(short)] == short:
+            index = ", ".join([":"] * len(short) + ["None"] * (len(long) - len(short) - start))
+            return f"give the one of shape {short} more axes, with x[{index}]"
+    if short == long[::-1]:
+        return "transpose one with .T"
+    if len(short) == len(long) == 1:
+        return "make them the same length, or use x[:, None] on one to get all pairs"
+    return "check how each was made, or reshape one"

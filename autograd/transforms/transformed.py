@@ -9,6 +9,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from tapegrad.autograd.recording.short_errors import with_short_errors
+
 
 class Transformed(functools.partial[Any]):
     """`call`, which is `transform(function, *options)`.
@@ -26,6 +28,8 @@ class Transformed(functools.partial[Any]):
     def of(cls, call: Callable[..., Any], transform: Callable[..., Any], function: Any, *options: Any) -> Any:
         if isinstance(function, Transformed) and hasattr(function, "around") and not hasattr(call, "around"):
             call = function.around(call, f"{transform.__name__}{options}")  # from `jit`
+        if not hasattr(call, "programs"):  # `jit` shortens its errors itself, without the cost of one more call
+            call = with_short_errors(call)
         self = cls(functools.update_wrapper(call, function, updated=()))
         functools.update_wrapper(self, call)
         self.__wrapped__, self.transform, self.options = function, transform, options

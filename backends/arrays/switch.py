@@ -45,7 +45,7 @@ def _gpu() -> Namespace:
     if DEVICE_ARRAYS:
         return next(iter(DEVICE_ARRAYS.values()))
     if problem := gpu_problem():
-        raise BackendError(f"no GPU: {problem}")
+        raise BackendError(f'no GPU: {problem}. To use the CPU wherever there is no GPU, call backends.use("auto")')
 
     import cupy
 

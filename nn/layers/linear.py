@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
@@ -41,6 +42,20 @@ LINEAR_WITHOUT_BIAS = define("linear_without_bias", _linear, _RULES[:2], saves=(
 holomorphic(LINEAR, LINEAR_WITHOUT_BIAS)
 
 
+def _remedy(given: tuple[int, ...], inputs: int) -> str:
+    """What most likely makes an input of this shape fit."""
+    if inputs == 1 and len(given) < 2:
+        return "use x.reshape(-1, 1)"
+    if len(given) > 2 and math.prod(given[1:]) == inputs:
+        return "flatten each example first, with nn.Flatten() or x.reshape(len(x), -1)"
+    if len(given) > 3:
+        return f"flatten each example first, and make in_features {math.prod(given[1:])}"
+    change = f"make this layer's in_features {given[-1]}" if given else "give it an axis"
+    if len(given) > 1 and given[-2] == inputs:
+        return f"swap the last two axes with x.{'T' if len(given) == 2 else 'swapaxes(-1, -2)'}, or {change}"
+    return change
+
+
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Tensor:
     """input @ weight.T + bias: (..., in) with a weight of (out, in) and a bias of (out,) gives (..., out).
 
@@ -55,11 +70,9 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -
     if len(shape) != 2:
         raise ValueError(f"linear: expected a weight of shape (outputs, inputs), but got shape {shape}")
     if not (given := x._data.shape) or given[-1] != shape[1]:
-        inputs = shape[1]
-        remedy = "use x.reshape(-1, 1)" if inputs == 1 and x.ndim < 2 else "put examples in rows, or change in_features"
         raise ValueError(
             f"linear: the input has shape {x.shape} but the weight has shape {weight.shape}, "
-            f"so the input's last axis must have length {inputs}; {remedy}"
+            f"so the input's last axis must have length {shape[1]}; {_remedy(x.shape, shape[1])}"
         )
     if bias is None:
         return apply(LINEAR_WITHOUT_BIAS, x, weight)

@@ -9,6 +9,7 @@ from typing import Any
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.grad_modes import enable_grad
+from tapegrad.autograd.recording.short_errors import with_short_errors
 from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn import files
 from tapegrad.nn.checks import check_count
@@ -40,6 +41,7 @@ Data = tuple[ArrayLike, ...] | Iterable[Sequence[ArrayLike]] | list[Any]
 """`(x, y)`, or an iterable of such batches."""
 
 
+@with_short_errors
 def fit(
     model: Module,
     data: Data,

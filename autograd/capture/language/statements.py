@@ -198,8 +198,9 @@ class Statements(Expressions):
 
     def _handled(self, node: ast.Try) -> Run:
         interpreter = self.interpreter
+        is_passed_on = self.frame.is_library and all(_ends_by_raising_again(x) for x in node.handlers)
         try:
-            with interpreter.trying(bool(node.handlers)):
+            with interpreter.trying(bool(node.handlers) and not is_passed_on):
                 yield from self.block(node.body)
         except BaseException as caught:
             error, site = caught.stop if type(caught) is Stopped else caught, self.frame.site
@@ -260,3 +261,7 @@ class Statements(Expressions):
         else:
             self.at(item).statement = item
             leave(None, None, None)
+
+
+def _ends_by_raising_again(handler: ast.ExceptHandler) -> bool:
+    return isinstance(last := handler.body[-1], ast.Raise) and last.exc is None

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.jit.function import jit_or_else
+from tapegrad.autograd.recording.short_errors import ShortErrors
 from tapegrad.autograd.scipy.solving.closures import Outline, put_together, take_apart
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -48,4 +49,5 @@ def run_compiled(jit: bool | None, work: Callable[..., R], users: tuple[Any, ...
             else:
                 if result is not NotImplemented:
                     return result
-    return work(*users, *data)
+    with ShortErrors():
+        return work(*users, *data)

@@ -11,6 +11,7 @@ from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.indexing import GETITEM
+from tapegrad.autograd.ops.products import product_remedy
 from tapegrad.autograd.ops.settings import broadcasts_to
 from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
 from tapegrad.autograd.recording.operands import as_tensor, is_number
@@ -54,7 +55,7 @@ def check_product(a: tuple[int, ...], b: tuple[int, ...]) -> None:
     if not a or not b:
         raise ValueError(f"matmul: got shapes {a} and {b}, but a scalar has no axis to sum over; use * to scale")
     if a[-1] != b[-min(len(b), 2)]:
-        raise ValueError(f"matmul: shapes {a} and {b} do not line up; transpose one with .T, or swap them")
+        raise ValueError(f"matmul: shapes {a} and {b} do not line up; {product_remedy(a, b)}")
 
 
 def product_along(values: Tensor, structure: AnyStructure, x: Tensor, axis: int) -> Tensor:
