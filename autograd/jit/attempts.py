@@ -56,6 +56,7 @@ def capture(
             raise with_users_lines(error) from error.__cause__
         finally:
             interpreter.outside.take_back()
+            del interpreter.outside.arguments  # the interpreter is in cycles, so it would keep the call's arrays alive
             trace.interpreter = None
             trace.draft.close(may_resume=trace.has_calls)
     raise TraceError("the function does something else each time that it is traced")
