@@ -8,7 +8,7 @@ from typing import Any
 from tapegrad.autograd.jit.watch import guards_itself
 from tapegrad.autograd.recording.short_errors import hide_our_frames
 
-_START = "This happened in the layer "
+_START = "This happened in layer "
 
 
 @guards_itself

@@ -42,7 +42,7 @@ def is_value(x: Any) -> bool:
 
 class Script:
     def __init__(self) -> None:
-        self.names: dict[str, Any] = {"same": same}
+        self.names: dict[str, Any] = {"same": same, "__name__": __name__}
         self.lines: list[str] = []
         self.source = ""
         self.exchangeable: dict[int, str] = {}  # for an object in whose place a call may have another, its variable

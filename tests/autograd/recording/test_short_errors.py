@@ -48,7 +48,7 @@ def test_a_mistake_in_a_model_shows_the_users_frames_and_names_the_layer(run):
         run()
     users, others = frames(caught.value)
     assert users[-1] == "forward" and not others
-    assert caught.value.__notes__ == ["This happened in the layer blocks.1.body.0 (Linear) of Net"]
+    assert caught.value.__notes__ == ["This happened in layer blocks.1.body.0 (Linear) of Net"]
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
@@ -68,6 +68,12 @@ def test_transforms_and_solvers_hide_their_depths(run):
         run()
     users, others = frames(caught.value)
     assert users[-1] == "wrong" and len(others) <= 2
+
+
+def test_an_error_of_a_compiled_program_has_no_frame_of_ours():
+    with pytest.raises(IndexError) as caught:
+        tg.jit(lambda x, i: x[i])(tg.ones(3), tg.tensor([5]))
+    assert not frames(caught.value)[1] and not hasattr(caught.value, "__notes__")
 
 
 def test_the_switch_shows_everything(monkeypatch):
