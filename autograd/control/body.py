@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tapegrad.autograd.control.inner_tape import Boundary, Link, Passage
-from tapegrad.autograd.core.context import RECORDING, attaching, current_context, current_trace
+from tapegrad.autograd.core.context import RECORDING, Line, attaching, current_context, current_trace
 from tapegrad.autograd.core.entry import Entry, early_number, new_entry
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.recording.attachments import hooks_of
@@ -160,6 +160,9 @@ class Body:
 
     def callers_globals(self) -> dict[str, Any]:
         return self.outer.callers_globals()
+
+    def running_line(self) -> Line | None:
+        return self.outer.running_line()
 
     def field(self, record: Any, name: str) -> Any:
         return self.outer.field(record, name)

@@ -14,6 +14,7 @@ from tapegrad.autograd.core.several import several_results
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.recording.errors import explained
 from tapegrad.autograd.recording.forward_seam import intercept, without_gradient
+from tapegrad.autograd.recording.keepsakes import ALLOWANCE, running_line
 from tapegrad.autograd.recording.originals import computed_from
 from tapegrad.backends.arrays.default_dtype import UNUSUAL_DTYPES
 from tapegrad.backends.arrays.dtypes import FLOAT64, NUMPY_TYPES
@@ -82,4 +83,6 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
     result = wrap(out, entry)
     if size >= 0 or shape:
         drop_unread(op, arguments, parents, args, entry, result)
+    if ALLOWANCE.lines:
+        entry.line = running_line()  # for pictures
     return result

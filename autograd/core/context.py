@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from ast import AST
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any, Protocol
 
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.batches import Level
 from tapegrad.backends.arrays.threads import mode_variable
+
+Line = tuple[CodeType, int | AST]
+"""A place in a function: the offset of an instruction or, under `jit`, a node of its source."""
 
 
 @dataclass(slots=True)
@@ -34,6 +39,7 @@ class Trace(Protocol):
 
     def follow(self, function: Any, is_body: bool = False) -> Any: ...
     def callers_globals(self) -> dict[str, Any]: ...
+    def running_line(self) -> Line | None: ...
     def field(self, record: Any, name: str) -> Any: ...
     def guess(self, x: Any) -> Any: ...
     def ask(self, function: Any, operands: Any) -> Any: ...

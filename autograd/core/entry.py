@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
+from tapegrad.autograd.core.context import Line
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.recording.attachments import Attachments
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
@@ -32,7 +33,7 @@ class Entry:
 
     __slots__ = (
         *("__weakref__", "args", "dtype", "number", "op", "out", "parents", "shape"),
-        *("attached", "calls", "constants", "grad", "holds_arrays", "name", "state", "tensor"),
+        *("attached", "calls", "constants", "grad", "holds_arrays", "line", "name", "state", "tensor"),
     )
     op: Op | None
     parents: Sequence[Entry | None]
@@ -51,6 +52,7 @@ class Entry:
     name: str | None
     constants: list[Any] | None
     calls: tuple[Any, ...] | None
+    line: Line | None  # the user's, that made it. It is unset on most; see `keepsakes`
 
     @property
     def ndim(self) -> int:

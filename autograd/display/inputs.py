@@ -31,7 +31,7 @@ class Inputs:
         self._originals: dict[Hashable, Given] = {}  # by the identity of a converted copy
         self._ops: dict[Hashable, tuple[str, Hashable]] = {}  # by that of a result: its op and its operand
         for entry in entries:
-            for i, name, shape, dtype, reference, origin in entry.constants or ():
+            for i, name, shape, dtype, reference, origin, _ in entry.constants or ():
                 self._read(reference, origin)
                 self._operands[entry, i] = self._given(name, shape, dtype, reference)
         self._summands = {

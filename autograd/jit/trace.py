@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import RECORDING, Care, Context, attaching
+from tapegrad.autograd.core.context import RECORDING, Care, Context, Line, attaching
 from tapegrad.autograd.core.entry import RELEASED, Entry, early_number, history, new_entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
@@ -222,6 +222,11 @@ class Trace:
     def callers_globals(self) -> dict[str, Any]:
         """Those of the function that the interpreter is in."""
         return {} if self.interpreter is None else self.interpreter.frame.names
+
+    def running_line(self) -> Line | None:
+        """Where the interpreter is in the user's code."""
+        frame = self.interpreter and self.interpreter.users_frame
+        return (frame.code, frame.site) if frame and frame.site else None
 
     def field(self, record: Any, name: str) -> Any:
         """How our own code reads a field of the user's dataclass, so that the trace sees that."""

@@ -16,6 +16,7 @@ from numpy import ndarray
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.recording.keepsakes import ALLOWANCE, copy_if_allowed
 from tapegrad.backends.arrays.dtypes import DType, Shape
 
 Identity = ref[Any]
@@ -26,8 +27,8 @@ Origin = tuple[str | tuple[str | None, Shape, DType], Identity, "Origin | None",
 The step is an op's name, which starts from the largest operand. For a conversion it is the original's name, shape and
 dtype.
 """
-Constant = tuple[int, str | None, Shape, DType, Identity, Origin | None]
-"""An operand that has no entry: its place, name, shape, dtype, identity and origin."""
+Constant = tuple[int, str | None, Shape, DType, Identity, Origin | None, ndarray | None]
+"""An operand that has no entry: its place, name, shape, dtype, identity and origin, and perhaps a copy of it."""
 
 _MOST_STEPS = 32
 
@@ -72,7 +73,8 @@ def note_constant(entry: Entry, place: int, operand: Tensor) -> None:
     holder = _holder(operand)
     data = holder._data
     if data.ndim or operand._name is not None:
-        constant = place, operand._name, data.shape, data.dtype, ref(holder), holder._origin
+        copy = copy_if_allowed(data) if ALLOWANCE.nbytes else None
+        constant = place, operand._name, data.shape, data.dtype, ref(holder), holder._origin, copy
         if entry.constants is None:
             entry.constants = [constant]
         else:

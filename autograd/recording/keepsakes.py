@@ -1,0 +1,59 @@
+"""What the tape keeps only for `tg.explore`: the line that made an entry, and in a notebook copies of its data.
+
+Finding a line takes a tenth as long as a small op, and a copy takes memory. So each has an allowance, which a notebook
+renews for every cell. A training loop soon uses it up, and from then on pays nothing.
+"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from types import FrameType
+
+from numpy import ndarray
+
+from tapegrad.autograd.core.context import Line, current_trace
+from tapegrad.backends.arrays.dtypes import Array
+
+MOST_LINES = 5000
+_MOST_BYTES = 16 << 20
+_LIBRARIES = ("tapegrad", "numpy", "contextlib", "einops")
+
+
+@dataclass(slots=True)
+class Allowance:
+    lines: int = MOST_LINES
+    nbytes: int = 0
+
+    def renew(self, cell: object = None) -> None:
+        self.lines, self.nbytes = MOST_LINES, _MOST_BYTES
+
+
+ALLOWANCE = Allowance()
+if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+    shell.events.register("pre_run_cell", ALLOWANCE.renew)
+    ALLOWANCE.renew()
+
+
+def users_frame() -> FrameType:
+    """The innermost one that does more than pass on what the user has asked for."""
+    frame = sys._getframe()
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+    return frame
+
+
+def running_line() -> Line | None:
+    if trace := current_trace():
+        return trace.running_line()
+    ALLOWANCE.lines = max(ALLOWANCE.lines - 1, 0)
+    frame = users_frame()
+    return frame.f_code, frame.f_lasti
+
+
+def copy_if_allowed(data: Array) -> ndarray | None:
+    """No one array may take most of what is left."""
+    if type(data) is not ndarray or 4 * data.nbytes > ALLOWANCE.nbytes:
+        return None
+    ALLOWANCE.nbytes -= data.nbytes
+    return data.copy()
