@@ -197,6 +197,8 @@ class _Pool(Module):
 
 
 class _MaxPool(_Pool):
+    return_indices = False  # a pickle from release 0.1.0 has none
+
     def __init__(
         self,
         kernel_size: Ints,

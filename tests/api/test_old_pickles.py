@@ -85,8 +85,9 @@ def test_every_public_name_is_found(saved):
     spaces = {"tg": tg, "linalg": tg.linalg, "nn": nn, "optim": optim, "backends": tg.backends}
     spaces |= {"functional": nn.functional, "init": nn.init, "utils": nn.utils, "lr_scheduler": optim.lr_scheduler}
     others = {key for key, thing in saved["public names"].items() if thing is not getattr(spaces[key[0]], key[1])}
-    # The first three were other names for functions in `tg`. Where `tg.grad` was, there is now a module of that name.
-    assert others <= {("functional", "sigmoid"), ("functional", "tanh"), ("tg", "positive"), ("tg", "grad")}
+    # These were other names for functions in `tg`. Where `tg.grad` was, there is now a module of that name.
+    synonyms = {("functional", "sigmoid"), ("functional", "tanh"), ("tg", "positive"), ("tg", "amax"), ("tg", "amin")}
+    assert others <= {*synonyms, ("tg", "grad")}
 
 
 @pytest.mark.parametrize("path", PICKLES, ids=lambda path: path.stem)
