@@ -173,6 +173,8 @@ def _is_flag(index: Any) -> bool:
 
 def getitem(x: Tensor, index: Index) -> Tensor:
     """`x[index]`. Ints and slices give a view, and arrays or masks give a copy, as in NumPy."""
+    if type(index) is int and (ndim := x._data.ndim):  # the commonest index, which needs none of the checks below
+        return apply(GETITEM, x, (index,)) if ndim == 1 else tied(GETITEM, x._live(), (index,))
     if _is_flag(index):
         return x[None][as_tensor(index)[None]]
     x = _beside(x, index) if DEVICE_ARRAYS else x
