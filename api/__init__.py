@@ -19,7 +19,7 @@ from numpy import (
     uint8,
 )
 
-from tapegrad import _old_pickles, autograd, backends, cuda, nn, onnx, optim, scipy
+from tapegrad import _old_pickles, autograd, backends, cuda, nn, onnx, optim, scipy, utils
 from tapegrad.autograd.control.conditional import cond, while_loop
 from tapegrad.autograd.control.counted import fori_loop, scan
 from tapegrad.autograd.core.tensor import Tensor

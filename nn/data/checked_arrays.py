@@ -77,13 +77,14 @@ def columns_of(parts: Sequence[Any]) -> list[list[Any]]:
 class ColumnOrder:
     """Refuses frames with the columns of an earlier one in another order, since they are taken by position."""
 
-    def __init__(self) -> None:
+    def __init__(self, caller: str) -> None:
+        self._caller = caller
         self._first: dict[tuple[int, frozenset[Any]], list[Any]] = {}
 
     def check(self, source: str, columns: Sequence[list[Any]]) -> None:
         for place, names in enumerate(columns):
             if names and names != (first := self._first.setdefault((place, frozenset(names)), names)):
                 raise ValueError(
-                    f"fit: the first frame has the columns {first} but {source} has {names}; "
+                    f"{self._caller}: the first frame has the columns {first} but {source} has {names}; "
                     "put them in one order, as in validation_x[x.columns]"
                 )

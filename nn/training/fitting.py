@@ -14,6 +14,7 @@ from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.nn import files
 from tapegrad.nn.checks import check_count
 from tapegrad.nn.data.checked_arrays import is_arrays, is_dataset
+from tapegrad.nn.data.datasets import Dataset
 from tapegrad.nn.module import Module
 from tapegrad.nn.optim.algorithms import Adam
 from tapegrad.nn.optim.lbfgs import LBFGS
@@ -194,7 +195,7 @@ def _check_parts(loss: Any, optimizer: Any, schedule: Any, schedule_every: str) 
 def _check_data(data: Any, validation: Any, asks_for_batches: bool, steps_per_epoch: int | None) -> None:
     for each in (data, validation):
         _require(
-            isinstance(each, Iterable) or not is_dataset(each),
+            not isinstance(each, Dataset) and (isinstance(each, Iterable) or not is_dataset(each)),
             f"a {type(each).__name__} gives single examples; pass nn.DataLoader(dataset, batch_size)",
         )
     if is_arrays(data):

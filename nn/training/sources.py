@@ -5,14 +5,15 @@ A fetched batch is a snapshot, so a layer that writes to its input cannot spoil 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import DType
-from tapegrad.nn.data.checked_arrays import ColumnOrder, as_arrays, check_values, columns_of, is_arrays
-from tapegrad.nn.data.loader import DataLoader, batch_rows
+from tapegrad.nn.data.checked_arrays import ColumnOrder, as_array, as_arrays, check_values, columns_of, is_arrays
+from tapegrad.nn.data.index_samplers import batch_rows
+from tapegrad.nn.data.loader import DataLoader
 
 
 class Batching(NamedTuple):
@@ -41,13 +42,20 @@ def _parts(caller: str, batch: Any) -> Sequence[Any]:
     return batch
 
 
+def _length(batches: Any) -> int | None:
+    try:
+        return len(batches)
+    except TypeError:  # a loader has `__len__` even if its dataset or its sampler has not
+        return None
+
+
 class Sources:
     """Makes the sources of one run, whose data goes to the dtype and the device of the model's parameters."""
 
     def __init__(self, parameters: list[Tensor]) -> None:
         dtypes = {x.dtype for x in parameters}
         self._dtype: DType | None = dtypes.pop() if len(dtypes) == 1 else None
-        self._device, self._columns = parameters[0].device, ColumnOrder()
+        self._device, self._columns = parameters[0].device, ColumnOrder("fit")
 
     def make(self, role: str, data: Any, plan: Batching) -> Source:
         """`role` is "training" or "validation"."""
@@ -78,9 +86,10 @@ class Sources:
         caller, device = _caller(role), self._device
         if not isinstance(data, Iterable) or hasattr(data, "shape"):
             _parts(caller, data)
+        arrays = data._whole_arrays() if isinstance(data, DataLoader) else {}
         if isinstance(data, DataLoader):
-            for name, array in data.arrays.items():
-                check_values(f"{caller}: {name}", array)
+            for name, array in arrays.items():
+                check_values(f"{caller}: {name}", as_array(f"{caller}: {name}", array))
             self._columns.check(f"the {role} data", data.columns)
         elif isinstance(data, (list, tuple)):
             if any(isinstance(batch, list) and not all(hasattr(x, "shape") for x in batch) for batch in data):
@@ -88,7 +97,7 @@ class Sources:
                     f"{caller}: lists of lists could be rows or batches; put x and y in a tuple, not a list"
                 )
             data = [self._tensors(role, batch, i) for i, batch in enumerate(data)]
-        is_checked = bool(data.arrays) if isinstance(data, DataLoader) else isinstance(data, list)
+        is_checked = bool(arrays) or isinstance(data, list)
         kept: list[Any] = []
 
         def keys() -> Iterator[Any]:
@@ -106,5 +115,4 @@ class Sources:
                     kept.append(tensors)
                 yield tensors
 
-        length = len(data) if isinstance(data, Sized) else None
-        return Source(keys, lambda batch: [as_tensor(x).detach().to(device) for x in batch], length)
+        return Source(keys, lambda batch: [as_tensor(x).detach().to(device) for x in batch], _length(data))

@@ -68,7 +68,8 @@ def accepting_torch(function: Callable[..., Any], name: str) -> Any:
         if name in FORMS:
             return FORMS[name](*args, **kwargs)
         if has_flag(args):
-            args, kwargs = (*args[:2], *args[3:]), {"keepdim": args[2], **kwargs}
+            kwargs = {"keepdim": args[2], **kwargs}
+            args = args[:2] + args[3:]
         translated = {renamed.get(keyword, keyword): x for keyword, x in kwargs.items()}
         if len(translated) < len(kwargs):
             raise TypeError(f"{name}: got one setting under two names, in {', '.join(kwargs)}; give it once")
@@ -102,10 +103,15 @@ def accepting_torch(function: Callable[..., Any], name: str) -> Any:
     return published
 
 
-def refuse_in_torch_program(caller: FrameType, name: str, choices: str) -> None:
-    """For a call that would silently differ from PyTorch's. It raises if its file says `import tapegrad as torch`."""
+def is_torch_program(caller: FrameType) -> bool:
+    """Whether the caller's file says `import tapegrad as torch`."""
     names = caller.f_globals
     if (trace := current_trace()) and names.get("__name__", "").startswith("tapegrad.autograd.capture"):
         names = trace.callers_globals()
-    if "torch" in names and names["torch"] is sys.modules["tapegrad"]:
+    return "torch" in names and names["torch"] is sys.modules["tapegrad"]
+
+
+def refuse_in_torch_program(caller: FrameType, name: str, choices: str) -> None:
+    """For a call that would silently differ from PyTorch's."""
+    if is_torch_program(caller):
         raise TypeError(f"{name}: this call means one thing in PyTorch and another here; {choices}")

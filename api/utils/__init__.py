@@ -1,0 +1,5 @@
+"""Datasets and loaders, in `data`, where PyTorch has them."""
+
+from tapegrad.utils import data
+
+__all__ = ["data"]
