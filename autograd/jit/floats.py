@@ -84,7 +84,9 @@ class Live(Proxy):
             script.guard(expression if value else f"not ({expression})", f"{self._path}, whose value Python code uses,")
             return value
         variable = script.let(expression)
-        result = live(self._trace, value, variable, self._path)
+        if variable not in script.numbers:  # so that it is one input, however often the function computes it
+            script.numbers[variable] = live(self._trace, value, variable, self._path)
+        result = script.numbers[variable]
         if type(value) is not int and not isinstance(value, (float, complex, np.number)):
             return result._pin()
         if "**" in template:  # the power of a negative float may be complex

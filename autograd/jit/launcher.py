@@ -77,8 +77,10 @@ class Launcher:
         data, script = f"{source.variable}._data", self._script
         if source.is_captured and source.original._is_roaming() and DEVICE_ARRAYS:
             script.lines.append(f"{data} = to_device({data})")
-        elif self._trace.device == "cuda" and not (source.symbol.shape and self._is_local(source.symbol)):
-            script.guard(f"{source.variable}.device == {source.original.device!r}", f"the device of {source.path}")
+        elif self._trace.device == "cuda":
+            is_overwritten = source.is_written and source.original._base is None  # so it cannot be a host's number
+            if not (self._is_local(source.symbol) and (source.symbol.shape or is_overwritten)):
+                script.guard(f"{source.variable}.device == {source.original.device!r}", f"the device of {source.path}")
 
     def _upload(self, moved: set[int]) -> None:
         for slot, symbol in enumerate(self._trace.symbols):

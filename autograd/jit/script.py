@@ -46,6 +46,7 @@ class Script:
         self.lines: list[str] = []
         self.source = ""
         self.exchangeable: dict[int, str] = {}  # for an object in whose place a call may have another, its variable
+        self.numbers: dict[str, Any] = {}  # what stands for each variable that has been computed from floats
         self._constants: dict[int, str] = {}
         self._variables: dict[str, str] = {}
         self._guarded: set[Any] = set()

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -23,6 +24,7 @@ class Field:
 
     VALUE = LENGTH = object.__basicsize__ // _WORD  # of a number, and of a tuple
     TYPE, ITEMS = VALUE - 1, tuple.__basicsize__ // _WORD
+    REFERENT = VALUE  # of a weak reference. It is None once that is dead
     DATA, NDIM, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(VALUE, VALUE + 7)  # NDIM and FLAGS are C ints
     LOOPS, LOOP_DATA, LOOP_COUNT = range(VALUE + 2, VALUE + 5)  # of a ufunc. LOOP_COUNT is a C int
 
@@ -149,6 +151,11 @@ def _assumptions() -> Iterator[tuple[str, bool]]:
     yield "an object's type ends its header", field(Field, Field.TYPE) == id(type)
     pair = (Field, Flag)
     yield "a tuple holds its items inline", (field(pair, Field.LENGTH), field(pair, Field.ITEMS + 1)) == (2, id(Flag))
+    alive, dead = weakref.ref(Flag), weakref.ref(set())
+    yield (
+        "a weak reference points to its object",
+        [field(x, Field.REFERENT) for x in (alive, dead)] == [id(Flag), id(None)],
+    )
     for number in 1.5, np.float64(1.5), np.float32(1.5), np.int64(3):
         bits = np.array(number).tobytes()
         stored = ctypes.string_at(id(number) + Field.VALUE * _WORD, len(bits))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cupy
 import numpy as np
 
+from tapegrad.backends.arrays import known_ranges
 from tapegrad.backends.arrays.dtypes import (
     BOOL,
     FLOAT32,
@@ -40,6 +41,8 @@ from tapegrad.backends.arrays.routines import Routine
 
 Index = tuple[Any, ...]
 
+_MOST_TO_SURVEY = 1 << 16  # integers. The range of more is found on the GPU, if it is ever needed
+
 
 def _reduce(name: str, x: Array, axes: Shape, keepdims: bool) -> Array:
     if not axes:
@@ -50,10 +53,31 @@ def _reduce(name: str, x: Array, axes: Shape, keepdims: bool) -> Array:
 def _find_extreme(name: str, x: Array, axis: int) -> Array:
     """Of several NaNs, CuPy finds any, and NumPy the first."""
     found = getattr(x, name)(axis)
-    if x.dtype.kind not in INEXACT:
-        return found
-    is_nan = x != x
-    return cupy.where(is_nan.any(axis), is_nan.argmax(axis), found)
+    if x.dtype.kind in INEXACT:
+        is_nan = x != x
+        found = cupy.where(is_nan.any(axis), is_nan.argmax(axis), found)
+    return _positions(found, x.shape[axis])
+
+
+def _positions(x: Array, length: int) -> Array:
+    """`x`, which is new, and has positions along an axis of this length."""
+    return known_ranges.note(x, (0, length - 1)) if x.size else x
+
+
+def _drawn_from(source: Array, x: Array) -> Array:
+    """`x`, whose elements are some of those of `source`."""
+    if x.dtype.kind in "iu" and x.size and x.base is None and x is not source:
+        found, limits = known_ranges.known_if_lasting(source), np.iinfo(x.dtype)
+        if found and limits.min <= found[0] and found[1] <= limits.max:
+            known_ranges.note(x, found)
+    return x
+
+
+def _to_overwrite(x: Array, reuse: bool) -> Array:
+    if not reuse:
+        return x.copy()
+    known_ranges.forget(x)
+    return x
 
 
 class CuPyNamespace(NumPyNamespace):
@@ -70,14 +94,30 @@ class CuPyNamespace(NumPyNamespace):
             setattr(self, name, functools.partial(_find_extreme, name))
 
     def asarray(self, array: Array) -> Array:
+        if isinstance(array, cupy.ndarray):
+            return array
         if isinstance(array, np.ndarray) and cupy.cuda.pinned_memory.is_memory_pinned(array.ctypes.data):
             array = array.copy("K")  # the GPU would read it later, when the user may have refilled it
-        return cupy.asarray(array)
+        result = cupy.asarray(array)
+        if result.dtype.kind in "iu" and 0 < result.size <= _MOST_TO_SURVEY:
+            values = np.asarray(array)
+            known_ranges.note(result, (values.item(values.argmin()), values.item(values.argmax())))
+        return result
+
+    def is_known_within(self, x: Array, low: int, high: int) -> bool:
+        is_whole = isinstance(x, cupy.ndarray) and x.dtype.kind in "iu"
+        found = known_ranges.known_if_lasting(x) if is_whole else None
+        return found is not None and low <= found[0] and found[1] <= high
+
+    def check_range(self, x: Array, low: int, high: int, message: str) -> Array:
+        return x if self.is_known_within(x, low, high) else super().check_range(x, low, high, message)
 
     def astype(self, x: Array, dtype: DType) -> Array:
         """CuPy clips a float to an integer type's range, so that -1.0 would be 0 as a uint8. NumPy gives 255."""
-        if x.dtype.kind != "f" or dtype.kind not in "iu" or not isinstance(x, cupy.ndarray):
+        if dtype.kind not in "iu" or not isinstance(x, cupy.ndarray) or x.dtype.kind not in "iuf":
             return x.astype(dtype, copy=False)
+        if x.dtype.kind != "f":
+            return _drawn_from(x, x.astype(dtype, copy=False))
         signed, limit = signed_on_the_way(dtype)
         result = cupy.where(abs(x) < limit, x, x.dtype.type(-limit)).astype(signed).astype(dtype, copy=False)
         return cupy.where((x >= limit) & (x < 2 * limit), x.astype(dtype), result) if dtype == UINT64 else result
@@ -105,7 +145,7 @@ class CuPyNamespace(NumPyNamespace):
         return cupy.full(shape, value, dtype)
 
     def arange(self, count: int) -> Array:
-        return cupy.arange(count, dtype=INT64)
+        return _positions(cupy.arange(count, dtype=INT64), count)
 
     def fmod(self, a: Array, b: Array) -> Array:
         if _result_type(a, b).kind == "f":
@@ -140,15 +180,15 @@ class CuPyNamespace(NumPyNamespace):
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
         """In float64, as NumPy does it, where CuPy would stay in float32. Matrices with odd values go to the CPU."""
-        if all(map(_suits_cusolver, matrices)):
+        function = getattr(cupy.linalg, "eigh" if name == "eigvalsh_with_vectors" else name, None)
+        if function and all(map(_suits_cusolver, matrices)):  # A program's tensors on the CPU may ask for a variant.
             with contextlib.suppress(np.linalg.LinAlgError):  # cuSOLVER gives just a code, and NumPy says what is wrong
-                return self._by_cusolver(name, matrices)
+                return self._by_cusolver(function, name, matrices)
         return tuple(map(self.asarray, NUMPY.linalg(name, *map(NUMPY.asarray, matrices))))
 
-    def _by_cusolver(self, name: str, matrices: tuple[Array, ...]) -> tuple[Array, ...]:
+    def _by_cusolver(self, function: Callable[..., Any], name: str, matrices: tuple[Array, ...]) -> tuple[Array, ...]:
         import cupyx
 
-        function = getattr(cupy.linalg, "eigh" if name == "eigvalsh_with_vectors" else name)
         dtype = _result_type(matrices[0], matrices[-1])
         wide = np.result_type(dtype, FLOAT64)
         with cupyx.errstate(linalg="raise"):  # by default, a singular matrix gives NaN
@@ -167,7 +207,7 @@ class CuPyNamespace(NumPyNamespace):
 
     def argsort(self, x: Array, axis: int) -> Array:
         """CuPy sorts a vector by its bits, which put some NaNs first, such as those of 0 / 0 on a CPU."""
-        return (self.where(x != x, np.nan, x) if x.dtype.kind == "f" else x).argsort(axis)
+        return _positions((self.where(x != x, np.nan, x) if x.dtype.kind == "f" else x).argsort(axis), x.shape[axis])
 
     def broadcast_to(self, x: Array, shape: Shape) -> Array:
         return x if x.shape == shape else cupy.broadcast_to(x, shape)
@@ -176,10 +216,10 @@ class CuPyNamespace(NumPyNamespace):
         return cupy.concatenate(parts, axis)
 
     def getitem(self, x: Array, index: Index) -> Array:
-        return x[self._checked(index, x.shape)]
+        return _drawn_from(x, x[self._checked(index, x.shape)])
 
     def setitem(self, x: Array, value: Array, index: Index, reuse: bool = False) -> Array:
-        index, result = self._checked(index, x.shape), x if reuse else x.copy()
+        index, result = self._checked(index, x.shape), _to_overwrite(x, reuse)
         if _has_arrays(index) and isinstance(value, cupy.ndarray):
             # CuPy lets any of the writers to one element win, so all of them get the last one's value.
             addresses = cupy.arange(x.size).reshape(x.shape)[index]
@@ -192,7 +232,7 @@ class CuPyNamespace(NumPyNamespace):
         return result
 
     def add_at(self, x: Array, value: Array, index: Index, reuse: bool = False) -> Array:
-        index, result = self._checked(index, x.shape), x if reuse else x.copy()
+        index, result = self._checked(index, x.shape), _to_overwrite(x, reuse)
         if not _has_arrays(index):
             result[index] += value
             return result

@@ -71,6 +71,10 @@ class Namespace:
         """`x`. A compiler must not start on what is computed from it before the work that has been asked for so far."""
         return x
 
+    def is_known_within(self, x: Array, low: int, high: int) -> bool:
+        """Whether it can tell at no cost that all the integers are from `low` to `high`, and so need no check."""
+        return False
+
     def expect_no_nan(self, x: Array) -> Array:
         """`x`. If it is used and has a NaN, compiled code raises `UnexpectedNaNError`."""
         return x

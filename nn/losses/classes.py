@@ -69,7 +69,8 @@ class _BadLabel(NamedTuple):
 def _checked_labels(xp: Any, labels: Array, classes: int, ignore_index: int, caller: str) -> Array:
     """The labels on a new last axis. Those to ignore are negative."""
     labels = xp.reshape(xp.astype(labels, INT64), (*labels.shape, 1))
-    xp.check_range(labels * (labels != ignore_index), 0, classes - 1, _BadLabel(caller, classes))
+    if not xp.is_known_within(labels, 0, classes - 1):
+        xp.check_range(labels * (labels != ignore_index), 0, classes - 1, _BadLabel(caller, classes))
     return labels if ignore_index < 0 else xp.where(labels == ignore_index, -1, labels)
 
 

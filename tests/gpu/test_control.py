@@ -62,7 +62,8 @@ def test_large_carries_that_change_places(gpu, few_threads, count):
     agrees(lambda: execute(compiled(graph), inputs)[3:], graph, *inputs)
 
 
-def test_a_counted_loop_needs_no_wait_or_upload_for_a_pass(device, few_threads, monkeypatch):
+@pytest.mark.parametrize(("unrolled", "bundled", "most_graphs"), [(2000, 200, 1), (0, 60, 16), (0, 0, 52)])
+def test_a_counted_loop_needs_no_wait_or_upload(device, few_threads, monkeypatch, unrolled, bundled, most_graphs):
     def function(xp, h, rows, labels, weight):
         def body(i, h, row, label):
             h = xp.sign(xp.matmul(row, weight) + xp.getitem(h, (label,)))
@@ -71,6 +72,8 @@ def test_a_counted_loop_needs_no_wait_or_upload_for_a_pass(device, few_threads, 
         return tuple(loop(xp, body, [h], [rows, labels], count=len(inputs[1]), reverse=True))
 
     monkeypatch.setattr(adapt, "SMALL_PRODUCT", 0)
+    monkeypatch.setattr("tapegrad.backends.compiler.cuda.capturing.MOST_UNROLLED", unrolled)
+    monkeypatch.setattr("tapegrad.backends.compiler.cuda.capturing.MOST_BUNDLED", bundled)
     random = np.random.default_rng(0)
     inputs = [
         random.integers(-3, 4, shape).astype(kind)
@@ -82,8 +85,9 @@ def test_a_counted_loop_needs_no_wait_or_upload_for_a_pass(device, few_threads, 
     executable.finish(0, items)
     device.counts.clear()
     executable.finish(0, items)
-    counts = {name: device.counts[name] for name in ("graph", "gemm", "upload", "wait", "capture", "eager")}
-    assert counts == {"graph": 51, "gemm": 50, "upload": 0, "wait": 1, "capture": 0, "eager": 0}
+    counts = {name: device.counts[name] for name in ("gemm", "upload", "wait", "capture", "eager")}
+    assert counts == {"gemm": 50, "upload": 0, "wait": 0, "capture": 0, "eager": 0}
+    assert device.counts["graph"] <= most_graphs
     agrees(lambda: [x.get() for x in items[4:]], graph, *inputs)
 
 
@@ -183,7 +187,7 @@ def test_ctrl_c_stops_an_endless_loop_and_changes_nothing(gpu, few_threads, coun
 
 def test_a_long_loop_does_not_queue_more_than_ctrl_c_can_wait_for(device, few_threads, monkeypatch):
     executable = compiled(graph_of(lambda xp, x: loop(xp, lambda i, x: [x + 1], [x], count=100)[0], np.ones(3)))
-    monkeypatch.setattr("tapegrad.backends.compiler.cuda.replay.MOST_QUEUED_WORK", 10**7)
+    monkeypatch.setattr("tapegrad.backends.compiler.cuda.capturing.MOST_QUEUED_WORK", 10**7)
     device.counts.clear()
     assert (execute(executable, [np.ones(3)])[1] == 101).all()
     assert 10 <= device.counts["wait"] < 25

@@ -109,9 +109,9 @@ def test_a_step_is_one_replay_whatever_the_rate_and_the_data(device, products):
     for i, batch in enumerate(batches):
         optimizer.param_groups[0]["lr"] = 0.1 / (1 + i)
         step(*batch)
-    # The table of addresses and numbers goes up, and the result of the labels' check comes down.
+    # The table of addresses and numbers goes up. The labels were seen on their way to the GPU.
     counts = {name: device.counts[name] for name in ("graph", "upload", "wait", "capture", "eager")}
-    assert counts == {"graph": 5, "upload": 5, "wait": 5, "capture": 0, "eager": 0}
+    assert counts == {"graph": 5, "upload": 5, "wait": 0, "capture": 0, "eager": 0}
     assert len(step.programs) == 1
 
 

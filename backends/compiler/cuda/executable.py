@@ -2,106 +2,68 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import weakref
-from collections.abc import Callable, Container
-from typing import Any
+from collections.abc import Container
 
 import cupy
-import numpy as np
 
-from tapegrad.backends.arrays.cpython import has_one_holder
-from tapegrad.backends.arrays.dtypes import UINT64
+from tapegrad.backends.arrays import known_ranges
+from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.precision import tf32_is_allowed
-from tapegrad.backends.compiler.cuda import launches
-from tapegrad.backends.compiler.cuda.cublas import Blas
-from tapegrad.backends.compiler.cuda.outline import Decision
-from tapegrad.backends.compiler.cuda.replay import Replay, read_word, upload
-from tapegrad.backends.compiler.cuda.source import OPTIONS
-from tapegrad.backends.compiler.cuda.translation import CudaProgram, Launch
-from tapegrad.backends.compiler.ir.kernels import Access, Kernel
+from tapegrad.backends.compiler.cuda.capturing import Loaded, Segment
+from tapegrad.backends.compiler.cuda.outline import Report
+from tapegrad.backends.compiler.cuda.replay import Replay
+from tapegrad.backends.compiler.cuda.sure_checks import SureChecks
+from tapegrad.backends.compiler.cuda.translation import CudaProgram
 from tapegrad.backends.compiler.plan import MISFIT, Plan
 
-_MOST_GRAPHS = 4
-
-
-@functools.cache
-def _capture_stream() -> Any:
-    """The default stream cannot be captured."""
-    return cupy.cuda.Stream(non_blocking=True)
-
-
-@functools.cache
-def _blas() -> Blas:
-    return Blas(cupy, _capture_stream())
+_CALLS_TO_REPAY = 50  # a capture takes about as long as copying cuBLAS's operands in so many calls
 
 
 class Executable:
     """It is used as the CPU's `Executable` is. A number that is only read may be given as a host scalar.
 
-    The `volatile` slots hold another array on each call. The others may too, but where cuBLAS reads or
-    writes one, a new address means capturing the graph again.
+    The `volatile` slots hold another array on each call, so cuBLAS works on copies of them. If it reads or writes any
+    other slot, a new array there means capturing the graph again. A slot where that keeps happening becomes volatile,
+    as a weight does that an eager optimizer replaces.
     """
 
     def __init__(self, plan: Plan, volatile: Container[int] = ()) -> None:
-        self.slots = plan.slots
-        self.program = program = CudaProgram(plan, volatile)
-        module = cupy.RawModule(code=program.source, options=OPTIONS)
-        self._functions = {x.name: module.get_function(x.name) for x in program.launches}
-        self.arena_bytes, self.nbytes = program.size, program.size + plan.nbytes
-        self._arena = cupy.empty(max(program.size, 1), np.uint8)
-        for buffer in program.constants:
-            self._arena[program.offsets[buffer] :][: buffer.nbytes].set(buffer.data.view(np.uint8))
+        self.slots, self._plan = plan.slots, plan
+        self._load({i for i in range(len(plan.slots)) if i in volatile})
+        self._sure_checks = SureChecks(plan) if self.program.checks else None
+        self._written_integers = [i for i, slot in enumerate(plan.slots) if slot.written and slot.dtype.kind in "iu"]
+        self._misfits: list[int] = []
+        self._calls = 0
 
-        self._words = np.zeros(program.host_words, UINT64)
-        self._table = cupy.empty(program.words, UINT64)
-        self._is_stale = True
-        self._seen: list[Callable[[], Any]] = [object] * len(plan.slots)
-        self._written = [i for i, slot in enumerate(plan.slots) if slot.written]
-        self._misfits: set[int] = set()
+    def _load(self, volatile: set[int]) -> None:
+        program = CudaProgram(self._plan, volatile)
+        self._loaded = Loaded(program, self.slots)
+        self.program, self._table, self._volatile = program, self._loaded.table, volatile
+        self.arena_bytes, self.nbytes = program.size, program.size + self._plan.nbytes
+        self._built_in = {x.storage for each in program.products for x in each.accesses if isinstance(x.storage, int)}
+        self._captured_with: dict[int, weakref.ref[Array]] = {}  # the array in each of those slots
+        self._moves: dict[int, int] = {}  # the call in which it last changed
+        self._segments: list[Segment] = []
+        self._only_graph: cupy.cuda.Graph | None = None
+        self._tf32: bool | None = None  # as it was at the capture. None calls for a new one
+        self._may_have_moved = True
 
-        self._products = program.products
-        self._baked = sorted(
-            {x.storage for each in self._products for x in each.accesses if isinstance(x.storage, int)}
-        )
-        self._graphs: dict[tuple[Any, ...], list[Any]] = {}
-
-    def run(self, items: tuple[Any, ...]) -> int:
-        self._misfits = {i for i in self._written if not has_one_holder(items, i)}
-        self._bind(items)
-        if self._misfits:
+    def run(self, items: tuple[Array, ...]) -> int:
+        if self._bind(items, False):
             return MISFIT
-        self._replay()
+        self._replay(items)
         return 0
 
-    def _bind(self, items: tuple[Any, ...]) -> None:
-        for i in [i for i, seen in enumerate(self._seen) if seen() is not items[i]]:
-            item, (shape, dtype, written) = items[i], self.slots[i]
-            if type(item) is np.ndarray and not item.shape:
-                item = item[()]
-            if type(item) is cupy.ndarray:
-                if (
-                    (item.shape, item.dtype) != (shape, dtype)
-                    or not item.flags.c_contiguous
-                    or (written and item.base is not None)
-                ):
-                    self._misfits.add(i)
-                    continue
-                address, self._seen[i] = item.data.ptr, weakref.ref(item)
-            elif not shape and not written and isinstance(item, (float, np.generic)) and np.result_type(item) == dtype:
-                cell = len(self.slots) + i
-                self._words[cell : cell + 1].view(dtype)[0] = item
-                address, self._seen[i], self._is_stale = self._table.data.ptr + 8 * cell, _returning(item), True
-            else:
-                self._misfits.add(i)
-                continue
-            if self._words[i] != address:
-                self._words[i], self._is_stale = address, True
+    def _bind(self, items: tuple[Array, ...], is_trusted: bool) -> list[int]:
+        self._misfits = self._table.bind(items, is_trusted)
+        if not self._built_in.isdisjoint(self._table.changed):
+            self._may_have_moved = True
+        return self._misfits
 
     def conform(
-        self, status: int, items: tuple[Any, ...], unread: frozenset[int] = frozenset()
-    ) -> tuple[Any, ...] | None:
+        self, status: int, items: tuple[Array, ...], unread: frozenset[int] = frozenset()
+    ) -> tuple[Array, ...] | None:
         fitting = list(items)
         for i in self._misfits:
             shape, dtype, _ = self.slots[i]
@@ -112,72 +74,39 @@ class Executable:
             fitting[i] = cupy.empty(shape, dtype) if i in unread else items[i].copy(order="C")
         return tuple(fitting)
 
-    def finish(self, status: int, items: tuple[Any, ...]) -> None:
-        self._bind(items)
-        self._replay()
+    def finish(self, status: int, items: tuple[Array, ...]) -> None:
+        self._bind(items, True)
+        self._replay(items)
 
-    def _replay(self) -> None:
-        if self._is_stale:
-            upload(self._words, self._table.data.ptr)
-            self._is_stale = False
-        key = (tf32_is_allowed(), *self._words[self._baked].tolist()) if self._products else (False,)
-        segments = self._graphs.get(key)
-        if segments is None:
-            if all(tf32 != tf32_is_allowed() for tf32, *_ in self._graphs):
-                self._warm_up(_capture_stream())
-            segments = self._graphs[key] = self._capture(self.program.steps)
-            if len(self._graphs) > _MOST_GRAPHS:
-                del self._graphs[next(iter(self._graphs))]
-        Replay(self.program, self._address).run(segments)
+    def _replay(self, items: tuple[Array, ...]) -> None:
+        self._calls += 1
+        if self._may_have_moved:
+            self._follow_moves(items)
+        if self._tf32 is not tf32_is_allowed():
+            self._capture()
+        for i in self._written_integers:
+            known_ranges.forget(items[i])
+        may_fail = self._sure_checks is not None and not self._sure_checks.will_pass(items)
+        self._table.send(stream := cupy.cuda.get_current_stream())
+        if self._only_graph is None or may_fail:
+            Replay(self._loaded, may_fail).run(self._segments)
+        else:
+            self._only_graph.launch(stream)
 
-    def _address(self, access: Access) -> int:
-        """Only the GPU knows where a slot of a loop lies just now."""
-        slot, offset = self.program.place(access)
-        if slot is None:
-            return offset + self._arena.data.ptr
-        return offset + (
-            int(self._words[slot]) if slot < len(self.slots) else read_word(self._table.data.ptr + 8 * slot)
-        )
+    def _follow_moves(self, items: tuple[Array, ...]) -> None:
+        """It goes by the arrays and not by their addresses, which would depend on what else CuPy's pool has served."""
+        moved = [i for i, array in self._captured_with.items() if array() is not items[i]]
+        if any(self._calls - self._moves[i] < _CALLS_TO_REPAY for i in moved if i in self._moves):
+            self._load(self._volatile.union(moved))
+            self._table.bind(items, True)
+        elif moved:
+            self._tf32 = None
+            self._moves |= dict.fromkeys(moved, self._calls)
+        self._captured_with = {i: weakref.ref(items[i]) for i in self._built_in}
+        self._may_have_moved = False
 
-    def _capture(self, all_steps: list[Any]) -> list[Any]:
-        """A graph for each run of steps that needs nothing of the host, and the other steps as they are."""
-        stream = _capture_stream()
-        segments: list[Any] = []
-        for on_device, steps in itertools.groupby(all_steps, _is_on_device):
-            if not on_device:
-                segments += [
-                    x._replace(regions=tuple(map(self._capture, x.regions))) if isinstance(x, Decision) else x
-                    for x in steps
-                ]
-                continue
-            with stream:
-                stream.begin_capture()
-                try:
-                    for step in steps:
-                        if isinstance(step, Launch):
-                            self._functions[step.name]((step.blocks,), (launches.THREADS,), (self._table, self._arena))
-                        else:
-                            _blas().multiply(step, [self._address(x) for x in step.accesses], tf32_is_allowed())
-                finally:
-                    segments.append(stream.end_capture())
-        return segments
-
-    def _warm_up(self, stream: Any) -> None:
-        """cuBLAS sets itself up on first use, which cannot be captured. These results go to scratch memory."""
-        if self._products:
-            blas = _blas()
-            scratch = cupy.empty(
-                max(x.accesses[2].buffer.nbytes for x in self._products if x.accesses[2].buffer), np.uint8
-            )
-            cupy.cuda.get_current_stream().synchronize()  # whoever had the scratch memory is done with it
-            for kernel in self._products:
-                blas.multiply(kernel, [*map(self._address, kernel.accesses[:2]), scratch.data.ptr], tf32_is_allowed())
-            stream.synchronize()
-
-
-def _is_on_device(step: Any) -> bool:
-    return isinstance(step, Launch) or (isinstance(step, Kernel) and not step.on_host)
-
-
-def _returning(number: Any) -> Callable[[], Any]:
-    return lambda: number
+    def _capture(self) -> None:
+        self._segments = self._loaded.capture(tf32 := tf32_is_allowed())
+        work = [x for x in self._segments if not isinstance(x, Report)]
+        self._only_graph = work[0] if [type(x) for x in work] == [cupy.cuda.Graph] else None
+        self._tf32 = tf32

@@ -1,34 +1,32 @@
-"""One run of a captured program, as the host sees it: launching graphs, and doing what the GPU cannot between them."""
+"""One run of a captured program, as the host sees it: launching graphs, and doing what they cannot between them."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import cupy
 import numpy as np
 
-from tapegrad.backends.arrays.dtypes import UINT64, Shape
+from tapegrad.backends.arrays.dtypes import INT64, UINT64, Array, DType, Shape
+from tapegrad.backends.compiler.cuda import capturing
+from tapegrad.backends.compiler.cuda.capturing import Loaded, Repeat, Segment
 from tapegrad.backends.compiler.cuda.outline import Decision, Growing, Report
-from tapegrad.backends.compiler.cuda.translation import CudaProgram
 from tapegrad.backends.compiler.ir.graph import Count
 from tapegrad.backends.compiler.ir.kernels import Access, Kernel
 from tapegrad.backends.compiler.ir.nodes import span
 
-MOST_QUEUED_WORK = 10**10
-"""The points that loops may queue before the host waits for them. Ctrl-C cannot stop what has been queued."""
-
 _LEAST_STACK_BYTES = 1 << 16
+_FLAGS_FOR_A_REPORT = 100  # A loop that goes by a flag might never end after a bad index.
 
 
-def upload(array: np.ndarray, address: int) -> None:
+def _upload(array: np.ndarray, address: int) -> None:
     """From memory that is not pinned, the bytes have been taken by the time that the call returns."""
     runtime, stream = cupy.cuda.runtime, cupy.cuda.get_current_stream()
     runtime.memcpyAsync(address, array.ctypes.data, array.nbytes, runtime.memcpyHostToDevice, stream.ptr)
 
 
-def _download(address: int, count: int, dtype: Any) -> np.ndarray:
+def _download(address: int, count: int, dtype: DType) -> np.ndarray:
     runtime, stream, array = cupy.cuda.runtime, cupy.cuda.get_current_stream(), np.empty(count, dtype)
     runtime.memcpyAsync(array.ctypes.data, address, array.nbytes, runtime.memcpyDeviceToHost, stream.ptr)
     stream.synchronize()
@@ -36,69 +34,92 @@ def _download(address: int, count: int, dtype: Any) -> np.ndarray:
 
 
 class Replay:
-    """`address` says where an access starts. It may have to wait for the GPU."""
+    """Unless the program `may_fail`, the host does not ask how its checks went."""
 
-    def __init__(self, program: CudaProgram, address: Callable[[Access], int]) -> None:
-        self._program, self._address = program, address
-        self._stacks: dict[Growing, Any] = {}
-        self._queued = 0
+    def __init__(self, loaded: Loaded, may_fail: bool) -> None:
+        self._loaded, self._checks = loaded, loaded.program.checks if may_fail else []
+        self._stacks: dict[Growing, Array] = {}
+        self._queued = self._flags_read = 0
 
-    def run(self, segments: Iterable[Any]) -> None:
+    def run(self, segments: Iterable[Segment]) -> None:
         try:
             self._run(segments)
         finally:
             self._stacks.clear()  # since a traceback may keep this object
 
-    def _run(self, segments: Iterable[Any]) -> None:
+    def _run(self, segments: Iterable[Segment]) -> None:
         for segment in segments:
             if isinstance(segment, Kernel):
-                self._call_host(segment)
+                self._call(segment)
             elif isinstance(segment, Report):
                 self._report()
-            elif not isinstance(segment, Decision):
-                segment.launch()
-            elif segment.passes:
-                self._loop(segment, segment.passes.count)
+            elif isinstance(segment, Repeat):
+                self._loop(segment)
+            elif isinstance(segment, Decision):
+                self._run(segment.regions[0 if self._flag(segment.subject) else 1])
+                self._queued += segment.work
             else:
-                self._run(segment.regions[0 if self._ask(segment.subject) else 1])
+                segment.launch()
 
-    def _loop(self, loop: Decision, count: int | Count) -> None:
-        passes: Iterable[int]
-        if count is Count.WHILE:
-            passes = itertools.takewhile(lambda _: self._ask(loop.subject), itertools.count())
-        else:
-            passes = range(count if isinstance(count, int) else self._ask(loop.subject))
-        for done in passes:
-            for stack in loop.stacks:
-                self._make_room(stack, len(passes) if isinstance(passes, range) else done + 1, done)
-            self._run(loop.regions[0])
-            self._queued += loop.work
-            if self._queued > MOST_QUEUED_WORK:
-                cupy.cuda.get_current_stream().synchronize()
-                self._report()
+    def _loop(self, repeat: Repeat) -> None:
+        loop, bundle, size = repeat
+        assert loop.passes is not None
+        if (count := loop.passes.count) is Count.WHILE:
+            for done in itertools.takewhile(lambda _: self._flag(loop.subject), itertools.count()):
+                self._make_room(loop.stacks, done + 1, done)
+                self._queue(loop.regions[0], loop.work)
+            return
+        if not isinstance(count, int):
+            self._report()  # The count may come from a safe index that stood in for a bad one.
+            count = max(self._number(loop.subject), 0)
+        self._make_room(loop.stacks if count else (), count, 0)
+        bundles, rest = divmod(count, size) if bundle else (0, count)
+        for _ in range(bundles):
+            self._queue([bundle], size * loop.work)
+        for _ in range(rest):
+            self._queue(loop.regions[0], loop.work)
 
-    def _make_room(self, stack: Growing, rows: int, done: int) -> None:
-        """Lets a stack hold so many rows, and keeps the first `done`. It serves again if its loop runs again."""
-        memory, nbytes, used = self._stacks.get(stack), rows * stack.row_bytes, done * stack.row_bytes
-        if memory is None or memory.size < nbytes:
-            self._stacks[stack] = cupy.empty(max(nbytes, used + used // 2, _LEAST_STACK_BYTES), np.uint8)
-            if memory is not None and used:
-                self._stacks[stack][:used] = memory[:used]
-        if self._stacks[stack] is not memory or not done:
-            upload(np.array([self._stacks[stack].data.ptr], UINT64), self._address(stack.cell))
+    def _queue(self, segments: Iterable[Segment], work: int) -> None:
+        self._run(segments)
+        self._queued += work
+        if self._queued > capturing.MOST_QUEUED_WORK:
+            self._queued = 0
+            cupy.cuda.get_current_stream().synchronize()
+            self._report()
 
-    def _ask(self, access: Access) -> Any:
-        """One number. It may come from a safe index that stood in for a bad one, so the checks come first."""
-        self._report()
-        return self._read(access._replace(strides=()), ()).item()
+    def _make_room(self, stacks: Iterable[Growing], rows: int, done: int) -> None:
+        """Lets each stack hold so many rows, and keeps the first `done`. It serves again if its loop runs again."""
+        for stack in stacks:
+            memory, nbytes, used = self._stacks.get(stack), rows * stack.row_bytes, done * stack.row_bytes
+            if memory is None or memory.size < nbytes:
+                self._stacks[stack] = cupy.empty(max(nbytes, used + used // 2, _LEAST_STACK_BYTES), np.uint8)
+                if memory is not None and used:
+                    self._stacks[stack][:used] = memory[:used]
+            if self._stacks[stack] is not memory or not done:
+                _upload(np.array([self._stacks[stack].data.ptr], UINT64), self._address(stack.cell))
+
+    def _flag(self, access: Access) -> bool:
+        self._flags_read += 1
+        if not self._flags_read % _FLAGS_FOR_A_REPORT:
+            self._report()
+        return bool(self._number(access))
+
+    def _number(self, access: Access) -> int:
+        assert access.buffer is not None
+        self._queued = 0
+        return _download(self._address(access), 1, access.buffer.dtype).item()
 
     def _report(self) -> None:
         """Raises the error of the check that failed first, if any has."""
-        self._queued, checks = 0, self._program.checks
-        if checks:
-            times = self._read(Access(self._program.flags, 0, (1,)), (len(checks),))
+        if checks := self._checks:
+            times = self._read(Access(self._loaded.program.flags, 0, (1,)), (len(checks),))
             for failed in sorted(times.nonzero()[0], key=times.__getitem__):
                 checks[failed].function(*self._operands(checks[failed])[1:])
+
+    def _address(self, access: Access) -> int:
+        """Only the GPU knows where a slot of a loop lies just now."""
+        word, offset = self._loaded.place(access)
+        return offset if word is None else offset + _download(word, 1, INT64).item()
 
     def _read(self, access: Access, shape: Shape) -> np.ndarray:
         assert access.buffer is not None
@@ -112,14 +133,33 @@ class Replay:
     def _operands(self, kernel: Kernel) -> list[np.ndarray]:
         return [self._read(x, shape) for x, shape in zip(kernel.accesses, kernel.shapes) if not x.writes]
 
-    def _call_host(self, kernel: Kernel) -> None:
+    def _call(self, kernel: Kernel) -> None:
+        if getattr(kernel.function, "takes_gpu_arrays", False):
+            self._call_cupy(kernel)
+        else:
+            self._call_numpy(kernel)
+
+    def _call_numpy(self, kernel: Kernel) -> None:
         operands = self._operands(kernel)
         for target, result in zip(kernel.accesses[len(operands) :], kernel.call(operands)):
             assert target.buffer is not None
             # It is copied, since the function's own array might be pinned, and its size is checked by the reshape.
             if (array := np.array(result, target.buffer.dtype, order="C").reshape(target.buffer.size)).size:
-                upload(array, self._address(target))
+                _upload(array, self._address(target))
 
+    def _call_cupy(self, kernel: Kernel) -> None:
+        operands = [self._view(x, shape) for x, shape in zip(kernel.accesses, kernel.shapes) if not x.writes]
+        for target, result in zip(kernel.accesses[len(operands) :], kernel.call(operands)):
+            assert target.buffer is not None
+            size = target.buffer.size
+            self._view(target._replace(strides=(1,)), (size,))[...] = result.reshape(size)
 
-def read_word(address: int) -> int:
-    return int(_download(address, 1, UINT64)[0])
+    def _view(self, access: Access, shape: Shape) -> Array:
+        """The elements where they lie, as an array that does not keep them alive."""
+        assert access.buffer is not None
+        dtype, (low, high) = access.buffer.dtype, span(shape, access.strides, 0)
+        if 0 in shape:
+            return cupy.empty(shape, dtype)
+        start, nbytes = self._address(access) + low * dtype.itemsize, (high - low) * dtype.itemsize
+        pointer = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(start, nbytes, None), -low * dtype.itemsize)
+        return cupy.ndarray(shape, dtype, pointer, tuple([stride * dtype.itemsize for stride in access.strides]))

@@ -203,17 +203,21 @@ class _Splitter:
 
 @dataclass(frozen=True)
 class _OnComplex:
-    """A function of NumPy arrays, for a program that has the parts of the complex ones side by side."""
+    """A function of arrays, for a program that has the parts of the complex ones side by side."""
 
     func: Callable[..., Any]
     are_complex: tuple[bool, ...]
 
-    def __call__(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+    @property
+    def takes_gpu_arrays(self) -> bool:
+        return getattr(self.func, "takes_gpu_arrays", False)
+
+    def __call__(self, *arrays: Array) -> tuple[Array, ...]:
         results = self.func(*[_as_complex(x) if wanted else x for x, wanted in zip(arrays, self.are_complex)])
         results = results if isinstance(results, (tuple, list)) else [results]
-        return tuple([np.asarray(x)[..., None].view(real_dtype(x.dtype)) if is_complex(x) else x for x in results])
+        return tuple([x[..., None].view(real_dtype(x.dtype)) if is_complex(x) else x for x in results])
 
 
-def _as_complex(x: np.ndarray) -> np.ndarray:
-    x = x if x.strides[-1] == x.itemsize else np.ascontiguousarray(x)
+def _as_complex(x: Array) -> Array:
+    x = x if x.strides[-1] == x.dtype.itemsize else x.copy(order="C")
     return x.view(complex_dtype(x.dtype))[..., 0]

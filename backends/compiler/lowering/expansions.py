@@ -14,6 +14,8 @@ def _rounds_up(rest: Array, b: Array) -> Array:
 
 def remainder(xp: Any, a: Array, b: Array) -> Array:
     rest = xp.fmod(a, b)
+    if a.dtype.kind == "u":
+        return rest
     rest = xp.where(_rounds_up(rest, b), rest + b, rest)
     return xp.copysign(rest, b) if a.dtype.kind == "f" else rest  # a zero too has the sign of b
 

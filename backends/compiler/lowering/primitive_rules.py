@@ -13,9 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from tapegrad.backends.arrays.dtypes import BOOL, DType, Shape
+from tapegrad.backends.arrays.dtypes import BOOL, Array, DType, Shape
 from tapegrad.backends.arrays.namespace import (
     LOGICAL,
     NATIVE_SPECIAL,
@@ -25,7 +23,7 @@ from tapegrad.backends.arrays.namespace import (
     Window,
     window_layout,
 )
-from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.compiler.ir.graph import BRANCH, COMPOSITE, LOOP, Equation, Type
 from tapegrad.backends.compiler.ir.indices import Index, OpenRange
 from tapegrad.backends.compiler.ir.nodes import Strided, dense_strides, uniform_value
@@ -49,22 +47,27 @@ def _expanded(kernel: Callable[..., Any], *more: Any) -> Rule:
     return lambda walker, equation, operands, *settings: walker.expand(kernel, operands, *more, *settings)
 
 
-# Work that is left to NumPy
+# Work that is left to NumPy or CuPy
 
 
 @dataclass(frozen=True)
 class NumPyCall:
-    """A primitive of the NumPy namespace with its settings. Equal calls share a node."""
+    """A primitive with its settings, to be called as eager code would. Equal calls share a node."""
 
     name: str
     settings: tuple[Any, ...]
 
-    def __call__(self, *arrays: np.ndarray) -> Any:
+    @property
+    def takes_gpu_arrays(self) -> bool:
+        return self.name != "routine" or self.settings[0].on_gpu is not None
+
+    def __call__(self, *arrays: Array) -> Any:
+        xp = namespace_of(arrays[0])
         if self.name == "linalg":
-            return NUMPY.linalg(*self.settings, *arrays)
+            return xp.linalg(*self.settings, *arrays)
         if self.name == "routine":
-            return NUMPY.routine(self.settings[0], arrays, *self.settings[1:])
-        return getattr(NUMPY, self.name)(*arrays, *self.settings)
+            return xp.routine(self.settings[0], arrays, *self.settings[1:])
+        return getattr(xp, self.name)(*arrays, *self.settings)
 
 
 def _on_host(walker: Walker, equation: Equation, operands: Operands, *settings: Any) -> list[Strided]:

@@ -23,7 +23,7 @@ from tapegrad.backends.compiler.cuda import cublas
 
 _IMPORTERS = (
     "tapegrad.backends.arrays.cupy_namespace",
-    *(f"tapegrad.backends.compiler.cuda.{name}" for name in ("executable", "replay")),
+    *(f"tapegrad.backends.compiler.cuda.{name}" for name in ("address_table", "capturing", "executable", "replay")),
 )
 _SPECIAL = ("erf", "erfc", "erfcx", "erfinv", "gamma", "gammaln", "digamma", "psi", "expit", "ndtr", "ndtri")
 _SPECIAL += ("beta", "betainc", "betaincinv", "gammainc", "gammaincc", "gammainccinv", "gammaincinv", "gammasgn")
@@ -62,6 +62,7 @@ def modules():
         "cupyx.scipy.special": {name: arrays.Ufunc(getattr(scipy.special, name)) for name in _SPECIAL},
     }
     contents["cupy"] |= _named(cuda.RawModule)
+    contents["cupy.cuda"] |= _named(cuda.MemoryPointer, cuda.UnownedMemory)
     contents["cupyx.scipy.special"] |= _named(f.polygamma)
     made = {name: types.ModuleType(name) for name in contents}
     for name, module in made.items():

@@ -83,6 +83,9 @@ class ndarray:
     __array_priority__ = 100
     __hash__ = None
 
+    def __init__(self, shape, dtype, memptr, strides):
+        self._memory, self.base = np.ndarray(shape, dtype, *memptr._place, strides), None
+
     shape = property(lambda self: self._memory.shape)
     strides = property(lambda self: self._memory.strides)
     dtype = property(lambda self: self._memory.dtype)

@@ -60,13 +60,25 @@ def memcpyAsync(dst, src, size, kind, stream):
         get_current_stream().downloads.append((dst, ctypes.string_at(src, size), size))
 
 
+class UnownedMemory:
+    def __init__(self, ptr, size, owner):
+        DEVICE.check_inside(ptr, size)
+        self._bytes = (ctypes.c_char * size).from_address(ptr)
+
+
+class MemoryPointer:
+    def __init__(self, mem, offset):
+        self._place = mem._bytes, offset
+
+
 class Graph:
     """It holds its work's addresses and numbers as they were at capture, and keeps no array alive."""
 
     def __init__(self, nodes):
         self._nodes = nodes
 
-    def launch(self):
+    def launch(self, stream=None):
+        assert stream in (None, get_current_stream())
         DEVICE.count("graph")
         for kind, work in self._nodes:
             DEVICE.count(kind)
