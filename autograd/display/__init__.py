@@ -14,10 +14,17 @@ if TYPE_CHECKING:
 
 
 def draw(
-    x: Any, *, depth: int | None = None, backward: bool = False, limit: int | None = 60, direction: str | None = None
+    x: Any,
+    *,
+    open: Any = None,
+    depth: int | None = None,
+    backward: bool = False,
+    limit: int | None = 60,
+    direction: str | None = None,
 ) -> Picture:
     """A picture of how `x`, a tensor or several, was computed. It shows itself in a notebook, and has `.save(path)`.
 
+    `open` names a module to look inside, such as "blocks.0.attention", and leaves the others closed.
     Modules nested `depth` deep become single boxes: 0 is the whole model, 1 its children. `backward`
     overlays the gradients' way back. Repeated modules are folded with a count, and a graph of more than
     `limit` boxes folds further; with `limit=None` neither happens. `direction` is "LR" or "TB".
@@ -26,6 +33,7 @@ def draw(
     >>> tg.draw(w * w + 1).save("graph.svg")
     'graph.svg'
     """
+    from tapegrad.autograd.display.calls import paths_to
     from tapegrad.autograd.display.drawing import Drawing
     from tapegrad.autograd.display.folding import arrange
     from tapegrad.autograd.display.reading import Reading
@@ -36,7 +44,7 @@ def draw(
     if direction not in (None, "LR", "TB"):
         raise ValueError(f'draw: direction must be "LR" (left to right) or "TB" (top to bottom), but got {direction!r}')
     reading = Reading("draw", x)
-    boxes, note = arrange(reading, depth, limit)
+    boxes, note = arrange(reading, depth, limit, paths_to("draw", open, reading.around.values()))
     return Drawing(reading, boxes, bool(backward)).picture(note, direction)
 
 
@@ -56,7 +64,7 @@ def tape(x: Any) -> Table:
     from tapegrad.autograd.display.captions import table
     from tapegrad.autograd.display.reading import Reading
 
-    return table(Reading("tape", x))
+    return table(Reading("tape", x, looks_inside=False))
 
 
 def notebook_view(self: Tensor) -> str:

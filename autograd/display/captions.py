@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -14,18 +14,26 @@ from tapegrad.autograd.display.reading import Reading, Value, is_finite, on_host
 from tapegrad.autograd.display.text import Table
 
 _OPERATORS = {"add": "+", "subtract": "−", "multiply": "×", "divide": "/", "power": "^", "matmul": "@"}
+_PASSED_ON = {"carry": "carry", "row": "a row of {}", "loop result": "{} after the loop", "branch result": "{}"}
 _MOST_TERMS = 4
+_MOST_INTEGERS = 5
 
 
 def layout_text(x: Value) -> str:
     return f"{x.shape} {x.dtype}" if x.shape else ""
 
 
-def _operand(word: str, may_be_negative: bool = False) -> str:
+def bracketed(word: str, may_be_negative: bool = False) -> str:
     """In brackets if its minus sign, or an operator in its name, could be misread."""
     if re.fullmatch(r"-?([\d.]+(e[-+]\d+)?|inf)", word):
         return f"({word})" if word[0] == "-" and not may_be_negative else word
     return f"({word})" if re.search(r"[-+−×*/^@]", word) else word
+
+
+def formula(op: str, words: Sequence[str]) -> str:
+    if (operator := _OPERATORS.get(op)) and len(words) == 2:
+        return f"{bracketed(words[0], may_be_negative=operator != '^')} {operator} {bracketed(words[1])}"
+    return f"{op}({', '.join(words if len(words) < 5 else [*words[:2], '…', words[-1]])})"
 
 
 class Labels:
@@ -44,6 +52,13 @@ class Labels:
             return self._values(self.reading.scalar_value(x))
         value = self.reading.value(x)
         return "" if is_finite(value) else "has nan" if np.isnan(on_host(value)).any() else "has inf"
+
+    def integers(self, x: Given) -> str:
+        """The first few token ids, labels or the like."""
+        data = self.reading.data.get(x)
+        if data is None or data.dtype.kind not in "iu":
+            return ""
+        return ", ".join([*map(str, data.flat[:_MOST_INTEGERS]), *"…" * (data.size > _MOST_INTEGERS)])
 
     def gradient(self, entry: Entry) -> str:
         """A scalar's gradient, or the norm of an array's."""
@@ -66,18 +81,21 @@ class Labels:
                 return f"= {self._gradients.sum(shares, total)}"
         return f"{len(uses):,} gradients add here" if len(uses) > 1 else ""
 
-    def _word(self, entry: Entry, i: int, x: Value) -> str:
-        word = (x.name or self.value(x) or "data") if isinstance(x, Given) else self.reading.names[x]
+    def word(self, entry: Entry, i: int, x: Value) -> str:
+        """What a formula calls operand `i`."""
+        word = (x.name or self.value(x) or self.reading.title(x)) if isinstance(x, Given) else self.reading.names[x]
         for op in self.reading.passes.get((entry, i), ()):
             word = f"{op}({word})"
         return word
 
     def formula(self, entry: Entry) -> str:
         """Such as "w × x" or "tanh(t1)"."""
-        words = [self._word(entry, i, x) for i, x in self.reading.operands[entry]]
-        if (operator := _OPERATORS.get(op_name(entry))) and len(words) == 2:
-            return f"{_operand(words[0], may_be_negative=operator != '^')} {operator} {_operand(words[1])}"
-        return f"{op_name(entry)}({', '.join(words if len(words) < 5 else [*words[:2], '…', words[-1]])})"
+        words = [self.word(entry, i, x) for i, x in self.reading.operands[entry]]
+        if entry in self.reading.insides.sources:
+            return words[0]
+        if entry in self.reading.insides.copies and op_name(entry) in _PASSED_ON:
+            return _PASSED_ON[op_name(entry)].format(" or ".join(words))
+        return formula(op_name(entry), words)
 
 
 def table(reading: Reading) -> Table:
@@ -86,7 +104,7 @@ def table(reading: Reading) -> Table:
 
     def cells(x: Entry) -> tuple[str, ...]:
         op = labels.formula(x) if x.op else "parameter" if reading.is_parameter(x) else "input"
-        calls, gradient = reading.nesting.around.get(x), labels.gradient(x)
+        calls, gradient = reading.around.get(x), labels.gradient(x)
         gradients = ("", gradient) if x.shape else (gradient, "")
         return reading.names[x], op, calls[-1].title if calls else "", layout_text(x), labels.value(x), *gradients
 

@@ -16,11 +16,11 @@ from tapegrad.autograd.display.captions import Labels, layout_text
 from tapegrad.autograd.display.folding import Box
 from tapegrad.autograd.display.inputs import Given
 from tapegrad.autograd.display.picture import Picture
-from tapegrad.autograd.display.reading import Reading, op_name
+from tapegrad.autograd.display.reading import Reading, op_name, parent_at
 from tapegrad.autograd.display.text import counted, printable
 
-INK, FAINT, LINE, GRADIENT, BACKWARD, SKIP, ALARM = (
-    "#1f2328", "#57606a", "#7d8590", "#b3400a", "#dd6420", "#1a9988", "#cf222e"
+INK, FAINT, LINE, GRADIENT, BACKWARD, SKIP, ALARM, CONTROL = (
+    "#1f2328", "#57606a", "#7d8590", "#b3400a", "#dd6420", "#1a9988", "#cf222e", "#3b86d9"
 )  # fmt: skip
 LOOKS = {  # fill, outline, style
     "input": ("#dcecff", "#4a90e2", "filled"),
@@ -85,6 +85,10 @@ class Drawing:
         self._add_boxes(picture, self.boxes, 0)
         for arrow in self.arrows:
             self._add_arrow(picture, arrow)
+        for carry, end in self.reading.insides.carried.items():
+            if (target := self.home[carry]) is not (source := self.home.get(end, target)):
+                look = {"dir": "back", "style": "dashed", "color": CONTROL, "fontcolor": CONTROL}
+                picture.edge(self.ids[target], self.ids[source], " next pass ", weight="0", **look)
         return picture
 
     def _direction(self) -> str:
@@ -98,14 +102,15 @@ class Drawing:
     def _add_boxes(self, graph: Picture, boxes: list[Box], level: int) -> None:
         frames: dict[Call, list[Box]] = defaultdict(list)
         for box in boxes:
-            if level < len(box.around) and self.population[box.around[level]] > 1:
+            if level < len(box.around) and (self.population[box.around[level]] > 1 or not box.around[level].kind):
                 frames[box.around[level]].append(box)
             else:
                 self._add_box(graph, box, caption=box.around[-1].title if level < len(box.around) else "")
         for call, inside in frames.items():
             frame = Picture(f"cluster_{self.ids[inside[0]]}_{level}")
-            frame.attr(label=f"<<b>{_markup(call.title)}</b>>", labeljust="l", fontcolor="#8a6fd1", margin="8")
-            frame.attr(style="rounded,filled", color="#9370db70", fillcolor="#9370db0b")
+            ink = "#8a6fd1" if call.kind else CONTROL
+            frame.attr(label=f"<<b>{_markup(call.title)}</b>>", labeljust="l", fontcolor=ink, margin="8")
+            frame.attr(style="rounded,filled", color=f"{ink}70", fillcolor=f"{ink}0b")
             self._add_boxes(frame, inside, level + 1)
             graph.subgraph(frame)
 
@@ -124,9 +129,9 @@ class Drawing:
         reading, value = self.reading, self.labels.value(x)
         if isinstance(x, Given):
             if not x.name and not x.shape:
-                return "constant", _row(value, INK, 11)
-            details = _row(layout_text(x)) + _row(value and f"value {value}", INK)
-            return "input", _row(x.name or "data", INK, 12, bold=True) + details
+                return "constant", _row(value or "data", INK, 11)
+            details = _row(layout_text(x)) + _row(f"value {value}" if value else self.labels.integers(x), INK)
+            return "input", _row(reading.title(x), INK, 12, bold=True) + details
         kind, name = "op" if x.op else "parameter" if reading.is_parameter(x) else "input", reading.names[x]
         if self.is_scalar:
             title = f"{name} = {self.labels.formula(x)}" if x.op else name
@@ -150,7 +155,8 @@ class Drawing:
         if size := sum(math.prod(x.shape) for x in box.absorbed if not isinstance(x, Given)):
             rows += _row(counted(size, "parameter"), "#1f7a37")
         if box.kind != "gap" and not isinstance(last, Given):
-            rows += _row(layout_text(last)) if last.shape else _row(f"value {self.labels.value(last)}", INK)
+            value = self.labels.value(last)
+            rows += _row(layout_text(last)) if last.shape else _row(value and f"value {value}", INK)
             rows += self._gradient_rows(last)
         return box.kind, rows
 
@@ -166,14 +172,14 @@ class Drawing:
         look: dict[str, str] = {}
         if self._is_skip(arrow):
             look = {"color": SKIP, "fontcolor": SKIP, "penwidth": "2", "label": "<<b> skip </b>>"}
-        elif use.parents[i] is not None and source.values[-1] in self.reading.nesting.around:
+        elif parent_at(use, i) and source.values[-1] in self.reading.around:
             look = {"weight": "4"}  # keeps the main path straight
         elif ops := self.reading.passes.get((use, i)):
             look = {"label": f"< {_markup(', '.join(ops if len(ops) < 4 else [ops[0], '…', ops[-1]]))} >"}
         is_entering = target in self.weighted and source.around[: len(target.around)] != target.around
         length = "2" if is_entering else "1"  # room for that row, so that frames stack and do not stagger
         picture.edge(self.ids[source], self.ids[target], minlen=length, **look)
-        if self.backward and use.parents[i] is not None:
+        if self.backward and parent_at(use, i):
             look = {"dir": "back", "style": "dashed", "color": BACKWARD, "fontcolor": BACKWARD, "penwidth": "1.4"}
             if not (source.title or target.title) and (share := self.labels.share(use, i)):
                 look["label"] = f"<<b> {share} </b>>"

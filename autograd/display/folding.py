@@ -6,20 +6,19 @@ A fold is always a run of consecutive ops, so folding cannot make a cycle.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from tapegrad.autograd.core.entry import Entry
-from tapegrad.autograd.display.calls import Call, ops_in
+from tapegrad.autograd.display.calls import Call, Item, Path, ops_in
 from tapegrad.autograd.display.inputs import Given
 from tapegrad.autograd.display.reading import Reading, Value, op_name
 from tapegrad.autograd.display.text import counted
 
 _LONGEST_PERIOD = 32
 _FEWEST_REPEATS = 3
+_ROOM_WHEN_OPEN = 4  # times the limit, before the middle is cut out of what the user has asked to see
 _MOST_LEAVES = 6  # that feed one box of a graph that is too large
-
-Item = Call | Entry
 
 
 @dataclass(eq=False)
@@ -34,13 +33,13 @@ class Box:
     absorbed: list[Value] = field(default_factory=list)  # the parameters and constants inside a fold
 
 
-def _pattern(item: Item) -> int:
+def pattern(item: Item) -> int:
     if isinstance(item, Call):
-        return hash((item.kind, *map(_pattern, item.items)))
+        return hash((item.kind, item.name, *map(pattern, item.items)))
     return hash((op_name(item), item.shape, *(x and x.shape for x in item.parents)))
 
 
-def _repeats(patterns: Sequence[int], start: int) -> tuple[int, int]:
+def repeats(patterns: Sequence[int], start: int) -> tuple[int, int]:
     """The period and the count of the longest repetition that begins at `start`."""
     best = 1, 1
     for period in range(1, _LONGEST_PERIOD + 1):
@@ -53,35 +52,52 @@ def _repeats(patterns: Sequence[int], start: int) -> tuple[int, int]:
     return best
 
 
+def unit_name(unit: Sequence[Item]) -> str:
+    """Such as "Block" or "(multiply, add)"."""
+    names = [x.name if isinstance(x, Call) else op_name(x) for x in unit]
+    return names[0] if len(names) == 1 else f"({', '.join(names if len(names) < 5 else [*names[:2], '…', names[-1]])})"
+
+
 def _repeat_box(items: Sequence[Item], period: int, around: tuple[Call, ...]) -> Box:
-    names = [x.kind.__name__ if isinstance(x, Call) else op_name(x) for x in items[:period]]
-    unit = names[0] if period == 1 else f"({', '.join(names if period < 5 else [*names[:2], '…', names[-1]])})"
     paths = [x.path for x in items if isinstance(x, Call) and x.path]
     span = " … ".join(dict.fromkeys(paths[:1] + paths[-1:]))
-    return Box([*ops_in(items)], around, f"{unit} × {len(items) // period:,}", span, "repeat")
+    return Box([*ops_in(items)], around, f"{unit_name(items[:period])} × {len(items) // period:,}", span, "repeat")
 
 
-def _boxes(items: Sequence[Item], around: tuple[Call, ...], depth: int, fold: str) -> Iterator[Box]:
+class Opening(NamedTuple):
+    """Which calls are open: those under `depth`, those that `lead` to a `chosen` one, and `inner` levels of that."""
+
+    depth: int
+    chosen: Collection[Call] = ()
+    leading: Collection[Call] = ()
+    inner: int = 0
+
+    def opens(self, call: Call, around: tuple[Call, ...]) -> bool:
+        nearest = around[max(len(around) - self.inner, 0) :]
+        return len(around) < self.depth or call in self.leading or any(x in self.chosen for x in nearest)
+
+
+def _boxes(items: Sequence[Item], around: tuple[Call, ...], opening: Opening, fold: str) -> Iterator[Box]:
     """`fold` says which repetitions are folded: "none", those of "modules", or "all"."""
-    patterns, at = list(map(_pattern, items)), 0
+    patterns, at = [id(x) if x in opening.leading else pattern(x) for x in items], 0
     has_calls = any(isinstance(x, Call) for x in items)
     while at < len(items):
-        period, count = _repeats(patterns, at) if fold == "all" or (fold == "modules" and has_calls) else (1, 1)
+        period, count = repeats(patterns, at) if fold == "all" or (fold == "modules" and has_calls) else (1, 1)
         unit, run = items[at : at + period], items[at : at + period * count]
         at += len(run)
         if count > 1 and fold == "modules" and not any(isinstance(x, Call) for x in unit):
-            yield from _boxes(run, around, depth, "none")
-        elif count > 1 and len(around) >= depth and period == 1 and isinstance(unit[0], Call):
+            yield from _boxes(run, around, opening, "none")
+        elif count > 1 and period == 1 and isinstance(unit[0], Call) and not opening.opens(unit[0], around):
             yield _repeat_box(run, period, around)
         elif count > 1:  # the first stands as an example of the rest
-            yield from _boxes(unit, around, depth, fold)
+            yield from _boxes(unit, around, opening, fold)
             yield _repeat_box(run[period:], period, around)
         elif not isinstance(item := unit[0], Call):
             yield Box([item], around)
-        elif len(around) >= depth:
-            yield Box([*ops_in([item])], around, item.kind.__name__, item.path)
+        elif not opening.opens(item, around):
+            yield Box([*ops_in([item])], around, item.name, item.path)
         else:
-            yield from _boxes(item.items, (*around, item), depth, fold)
+            yield from _boxes(item.items, (*around, item), opening, fold)
 
 
 def _shared_calls(boxes: Sequence[Box]) -> tuple[Call, ...]:
@@ -102,6 +118,7 @@ def _with_leaves(reading: Reading, boxes: list[Box], is_tight: bool) -> list[Box
         is_own = reading.is_parameter(x) or (isinstance(x, Given) and not x.name)
         # Unnamed data is a module's own, such as a dropout mask, unless it is the input or a loss's target.
         is_input = isinstance(x, Given) and bool(x.shape) and (users[0] not in fed or not users[0].around)
+        is_input = is_input or reading.roles.get(x) in ("ids", "labels")
         if is_own and users and all(box.title for box in users) and not is_input:
             for box in users:
                 box.absorbed.append(x)
@@ -131,21 +148,25 @@ def _cut(boxes: list[Box], keep: int) -> list[Box]:
     return [*boxes[:head], gap, *boxes[-tail:]]
 
 
-def arrange(reading: Reading, depth: int | None, limit: int | None) -> tuple[list[Box], str]:
+def arrange(reading: Reading, depth: int | None, limit: int | None, paths: Sequence[Path]) -> tuple[list[Box], str]:
     """The boxes to draw, and a note on what had to go so that there are about `limit` at most."""
-    items, deepest = reading.nesting.items, max(map(len, reading.nesting.around.values()), default=0)
-    first = deepest if depth is None else depth
-    boxes = _with_leaves(reading, list(_boxes(items, (), first, "modules" if limit else "none")), is_tight=False)
+    items, deepest = reading.items, max(map(len, reading.around.values()), default=0)
+    if paths:
+        chosen, leading = {path[-1] for path in paths}, {call for path in paths for call in path}
+        openings = [Opening(depth or 0, chosen, leading, inner) for inner in range(deepest, -1, -1)]
+    else:
+        openings = [Opening(x) for x in (range(deepest, 0, -1) if depth is None and deepest else [depth or 0])]
+    boxes = _with_leaves(reading, list(_boxes(items, (), openings[0], "modules" if limit else "none")), is_tight=False)
     if limit is None or len(boxes) <= limit:
         return boxes, ""
 
-    for level in range(first, 0, -1) if depth is None and first else [first]:
-        ops = list(_boxes(items, (), level, "all"))
+    for opening in openings:
+        ops = list(_boxes(items, (), opening, "all"))
         if len(boxes := _with_leaves(reading, ops, is_tight=True)) <= limit:
             break
-    keep = max(limit // 4, 1)
-    while len(boxes) > limit and keep:
+    keep, most = max(limit // 4, 1), limit * (_ROOM_WHEN_OPEN if paths else 1)
+    while len(boxes) > most and keep:
         boxes, keep = _with_leaves(reading, _cut(ops, keep), is_tight=True), keep * 2 // 3
-    total = len(reading.nesting.around)
-    shown = sum(not box.title and box.values[0] in reading.nesting.around for box in boxes)
-    return boxes, f"{total - shown:,} of {counted(total, 'op')} are folded to fit; raise limit= to see more"
+    total, remedy = len(reading.around), "raise limit= or use tg.explore"
+    shown = sum(not box.title and box.values[0] in reading.around for box in boxes)
+    return boxes, f"{total - shown:,} of {counted(total, 'op')} are folded to fit; {remedy} to see more"

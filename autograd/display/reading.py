@@ -15,8 +15,9 @@ from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.entry import Entry, history
 from tapegrad.autograd.core.op import OPS
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.display.calls import Nesting
+from tapegrad.autograd.display.calls import Nesting, with_calls
 from tapegrad.autograd.display.inputs import Given, Inputs
+from tapegrad.autograd.display.insides import UNKNOWN, Insides
 from tapegrad.autograd.display.numbers import Shown, as_number
 from tapegrad.autograd.recording.masks import Cleared, Scattered
 from tapegrad.backends.arrays.batches import Batched
@@ -30,6 +31,8 @@ _PLAIN_NAMES = {
     **{"mean_cross_entropy": "cross_entropy", "scaled_softplus": "softplus", "tanh_gelu": "gelu"},
     **dict.fromkeys(["pick_negated", "mean_pick_negated"], "nll_loss"),
 }
+_INDEXING = ("getitem", "setitem", "add_at")  # their index comes after their operands
+_LABELLED = ("cross_entropy", "nll_loss")
 
 Value = Entry | Given
 
@@ -42,7 +45,7 @@ def on_host(x: Any) -> Any:
 
 def _scalar(x: Any) -> Shown:
     """Inside `vmap`, a scalar has a value for each example."""
-    if x is None:
+    if x is None or x is UNKNOWN:
         return None
     values = on_host(x)
     return "by example" if values.shape else as_number(values)
@@ -87,28 +90,54 @@ def _parents(entry: Entry) -> list[tuple[int, Entry]]:
     return [(i, x) for i, x in enumerate(entry.parents) if x is not None and entry.op and entry.op.rules[i]]
 
 
-class Reading:
-    """The part of the tape that some results depend on."""
+def parent_at(entry: Entry, i: int) -> Entry | None:
+    """An index has a place too, after the operands."""
+    return entry.parents[i] if i < len(entry.parents) else None
 
-    def __init__(self, caller: str, results: Any) -> None:
+
+def kept_data(entry: Entry, i: int) -> Array | None:
+    """An operand that needs no gradient, as the forward pass saw it."""
+    copies = (copy for place, *_, copy in entry.constants or () if place == i)
+    return next((x for x in (*entry.args[i : i + 1], *copies) if hasattr(x, "size")), None)
+
+
+class Reading:
+    """The part of the tape that some results depend on, which is `recorded`.
+
+    `entries` are those to show. If it `looks_inside` jitted functions, they have copies in place of each call.
+    `items` has their ops, gathered into the calls that made them, and `around` has each op's calls.
+    """
+
+    def __init__(self, caller: str, results: Any, looks_inside: bool = True) -> None:
         self.outputs = _outputs(caller, results)
         found, pending = set(), list(self.outputs)
         while pending:
             if (entry := pending.pop()) not in found:
                 found.add(entry)
                 pending += [x for _, x in _parents(entry)]
-        self.entries = sorted(found, key=lambda entry: entry.number)
+        self.recorded = self.entries = sorted(found, key=lambda entry: entry.number)
+        nesting = Nesting()
+        self.items, self.insides = nesting.gathered(self.recorded), Insides(nesting)
+        if looks_inside:
+            self.items = self.insides.opened(self.items)
+        self.around = dict(with_calls(self.items))
+        if self.insides.copies:
+            leaves = (x for x in (*self.recorded, *self.insides.copies) if not x.op)
+            self.entries = [*sorted(leaves, key=lambda entry: entry.number), *self.around]
+
         self.operands: dict[Entry, list[tuple[int, Value]]] = {}
         self.uses: dict[Value, list[tuple[Entry, int]]] = defaultdict(list)
         self.passes: dict[tuple[Entry, int], list[str]] = {}  # the ops on data alone that lie before a use
+        self.roles: dict[Value, str] = {}  # what some data is for
+        self.data: dict[Value, Array] = {}  # the elements of some
         inputs = Inputs(self.entries)
         for entry in self.entries:
-            self.operands[entry] = sorted([*_parents(entry), *self._given(entry, inputs)], key=lambda pair: pair[0])
+            parents = [(0, source)] if (source := self.insides.sources.get(entry)) else _parents(entry)
+            self.operands[entry] = sorted([*parents, *self._given(entry, inputs)], key=lambda pair: pair[0])
             for i, operand in self.operands[entry]:
                 self.uses[operand].append((entry, i))
-        self.nesting = Nesting(self.entries)
 
-        given = {x: self.nesting.parameters.get(x) or getattr(x, "name", None) for x in self.entries}
+        given = {x: nesting.parameters.get(x) or getattr(x, "name", None) for x in self.entries}
         taken = {*given.values(), *(x.name for x in self.uses if isinstance(x, Given))}
         spare = (name for i in itertools.count(1) if (name := f"t{i}") not in taken)
         self.names = {entry: str(name or next(spare)) for entry, name in given.items()}
@@ -119,10 +148,30 @@ class Reading:
             x, ops = inputs.find(entry, i)
             if x and x.shape:
                 self.passes[entry, i] = [_PLAIN_NAMES.get(op, op) for op in ops]
+                if i == 1 and op_name(entry) in _LABELLED:
+                    self.roles[x] = "labels"
+                if (data := kept_data(entry, i)) is not None and not self.passes[entry, i]:
+                    self._note_data(x, data)
                 yield i, x
             elif i < len(entry.args) and entry.args[i] is not None:
                 name = x.name if x else None
                 yield i, Given(name, (), None, _scalar(entry.args[i]), name or (entry.number, i))
+        if op_name(entry) in _INDEXING and (place := len(entry.parents)) < len(entry.args):
+            calls = self.around[entry]
+            for i, index in enumerate((x for x in entry.args[place] if getattr(x, "shape", None)), place):
+                x = Given(None, index.shape, index.dtype, None, (entry.number, i))
+                self.roles[x] = "ids" if calls and calls[-1].name.startswith("Embedding") else "index"
+                if entry not in self.insides.copies:
+                    self._note_data(x, index)
+                yield i, x
+
+    def _note_data(self, x: Given, data: Array) -> None:
+        """The op may have had it in another shape or dtype than the user gave it."""
+        if (values := on_host(data)).size == math.prod(x.shape):
+            self.data[x] = values.reshape(x.shape)
+
+    def title(self, x: Given) -> str:
+        return x.name or self.roles.get(x, "data")
 
     def tensor(self, entry: Entry) -> Tensor | None:
         tensor = entry.tensor() if entry.tensor else None
@@ -133,7 +182,7 @@ class Reading:
             return False
         if (tensor := self.tensor(x)) is not None:
             return type(tensor).__name__ == "Parameter"
-        return any(call.module is None for use, _ in self.uses[x] for call in self.nesting.around[use])
+        return any(call.kind and call.module is None for use, _ in self.uses[x] for call in self.around[use])
 
     def value(self, entry: Entry) -> Array:
         """What the forward pass saw, if the tape kept it; else what the tensor holds, if anybody holds the tensor."""
@@ -159,8 +208,10 @@ class Reading:
 
     def share(self, entry: Entry, i: int) -> float | None:
         """What a real scalar op sent back to its operand `i` or, before a backward pass, what it will multiply by."""
-        parent, gradient = entry.parents[i], entry.grad
-        if not entry.op or not parent or OPS.get(entry.op.name) is not entry.op:
+        parent, gradient = parent_at(entry, i), entry.grad
+        if not parent or entry in self.insides.copies:
+            return None
+        if not entry.op or OPS.get(entry.op.name) is not entry.op:
             return None  # it may be the user's code, which must not run again
         is_batched = any(isinstance(x, Batched) for x in (gradient, entry.out, *entry.args))
         if (
@@ -200,8 +251,8 @@ class Reading:
         """Whether operand `i` of this op is the x of x + F(x), where F has weights."""
         if op_name(entry) != "add" or not entry.shape:
             return False
-        calls = self.nesting.around[entry]
-        if calls and calls[-1].is_residual and calls[-1].end == entry.number:
+        calls = self.around[entry]
+        if calls and calls[-1].is_residual and calls[-1].items[-1] is entry:
             return i == 0
         x, branch = dict(self.operands[entry])[i], entry.parents[1 - i]
         if branch is None or x.shape != entry.shape:

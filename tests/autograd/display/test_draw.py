@@ -213,7 +213,7 @@ def test_a_bias_or_a_mask_that_layers_share_is_no_skip():
 
 
 def data_boxes(picture):
-    return [lines[1] for lines in texts(picture, "input") if lines[0] == "data"]
+    return [lines[1] for lines in texts(picture, "input") if lines[0] in ("data", "labels")]
 
 
 BRANCHES = {
@@ -292,6 +292,48 @@ def test_no_skip_starts_at_what_is_left_out(limit):
     picture = tg.draw(model(batch(3, 6, 4)).sum(), limit=limit, depth=9)
     gaps = re.findall(r"(n\d+) \[label=.*left out", picture.source)
     assert gaps and not set(gaps) & set(re.findall(r"(n\d+) -> .*skip", picture.source))
+
+
+def test_open_shows_one_module_and_folds_the_rest():
+    model = nn.Sequential({"blocks": nn.Sequential(*[Block() for _ in range(8)])})
+    y = model(batch(3, 6, 4).requires_grad_()).sum()
+    picture = tg.draw(y, open="blocks.3.first.1")
+    frames = [title.partition(":")[0] for title in words(picture, "cluster")]
+    assert frames == ["Sequential", "blocks", "blocks.3", *(f"blocks.3.first{x}" for x in ("", ".1", ".1.out_proj"))]
+    assert "softmax" in words(picture)
+    assert [lines[1] for lines in texts(picture, "repeat")] == ["Block × 3", "Block × 4"]
+    assert tg.draw(y, open=[model[0][3].first[1]]).source == picture.source
+    assert "softmax" in words(tg.draw(y, open="blocks.3.first.1", limit=10))
+    with pytest.raises(ValueError, match=r"cannot open 'block\.3'.*try 'blocks\.3'"):
+        tg.draw(y, open="block.3")
+
+
+@pytest.mark.parametrize("depth", [0, None])
+def test_token_ids_and_labels_appear(depth):
+    model = nn.Sequential(nn.Embedding(9, 4), nn.Linear(4, 3))
+    loss = nn.CrossEntropyLoss()(model(np.arange(8, 2, -1)), np.array([0, 1, 2, 2, 1, 0]))
+    ids, labels = ["ids", "(6,) int64", "8, 7, 6, 5, 4, …"], ["labels", "(6,) int64", "0, 1, 2, 2, 1, …"]
+    assert sorted(texts(tg.draw(loss, depth=depth), "input")) == [ids, labels]
+
+
+def test_loops_and_branches_of_a_jitted_function_are_frames():
+    @tg.jit
+    def orbit(w, x):
+        for _ in range(100):
+            x = w * x
+            x = x.sin() if x > 0.5 else x.exp()
+        return x
+
+    w = scalar(0.5, "w")
+    y = orbit(w, orbit(w, scalar(1.0, "x")))
+    y.backward()
+    picture = tg.draw(y)
+    assert words(picture, "cluster") == ["jit(orbit)", "loop × 100", "branch", "if", "else"] * 2
+    assert words(picture, "edge") == ["next pass"] * 2
+    formulas = {re.sub(r"t\d+", "t", line) for line in words(picture)}
+    assert {"t = carry", "t = w × t", "t = sin(t)", "t = exp(t)", "t = t or t", "t = t after the loop"} < formulas
+    assert texts(picture, "output")[0][1:] == [f"value {y.item():.4g}", "grad 1"]
+    assert [lines[0] for lines in texts(tg.draw(y, depth=0), "node")] == ["w", "x", "jit(orbit)", "jit(orbit)"]
 
 
 def chain(picks):
