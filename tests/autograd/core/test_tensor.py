@@ -216,9 +216,9 @@ def ones(*shape):
 
 
 ERRORS = [
-    (lambda: ones(2, 3) + ones(2), ValueError, r"add: shapes \(2, 3\) and \(2,\).*reshape"),
+    (lambda: ones(2, 3) + ones(2), ValueError, r"add: shapes \(2, 3\) and \(2,\).*more axes"),
     (lambda: tg.where(ones(2) > 0, ones(3), 0), ValueError, r"where: shapes \(2,\) and \(3,\)"),
-    (lambda: ones(2, 3) @ ones(2, 3), ValueError, r"matmul: shapes \(2, 3\) and \(2, 3\).*transpose"),
+    (lambda: ones(2, 3) @ ones(2, 3), ValueError, r"matmul: shapes \(2, 3\) and \(2, 3\).*a @ b\.T"),
     (lambda: ones(2) @ 2, ValueError, r"matmul.*use \*"),
     (lambda: ones(2, 1, 1) @ ones(3, 1, 1), ValueError, r"matmul.*leading"),
     (lambda: ones(2, 3).reshape(4, -1), ValueError, r"reshape: shape \(2, 3\).*\(4, -1\)"),
