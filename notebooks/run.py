@@ -11,9 +11,10 @@ from PIL import Image
 
 
 def _with_palette(png: str) -> str:
-    """The same plot in 256 colours, which takes a third of the bytes."""
-    file = io.BytesIO()
-    Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB").quantize().save(file, "png", optimize=True)
+    """The same picture on white and in 256 colours, which takes a third of the bytes."""
+    file, picture = io.BytesIO(), Image.open(io.BytesIO(base64.b64decode(png))).convert("RGBA")
+    on_white = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
+    on_white.convert("RGB").quantize().save(file, "png", optimize=True)
     return base64.b64encode(file.getvalue()).decode()
 
 

@@ -20,6 +20,7 @@ PRINTS = {
     "6_physics": ["poisson: stopped after", "inverse: stopped after"],
     "7_solvers": [r"rates: \[1\.[45]", r"phase: the largest error is \de-0[4-9]", r"structure: 3\.\d times as stiff"],
 }
+QUICK = ["1_scalars", "2_tensors"]
 
 
 def check(notebook, name):
@@ -43,5 +44,13 @@ def test_saved_copy_has_outputs_and_no_local_paths(name):
 
 
 @pytest.mark.parametrize("name", PRINTS)
-def test_runs(name):
-    check(runpy.run_path(str(FOLDER / "run.py"))["execute"](FOLDER / f"{name}.ipynb"), name)
+def test_runs(name, tmp_path, pytestconfig):
+    """Each cell runs twice, and the second outputs count. Notebooks that train do so only with --thorough."""
+    notebook = nbformat.read(FOLDER / f"{name}.ipynb", as_version=4)
+    times = 2 if name in QUICK or pytestconfig.getoption("thorough") else 1
+    sources = [cell.source for cell in notebook.cells if cell.cell_type == "code" for _ in range(times)]
+    notebook.cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    nbformat.write(notebook, tmp_path / "copy.ipynb")
+    notebook = runpy.run_path(str(FOLDER / "run.py"))["execute"](tmp_path / "copy.ipynb")
+    notebook.cells = notebook.cells[times - 1 :: times]
+    check(notebook, name)

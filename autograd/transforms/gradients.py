@@ -119,7 +119,7 @@ def _linked(gradient: Tensor, source: Entry, outputs: list[Entry]) -> Tensor:
         parent, rule = source, lambda xp, g, out: xp.full(shape, 0, dtype)
     else:
         parent, rule = gradient._entry, lambda xp, g, out: g
-    op = Op("gradient", lambda xp, g: g, [rule, *[None] * len(outputs)], kind=Kind.ELEMENTWISE)
+    op = Op("copy", lambda xp, g: g, [rule, *[None] * len(outputs)], kind=Kind.ELEMENTWISE)
     result = wrap(gradient._data)
     entry = new_entry(shape, dtype, op, [parent, *outputs], out=None if shape else gradient._data)
     if levels := levels_in([gradient._data]):
