@@ -158,7 +158,7 @@ class _LowerCholesky(Constraint):
 
 
 class _Symmetric(Constraint):
-    event_dim, words = 2, "symmetric"
+    event_dim, words = 2, "symmetric and free of NaN"
 
     def check(self, value: ArrayLike) -> Tensor:
         """The rounding error of an entry goes with the size of its row's and its column's diagonal entries."""

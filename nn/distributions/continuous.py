@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from tapegrad.autograd.ops.creation import full
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.random import rand, randn
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.scipy.special.formulas import Formula
 from tapegrad.autograd.scipy.special.fraction_laws import BETA, GAMMA
 from tapegrad.autograd.scipy.special.laws import Law
-from tapegrad.autograd.scipy.stats import catalogue
 from tapegrad.autograd.scipy.stats.closed_laws import NORMAL, UNIFORM
 from tapegrad.autograd.scipy.stats.gamma_draws import AS_BETA_DRAWS, AS_GAMMA_DRAWS, log_gamma_draws
+from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.nn.distributions import constraints
 from tapegrad.nn.distributions.base_distribution import Given, Parametric
 from tapegrad.nn.distributions.constraints import Constraint, require_all
@@ -134,6 +135,23 @@ class Uniform(_OfLaw):
         return (self.high - self.low).log()
 
 
+def _trigamma(xp: Any, x: Array) -> Array:
+    return xp.special(x, "polygamma", 1)
+
+
+def _beta_entropy_slope(xp: Any, own: Array, other: Array) -> Array:
+    return (own + other - 2) * _trigamma(xp, own + other) - (own - 1) * _trigamma(xp, own)
+
+
+_GAMMA_ENTROPY = Formula("Gamma.entropy", GAMMA.entropy, lambda xp, a: 1 + (1 - a) * _trigamma(xp, a), widens=True)
+_BETA_ENTROPY = Formula(
+    "Beta.entropy", BETA.entropy, _beta_entropy_slope, lambda xp, a, b: _beta_entropy_slope(xp, b, a), widens=True
+)
+_ABOVE_ZERO = Formula(  # and still so when divided by the rate
+    "Gamma.rsample", lambda xp, logs, rate, tiny: xp.maximum(xp.exp(logs), tiny * xp.maximum(rate, 1)), None, None, None
+)
+
+
 class Gamma(_OfLaw):
     """The gamma distribution, whose mean is `concentration / rate`."""
 
@@ -160,15 +178,15 @@ class Gamma(_OfLaw):
         return self.mean / self.rate
 
     def rsample(self, sample_shape: ShapeLike = ()) -> Tensor:
-        """A draw that would underflow is the least normal number, so that its `log_prob` is finite."""
+        """A draw never underflows to 0, so its `log_prob` is finite."""
         concentration, rate = self._parameters()
-        draws = log_gamma_draws(concentration, self._extended_shape(sample_shape), self._like()["device"]).exp()
-        draws = AS_GAMMA_DRAWS(as_tensor(draws, rate.dtype), concentration)
-        return (draws / rate).clip(float(np.finfo(rate.dtype).tiny), None)
+        logs = log_gamma_draws(concentration, self._extended_shape(sample_shape), self._like()["device"])
+        draws = _ABOVE_ZERO(logs, rate, float(np.finfo(rate.dtype).tiny))
+        return AS_GAMMA_DRAWS(as_tensor(draws, rate.dtype), concentration) / rate
 
     def entropy(self) -> Tensor:
         concentration, rate = self._parameters()
-        return self._result(catalogue.gamma.entropy(concentration) - rate.log())
+        return self._result(_GAMMA_ENTROPY(concentration) - rate.log())
 
 
 class Beta(_OfLaw):
@@ -210,4 +228,4 @@ class Beta(_OfLaw):
         return AS_BETA_DRAWS(as_tensor(draws.clip(float(limits.tiny), 1 - float(limits.epsneg)), a.dtype), a, b)
 
     def entropy(self) -> Tensor:
-        return self._result(catalogue.beta.entropy(*self._parameters()))
+        return self._result(_BETA_ENTROPY(*self._parameters()))

@@ -8,18 +8,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
-from tapegrad.autograd.core.op import Kind, Op
+from tapegrad.autograd.core.op import OPS, Kind, Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, ShapeLike
 from tapegrad.autograd.ops.activations import LOG_SOFTMAX, sigmoid, softplus
 from tapegrad.autograd.ops.creation import arange, full
-from tapegrad.autograd.ops.logic import isinf, where
+from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.random import rand
 from tapegrad.autograd.ops.selecting import take_along_axis
 from tapegrad.autograd.ops.special import logit, xlog1py, xlogy
 from tapegrad.autograd.ops.weighted_draws import weighted_indices
 from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.autograd.scipy.special.formulas import Formula, times
 from tapegrad.autograd.scipy.stats.count_laws import BERNOULLI
 from tapegrad.backends.arrays.dtypes import FLOAT64, INT64, Array, DType, Shape
 from tapegrad.backends.eager.thresholds import Fusion
@@ -185,6 +186,26 @@ class Categorical(Parametric):
         return enumerated(arange(self._num_events, device=self._like()["device"]), self._batch_shape, expand)
 
 
+def _entropy_of_logit(xp: Any, x: Array) -> Array:
+    size = xp.absolute(x)
+    odds = xp.exp(-size)
+    return xp.log1p(odds) + times(xp, odds, size) / (1 + odds)
+
+
+def _slope_by_logit(xp: Any, x: Array) -> Array:
+    return -times(xp, xp.run(OPS["sigmoid"], x) * xp.run(OPS["sigmoid"], -x), x)
+
+
+def _slope_by_chance(xp: Any, p: Array) -> Array:
+    p = xp.where((p == 0) | (p == 1), 0.5, p)
+    return xp.log1p(-p) - xp.log(p)
+
+
+_ENTROPY_OF_LOGIT = Formula("Bernoulli.entropy", _entropy_of_logit, _slope_by_logit)
+_ENTROPY_OF_CHANCE = Formula("Bernoulli.entropy", BERNOULLI.entropy, _slope_by_chance)
+_LOG_COMPLEMENT = Formula("log1p", lambda xp, p: xp.log1p(-p), lambda xp, p: 1 / xp.where(p == 1, math.inf, p - 1))
+
+
 class Bernoulli(Parametric):
     """1 with the probability `probs`, or sigmoid(`logits`), and otherwise 0. Logits keep the digits of both ends.
 
@@ -250,11 +271,10 @@ class Bernoulli(Parametric):
         (x,) = self._parameters(dtype)
         if self._has_logits:
             return -softplus(x), -softplus(-x)
-        return where(x == 1, -math.inf, (-where(x == 1, 0, x)).log1p()), apply(LOG_CHANCE, x)
+        return _LOG_COMPLEMENT(x), apply(LOG_CHANCE, x)
 
     def entropy(self) -> Tensor:
-        of_zero, of_one = [logs.exp() * where(isinf(logs), 0, logs) for logs in self._logs()]
-        return self._result(0 - of_zero - of_one)
+        return self._result((_ENTROPY_OF_LOGIT if self._has_logits else _ENTROPY_OF_CHANCE)(*self._parameters()))
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return enumerated(arange(2, **self._like()), self._batch_shape, expand)

@@ -113,24 +113,34 @@ def _multivariate_normals(p: MultivariateNormal, q: MultivariateNormal) -> Tenso
     return 0.5 * (spread + distance - p.event_shape[0]) + (log_determinant(other) - log_determinant(triangle))
 
 
-def _terms(logs: Tensor, other_logs: Tensor) -> Tensor:
-    """p · log(p / q) for each outcome, from the logarithms. It is 0 where p is, and else infinite where q is 0."""
-    is_possible, is_lost = logs > -math.inf, other_logs == -math.inf
-    is_void = (logs == -math.inf) | is_lost
-    terms = logs.exp() * (where(is_void, 0, logs) - where(is_void, 0, other_logs))
-    return where(is_possible & is_lost, math.inf, terms)
+def _log_ratio(xp: Any, logs: Array, other_logs: Array) -> Array:
+    return xp.where(logs == -math.inf, 0, logs - other_logs)
+
+
+def _term(xp: Any, logs: Array, other_logs: Array) -> Array:
+    """p · log(p / q) for an outcome, from the logarithms. It is 0 where p is, and else infinite where q is 0."""
+    ratio = _log_ratio(xp, logs, other_logs)
+    return xp.where(ratio == math.inf, ratio, xp.exp(logs) * ratio)
+
+
+_TERMS = Formula(
+    "kl_divergence",
+    _term,
+    lambda xp, logs, other_logs: xp.exp(logs) * (_log_ratio(xp, logs, other_logs) + 1),
+    lambda xp, logs, other_logs: -xp.exp(logs),
+)
 
 
 @register_kl(Categorical, Categorical)
 def _categoricals(p: Categorical, q: Categorical) -> Tensor:
     if p._num_events != q._num_events:
         raise ValueError(f"kl_divergence: p has {p._num_events} classes but q has {q._num_events}; give both the same")
-    return _terms(as_tensor(p.logits, _dtype(p, q)), as_tensor(q.logits, _dtype(p, q))).sum(-1)
+    return _TERMS(as_tensor(p.logits, _dtype(p, q)), as_tensor(q.logits, _dtype(p, q))).sum(-1)
 
 
 @register_kl(Bernoulli, Bernoulli)
 def _bernoullis(p: Bernoulli, q: Bernoulli) -> Tensor:
-    of_zero, of_one = map(_terms, p._logs(_dtype(p, q)), q._logs(_dtype(p, q)))
+    of_zero, of_one = map(_TERMS, p._logs(_dtype(p, q)), q._logs(_dtype(p, q)))
     return of_zero + of_one
 
 

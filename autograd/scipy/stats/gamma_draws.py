@@ -21,22 +21,31 @@ def _proposal(xp: Any, a: Array, normal: Array, uniform: Array) -> Array:
     return xp.where(is_accepted, centre * cube, 0)
 
 
-def _completed(xp: Any, a: Array, proposal: Array, second: Array, third: Array) -> Array:
-    """The logarithm of the draw. The few that were rejected take a quantile, which is as exact, and needs no loop."""
-    is_accepted, raised = proposal > 0, xp.where(a < 1, a + 1, a)
-    quantiles = lambda: GAMMA.quantile(xp, False, xp.where(is_accepted, 0, second + 2.0**-54), raised)  # noqa: E731
-    logarithm = xp.log(choose(xp, is_accepted, lambda: proposal, quantiles))
-    return nan_unless(xp, a > 0, logarithm + xp.where(a < 1, xp.log1p(-third) / a, 0))
+def _completed(xp: Any, a: Array, proposal: Array, uniform: Array) -> Array:
+    """The few that were rejected take a quantile, which is as exact, and needs no loop."""
+
+    def with_quantiles() -> Array:
+        chance = (proposal == 0) * (uniform + 2.0**-54)  # SciPy returns at once where this is 0
+        return GAMMA.quantile(xp, False, chance, a + (a < 1))
+
+    return choose(xp, proposal > 0, lambda: proposal, with_quantiles)
 
 
-_PROPOSAL = Formula("gamma.rvs", _proposal, None, None, None, widens=True)
-_COMPLETED = Formula("gamma.rvs", _completed, None, None, None, None, widens=True)
+def _logarithm(xp: Any, a: Array, draw: Array, uniform: Array) -> Array:
+    """A draw of shape a + 1, times uniform ** (1 / a), has the shape a."""
+    return nan_unless(xp, a > 0, xp.log(draw) + xp.where(a < 1, xp.log1p(-uniform) / a, 0))
+
+
+_PROPOSAL, _COMPLETED, _LOGARITHM = [
+    Formula("gamma.rvs", step, None, None, None, widens=True) for step in (_proposal, _completed, _logarithm)
+]
 
 
 def log_gamma_draws(a: Tensor, shape: Shape, device: str) -> Tensor:
     """The logarithms of draws of shape parameter `a`, in float64 and off the tape. The draws might underflow."""
-    first, second, third = [rand(shape, dtype=FLOAT64, device=device) for _ in range(3)]
-    return _COMPLETED(a, _PROPOSAL(a, randn(shape, dtype=FLOAT64, device=device), first), second, third)
+    first, second, third = rand((3, *shape), dtype=FLOAT64, device=device)
+    proposals = _PROPOSAL(a, randn(shape, dtype=FLOAT64, device=device), first)
+    return _LOGARITHM(a, _COMPLETED(a, proposals, second), third)
 
 
 def _as_draws(law: Law) -> Formula:

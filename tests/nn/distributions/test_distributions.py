@@ -96,9 +96,10 @@ def everything(make, count):
     return loss
 
 
-@each_case
-def test_float32_stays_and_compiled_code_draws_the_same(name):
-    make, first, second = CASES[name]
+@pytest.mark.quick_seeds([[*CASES].index(name) for name in ("gamma", "bernoulli logits", "categorical", "triangle")])
+@pytest.mark.parametrize("seed", range(len(CASES)), ids=CASES)
+def test_float32_stays_and_compiled_code_draws_the_same(seed):
+    make, first, second = [*CASES.values()][seed]
     parameters = [tg.tensor(x, dtype="float32") for x in (*first, *second)]
     function = tg.value_and_grad(everything(make, len(first)), argnums=tuple(range(len(parameters))))
     results = []
@@ -206,7 +207,8 @@ def test_a_class_that_is_ruled_out_spoils_no_gradient():
         close([value, *grad], [expected, slopes[0], 0, slopes[1]])
     assert D.Categorical([1.0, 0.0]).log_prob(1) == -math.inf
     assert D.kl_divergence(D.Bernoulli([0.5, 0.0]), D.Bernoulli(0.0)).tolist() == [math.inf, 0]
-    assert D.Bernoulli([0.0, 1.0]).entropy().tolist() == [0, 0]
+    for sure in (D.Bernoulli([0.0, 1.0]), D.Bernoulli(logits=[-math.inf, math.inf])):
+        assert sure.entropy().tolist() == D.kl_divergence(sure, sure).tolist() == [0, 0]
 
 
 def test_numbers_and_lists_yield_to_float32():
