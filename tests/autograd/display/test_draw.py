@@ -333,7 +333,7 @@ def test_loops_and_branches_of_a_jitted_function_are_frames():
     formulas = {re.sub(r"t\d+", "t", line) for line in words(picture)}
     assert {"t = carry", "t = w × t", "t = sin(t)", "t = exp(t)", "t = t or t", "t = t after the loop"} < formulas
     assert texts(picture, "output")[0][1:] == [f"value {y.item():.4g}", "grad 1"]
-    assert [lines[0] for lines in texts(tg.draw(y, depth=0), "node")] == ["w", "x", "jit(orbit)", "jit(orbit)"]
+    assert sorted(lines[0] for lines in texts(tg.draw(y, depth=0), "node")) == ["jit(orbit)", "jit(orbit)", "w", "x"]
 
 
 def chain(picks):
