@@ -23,12 +23,15 @@ from tapegrad.autograd.recording.grad_modes import no_grad
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import (
+    FLOAT32,
+    FLOAT64,
     INEXACT,
     INT64,
     UINT64,
     Array,
     DType,
     Shape,
+    real_dtype,
 )
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.threads import state_lock
@@ -38,6 +41,7 @@ T = TypeVar("T", bound=Tensor)
 
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB)))
+_DIGITS = {FLOAT32: (24, np.dtype("int32")), FLOAT64: (53, INT64)}  # binary digits, and integers that hold them
 
 _PIECE = {"cpu": 1 << 17, "cuda": 1 << 22}  # the most elements that eager code draws at once
 _LEAST_FUSED = 1 << 14
@@ -133,17 +137,15 @@ def _bits(xp: Any, positions: Array, key: Array) -> Array:
     return _hash(xp, xp.add(xp.multiply(xp.astype(positions, UINT64), _GAMMA), key))
 
 
-def _uniform(xp: Any, positions: Array, key: Array, digits: int) -> Array:
-    """`digits` is 24 for float32, or 53 for float64."""
-    size = 4 if digits < 32 else 8
-    whole = xp.astype(_bits(xp, positions, key) >> (64 - digits), np.dtype(f"i{size}"))
-    return xp.astype(whole, np.dtype(f"f{size}")) * 2.0**-digits
+def _uniform(xp: Any, positions: Array, key: Array, dtype: DType) -> Array:
+    digits, integers = _DIGITS[dtype]
+    return xp.astype(xp.astype(_bits(xp, positions, key) >> (64 - digits), integers), dtype) * 2.0**-digits
 
 
-def _normal(xp: Any, positions: Array, first_key: Array, second_key: Array, digits: int) -> Array:
+def _normal(xp: Any, positions: Array, first_key: Array, second_key: Array, dtype: DType) -> Array:
     """The Box-Muller transform."""
-    radius = xp.sqrt(-2 * xp.log(1 - _uniform(xp, positions, first_key, digits)))
-    return radius * xp.cos(2 * math.pi * _uniform(xp, positions, second_key, digits))
+    radius = xp.sqrt(-2 * xp.log(1 - _uniform(xp, positions, first_key, dtype)))
+    return radius * xp.cos(2 * math.pi * _uniform(xp, positions, second_key, dtype))
 
 
 def _half_normal(xp: Any, *arguments: Any) -> Array:
@@ -221,25 +223,25 @@ def _blocks(shape: Shape, most: float) -> Iterator[tuple[tuple[Any, ...], Shape]
             yield from (((row, *index), lengths) for index, lengths in _blocks(shape[1:], most))
 
 
-def _digits(dtype: DType) -> int:
+def _part_dtype(dtype: DType) -> DType:
     if dtype.kind not in INEXACT:
         raise TypeError(
             f"random: expected float32, float64 or a complex dtype, but got {dtype}; for integers use tg.randint"
         )
-    return np.finfo(dtype).nmant + 1
+    return real_dtype(dtype)
 
 
 def uniform(dtype: DType, generator: Generator | None = None) -> Draw:
     """The next draw of the stream, in [0, 1)."""
-    digits = _digits(dtype)
-    return Draw(_uniform, (_next_key(generator), digits), parts=2 if dtype.kind == "c" else 1)
+    real = _part_dtype(dtype)
+    return Draw(_uniform, (_next_key(generator), real), parts=2 if dtype.kind == "c" else 1)
 
 
 def normal(dtype: DType, generator: Generator | None = None) -> Draw:
     """The next draw of the stream, with mean 0 and variance 1."""
-    digits = _digits(dtype)
+    real = _part_dtype(dtype)
     keys = _next_key(generator), _next_key(generator)
-    return Draw(_half_normal, (*keys, digits), parts=2) if dtype.kind == "c" else Draw(_normal, (*keys, digits))
+    return Draw(_half_normal, (*keys, real), parts=2) if dtype.kind == "c" else Draw(_normal, (*keys, real))
 
 
 def rand(
