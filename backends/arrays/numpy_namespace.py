@@ -181,10 +181,7 @@ class NumPyNamespace(Namespace):
         """Like `setitem`, but adds, once for each time that an index repeats. `value` is not broadcast."""
         result = _writable(x, reuse)
         if len(index) == 1 and type(index[0]) is np.ndarray and result.ndim > 1 and result.flags.c_contiguous:
-            # Whole rows, as in an embedding's gradient. NumPy has a quick loop only for a single axis.
-            width = math.prod(result.shape[1:])
-            places = index[0].reshape(-1, 1).astype(INT64) * width + np.arange(width)
-            np.add.at(result.reshape(-1), places.ravel(), value.reshape(-1))
+            self._add_rows(result, index[0], value)
             return result
         if (
             np.size(value) > 1000
@@ -199,6 +196,12 @@ class NumPyNamespace(Namespace):
                 return result
         result[index] += value
         return result
+
+    def _add_rows(self, table: Array, places: Array, rows: Array) -> None:
+        """As in an embedding's gradient. NumPy has a quick loop only for a single axis."""
+        width = math.prod(table.shape[1:])
+        flat = places.reshape(-1, 1).astype(INT64) * width + np.arange(width)
+        np.add.at(table.reshape(-1), flat.ravel(), rows.reshape(-1))
 
     def check_range(self, x: Array, low: int, high: int, message: str) -> Array:
         """`x`, whose elements must be from `low` to `high`. `message` has {} for the first that is not."""

@@ -54,6 +54,21 @@ def _search() -> Callable[..., Array]:
     return search
 
 
+@functools.cache
+def _row_adder() -> Callable[..., None]:
+    from tapegrad.backends.compiler.cpu.row_additions import add_rows
+
+    return add_rows
+
+
+def _add_rows(table: Array, places: Array, rows: Array) -> None:
+    fits = rows.size >= 4096 and rows.dtype == table.dtype and rows.shape == places.shape + table.shape[1:]
+    if fits and table.dtype.kind in "fb" and 0 <= places.min() <= places.max() < len(table):
+        _row_adder()(table, places, rows)
+    else:
+        NumPyNamespace._add_rows(NUMPY, table, places, rows)
+
+
 def _cumsum(x: Array, axis: int) -> Array:
     return _scan()("cumsum", axis, x) if _suits_scan(x, 2048) else x.cumsum(axis)
 
@@ -83,6 +98,6 @@ def _argsort(x: Array, axis: int) -> Array:
 def attach() -> None:
     own = vars(NUMPY)
     own.update(run=_run, matmul=_matmul, cumsum=_cumsum, cumprod=_cumprod, horner=_horner)
-    own.update(argsort=_argsort, searchsorted=_searchsorted)
+    own.update(argsort=_argsort, searchsorted=_searchsorted, _add_rows=_add_rows)
     for name, ufunc in REDUCTIONS.items():
         own[name] = functools.partial(_reduce, name, getattr(np, ufunc).reduce)

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 from processors import TARGETS, assembly, every_other_processor
 
+import tapegrad as tg
 from tapegrad import backends
 from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.threads import state_lock
-from tapegrad.backends.compiler.cpu import jobs, running_totals, search
+from tapegrad.backends.compiler.cpu import jobs, row_additions, running_totals, search
 from tapegrad.backends.compiler.cpu.llvm_text import Module
 from tapegrad.backends.compiler.cpu.matmul import eager_call
 from tapegrad.backends.compiler.cpu.matmul.register_tile import tile_width
@@ -24,10 +25,10 @@ from tapegrad.backends.eager.matrix_products import prepare_product
 def target(request):
     """Stands in for the host, with caches of its own."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in eager_call, running_totals, search:
+        for module in eager_call, row_additions, running_totals, search:
             patch.setattr(module, "host", lambda: TARGETS[request.param])
             patch.setattr(module, "_compile", functools.cache(module._compile.__wrapped__))
-        for module in running_totals, search:
+        for module in row_additions, running_totals, search:
             patch.setattr(module, "_prepare", module._prepare.__wrapped__)
         yield
 
@@ -54,6 +55,32 @@ def test_scans(target, threads, dtype):
             np.testing.assert_array_equal(running_totals.scan("cumprod", 1, x), x.cumprod(1), strict=True)
             expected = Namespace.horner(NUMPY, x, x[::-1], 1)
             np.testing.assert_array_equal(running_totals.scan("horner", 1, x, x[::-1]), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64, BOOL], ids=str)
+def test_row_additions_have_numpys_bits(target, dtype):
+    random = np.random.default_rng(0)
+    for width in [1, 2, 7, 8, 9, 16, 31, 32, 33, 64, 67, 200]:
+        places = random.integers(5, size=(6, 4), dtype="int32")[:, ::2]
+        table, rows = (random.normal(-1, 1, (*n, width)).clip(0).astype(dtype) for n in [(6,), places.shape])
+        expected = table.copy()
+        np.add.at(expected, places, rows)
+        row_additions.add_rows(table[:5], places, np.asfortranarray(rows))
+        np.testing.assert_array_equal(table, expected, strict=True)
+
+
+def test_many_rows_are_added_from_the_end_and_never_out_of_range():
+    table, rows = np.zeros((3, 4096)), np.ones((2, 4096))
+    assert NUMPY.add_at(table, rows, (np.array([0, -1]),)).mean(1).tolist() == [1, 0, 1]
+    with pytest.raises(IndexError):
+        NUMPY.add_at(table, rows, (np.array([0, 3]),))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("draw", [tg.rand, tg.randn])
+def test_a_large_draw_is_compiled(draw, dtype, compilations):
+    draw(20_000, dtype=dtype)
+    assert compilations
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
@@ -97,6 +124,7 @@ def test_workers_are_started_under_the_lock():
 @every_other_processor
 def test_code_for_other_processors_is_valid_and_compiles(other):
     kernels = [(search._emit, dtype, side) for dtype in (FLOAT32, FLOAT64, INT64, BOOL) for side in ("left", "right")]
+    kernels += [(row_additions._emit, dtype) for dtype in (FLOAT32, BOOL)]
     for dtype in FLOAT32, FLOAT64, INT64:
         for name, lanes in itertools.product(["cumsum", "cumprod", "horner"], [1, other.lanes(dtype)]):
             kernels.append((running_totals._emit, name, dtype, lanes, 2 + (name == "horner")))
