@@ -14,6 +14,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import avx2
 import numpy as np
 from engines import Engine
 from worker import Build, Worker, WorkerError
@@ -48,7 +49,20 @@ def command_line(description: str | None, names: str, rounds: int, seconds: floa
     parser.add_argument("names", nargs="*", metavar="name", help=names)
     parser.add_argument("--rounds", type=int, default=rounds, help=f"turns for each engine (default {rounds})")
     parser.add_argument("--seconds", type=float, default=seconds, help=f"the length of a turn (default {seconds})")
+    parser.add_argument("--avx2", action="store_true", help="hold every engine to AVX2, and skip any that cannot be")
     return parser
+
+
+def add_engine_options(parser: argparse.ArgumentParser, engines: Collection[str]) -> None:
+    def interpreter(name: str) -> str:
+        if not shutil.which(name):
+            parser.error(f"--old-jax needs a Python interpreter, but {name} cannot be run")
+        return name
+
+    parser.add_argument("--engines", nargs="+", choices=engines, default=engines, help="all by default")
+    parser.add_argument(
+        "--old-jax", type=interpreter, metavar="PYTHON", help="the interpreter of an environment with jax==0.4.31"
+    )
 
 
 def check_options(parser: argparse.ArgumentParser, options: argparse.Namespace, known: Collection[str]) -> None:
@@ -64,16 +78,13 @@ def sized_options(
     """The options of a command whose jobs have sizes. `jobs` is the list of the names and sizes that were asked for."""
     defaults = ", ".join(f"{job}:{size}" for job in sizes for size in sizes[job])
     parser = command_line(description, f"job:size, or a job at its first size; by default {defaults}", 7, 0.05)
-    parser.add_argument("--engines", nargs="+", choices=engines, default=engines, help="all by default")
-    parser.add_argument("--old-jax", metavar="PYTHON", help="the interpreter of an environment with jax==0.4.31")
+    add_engine_options(parser, engines)
     options = parser.parse_args()
     parts = [name.partition(":") for name in options.names or defaults.split(", ")]
     options.names = [job for job, _, _ in parts]
     check_options(parser, options, sizes)
     if any(colon and not (size.isdecimal() and int(size)) for _, colon, size in parts):
         parser.error(f"a size must be a whole number above 0, as in {options.names[0]}:200")
-    if options.old_jax and not shutil.which(options.old_jax):
-        parser.error(f"--old-jax needs a Python interpreter, but {options.old_jax} cannot be run")
     options.jobs = [(job, int(size or sizes[job][0])) for job, _, size in parts]
     return options
 
@@ -91,11 +102,15 @@ class Bench:
         self.rounds, self.seconds, self.tolerance = options.rounds, options.seconds, tolerance
         self.workers: list[Worker] = []
         write_bytecode()
+        if options.avx2:
+            avx2.hold_peers()
         for engine in engines:
-            if missing := [package for package in engine.packages if not importlib.util.find_spec(package)]:
+            if options.avx2 and engine.name in avx2.UNHELD:
+                print(f"{engine.name} is skipped: it cannot be held to AVX2", file=sys.stderr)
+            elif missing := [package for package in engine.packages if not importlib.util.find_spec(package)]:
                 print(f"{engine.name} is skipped: it needs `pip install {' '.join(missing)}`", file=sys.stderr)
             else:
-                self.workers += [Worker(engine, settings) for settings in engine.variants]
+                self.workers += [Worker(engine, settings, options.avx2) for settings in engine.variants]
 
     def __enter__(self) -> Bench:
         return self
@@ -121,7 +136,7 @@ class Bench:
         for trial, worker in pairs:
             if again and "tapegrad" in worker.engine.packages and not trial.failure:
                 _begin_again(trial, worker, build)
-        _reject_disagreement([trial for trial in trials if not trial.failure], self.tolerance)
+        _reject_disagreement([trial for trial in trials if trial.results and not trial.failure], self.tolerance)
         for pair in pairs:
             _ask(*pair, "warm_up", self.seconds)
         for turn in range(self.rounds):
@@ -145,7 +160,7 @@ def _ask(trial: Trial, worker: Worker, *request: Any) -> Any:
 
 
 def _begin_again(trial: Trial, worker: Worker, build: Build) -> None:
-    with contextlib.closing(Worker(worker.engine, worker.settings, worker.cache)) as later:
+    with contextlib.closing(Worker(worker.engine, worker.settings, worker.is_held, worker.cache)) as later:
         _ask(trial, later, "load", build)
         trial.cached_call, results = _ask(trial, later, "begin") or (0.0, [])
     if not trial.failure and [x.tobytes() for x in results] != [x.tobytes() for x in trial.results]:

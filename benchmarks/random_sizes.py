@@ -42,17 +42,17 @@ def parse(name: str) -> Workload:
     return dataclasses.replace(family(int(match[3]), *sizes), dtype=match[4])
 
 
+def log_uniform(generator: random.Random, low: int, high: int) -> int:
+    return int(math.exp(generator.uniform(math.log(low), math.log(high + 1))))
+
+
 def draw(seed: int, count: int) -> list[str]:
     """The families take turns. Sizes over the budget are drawn again, but the batch is kept."""
     generator, names = random.Random(seed), list[str]()
-
-    def log_uniform(low: int, high: int) -> int:
-        return int(math.exp(generator.uniform(math.log(low), math.log(high + 1))))
-
     for family, (_, ranges) in itertools.islice(itertools.cycle(FAMILIES.items()), max(count, 0)):
-        batch, dtype = log_uniform(*BATCH), "float64" if generator.random() < 1 / 3 else "float32"
+        batch, dtype = log_uniform(generator, *BATCH), "float64" if generator.random() < 1 / 3 else "float32"
         while True:
-            name = f"{family}:{','.join(str(log_uniform(*x)) for x in ranges)}:{batch}:{dtype}"
+            name = f"{family}:{','.join(str(log_uniform(generator, *x)) for x in ranges)}:{batch}:{dtype}"
             if sum(rows * (inputs + 32) * (outputs + 32) for rows, inputs, outputs in parse(name).products()) < BUDGET:
                 break
         names.append(name)

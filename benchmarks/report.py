@@ -51,6 +51,7 @@ def machine(device: str = "cpu") -> dict[str, str]:
         "autograd",
         "casadi",
         "folx",
+        "onnxruntime",
     ):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             facts[package] = importlib.metadata.version(package)
@@ -108,7 +109,7 @@ def markdown(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -
 
 
 def table(title: str, figures: Figures, ratios: list[Ratio], with_mean: bool = False) -> str:
-    engines = list(dict.fromkeys(engine for row in figures.values() for engine in row))
+    engines = list(dict.fromkeys(engine for row in sorted(figures.values(), key=len, reverse=True) for engine in row))
     gains = {
         heading: {name: ratio for name, row in figures.items() if (ratio := gain(row, ours, peers))}
         for heading, ours, peers in ratios

@@ -19,6 +19,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import avx2
 import numpy as np
 from engines import Engine
 from workloads import BATCHES, WORKLOADS, Workload, mlp
@@ -113,8 +114,10 @@ def _wait_until_idle(before: float) -> None:
         time.sleep(0.02)
 
 
-def _serve(pipe: Connection, job: Job, cache: str) -> None:
-    os.environ["TAPEGRAD_CACHE_DIR"] = cache
+def _serve(pipe: Connection, job: Job, cache: str, is_held: bool) -> None:
+    os.environ["TAPEGRAD_CACHE_DIR"] = tempfile.tempdir = cache  # so that a job's own files are removed too
+    if is_held and "tapegrad" in job.engine.packages:
+        avx2.hold_tapegrad()
     while True:
         request, arguments = pipe.recv()
         before = _pool_seconds()
@@ -147,13 +150,13 @@ class WorkerError(Exception):
 class Worker:
     """The parent's handle on a `Job`. Its cache of compiled code is empty, unless it is given another worker's."""
 
-    def __init__(self, engine: Engine, settings: dict[str, Any], cache: str | None = None) -> None:
-        self.engine, self.settings = engine, settings
+    def __init__(self, engine: Engine, settings: dict[str, Any], is_held: bool, cache: str | None = None) -> None:
+        self.engine, self.settings, self.is_held = engine, settings, is_held
         self._own = contextlib.ExitStack()
         self.cache = cache or self._own.enter_context(tempfile.TemporaryDirectory())
         context = multiprocessing.get_context("spawn")
         self.pipe, other_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(other_end, Job(engine, settings), self.cache))
+        self.process = context.Process(target=_serve, args=(other_end, Job(engine, settings), self.cache, is_held))
         with _spawning_from(engine.python) if engine.python else contextlib.nullcontext():
             self.process.start()
         other_end.close()

@@ -29,7 +29,7 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, cache: Tensor | None, start: int) -> Tensor:
         batch, length, _ = x.shape
-        query, key, value = self.c_attn(x).reshape(batch, length, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
+        query, key, value = self.c_attn(x).reshape(batch, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
         if cache is not None:
             cache[0, :, :, start : start + length] = key
             cache[1, :, :, start : start + length] = value
@@ -72,7 +72,14 @@ class GPT2(nn.Module):
     def new_cache(self, length: int) -> list[Tensor]:
         """Room for each block's keys and values, for one text of this many tokens."""
         shape = (2, 1, self.heads, length, self.wte.embedding_dim // self.heads)
-        return [tg.zeros(shape, dtype="float32") for _ in self.h]
+        return [tg.zeros(shape, dtype=tg.float32) for _ in self.h]
+
+
+def with_saved_weights(model: GPT2, saved: dict[str, Tensor]) -> GPT2:
+    """GPT-2's files hold the matrices of its dense layers as (inputs, outputs)."""
+    saved = {key.removeprefix("transformer."): x for key, x in saved.items()}
+    model.load_state_dict({key: saved[key].t() if ".c_" in key else saved[key] for key in model.state_dict()})
+    return model
 
 
 def load(name: str) -> tuple[GPT2, CompiledTokenizer]:
@@ -84,10 +91,7 @@ def load(name: str) -> tuple[GPT2, CompiledTokenizer]:
     config = json.loads(file("config.json").read_text("utf-8"))
     if (kind := (config.get("model_type"), config.get("activation_function"))) != ("gpt2", "gelu_new"):
         sys.exit(f"{name} has the type and activation {kind}, but this example builds only gpt2 with gelu_new")
-    model = GPT2(config)
-    saved = {key.removeprefix("transformer."): x for key, x in tg.load(file("model.safetensors")).items()}
-    # GPT-2's files hold the matrices of its dense layers as (inputs, outputs).
-    model.load_state_dict({key: saved[key].T if ".c_" in key else saved[key] for key in model.state_dict()})
+    model = with_saved_weights(GPT2(config), tg.load(file("model.safetensors")))
     return model, Tokenizer.from_file(str(file("tokenizer.json"))).compile()
 
 
