@@ -19,6 +19,7 @@ CPU_ONLY = re.compile(
     r"|::test_(repr|copies_are_independent_leaves|deep_chain|loop_over_rows_is_linear|unshared_buffer_is_reused)\b"
     r"|::test_(it_saves_memory_eagerly|calls_keep_no_memory|memory_stays_flat|jit_lays_a_transposed_weight_out_once)\b"
     r"|::test_(a_small_tensor_shows_every_value|a_scalar_shows_its_gradient)\b"
+    r"|::test_(one_program_serves_a_changing_batch_size|size_follows_lengths_that_change_under_jit)\b"
     r"|test_worked_example\.py|::test_batches_of_many_shapes_stay_compiled|\[any length\]|_runs\[jit\.md\]"
 )
 # A machine with a GPU may be offline, and lack these.

@@ -19,7 +19,7 @@ FAMILIES = {
         torch.chunk(x, 2, dim=-1); x.unbind(1); x.narrow(1, -3, 2); b.select(1, 2); x.unfold(1, 2, 2); x.flip(0, 1)
         torch.flip(x, dims=[1]); torch.roll(x, shifts=1, dims=1); x.roll(1, 0); torch.triu(x, diagonal=1); x.tril()
         torch.diagonal(b, dim1=1, dim2=2); v.diag(); torch.meshgrid(v, v[:2], indexing="ij"); v.outer(v)
-        x.diag_embed(); x.diff(dim=0)
+        x.diag_embed(); x.diff(dim=0); x.tensor_split(3, dim=1); torch.broadcast_tensors(x, v)
     """,
     "reductions": """
         x.sum(dim=0); x.sum(1, keepdim=True); torch.mean(b, dim=(0, 2), keepdim=True); x.prod(dim=1); x.cumsum(dim=1)
@@ -36,6 +36,7 @@ FAMILIES = {
     """,
     "indexing": """
         x.gather(1, i); torch.gather(x, dim=0, index=i); x.gather(1, i[:2]); x.index_select(0, j)
+        torch.take_along_dim(x, i, dim=1); x.take_along_dim(i); x.clone().fill_diagonal_(2)
         x.scatter(1, i, y[:, :2]); x.scatter(1, i, 2.0); x.scatter(1, i, y.detach())
         x.scatter(1, i, value=1); x.scatter_add(0, i, y[:, :2])
         x.scatter_reduce(0, i, y[:, :2], "sum", include_self=False); x.scatter_reduce(0, i, y[:, :2], "mean")
@@ -45,7 +46,7 @@ FAMILIES = {
     """,
     "arithmetic": """
         x.mul(y).sub(v, alpha=2).div(3).neg().pow(2); torch.div(j - 2, 2, rounding_mode="trunc"); x.abs().rsqrt()
-        x.add(y, alpha=-2); x.new(2, 1).zero_(); i.new([1.5]); torch.fft.fftfreq(4)
+        x.add(y, alpha=-2); x.new(2, 1).zero_(); i.new([1.5]); torch.fft.fftfreq(4); torch.einsum("ij,j->i", [x, v])
         x.div(0.3, rounding_mode="floor"); x.eq(y) | x.ne(y) & x.lt(0) | x.le(y) ^ x.gt(v) & torch.ge(x, 1)
         x.clamp(-0.5, 0.5); torch.clamp(x, min=0); x.clamp_max(0.1); x.clamp_min(y); x.lerp(y, 0.3); x.abs().lgamma()
         x.addcmul(x, y, value=2); x.addcdiv(x, y); x.mm(y.t()); torch.bmm(b, b.mT); x.mv(v); x[:, :3].det()
@@ -73,6 +74,7 @@ FAMILIES = {
         i / 2; i / (i + 1); i * 0.5; j * v; m * 0.5; m.sum() / 12; torch.exp(j); torch.where(m, 1.0, 0.0); 2.0**j
         x / np.sqrt(2); np.sqrt(3) * x; x.double() * j; x.double() / np.sqrt(2); torch.cat([j, v]); i.byte() / 255
         j // 2; torch.Tensor(2, 3).zero_(); torch.LongTensor(2).fill_(1); torch.Tensor([0.5])
+        torch.Tensor(np.ones(2)); torch.ByteTensor([1, 0]); 2 * j + 1 - j
     """,
 }
 FAMILIES = {

@@ -62,12 +62,17 @@ class Generator:
     """
 
     def __init__(self, device: str = "cpu") -> None:
-        self._counter = wrap(np.uint64(0))
+        self._seed, self._counter = 0, wrap(np.uint64(0))
         self._counter._roams = True  # a program that runs on the GPU takes it along
 
     def manual_seed(self, seed: SupportsIndex) -> Generator:
         """Restarts the stream, and returns the generator."""
-        return self.set_state(_hash(NUMPY, np.uint64(operator.index(seed) % 2**64)))
+        self._seed = operator.index(seed) % 2**64
+        return self.set_state(_hash(NUMPY, np.uint64(self._seed)))
+
+    def initial_seed(self) -> int:
+        """The seed that it was last given."""
+        return self._seed
 
     def get_state(self) -> Tensor:
         """Where the stream stands, as one uint64."""
@@ -93,7 +98,8 @@ class Generator:
 
 _GLOBAL = Generator()
 _counter = _GLOBAL._counter
-_counter._data = np.uint64(int.from_bytes(os.urandom(8)))
+_GLOBAL._seed = int.from_bytes(os.urandom(8))
+_counter._data = _hash(NUMPY, np.uint64(_GLOBAL._seed))
 
 
 def manual_seed(seed: SupportsIndex) -> None:
@@ -104,6 +110,11 @@ def manual_seed(seed: SupportsIndex) -> None:
     True
     """
     _GLOBAL.manual_seed(seed)
+
+
+def initial_seed() -> int:
+    """The seed that `manual_seed` was last given. In a loader's worker, it is the worker's."""
+    return _GLOBAL.initial_seed()
 
 
 def get_rng_state() -> Tensor:

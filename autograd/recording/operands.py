@@ -10,7 +10,7 @@ import numpy as np
 from tapegrad.autograd import trees
 from tapegrad.autograd.core.context import current_context, current_trace
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.interop.pytorch.torch_calls import refuse_in_torch_program
+from tapegrad.autograd.interop.pytorch.torch_calls import is_torch_program, refuse_in_torch_program
 from tapegrad.autograd.recording.leaving import leave_tape
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.batches import Batched, batched
@@ -150,6 +150,8 @@ def array_for_new_tensor(
                 sys._getframe(2), "Tensor", "write tensor(data), FloatTensor(data) or empty(length)"
             )
         dtype = DEFAULT.of_tensors if needs_float and is_whole else _dtype_for(data, source.dtype)
+        if dtype == FLOAT64 and DEFAULT.of_tensors is FLOAT32 and is_torch_program(sys._getframe(2)):
+            dtype = FLOAT32  # PyTorch's `Tensor(array)` casts, though its `tensor(array)` does not
     check_stays_complex("Tensor", source.dtype, dtype)
     if isinstance(source, Tensor):
         for part in trees.leaves(data):

@@ -42,6 +42,7 @@ def grad(
     create_graph: bool = False,
     *,
     allow_unused: bool = False,
+    only_inputs: bool = True,  # PyTorch ignores it too
 ) -> tuple[Tensor | MaybeNone, ...]:
     """The gradients of `outputs` with respect to `inputs`, as a tuple. No `.grad` is changed.
 

@@ -12,12 +12,23 @@ from tapegrad.autograd.ops.creation import counted, full_like
 from tapegrad.autograd.ops.indexing import ADD_AT, as_index, true_places
 from tapegrad.autograd.ops.joining import stack
 from tapegrad.autograd.ops.logic import isnan, where
-from tapegrad.autograd.ops.selecting import take
+from tapegrad.autograd.ops.selecting import fill_diagonal, take, take_along_axis
 from tapegrad.autograd.ops.settings import one_of
 from tapegrad.autograd.ops.shapes import along, broadcast_arrays, stretched, with_axis
 from tapegrad.autograd.ops.sorting import argsort
 from tapegrad.autograd.recording.operands import as_tensor, is_number
 from tapegrad.backends.arrays.dtypes import BOOL, INEXACT, Shape
+
+
+def take_along_dim(x: ArrayLike, indices: ArrayLike, dim: SupportsIndex | None = None) -> Tensor:
+    """`take_along_axis`."""
+    return take(x, as_tensor(indices).flatten()) if dim is None else take_along_axis(x, indices, dim)
+
+
+def fill_diagonal_(x: Tensor, fill_value: float) -> Tensor:
+    """Writes a number to the diagonal, and returns the tensor."""
+    fill_diagonal(x, fill_value)
+    return x
 
 
 def _indices(caller: str, index: ArrayLike) -> Tensor:

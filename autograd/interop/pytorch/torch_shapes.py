@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, SupportsIndex
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NoReturn, SupportsIndex
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, Ints, ShapeLike
@@ -179,6 +179,21 @@ def chunk(x: ArrayLike, chunks: int, dim: SupportsIndex = 0) -> tuple[Tensor, ..
     if chunks < 1:
         raise ValueError(f"chunk: got {chunks} chunks; ask for 1 or more")
     return split(x, -(-x.shape[axis] // chunks) or [0] * chunks, axis)
+
+
+def tensor_split(x: ArrayLike, indices_or_sections: Ints, dim: SupportsIndex = 0) -> tuple[Tensor, ...]:
+    """`array_split`."""
+    return tuple(arranging.array_split(x, indices_or_sections, dim))
+
+
+def refusing_new_shape(name: str) -> Callable[..., NoReturn]:
+    """A method such as `x.unsqueeze_(0)`. The views of a tensor are tied to its shape."""
+
+    def refuse(x: Tensor, *axes: int) -> NoReturn:
+        """It raises, since a tensor keeps its shape."""
+        raise TypeError(f"{name}_: a tensor keeps its shape; write x = x.{name}({', '.join(map(str, axes))})")
+
+    return refuse
 
 
 def unbind(x: ArrayLike, dim: SupportsIndex = 0) -> tuple[Tensor, ...]:

@@ -41,7 +41,7 @@ from tapegrad.autograd.ops import (
     trigonometry,
 )
 from tapegrad.autograd.ops.linalg import determinants, solving, tensor_products
-from tapegrad.autograd.ops.random import Generator
+from tapegrad.autograd.ops.random import Generator, initial_seed
 from tapegrad.autograd.ops.updates import overwrite
 from tapegrad.autograd.recording.grad_modes import inference_mode, set_grad_enabled
 from tapegrad.autograd.recording.roles import check_changes
@@ -75,7 +75,8 @@ _BOTH: Table = {
     **_from(torch_shapes, "chunk diag_embed narrow numel permute repeat_interleave t unbind unflatten unsqueeze"),
     **_from(torch_statistics, "allclose dist kthvalue norm topk unique"),
     **_from(torch_indexing, "argwhere gather index_add index_copy index_select masked_fill masked_select"),
-    **_from(torch_indexing, "scatter scatter_add scatter_reduce"),
+    **_from(torch_indexing, "scatter scatter_add scatter_reduce take_along_dim"),
+    "tensor_split": torch_shapes.tensor_split,
     **_from(torch_arithmetic, "addcdiv addcmul addmm baddbmm bmm clamp clamp_max clamp_min div lerp mm mv rsqrt sub"),
     **_from(torch_sampling, "bernoulli multinomial"),
     **_from(torch_tensors, "is_complex is_floating_point"),
@@ -107,7 +108,11 @@ FUNCTIONS: Table = {
     **_from(torch_sampling, "normal randint_like"),
     **_from(torch_tensors, "as_tensor from_numpy is_tensor polar view_as_complex view_as_real"),
     **{f"{x}Tensor": torch_tensors.Maker(DTYPES[x.lower()]) for x in ("Bool", "Int", "Long", "Float", "Double")},
+    "ByteTensor": torch_tensors.Maker(np.uint8),
     **_from(np, "dtype finfo iinfo"),
+    **_from(torch_tensors, "set_float32_matmul_precision use_deterministic_algorithms"),
+    "broadcast_tensors": shapes.broadcast_arrays,
+    "initial_seed": initial_seed,
     "nonzero": torch_calls.accepting_torch(numpy_protocols.nonzero, "nonzero"),
     "detach": Tensor.detach,
     "complex": complex_parts.from_parts,
@@ -130,6 +135,8 @@ METHODS: Table = {
     **_from(synonyms, "acos amax amin asin atan atan2 pow"),
     **_from(diagonals, "diag tril triu"),
     **_from(statistics, "count_nonzero quantile"),
+    **{f"{name}_": torch_shapes.refusing_new_shape(name) for name in ("squeeze", "t", "transpose", "unsqueeze")},
+    "fill_diagonal_": torch_indexing.fill_diagonal_,
     "bincount": counting.bincount,
     "broadcast_to": shapes.broadcast_to,
     "diff": sampled.diff,
@@ -203,6 +210,10 @@ LACKING = {
     **dict.fromkeys(("half", "float16", "bfloat16", "autocast", "amp"), "its floats are float32 and float64"),
     "compile": "put tg.jit around the whole training step",
     "func": "grad, vmap, jacrev and the other transforms are in tapegrad itself",
+    "accelerator": 'use device = "cuda" if tg.cuda.is_available() else "cpu"',
+    "set_default_device": "use tg.backends.use",
+    "set_printoptions": "tensors follow np.set_printoptions",
+    "testing": "use np.testing.assert_allclose, or tg.allclose",
     "special": "use tapegrad.scipy.special",
 }
 """Names that `tg` does not have, with what to do instead."""

@@ -78,6 +78,14 @@ def pin_memory(x: Tensor) -> Tensor:
     return x
 
 
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """It does nothing, since there is no choice of algorithms to make."""
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """It does nothing. In PyTorch, this only allows a GPU to round more."""
+
+
 def is_cuda(x: Tensor) -> bool:
     """Whether the tensor is on the GPU."""
     return x.device == "cuda"

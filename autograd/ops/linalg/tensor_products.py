@@ -25,7 +25,8 @@ from tapegrad.backends.arrays.dtypes import Shape
 def _subscripts_and_arrays(operands: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
     """Reads both forms of a call to `einsum`: a string first, or a list of labels after each array."""
     if isinstance(operands[0], str):
-        return operands[0], operands[1:]
+        is_list = len(operands) == 2 and "," in operands[0] and isinstance(operands[1], (list, tuple))  # as in PyTorch
+        return operands[0], tuple(operands[1]) if is_list else operands[1:]
     text = ",".join(map(subscripts.spell, operands[1::2]))
     if len(operands) % 2:
         text += "->" + subscripts.spell(operands[-1])

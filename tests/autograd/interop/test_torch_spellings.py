@@ -215,7 +215,8 @@ def test_a_generator_has_its_own_stream(mode):
     generator.manual_seed(5)
     ours = trees.leaves([draw(), draw()])
     assert tg.get_rng_state() == state
-    tg.manual_seed(5)
+    tg.manual_seed(generator.initial_seed())
+    assert tg.initial_seed() == 5
     expected = [x for _ in range(2) for x in (tg.randn(2), tg.randint(high=9, size=(2,)))]
     assert all(tg.allclose(a, b) for a, b in zip(ours, expected, strict=True))
 
@@ -240,6 +241,7 @@ ERRORS = {
     "bernoulli: a probability": lambda x: tg.bernoulli(2 * x),
     "normal: std must be": lambda x: tg.normal(x, -x),
     "device: expected": lambda x: tg.device("mps"),
+    r"write x = x.unsqueeze\(-1\)": lambda x: x.unsqueeze_(-1),
     "tapegrad has no half": lambda x: tg.half,
 }
 
