@@ -9,13 +9,13 @@ import pytest
 from gpu import mock_driver, standin
 
 from tapegrad import backends
-from tapegrad.backends.compiler.cuda import adapt, launches
+from tapegrad.backends.compiler.cuda import adapt, launches, splitting
 
 SETTINGS = {
     "as shipped": {},
     "few threads": {(launches, "THREADS"): 8, (adapt, "FEW_CHECKS"): 0},
-    "few blocks": {(launches, "THREADS"): 32, (launches, "_MOST_BLOCKS"): 8, (launches, "_LONG_ROW"): 16},
-    "cuBLAS and two stages": {(launches, "THREADS"): 16, (adapt, "SMALL_PRODUCT"): 0, (adapt, "LONG_REDUCTION"): 5},
+    "few blocks": {(launches, "THREADS"): 32, (launches, "MOST_BLOCKS"): 8, (splitting, "LARGE_TRANSPOSE"): 0},
+    "cuBLAS and two stages": {(launches, "THREADS"): 16, (adapt, "SMALL_PRODUCT"): 0, (splitting, "LONG_REDUCTION"): 0},
 }
 
 

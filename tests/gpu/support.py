@@ -14,6 +14,7 @@ from tapegrad.autograd.jit import launcher, program
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.compiler.cuda.translation import CudaProgram
 from tapegrad.backends.compiler.lowering.lower import lower
+from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.compiler.targets import compile_plan
 
 _BATCH = 16
@@ -63,6 +64,7 @@ def planned(call):
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(_Planned) as caught:
         patch.setattr(launcher, "lower", lambda graph, device: lower(graph, "cuda"))  # the tensors may be on the CPU
+        patch.setattr(launcher, "plan", lambda nodes, joins_loops: plan(nodes))
         patch.setattr(program, "compile_plan", intercept)
         call()
     return caught.value.args[0]

@@ -8,8 +8,8 @@ import tapegrad as tg
 from tapegrad import nn
 from tapegrad.backends.compiler.cuda.outline import Report
 
-MOST_LAUNCHES = {"sine": 3, "surface": 2, "digits": 3, "fashion": 8, "wide": 20, "residual": 3, "poisson": 2}
-MOST_LAUNCHES |= {"convnet": 15, "transformer": 65}
+MOST_LAUNCHES = {"sine": 1, "surface": 2, "digits": 5, "fashion": 8, "wide": 15, "residual": 3, "poisson": 3}
+MOST_LAUNCHES |= {"convnet": 19, "transformer": 44, "huge": 16}
 
 
 @pytest.mark.parametrize("name", MOST_LAUNCHES)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Container, Sequence
 
+from tapegrad.backends.arrays.dtypes import DType
 from tapegrad.backends.arrays.namespace import REDUCTIONS
 from tapegrad.backends.compiler.cuda import launches
 from tapegrad.backends.compiler.cuda.expressions import c_type, cast, expression, literal, unsigned_type
-from tapegrad.backends.compiler.cuda.launches import Chain, Level, kept_axes, reduces_along_memory, results
+from tapegrad.backends.compiler.cuda.launches import Chain, Level
+from tapegrad.backends.compiler.cuda.teams import TERMS_AT_ONCE, Teams, form_teams, kept_axes, results, terms
 from tapegrad.backends.compiler.ir.kernels import Access, Kernel, Step, neutral_value, reductions, total_dtype
 from tapegrad.backends.compiler.ir.nodes import UPDATES
 
@@ -86,44 +88,47 @@ def _target(step: Step) -> int | None:
     return step.detail[0] if step.op == "set_if_highest" else step.detail if step.op in UPDATES else None
 
 
-def _power_of_two(at_least: int) -> int:
-    return 1 << (at_least - 1).bit_length()
+def _combining(teams: Teams, total: str, dtype: DType, op: str) -> list[str]:
+    """Leaves a team's total with its first member. The order is fixed, so the rounding is too."""
+    kind, halves = c_type(dtype), f"for (int half = {teams.size // 2}; half > 0; half /= 2) {{"
+    combined = expression(op, dtype, "other", total)
+    if not teams.need_barriers:
+        shuffle = f"  const {kind} other = __shfl_xor_sync(~0u, {total}, half);"
+        return [halves, shuffle, f"  {total} = {combined};", "}"] if teams.size > 1 else []
+    apart = 1 if teams.are_neighbours else teams.count
+    mine, other = (f"(({kind}*)shared)[threadIdx.x{more}]" for more in ("", f" + half * {apart}"))
+    return [
+        f"{mine} = {total};",
+        halves,
+        "  __syncthreads();",
+        f"  if (member < half) {{ const {kind} other = {other}; {mine} = {total} = {combined}; }}",
+        "}",
+        "__syncthreads();",
+    ]
 
 
-def _reduction(kernel: Kernel, share: int, body: list[str], guarded: Container[int]) -> list[str]:
-    """A team of threads works on each result, and combines its totals through shared memory."""
-    threads, terms = launches.THREADS, kernel.points // results(kernel)
-    along = reduces_along_memory(kernel)
-    team = min(max(threads // _power_of_two(share), 8 if along else 1), _power_of_two(terms), threads)
-    teams = threads // team
-    member, which, apart = (f"% {team}", f"/ {team}", 1) if along else (f"/ {teams}", f"% {teams}", teams)
+def _reduction(kernel: Kernel, teams: Teams, body: list[str], guarded: Container[int]) -> list[str]:
+    """A team of threads works on each result."""
+    count, size, are_neighbours = teams
+    member, which = (f"% {size}", f"/ {size}") if are_neighbours else (f"/ {count}", f"% {count}")
     start, add, finish = [], [], []
     for n, step in enumerate(x for x in kernel.steps if x.op in REDUCTIONS):
-        dtype = total_dtype(step, terms // team)
+        dtype = total_dtype(step, terms(kernel) // size)
         kind, combine = c_type(dtype), REDUCTIONS[step.op]
         start.append(f"{kind} total{n} = {literal(neutral_value(step.op, dtype), dtype)};")
         add.append(f"total{n} = {expression(combine, dtype, f'({kind})v{step.operands[0]}', f'total{n}')};")
-        if team > 1:
-            mine, other = (f"(({kind}*)shared)[threadIdx.x{more}]" for more in ("", f" + half * {apart}"))
-            finish += [
-                f"{mine} = total{n};",
-                f"for (int half = {team // 2}; half > 0; half /= 2) {{",
-                "  __syncthreads();",
-                f"  if (member < half) {mine} = total{n} = {expression(combine, dtype, other, f'total{n}')};",
-                "}",
-                "__syncthreads();",
-            ]
+        finish += _combining(teams, f"total{n}", dtype, combine)
         condition = "member == 0 && i < stop" + " && passed" * (step.detail in guarded)
         finish.append(f"if ({condition}) {_element(kernel, step.detail)} = total{n};")
     inner = [*_coordinates(kernel, kernel.reduced, "j"), *body, *add]
     return [
         f"const int member = threadIdx.x {member};",
-        f"for (index first = start; first < stop; first += {teams}) {{",
+        f"for (index first = start; first < stop; first += {count}) {{",
         *_indent(
             [f"const index i = first + threadIdx.x {which};", *_coordinates(kernel, kept_axes(kernel), "i"), *start]
         ),
-        "  #pragma unroll 4",
-        f"  for (index j = member; j < (i < stop ? {terms} : 0); j += {team}) {{",
+        f"  #pragma unroll {TERMS_AT_ONCE}",
+        f"  for (index j = member; j < (i < stop ? {terms(kernel)} : 0); j += {size}) {{",
         *_indent(_indent(inner)),
         "  }",
         *_indent(finish),
@@ -131,7 +136,7 @@ def _reduction(kernel: Kernel, share: int, body: list[str], guarded: Container[i
     ]
 
 
-def _function(kernel: Kernel, share: int, guarded: Container[int]) -> str:
+def _function(kernel: Kernel, share: int, threads: int, guarded: Container[int]) -> str:
     """The parameters and body of a function in which block number `block` computes `share` results.
 
     It writes through the `guarded` accesses only if `passed`. Its other results may be indices that are still needed.
@@ -148,9 +153,9 @@ def _function(kernel: Kernel, share: int, guarded: Container[int]) -> str:
         f"const index stop = start + (left < {share} ? left : {share});",
     ]
     if reductions(kernel):  # even of one term, which leaves no reduced axis
-        lines += _reduction(kernel, share, body, guarded)
+        lines += _reduction(kernel, form_teams(kernel, share, threads), body, guarded)
     else:
-        loop = f"for (index i = start + threadIdx.x; i < stop; i += {launches.THREADS}) {{"
+        loop = f"for (index i = start + threadIdx.x; i < stop; i += {threads}) {{"
         lines += [loop, *_indent([*_coordinates(kernel, kept_axes(kernel), "i"), *body]), "}"]
     pointers = [f"{_parameter(x)} p{i}" for i, x in enumerate(kernel.accesses)]
     return "\n".join(
@@ -178,12 +183,12 @@ class Source:
         lines, first = [f"__shared__ word shared[{launches.THREADS}];"], 0
         for chain in level.chains:
             lines += [
-                f"if (blockIdx.x < {first + chain.blocks}) {{",
+                f"if (blockIdx.x < {first + chain.cut.blocks}) {{",
                 *_indent(self._calls(chain, first)),
                 "  return;",
                 "}",
             ]
-            first += chain.blocks
+            first += chain.cut.blocks
         return self._add_kernel("const word* table", lines), first
 
     def add_serial(self, lines: Sequence[str]) -> str:
@@ -197,10 +202,10 @@ class Source:
         return name
 
     def _calls(self, chain: Chain, first: int) -> list[str]:
-        lines, rows = [], chain.rows_per_block
+        lines = []
         for kernel in chain.kernels:
             guarded = {i for i, x in enumerate(kernel.accesses) if x.writes and x.storage in self._guarded}
-            text = _function(kernel.coalesced(), results(kernel) // chain.rows * rows, guarded)
+            text = _function(kernel.coalesced(), chain.cut.share(kernel), chain.cut.threads, guarded)
             name = self._functions.setdefault(text, f"loop{len(self._functions)}")
             pointers = [f"({_parameter(x)})({self._address(x)})" for x in kernel.accesses]
             arguments = [f"blockIdx.x - {first}", "shared", self._passed if guarded else "true", *pointers]

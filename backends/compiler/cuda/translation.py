@@ -32,13 +32,14 @@ class CudaProgram:
 
     def __init__(self, plan: Plan, volatile: Container[int]) -> None:
         self.words = self.host_words = 2 * len(plan.slots) + 1
+        overwritten = {i for i, slot in enumerate(plan.slots) if slot.written}
         items: list[Any]
         if any(kernel.regions for kernel in plan.kernels):
             outline = Outline(plan, volatile, self.host_words)
             items, self.words, tested = outline.items, outline.words, range(0)
             self.checks, self.flags = outline.failures.checks, outline.failures.times
         else:
-            kernels, self.checks, self.flags = adapt(plan.kernels, volatile)
+            kernels, self.checks, self.flags = adapt(plan.kernels, volatile, overwritten)
             items = [*make_levels(kernels, self.flags), *[Report()] * bool(self.checks)]
             tested = range(len(self.checks), self.flags.size) or range(len(self.checks))
 
@@ -54,7 +55,7 @@ class CudaProgram:
 
         # A failed check does not stop the graph, but no input is overwritten after it.
         passed = " && ".join(f"!arena[{self.offsets[self.flags] + i}LL]" for i in tested)
-        source = Source(self._address, {i for i, slot in enumerate(plan.slots) if slot.written and passed}, passed)
+        source = Source(self._address, overwritten if passed else (), passed)
         self.products: list[Kernel] = []
         self.launches: list[Launch] = []
         self.steps = self._steps(items, source)
@@ -94,6 +95,7 @@ def _stages(items: list[Any]) -> Iterator[tuple[Sequence[Kernel], Mapping[Buffer
     for item in items:
         if isinstance(item, Level):
             yield item.kernels, item.divisions
+            yield from (([call], {}) for call in item.calls)
         elif isinstance(item, Bookkeeping):
             yield [Kernel("host", (), (), list(item.accesses))], {}
         elif isinstance(item, Decision):

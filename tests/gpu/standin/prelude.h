@@ -9,6 +9,14 @@ struct StandinIndex { unsigned x; };
 extern "C" StandinIndex threadIdx, blockIdx;
 extern "C" void __syncthreads();
 
+extern "C" unsigned long long standin_shuffle(unsigned long long bits, int lanes_apart);
+template <typename T> static T __shfl_xor_sync(unsigned members, T value, int lanes_apart) {
+  union { unsigned long long bits; T value; } both = {0};
+  both.value = value;
+  both.bits = standin_shuffle(both.bits, lanes_apart);
+  return both.value;
+}
+
 #define UNARY(name) extern "C" double name(double); extern "C" float name##f(float);
 #define BINARY(name) extern "C" double name(double, double); extern "C" float name##f(float, float);
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
