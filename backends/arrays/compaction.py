@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from tapegrad.backends.arrays import known_ranges
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 
 _SPARE_BYTES = 4096  # too few to be worth a copy
 
@@ -19,4 +21,6 @@ def compact(x: Array, times: int = 4) -> Array:
     """`x`, or a copy of it if it `pins` an array."""
     if not pins(x, times):
         return x
+    if type(x) in DEVICE_ARRAYS:
+        return known_ranges.drawn_from(x, x.copy())
     return Batched(x.value.copy(), x.levels) if type(x) is Batched else x.copy()

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cupy
 import numpy as np
 
 from tapegrad.backends.arrays import known_ranges
+from tapegrad.backends.arrays.cusolver_calls import by_cusolver
 from tapegrad.backends.arrays.dtypes import (
     BOOL,
-    FLOAT32,
-    FLOAT64,
     INEXACT,
     INT64,
     UINT64,
@@ -22,7 +20,6 @@ from tapegrad.backends.arrays.dtypes import (
     DType,
     Shape,
     is_complex,
-    real_dtype,
     signed_on_the_way,
 )
 from tapegrad.backends.arrays.namespace import (
@@ -64,15 +61,6 @@ def _positions(x: Array, length: int) -> Array:
     return known_ranges.note(x, (0, length - 1)) if x.size else x
 
 
-def _drawn_from(source: Array, x: Array) -> Array:
-    """`x`, whose elements are some of those of `source`."""
-    if x.dtype.kind in "iu" and x.size and x.base is None and x is not source:
-        found, limits = known_ranges.known_if_lasting(source), np.iinfo(x.dtype)
-        if found and limits.min <= found[0] and found[1] <= limits.max:
-            known_ranges.note(x, found)
-    return x
-
-
 def _to_overwrite(x: Array, reuse: bool) -> Array:
     if not reuse:
         return x.copy()
@@ -106,18 +94,22 @@ class CuPyNamespace(NumPyNamespace):
 
     def is_known_within(self, x: Array, low: int, high: int) -> bool:
         is_whole = isinstance(x, cupy.ndarray) and x.dtype.kind in "iu"
-        found = known_ranges.known_if_lasting(x) if is_whole else None
+        found = known_ranges.range_of(x) if is_whole else None
         return found is not None and low <= found[0] and found[1] <= high
 
     def check_range(self, x: Array, low: int, high: int, message: str) -> Array:
-        return x if self.is_known_within(x, low, high) else super().check_range(x, low, high, message)
+        if not self.is_known_within(x, low, high) and x.size:
+            ends = cupy.concatenate([x.min()[None], x.max()[None]]).get() if isinstance(x, cupy.ndarray) else x
+            if not (ends.min() >= low and ends.max() <= high):
+                NUMPY.check_range(NUMPY.asarray(x), low, high, message)
+        return x
 
     def astype(self, x: Array, dtype: DType) -> Array:
         """CuPy clips a float to an integer type's range, so that -1.0 would be 0 as a uint8. NumPy gives 255."""
         if dtype.kind not in "iu" or not isinstance(x, cupy.ndarray) or x.dtype.kind not in "iuf":
             return x.astype(dtype, copy=False)
         if x.dtype.kind != "f":
-            return _drawn_from(x, x.astype(dtype, copy=False))
+            return known_ranges.drawn_from(x, x.astype(dtype, copy=False))
         signed, limit = signed_on_the_way(dtype)
         result = cupy.where(abs(x) < limit, x, x.dtype.type(-limit)).astype(signed).astype(dtype, copy=False)
         return cupy.where((x >= limit) & (x < 2 * limit), x.astype(dtype), result) if dtype == UINT64 else result
@@ -137,9 +129,8 @@ class CuPyNamespace(NumPyNamespace):
         return tuple(map(self.asarray, NUMPY.foreign(function, list(map(NUMPY.asarray, operands)), types)))
 
     def routine(self, routine: Routine, operands: Sequence[Array], *settings: Any) -> tuple[Array, ...]:
-        if routine.on_gpu is not None:
-            return routine.on_gpu(*operands, *settings)
-        return tuple(map(self.asarray, routine.on_cpu(*map(NUMPY.asarray, operands), *settings)))
+        results = routine.on_gpu(*operands, *settings) if routine.on_gpu else None
+        return results or tuple(map(self.asarray, routine.on_cpu(*map(NUMPY.asarray, operands), *settings)))
 
     def full(self, shape: Shape, value: float, dtype: DType) -> Array:
         return cupy.full(shape, value, dtype)
@@ -179,22 +170,10 @@ class CuPyNamespace(NumPyNamespace):
         return getattr(cupyx.scipy.special, name)(*map(cupy.asarray, order), x).astype(x.dtype, copy=False)
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:
-        """In float64, as NumPy does it, where CuPy would stay in float32. Matrices with odd values go to the CPU."""
+        """A variant that only `lapack.py` has may come from tensors on the CPU, in a program that runs here."""
         function = getattr(cupy.linalg, "eigh" if name == "eigvalsh_with_vectors" else name, None)
-        if function and all(map(_suits_cusolver, matrices)):  # A program's tensors on the CPU may ask for a variant.
-            with contextlib.suppress(np.linalg.LinAlgError):  # cuSOLVER gives just a code, and NumPy says what is wrong
-                return self._by_cusolver(function, name, matrices)
-        return tuple(map(self.asarray, NUMPY.linalg(name, *map(NUMPY.asarray, matrices))))
-
-    def _by_cusolver(self, function: Callable[..., Any], name: str, matrices: tuple[Array, ...]) -> tuple[Array, ...]:
-        import cupyx
-
-        dtype = _result_type(matrices[0], matrices[-1])
-        wide = np.result_type(dtype, FLOAT64)
-        with cupyx.errstate(linalg="raise"):  # by default, a singular matrix gives NaN
-            results = function(*(self.astype(x, wide) for x in matrices), **LINALG_OPTIONS.get(name, {}))
-        results = results if isinstance(results, tuple) else [results]
-        return tuple(self.astype(x, dtype if is_complex(x) else real_dtype(dtype)) for x in results)
+        results = function and by_cusolver(functools.partial(function, **LINALG_OPTIONS.get(name, {})), *matrices)
+        return results or tuple(map(self.asarray, NUMPY.linalg(name, *map(NUMPY.asarray, matrices))))
 
     def windows(self, x: Array, windows: Sequence[Window]) -> Array:
         """A copy: CuPy's view does not refer to `x`, so a write to `x` would not know that its memory is shared."""
@@ -216,7 +195,7 @@ class CuPyNamespace(NumPyNamespace):
         return cupy.concatenate(parts, axis)
 
     def getitem(self, x: Array, index: Index) -> Array:
-        return _drawn_from(x, x[self._checked(index, x.shape)])
+        return known_ranges.drawn_from(x, x[self._checked(index, x.shape)])
 
     def setitem(self, x: Array, value: Array, index: Index, reuse: bool = False) -> Array:
         index, result = self._checked(index, x.shape), _to_overwrite(x, reuse)
@@ -256,15 +235,6 @@ class CuPyNamespace(NumPyNamespace):
             items.append(self.asarray(item).astype(INT64, copy=False) if hasattr(item, "dtype") else item)
             axis += len(shape) - named if item is ... else item is not None
         return tuple(items)
-
-
-def _suits_cusolver(x: Array) -> bool:
-    """cuSOLVER promises nothing for NaN or infinity, and a cast to float64 would make a float32 denormal 0."""
-    is_sound = cupy.isfinite(x)
-    if x.dtype == FLOAT32:
-        magnitude = x.view(np.int32) & (2**31 - 1)
-        is_sound &= (magnitude == 0) | (magnitude >= 2**23)
-    return bool(is_sound.all())
 
 
 def _result_type(a: Array, b: Array) -> DType:

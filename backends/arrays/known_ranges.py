@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import weakref
 
+import numpy as np
+
 from tapegrad.backends.arrays.dtypes import Array
 
 Range = tuple[int, int]
@@ -34,27 +36,22 @@ def _owner(x: Array) -> Array:
     return x if base is None or base.dtype != x.dtype else base
 
 
-def known(x: Array) -> Range | None:
-    entry = _ranges.get(id(_owner(x)))
-    return entry and entry[1]
-
-
-def measured(x: Array) -> Range:
-    """It may wait for the GPU, to look at the whole array of which `x` is a view. `x` is not empty."""
-    if found := known(x):
-        return found
-    owner = _owner(x)
-    found = int(owner.min()), int(owner.max())
-    if owner.base is None:
-        note(owner, found)
-    return found
-
-
-def known_if_lasting(x: Array) -> Range | None:
-    """An array that is asked about twice is likely to be a data set, and so it is measured."""
+def range_of(x: Array) -> Range | None:
+    """An array that is asked about twice is likely to be a data set, and so worth one wait to measure it."""
     owner = _owner(x)
     if entry := _ranges.get(id(owner)):
-        return entry[1] or measured(x)
+        if not (found := entry[1]):
+            note(owner, found := (int(owner.min()), int(owner.max())))
+        return found
     if owner.base is None and x.size:
         note(owner, None)
     return None
+
+
+def drawn_from(source: Array, x: Array) -> Array:
+    """Returns `x`, whose elements are some of those of `source`, perhaps cast."""
+    if x.dtype.kind in "iu" and x.size and x.base is None and x is not source:
+        found, limits = range_of(source), np.iinfo(x.dtype)
+        if found and limits.min <= found[0] and found[1] <= limits.max:
+            note(x, found)
+    return x

@@ -18,7 +18,8 @@ class Routine:
     """Each of these functions takes the operands, and then the settings, which must be hashable.
 
     `on_cpu` takes NumPy arrays, leaves them as they are, and returns a tuple of new ones. `types` takes anything with
-    a shape and a dtype, and gives those of the results. `on_gpu` takes CuPy arrays. Without it, they visit the CPU.
+    a shape and a dtype, and gives those of the results. `on_gpu` takes CuPy arrays. If there is none, or it returns
+    None, they visit the CPU.
 
     A routine that `takes_stacks` accepts the same extra leading axes on all its operands, so settings count axes from
     the end. `vmap` calls any other once for each example, unless `on_batches(xp, ...)` returns the results.
@@ -31,7 +32,7 @@ class Routine:
     name: str
     on_cpu: Callable[..., tuple[Array, ...]]
     types: Callable[..., Sequence[tuple[Shape, DType]]]
-    on_gpu: Callable[..., tuple[Array, ...]] | None = None
+    on_gpu: Callable[..., tuple[Array, ...] | None] | None = None
     takes_stacks: bool = True
     on_batches: Callable[..., tuple[Array, ...] | None] | None = None
     on_symbols: Callable[..., tuple[Array, ...] | None] | None = None

@@ -13,12 +13,12 @@ from tapegrad.backends.compiler.ir.tracer import Tracer, trace
 from tapegrad.backends.eager.describing import FIXED_NUMBERS, Dense, Setting
 
 
-def lowered(kernel: Callable[..., Any], given: Sequence[Any]) -> tuple[NodeGraph, bool] | None:
+def lowered(kernel: Callable[..., Any], given: Sequence[Any], device: str = "cpu") -> tuple[NodeGraph, bool] | None:
     """The nodes of a kernel, with an input for each of `feeds_of(given)`, and whether it returns a tuple."""
     from tapegrad.backends.compiler.lowering.lower import lower
 
     traced = try_trace(lambda xp: kernel(xp, *[_stand_in(xp, x) for x in given]))
-    return (lower(traced[0]), traced[1]) if traced and not has_complex(traced[0]) else None
+    return (lower(traced[0], device), traced[1]) if traced and not has_complex(traced[0]) else None
 
 
 def _stand_in(xp: Tracer, x: Any) -> Any:

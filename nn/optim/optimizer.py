@@ -23,7 +23,7 @@ from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.ir.symbols import LateNumber
 from tapegrad.backends.eager.dispatch import fused
 from tapegrad.nn.optim.parameter_state import States, restored, snapshot_of
-from tapegrad.nn.optim.update_kernels import Settings, prepared_kernel, updated, updated_by_name
+from tapegrad.nn.optim.update_kernels import Settings, prepared_kernel, updated, updated_by_name, with_state_first
 from tapegrad.nn.parameter import as_state
 from tapegrad.nn.unpickling import restore_attributes
 
@@ -220,6 +220,13 @@ class Optimizer(Watched):
             state = self.state.get(parameter, {})
             if is_traced or DEVICE_ARRAYS or not needed <= state.keys():
                 state = self._complete_state(parameter, names)
+            if DEVICE_ARRAYS and type(data) in DEVICE_ARRAYS and least < math.inf and weight._base is None:
+                from tapegrad.backends.eager.gpu_updates import update_on_gpu  # it imports CuPy
+
+                data = None  # so that the weight has one holder
+                if update_on_gpu(with_state_first(kernel, names), [weight, *map(state.get, names)], grad, constants):
+                    continue
+                data = weight._data
             if type(data) is np.ndarray and data.size >= least:
                 args = [data, grad, *constants]
                 for name in names:

@@ -66,6 +66,18 @@ def _as_kernel(kind: Any, names: tuple[str, ...], counts: tuple[tuple[str, int],
     return kernel
 
 
+@functools.cache
+def with_state_first(kernel: Callable[..., Any], names: tuple[str, ...]) -> Callable[..., Any]:
+    """The same kernel as a function of the weight, its state, its gradient and the numbers. It returns the step too."""
+
+    def reordered(xp: Any, weight: Array, *rest: Any) -> tuple[Array, ...]:
+        state = rest[: len(names)]
+        results = iter(kernel(xp, weight, *rest[len(names) :], *state))
+        return (next(results), *[x + 1 if name == "step" else next(results) for name, x in zip(names, state)])
+
+    return reordered
+
+
 @functools.lru_cache(64)
 def prepared_kernel(kind: Any, names: tuple[str, ...], *settings: tuple[str, Any]) -> tuple[Any, list[Any]]:
     """The kernel for an optimizer class with these state names, and its settings as the numbers to pass to it."""

@@ -27,10 +27,13 @@ from tapegrad.backends.compiler.plan import plan
 
 
 @pytest.fixture
-def cupy(request):
+def cupy(request, monkeypatch):
     if request.config.getoption("device") == "stand-in":
         pytest.skip("the stand-in has taken CuPy's name")
-    return pytest.importorskip("cupy")
+    cupy = pytest.importorskip("cupy")
+    if request.config.getoption("device") == "cpu":  # Some of `cupyx` loads cuBLAS, which may not be installed.
+        monkeypatch.setitem(vars(cupy.cuda), "cublas", None)
+    return cupy
 
 
 def find(path):

@@ -91,8 +91,8 @@ def _cofactors_on_host(a: np.ndarray, lu: LU | None = None) -> np.ndarray:
 def _large_cofactors(xp: Any, a: Array) -> Array:
     if type(a) is Batched and xp.device == "cpu":
         return Batched(_large_cofactors(xp.inner, a.value), a.levels)
-    if type(a) is Symbol:
-        if a.xp.device != "cpu" or not a.size or is_complex(a):
+    if type(a) is Symbol and (a.xp.device == "cpu" or not a.size):
+        if not a.size or is_complex(a):
             return a.xp.host_call(_cofactors_on_host, [a], a.shape, a.dtype)
         (quick,) = a.xp.linalg("cofactors", a)
         return a.xp.host_call_if(a.xp.max(quick != quick, tuple(range(a.ndim)), False), _cofactors_on_host, [a], quick)

@@ -26,6 +26,7 @@ from tapegrad.autograd.ops.linalg.matrices import (
 from tapegrad.autograd.ops.linalg.ties import differences
 from tapegrad.autograd.ops.linalg.unknown import epsilon, resolution, unknown
 from tapegrad.autograd.ops.products import swap_last
+from tapegrad.backends.arrays import cusolver_calls
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape, complex_dtype
 from tapegrad.backends.arrays.namespace import squared_size
 from tapegrad.backends.arrays.routines import Routine
@@ -45,7 +46,7 @@ def _types(a: Array, has_vectors: bool) -> list[tuple[Shape, DType]]:
     return [(shape, complex_dtype(a.dtype)) for shape in (a.shape[:-1], a.shape)[: 1 + has_vectors]]
 
 
-_EIG = Routine("eig", _by_numpy, _types)
+_EIG = Routine("eig", _by_numpy, _types, cusolver_calls.eig)
 
 
 def _left_vectors(xp: Any, factored: Factored) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.arrays.switch import resolve
 
 Compute = Callable[..., tuple[Array, ...]]
+OnGpu = Callable[..., tuple[Array, ...] | None]
 Types = Callable[..., Sequence[tuple[Shape, DType]]]
 
 
@@ -26,12 +27,12 @@ def _like_second(a: Array, b: Array, *_: Any) -> list[tuple[Shape, DType]]:
 
 
 def matrix_routine(
-    name: str, on_cpu: Compute, types: Types, on_gpu: Compute | None = None, on_batches: Any = None
+    name: str, on_cpu: Compute, types: Types, on_gpu: OnGpu | None = None, on_batches: Any = None
 ) -> Routine:
     """A routine whose functions never see an empty array. `lowering/matrix_routines.py` knows it by its name."""
 
-    def unless_empty(compute: Compute, device: str) -> Compute:
-        def guarded(*arguments: Any) -> tuple[Array, ...]:
+    def unless_empty(compute: OnGpu, device: str) -> Callable[..., Any]:
+        def guarded(*arguments: Any) -> tuple[Array, ...] | None:
             if all(getattr(x, "size", 1) for x in arguments):
                 return compute(*arguments)
             return tuple([resolve(device).full(shape, 0, dtype) for shape, dtype in types(*arguments)])

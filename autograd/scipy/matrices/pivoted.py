@@ -26,8 +26,9 @@ from tapegrad.autograd.scipy.matrices.matrix_input import (
     transposition,
 )
 from tapegrad.autograd.scipy.matrices.triangles import TRIANGULAR, divide_by_triangle, in_triangle
-from tapegrad.backends.arrays import lapack
+from tapegrad.backends.arrays import cusolver_calls, lapack
 from tapegrad.backends.arrays.dtypes import INT64, Array
+from tapegrad.backends.arrays.switch import namespace_of
 
 _INT32 = np.dtype("int32")
 
@@ -48,10 +49,28 @@ def _orders(swaps: np.ndarray, count: int, is_inverse: bool) -> tuple[np.ndarray
     return (np.array(orders, INT64).reshape(*swaps.shape[:-1], count),)
 
 
+def _orders_on_gpu(swaps: Array, count: int, is_inverse: bool) -> tuple[Array]:
+    """Each swap is an order of all the rows. Each round halves their number, by joining neighbours."""
+    xp = namespace_of(swaps)
+    others = xp.astype(swaps, INT64).reshape(-1, swaps.shape[-1], 1)
+    places, rows = xp.arange(count), xp.arange(swaps.shape[-1])[:, None]
+    orders = xp.where(places == rows, others, xp.where(places == others, rows, places))
+    orders = orders[:, ::-1] if is_inverse else orders
+    while (left := orders.shape[1]) > 1:
+        joined = orders[xp.arange(len(orders))[:, None, None], 2 * rows[: left // 2], orders[:, 1::2]]
+        orders = xp.concatenate([joined, orders[:, -1:]], 1) if left % 2 else joined
+    return (orders.reshape(*swaps.shape[:-1], count),)
+
+
 _FACTOR = matrix_routine(
-    "lu_factor", _factors, lambda a: [(a.shape, a.dtype), ((*a.shape[:-2], min(a.shape[-2:])), _INT32)]
+    "lu_factor",
+    _factors,
+    lambda a: [(a.shape, a.dtype), ((*a.shape[:-2], min(a.shape[-2:])), _INT32)],
+    cusolver_calls.lu_factor,
 )
-_ORDER = matrix_routine("row_order", _orders, lambda swaps, count, _: [((*swaps.shape[:-1], count), INT64)])
+_ORDER = matrix_routine(
+    "row_order", _orders, lambda swaps, count, _: [((*swaps.shape[:-1], count), INT64)], _orders_on_gpu
+)
 
 
 def _row_order(xp: Any, swaps: Array, count: int, is_inverse: bool) -> Array:

@@ -111,4 +111,4 @@ class SureChecks:
 
 def _range_of(item: Array) -> Range | None:
     is_on_host = not hasattr(item, "get")  # then it is one number
-    return (int(item), int(item)) if is_on_host else known_ranges.known_if_lasting(item)
+    return (int(item), int(item)) if is_on_host else known_ranges.range_of(item)

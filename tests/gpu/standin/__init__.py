@@ -23,6 +23,7 @@ from tapegrad.backends.compiler.cuda import cublas
 
 _IMPORTERS = (
     "tapegrad.backends.arrays.cupy_namespace",
+    "tapegrad.backends.eager.gpu_updates",
     *(f"tapegrad.backends.compiler.cuda.{name}" for name in ("address_table", "capturing", "executable", "replay")),
 )
 _SPECIAL = ("erf", "erfc", "erfcx", "erfinv", "gamma", "gammaln", "digamma", "psi", "expit", "ndtr", "ndtri")
@@ -58,7 +59,7 @@ def modules():
         },
         "cupyx": _named(linalg.errstate),
         "cupyx.scipy": {},
-        "cupyx.scipy.linalg": _named(linalg.solve_triangular),
+        "cupyx.scipy.linalg": _named(linalg.solve_triangular, linalg.lu_factor),
         "cupyx.scipy.special": {name: arrays.Ufunc(getattr(scipy.special, name)) for name in _SPECIAL},
     }
     contents["cupy"] |= _named(cuda.RawModule)

@@ -1,6 +1,7 @@
 """`cupy.linalg`, and the switch that makes it raise."""
 
 import contextlib
+import warnings
 
 import numpy as np
 import scipy.linalg
@@ -74,7 +75,22 @@ def _solver(name):
     return solve
 
 
-LINALG = {name: _solver(name) for name in _SINGLE}
+def eig(a):
+    """The results are always complex."""
+    DEVICE.load("cusolver")
+    return tuple(computed(x.astype(np.result_type(x, "complex64"))) for x in np.linalg.eig(memory_of(a)))
+
+
+LINALG = {name: _solver(name) for name in _SINGLE} | {"eig": eig, "eigvals": lambda a: eig(a)[0]}
+
+
+def lu_factor(a, *, check_finite=True):
+    DEVICE.load("cusolver")
+    assert a.ndim == 2, "CuPy's takes one matrix"
+    factors, swaps, status = scipy.linalg.get_lapack_funcs("getrf", dtype=a.dtype)(memory_of(a))
+    if status:
+        warnings.warn(f"Diagonal number {status} is exactly zero. Singular matrix.", RuntimeWarning, stacklevel=2)
+    return computed(factors), computed(swaps.astype(np.intc))
 
 
 def solve_triangular(a, b, *, lower=False, unit_diagonal=False):
