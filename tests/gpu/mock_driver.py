@@ -12,6 +12,7 @@ import collections
 import contextlib
 import ctypes
 import functools
+import importlib
 import itertools
 import mmap
 import os
@@ -256,6 +257,7 @@ def install():
         setattr(libs, name, library)
         setattr(cupy.cuda, name, library)
     cublas.load_library = _IdleCublas
+    importlib.import_module("cupy.cuda.thrust").argsort = lambda *arguments, **options: _submit(0)
 
 
 @contextlib.contextmanager

@@ -12,13 +12,13 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tapegrad.backends.arrays.dtypes import INT64
+from tapegrad.backends.arrays.dtypes import INT64, Shape
 from tapegrad.backends.compiler.cuda.adapt import adapt
 from tapegrad.backends.compiler.cuda.failures import Failures
 from tapegrad.backends.compiler.cuda.launches import make_levels
 from tapegrad.backends.compiler.ir.graph import Count
-from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan, Step
-from tapegrad.backends.compiler.ir.nodes import Passes
+from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan, Step, copy_kernel
+from tapegrad.backends.compiler.ir.nodes import Passes, dense_strides
 
 _NUMBER = "*(long long*)({{{}}})"  # the int64 at one of the accesses of a `Bookkeeping`
 _LAUNCH_POINTS = 500_000  # A launch takes about as long as so many points of a loop.
@@ -68,6 +68,7 @@ class Outline:
     def __init__(self, plan: Plan, volatile: Container[int], words: int) -> None:
         self.words, self.failures = words, Failures(sum(x.kind == "check" for x in plan.all_kernels()))
         self._volatile = {slot for slot in range(len(plan.slots)) if slot in volatile}
+        self._first_word = words
         self._constants: dict[int, Buffer] = {}
 
         # No input is overwritten before the last kernel that can fail, so the report comes just after that.
@@ -99,26 +100,50 @@ class Outline:
     def _items(self, kernels: Iterable[Kernel]) -> list[Any]:
         items: list[Any] = []
         stretch: list[Kernel] = []
-        finishers: dict[Kernel, Kernel] = {}
+        finishers: dict[Kernel, set[Kernel]] = {}
         for kernel in kernels:
-            if kernel.regions:
-                items += self._levels(stretch)
-                items += self._loop(kernel, kernel.passes) if kernel.passes else self._branch(kernel)
-                stretch, finishers = [], {}
+            kernel.after = set().union(*[finishers[x] for x in kernel.after if x in finishers])
+            if kernel.passes:
+                items += [*self._levels(stretch), *self._loop(kernel, kernel.passes)]
+            elif kernel.regions:
+                flag, copies = self._settled(kernel.accesses[0]._replace(strides=()), (), kernel.after)
+                items += [*self._levels([*stretch, *copies]), *self._branch(kernel, flag)]
+            elif kernel.kind == "host":
+                added, finishers[kernel] = self._host_call(kernel)
+                stretch += added
             else:
-                kernel.after = {finishers[x] for x in kernel.after if x in finishers}
                 stretch += self.failures.watch(kernel) if kernel.kind == "check" else [kernel]
-                finishers[kernel] = stretch[-1]
+                finishers[kernel] = {stretch[-1]}
+            if kernel.regions:
+                stretch, finishers = [], {}
         return [*items, *self._levels(stretch)]
+
+    def _settled(self, access: Access, shape: Shape, after: set[Kernel]) -> tuple[Access, list[Kernel]]:
+        """A place that the host knows without asking the GPU, and any copy to or from there that this takes."""
+        buffer = access.buffer
+        if buffer is None or buffer.slot is None or buffer.slot < self._first_word or 0 in shape:
+            return access, []
+        place = Access(Buffer(math.prod(shape), buffer.dtype), 0, dense_strides(shape), access.writes)
+        copy = copy_kernel(shape, place, access) if access.writes else copy_kernel(shape, access, place)
+        return place, [replace(copy.coalesced(), after=set(after))]
+
+    def _host_call(self, kernel: Kernel) -> tuple[list[Kernel], set[Kernel]]:
+        """The call with its copies, and those of them that later kernels must wait for."""
+        before, after = [], []
+        for i, (access, shape) in enumerate(zip(kernel.accesses, kernel.shapes)):
+            kernel.accesses[i], copies = self._settled(access, shape, {kernel} if access.writes else kernel.after)
+            (after if access.writes else before).extend(copies)
+        kernel.after = kernel.after.union(before)
+        return [*before, kernel, *after], {kernel, *after}
 
     def _levels(self, kernels: list[Kernel]) -> list[Any]:
         adapted, _, flags = adapt(kernels, self._volatile)
         return make_levels(adapted, flags)
 
-    def _branch(self, kernel: Kernel) -> list[Any]:
+    def _branch(self, kernel: Kernel, flag: Access) -> list[Any]:
         slots = dict(enumerate(kernel.accesses))
         sides = tuple([self._items(self._rebound(side.kernels, slots)) for side in kernel.regions])
-        return [Bookkeeping(kernel.accesses), Decision(sides, kernel.accesses[0]), Bookkeeping(kernel.accesses)]
+        return [Bookkeeping([*kernel.accesses, flag]), Decision(sides, flag), Bookkeeping(kernel.accesses)]
 
     def _loop(self, kernel: Kernel, passes: Passes) -> list[Any]:
         """Each pass starts by moving the position and the words on, so the loop starts with them one step back."""

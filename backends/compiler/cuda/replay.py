@@ -84,7 +84,8 @@ class Replay:
         self._queued += work
         if self._queued > capturing.MOST_QUEUED_WORK:
             self._queued = 0
-            cupy.cuda.get_current_stream().synchronize()
+            if not self._checks:
+                cupy.cuda.get_current_stream().synchronize()
             self._report()
 
     def _make_room(self, stacks: Iterable[Growing], rows: int, done: int) -> None:
