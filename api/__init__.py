@@ -23,7 +23,7 @@ from tapegrad import _old_pickles, autograd, backends, cuda, nn, onnx, optim, sc
 from tapegrad.autograd.control.conditional import cond, while_loop
 from tapegrad.autograd.control.counted import fori_loop, scan
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.display import draw, tape
+from tapegrad.autograd.display import draw, explore, tape
 from tapegrad.autograd.interop.dlpack import from_dlpack
 from tapegrad.autograd.interop.pytorch import torch_spellings as _torch_spellings
 from tapegrad.autograd.jit.function import jit

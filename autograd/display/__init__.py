@@ -9,6 +9,7 @@ import numpy as np
 from tapegrad.autograd.core.tensor import Tensor
 
 if TYPE_CHECKING:
+    from tapegrad.autograd.display.explorer.page import Explorer
     from tapegrad.autograd.display.picture import Picture
     from tapegrad.autograd.display.text import Table
 
@@ -46,6 +47,24 @@ def draw(
     reading = Reading("draw", x)
     boxes, note = arrange(reading, depth, limit, paths_to("draw", open, reading.around.values()))
     return Drawing(reading, boxes, bool(backward)).picture(note, direction)
+
+
+def explore(x: Any, *, open: Any = None, height: int = 560) -> Explorer:
+    """An interactive page of how `x`, a tensor or several, was computed. It shows itself, and has `.save(path)`.
+
+    Open modules, find tensors, colour them by their gradients, and step through the forward and the backward pass.
+    The gradients come from a pass of its own, which changes no `.grad`. `open` names the modules to open at first,
+    and `height` is in pixels. `x` may also be a function of no arguments that computes the tensor.
+
+    >>> w = Tensor(3.0, requires_grad=True, name="w")
+    >>> tg.explore(w * w + 1).save("graph.html")
+    'graph.html'
+    """
+    from tapegrad.autograd.display.explorer.page import explorer_of
+
+    if not (isinstance(height, (int, np.integer)) and height >= 200):
+        raise ValueError(f"explore: height must be an int of at least 200 pixels, but got {height!r}")
+    return explorer_of(x, open, height)
 
 
 def tape(x: Any) -> Table:

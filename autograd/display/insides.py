@@ -33,6 +33,7 @@ class Insides:
 
     def __init__(self, nesting: Nesting) -> None:
         self.copies: set[Entry] = set()
+        self.frames: dict[Entry, Call] = {}  # for each call that was opened
         self.sources: dict[Entry, Entry] = {}
         self.carried: dict[Entry, Entry] = {}
         self._nesting = nesting
@@ -48,6 +49,7 @@ class Insides:
             elif isinstance(op := item.op, CallOp) and len(self.copies) < _MOST_COPIES:
                 known: Copies = dict(zip(op.starts, item.parents))
                 found.append(frame := Call(op.name, self._tape(op.inner_entries, known)))
+                self.frames[item] = frame
                 calls[item] = frame, [known[end] for end in op.ends]
             elif isinstance(op, Pick) and item.parents[0] in calls:
                 frame, ends = calls[item.parents[0]]

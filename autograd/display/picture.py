@@ -22,6 +22,9 @@ _CELL_WIDTH = 780  # such pixels, about a notebook's cell
 _LEAST_SCALE = 0.8  # the smallest text is then 10 pixels high
 _MOST_PIXELS = 4e6  # of the PNG that a notebook keeps
 
+Bundle = tuple[dict[str, str], dict[str, dict[str, Any]]]
+"""What a notebook is given to show: the forms by their media types, and the settings of each."""
+
 _graphviz_lock = threading.Lock()  # the library keeps the state of a layout in global variables
 
 
@@ -86,7 +89,7 @@ class Picture(graphviz.Digraph):
         sized.graph_attr.update(dpi=f"{dpi:.1f}", size=f"{_LARGEST_BITMAP / dpi:.1f}")
         return lay_out(sized.source, self.engine, "png")
 
-    def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> tuple[dict[str, str], dict[str, dict[str, Any]]]:
+    def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Bundle:
         """A notebook shows the SVG only once it is trusted, and until then the PNG."""
         svg = self.pipe("svg")
         width, height = _size(svg)

@@ -57,7 +57,9 @@ def is_finite(x: Array) -> bool:
 
 def norm(x: Array) -> float:
     """The Euclidean norm, scaled so that it is infinite only if an element is."""
-    sizes = np.abs(on_host(x) * np.float64(1))
+    if (flat := on_host(x).ravel("K")).dtype == np.float32:  # its squares are safe in float64
+        return math.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64))
+    sizes = np.abs(flat * np.float64(1))
     largest = float(sizes.max(initial=0))
     return largest * float(np.linalg.norm(sizes / largest)) if 0 < largest < math.inf else largest
 
@@ -208,10 +210,21 @@ class Reading:
 
     def share(self, entry: Entry, i: int) -> float | None:
         """What a real scalar op sent back to its operand `i` or, before a backward pass, what it will multiply by."""
-        parent, gradient = parent_at(entry, i), entry.grad
+        share, parent = self._sent(entry, i, entry.grad), parent_at(entry, i)
+        if share is None or parent is None or entry.grad is None:
+            return share
+        # A branch that `where` left out sends exactly 0, whatever its rule says.
+        return share if math.isfinite(share) or not is_finite(parent.grad) else 0.0
+
+    def slope(self, entry: Entry, i: int) -> float | None:
+        """The derivative of a real scalar op in its operand `i`."""
+        return self._sent(entry, i, None)
+
+    def _sent(self, entry: Entry, i: int, gradient: Array | None) -> float | None:
+        parent = parent_at(entry, i)
         if not parent or entry in self.insides.copies:
             return None
-        if not entry.op or OPS.get(entry.op.name) is not entry.op:
+        if not entry.op or OPS.get(entry.op.name) is not entry.op or entry.op.results:
             return None  # it may be the user's code, which must not run again
         is_batched = any(isinstance(x, Batched) for x in (gradient, entry.out, *entry.args))
         if (
@@ -229,9 +242,7 @@ class Reading:
             sent = rule(NUMPY, entry.dtype.type(1) if gradient is None else on_host(gradient), *operands)
         if isinstance(sent, Cleared):
             sent = NUMPY.setitem(sent.value, False, sent.place)
-        share = float(as_number(sent.value if isinstance(sent, Scattered) else sent))
-        # A branch that `where` left out sends exactly 0, whatever its rule says.
-        return share if gradient is None or math.isfinite(share) or not is_finite(parent.grad) else 0.0
+        return float(as_number(sent.value if isinstance(sent, Scattered) else sent))
 
     def shares_to(self, entry: Entry) -> list[float]:
         """What each use of a scalar sent back to it, or nothing unless all of that is known."""

@@ -6,7 +6,9 @@ renews for every cell. A training loop soon uses it up, and from then on pays no
 
 from __future__ import annotations
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FrameType
 
@@ -33,6 +35,17 @@ ALLOWANCE = Allowance()
 if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
     shell.events.register("pre_run_cell", ALLOWANCE.renew)
     ALLOWANCE.renew()
+
+
+@contextlib.contextmanager
+def keeping() -> Iterator[None]:
+    """Gives a block an allowance of its own."""
+    earlier = ALLOWANCE.lines, ALLOWANCE.nbytes
+    ALLOWANCE.renew()
+    try:
+        yield
+    finally:
+        ALLOWANCE.lines, ALLOWANCE.nbytes = earlier
 
 
 def users_frame() -> FrameType:
