@@ -12,6 +12,7 @@ from tapegrad.backends.compiler.passes.loop_joining import join_loops
 from tapegrad.backends.compiler.passes.recomputing import recompute_outer_arrays
 from tapegrad.backends.compiler.passes.schedule import final_copies, order_barriers, schedule
 from tapegrad.backends.compiler.passes.short_axes import unroll_short_axes
+from tapegrad.backends.compiler.passes.transposed_reads import copy_transposed_reads
 from tapegrad.backends.compiler.passes.transposition import transpose_products
 
 MISFIT = -1
@@ -28,8 +29,8 @@ def _scheduled(graph: NodeGraph, joins_loops: bool) -> tuple[list[Slot], list[Ke
     """The slots, the kernels in order, and each result that could not be written straight into its slot."""
     if joins_loops:
         graph = recompute_outer_arrays(unroll_short_axes(graph))
-    for rewrite in (transpose_products, hasten_gathers, insert_copies):
-        graph = rewrite(graph)
+    graph = transpose_products(graph)
+    graph = insert_copies(hasten_gathers(copy_transposed_reads(graph) if joins_loops else graph))
     groups = fuse(graph)
     if joins_loops:
         graph, groups = join_loops(graph, groups)

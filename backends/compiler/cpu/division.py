@@ -11,8 +11,10 @@ import math
 from tapegrad.backends.arrays.namespace import ONE_LANE_AT_A_TIME
 from tapegrad.backends.compiler.cpu.loops import choose_vectors, meeting_writes
 from tapegrad.backends.compiler.cpu.maths import FUNCTIONS
+from tapegrad.backends.compiler.cpu.matmul.window_axes import uncut_axes
 from tapegrad.backends.compiler.cpu.sizes import round_up
 from tapegrad.backends.compiler.cpu.target import Target
+from tapegrad.backends.compiler.cpu.transposed_copies import runs_of
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Step, merge_kernel, reductions
 
 # Roughly how many cycles an op takes for one vector. They decide only what is worth a thread.
@@ -71,8 +73,10 @@ def best_kept_axis(kernel: Kernel, threads: int, column_unit: int = 1, large_b: 
     `large_b` elements, so that each thread reads only its own part of B.
     """
     shape = kernel.shape
-    if kernel.kind == "matmul" and len(shape) == 3 and shape[1] > shape[0] and shape[1] * shape[2] > large_b:
-        return 1
+    if kernel.kind == "matmul" and not any(kernel.accesses[1].strides[: (axis := kernel.reduced[0] - 1)]):
+        is_wide = shape[axis] > math.prod(shape[:axis]) and math.prod(shape[axis:]) > large_b
+        if is_wide and (len(shape) == 3 or kernel.accesses[1].strides[axis] != 1):
+            return axis
     if kernel.kind == "matmul" and kernel.reduced == (3,) and not kernel.accesses[0].strides[0]:
         # Several B that meet the same A, as packed panels do, are like the columns of one.
         rows, columns = shape[1], shape[0] * shape[2]
@@ -83,9 +87,8 @@ def best_kept_axis(kernel: Kernel, threads: int, column_unit: int = 1, large_b: 
         pieces = -(-shape[axis] // column_unit) if is_columns(kernel, axis) else shape[axis]
         return pieces < 4 * threads and pieces % threads > 0
 
-    kept = [
-        i for i, length in enumerate(shape) if i not in kernel.reduced and length > 1 and not meeting_writes(kernel, i)
-    ]
+    uncut = [*kernel.reduced, *uncut_axes(kernel), *(axis for run in runs_of(kernel) or () for axis in run[:-1])]
+    kept = [i for i, length in enumerate(shape) if i not in uncut and length > 1 and not meeting_writes(kernel, i)]
     # Outer axes are best, unless they are so short that one thread would get much more than another.
     return next(itertools.chain(itertools.filterfalse(is_uneven, kept), kept), None)
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from tapegrad.backends.compiler.cpu.externs.items import emit_extern
 from tapegrad.backends.compiler.cpu.llvm_text import BYTE, INT64, Function, Module, Pointer
 from tapegrad.backends.compiler.cpu.loops import emit_loop
-from tapegrad.backends.compiler.cpu.matmul.blocking import emit_matmul
+from tapegrad.backends.compiler.cpu.matmul.images import emit_matmul
 from tapegrad.backends.compiler.ir.kernels import Kernel, Step
 
 

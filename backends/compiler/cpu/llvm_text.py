@@ -268,6 +268,11 @@ class Pointer:
             name, where = self._masked("store", "scatter", value.lanes, mask)
             self.function.intrinsic(name, [value, *where])
 
+    def prefetch(self) -> None:
+        """Asks for the cache line, to be read soon. The address need not be valid."""
+        reading, second_level, data = (self.function.constant(x, INT32) for x in (0, 2, 1))
+        self.function.intrinsic("prefetch.p0", [self, reading, second_level, data])
+
     def exchange(self, number: int) -> Value:
         """Stores an int64 and gives the one that was there, in one step that no other thread can come between."""
         return self.function.emit(INT64, 1, f"atomicrmw xchg {self}, i64 {number} seq_cst")

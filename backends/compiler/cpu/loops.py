@@ -16,6 +16,7 @@ from tapegrad.backends.arrays.namespace import REDUCTIONS
 from tapegrad.backends.compiler.cpu.llvm_text import INT32, INT64, Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.operators import OPERATIONS
 from tapegrad.backends.compiler.cpu.target import Target
+from tapegrad.backends.compiler.cpu.transposed_copies import emit_transposing, runs_of
 from tapegrad.backends.compiler.ir.kernels import Kernel, Step, neutral_value, total_dtype
 from tapegrad.backends.compiler.ir.nodes import UPDATES
 
@@ -235,6 +236,8 @@ def emit_loop(function: Function, kernel: Kernel, pointers: Sequence[Pointer], c
     """
     if choices is None:
         kernel = kernel.coalesced()
-        choices = choices_for(kernel, function.target)
-    nest = _Nest(function, kernel, choices)
-    nest.enter(0, pointers, nest.lanes, [])
+    if runs := runs_of(kernel):
+        emit_transposing(function, kernel, runs, pointers)
+    else:
+        nest = _Nest(function, kernel, choices or choices_for(kernel, function.target))
+        nest.enter(0, pointers, nest.lanes, [])

@@ -13,8 +13,7 @@ from typing import Any
 from tapegrad.backends.compiler.cpu.division import cycles
 from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Module, Pointer
 from tapegrad.backends.compiler.cpu.loops import choices_for, emit_loop
-from tapegrad.backends.compiler.cpu.matmul.blocking import as_problem
-from tapegrad.backends.compiler.cpu.matmul.images import emit_image_product
+from tapegrad.backends.compiler.cpu.matmul.images import emit_matmul
 from tapegrad.backends.compiler.cpu.target import Library, host
 from tapegrad.backends.compiler.ir.kernels import Kernel
 from tapegrad.backends.compiler.ir.lengths import as_length, has_unknown
@@ -86,7 +85,7 @@ def emit_open(function: Function, kernel: Kernel, pointers: Sequence[Pointer], w
     accesses = [x._replace(strides=tuple(map(values.__getitem__, x.strides))) for x in kernel.accesses]
     given = replace(kernel, shape=tuple(map(values.__getitem__, kernel.shape)), accesses=accesses)
     if kernel.kind == "matmul":
-        emit_image_product(function, as_problem(given, pointers))
+        emit_matmul(function, given, pointers)
     else:
         emit_loop(function, given, pointers, choices_for(typical(kernel), function.target))
 

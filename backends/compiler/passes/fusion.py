@@ -20,6 +20,7 @@ from tapegrad.backends.compiler.ir.nodes import (
     Strided,
 )
 from tapegrad.backends.compiler.passes.overwriting import clashes, overwriters, state_overwriters
+from tapegrad.backends.compiler.passes.transposed_reads import UNFUSED
 
 LARGEST_GROUP = 96  # nodes: LLVM's time grows faster than a function's length
 
@@ -54,6 +55,7 @@ def is_aligned(reader: Node, place: int, view: Strided) -> bool:
     """Whether `reader` needs just the element of this input that one loop over both has in hand."""
     return (
         view.node.op in ELEMENTWISE
+        and view.node.detail is not UNFUSED
         and reader.op in FUSIBLE
         and not (place == 0 and (reader.op == "gather" or reader.op in UPDATES))
         and view.is_whole

@@ -75,7 +75,7 @@ def test_every_function_is_public_and_has_the_method_that_an_array_has():
     ("call", "name"),
     [
         (np.unique, "np.unique"),
-        (np.fft.fft, "np.fft.fft"),
+        (np.i0, "np.i0"),
         (scipy.special.dawsn, "dawsn"),
         (np.subtract.reduce, "np.subtract.reduce"),
         (lambda x: np.sin(x, order="F"), "np.sin with order="),

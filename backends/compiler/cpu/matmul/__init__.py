@@ -9,6 +9,9 @@ the code. Read the files in this order:
 | `blocking.py` | the loops that cut it into blocks which stay in the caches |
 | `panels.py` | the copy that makes a block of B contiguous |
 | `register_tile.py` | the innermost loop, which keeps a tile of C in registers |
-| `images.py` | the loops around a convolution's product, for images whose size is given at run time |
+| `images.py` | the choice of code for a kernel, and the loops around a convolution's product |
+| `filters.py` | a convolution that transposes its filters a block at a time |
+| `winograd.py` | a 3 x 3 convolution with fewer multiplications |
+| `window_axes.py` | the order of axes that those two need |
 | `eager_call.py` | the call that hands eager code's lengths and strides to a few shared compilations |
 """

@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Pointer
+from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function
 from tapegrad.backends.compiler.cpu.matmul.panels import pack
 from tapegrad.backends.compiler.cpu.matmul.problem import Axis, Problem
 from tapegrad.backends.compiler.cpu.matmul.register_tile import emit_tile, most_rows, tile_width
@@ -27,23 +27,12 @@ from tapegrad.backends.compiler.cpu.sizes import (
     round_up,
     smaller,
 )
-from tapegrad.backends.compiler.ir.kernels import Kernel
 
 PANEL_BYTES = 32 * 1024  # about a first-level cache
 BLOCK_BYTES = 384 * 1024  # part of a second-level cache
 
 # If A is transposed, as in a weight's gradient, each term of a tile may need a cache line, or even a page, of its own.
 _FAR_BYTES, _MOST_FAR_TERMS = 512, 96
-
-
-def as_problem(kernel: Kernel, pointers: Sequence[Pointer]) -> Problem:
-    axes = [Axis(*numbers) for numbers in zip(kernel.shape, *(x.strides for x in kernel.accesses))]
-    return Problem.of(axes, len(kernel.reduced), pointers)
-
-
-def emit_matmul(function: Function, kernel: Kernel, pointers: Sequence[Pointer]) -> None:
-    """Writes a "matmul" kernel, given the addresses of A, B and C."""
-    emit_product(function, as_problem(kernel, pointers))
 
 
 def emit_product(function: Function, problem: Problem, width: int | None = None) -> None:
@@ -90,8 +79,7 @@ def _separate_outer_axes(problem: Problem, tallest: int, deepest: int) -> tuple[
     if batch and batch[-1].b == 0 and _hold_at_most([batch[-1], problem.rows], tallest):
         stacked.append(batch.pop())
     if problem.columns.b == 1 and are_known(problem.columns.length):  # B then needs no packing.
-        # Inner axes that are not known have been cut to fit by `images.py`.
-        while summed and (not are_known(summed[-1].length) or _hold_at_most([summed[-1], *inner], deepest)):
+        while summed and _hold_at_most([summed[-1], *inner], deepest):
             inner.insert(0, summed.pop())
     # The longest steps through A go outermost, so that A is read about once and in order.
     outer = sorted([*summed, *batch], key=lambda axis: -abs(axis.a) if isinstance(axis.a, int) else -math.inf)

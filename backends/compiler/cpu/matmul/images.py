@@ -1,4 +1,4 @@
-"""Writes the product of a convolution over images whose size is given when the code runs.
+"""Writes a product with more axes than a matrix has, as that of a convolution does.
 
 Its rows, or else its terms, lie along several axes: the examples, the lines of an image, and the pixels of a line. A
 line may be short, and a tile that stopped at the end of each would do little work. So a tile goes on into the next.
@@ -7,36 +7,66 @@ line may be short, and a tile that stopped at the end of each would do little wo
 from __future__ import annotations
 
 import functools
+import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Index, Pointer, Value
-from tapegrad.backends.compiler.cpu.matmul.blocking import PANEL_BYTES, each_position, emit_product
+from tapegrad.backends.compiler.cpu.matmul.blocking import emit_product
+from tapegrad.backends.compiler.cpu.matmul.filters import emit_filter_product
 from tapegrad.backends.compiler.cpu.matmul.problem import MOST_LISTED, Axis, Problem
-from tapegrad.backends.compiler.cpu.matmul.register_tile import tile_width
-from tapegrad.backends.compiler.cpu.sizes import are_known, blocks, smaller
+from tapegrad.backends.compiler.cpu.matmul.window_axes import WINOGRAD, WINOGRAD_GRADIENT
+from tapegrad.backends.compiler.cpu.matmul.winograd import emit_winograd, emit_winograd_gradient
+from tapegrad.backends.compiler.cpu.sizes import are_known, blocks, even_size, known_or, smaller
+from tapegrad.backends.compiler.ir.kernels import Kernel
 
-_BAND = 480  # rows. Tiles of most heights divide it, and it leaves a list room for one vector more.
+_HEIGHTS = 24  # Tiles of most heights divide it.
+_BAND = 480  # rows, which leave a list room for one vector more
+_LARGE_B = 65_536  # elements. With more, B would leave the cache between one line and the next.
 
 
-def emit_image_product(function: Function, problem: Problem) -> None:
-    """Writes any product, of which any lengths and strides may be values."""
+def emit_matmul(function: Function, kernel: Kernel, pointers: Sequence[Pointer]) -> None:
+    """Writes a "matmul" kernel, given the addresses of A, B and C. Any lengths and strides may be values."""
+    axes = [Axis(*numbers) for numbers in zip(kernel.shape, *(x.strides for x in kernel.accesses))]
+    problem = Problem.of(axes, len(kernel.reduced), pointers)
     lines = [axis for axis in problem.batch if axis.b == 0]
-    if lines and not are_known(problem.rows.length):
-        stack = tuple([axis for axis in problem.batch if axis.b != 0])
-        _over_listed_rows(function, problem._replace(batch=stack), [*lines, problem.rows])
+    stack = tuple([axis for axis in problem.batch if axis.b != 0])
+    b_elements = math.prod(known_or(axis.length, 1) for axis in (problem.columns, *problem.inner))
+    if kernel.function:
+        {WINOGRAD: emit_winograd, WINOGRAD_GRADIENT: emit_winograd_gradient}[kernel.function](function, problem)
+    elif len(problem.inner) > 1 and problem.columns.b != 1:
+        _over_listed_rows(function, problem, [*lines, problem.rows], emit_filter_product)
+    elif len(problem.inner) > 1 and problem.rows.a == 1 and problem.terms.a != 1:
+        _over_listed_terms(function, problem)
+    elif lines and (not are_known(problem.rows.length) or b_elements > _LARGE_B):
+        _over_listed_rows(function, problem._replace(batch=stack), [*lines, problem.rows], emit_product)
     elif not are_known(*(axis.length for axis in problem.inner[:-1])):
-        _over_several_lines(function, problem)
+        _over_listed_terms(function, problem)
     else:
         emit_product(function, problem)
 
 
-def _over_listed_rows(function: Function, problem: Problem, axes: Sequence[Axis]) -> None:
-    """Takes the positions on all the axes as one run of rows, a band at a time."""
-    listed = function.stack(INT64, 2 * MOST_LISTED)
-    for top, count in blocks(function, functools.reduce(operator.mul, [axis.length for axis in axes]), _BAND):
+def _bands(function: Function, axes: Sequence[Axis]) -> Iterator[tuple[Index, Index, Pointer]]:
+    """Takes the positions on all the axes as one run. Yields a band's first position, their number and their list."""
+    listed, total = function.stack(INT64, 2 * MOST_LISTED), functools.reduce(operator.mul, [x.length for x in axes])
+    for top, count in blocks(function, *function.match(total), even_size(total, _BAND, _HEIGHTS)):
         _list_rows(function, listed, axes, top, count)
-        emit_product(function, problem._replace(rows=problem.rows._replace(length=count), listed=listed))
+        yield top, count, listed
+
+
+def _over_listed_rows(
+    function: Function, problem: Problem, axes: Sequence[Axis], emit: Callable[[Function, Problem], None]
+) -> None:
+    for _, count, listed in _bands(function, axes):
+        emit(function, problem._replace(rows=problem.rows._replace(length=count), listed=listed))
+
+
+def _over_listed_terms(function: Function, problem: Problem) -> None:
+    """As for the gradient of filters, whose terms are the pixels. In B they must be evenly spaced."""
+    for top, count, listed in _bands(function, problem.inner):
+        terms = problem.terms._replace(length=count)
+        band = problem._replace(inner=(terms,), b=problem.b + top * terms.b, progress=top, listed_terms=listed)
+        emit_product(function, band)
 
 
 def _list_rows(function: Function, listed: Pointer, axes: Sequence[Axis], top: Index, count: Index) -> None:
@@ -51,26 +81,10 @@ def _list_rows(function: Function, listed: Pointer, axes: Sequence[Axis], top: I
         for axis in reversed(outer):
             position, rest = (rest, rest) if axis is outer[0] else (rest % axis.length, rest / axis.length)
             in_a, in_c = in_a + position * axis.a, in_c + position * axis.c
-        length = smaller(line.length - column, count - done)
+        length = smaller(count - done, column * -1 + line.length)
         for i in function.range(0, length, lanes):
             for at, start, step in ((listed, in_a, line.a), (listed + MOST_LISTED, in_c, line.c)):
                 (at + (done + i)).store(function.vector(range(lanes), INT64) * step + (start + i * step))
         return [done + length < count, done + length]
 
     function.repeat(list_line, [function.constant(0, INT64)])
-
-
-def _over_several_lines(function: Function, problem: Problem) -> None:
-    """Lets a tile sum as many lines as fit in a panel, before it stores its totals."""
-    *outer, lines, terms = problem.inner
-    dtype = problem.c.dtype
-    deepest = PANEL_BYTES // (tile_width(function.target, dtype, problem.columns.length) * dtype.itemsize)
-    step = (function.constant(deepest, INT64) / terms.length).intrinsic("smax", 1)
-    for image in each_position(function, problem._replace(progress=function.constant(0, INT64)), outer):
-
-        def sum_lines(first: Value, image: Problem = image) -> list[Value]:
-            some = lines._replace(length=smaller(step, lines.length - first))
-            emit_product(function, image.moved(lines, first)._replace(inner=(some, terms)))
-            return [first + step < lines.length, first + step]
-
-        function.repeat(sum_lines, [function.constant(0, INT64)])

@@ -15,6 +15,7 @@ from tapegrad.backends.compiler.cpu.sizes import (
     known_or,
     when,
 )
+from tapegrad.backends.compiler.cpu.transposed_copies import transposed
 
 
 def pack(
@@ -80,10 +81,5 @@ def _transpose(
     mask = None if is_whole else function.first_lanes(length, lanes)
     places = [i if is_whole else (count > i).select(i, 0) for i in range(lanes)]
     rows = [(source + apart * i).load(lanes, mask) for i in places]
-    # Each round interleaves the first half of the rows with the second, and log2(lanes) rounds are a transposition.
-    low = [lane // 2 + lanes * (lane % 2) for lane in range(lanes)]
-    high = [pick + lanes // 2 for pick in low]
-    for _ in range(lanes.bit_length() - 1):
-        rows = [a.shuffle(picks, b) for a, b in zip(rows, rows[lanes // 2 :]) for picks in (low, high)]
-    for i, row in enumerate(rows):
+    for i, row in enumerate(transposed(rows)):
         (out + width * i).store(row)

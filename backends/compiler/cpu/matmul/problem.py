@@ -40,6 +40,7 @@ class Problem(NamedTuple):
     adds_d: Condition = False  # A condition lets one compilation serve products with a D and without.
     progress: Index = 0  # It is positive if C holds the sum of earlier terms, to which this block adds its own.
     listed: Pointer | None = None  # For rows that are not evenly spaced: where each starts, as `images.py` lists it.
+    listed_terms: Pointer | None = None  # The same for the place of each term in a row of A.
 
     @classmethod
     def of(cls, axes: Sequence[Axis], inner_count: int, pointers: Sequence[Pointer]) -> Problem:
@@ -74,7 +75,8 @@ class Problem(NamedTuple):
 
     def some_terms(self, start: Index, count: Index) -> Problem:
         """A part of the last inner axis."""
-        return self.moved(self.terms, start).with_terms(self.terms._replace(length=count))
+        moved = self.moved(self.terms, start).with_terms(self.terms._replace(length=count))
+        return moved._replace(a=self.a, listed_terms=self.listed_terms + start) if self.listed_terms else moved
 
     @property
     def terms(self) -> Axis:

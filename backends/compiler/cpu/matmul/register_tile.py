@@ -82,9 +82,8 @@ def _multiply(function: Function, tile: Problem, height: int, width: int, readab
         """Writes a loop for each inner axis. `in_a` is how far those around it have moved along the rows of A."""
         if axes:
             axis, *rest = axes
-            return function.loop(
-                axis.length, lambda k, *sums: add_terms(rest, in_a + k * axis.a, b + k * axis.b, sums), totals
-            )
+            place = tile.listed_terms.__getitem__ if tile.listed_terms else lambda k: in_a + k * axis.a
+            return function.loop(axis.length, lambda k, *sums: add_terms(rest, place(k), b + k * axis.b, sums), totals)
         b_row, previous = [(b + x).load(lanes, readable - x) for x in vectors], iter(totals)
         factors = (a_row[in_a].splat(lanes) for a_row in a_rows)
         return [factor.fma(vector, next(previous)) for factor in factors for vector in b_row]

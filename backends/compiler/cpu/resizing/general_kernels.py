@@ -18,8 +18,7 @@ from tapegrad.backends.compiler.cpu.kernel_functions import accessed, descriptio
 from tapegrad.backends.compiler.cpu.layout import Layout
 from tapegrad.backends.compiler.cpu.llvm_text import Function, Pointer, Value, Word
 from tapegrad.backends.compiler.cpu.loops import Choices, choices_for, emit_loop, meeting_writes, most_lanes
-from tapegrad.backends.compiler.cpu.matmul.blocking import as_problem
-from tapegrad.backends.compiler.cpu.matmul.images import emit_image_product
+from tapegrad.backends.compiler.cpu.matmul.images import emit_matmul
 from tapegrad.backends.compiler.cpu.operators import OPERATIONS
 from tapegrad.backends.compiler.cpu.resizing.varying import Varying, has_varying, is_varying_stride
 from tapegrad.backends.compiler.cpu.target import Library, Target, host
@@ -95,7 +94,7 @@ def _general(kernel: Kernel, target: Target) -> tuple[Routine, list[int]]:
             steps = (*map(stride, x.strides[:count]), *map(int, () if count is None else x.strides[count:]))
             x = Access(x.buffer, 0, steps, x.writes, x.scattered)
         accesses.append(x)
-    general = Kernel(kernel.kind, shape, kernel.reduced, accesses, kernel.steps)
+    general = Kernel(kernel.kind, shape, kernel.reduced, accesses, kernel.steps, kernel.function)
     if kernel.kind == "extern":
         length = given if kernel.function.takes_lengths else int
         general.function = kernel.function._replace(stack=(), results=(), cycles=0)
@@ -124,7 +123,7 @@ def _emit(general: Kernel, choices: Choices | None, function: Function, slots: P
     if kernel.kind == "loop":
         emit_loop(function, kernel, pointers, choices)
     elif kernel.kind == "matmul":
-        emit_image_product(function, as_problem(kernel, pointers))
+        emit_matmul(function, kernel, pointers)
     else:
         emit_extern(function, kernel, pointers)
 
