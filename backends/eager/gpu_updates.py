@@ -1,6 +1,6 @@
-"""Runs an optimizer's update of one parameter on the GPU as one compiled launch, in place where nobody would see that.
+"""Runs an optimizer's update of many parameters on the GPU as one graph, in place where nobody would see that.
 
-CuPy would launch some twenty kernels for it, and move the weight to a new address, which a compiled forward pass may
+CuPy would launch some twenty kernels for each, and move the weight to a new address, which a compiled forward pass may
 have built in. Other eager kernels are left to CuPy, since each new shape would take a compilation.
 """
 
@@ -21,27 +21,38 @@ _Type = tuple[Shape, DType]
 
 
 @functools.lru_cache(256)
-def _compiled(kernel: Callable[..., Any], types: tuple[_Type, ...], settings: tuple[Any, ...]) -> Executable | None:
-    arrays = [Dense(shape, dtype, tuple(range(len(shape))), shape) for shape, dtype in types]
-    if not (traced := lowered(kernel, [*arrays, *settings], "cuda")):
+def _compiled(
+    kernel: Callable[..., Any], types: tuple[_Type, ...], count: int, settings: tuple[Any, ...]
+) -> Executable | None:
+    """`types` are those of the tensors of `count` parameters. Each gradient has its weight's."""
+    width = len(types) // count
+
+    def for_all(xp: Any, *given: Any) -> tuple[Array, ...]:
+        grads, numbers = given[len(types) :][:count], given[len(types) + count :]
+        return tuple([x for i in range(count) for x in kernel(xp, *given[i * width :][:width], grads[i], *numbers)])
+
+    arrays = [Dense(shape, dtype, tuple(range(len(shape))), shape) for shape, dtype in (*types, *types[::width])]
+    if not (traced := lowered(for_all, [*arrays, *settings], "cuda")):
         return None
     graph = traced[0]
-    if [(x.shape, x.dtype) for x, _ in graph.outputs] != list(types[:-1]):
+    if [(x.shape, x.dtype) for x, _ in graph.outputs] != list(types):
         return None
     graph.outputs[:] = [Output(x, slot) for slot, (x, _) in enumerate(graph.outputs)]
     return Executable(plan(graph))
 
 
-def update_on_gpu(kernel: Callable[..., Any], tensors: Sequence[Any], grad: Array, settings: Sequence[Any]) -> bool:
-    """Gives the tensors the results of `kernel(xp, *their arrays, grad, *settings)`. False if it cannot be compiled.
+def update_on_gpu(
+    kernel: Callable[..., Any], tensors: Sequence[Any], grads: Sequence[Array], settings: Sequence[Any]
+) -> bool:
+    """For each gradient there are as many tensors, which get `kernel(xp, *their arrays, gradient, *settings)`.
 
-    The caller must not hold any of their arrays, or that is copied first.
+    It returns False, and changes nothing, if that cannot be compiled. An array that anyone else holds is copied first.
     """
-    given = tuple(map(describe, settings))
-    items = (*[x._data for x in tensors], grad, *[x for x, kind in zip(settings, given) if kind is float])
-    executable = _compiled(kernel, tuple([(x.shape, x.dtype) for x in items[: len(tensors) + 1]]), given)
+    given, types = tuple(map(describe, settings)), tuple([(x._data.shape, x._data.dtype) for x in tensors])
+    executable = _compiled(kernel, types, len(grads), given)
     if executable is None:
         return False
+    items = (*[x._data for x in tensors], *grads, *[x for x, kind in zip(settings, given) if kind is float])
     if status := executable.run(items):
         if (fitting := executable.conform(status, items)) is None:
             return False

@@ -23,7 +23,14 @@ from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.ir.symbols import LateNumber
 from tapegrad.backends.eager.dispatch import fused
 from tapegrad.nn.optim.parameter_state import States, restored, snapshot_of
-from tapegrad.nn.optim.update_kernels import Settings, prepared_kernel, updated, updated_by_name, with_state_first
+from tapegrad.nn.optim.update_kernels import (
+    Settings,
+    bundles_on_gpu,
+    prepared_kernel,
+    updated,
+    updated_by_name,
+    with_state_first,
+)
 from tapegrad.nn.parameter import as_state
 from tapegrad.nn.unpickling import restore_attributes
 
@@ -208,7 +215,11 @@ class Optimizer(Watched):
                 least = 1 if names else 2048  # elements: with no state, there is just one pass to save
             except TypeError:  # a subclass has a setting that cannot be hashed
                 pass
-        for parameter in group["params"]:
+        left = group["params"]
+        if DEVICE_ARRAYS and least < math.inf:
+            left = self._step_on_gpu(left, with_state_first(kernel, names), names, constants)
+            has_moved = len(left) < len(group["params"])
+        for parameter in left:
             weight = parameter._live() if is_traced else parameter
             data = weight._data
             grad = weight._grad
@@ -220,13 +231,6 @@ class Optimizer(Watched):
             state = self.state.get(parameter, {})
             if is_traced or DEVICE_ARRAYS or not needed <= state.keys():
                 state = self._complete_state(parameter, names)
-            if DEVICE_ARRAYS and type(data) in DEVICE_ARRAYS and least < math.inf and weight._base is None:
-                from tapegrad.backends.eager.gpu_updates import update_on_gpu  # it imports CuPy
-
-                data = None  # so that the weight has one holder
-                if update_on_gpu(with_state_first(kernel, names), [weight, *map(state.get, names)], grad, constants):
-                    continue
-                data = weight._data
             if type(data) is np.ndarray and data.size >= least:
                 args = [data, grad, *constants]
                 for name in names:
@@ -244,6 +248,24 @@ class Optimizer(Watched):
                 for name in names:
                     state[name]._data = values[name]
         return has_moved
+
+    def _step_on_gpu(
+        self, parameters: list[Tensor], kernel: Callable[..., Any], names: tuple[str, ...], constants: list[Any]
+    ) -> list[Tensor]:
+        """Returns the parameters that it has not moved."""
+        from tapegrad.backends.eager.gpu_updates import update_on_gpu  # it imports CuPy
+
+        needed, moved = set(names), set[Tensor]()
+        for bundle in bundles_on_gpu(parameters):
+            tensors = []
+            for x in bundle:
+                if not needed <= (state := self.state.get(x, {})).keys():
+                    state = self._complete_state(x, names)
+                tensors += [x, *[state[name] for name in names]]
+            grads = [x._grad._live()._data if isinstance(x._grad, Tensor) else x._grad for x in bundle]
+            if update_on_gpu(kernel, tensors, grads, constants):
+                moved.update(bundle)
+        return [x for x in parameters if x not in moved]
 
     def _complete_state(self, parameter: Tensor, names: tuple[str, ...]) -> dict[str, Tensor]:
         state, home = self.state[parameter] if names else {}, self._home()

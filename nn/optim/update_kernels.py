@@ -5,11 +5,15 @@ from __future__ import annotations
 import functools
 import itertools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tapegrad.autograd.core.context import followed
+from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, is_complex
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+
+_MOST_BUNDLED = 32  # parameters. More would save little, and the time to compile grows with their number
 
 Settings = dict[str, Any]
 """The settings of one group of parameters, such as its "lr", by name."""
@@ -76,6 +80,18 @@ def with_state_first(kernel: Callable[..., Any], names: tuple[str, ...]) -> Call
         return (next(results), *[x + 1 if name == "step" else next(results) for name, x in zip(names, state)])
 
     return reordered
+
+
+def bundles_on_gpu(parameters: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+    """The real parameters on the GPU that have gradients, in lists that are each updated by one compiled graph.
+
+    Next to a trainable parameter that has no gradient they go alone, or each choice of experts would be compiled.
+    """
+    suited = [x for x in parameters if type(x._data) in DEVICE_ARRAYS and x._base is None and not is_complex(x._data)]
+    for start in range(0, len(suited), _MOST_BUNDLED):
+        bundle = [x for x in suited[start : start + _MOST_BUNDLED] if x._grad is not None or x.requires_grad]
+        ready = [x for x in bundle if x._grad is not None]
+        yield from [ready] if ready and len(ready) == len(bundle) else [[x] for x in ready]
 
 
 @functools.lru_cache(64)

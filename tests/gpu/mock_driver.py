@@ -186,6 +186,7 @@ def _replace(module, name, function):
     parameters = [x for x in listed.split(", ") if x != "void"]
     count = sum("__pyx" not in x for x in parameters)  # Cython's own come last
     kinds = [_C_TYPES.get(x.strip(), ctypes.c_ssize_t) for x in (result, *parameters)]
+    kinds[0] = ctypes.py_object if "__pyx_obj" in result else kinds[0]
 
     def call(*arguments):
         try:

@@ -5,8 +5,9 @@ import pytest
 from gpu import standin
 
 import tapegrad as tg
-from tapegrad import optim
+from tapegrad import nn, optim
 from tapegrad.backends.compiler.cuda import launches
+from tapegrad.nn.optim import update_kernels
 from tapegrad.scipy import linalg, special
 
 _random = np.random.default_rng(0)
@@ -75,3 +76,28 @@ def test_an_eager_update_is_the_cpus_and_leaves_snapshots_alone():
         return np.concatenate([x.numpy().ravel() for x in (*weights, *kept)])
 
     np.testing.assert_allclose(run("cuda"), run("cpu"), 1e-12)
+
+
+@pytest.mark.parametrize("kind", [optim.SGD, optim.Adam])
+def test_parameters_of_all_sorts_share_an_eager_update(kind, monkeypatch):
+    def run(device):
+        sorts = [
+            ((3,), "float32"),
+            ((), "float64"),
+            ((2, 2), "complex128"),
+            ((0,), "float32"),
+            *[((3,), "float64")] * 3,
+        ]
+        weights = [tg.tensor(np.ones(shape, dtype), requires_grad=True) for shape, dtype in sorts]
+        model = nn.ParameterList(map(nn.Parameter, weights))
+        optimizer, model[4].requires_grad = kind(model.parameters(), lr=0.1), False
+        for number in range(4):
+            model.to(device if number else "cpu")
+            optimizer.zero_grad()
+            sum((abs(x) ** 2).sum() * (1 + i) for i, x in enumerate(model) if (i, number) != (5, 2)).backward()
+            model[0].grad *= 2
+            optimizer.step()
+        return np.concatenate([x.detach().numpy().ravel() for x in model])
+
+    monkeypatch.setattr(update_kernels, "_MOST_BUNDLED", 3)
+    np.testing.assert_allclose(run("cuda"), run("cpu"), 1e-6)

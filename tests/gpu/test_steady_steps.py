@@ -36,9 +36,9 @@ def test_a_step_of_the_benchmark_is_one_upload_and_one_graph(mock, name, request
     assert mock(benchmark_counts, name, "step") == {"uploads": 1, "graphs": 1, "arrays": 1}
 
 
-def test_an_eager_optimizer_takes_a_launch_for_each_parameter_and_keeps_its_address(mock):
+def test_an_eager_optimizer_is_one_graph_and_keeps_the_addresses_of_the_weights(mock):
     counts = mock(benchmark_counts, "fashion", "loss")
-    assert counts["graphs"] == 2 + 6 and counts["kernels"] <= 1
+    assert counts["graphs"] == 3 and counts["kernels"] <= 1
     assert not counts.keys() & {"instantiations", "waits", "mallocs"}
 
 
