@@ -12,6 +12,7 @@ from op_table.core_rows import in_float32, tensors, weights_for
 import tapegrad as tg
 from tapegrad.autograd.jit import launcher, program
 from tapegrad.backends.arrays.switch import resolve
+from tapegrad.backends.compiler.cuda.source import Source
 from tapegrad.backends.compiler.cuda.translation import CudaProgram
 from tapegrad.backends.compiler.lowering.lower import lower
 from tapegrad.backends.compiler.plan import plan
@@ -57,16 +58,19 @@ class _Planned(Exception):
 
 
 def planned(call):
-    """The CUDA program for the jitted function that `call()` reaches. Nothing is compiled or run."""
+    """The CUDA program for the jitted function that `call()` reaches, with its `levels`. Nothing is compiled or run."""
+    levels, add = [], Source.add
 
     def intercept(plan, device, volatile):
         raise _Planned(CudaProgram(plan, volatile))
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(_Planned) as caught:
+        patch.setattr(Source, "add", lambda source, level: levels.append(level) or add(source, level))
         patch.setattr(launcher, "lower", lambda graph, device: lower(graph, "cuda"))  # the tensors may be on the CPU
         patch.setattr(launcher, "plan", lambda nodes, joins_loops: plan(nodes))
         patch.setattr(program, "compile_plan", intercept)
         call()
+    caught.value.args[0].levels = levels
     return caught.value.args[0]
 
 
