@@ -1,4 +1,4 @@
-"""Loops and branches, which the host drives and the GPU keeps count of."""
+"""Loops and branches. The host drives large ones, and a small one runs inside one kernel."""
 
 import gc
 import signal
@@ -15,7 +15,7 @@ from tangles import Tangle, agrees
 
 import tapegrad as tg
 from tapegrad.backends.arrays.switch import resolve
-from tapegrad.backends.compiler.cuda import adapt, launches
+from tapegrad.backends.compiler.cuda import adapt, launches, residents
 from tapegrad.backends.compiler.ir.graph import Count
 from tapegrad.backends.compiler.lowering.lower import lower
 from tapegrad.backends.compiler.plan import plan
@@ -26,6 +26,18 @@ from tapegrad.backends.compiler.targets import compile_plan
 def few_threads(monkeypatch):
     """The stand-in runs each thread of a block in turn."""
     monkeypatch.setattr(launches, "THREADS", 4)
+
+
+@pytest.fixture
+def on_the_host(monkeypatch):
+    monkeypatch.setattr(residents.Resident, "pays", lambda resident: False)
+
+
+@pytest.fixture(params=["on the host", "in a kernel"])
+def either_way(request, few_threads, monkeypatch):
+    """A kernel makes three passes at a launch, so that even a short loop must take up where it left off."""
+    monkeypatch.setattr(residents.Resident, "pays", lambda resident: request.param == "in a kernel")
+    monkeypatch.setattr(residents.Resident, "stride", lambda *arguments: 3)
 
 
 def compiled(graph):
@@ -39,8 +51,17 @@ def test_random_nested_programs(gpu, first_seed):
             program.check(lambda plan, inputs, slots=slots: slots)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_random_programs_that_may_fail(gpu, few_threads, seed):
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.quick_seeds(range(3))
+def test_random_programs_on_rows_that_blocks_can_share(gpu, either_way, seed):
+    program = Nested(seed, shapes=[(), (40,), (40,), (40, 3)], steps=3)
+    for slots in in_both_orders(gpu, plan(lower(program.graph, "cuda")), program.inputs):
+        program.check(lambda plan, inputs, slots=slots: slots)
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.quick_seeds(range(3))
+def test_random_programs_that_may_fail(gpu, either_way, seed):
     tangle = Tangle(seed)
     agrees(
         lambda: [x for i, x in enumerate(execute(compiled(tangle.graph), tangle.inputs)) if i not in (0, 2)],
@@ -49,8 +70,8 @@ def test_random_programs_that_may_fail(gpu, few_threads, seed):
     )
 
 
-@pytest.mark.parametrize("count", [0, 1, 2, 3, 4])
-def test_large_carries_that_change_places(gpu, few_threads, count):
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 4, 8])
+def test_large_carries_that_change_places(gpu, either_way, count):
     def function(xp, a, b, count):
         def body(i, old, new):
             return [new, xp.getitem(new, (slice(None, None, -1),)) - 2 * old]
@@ -102,7 +123,7 @@ def after_a_failure(function, inputs, error, match=None):
 
 
 @pytest.mark.parametrize(("first", "second", "message"), [(5, 2, "second 12"), (2, 2, "first 12"), (2, 5, "first 12")])
-def test_the_error_is_that_of_the_first_check_to_fail(gpu, few_threads, first, second, message):
+def test_the_error_is_that_of_the_first_check_to_fail(gpu, either_way, first, second, message):
     def function(xp, weight, a, b):
         def body(i, weight, a, b):
             xp.check_range(a, 0, 9, "first {}")
@@ -117,7 +138,7 @@ def test_the_error_is_that_of_the_first_check_to_fail(gpu, few_threads, first, s
     assert (execute(executable, (np.zeros(4), places, places))[0] == 7).all()
 
 
-def test_a_bad_index_stops_a_loop_that_would_never_end(gpu, few_threads):
+def test_a_bad_index_stops_a_loop_that_would_never_end(gpu, either_way):
     def function(xp, x):
         return loop(xp, lambda i, flag, x: [xp.getitem(x, (i,)) > 0, x + 1], [np.True_, x], count=Count.WHILE)[1]
 
@@ -145,13 +166,13 @@ def there_and_back(xp, x, limit):
     return loop(xp, lambda i, total, row: [total + row * i], [last], [stack], count=count, reverse=True)[0]
 
 
-def test_a_stack_keeps_its_rows_as_it_grows(gpu, few_threads):
+def test_a_stack_keeps_its_rows_as_it_grows(gpu, either_way):
     inputs = np.arange(1000.0), np.array(40)
     graph = graph_of(there_and_back, *inputs)
     np.testing.assert_array_equal(execute(compiled(graph), inputs)[2], interpret(graph, *inputs)[0])
 
 
-def test_a_stack_that_outgrows_the_memory_changes_nothing_and_is_freed(device, few_threads, monkeypatch):
+def test_a_stack_that_outgrows_the_memory_changes_nothing_and_is_freed(device, either_way, monkeypatch):
     allocate, stacks = device.allocate, []
 
     def scarce(shape, dtype):
@@ -170,7 +191,10 @@ def test_a_stack_that_outgrows_the_memory_changes_nothing_and_is_freed(device, f
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="it needs a timer that sends a signal")
 @pytest.mark.parametrize("count", [Count.WHILE, 2**60])
-def test_ctrl_c_stops_an_endless_loop_and_changes_nothing(gpu, few_threads, count):
+@pytest.mark.parametrize("in_a_kernel", [False, True])
+def test_ctrl_c_stops_an_endless_loop_and_changes_nothing(gpu, few_threads, monkeypatch, count, in_a_kernel):
+    monkeypatch.setattr(residents.Resident, "pays", lambda resident: in_a_kernel)
+
     def function(xp, x):
         return loop(xp, lambda i, flag, x: [i >= 0, x + 1], [np.True_, x], count=count)[1]
 
@@ -185,7 +209,7 @@ def test_ctrl_c_stops_an_endless_loop_and_changes_nothing(gpu, few_threads, coun
     assert (items[0].get() == 1).all()
 
 
-def test_a_long_loop_does_not_queue_more_than_ctrl_c_can_wait_for(device, few_threads, monkeypatch):
+def test_a_long_loop_does_not_queue_more_than_ctrl_c_can_wait_for(device, few_threads, on_the_host, monkeypatch):
     executable = compiled(graph_of(lambda xp, x: loop(xp, lambda i, x: [x + 1], [x], count=100)[0], np.ones(3)))
     monkeypatch.setattr("tapegrad.backends.compiler.cuda.capturing.MOST_QUEUED_WORK", 10**7)
     device.counts.clear()

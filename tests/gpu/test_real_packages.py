@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gpu import standin
+from gpu.simulations import SIMULATIONS
 from gpu.support import TRAINING, cases_of, cuda_program, every_batch, planned, run_cases
 from region_programs import Nested
 
@@ -124,7 +125,8 @@ def test_cublas_has_the_functions_that_are_called(cupy):
 
 
 @pytest.fixture
-def compile_for_h100(cupy):
+def compiles(cupy, request):
+    """For a T4, and with --thorough for an H100 too."""
     from cupy.cuda import nvrtc
 
     try:
@@ -132,35 +134,43 @@ def compile_for_h100(cupy):
     except RuntimeError:
         pytest.skip("NVRTC is not installed")
 
-    def compile_source(source, *options):
+    def compile_source(card, source, *options):
         program = nvrtc.createProgram(source, "kernels.cu", [], [])
         try:
-            nvrtc.compileProgram(program, [*OPTIONS, "-ftz=true", "-arch=sm_90", *options])
+            nvrtc.compileProgram(program, [*OPTIONS, "-ftz=true", f"-arch={card}", *options])
             return nvrtc.getCUBIN(program)
         except nvrtc.NVRTCError:
             pytest.fail(nvrtc.getProgramLog(program))
         finally:
             nvrtc.destroyProgram(program)
 
-    return compile_source
+    cards = ["sm_75", "sm_90"] if request.config.getoption("thorough") else ["sm_75"]
+    return lambda *arguments: all(b"level0" in compile_source(card, *arguments) for card in cards)
 
 
 @every_batch
-def test_the_op_tables_kernels_compile(compile_for_h100, rows, request):
+def test_the_op_tables_kernels_compile(compiles, rows, request):
     program = planned(functools.partial(run_cases, cases_of(rows), "cpu", tg.jit))
     options = [] if request.config.getoption("thorough") else ["--Ofast-compile=max"]  # a tenth of the time
-    assert b"level0" in compile_for_h100(program.source, *options)
+    assert compiles(program.source, *options)
 
 
 @pytest.mark.parametrize("name", TRAINING)
-def test_the_benchmarks_kernels_compile(compile_for_h100, name):
-    assert b"level0" in compile_for_h100(cuda_program(name).source)
+def test_the_benchmarks_kernels_compile(compiles, name):
+    assert compiles(cuda_program(name).source)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_kernels_of_loops_and_branches_compile(compile_for_h100, seed):
+def test_the_kernels_of_loops_and_branches_compile(compiles, seed):
     program = CudaProgram(plan(lower(Nested(seed, steps=4).graph, "cuda")), ())
-    assert b"level0" in compile_for_h100(program.source)
+    assert compiles(program.source)
+
+
+@pytest.mark.parametrize("name", ["gradients of a pendulum", "branch on the time", "Newton"])
+def test_loops_inside_a_kernel_compile(compiles, name):
+    function, shape = SIMULATIONS[name]
+    source = planned(lambda: tg.jit(function)(tg.ones(5000, *shape))).source
+    assert "made++" in source and compiles(source)
 
 
 def test_the_stand_in_leaves_no_trace(request):

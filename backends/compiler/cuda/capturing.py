@@ -10,7 +10,6 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
-from tapegrad.backends.compiler.cuda import launches
 from tapegrad.backends.compiler.cuda.address_table import AddressTable
 from tapegrad.backends.compiler.cuda.cublas import Blas
 from tapegrad.backends.compiler.cuda.outline import Decision, Report
@@ -61,10 +60,10 @@ def _unrolled(steps: Sequence[Step]) -> tuple[list[Step], int]:
         if isinstance(step, Decision):
             regions, inner_work = zip(*map(_unrolled, step.regions))
             step = step._replace(regions=regions, work=step.work + max(inner_work))
-            body, count = regions[0], step.passes and step.passes.count
-            is_short = isinstance(count, int) and count * len(body) <= MOST_UNROLLED
+            body, count = regions[0], step.runs
+            is_short = count is not None and count * len(body) <= MOST_UNROLLED
             if is_short and all(map(_is_on_device, body)) and not step.stacks:
-                assert isinstance(count, int)
+                assert count is not None
                 if work + count * step.work <= MOST_QUEUED_WORK:
                     result += body * count
                     work += count * step.work
@@ -131,7 +130,7 @@ class Loaded:
                 for step in steps:
                     if isinstance(step, Launch):
                         arguments = self.table.on_gpu, self._arena
-                        self._functions[step.name]((step.blocks,), (launches.THREADS,), arguments)
+                        self._functions[step.name]((step.blocks,), (step.threads,), arguments)
                     elif isinstance(step, Kernel):
                         _blas().multiply(step, [self.place(x)[1] for x in step.accesses], tf32)
             finally:

@@ -21,6 +21,11 @@ class Failures:
         self.checks: list[Kernel] = []
         self.times, self.clock = Buffer(count, INT64), Buffer(1, INT64)
 
+    def tick(self) -> Kernel:
+        """A loop that moves the clock on."""
+        steps = (Step("constant", INT64, (), 1), Step("add_to", INT64, (0,), 0))
+        return Kernel("loop", (), (), [Access(self.clock, 0, (), writes=True)], steps)
+
     def watch(self, check: Kernel) -> list[Kernel]:
         """Loops to run in the place of a check. The last of them waits for the others."""
         time, (flag, *operands) = Access(self.times, len(self.checks), ()), check.accesses

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 
 import cupy
@@ -64,16 +63,20 @@ class Replay:
     def _loop(self, repeat: Repeat) -> None:
         loop, bundle, size = repeat
         assert loop.passes is not None
-        if (count := loop.passes.count) is Count.WHILE:
-            for done in itertools.takewhile(lambda _: self._flag(loop.subject), itertools.count()):
-                self._make_room(loop.stacks, done + 1, done)
+        count, stride = loop.passes.count, loop.stride or 1
+        if count is Count.WHILE:
+            done = 0
+            while (loop.stride and not done) or self._flag(loop.subject, stride):
+                self._make_room(loop.stacks, done + stride, done)
                 self._queue(loop.regions[0], loop.work)
+                done += stride
             return
         if not isinstance(count, int):
             self._report()  # The count may come from a safe index that stood in for a bad one.
             count = max(self._number(loop.subject), 0)
         self._make_room(loop.stacks if count else (), count, 0)
-        bundles, rest = divmod(count, size) if bundle else (0, count)
+        runs = -(-count // stride)
+        bundles, rest = divmod(runs, size) if bundle else (0, runs)
         for _ in range(bundles):
             self._queue([bundle], size * loop.work)
         for _ in range(rest):
@@ -99,11 +102,14 @@ class Replay:
             if self._stacks[stack] is not memory or not done:
                 _upload(np.array([self._stacks[stack].data.ptr], UINT64), self._address(stack.cell))
 
-    def _flag(self, access: Access) -> bool:
-        self._flags_read += 1
-        if not self._flags_read % _FLAGS_FOR_A_REPORT:
+    def _flag(self, access: Access, passes: int = 1) -> bool:
+        """`passes` says for how many flags this one stands, since a kernel has read the others."""
+        if flag := bool(self._number(access)):
+            self._flags_read += passes
+        if self._flags_read >= _FLAGS_FOR_A_REPORT:
+            self._flags_read = 0
             self._report()
-        return bool(self._number(access))
+        return flag
 
     def _number(self, access: Access) -> int:
         assert access.buffer is not None

@@ -1,4 +1,4 @@
-"""Writes CUDA C: a device function for each loop, and a kernel for each level that calls them."""
+"""Writes CUDA C: a device function for each loop, and a kernel for each level or resident nest that calls them."""
 
 from __future__ import annotations
 
@@ -9,13 +9,16 @@ from tapegrad.backends.arrays.dtypes import DType
 from tapegrad.backends.arrays.namespace import REDUCTIONS
 from tapegrad.backends.compiler.cuda import launches
 from tapegrad.backends.compiler.cuda.expressions import c_type, cast, expression, literal, unsigned_type
-from tapegrad.backends.compiler.cuda.launches import Chain, Level
+from tapegrad.backends.compiler.cuda.launches import Cut, Level
+from tapegrad.backends.compiler.cuda.nests import Code
+from tapegrad.backends.compiler.cuda.residents import Resident
 from tapegrad.backends.compiler.cuda.teams import TERMS_AT_ONCE, Teams, form_teams, kept_axes, results, terms
 from tapegrad.backends.compiler.ir.kernels import Access, Kernel, Step, neutral_value, reductions, total_dtype
 from tapegrad.backends.compiler.ir.nodes import UPDATES
 
 OPTIONS = ("--fmad=false",)  # a * a - b * b must be 0 where a == b, as in eager code
 
+_FIXED_TABLE = "const word* __restrict__ table"
 _PREAMBLE = """typedef unsigned long long word;
 
 // Adds to a value of any size, through the aligned 32 bits around it.
@@ -175,43 +178,59 @@ class Source:
 
     def __init__(self, address: Callable[[Access], str], guarded: Container[object], passed: str) -> None:
         self._address, self._guarded, self._passed = address, guarded, passed
-        self._functions: dict[str, str] = {}
+        self._functions: dict[tuple[str, str], str] = {}  # the name for each qualifier and text
         self._kernels: list[str] = []
 
-    def add(self, level: Level) -> tuple[str, int]:
-        """Writes the kernel for a level's chains. Returns its name, and how many blocks it needs."""
-        lines, first = [f"__shared__ word shared[{launches.THREADS}];"], 0
+    def add(self, level: Level) -> str:
+        """Writes the kernel for a level's chains, which take its blocks in order. Returns its name."""
+        lines, first = [], 0
         for chain in level.chains:
-            lines += [
-                f"if (blockIdx.x < {first + chain.cut.blocks}) {{",
-                *_indent(self._calls(chain, first)),
-                "  return;",
-                "}",
-            ]
+            block = f"blockIdx.x - {first}"
+            calls = [self._call(x, chain.cut, block, self._address, "__noinline__") for x in chain.kernels]
             first += chain.cut.blocks
-        return self._add_kernel("const word* table", lines), first
+            body = [line for call in calls for line in (call, "__syncthreads();")]
+            lines += [f"if (blockIdx.x < {first}) {{", *_indent([*body[:-1], "return;"]), "}"]
+        return self._add_kernel(_FIXED_TABLE, lines)
+
+    def add_resident(self, resident: Resident) -> str:
+        """Writes its kernel. The compiler may put the loops in line, since each is called on every pass."""
+
+        def address(access: Access) -> str:
+            if access.buffer is None or access.buffer not in resident.variables:
+                return self._address(access)
+            return f"{resident.variables[access.buffer]} + {access.offset * access.buffer.dtype.itemsize}LL"
+
+        lines = [f"__shared__ word {name}[{-(-buffer.nbytes // 8)}];" for buffer, name in resident.shared.items()]
+        depth = 0
+        for part in resident.parts:
+            if isinstance(part, Code):
+                line = part.line.format(*map(address, part.accesses))
+            else:
+                block = "blockIdx.x" if resident.cuts[part].blocks > 1 else "0"
+                line = self._call(part, resident.cuts[part], block, address, "__forceinline__") + " __syncthreads();"
+            depth -= line.startswith("}")
+            lines.append("  " * depth + line)
+            depth += line.endswith("{")
+        return self._add_kernel(_FIXED_TABLE, lines)
 
     def add_serial(self, lines: Sequence[str]) -> str:
-        """Writes a kernel for one block, in which one thread runs the lines. They may change the table."""
-        return self._add_kernel("word* table", ["if (threadIdx.x) return;", *lines])
+        """Writes a kernel in which one thread runs the lines. They may change the table."""
+        return self._add_kernel("word* table", lines)
 
     def _add_kernel(self, table: str, lines: Sequence[str]) -> str:
         name = f"level{len(self._kernels)}"
         head = f'extern "C" __global__ void __launch_bounds__({launches.THREADS})'
-        self._kernels.append("\n".join([head, f"{name}({table}, char* arena) {{", *_indent(lines), "}"]))
+        body = _indent([f"__shared__ word shared[{launches.THREADS}];"] * (table == _FIXED_TABLE) + list(lines))
+        self._kernels.append("\n".join([head, f"{name}({table}, char* arena) {{", *body, "}"]))
         return name
 
-    def _calls(self, chain: Chain, first: int) -> list[str]:
-        lines = []
-        for kernel in chain.kernels:
-            guarded = {i for i, x in enumerate(kernel.accesses) if x.writes and x.storage in self._guarded}
-            text = _function(kernel.coalesced(), chain.cut.share(kernel), chain.cut.threads, guarded)
-            name = self._functions.setdefault(text, f"loop{len(self._functions)}")
-            pointers = [f"({_parameter(x)})({self._address(x)})" for x in kernel.accesses]
-            arguments = [f"blockIdx.x - {first}", "shared", self._passed if guarded else "true", *pointers]
-            lines += [f"{name}({', '.join(arguments)});", "__syncthreads();"]
-        return lines[:-1]
+    def _call(self, kernel: Kernel, cut: Cut, block: str, address: Callable[[Access], str], qualifier: str) -> str:
+        guarded = {i for i, x in enumerate(kernel.accesses) if x.writes and x.storage in self._guarded}
+        text = _function(kernel.coalesced(), cut.share(kernel), cut.threads, guarded)
+        name = self._functions.setdefault((qualifier, text), f"loop{len(self._functions)}")
+        pointers = [f"({_parameter(x)})({address(x)})" for x in kernel.accesses]
+        return f"{name}({', '.join([block, 'shared', self._passed if guarded else 'true', *pointers])});"
 
     def __str__(self) -> str:
-        functions = [f"__device__ __noinline__ void {name}{text}" for text, name in self._functions.items()]
+        functions = [f"__device__ {qualifier} void {name}{text}" for (qualifier, text), name in self._functions.items()]
         return "\n\n".join([_PREAMBLE, *functions, *self._kernels]) + "\n"

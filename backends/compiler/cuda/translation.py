@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tapegrad.backends.compiler.cuda import launches
 from tapegrad.backends.compiler.cuda.adapt import adapt
 from tapegrad.backends.compiler.cuda.launches import Level, make_levels
 from tapegrad.backends.compiler.cuda.outline import Bookkeeping, Decision, Outline, Report
+from tapegrad.backends.compiler.cuda.residents import Resident
 from tapegrad.backends.compiler.cuda.source import Source
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan
 from tapegrad.backends.compiler.passes.arena import place_temporaries
@@ -18,6 +20,7 @@ ALIGNMENT = 256  # bytes, as cuBLAS likes its operands
 class Launch(NamedTuple):
     name: str
     blocks: int
+    threads: int  # in each
 
 
 class CudaProgram:
@@ -65,15 +68,19 @@ class CudaProgram:
         steps: list[Any] = []
         for item in items:
             if isinstance(item, Level):
-                steps += [Launch(*source.add(item)), *item.calls] if item.chains else item.calls
+                if item.chains:
+                    steps.append(Launch(source.add(item), sum(x.cut.blocks for x in item.chains), launches.THREADS))
+                steps += item.calls
                 self.products += [x for x in item.calls if x.kind == "matmul"]
+            elif isinstance(item, Resident):
+                steps.append(Launch(source.add_resident(item), item.blocks, item.threads))
             elif isinstance(item, Decision):
                 steps.append(item._replace(regions=tuple([self._steps(x, source) for x in item.regions])))
             elif isinstance(item, Report):
                 steps.append(item)
             elif item.lines:
                 addresses = list(map(self._address, item.accesses))
-                steps.append(Launch(source.add_serial([line.format(*addresses) for line in item.lines]), 1))
+                steps.append(Launch(source.add_serial([line.format(*addresses) for line in item.lines]), 1, 1))
         self.launches += [x for x in steps if isinstance(x, Launch)]
         return steps
 
@@ -96,7 +103,7 @@ def _stages(items: list[Any]) -> Iterator[tuple[Sequence[Kernel], Mapping[Buffer
         if isinstance(item, Level):
             yield item.kernels, item.divisions
             yield from (([call], {}) for call in item.calls)
-        elif isinstance(item, Bookkeeping):
+        elif isinstance(item, (Bookkeeping, Resident)):
             yield [Kernel("host", (), (), list(item.accesses))], {}
         elif isinstance(item, Decision):
             for region in item.regions:

@@ -2,6 +2,7 @@
 #define __global__
 #define __device__ static
 #define __noinline__
+#define __forceinline__
 #define __launch_bounds__(threads)
 #define __shared__ static
 
