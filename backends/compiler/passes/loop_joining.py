@@ -27,7 +27,7 @@ from tapegrad.backends.compiler.ir.nodes import (
     dense_strides,
 )
 from tapegrad.backends.compiler.passes.fusion import Group, is_aligned
-from tapegrad.backends.compiler.passes.overwriting import overwriters
+from tapegrad.backends.compiler.passes.overwriting import overwriters, state_overwriters
 from tapegrad.backends.compiler.passes.rewriting import rewrite, with_inputs
 
 _FEWEST_POINTS = 64  # of a loop whose reductions differ. A smaller one does better to keep all totals in registers.
@@ -88,6 +88,7 @@ class _Joiner:
                 self._order(self._home.get(x.node), self._home[node])
                 if x.node in self._overwriter:
                     self._order(self._home[node], self._home[self._overwriter[x.node]])
+        self._overwriter |= state_overwriters(graph)  # These need no order, since the schedule can keep the copy.
         waits = {loop: len(loop.before) for loop in self._home.values()}
         ready = [loop for loop, count in waits.items() if not count]
         for loop in ready:

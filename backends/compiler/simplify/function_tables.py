@@ -21,7 +21,7 @@ def _tabulated(equation: Equation, sources: Sources) -> list[Equation] | None:
     if equation.primitive != LOOP:
         return None
     loop = Loop.of(equation)
-    if loop.fixed_count is None or loop.fixed_count > _MOST_PASSES:
+    if type(loop.fixed_count) is not int or loop.fixed_count > _MOST_PASSES:
         return None
     vectors = {x for x in equation.regions[0].captures if _is_vector_of(loop.fixed_count, x)}
     arrays: dict[Operand, Operand] = {row: array for array, row in loop.scans if not row.type.shape}
