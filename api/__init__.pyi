@@ -44,6 +44,7 @@ from tapegrad import nn as nn
 from tapegrad import onnx as onnx
 from tapegrad import optim as optim
 from tapegrad import scipy as scipy
+from tapegrad import utils as utils
 from tapegrad.autograd.control.conditional import cond as cond
 from tapegrad.autograd.control.conditional import while_loop as while_loop
 from tapegrad.autograd.control.counted import fori_loop as fori_loop
@@ -228,6 +229,7 @@ from tapegrad.autograd.core.signatures import xlog1py as xlog1py
 from tapegrad.autograd.core.signatures import xlogy as xlogy
 from tapegrad.autograd.core.tensor import Tensor as Tensor
 from tapegrad.autograd.display import draw as draw
+from tapegrad.autograd.display import explore as explore
 from tapegrad.autograd.display import tape as tape
 from tapegrad.autograd.interop.dlpack import from_dlpack as from_dlpack
 from tapegrad.autograd.jit.function import jit as jit
@@ -355,6 +357,7 @@ from tapegrad.nn.files import load as load
 from tapegrad.nn.files import save as save
 
 BoolTensor: _torch_tensors.Maker
+ByteTensor: _torch_tensors.Maker
 DoubleTensor: _torch_tensors.Maker
 FloatTensor: _torch_tensors.Maker
 Generator = _random.Generator
@@ -371,6 +374,7 @@ baddbmm = _torch_arithmetic.baddbmm
 bernoulli = _torch_sampling.bernoulli
 bmm = _torch_arithmetic.bmm
 bool = _numpy.bool
+broadcast_tensors = _shapes.broadcast_arrays
 bucketize = _torch_statistics.bucketize
 cat = _torch_shapes.cat
 cdist = _torch_statistics.cdist
@@ -405,6 +409,7 @@ index_copy = _torch_indexing.index_copy
 index_fill = _torch_indexing.index_copy
 index_select = _torch_indexing.index_select
 inference_mode = _grad_modes.inference_mode
+initial_seed = _random.initial_seed
 int = _numpy.int32
 inverse = _solving.inv
 is_complex = _torch_tensors.is_complex
@@ -439,17 +444,21 @@ rsqrt = _torch_arithmetic.rsqrt
 scatter = _torch_indexing.scatter
 scatter_add = _torch_indexing.scatter_add
 scatter_reduce = _torch_indexing.scatter_reduce
+set_float32_matmul_precision = _torch_tensors.set_float32_matmul_precision
 set_grad_enabled = _grad_modes.set_grad_enabled
 set_num_threads = _threads.set_num_threads
 short = _numpy.int16
 std_mean = _torch_statistics.std_mean
 sub = _torch_arithmetic.sub
 t = _torch_shapes.t
+take_along_dim = _torch_indexing.take_along_dim
+tensor_split = _torch_shapes.tensor_split
 topk = _torch_statistics.topk
 unbind = _torch_shapes.unbind
 unflatten = _torch_shapes.unflatten
 unique = _torch_statistics.unique
 unsqueeze = _torch_shapes.unsqueeze
+use_deterministic_algorithms = _torch_tensors.use_deterministic_algorithms
 var_mean = _torch_statistics.var_mean
 view_as_complex = _torch_tensors.view_as_complex
 view_as_real = _torch_tensors.view_as_real
@@ -565,6 +574,7 @@ __all__ = [
     "exp2",
     "expand_dims",
     "expit",
+    "explore",
     "expm1",
     "eye",
     "fabs",
@@ -771,6 +781,7 @@ __all__ = [
     "uint8",
     "unstack",
     "unwrap",
+    "utils",
     "value_and_grad",
     "vander",
     "var",

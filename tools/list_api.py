@@ -30,12 +30,16 @@ MODULES = {
     "nn.functional": tg.nn.functional,
     "nn.init": tg.nn.init,
     "nn.utils": tg.nn.utils,
+    "nn.utils.rnn": tg.nn.utils.rnn,
     "optim": tg.optim,
     "optim.lr_scheduler": tg.optim.lr_scheduler,
+    "tg.utils.data": tg.utils.data,
+    "tg.distributions": tg.distributions,
+    "tg.onnx": tg.onnx,
     "backends": tg.backends,
     "tapegrad.hips": hips,
 }
-BASES = (tg.Tensor, tg.nn.Module, tg.optim.Optimizer, tg.optim.lr_scheduler.LRScheduler)
+BASES = (tg.Tensor, tg.nn.Module, tg.optim.Optimizer, tg.optim.lr_scheduler.LRScheduler, tg.distributions.Distribution)
 
 
 class Row(NamedTuple):
@@ -70,13 +74,9 @@ def _is_named(default: Any) -> bool:
     return default is not inspect.Parameter.empty and hasattr(default, "__name__")
 
 
-def _row(name: str, thing: Any) -> Row:
+def _row(name: str, thing: Any, is_method: bool = False) -> Row:
     text = inspect.cleandoc(thing.__doc__ or "") if inspect.isclass(thing) else inspect.getdoc(thing) or ""
-    return Row(
-        name,
-        _arguments(thing, "." in name and inspect.isfunction(thing)),
-        " ".join(re.split(r"\n\s*\n", text)[0].split()),
-    )
+    return Row(name, _arguments(thing, is_method), " ".join(re.split(r"\n\s*\n", text)[0].split()))
 
 
 def _members(kind: type) -> Iterator[Row]:
@@ -91,7 +91,8 @@ def _members(kind: type) -> Iterator[Row]:
         ):
             continue
         if not hasattr(base, name) or (name == "forward" and member.__doc__ and member is not getattr(base, name)):
-            yield _row(f"{kind.__name__}.{name}", member)
+            is_static = isinstance(inspect.getattr_static(kind, name), staticmethod)
+            yield _row(f"{kind.__name__}.{name}", member, inspect.isfunction(member) and not is_static)
 
 
 def rows(module: ModuleType) -> Iterator[Row]:

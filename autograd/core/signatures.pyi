@@ -5,7 +5,7 @@
 import builtins
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, Self, SupportsFloat, SupportsIndex, Unpack, overload
+from typing import Any, Literal, NoReturn, Self, SupportsFloat, SupportsIndex, Unpack, overload
 
 import numpy as np
 
@@ -107,6 +107,10 @@ class _TorchSignatures:
         include_self: builtins.bool = True,
     ) -> Tensor:
         """Like `scatter_add`, with other ways to join. Without `include_self`, a place that gets values loses its own."""
+    def take_along_dim(self, indices: ArrayLike, dim: SupportsIndex | None = None) -> Tensor:
+        """`take_along_axis`."""
+    def tensor_split(self, indices_or_sections: Ints, dim: SupportsIndex = 0) -> tuple[Tensor, ...]:
+        """`array_split`."""
     def addcdiv(self, tensor1: ArrayLike, tensor2: ArrayLike, *, value: builtins.float = 1) -> Tensor:
         """x + value * tensor1 / tensor2."""
     def addcmul(self, tensor1: ArrayLike, tensor2: ArrayLike, *, value: builtins.float = 1) -> Tensor:
@@ -372,6 +376,16 @@ class _TorchSignatures:
         >>> tg.quantile([4, 0, 2], [0.25, 1])
         Tensor([1., 4.])
         """
+    def squeeze_(self, *axes: builtins.int) -> NoReturn:
+        """It raises, since a tensor keeps its shape."""
+    def t_(self, *axes: builtins.int) -> NoReturn:
+        """It raises, since a tensor keeps its shape."""
+    def transpose_(self, *axes: builtins.int) -> NoReturn:
+        """It raises, since a tensor keeps its shape."""
+    def unsqueeze_(self, *axes: builtins.int) -> NoReturn:
+        """It raises, since a tensor keeps its shape."""
+    def fill_diagonal_(self, fill_value: builtins.float) -> Tensor:
+        """Writes a number to the diagonal, and returns the tensor."""
     def bincount(self, /, weights: ArrayLike | None = None, minlength: builtins.int = 0) -> Tensor:
         """For each label 0, 1, 2, ..., how often it occurs in the vector `x`, or the sum of its `weights` in float64.
 

@@ -143,10 +143,12 @@ def clip(
     if min is None and max is None:
         return x.copy()
     for bound, is_past, limited in ((min, less, maximum), (max, greater, minimum)):
+        if bound is None:
+            continue
         if type(bound) in (int, float) and bound == bound and x.dtype.kind == "f":
             is_recorded = x.requires_grad and is_grad_enabled()  # `maximum` would halve the gradient at the bound
             x = where(is_past(x, bound), bound, x) if is_recorded else limited(x, bound)
-        elif bound is not None:
+        else:
             x = where(is_past(x, bound) | isnan(bound), bound, x)
     return x
 

@@ -297,10 +297,10 @@ class DataLoader(Generic[Batch]):
         job = Job(reader, self.num_workers, self.worker_init_fn, dtype)
         workers, self._resting = self._resting or Workers(job, self.multiprocessing_context), None
         try:
-            for answer in workers.answers(keys, seed, self.prefetch_factor or 2, self.timeout):
-                if answer.has_drawn and self.seed is None:  # else the next loader could get the same numbers
+            for reading, has_drawn in workers.readings(keys, seed, self.prefetch_factor or 2, self.timeout):
+                if has_drawn and self.seed is None:  # else the next loader could get the same numbers
                     draw_seed(self.generator)
-                yield self._noted(answer.reading)
+                yield self._noted(reading)
             if self.persistent_workers:
                 self._resting = workers
         finally:

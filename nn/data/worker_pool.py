@@ -19,6 +19,7 @@ from multiprocessing.context import BaseContext
 from pathlib import Path
 from typing import Any
 
+from tapegrad.nn.data.reader import Reading
 from tapegrad.nn.data.worker_process import Answer, Job, start, work
 
 # A fork needs no `if __name__ == "__main__"`, and has a notebook's classes. Only on Linux is it there and safe.
@@ -57,8 +58,11 @@ class Workers:
             raise TypeError(f"DataLoader: cannot send the dataset to a worker ({error}). {_RULES_OF_SPAWN}") from None
         return path
 
-    def answers(self, keys: Iterable[Any], seed: int, ahead: int, timeout: float) -> Iterator[Answer]:
-        """One pass, in order. Each worker is asked for `ahead` batches before the loop needs them."""
+    def readings(self, keys: Iterable[Any], seed: int, ahead: int, timeout: float) -> Iterator[tuple[Reading, bool]]:
+        """One pass, in order: each batch, and whether random numbers were drawn for it.
+
+        Each worker is asked for `ahead` batches before the loop needs them.
+        """
         tasks, waiting = enumerate(keys), collections.deque[tuple[Future[None], ProcessPoolExecutor, Path]]()
 
         def ask(pool: ProcessPoolExecutor) -> None:
@@ -74,7 +78,7 @@ class Workers:
                 answer = _received(future, path, timeout)
                 if answer.reading is not None:
                     ask(pool)
-                    yield answer
+                    yield answer.reading, answer.has_drawn
         except BrokenProcessPool:
             advice = "It may have run out of memory; num_workers=0 may show why" if self._is_forked else _RULES_OF_SPAWN
             raise RuntimeError(f"DataLoader: a worker has died. {advice}") from None

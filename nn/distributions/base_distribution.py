@@ -64,18 +64,22 @@ class Distribution:
 
     @property
     def mean(self) -> Tensor:
+        """The expected value, of shape `batch_shape + event_shape`."""
         raise self._lacks("mean")
 
     @property
     def mode(self) -> Tensor:
+        """The likeliest value."""
         raise self._lacks("mode")
 
     @property
     def variance(self) -> Tensor:
+        """The variance of each element of a value."""
         raise self._lacks("variance")
 
     @property
     def stddev(self) -> Tensor:
+        """The square root of `variance`."""
         return self.variance.sqrt()
 
     def sample(self, sample_shape: ShapeLike = ()) -> Tensor:

@@ -126,6 +126,7 @@ class Categorical(Parametric):
 
     @property
     def param_shape(self) -> Shape:
+        """The shape of `probs` and of `logits`."""
         return (*self._batch_shape, self._num_events)
 
     @property
@@ -225,6 +226,7 @@ class Bernoulli(Parametric):
 
     @property
     def param_shape(self) -> Shape:
+        """The shape of `probs` and of `logits`."""
         return self._batch_shape
 
     @property

@@ -111,11 +111,13 @@ class MultivariateNormal(Parametric):
 
     @property
     def covariance_matrix(self) -> Tensor:
+        """`scale_tril @ scale_tril.mT`."""
         triangle = self._given["scale_tril"]
         return self._filled(triangle @ triangle.mT, self._event_shape * 2)
 
     @property
     def precision_matrix(self) -> Tensor:
+        """The inverse of the covariance."""
         inverse = _inverse(self._given["scale_tril"])
         return self._filled(inverse.mT @ inverse, self._event_shape * 2)
 

@@ -12,7 +12,7 @@ NAMESPACES = [
     "tapegrad", "tapegrad.autograd", "tapegrad.linalg", "tapegrad.backends", "tapegrad.nn",
     "tapegrad.nn.functional", "tapegrad.nn.init", "tapegrad.nn.utils", "tapegrad.optim", "tapegrad.optim.lr_scheduler",
     "tapegrad.typing", "tapegrad.array_api", "tapegrad.fft", "tapegrad.onnx", "tapegrad.scipy",
-    "tapegrad.utils.data",
+    "tapegrad.utils.data", "tapegrad.nn.utils.rnn", "tapegrad.distributions",
     *(f"tapegrad.scipy.{name}" for name in [*scipy.__all__, "sparse.linalg"]),
 ]  # fmt: skip
 
