@@ -45,6 +45,12 @@ def test_a_large_loop_whose_rows_need_each_other_is_not_left_to_one_block():
         assert [loops(function, tg.ones(size))[0].stride for size in (200, 200_000)] == [50, None]
 
 
+def test_a_huge_body_keeps_its_launches_so_that_temporaries_share_room(monkeypatch):
+    monkeypatch.setattr(residents, "_MOST_TEMPORARY_BYTES", 100_000)
+    function, shape = SIMULATIONS["Lorenz"]
+    assert loops(function, tg.ones(20_000, *shape))[0].stride is None
+
+
 def test_a_launch_ends_in_time_for_ctrl_c():
     def nested(angle):
         return tg.fori_loop(0, 50, lambda i, angle: pendulum(angle, 10**9), angle)

@@ -25,6 +25,7 @@ _LARGEST_SHARED, _SHARED_BYTES = 2048, 32 << 10  # bytes of one array in a block
 _BLOCKS_AT_ONCE = 128  # on a small GPU
 LONGEST = 100_000  # trips in one launch, or some hundredths of a second. Ctrl-C cannot stop a kernel
 _TRIP_STEPS = 16  # of arithmetic take about as long as a trip
+_MOST_TEMPORARY_BYTES = 64 << 20  # They cannot share room here, and beside so many a launch costs next to nothing.
 _BYTES_AHEAD = 1 << 20  # for rows of stacks that a loop may never come to write
 
 
@@ -55,9 +56,11 @@ class Resident:
 
     def pays(self) -> bool:
         """Whether a pass is quicker here than in launches, where each loop has as many blocks as suit it."""
+        if self.duration > LONGEST or sum(x.nbytes for x in self._nest.temporaries) > _MOST_TEMPORARY_BYTES:
+            return False
         apart = sum(runs * _trips_in_launches(kernel) for kernel, runs in self._nest.runs.items())
         host = HOST_TRIPS * (3 if self._nest.saves_a_wait else 1)
-        return self.duration <= LONGEST and self.trips <= 1.5 * apart + host
+        return self.trips <= 1.5 * apart + host
 
     @property
     def duration(self) -> int:
