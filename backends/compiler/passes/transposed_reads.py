@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tapegrad.backends.arrays.namespace import REDUCTIONS
 from tapegrad.backends.compiler.ir.lengths import has_unknown
 from tapegrad.backends.compiler.ir.nodes import ELEMENTWISE, Node, NodeGraph, Output, Strided
 from tapegrad.backends.compiler.passes.rewriting import rewrite, with_inputs
@@ -9,6 +10,7 @@ from tapegrad.backends.compiler.passes.rewriting import rewrite, with_inputs
 UNFUSED = "unfused"
 """The detail of a copy that is to be a kernel of its own."""
 
+_READERS = ELEMENTWISE - {"copy", "gather"}
 _LEAST_ELEMENTS, _SHORTEST = 8192, 8
 
 
@@ -28,11 +30,19 @@ def copy_transposed_reads(graph: NodeGraph) -> NodeGraph:
             copies[x] = Node("copy", (x,), x.shape, x.dtype, UNFUSED).view
         return copies.get(x, x)
 
-    def is_reader(node: Node) -> bool:
-        return node.op in ELEMENTWISE and node.op not in ("copy", "gather")
-
-    if not any(_is_transposed(x) for node in graph.nodes() if is_reader(node) for x in node.inputs):
+    readers = {x for x in graph.nodes() if x.op in _READERS and any(map(_is_transposed, x.inputs))}
+    if not readers or not (readers := readers - _free_to_turn(graph)):
         return graph
-    graph = rewrite(graph, lambda node, xs: with_inputs(node, list(map(in_order, xs)) if is_reader(node) else xs))
+    graph = rewrite(graph, lambda node, xs: with_inputs(node, list(map(in_order, xs)) if node in readers else xs))
     graph.outputs[:] = [Output(copies.get(view, view), replaces) for view, replaces in graph.outputs]
     return graph
+
+
+def _free_to_turn(graph: NodeGraph) -> set[Node]:
+    """Nodes whose loop may go along any axis, as for a matrix times a vector: they are only ever reduced."""
+    free: set[Node] = set()
+    for node, reads in reversed(graph.reads(x for x in graph.nodes() if x.op in _READERS).items()):
+        has_one_order = len({x.strides for x in node.inputs if all(x.strides)}) <= 1
+        if has_one_order and all(x.reader and (x.reader.op in REDUCTIONS or x.reader in free) for x in reads):
+            free.add(node)
+    return free
