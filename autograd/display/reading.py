@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
+import weakref
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ _PLAIN_NAMES = {
 }
 _INDEXING = ("getitem", "setitem", "add_at")  # their index comes after their operands
 _LABELLED = ("cross_entropy", "nll_loss")
+_PART = 1 << 15  # elements, whose sum of squares is accurate in float32
+_LEAST_SQUARES = 1e-20  # below this, squares that underflow may matter
 
 Value = Entry | Given
 
@@ -57,8 +60,11 @@ def is_finite(x: Array) -> bool:
 
 def norm(x: Array) -> float:
     """The Euclidean norm, scaled so that it is infinite only if an element is."""
-    if (flat := on_host(x).ravel("K")).dtype == np.float32:  # its squares are safe in float64
-        return math.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64))
+    if (flat := on_host(x).ravel("K")).dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            parts = (flat[i : i + _PART] for i in range(0, flat.size, _PART))
+            if _LEAST_SQUARES < (squares := sum(float(part @ part) for part in parts)) < math.inf:
+                return math.sqrt(squares)
     sizes = np.abs(flat * np.float64(1))
     largest = float(sizes.max(initial=0))
     return largest * float(np.linalg.norm(sizes / largest)) if 0 < largest < math.inf else largest
@@ -92,6 +98,15 @@ def _parents(entry: Entry) -> list[tuple[int, Entry]]:
     return [(i, x) for i, x in enumerate(entry.parents) if x is not None and entry.op and entry.op.rules[i]]
 
 
+def _holders(variables: Mapping[str, Any]) -> dict[Hashable, str]:
+    """The first variable that holds each entry, or each piece of data by its identity. `_` is a notebook's own."""
+    found: dict[Hashable, str] = {}
+    for name, x in variables.items():
+        if issubclass(type(x), (Tensor, np.ndarray)) and not name.startswith("_"):
+            found.setdefault(getattr(x, "_entry", None) or id(weakref.ref(x)), name)
+    return found
+
+
 def parent_at(entry: Entry, i: int) -> Entry | None:
     """An index has a place too, after the operands."""
     return entry.parents[i] if i < len(entry.parents) else None
@@ -108,9 +123,12 @@ class Reading:
 
     `entries` are those to show. If it `looks_inside` jitted functions, they have copies in place of each call.
     `items` has their ops, gathered into the calls that made them, and `around` has each op's calls.
+    A tensor or an array with no name of its own takes that of one of the `variables` that holds it.
     """
 
-    def __init__(self, caller: str, results: Any, looks_inside: bool = True) -> None:
+    def __init__(
+        self, caller: str, results: Any, looks_inside: bool = True, variables: Mapping[str, Any] | None = None
+    ) -> None:
         self.outputs = _outputs(caller, results)
         found, pending = set(), list(self.outputs)
         while pending:
@@ -141,6 +159,9 @@ class Reading:
 
         given = {x: nesting.parameters.get(x) or getattr(x, "name", None) for x in self.entries}
         taken = {*given.values(), *(x.name for x in self.uses if isinstance(x, Given))}
+        self._variables = _holders({name: x for name, x in (variables or {}).items() if name not in taken})
+        given = {x: name or self._variables.get(x) for x, name in given.items()}
+        taken |= set(given.values())
         spare = (name for i in itertools.count(1) if (name := f"t{i}") not in taken)
         self.names = {entry: str(name or next(spare)) for entry, name in given.items()}
         self.named = {entry for entry, name in given.items() if name}
@@ -173,7 +194,7 @@ class Reading:
             self.data[x] = values.reshape(x.shape)
 
     def title(self, x: Given) -> str:
-        return x.name or self.roles.get(x, "data")
+        return x.name or self._variables.get(x.identity) or self.roles.get(x, "data")
 
     def tensor(self, entry: Entry) -> Tensor | None:
         tensor = entry.tensor() if entry.tensor else None

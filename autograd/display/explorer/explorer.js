@@ -5,7 +5,8 @@ const $ = (id) => document.getElementById(id);
 const graph = JSON.parse($("graph").textContent);
 const { boxes, layouts, steps } = graph;
 const ROOT = 0, AGAIN = -1, LAST = steps.length - 1;
-const MARGIN = 12, HEADING = 26, MOST_MATCHES = 8;
+const MARGIN = 12, HEADING = 26, MOST_MATCHES = 8, MOST_BARS = 130;
+const READABLE = 0.9; // the least scale, at which the smallest text is 10 pixels high
 
 const opened = new Set(graph.open); // by the user
 let visited = new Set(); // groups that are open only because the current step is inside them
@@ -160,6 +161,7 @@ function paint() {
   if (selected !== null) mark(selected, "selected");
   if (steps[now].box !== undefined) mark(steps[now].box, steps[now].phase);
   $("legend").hidden = !$("colour").checked;
+  $("profile").hidden = !$("colour").checked || selected !== null || now < LAST || $("bars").children.length < 4;
   showStep();
   showDetails();
 }
@@ -211,6 +213,22 @@ function showDetails() {
   $("details").replaceChildren(...parts);
 }
 
+// The gradient from the first op to the last, on the scale of the colours. In a long graph a bar stands for several
+// ops, and shows one that has a NaN or else the largest.
+function showProfile() {
+  const ops = steps.filter(({ phase, box }) => phase === "forward" && boxes[box].gradients).map(({ box }) => box);
+  const size = (id) => (boxes[id].badGradient ? Infinity : boxes[id].size ?? 0), each = Math.ceil(ops.length / MOST_BARS);
+  for (let i = 0; i < ops.length; i += each) {
+    const id = ops.slice(i, i + each).reduce((a, b) => (size(b) > size(a) ? b : a)), power = Math.log10(size(id));
+    const bar = element("i", boxes[id].badGradient ? "bad" : size(id) ? "" : "zero");
+    bar.style.height = `${bar.className ? 100 : 4 + 96 * clamp((power - least) / (most - least), 0, 1)}%`;
+    if (!bar.className) bar.style.background = tint(power);
+    const text = `${boxes[boxes[id].parent].title || boxes[id].title}, ${boxes[id].sums.at(-1)?.[1] ?? ""}`;
+    const actions = { onclick: () => reveal(id), onpointerenter: () => ($("pointed").textContent = text) };
+    $("bars").append(Object.assign(element("span", "", bar), actions));
+  }
+}
+
 // The camera
 
 function pan(x, y) {
@@ -260,7 +278,7 @@ function reveal(id) {
   around(id).forEach((group) => opened.add(group));
   selected = id;
   redraw();
-  if (camera.scale < 0.8) zoom(0.8 / camera.scale);
+  if (camera.scale < READABLE) zoom(READABLE / camera.scale);
   const { left, top, size } = drawn.get(id);
   camera.x = $("view").clientWidth / 2 - (left + size[0] / 2) * camera.scale;
   camera.y = $("view").clientHeight / 2 - (top + size[1] / 2) * camera.scale;
@@ -284,7 +302,9 @@ function search() {
   const names = (id) => [boxes[id].name, boxes[id].title].map((name) => name.toLowerCase());
   const isExact = (id) => names(id).some((name) => name === wanted || name.startsWith(`${wanted}:`));
   const isMatch = (id) => boxes[id].name && names(id).some((name) => name.includes(wanted));
+  const isOnLine = (id) => boxes[id].line?.slice(1).join("").toLowerCase().includes(wanted);
   matches = wanted ? [...boxes.keys()].filter(isMatch).sort((a, b) => isExact(b) - isExact(a)) : [];
+  if (wanted && !matches.length) matches = [...boxes.keys()].filter(isOnLine); // such as a variable inside a forward
   const buttons = matches.slice(0, MOST_MATCHES).map((id) => {
     const { name, title, formula, parent } = boxes[id], where = element("small", "", (formula && boxes[parent].title) || "");
     return Object.assign(element("button", "", formula ? title : name, where), { onclick: () => choose(id) });
@@ -363,6 +383,13 @@ $("culprit").textContent = `Go to the first ${graph.culprit?.what}`;
 $("least").textContent = `‖grad‖ ≤ 1e${least}`;
 $("most").textContent = `1e${most}`;
 $("ramp").style.background = `linear-gradient(to right, ${[least, (least + most) / 2, most].map(tint)})`;
+showProfile();
 redraw();
-// A notebook may load the page before it has any room.
-new ResizeObserver(() => (fit(0.8), selected !== null && bringIntoView(selected))).observe($("view"));
+// A notebook may load the page before it has any room, and takes its room away while it is out of sight.
+let room = "";
+new ResizeObserver(([{ contentRect: { width, height } }]) => {
+  if (!width || room === `${width} ${height}`) return;
+  room = `${width} ${height}`;
+  fit(READABLE);
+  if (selected !== null) bringIntoView(selected);
+}).observe($("view"));

@@ -36,8 +36,20 @@ class Glimpse:
         return "" if self._whole is None else _listed(self._whole)
 
     @property
+    def first(self) -> str:
+        return "".join(self.first_row[:1])
+
+    @property
+    def first_row(self) -> list[str]:
+        return list(map(_listed, self._corner[0]))
+
+    @property
+    def first_column(self) -> list[str]:
+        return list(map(_listed, self._corner[:, :1].flat))
+
+    @property
     def brief(self) -> str:
-        return self.inline or f"an array of {self.shape} with norm {number(self.size)}"
+        return self.inline or f"a {self.shape} array with norm {number(self.size)}"
 
     @property
     def trouble(self) -> str:

@@ -17,7 +17,7 @@ from tapegrad.autograd.display.explorer.page_data import page_data
 from tapegrad.autograd.display.folding import arrange
 from tapegrad.autograd.display.picture import Bundle, Picture
 from tapegrad.autograd.display.reading import Reading
-from tapegrad.autograd.recording.keepsakes import keeping
+from tapegrad.autograd.recording.keepsakes import keeping, users_frame
 
 _STILL_BOXES = 24
 
@@ -69,7 +69,8 @@ def explorer_of(x: Any, open: Any, height: int) -> Explorer:
     if inspect.isfunction(x) and not inspect.signature(x).parameters:
         with keeping():
             x = x()
-    reading = Reading("explore", x)
+    variables = {**users_frame().f_locals, **({str(key): x[key] for key in x} if isinstance(x, dict) else {})}
+    reading = Reading("explore", x, variables=variables)
     paths = paths_to("explore", open, reading.around.values())
     boxes, _ = arrange(reading, None, _STILL_BOXES, paths)
     return Explorer(page_data(reading, paths), Drawing(reading, boxes, False).picture("", None), height)

@@ -37,11 +37,39 @@ SLOPES = {
     "sigmoid": ("{out} × (1 − {out})",),
     "softplus": ("sigmoid({a})",),
     "relu": ("1 if {a} > 0 else 0",),
+    "leaky_relu": ("1 if {a} > 0 else {b}", "0 if {a} > 0 else {a}"),
+    "gelu": ("normal_cdf({a}) + {a} × normal_pdf({a})",),
+    "silu": ("sigmoid({a}) + {out} × (1 − sigmoid({a}))",),
+    "log2": ("1 / ({a} × log(2))",),
+    "log10": ("1 / ({a} × log(10))",),
+    "hypot": ("{a} / {out}", "{b} / {out}"),
+    "logaddexp": ("exp({a} − {out})", "exp({b} − {out})"),
+    "arctan2": ("{b} / ({a}^2 + {b}^2)", "−{a} / ({a}^2 + {b}^2)"),
+    "arcsinh": ("1 / sqrt({a}^2 + 1)",),
 }
 """For an elementwise op, its slope in each operand."""
 
 _DENSE = ("{g} @ {b}", "{g}ᵀ @ {a}, over all examples", "{g}, summed over the examples")
+_STANDARDIZED = (
+    "(h − mean(h) − z × mean(h × z)) / std({a}), where h = {g} × {b} and z is {a} standardized",
+    "{g} × z, summed over the examples, where z is {a} standardized",
+    "{g}, summed over the examples",
+)
+_SLIDING = (
+    "{g} × {b}, added into the window that each result came from",
+    "{g} × each window of {a}, summed over all windows",
+    "{g}, summed over the examples and places",
+)
 SHARES = {
+    **dict.fromkeys(["layer_norm", "batch_norm", "group_norm"], _STANDARDIZED),
+    **dict.fromkeys(["convolution", "convolution_without_bias"], _SLIDING),
+    "max_pool": ("{g}, for the largest element of each window alone",),
+    "avg_pool": ("{g}, divided evenly over each window",),
+    "tanh_gelu": ("{g} × the slope of gelu at {a}",),
+    "logsumexp": ("{g} × softmax({a})",),
+    "cumsum": ("{g}, summed from each place to the end",),
+    "where": ("", "{g} where the condition holds, else 0", "{g} where the condition fails, else 0"),
+    "setitem": ("{g}, with 0 at the places that were written", "{g}, at the places that were written"),
     "matmul": ("{g} @ {b}ᵀ", "{a}ᵀ @ {g}"),
     "linear": _DENSE,
     "linear_without_bias": _DENSE,
@@ -65,9 +93,20 @@ SHARES = {
 """For another op, the share of each operand."""
 
 
-def words_for(table: dict[str, tuple[str, ...]], entry: Entry, i: int) -> str:
+def is_built_in(entry: Entry) -> bool:
     """A user's op may have any name, and the rules for complex numbers have conjugates."""
-    op, dtypes = entry.op, [x.dtype.kind for x in (entry, *entry.parents) if x]
-    if op is None or isinstance(op, (UsersOp, JointOp)) or "c" in dtypes:
+    is_complex = any(x.dtype.kind == "c" for x in (entry, *entry.parents[:3]) if x)
+    return not (is_complex or isinstance(entry.op, (UsersOp, JointOp)))
+
+
+def is_prose(rule: str) -> bool:
+    """Then numbers cannot stand in for its names."""
+    return any(words in rule for words in (", ", " of "))
+
+
+def words_for(table: dict[str, tuple[str, ...]], entry: Entry, i: int) -> str:
+    if entry.op is None or not is_built_in(entry):
         return ""
-    return "".join(table.get(op.name, ())[i : i + 1])
+    if table is SHARES and entry.op.name in ("stack", "concatenate"):
+        return "its own part of {g}"
+    return "".join(table.get(entry.op.name, ())[i : i + 1])

@@ -25,7 +25,7 @@ _TAP = Op("tap", lambda xp, x: x, [lambda xp, g, out, x: g], kind=Kind.VIEW)
 
 
 class WatchedPass(Path):
-    """`shares` has what each op sent to each operand, and `totals` what that operand had in all by then.
+    """`shares` has what each op sent to each operand, and `totals` what that operand had by then, if more came.
 
     If the pass could not run, it is not `whole`, and `gradients` has only those that the user's own passes have left.
     """
@@ -38,6 +38,7 @@ class WatchedPass(Path):
         self._originals: dict[Entry, Entry] = {}
         self._taps: dict[Entry, Use] = {}
         self._sums: dict[Entry | None, Array] = {}
+        self._awaited = Counter[Entry | None]()
         self.is_whole = not any(lacks_arrays(x) and x not in forward.arguments for x in reading.recorded)
         if self.is_whole:
             self._run(reading, forward)
@@ -55,6 +56,7 @@ class WatchedPass(Path):
                     number = entry.number - (i + 1) / (len(parents) + 1)  # its turn comes straight after the op's
                     parents[i] = tap = self._copy(parent, number, _TAP, [parents[i]], [parent], None)
                     self._taps[tap] = entry, i
+                    self._awaited[parent] += 1
             saved = (
                 (forward.arguments[entry], forward.values[entry]) if lacks_arrays(entry) else (entry.args, entry.out)
             )
@@ -82,7 +84,8 @@ class WatchedPass(Path):
         if use := self._taps.get(entry):
             parent, share = use[0].parents[use[1]], on_host(gradient)
             self.shares[use] = self.totals[use] = Glimpse(share)
-            if parent in self._sums:
+            self._awaited[parent] -= 1
+            if parent in self._sums and self._awaited[parent]:  # the pass itself adds the last share
                 share = self._sums[parent] + share
                 self.totals[use] = Glimpse(share)
             self._sums[parent] = share

@@ -4,12 +4,15 @@ import functools
 import json
 import re
 from html.parser import HTMLParser
+from statistics import NormalDist
 
 import numpy as np
 import pytest
 
 import tapegrad as tg
 from tapegrad import Tensor, nn
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import OPS
 from tapegrad.autograd.display.explorer import grouping
 from tapegrad.autograd.display.explorer.findings import Findings
 from tapegrad.autograd.display.explorer.rule_words import SHARES, SLOPES
@@ -18,8 +21,8 @@ from tapegrad.autograd.recording.keepsakes import ALLOWANCE, keeping
 from tapegrad.nn import functional as F
 
 
-def data_of(x, **options):
-    return json.loads(re.search(r'application/json">(.*?)</script>', tg.explore(x, **options).html)[1])
+def data_of(_x, **options):  # a variable with another name would lend it to the result
+    return json.loads(re.search(r'application/json">(.*?)</script>', tg.explore(_x, **options).html)[1])
 
 
 def box(data, name):
@@ -71,9 +74,10 @@ def as_python(words):
 @pytest.mark.parametrize("point", [(0.3, 1.7), (1.7, 0.3), (0.6, 0.6)])
 def test_the_words_for_a_slope_are_its_rule(name, point):
     operands = [leaf(x) for x in point[: len(SLOPES[name])]]
-    out = getattr(tg, name)(*operands)
+    out = apply(OPS[name], *operands)
     out.backward()
     names = {**vars(np), "sigmoid": tg.sigmoid, "out": out.item(), **dict(zip("ab", point))}
+    names |= {"normal_cdf": NormalDist().cdf, "normal_pdf": NormalDist().pdf}
     assert [float(eval(as_python(x), names)) for x in SLOPES[name]] == pytest.approx([x.grad.item() for x in operands])
 
 
@@ -84,6 +88,8 @@ def test_the_words_for_a_slope_are_its_rule(name, point):
         ("linear_without_bias", F.linear),
         ("softmax", lambda a, b: tg.softmax(a, -1)),
         ("log_softmax", lambda a, b: tg.log_softmax(a, -1)),
+        ("layer_norm", lambda a, b: F.layer_norm(a, (3,), tg.ones(3), tg.zeros(3), eps=0)),
+        ("logsumexp", lambda a, b: tg.logsumexp(a, -1, keepdims=True)),
         ("mean_squared_error", F.mse_loss),
         ("mean_cross_entropy", lambda a, b: F.cross_entropy(a, [2, 0, 1])),
     ],
@@ -104,8 +110,45 @@ def test_the_words_for_a_share_are_its_rule(name, function):
     }
     names |= {"sum": lambda x: x.sum(-1, keepdims=True), "one_hot": lambda _: np.eye(3)[[2, 0, 1]]}
     names["softmax"] = lambda x: tg.softmax(x, -1).numpy()
+    names |= {"mean": lambda x: x.mean(-1, keepdims=True), "std": lambda x: x.std(-1, keepdims=True), "h": g}
+    names["z"] = names["out"]
     for words, x in zip(SHARES[name], (a, b)):
         assert x.grad is None or eval(as_python(words), names) == pytest.approx(x.grad.numpy())
+
+
+@pytest.mark.parametrize(
+    ("function", "count"),
+    [(tg.matmul, 3), (lambda a, b: F.linear(a, b, tg.ones(3)), 3), (lambda a, b: (a / b).tanh() * a, 9)],
+)
+def test_the_first_element_of_an_array_is_worked_out(function, count):
+    random = np.random.default_rng(0)
+    data = data_of(lambda: function(*(leaf(random.normal(size=(3, 3))) for _ in "ab")).sin().sum())
+    lines = [x for step in told(data, "forward") + told(data, "backward") for x in step if x.startswith("at [0, 0]: ")]
+    assert len(lines) == count + 2  # with those of sin
+    for line in lines:
+        worked, result = line.removeprefix("at [0, 0]: ").split(" = ")
+        assert eval(as_python(worked), dict(vars(np))) == pytest.approx(float(result), abs=2e-3)
+
+
+def test_a_long_sum_says_that_it_goes_on():
+    w = leaf(np.arange(1.0, 13).reshape(3, 4), "w")
+    step = told(data_of(lambda: F.linear(np.ones((2, 3, 4)), w).sum()), "backward")[-1]
+    assert step[-1] == "at [0, 0]: 1 × 1 + 1 × 1 + … = 6"
+
+
+def test_data_that_has_passed_an_op_is_not_filled_in_as_it_was():
+    w, x = leaf([2.0, 3.0], "w"), Tensor([-1.0, 1.0])
+    data = data_of(lambda: (x + x.relu() * w).sum())
+    assert "[-1, 1]" not in str(told(data, "forward")[0] + told(data, "backward")[-1])
+
+
+def test_variables_lend_their_names():
+    t1, pixels, w = leaf([1.0, 2.0]), np.ones(2), leaf(2.0, "given")
+    hidden = given = t1 * pixels
+    html = tg.explore((hidden + given).sum() * w).html
+    assert re.findall(r'"formula":"(.*?)"', html) == [
+        *("hidden = t1 × pixels", "t2 = hidden + hidden", "t3 = sum(t2)", "t4 = t3 × given")
+    ]
 
 
 def filling(x):

@@ -29,8 +29,8 @@ def show(browser, tmp_path):
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))
 
-    def opened(x):
-        page.goto(Path(tg.explore(x).save(tmp_path / "my graph.html")).as_uri())
+    def opened(_x):
+        page.goto(Path(tg.explore(_x).save(tmp_path / "my graph.html")).as_uri())
         return page
 
     yield opened
@@ -96,7 +96,27 @@ def test_names_that_hold_markup_stay_text(show):
     assert titles(page, ".selected") == [name] and page.inner_text("#details h2") == name
     page.click("#next")
     assert name in page.inner_text("#step") and "<i>layer</i>: Linear" in titles(page, "div")
-    assert page.locator("img, #world i, aside i").count() == 0
+    assert page.locator("img, #world i, #step i, #details i").count() == 0
+
+
+def test_a_vanishing_gradient_shows_at_a_glance(show):
+    def program():
+        signal = Tensor([1.0, 2.0], requires_grad=True)
+        for _ in range(6):
+            signal = signal.sigmoid()
+        return signal.sum()
+
+    page = show(program)
+    heights = page.eval_on_selector_all("#bars i", "bars => bars.map(x => x.offsetHeight)")
+    assert len(heights) == 7 and heights[:6] == sorted(set(heights[:6]))
+    assert (
+        len(set(page.eval_on_selector_all(".tinted", "boxes => boxes.map(x => x.style.getPropertyValue('--tint'))")))
+        == 8
+    )
+    page.click("#bars span >> nth=1")
+    assert titles(page, ".selected") == ["t3 = sigmoid"]
+    find(page, "signal.sum")  # no name has this, but a line does
+    assert titles(page, ".selected") == ["t8 = sum"]
 
 
 def test_the_first_nan_stands_out_in_the_dark(show):
