@@ -94,3 +94,18 @@ def test_labels_to_ignore_pass_and_others_do_not(mode):
         assert loss(logits, tg.tensor(labels, device="cuda")).item() == pytest.approx(np.log(4))
     with pytest.raises(IndexError, match="label -1 "):
         loss(logits, tg.tensor([-100, -1, 3], device="cuda"))
+
+
+def test_whole_labels_that_become_floats_are_checked():
+    logits = tg.zeros(3, device="cuda")
+    loss = tg.jit(lambda labels: nn.functional.binary_cross_entropy_with_logits(logits, labels.astype("float64")))
+    assert loss(np.array([0, 1, 1])).item() == pytest.approx(np.log(2))
+    with pytest.raises(ValueError, match=r"2\.0"):
+        loss(np.array([0, 2, 1]))
+
+
+def test_the_order_of_a_longer_axis_is_checked():
+    table, pick = tg.zeros(3, device="cuda"), tg.jit(lambda x, axis: table[x.argsort(axis)])
+    assert pick(np.zeros((3, 4)), 0).shape == (3, 4)
+    with pytest.raises(IndexError, match="index 3"):
+        pick(np.zeros((3, 4)), -1)

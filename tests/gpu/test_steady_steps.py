@@ -121,6 +121,25 @@ def test_labels_and_indices_need_no_wait(mock, source, uploads):
     assert not counts.keys() & {"instantiations", "waits", "downloads", "mallocs"}
 
 
+LOSSES = {
+    "binary": lambda scores, labels: nn.functional.binary_cross_entropy_with_logits(scores[:, 0], labels.float()),
+    "sorted": lambda scores, _: tg.sort(scores).cumsum(0).sum() + scores.topk(2)[0].sum(),
+    "greatest": lambda scores, _: scores[tg.arange(16), scores.argmax(1)].sum(),
+    "of floats": lambda scores, _: nn.functional.binary_cross_entropy(tg.sigmoid(scores), tg.zeros_like(scores)),
+}
+
+
+def waits_for(loss):
+    scores, labels = tg.zeros(16, 4), tg.tensor([0, 1] * 8)
+    step = tg.jit(tg.grad(LOSSES[loss]))
+    return steady_counts(lambda _: step(scores, labels), 2, 2).get("waits", 0)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_only_a_check_of_computed_floats_takes_a_wait(mock, loss):
+    assert mock(waits_for, loss) == (loss == "of floats")
+
+
 def recurrence(length, call="none"):
     weight, rows = tg.zeros(256, 256), tg.zeros(length, 128, 256)
     extra = {"none": lambda row: row, "cumsum": lambda row: row.cumsum(1)}[call]

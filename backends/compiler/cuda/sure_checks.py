@@ -15,6 +15,8 @@ from tapegrad.backends.compiler.ir.kernels import Access, Buffer, Kernel, Plan
 from tapegrad.backends.compiler.lowering.bounds import result_ends, widest_ends
 from tapegrad.backends.compiler.lowering.primitive_rules import NumPyCall
 
+_EXACT_IN_ANY_FLOAT = 2048
+
 _Ranges = dict[Buffer | int | None, Range | None]  # for each storage; None if nothing is known
 
 
@@ -41,11 +43,21 @@ def _written(kernel: Kernel, ranges: _Ranges) -> Iterator[tuple[Access, Range | 
             yield kernel.accesses[detail], given[0] if op in ("set", "max", "min") else None
         elif dtype.kind in "iub" and op == "constant":
             found = int(detail), int(detail)
-        elif dtype.kind in "iub" and op == "load":
+        elif op == "load":
             found = _of_access(kernel, kernel.accesses[detail], ranges)
+        elif dtype.kind == "f" and op == "cast":  # as of labels for a binary loss
+            found = given[0] if given[0] and max(map(abs, given[0])) <= _EXACT_IN_ANY_FLOAT else None
         elif dtype.kind in "iu" and all(given):
             found = result_ends(op, dtype, given)  # type: ignore[arg-type]
         values.append(found or widest_ends(dtype))
+
+
+def _called(kernel: Kernel) -> list[tuple[Access, Range | None]]:
+    """What any other kernel writes."""
+    function, found = kernel.function, None
+    if isinstance(function, NumPyCall) and function.name == "argsort":
+        found = 0, kernel.shapes[0][function.settings[0]] - 1
+    return [(x, found) for x in kernel.accesses if x.writes]
 
 
 def _all_pass(plan: Plan, given: dict[int, Range | None]) -> bool:
@@ -61,8 +73,7 @@ def _all_pass(plan: Plan, given: dict[int, Range | None]) -> bool:
                 return False
         if kernel.regions and not _all_pass_inside(kernel, ranges):
             return False
-        unknown = [(x, None) for x in kernel.accesses if x.writes]
-        for access, found in list(_written(kernel, ranges)) if kernel.kind == "loop" else unknown:
+        for access, found in list(_written(kernel, ranges)) if kernel.kind == "loop" else _called(kernel):
             ranges[access.storage] = _hull(ranges.get(access.storage, found), found)
     return True
 

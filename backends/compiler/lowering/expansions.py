@@ -40,7 +40,7 @@ def first_extreme(xp: Any, x: Array, reduction: str, axis: int) -> Array:
     """The place of the first greatest or least element, or of the first NaN."""
     extreme, length = getattr(xp, reduction)(x, (axis,), True), x.shape[axis]
     places = xp.reshape(xp.arange(length), (length,) + (1,) * (x.ndim - 1 - axis))
-    return xp.min(xp.where((x == extreme) | (x != x), places, length), (axis,), False)
+    return xp.min(xp.where((x == extreme) | (x != x), places, length - 1), (axis,), False)
 
 
 def is_outside(xp: Any, x: Array, low: float, high: float) -> Array:
