@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import cupy
 import numpy as np
@@ -34,7 +34,7 @@ class Repeat(NamedTuple):
 
 
 Step = Launch | Kernel | Decision | Report
-Segment = cupy.cuda.Graph | Kernel | Decision | Repeat | Report
+Segment: TypeAlias = cupy.cuda.Graph | Kernel | Decision | Repeat | Report
 
 
 @functools.cache

@@ -133,7 +133,8 @@ class Outline:
 
     def _host_call(self, kernel: Kernel) -> tuple[list[Kernel], set[Kernel]]:
         """The call with its copies, and those of them that later kernels must wait for."""
-        before, after = [], []
+        before: list[Kernel] = []
+        after: list[Kernel] = []
         for i, (access, shape) in enumerate(zip(kernel.accesses, kernel.shapes)):
             kernel.accesses[i], copies = self._settled(access, shape, {kernel} if access.writes else kernel.after)
             (after if access.writes else before).extend(copies)
@@ -163,7 +164,8 @@ class Outline:
             accesses.append(whole(Buffer(1, INT64)))
             done = _NUMBER.format(len(accesses) - 1)
             start, step = [f"{done} = {-stride};"], [f"{done} += {stride};"]
-            total = {Count.WHILE: f"done + {stride}", Count.GIVEN: _NUMBER.format(0)}.get(passes.count, passes.count)
+            total = _NUMBER.format(0) if passes.count is Count.GIVEN else passes.count
+            total = f"done + {stride}" if passes.count is Count.WHILE else total
             stop = f"total - done < {stride} ? total : done + {stride}"
             resident.begin(f"const long long done = {done}, total = {total}, stop = {stop};", accesses)
         items = [Bookkeeping(accesses, step), *self._levels(resident.prelude), resident]
