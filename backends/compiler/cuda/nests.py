@@ -121,8 +121,8 @@ class Nest:
         self.parts += [Code(f"char* {names[slot]} = (char*)({{0}});", [outer[slot]]) for slot in passes.moves]
         for slot in pitches:
             start = "*(word*)({0})" if slot in passes.growing else "{0}"
-            source = outer[slot] if is_inner else self._cells.get(slot, outer[slot])
-            self.parts.append(Code(f"char* {names[slot]}_first = (char*)({start});", [source]))
+            holder = outer[slot] if is_inner else self._cells.get(slot, outer[slot])
+            self.parts.append(Code(f"char* {names[slot]}_first = (char*)({start});", [holder]))
 
         self.parts.append(Code("for (long long made = done; made < stop; made++) {{"))
         if passes.count is Count.WHILE:
