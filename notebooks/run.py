@@ -24,8 +24,11 @@ def execute(path: Path) -> nbformat.NotebookNode:
     NotebookClient(notebook, timeout=600, record_timing=False, coalesce_streams=True).execute()
     notebook.metadata.language_info = {"name": "python"}
     for data in (output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])):
-        if "image/png" in data:
-            data["image/png"] = _with_palette(data["image/png"])
+        if png := data.get("image/png"):
+            smaller = _with_palette(png)
+            data.update(
+                {form: text.replace(png, smaller) for form, text in data.items()}
+            )  # an explorer's HTML has it too
     return notebook
 
 

@@ -1,4 +1,4 @@
-// Shows what page_data.py has worked out. The user's text only ever goes into the page as text, never as markup.
+// Shows what Python has worked out. The user's text only ever goes into the page as text, never as markup.
 "use strict";
 
 const $ = (id) => document.getElementById(id);

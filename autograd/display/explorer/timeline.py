@@ -92,7 +92,9 @@ class Timeline:
     def _note_total(self, x: Entry, total: Glimpse | None, step: int, is_last: bool) -> None:
         if total and x in self._boxes.ids:
             text, sums = f"‖grad‖ {number(total.size)}" if total.shape else f"grad {total.inline}", self._sums(x)
-            sums[:] = [*(x for x in sums if x[0] != step), (step, text if is_last else f"{text} + …")]
+            if sums and sums[-1][0] == step:
+                sums.pop()
+            sums.append((step, text if is_last else f"{text} + …"))
 
     def _sums(self, member: Member) -> list[tuple[int, str]]:
         sums: list[tuple[int, str]] = self._boxes[member].setdefault("sums", [])
