@@ -78,6 +78,8 @@ class Selected(Proxy):
     def __getattr__(self, name: str) -> Any:
         if name in ("ndim", "dtype", "device", "requires_grad"):
             return getattr(self.rows, name)
+        if name in ("dim", "numel"):
+            return functools.partial(getattr, self, "ndim" if name == "dim" else "size")
         if name == "shape":
             return as_number(self.choice.count), *self.rows.shape[1:]
         if name == "size":
@@ -92,6 +94,10 @@ class Selected(Proxy):
 
 def _tensor(x: Any) -> Tensor:
     return x._tensor if type(x) is Plain else x
+
+
+def _opened(x: Any) -> Any:
+    return x.rows if type(x) is Selected else x
 
 
 def _may_guess(interpreter: Interpreter) -> bool:
@@ -198,8 +204,10 @@ def call(interpreter: Interpreter, function: Any, args: Sequence[Any], kwargs: d
     if name == "squeeze" and not args[1:] and not kwargs:  # one row alone would lose its axis
         first.choice.give_up()
     try:
-        if name in _REDUCTIONS and args[0] is first and (result := _reduced(name, *args, **kwargs)) is not None:
-            return result
+        if name in _REDUCTIONS and args[0] is first:
+            function(*map(_opened, args), **kwargs)  # which refuses a call that could be NumPy's or PyTorch's
+            if (result := _reduced(name, *args, **kwargs)) is not None:
+                return result
         if name.endswith(("_loss", "_entropy", "_with_logits")):
             return _loss(function, first.choice, inspect.signature(function).bind(*args, **kwargs))
         return _row_by_row(function, first.choice, args, kwargs)
@@ -238,8 +246,14 @@ _REDUCTIONS |= {"mean": _mean, "var": _variance, "std": lambda *args, **options:
 
 def _reduced(name: str, x: Selected, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
     """None if the reduction does not go across the rows."""
+    is_torchs = not options.keys().isdisjoint(("dim", "keepdim", "unbiased"))
+    axis, keepdims = options.pop("dim", axis), options.pop("keepdim", keepdims)
     if axis is not None and 0 not in np.mod(axis, x.ndim).reshape(-1):
         return None
+    if is_torchs and name in ("max", "min"):  # which give indices too
+        x.choice.give_up()
+    if is_torchs and name in ("var", "std"):
+        options["ddof"] = options.pop("correction", int(options.pop("unbiased", True)))
     result = _REDUCTIONS[name](x, _tensor(x.rows), axis, keepdims, **options)
     return Plain(result) if type(x.rows) is Plain else result
 
@@ -263,8 +277,8 @@ def _loss(function: Any, choice: Choice, call: inspect.BoundArguments) -> Any:
 # What treats each row by itself
 
 
-def _row_by_row(function: Any, choice: Choice, args: Sequence[Any], kwargs: dict[str, Any]) -> Selected:
-    """Runs a function on the filled rows, and watches each op that it applies to them."""
+def _row_by_row(function: Any, choice: Choice, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Runs a function on the filled rows, and watches each op that it applies to them. It may have named results."""
     selections = [x for x in (*args, *kwargs.values()) if type(x) is Selected]
     with_rows = [_tensor(x.rows)._live()._data.variable for x in selections]
 
@@ -281,16 +295,17 @@ def _row_by_row(function: Any, choice: Choice, args: Sequence[Any], kwargs: dict
             with_rows.append(out.variable)
             kinds.add(op.kind)
 
-    def opened(x: Any) -> Any:
-        return x.rows if type(x) is Selected else x
+    def selected(rows: Any) -> Selected:
+        if not is_a(rows, (Tensor, Plain)) or not has_rows(_tensor(rows)._live()._data):
+            choice.give_up()
+        return next((x for x in selections if x.rows is rows), Selected(rows, choice))
 
     with attaching(witnesses=(witness, *current_context().witnesses)):
-        result = function(*map(opened, args), **{name: opened(x) for name, x in kwargs.items()})
-    if not is_a(result, (Tensor, Plain)) or not has_rows(_tensor(result)._live()._data):
-        choice.give_up()
+        result = function(*map(_opened, args), **{name: _opened(x) for name, x in kwargs.items()})
+    result = result._make(map(selected, result)) if is_a(result, tuple) else selected(result)
     if kinds - {Kind.ELEMENTWISE}:
         choice.needs_rows()
-    return next((x for x in selections if x.rows is result), Selected(result, choice))
+    return result
 
 
 def _keeps_rows_apart(op: Op, operands: Sequence[Any], out: Symbol, has_rows: Callable[[Any], bool]) -> bool:
@@ -303,6 +318,9 @@ def _keeps_rows_apart(op: Op, operands: Sequence[Any], out: Symbol, has_rows: Ca
             return has_rows(start) and all(
                 type(x) in (int, slice) or (has_rows(x) and x.ndim == start.ndim) for x in rest
             )
+        if type(start) is np.ndarray and any(map(has_rows, rest)):  # as in `gather`, where each row picks from itself
+            is_own = np.array_equal(start, np.arange(first.shape[0]).reshape(-1, *[1] * (out.ndim - 1)))
+            return is_own and all(x.ndim == out.ndim if has_rows(x) else x.ndim < out.ndim for x in rest)
         is_whole = len(rest) < first.ndim if start is ... else type(start) is slice and start == slice(None)
         return is_whole and all(type(x) in (int, slice, type(None), type(...)) for x in rest)
     if not has_rows(first) or any(map(has_rows, arrays[1:])):

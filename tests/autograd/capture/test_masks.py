@@ -4,6 +4,8 @@ import pytest
 from cells import table
 from twins import TRANSFORMS, agreeing, assert_one_program
 
+import tapegrad as tg
+
 ONE_PROGRAM = table("""
 ## reductions
 def f(p):
@@ -98,6 +100,17 @@ def f(p):
         + F.nll_loss(p[m], y[m])
         + F.huber_loss(p[m], z[m])
     )
+## PyTorch's reductions
+def f(p):
+    s = (p if isinstance(p, Tensor) else Tensor(p))[p[:, 0] > -0.7]
+    values, indices = s.max(dim=1)
+    return (
+        (values * indices + s.sum(dim=1) * s.topk(2).values[:, 1]).mean()
+        + s.mean(dim=0, keepdim=True)[0, 1]
+        + s.var(dim=0).sum()
+        + s.std(unbiased=False)
+        + s.gather(1, s.argmin(dim=1, keepdim=True)).sum() * s.dim() / s.numel()
+    )
 ## of an array from outside
 Y = np.arange(8.0)
 def f(p):
@@ -138,6 +151,10 @@ def f(p):
 def f(p):
     s = p[p > 0]
     return s[s < 0.8].mean()
+## PyTorch's calls that go across the rows
+def f(p):
+    s = (p if isinstance(p, Tensor) else Tensor(p))[p[:, 0] > -0.5]
+    return s.gather(0, s.argsort(dim=0))[0].sum() + (s.max(dim=0).values * s.min(dim=0).indices).sum() / s.size(0)
 ## sizes far apart
 def f(p):
     q = np.sin(np.arange(3000.0) * p[0, 1] + p[1, 1])
@@ -223,3 +240,9 @@ def test_results_and_effects(case):
 @pytest.mark.parametrize("name", ["writes"])
 def test_under_a_transform(name, way):
     agreeing(ONE_PROGRAM[name], way)
+
+
+def test_a_call_that_differs_from_pytorchs_is_refused_for_a_selection_too(monkeypatch):
+    monkeypatch.setitem(globals(), "torch", tg)
+    with pytest.raises(TypeError, match="one thing in PyTorch"):
+        tg.jit(lambda x: x[x > 0].std())(tg.randn(9))
