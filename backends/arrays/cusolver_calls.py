@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 import warnings
 from collections.abc import Callable, Sequence
 
@@ -16,7 +18,7 @@ Results = tuple[Array, ...] | None
 _LEAST_SIDE_IN_A_STACK = 64  # Smaller matrices take the CPU less time than it takes to launch the work for each.
 
 
-def _is_ordinary(x: Array) -> bool:
+def _is_ordinary(x: Array) -> Array:
     """cuSOLVER promises nothing for NaN or infinity, and a cast to float64 would make a float32 denormal 0."""
     import cupy
 
@@ -24,14 +26,19 @@ def _is_ordinary(x: Array) -> bool:
     if x.dtype == FLOAT32:
         magnitude = x.view(np.int32) & (2**31 - 1)
         is_sound &= (magnitude == 0) | (magnitude >= 2**23)
-    return bool(is_sound.all())
+    return is_sound.all()
+
+
+def _are_ordinary(matrices: Sequence[Array]) -> bool:
+    """It waits for the GPU once."""
+    return bool(functools.reduce(operator.and_, map(_is_ordinary, matrices)))
 
 
 def by_cusolver(function: Callable[..., Array | Sequence[Array]], *matrices: Array) -> Results:
     """It works in float64, as NumPy does, where CuPy would stay in float32."""
     import cupyx
 
-    if not all(map(_is_ordinary, matrices)):
+    if not _are_ordinary(matrices):
         return None
     dtype = np.result_type(*[x.dtype for x in matrices])
     try:

@@ -14,6 +14,7 @@ from gpu.mock_driver import steady_counts
 
 import tapegrad as tg
 from tapegrad import backends, nn, optim
+from tapegrad.backends.arrays import cusolver_calls
 
 
 def calls(counts):
@@ -164,6 +165,24 @@ def test_a_long_loop_takes_many_passes_at_a_launch(mock):
 
 def test_a_running_sum_in_a_loop_needs_no_wait(mock):
     assert not mock(recurrence, 30, "cumsum").keys() & {"instantiations", "waits", "downloads"}
+
+
+def solver_counts(name):
+    """Whatever the mock reads back is 0, which would say that the matrix holds a NaN."""
+    matrix, function = tg.eye(6), getattr(tg.linalg, name)
+    step = tg.jit(lambda a: function(a, a[0]) if name == "solve" else function(a))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cusolver_calls, "_are_ordinary", lambda matrices: True)
+        step(matrix)
+        with mock_driver.counting() as counts:
+            step(matrix)
+    return counts
+
+
+@pytest.mark.parametrize("name", ["solve", "inv", "slogdet", "cholesky", "qr", "svd"])
+def test_a_solver_waits_only_for_the_status_of_its_calls(mock, name):
+    counts = mock(solver_counts, name)
+    assert counts["kernels"] and counts.get("waits", 0) <= 2 and counts.get("uploads", 0) <= 1  # that of the table
 
 
 def decisions(kind):

@@ -83,6 +83,7 @@ class Loaded:
         for buffer in program.constants:
             self._arena[program.offsets[buffer] :][: buffer.nbytes].set(buffer.data.view(np.uint8))
         self.table = AddressTable(slots, program.words)
+        self.flags_address = self.place(Access(program.flags, 0, ()))[1] if program.checks else 0
         self._warm_for: set[bool] = set()
 
     def place(self, access: Access) -> tuple[int | None, int]:

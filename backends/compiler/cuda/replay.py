@@ -119,8 +119,8 @@ class Replay:
     def _report(self) -> None:
         """Raises the error of the check that failed first, if any has."""
         if checks := self._checks:
-            times = self._read(Access(self._loaded.program.flags, 0, (1,)), (len(checks),))
-            for failed in sorted(times.nonzero()[0], key=times.__getitem__):
+            times = _download(self._loaded.flags_address, len(checks), self._loaded.program.flags.dtype).tolist()
+            for _, failed in sorted([(time, i) for i, time in enumerate(times) if time]):
                 checks[failed].function(*self._operands(checks[failed])[1:])
 
     def _address(self, access: Access) -> int:
