@@ -26,10 +26,10 @@ from tapegrad.autograd.ops.arithmetic import flat
 from tapegrad.autograd.recording.errors import UsersOp
 from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.autograd.recording.masks import Partial
+from tapegrad.autograd.recording.spare import is_spare
 from tapegrad.autograd.recording.usage import CHOICES
 from tapegrad.backends.arrays.batches import Batched, batched
 from tapegrad.backends.arrays.compaction import compact
-from tapegrad.backends.arrays.cpython import holds_alone, references
 from tapegrad.backends.arrays.dtypes import BOOL, Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
@@ -154,11 +154,6 @@ class _Target:
 
     array: Any
 
-    def is_spare(self) -> bool:
-        if type(self.array) is Batched:
-            return references(id(self.array)) == 1 and holds_alone(self.array, "value")
-        return holds_alone(self, "array")
-
 
 def _moved(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any, Array]:
     op: Any = entry.op
@@ -191,7 +186,7 @@ def _operands_to_move(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -
 def _move(xp: Any, op: Op, args: list[Any]) -> Any:
     if op.name in ("setitem", "add_at"):
         target = _Target(args.pop(0))
-        args[-1] = target.is_spare()
+        args[-1] = is_spare(target, "array")
         return xp.run(op, target.array, *args)
     result = xp.run(op, *args)
     return result if isinstance(result, Tensor) else compact(result)  # or a row would keep its array from being spare

@@ -17,7 +17,7 @@ import numpy as np
 
 from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.origins import is_ours
-from tapegrad.autograd.recording.views import BASIC_INDEXES
+from tapegrad.autograd.recording.layouts import BASIC_INDEXES
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.compiler.ir.graph import Variable
 from tapegrad.backends.compiler.ir.lengths import Length, Terms, Unknowns, forget_shapes, value_of

@@ -16,13 +16,15 @@ from tapegrad.autograd.hints import ArrayLike, Index
 from tapegrad.autograd.ops.logic import equal, where
 from tapegrad.autograd.ops.settings import broadcasts_to
 from tapegrad.autograd.ops.shapes import BROADCAST_TO, RESHAPE
+from tapegrad.autograd.recording.layouts import BASIC_INDEXES
 from tapegrad.autograd.recording.leaving import known_or_guessed
 from tapegrad.autograd.recording.masks import Cleared, Scattered
 from tapegrad.autograd.recording.operands import Proxy, as_operand, as_tensor, check_stays_complex, namespace
 from tapegrad.autograd.recording.roles import is_scalar, made
-from tapegrad.autograd.recording.views import BASIC_INDEXES, View, release_slices, root, tied, view
+from tapegrad.autograd.recording.spare import is_spare
+from tapegrad.autograd.recording.views import View, release_slices, root, tied, view, write_past
+from tapegrad.backends.arrays.batches import levels_in
 from tapegrad.backends.arrays.compaction import compact
-from tapegrad.backends.arrays.cpython import holds_alone
 from tapegrad.backends.arrays.dtypes import BOOL, INEXACT, INT64, Array
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -37,12 +39,15 @@ _NOT_FLAGS = {*BASIC_INDEXES, tuple}
 def _to_last_writers(xp: Any, g: Array, out: Array, x: Array, value: Array, index: Items, reuse: bool) -> Array:
     share = xp.getitem(g, index)
     if not any(getattr(item, "ndim", 0) for item in index):
-        return share.copy() if xp is NUMPY else share  # a view would keep `g` from being cleared in place
+        # A view would keep `g` from being cleared in place.
+        return share.copy() if xp is NUMPY else share if xp.records else compact(share)
     # Where an index repeats, only the last of its values was kept.
-    writers = xp.reshape(xp.arange(math.prod(share.shape)), share.shape)
-    blank = xp.empty(g.shape, INT64) if xp is NUMPY else xp.full(g.shape, -1, INT64)
-    kept = xp.getitem(xp.setitem(blank, writers, index, True), index)
-    return xp.where(kept == writers, share, False)
+    plain = xp.plain if xp.records else xp
+    plain = NUMPY if plain.name == NUMPY.name and not levels_in(index) else plain
+    writers = plain.reshape(plain.arange(math.prod(share.shape)), share.shape)
+    blank = plain.empty(g.shape, INT64) if plain is NUMPY else plain.full(g.shape, -1, INT64)
+    is_last = plain.getitem(plain.setitem(blank, writers, index, True), index) == writers
+    return xp.where(wrap(is_last) if xp.records else is_last, share, False)
 
 
 def _diagnose_write(x: Array, value: Array, index: Items, reuse: bool) -> str | None:
@@ -222,11 +227,21 @@ def setitem(self: Tensor, index: Index, value: ArrayLike) -> None:
     items = as_index(old, index)
     if type(value) is View and value._base is x and value._op is GETITEM and _same_slices(value._argument, items):
         return None  # the last step of `x[1:] += v`
-    if type(value) is View and root(value) is x:  # as in `u[t + 1] = u[t]`
-        value = wrap(compact(value._data), value._entry)
-    release_slices(x)
-    reuse = x._base is None and holds_alone(x, "_data")
+    value = _apart_from(x, value)
+    if type(x) is View and write_past(x, items, value):
+        return None
+    reuse = _may_reuse(x)
     return x._write(apply(SETITEM, old, value, items, reuse))
+
+
+def _apart_from(x: Tensor, value: Any) -> Any:
+    """The value for a write to `x`. In `u[t + 1] = u[t]`, it must not hold on to the array of `u`."""
+    return wrap(compact(value._data), value._entry) if type(value) is View and root(value) is root(x) else value
+
+
+def _may_reuse(x: Tensor) -> bool:
+    release_slices(x)
+    return x._base is None and is_spare(x, "_data")
 
 
 def add_at(target: Tensor, index: Any, value: Any) -> None:
@@ -235,8 +250,11 @@ def add_at(target: Tensor, index: Any, value: Any) -> None:
     items, value = as_index(x, index), as_tensor(value)
     if x.dtype.kind not in INEXACT and value.dtype.kind == "f":
         raise TypeError(f"add.at: {value.dtype} does not fit in a tensor of {x.dtype}; start from floats (tg.zeros)")
-    value = apply(BROADCAST_TO, as_tensor(value, x.dtype), apply(GETITEM, x._off_tape(), items).shape)
-    x._write(apply(ADD_AT, x, value, items, False))
+    x._check_writable()
+    value = as_tensor(_apart_from(x, value), x.dtype)
+    value = apply(BROADCAST_TO, value, apply(GETITEM, x._off_tape(), items).shape)
+    reuse = _may_reuse(x)
+    x._write(apply(ADD_AT, x, value, items, reuse))
 
 
 def _same_slices(first: Items, second: Items) -> bool:

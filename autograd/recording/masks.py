@@ -18,10 +18,9 @@ from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Kind, Rule
 from tapegrad.autograd.recording.batching import finished_levels, sum_over_examples
+from tapegrad.autograd.recording.spare import is_spare
 from tapegrad.backends.arrays.batches import Batched, BatchedNamespace, batched
-from tapegrad.backends.arrays.cpython import holds_alone
 from tapegrad.backends.arrays.dtypes import BOOL, Array, DType
-from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
 class Scattered(NamedTuple):
@@ -64,10 +63,10 @@ class Partial:
         if self._place is None:
             return
         (xp, plain, place), self._place = self._place, None
-        reuse = xp is NUMPY and holds_alone(self, "_value")
+        reuse = is_spare(self, "_value")
         self._value = xp.setitem(self._value, False, place, reuse)
         if self._selected is not None:
-            reuse = plain is NUMPY and holds_alone(self, "_selected")
+            reuse = is_spare(self, "_selected")
             self._selected = plain.setitem(self._selected, False, place, reuse)
 
     def __add__(self, share: Array) -> Array:

@@ -7,8 +7,9 @@ has changed, and a write to a view is passed on to the base.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 from weakref import ref
 
 import numpy as np
@@ -19,16 +20,20 @@ from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import OPS, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike
+from tapegrad.autograd.recording.layouts import BASIC_INDEXES, Layout, after, two_steps
 from tapegrad.autograd.recording.operands import as_tensor, check_stays_complex
 from tapegrad.autograd.recording.roles import MADE, RESULT, Role, is_scalar
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.batches import whole
 from tapegrad.backends.arrays.compaction import compact, pins
+from tapegrad.backends.arrays.cpython import references
 from tapegrad.backends.arrays.dtypes import Array
-from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 from tapegrad.backends.compiler.ir.symbols import Symbol
 
-BASIC_INDEXES = {int, slice, type(None), type(...)}
+T = TypeVar("T")
+
+_LEAST_SPARED = 4096  # elements. To copy a view of fewer takes less time than to find a place in its root
 
 _revision = object()
 """Replaced when `requires_grad` is set on a view: the one change in a chain of views that its root does not show."""
@@ -38,7 +43,7 @@ class View(Tensor):
     """`op(base, argument)`, kept up to date. With no op it is `base.data`."""
 
     __slots__ = (
-        *("_argument", "_base", "_is_dense", "_is_part", "_op", "_recorded", "_root", "_value"),
+        *("_argument", "_base", "_is_dense", "_is_part", "_layout", "_op", "_recorded", "_root", "_value"),
         *("_seen_data", "_seen_entry", "_seen_parent", "_seen_revision"),
     )
     _base: Tensor
@@ -46,6 +51,7 @@ class View(Tensor):
     _argument: Any
     _is_dense: bool  # whether the chain has only reshapes
     _is_part: bool  # whether it has an index, and so may show only some of the elements
+    _layout: Layout | None  # in the root, once it has been asked for
     _recorded: bool
     _value: Tensor
     _root: Tensor  # where the chain of views starts. Every write ends there, so it alone need be watched
@@ -55,15 +61,47 @@ class View(Tensor):
     _seen_revision: object
 
     def _current(self) -> Tensor:
-        data, entry = self._root._data, self._root._entry
-        if data is not self._seen_data or entry is not self._seen_entry or _revision is not self._seen_revision:
-            for link in self._chain():
+        if self._is_stale():
+            data, entry = self._root._data, self._root._entry
+            if self._base is not self._root and data is not self._seen_data:
+                self._shorten()
+            for link in self._chain(View._is_stale):
                 parent = link._base._entry
                 if data is not link._seen_data or parent is not link._seen_parent:
                     link._recompute()
                 link._seen_data, link._seen_entry, link._seen_parent = data, entry, parent
                 link._seen_revision = _revision
         return self._value
+
+    def _is_stale(self) -> bool:
+        is_same = self._root._data is self._seen_data and self._root._entry is self._seen_entry
+        return not is_same or _revision is not self._seen_revision
+
+    def _shorten(self) -> None:
+        """Puts two links in place of many that only the chain holds. Otherwise each write would go through all."""
+        links = [self]
+        while references(id(links[-1]._base)) == 1 and isinstance(base := links[-1]._base, View):
+            if not base._is_plain() or base._recorded != self._recorded:
+                break
+            links.append(base)
+        links.reverse()
+        if len(links) <= 3 or not self._is_plain() or current_trace() or type(whole(self._root._data)) is Symbol:
+            return
+        start = links[0]._base
+        if steps := two_steps(start.shape, [(link._op, link._argument) for link in links]):
+            (op, argument), last = steps
+            with attaching(lanes=None), Setting(RECORDING, self._recorded):
+                self._base = tied(op, start, argument)
+            self._op, self._argument = last
+
+    def _is_plain(self) -> bool:
+        """Whether this link is a reshape, a transpose or a known slice, whose gradient nobody watches."""
+        entry = self._value._entry
+        if entry is not None and (entry.op is None or (entry.attached and entry.attached.hooks)):
+            return False
+        if self._op is OPS["getitem"]:
+            return BASIC_INDEXES.issuperset(map(type, self._argument))
+        return self._op is OPS["reshape"] or self._op is OPS["transpose"]
 
     def _recompute(self) -> None:
         """This happens where the root was made, since the view outlasts any loop or branch that reads it."""
@@ -85,10 +123,10 @@ class View(Tensor):
                 self._root._slices = {}
             self._root._slices[id(self)] = ref(self, functools.partial(self._root._slices.pop, id(self)))
 
-    def _chain(self) -> list[View]:
-        """The views that lead from the root to this one."""
+    def _chain(self, is_wanted: Callable[[View], bool] | None = None) -> list[View]:
+        """The views that lead to this one from the root, or from the last view that is not wanted."""
         chain = [self]
-        while isinstance(base := chain[-1]._base, View):
+        while isinstance(base := chain[-1]._base, View) and (is_wanted is None or is_wanted(base)):
             chain.append(base)
         return chain[::-1]
 
@@ -104,23 +142,20 @@ class View(Tensor):
         shape = self._argument
         return self._base._in_numpy(lambda x: x.size > 0 and not np.may_share_memory(x, x.reshape(shape)))
 
-    def _in_numpy(self, ask: Callable[[np.ndarray], bool]) -> bool:
+    def _in_numpy(self, ask: Callable[[np.ndarray], T]) -> T:
         """Asks about a blank array with the strides that this view would have in NumPy."""
-        shape, links = self._root.shape, [(link._op, link._argument) for link in self._chain() if link._op]
+        shape, trace = self._root.shape, current_trace()
+        links = self._chain(lambda link: link._layout is None or link._layout.whole != shape)
+        known: Layout | None = getattr(links[0]._base, "_layout", None)
+        steps = [(link._op, link._argument) for link in links]
 
-        def answer() -> bool:
-            layout = np.empty(shape, bool)
-            for op, argument in links:
-                if op is OPS["getitem"] and not BASIC_INDEXES.issuperset(map(type, argument)):
-                    # Which row a computed integer picks does not matter, nor where a computed window lies.
-                    argument = tuple(
-                        [x if type(x) in BASIC_INDEXES else slice(x.size) if x.ndim else 0 for x in argument]
-                    )
-                layout = op.forward(NUMPY, layout, argument)
-            return ask(layout)
+        def blank() -> np.ndarray:
+            return after(steps, known.blank() if known else np.empty(shape, bool))
 
-        trace = current_trace()
-        return trace.draft.settled(answer) if trace else answer()
+        if trace and any(has_unknown(*x.shape) for x in (self._root, *links)):
+            return trace.draft.settled(lambda: ask(blank()))
+        self._layout = Layout.of(array := blank(), shape)
+        return ask(array)
 
     @property
     def _role(self) -> Role:  # type: ignore[override]
@@ -195,7 +230,7 @@ def tied(op: Op | None, base: Tensor, argument: Any) -> Tensor:
     """`op(base, argument)` as a view, unless NumPy would have to copy."""
     result = object.__new__(View)
     result._value = apply(op, base, argument) if op else base._off_tape()
-    result._name, result._roams = None, base._roams
+    result._name, result._layout, result._roams = None, None, base._roams
     result._base, result._op, result._argument = base, op, argument
     result._is_dense, result._is_part, result._root = op is None or op is OPS["reshape"], op is OPS["getitem"], base
     if isinstance(base, View):
@@ -208,6 +243,29 @@ def tied(op: Op | None, base: Tensor, argument: Any) -> Tensor:
     if result._is_part:
         result._enlist()
     return result._value if op is OPS["reshape"] and result._is_copy() else result
+
+
+def write_past(x: View, index: tuple[Any, ...], value: Any) -> bool:
+    """Does `x[index] = value` straight in the root, which can reuse its array, if that is worth it and possible."""
+    if current_trace() or x._data.size < _LEAST_SPARED or not BASIC_INDEXES.issuperset(map(type, index)):
+        return False
+    links = x._chain()
+    if not all(link._op is None or link._is_plain() for link in links):
+        return False
+    try:
+        part = x._in_numpy(lambda array: Layout.of(array[index if ... in index else (*index, ...)], x._root.shape))
+    except IndexError:  # the usual way explains it
+        return False
+    if not 0 < 8 * math.prod(part.shape) <= x._data.size:
+        return False
+    try:
+        for link in links:
+            link._seen_data = link._value._data = None  # so that the root alone holds its array
+        with Setting(RECORDING, is_grad_enabled() and all(link._op for link in links)):
+            x._root[part.as_index()] = value
+    finally:
+        x._current()
+    return True
 
 
 def release_slices(tensor: Tensor) -> None:

@@ -260,8 +260,20 @@ class BatchedNamespace(Namespace):
         if not levels:
             return self._gather(x, index)
         levels = levels_in((x, index))
+        if self._is_direct(index):
+            return Batched(self.inner.getitem(self._filled(x, levels), self._with_examples(index, levels)), levels)
         flat = self.inner.reshape(self._filled(x, levels), (math.prod(_sizes(levels)) * x.size,))
         return Batched(self.inner.getitem(flat, (self._addresses(x.shape, index, levels),)), levels)
+
+    def _is_direct(self, index: Index) -> bool:
+        """Whether `_with_examples` will do, which unlike `_addresses` takes no longer for a larger array."""
+        return self.inner is NUMPY and _place_of_arrays(index) == 0
+
+    def _with_examples(self, index: Index, levels: tuple[Level, ...]) -> Index:
+        """The index, after an array for each level that counts its examples."""
+        ndim = max(getattr(item, "ndim", 0) for item in index)
+        counters = [Batched(self.arange(level.size), (level,)) for level in levels]
+        return tuple([self._aligned(item, levels, ndim) for item in (*counters, *index)])
 
     def _gather(self, x: Array, index: Index) -> Array:
         """Indexes an array that is the same for all examples."""
@@ -295,12 +307,13 @@ class BatchedNamespace(Namespace):
             return write(x, value, index, reuse)
         base = self._filled(x, levels)
         place: Index
-        if not _suits_all(index):
+        if _suits_all(index) or self._is_direct(index):
+            every = [slice(None)] * len(levels)
+            target, place = base, (*every, *index) if _suits_all(index) else self._with_examples(index, levels)
+            shape = self._selected_shape(x.shape, index)
+        else:
             target, place = self.inner.reshape(base, (base.size,)), (self._addresses(x.shape, index, levels),)
             shape = place[0].shape[len(levels) :]
-        else:
-            target, place = base, (*[slice(None)] * len(levels), *index)
-            shape = self._selected_shape(x.shape, index)
         if hasattr(value, "shape"):
             value = self._filled(self.broadcast_to(value, shape), levels)
         result = write(target, value, place, reuse and _parts(x)[1] == levels)
