@@ -183,6 +183,12 @@ class NumPyNamespace(Namespace):
         if len(index) == 1 and type(index[0]) is np.ndarray and result.ndim > 1 and result.flags.c_contiguous:
             self._add_rows(result, index[0], value)
             return result
+        if np.size(value) > 1000 and result.flags.c_contiguous and _picks_along_an_axis(index, result.shape):
+            *outer, length = result.shape[: len(index)]
+            rows = (np.arange(math.prod(outer))[:, None] * length + index[-1].ravel()).ravel()
+            shape = (-1, *result.shape[len(index) :])
+            self.add_at(result.reshape(shape), value.reshape(shape), (rows,), True)
+            return result
         if (
             np.size(value) > 1000
             and result.flags.c_contiguous
@@ -216,6 +222,14 @@ class NumPyNamespace(Namespace):
 
 def _reduce(method: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:
     return method(x, axes, None, None, keepdims)
+
+
+def _picks_along_an_axis(index: tuple[Any, ...], shape: Shape) -> bool:
+    """Whether it is like `x[:, :, places]`, with positions from 0 up."""
+    if len(index) < 2 or type(places := index[-1]) is not np.ndarray or places.dtype != INT64:
+        return False
+    is_whole = all(type(item) is slice and item == slice(None) for item in index[:-1])
+    return is_whole and 0 <= places.min() <= places.max() < shape[len(index) - 1]
 
 
 def _flat_places(index: tuple[Any, ...], shape: Shape) -> np.ndarray | None:

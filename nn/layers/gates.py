@@ -41,6 +41,16 @@ HARDSWISH = activation(
     lambda xp, x: x * _clipped(xp, x + 3, 0, 6) / 6,
     lambda xp, g, out, x: xp.where(x <= -3, 0, xp.where(x >= 3, g, g * (x / 3 + 0.5))),
 )
+HARDSIGMOID = activation(
+    "hardsigmoid",
+    lambda xp, x: _clipped(xp, x + 3, 0, 6) / 6,
+    lambda xp, g, out, x: xp.where((x <= -3) | (x >= 3), 0, g / 6),
+)
+CELU_OP = activation(
+    "celu",
+    lambda xp, x, alpha: xp.where(x > 0, x, alpha * xp.expm1(xp.minimum(x, 0) / alpha)),
+    lambda xp, g, out, x, alpha: g * xp.exp(xp.where(x > 0, 0, x) / alpha),
+)
 MISH = activation("mish", lambda xp, x: x * xp.tanh(xp.run(OPS["softplus"], x)), _mish_rule)
 
 
@@ -58,7 +68,7 @@ def relu6(input: ArrayLike, inplace: bool = False) -> Tensor:
 
 def hardsigmoid(input: ArrayLike, inplace: bool = False) -> Tensor:
     """A straight line from 0 at -3 to 1 at 3, and flat beyond those."""
-    return written_back(input, (hardtanh(input, -3, 3) + 3) / 6, inplace)
+    return written_back(input, apply(HARDSIGMOID, as_features(input)), inplace)
 
 
 def hardswish(input: ArrayLike, inplace: bool = False) -> Tensor:
@@ -80,8 +90,7 @@ def celu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x where it is positive, and alpha · (exp(x / alpha) - 1) elsewhere."""
     if not alpha:
         raise ValueError("celu: the input is divided by alpha, which is 0; use an alpha above 0")
-    x = as_features(input)
-    return written_back(input, where(x > 0, x, float(alpha) * (where(x > 0, 0, x) / float(alpha)).expm1()), inplace)
+    return written_back(input, apply(CELU_OP, as_features(input), float(alpha)), inplace)
 
 
 def logsigmoid(input: ArrayLike) -> Tensor:

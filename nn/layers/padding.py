@@ -16,9 +16,10 @@ from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.creation import arange
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.routines import Routine
-from tapegrad.backends.compiler.ir.lengths import as_length, surely_equal
+from tapegrad.backends.compiler.ir.lengths import as_length, has_unknown, surely_equal
 from tapegrad.nn.checks import as_count
 from tapegrad.nn.layers.sliding import is_free, per_axis, place
 from tapegrad.nn.module import Module
@@ -38,6 +39,45 @@ PLACE_FREELY = Op("place", lambda xp, x, *settings: xp.routine(_PAD, [x], *setti
 _COPYING_MODES = ("reflect", "replicate", "circular")
 
 
+Amounts = tuple[tuple[int, int], ...]
+"""For each axis, how many elements to add before it and after it."""
+
+
+def _borders(amounts: Amounts, mode: str) -> list[tuple[int, slice, slice]]:
+    """Each border of the padded array, as its axis, its place along that, and the place that it copies."""
+    borders = []
+    for axis, (before, after) in enumerate(amounts):
+        first, last = {
+            "reflect": (slice(2 * before, before, -1), slice(-after - 2, -2 * after - 2, -1)),
+            "replicate": (slice(before, before + 1), slice(-after - 1, -after)),
+            "circular": (slice(-after - before, -after or None), slice(before, before + after)),
+        }[mode]
+        borders += [(axis, slice(before), first)] * (before > 0) + [(axis, slice(-after, None), last)] * (after > 0)
+    return borders
+
+
+def _extend(xp: Any, x: Array, amounts: Amounts, mode: str) -> Array:
+    shape = tuple([sum(pair) + n for pair, n in zip(amounts, x.shape)])
+    y = place(xp, x, shape, [before for before, _ in amounts], (1,) * x.ndim)
+    for axis, border, source in _borders(amounts, mode):
+        y = xp.setitem(y, xp.getitem(y, along(axis, source)), along(axis, border), True)
+    return y
+
+
+def _fold_borders(xp: Any, g: Array, out: Array, x: Array, amounts: Amounts, mode: str) -> Array:
+    """Adds the gradient of each border to the place that it copied."""
+    for done, (axis, border, source) in enumerate(_borders(amounts, mode)):
+        share = xp.getitem(g, along(axis, border))
+        share = xp.sum(share, (axis,), True) if mode == "replicate" else share
+        g = xp.add_at(g, share, along(axis, source), done > 0)
+    return xp.getitem(g, tuple([slice(before, -after or None) for before, after in amounts]))
+
+
+# Indexing does the same for any amounts, but visits each element by itself, which takes 20 times as long.
+EXTEND = define("extend", _extend, [_fold_borders])
+takes_complex(EXTEND)
+
+
 def _sources(length: int, before: int, after: int, mode: str) -> Any:
     """The element of an axis that each element of the padded axis copies."""
     places: Any = (arange if is_free(length, before, after) else np.arange)(before + length + after) - before
@@ -52,6 +92,11 @@ def _sources(length: int, before: int, after: int, mode: str) -> Any:
     if mode == "replicate" or surely_equal(length, 1):
         return places.clip(0, length - 1)
     return length - 1 - abs(places % (2 * length - 2) - (length - 1))
+
+
+def _are_borders(before: int, after: int, length: int) -> bool:
+    """Whether the padding crops nothing, and is shorter than the axis."""
+    return before == after == 0 or (not is_free(length) and min(before, after) >= 0 and max(before, after) < length)
 
 
 def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
@@ -73,6 +118,8 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: flo
         return apply(PLACE_FREELY, x, shape, tuple([before for before, _ in pairs]), value or 0)
     if mode == "constant":
         return apply(PLACE, x, shape, tuple([as_length(before) for before, _ in pairs]), value or 0)
+    if not has_unknown(*pad) and any(pad) and all(_are_borders(*pair, n) for pair, n in zip(pairs, x.shape)):
+        return apply(EXTEND, x, tuple([(int(before), int(after)) for before, after in pairs]), mode)
     for axis, (before, after) in enumerate(pairs):
         if is_free(before, after) or before or after:
             x = x[along(axis, _sources(x.shape[axis], before, after, mode))]

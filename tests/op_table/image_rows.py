@@ -73,5 +73,16 @@ ROWS += [
     Row("fold", lambda x: functional.fold(x, (1, 3), (1, 2)), _folded, [(real(2, 2, 2),)]),
     Row("hardtanh", functional.hardtanh, lambda x: x.clip(-1, 1), WIDE),
     Row("hardswish", functional.hardswish, lambda x: x * (x + 3).clip(0, 6) / 6, WIDE),
+    Row("hardsigmoid", functional.hardsigmoid, lambda x: (x + 3).clip(0, 6) / 6, WIDE),
+    Row("celu", lambda x: functional.celu(x, 2), lambda x: np.where(x > 0, x, 2 * np.expm1(x / 2)), WIDE),
+    *[
+        Row(
+            f"pad by {mode}",
+            lambda x, mode=mode: functional.pad(x, (2, 1, 0, 1), mode),
+            lambda x, name=name: np.pad(x, [(0, 1), (2, 1)], name),
+            [(real(2, 3),), (whole(2, 3),)],
+        )
+        for mode, name in [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")]
+    ],
     Row("mish", functional.mish, lambda x: x * np.tanh(np.logaddexp(0, x)), WIDE),
 ]

@@ -107,7 +107,7 @@ CASES = [
     (lambda: nn.LogSoftmax(-1), LINES, "LogSoftmax"),
     (nn.ReLU6, lambda n: 9 * floats(n, 4), "Clip"),
     (nn.Hardtanh, ROWS, "Clip"),
-    (nn.Hardsigmoid, ROWS, "Clip"),
+    (nn.Hardsigmoid, lambda n: 4 * floats(n, 4), "HardSigmoid"),
     (nn.Hardswish, lambda n: 4 * floats(n, 4), "HardSigmoid"),
     (lambda: nn.PReLU(4), IMAGES, "PRelu"),
     (nn.SELU, ROWS, "Elu"),
@@ -148,7 +148,11 @@ CASES = [
     (lambda: nn.Unfold((2, 3), 2, 1, 2), IMAGES, "Gather"),
     (lambda: nn.Fold(4, 2), LINES, "ScatterElements"),
     *[
-        (layer(f"{kind}Pad{k}d", (2, 1, 0, -1, 1, 1)[: 2 * k], *rest), inputs, operator)
+        (
+            layer(f"{kind}Pad{k}d", (2, 1, 0, -1 if k == 2 else 3, 1, 1)[: 2 * k], *rest),
+            inputs,
+            operator if k == 2 else "Pad",
+        )
         for kind, operator, *rest in PADDINGS
         for k, inputs in enumerate([LINES, IMAGES, VOLUMES], 1)
     ],

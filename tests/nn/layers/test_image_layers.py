@@ -162,6 +162,21 @@ def test_vmap_gives_each_examples_gradient():
     assert_all_same([each.detach()], torch.autograd.grad(theirs(x).square().sum(), x))
 
 
+@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
+@pytest.mark.parametrize("amounts", [(2, 2, 3, 3), (0, 2, 3, 0), (1, 0, 0, 1), (-1, 2, 1, -2)], ids=str)
+def test_padding_by_copies_up_to_the_whole_axis(mode, amounts):
+    assert_like_pytorch(f"lambda x: F.pad(x, {amounts}, {mode!r})", normal(2, 1, 4, 3))
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+@pytest.mark.parametrize("first", [0, -1])
+def test_many_slices_that_are_picked_twice_get_both_gradients(axis, first):
+    index = (slice(None),) * axis + (np.array([[first, 2, 2], [1, 0, 8]]),)
+    x, expected = normal(30, 9, 10), np.zeros((30, 9, 10))
+    np.add.at(expected, index, 2 * x[index])
+    assert_allclose(tg.grad(lambda x: x[index].square().sum())(x), expected)
+
+
 def test_output_size_picks_the_output_padding():
     layer, x = nn.ConvTranspose1d(1, 1, 3, 2, 1), tg.ones((1, 1, 3))
     assert [layer(x, size).shape[2] for size in ([5], (1, 1, 6))] == [5, 6]

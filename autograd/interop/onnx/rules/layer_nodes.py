@@ -105,6 +105,13 @@ def _resize(xp: Any, x: Value, scales: Sequence[float] = (), shape: Shape = (), 
     return xp("Resize", x, nothing, *amounts, **options)
 
 
+def _extend(xp: Any, out: Type, x: Value, amounts: Sequence[tuple[int, int]], mode: str) -> Value | None:
+    if out.dtype.kind != "f" or (mode == "circular" and xp.opset < 19):
+        return None
+    name = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}[mode]
+    return xp("Pad", x, xp.integers([pair[side] for side in (0, 1) for pair in amounts]), mode=name)
+
+
 def _enlarge(xp: Any, out: Type, x: Value, factors: Shape) -> Value:
     return _resize(xp, x, factors, mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric")
 
@@ -264,6 +271,7 @@ COMPOSITES: dict[str, Rule] = {
     **dict.fromkeys(
         ["transposed_convolution", "transposed_convolution_without_bias"], _in_float32(_transposed_convolution)
     ),
+    "extend": _extend,
     "enlarge": _in_float32(_enlarge),
     "resample": _in_float32(_resample),
     **dict.fromkeys(["group_norm", "plain_group_norm"], _in_float32(_group_norm)),
@@ -281,6 +289,7 @@ COMPOSITES: dict[str, Rule] = {
     "elu": _in_float32(lambda xp, out, x, alpha: xp("Elu", x, alpha=alpha)),
     "leaky_relu": _in_float32(_leaky_relu),
     "hardtanh": _in_float32(lambda xp, out, x, *ends: xp("Clip", x, *[xp.constant(end, x.dtype) for end in ends])),
+    "hardsigmoid": _in_float32(lambda xp, out, x: xp("HardSigmoid", x, alpha=1 / 6)),
     "hardswish": _in_float32(lambda xp, out, x: x * xp("HardSigmoid", x, alpha=1 / 6)),
     "gelu": _in_float32(_gelu),
     "tanh_gelu": _in_float32(lambda xp, out, x: xp("Gelu", x, approximate="tanh") if xp.opset > 19 else None),
