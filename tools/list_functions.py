@@ -35,7 +35,7 @@ FAMILIES = {
 
 
 def family(name: str) -> str:
-    """The heading for the file that defines a function. An elementwise one is where its kernel or rule is."""
+    """The heading for the file that has a function, or its kernel or rule. A file not in `FAMILIES` gives its name."""
     if name.startswith("fft."):
         return "Fourier transforms"
     if name.startswith("linalg."):
@@ -46,7 +46,7 @@ def family(name: str) -> str:
         op = OPS[function.__name__]
         module = (op.rules[0] if op.forward.__module__.endswith("elementwise") else op.forward).__module__
     file = "products" if ".linalg." in module else module.rpartition(".")[2]
-    return next(title for title, files in FAMILIES.items() if file in files)
+    return next((title for title, files in FAMILIES.items() if file in files), file.replace("_", " ").capitalize())
 
 
 def page() -> str:

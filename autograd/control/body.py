@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tapegrad.autograd.control.inner_tape import Boundary, Link, Passage
-from tapegrad.autograd.core.context import RECORDING, Line, attaching, current_context, current_trace
+from tapegrad.autograd.core.context import RECORDING, attaching, current_context, current_trace
 from tapegrad.autograd.core.entry import Entry, early_number, new_entry
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.recording.attachments import hooks_of
+from tapegrad.autograd.recording.interfaces import Line
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.views import View, root, tied
 from tapegrad.autograd.recording.weak import Weak, weak

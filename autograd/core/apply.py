@@ -34,21 +34,21 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
     # 1. Take the values out of the tensors, and note the entry that each came from.
     args = [*arguments]
     parents: list[Entry | None] = [None] * op.arity
-    size = -1  # of the largest operand. Numbers, and float64 scalars that are on the tape, do not count
+    size = -1  # of the largest array. It stays -1 in scalar code, which then skips the work that only arrays need
     for i in op.places:
         x = arguments[i]
         if isinstance(x, Tensor):
             args[i] = x._data
             if op.has_rule[i]:
                 parents[i] = x._entry
-            if type(args[i]) is not float64 or not parents[i]:
-                if xp is not None:
+            if type(args[i]) is not float64 or not parents[i]:  # a recorded float64 scalar needs no checks
+                if xp is not None:  # the seam has made them already
                     size = 0
                 elif type(args[i]) not in NUMPY_TYPES or x._roams or args[i].dtype in UNUSUAL_DTYPES:
-                    return intercept(apply, op, *arguments)
+                    return intercept(apply, op, *arguments)  # it may need another device or another dtype
                 elif args[i].size > size:
                     size = args[i].size
-        elif type(x) not in op.number_types and xp is None:
+        elif type(x) not in op.number_types and xp is None:  # a list or an array, which must become a tensor
             return intercept(apply, op, *arguments)
     if not any(parents) and size < 0:  # there is no tensor at all
         return intercept(apply, op, *arguments)
@@ -77,11 +77,11 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
     # 3. Record.
     if not is_grad_enabled():
         return wrap(out)
-    if not any(parents):
+    if not any(parents):  # no operand needs a gradient, so the result gets no entry
         return computed_from(op, arguments, args, wrap(out))
     entry = new_entry(shape, dtype, op, tuple(parents), tuple(args), out)
     result = wrap(out, entry)
-    if size >= 0 or shape:
+    if size >= 0 or shape:  # in scalar code there is no array to drop
         drop_unread(op, arguments, parents, args, entry, result)
     if ALLOWANCE.lines:
         entry.line = running_line()  # for pictures

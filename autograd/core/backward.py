@@ -45,8 +45,9 @@ def backward(
 
 @np.errstate(all="ignore")  # rules also run on elements that the user's `where` left out
 def replay(seeds: dict[Entry, Array], release: bool, path: Path | None = None) -> dict[Entry, Array]:
-    """Sends the gradients in `seeds` back, and returns those of the leaves. Given a `path`, they keep to that.
+    """Sends the gradients in `seeds` back along the tape, and returns those of the leaves.
 
+    `release` frees each entry's arrays after its turn. A `path` skips the entries that lead to no wanted gradient.
     The plain case is a NumPy gradient, for an entry with nothing attached. The `Seam` helps with any other.
     """
     seam, plain_types = Seam(), look_ahead(seeds, path)
@@ -79,26 +80,25 @@ def replay(seeds: dict[Entry, Array], release: bool, path: Path | None = None) -
         for i in op.places:
             if op.has_rule[i] and (parent := parents[i]):
                 share = rules[i](xp, gradient, out, *args)
-                if not is_plain:
-                    share = seam.add(totals.get(parent), share, entry, i)
-                elif type(share) is float64 and parent.dtype is FLOAT64:
-                    pass  # one number, so nothing was broadcast
-                elif share.shape != parent.shape or share.dtype is not parent.dtype:
-                    share = unbroadcast(xp, share, parent)
-                if parent in totals:
-                    totals[parent] = totals[parent] + share if is_plain else share
+                is_first = parent not in totals
+                if is_plain:
+                    if type(share) is float64 and parent.dtype is FLOAT64:
+                        pass  # one number, so nothing was broadcast
+                    elif share.shape != parent.shape or share.dtype is not parent.dtype:
+                        share = unbroadcast(xp, share, parent)
+                    totals[parent] = share if is_first else totals[parent] + share
                 else:
-                    totals[parent] = share
-                    if parent.op:
-                        heappush(queue, (-parent.number, parent))
+                    totals[parent] = seam.add(totals.get(parent), share, entry, i)
+                if is_first and parent.op:  # a leaf has no rules, so it is never queued
+                    heappush(queue, (-parent.number, parent))
 
-        # 3. Let go of what is no longer needed. An array that only the totals hold may be changed in place.
-        share = None
+        # 3. Let go of what is no longer needed.
+        share = None  # a later rule may change a total in place, but only if nothing else holds it
         if release:
             entry.state = WALKED
             if entry.holds_arrays:
                 entry.release()
-    for leaf, total in totals.items():
+    for leaf, total in totals.items():  # every other entry has been taken out
         if type(total) not in plain_types or leaf.attached:
             totals[leaf] = seam.arrive(leaf, total, path)
     return totals

@@ -2,80 +2,28 @@
 
 from __future__ import annotations
 
-from ast import AST
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from types import CodeType
-from typing import Any, Protocol
+from typing import Any
 
+from tapegrad.autograd.recording.interfaces import Following, Trace
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.batches import Level
 from tapegrad.backends.arrays.threads import mode_variable
 
-Line = tuple[CodeType, int | AST]
-"""A place in a function: the offset of an instruction or, under `jit`, a node of its source."""
-
-
-@dataclass(slots=True)
-class Care:
-    """Whether a trace takes masks through loops and branches, and if not, whether a gradient has been through one."""
-
-    is_on: bool
-    is_lacking: bool = False
-
-
-class Trace(Protocol):
-    """What the tape needs of `jit` while that runs a function on symbols. `jit/trace.py` explains each method."""
-
-    xp: Any
-    draft: Any
-    care: Care
-
-    def entered(self) -> AbstractContextManager[None]: ...
-    def owner_of(self, tensor: Any) -> Trace: ...
-
-    made_in: dict[int, tuple[Any, Any]]
-
-    def follow(self, function: Any, is_body: bool = False) -> Any: ...
-    def callers_globals(self) -> dict[str, Any]: ...
-    def running_line(self) -> Line | None: ...
-    def field(self, record: Any, name: str) -> Any: ...
-    def guess(self, x: Any) -> Any: ...
-    def ask(self, function: Any, operands: Any) -> Any: ...
-    def original(self, tensor: Any) -> Any: ...
-    def note_use(self, tensor: Any, live: Any) -> None: ...
-    def forbid_use(self, tensor: Any, refusal: Exception) -> None: ...
-    def adopt(self, tensor: Any) -> Any: ...
-    def as_plain(self, tensor: Any) -> Any: ...
-    def is_plain(self, array: Any) -> bool: ...
-    def settings(self, holder: Any, name: str) -> Any: ...
-    def depend_on(self, holder: Any, name: str) -> None: ...
-    def check_gradient(self, outputs: list[Any], inputs: list[Any]) -> None: ...
-    def recomputing(self) -> AbstractContextManager[None]: ...
-
-
-class Following(Protocol):
-    """What the tape needs of forward mode in eager code. `forward/follower.py` explains each method."""
-
-    def note(self, entry: Any) -> None: ...
-    def keep_up(self) -> None: ...
-    def wait_for(self, holder: object, since: int) -> None: ...
-    def is_alone(self) -> bool: ...
-
 
 @dataclass(slots=True)
 class Context:
-    """Nothing changes a context: `attaching` makes another one."""
+    """In plain code every field is empty. A context is never changed: `attaching` makes another one."""
 
     trace: Trace | None = None
     """Set while `jit` runs a function on symbols."""
     levels: Mapping[Level, list[Any]] = field(default_factory=dict)
-    """The mappings of `vmap` that are under way, each with the tensors that were first written a batch in it."""
+    """The calls of `vmap` that are running. Each lists the tensors into which it has written a batch."""
     witnesses: tuple[Callable[..., None], ...] = ()
     """They see each op as `witness(op, args, out, entry)`, for `checkpoint` and `detect_anomaly`."""
     in_transform: Callable[..., Any] | None = None
-    """Set while tensors stand for a user's plain numbers. It is offered each op, since pandas would tell them apart."""
+    """Set inside a transform. It sees each op that has a plain operand, to keep to pandas' rules for labels."""
     differentiates: bool = False
     """Set inside `grad` and the like. It is only a hint, which saves tracing a loop's body twice."""
     lanes: Any = None

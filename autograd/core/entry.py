@@ -12,13 +12,13 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
-from tapegrad.autograd.core.context import Line
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.recording.attachments import Attachments
+from tapegrad.autograd.recording.interfaces import Line
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
 
 next_number = itertools.count(1).__next__
-early_number = itertools.count(-1, -1).__next__  # for an entry that `jit` makes late, in place of an old one
+early_number = itertools.count(-1, -1).__next__  # for an entry that `jit` makes now, but that must count as old
 
 # An entry is FRESH until a backward pass has WALKED it. If that freed arrays, it is RELEASED.
 FRESH, WALKED, RELEASED = range(3)
@@ -44,15 +44,15 @@ class Entry:
     number: int
     state: int
     holds_arrays: bool
-    grad: Array  # a scalar's gradient is kept here
-    tensor: weakref.ref[Any] | None  # and any other goes to the tensor, if that is still alive
+    grad: Array  # the gradient, if the result is a scalar
+    tensor: weakref.ref[Any] | None  # the result, which gets the gradient of an array if it is still alive
     attached: Attachments | None  # hooks and the like, which the backward pass hands to its seam
 
-    # For pictures: the tensor's name, the operands that have no entry, and the modules that returned it.
+    # Only pictures use the rest: the tensor's name, the operands that have no entry, and the modules that returned it.
     name: str | None
     constants: list[Any] | None
     calls: tuple[Any, ...] | None
-    line: Line | None  # the user's, that made it. It is unset on most; see `keepsakes`
+    line: Line | None  # the line of the user's code that made it. Most entries have none; see `keepsakes`
 
     @property
     def ndim(self) -> int:
@@ -66,7 +66,7 @@ class Entry:
     def release(self) -> None:
         """Frees the saved arrays. Gradients can no longer pass."""
         if self.attached:
-            if self.attached.awaits_a_result():
+            if self.attached.awaits_a_result():  # another result of the op may still have a backward pass
                 self.state = FRESH
                 return
             self.attached.recipe = None

@@ -62,13 +62,13 @@ def seed_for(caller: str, output: Tensor, gradient: Any, records: bool) -> tuple
 
 
 def is_one_gradient(gradient: Any) -> bool:
-    """Whether it is an array's, and neither one for each example of `vmap` nor one for each of several results."""
+    """Whether it is a single array, and not a batch under `vmap` or the gradients of an op's several results."""
     data = gradient._data if isinstance(gradient, Tensor) else gradient
     return type(data) not in (Batched, Gradients)
 
 
 def keep_gradient(entry: Entry, gradient: Array) -> None:
-    """For a result on the way. A scalar's stays on the tape, for pictures. A larger one is kept only by its tensor."""
+    """Sets the `.grad` of an intermediate result. A scalar's is kept on its entry, so that pictures can show it."""
     if type(gradient) is float64 or (not entry.shape and is_one_gradient(gradient)):
         entry.grad = gradient
     elif entry.tensor and (tensor := entry.tensor()) is not None and tensor._entry is entry:

@@ -62,6 +62,8 @@ class Op:
     ) -> None:
         self.name, self.forward, self.rules, self.results = name, forward, tuple(rules), tuple(results)
         self.kind, self.diagnose = kind, diagnose
+
+        # The rest follows from those. It is worked out once, here, so that each use of the op is quick.
         self.arity = len(rules)
         self.places = tuple(range(self.arity))
         self.has_rule = tuple([rule is not None for rule in rules])
@@ -72,6 +74,7 @@ class Op:
         """The numbers that the kernels take as they are. Any other operand is made a tensor first."""
         self.for_complex: Op | bool = kind in (Kind.VIEW, Kind.SELECTION) or not any(rules)
         self.least_fused, self.row_axes = fusion.value
+        """The size from which eager code compiles the kernels, and what they count as one row of an operand."""
         self.whole_rules = self.rules if fusion is Fusion.NEVER else whole_rules(name, self.rules, self.row_axes)
         """The same rules, each handed to the compiler in one piece."""
 
@@ -80,6 +83,7 @@ class Op:
 
 
 def _places(rule: Rule | None, names: str) -> tuple[int, ...]:
+    """Turns an item of `saves` into places. For a rule of `(xp, g, out, a, b)`, "out b" gives `(OUT, 1)`."""
     if rule is None or not names:
         return ()
     _xp, _g, out, *operands = inspect.getargs(inspect.unwrap(rule).__code__).args

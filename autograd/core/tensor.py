@@ -7,16 +7,16 @@ The operators and most methods are made of ops, so they are listed in `methods.p
 
 from __future__ import annotations
 
-import math
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, overload
+from typing import Any, ClassVar, Self
 
 from numpy import ndarray
 
 from tapegrad.autograd.core.context import current_context, is_grad_enabled
 from tapegrad.autograd.core.entry import Entry, new_entry
 from tapegrad.autograd.core.signatures import Signatures
+from tapegrad.autograd.core.size import Size, size_of
 from tapegrad.autograd.hints import ArrayLike, DTypeLike, NoGradient
 from tapegrad.autograd.recording.roles import MADE, RESULT, SNAPSHOT, STATE, Role, like, made
 from tapegrad.backends.arrays.batches import Batched, levels_in
@@ -25,31 +25,8 @@ from tapegrad.backends.arrays.dtypes import INEXACT, Array, DType, Shape, as_dty
 from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.switch import DEVICES, Device, namespace_of
 from tapegrad.backends.arrays.threads import state_lock
-from tapegrad.backends.compiler.ir.lengths import shape_cache
 
 _new = object.__new__
-
-
-class Size(int):
-    """NumPy's `x.size`, the number of elements. Called, it is PyTorch's: the shape, or one length."""
-
-    _shape: Shape
-
-    @overload
-    def __call__(self) -> Shape: ...
-    @overload
-    def __call__(self, dim: int) -> int: ...
-    def __call__(self, dim: int | None = None) -> Shape | int:
-        if dim is not None and not -len(self._shape) <= dim < len(self._shape):
-            raise IndexError(f"size: a tensor of shape {self._shape} has no axis {dim}")
-        return self._shape if dim is None else self._shape[dim]
-
-
-@shape_cache(256)
-def _size_of(shape: Shape) -> Size:
-    size = Size(math.prod(shape))
-    size._shape = shape
-    return size
 
 
 class Tensor(Signatures):
@@ -115,7 +92,7 @@ class Tensor(Signatures):
     @property
     def size(self) -> Size:
         """The number of elements. As in PyTorch, `x.size(0)` is `x.shape[0]`."""
-        return _size_of(self._data.shape) if type(size := self._data.size) is int else size  # `jit` may have a formula
+        return size_of(self._data.shape) if type(size := self._data.size) is int else size  # `jit` may have a formula
 
     @property
     def dtype(self) -> DType:
@@ -173,7 +150,7 @@ class Tensor(Signatures):
         """The gradient from `backward()`. A leaf's adds up until it is set to None, a number or an array."""
         tensor = self if current_context().trace is None else self._live()
         grad, entry = tensor._grad, tensor._entry
-        if entry is not None and entry.op and not entry.shape:
+        if entry is not None and entry.op and not entry.shape:  # a scalar result's gradient is on its entry
             if entry.grad is not None and not isinstance(entry.grad, Tensor):
                 entry.grad = wrap(entry.grad)
             grad = entry.grad
@@ -212,10 +189,12 @@ class Tensor(Signatures):
         return snapshot
 
     def _is_roaming(self) -> bool:
+        """Whether it came from plain data, and so may move to the device of the tensors that it meets."""
         root, trace = getattr(self, "_root", self), current_context().trace
         return self._entry is None and (root._roams or (trace is not None and trace.is_plain(root._data)))
 
     def _attach(self, entry: Entry | None) -> None:
+        """Makes `entry` this tensor's place on the tape."""
         self._entry = entry
         if entry is None:
             return

@@ -28,7 +28,7 @@ class Journal:
 
     def __init__(self) -> None:
         self._results: dict[Hashable, Any] = {}
-        self.batches: list[Any] = []  # of calls that were made for all passes of a loop; see `capture/draws.py`
+        self.batches: list[Any] = []  # of calls that were made for all passes of a loop; see `capture/flow/draws.py`
         self._entered: list[Any] = []
         self.outcomes: tuple[Any, ...] = ()
 

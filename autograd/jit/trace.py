@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import RECORDING, Care, Context, Line, attaching
+from tapegrad.autograd.core.context import RECORDING, Context, attaching
 from tapegrad.autograd.core.entry import RELEASED, Entry, early_number, history, new_entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
@@ -23,6 +23,7 @@ from tapegrad.autograd.jit.floats import Live
 from tapegrad.autograd.jit.levels import Levels, levels_now
 from tapegrad.autograd.jit.proxies import Plain
 from tapegrad.autograd.jit.script import Script
+from tapegrad.autograd.recording.interfaces import Care, Line
 from tapegrad.autograd.recording.roles import MADE, RESULT, Role
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.views import View, root, tied

@@ -9,7 +9,8 @@ from __future__ import annotations
 from typing import Any
 
 from tapegrad.autograd.core.op import Op
-from tapegrad.autograd.core.tensor import Size, wrap
+from tapegrad.autograd.core.size import Size
+from tapegrad.autograd.core.tensor import wrap
 from tapegrad.autograd.recording.operands import as_tensor, is_number, namespace
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.batches import Batched, batched

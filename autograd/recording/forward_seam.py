@@ -14,7 +14,8 @@ import numpy as np
 
 from tapegrad.autograd.core.context import current_context
 from tapegrad.autograd.core.op import Op
-from tapegrad.autograd.core.tensor import Size, Tensor, wrap
+from tapegrad.autograd.core.size import Size
+from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.recording.batching import JOIN
 from tapegrad.autograd.recording.devices import settle
 from tapegrad.autograd.recording.errors import explained

@@ -14,7 +14,8 @@ from types import FrameType
 
 from numpy import ndarray
 
-from tapegrad.autograd.core.context import Line, current_trace
+from tapegrad.autograd.core.context import current_trace
+from tapegrad.autograd.recording.interfaces import Line
 from tapegrad.backends.arrays.dtypes import Array
 
 MOST_LINES = 5000

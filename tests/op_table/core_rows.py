@@ -1,6 +1,6 @@
 """One row for each op: how to call it, a NumPy reference, and sample arguments.
 
-`tests/autograd/test_ops.py` crosses the rows with generic tests. A sample is a tuple of arguments,
+`tests/autograd/ops/test_ops.py` crosses the rows with generic tests. A sample is a tuple of arguments,
 of which the NumPy arrays become tensors (in `tensors`, and nowhere else) and the rest stay as they are.
 """
 
