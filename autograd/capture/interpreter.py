@@ -68,6 +68,7 @@ class Interpreter:
         self.handlers = 0  # how many `try` blocks might catch an exception
         self.cleanups = 0  # how many `finally` blocks and managers of the user's would see one
         self.raised: BaseException | None = None  # the last that a `raise` or an `assert` made
+        self.tests = 0  # how often the user's code has asked whether something is true
         self.unrolled = 1  # how many copies the unrolled loops around this code make of it
         self.carries: dict[Any, list[str]] = {}  # the variables that each kept loop has carried
         self.loops: dict[Any, str] = {}  # for `explain`

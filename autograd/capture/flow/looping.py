@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.capture.flow.branching import choose, finish, unless_left
+from tapegrad.autograd.capture.flow.forecast import Forecast
 from tapegrad.autograd.capture.flow.kept_loop import KeptLoop, OnlyPython
 from tapegrad.autograd.capture.flow.rows import MOST_PEELED, Rows, as_rows
 from tapegrad.autograd.capture.flow.runs import Run
@@ -92,6 +93,7 @@ def _run_for(
     interpreter.report(frame, site, reason)
     is_bounded = rows.length is not None if rows else is_a(source, (list, tuple, dict, set))
     passes = operator.index(rows.length) if rows and is_bounded else len(source) if is_bounded else 1
+    forecast = Forecast(interpreter, passes - (rows.done if rows and is_bounded else 0))
     with interpreter.unrolling(passes):
         for item in rows or interpreter.iterate(source):
             yield from unless_left(interpreter, frame, functools.partial(one_pass, item))
@@ -100,6 +102,8 @@ def _run_for(
                     frame.set(name, interpreter.guess(frame.exit(name), None, TraceError(reason)))
             if _has_ended(frame):
                 break
+            if is_bounded:
+                forecast.note_pass()
     if rows and any(type(frame.exit(name)) is not bool for name in (BREAK, RETURN)):
         rows.stop_at(position_lost)
     return None

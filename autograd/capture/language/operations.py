@@ -152,6 +152,7 @@ def on_index(interpreter: Interpreter, function: Callable[[Any, Any], Any], a: A
 def truth(interpreter: Interpreter, x: Any) -> Any:
     """`bool(x)`, which is a traced bool if it depends on traced values."""
     outside = interpreter.outside
+    interpreter.tests += not interpreter.frame.is_library
     if type(x) is bool:
         return x
     if type(x) is Late:

@@ -69,6 +69,10 @@ class Builder:
         self._depth = 0  # of the region being built
         self._scratch: dict[tuple[Shape, DType], Strided] = {}  # arrays whose old elements nobody will read
 
+    @property
+    def node_count(self) -> int:
+        return len(self._known)
+
     def node(self, op: str, inputs: Sequence[Strided], shape: Shape, dtype: DType, detail: Any = None) -> Strided:
         """A node, seen in `shape`."""
         if 0 in shape:

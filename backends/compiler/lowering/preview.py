@@ -51,12 +51,16 @@ class Preview(Draft):
         return x in self._relied_on or (x in values and constant_value(values[x]) is not None)
 
     def review_length(self) -> None:
-        """Lowers all that is new, at which the builder raises if there are too many nodes."""
         super().review_length()
+        self.count_nodes()
+
+    def count_nodes(self) -> int:
+        """Lowers all that is new, at which the builder raises if there are too many."""
         fresh, self._counted = self.outermost[self._counted :], len(self.outermost)
         self._catch_up()
         for equation in fresh:
             self._lower(equation.results)
+        return self._walker.builder.node_count
 
     def _catch_up(self) -> None:
         """Notes the equation that gives each new variable. The last ones seen may since have moved into a region."""

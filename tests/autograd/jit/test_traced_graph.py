@@ -10,6 +10,7 @@ from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import wrap
 from tapegrad.backends.compiler.ir import limits
 from tapegrad.backends.compiler.ir.checker import check
+from tapegrad.backends.compiler.ir.draft import Draft
 
 
 def graph_of(function):
@@ -105,3 +106,32 @@ def test_a_function_past_the_limit_is_refused_with_its_line(step, monkeypatch):
     monkeypatch.setattr(limits, "MOST_NODES", 100)
     with pytest.raises(tg.TraceError, match=r"more than 100 operations.*test_traced_graph.py, line"):
         tg.jit(function)(tg.tensor(1.0))
+
+
+def test_a_loop_that_is_bound_to_pass_the_limit_is_refused_early(monkeypatch):
+    def function(x):
+        for each in [tg.sin, tg.cos] * 1500:
+            x = each(x)
+        return x
+
+    sizes, close = [], Draft.close
+    monkeypatch.setattr(Draft, "close", lambda draft, *a, **k: sizes.append(draft.size) or close(draft, *a, **k))
+    monkeypatch.setattr(limits, "MOST_NODES", 2000)
+    with pytest.raises(tg.TraceError, match="more than 2,000 operations"):
+        tg.jit(function)(tg.tensor(1.0))
+    assert 0 < sum(sizes) < 100
+
+
+def test_a_long_loop_is_not_refused_if_it_repeats_its_work_or_its_later_passes_are_shorter(monkeypatch):
+    def first_few(function, x, i):
+        return function(x) if i < 50 else x
+
+    def function(x):
+        for i, each in enumerate([tg.sin] * 500):
+            x = first_few(each, x, i)
+        for each in [tg.cos] * 200:
+            y = each(x)
+        return y
+
+    monkeypatch.setattr(limits, "MOST_NODES", 100)
+    assert tg.jit(function)(tg.tensor(1.0)).item() == pytest.approx(function(tg.tensor(1.0)).item())
