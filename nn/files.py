@@ -13,10 +13,13 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import io
 import json
 import math
 import os
+import shutil
 import stat
+import tempfile
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
@@ -124,8 +127,8 @@ def replacing(caller: str, path: str) -> Iterator[str]:
 
 
 @runs("after")
-def save(state: object, path: Path) -> None:
-    """Writes tensors, arrays, numbers, strings and None, nested in dicts, lists and tuples.
+def save(state: object, path: Path | BinaryIO) -> None:
+    """Writes tensors, arrays, numbers, strings and None, nested in dicts, lists and tuples, to a path or an open file.
 
     A file that is already there stays whole until the new one is. In a data-parallel job, only rank 0 writes.
 
@@ -135,7 +138,21 @@ def save(state: object, path: Path) -> None:
     >>> state["epoch"], list(state["model"])
     (3, ['weight', 'bias'])
     """
-    write(state, path, ranks.is_first())
+    if not isinstance(path, io.IOBase):
+        return write(state, path, ranks.is_first())  # type: ignore[arg-type]
+    with _stand_in("save", path) as name:
+        write(state, name, True)
+        with open(name, "rb") as file:
+            shutil.copyfileobj(file, path)
+
+
+@contextlib.contextmanager
+def _stand_in(caller: str, file: io.IOBase) -> Iterator[str]:
+    """The name of a temporary file to use in place of an open one, since safetensors needs a name."""
+    if isinstance(file, io.TextIOBase):
+        raise TypeError(f"{caller}: the file is open as text; open it with 'wb' to save, or 'rb' to load")
+    with tempfile.TemporaryDirectory() as folder:
+        yield os.path.join(folder, "the open file")
 
 
 def write(state: Any, path: Path, is_writer: bool) -> None:
@@ -179,7 +196,9 @@ def _diagnose(data: bytes) -> str:
 
 
 @runs("before")
-def load(path: Path, map_location: str | None = None, *, device: str | None = None, weights_only: bool = True) -> Any:
+def load(
+    path: Path | BinaryIO, map_location: str | None = None, *, device: str | None = None, weights_only: bool = True
+) -> Any:
     """What `save` wrote, with its tensors on `device` or the current backend.
 
     Any other safetensors file gives a dict of tensors, with float16 and bfloat16 widened to float32.
@@ -188,7 +207,12 @@ def load(path: Path, map_location: str | None = None, *, device: str | None = No
     from safetensors import SafetensorError, safe_open
 
     device = device or map_location
-    name = resolve_path("load", path)
+    if isinstance(path, io.IOBase):
+        with _stand_in("load", path) as name:
+            with open(name, "wb") as copy:
+                shutil.copyfileobj(path, copy)
+            return load(name, device)
+    name = resolve_path("load", path)  # type: ignore[arg-type]
     with open(name, "rb") as file:
         try:
             safe_open(name, "numpy")  # checks the header against the file

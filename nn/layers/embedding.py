@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
@@ -9,7 +10,13 @@ import numpy as np
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
+from tapegrad.autograd.interop.pytorch.torch_indexing import index_add, scatter_reduce
+from tapegrad.autograd.ops.creation import counted, zeros
+from tapegrad.autograd.ops.linalg.norms import vector_norm
 from tapegrad.autograd.ops.logic import where
+from tapegrad.autograd.ops.sampled import diff
+from tapegrad.autograd.ops.settings import one_of
+from tapegrad.autograd.ops.sorting import searchsorted
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import made
 from tapegrad.nn import init
@@ -60,11 +67,14 @@ def one_hot(tensor: ArrayLike, num_classes: SupportsIndex = -1) -> Tensor:
 class Embedding(Module):
     """A learned vector for each token id: shape (...) gives (..., embedding_dim). They start standard normal.
 
-    The vector of `padding_idx` starts at 0, and gets no gradient.
+    The vector of `padding_idx` starts at 0, and gets no gradient. A vector longer than `max_norm` is shortened, in the
+    table too, when it is looked up. The gradient is a whole table whatever `sparse` says.
 
     >>> nn.Embedding(10, 4)([[1, 9, 1]]).shape
     (1, 3, 4)
     """
+
+    max_norm: float | None = None
 
     def __init__(
         self,
@@ -79,7 +89,10 @@ class Embedding(Module):
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
-        refuse("Embedding", max_norm=max_norm, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
+        refuse("Embedding", scale_grad_by_freq=scale_grad_by_freq)
+        if max_norm is not None and not max_norm > 0:
+            raise ValueError(f"Embedding: max_norm must be above 0, but got {max_norm}")
+        self.max_norm = max_norm
         self.weight = new_parameter("Embedding", (num_embeddings, embedding_dim), dtype, device)
         self.num_embeddings, self.embedding_dim = self.weight.shape
         self.padding_idx = _padding_row("Embedding", padding_idx, self.num_embeddings)
@@ -100,8 +113,65 @@ class Embedding(Module):
             self.weight.data[self.padding_idx] = 0
 
     def forward(self, input: ArrayLike) -> Tensor:
+        if self.max_norm is not None:
+            vectors = embedding(input, self.weight.data)
+            lengths = vector_norm(vectors, axis=-1, keepdims=True)
+            shortened = where(lengths > self.max_norm, vectors * (self.max_norm / (lengths + 1e-7)), vectors)
+            self.weight.data[as_tensor(input)] = shortened
         return embedding(input, self.weight, self.padding_idx)
 
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
         return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+
+
+class EmbeddingBag(Module):
+    """The "mean", "sum" or "max" of the learned vectors of each bag of ids, as (bags, embedding_dim).
+
+    The ids are a matrix with a bag in each row, or a vector with the `offsets` at which the bags begin. An empty bag
+    gives zeros. The gradient is a whole table whatever `sparse` says.
+
+    >>> nn.EmbeddingBag(10, 4)([1, 9, 1, 2, 5], offsets=[0, 3]).shape
+    (2, 4)
+    """
+
+    def __init__(
+        self,
+        num_embeddings: SupportsIndex,
+        embedding_dim: SupportsIndex,
+        *,
+        mode: str = "mean",
+        sparse: bool = False,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        self.mode = one_of("EmbeddingBag", "mode", mode, ("mean", "sum", "max"))
+        self.weight = new_parameter("EmbeddingBag", (num_embeddings, embedding_dim), dtype, device)
+        self.num_embeddings, self.embedding_dim = self.weight.shape
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draws the starting values again."""
+        init.normal_(self.weight)
+
+    def forward(self, input: ArrayLike, offsets: ArrayLike | None = None) -> Tensor:
+        vectors = embedding(input, self.weight)
+        if vectors.ndim != (3 if offsets is None else 2):
+            raise ValueError(
+                f"EmbeddingBag: got ids of shape {vectors.shape[:-1]}; give a matrix of ids, or a vector with offsets"
+            )
+        if offsets is None:
+            return getattr(vectors, self.mode)(axis=1)
+        starts, count = as_tensor(offsets), vectors.shape[0]
+        message = "EmbeddingBag: the offsets must start at 0, never fall, and not pass the number of ids ({})"
+        sizes = apply(CHECKED_RANGE, diff(starts, append=count), 0, sys.maxsize, message)
+        bags = apply(CHECKED_RANGE, searchsorted(starts, counted(count), "right") - 1, 0, sys.maxsize, message)
+        empty = zeros((starts.shape[0], self.embedding_dim), dtype=vectors.dtype, device=vectors.device)
+        if self.mode == "max":
+            return scatter_reduce(empty, 0, bags[:, None].expand_as(vectors), vectors, "amax", include_self=False)
+        totals = index_add(empty, 0, bags, vectors)
+        return totals / sizes.clip(1).astype(totals.dtype)[:, None] if self.mode == "mean" else totals
+
+    def extra_repr(self) -> str:
+        return f"{self.num_embeddings}, {self.embedding_dim}, mode={self.mode!r}"

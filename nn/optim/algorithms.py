@@ -147,6 +147,29 @@ class AdamW(Adam):
         return super().update(xp, shrunk, grad, state, settings | {"weight_decay": 0.0})
 
 
+class Adamax(Adam):
+    """Adam, with the largest recent size of the gradient for its divisor."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        Optimizer.__init__(self, params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
+
+    def state_names(self, settings: Settings) -> tuple[str, ...]:
+        return ("step", "exp_avg", "exp_inf")
+
+    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+        grad, (first, second) = _with_decay(weight, grad, settings), settings["betas"]
+        mean = state["exp_avg"] = first * state["exp_avg"] + (1 - first) * grad
+        largest = state["exp_inf"] = xp.maximum(second * state["exp_inf"], abs(grad) + settings["eps"])
+        return weight - xp.astype(settings["lr"] / (1 - first ** state["step"]), weight.dtype) * mean / largest
+
+
 class RMSprop(Optimizer):
     """Steps along the gradient, divided by the root of a running mean of its square, or of its variance if `centered`.
 

@@ -194,3 +194,13 @@ def test_a_kill_leaves_a_whole_file(path):
             time.sleep(0.0005)
         process.kill()
     assert process.returncode == -signal.SIGKILL and tg.load(path).sum() == 2_000_000
+
+
+def test_an_open_file_serves_for_a_path(tmp_path):
+    with open(tmp_path / "state", "wb") as file:
+        tg.save({"x": tg.arange(3), "epoch": 2}, file)
+    with open(tmp_path / "state", "rb") as file:
+        states = [tg.load(file), tg.load(tmp_path / "state")]
+    assert all(state["x"].tolist() == [0, 1, 2] and state["epoch"] == 2 for state in states)
+    with open(tmp_path / "state") as file, pytest.raises(TypeError, match="open as text"):
+        tg.load(file)

@@ -45,7 +45,7 @@ from tapegrad.autograd.ops.random import Generator, initial_seed
 from tapegrad.autograd.ops.updates import overwrite
 from tapegrad.autograd.recording.grad_modes import inference_mode, set_grad_enabled
 from tapegrad.autograd.recording.roles import check_changes
-from tapegrad.backends.arrays.switch import Device
+from tapegrad.backends.arrays.switch import Device, use
 from tapegrad.backends.arrays.threads import get_num_threads, set_num_threads
 
 Table = dict[str, Any]
@@ -82,6 +82,7 @@ _BOTH: Table = {
     **_from(torch_tensors, "is_complex is_floating_point"),
     "clone": arithmetic.copy,
     "det": determinants.det,
+    "slogdet": determinants.slogdet,
     "inverse": solving.inv,
     "index_fill": torch_indexing.index_copy,
     "lgamma": special.gammaln,
@@ -113,6 +114,7 @@ FUNCTIONS: Table = {
     **_from(torch_tensors, "set_float32_matmul_precision use_deterministic_algorithms"),
     "broadcast_tensors": shapes.broadcast_arrays,
     "initial_seed": initial_seed,
+    "set_default_device": use,
     "nonzero": torch_calls.accepting_torch(numpy_protocols.nonzero, "nonzero"),
     "detach": Tensor.detach,
     "complex": complex_parts.from_parts,
@@ -211,7 +213,6 @@ LACKING = {
     "compile": "put tg.jit around the whole training step",
     "func": "grad, vmap, jacrev and the other transforms are in tapegrad itself",
     "accelerator": 'use device = "cuda" if tg.cuda.is_available() else "cpu"',
-    "set_default_device": "use tg.backends.use",
     "set_printoptions": "tensors follow np.set_printoptions",
     "testing": "use np.testing.assert_allclose, or tg.allclose",
     "special": "use tapegrad.scipy.special",

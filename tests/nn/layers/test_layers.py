@@ -343,8 +343,7 @@ def test_errors_name_the_op_both_sides_and_the_remedy(call, message):
 @pytest.mark.parametrize(
     ("make", "argument"),
     [
-        (lambda: nn.Embedding(3, 2, sparse=True), "sparse"),
-        (lambda: nn.Embedding(3, 2, max_norm=1), "max_norm"),
+        (lambda: nn.Embedding(3, 2, scale_grad_by_freq=True), "scale_grad_by_freq"),
     ],
 )
 def test_an_argument_that_only_pytorch_has_is_refused(make, argument):
