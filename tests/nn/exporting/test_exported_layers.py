@@ -90,6 +90,7 @@ CASES = [
     (lambda: nn.Bilinear(4, 4, 3), PAIRS, "Add"),
     *[(x, PAIRS, "Sqrt") for x in (nn.CosineSimilarity, nn.PairwiseDistance)],
     (lambda: nn.Embedding(6, 3, padding_idx=1), lambda n: integers(6, n, 5), "Gather"),
+    (lambda: nn.EmbeddingBag(6, 3), lambda n: integers(6, n, 5), "Gather"),
     (lambda: Holder(nn.ParameterList([nn.Parameter(floats(4))])), ROWS, "Mul"),
     (lambda: Holder(nn.ParameterDict({"a": nn.Parameter(floats(4))})), ROWS, "Mul"),
     # Activations
