@@ -73,7 +73,7 @@ def may_widen(op: Op, given: Sequence[Any]) -> bool:
     """Whether NumPy's rules could give float64 for operands that are not."""
     if not any(op.has_rule) or op.name == "astype" or (op.arity == 1 and op.kind in (Kind.VIEW, Kind.SELECTION)):
         return False
-    if op.name in _KEEP_WHOLE and all(map(_is_int64, given[: op.arity])):
+    if (op.name in _KEEP_WHOLE or op.kind in (Kind.VIEW, Kind.SELECTION)) and all(map(_is_int64, given[: op.arity])):
         return False
     has_tensor = has_other = has_single = has_bool = False
     for x in given[: op.arity]:

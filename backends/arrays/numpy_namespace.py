@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.arrays import lapack
-from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, Shape, complex_dtype
+from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, FLOAT64, INT64, Array, DType, Shape, complex_dtype
 from tapegrad.backends.arrays.namespace import (
     LINALG_OPTIONS,
     REDUCTIONS,
@@ -39,6 +39,10 @@ def _where(condition: Array, a: Array, b: Array) -> Array:
             b = _ZEROS.get(a.dtype, b)
     elif type(a) is type(b) is np.float64 and type(condition) is np.bool_:
         return a if condition else b
+    elif b is False and type(a) is np.ndarray and a.dtype == BOOL:
+        return np.logical_and(condition, a)  # for a gradient's mask. `np.where` would branch at each element
+    elif a is False and type(b) is np.ndarray and b.dtype == BOOL:
+        return np.logical_and(np.logical_not(condition), b)
     return np.where(condition, a, b)
 
 

@@ -12,6 +12,7 @@ from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import stack
 from tapegrad.autograd.recording.operands import as_operand, as_tensor, roaming
+from tapegrad.backends.arrays.dtypes import as_numpy
 
 _ON_HOST = (np.ndarray, np.generic)
 
@@ -77,7 +78,10 @@ def _unequal(what: str, found: set[Any]) -> str:
 def _stacked(examples: Sequence[Any]) -> Tensor:
     parts = list(map(plain_values, examples))
     try:
-        batch = stack(parts) if any(isinstance(x, Tensor) for x in parts) else as_operand(parts)
+        kinds = set(map(type, parts))
+        if all(issubclass(kind, _ON_HOST) for kind in kinds):
+            return batch_tensor(as_numpy(parts))
+        batch = stack(parts) if any(issubclass(kind, Tensor) for kind in kinds) else as_operand(parts)
     except (TypeError, ValueError) as error:
         if len(shapes := {tuple(getattr(x, "shape", ()) or np.shape(x)) for x in parts}) > 1:
             raise ValueError(_unequal("shapes", shapes)) from None

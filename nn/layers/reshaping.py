@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from tapegrad.autograd.core.apply import apply
+from tapegrad.autograd.core.op import Kind, Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.checks import as_count
+from tapegrad.nn.layers.sliding import channels_first, channels_last
 from tapegrad.nn.module import Module
 
 T = TypeVar("T")
@@ -76,10 +81,34 @@ class Unflatten(Module):
         return f"dim={self.dim}, unflattened_size={self.unflattened_size}"
 
 
-def _reordered(x: Tensor, split: Sequence[int], order: Sequence[int], joined: Sequence[int]) -> Tensor:
-    """Splits the last three axes into five, puts those in order, and joins them into three again."""
-    batch = x.shape[:-3]
-    return x.reshape(math.prod(batch), *split).transpose((0, *(axis + 1 for axis in order))).reshape(*batch, *joined)
+def _shuffle(xp: Any, x: Array, r: int, to_pixels: bool) -> Array:
+    """Like a convolution, it stores the channels of its result last."""
+    count, channels, height, width = x.shape
+    if to_pixels:
+        split, order = (height, width, channels // (r * r), r, r), (0, 1, 4, 2, 5, 3)
+        joined = (height * r, width * r, channels // (r * r))
+    else:
+        split, order = (height // r, r, width // r, r, channels), (0, 1, 3, 5, 2, 4)
+        joined = (height // r, width // r, channels * r * r)
+    blocks = xp.transpose(xp.reshape(channels_last(xp, x), (count, *split)), order)
+    return channels_first(xp, xp.reshape(blocks, (count, *joined)))
+
+
+SHUFFLE: Op = define(
+    "pixel_shuffle",
+    _shuffle,
+    [lambda xp, g, out, x, r, to_pixels: _shuffle(xp, g, r, not to_pixels)],
+    kind=Kind.VIEW,
+    fusion=Fusion.WHOLE,
+)
+
+
+def _shuffled(x: Tensor, r: int, to_pixels: bool) -> Tensor:
+    """For any number of batch axes."""
+    if x.ndim == 4:
+        return apply(SHUFFLE, x, r, to_pixels)
+    y = apply(SHUFFLE, x.reshape(math.prod(x.shape[:-3]), *x.shape[-3:]), r, to_pixels)
+    return y.reshape(*x.shape[:-3], *y.shape[1:])
 
 
 def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Tensor:
@@ -94,8 +123,7 @@ def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Tensor:
             f"pixel_shuffle: expected shape (..., channels, height, width), but got {x.shape}; "
             f"make the channels a multiple of {r * r}, the square of upscale_factor"
         )
-    channels, (height, width) = x.shape[-3] // (r * r), x.shape[-2:]
-    return _reordered(x, (channels, r, r, height, width), (0, 3, 1, 4, 2), (channels, height * r, width * r))
+    return _shuffled(x, r, to_pixels=True)
 
 
 def pixel_unshuffle(input: ArrayLike, downscale_factor: int) -> Tensor:
@@ -106,8 +134,7 @@ def pixel_unshuffle(input: ArrayLike, downscale_factor: int) -> Tensor:
             f"pixel_unshuffle: expected shape (..., channels, height, width), but got {x.shape}; "
             f"pad or crop the height and the width to multiples of {r}"
         )
-    channels, height, width = x.shape[-3], x.shape[-2] // r, x.shape[-1] // r
-    return _reordered(x, (channels, height, r, width, r), (0, 2, 4, 1, 3), (channels * r * r, height, width))
+    return _shuffled(x, r, to_pixels=False)
 
 
 def channel_shuffle(input: ArrayLike, groups: int) -> Tensor:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 
 from tapegrad.autograd.control.conditional import is_known
 from tapegrad.autograd.core.context import current_trace
@@ -10,10 +13,10 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.creation import arange, full
 from tapegrad.autograd.ops.joining import concatenate
-from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.sorting import argsort
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import INEXACT, INT64, DType
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 from tapegrad.nn.checks import as_count
 from tapegrad.nn.layers.packed import PackedSequence, at_least, never_rising, with_padding
 
@@ -27,10 +30,11 @@ def _as_sequences(caller: str, sequences: Iterable[ArrayLike]) -> list[Tensor]:
     items = [as_tensor(x) for x in sequences]
     if not items:
         raise ValueError(f"{caller}: got no sequences; pass a list of at least one")
-    for i, x in enumerate(items):
-        if not x.ndim or x.shape[1:] != items[0].shape[1:]:
+    shapes = [x.shape for x in items]
+    for i, shape in enumerate(shapes):
+        if not shape or shape[1:] != shapes[0][1:]:
             raise ValueError(
-                f"{caller}: sequence {i} has shape {x.shape} and the first has {items[0].shape}; "
+                f"{caller}: sequence {i} has shape {shape} and the first has {shapes[0]}; "
                 "pass a list of arrays that differ only in the length of their first axis"
             )
     return items
@@ -53,6 +57,14 @@ def _check_padding(caller: str, value: float, dtype: DType) -> None:
         raise ValueError(f"{caller}: {dtype} cannot hold the padding_value {value}; make the sequences floats")
 
 
+def _places_of_steps(lengths: list[int], pads_left: bool) -> Any:
+    """For each time and sequence, which of all the steps comes there, or -1. NumPy is quicker if it can be asked."""
+    longest, is_traced = max(lengths), has_unknown(*lengths)
+    counts: Any = as_tensor(lengths, INT64) if is_traced else np.array(lengths, INT64)
+    times = (arange if is_traced else np.arange)(longest)[:, None] - (longest - counts if pads_left else 0)
+    return np.where((times >= 0) & (times < counts), counts.cumsum() - counts + times, -1)
+
+
 def pad_sequence(
     sequences: Iterable[ArrayLike], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
 ) -> Tensor:
@@ -70,9 +82,7 @@ def pad_sequence(
     _check_padding("pad_sequence", padding_value, rows.dtype)
     # The result picks from all the steps laid end to end, and from one row of padding after them.
     rows = concatenate([rows, full((1, *rows.shape[1:]), padding_value, dtype=rows.dtype, device=rows.device)])
-    counts, longest = as_tensor(lengths, INT64).to(rows.device), max(lengths)
-    times = arange(longest, device=rows.device)[:, None] - (longest - counts if padding_side == "left" else 0)
-    places = where((times >= 0) & (times < counts), counts.cumsum() - counts + times, -1)
+    places = _places_of_steps(lengths, padding_side == "left")
     return rows[places.T if batch_first else places]
 
 

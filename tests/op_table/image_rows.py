@@ -69,6 +69,12 @@ def _folded(x):
 
 WIDE = [(4 * real(2, 3),)]
 ROWS += [
+    Row(
+        "pixel_shuffle",
+        lambda x: functional.pixel_shuffle(x, 2),
+        lambda x: x.reshape(2, 2, 2, 2).transpose(0, 1, 3, 2).reshape(1, 2, 2, 4),
+        [(real(1, 8, 1, 2),), (whole(1, 8, 1, 2),)],
+    ),
     Row("unfold", lambda x: functional.unfold(x, 2), _patches, [(real(1, 1, 2, 3),)]),
     Row("fold", lambda x: functional.fold(x, (1, 3), (1, 2)), _folded, [(real(2, 2, 2),)]),
     Row("hardtanh", functional.hardtanh, lambda x: x.clip(-1, 1), WIDE),
