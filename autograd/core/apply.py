@@ -16,7 +16,6 @@ from tapegrad.autograd.recording.errors import explained
 from tapegrad.autograd.recording.forward_seam import intercept, without_gradient
 from tapegrad.autograd.recording.keepsakes import ALLOWANCE, running_line
 from tapegrad.autograd.recording.originals import computed_from
-from tapegrad.backends.arrays.default_dtype import UNUSUAL_DTYPES
 from tapegrad.backends.arrays.dtypes import FLOAT64, NUMPY_TYPES
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.dispatch import fused
@@ -44,7 +43,7 @@ def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
             if type(args[i]) is not float64 or not parents[i]:  # a recorded float64 scalar needs no checks
                 if xp is not None:  # the seam has made them already
                     size = 0
-                elif type(args[i]) not in NUMPY_TYPES or x._roams or args[i].dtype in UNUSUAL_DTYPES:
+                elif type(args[i]) not in NUMPY_TYPES or x._roams or args[i].dtype in op.unusual_dtypes:
                     return intercept(apply, op, *arguments)  # it may need another device or another dtype
                 elif args[i].size > size:
                     size = args[i].size

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tapegrad.autograd.recording.compiled_rules import whole_rules
-from tapegrad.backends.arrays.default_dtype import NUMBER_TYPES
-from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.default_dtype import NUMBER_TYPES, UNUSUAL_DTYPES
+from tapegrad.backends.arrays.dtypes import COMPLEX, Array
 from tapegrad.backends.eager.thresholds import BY_NAME, Fusion
 
 Rule = Callable[..., Array]
@@ -72,6 +72,9 @@ class Op:
         self.selects = kind is Kind.SELECTION
         self.number_types = NUMBER_TYPES if kind is Kind.ELEMENTWISE or self.selects else []
         """The numbers that the kernels take as they are. Any other operand is made a tensor first."""
+        only_moves = self.arity == 1 and kind in (Kind.VIEW, Kind.SELECTION)
+        self.unusual_dtypes = COMPLEX if only_moves or name == "astype" or not any(rules) else UNUSUAL_DTYPES
+        """The dtypes that `apply` hands to its seam. Integers need that only if the op could make floats of them."""
         self.for_complex: Op | bool = kind in (Kind.VIEW, Kind.SELECTION) or not any(rules)
         self.least_fused, self.row_axes = fusion.value
         """The size from which eager code compiles the kernels, and what they count as one row of an operand."""

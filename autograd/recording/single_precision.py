@@ -19,7 +19,7 @@ from tapegrad.autograd.recording.operands import SINGLE, Proxy, as_tensor, from_
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.weak import Weak
 from tapegrad.backends.arrays.default_dtype import DEFAULT, UNCHOSEN
-from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, as_dtype
+from tapegrad.backends.arrays.dtypes import BOOL, COMPLEX, FLOAT32, FLOAT64, INT64, DType, as_dtype
 from tapegrad.backends.arrays.threads import mode_variable
 from tapegrad.backends.compiler.ir.symbols import TraceError
 
@@ -71,7 +71,7 @@ def _is_int64(x: Any) -> bool:
 
 def may_widen(op: Op, given: Sequence[Any]) -> bool:
     """Whether NumPy's rules could give float64 for operands that are not."""
-    if not any(op.has_rule) or op.name == "astype" or (op.arity == 1 and op.kind in (Kind.VIEW, Kind.SELECTION)):
+    if op.unusual_dtypes is COMPLEX:
         return False
     if (op.name in _KEEP_WHOLE or op.kind in (Kind.VIEW, Kind.SELECTION)) and all(map(_is_int64, given[: op.arity])):
         return False

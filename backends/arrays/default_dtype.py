@@ -13,7 +13,7 @@ UNCHOSEN = np.dtype("float64", copy=True)
 
 # `apply` looks at these two for each operand anyway. They change with the default, so that it needs no other test.
 UNUSUAL_DTYPES = set(COMPLEX)
-"""Those of the operands that `apply` hands to its seam."""
+"""Those of the operands that `apply` hands to its seam, for an op that could make floats of integers."""
 NUMBER_TYPES: list[type] = [float, int, bool, np.float64]
 """The numbers that elementwise kernels take as they are."""
 
