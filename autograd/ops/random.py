@@ -322,7 +322,7 @@ def randint(
         if dtype.kind in "iu" and not np.iinfo(dtype).min <= low < high <= np.iinfo(dtype).max + 1:
             raise ValueError(f"randint: {dtype} cannot hold all of [{low}, {high}); use a wider dtype")
         numbers = Draw(_integers, (_next_key(generator), np.int64(low), np.uint64(high - low)))
-        return numbers.then(lambda piece: as_tensor(piece, dtype)).array(xp, shape)
+        return xp.known_within(numbers.then(lambda piece: as_tensor(piece, dtype)).array(xp, shape), low, high - 1)
 
     return create(draw, dtype, **options)
 

@@ -22,5 +22,5 @@ def compact(x: Array, times: int = 4) -> Array:
     if not pins(x, times):
         return x
     if type(x) in DEVICE_ARRAYS:
-        return known_ranges.drawn_from(x, x.copy())
+        return known_ranges.drawn_from([x], x.copy())
     return Batched(x.value.copy(), x.levels) if type(x) is Batched else x.copy()

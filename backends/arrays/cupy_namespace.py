@@ -97,6 +97,12 @@ class CuPyNamespace(NumPyNamespace):
         found = known_ranges.range_of(x) if is_whole else None
         return found is not None and low <= found[0] and found[1] <= high
 
+    def known_within(self, x: Array, low: int, high: int) -> Array:
+        whole = x if x.base is None else x.base  # `x` may have been reshaped
+        if known_ranges.can_have_range(whole) and (whole.size, whole.dtype) == (x.size, x.dtype):
+            known_ranges.note(whole, (low, high))
+        return x
+
     def check_range(self, x: Array, low: int, high: int, message: str) -> Array:
         if not self.is_known_within(x, low, high) and x.size:
             ends = cupy.concatenate([x.min()[None], x.max()[None]]).get() if isinstance(x, cupy.ndarray) else x
@@ -109,7 +115,7 @@ class CuPyNamespace(NumPyNamespace):
         if dtype.kind not in "iu" or not isinstance(x, cupy.ndarray) or x.dtype.kind not in "iuf":
             return x.astype(dtype, copy=False)
         if x.dtype.kind != "f":
-            return known_ranges.drawn_from(x, x.astype(dtype, copy=False))
+            return known_ranges.drawn_from([x], x.astype(dtype, copy=False))
         signed, limit = signed_on_the_way(dtype)
         result = cupy.where(abs(x) < limit, x, x.dtype.type(-limit)).astype(signed).astype(dtype, copy=False)
         return cupy.where((x >= limit) & (x < 2 * limit), x.astype(dtype), result) if dtype == UINT64 else result
@@ -192,10 +198,10 @@ class CuPyNamespace(NumPyNamespace):
         return x if x.shape == shape else cupy.broadcast_to(x, shape)
 
     def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
-        return cupy.concatenate(parts, axis)
+        return known_ranges.drawn_from(parts, cupy.concatenate(parts, axis))
 
     def getitem(self, x: Array, index: Index) -> Array:
-        return known_ranges.drawn_from(x, x[self._checked(index, x.shape)])
+        return known_ranges.drawn_from([x], x[self._checked(index, x.shape)])
 
     def setitem(self, x: Array, value: Array, index: Index, reuse: bool = False) -> Array:
         index, result = self._checked(index, x.shape), _to_overwrite(x, reuse)

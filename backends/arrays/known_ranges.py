@@ -8,6 +8,7 @@ than the true one, so it can only show that a check passes. Whoever writes to an
 from __future__ import annotations
 
 import weakref
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -48,10 +49,17 @@ def range_of(x: Array) -> Range | None:
     return None
 
 
-def drawn_from(source: Array, x: Array) -> Array:
-    """Returns `x`, whose elements are some of those of `source`, perhaps cast."""
-    if x.dtype.kind in "iu" and x.size and x.base is None and x is not source:
-        found, limits = range_of(source), np.iinfo(x.dtype)
-        if found and limits.min <= found[0] and found[1] <= limits.max:
-            note(x, found)
+def can_have_range(x: Array) -> bool:
+    return x.dtype.kind in "iu" and x.size > 0 and x.base is None
+
+
+def drawn_from(sources: Sequence[Array], x: Array) -> Array:
+    """Returns `x`, whose elements are some of those of the `sources`, perhaps cast."""
+    if can_have_range(x) and x is not sources[0]:
+        owners = {id(_owner(each)): each for each in sources}  # so that each is asked about once
+        ranges = [found for each in owners.values() if each.dtype.kind in "iu" and (found := range_of(each))]
+        if len(ranges) == len(owners):
+            (low, _), high, limits = min(ranges), max([high for _, high in ranges]), np.iinfo(x.dtype)
+            if limits.min <= low and high <= limits.max:
+                note(x, (low, high))
     return x

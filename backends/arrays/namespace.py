@@ -75,6 +75,10 @@ class Namespace:
         """Whether it can tell at no cost that all the integers are from `low` to `high`, and so need no check."""
         return False
 
+    def known_within(self, x: Array, low: int, high: int) -> Array:
+        """`x`, a new array whose elements the caller knows to be from `low` to `high`."""
+        return x
+
     def expect_no_nan(self, x: Array) -> Array:
         """`x`. If it is used and has a NaN, compiled code raises `UnexpectedNaNError`."""
         return x

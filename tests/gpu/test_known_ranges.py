@@ -45,7 +45,20 @@ def wrapped_by_a_cast(index):
     return tg.tensor([0, 1, -247], device="cuda").astype("uint8").astype("int64")
 
 
+def joined(index):
+    return tg.concatenate([index[:2], tg.tensor([9], device="cuda")])
+
+
+def joined_to_a_computed_one(index):
+    return tg.concatenate([index[:2], index[2:] + 7])
+
+
+def drawn(index):
+    return tg.randint(9, 10, (3,), device="cuda")
+
+
 CHANGES = [assigned, added, assigned_through_a_view, written_by_compiled_code, other_array, gathered, wrapped_by_a_cast]
+CHANGES += [joined, joined_to_a_computed_one, drawn]
 
 
 @pytest.mark.parametrize("change", CHANGES)

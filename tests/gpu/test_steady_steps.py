@@ -109,16 +109,18 @@ def labelled_step(source):
         optimizer.param_groups[0]["lr"] = 1 / (1 + number)
         if source == "drawn inside":
             return drawing()
-        rows = order[rows] if source == "shuffled" else rows
+        if source == "stacked":
+            return compiled(*[tg.stack([each[number + 7 * i] for i in range(4)]) for each in (x, y)])
+        rows = order[rows] if source == "shuffled" else tg.randint(len(y), (16,)) if source == "drawn" else rows
         return compiled(*[each[rows] for each in (arrays if source == "arrays" else (x, y))])
 
     return steady_counts(step, 5, 10)
 
 
-@pytest.mark.parametrize(("source", "uploads"), [("arrays", 3), ("slices", 1), ("shuffled", 1), ("drawn inside", 1)])
-def test_labels_and_indices_need_no_wait(mock, source, uploads):
+@pytest.mark.parametrize("source", ["arrays", "slices", "shuffled", "stacked", "drawn", "drawn inside"])
+def test_labels_and_indices_need_no_wait(mock, source):
     counts = mock(labelled_step, source)
-    assert (counts["graphs"], counts["uploads"]) == (1, uploads)
+    assert (counts["graphs"], counts["uploads"]) == (1, 3 if source == "arrays" else 1)
     assert not counts.keys() & {"instantiations", "waits", "downloads", "mallocs"}
 
 
