@@ -17,6 +17,7 @@ from numpy import ndarray
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.recording.interfaces import Line
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 
 MOST_LINES = 5000
 _MOST_BYTES = 16 << 20
@@ -65,9 +66,9 @@ def running_line() -> Line | None:
     return frame.f_code, frame.f_lasti
 
 
-def copy_if_allowed(data: Array) -> ndarray | None:
+def copy_if_allowed(data: Array) -> Array | None:
     """No one array may take most of what is left."""
-    if type(data) is not ndarray or 4 * data.nbytes > ALLOWANCE.nbytes:
+    if type(data) not in (ndarray, *DEVICE_ARRAYS) or 4 * data.nbytes > ALLOWANCE.nbytes:
         return None
     ALLOWANCE.nbytes -= data.nbytes
     return data.copy()

@@ -17,7 +17,7 @@ from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.keepsakes import ALLOWANCE, copy_if_allowed
-from tapegrad.backends.arrays.dtypes import DType, Shape
+from tapegrad.backends.arrays.dtypes import Array, DType, Shape
 
 Identity = ref[Any]
 """All weak references to a thing are one object. That outlives the thing, and does not keep it alive."""
@@ -27,7 +27,7 @@ Origin = tuple[str | tuple[str | None, Shape, DType], Identity, "Origin | None",
 The step is an op's name, which starts from the largest operand. For a conversion it is the original's name, shape and
 dtype.
 """
-Constant = tuple[int, str | None, Shape, DType, Identity, Origin | None, ndarray | None]
+Constant = tuple[int, str | None, Shape, DType, Identity, Origin | None, Array | None]
 """An operand that has no entry: its place, name, shape, dtype, identity and origin, and perhaps a copy of it."""
 
 _MOST_STEPS = 32

@@ -35,7 +35,8 @@ class Findings:
         self.watched = WatchedPass(reading, forward)
         self.gradients: dict[Any, Glimpse] = self.watched.gradients
         arrays: dict[Any, Any] = {x: x.value for x in reading.uses if isinstance(x, Given)}
-        arrays |= {**forward.data, **reading.data, **forward.values}
+        for known in (forward.data, reading.data, forward.values):
+            arrays.update(known)
         self.values = {x: Glimpse(array) for x, array in arrays.items() if not isinstance(array, str | tuple | None)}
         rectified = (x for x in reading.recorded if op_name(x) == "relu" and x.shape and x in self.values)
         self._idle: dict[Value, tuple[int, int]] = {x: _idle_units(on_host(arrays[x])) for x in rectified}
@@ -57,7 +58,7 @@ class Findings:
 
     def first_trouble(self) -> tuple[str, Value, bool] | None:
         """The first NaN or else the first infinity, what made it, and whether that was in the backward pass."""
-        values = [*(x for x in self._reading.uses if isinstance(x, Given)), *self._reading.recorded]
+        values: list[Value] = [*(x for x in self._reading.uses if isinstance(x, Given)), *self._reading.recorded]
         shares = sorted(self.watched.shares.items(), key=lambda pair: -pair[0][0].number)
         found: list[tuple[str, Value, bool]] = [(self.bad_value(x), x, False) for x in values]
         found += [(share.trouble, use, True) for (use, _), share in shares]

@@ -17,10 +17,11 @@ from tapegrad.autograd.core.entry import RELEASED, Entry
 from tapegrad.autograd.core.several import Pick
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.display.inputs import Given
-from tapegrad.autograd.display.reading import Reading, is_finite, kept_data, on_host
+from tapegrad.autograd.display.reading import Reading, Value, is_finite, kept_data, on_host
 from tapegrad.autograd.recording.joint import JointOp
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 
 _MOST_BYTES = 2 << 30
 _ROUNDING = 16  # times the dtype's precision
@@ -65,12 +66,12 @@ class Recomputed:
 
     def __init__(self, reading: Reading) -> None:
         known = {x: value for x in reading.recorded if (value := _plain(reading.value(x))) is not None}
-        self.values: dict[Entry | None, Any] = {**known}
+        self.values: dict[Entry, Any] = {**known}
         self.arguments: dict[Entry, list[Any]] = {}
         with Setting(RECORDING, False), np.errstate(all="ignore"):
             if not self._run(reading.recorded):
                 self.values, self.arguments = {**known}, {}
-        self.data = {
+        self.data: dict[Value, Array] = {
             x: array
             for entry, args in self.arguments.items()
             for i, x in reading.operands[entry]
@@ -107,7 +108,8 @@ class Recomputed:
     def _compute(self, entry: Entry) -> Any:
         op = entry.op
         if isinstance(op, Pick):
-            return results[op.place] if (results := self.values.get(entry.parents[0])) else None
+            whole = entry.parents[0]
+            return self.values[whole][op.place] if whole and whole in self.values else None
         if op is None or isinstance(op, JointOp):
             return None
         args = [*getattr(entry.attached and entry.attached.recipe, "args", entry.args)]
@@ -119,6 +121,8 @@ class Recomputed:
                     return None
         if op.name in ("setitem", "add_at"):
             args[-1] = False  # or it would write over its operand
+        for xp in {DEVICE_ARRAYS[type(x)] for x in args if type(x) in DEVICE_ARRAYS}:  # data may be the host's original
+            args[: op.arity] = [xp.asarray(x) if type(x) is np.ndarray else x for x in args[: op.arity]]
         operands = [wrap(x) if hasattr(x, "size") else x for x in args[: op.arity]]
         try:
             out = apply(op, *operands, *args[op.arity :])

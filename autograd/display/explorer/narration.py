@@ -142,7 +142,7 @@ class Narration:
         names, gradient = self._reading.names, self._watched.gradients.get(entry)
         derivative = f"∂{bracketed(names[entry])}/∂{bracketed(names[sent.to])}"
         if self._reading.operands[entry].count((1 - sent.place, sent.to)):  # as in x × x
-            derivative = f"slope in the {('first', 'second')[sent.place]} {names[sent.to]}"
+            derivative = f"∂{bracketed(names[entry])}/∂({('left', 'right')[sent.place]} {names[sent.to]})"
         rule = words_for(SLOPES, entry, sent.place)
         lines = [_equal(derivative, self._named(rule, entry), self._filled(rule, entry), number(slope))]
         if gradient and sent.share:
@@ -160,7 +160,9 @@ class Narration:
         if op_name(entry) == "matmul" and any(len(x.shape) < 2 for x in self._operands[entry].values()):
             rule = ""  # a vector has no transpose
         if slope := words_for(SLOPES, entry, sent.place):
-            rule = {"1": "{g}", "−1": "−{g}"}.get(slope, "{g} × " + (slope if _is_letter(slope) else f"({slope})"))
+            rule = {"1": "{g}", "−1": "−{g}"}.get(
+                slope, "{g} × " + (slope if slope[0] != "−" and " " not in slope else f"({slope})")
+            )
             worked = self._filled(rule, entry, by_first=True) if is_whole else ""
             rule += ", summed over the broadcast axes" * (not is_whole)
         words, share = self._named(rule, entry), sent.share
