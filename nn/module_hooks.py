@@ -15,6 +15,7 @@ from tapegrad.autograd.core.several import picked
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.recording.operands import namespace
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -143,7 +144,9 @@ class _Junction:
         results = dict(zip(tensors, picked(entry, [x._data for x in tensors.values()])))
         return tuple([results.get(i, x) for i, x in enumerate(values)])
 
-    def _rule(self, i: int, layout: tuple[Shape, DType, str], xp: Any, g: tuple[Array | None, ...], out: None) -> Array:
+    def _rule(
+        self, i: int, layout: tuple[Shape, DType, str], xp: Namespace, g: tuple[Array | None, ...], out: None
+    ) -> Array:
         if g is not self.arrived_last:  # the first of the rules in this pass
             arrived = {i: x if xp.records else wrap(x) for i, x in zip(self.places, g) if x is not None}
             self.leaving = dict(enumerate(self.change(tuple(map(arrived.get, range(self.count))))))

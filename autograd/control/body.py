@@ -7,7 +7,7 @@ itself. Afterwards the stand-ins show which tensors the body writes, and a loop 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,7 @@ from tapegrad.autograd.recording.views import View, root, tied
 from tapegrad.autograd.recording.weak import Weak, weak
 from tapegrad.backends.arrays.batches import Level, as_batch, whole
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.compiler.ir.graph import Equation, Operand, Type, Variable
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
@@ -156,7 +157,7 @@ class Body:
     def original(self, tensor: Tensor) -> Tensor:
         return self.outer.original(self._outers.get(id(root(tensor)), tensor))
 
-    def follow(self, function: Any, is_body: bool = False) -> Any:
+    def follow(self, function: Callable[..., Any], is_body: bool = False) -> Any:
         return self.outer.follow(function, is_body)
 
     def callers_globals(self) -> dict[str, Any]:
@@ -171,7 +172,7 @@ class Body:
     def guess(self, x: Symbol) -> Any:
         return None
 
-    def ask(self, function: Any, operands: Any) -> Any:
+    def ask(self, function: Callable[..., Any], operands: Any) -> Any:
         return None
 
     def as_plain(self, tensor: Tensor) -> Any:
@@ -191,7 +192,7 @@ class Body:
 
     # Inputs
 
-    def new_symbol(self, xp: Any, kind: Type) -> Symbol:
+    def new_symbol(self, xp: Namespace, kind: Type) -> Symbol:
         """A variable of this body that no equation gives. `xp` is the tracer of its device."""
         variable = Variable(kind)
         self.draft.homes[variable] = self

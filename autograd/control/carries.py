@@ -25,7 +25,7 @@ Kind = tuple[Shape, DType, bool]
 
 
 def as_body(
-    caller: str, name: str, function: Any, remedy: str = "check the order of the arguments"
+    caller: str, name: str, function: Callable[..., Any], remedy: str = "check the order of the arguments"
 ) -> Callable[..., Any]:
     """The user's function for a loop or a branch, which may change no Python state if it is traced."""
     if not callable(function):

@@ -17,11 +17,12 @@ from tapegrad.autograd.recording.forward_seam import intercept, without_gradient
 from tapegrad.autograd.recording.keepsakes import ALLOWANCE, running_line
 from tapegrad.autograd.recording.originals import computed_from
 from tapegrad.backends.arrays.dtypes import FLOAT64, NUMPY_TYPES
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.dispatch import fused
 
 
-def apply(op: Op, *arguments: Any, xp: Any = None) -> Any:
+def apply(op: Op, *arguments: Any, xp: Namespace | None = None) -> Any:
     """Computes `op` on its operands and settings, and records it if an operand needs a gradient.
 
     The plain case is real NumPy tensors and Python numbers, with nothing attached to the context. Any other goes to the

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
-from tapegrad.backends.arrays.namespace import real_part
+from tapegrad.backends.arrays.namespace import Namespace, real_part
 from tapegrad.backends.compiler.ir.lengths import shape_cache
 
 
@@ -18,7 +16,7 @@ def _stretched_axes(shape: Shape, broadcast: Shape) -> tuple[Shape, bool]:
     return (*range(extra), *stretched), bool(stretched)
 
 
-def unbroadcast(xp: Any, share: Array, parent: Entry, dtype: DType | None = None) -> Array:
+def unbroadcast(xp: Namespace, share: Array, parent: Entry, dtype: DType | None = None) -> Array:
     """Gives a share the shape of its operand, and undoes promotion to a wider dtype too."""
     shape, dtype = parent.shape, dtype or parent.dtype
     if len(share.shape) != len(shape) or share.shape != shape:

@@ -16,6 +16,7 @@ from tapegrad.autograd.core.saving import drop_unread
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.backends.arrays.batches import Batched, levels_in
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 
 
 class Gradients(NamedTuple):
@@ -37,7 +38,7 @@ class Pick(Op):
     """Takes the result at one place. It is named after that result."""
 
     def __init__(self, name: str, place: int, count: int) -> None:
-        def rule(xp: Any, g: Array, out: Array) -> Gradients:
+        def rule(xp: Namespace, g: Array, out: Array) -> Gradients:
             return Gradients((*[None] * place, g, *[None] * (count - place - 1)))
 
         super().__init__(name, lambda xp, results: results[place], [rule])

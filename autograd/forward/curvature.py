@@ -40,14 +40,15 @@ from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.recording.usage import CHOICES
 from tapegrad.backends.arrays.batches import Level, batched, levels_in
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.switch import namespace_of
 
 
-def _total(xp: Any, x: Array, level: Level) -> Array:
+def _total(xp: Namespace, x: Array, level: Level) -> Array:
     return xp.astype(xp.sum(batched(xp).join(x, level), (0,), False), x.dtype)
 
 
-def _to_each(xp: Any, g: Array, out: Array, x: Array, level: Level) -> Array:
+def _to_each(xp: Namespace, g: Array, out: Array, x: Array, level: Level) -> Array:
     return xp.run(SPREAD, g, tuple(sorted({level, *levels_in(arrays_in([g]))})))
 
 

@@ -31,6 +31,7 @@ from tapegrad.autograd.recording.usage import CHOICES
 from tapegrad.backends.arrays.batches import Batched, batched
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.dtypes import BOOL, Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
 
@@ -88,7 +89,7 @@ def namespaces(entry: Entry, given: Sequence[Tangent]) -> tuple[Any, Any]:
     return TensorNamespace.over(plain) if is_grad_enabled() else plain, plain
 
 
-def saved(xp: Any, entry: Entry) -> tuple[Any, Sequence[Any]]:
+def saved(xp: Namespace, entry: Entry) -> tuple[Any, Sequence[Any]]:
     """The result and the arguments, as the entry's rules take them."""
     return xp.recall(entry) if xp.records else (entry.out, entry.args)
 
@@ -115,7 +116,7 @@ def is_module_hook(op: Op) -> bool:
     return op.name == "hook" and not isinstance(op, UsersOp)
 
 
-def fitted(xp: Any, value: Any, entry: Entry) -> Any:
+def fitted(xp: Namespace, value: Any, entry: Entry) -> Any:
     """`value` in the shape and dtype of the entry's result."""
     if value.dtype != entry.dtype:
         value = xp.astype(value, entry.dtype)
@@ -123,7 +124,7 @@ def fitted(xp: Any, value: Any, entry: Entry) -> Any:
     return value if is_fit else xp.broadcast_to(value, entry.shape)
 
 
-def _elementwise(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any, Array]:
+def _elementwise(xp: Namespace, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any, Array]:
     op: Any = entry.op
     out, args = saved(xp, entry)
     rules: Any = op.rules if entry.dtype.kind == "f" else slope_rules(entry)
@@ -155,7 +156,7 @@ class _Target:
     array: Any
 
 
-def _moved(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any, Array]:
+def _moved(xp: Namespace, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any, Array]:
     op: Any = entry.op
     if op.arity == 1 and type(given[0]) is not Partial:
         return _move(xp, op, [given.pop(), *entry.args[1:]]), None
@@ -164,7 +165,9 @@ def _moved(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any
     return _move(xp, op, values), None if masks is None else _move(plain, op, masks)
 
 
-def _operands_to_move(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[list[Any], list[Any] | None]:
+def _operands_to_move(
+    xp: Namespace, plain: Any, entry: Entry, given: list[Tangent]
+) -> tuple[list[Any], list[Any] | None]:
     """The op's arguments with tangents in place of its operands, and again with their masks, if there are any."""
     op: Any = entry.op
     values = list(entry.args or given)  # a concatenation keeps no arguments
@@ -183,7 +186,7 @@ def _operands_to_move(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -
     return values, masks
 
 
-def _move(xp: Any, op: Op, args: list[Any]) -> Any:
+def _move(xp: Namespace, op: Op, args: list[Any]) -> Any:
     if op.name in ("setitem", "add_at"):
         target = _Target(args.pop(0))
         args[-1] = is_spare(target, "array")
@@ -192,7 +195,7 @@ def _move(xp: Any, op: Op, args: list[Any]) -> Any:
     return result if isinstance(result, Tensor) else compact(result)  # or a row would keep its array from being spare
 
 
-def _linear(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any, Array]:
+def _linear(xp: Namespace, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any, Array]:
     op: Any = entry.op
     value, mask = split(given[0])
     settings = entry.args[1:]
@@ -201,13 +204,13 @@ def _linear(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[An
     return xp.run(op, value, *settings), plain.sum(plain.broadcast_to(mask, value.shape), *settings) > 0
 
 
-def product(xp: Any, entry: Entry, a: Any, b: Any) -> Any:
+def product(xp: Namespace, entry: Entry, a: Any, b: Any) -> Any:
     """The entry's op on two other factors, and without its bias."""
     op: Any = entry.op
     return xp.run(OPS[f"{op.name}_without_bias"] if op.arity == 3 else op, a, b, *entry.args[op.arity :])
 
 
-def _by_each_factor(xp: Any, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any, Array]:
+def _by_each_factor(xp: Namespace, plain: Any, entry: Entry, given: list[Tangent]) -> tuple[Any, Array]:
     a, b = saved(xp, entry)[1][:2]
     left, right = split(given[0])[0], split(given[1])[0]
     if left is None or right is None:

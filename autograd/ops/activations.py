@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, Kind, define
@@ -15,6 +15,7 @@ from tapegrad.autograd.ops.reductions import as_float, shifted_exponentials
 from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 
 relu = elementwise(
@@ -47,7 +48,7 @@ def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Tensor:
     return apply(LEAKY_RELU, as_tensor(x), negative_slope)
 
 
-def _sigmoid(xp: Any, x: Array) -> Array:
+def _sigmoid(xp: Namespace, x: Array) -> Array:
     x = as_float(xp, x)
     small = xp.exp(-xp.absolute(x))
     return xp.where(x >= 0, 1, small) / (1 + small)
@@ -58,7 +59,7 @@ sigmoid = elementwise(
 )
 
 
-def _softplus(xp: Any, x: Array) -> Array:
+def _softplus(xp: Namespace, x: Array) -> Array:
     x = as_float(xp, x)
     return xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.absolute(x)))
 
@@ -68,7 +69,7 @@ softplus = elementwise(
 )
 
 
-def _normal_cdf(xp: Any, x: Array) -> Array:
+def _normal_cdf(xp: Namespace, x: Array) -> Array:
     return 0.5 + 0.5 * xp.special(x * math.sqrt(0.5), "erf")
 
 
@@ -81,12 +82,12 @@ gelu = elementwise(
 )
 
 
-def _softmax(xp: Any, x: Array, axes: Shape) -> Array:
+def _softmax(xp: Namespace, x: Array, axes: Shape) -> Array:
     _, _, exponentials, total = shifted_exponentials(xp, x, axes)
     return exponentials / xp.maximum(total, 1)  # the total is below 1 only if every element is -inf
 
 
-def _log_softmax(xp: Any, x: Array, axes: Shape) -> Array:
+def _log_softmax(xp: Namespace, x: Array, axes: Shape) -> Array:
     _, shifted, _, total = shifted_exponentials(xp, x, axes)
     return shifted - xp.log(xp.maximum(total, 1))
 

@@ -25,7 +25,7 @@ from tapegrad.backends.arrays.dtypes import (
     as_dtype,
     is_complex,
 )
-from tapegrad.backends.arrays.namespace import conjugated
+from tapegrad.backends.arrays.namespace import Namespace, conjugated
 from tapegrad.backends.arrays.switch import resolve
 from tapegrad.backends.arrays.threads import state_lock
 
@@ -64,7 +64,7 @@ negative = elementwise(
 )
 
 
-def flat(xp: Any, g: Array, *unused: Any) -> Array:
+def flat(xp: Namespace, g: Array, *unused: Any) -> Array:
     """The rule of a step function."""
     return xp.full(g.shape, 0, g.dtype)
 
@@ -82,14 +82,14 @@ remainder = elementwise(
 )
 
 
-def _power_by_base(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Array:
+def _power_by_base(xp: Namespace, g: Array, out: Array, a: Array, b: Array) -> Array:
     if not hasattr(b, "shape"):
         return flat(xp, g) if b == 0 else g * (b * a) if b == 2 else g * (b * a ** (b - 1))
     b = xp.astype(b, g.dtype)
     return g * (b * a ** xp.where((a == 0) & (b == 0), 0, b - 1))  # not 0 * 0 ** -1
 
 
-def _power_by_exponent(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Array:
+def _power_by_exponent(xp: Namespace, g: Array, out: Array, a: Array, b: Array) -> Array:
     return g * (out * xp.log(xp.where(a == 0, 1.0, a * 1.0)))  # 0 ** b is flat in b
 
 
@@ -103,7 +103,7 @@ power = elementwise(
 )
 
 
-def _if_ahead(xp: Any, g: Array, a: Array, b: Array) -> Array:
+def _if_ahead(xp: Namespace, g: Array, a: Array, b: Array) -> Array:
     """All of `g` where a > b, half at a tie, and none where a < b."""
     return xp.where(a < b, 0, xp.where(a == b, g * 0.5, g))
 
@@ -168,7 +168,7 @@ def _converted(x: Tensor, dtype: DType) -> Tensor:
         return like(x, apply(ASTYPE, x, dtype))
 
 
-def cast(x: Tensor, dtype: Any) -> Tensor:
+def cast(x: Tensor, dtype: DTypeLike | None) -> Tensor:
     """`x` in the dtype that a user's `dtype=` asks for, if any."""
     return x if dtype is None else as_tensor(x, as_dtype(dtype))
 
@@ -217,7 +217,9 @@ def to(
     return as_tensor(x, dtype)
 
 
-def split_target(target: Any, device: str | None, dtype: Any) -> tuple[str | None, Any]:
+def split_target(
+    target: DTypeLike | Tensor | None, device: str | None, dtype: DTypeLike | None
+) -> tuple[str | None, Any]:
     """The device and dtype that the arguments of a `.to(...)` name."""
     if isinstance(target, Tensor):
         device, dtype = target.device, target.dtype

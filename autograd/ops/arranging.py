@@ -20,6 +20,7 @@ from tapegrad.autograd.ops.settings import as_axes, as_axis, as_shape, broadcast
 from tapegrad.autograd.ops.shapes import along, broadcast_arrays, reshaped, stretched, swapaxes, with_axis
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 
 def _split(caller: str, x: Any, parts: Any, axis: SupportsIndex, must_be_equal: bool = True) -> list[Tensor]:
@@ -112,7 +113,7 @@ def rot90(x: ArrayLike, k: int = 1, axes: Axis = (0, 1)) -> Tensor:
     return swapaxes(flipped, *plane) if k % 2 else flipped
 
 
-def _rolled(xp: Any, x: Array, cut: int, axis: int) -> Array:
+def _rolled(xp: Namespace, x: Array, cut: int, axis: int) -> Array:
     return xp.concatenate([xp.getitem(x, along(axis, part)) for part in (slice(cut, None), slice(cut))], axis)
 
 

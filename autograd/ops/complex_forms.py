@@ -13,7 +13,7 @@ from typing import Any
 
 from tapegrad.autograd.core.op import OPS, Op, Rule
 from tapegrad.backends.arrays.dtypes import Array
-from tapegrad.backends.arrays.namespace import conjugated
+from tapegrad.backends.arrays.namespace import Namespace, conjugated
 
 OpOrFunction = Op | Callable[..., Any]
 """An op, or the function that `elementwise` made of one."""
@@ -41,7 +41,7 @@ def conjugating(rule: Rule) -> Rule:
     """From a rule that multiplies by a derivative, one that multiplies by its conjugate."""
 
     @functools.wraps(rule)
-    def conjugate_rule(xp: Any, g: Array, *rest: Any) -> Array:
+    def conjugate_rule(xp: Namespace, g: Array, *rest: Any) -> Array:
         g = tuple([x if x is None else conjugated(xp, x) for x in g]) if type(g) is tuple else conjugated(xp, g)
         return conjugated(xp, rule(xp, g, *rest))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
@@ -14,16 +13,17 @@ from tapegrad.autograd.recording.leaving import known_or_guessed
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import FLOAT64, INT64, Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
 
 
-def _totals(xp: Any, labels: Array, weights: Array, length: int) -> Array:
+def _totals(xp: Namespace, labels: Array, weights: Array, length: int) -> Array:
     complaint = "bincount: got the label {}; use 0 or more, and under vmap or in a compiled loop less than minlength="
     labels = xp.check_range(labels, 0, length - 1, complaint)
     return xp.add_at(xp.full((length,), 0, weights.dtype), xp.broadcast_to(weights, labels.shape), (labels,), True)
 
 
-def _to_weights(xp: Any, g: Array, out: Array, labels: Array, weights: Array, length: int) -> Array:
+def _to_weights(xp: Namespace, g: Array, out: Array, labels: Array, weights: Array, length: int) -> Array:
     return g[labels] if xp.records else xp.getitem(g, (labels,))  # a recorded pass has the labels as a tensor
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from tapegrad.autograd.ops.publish import FUNCTIONS, function
 from tapegrad.autograd.ops.squares import factor_of_root, root_share
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, is_complex
+from tapegrad.backends.arrays.namespace import Namespace
 
 exp = elementwise("exp", "e ** x.", lambda xp, x: xp.exp(x), lambda xp, g, out, x: g * out, saves=["out"])
 expm1 = elementwise(
@@ -36,7 +36,7 @@ sqrt = elementwise(
 square = elementwise("square", "x * x.", lambda xp, x: x * x, lambda xp, g, out, x: g * (2 * x), saves=["x"])
 
 
-def _absolute_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+def _absolute_rule(xp: Namespace, g: Array, out: Array, x: Array) -> Array:
     share = g * xp.sign(x)
     if xp.records and (factor := factor_of_root(xp, g, "absolute", [x])):
         return share + xp.where(factor.is_needed(g, x), factor.value * x, 0)
@@ -74,14 +74,14 @@ copysign = elementwise(
 )
 
 
-def _lead(xp: Any, a: Array, b: Array) -> Array:
+def _lead(xp: Namespace, a: Array, b: Array) -> Array:
     """a - b, but 0 between equal infinities."""
     return xp.where(a == b, 0, a - b)
 
 
 def _log_of_sum(name: str, doc: str, log_base: float) -> Callable[..., Tensor]:
     @np.errstate(invalid="ignore")
-    def forward(xp: Any, a: Array, b: Array) -> Array:
+    def forward(xp: Namespace, a: Array, b: Array) -> Array:
         a, b = as_floats(xp, a, b)
         return xp.maximum(a, b) + xp.log1p(xp.exp(xp.absolute(_lead(xp, a, b)) * -log_base)) / log_base
 
@@ -112,7 +112,7 @@ logaddexp2 = _log_of_sum("logaddexp2", "log2(2 ** a + 2 ** b)", _LOG_2)
 abs = FUNCTIONS["abs"] = absolute
 
 
-def _complex_sign_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+def _complex_sign_rule(xp: Namespace, g: Array, out: Array, x: Array) -> Array:
     """x / |x| can only turn, so the part of the gradient that points along it is lost."""
     size = xp.absolute(x)
     return (g - out * xp.real(xp.conjugate(out) * g)) / xp.where(size == 0, math.inf, size)

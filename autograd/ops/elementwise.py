@@ -13,6 +13,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.hot_code import HOT, heat_what_is_used, swappable, uses
 from tapegrad.autograd.ops.publish import FUNCTIONS
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 
 def _function(op: Op, is_reflected: bool = False) -> Callable[..., Tensor]:
@@ -63,7 +64,7 @@ def unary(name: str, doc: str, rule: Rule, saves: str = "x") -> Callable[..., Te
     return elementwise(name, doc, lambda xp, x: getattr(xp, name)(x), rule, saves=[saves])
 
 
-def as_floats(xp: Any, a: Any, b: Any) -> tuple[Array, Array]:
+def as_floats(xp: Namespace, a: Any, b: Any) -> tuple[Array, Array]:
     """Two operands, of which one may be a Python number, as arrays of the float dtype that they promote to."""
     if hasattr(a, "dtype") and hasattr(b, "dtype") and a.dtype is b.dtype and a.dtype.kind == "f":
         return a, b

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
@@ -13,13 +11,14 @@ from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.reductions import apply_reduction, count_of, masked
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.dispatch import fused
 
 _LEAST_FUSED = 128  # elements
 
 
-def product_of_others(xp: Any, x: Array) -> Array:
+def product_of_others(xp: Namespace, x: Array) -> Array:
     """For each element, the product of the others along the last axis. Dividing would fail at a 0."""
     *outer, length = x.shape
     if length <= 1:
@@ -33,11 +32,11 @@ def product_of_others(xp: Any, x: Array) -> Array:
     return xp.getitem(xp.concatenate([rest * back, rest * front], x.ndim - 1), (..., slice(length)))
 
 
-def _to_rows(xp: Any, rows: Array, g: Array) -> Array:
+def _to_rows(xp: Namespace, rows: Array, g: Array) -> Array:
     return g * product_of_others(xp, rows)
 
 
-def _to_factors(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+def _to_factors(xp: Namespace, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
     order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
     moved = xp.transpose(x, order)
     outer = moved.shape[: x.ndim - len(axes)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from tapegrad.backends.arrays import fourier
 from tapegrad.backends.arrays.default_dtype import DEFAULT
 from tapegrad.backends.arrays.dtypes import Array, complex_dtype, is_complex
 from tapegrad.backends.arrays.fourier import OPPOSITE_NORMS, Transform
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.routines import Routine
 
 __all__ = [
@@ -36,7 +37,7 @@ Sizes = Sequence[SupportsIndex] | None
 _published = function_of("fft")
 
 
-def _in_steps(xp: Any, x: Array, transform: Transform) -> tuple[Array] | None:
+def _in_steps(xp: Namespace, x: Array, transform: Transform) -> tuple[Array] | None:
     from tapegrad.backends.compiler.lowering.fourier_steps import in_steps
 
     return in_steps(xp, x, transform)
@@ -45,14 +46,14 @@ def _in_steps(xp: Any, x: Array, transform: Transform) -> tuple[Array] | None:
 _ROUTINE = Routine("fft", fourier.on_cpu, fourier.result_types, fourier.on_gpu, on_symbols=_in_steps)
 
 
-def _forward(xp: Any, x: Array, transform: Transform) -> Array:
+def _forward(xp: Namespace, x: Array, transform: Transform) -> Array:
     if not x.size:
         ((shape, dtype),) = fourier.result_types(x, transform)
         return xp.full(shape, 0, dtype)
     return xp.routine(_ROUTINE, [x], transform)[0]
 
 
-def _rule(xp: Any, g: Array, out: Array, x: Array, transform: Transform) -> Array:
+def _rule(xp: Namespace, g: Array, out: Array, x: Array, transform: Transform) -> Array:
     """A transform is linear, and its conjugate transpose is the one that goes the other way."""
     halved = transform.lengths[-1], transform.axes[-1], g.dtype
     if transform.name == "rfftn":

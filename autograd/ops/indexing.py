@@ -26,7 +26,7 @@ from tapegrad.autograd.recording.views import View, release_slices, root, tied, 
 from tapegrad.backends.arrays.batches import levels_in
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.dtypes import BOOL, INEXACT, INT64, Array
-from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.compiler.ir.lengths import Length, as_whole
@@ -36,7 +36,7 @@ Items = tuple[Any, ...]
 _NOT_FLAGS = {*BASIC_INDEXES, tuple}
 
 
-def _to_last_writers(xp: Any, g: Array, out: Array, x: Array, value: Array, index: Items, reuse: bool) -> Array:
+def _to_last_writers(xp: Namespace, g: Array, out: Array, x: Array, value: Array, index: Items, reuse: bool) -> Array:
     share = xp.getitem(g, index)
     if not any(getattr(item, "ndim", 0) for item in index):
         # A view would keep `g` from being cleared in place.

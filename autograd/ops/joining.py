@@ -18,12 +18,13 @@ from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.ops.shapes import along, atleast_1d, atleast_2d, atleast_3d, reshaped
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.compiler.ir.lengths import shape_cache
 
 _MOST_KEPT = 64  # operands of an op that is kept for the next call
 
 
-def _piece(index: tuple[Any, ...], xp: Any, g: Array, *unused: Any) -> Array:
+def _piece(index: tuple[Any, ...], xp: Namespace, g: Array, *unused: Any) -> Array:
     return xp.getitem(g, index)
 
 
@@ -34,7 +35,7 @@ def _joining(axis: int, lengths: Shape) -> Op:
 
 
 def _stacking(axis: int, count: int) -> Op:
-    def forward(xp: Any, *arrays: Array) -> Array:
+    def forward(xp: Namespace, *arrays: Array) -> Array:
         shape = (*arrays[0].shape[:axis], 1, *arrays[0].shape[axis:])
         return xp.concatenate([xp.reshape(x, shape) for x in arrays], axis)
 

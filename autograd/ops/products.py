@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
@@ -13,19 +12,20 @@ from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 
 
-def swap_last(xp: Any, x: Array) -> Array:
+def swap_last(xp: Namespace, x: Array) -> Array:
     return xp.transpose(x, (1, 0) if x.ndim == 2 else (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
-def as_rows(xp: Any, x: Array) -> Array:
+def as_rows(xp: Namespace, x: Array) -> Array:
     """A matrix with all of x's leading axes as one."""
     return x if x.ndim == 2 else xp.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
-def _by_left(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Array:
+def _by_left(xp: Namespace, g: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return xp.reshape(g, (*g.shape, 1)) * b
     if a.ndim == 1:
@@ -33,7 +33,7 @@ def _by_left(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Array:
     return xp.matmul(g, swap_last(xp, b))
 
 
-def _by_right(xp: Any, g: Array, out: Array, a: Array, b: Array) -> Array:
+def _by_right(xp: Namespace, g: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return xp.matmul(xp.reshape(g, (math.prod(g.shape),)), as_rows(xp, a))
     if a.ndim == 1:

@@ -7,11 +7,10 @@ and make a second derivative 0 that is not.
 
 from __future__ import annotations
 
-from typing import Any
-
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 
 QUOTIENT: Op = Op(
@@ -28,5 +27,5 @@ QUOTIENT: Op = Op(
 holomorphic(QUOTIENT)
 
 
-def quotient(xp: Any, x: Array, divisor: Array) -> Array:
+def quotient(xp: Namespace, x: Array, divisor: Array) -> Array:
     return xp.run(QUOTIENT, x, xp.full((), 1, x.dtype), divisor)

@@ -33,6 +33,7 @@ from tapegrad.backends.arrays.dtypes import (
     Shape,
     real_dtype,
 )
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.eager.dispatch import fused
@@ -47,7 +48,7 @@ _PIECE = {"cpu": 1 << 17, "cuda": 1 << 22}  # the most elements that eager code 
 _LEAST_FUSED = 1 << 14
 
 
-def _hash(xp: Any, x: Array) -> Array:
+def _hash(xp: Namespace, x: Array) -> Array:
     for shift, factor in _ROUNDS:
         x = xp.multiply(x ^ (x >> shift), factor)  # NumPy's `*` warns when scalars wrap around
     return x ^ (x >> 31)
@@ -144,27 +145,27 @@ def _next_key(generator: Generator | None) -> Array:
 # Kernels, from positions in a tensor to the random numbers there.
 
 
-def _bits(xp: Any, positions: Array, key: Array) -> Array:
+def _bits(xp: Namespace, positions: Array, key: Array) -> Array:
     return _hash(xp, xp.add(xp.multiply(xp.astype(positions, UINT64), _GAMMA), key))
 
 
-def _uniform(xp: Any, positions: Array, key: Array, dtype: DType) -> Array:
+def _uniform(xp: Namespace, positions: Array, key: Array, dtype: DType) -> Array:
     digits, integers = _DIGITS[dtype]
     return xp.astype(xp.astype(_bits(xp, positions, key) >> (64 - digits), integers), dtype) * 2.0**-digits
 
 
-def _normal(xp: Any, positions: Array, first_key: Array, second_key: Array, dtype: DType) -> Array:
+def _normal(xp: Namespace, positions: Array, first_key: Array, second_key: Array, dtype: DType) -> Array:
     """The Box-Muller transform."""
     radius = xp.sqrt(-2 * xp.log(1 - _uniform(xp, positions, first_key, dtype)))
     return radius * xp.cos(2 * math.pi * _uniform(xp, positions, second_key, dtype))
 
 
-def _half_normal(xp: Any, *arguments: Any) -> Array:
+def _half_normal(xp: Namespace, *arguments: Any) -> Array:
     """With the variance of one part of a complex number."""
     return _normal(xp, *arguments) * math.sqrt(0.5)
 
 
-def _integers(xp: Any, positions: Array, key: Array, low: Array, count: Array) -> Array:
+def _integers(xp: Namespace, positions: Array, key: Array, low: Array, count: Array) -> Array:
     return xp.add(xp.astype(_bits(xp, positions, key) % count, INT64), low)
 
 
@@ -183,7 +184,7 @@ class Draw(NamedTuple):
     def then(self, finish: Callable[[Tensor], Tensor]) -> Draw:
         return self._replace(finish=finish)
 
-    def array(self, xp: Any, shape: Shape) -> Array:
+    def array(self, xp: Namespace, shape: Shape) -> Array:
         """The numbers as a new array. Under `vmap`, each example gets its own."""
         levels = tuple(sorted(current_context().levels))
         xp, shape = xp.inner if levels else xp, (*(level.size for level in levels), *shape)
@@ -208,7 +209,7 @@ class Draw(NamedTuple):
                 tensor[index] = piece
         return tensor
 
-    def _pieces(self, xp: Any, shape: Shape) -> Iterator[tuple[tuple[Any, ...], Tensor]]:
+    def _pieces(self, xp: Namespace, shape: Shape) -> Iterator[tuple[tuple[Any, ...], Tensor]]:
         start = 0
         for index, lengths in _blocks(shape, math.inf if current_trace() else _PIECE[xp.device]):
             lengths = lengths if self.parts == 1 else (*lengths, self.parts)
@@ -318,7 +319,7 @@ def randint(
     if high <= low:
         raise ValueError(f"randint: there is no integer in [{low}, {high}); make high larger than low")
 
-    def draw(xp: Any, dtype: DType) -> Array:
+    def draw(xp: Namespace, dtype: DType) -> Array:
         if dtype.kind in "iu" and not np.iinfo(dtype).min <= low < high <= np.iinfo(dtype).max + 1:
             raise ValueError(f"randint: {dtype} cannot hold all of [{low}, {high}); use a wider dtype")
         numbers = Draw(_integers, (_next_key(generator), np.int64(low), np.uint64(high - low)))
@@ -333,7 +334,7 @@ def randperm(
     """The integers below `n` in a random order."""
     (count,) = new_shape("randperm", (n,))
 
-    def draw(xp: Any, dtype: DType) -> Array:
+    def draw(xp: Namespace, dtype: DType) -> Array:
         return xp.astype(xp.argsort(Draw(_bits, (_next_key(generator),)).array(xp, (count,)), 0), dtype)
 
     return create(draw, dtype, **options)

@@ -30,23 +30,23 @@ from tapegrad.backends.arrays.dtypes import (
     is_complex,
     real_dtype,
 )
-from tapegrad.backends.arrays.namespace import squared_size
+from tapegrad.backends.arrays.namespace import Namespace, squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
-def apply_reduction(op: Op, x: Any, axis: Any, keepdims: bool, *settings: Any) -> Tensor:
+def apply_reduction(op: Op, x: ArrayLike, axis: Axis | None, keepdims: bool, *settings: Any) -> Tensor:
     x = x if isinstance(x, Tensor) else as_tensor(x)
     axes = tuple(range(x._data.ndim)) if axis is None else as_axes(op.name, axis, x._data.ndim)
     return apply(op, x, axes, bool(keepdims), *settings)
 
 
-def masked(x: Any, dtype: Any, where: Any, neutral: Any) -> Tensor:
+def masked(x: ArrayLike, dtype: DTypeLike | None, where: ArrayLike, neutral: Any) -> Tensor:
     """`x` in `dtype`, with a value that changes nothing in place of the elements that do not count."""
     x = cast(as_tensor(x), dtype)
     return x if where is True else logic.where(stretched(as_tensor(where), x.shape), x, as_tensor(neutral, x.dtype))
 
 
-def restore_axes(xp: Any, reduced: Array, x: Array, axes: Shape) -> Array:
+def restore_axes(xp: Namespace, reduced: Array, x: Array, axes: Shape) -> Array:
     """A reduced array with its axes back, at length 1."""
     if reduced.ndim in (0, len(x.shape)):
         return reduced
@@ -57,15 +57,15 @@ def count_of(x: Array, axes: Shape) -> int:
     return math.prod([x.shape[axis] for axis in axes])
 
 
-def as_float(xp: Any, x: Array) -> Array:
+def as_float(xp: Namespace, x: Array) -> Array:
     return x if x.dtype.kind in INEXACT else xp.astype(x, FLOAT64)
 
 
-def _spread(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+def _spread(xp: Namespace, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
     return xp.broadcast_to(restore_axes(xp, g, x, axes), x.shape)
 
 
-def average(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
+def average(xp: Namespace, x: Array, axes: Shape, keepdims: bool) -> Array:
     return xp.sum(as_float(xp, x), axes, keepdims) / count_of(x, axes)
 
 
@@ -118,7 +118,7 @@ def mean(
     return cast(total / sum(stretched(as_tensor(where), x.shape), axis, total.dtype, keepdims=keepdims), dtype)
 
 
-def _to_extremes(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+def _to_extremes(xp: Namespace, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
     wins = x == restore_axes(xp, out, x, axes)
     ties = xp.sum(xp.astype(wins, g.dtype), axes, True)
     return xp.where(wins | (x != x), restore_axes(xp, g, x, axes) / ties, 0)
@@ -132,7 +132,9 @@ MAX = define("max", lambda xp, *args: xp.max(*args), [_to_extremes], ["out x"], 
 MIN = define("min", lambda xp, *args: xp.min(*args), [_to_extremes], ["out x"], diagnose=_diagnose_empty)
 
 
-def _extreme(op: Op, x: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Tensor:
+def _extreme(
+    op: Op, x: ArrayLike, axis: Axis | None, keepdims: bool, initial: ArrayLike | None, where: ArrayLike
+) -> Tensor:
     if initial is None:
         if where is not True:
             raise ValueError(f"{op.name}: where= may leave no element to choose; give initial= as well")
@@ -170,11 +172,11 @@ def min(
     return _extreme(MIN, x, axis, keepdims, initial, where)
 
 
-def _deviations(xp: Any, x: Array, axes: Shape) -> Array:
+def _deviations(xp: Namespace, x: Array, axes: Shape) -> Array:
     return x - average(xp, x, axes, True)
 
 
-def _mean_square(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
+def _mean_square(xp: Namespace, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
     return xp.sum(squared_size(xp, x), axes, keepdims) / builtins.max(count_of(x, axes) - ddof, 0)
 
 
@@ -183,13 +185,13 @@ def safe_to_square(dtype: DType) -> float:
     return 2.0 ** (np.finfo(dtype).maxexp * 5 // 16)
 
 
-def scale_for_squares(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
+def scale_for_squares(xp: Namespace, x: Array, axes: Shape, keepdims: bool) -> Array:
     """A power of 2 that makes `x` safe to square. It changes no digit, and is 1 unless the values are extreme."""
     limit, largest = safe_to_square(x.dtype), xp.max(xp.absolute(x), axes, keepdims)
     return xp.where(largest > limit, limit**-2, xp.where(largest < 1 / limit, limit**2, xp.full((), 1, largest.dtype)))
 
 
-def root_mean_square(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int = 0) -> Array:
+def root_mean_square(xp: Namespace, x: Array, axes: Shape, keepdims: bool, ddof: int = 0) -> Array:
     """It is right even where the squares would overflow or underflow."""
     limit = safe_to_square(x.dtype)
     if xp is NUMPY or not count_of(x, axes):  # with the values at hand, it is quicker to try the plain formula first
@@ -201,11 +203,11 @@ def root_mean_square(xp: Any, x: Array, axes: Shape, keepdims: bool, ddof: int =
     return xp.sqrt(_mean_square(xp, x * restore_axes(xp, scale, x, axes), axes, keepdims, ddof)) / scale
 
 
-def _variance_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
+def _variance_rule(xp: Namespace, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
     return _deviations(xp, x, axes) * (2 * restore_axes(xp, g, x, axes) / builtins.max(count_of(x, axes) - ddof, 0))
 
 
-def _deviation_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
+def _deviation_rule(xp: Namespace, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, ddof: int) -> Array:
     if count_of(x, axes) == 1:  # a constant, with no kink
         return _variance_rule(xp, g, out, x, axes, keepdims, ddof)
     # Centred twice, or equal values would have the mean's rounding error for a slope.
@@ -232,7 +234,9 @@ def _ddof(caller: str, ddof: float, correction: float | None) -> float:
     return ddof if correction is None else correction
 
 
-def _dispersion(op: Op, x: Tensor, axis: Any, keepdims: bool, ddof: float, where: Any, centre: Any) -> Tensor:
+def _dispersion(
+    op: Op, x: Tensor, axis: Axis | None, keepdims: bool, ddof: float, where: ArrayLike, centre: ArrayLike | None
+) -> Tensor:
     if where is True and centre is None:
         return apply_reduction(op, x, axis, keepdims, ddof)
     counts = stretched(as_tensor(where, BOOL), x.shape)
@@ -284,7 +288,7 @@ def std(
     return cast(_dispersion(STD, cast(as_tensor(x), dtype), axis, keepdims, ddof, where, mean), dtype)
 
 
-def shifted_exponentials(xp: Any, x: Array, axes: Shape) -> tuple[Array, Array, Array, Array]:
+def shifted_exponentials(xp: Namespace, x: Array, axes: Shape) -> tuple[Array, Array, Array, Array]:
     """The largest element, x less that, the exponentials of those, and their sum: none can overflow."""
     x = as_float(xp, x)
     largest = xp.max(x, axes, True) if count_of(x, axes) else xp.sum(x, axes, True)
@@ -294,13 +298,13 @@ def shifted_exponentials(xp: Any, x: Array, axes: Shape) -> tuple[Array, Array, 
     return largest, shifted, exponentials, xp.sum(exponentials, axes, True)
 
 
-def _logsumexp(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
+def _logsumexp(xp: Namespace, x: Array, axes: Shape, keepdims: bool) -> Array:
     largest, _, _, total = shifted_exponentials(xp, x, axes)
     result = xp.where(total == 0, -math.inf, largest + xp.log(xp.maximum(total, 1)))
     return result if keepdims else xp.reshape(result, tuple(n for axis, n in enumerate(x.shape) if axis not in axes))
 
 
-def _logsumexp_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+def _logsumexp_rule(xp: Namespace, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
     return restore_axes(xp, g, x, axes) * xp.run(OPS["softmax"], x, axes)
 
 
@@ -333,7 +337,7 @@ ARGMAX = define("argmax", lambda xp, x, axis: xp.argmax(x, axis), [None], diagno
 ARGMIN = define("argmin", lambda xp, x, axis: xp.argmin(x, axis), [None], diagnose=_diagnose_empty)
 
 
-def _position(op: Op, x: Any, axis: SupportsIndex | None, keepdims: bool) -> Tensor:
+def _position(op: Op, x: ArrayLike, axis: SupportsIndex | None, keepdims: bool) -> Tensor:
     x = as_tensor(x)
     axes = as_axes(op.name, axis, x.ndim)
     found = apply(op, x.ravel(), 0) if axis is None else apply(op, x, as_axis(op.name, axis, x.ndim))

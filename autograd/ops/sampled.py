@@ -27,6 +27,7 @@ from tapegrad.backends.arrays.dtypes import (
     FLOAT64,
     Array,
 )
+from tapegrad.backends.arrays.namespace import Namespace
 
 
 def _neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -158,7 +159,7 @@ def interp(
     return where(x < low, fp[0] if left is None else left, inside)
 
 
-def _by_signal(xp: Any, g: Array, out: Array, signal: Array, kernel: Array) -> Array:
+def _by_signal(xp: Namespace, g: Array, out: Array, signal: Array, kernel: Array) -> Array:
     margin = xp.full((kernel.shape[0] - 1,), 0, g.dtype)
     return xp.run(CORRELATE, xp.concatenate([margin, g, margin], 0), xp.getitem(kernel, (slice(None, None, -1),)))
 

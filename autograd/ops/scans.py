@@ -15,14 +15,15 @@ from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 
-def _cumsum_rule(xp: Any, g: Array, out: Array, x: Array, axis: int) -> Array:
+def _cumsum_rule(xp: Namespace, g: Array, out: Array, x: Array, axis: int) -> Array:
     backwards = along(axis, slice(None, None, -1))
     return xp.getitem(xp.cumsum(xp.getitem(g, backwards), axis), backwards)
 
 
-def _cumprod_rule(xp: Any, g: Array, out: Array, x: Array, axis: int) -> Array:
+def _cumprod_rule(xp: Namespace, g: Array, out: Array, x: Array, axis: int) -> Array:
     """Dividing by x would fail at a 0. The share is out[i - 1] * total[i], where
     total[i] = g[i] + x[i + 1] * total[i + 1].
     """
@@ -39,7 +40,7 @@ takes_complex(CUMSUM)
 holomorphic(CUMPROD)
 
 
-def _scan(op: Op, x: Any, axis: SupportsIndex | None, dtype: Any) -> Tensor:
+def _scan(op: Op, x: Any, axis: SupportsIndex | None, dtype: DTypeLike | None) -> Tensor:
     x = cast(as_tensor(x), dtype)
     if axis is None or not x.ndim:
         x, axis = x.flatten(), axis or 0

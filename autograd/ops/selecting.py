@@ -19,7 +19,7 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import INT64
 
 
-def _positions(caller: str, indices: Any, length: int, mode: str) -> Tensor:
+def _positions(caller: str, indices: ArrayLike, length: int, mode: str) -> Tensor:
     positions = as_tensor(indices)
     if positions.dtype.kind == "f" and positions.size:
         raise TypeError(f"{caller}: indices must be integers, not {positions.dtype}; use .astype('int64')")
@@ -43,7 +43,7 @@ def take(x: ArrayLike, indices: ArrayLike, axis: SupportsIndex | None = None, *,
     return taken if taken._base is None else +taken  # a scalar index picks a view
 
 
-def _index_along(caller: str, x: Tensor, indices: Any, axis: int) -> tuple[Any, ...]:
+def _index_along(caller: str, x: Tensor, indices: ArrayLike, axis: int) -> tuple[Any, ...]:
     positions = _positions(caller, indices, x.shape[axis], "raise")
     if positions.ndim != x.ndim:
         raise ValueError(

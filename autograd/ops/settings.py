@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
+from tapegrad.autograd.hints import Axis
 from tapegrad.backends.arrays.dtypes import Shape
 from tapegrad.backends.compiler.ir.lengths import as_whole
 
@@ -34,7 +35,7 @@ def as_axis(caller: str, axis: Any, ndim: int) -> int:
     return number % ndim
 
 
-def as_axes(caller: str, axis: Any, ndim: int) -> Shape:
+def as_axes(caller: str, axis: Axis | None, ndim: int) -> Shape:
     """One axis, several, or None for all, as a tuple counted from the front."""
     if axis is None:
         return tuple(range(ndim))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from tapegrad.autograd.ops.shapes import along, with_axis
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.compaction import compact
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 ARGSORT = define("argsort", lambda xp, x, axis: xp.argsort(x, axis), [None])
@@ -58,7 +59,7 @@ def partition(x: ArrayLike, kth: ArrayLike, axis: SupportsIndex | None = -1) -> 
     return take_along_axis(x, argpartition(x, kth, axis), axis)
 
 
-def _ranked(xp: Any, x: Array, axis: int, descending: bool) -> Array:
+def _ranked(xp: Namespace, x: Array, axis: int, descending: bool) -> Array:
     """`argsort` in either direction. In both, equal elements keep their order, and NaN counts as the largest."""
     if not descending:
         return xp.argsort(x, axis)
@@ -66,7 +67,7 @@ def _ranked(xp: Any, x: Array, axis: int, descending: bool) -> Array:
     return x.shape[axis] - 1 - xp.getitem(xp.argsort(xp.getitem(x, backwards), axis), backwards)
 
 
-def _leaders(xp: Any, x: Array, axis: int, descending: bool, count: int) -> Array:
+def _leaders(xp: Namespace, x: Array, axis: int, descending: bool, count: int) -> Array:
     """The first `count` places of `_ranked`, if possible without sorting all."""
     length = x.shape[axis]
     if count == 1 and descending:

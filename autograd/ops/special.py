@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from tapegrad.autograd.ops.elementwise import as_floats, elementwise
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.reductions import as_float
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 _ROOT_PI, _ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
 
@@ -57,22 +57,22 @@ _TAIL = -10.0  # where the continued fraction below is exact in float64
 _STRAIGHT = -1e9  # where the curvature rounds to -1, well before the slope overflows
 
 
-def _density(xp: Any, x: Array) -> Array:
+def _density(xp: Namespace, x: Array) -> Array:
     return xp.exp(-0.5 * x * x) / _ROOT_TAU
 
 
-def _ndtr(xp: Any, x: Array) -> Array:
+def _ndtr(xp: Namespace, x: Array) -> Array:
     return 0.5 * xp.special(x * -math.sqrt(0.5), "erfc")
 
 
 @np.errstate(all="ignore")
-def _log_ndtr(xp: Any, x: Array) -> Array:
+def _log_ndtr(xp: Namespace, x: Array) -> Array:
     x = as_float(xp, x)
     scaled, exponent = 0.5 * xp.special(xp.absolute(x) * math.sqrt(0.5), "erfcx"), -0.5 * x * x
     return xp.where(x < 0, xp.log(scaled) + exponent, xp.log1p(-scaled * xp.exp(exponent)))
 
 
-def normal_excess(xp: Any, x: Array, slope: Array) -> Array:
+def normal_excess(xp: Namespace, x: Array, slope: Array) -> Array:
     """x plus the slope of `log_ndtr` there. That sum cancels in the tail, where it is Laplace's continued fraction."""
     is_tail = x < _TAIL
     distance = fraction = -xp.where(is_tail, x, _TAIL)
@@ -106,7 +106,7 @@ ndtri = _special("ndtri", "The inverse of ndtr.", lambda xp, g, out, x: g / _den
 
 
 @np.errstate(all="ignore")
-def _logit(xp: Any, x: Array) -> Array:
+def _logit(xp: Namespace, x: Array) -> Array:
     x = as_float(xp, x)
     return xp.where(x < 0.25, xp.log(x / (1 - x)), xp.log1p((2 * x - 1) / (1 - x)))  # the second is accurate near 0.5
 
@@ -126,11 +126,11 @@ def _times_logarithm(name: str, doc: str, log: str, shift: int) -> Callable[...,
     """a * log(b + shift). Where a is 0 and the logarithm is not finite, the value and both slopes are 0."""
 
     @np.errstate(all="ignore")
-    def forward(xp: Any, a: Array, b: Array) -> Array:
+    def forward(xp: Namespace, a: Array, b: Array) -> Array:
         a, b = as_floats(xp, a, b)
         return xp.where((a == 0) & (b == b), 0, a * getattr(xp, log)(b))
 
-    def harmless(xp: Any, a: Array, b: Array) -> Array:
+    def harmless(xp: Namespace, a: Array, b: Array) -> Array:
         a, b = as_floats(xp, a, b)
         return xp.where((a == 0) & (b <= -shift), 1 - shift, b)
 

@@ -15,6 +15,7 @@ from tapegrad.autograd.core.entry import RELEASED, Entry
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.quotient import QUOTIENT
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 _DEEPEST = 8  # ops: the gradient of a sum of (r / scale) ** 2 and another term has that many above r
 
@@ -28,7 +29,7 @@ class Factor(NamedTuple):
 
 
 def root_share(
-    xp: Any,
+    xp: Namespace,
     g: Array,
     out: Array,
     x: Array,
@@ -47,7 +48,7 @@ def root_share(
     return xp.run(QUOTIENT, x, shaped(g), shaped(out))
 
 
-def factor_of_root(xp: Any, g: Tensor, name: str, arguments: Sequence[Any]) -> Factor | None:
+def factor_of_root(xp: Namespace, g: Tensor, name: str, arguments: Sequence[Any]) -> Factor | None:
     """c, if `g` was computed as c * r, where r is the result of the op `name` on these arguments."""
 
     def search(entry: Entry | None, depth: int) -> Factor | None:
@@ -75,7 +76,7 @@ def _is_same(a: Any, b: Any) -> bool:
 Inner = Callable[[int], Factor | None]
 
 
-def _linear(xp: Any, entry: Entry, inner: Inner, place: int = 0) -> Factor | None:
+def _linear(xp: Namespace, entry: Entry, inner: Inner, place: int = 0) -> Factor | None:
     """The op is linear in this operand, so it does to the factor what it did to the product."""
     if (found := inner(place)) is None:
         return None
@@ -84,11 +85,11 @@ def _linear(xp: Any, entry: Entry, inner: Inner, place: int = 0) -> Factor | Non
     return found._replace(value=xp.run(entry.op, *args))
 
 
-def _product(xp: Any, entry: Entry, inner: Inner) -> Factor | None:
+def _product(xp: Namespace, entry: Entry, inner: Inner) -> Factor | None:
     return _linear(xp, entry, inner, 1) or _linear(xp, entry, inner, 0)
 
 
-def _terms(xp: Any, entry: Entry, inner: Inner) -> Factor | None:
+def _terms(xp: Namespace, entry: Entry, inner: Inner) -> Factor | None:
     """A sum, a difference or a `where`, which is linear in its last two operands together."""
     places = len(entry.parents) - 2, len(entry.parents) - 1
     found = [inner(place) for place in places]
@@ -101,7 +102,7 @@ def _terms(xp: Any, entry: Entry, inner: Inner) -> Factor | None:
     return Factor(xp.broadcast_to(xp.run(entry.op, *args), entry.shape), is_whole)
 
 
-def _power(xp: Any, entry: Entry, inner: Inner) -> Factor | None:
+def _power(xp: Namespace, entry: Entry, inner: Inner) -> Factor | None:
     if (found := inner(0)) is None or not found.is_whole:
         return None
     base, exponent = (*xp.recall(entry)[1], 2)[:2]

@@ -213,7 +213,9 @@ def nanstd(
     return std(x, axis, dtype, ddof=ddof, keepdims=keepdims, where=_known(x, where), mean=mean, correction=correction)
 
 
-def _extreme(name: str, neutral: float, x: Tensor, axis: Any, keepdims: bool, initial: Any, counts: Any) -> Tensor:
+def _extreme(
+    name: str, neutral: float, x: Tensor, axis: Axis | None, keepdims: bool, initial: ArrayLike | None, counts: Any
+) -> Tensor:
     if x.dtype.kind not in INEXACT:
         return getattr(x, name)(axis, keepdims=keepdims, initial=initial, where=counts)
     found = getattr(where(isnan(x), neutral, x), name)(axis, keepdims=keepdims, initial=initial, where=counts)

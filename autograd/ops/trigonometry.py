@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -13,11 +12,12 @@ from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary
 from tapegrad.autograd.ops.reductions import as_float
 from tapegrad.autograd.ops.squares import root_share
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.thresholds import Fusion
 
 
-def _arctan_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+def _arctan_rule(xp: Namespace, g: Array, out: Array, x: Array) -> Array:
     if xp is NUMPY and np.vdot(x, x) < 1e18:  # one quick test shows that none is far
         return g / (1 + x * x)
     is_far = xp.absolute(x) > 1e9  # from here on the 1 is lost to rounding, and the square may overflow
@@ -85,7 +85,7 @@ arccosh = unary("arccosh", "The inverse of cosh.", lambda xp, g, out, x: g / (xp
 arctanh = unary("arctanh", "The inverse of tanh.", lambda xp, g, out, x: g / ((1 - x) * (1 + x)))
 
 
-def _over_squared_radius(xp: Any, g: Array, a: Array, b: Array) -> Array:
+def _over_squared_radius(xp: Namespace, g: Array, a: Array, b: Array) -> Array:
     radius = xp.hypot(a, b)
     radius = xp.where(radius == 0, math.inf, radius)  # so that the gradient at the origin is 0
     return g * (a / radius) / radius
@@ -109,12 +109,12 @@ arctan2 = elementwise(
 )
 
 
-def _sinc(xp: Any, x: Array) -> Array:
+def _sinc(xp: Namespace, x: Array) -> Array:
     angle = xp.where(x == 0, 1e-20, math.pi * as_float(xp, x))
     return xp.sin(angle) / angle
 
 
-def _sinc_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+def _sinc_rule(xp: Namespace, g: Array, out: Array, x: Array) -> Array:
     """The closed form cancels near 0, where Taylor's series takes over."""
     angle = math.pi * x
     is_small = xp.absolute(angle) < 0.5

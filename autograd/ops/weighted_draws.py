@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.sorting import searchsorted
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 _MOST_COMPARED = 1 << 12  # pairs of a point and a weight. Beyond that, a search is quicker
 
 
-def _bounds(xp: Any, weights: Array, are_logs: bool) -> Array:
+def _bounds(xp: Namespace, weights: Array, are_logs: bool) -> Array:
     """Where each index's share of [0, 1] ends. The last is exactly 1, and a weight of 0 has no share."""
     sums = xp.cumsum(xp.astype(xp.exp(weights) if are_logs else weights, FLOAT64), weights.ndim - 1)
     return sums / xp.max(sums, (weights.ndim - 1,), True)
 
 
-def _count_below(xp: Any, weights: Array, points: Array, are_logs: bool) -> Array:
+def _count_below(xp: Namespace, weights: Array, points: Array, are_logs: bool) -> Array:
     is_below = _bounds(xp, weights, are_logs) <= xp.reshape(points, (*points.shape, 1))
     return xp.sum(is_below, (is_below.ndim - 1,), False)
 

@@ -16,6 +16,7 @@ from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.recording.attachments import levels_of
 from tapegrad.backends.arrays.batches import Batched, Level, batched, levels_in
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 SPLIT: Op = Op(
     "vmap",
@@ -43,7 +44,7 @@ def finished_levels(arrays: Sequence[Any], parent: Entry) -> list[Level]:
     return [x for x in levels_in(arrays) if x not in levels_of(parent) and x not in current_context().levels]
 
 
-def sum_over_examples(xp: Any, share: Array, parent: Entry) -> Array:
+def sum_over_examples(xp: Namespace, share: Array, parent: Entry) -> Array:
     """Adds up the share of each example, if the operand was the same for all and their mapping is over."""
     data = share._data if xp.records else share
     for level in finished_levels([data], parent) if type(data) is Batched else ():

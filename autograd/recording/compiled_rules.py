@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.dispatch import fused
 
@@ -23,7 +24,7 @@ def whole_rules(name: str, rules: Sequence[Rule | None], row_axes: int) -> tuple
     def whole(place: int, rule: Rule) -> Rule:
         kernel = _Kernel(f"{name}_gradient_{place}" if len(rules) > 1 else f"{name}_gradient", rule)
 
-        def run(xp: Any, *args: Any) -> Array:
+        def run(xp: Namespace, *args: Any) -> Array:
             return fused(rule, args, row_axes) if xp is NUMPY else xp.run(kernel, *args)
 
         return run

@@ -15,10 +15,11 @@ from tapegrad.autograd.recording.operands import as_tensor, is_number, namespace
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.batches import Batched, batched
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
-def _transfer(xp: Any, x: Array, source: str, target: str) -> Array:
+def _transfer(xp: Namespace, x: Array, source: str, target: str) -> Array:
     there = namespace(target)
     return (batched(there) if type(x) is Batched else there).asarray(x)  # a backward pass may come after its `vmap`
 

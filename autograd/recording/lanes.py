@@ -16,6 +16,7 @@ from tapegrad.autograd.core.op import OPS, Kind, Op
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.backends.arrays.batches import Batched, Level, batched, levels_in
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 _MOST_BORROWED = 8  # operands that are kept for another use. A long loop in a branch would otherwise fill the memory
 
@@ -47,14 +48,14 @@ def _among_active(flags: Batched) -> Batched:
     return flags if outer is None else flags.xp.bitwise_and(flags, outer.active)
 
 
-def _borrowed(xp: Any, x: Array, active: Batched, first: Array) -> Array:
+def _borrowed(xp: Namespace, x: Array, active: Batched, first: Array) -> Array:
     if type(x) is not Batched or set(x.levels).isdisjoint(active.levels):
         return x
     xp = batched(xp)
     return xp.where(active, x, xp.getitem(_in_a_row(x, active.levels), (first,)))
 
 
-def _share(xp: Any, g: Array, out: Array, x: Array, active: Batched, first: Array) -> Array:
+def _share(xp: Namespace, g: Array, out: Array, x: Array, active: Batched, first: Array) -> Array:
     """A gradient that is already a sum over the examples has had nothing from the idle ones."""
     is_apart = set(levels_in([g._data if xp.records else g])).issuperset(active.levels)
     return xp.where(active, g, 0) if is_apart else g

@@ -21,6 +21,7 @@ from tapegrad.autograd.recording.batching import finished_levels, sum_over_examp
 from tapegrad.autograd.recording.spare import is_spare
 from tapegrad.backends.arrays.batches import Batched, BatchedNamespace, batched
 from tapegrad.backends.arrays.dtypes import BOOL, Array, DType
+from tapegrad.backends.arrays.namespace import Namespace
 
 
 class Scattered(NamedTuple):
@@ -94,11 +95,13 @@ def _takes_mask(entry: Entry) -> bool:
     )
 
 
-def _as_mask(xp: Any, selected: Array, entry: Entry) -> Array:
+def _as_mask(xp: Namespace, selected: Array, entry: Entry) -> Array:
     return xp.broadcast_to(xp.full((), True, BOOL), entry.shape) if selected is None else selected
 
 
-def add_selected(xp: Any, total: Any, share: Any, selected: Array, entry: Entry, rule: Rule, parent: Entry) -> Partial:
+def add_selected(
+    xp: Namespace, total: Any, share: Any, selected: Array, entry: Entry, rule: Rule, parent: Entry
+) -> Partial:
     """`total + share`, where `entry` makes a selection or only its `selected` elements are in use."""
     assert entry.op is not None
     kind, plain = entry.op.kind, xp.plain if xp.records else xp
@@ -134,14 +137,14 @@ def add_totals(a: Any, b: Any) -> Any:
     return a.value + b.value if is_whole else Partial(a.value + b.value, a.selected | b.selected)
 
 
-def _spans_examples(xp: Any, share: Scattered | Cleared, parent: Entry) -> bool:
+def _spans_examples(xp: Namespace, share: Scattered | Cleared, parent: Entry) -> bool:
     """Whether it has a value for each example of a `vmap`, which must be summed for `parent`."""
     if type(xp.plain if xp.records else xp) is not BatchedNamespace:
         return False
     return bool(finished_levels([getattr(share.value, "_data", share.value), share.place], parent))
 
 
-def add_share(xp: Any, total: Array, owned: bool, share: Any, parent: Entry, dtype: DType) -> Array:
+def add_share(xp: Namespace, total: Array, owned: bool, share: Any, parent: Entry, dtype: DType) -> Array:
     """`total + share`, for a share of any kind. A total of None is 0, and one that is `owned` may be written to."""
     if type(share) is Cleared:
         share = xp.setitem(share.value, False, share.place, False)

@@ -16,6 +16,7 @@ from tapegrad.autograd.core.op import OPS, Rule
 from tapegrad.autograd.recording.batching import JOIN, finished_levels
 from tapegrad.backends.arrays.batches import Level, levels_in
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 _WEIGHTS = {"matmul": (0, 1), "linear": (1,), "linear_without_bias": (1,)}  # their places
 
@@ -27,7 +28,7 @@ def summing_examples(rules: Sequence[Rule | None], entry: Entry) -> Sequence[Rul
     return [functools.partial(_share, rule, entry, i) if i in places else rule for i, rule in enumerate(rules)]
 
 
-def _share(rule: Any, entry: Any, place: int, xp: Any, g: Array, out: Array, *args: Any) -> Array:
+def _share(rule: Any, entry: Any, place: int, xp: Namespace, g: Array, out: Array, *args: Any) -> Array:
     weight, other = entry.parents[place], args[1 - place]
     arrays = [x._data for x in (g, other)] if xp.records else [g, other]
     levels = finished_levels(arrays, weight)
@@ -43,7 +44,7 @@ def _share(rule: Any, entry: Any, place: int, xp: Any, g: Array, out: Array, *ar
     return xp.matmul(xp.transpose(left, (1, 0)), right)
 
 
-def _as_rows(xp: Any, x: Array, levels: list[Level]) -> Array:
+def _as_rows(xp: Namespace, x: Array, levels: list[Level]) -> Array:
     for level in reversed(levels):
         x = xp.run(JOIN, x, level)
     return xp.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))

@@ -22,6 +22,7 @@ from tapegrad.autograd.recording.attachments import hooks_of, restore
 from tapegrad.autograd.recording.masks import add_share
 from tapegrad.backends.arrays.batches import batched
 from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.switch import namespace_of
 
 _REACH = 10  # ops: so that a whole network after a decomposition is not gone through twice
@@ -81,7 +82,7 @@ def _operands(entry: Entry) -> Iterable[int]:
 class _Survey:
     """The masks of the entries that are within reach of `source`."""
 
-    def __init__(self, xp: Any, seeds: dict[Entry, Any], users: dict[Any, list[tuple[Any, int]]], source: Entry):
+    def __init__(self, xp: Namespace, seeds: dict[Entry, Any], users: dict[Any, list[tuple[Any, int]]], source: Entry):
         self.xp, self.seeds, self.users = xp, seeds, users
         self._used: dict[Entry, Array] = {}
         self._varying: dict[Entry, Array] = {}

@@ -24,7 +24,7 @@ from tapegrad.backends.arrays.dtypes import (
     Array,
     as_numpy,
 )
-from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 from tapegrad.backends.compiler.ir.symbols import TraceError
@@ -73,7 +73,7 @@ class _Call:
         self._op: Op = weakref.proxy(op)  # which holds this object, so a cycle would keep both alive
         return self._in_order(apply(op, *operands))
 
-    def _forward(self, xp: Any, *operands: Array) -> Any:
+    def _forward(self, xp: Namespace, *operands: Array) -> Any:
         declared = self._declare(operands) if self._declare else None
 
         def run(*arrays: np.ndarray) -> tuple[Array, ...]:
@@ -111,7 +111,7 @@ class _Call:
         """The op's results, as the function returned them."""
         return tuple([results[i] for i in self._places]) if self._is_tuple else results
 
-    def _share(self, place: int, rule: Callable[..., Any], xp: Any, g: Any, out: Any, *operands: Array) -> Array:
+    def _share(self, place: int, rule: Callable[..., Any], xp: Namespace, g: Any, out: Any, *operands: Array) -> Array:
         gs, outs, is_tuple = [g], [out], self._is_tuple
         if is_tuple:
             given, outs = self._in_order([*g, *[None] * len(out)]), self._in_order(out)
@@ -141,7 +141,7 @@ def _plain_rule(name: str, rule: Callable[..., Array], gradients: int, count: in
     def share(*arrays: np.ndarray) -> tuple[Array]:
         return (unbroadcast(NUMPY, rule(*arrays), arrays[place]),)  # type: ignore[arg-type]
 
-    def by_gradient(which: int, xp: Any, g: Array, out: Array, *arrays: Array) -> Array:
+    def by_gradient(which: int, xp: Namespace, g: Array, out: Array, *arrays: Array) -> Array:
         def pushed(tangent: np.ndarray, *rest: np.ndarray) -> tuple[Array]:
             def of_one(gradient: np.ndarray) -> Array:
                 each = [gradient if i == which else np.zeros_like(x) for i, x in enumerate(rest[:gradients])]
@@ -159,7 +159,7 @@ def _plain_rule(name: str, rule: Callable[..., Array], gradients: int, count: in
 def _opaque(name: str, rule: Callable[..., tuple[Array]], known: list[Rule], count: int, like: int) -> Op:
     """An op that calls Python on plain arrays. Its result is `like` one operand. Few have `known` rules."""
 
-    def forward(xp: Any, *arrays: Array) -> Array:
+    def forward(xp: Namespace, *arrays: Array) -> Array:
         return xp.foreign(rule, arrays, [(arrays[like].shape, arrays[like].dtype)])[0]
 
     def refuse(*unused: Any) -> Array:

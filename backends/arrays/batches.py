@@ -191,7 +191,7 @@ class BatchedNamespace(Namespace):
 
     def add_windows(self, values: Array, shape: Shape, windows: Sequence[Window]) -> Array:
         value, levels = _parts(values)
-        moved = [(axis + len(levels), *rest) for axis, *rest in windows]
+        moved = [(axis + len(levels), size, step, dilation) for axis, size, step, dilation in windows]
         return as_batch(self.inner.add_windows(value, (*_sizes(levels), *shape), moved), levels)
 
     def linalg(self, name: str, *matrices: Array) -> tuple[Array, ...]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape, complex_dtype, real_dtype
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.threads import get_num_threads
 
 _LEAST_SHARED = 1 << 15  # elements, from which a second thread pays
@@ -34,7 +35,7 @@ def result_types(x: Array, transform: Transform) -> list[tuple[Shape, DType]]:
     return [(tuple(shape), real_dtype(x.dtype) if name == "irfftn" else complex_dtype(x.dtype))]
 
 
-def multiplicities(xp: Any, length: int, axis: int, dtype: DType) -> Array:
+def multiplicities(xp: Namespace, length: int, axis: int, dtype: DType) -> Array:
     """Half a spectrum stands for the whole, in which most of its frequencies come twice. `axis` counts from the end."""
     places = xp.reshape(xp.arange(length // 2 + 1), (length // 2 + 1, *[1] * (-1 - axis)))
     return xp.where((places == 0) | (2 * places == length), 1, xp.full((), 2, real_dtype(dtype)))

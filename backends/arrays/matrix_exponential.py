@@ -10,11 +10,11 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import INT64, Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 Jet = list[Array]
 """A matrix and its derivatives. The bits of a place say along which steps it is taken. None stands for 0."""
@@ -37,7 +37,7 @@ def _total(terms: Sequence[Array]) -> Array:
     return functools.reduce(operator.add, terms) if terms else None
 
 
-def _product(xp: Any, a: Jet, b: Jet) -> Jet:
+def _product(xp: Namespace, a: Jet, b: Jet) -> Jet:
     def term(left: int, right: int) -> Array:
         return None if a[left] is None or b[right] is None else xp.matmul(a[left], b[right])
 
@@ -48,12 +48,12 @@ def _scaled(jet: Jet, factor: Array) -> Jet:
     return [None if x is None else x * factor for x in jet]
 
 
-def _norm(xp: Any, a: Array) -> Array:
+def _norm(xp: Namespace, a: Array) -> Array:
     """The largest sum of the sizes in a column."""
     return xp.max(xp.sum(xp.absolute(a), (a.ndim - 2,), True), (a.ndim - 1,), True)
 
 
-def _series(xp: Any, powers: Sequence[Jet], degree: int) -> Jet:
+def _series(xp: Namespace, powers: Sequence[Jet], degree: int) -> Jet:
     """The Taylor series without its first term, the identity."""
 
     def part(start: int, *more: Jet) -> Jet:
@@ -66,7 +66,7 @@ def _series(xp: Any, powers: Sequence[Jet], degree: int) -> Jet:
     return total
 
 
-def exponential(xp: Any, repeat: Repeat, a: Array, *steps: Array) -> Array:
+def exponential(xp: Namespace, repeat: Repeat, a: Array, *steps: Array) -> Array:
     """That of each matrix in a stack, or its derivative along each of the steps in turn."""
     n, info = a.shape[-1], np.finfo(a.dtype)
     degree, reach = _SERIES[info.dtype.itemsize]
@@ -87,7 +87,7 @@ def exponential(xp: Any, repeat: Repeat, a: Array, *steps: Array) -> Array:
     return _squared(xp, repeat, _series(xp, powers, degree), halvings)
 
 
-def _squared(xp: Any, repeat: Repeat, series: Jet, counts: Array) -> Array:
+def _squared(xp: Namespace, repeat: Repeat, series: Jet, counts: Array) -> Array:
     """The last part of `identity + series`, after so many squarings.
 
     A slow rate beside a fast one is halved until adding it to 1 would lose its digits. So each 1 of the diagonal

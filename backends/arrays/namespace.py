@@ -66,6 +66,8 @@ class Namespace:
     name: str
     device: str
     records = False  # whether its arrays are tensors, whose ops go on the tape
+    plain: Namespace  # only if it `records`: the namespace of the arrays inside those tensors
+    inner: Namespace  # only for batches: the namespace of the arrays that hold all the examples
 
     def later(self, x: Array) -> Array:
         """`x`. A compiler must not start on what is computed from it before the work that has been asked for so far."""
@@ -131,16 +133,16 @@ class Namespace:
         def __getattr__(self, name: str) -> Callable[..., Array]: ...
 
 
-def conjugated(xp: Any, x: Array) -> Array:
+def conjugated(xp: Namespace, x: Array) -> Array:
     """The complex conjugate. A real array is its own, at no cost."""
     return xp.conjugate(x) if is_complex(x) else x
 
 
-def real_part(xp: Any, x: Array) -> Array:
+def real_part(xp: Namespace, x: Array) -> Array:
     return xp.real(x) if is_complex(x) else x
 
 
-def squared_size(xp: Any, x: Array) -> Array:
+def squared_size(xp: Namespace, x: Array) -> Array:
     """|x| ** 2, which is real."""
     return squared_size(xp, xp.real(x)) + squared_size(xp, xp.imag(x)) if is_complex(x) else x * x
 

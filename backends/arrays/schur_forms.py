@@ -12,13 +12,12 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
-from tapegrad.backends.arrays.namespace import conjugated
+from tapegrad.backends.arrays.namespace import Namespace, conjugated
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 _EPSILON = float(np.finfo(FLOAT64).eps)
@@ -61,15 +60,15 @@ def _has_plain_root(a: np.ndarray) -> bool:
     return min(parts) > 1e-6 * max(parts) > 0
 
 
-def _transposed(xp: Any, a: Array) -> Array:
+def _transposed(xp: Namespace, a: Array) -> Array:
     return xp.transpose(a, (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2))
 
 
-def _adjoint(xp: Any, a: Array) -> Array:
+def _adjoint(xp: Namespace, a: Array) -> Array:
     return _transposed(xp, conjugated(xp, a))
 
 
-def _all(xp: Any, mask: Array) -> Array:
+def _all(xp: Namespace, mask: Array) -> Array:
     return xp.min(mask, tuple(range(mask.ndim)), False)
 
 
@@ -78,14 +77,14 @@ def _noise(a: Array) -> float:
     return 8 * math.sqrt(a.shape[-1]) * float(np.finfo(a.dtype).eps)
 
 
-def _is_hermitian(xp: Any, a: Array) -> Array:
+def _is_hermitian(xp: Namespace, a: Array) -> Array:
     """Up to the rounding of a product such as `b @ c @ b.T`."""
     places, sizes = xp.arange(a.shape[-1]), xp.absolute(a)
     roots = xp.sqrt(xp.sum(xp.where(xp.reshape(places, (*places.shape, 1)) == places, sizes, 0), (a.ndim - 1,), True))
     return _all(xp, xp.absolute(a - _adjoint(xp, a)) <= _noise(a) / 2 * roots * _transposed(xp, roots))
 
 
-def by_eigenvectors(xp: Any, name: str, a: Array, *steps: Array) -> tuple[Array, Array]:
+def by_eigenvectors(xp: Namespace, name: str, a: Array, *steps: Array) -> tuple[Array, Array]:
     """`principal` for up to one step, and whether that is right: it is for positive definite Hermitian matrices.
 
     Those have all their eigenvectors, in whose basis a first derivative only scales each element.

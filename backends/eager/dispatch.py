@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.lowering.powers import is_multiplied
@@ -123,5 +124,5 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return fused(_multiply, (a, b), PRODUCT)
 
 
-def _multiply(xp: Any, a: Any, b: Any) -> Any:
+def _multiply(xp: Namespace, a: Any, b: Any) -> Any:
     return a @ b

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.compiler.cuda.executable import Executable
 from tapegrad.backends.compiler.ir.nodes import Output
 from tapegrad.backends.compiler.plan import plan
@@ -27,7 +28,7 @@ def _compiled(
     """`types` are those of the tensors of `count` parameters. Each gradient has its weight's."""
     width = len(types) // count
 
-    def for_all(xp: Any, *given: Any) -> tuple[Array, ...]:
+    def for_all(xp: Namespace, *given: Any) -> tuple[Array, ...]:
         grads, numbers = given[len(types) :][:count], given[len(types) + count :]
         return tuple([x for i in range(count) for x in kernel(xp, *given[i * width :][:width], grads[i], *numbers)])
 

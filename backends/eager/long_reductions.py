@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import Shape
-from tapegrad.backends.arrays.namespace import REDUCTIONS
+from tapegrad.backends.arrays.namespace import REDUCTIONS, Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.cache import calls, remember
 from tapegrad.backends.eager.dispatch import fused
@@ -24,7 +24,7 @@ def reduction(name: str, x: np.ndarray, axes: Shape, keepdims: bool) -> Any:
     return (calls.get(key) or remember(key, _prepare_reduction, name, x, axes, keepdims))(x)
 
 
-def _reduce_rows(xp: Any, x: Any, name: str) -> Any:
+def _reduce_rows(xp: Namespace, x: Any, name: str) -> Any:
     return getattr(np, REDUCTIONS[name]).reduce(x, 1) if xp is NUMPY else getattr(xp, name)(x, (1,), False)
 
 

@@ -5,11 +5,10 @@ Each element becomes an int64 that has its rank in the high bits and its positio
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import FLOAT64, INT64, Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.dispatch import fused
 
 
@@ -30,7 +29,7 @@ def argsort(x: np.ndarray, axis: int) -> np.ndarray:
     return np.take_along_axis(order, nearly.argsort(axis, kind="stable"), axis)
 
 
-def _high_bits(xp: Any, bits: Array, mask: Array) -> Array:
+def _high_bits(xp: Namespace, bits: Array, mask: Array) -> Array:
     """Integers in the order of the floats that have these bits. The zeros are equal, and so is every NaN, last."""
     size = bits.dtype.itemsize
     largest, infinity = np.iinfo(bits.dtype).max, np.array(np.inf, f"f{size}").view(bits.dtype).item()

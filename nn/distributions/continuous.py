@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from tapegrad.autograd.scipy.special.laws import Law
 from tapegrad.autograd.scipy.stats.closed_laws import NORMAL, UNIFORM
 from tapegrad.autograd.scipy.stats.gamma_draws import AS_BETA_DRAWS, AS_GAMMA_DRAWS, log_gamma_draws
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.nn.distributions import constraints
 from tapegrad.nn.distributions.base_distribution import Given, Parametric
 from tapegrad.nn.distributions.constraints import Constraint, require_all
@@ -135,11 +136,11 @@ class Uniform(_OfLaw):
         return (self.high - self.low).log()
 
 
-def _trigamma(xp: Any, x: Array) -> Array:
+def _trigamma(xp: Namespace, x: Array) -> Array:
     return xp.special(x, "polygamma", 1)
 
 
-def _beta_entropy_slope(xp: Any, own: Array, other: Array) -> Array:
+def _beta_entropy_slope(xp: Namespace, own: Array, other: Array) -> Array:
     return (own + other - 2) * _trigamma(xp, own + other) - (own - 1) * _trigamma(xp, own)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.scipy.special.formulas import Formula, times
 from tapegrad.autograd.scipy.stats.count_laws import BERNOULLI
 from tapegrad.backends.arrays.dtypes import FLOAT64, INT64, Array, DType, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.distributions import constraints
 from tapegrad.nn.distributions.base_distribution import Parametric, enumerated, one_given
@@ -41,11 +42,11 @@ LOG_CHANCE = Op(
 )
 
 
-def _finite(xp: Any, logs: Array) -> Array:
+def _finite(xp: Namespace, logs: Array) -> Array:
     return xp.where(logs == -math.inf, 0, logs)
 
 
-def _with_last_axis(xp: Any, x: Array) -> Array:
+def _with_last_axis(xp: Namespace, x: Array) -> Array:
     return xp.reshape(x, (*x.shape, 1))
 
 
@@ -58,7 +59,7 @@ _ENTROPY = Op(
 )
 
 
-def _is_picked(xp: Any, labels: Array, count: int) -> Array:
+def _is_picked(xp: Namespace, labels: Array, count: int) -> Array:
     return _with_last_axis(xp, labels) == xp.arange(count)
 
 
@@ -71,7 +72,7 @@ _PICK = Op(
 _MOST_COMPARED = 2048  # elements. Beyond that, indexing is quicker than to compare each class with the label
 
 
-def _check_rows(xp: Any, x: Array, are_logits: bool) -> Array:
+def _check_rows(xp: Namespace, x: Array, are_logits: bool) -> Array:
     if are_logits:
         message = "Categorical: each row of logits needs a finite largest value and no NaN, but got {}"
     else:
@@ -187,17 +188,17 @@ class Categorical(Parametric):
         return enumerated(arange(self._num_events, device=self._like()["device"]), self._batch_shape, expand)
 
 
-def _entropy_of_logit(xp: Any, x: Array) -> Array:
+def _entropy_of_logit(xp: Namespace, x: Array) -> Array:
     size = xp.absolute(x)
     odds = xp.exp(-size)
     return xp.log1p(odds) + times(xp, odds, size) / (1 + odds)
 
 
-def _slope_by_logit(xp: Any, x: Array) -> Array:
+def _slope_by_logit(xp: Namespace, x: Array) -> Array:
     return -times(xp, xp.run(OPS["sigmoid"], x) * xp.run(OPS["sigmoid"], -x), x)
 
 
-def _slope_by_chance(xp: Any, p: Array) -> Array:
+def _slope_by_chance(xp: Namespace, p: Array) -> Array:
     p = xp.where((p == 0) | (p == 1), 0.5, p)
     return xp.log1p(-p) - xp.log(p)
 

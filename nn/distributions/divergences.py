@@ -14,6 +14,7 @@ from tapegrad.autograd.scipy.special.formulas import Formula
 from tapegrad.autograd.scipy.special.gamma_functions import betaln
 from tapegrad.autograd.scipy.stats.closed_laws import NORMAL
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.nn.distributions.base_distribution import Distribution, Parametric, joint_shape
 from tapegrad.nn.distributions.continuous import Beta, Gamma, Normal, Uniform
 from tapegrad.nn.distributions.discrete import Bernoulli, Categorical
@@ -85,7 +86,7 @@ def _both(p: Parametric, q: Parametric, dtype: DType | None = None) -> list[Tens
     return [as_tensor(x, dtype) for x in (*p._parameters(), *q._parameters())]
 
 
-def _of_normals(xp: Any, gap: Array, narrow: Array, wide: Array) -> Array:
+def _of_normals(xp: Namespace, gap: Array, narrow: Array, wide: Array) -> Array:
     distance, ratio = gap / wide, narrow / wide
     return 0.5 * (distance * distance + (ratio - 1) * (ratio + 1)) - xp.log(ratio)
 
@@ -113,11 +114,11 @@ def _multivariate_normals(p: MultivariateNormal, q: MultivariateNormal) -> Tenso
     return 0.5 * (spread + distance - p.event_shape[0]) + (log_determinant(other) - log_determinant(triangle))
 
 
-def _log_ratio(xp: Any, logs: Array, other_logs: Array) -> Array:
+def _log_ratio(xp: Namespace, logs: Array, other_logs: Array) -> Array:
     return xp.where(logs == -math.inf, 0, logs - other_logs)
 
 
-def _term(xp: Any, logs: Array, other_logs: Array) -> Array:
+def _term(xp: Namespace, logs: Array, other_logs: Array) -> Array:
     """p · log(p / q) for an outcome, from the logarithms. It is 0 where p is, and else infinite where q is 0."""
     ratio = _log_ratio(xp, logs, other_logs)
     return xp.where(ratio == math.inf, ratio, xp.exp(logs) * ratio)

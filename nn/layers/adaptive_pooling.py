@@ -67,7 +67,9 @@ def _indices(x: Tensor, counts: Shape) -> Tensor:
     return first_maxima(x, [np.minimum(low + np.arange(max(high - low))[:, None], high - 1).T for low, high in ends])
 
 
-def _adaptive(caller: str, axes: int, pool: Callable[[Tensor, Shape], Tensor], input: Any, output_size: Any) -> Tensor:
+def _adaptive(
+    caller: str, axes: int, pool: Callable[[Tensor, Shape], Tensor], input: ArrayLike, output_size: Any
+) -> Tensor:
     given = as_features(input)
     x = given if batch_shape(caller, given.shape, axes) == given.shape else given[None]
     if isinstance(output_size, (tuple, list)) and len(output_size) == axes:
@@ -76,7 +78,7 @@ def _adaptive(caller: str, axes: int, pool: Callable[[Tensor, Shape], Tensor], i
     return x if x.ndim == given.ndim else x[0]
 
 
-def _adaptive_max(axes: int, input: Any, output_size: Any, return_indices: bool) -> Maxima:
+def _adaptive_max(axes: int, input: ArrayLike, output_size: Any, return_indices: bool) -> Maxima:
     name = f"adaptive_max_pool{axes}d"
     maxima = _adaptive(name, axes, _maxima, input, output_size)
     return (maxima, _adaptive(name, axes, _indices, input, output_size)) if return_indices else maxima

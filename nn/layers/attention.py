@@ -22,6 +22,7 @@ from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE, broadcast_to
 from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.backends.arrays.dtypes import BOOL, Array, DType
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes, has_unknown
 from tapegrad.nn import init
@@ -47,7 +48,7 @@ def _as_offsets(caller: str, name: str, mask: Any, dtype: DType, true_hides: boo
     return as_tensor(mask, dtype)
 
 
-def _hiding_later_keys(xp: Any, queries: int, keys: int, dtype: DType) -> Array:
+def _hiding_later_keys(xp: Namespace, queries: int, keys: int, dtype: DType) -> Array:
     is_later = xp.arange(keys) > xp.reshape(xp.arange(queries), (queries, 1))
     return xp.where(is_later, -math.inf, xp.full((), 0, dtype))
 
@@ -55,7 +56,7 @@ def _hiding_later_keys(xp: Any, queries: int, keys: int, dtype: DType) -> Array:
 _kept_masks = functools.lru_cache(16)(functools.partial(_hiding_later_keys, NUMPY))
 
 
-def _scores(xp: Any, query: Array, key: Array, scale: float, is_causal: bool) -> Array:
+def _scores(xp: Namespace, query: Array, key: Array, scale: float, is_causal: bool) -> Array:
     scores = xp.matmul(query * scale, swap_last(xp, key))
     if not is_causal:
         return scores

@@ -12,6 +12,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.layers.linear import LINEAR, linear
 
@@ -25,40 +26,40 @@ def on_rows(op: Op, *operands: Tensor) -> Tensor:
     return apply(op, *operands, (1,)) if trace is None else op.forward(TensorNamespace(trace.xp), *operands, (1,))
 
 
-def _split(xp: Any, gates: Array, count: int) -> list[Array]:
+def _split(xp: Namespace, gates: Array, count: int) -> list[Array]:
     width = gates.shape[1] // count
     return [xp.getitem(gates, (slice(None), slice(i * width, (i + 1) * width))) for i in range(count)]
 
 
-def _sigmoid(xp: Any, x: Array) -> Array:
+def _sigmoid(xp: Namespace, x: Array) -> Array:
     return xp.run(OPS["sigmoid"], x)
 
 
 # An LSTM has four gates: how much to write to its cells, how much to keep, the new values, and how much to show.
 
 
-def _lstm_gates(xp: Any, gates: Array) -> tuple[Array, Array, Array, Array]:
+def _lstm_gates(xp: Namespace, gates: Array) -> tuple[Array, Array, Array, Array]:
     write, keep, new, show = _split(xp, gates, 4)
     return _sigmoid(xp, write), _sigmoid(xp, keep), xp.tanh(new), _sigmoid(xp, show)
 
 
-def _next_cell(xp: Any, gates: Array, cell: Array, axes: Shape) -> Array:
+def _next_cell(xp: Namespace, gates: Array, cell: Array, axes: Shape) -> Array:
     write, keep, new, _ = _lstm_gates(xp, gates)
     return keep * cell + write * new
 
 
-def _cell_to_gates(xp: Any, g: Array, out: Array, gates: Array, cell: Array, axes: Shape) -> Array:
+def _cell_to_gates(xp: Namespace, g: Array, out: Array, gates: Array, cell: Array, axes: Shape) -> Array:
     write, keep, new, _ = _lstm_gates(xp, gates)
     shares = [g * new * (write * (1 - write)), g * cell * (keep * (1 - keep)), g * write * (1 - new * new)]
     return xp.concatenate([*shares, xp.full(g.shape, 0, g.dtype)], 1)
 
 
-def _shown_to_gates(xp: Any, g: Array, out: Array, gates: Array, cell: Array, axes: Shape) -> Array:
+def _shown_to_gates(xp: Namespace, g: Array, out: Array, gates: Array, cell: Array, axes: Shape) -> Array:
     show = _lstm_gates(xp, gates)[3]
     return xp.concatenate([*[xp.full(g.shape, 0, g.dtype)] * 3, g * xp.tanh(cell) * (show * (1 - show))], 1)
 
 
-def _shown_to_cell(xp: Any, g: Array, out: Array, gates: Array, cell: Array, axes: Shape) -> Array:
+def _shown_to_cell(xp: Namespace, g: Array, out: Array, gates: Array, cell: Array, axes: Shape) -> Array:
     value = xp.tanh(cell)
     return g * _lstm_gates(xp, gates)[3] * (1 - value * value)
 
@@ -82,19 +83,21 @@ LSTM_OUTPUT = define(
 # A GRU has three, each with a part from the input and a part from the state: reset, update, and the new values.
 
 
-def _gru_gates(xp: Any, from_input: Array, from_state: Array) -> tuple[Array, Array, Array, Array]:
+def _gru_gates(xp: Namespace, from_input: Array, from_state: Array) -> tuple[Array, Array, Array, Array]:
     """Then the part that `reset` scales."""
     (x_reset, x_update, x_new), (h_reset, h_update, h_new) = _split(xp, from_input, 3), _split(xp, from_state, 3)
     reset = _sigmoid(xp, x_reset + h_reset)
     return reset, _sigmoid(xp, x_update + h_update), xp.tanh(x_new + reset * h_new), h_new
 
 
-def _next_hidden(xp: Any, from_input: Array, from_state: Array, hidden: Array, axes: Shape) -> Array:
+def _next_hidden(xp: Namespace, from_input: Array, from_state: Array, hidden: Array, axes: Shape) -> Array:
     _, update, new, _ = _gru_gates(xp, from_input, from_state)
     return new + update * (hidden - new)
 
 
-def _to_gru_gates(xp: Any, g: Array, from_input: Array, from_state: Array, hidden: Array, of_state: bool) -> Array:
+def _to_gru_gates(
+    xp: Namespace, g: Array, from_input: Array, from_state: Array, hidden: Array, of_state: bool
+) -> Array:
     reset, update, new, h_new = _gru_gates(xp, from_input, from_state)
     by_new = g * (1 - update) * (1 - new * new)
     by_reset, by_update = by_new * h_new * (reset * (1 - reset)), g * (hidden - new) * (update * (1 - update))

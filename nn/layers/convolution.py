@@ -19,7 +19,7 @@ from tapegrad.nn.module import Module
 from tapegrad.nn.parameter import Parameter, new_parameter
 
 
-def _slides(caller: str, window: Shape, stride: Any, padding: Any, dilation: Any) -> Slides:
+def _slides(caller: str, window: Shape, stride: Ints, padding: Ints | str, dilation: Ints) -> Slides:
     axes = len(window)
     strides, dilations = per_axis(caller, "stride", stride, axes), per_axis(caller, "dilation", dilation, axes)
     if not isinstance(padding, str):
@@ -50,7 +50,7 @@ def check_channels(name: str, axes: int, given: Shape, weight: Shape, channels: 
 
 @remembered
 def _checked_slides(
-    name: str, axes: int, given: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, groups: int
+    name: str, axes: int, given: Shape, weight: Shape, stride: Ints, padding: Ints | str, dilation: Ints, groups: int
 ) -> Slides:
     shape = batch_shape(name, given, axes)
     if len(weight) != len(shape) or weight[0] % groups or 0 in weight:
@@ -65,7 +65,14 @@ def _checked_slides(
 
 
 def _conv(
-    axes: int, input: Any, weight: Any, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int
+    axes: int,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None,
+    stride: Ints,
+    padding: Ints | str,
+    dilation: Ints,
+    groups: int,
 ) -> Tensor:
     name, weight = f"conv{axes}d", as_features(weight)
     x, groups = as_features(input, weight), as_count(name, "groups", groups)
@@ -74,7 +81,14 @@ def _conv(
 
 
 def filtered(
-    name: str, ops: tuple[Op, Op], x: Tensor, weight: Tensor, bias: Any, outputs: int, slides: Slides, groups: int
+    name: str,
+    ops: tuple[Op, Op],
+    x: Tensor,
+    weight: Tensor,
+    bias: ArrayLike | None,
+    outputs: int,
+    slides: Slides,
+    groups: int,
 ) -> Tensor:
     """Applies the first op if there is a bias, and else the second."""
     if bias is None:

@@ -15,13 +15,14 @@ from tapegrad.autograd.core.op import Op, Rule, define
 from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.layers.sliding import Slide, Slides, as_windows, channels_first, channels_last, padded, unwindowed
 
 _LEAST_OUTPUTS, _MOST_PHASES = 8, 9
 
 
-def _unfold(xp: Any, x: Array, slides: Slides, groups: int) -> tuple[Array, Shape]:
+def _unfold(xp: Namespace, x: Array, slides: Slides, groups: int) -> tuple[Array, Shape]:
     """Lays the windows out as a matrix for each group, and also returns the shape (batch, *positions).
 
     A matrix has a row for each example and position, and a column for each place in the window and channel.
@@ -33,7 +34,7 @@ def _unfold(xp: Any, x: Array, slides: Slides, groups: int) -> tuple[Array, Shap
     return xp.reshape(ordered, (groups, math.prod(rows), math.prod(window) * channels)), rows
 
 
-def _correlate(xp: Any, x: Array, filters: Array, slides: Slides) -> Array:
+def _correlate(xp: Namespace, x: Array, filters: Array, slides: Slides) -> Array:
     """Slides filters of shape (groups, *window, inputs, outputs) over `x`. It and the result are channels-last."""
     groups, outputs = filters.shape[0], filters.shape[-1]
     matrix, rows = _unfold(xp, x, slides, groups)
@@ -41,22 +42,22 @@ def _correlate(xp: Any, x: Array, filters: Array, slides: Slides) -> Array:
     return xp.reshape(xp.transpose(product, (1, 0, 2)), (*rows, groups * outputs))
 
 
-def _filters(xp: Any, weight: Array, groups: int) -> Array:
+def _filters(xp: Namespace, weight: Array, groups: int) -> Array:
     grouped = xp.reshape(weight, (groups, weight.shape[0] // groups, *weight.shape[1:]))
     return xp.transpose(grouped, (0, *range(3, grouped.ndim), 2, 1))
 
 
-def _pixels(xp: Any, x: Array, groups: int) -> Array:
+def _pixels(xp: Namespace, x: Array, groups: int) -> Array:
     """A matrix for each group, with a row for each example and position, and a column for each channel."""
     rows = xp.reshape(channels_last(xp, x), (x.shape[0] * math.prod(x.shape[2:]), groups, x.shape[1] // groups))
     return xp.transpose(rows, (1, 0, 2))
 
 
-def _convolve(xp: Any, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
+def _convolve(xp: Namespace, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
     return channels_first(xp, _correlate(xp, padded(xp, x, slides), _filters(xp, weight, groups), slides))
 
 
-def _filter_gradient(xp: Any, x: Array, g: Array, slides: Slides, groups: int) -> Array:
+def _filter_gradient(xp: Namespace, x: Array, g: Array, slides: Slides, groups: int) -> Array:
     matrix, _ = _unfold(xp, padded(xp, x, slides), slides, groups)
     outputs, inputs, window = g.shape[1], x.shape[1] // groups, [slide.length for slide in slides]
     product = xp.matmul(swap_last(xp, matrix), _pixels(xp, g, groups))
@@ -68,7 +69,7 @@ def _filter_gradient(xp: Any, x: Array, g: Array, slides: Slides, groups: int) -
 # The transpose. Each pixel adds a copy of the filters to the result, and the copies lie a stride apart.
 
 
-def _by_copies(xp: Any, x: Array, weight: Array, slides: Slides, groups: int, shape: Shape) -> Array:
+def _by_copies(xp: Namespace, x: Array, weight: Array, slides: Slides, groups: int, shape: Shape) -> Array:
     """Computes all the copies with one product, and then adds them up where they overlap."""
     filters, axes = _filters(xp, weight, groups), len(slides)
     columns = xp.reshape(filters, (groups, math.prod(filters.shape[1:-1]), filters.shape[-1]))
@@ -104,7 +105,7 @@ def _phases(slide: Slide, length: int) -> list[_Phase]:
     return phases
 
 
-def _by_phases(xp: Any, x: Array, weight: Array, slides: Slides, groups: int, shape: Shape) -> Array:
+def _by_phases(xp: Namespace, x: Array, weight: Array, slides: Slides, groups: int, shape: Shape) -> Array:
     """Computes each phase as a convolution with a stride of 1, and interleaves them."""
     filters, phases = swap_last(xp, _filters(xp, weight, groups)), list(map(_phases, slides, shape[2:]))
     total = xp.full((shape[0], *shape[2:], shape[1]), 0, x.dtype)
@@ -123,7 +124,7 @@ def _by_phases(xp: Any, x: Array, weight: Array, slides: Slides, groups: int, sh
     return channels_first(xp, total)
 
 
-def _spread(xp: Any, x: Array, weight: Array, slides: Slides, groups: int, lengths: Shape) -> Array:
+def _spread(xp: Namespace, x: Array, weight: Array, slides: Slides, groups: int, lengths: Shape) -> Array:
     """The transpose, with a result of these `lengths`. Neither way multiplies the zeros between strides."""
     inputs, outputs = weight.shape[0] // groups, weight.shape[1]
     is_narrow = outputs < _LEAST_OUTPUTS and inputs >= 4 * outputs  # a phase's product would leave its vectors empty
@@ -138,18 +139,18 @@ def transposed_lengths(lengths: Shape, slides: Slides) -> Shape:
     return tuple([(n - 1) * each.stride + each.span - each.before - each.after for n, each in zip(lengths, slides)])
 
 
-def _transpose(xp: Any, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
+def _transpose(xp: Namespace, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
     return _spread(xp, x, weight, slides, groups, transposed_lengths(x.shape[2:], slides))
 
 
 # The rules
 
 
-def _run(xp: Any, op: Op, kernel: Callable[..., Array], *args: Any) -> Array:
+def _run(xp: Namespace, op: Op, kernel: Callable[..., Array], *args: Any) -> Array:
     return xp.run(op, *args) if xp.records else kernel(xp, *args)
 
 
-def _input_rule(xp: Any, g: Array, out: Array, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
+def _input_rule(xp: Namespace, g: Array, out: Array, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
     if not xp.records:
         return _spread(xp, g, weight, slides, groups, x.shape[2:])
     # The last window may stop short of the end.
@@ -158,12 +159,12 @@ def _input_rule(xp: Any, g: Array, out: Array, x: Array, weight: Array, slides: 
     return xp.run(TRANSPOSED_CONVOLUTION_WITHOUT_BIAS, g, weight, fitted, groups)
 
 
-def _weight_rule(xp: Any, g: Array, out: Array, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
+def _weight_rule(xp: Namespace, g: Array, out: Array, x: Array, weight: Array, slides: Slides, groups: int) -> Array:
     return _run(xp, FILTER_GRADIENT, _filter_gradient, x, g, slides, groups)
 
 
 def _transposed_input_rule(
-    xp: Any, g: Array, out: Array, x: Array, weight: Array, slides: Slides, groups: int
+    xp: Namespace, g: Array, out: Array, x: Array, weight: Array, slides: Slides, groups: int
 ) -> Array:
     return _run(xp, CONVOLUTION_WITHOUT_BIAS, _convolve, g, weight, slides, groups)
 
@@ -171,7 +172,7 @@ def _transposed_input_rule(
 def _define(name: str, kernel: Callable[..., Array], input_rule: Rule, weight_rule: Rule) -> tuple[Op, Op]:
     """The op with a bias, and the one without."""
 
-    def forward(xp: Any, x: Array, weight: Array, bias: Array, slides: Slides, groups: int) -> Array:
+    def forward(xp: Namespace, x: Array, weight: Array, bias: Array, slides: Slides, groups: int) -> Array:
         return channels_first(xp, channels_last(xp, kernel(xp, x, weight, slides, groups)) + bias)
 
     rules = [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, Self, SupportsIndex
+from typing import Self, SupportsIndex
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def _padding_row(caller: str, padding_idx: int | None, rows: int) -> int | None:
     return None if padding_idx is None else padding_idx % rows
 
 
-def _table(caller: str, weight: Any) -> Tensor:
+def _table(caller: str, weight: ArrayLike) -> Tensor:
     table = as_features(weight)
     if table.ndim != 2:
         raise ValueError(f"{caller}: expected a weight of shape (tokens, features), but got shape {table.shape}")

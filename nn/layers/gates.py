@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS
@@ -17,6 +17,7 @@ from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.autograd.recording.operands import as_tensor, namespace
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.nn.checks import as_features
 from tapegrad.nn.init import constant_
 from tapegrad.nn.layers.nonlinearities import AlongAxis, activation, elu, softmax, written_back
@@ -26,11 +27,11 @@ from tapegrad.nn.parameter import new_parameter
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
-def _clipped(xp: Any, x: Array, low: float, high: float) -> Array:
+def _clipped(xp: Namespace, x: Array, low: float, high: float) -> Array:
     return xp.minimum(xp.maximum(x, low), high)
 
 
-def _mish_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+def _mish_rule(xp: Namespace, g: Array, out: Array, x: Array) -> Array:
     gate = xp.tanh(xp.run(OPS["softplus"], x))
     return g * (gate + x * xp.run(OPS["sigmoid"], x) * (1 - gate * gate))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, define
@@ -14,6 +14,7 @@ from tapegrad.autograd.ops.products import as_rows
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.sparse_kinds import is_sparse
 from tapegrad.backends.arrays.dtypes import INEXACT, Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn import init
 from tapegrad.nn.checks import as_features
@@ -21,13 +22,13 @@ from tapegrad.nn.module import Module
 from tapegrad.nn.parameter import Parameter, new_parameter
 
 
-def _times(xp: Any, x: Array, matrix: Array) -> Array:
+def _times(xp: Namespace, x: Array, matrix: Array) -> Array:
     if x.ndim == 2:
         return xp.matmul(x, matrix)
     return xp.reshape(xp.matmul(as_rows(xp, x), matrix), (*x.shape[:-1], matrix.shape[1]))
 
 
-def _linear(xp: Any, x: Array, weight: Array, bias: Array = None) -> Array:
+def _linear(xp: Namespace, x: Array, weight: Array, bias: Array = None) -> Array:
     product = _times(xp, x, xp.transpose(weight, (1, 0)))
     return product if bias is None else xp.run(OPS["add"], product, bias)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, Kind, Op, Rule, define
@@ -13,6 +12,7 @@ from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops import activations, trigonometry
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.checks import as_features
 from tapegrad.nn.module import Module
@@ -23,7 +23,7 @@ def activation(name: str, forward: Callable[..., Array], rule: Rule) -> Op:
     return define(name, forward, [rule], ["x"], Kind.ELEMENTWISE, fusion=Fusion.MANY_PASSES)
 
 
-def written_back(input: Any, result: Tensor, inplace: bool) -> Tensor:
+def written_back(input: ArrayLike, result: Tensor, inplace: bool) -> Tensor:
     """With `inplace`, the input tensor takes the result. That saves no memory here, but a program may rely on it."""
     return input.copy_(result) if inplace and isinstance(input, Tensor) else result
 
@@ -52,7 +52,7 @@ def _cubic(x: Array) -> Array:
     return math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
 
 
-def _tanh_gelu_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+def _tanh_gelu_rule(xp: Namespace, g: Array, out: Array, x: Array) -> Array:
     curve = xp.tanh(_cubic(x))
     slope = (1 + curve) * (1 - curve)  # 0 in the tails, so it must meet the powers of x before they overflow
     return g * 0.5 * (1 + curve + slope * x * math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x))
@@ -82,7 +82,7 @@ def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return written_back(input, apply(ELU_OP, as_features(input), float(alpha)), inplace)
 
 
-def _silu_rule(xp: Any, g: Array, out: Array, x: Array) -> Array:
+def _silu_rule(xp: Namespace, g: Array, out: Array, x: Array) -> Array:
     gate = xp.run(OPS["sigmoid"], x)
     return g * gate * (1 + x * (1 - gate))
 
@@ -109,7 +109,7 @@ def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Te
     return apply(SCALED_SOFTPLUS, as_features(input), float(beta), float(threshold))
 
 
-def _along(function: Callable[[Tensor, int], Tensor], input: Any, dim: int | None) -> Tensor:
+def _along(function: Callable[[Tensor, int], Tensor], input: ArrayLike, dim: int | None) -> Tensor:
     x = as_tensor(input)
     if dim is None and x.ndim > 2:  # PyTorch would take axis 0 or 1, and `tg.softmax` the last
         raise ValueError(

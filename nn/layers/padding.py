@@ -17,6 +17,7 @@ from tapegrad.autograd.ops.creation import arange
 from tapegrad.autograd.ops.shapes import along
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.compiler.ir.lengths import as_length, has_unknown, surely_equal
@@ -56,7 +57,7 @@ def _borders(amounts: Amounts, mode: str) -> list[tuple[int, slice, slice]]:
     return borders
 
 
-def _extend(xp: Any, x: Array, amounts: Amounts, mode: str) -> Array:
+def _extend(xp: Namespace, x: Array, amounts: Amounts, mode: str) -> Array:
     shape = tuple([sum(pair) + n for pair, n in zip(amounts, x.shape)])
     y = place(xp, x, shape, [before for before, _ in amounts], (1,) * x.ndim)
     for axis, border, source in _borders(amounts, mode):
@@ -64,7 +65,7 @@ def _extend(xp: Any, x: Array, amounts: Amounts, mode: str) -> Array:
     return y
 
 
-def _fold_borders(xp: Any, g: Array, out: Array, x: Array, amounts: Amounts, mode: str) -> Array:
+def _fold_borders(xp: Namespace, g: Array, out: Array, x: Array, amounts: Amounts, mode: str) -> Array:
     """Adds the gradient of each border to the place that it copied."""
     for done, (axis, border, source) in enumerate(_borders(amounts, mode)):
         share = xp.getitem(g, along(axis, border))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Ints
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.checks import as_features
 from tapegrad.nn.layers.sliding import (
@@ -30,13 +30,13 @@ def _positions(lengths: Shape, slides: Slides) -> list[int]:
     return [(each.before + n + each.after - each.span) // each.stride + 1 for n, each in zip(lengths, slides)]
 
 
-def _cut(xp: Any, x: Array, slides: Slides) -> Array:
+def _cut(xp: Namespace, x: Array, slides: Slides) -> Array:
     windows = xp.windows(padded(xp, x, slides), as_windows(slides))  # (batch, *positions, channels, *window)
     shape = (x.shape[0], math.prod(windows.shape[1:3]), math.prod(windows.shape[3:]))
     return xp.transpose(xp.reshape(windows, shape), (0, 2, 1))
 
 
-def _add_up(xp: Any, patches: Array, slides: Slides, lengths: Shape) -> Array:
+def _add_up(xp: Namespace, patches: Array, slides: Slides, lengths: Shape) -> Array:
     window = [slide.length for slide in slides]
     batch, channels = patches.shape[0], patches.shape[1] // math.prod(window)
     windows = xp.reshape(xp.transpose(patches, (0, 2, 1)), (batch, *_positions(lengths, slides), channels, *window))
@@ -50,7 +50,7 @@ FOLD = define("fold", _add_up, [lambda xp, g, out, x, slides, lengths: _cut(xp, 
 takes_complex(UNFOLD, FOLD)
 
 
-def _slides(caller: str, lengths: Shape, size: Any, dilation: Any, padding: Any, stride: Any) -> Slides:
+def _slides(caller: str, lengths: Shape, size: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Slides:
     settings = [
         per_axis(caller, *each, 2) for each in (("kernel_size", size), ("stride", stride), ("dilation", dilation))
     ]

@@ -32,7 +32,7 @@ Maxima = Tensor | MaybeNone
 
 @remembered
 def _slides(
-    caller: str, axes: int, given: Shape, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+    caller: str, axes: int, given: Shape, size: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
 ) -> Slides:
     shape = batch_shape(caller, given, axes)
     sizes = per_axis(caller, "kernel_size", size, axes)
@@ -72,7 +72,14 @@ def _places(slide: Slide, length: int) -> np.ndarray:
 
 
 def _max_pool(
-    axes: int, input: Any, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool, return_indices: bool
+    axes: int,
+    input: ArrayLike,
+    size: Ints,
+    stride: Ints | None,
+    padding: Ints,
+    dilation: Ints,
+    ceil_mode: bool,
+    return_indices: bool,
 ) -> Maxima:
     name, x = f"max_pool{axes}d", as_features(input)
     slides = _slides(name, axes, x.shape, size, stride, padding, dilation, ceil_mode)
@@ -88,7 +95,14 @@ def _counts(slide: Slide, length: int, count_include_pad: bool) -> np.ndarray:
 
 
 def _avg_pool(
-    axes: int, input: Any, size: Any, stride: Any, padding: Any, ceil_mode: bool, include_pad: bool, divisor: Any
+    axes: int,
+    input: ArrayLike,
+    size: Ints,
+    stride: Ints | None,
+    padding: Ints,
+    ceil_mode: bool,
+    include_pad: bool,
+    divisor: Any,
 ) -> Tensor:
     name, x = f"avg_pool{axes}d", as_features(input)
     slides = _slides(name, axes, x.shape, size, stride, padding, 1, ceil_mode)

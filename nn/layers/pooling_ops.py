@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.layers.sliding import (
     Slides,
@@ -19,23 +19,23 @@ from tapegrad.nn.layers.sliding import (
 )
 
 
-def _stacked(xp: Any, x: Array, slides: Slides, fill: float) -> Array:
+def _stacked(xp: Namespace, x: Array, slides: Slides, fill: float) -> Array:
     """The windows, in shape (*window, batch, *positions, channels)."""
     windows = xp.windows(padded(xp, x, slides, fill), as_windows(slides))
     return xp.transpose(windows, (*range(x.ndim, windows.ndim), *range(x.ndim)))
 
 
-def _unstacked(xp: Any, shares: Array, shape: Shape, slides: Slides) -> Array:
+def _unstacked(xp: Namespace, shares: Array, shape: Shape, slides: Slides) -> Array:
     """The rule of `_stacked`: adds each window's shares to the places that they came from, in an input of `shape`."""
     axes = len(slides)
     return unwindowed(xp, xp.transpose(shares, (*range(axes, shares.ndim), *range(axes))), shape, slides)
 
 
-def _maxima(xp: Any, x: Array, slides: Slides) -> Array:
+def _maxima(xp: Namespace, x: Array, slides: Slides) -> Array:
     return channels_first(xp, xp.max(_stacked(xp, x, slides, -math.inf), tuple(range(len(slides))), False))
 
 
-def _to_first_maximum(xp: Any, g: Array, out: Array, x: Array, slides: Slides) -> Array:
+def _to_first_maximum(xp: Namespace, g: Array, out: Array, x: Array, slides: Slides) -> Array:
     windows, axes = _stacked(xp, x, slides, -math.inf), len(slides)
     window = windows.shape[:axes]
     count = math.prod(window)
@@ -45,11 +45,11 @@ def _to_first_maximum(xp: Any, g: Array, out: Array, x: Array, slides: Slides) -
     return _unstacked(xp, xp.where(ranks == first, channels_last(xp, g), 0), x.shape, slides)
 
 
-def _means(xp: Any, x: Array, slides: Slides, divisor: int) -> Array:
+def _means(xp: Namespace, x: Array, slides: Slides, divisor: int) -> Array:
     return channels_first(xp, xp.sum(_stacked(xp, x, slides, 0), tuple(range(len(slides))), False) / divisor)
 
 
-def _to_whole_window(xp: Any, g: Array, out: Array, x: Array, slides: Slides, divisor: int) -> Array:
+def _to_whole_window(xp: Namespace, g: Array, out: Array, x: Array, slides: Slides, divisor: int) -> Array:
     g = channels_last(xp, g) / divisor
     return _unstacked(xp, xp.broadcast_to(g, (*(slide.length for slide in slides), *g.shape)), x.shape, slides)
 

@@ -15,6 +15,7 @@ import numpy as np
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.compiler.ir.symbols import TraceError
@@ -99,7 +100,7 @@ def _kept_table(way: Resampling, is_transposed: bool, dtype: DType) -> Table:
     return sources.T.copy(), weights.T.astype(dtype, order="C")  # eager code is compiled for the length of axis 1
 
 
-def _weighted_sum(xp: Any, x: Array, sources: Array, weights: Array, axis: int) -> Array:
+def _weighted_sum(xp: Namespace, x: Array, sources: Array, weights: Array, axis: int) -> Array:
     x = channels_last(xp, x)
     sources = xp.minimum(xp.maximum(sources, 0), x.shape[axis] - 1)  # this spares compiled code a check
     taps = xp.getitem(x, (*[slice(None)] * axis, sources))
@@ -108,7 +109,7 @@ def _weighted_sum(xp: Any, x: Array, sources: Array, weights: Array, axis: int) 
     return channels_first(xp, xp.astype(xp.sum(terms, (axis + 1,), False), x.dtype))
 
 
-def _resample(xp: Any, x: Array, ways: tuple[Resampling | None, ...], is_transposed: bool) -> Array:
+def _resample(xp: Namespace, x: Array, ways: tuple[Resampling | None, ...], is_transposed: bool) -> Array:
     for axis, way in enumerate(ways, 1):
         if way:
             table = _kept_table(way, is_transposed, x.dtype)
@@ -143,13 +144,13 @@ def _blocks(shape: Shape, factors: Shape) -> Shape:
     return (shape[0], *(n for pair in zip(shape[2:], factors) for n in pair), shape[1])
 
 
-def _enlarge(xp: Any, x: Array, factors: Shape) -> Array:
+def _enlarge(xp: Namespace, x: Array, factors: Shape) -> Array:
     pixels = xp.reshape(channels_last(xp, x), _blocks(x.shape, (1,) * len(factors)))
     shape = (x.shape[0], *(n * factor for n, factor in zip(x.shape[2:], factors)), x.shape[1])
     return channels_first(xp, xp.reshape(xp.broadcast_to(pixels, _blocks(x.shape, factors)), shape))
 
 
-def _sum_of_copies(xp: Any, g: Array, out: Array, x: Array, factors: Shape) -> Array:
+def _sum_of_copies(xp: Namespace, g: Array, out: Array, x: Array, factors: Shape) -> Array:
     copies = xp.reshape(channels_last(xp, g), _blocks(x.shape, factors))
     return channels_first(xp, xp.sum(copies, tuple(range(2, copies.ndim - 1, 2)), False))
 

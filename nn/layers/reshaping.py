@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, Op, define
@@ -13,6 +13,7 @@ from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.checks import as_count
 from tapegrad.nn.layers.sliding import channels_first, channels_last
@@ -81,7 +82,7 @@ class Unflatten(Module):
         return f"dim={self.dim}, unflattened_size={self.unflattened_size}"
 
 
-def _shuffle(xp: Any, x: Array, r: int, to_pixels: bool) -> Array:
+def _shuffle(xp: Namespace, x: Array, r: int, to_pixels: bool) -> Array:
     """Like a convolution, it stores the channels of its result last."""
     count, channels, height, width = x.shape
     if to_pixels:

@@ -17,7 +17,7 @@ from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.dtypes import Array, Shape
-from tapegrad.backends.arrays.namespace import Window
+from tapegrad.backends.arrays.namespace import Namespace, Window
 from tapegrad.backends.compiler.ir.lengths import has_unknown
 from tapegrad.nn.checks import as_count
 
@@ -54,15 +54,15 @@ def remembered(check: Callable[..., T]) -> Callable[..., T]:
     return call
 
 
-def channels_last(xp: Any, x: Array) -> Array:
+def channels_last(xp: Namespace, x: Array) -> Array:
     return xp.transpose(x, (0, *range(2, x.ndim), 1))
 
 
-def channels_first(xp: Any, x: Array) -> Array:
+def channels_first(xp: Namespace, x: Array) -> Array:
     return xp.transpose(x, (0, x.ndim - 1, *range(1, x.ndim - 1)))
 
 
-def place(xp: Any, x: Array, shape: Shape, starts: Sequence[int], steps: Sequence[int], fill: float = 0) -> Array:
+def place(xp: Namespace, x: Array, shape: Shape, starts: Sequence[int], steps: Sequence[int], fill: float = 0) -> Array:
     """An array of `shape`, full of `fill`, in which element i of `x` lies at start + i · step along each axis.
 
     Elements that would lie outside are dropped, so this pads, crops and spreads out.
@@ -83,7 +83,7 @@ def padded_shape(shape: Shape, slides: Slides) -> Shape:
     return (shape[0], *(slide.before + n + slide.after for slide, n in zip(slides, shape[2:])), shape[1])
 
 
-def padded(xp: Any, x: Array, slides: Slides, fill: float = 0) -> Array:
+def padded(xp: Namespace, x: Array, slides: Slides, fill: float = 0) -> Array:
     """A channels-first array as a channels-last one, with padding."""
     starts = (0, *(slide.before for slide in slides), 0)
     return place(xp, channels_last(xp, x), padded_shape(x.shape, slides), starts, (1,) * x.ndim, fill)
@@ -93,7 +93,7 @@ def as_windows(slides: Slides) -> tuple[Window, ...]:
     return tuple([(axis, slide.length, slide.stride, slide.dilation) for axis, slide in enumerate(slides, 1)])
 
 
-def unwindowed(xp: Any, shares: Array, shape: Shape, slides: Slides) -> Array:
+def unwindowed(xp: Namespace, shares: Array, shape: Shape, slides: Slides) -> Array:
     """Adds windows of shape (batch, *positions, channels, *window) to their places in a channels-first array."""
     total = xp.add_windows(shares, padded_shape(shape, slides), as_windows(slides))
     starts = (0, *(-slide.before for slide in slides), 0)

@@ -13,6 +13,7 @@ from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.reductions import average, root_mean_square
 from tapegrad.backends.arrays.dtypes import Array, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.thresholds import Fusion
 
@@ -22,14 +23,14 @@ def inverse_root(power: Any, root: Callable[[Any], Any]) -> Any:
     return root(power) / power
 
 
-def _scale(xp: Any, x: Array, axes: Shape, eps: float) -> Array:
+def _scale(xp: Namespace, x: Array, axes: Shape, eps: float) -> Array:
     """The factor that makes the root mean square 1."""
     if eps == 0:  # so squares that underflow matter too
         return 1 / root_mean_square(xp, x, axes, True)
     return inverse_root(average(xp, x * x, axes, True) + eps, xp.sqrt)
 
 
-def _row_statistics(xp: Any, x: Array, axes: Shape, eps: float) -> tuple[Callable[[], Array], Array]:
+def _row_statistics(xp: Namespace, x: Array, axes: Shape, eps: float) -> tuple[Callable[[], Array], Array]:
     """A function that gives the standardised values, and the factor that scaled them."""
     centred = x - average(xp, x, axes, True)
     scale = _scale(xp, centred, axes, eps)
@@ -37,7 +38,7 @@ def _row_statistics(xp: Any, x: Array, axes: Shape, eps: float) -> tuple[Callabl
     return lambda: standard, scale
 
 
-def _batch_statistics(xp: Any, x: Array, axes: Shape, eps: float) -> tuple[Callable[[], Array], Array]:
+def _batch_statistics(xp: Namespace, x: Array, axes: Shape, eps: float) -> tuple[Callable[[], Array], Array]:
     """Like `_row_statistics`. `xp.later` makes compiled code centre the batch for each use, and not store a copy."""
     if xp is NUMPY:
         return _row_statistics(xp, x, axes, eps)
@@ -46,7 +47,7 @@ def _batch_statistics(xp: Any, x: Array, axes: Shape, eps: float) -> tuple[Calla
     return lambda: (x - xp.later(mean)) * scale, scale
 
 
-def _group_average(xp: Any, x: Array, groups: int, keepdims: bool) -> Array:
+def _group_average(xp: Namespace, x: Array, groups: int, keepdims: bool) -> Array:
     """For each example and channel, the mean of its group. Averaging over space first suits any layout."""
     means = average(xp, x, tuple(range(2, x.ndim)), True)
     if groups == x.shape[1]:
@@ -55,7 +56,7 @@ def _group_average(xp: Any, x: Array, groups: int, keepdims: bool) -> Array:
     return xp.reshape(xp.broadcast_to(average(xp, grouped, (2,), True), grouped.shape), means.shape)
 
 
-def _group_statistics(xp: Any, x: Array, groups: int, eps: float) -> tuple[Callable[[], Array], Array]:
+def _group_statistics(xp: Namespace, x: Array, groups: int, eps: float) -> tuple[Callable[[], Array], Array]:
     """Like `_batch_statistics`."""
     mean = _group_average(xp, x, groups, True)
     centred = x - mean
@@ -63,7 +64,7 @@ def _group_statistics(xp: Any, x: Array, groups: int, eps: float) -> tuple[Calla
     return lambda: (x - xp.later(mean)) * scale, scale
 
 
-def _sum_per_channel(xp: Any, share: Array, parameter: Array) -> Array:
+def _sum_per_channel(xp: Namespace, share: Array, parameter: Array) -> Array:
     return xp.reshape(xp.sum(share, (0, *range(2, share.ndim)), False), parameter.shape)
 
 
@@ -74,11 +75,11 @@ def _standardizing_ops(
     # A kernel of rows cannot add them up, so it leaves that to the tape.
     total = _sum_per_channel if fusion is Fusion.WHOLE else lambda xp, share, parameter: share
 
-    def standardize(xp: Any, x: Array, axes: Shape | int, eps: float) -> Array:
+    def standardize(xp: Namespace, x: Array, axes: Shape | int, eps: float) -> Array:
         standard, _ = statistics(xp, x, axes, eps)
         return standard()
 
-    def rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape | int, eps: float) -> Array:
+    def rule(xp: Namespace, g: Array, out: Array, x: Array, axes: Shape | int, eps: float) -> Array:
         standard, scale = statistics(xp, x, axes, eps)
         along, mean = mean_of(xp, g * standard(), axes, True), mean_of(xp, g, axes, True)
         stretch = standard() * along
@@ -97,7 +98,7 @@ def _standardizing_ops(
     )
 
 
-def _rms_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, eps: float) -> Array:
+def _rms_rule(xp: Namespace, g: Array, out: Array, x: Array, axes: Shape, eps: float) -> Array:
     return (g - out * average(xp, g * out, axes, True)) * _scale(xp, x, axes, eps)
 
 
@@ -109,7 +110,9 @@ RMS_NORM = define(
 )
 
 
-def standardized(ops: tuple[Op, Op], x: Tensor, weight: Any, bias: Any, axes: Shape | int, eps: float) -> Tensor:
+def standardized(
+    ops: tuple[Op, Op], x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Shape | int, eps: float
+) -> Tensor:
     """`x` standardised along `axes`, then scaled and shifted. `ops` is one of the pairs above."""
     if weight is None or bias is None:
         return affine_map(apply(ops[0], x, axes, float(eps)), weight, bias)

@@ -21,7 +21,9 @@ from tapegrad.nn.layers.sliding import Slide, Slides, batch_shape, per_axis, rem
 _OPS = TRANSPOSED_CONVOLUTION, TRANSPOSED_CONVOLUTION_WITHOUT_BIAS
 
 
-def _slides(name: str, window: Shape, stride: Any, padding: Any, output_padding: Any, dilation: Any) -> Slides:
+def _slides(
+    name: str, window: Shape, stride: Ints, padding: Ints | str, output_padding: Ints, dilation: Ints
+) -> Slides:
     """Those of the convolution that this is the transpose of. Output padding is so much less padding at the end."""
     axes = len(window)
     strides, dilations = per_axis(name, "stride", stride, axes), per_axis(name, "dilation", dilation, axes)
@@ -55,7 +57,9 @@ def _checked_slides(name: str, axes: int, given: Shape, weight: Shape, groups: i
     return slides
 
 
-def _transposed(axes: int, input: Any, weight: Any, bias: Any, groups: int, *settings: Any) -> Tensor:
+def _transposed(
+    axes: int, input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None, groups: int, *settings: Any
+) -> Tensor:
     name, weight = f"conv_transpose{axes}d", as_features(weight)
     x, groups = as_features(input, weight), as_count(name, "groups", groups)
     slides = _checked_slides(name, axes, x.shape, weight.shape, groups, *settings)

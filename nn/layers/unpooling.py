@@ -17,7 +17,9 @@ from tapegrad.nn.layers.sliding import Slide, batch_shape, per_axis
 from tapegrad.nn.module import Module
 
 
-def _unpool(axes: int, input: Any, indices: Any, size: Any, stride: Any, padding: Any, output_size: Any) -> Tensor:
+def _unpool(
+    axes: int, input: ArrayLike, indices: ArrayLike, size: Ints, stride: Ints | None, padding: Ints, output_size: Any
+) -> Tensor:
     name, x, places = f"max_unpool{axes}d", as_features(input), as_tensor(indices)
     if places.shape != x.shape or places.dtype.kind not in "iu":
         raise ValueError(

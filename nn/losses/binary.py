@@ -19,6 +19,7 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, NUMPY_TYPES, Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.checks import CHECKED_RANGE
@@ -26,13 +27,13 @@ from tapegrad.nn.losses.distances import as_pair
 from tapegrad.nn.losses.reducing import reduce, reduce_op
 
 
-def _binary_pair(caller: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
+def _binary_pair(caller: str, input: ArrayLike, target: ArrayLike) -> tuple[Tensor, Tensor]:
     prediction, wanted = as_pair(caller, input, target)
     message = f"{caller}: targets must be from 0 to 1, but one is {{}}; for labels of -1 and 1, use (y + 1) / 2"
     return prediction, converted_from(wanted, apply(CHECKED_RANGE, wanted, 0, 1, message))
 
 
-def _factor(caller: str, name: str, weight: Any, losses: Tensor) -> Tensor:
+def _factor(caller: str, name: str, weight: ArrayLike, losses: Tensor) -> Tensor:
     """A weight that scales the losses without making more of them."""
     factor = as_tensor(weight, losses.dtype)
     if not broadcasts_to(factor.shape, losses.shape):
@@ -43,11 +44,11 @@ def _factor(caller: str, name: str, weight: Any, losses: Tensor) -> Tensor:
     return factor
 
 
-def _floored_log(xp: Any, p: Array) -> Array:
+def _floored_log(xp: Namespace, p: Array) -> Array:
     return xp.where(p > 0, xp.log(xp.where(p > 0, p, 1)), -100)
 
 
-def _by_probability(xp: Any, g: Array, out: Array, p: Array, y: Array) -> Array:
+def _by_probability(xp: Namespace, g: Array, out: Array, p: Array, y: Array) -> Array:
     variance = p * (1 - p)
     return g * (p - y) / xp.where(variance > 0, variance, 1e-12)  # at 0 and 1 it is finite, as the loss is
 
@@ -83,7 +84,7 @@ def _saturated_logits(p: Tensor) -> Tensor | None:
     return _logits_behind(entry, namespace_of(data))
 
 
-def _logits_behind(entry: Entry | None, xp: Any, reach: int = 16) -> Tensor | None:
+def _logits_behind(entry: Entry | None, xp: Namespace, reach: int = 16) -> Tensor | None:
     """Goes back to the sigmoids through ops that only move elements, and repeats those ops on the zeros."""
     if entry is None or entry.op is None or entry.state == RELEASED or not reach:
         return None

@@ -16,6 +16,7 @@ from tapegrad.autograd.ops.shapes import moveaxis, reshaped
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.dtypes import INT64, Array, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 from tapegrad.nn.checks import CHECKED_RANGE, as_features, check_fraction
 from tapegrad.nn.losses.distances import as_pair
@@ -66,7 +67,7 @@ class _BadLabel(NamedTuple):
         )
 
 
-def _checked_labels(xp: Any, labels: Array, classes: int, ignore_index: int, caller: str) -> Array:
+def _checked_labels(xp: Namespace, labels: Array, classes: int, ignore_index: int, caller: str) -> Array:
     """The labels on a new last axis. Those to ignore are negative."""
     labels = xp.reshape(xp.astype(labels, INT64), (*labels.shape, 1))
     if not xp.is_known_within(labels, 0, classes - 1):
@@ -74,20 +75,20 @@ def _checked_labels(xp: Any, labels: Array, classes: int, ignore_index: int, cal
     return labels if ignore_index < 0 else xp.where(labels == ignore_index, -1, labels)
 
 
-def _pick(xp: Any, logs: Array, labels: Array, axes: Shape) -> Array:
+def _pick(xp: Namespace, logs: Array, labels: Array, axes: Shape) -> Array:
     return xp.sum(xp.where(labels == xp.arange(logs.shape[-1]), -logs, 0), axes, True)
 
 
-def _to_picked(xp: Any, g: Array, out: Array, logs: Array, labels: Array, axes: Shape) -> Array:
+def _to_picked(xp: Namespace, g: Array, out: Array, logs: Array, labels: Array, axes: Shape) -> Array:
     return xp.where(labels == xp.arange(logs.shape[-1]), -g, 0)
 
 
-def _to_logits(xp: Any, g: Array, out: Array, logits: Array, labels: Array, axes: Shape) -> Array:
+def _to_logits(xp: Namespace, g: Array, out: Array, logits: Array, labels: Array, axes: Shape) -> Array:
     by_logs = _to_picked(xp, g, out, logits, labels, axes)
     return by_logs + xp.run(SOFTMAX, logits, axes) * xp.where(labels >= 0, g, 0)
 
 
-def _count_labelled(xp: Any, like: Array, scores: Array, labels: Array, *settings: Any) -> Array:
+def _count_labelled(xp: Namespace, like: Array, scores: Array, labels: Array, *settings: Any) -> Array:
     count = xp.sum(labels >= 0, tuple(range(labels.ndim)), False)
     return xp.astype(count + (count == 0), like.dtype)
 
@@ -103,7 +104,7 @@ CROSS_ENTROPY = define(
 )
 
 
-def _classes_last(caller: str, input: Any, weight: Any) -> tuple[Tensor, Tensor | None]:
+def _classes_last(caller: str, input: ArrayLike, weight: Any) -> tuple[Tensor, Tensor | None]:
     """The scores with their classes on the last axis, and a weight for each class if there are any."""
     scores = as_features(input)
     if not (ndim := scores._data.ndim):
@@ -131,7 +132,14 @@ def _check_labels(caller: str, shape: Shape, labels: Tensor) -> None:
 
 
 def _label_loss(
-    caller: str, op: Op, scores: Tensor, labels: Tensor, weight: Any, ignore: int, reduction: str, smoothing: float = 0
+    caller: str,
+    op: Op,
+    scores: Tensor,
+    labels: Tensor,
+    weight: Tensor | None,
+    ignore: int,
+    reduction: str,
+    smoothing: float = 0,
 ) -> Tensor:
     """The loss for integer labels, reduced. `op` gives each example's loss from its scores."""
     if not hasattr(ignore, "__index__"):
@@ -175,7 +183,7 @@ def _by_labels(
 
 
 def _soft_loss(
-    logs: Tensor, target: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float
+    logs: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
 ) -> Tensor:
     classes = logs.shape[-1]
     if classes == 1:

@@ -5,19 +5,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, Kind, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.nn.checks import as_features
 from tapegrad.nn.losses.reducing import reduce, reduce_op
 
 
-def as_pair(caller: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
+def as_pair(caller: str, input: ArrayLike, target: ArrayLike) -> tuple[Tensor, Tensor]:
     """A prediction and a target of its shape and dtype. Broadcasting them would train on nonsense."""
     prediction = as_features(input)
     wanted = as_tensor(target, prediction._data.dtype)
@@ -56,11 +55,11 @@ def l1_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> 
     return reduce_op("l1_loss", OPS["absolute"], reduction, prediction - wanted)
 
 
-def _clipped(xp: Any, error: Array, delta: float) -> Array:
+def _clipped(xp: Namespace, error: Array, delta: float) -> Array:
     return xp.minimum(xp.maximum(error, -delta), delta)
 
 
-def _huber(xp: Any, error: Array, delta: float) -> Array:
+def _huber(xp: Namespace, error: Array, delta: float) -> Array:
     slope = _clipped(xp, error, delta)
     return slope * (error - 0.5 * slope)
 

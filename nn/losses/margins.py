@@ -25,7 +25,7 @@ def _hinge(x: Tensor) -> Tensor:
     return where(x < 0, 0, x)
 
 
-def _with_signs(caller: str, scores: Any, target: Any) -> tuple[Tensor, Tensor]:
+def _with_signs(caller: str, scores: Any, target: ArrayLike) -> tuple[Tensor, Tensor]:
     """Scores and their targets, which are 1 or -1. A single target serves for all."""
     scores, signs = as_features(scores), as_tensor(target)
     if signs.shape != scores.shape and signs.size == 1:

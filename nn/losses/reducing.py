@@ -11,6 +11,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, Rule
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.nn.losses.terms import LISTENER, Term
 
@@ -39,7 +40,7 @@ def reduce(caller: str, losses: Tensor, reduction: str, *classes: Tensor) -> Ten
     return reported(caller, reduction, reduced(caller, losses, reduction), losses._data.size, *classes)
 
 
-def _count_elements(xp: Any, like: Array, *args: Any) -> int:
+def _count_elements(xp: Namespace, like: Array, *args: Any) -> int:
     return math.prod(like.shape)
 
 
@@ -47,11 +48,11 @@ def _count_elements(xp: Any, like: Array, *args: Any) -> int:
 def mean_of(op: Op, count: Callable[..., Any] = _count_elements) -> Op:
     """An op's sum over `count(xp, an operand, *its arguments)`, as one op. Its rules may not read its result."""
 
-    def forward(xp: Any, *args: Any) -> Array:
+    def forward(xp: Namespace, *args: Any) -> Array:
         losses = xp.run(op, *args)
         return xp.sum(losses, tuple(range(losses.ndim)), False) / count(xp, losses, *args)
 
-    def rule(place: int, each: Rule, whole: Any, xp: Any, g: Array, out: Array, *args: Any) -> Array:
+    def rule(place: int, each: Rule, whole: Any, xp: Namespace, g: Array, out: Array, *args: Any) -> Array:
         g = g / count(xp, args[place], *args)
         is_small = xp.records or (xp is NUMPY and math.prod(args[place].shape) < op.least_fused)
         return (each if is_small else whole)(xp, g, None, *args)

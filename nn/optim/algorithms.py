@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.nn.optim.optimizer import Optimizer, Params
 from tapegrad.nn.optim.update_kernels import Settings
 
@@ -56,7 +57,7 @@ class SGD(Optimizer):
             return ()
         return ("momentum_buffer", "step") if settings["dampening"] else ("momentum_buffer",)
 
-    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+    def update(self, xp: Namespace, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
         direction = grad = _with_decay(weight, grad, settings)
         if state:
             damped = xp.where(state["step"] == 1, grad, (1 - settings["dampening"]) * grad) if "step" in state else grad
@@ -104,7 +105,7 @@ class Adam(Optimizer):
         names = ("step", "exp_avg", "exp_avg_sq")
         return (*names, "max_exp_avg_sq") if settings.get("amsgrad") else names
 
-    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+    def update(self, xp: Namespace, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
         grad, (first, second) = _with_decay(weight, grad, settings), settings["betas"]
         mean = state["exp_avg"] = first * state["exp_avg"] + (1 - first) * grad
         square = state["exp_avg_sq"] = second * state["exp_avg_sq"] + (1 - second) * grad * grad
@@ -142,7 +143,7 @@ class AdamW(Adam):
         if not settings["decoupled_weight_decay"]:
             raise ValueError("AdamW: these settings are Adam's, whose weight decay differs; use optim.Adam")
 
-    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+    def update(self, xp: Namespace, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
         shrunk = weight * (1 - settings["lr"] * settings["weight_decay"])
         return super().update(xp, shrunk, grad, state, settings | {"weight_decay": 0.0})
 
@@ -163,7 +164,7 @@ class Adamax(Adam):
     def state_names(self, settings: Settings) -> tuple[str, ...]:
         return ("step", "exp_avg", "exp_inf")
 
-    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+    def update(self, xp: Namespace, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
         grad, (first, second) = _with_decay(weight, grad, settings), settings["betas"]
         mean = state["exp_avg"] = first * state["exp_avg"] + (1 - first) * grad
         largest = state["exp_inf"] = xp.maximum(second * state["exp_inf"], abs(grad) + settings["eps"])
@@ -200,7 +201,7 @@ class RMSprop(Optimizer):
         optional = {"momentum_buffer": settings["momentum"], "grad_avg": settings["centered"]}
         return ("step", "square_avg", *(name for name, is_needed in optional.items() if is_needed))
 
-    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+    def update(self, xp: Namespace, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
         grad, alpha = _with_decay(weight, grad, settings), settings["alpha"]
         spread = state["square_avg"] = alpha * state["square_avg"] + (1 - alpha) * grad * grad
         if "grad_avg" in state:
@@ -238,7 +239,7 @@ class Adagrad(Optimizer):
     def state_names(self, settings: Settings) -> tuple[str, ...]:
         return ("step", "sum")
 
-    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+    def update(self, xp: Namespace, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
         grad, total = _with_decay(weight, grad, settings), state["sum"]
         if settings["initial_accumulator_value"]:
             total = xp.where(state["step"] == 1, settings["initial_accumulator_value"], total)
@@ -265,7 +266,7 @@ class Adadelta(Optimizer):
     def state_names(self, settings: Settings) -> tuple[str, ...]:
         return ("step", "square_avg", "acc_delta")
 
-    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+    def update(self, xp: Namespace, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
         grad, rho, eps = _with_decay(weight, grad, settings), settings["rho"], settings["eps"]
         square = state["square_avg"] = rho * state["square_avg"] + (1 - rho) * grad * grad
         change = xp.sqrt((state["acc_delta"] + eps) / (square + eps)) * grad

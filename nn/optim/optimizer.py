@@ -17,7 +17,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.jit.watch import Watched, WatchedDict, guards_itself
 from tapegrad.autograd.recording.grad_modes import enable_grad
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array
-from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, Namespace
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.ir.symbols import LateNumber
@@ -137,7 +137,7 @@ class Optimizer(Watched):
         """The state that a parameter needs. All starts at 0: "step" as a number, the rest in its shape."""
         return ()
 
-    def update(self, xp: Any, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
+    def update(self, xp: Namespace, weight: Array, grad: Array, state: dict[str, Array], settings: Settings) -> Array:
         """The weight after one step. It puts the new state in `state`, where "step" already counts this step."""
         raise NotImplementedError(f"{type(self).__name__} has no update method; define update, or step")
 

@@ -6,12 +6,15 @@ import functools
 import itertools
 import types
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.core.context import followed
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, is_complex
-from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, Namespace
+
+if TYPE_CHECKING:
+    from tapegrad.nn.optim.optimizer import Optimizer
 
 _MOST_BUNDLED = 32  # parameters. More would save little, and the time to compile grows with their number
 
@@ -19,7 +22,9 @@ Settings = dict[str, Any]
 """The settings of one group of parameters, such as its "lr", by name."""
 
 
-def updated(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:
+def updated(
+    optimizer: Optimizer, xp: Namespace, weight: Array, grad: Array, state: Settings, settings: Settings
+) -> Any:
     """The new weight and the new state, which follows the weight's dtype."""
     if is_complex(weight):
         return _updated_by_parts(optimizer, xp, weight, grad, state, settings)
@@ -29,7 +34,9 @@ def updated(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings
     return followed(optimizer.update)(xp, weight, grad, state, settings), state
 
 
-def _updated_by_parts(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:
+def _updated_by_parts(
+    optimizer: Optimizer, xp: Namespace, weight: Array, grad: Array, state: Settings, settings: Settings
+) -> Any:
     """As in PyTorch, the real and imaginary parts of a weight are two weights, and so are those of its state."""
 
     def of_part(part: Callable[[Array], Array]) -> Any:
@@ -42,10 +49,12 @@ def _updated_by_parts(optimizer: Any, xp: Any, weight: Array, grad: Array, state
     }
 
 
-def updated_by_name(optimizer: Any, xp: Any, weight: Array, grad: Array, state: Settings, settings: Settings) -> Any:
+def updated_by_name(
+    optimizer: Optimizer, xp: Namespace, weight: Array, grad: Array, state: Settings, settings: Settings
+) -> Any:
     """`updated` as one op, such as `Adam_update`, so that a traced graph shows it as one equation."""
 
-    def kernel(xp: Any, weight: Array, grad: Array, *values: Array) -> tuple[Array, ...]:
+    def kernel(xp: Namespace, weight: Array, grad: Array, *values: Array) -> tuple[Array, ...]:
         new, changed = updated(optimizer, xp, weight, grad, dict(zip(state, values)), settings)
         return new, *[changed[name] for name in state]
 
@@ -61,7 +70,7 @@ def _as_kernel(kind: Any, names: tuple[str, ...], counts: tuple[tuple[str, int],
     Its results leave out the count of steps, which has another shape.
     """
 
-    def kernel(xp: Any, weight: Array, grad: Array, *rest: Any) -> tuple[Array, ...]:
+    def kernel(xp: Namespace, weight: Array, grad: Array, *rest: Any) -> tuple[Array, ...]:
         values = iter(rest)
         settings = {key: next(values) if count == 1 else [*itertools.islice(values, count)] for key, count in counts}
         new, state = updated(object.__new__(kind), xp, weight, grad, dict(zip(names, values)), settings)
@@ -74,7 +83,7 @@ def _as_kernel(kind: Any, names: tuple[str, ...], counts: tuple[tuple[str, int],
 def with_state_first(kernel: Callable[..., Any], names: tuple[str, ...]) -> Callable[..., Any]:
     """The same kernel as a function of the weight, its state, its gradient and the numbers. It returns the step too."""
 
-    def reordered(xp: Any, weight: Array, *rest: Any) -> tuple[Array, ...]:
+    def reordered(xp: Namespace, weight: Array, *rest: Any) -> tuple[Array, ...]:
         state = rest[: len(names)]
         results = iter(kernel(xp, weight, *rest[len(names) :], *state))
         return (next(results), *[x + 1 if name == "step" else next(results) for name, x in zip(names, state)])

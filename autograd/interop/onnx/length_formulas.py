@@ -98,7 +98,7 @@ class Formulas(Script):
                 return -self._traced(a)
         raise NoFormula
 
-    def _call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if function is called:
             return self._call(*args)
         if function in _WHOLE.values() and all(map(is_fixed, args)):

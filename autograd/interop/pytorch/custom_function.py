@@ -18,6 +18,7 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.roles import made
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.backends.arrays.dtypes import INEXACT, Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 
 class FunctionContext:
@@ -130,7 +131,9 @@ class _Call:
             plain[i] = x
         return tuple(plain)
 
-    def _share(self, place: int, shape: Any, xp: Any, g: tuple[Array | None, ...], out: Any, *args: Array) -> Array:
+    def _share(
+        self, place: int, shape: Any, xp: Namespace, g: tuple[Array | None, ...], out: Any, *args: Array
+    ) -> Array:
         if g is not self._arrived:  # the first of the rules in this pass
             self._arrived, self._shares = g, self._run(xp, g, out, args)
         share = self._shares.pop(place)
@@ -145,7 +148,7 @@ class _Call:
             )
         return share if xp.records else share._live()._data
 
-    def _run(self, xp: Any, g: tuple[Array | None, ...], out: Any, args: tuple[Array, ...]) -> dict[int, Any]:
+    def _run(self, xp: Namespace, g: tuple[Array | None, ...], out: Any, args: tuple[Array, ...]) -> dict[int, Any]:
         count, ctx = len(self._wanted), copy.copy(self._ctx)
 
         def tensor(x: Array) -> Tensor:

@@ -28,30 +28,30 @@ from tapegrad.autograd.ops.linalg.matrices import (
 from tapegrad.autograd.ops.linalg.ties import Spectrum, differences, mixing, uncertainties, unresolved
 from tapegrad.autograd.ops.linalg.unknown import unknown
 from tapegrad.backends.arrays.dtypes import Array
-from tapegrad.backends.arrays.namespace import conjugated, real_part
+from tapegrad.backends.arrays.namespace import Namespace, conjugated, real_part
 
 
-def blocks(xp: Any, used: Array) -> Array:
+def blocks(xp: Namespace, used: Array) -> Array:
     """From a row of the vectors that are used: each of those is a block, and all the others make one."""
     return is_diagonal(xp, used.shape[-1]) | ~(used | adjoint(xp, used))
 
 
-def smooth_basis(xp: Any, spectrum: Spectrum, same: Array) -> Array:
+def smooth_basis(xp: Namespace, spectrum: Spectrum, same: Array) -> Array:
     """`spectrum.right`, whose derivatives leave out the turns within a block."""
     return _recorded(xp, _BASIS, spectrum, same) if xp.records else spectrum.right
 
 
-def image_of(xp: Any, spectrum: Spectrum, basis: Array) -> Array:
+def image_of(xp: Namespace, spectrum: Spectrum, basis: Array) -> Array:
     """`a @ basis`."""
     image = spectrum.left * as_row(xp, spectrum.values)
     return with_slope_of(image, spectrum.a @ basis) if xp.records else image
 
 
-def _by_numerators(xp: Any, g: Array, out: Array, x: Array, matrix: Array, gaps: Array) -> Array:
+def _by_numerators(xp: Namespace, g: Array, out: Array, x: Array, matrix: Array, gaps: Array) -> Array:
     return xp.run(_OVER_GAPS, g, matrix, gaps)
 
 
-def _by_matrix(xp: Any, g: Array, out: Array, x: Array, matrix: Array, gaps: Array) -> Array:
+def _by_matrix(xp: Namespace, g: Array, out: Array, x: Array, matrix: Array, gaps: Array) -> Array:
     solved, transposed = xp.run(_OVER_GAPS, g, matrix, gaps), adjoint(xp, out)
     return xp.matmul(solved, transposed) - xp.matmul(transposed, solved)
 
@@ -66,7 +66,7 @@ _OVER_GAPS: Op = Op(
 takes_complex(_OVER_GAPS)
 
 
-def turned(xp: Any, overlaps: Array, spectrum: Spectrum, front: Array, same: Array) -> Array:
+def turned(xp: Namespace, overlaps: Array, spectrum: Spectrum, front: Array, same: Array) -> Array:
     """For a gradient `basis @ overlaps` of the basis, that of the matrix is this times the transposed basis.
 
     `front` is the basis for eigenvectors, and its image for singular vectors.
@@ -84,11 +84,13 @@ def turned(xp: Any, overlaps: Array, spectrum: Spectrum, front: Array, same: Arr
     return front @ xp.run(_OVER_GAPS, numerators, _recorded(xp, _IN_BASIS, spectrum, same), gaps)
 
 
-def _unit(xp: Any, spectrum: Spectrum) -> Array:
+def _unit(xp: Namespace, spectrum: Spectrum) -> Array:
     return unit_along(xp, as_row(xp, spectrum.values), -1)
 
 
-def _through_turns(xp: Any, overlaps: Array, spectrum: Spectrum, basis: Array, front: Array, same: Array) -> Array:
+def _through_turns(
+    xp: Namespace, overlaps: Array, spectrum: Spectrum, basis: Array, front: Array, same: Array
+) -> Array:
     """The gradient of the matrix, which is NaN as far as it depends on turns between equal values."""
     if spectrum.is_regular:
         return xp.matmul(turned(xp, overlaps, spectrum, front, same), adjoint(xp, basis))
@@ -98,14 +100,14 @@ def _through_turns(xp: Any, overlaps: Array, spectrum: Spectrum, basis: Array, f
     return known + unknown(xp, overlaps, spectrum.a, columns, mixing(xp, spectrum, columns))
 
 
-def by_right(xp: Any, g: Array, spectrum: Spectrum, same: Array) -> Array:
+def by_right(xp: Namespace, g: Array, spectrum: Spectrum, same: Array) -> Array:
     """The rule of eigenvectors, and of singular vectors that make a square matrix."""
     basis = smooth_basis(xp, spectrum, same)
     front = basis if spectrum.is_symmetric else image_of(xp, spectrum, basis)
     return _through_turns(xp, xp.matmul(adjoint(xp, basis), g), spectrum, basis, front, same)
 
 
-def by_left(xp: Any, g: Array, spectrum: Spectrum, values: Array, used: Array) -> Array:
+def by_left(xp: Namespace, g: Array, spectrum: Spectrum, values: Array, used: Array) -> Array:
     """The rule of a tall matrix's left singular vectors, `a @ right / values`. These `values` are on the tape."""
     same, kept, lost = blocks(xp, used), used, None
     if not spectrum.is_regular:  # the vector of a value of 0 is any that the matrix's columns leave free
@@ -119,14 +121,14 @@ def by_left(xp: Any, g: Array, spectrum: Spectrum, values: Array, used: Array) -
     return share if lost is None else share + unknown(xp, g, spectrum.a, lost, any_along(xp, lost, -1))
 
 
-def _in_basis(xp: Any, spectrum: Spectrum) -> Array:
+def _in_basis(xp: Namespace, spectrum: Spectrum) -> Array:
     """The matrix, as seen in the basis, whose diagonal has the gaps that `turned` divides by."""
     row = as_row(xp, spectrum.values)
     diagonal = row * 2 if spectrum.is_symmetric else row * (row / _unit(xp, spectrum))
     return xp.astype(xp.where(is_diagonal(xp, row.shape[-1]), diagonal, 0), spectrum.right.dtype)
 
 
-def _in_basis_rule(xp: Any, g: Array, spectrum: Spectrum, same: Array) -> Array:
+def _in_basis_rule(xp: Namespace, g: Array, spectrum: Spectrum, same: Array) -> Array:
     """Turns between blocks leave the blocks as they are, so only the change of the matrix counts."""
     basis, g = smooth_basis(xp, spectrum, same), xp.where(same, g + adjoint(xp, g), 0)
     front = basis if spectrum.is_symmetric else image_of(xp, spectrum, basis) / _unit(xp, spectrum)
@@ -137,7 +139,15 @@ def _of_spectrum(name: str, forward: Callable[[Any, Spectrum], Array], rule: Rul
     """The op of `forward(xp, spectrum)`, with `rule(xp, g, spectrum, same)`."""
 
     def by_a(
-        xp: Any, g: Array, out: Array, same: Array, a: Array, left: Array, values: Array, right: Array, *settings: Any
+        xp: Namespace,
+        g: Array,
+        out: Array,
+        same: Array,
+        a: Array,
+        left: Array,
+        values: Array,
+        right: Array,
+        *settings: Any,
     ) -> Array:
         return rule(xp, g, Spectrum(a, left, values, right, *settings), same)
 
@@ -147,7 +157,7 @@ def _of_spectrum(name: str, forward: Callable[[Any, Spectrum], Array], rule: Rul
     return op
 
 
-def _recorded(xp: Any, op: Op, spectrum: Spectrum, same: Array) -> Array:
+def _recorded(xp: Namespace, op: Op, spectrum: Spectrum, same: Array) -> Array:
     return xp.run(op, same, *spectrum._replace(is_regular=False, order=spectrum.order + 1))
 
 

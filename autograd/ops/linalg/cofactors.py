@@ -6,7 +6,6 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -25,18 +24,18 @@ from tapegrad.autograd.ops.products import swap_last
 from tapegrad.backends.arrays.batches import Batched
 from tapegrad.backends.arrays.dtypes import Array, is_complex
 from tapegrad.backends.arrays.lapack import LU
-from tapegrad.backends.arrays.namespace import conjugated
+from tapegrad.backends.arrays.namespace import Namespace, conjugated
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.symbols import Symbol
 
 
-def _ranked(xp: Any, x: Array, rank: int) -> Array:
+def _ranked(xp: Namespace, x: Array, rank: int) -> Array:
     """The smallest element of a column if `rank` is 1, the next if it is 2, and so on."""
     is_past = xp.sum(swap_last(xp, x) <= x, (x.ndim - 1,), True) >= rank
     return xp.min(xp.where(is_past, x, math.inf), (x.ndim - 2,), True)
 
 
-def _row_scales(xp: Any, a: Array, steps: Sequence[Array]) -> Array:
+def _row_scales(xp: Namespace, a: Array, steps: Sequence[Array]) -> Array:
     """A column to divide by, so that the rows are alike in size.
 
     A derivative of order k replaces k rows. If a step were huge in fewer, their terms would cancel and leave noise,
@@ -54,7 +53,7 @@ def _row_scales(xp: Any, a: Array, steps: Sequence[Array]) -> Array:
     return xp.where(scales == 0, xp.where(least == math.inf, 1, least), scales)
 
 
-def _diagonalised(xp: Any, a: Array, steps: Sequence[Array] = ()) -> tuple[Array, Array, Array, Array, Array]:
+def _diagonalised(xp: Namespace, a: Array, steps: Sequence[Array] = ()) -> tuple[Array, Array, Array, Array, Array]:
     """`u, s, vh, scales, weights`: a is `scales * (u * s @ vh)`, and its cofactors are `weights * (u @ C @ vh)`.
 
     C holds the cofactors of diag(s). Without the scaling, an SVD would lose the rows and columns that are small.
@@ -71,7 +70,7 @@ def _diagonalised(xp: Any, a: Array, steps: Sequence[Array] = ()) -> tuple[Array
     return conjugated(xp, u), s, conjugated(xp, vh), scales, weights * sign
 
 
-def _cofactors_by_svd(xp: Any, a: Array) -> Array:
+def _cofactors_by_svd(xp: Namespace, a: Array) -> Array:
     u, s, vh, _, weights = _diagonalised(xp, a)
     return weights * ((u * as_row(xp, product_of_others(xp, s))) @ vh)
 
@@ -88,7 +87,7 @@ def _cofactors_on_host(a: np.ndarray, lu: LU | None = None) -> np.ndarray:
         return _cofactors_by_svd(NUMPY, a)
 
 
-def _large_cofactors(xp: Any, a: Array) -> Array:
+def _large_cofactors(xp: Namespace, a: Array) -> Array:
     if type(a) is Batched and xp.device == "cpu":
         return Batched(_large_cofactors(xp.inner, a.value), a.levels)
     if type(a) is Symbol and (a.xp.device == "cpu" or not a.size):
@@ -99,7 +98,7 @@ def _large_cofactors(xp: Any, a: Array) -> Array:
     return _cofactors_on_host(a) if xp is NUMPY else _cofactors_by_svd(xp, a)
 
 
-def _mixed_adjugate(xp: Any, steps: list[Array], identity: Array) -> Array:
+def _mixed_adjugate(xp: Namespace, steps: list[Array], identity: Array) -> Array:
     """The derivative of the adjugate at the identity, along each of the steps in turn.
 
     It follows from a @ adjugate == det * identity, and from d(det) == trace(adjugate @ da).
@@ -116,7 +115,7 @@ def _mixed_adjugate(xp: Any, steps: list[Array], identity: Array) -> Array:
     return along(tuple(range(len(steps))))
 
 
-def _change_of_cofactors(xp: Any, a: Array, *steps: Array) -> Array:
+def _change_of_cofactors(xp: Namespace, a: Array, *steps: Array) -> Array:
     """The derivative of the cofactors along each of the steps in turn, which is a derivative of det of order k.
 
     It is easy at a diagonal matrix that has an inverse, and it is linear in each singular value. So each of the k
@@ -139,7 +138,7 @@ def _change_of_cofactors(xp: Any, a: Array, *steps: Array) -> Array:
     return weights * xp.prod(larger, last, True) * (u @ swap_last(xp, xp.sum(adjugate, (0,), False)) @ vh)
 
 
-def _change_along(xp: Any, a: Array, *steps: Array) -> Array:
+def _change_along(xp: Namespace, a: Array, *steps: Array) -> Array:
     return xp.run(_change(len(steps)), a, *steps)
 
 
@@ -147,10 +146,10 @@ def _change_along(xp: Any, a: Array, *steps: Array) -> Array:
 def _change(count: int) -> Op:
     """The op of `_change_of_cofactors`. A derivative of det is linear in each of its steps, in any order."""
 
-    def by_step(i: int, xp: Any, g: Array, out: Array, a: Array, *steps: Array) -> Array:
+    def by_step(i: int, xp: Namespace, g: Array, out: Array, a: Array, *steps: Array) -> Array:
         return _change_along(xp, a, g, *steps[:i], *steps[i + 1 :])
 
-    def by_matrix(xp: Any, g: Array, out: Array, a: Array, *steps: Array) -> Array:
+    def by_matrix(xp: Namespace, g: Array, out: Array, a: Array, *steps: Array) -> Array:
         return _change_along(xp, a, g, *steps)
 
     op = Op("cofactors", _change_of_cofactors, [by_matrix, *[functools.partial(by_step, i) for i in range(count)]])
@@ -163,7 +162,7 @@ _COFACTORS = Op("cofactors", _large_cofactors, [lambda xp, g, out, a: _change_al
 holomorphic(_COFACTORS)
 
 
-def cofactors(xp: Any, a: Array, lu: LU | None) -> Array:
+def cofactors(xp: Namespace, a: Array, lu: LU | None) -> Array:
     n = a.shape[-1]
     if n > 3:
         return _cofactors_on_host(a, lu) if lu and xp is NUMPY else xp.run(_COFACTORS, a)

@@ -30,7 +30,7 @@ from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.selecting import take_along_axis
 from tapegrad.autograd.ops.sorting import argsort
 from tapegrad.backends.arrays.dtypes import Array, is_complex
-from tapegrad.backends.arrays.namespace import conjugated
+from tapegrad.backends.arrays.namespace import Namespace, conjugated
 
 
 class EighResult(NamedTuple):
@@ -44,21 +44,21 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-def _in_use(xp: Any, vectors: Array, factored: Factored) -> Array:
+def _in_use(xp: Namespace, vectors: Array, factored: Factored) -> Array:
     """The vectors of the values that are used. A higher derivative then sees that the others are not."""
     return vectors if factored.mask is None else xp.where(factored.used(xp), vectors, 0)
 
 
-def _blocks(xp: Any, factored: Factored, axis: int) -> Array:
+def _blocks(xp: Namespace, factored: Factored, axis: int) -> Array:
     return is_diagonal(xp, min(factored.a.shape[-2:])) if factored.mask is None else blocks(xp, factored.used(xp, axis))
 
 
-def _by_eigenvalues(xp: Any, g: Array, factored: Factored) -> Array:
+def _by_eigenvalues(xp: Namespace, g: Array, factored: Factored) -> Array:
     vectors = _in_use(xp, factored.recorded[1], factored)
     return to_lower(xp, xp.matmul(vectors * as_row(xp, g), adjoint(xp, vectors)))
 
 
-def _by_eigenvectors(xp: Any, g: Array, factored: Factored) -> Array:
+def _by_eigenvectors(xp: Namespace, g: Array, factored: Factored) -> Array:
     (values, vectors), is_regular = factored.factors, factored.is_regular
     a = factored.a if is_regular and not xp.records else mirrored(xp, factored.a)  # the usual case does not read it
     spectrum = Spectrum(a, vectors, values, vectors, True, is_regular)
@@ -80,7 +80,7 @@ def _routine(name: str, on_the_cpu: str = "") -> Routine:
     return lambda xp, a: xp.linalg(on_the_cpu if on_the_cpu and xp.device == "cpu" else name, a)
 
 
-def _upper_eigh(xp: Any, lower: Array) -> Sequence[Array]:
+def _upper_eigh(xp: Namespace, lower: Array) -> Sequence[Array]:
     """On the CPU, NumPy gets the matrix that the user gave, so that the vectors have its signs."""
     return xp.linalg("transposed_eigh", conjugated(xp, lower)) if xp.device == "cpu" else xp.linalg("eigh", lower)
 
@@ -123,13 +123,15 @@ def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
     return EIGH.values(a, _FOR_EIGVALSH, 0) if needs_gradient(a) else apply(EIGVALSH, a)
 
 
-def singular_spectrum(xp: Any, a: Array, factors: Sequence[Array], is_transposed: bool, is_regular: bool) -> Spectrum:
+def singular_spectrum(
+    xp: Namespace, a: Array, factors: Sequence[Array], is_transposed: bool, is_regular: bool
+) -> Spectrum:
     """That of `a` or of its transpose, from the SVD of `a`."""
     u, s, v = factors[0], factors[1], adjoint(xp, factors[2])
     return Spectrum(*((adjoint(xp, a), v, s, u) if is_transposed else (a, u, s, v)), False, is_regular)
 
 
-def _by_singular_vectors(xp: Any, g: Array, factored: Factored, is_u: bool) -> Array:
+def _by_singular_vectors(xp: Namespace, g: Array, factored: Factored, is_u: bool) -> Array:
     """`g` has the vectors as its columns."""
     is_long, axis = g.shape[-2] > g.shape[-1], -2 if is_u else -1
     if is_complex(g) and factored.a.shape[-2] == factored.a.shape[-1]:
@@ -143,7 +145,7 @@ def _by_singular_vectors(xp: Any, g: Array, factored: Factored, is_u: bool) -> A
     return adjoint(xp, share) if is_transposed else share
 
 
-def _by_singular_values(xp: Any, g: Array, factored: Factored) -> Array:
+def _by_singular_values(xp: Namespace, g: Array, factored: Factored) -> Array:
     u, v = _in_use(xp, factored.recorded[0], factored), _in_use(xp, adjoint(xp, factored.recorded[2]), factored)
     return xp.matmul(u * as_row(xp, g), adjoint(xp, v))
 
@@ -160,7 +162,7 @@ SVDVALS = define(  # CuPy has no `svdvals`
 )
 
 
-def _full_svd(xp: Any, a: Array) -> list[Array]:
+def _full_svd(xp: Namespace, a: Array) -> list[Array]:
     """The reduced factors, and then the vectors that make the longer of them square."""
     u, s, vh = _FULL_SVD(xp, a)
     k, longer = s.shape[-1], u if a.shape[-2] > a.shape[-1] else adjoint(xp, vh)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.quotient import quotient
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.lapack import LU
-from tapegrad.backends.arrays.namespace import squared_size
+from tapegrad.backends.arrays.namespace import Namespace, squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
@@ -37,17 +37,17 @@ class SlogdetResult(NamedTuple):
     logabsdet: Tensor
 
 
-def _det_rule(xp: Any, g: Array, out: Array, a: Array, lu: LU | None) -> Array:
+def _det_rule(xp: Namespace, g: Array, out: Array, a: Array, lu: LU | None) -> Array:
     return as_factor(xp, g) * cofactors(xp, a, lu)
 
 
-def _slogdet(xp: Any, a: Array, lu: LU | None) -> tuple[Array, Array]:
+def _slogdet(xp: Namespace, a: Array, lu: LU | None) -> tuple[Array, Array]:
     """The sign comes last, since that of a real matrix has no gradient."""
     sign, logarithm = through_lu(xp, "slogdet", a, lu)
     return logarithm, sign
 
 
-def _slogdet_rule(xp: Any, gs: tuple[Array, None], out: None, a: Array, lu: LU | None) -> Array:
+def _slogdet_rule(xp: Namespace, gs: tuple[Array, None], out: None, a: Array, lu: LU | None) -> Array:
     inverse = lu.inv()[0] if lu and xp is NUMPY else inverse_for_rule(xp, "inv_for_slogdet", a)
     g, slopes = as_factor(xp, gs[0]), swap_last(xp, inverse)
     terms = frozen(xp, a) * frozen(xp, slopes)  # how far the rounding of each element moves the result
@@ -58,7 +58,9 @@ def _slogdet_rule(xp: Any, gs: tuple[Array, None], out: None, a: Array, lu: LU |
     return quotient(xp, g, xp.where(is_lost, math.nan, xp.full((), 1, g.dtype))) * slopes
 
 
-def _complex_slogdet_rule(xp: Any, gs: tuple[Array, Array], out: tuple[Array, Array], a: Array, lu: None) -> Array:
+def _complex_slogdet_rule(
+    xp: Namespace, gs: tuple[Array, Array], out: tuple[Array, Array], a: Array, lu: None
+) -> Array:
     """The logarithm of the determinant has the first result for its real part, and the sign's angle for the other."""
     size, turn = (xp.full(out[0].shape, 0, out[0].dtype) if g is None else g for g in gs)
     angle = xp.imag(xp.conjugate(out[1]) * turn)

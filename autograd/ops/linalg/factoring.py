@@ -18,13 +18,14 @@ from tapegrad.autograd.ops.linalg.matrices import any_along, as_row, constant, w
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.recording.usage import Question
 from tapegrad.backends.arrays.dtypes import BOOL, Array, is_complex
+from tapegrad.backends.arrays.namespace import Namespace
 
 Routine = Callable[[Any, Array], Sequence[Array]]
 """`routine(xp, a)` computes the factors. After them may come the columns that make one of them square."""
 
 
 @constant
-def _all(xp: Any, n: int) -> Array:
+def _all(xp: Namespace, n: int) -> Array:
     return xp.full((1, n), True, BOOL)
 
 
@@ -38,7 +39,7 @@ class Factored(NamedTuple):
     order: int  # 1, and one more each time that the factors were recorded again for a higher derivative
     mask: Array  # the elements of the rule's own factor that are used, or None for all
 
-    def used(self, xp: Any, axis: int | None = None) -> Array:
+    def used(self, xp: Namespace, axis: int | None = None) -> Array:
         """As a row: which values are used, which columns if `axis` is -2, or which rows if it is -1."""
         if self.mask is None:
             return _all(xp, min(self.a.shape[-2:]))
@@ -59,7 +60,7 @@ class Decomposition:
     def __init__(self, name: str, is_regular: Callable[..., bool], **rules: Rule) -> None:
         self._is_regular, self._rules, count = is_regular, list(rules.values()), len(rules)
 
-        def rule(xp: Any, g: Sequence[Array], out: Sequence[Array], a: Array, *rest: Any) -> Array:
+        def rule(xp: Namespace, g: Sequence[Array], out: Sequence[Array], a: Array, *rest: Any) -> Array:
             return self._gradient(xp, g, out[:count], a, *rest[-2:])
 
         self._op = define(name, lambda xp, a, routine, *_: tuple(routine(xp, a)), [rule], ["out a"], results=[*rules])
@@ -85,7 +86,13 @@ class Decomposition:
         return results
 
     def _gradient(
-        self, xp: Any, g: Sequence[Array], out: Sequence[Array], a: Array, questions: Sequence[Question], order: int
+        self,
+        xp: Namespace,
+        g: Sequence[Array],
+        out: Sequence[Array],
+        a: Array,
+        questions: Sequence[Question],
+        order: int,
     ) -> Array:
         if not a.size:
             return xp.full(a.shape, 0, a.dtype)
@@ -107,13 +114,13 @@ def completed(basis: Tensor, rest: Tensor, remedy: str) -> Tensor:
     return concatenate([basis, apply(COMPLEMENT, basis, rest, remedy)], -1)
 
 
-def complement(xp: Any, basis: Array) -> Array:
+def complement(xp: Namespace, basis: Array) -> Array:
     """Columns that make an orthonormal basis square."""
     rows, columns = basis.shape[-2:]
     return xp.getitem(xp.linalg("qr", with_zeros(xp, basis, -1, rows))[0], (..., slice(columns, None)))
 
 
-def _complement_rule(xp: Any, g: Array, out: Array, basis: Array, rest: Array, remedy: str) -> Array:
+def _complement_rule(xp: Namespace, g: Array, out: Array, basis: Array, rest: Array, remedy: str) -> Array:
     if out.shape[-1] > 1 or is_complex(out):
         raise RuntimeError(
             f"the {out.shape[-1]} vectors that make a factor square are arbitrary, so it has no gradient; use {remedy}"

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any
 
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
@@ -17,16 +16,17 @@ from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.linalg.matrices import any_along, frozen, largest_along, needs_gradient
 from tapegrad.autograd.ops.linalg.unknown import epsilon
 from tapegrad.backends.arrays.dtypes import Array, Shape, is_complex
+from tapegrad.backends.arrays.namespace import Namespace
 
 
-def _rule(xp: Any, g: Array, out: Array, a: Array, shape: Shape) -> Array:
+def _rule(xp: Namespace, g: Array, out: Array, a: Array, shape: Shape) -> Array:
     g, rows = frozen(xp, g), (g.ndim - 2,)
     noise = math.sqrt(epsilon(g.dtype)) * largest_along(xp, xp.sum(xp.absolute(g), rows, True), -1)
     depends = any_along(xp, xp.absolute(xp.sum(xp.imag(g), rows, True)) > noise, -1)
     return xp.broadcast_to(xp.where(depends, complex(math.nan, math.nan), xp.full((), 0, g.dtype)), a.shape)
 
 
-def _ones(xp: Any, a: Array, shape: Shape) -> Array:
+def _ones(xp: Namespace, a: Array, shape: Shape) -> Array:
     """They are made from `a`, so that under `vmap` each example has its own."""
     corner = xp.getitem(a, (..., slice(1), slice(1)))
     return xp.broadcast_to(xp.where(corner == corner, 1, corner), shape)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from tapegrad.autograd.ops.linalg.unknown import epsilon, resolution, unknown
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.backends.arrays import cusolver_calls
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape, complex_dtype
-from tapegrad.backends.arrays.namespace import squared_size
+from tapegrad.backends.arrays.namespace import Namespace, squared_size
 from tapegrad.backends.arrays.routines import Routine
 
 
@@ -49,7 +49,7 @@ def _types(a: Array, has_vectors: bool) -> list[tuple[Shape, DType]]:
 _EIG = Routine("eig", _by_numpy, _types, cusolver_calls.eig)
 
 
-def _left_vectors(xp: Any, factored: Factored) -> tuple[Array, Array]:
+def _left_vectors(xp: Namespace, factored: Factored) -> tuple[Array, Array]:
     """The inverse of the vectors, and as a row, how far rounding may have moved each value."""
     vectors = factored.recorded[1]
     try:
@@ -61,7 +61,7 @@ def _left_vectors(xp: Any, factored: Factored) -> tuple[Array, Array]:
     return left, sensitivity * size * epsilon(vectors.dtype)
 
 
-def _gaps(xp: Any, factored: Factored, errors: Array) -> tuple[Array, Array]:
+def _gaps(xp: Namespace, factored: Factored, errors: Array) -> tuple[Array, Array]:
     """values[j] - values[i] at [i, j], and whether that may be mere rounding error."""
     values = factored.factors[0]
     least = resolution(values.dtype) * largest_along(xp, as_row(xp, values), -1) + 16 * (errors + swap_last(xp, errors))
@@ -69,13 +69,13 @@ def _gaps(xp: Any, factored: Factored, errors: Array) -> tuple[Array, Array]:
     return differences(xp, factored.recorded[0]), is_tied
 
 
-def _share(xp: Any, middle: Array, left: Array, factored: Factored, g: Array, is_lost: Array) -> Array:
+def _share(xp: Namespace, middle: Array, left: Array, factored: Factored, g: Array, is_lost: Array) -> Array:
     """The gradient of the matrix, from that of `left @ matrix @ vectors`. It is NaN if any column of `g` `is_lost`."""
     share = xp.matmul(adjoint(xp, left), xp.matmul(middle, adjoint(xp, factored.recorded[1])))
     return share + unknown(xp, g, factored.a, is_lost, any_along(xp, is_lost, -1))
 
 
-def _by_values(xp: Any, g: Array, factored: Factored) -> Array:
+def _by_values(xp: Namespace, g: Array, factored: Factored) -> Array:
     """Where equal values have fewer vectors, they part as a root of the change does, which has no slope."""
     g, (left, errors) = as_row(xp, g), _left_vectors(xp, factored)
     size = largest_along(xp, frozen(xp, factored.a), -2, -1) * g.shape[-1]
@@ -84,7 +84,7 @@ def _by_values(xp: Any, g: Array, factored: Factored) -> Array:
     return _share(xp, xp.where(is_diagonal(xp, g.shape[-1]), g, 0), left, factored, g, is_lost)
 
 
-def _by_vectors(xp: Any, g: Array, factored: Factored) -> Array:
+def _by_vectors(xp: Namespace, g: Array, factored: Factored) -> Array:
     """A vector keeps a length of 1 and a real largest element, so first `g` loses what would change those."""
     vectors, known, rows = factored.recorded[1], factored.factors[1], (g.ndim - 2,)
     sizes = xp.absolute(known) - xp.absolute(xp.imag(known))
@@ -100,7 +100,7 @@ def _by_vectors(xp: Any, g: Array, factored: Factored) -> Array:
     return _share(xp, xp.matmul(adjoint(xp, vectors), free) / gaps, left, factored, g, is_lost)
 
 
-def _with_vectors(xp: Any, a: Array) -> tuple[Array, ...]:
+def _with_vectors(xp: Namespace, a: Array) -> tuple[Array, ...]:
     return xp.routine(_EIG, [a], True)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ from tapegrad.autograd.ops.linalg.ties import Spectrum, differences, tolerance
 from tapegrad.autograd.ops.linalg.unknown import epsilon
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, is_complex, real_dtype
-from tapegrad.backends.arrays.namespace import conjugated, squared_size
+from tapegrad.backends.arrays.namespace import Namespace, conjugated, squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 _EPSILON = 2.0**-52
@@ -46,18 +46,18 @@ class LstsqResult(NamedTuple):
     s: Tensor
 
 
-def _is_kept(xp: Any, s: Array, rcond: float) -> Array:
+def _is_kept(xp: Namespace, s: Array, rcond: float) -> Array:
     return s > rcond * xp.getitem(s, (..., slice(1)))
 
 
-def _pseudoinverse(xp: Any, a: Array, rcond: float) -> tuple[Array, ...]:
+def _pseudoinverse(xp: Namespace, a: Array, rcond: float) -> tuple[Array, ...]:
     """After it come the factors, for its rule to read."""
     u, s, vh = xp.linalg("svd", xp.astype(a, np.result_type(a.dtype, FLOAT64)))  # NumPy's cutoff is for float64
     divisors = as_row(xp, xp.where(_is_kept(xp, s, rcond), s, math.inf))
     return xp.astype(xp.matmul(adjoint(xp, vh) / divisors, adjoint(xp, u)), a.dtype), u, s, vh
 
 
-def _by_tall(xp: Any, g: Array, out: Array, spectrum: Spectrum, kept: Array) -> Array:
+def _by_tall(xp: Namespace, g: Array, out: Array, spectrum: Spectrum, kept: Array) -> Array:
     """With V for the right singular vectors that are kept, the result is V times the inverse of the columns a @ V.
 
     Only the space that V spans counts, so values may repeat on either side of the cutoff.
@@ -81,7 +81,7 @@ def _by_tall(xp: Any, g: Array, out: Array, spectrum: Spectrum, kept: Array) -> 
     return xp.matmul(share, adjoint(xp, basis))
 
 
-def _pseudoinverse_rule(xp: Any, gs: Sequence[Array], results: Sequence[Array], a: Array, rcond: float) -> Array:
+def _pseudoinverse_rule(xp: Namespace, gs: Sequence[Array], results: Sequence[Array], a: Array, rcond: float) -> Array:
     g, (out, *factors), is_wide = gs[0], results, a.shape[-2] < a.shape[-1]
     if not a.size:
         return adjoint(xp, g)

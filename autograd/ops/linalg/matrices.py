@@ -18,7 +18,7 @@ from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.autograd.recording.operands import namespace
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.dtypes import Array, DType, is_complex, real_dtype
-from tapegrad.backends.arrays.namespace import conjugated
+from tapegrad.backends.arrays.namespace import Namespace, conjugated
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -48,20 +48,20 @@ def as_matrices(caller: str, a: Any, square: bool = False) -> Tensor:
     return a
 
 
-def adjoint(xp: Any, x: Array) -> Array:
+def adjoint(xp: Namespace, x: Array) -> Array:
     """The transposes, conjugated if they are complex."""
     return swap_last(xp, conjugated(xp, x))
 
 
-def as_row(xp: Any, x: Array) -> Array:
+def as_row(xp: Namespace, x: Array) -> Array:
     return xp.reshape(x, (*x.shape[:-1], 1, x.shape[-1]))
 
 
-def as_column(xp: Any, x: Array) -> Array:
+def as_column(xp: Namespace, x: Array) -> Array:
     return xp.reshape(x, (*x.shape, 1))
 
 
-def as_factor(xp: Any, x: Array) -> Array:
+def as_factor(xp: Namespace, x: Array) -> Array:
     return xp.reshape(x, (*x.shape, 1, 1))
 
 
@@ -71,29 +71,29 @@ def constant(make: F) -> F:
     return cast(F, lambda xp, n, *rest: (kept if xp is NUMPY and n <= _LARGEST_KEPT else make)(xp, n, *rest))
 
 
-def depth(xp: Any, n: int) -> Array:
+def depth(xp: Namespace, n: int) -> Array:
     """How far below the diagonal each place of an n by n matrix is."""
     places = xp.arange(n)
     return as_column(xp, places) - places
 
 
 @constant
-def is_lower(xp: Any, n: int) -> Array:
+def is_lower(xp: Namespace, n: int) -> Array:
     """True on the diagonal and below it."""
     return depth(xp, n) >= 0
 
 
 @constant
-def is_diagonal(xp: Any, n: int) -> Array:
+def is_diagonal(xp: Namespace, n: int) -> Array:
     return depth(xp, n) == 0
 
 
 @constant
-def two_valued(xp: Any, n: int, diagonal: float, others: float, dtype: DType) -> Array:
+def two_valued(xp: Namespace, n: int, diagonal: float, others: float, dtype: DType) -> Array:
     return xp.where(depth(xp, n) == 0, diagonal, xp.full((), others, dtype))
 
 
-def diagonal_row(xp: Any, x: Array) -> Array:
+def diagonal_row(xp: Namespace, x: Array) -> Array:
     """The diagonals of square matrices, each as a row."""
     return xp.sum(xp.where(is_diagonal(xp, x.shape[-1]), x, 0), (x.ndim - 2,), True)
 
@@ -110,17 +110,17 @@ def lu_of(a: Tensor, *others: Tensor) -> lapack.LU | None:
     return None if is_complex(data) else lapack.sound_lu(data)
 
 
-def through_lu(xp: Any, name: str, a: Array, lu: lapack.LU | None) -> tuple[Array, ...]:
+def through_lu(xp: Namespace, name: str, a: Array, lu: lapack.LU | None) -> tuple[Array, ...]:
     """`xp.linalg(name, a)`, where `lu` came from `lu_of(a)`."""
     return getattr(lu, name)() if lu and xp is NUMPY else xp.linalg(name, a)
 
 
-def has_variants(xp: Any) -> bool:
+def has_variants(xp: Namespace) -> bool:
     """Whether `xp.linalg` takes the names of `lapack.py` as well as those of `numpy.linalg`."""
     return not xp.records and xp.device == "cpu"
 
 
-def inverse_for_rule(xp: Any, variant: str, a: Array) -> Array:
+def inverse_for_rule(xp: Namespace, variant: str, a: Array) -> Array:
     """The inverse, by one of the variants that have an error of their own for a singular matrix."""
     try:
         return xp.linalg(variant if has_variants(xp) else "inv", a)[0]
@@ -133,7 +133,7 @@ def recorder(like: Tensor) -> Any:
     return TensorNamespace(namespace(like.device))
 
 
-def frozen(xp: Any, x: Array) -> Array:
+def frozen(xp: Namespace, x: Array) -> Array:
     """`x` as a constant, for a rule that only tests it."""
     return x.detach() if xp.records else x
 
@@ -143,17 +143,17 @@ def with_slope_of(value: Array, formula: Array) -> Array:
     return value + (formula - formula.detach())
 
 
-def any_along(xp: Any, mask: Array, *axes: int) -> Array:
+def any_along(xp: Namespace, mask: Array, *axes: int) -> Array:
     """Whether any element is True along some of the last axes, which stay, at length 1."""
     return xp.sum(mask, tuple([mask.ndim + axis for axis in axes]), True) > 0
 
 
-def largest_along(xp: Any, x: Array, *axes: int) -> Array:
+def largest_along(xp: Namespace, x: Array, *axes: int) -> Array:
     """The largest size along some of the last axes, which stay, at length 1."""
     return xp.max(xp.absolute(x), tuple([x.ndim + axis for axis in axes]), True)
 
 
-def unit_along(xp: Any, x: Array, *axes: int) -> Array:
+def unit_along(xp: Namespace, x: Array, *axes: int) -> Array:
     """Like `largest_along`, but safe to divide by."""
     largest = largest_along(xp, x, *axes)
     return xp.where(largest == 0, 1, largest)
@@ -164,25 +164,25 @@ def extremes(x: np.ndarray) -> tuple[float, float]:
     return (x.item(x.argmin()), x.item(x.argmax())) if x.size else (math.inf, 0.0)
 
 
-def with_zeros(xp: Any, x: Array, axis: int, length: int) -> Array:
+def with_zeros(xp: Namespace, x: Array, axis: int, length: int) -> Array:
     """Matrices padded to `length` along axis -1 or -2."""
     shape = list(x.shape)
     shape[axis] = length - shape[axis]
     return xp.concatenate([x, xp.full(tuple(shape), 0, x.dtype)], x.ndim + axis)
 
 
-def half_lower(xp: Any, x: Array) -> Array:
+def half_lower(xp: Namespace, x: Array) -> Array:
     """The lower triangle, with half of the diagonal."""
     n = x.shape[-1]
     return xp.where(is_lower(xp, n), x * two_valued(xp, n, 0.5, 1, real_dtype(x.dtype)), 0)
 
 
-def mirrored(xp: Any, x: Array) -> Array:
+def mirrored(xp: Namespace, x: Array) -> Array:
     """The symmetric or Hermitian matrices that the lower triangles stand for."""
     whole = xp.where(is_lower(xp, x.shape[-1]), x, adjoint(xp, x))
     return xp.where(is_diagonal(xp, x.shape[-1]), xp.real(x), whole) if is_complex(x) else whole
 
 
-def to_lower(xp: Any, g: Array) -> Array:
+def to_lower(xp: Namespace, g: Array) -> Array:
     """From the gradient of a symmetric matrix, that of the lower triangle that stood for it."""
     return half_lower(xp, g + adjoint(xp, g))

@@ -20,11 +20,11 @@ from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import moveaxis, reshaped
 from tapegrad.autograd.ops.squares import root_share
 from tapegrad.backends.arrays.dtypes import Array, Shape, is_complex, real_dtype
-from tapegrad.backends.arrays.namespace import squared_size
+from tapegrad.backends.arrays.namespace import Namespace, squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
-def _euclidean(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
+def _euclidean(xp: Namespace, x: Array, axes: Shape, keepdims: bool) -> Array:
     """It scales only extreme values, and by a power of 2, so that others give just what the plain formula does."""
     limit = safe_to_square(x.dtype)
     if xp is NUMPY:  # here the values can be read, so the search for the largest can wait until it is needed
@@ -38,11 +38,11 @@ def _euclidean(xp: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
     return xp.sqrt(xp.sum(squared_size(xp, scaled), axes, keepdims)) / scale
 
 
-def _euclidean_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+def _euclidean_rule(xp: Namespace, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
     return root_share(xp, g, out, x, "norm", (x, axes, keepdims), lambda reduced: restore_axes(xp, reduced, x, axes))
 
 
-def _p_norm(xp: Any, x: Array, axes: Shape, keepdims: bool, p: float) -> Array:
+def _p_norm(xp: Namespace, x: Array, axes: Shape, keepdims: bool, p: float) -> Array:
     sizes = xp.absolute(x)
     leading = (xp.max if p > 0 else xp.min)(sizes, axes, keepdims)
     kept = restore_axes(xp, leading, x, axes)
@@ -51,7 +51,7 @@ def _p_norm(xp: Any, x: Array, axes: Shape, keepdims: bool, p: float) -> Array:
     return leading * xp.sum(ratios**p, axes, keepdims) ** (1 / p)
 
 
-def _p_norm_rule(xp: Any, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, p: float) -> Array:
+def _p_norm_rule(xp: Namespace, g: Array, out: Array, x: Array, axes: Shape, keepdims: bool, p: float) -> Array:
     g, out = restore_axes(xp, g, x, axes), restore_axes(xp, out, x, axes)
     is_kink = out == 0 if p > 1 else x == 0
     return xp.where(is_kink, 0, g * xp.sign(x) * (xp.absolute(x) / out) ** (p - 1))

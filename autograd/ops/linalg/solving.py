@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -22,11 +21,12 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.originals import converted_from
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.lapack import LU
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 
 
-def _solve(xp: Any, a: Array, b: Array, lu: LU | None, is_transposed: bool = False) -> Array:
+def _solve(xp: Namespace, a: Array, b: Array, lu: LU | None, is_transposed: bool = False) -> Array:
     """Divides by `a`, or by its transpose."""
     if a.ndim == 2 < b.ndim:  # one factorisation serves the whole stack
         columns = swap_last(xp, b)
@@ -79,7 +79,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     return x.reshape(x.shape[:-1]) if b.ndim == 1 else x
 
 
-def inverse_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
+def inverse_rule(xp: Namespace, g: Array, out: Array, a: Array) -> Array:
     transposed = swap_last(xp, out)
     return xp.matmul(-transposed, xp.matmul(g, transposed))
 

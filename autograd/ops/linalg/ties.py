@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tapegrad.autograd.ops.linalg.matrices import adjoint, any_along, as_column,
 from tapegrad.autograd.ops.linalg.unknown import epsilon, resolution
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.backends.arrays.dtypes import Array
-from tapegrad.backends.arrays.namespace import conjugated, squared_size
+from tapegrad.backends.arrays.namespace import Namespace, conjugated, squared_size
 
 _CLOSE = 4  # times the tolerance of a tie
 
@@ -37,7 +37,7 @@ def are_apart(values: np.ndarray, from_zero: bool = False) -> bool:
     return (min(gap, least) if from_zero else gap) > _CLOSE * resolution(values.dtype) * most
 
 
-def differences(xp: Any, values: Array) -> Array:
+def differences(xp: Namespace, values: Array) -> Array:
     """values[j] - values[i] at [i, j]."""
     return as_row(xp, values) - as_column(xp, values)
 
@@ -47,7 +47,7 @@ def tolerance(values: Array) -> float:
     return max(resolution(values.dtype) * 2 / max(values.shape[-1], 2), 4 * epsilon(values.dtype))
 
 
-def _scales(xp: Any, spectrum: Spectrum) -> Array:
+def _scales(xp: Namespace, spectrum: Spectrum) -> Array:
     """As a row, the size of the elements that each vector touches. Small variables may have small values."""
     sizes = xp.absolute(as_row(xp, spectrum.values))
     scales = largest_along(xp, sizes, -1)
@@ -57,7 +57,7 @@ def _scales(xp: Any, spectrum: Spectrum) -> Array:
     return scales
 
 
-def uncertainties(xp: Any, spectrum: Spectrum) -> Array:
+def uncertainties(xp: Namespace, spectrum: Spectrum) -> Array:
     """How far rounding may have moved each value, as a row."""
     a, values = frozen(xp, spectrum.a), spectrum.values
     images = xp.matmul(a, spectrum.right)
@@ -65,7 +65,7 @@ def uncertainties(xp: Any, spectrum: Spectrum) -> Array:
     return _scales(xp, spectrum) * (tolerance(values) / 2) + 2 * xp.absolute(error)
 
 
-def unresolved(xp: Any, spectrum: Spectrum, overlaps: Array, same: Array) -> Array:
+def unresolved(xp: Namespace, spectrum: Spectrum, overlaps: Array, same: Array) -> Array:
     """The pairs in different blocks for which (overlaps[i, j] - overlaps[j, i]) / gap means nothing.
 
     Either the gap is rounding error, or it is tiny for this matrix and magnifies the rounding of the overlaps.
@@ -85,7 +85,7 @@ def unresolved(xp: Any, spectrum: Spectrum, overlaps: Array, same: Array) -> Arr
     return (is_tied | (is_close & (noise + swap_last(xp, noise) >= size * gaps))) & ~same
 
 
-def mixing(xp: Any, spectrum: Spectrum, columns: Array) -> Array:
+def mixing(xp: Namespace, spectrum: Spectrum, columns: Array) -> Array:
     """The elements of the matrix whose change may mix two of these vectors. At the identity, all off the diagonal."""
     places = xp.arange(columns.shape[-1])
 

@@ -37,7 +37,7 @@ from tapegrad.autograd.ops.linalg.matrices import (
 from tapegrad.autograd.ops.linalg.unknown import epsilon, resolution, unknown
 from tapegrad.autograd.ops.quotient import quotient
 from tapegrad.backends.arrays.dtypes import Array, is_complex
-from tapegrad.backends.arrays.namespace import squared_size
+from tapegrad.backends.arrays.namespace import Namespace, squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 _BANDS, _LEAST_BAND = 4, 100
@@ -48,23 +48,23 @@ class QRResult(NamedTuple):
     R: Tensor
 
 
-def _is_dependent(xp: Any, r: Array, inverse: Array, share: float) -> Array:
+def _is_dependent(xp: Namespace, r: Array, inverse: Array, share: float) -> Array:
     """As a row: whether each column of an upper triangle is a sum of those before it, but for this share of them."""
     terms = frozen(xp, inverse) * adjoint(xp, largest_along(xp, frozen(xp, r), -2))
     return ~(xp.sum(squared_size(xp, terms), (r.ndim - 2,), True) < share**-2)
 
 
-def _from_first(xp: Any, mask: Array) -> Array:
+def _from_first(xp: Namespace, mask: Array) -> Array:
     """True from the first True of a row on."""
     return xp.cumsum(mask, mask.ndim - 1) > 0
 
 
-def _is_independent(xp: Any, r: Array, inverse: Array, share: float) -> bool:
+def _is_independent(xp: Namespace, r: Array, inverse: Array, share: float) -> bool:
     """A quick test of NumPy arrays, after which `_is_dependent` could find nothing."""
     return xp is NUMPY and bool(np.vdot(r, r) * np.vdot(inverse, inverse) < share**-2)
 
 
-def triangle_times(xp: Any, triangle: Array, x: Array, is_upper: bool, lower_only: bool) -> Array:
+def triangle_times(xp: Namespace, triangle: Array, x: Array, is_upper: bool, lower_only: bool) -> Array:
     """`triangle @ x`. A large one goes in bands of rows, which skip most of the zeros.
 
     With `lower_only`, the caller needs nothing of the product above its diagonal, and may get zeros there.
@@ -80,7 +80,7 @@ def triangle_times(xp: Any, triangle: Array, x: Array, is_upper: bool, lower_onl
     return xp.concatenate(bands, bands[0].ndim - 2)
 
 
-def _cholesky_rule(xp: Any, g: Array, out: Array, a: Array) -> Array:
+def _cholesky_rule(xp: Namespace, g: Array, out: Array, a: Array) -> Array:
     inverse, upper = xp.linalg("lower_inverse" if has_variants(xp) else "inv", out)[0], adjoint(xp, out)
     transposed, share = adjoint(xp, inverse), math.sqrt(4 * epsilon(out.dtype))
     if not _is_independent(xp, out, inverse, share):  # a pivot that is rounding error spoils its row and those below
@@ -110,16 +110,16 @@ def cholesky(a: ArrayLike, *, upper: bool = False) -> Tensor:
     return apply(CHOLESKY, a.mT).mT if upper else apply(CHOLESKY, a)
 
 
-def _square(xp: Any, r: Array) -> Array:
+def _square(xp: Namespace, r: Array) -> Array:
     k, n = r.shape[-2:]
     return r if k == n else xp.getitem(r, (..., slice(k)))
 
 
-def _inverse_of_r(xp: Any, r: Array) -> Array:
+def _inverse_of_r(xp: Namespace, r: Array) -> Array:
     return inverse_for_rule(xp, "inverse_of_r", r)
 
 
-def _independent_part(xp: Any, factored: Factored, used: Array) -> tuple[Array, Array, Array]:
+def _independent_part(xp: Namespace, factored: Factored, used: Array) -> tuple[Array, Array, Array]:
     """q and the inverse of r, with zeros from the first dependent or spare column on; and a row of those.
 
     That row is None if there are known to be none.
@@ -145,7 +145,7 @@ def _independent_part(xp: Any, factored: Factored, used: Array) -> tuple[Array, 
     return xp.where(is_left_out, 0, q), xp.where(is_cut, 0, inverse), is_left_out
 
 
-def _over_r(xp: Any, x: Array, a: Array, inverse: Array, is_left_out: Array, used: Array) -> Array:
+def _over_r(xp: Namespace, x: Array, a: Array, inverse: Array, is_left_out: Array, used: Array) -> Array:
     """x times the transposed inverse of r, as a gradient of the first columns of `a`, which decide q."""
     share = xp.matmul(x, adjoint(xp, inverse))
     if share.shape != a.shape:
@@ -156,14 +156,14 @@ def _over_r(xp: Any, x: Array, a: Array, inverse: Array, is_left_out: Array, use
     return share + unknown(xp, x, a, lost, any_along(xp, lost, -1))
 
 
-def _by_q(xp: Any, g: Array, factored: Factored) -> Array:
+def _by_q(xp: Namespace, g: Array, factored: Factored) -> Array:
     used = factored.used(xp, -2)
     q, inverse, is_left_out = _independent_part(xp, factored, used)
     x = g - xp.matmul(q, mirrored(xp, xp.matmul(adjoint(xp, g), q)))
     return _over_r(xp, x, factored.a, inverse, is_left_out, used)
 
 
-def _by_r(xp: Any, g: Array, factored: Factored) -> Array:
+def _by_r(xp: Namespace, g: Array, factored: Factored) -> Array:
     """r is q.mT @ a, so q has the gradient a @ g.mT. It is taken apart, since the small rows of r must stay small."""
     a, r, used = factored.a, factored.recorded[1], factored.used(xp, -1)
     q, inverse, is_left_out = _independent_part(xp, factored, used)
@@ -184,11 +184,11 @@ def _has_large_pivots(q: np.ndarray, r: np.ndarray) -> bool:
     return least > math.sqrt(resolution(r.dtype)) * most
 
 
-def _reduced(xp: Any, a: Array) -> tuple[Array, ...]:
+def _reduced(xp: Namespace, a: Array) -> tuple[Array, ...]:
     return xp.linalg("qr", a)
 
 
-def _complete(xp: Any, a: Array) -> list[Array]:
+def _complete(xp: Namespace, a: Array) -> list[Array]:
     m, n = a.shape[-2:]
     q, r = xp.linalg("complete_qr", a) if xp.device == "cpu" else xp.linalg("qr", with_zeros(xp, a, -1, m))
     first = slice(n)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.linalg.matrices import any_along
 from tapegrad.backends.arrays.dtypes import Array, DType, is_complex
+from tapegrad.backends.arrays.namespace import Namespace
 
 
 @functools.cache
@@ -27,7 +27,7 @@ def resolution(dtype: DType) -> float:
     return epsilon(dtype) ** 0.7
 
 
-def unknown(xp: Any, g: Array, a: Array, sources: Array, targets: Array) -> Array:
+def unknown(xp: Namespace, g: Array, a: Array, sources: Array, targets: Array) -> Array:
     """A term to add to the gradient of matrices `a`: NaN at `targets`, where `g` at `sources` has no known effect.
 
     It is NaN even if `g` is 0. Its transpose, which `jvp` uses, is NaN at `sources` if `a` moves at `targets`.
@@ -35,17 +35,17 @@ def unknown(xp: Any, g: Array, a: Array, sources: Array, targets: Array) -> Arra
     return xp.run(_UNKNOWN, g, a, xp.broadcast_to(sources, g.shape), xp.broadcast_to(targets, a.shape), True)
 
 
-def _unknown(xp: Any, x: Array, a: Array, sources: Array, targets: Array, is_certain: bool) -> Array:
+def _unknown(xp: Namespace, x: Array, a: Array, sources: Array, targets: Array, is_certain: bool) -> Array:
     if not is_certain:
         targets = targets & any_along(xp, sources & (x != 0), -2, -1)
     return xp.where(targets, complex(math.nan, math.nan) if is_complex(x) else math.nan, xp.full((), 0, x.dtype))
 
 
-def _by_x(xp: Any, g: Array, out: Array, x: Array, a: Array, sources: Array, targets: Array, _: bool) -> Array:
+def _by_x(xp: Namespace, g: Array, out: Array, x: Array, a: Array, sources: Array, targets: Array, _: bool) -> Array:
     return xp.run(_UNKNOWN, g, a, targets, sources, False)
 
 
-def _by_a(xp: Any, g: Array, out: Array, x: Array, a: Array, sources: Array, targets: Array, _: bool) -> Array:
+def _by_a(xp: Namespace, g: Array, out: Array, x: Array, a: Array, sources: Array, targets: Array, _: bool) -> Array:
     """As the matrix moves, the unknown part spreads to all of it."""
     has_any = any_along(xp, targets, -2, -1)
     return xp.run(_UNKNOWN, g, a, xp.broadcast_to(has_any, g.shape), xp.broadcast_to(has_any, a.shape), False)

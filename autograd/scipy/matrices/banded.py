@@ -6,7 +6,6 @@ A *band* holds a matrix as LAPACK does: with u diagonals above the main one, `a[
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from tapegrad.autograd.scipy.matrices.library_calls import solver_routine
 from tapegrad.autograd.scipy.matrices.matrix_input import finite, published, recorder, solved
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.dtypes import Array
-from tapegrad.backends.arrays.namespace import conjugated
+from tapegrad.backends.arrays.namespace import Namespace, conjugated
 
 
 def _solve_one(band: np.ndarray, b: np.ndarray, above: int, is_definite: bool) -> tuple[np.ndarray]:
@@ -49,12 +48,12 @@ _SOLVE = solver_routine(
 )
 
 
-def _padded(xp: Any, x: Array, axis: int, before: int, after: int) -> Array:
+def _padded(xp: Namespace, x: Array, axis: int, before: int, after: int) -> Array:
     ends = [xp.full((*x.shape[:axis], n, *x.shape[axis + 1 :]), 0, x.dtype) for n in (before, after)]
     return xp.concatenate([ends[0], x, ends[1]], axis)
 
 
-def adjoint_band(xp: Any, band: Array, above: int) -> Array:
+def adjoint_band(xp: Namespace, band: Array, above: int) -> Array:
     """That of the conjugate transpose: the diagonals come in reverse order, and each moves by its own distance."""
     (*stack, rows, n), band = band.shape, conjugated(xp, band)
     last, width = band.ndim - 1, n + rows
@@ -63,11 +62,11 @@ def adjoint_band(xp: Any, band: Array, above: int) -> Array:
     return xp.getitem(xp.reshape(flat, (*stack, rows, width)), (..., slice(n)))  # each row is one longer than it was
 
 
-def _by_b(xp: Any, g: Array, out: Array, band: Array, b: Array, above: int, is_definite: bool) -> Array:
+def _by_b(xp: Namespace, g: Array, out: Array, band: Array, b: Array, above: int, is_definite: bool) -> Array:
     return xp.run(_BANDED, adjoint_band(xp, band, above), g, band.shape[-2] - 1 - above, is_definite)
 
 
-def _by_band(xp: Any, g: Array, out: Array, band: Array, b: Array, above: int, is_definite: bool) -> Array:
+def _by_band(xp: Namespace, g: Array, out: Array, band: Array, b: Array, above: int, is_definite: bool) -> Array:
     """The band of `-by_b @ out.mT`, which is not formed whole."""
     (rows, n), axis, out = band.shape[-2:], band.ndim - 2, conjugated(xp, out)
     by_b = _padded(xp, -_by_b(xp, g, out, band, b, above, is_definite), axis, above, rows - 1 - above)

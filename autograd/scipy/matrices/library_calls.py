@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tapegrad.backends.arrays.batches import Batched, levels_in
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.arrays.switch import resolve
+
+if TYPE_CHECKING:
+    from tapegrad.backends.compiler.ir.graph import Equation
+    from tapegrad.backends.compiler.lowering.walker import Walker
 
 Compute = Callable[..., tuple[Array, ...]]
 OnGpu = Callable[..., tuple[Array, ...] | None]
@@ -39,7 +44,7 @@ def matrix_routine(
 
         return guarded
 
-    def native(walker: Any, equation: Any, operands: Sequence[Any], *settings: Any) -> Any:
+    def native(walker: Walker, equation: Equation, operands: Sequence[Any], *settings: Any) -> Any:
         from tapegrad.backends.compiler.lowering.matrix_routines import lower_matrix_routine  # it loads LLVM
 
         return lower_matrix_routine(walker, equation, operands, *settings)
@@ -51,7 +56,7 @@ def matrix_routine(
 def solver_routine(name: str, on_cpu: Compute, on_gpu: Compute | None = None) -> Routine:
     """A routine of `a` and `b`, with equal leading axes, that divides each column of `b` by the matrix `a`."""
 
-    def on_batches(xp: Any, a: Array, b: Array, *settings: Any) -> tuple[Array] | None:
+    def on_batches(xp: Namespace, a: Array, b: Array, *settings: Any) -> tuple[Array] | None:
         """If all examples share the matrix, they become more columns."""
         if levels_in([a]):
             return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, Literal, overload
+from typing import Literal, overload
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from tapegrad.autograd.scipy.matrices.matrix_input import (
 )
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.matrix_exponential import exponential, repeat_in_python
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.arrays.schur_forms import principal
 from tapegrad.backends.arrays.switch import namespace_of
@@ -70,7 +71,7 @@ def _derivative(function: Routine, order: int) -> Op:
     So the gradient's conjugate transpose is just one more step, in the place of the operand whose share is wanted.
     """
 
-    def rule(place: int, xp: Any, g: Array, out: Array, a: Array, *steps: Array) -> Array:
+    def rule(place: int, xp: Namespace, g: Array, out: Array, a: Array, *steps: Array) -> Array:
         others = [step for i, step in enumerate(steps, 1) if i != place]
         return adjoint(xp, xp.run(_derivative(function, len(others) + 1), a, adjoint(xp, g), *others))
 

@@ -22,6 +22,7 @@ from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.higher_order import TensorNamespace
 from tapegrad.autograd.recording.operands import as_tensor, namespace, roaming
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape, is_complex
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 
 published = function_of("scipy.linalg")
@@ -42,7 +43,7 @@ def recorder(like: Tensor) -> Any:
     return _Recorder(namespace(like.device))
 
 
-def _check_finite(xp: Any, x: Array, message: str) -> Array:
+def _check_finite(xp: Namespace, x: Array, message: str) -> Array:
     largest = float(np.finfo(x.dtype).max)
     if is_complex(x):
         x = xp.maximum(xp.absolute(xp.real(x)), xp.absolute(xp.imag(x)))

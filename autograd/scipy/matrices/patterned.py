@@ -14,17 +14,18 @@ from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.scipy.matrices.matrix_input import common_stack, in_common_dtype, published, recorder, with_stack
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 
 def _spans(lengths: list[int]) -> list[slice]:
     return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
 
 
-def _block(place: tuple[Any, ...], xp: Any, g: Array, *unused: Any) -> Array:
+def _block(place: tuple[Any, ...], xp: Namespace, g: Array, *unused: Any) -> Array:
     return xp.getitem(g, place)
 
 
-def _laid_out(places: list[tuple[Any, ...]], xp: Any, *blocks: Array) -> Array:
+def _laid_out(places: list[tuple[Any, ...]], xp: Namespace, *blocks: Array) -> Array:
     _, rows, columns = places[-1]
     whole = xp.full((*blocks[0].shape[:-2], rows.stop, columns.stop), 0, blocks[0].dtype)
     for x, place in zip(blocks, places):

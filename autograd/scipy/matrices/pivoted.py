@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
@@ -28,6 +26,7 @@ from tapegrad.autograd.scipy.matrices.matrix_input import (
 from tapegrad.autograd.scipy.matrices.triangles import TRIANGULAR, divide_by_triangle, in_triangle
 from tapegrad.backends.arrays import cusolver_calls, lapack
 from tapegrad.backends.arrays.dtypes import INT64, Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.switch import namespace_of
 
 _INT32 = np.dtype("int32")
@@ -73,7 +72,7 @@ _ORDER = matrix_routine(
 )
 
 
-def _row_order(xp: Any, swaps: Array, count: int, is_inverse: bool) -> Array:
+def _row_order(xp: Namespace, swaps: Array, count: int, is_inverse: bool) -> Array:
     swaps = xp.check_range(
         swaps, 0, count - 1, f"lu_solve: piv holds {{}}, but there are {count} rows; use lu_factor's"
     )
@@ -83,7 +82,7 @@ def _row_order(xp: Any, swaps: Array, count: int, is_inverse: bool) -> Array:
 _ROW_ORDER = Op("row_order", _row_order, [None])
 
 
-def _reordered(xp: Any, x: Array, swaps: Array, is_inverse: bool) -> Array:
+def _reordered(xp: Namespace, x: Array, swaps: Array, is_inverse: bool) -> Array:
     """`x` with its rows exchanged. The leading axes of `swaps` broadcast to its own."""
     stack = x.shape[:-2]
     places = [xp.reshape(xp.arange(n), (n, *[1] * (len(stack) - axis))) for axis, n in enumerate(stack)]
@@ -98,7 +97,7 @@ _EXCHANGE: Op = Op(
 )
 
 
-def _factors_rule(xp: Any, gs: tuple[Array, None], results: tuple[Array, Array], a: Array) -> Array:
+def _factors_rule(xp: Namespace, gs: tuple[Array, None], results: tuple[Array, Array], a: Array) -> Array:
     """A change of `a`, divided by L and by U, splits into a triangle that moves L and one that moves U."""
     (factors, swaps), g, (rows, columns) = results, gs[0], a.shape[-2:]
     n = max(rows, columns)

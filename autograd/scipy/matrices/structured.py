@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
@@ -17,6 +15,7 @@ from tapegrad.autograd.scipy.matrices.banded import divide_by_band
 from tapegrad.autograd.scipy.matrices.matrix_input import as_square, published, recorder, solved
 from tapegrad.autograd.scipy.matrices.triangles import TRIANGULAR, divide_by_triangle, in_triangle
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 _SHORT_NAMES = {None: "general", "gen": "general", "sym": "symmetric", "her": "hermitian", "pos": "positive definite"}
 _STRUCTURES = (
@@ -25,11 +24,11 @@ _STRUCTURES = (
 )
 
 
-def _by_b(xp: Any, g: Array, out: Array, a: Array, factor: Array, b: Array) -> Array:
+def _by_b(xp: Namespace, g: Array, out: Array, a: Array, factor: Array, b: Array) -> Array:
     return xp.run(_DEFINITE, a, factor, g)
 
 
-def _through_factor(xp: Any, a: Array, factor: Array, b: Array) -> Array:
+def _through_factor(xp: Namespace, a: Array, factor: Array, b: Array) -> Array:
     return xp.run(TRIANGULAR, adjoint(xp, factor), xp.run(TRIANGULAR, factor, b, True, False), False, False)
 
 

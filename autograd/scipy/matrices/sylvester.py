@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
@@ -25,6 +23,7 @@ from tapegrad.autograd.scipy.matrices.matrix_input import (
 )
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.schur_forms import schur
 
 _MOST_FOR_ONE_SYSTEM = 64
@@ -67,19 +66,21 @@ _BACK_SUBSTITUTE = matrix_routine(
 _SCHUR_FORM = Op("schur", lambda xp, a: xp.routine(_SCHUR, (a,)), [None], results=["triangle"])
 
 
-def _adjoint_form(xp: Any, t: Array, u: Array) -> tuple[Array, Array]:
+def _adjoint_form(xp: Namespace, t: Array, u: Array) -> tuple[Array, Array]:
     """The Schur form of the conjugate transpose. In reverse order, a lower triangle is an upper one."""
     backwards = slice(None, None, -1)
     return xp.getitem(adjoint(xp, t), (..., backwards, backwards)), xp.getitem(u, (..., backwards))
 
 
-def _solve(xp: Any, a: Array, b: Array, q: Array, s: Array, u: Array, t: Array, v: Array) -> Array:
+def _solve(xp: Namespace, a: Array, b: Array, q: Array, s: Array, u: Array, t: Array, v: Array) -> Array:
     """`a` is `u @ s @ u.mT` and `b` is `v @ t @ v.mT`. Those factors are constants, so ties in them do no harm."""
     (y,) = xp.routine(_BACK_SUBSTITUTE, (xp.matmul(xp.matmul(adjoint(xp, u), q), v), s, t))
     return xp.matmul(xp.matmul(u, y), adjoint(xp, v))
 
 
-def _by_q(xp: Any, g: Array, x: Array, a: Array, b: Array, q: Array, s: Array, u: Array, t: Array, v: Array) -> Array:
+def _by_q(
+    xp: Namespace, g: Array, x: Array, a: Array, b: Array, q: Array, s: Array, u: Array, t: Array, v: Array
+) -> Array:
     return xp.run(_SYLVESTER, adjoint(xp, a), adjoint(xp, b), g, *_adjoint_form(xp, s, u), *_adjoint_form(xp, t, v))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -18,13 +17,14 @@ from tapegrad.autograd.scipy.matrices.library_calls import solver_routine
 from tapegrad.autograd.scipy.matrices.matrix_input import as_square, published, solved, transposition
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.dtypes import Array, is_complex
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 _LARGEST_FOR_NUMPY = 16  # Up to this side, its loop over a stack saves more time than its needless elimination takes.
 
 
 @constant
-def in_triangle(xp: Any, n: int, is_lower: bool, is_strict: bool) -> Array:
+def in_triangle(xp: Namespace, n: int, is_lower: bool, is_strict: bool) -> Array:
     return depth(xp, n) >= int(is_strict) if is_lower else depth(xp, n) <= -int(is_strict)
 
 
@@ -63,11 +63,11 @@ def _on_gpu(a: Array, b: Array, is_lower: bool, is_unit: bool) -> tuple[Array]:
 _SUBSTITUTE = solver_routine("solve_triangular", _on_cpu, _on_gpu)
 
 
-def _by_b(xp: Any, g: Array, out: Array, a: Array, b: Array, is_lower: bool, is_unit: bool) -> Array:
+def _by_b(xp: Namespace, g: Array, out: Array, a: Array, b: Array, is_lower: bool, is_unit: bool) -> Array:
     return xp.run(TRIANGULAR, adjoint(xp, a), g, not is_lower, is_unit)
 
 
-def _by_a(xp: Any, g: Array, out: Array, a: Array, b: Array, is_lower: bool, is_unit: bool) -> Array:
+def _by_a(xp: Namespace, g: Array, out: Array, a: Array, b: Array, is_lower: bool, is_unit: bool) -> Array:
     share = xp.matmul(-_by_b(xp, g, out, a, b, is_lower, is_unit), adjoint(xp, out))
     return xp.where(in_triangle(xp, a.shape[-1], is_lower, is_unit), share, 0)
 

@@ -111,7 +111,9 @@ def odeint(
     return run_compiled(jit, _states, users, y, _times("odeint", "t", t), settings)
 
 
-def _states(function: Any, jacobian: Any, events: Any, args: Any, y0: Tensor, times: Tensor, settings: Settings) -> Any:
+def _states(
+    function: Callable[..., Any], jacobian: Any, events: Any, args: Any, y0: Tensor, times: Tensor, settings: Settings
+) -> Any:
     return integrate(function, jacobian, events, args, y0, times, times, settings).states
 
 

@@ -105,7 +105,7 @@ class _System:
         self.y = self.unknowns.packed(y0)
         self.slope = self.unknowns.packed(slope) if self.unknowns.dtype == y0.dtype else self.field(start, self.y)
 
-    def _call(self, name: str, function: Any, t: Tensor, y: Tensor) -> Tensor:
+    def _call(self, name: str, function: Callable[..., Any], t: Tensor, y: Tensor) -> Tensor:
         first = (weak(strong(t).copy()), y.copy())  # the time, like a Python number, does not widen float32
         given = first if self.settings.is_time_first else first[::-1]
         return call(self.settings.caller, name, function, *given, *self.equations.args)

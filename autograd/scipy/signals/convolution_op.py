@@ -9,7 +9,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tapegrad.autograd.ops.fft import FFT
 from tapegrad.backends.arrays.batches import Batched, levels_in
 from tapegrad.backends.arrays.dtypes import Array, Shape, is_complex
 from tapegrad.backends.arrays.fourier import Transform
-from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
 from tapegrad.backends.eager.dispatch import fused
@@ -38,12 +38,12 @@ class Part(NamedTuple):
     shape: Shape
 
 
-def flipped(xp: Any, x: Array, count: int) -> Array:
+def flipped(xp: Namespace, x: Array, count: int) -> Array:
     """`x` with so many last axes reversed."""
     return xp.getitem(x, (..., *[slice(None, None, -1)] * count))
 
 
-def cut(xp: Any, x: Array, starts: Sequence[int], shape: Sequence[int]) -> Array:
+def cut(xp: Namespace, x: Array, starts: Sequence[int], shape: Sequence[int]) -> Array:
     """A box in the last axes of `x`, with zeros where it reaches beyond them."""
     for axis, (start, length) in enumerate(zip(starts, shape), x.ndim - len(shape)):
         before, first = min(max(-start, 0), length), max(start, 0)
@@ -68,7 +68,7 @@ def suits_fft(a: Shape, b: Shape, part: Shape) -> bool:
     )
 
 
-def by_fft(xp: Any, a: Array, b: Array, part: Part) -> Array:
+def by_fft(xp: Namespace, a: Array, b: Array, part: Part) -> Array:
     """A transform wraps around. It is just so long that what wraps misses the part."""
     from scipy.fft import next_fast_len
 
@@ -82,7 +82,7 @@ def by_fft(xp: Any, a: Array, b: Array, part: Part) -> Array:
     return cut(xp, xp.getitem(whole, (..., *map(slice, fulls))), *part)
 
 
-def _weighted_windows(xp: Any, x: Array, taps: Array) -> Array:
+def _weighted_windows(xp: Namespace, x: Array, taps: Array) -> Array:
     """Both have a first axis of signals, one of length 1, and then those along which `taps` slides."""
     count = x.ndim - 2
     windows = xp.windows(x, [(axis, taps.shape[axis], 1, 1) for axis in range(2, x.ndim)])
@@ -90,7 +90,7 @@ def _weighted_windows(xp: Any, x: Array, taps: Array) -> Array:
     return xp.sum(windows * spread, tuple(range(x.ndim, windows.ndim)), False)
 
 
-def _with_known_window(xp: Any, x: Array, weight: Array) -> Array:
+def _with_known_window(xp: Namespace, x: Array, weight: Array) -> Array:
     """Eager code builds the shape of an argument of this name into its kernel, which is then many times quicker."""
     return _weighted_windows(xp, x, weight)
 
@@ -106,7 +106,7 @@ def _on_cpu(x: np.ndarray, taps: np.ndarray, results: int) -> np.ndarray:
     return fused(kernel, (np.ascontiguousarray(x), np.ascontiguousarray(taps)), WHOLE)
 
 
-def _shift_by_shift(xp: Any, x: Array, taps: Array, shape: Shape) -> Array:
+def _shift_by_shift(xp: Namespace, x: Array, taps: Array, shape: Shape) -> Array:
     """The same with no array of all the products: a step for each tap, or for each result if those are fewer."""
 
     def box(array: Array, corner: Shape, lengths: Shape) -> Array:
@@ -120,7 +120,7 @@ def _shift_by_shift(xp: Any, x: Array, taps: Array, shape: Shape) -> Array:
     return xp.reshape(xp.concatenate(sums, 1), (x.shape[0], 1, *shape))
 
 
-def _directly(xp: Any, a: Array, b: Array, part: Part) -> Array:
+def _directly(xp: Namespace, a: Array, b: Array, part: Part) -> Array:
     count = len(part.shape)
     if math.prod(a.shape[-count:]) < math.prod(b.shape[-count:]):
         a, b = b, a
@@ -142,7 +142,7 @@ def _directly(xp: Any, a: Array, b: Array, part: Part) -> Array:
     return xp.reshape(sums, stack + part.shape)
 
 
-def _convolve(xp: Any, a: Array, b: Array, part: Part) -> Array:
+def _convolve(xp: Namespace, a: Array, b: Array, part: Part) -> Array:
     """`a` and `b` have one dtype and as many axes. Those in front of the part's broadcast."""
     if levels := levels_in((a, b)):  # the examples are more leading axes
         a, b = (
@@ -160,7 +160,7 @@ def _convolve(xp: Any, a: Array, b: Array, part: Part) -> Array:
     return _directly(xp, a, b, part)
 
 
-def share_of(xp: Any, g: Array, other: Array, shape: Shape, part: Part) -> Array:
+def share_of(xp: Namespace, g: Array, other: Array, shape: Shape, part: Part) -> Array:
     """The gradient of an operand of this shape, which is the correlation of `g` with the other."""
     count = len(part.shape)
     starts = tuple([n - 1 - start for n, start in zip(other.shape[-count:], part.starts)])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tapegrad.autograd.core.apply import apply
@@ -19,6 +17,7 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.scipy.matrices.matrix_input import in_common_dtype, recorder
 from tapegrad.autograd.scipy.signals.convolution_op import CONVOLVE, Part, by_fft, cut, suits_fft
 from tapegrad.backends.arrays.dtypes import INT64, Array, Shape, is_complex
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.routines import Routine
 
 published = function_of("scipy.signal")
@@ -42,7 +41,7 @@ _OF_INTEGERS = Routine(
 )
 
 
-def _convolve_integers(xp: Any, a: Array, b: Array, part: Part, may_transform: bool) -> Array:
+def _convolve_integers(xp: Namespace, a: Array, b: Array, part: Part, may_transform: bool) -> Array:
     dtype, a, b = a.dtype, xp.astype(a, INT64), xp.astype(b, INT64)
     if may_transform and suits_fft(a.shape, b.shape, part.shape):
         return xp.astype(cut(xp, xp.routine(_OF_INTEGERS, (a, b))[0], *part), dtype)

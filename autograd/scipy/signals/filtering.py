@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 
@@ -23,8 +23,13 @@ from tapegrad.autograd.scipy.matrices.matrix_input import in_common_dtype, recor
 from tapegrad.autograd.scipy.signals.convolution_op import CONVOLVE, Part, cut, flipped, share_of
 from tapegrad.autograd.scipy.signals.convolving import published
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.routines import Routine
+
+if TYPE_CHECKING:
+    from tapegrad.backends.compiler.ir.graph import Equation
+    from tapegrad.backends.compiler.lowering.walker import Walker
 
 
 def _feed_back(weights: np.ndarray, x: np.ndarray) -> tuple[np.ndarray]:
@@ -39,7 +44,7 @@ def _feed_back(weights: np.ndarray, x: np.ndarray) -> tuple[np.ndarray]:
     return (np.stack([_feed_back(*pair)[0] for pair in zip(weights, x)]),)
 
 
-def _native(walker: Any, equation: Any, operands: Sequence[Any]) -> Any:
+def _native(walker: Walker, equation: Equation, operands: Sequence[Any]) -> Any:
     from tapegrad.backends.compiler.cpu.externs.feedback import feedback_extern  # it loads LLVM
 
     builder, (weights, x) = walker.builder, operands
@@ -53,7 +58,7 @@ def _native(walker: Any, equation: Any, operands: Sequence[Any]) -> Any:
 _RECURRENCE = Routine("feedback", _feed_back, lambda weights, x: [(x.shape, x.dtype)], native=_native)
 
 
-def _check_leading(xp: Any, a: Array, caller: str) -> Array:
+def _check_leading(xp: Namespace, a: Array, caller: str) -> Array:
     is_zero = xp.astype(xp.getitem(a, (slice(1),)) == 0, np.dtype("int64"))
     return xp.check_range(is_zero, 0, 0, f"{caller}: a[0] is 0, but the filter is divided by it; leave it out")
 
@@ -61,7 +66,7 @@ def _check_leading(xp: Any, a: Array, caller: str) -> Array:
 _CHECK_LEADING = Op("check_filter", _check_leading, [None])
 
 
-def _filter(xp: Any, b: Array, a: Array, x: Array) -> Array:
+def _filter(xp: Namespace, b: Array, a: Array, x: Array) -> Array:
     """Along the last axis, from rest. `b` and `a` are vectors."""
     if xp is NUMPY and a.size > 1 and x.size and a[0]:
         from scipy.signal import lfilter
@@ -76,7 +81,7 @@ def _filter(xp: Any, b: Array, a: Array, x: Array) -> Array:
     return xp.reshape(y, x.shape)
 
 
-def _share(xp: Any, g: Array, a: Array, other: Array, length: int) -> Array:
+def _share(xp: Namespace, g: Array, a: Array, other: Array, length: int) -> Array:
     """The convolution of a and y equals that of b and x. This is the share of one factor there, given the other.
 
     The gradient of either side is `g` after the feedback alone, from the last sample to the first.

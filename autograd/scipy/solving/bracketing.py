@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Bracket(NamedTuple):
         return (self.best.value == 0) | (abs(self.other.x - self.best.x) <= 2 * self.slack)
 
 
-def narrowed(function: Map, a: Point, b: Point, xtol: Any, rtol: Any, maxiter: int) -> Bracket:
+def narrowed(function: Map, a: Point, b: Point, xtol: float | Tensor, rtol: float | Tensor, maxiter: int) -> Bracket:
     """Nothing may be recorded. If the signs at the ends do not differ, it ends at the one that is nearer to 0."""
     rtol = maximum(rtol, 4 * float(np.finfo(a.x.dtype).eps))
 

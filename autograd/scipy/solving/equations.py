@@ -79,7 +79,7 @@ def find_root(
     caller: str,
     x0: Tensor,
     method: str,
-    xtol: Any,
+    xtol: float | Tensor,
     limit: int,
     is_transposed: bool,
 ) -> Solved:
@@ -113,7 +113,14 @@ def find_root(
 
 @np.errstate(all="ignore")
 def find_each(
-    function: Function, fprime: Any, fprime2: Any, args: Any, x0: Tensor, tol: Any, rtol: Any, limit: int
+    function: Function,
+    fprime: Any,
+    fprime2: Any,
+    args: Any,
+    x0: Tensor,
+    tol: float | Tensor,
+    rtol: float | Tensor,
+    limit: int,
 ) -> Solved:
     def step(x: Tensor, value: Tensor) -> Tensor:
         unknowns = equations.unknowns
@@ -141,7 +148,9 @@ def find_each(
 
 
 @np.errstate(all="ignore")
-def find_fixed_point(function: Function, args: Any, x0: Tensor, method: str, xtol: Any, limit: int) -> Solved:
+def find_fixed_point(
+    function: Function, args: Any, x0: Tensor, method: str, xtol: float | Tensor, limit: int
+) -> Solved:
     with no_grad():
         equations = _Equations("fixed_point", function, args, x0)
         x = equations.start
@@ -169,7 +178,9 @@ def _is_coupled(equations: _Equations, x: Tensor) -> Tensor:
 
 
 @np.errstate(all="ignore")
-def find_in_bracket(function: Function, args: Any, a: Tensor, b: Tensor, xtol: Any, rtol: Any, limit: int) -> Solved:
+def find_in_bracket(
+    function: Function, args: Any, a: Tensor, b: Tensor, xtol: float | Tensor, rtol: float | Tensor, limit: int
+) -> Solved:
     with no_grad():
         equations = _Equations("brentq", function, args, a.astype(np.result_type(a.dtype, b.dtype)))
         ends = [Point(x, equations(x)) for x in (equations.start, stop_gradient(equations.unknowns.packed(b)))]

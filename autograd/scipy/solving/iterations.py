@@ -58,7 +58,9 @@ def _attainable(tolerance: Any, x: Tensor) -> Tensor:
     return maximum(tolerance, 16 * _eps(x)).astype(x.dtype)
 
 
-def dogleg(function: Map, jacobian: Callable[[Tensor, Tensor], Tensor], x: Tensor, xtol: Any, limit: int) -> Iterate:
+def dogleg(
+    function: Map, jacobian: Callable[[Tensor, Tensor], Tensor], x: Tensor, xtol: float | Tensor, limit: int
+) -> Iterate:
     """Powell's method. Within a radius, it goes downhill at first, and then turns towards Newton's step.
 
     Lengths are measured in units that give each column of the Jacobian a size of about 1.
@@ -98,7 +100,7 @@ def _bent(newton: Tensor, descent: Tensor, radius: Tensor) -> Tensor:
 
 
 def newton_krylov(
-    function: Map, product: Callable[[Tensor, Tensor, Tensor], Tensor], x: Tensor, xtol: Any, limit: int
+    function: Map, product: Callable[[Tensor, Tensor, Tensor], Tensor], x: Tensor, xtol: float | Tensor, limit: int
 ) -> Iterate:
     """Newton's method with a line search. `product(x, value, v)` multiplies by the Jacobian, which is never formed."""
 
@@ -122,7 +124,12 @@ def newton_krylov(
 
 
 def newton_each(
-    function: Map, step_from: Callable[[Tensor, Tensor], Tensor], x: Tensor, tol: Any, rtol: Any, limit: int
+    function: Map,
+    step_from: Callable[[Tensor, Tensor], Tensor],
+    x: Tensor,
+    tol: float | Tensor,
+    rtol: float | Tensor,
+    limit: int,
 ) -> Iterate:
     """Newton's method or the like, for equations that each have one unknown."""
 
@@ -140,7 +147,7 @@ def _is_settled(x: Tensor, change: Tensor, xtol: Tensor, extent: Tensor) -> Tens
     return (abs(change) <= xtol * abs(x) + 16 * _eps(x) * maximum(extent, abs(x).max())).all()
 
 
-def repeated(function: Map, x: Tensor, xtol: Any, limit: int) -> Iterate:
+def repeated(function: Map, x: Tensor, xtol: float | Tensor, limit: int) -> Iterate:
     """x = function(x), again and again."""
     extent = abs(x).max()
 
@@ -151,7 +158,7 @@ def repeated(function: Map, x: Tensor, xtol: Any, limit: int) -> Iterate:
     return _iterate(advance, x, value, None, limit, (value == x).all())
 
 
-def steffensen(function: Map, x: Tensor, xtol: Any, limit: int, is_due: Tensor) -> Iterate:
+def steffensen(function: Map, x: Tensor, xtol: float | Tensor, limit: int, is_due: Tensor) -> Iterate:
     """A fixed point, if each element depends on itself alone. It extrapolates from two iterations at a time."""
     extent, xtol = abs(x).max(), _attainable(xtol, x)
 
@@ -167,7 +174,7 @@ def steffensen(function: Map, x: Tensor, xtol: Any, limit: int, is_due: Tensor) 
     return _iterate(advance, x, value, None, limit, ~is_due | (value == x).all())
 
 
-def anderson(function: Map, x: Tensor, xtol: Any, limit: int, is_due: Tensor) -> Iterate:
+def anderson(function: Map, x: Tensor, xtol: float | Tensor, limit: int, is_due: Tensor) -> Iterate:
     """A fixed point. The next x is the mixture of the last few values whose residuals would most nearly cancel."""
     extent, depth, limits = abs(x).max(), min(_DEPTH, len(x)), np.finfo(x.dtype)
 

@@ -84,7 +84,7 @@ def call(caller: str, name: str, function: Callable[..., Any], *args: Any) -> Te
     return strong(as_numbers(result_of(function, *args), complaint))
 
 
-def check_function(caller: str, name: str, function: Any) -> None:
+def check_function(caller: str, name: str, function: Callable[..., Any]) -> None:
     if not callable(function):
         raise TypeError(f"{caller}: {name} must be a function, but is a {type(function).__name__}; pass f, not f(x)")
 

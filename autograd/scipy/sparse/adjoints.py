@@ -6,7 +6,6 @@ If `A @ x = b` and `A.T @ adjoint = g`, then b's share is `adjoint`, and A's is 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy.sparse.linalg
@@ -20,6 +19,7 @@ from tapegrad.autograd.scipy.sparse.sparse_array import SparseLike
 from tapegrad.autograd.scipy.sparse.sparse_products import SAMPLED
 from tapegrad.autograd.scipy.sparse.structure import Structure
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 published = function_of("scipy.sparse.linalg")
 
@@ -34,7 +34,7 @@ class Adjoints:
     def __repr__(self) -> str:
         return repr(self.structure)
 
-    def by_values(self, xp: Any, g: Array, x: Array, is_transposed: bool, adjoint: Array) -> Array:
+    def by_values(self, xp: Namespace, g: Array, x: Array, is_transposed: bool, adjoint: Array) -> Array:
         self._last = g, adjoint
         return xp.run(SAMPLED, -adjoint, x, self.structure.T if is_transposed else self.structure)
 

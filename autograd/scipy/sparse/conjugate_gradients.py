@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
@@ -23,7 +22,7 @@ from tapegrad.autograd.scipy.sparse.sparse_array import SparseLike
 from tapegrad.autograd.scipy.sparse.sparse_products import multiplying
 from tapegrad.autograd.scipy.sparse.structure import Structure
 from tapegrad.backends.arrays.dtypes import Array
-from tapegrad.backends.arrays.namespace import conjugated, real_part
+from tapegrad.backends.arrays.namespace import Namespace, conjugated, real_part
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.arrays.switch import namespace_of
@@ -55,7 +54,7 @@ class _Iteration(Adjoints):
         rtol, name = self.rtol or _USUAL_RTOL, "the solve for the gradient"
         return _Iteration(self.structure, rtol, 0.0, self.maxiter, self.preconditioner, None, name)
 
-    def preconditioning(self, xp: Any, values: Array) -> Callable[[Array], Array]:
+    def preconditioning(self, xp: Namespace, values: Array) -> Callable[[Array], Array]:
         given = self.preconditioner
         if isinstance(given, LinearOperator):
             return lambda r: xp.asarray(given.matvec(NUMPY.asarray(r).copy()).astype(r.dtype))
@@ -71,7 +70,9 @@ def _iterated(values: Array, b: Array, x: Array, aid: Array, how: _Iteration, is
     return (conjugated(xp, x) if is_transposed else x,)
 
 
-def _converged(xp: Any, multiply: Callable[[Array], Array], b: Array, x: Array, aid: Array, how: _Iteration) -> Array:
+def _converged(
+    xp: Namespace, multiply: Callable[[Array], Array], b: Array, x: Array, aid: Array, how: _Iteration
+) -> Array:
     precondition = how.preconditioning(xp, aid)
 
     def dot(u: Array, v: Array) -> float:
@@ -111,7 +112,7 @@ def _converged(xp: Any, multiply: Callable[[Array], Array], b: Array, x: Array, 
 _ITERATE = Routine("cg", _iterated, lambda values, b, *rest: [(b.shape, b.dtype)], _iterated, takes_stacks=False)
 
 
-def _adjoint(xp: Any, g: Array, values: Array, aid: Array, how: _Iteration, is_transposed: bool) -> Array:
+def _adjoint(xp: Namespace, g: Array, values: Array, aid: Array, how: _Iteration, is_transposed: bool) -> Array:
     return xp.run(CG, values, g, xp.full(g.shape, 0, g.dtype), aid, how.for_adjoints, not is_transposed)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NoReturn, TypeAlias
 
 import numpy as np
@@ -286,7 +286,7 @@ class SparseArray(Sparse):
     def __neg__(self) -> SparseArray:
         return self._with_values(-self._values)
 
-    def _of_elements(self, caller: str, function: Any) -> SparseArray:
+    def _of_elements(self, caller: str, function: Callable[..., Any]) -> SparseArray:
         values, structure = self._merged(caller)
         return self._like(function(values), structure, self.format)
 

@@ -17,6 +17,7 @@ from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.scipy.sparse.structure import Structure
 from tapegrad.backends.arrays.batches import Batched, BatchedNamespace
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.compiler.ir.graph import Equation
 from tapegrad.backends.compiler.ir.nodes import Strided
@@ -31,7 +32,7 @@ def _kernels() -> Any:
     return sparse_kernels
 
 
-def _suits_routine(xp: Any, x: Array, structure: Structure) -> bool:
+def _suits_routine(xp: Namespace, x: Array, structure: Structure) -> bool:
     return xp.device == "cpu" and x.dtype.kind == "f" and structure.size > 0 and x.shape[1] > 0
 
 
@@ -52,7 +53,7 @@ def as_examples(xp: BatchedNamespace, columns: Array, like: Batched) -> Batched:
 # A @ x
 
 
-def product_by_entries(xp: Any, values: Array, x: Array, structure: Structure) -> Array:
+def product_by_entries(xp: Namespace, values: Array, x: Array, structure: Structure) -> Array:
     """The definition, which serves wherever the routine does not."""
     terms = xp.reshape(values, (structure.size, 1)) * xp.getitem(x, (structure.columns,))
     return xp.add_at(xp.full((structure.shape[0], x.shape[1]), 0, x.dtype), terms, (structure.rows,), True)
@@ -89,7 +90,7 @@ ROW_SUMS = Routine(
 )
 
 
-def _product(xp: Any, values: Array, x: Array, structure: Structure) -> Array:
+def _product(xp: Namespace, values: Array, x: Array, structure: Structure) -> Array:
     if x.ndim == 1:
         return xp.reshape(_product(xp, values, xp.reshape(x, (*x.shape, 1)), structure), structure.shape[:1])
     if _suits_routine(xp, x, structure):
@@ -109,7 +110,7 @@ PRODUCT: Op = Op(
 """Values (entries,) and (n,) or (n, k) of one dtype give (m,) or (m, k)."""
 
 
-def multiplying(xp: Any, values: Array, structure: Structure) -> Callable[[Array], Array]:
+def multiplying(xp: Namespace, values: Array, structure: Structure) -> Callable[[Array], Array]:
     """The product with a vector as a function, for an iteration on real arrays."""
     if xp.device == "cpu":
         return functools.partial(_product, xp, values, structure=structure)
@@ -120,7 +121,7 @@ def multiplying(xp: Any, values: Array, structure: Structure) -> Callable[[Array
 # The elements of a @ b.T where the entries are
 
 
-def sampled_by_entries(xp: Any, a: Array, b: Array, structure: Structure) -> Array:
+def sampled_by_entries(xp: Namespace, a: Array, b: Array, structure: Structure) -> Array:
     return xp.sum(xp.getitem(a, (structure.rows,)) * xp.getitem(b, (structure.columns,)), (1,), False)
 
 
@@ -146,7 +147,7 @@ ENTRY_PRODUCTS = Routine(
 )
 
 
-def _sampled(xp: Any, a: Array, b: Array, structure: Structure) -> Array:
+def _sampled(xp: Namespace, a: Array, b: Array, structure: Structure) -> Array:
     if a.ndim == 1:
         a, b = xp.reshape(a, (*a.shape, 1)), xp.reshape(b, (*b.shape, 1))
     if _suits_routine(xp, a, structure):

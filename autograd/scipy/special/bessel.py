@@ -10,16 +10,19 @@ from tapegrad.autograd.scipy.special.formulas import Formula, Kernel, choose, no
 from tapegrad.autograd.scipy.special.native_loops import from_scipy, own_loop_op
 from tapegrad.autograd.scipy.special.ufuncs import scipy_op, ufunc
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.compiler.ir.tracer import Tracer
 
 _FAR, _FAR_TERMS = 100, 8  # from 100 (1 + v²) on, this many terms of Hankel's expansion are exact
 
 
-def _of_neighbours(xp: Any, op: Formula, v: Array, x: Array, sign: int) -> Array:
+def _of_neighbours(xp: Namespace, op: Formula, v: Array, x: Array, sign: int) -> Array:
     return 0.5 * xp.run(op, v - 1, x) + 0.5 * sign * xp.run(op, v + 1, x)
 
 
-def _scaled_slope(xp: Any, out: Array, v: Array | float, x: Array, sign: int, nearby: Callable[[], Array]) -> Array:
+def _scaled_slope(
+    xp: Namespace, out: Array, v: Array | float, x: Array, sign: int, nearby: Callable[[], Array]
+) -> Array:
     """The slope of ive (sign -1) or kve (sign 1). The two parts of the usual form cancel for a large x."""
 
     def far() -> Array:
@@ -87,7 +90,7 @@ kn = ufunc(_of_whole_order("kn", 1), "n, x", "kv, for a whole order.")
 # Orders 0 and 1, for which SciPy has quicker functions
 
 
-def _value(xp: Any, name: str, x: Array) -> Array:
+def _value(xp: Namespace, name: str, x: Array) -> Array:
     """Compiled code has its own i0, i1, i0e and i1e, since SciPy's take five times as long as its j0."""
     if name[0] != "i" or xp.name != Tracer.name:
         return from_scipy(xp, name, x)
@@ -102,7 +105,7 @@ def _of_fixed_order(name: str, slope: Kernel, reads_result: bool = False) -> For
 def _slope_of_first(zeroth: str, first: str, curvature: Kernel) -> Formula:
     """f0 - f1 / x, for a kind that is smooth at 0. The slope of that form would not be, so it is an op."""
 
-    def value(xp: Any, x: Array) -> Array:
+    def value(xp: Namespace, x: Array) -> Array:
         return _value(xp, zeroth, x) - xp.where(xp.absolute(x) < 1e-100, 0.5, _value(xp, first, x) / x)
 
     return Formula(first, value, curvature, widens=True)

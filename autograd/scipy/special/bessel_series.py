@@ -7,6 +7,7 @@ from typing import Any
 
 from tapegrad.autograd.scipy.special.formulas import polynomial
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 _SWITCH = 20  # the power series serves up to here, and Hankel's expansion from here on
 _POWERS, _INVERSE_POWERS = 34, 22  # the terms that each needs there
@@ -23,7 +24,7 @@ def _in_pairs(x: Array, terms: list[float]) -> Array:
     return polynomial(square, terms[::2]) + x * polynomial(square, terms[1::2])
 
 
-def scaled_bessel_i(xp: Any, order: int, x: Array) -> Array:
+def scaled_bessel_i(xp: Namespace, order: int, x: Array) -> Array:
     """i0e or i1e."""
     size = xp.absolute(x)
     powers = [1 / (math.factorial(k) * math.factorial(k + order)) for k in range(_POWERS)]

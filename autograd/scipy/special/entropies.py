@@ -17,6 +17,7 @@ from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.scipy.special.formulas import Formula, nan_unless, over
 from tapegrad.autograd.scipy.special.ufuncs import published, ufunc
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 ENTR = Formula(
     "entr", lambda xp, x: xp.where(x < 0, -math.inf, 0 - xp.run(OPS["xlogy"], x, x)), lambda xp, x: -1 - xp.log(x)
@@ -24,7 +25,7 @@ ENTR = Formula(
 entr = ufunc(ENTR, "x", "-x * log(x), which is 0 at 0 and -inf below.")
 
 
-def _relative_entropy(xp: Any, x: Array, y: Array) -> Array:
+def _relative_entropy(xp: Namespace, x: Array, y: Array) -> Array:
     """`log1p` keeps the digits of a ratio near 1. The ratio of the square roots stands in for one that overflows."""
     small, large = xp.minimum(x, y), xp.maximum(x, y)
     excess = (large - small) / small
@@ -34,11 +35,11 @@ def _relative_entropy(xp: Any, x: Array, y: Array) -> Array:
     return xp.where(small < 0, math.inf, xp.where((x == 0) & (y >= 0), 0, value))
 
 
-def _log_ratio(xp: Any, x: Array, y: Array) -> Array:
+def _log_ratio(xp: Namespace, x: Array, y: Array) -> Array:
     return xp.log(x) - xp.log(y)
 
 
-def _ratio(xp: Any, x: Array, y: Array) -> Array:
+def _ratio(xp: Namespace, x: Array, y: Array) -> Array:
     return nan_unless(xp, (x >= 0) & (y >= 0), over(xp, x, y))
 
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from tapegrad.autograd.ops.special import normal_excess
 from tapegrad.autograd.scipy.special.formulas import Formula
 from tapegrad.autograd.scipy.special.ufuncs import ufunc
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 
-def _erfcx_slope(xp: Any, out: Array, x: Array) -> Array:
+def _erfcx_slope(xp: Namespace, out: Array, x: Array) -> Array:
     """2 * x * out - 2 / sqrt(pi), in a form that does not cancel for a large x."""
     return -math.sqrt(2) * out * normal_excess(xp, x * -math.sqrt(2), math.sqrt(2 / math.pi) / out)
 

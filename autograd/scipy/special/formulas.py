@@ -13,6 +13,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OUT, Kind, Op, Rule
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.eager.thresholds import Fusion
 
@@ -38,13 +39,13 @@ class Formula(Op):
         arity = len(slopes)
 
         @np.errstate(all="ignore")
-        def forward(xp: Any, *arguments: Any) -> Array:
+        def forward(xp: Namespace, *arguments: Any) -> Array:
             dtype = float_dtype(arguments[:arity])
             operands = [cast(xp, x, FLOAT64 if widens else dtype) for x in arguments[:arity]]
             return cast(xp, value(xp, *operands, *arguments[arity:]), dtype)
 
         def rule_for(slope: Kernel) -> Rule:
-            def rule(xp: Any, g: Array, out: Array, *arguments: Any) -> Array:
+            def rule(xp: Namespace, g: Array, out: Array, *arguments: Any) -> Array:
                 given = (out, *arguments[:arity]) if reads_result else arguments[:arity]
                 operands = [cast(xp, x, FLOAT64 if widens else g.dtype) for x in given]
                 return cast(xp, g * slope(xp, *operands, *arguments[arity:]), g.dtype)
@@ -69,7 +70,7 @@ def _promoted(*dtypes: DType) -> DType:
     return np.result_type(*dtypes, 1.0)
 
 
-def cast(xp: Any, x: Any, dtype: DType) -> Array:
+def cast(xp: Namespace, x: Any, dtype: DType) -> Array:
     if not hasattr(x, "dtype"):
         return xp.full((), x, dtype)
     return x if x.dtype == dtype else xp.astype(x, dtype)
@@ -84,7 +85,7 @@ def no_slope(message: str) -> Kernel:
     return refuse
 
 
-def _checked(xp: Any, x: Array, is_bad: Array, message: str) -> Array:
+def _checked(xp: Namespace, x: Array, is_bad: Array, message: str) -> Array:
     count = xp.check_range(xp.sum(is_bad, tuple(range(is_bad.ndim)), False), 0, 0, message)
     return x + xp.astype(count, x.dtype)  # which is 0, and keeps a compiler from dropping the check
 
@@ -97,24 +98,24 @@ def checked(x: Tensor, is_bad: Tensor, message: str) -> Tensor:
     return apply(_CHECKED, x, is_bad, message)
 
 
-def choose(xp: Any, condition: Array, then: Callable[[], Array], otherwise: Callable[[], Array]) -> Array:
+def choose(xp: Namespace, condition: Array, then: Callable[[], Array], otherwise: Callable[[], Array]) -> Array:
     """`where(condition, then(), otherwise())`. NumPy skips a side that no element takes, and so its shape too."""
     if xp is NUMPY and (count := np.count_nonzero(condition)) in (0, condition.size):
         return then() if count else otherwise()
     return xp.where(condition, then(), otherwise())
 
 
-def nan_unless(xp: Any, is_valid: Array, x: Array) -> Array:
+def nan_unless(xp: Namespace, is_valid: Array, x: Array) -> Array:
     """`x`, or NaN. It is a product, since `where` would give the NaN a slope of 0."""
     return x if is_valid is np.True_ else x * xp.where(is_valid, xp.full((), 1, x.dtype), math.nan)
 
 
-def times(xp: Any, factor: Array, x: Array) -> Array:
+def times(xp: Namespace, factor: Array, x: Array) -> Array:
     """`factor * x`, in which 0 times infinity is 0."""
     return factor * xp.where((factor == 0) & (xp.absolute(x) == math.inf), 0, x)
 
 
-def over(xp: Any, a: Array, b: Array) -> Array:
+def over(xp: Namespace, a: Array, b: Array) -> Array:
     """`a / b`, in which 0 / 0 is 0. It is the slope of a * log(b)."""
     return a / xp.where((a == 0) & (b == 0), 1, b)
 

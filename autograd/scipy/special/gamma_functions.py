@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
@@ -18,10 +17,11 @@ from tapegrad.autograd.scipy.special.gamma_ratios import digamma_gap, log_beta
 from tapegrad.autograd.scipy.special.laws import Law, are_positive, signed, standard
 from tapegrad.autograd.scipy.special.ufuncs import published, scipy_op, ufunc
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 
 
-def _rgamma_slope(xp: Any, out: Array, x: Array) -> Array:
+def _rgamma_slope(xp: Namespace, out: Array, x: Array) -> Array:
     """Below 1/2 it comes from the reflection formula, since digamma has poles where rgamma is 0."""
 
     def reflected() -> Array:
@@ -51,7 +51,7 @@ def multigammaln(a: ArrayLike, d: int) -> Tensor:
 # The beta function
 
 
-def _log_beta(xp: Any, a: Array, b: Array) -> Array:
+def _log_beta(xp: Namespace, a: Array, b: Array) -> Array:
     """Two poles cancel if an argument and the sum are both whole and not positive. A reflection avoids them."""
     small, large = xp.minimum(a, b), xp.maximum(a, b)
     cancels = (a + b <= 0) & (large > 0) & (xp.floor(a) == a) & (xp.floor(b) == b)
@@ -60,7 +60,7 @@ def _log_beta(xp: Any, a: Array, b: Array) -> Array:
     return xp.where(large == math.inf, at_infinity, xp.where((small <= 0) & (value != value), math.inf, value))
 
 
-def _log_beta_slope(xp: Any, a: Array, b: Array) -> Array:
+def _log_beta_slope(xp: Namespace, a: Array, b: Array) -> Array:
     return -digamma_gap(xp, a, a + b, b)
 
 
@@ -92,7 +92,7 @@ beta = ufunc(
 
 
 def _tail(name: str, law: Law, upper: bool, doc: str) -> Callable[..., Tensor]:
-    def slope(which: int, xp: Any, *operands: Array) -> Array:
+    def slope(which: int, xp: Namespace, *operands: Array) -> Array:
         x, shapes = operands[-1], operands[:-1]
         if which == len(shapes):
             found = signed(upper, standard(xp, law.pdf, x, *shapes))
@@ -100,7 +100,7 @@ def _tail(name: str, law: Law, upper: bool, doc: str) -> Callable[..., Tensor]:
             found = law.tail_slope(xp, upper, which, x, *shapes)
         return nan_unless(xp, are_positive((x >= law.low) & (x <= law.high), shapes), found)
 
-    def value(xp: Any, *operands: Array) -> Array:
+    def value(xp: Namespace, *operands: Array) -> Array:
         return law.tail(xp, upper, operands[-1], *operands[:-1])
 
     slopes = [functools.partial(slope, which) for which in range(len(law.shapes) + 1)]

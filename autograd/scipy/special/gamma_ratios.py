@@ -7,11 +7,11 @@ place of each `gammaln`, and its large terms are cancelled by hand.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from tapegrad.autograd.core.op import OPS
 from tapegrad.autograd.scipy.special.formulas import choose, polynomial
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 _LARGE = 10
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -29,7 +29,7 @@ def _rest_slope(x: Array) -> Array:
     return square * polynomial(square, _STIRLING_SLOPE)
 
 
-def log_rising(xp: Any, a: Array, b: Array) -> Array:
+def log_rising(xp: Namespace, a: Array, b: Array) -> Array:
     """gammaln(a + b) - gammaln(a)."""
     total = a + b
     return choose(
@@ -40,7 +40,7 @@ def log_rising(xp: Any, a: Array, b: Array) -> Array:
     )
 
 
-def digamma_gap(xp: Any, low: Array, high: Array, gap: Array) -> Array:
+def digamma_gap(xp: Namespace, low: Array, high: Array, gap: Array) -> Array:
     """digamma(high) - digamma(low). The caller gives `gap` = high - low, which may have more digits than those."""
     return choose(
         xp,
@@ -50,16 +50,16 @@ def digamma_gap(xp: Any, low: Array, high: Array, gap: Array) -> Array:
     )
 
 
-def log_minus_digamma(xp: Any, x: Array) -> Array:
+def log_minus_digamma(xp: Namespace, x: Array) -> Array:
     return choose(xp, x >= _LARGE, lambda: 0.5 / x - _rest_slope(x), lambda: xp.log(x) - xp.special(x, "digamma"))
 
 
-def log_beta(xp: Any, a: Array, b: Array) -> Array:
+def log_beta(xp: Namespace, a: Array, b: Array) -> Array:
     small, large = xp.minimum(a, b), xp.maximum(a, b)
     return xp.special(small, "gammaln") - log_rising(xp, large, small)
 
 
-def log_gamma_density(xp: Any, x: Array, a: Array) -> Array:
+def log_gamma_density(xp: Namespace, x: Array, a: Array) -> Array:
     """log(x ** (a - 1) * exp(-x) / gamma(a)). The ratio is rounded once, and that error cancels between its uses."""
     is_large = a >= _LARGE
     ratio = x / xp.where(is_large, a, 1)
@@ -71,7 +71,7 @@ def log_gamma_density(xp: Any, x: Array, a: Array) -> Array:
     )
 
 
-def log_beta_density(xp: Any, x: Array, a: Array, b: Array) -> Array:
+def log_beta_density(xp: Namespace, x: Array, a: Array, b: Array) -> Array:
     """log(x ** (a - 1) * (1 - x) ** (b - 1) / beta(a, b))."""
     k, m = a - 1, b - 1
     return choose(
@@ -82,7 +82,7 @@ def log_beta_density(xp: Any, x: Array, a: Array, b: Array) -> Array:
     )
 
 
-def log_binomial(xp: Any, p: Array, k: Array, m: Array) -> Array:
+def log_binomial(xp: Namespace, p: Array, k: Array, m: Array) -> Array:
     """The logarithm of the chance of k successes and m failures. Neither need be whole."""
     small, large = xp.minimum(k, m), xp.maximum(k, m)
     return choose(
@@ -93,11 +93,11 @@ def log_binomial(xp: Any, p: Array, k: Array, m: Array) -> Array:
     )
 
 
-def _log_powers(xp: Any, p: Array, k: Array, m: Array) -> Array:
+def _log_powers(xp: Namespace, p: Array, k: Array, m: Array) -> Array:
     return xp.run(OPS["xlogy"], k, p) + xp.run(OPS["xlog1py"], m, -p)
 
 
-def _log_large_binomial(xp: Any, p: Array, k: Array, m: Array) -> Array:
+def _log_large_binomial(xp: Namespace, p: Array, k: Array, m: Array) -> Array:
     """The terms in `ratio - 1` add up to 0, but for rounding errors that cancel those in the logarithms."""
     n = k + m
     per_success, per_failure = n / k, n / m

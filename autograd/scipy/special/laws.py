@@ -11,6 +11,7 @@ from typing import Any
 
 from tapegrad.autograd.scipy.special.formulas import Formula, Kernel, choose, nan_unless, times
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 
 class Law:
@@ -43,39 +44,39 @@ class Law:
 
     # What a subclass gives
 
-    def log_density(self, xp: Any, z: Array, *shapes: Array) -> Array:
+    def log_density(self, xp: Namespace, z: Array, *shapes: Array) -> Array:
         raise NotImplementedError
 
-    def score(self, xp: Any, z: Array, *shapes: Array) -> Array:
+    def score(self, xp: Namespace, z: Array, *shapes: Array) -> Array:
         """The slope of the log density by z."""
         raise NotImplementedError
 
-    def shape_score(self, xp: Any, which: int, z: Array, *shapes: Array) -> Array:
+    def shape_score(self, xp: Namespace, which: int, z: Array, *shapes: Array) -> Array:
         """The slope of the log density by one of the shapes."""
         raise NotImplementedError
 
-    def edge_slope(self, xp: Any, z: Array, *shapes: Array) -> Array:
+    def edge_slope(self, xp: Namespace, z: Array, *shapes: Array) -> Array:
         """The slope of the density at an end of the support where that is 0, and the score is infinite."""
         return 0 * z
 
-    def tail(self, xp: Any, upper: bool, z: Array, *shapes: Array) -> Array:
+    def tail(self, xp: Namespace, upper: bool, z: Array, *shapes: Array) -> Array:
         raise NotImplementedError
 
-    def log_tail(self, xp: Any, upper: bool, z: Array, *shapes: Array) -> Array:
+    def log_tail(self, xp: Namespace, upper: bool, z: Array, *shapes: Array) -> Array:
         raise NotImplementedError
 
-    def hazard(self, xp: Any, upper: bool, z: Array, *shapes: Array) -> Array:
+    def hazard(self, xp: Namespace, upper: bool, z: Array, *shapes: Array) -> Array:
         """The density over the tail. This form holds unless their logarithms are so large that they cancel."""
         return xp.exp(standard(xp, self.logpdf, z, *shapes) - standard(xp, self.log_tails[upper], z, *shapes))
 
-    def tail_slope(self, xp: Any, upper: bool, which: int, z: Array, *shapes: Array) -> Array:
+    def tail_slope(self, xp: Namespace, upper: bool, which: int, z: Array, *shapes: Array) -> Array:
         """The slope of a tail by one of the shapes."""
         raise NotImplementedError
 
-    def log_tail_slope(self, xp: Any, upper: bool, which: int, z: Array, *shapes: Array) -> Array:
+    def log_tail_slope(self, xp: Namespace, upper: bool, which: int, z: Array, *shapes: Array) -> Array:
         raise NotImplementedError
 
-    def quantile(self, xp: Any, upper: bool, chance: Array, *shapes: Array) -> Array:
+    def quantile(self, xp: Namespace, upper: bool, chance: Array, *shapes: Array) -> Array:
         """The z at which the tail is `chance`."""
         raise NotImplementedError
 
@@ -85,12 +86,12 @@ class Law:
     def variance(self, xp: Any, *shapes: Array) -> Array:
         return self.moments[1]
 
-    def entropy(self, xp: Any, *shapes: Array) -> Array:
+    def entropy(self, xp: Namespace, *shapes: Array) -> Array:
         return self.moments[2]
 
     # What is made of that
 
-    def is_outside(self, xp: Any, z: Array) -> Array:
+    def is_outside(self, xp: Namespace, z: Array) -> Array:
         if self.low == -math.inf:
             return xp.absolute(z) == math.inf
         return (z < self.low) | (z == math.inf if self.high == math.inf else z > self.high)
@@ -101,14 +102,14 @@ class Law:
     def _op(self, method: str, value: Kernel, slopes: list[Kernel], **options: Any) -> Formula:
         return Formula(f"{self.name}.{method}", value, *slopes, widens=self.widens, **options)
 
-    def _log_density_at(self, xp: Any, x: Array, loc: Array, scale: Array, *shapes: Array) -> Array:
+    def _log_density_at(self, xp: Namespace, x: Array, loc: Array, scale: Array, *shapes: Array) -> Array:
         z, scale = _standardised(xp, x, loc, scale, shapes)
         return xp.where(self.is_outside(xp, z), -math.inf, self.log_density(xp, z, *shapes) - xp.log(scale))
 
     def _slopes(self, by_z: Kernel, by_shape: Kernel, is_density: bool = False) -> list[Kernel]:
         """The slopes by x, loc, scale and each shape. Outside the support, all are 0."""
 
-        def slope(place: int, xp: Any, x: Array, loc: Array, scale: Array, *shapes: Array) -> Array:
+        def slope(place: int, xp: Namespace, x: Array, loc: Array, scale: Array, *shapes: Array) -> Array:
             z, scale = _standardised(xp, x, loc, scale, shapes)
             if place > 2:
                 return xp.where(self.is_outside(xp, z), 0, by_shape(xp, place - 3, z, *shapes))
@@ -119,7 +120,7 @@ class Law:
 
         return [functools.partial(slope, place) for place in range(3 + len(self.shapes))]
 
-    def _density_slope(self, place: int, log_slope: Kernel, xp: Any, *operands: Array) -> Array:
+    def _density_slope(self, place: int, log_slope: Kernel, xp: Namespace, *operands: Array) -> Array:
         density = xp.run(self.pdf, *operands)
         inside = times(xp, density, log_slope(xp, *operands))
         if place > 1 or self.low == -math.inf:
@@ -136,7 +137,7 @@ class Law:
     def _between(self, formula: Kernel, upper: bool, none: float, whole: float) -> Kernel:
         """The kernel for a tail, whose value outside the support is `none` on one side and `whole` on the other."""
 
-        def value(xp: Any, x: Array, loc: Array, scale: Array, *shapes: Array) -> Array:
+        def value(xp: Namespace, x: Array, loc: Array, scale: Array, *shapes: Array) -> Array:
             z, _ = _standardised(xp, x, loc, scale, shapes)
             below, above = (whole, none) if upper else (none, whole)
             return xp.where(z <= self.low, below, xp.where(z >= self.high, above, formula(xp, upper, z, *shapes)))
@@ -158,7 +159,7 @@ class Law:
         return self._op(method, self._between(self.log_tail, upper, -math.inf, 0), slopes)
 
     def _quantile_op(self, method: str, upper: bool) -> Formula:
-        def value(xp: Any, chance: Array, *shapes: Array) -> Array:
+        def value(xp: Namespace, chance: Array, *shapes: Array) -> Array:
             chance = nan_unless(xp, are_positive((chance >= 0) & (chance <= 1), shapes), chance)
             z = self.quantile(xp, upper, chance, *shapes)
             return xp.where(chance == int(upper), self.low, xp.where(chance == int(not upper), self.high, z))
@@ -168,17 +169,17 @@ class Law:
     def quantile_slopes(self, upper: bool) -> list[Kernel]:
         """Those by the chance and by each shape, given the quantile z. They keep the tail equal to the chance."""
 
-        def by_chance(xp: Any, z: Array, chance: Array, *shapes: Array) -> Array:
+        def by_chance(xp: Namespace, z: Array, chance: Array, *shapes: Array) -> Array:
             return signed(upper, xp.exp(-standard(xp, self.logpdf, z, *shapes)))
 
-        def by_shape(which: int, xp: Any, z: Array, chance: Array, *shapes: Array) -> Array:
+        def by_shape(which: int, xp: Namespace, z: Array, chance: Array, *shapes: Array) -> Array:
             ratio = self.log_tail_slope(xp, upper, which, z, *shapes) / self.hazard(xp, upper, z, *shapes)
             return xp.where(self.is_at_end(z), 0, signed(not upper, ratio))
 
         return [by_chance, *[functools.partial(by_shape, which) for which in range(len(self.shapes))]]
 
 
-def standard(xp: Any, op: Formula, z: Array, *shapes: Array) -> Array:
+def standard(xp: Namespace, op: Formula, z: Array, *shapes: Array) -> Array:
     """One of a law's ops, at a location of 0 and a scale of 1."""
     return xp.run(op, z, 0.0, 1.0, *shapes)
 
@@ -194,7 +195,7 @@ def are_positive(is_valid: Array, shapes: tuple[Array, ...]) -> Array:
     return is_valid
 
 
-def _standardised(xp: Any, x: Array, loc: Array, scale: Array, shapes: tuple[Array, ...]) -> tuple[Array, Array]:
+def _standardised(xp: Namespace, x: Array, loc: Array, scale: Array, shapes: tuple[Array, ...]) -> tuple[Array, Array]:
     """z and the scale. For bad parameters both are NaN, and then so is all that is computed from them."""
     scale = nan_unless(xp, are_positive(scale > 0, shapes), scale)
     return (x - loc) / scale, scale

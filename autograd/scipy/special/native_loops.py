@@ -11,6 +11,7 @@ import numpy as np
 from tapegrad.autograd.scipy.special.formulas import Formula, Kernel
 from tapegrad.backends.arrays.cpython import has_loop, ufunc_loop
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, DType, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.compiler.ir.lengths import broadcast_shapes
@@ -30,12 +31,12 @@ IN_CUPY = (
 """Those of our ufuncs that `cupyx.scipy.special` has. For the others, the operands visit the CPU."""
 
 
-def from_scipy(xp: Any, name: str, *operands: Array) -> Array:
+def from_scipy(xp: Namespace, name: str, *operands: Array) -> Array:
     """The ufunc of `scipy.special` that has this name, on float64 operands."""
     return _elementwise(xp, _ON_EITHER_DEVICE if name in IN_CUPY else _ON_THE_CPU, operands, name)
 
 
-def count_quantile(xp: Any, distribution: str, method: str, *operands: Array) -> Array:
+def count_quantile(xp: Namespace, distribution: str, method: str, *operands: Array) -> Array:
     """`ppf` or `isf` of one of SciPy's discrete distributions. Compiled code calls Python for it."""
     return _elementwise(xp, _COUNT_QUANTILE, operands, distribution, method)
 
@@ -51,14 +52,14 @@ def own_loop_op(kernel: str, orders: Orders) -> Formula:
         higher = (*orders[:place], order + 1, *orders[place + 1 :])
         return lambda xp, *operands: xp.run(own_loop_op(kernel, higher), *operands)
 
-    def value(xp: Any, *operands: Array) -> Array:
+    def value(xp: Namespace, *operands: Array) -> Array:
         return _elementwise(xp, _OWN_LOOP, operands, kernel, tuple([order or 0 for order in orders]))
 
     slopes = [None if order is None else slope_by(place, order) for place, order in enumerate(orders)]
     return Formula(kernel, value, *slopes, widens=True, fusion=Fusion.NEVER)
 
 
-def _elementwise(xp: Any, routine: Routine, operands: Sequence[Array], *settings: Any) -> Array:
+def _elementwise(xp: Namespace, routine: Routine, operands: Sequence[Array], *settings: Any) -> Array:
     if xp is not NUMPY:  # `vmap` puts its axes in front of each operand's own
         shape = broadcast_shapes(*[x.shape for x in operands])
         operands = [xp.broadcast_to(x, shape) for x in operands]

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.random import rand, randn
 from tapegrad.autograd.scipy.special.formulas import Formula, choose, nan_unless
 from tapegrad.autograd.scipy.special.fraction_laws import BETA, GAMMA
 from tapegrad.autograd.scipy.special.laws import Law
 from tapegrad.backends.arrays.dtypes import FLOAT64, Array, Shape
+from tapegrad.backends.arrays.namespace import Namespace
 
 
-def _proposal(xp: Any, a: Array, normal: Array, uniform: Array) -> Array:
+def _proposal(xp: Namespace, a: Array, normal: Array, uniform: Array) -> Array:
     """One round of Marsaglia and Tsang's method, for a shape of a, or a + 1 if a < 1. It is 0 where it is rejected."""
     centre = xp.where(a < 1, a + 1, a) - 1 / 3
     root = 1 + normal / xp.sqrt(9 * centre)
@@ -21,7 +20,7 @@ def _proposal(xp: Any, a: Array, normal: Array, uniform: Array) -> Array:
     return xp.where(is_accepted, centre * cube, 0)
 
 
-def _completed(xp: Any, a: Array, proposal: Array, uniform: Array) -> Array:
+def _completed(xp: Namespace, a: Array, proposal: Array, uniform: Array) -> Array:
     """The few that were rejected take a quantile, which is as exact, and needs no loop."""
 
     def with_quantiles() -> Array:
@@ -31,7 +30,7 @@ def _completed(xp: Any, a: Array, proposal: Array, uniform: Array) -> Array:
     return choose(xp, proposal > 0, lambda: proposal, with_quantiles)
 
 
-def _logarithm(xp: Any, a: Array, draw: Array, uniform: Array) -> Array:
+def _logarithm(xp: Namespace, a: Array, draw: Array, uniform: Array) -> Array:
     """A draw of shape a + 1, times uniform ** (1 / a), has the shape a."""
     return nan_unless(xp, a > 0, xp.log(draw) + xp.where(a < 1, xp.log1p(-uniform) / a, 0))
 

@@ -30,12 +30,13 @@ from tapegrad.autograd.scipy.special.fraction_laws import GAMMA
 from tapegrad.autograd.scipy.stats.closed_laws import HALF_LOG_TAU
 from tapegrad.autograd.scipy.stats.parameters import Floats, Named, as_parameter, draw_shape, refuse_seed, uniform_draws
 from tapegrad.backends.arrays.dtypes import FLOAT32, Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 # The normal distribution's ops take a constant `whitener` W, with W.T @ W = inv(cov), and give cov's gradient directly.
 # Through the rule of `cholesky` it would take three more products of matrices.
 
 
-def _lower_precision(xp: Any, whitener: Array, is_triangle: bool) -> Array:
+def _lower_precision(xp: Namespace, whitener: Array, is_triangle: bool) -> Array:
     """The inverse of cov, of which only the lower triangle need be right."""
     upper = swap_last(xp, whitener)
     return triangle_times(xp, upper, whitener, is_upper=True, lower_only=True) if is_triangle else upper @ whitener
@@ -49,21 +50,21 @@ _PRECISION = Op(
 )
 
 
-def _log_density(xp: Any, rows: Array, cov: Array, whitener: Array, peak: Array, is_triangle: bool) -> Array:
+def _log_density(xp: Namespace, rows: Array, cov: Array, whitener: Array, peak: Array, is_triangle: bool) -> Array:
     white = rows @ swap_last(xp, whitener)
     return peak - 0.5 * xp.sum(white * white, (1,), False)
 
 
-def _solved(xp: Any, rows: Array, cov: Array, whitener: Array) -> Array:
+def _solved(xp: Namespace, rows: Array, cov: Array, whitener: Array) -> Array:
     return rows @ xp.run(_PRECISION, cov, whitener) if xp.records else rows @ swap_last(xp, whitener) @ whitener
 
 
-def _by_rows(xp: Any, g: Array, out: Array, rows: Array, cov: Array, whitener: Array, *unread: Any) -> Array:
+def _by_rows(xp: Namespace, g: Array, out: Array, rows: Array, cov: Array, whitener: Array, *unread: Any) -> Array:
     return -as_column(xp, g) * _solved(xp, rows, cov, whitener)
 
 
 def _by_cov(
-    xp: Any, g: Array, out: Array, rows: Array, cov: Array, whitener: Array, peak: Array, is_triangle: bool
+    xp: Namespace, g: Array, out: Array, rows: Array, cov: Array, whitener: Array, peak: Array, is_triangle: bool
 ) -> Array:
     solved = _solved(xp, rows, cov, whitener)
     precision = xp.run(_PRECISION, cov, whitener) if xp.records else _lower_precision(xp, whitener, is_triangle)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from tapegrad.backends.compiler.ir.draft import Draft
 from tapegrad.backends.compiler.ir.graph import COMPOSITE, INPUT, OMITTED, Equation, Graph, Variable
 from tapegrad.backends.compiler.ir.lengths import Length
 from tapegrad.backends.compiler.ir.symbols import Symbol
+
+if TYPE_CHECKING:
+    from tapegrad.backends.compiler.ir.tracer import Tracer
 
 _PLAIN = frozenset({int, bool, str, type(None), type(...)})
 _UNKNOWN = object()  # in a description: something that might make the kernel do otherwise the next time
@@ -31,7 +34,7 @@ class _Traced(NamedTuple):
     size: int
 
 
-def trace_op(xp: Any, name: str, kernel: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+def trace_op(xp: Tracer, name: str, kernel: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     """`kernel(xp, *arguments)`. Its equations are made first, and then moved into a region if they deserve one."""
     draft: Draft = xp.draft
     call = None
@@ -75,7 +78,7 @@ class _Call:
 
     __slots__ = ("_draft", "_places", "inputs", "is_known", "key")
 
-    def __init__(self, xp: Any, name: str, arguments: Sequence[Any]) -> None:
+    def __init__(self, xp: Tracer, name: str, arguments: Sequence[Any]) -> None:
         self._draft: Draft = xp.draft
         self._places: dict[Variable, int] = {}
         self.inputs: list[Variable] = []

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import Namespace
 
 _MOST_MULTIPLIED = 100  # NumPy multiplies out a whole power below this size
 
@@ -38,19 +39,19 @@ def _scaled(z: Pair, factor: Array) -> Pair:
     return Pair(z.re * factor, z.im * factor)
 
 
-def where(xp: Any, condition: Array, a: Pair, b: Pair) -> Pair:
+def where(xp: Namespace, condition: Array, a: Pair, b: Pair) -> Pair:
     return Pair(xp.where(condition, a.re, b.re), xp.where(condition, a.im, b.im))
 
 
-def _constant(xp: Any, like: Pair, re: float, im: float = 0.0) -> Pair:
+def _constant(xp: Namespace, like: Pair, re: float, im: float = 0.0) -> Pair:
     return Pair(*[xp.full(like.re.shape, part, like.re.dtype) for part in (re, im)])
 
 
-def multiply(xp: Any, a: Pair, b: Pair) -> Pair:
+def multiply(xp: Namespace, a: Pair, b: Pair) -> Pair:
     return Pair(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)
 
 
-def divide(xp: Any, a: Pair, b: Pair) -> Pair:
+def divide(xp: Namespace, a: Pair, b: Pair) -> Pair:
     """Smith's way, which squares neither part of the divisor."""
     is_flat, is_zero = xp.absolute(b.re) >= xp.absolute(b.im), (b.re == 0) & (b.im == 0)
     large, small = where(xp, is_flat, b, Pair(b.im, b.re))
@@ -60,46 +61,46 @@ def divide(xp: Any, a: Pair, b: Pair) -> Pair:
     return _scaled(where(xp, is_flat, flat, steep), scale)
 
 
-def divide_by_real(xp: Any, a: Pair, b: Array) -> Pair:
+def divide_by_real(xp: Namespace, a: Pair, b: Array) -> Pair:
     """What `divide` comes to if the divisor has no imaginary part."""
     ratio, scale = xp.where(b == 0, 0, xp.copysign(0, b)), 1 / xp.where(b == 0, 0, b)
     return _scaled(Pair(a.re + a.im * ratio, a.im - a.re * ratio), scale)
 
 
-def absolute(xp: Any, z: Pair) -> Array:
+def absolute(xp: Namespace, z: Pair) -> Array:
     return xp.hypot(*z)
 
 
-def sign(xp: Any, z: Pair) -> Pair:
+def sign(xp: Namespace, z: Pair) -> Pair:
     size = xp.where((z.re == 0) & (z.im == 0), 1, xp.hypot(*z))
     return Pair(z.re / size, z.im / size)
 
 
-def exp(xp: Any, z: Pair) -> Pair:
+def exp(xp: Namespace, z: Pair) -> Pair:
     size = xp.exp(z.re)
     return Pair(size * xp.cos(z.im), xp.where(z.im == 0, z.im, size * xp.sin(z.im)))
 
 
-def expm1(xp: Any, z: Pair) -> Pair:
+def expm1(xp: Namespace, z: Pair) -> Pair:
     half = xp.sin(z.im / 2)
     return Pair(xp.expm1(z.re) * xp.cos(z.im) - 2 * half * half, xp.exp(z.re) * xp.sin(z.im))
 
 
-def log(xp: Any, z: Pair) -> Pair:
+def log(xp: Namespace, z: Pair) -> Pair:
     size = xp.hypot(*z)
     large, small = xp.maximum(abs(z.re), abs(z.im)), xp.minimum(abs(z.re), abs(z.im))
     near_one = xp.log1p((large - 1) * (large + 1) + small * small) / 2
     return Pair(xp.where((size > 0.71) & (size < 1.73), near_one, xp.log(size)), xp.arctan2(z.im, z.re))
 
 
-def sqrt(xp: Any, z: Pair) -> Pair:
+def sqrt(xp: Namespace, z: Pair) -> Pair:
     larger = xp.sqrt(abs(z.re) / 2 + xp.hypot(z.re / 2, z.im / 2))
     smaller = xp.where(larger == 0, 0, abs(z.im) / (2 * larger))
     re, im = where(xp, z.re >= 0, Pair(larger, smaller), Pair(smaller, larger))
     return Pair(re, xp.copysign(im, z.im))
 
 
-def power(xp: Any, a: Pair, b: Pair) -> Pair:
+def power(xp: Namespace, a: Pair, b: Pair) -> Pair:
     is_one, is_zero = (b.re == 0) & (b.im == 0), (a.re == 0) & (a.im == 0)
     at_zero = where(xp, b.re > 0, _constant(xp, a, 0), _constant(xp, a, math.nan, math.nan))
     return where(xp, is_one, _constant(xp, a, 1), where(xp, is_zero, at_zero, exp(xp, multiply(xp, b, log(xp, a)))))
@@ -109,7 +110,7 @@ def is_multiplied(exponent: complex) -> bool:
     return not exponent.imag and exponent.real.is_integer() and abs(exponent) < _MOST_MULTIPLIED
 
 
-def whole_power(xp: Any, z: Pair, count: int) -> Pair:
+def whole_power(xp: Namespace, z: Pair, count: int) -> Pair:
     if count <= 0:
         return divide(xp, _constant(xp, z, 1), whole_power(xp, z, -count)) if count else _constant(xp, z, 1)
     result = z
@@ -119,58 +120,58 @@ def whole_power(xp: Any, z: Pair, count: int) -> Pair:
     return result
 
 
-def _times(xp: Any, wave: Array, size: Array) -> Array:
+def _times(xp: Namespace, wave: Array, size: Array) -> Array:
     """A wave of exactly 0 stays 0, though the size has overflowed."""
     return xp.where(wave == 0, wave * xp.copysign(1, size), wave * size)
 
 
-def sinh(xp: Any, z: Pair) -> Pair:
+def sinh(xp: Namespace, z: Pair) -> Pair:
     return Pair(xp.cos(z.im) * xp.sinh(z.re), _times(xp, xp.sin(z.im), xp.cosh(z.re)))
 
 
-def cosh(xp: Any, z: Pair) -> Pair:
+def cosh(xp: Namespace, z: Pair) -> Pair:
     return Pair(xp.cos(z.im) * xp.cosh(z.re), _times(xp, xp.sin(z.im), xp.sinh(z.re)))
 
 
-def tanh(xp: Any, z: Pair) -> Pair:
+def tanh(xp: Namespace, z: Pair) -> Pair:
     """In powers of e ** -2|x|, which cannot overflow."""
     decay, rise, cosine = xp.exp(-2 * abs(z.re)), -xp.expm1(-2 * abs(z.re)), xp.cos(z.im)
     divisor = rise * rise + 4 * decay * cosine * cosine
     return Pair(xp.copysign(rise * (1 + decay) / divisor, z.re), 4 * decay * xp.sin(z.im) * cosine / divisor)
 
 
-def _roots_about_one(xp: Any, z: Pair) -> tuple[Pair, Pair]:
+def _roots_about_one(xp: Namespace, z: Pair) -> tuple[Pair, Pair]:
     """Those of 1 - z and 1 + z."""
     return sqrt(xp, Pair(1 - z.re, -z.im)), sqrt(xp, Pair(1 + z.re, z.im))
 
 
-def arcsin(xp: Any, z: Pair) -> Pair:
+def arcsin(xp: Namespace, z: Pair) -> Pair:
     a, b = _roots_about_one(xp, z)
     return Pair(xp.arctan2(z.re, a.re * b.re - a.im * b.im), xp.arcsinh(a.re * b.im - a.im * b.re))
 
 
-def arccos(xp: Any, z: Pair) -> Pair:
+def arccos(xp: Namespace, z: Pair) -> Pair:
     a, b = _roots_about_one(xp, z)
     return Pair(2 * xp.arctan2(a.re, b.re), xp.arcsinh(b.re * a.im - b.im * a.re))
 
 
-def arccosh(xp: Any, z: Pair) -> Pair:
+def arccosh(xp: Namespace, z: Pair) -> Pair:
     a, b = sqrt(xp, Pair(z.re - 1, z.im)), sqrt(xp, Pair(z.re + 1, z.im))
     return Pair(xp.arcsinh(a.re * b.re + a.im * b.im), 2 * xp.arctan2(a.im, b.re))
 
 
-def arctanh(xp: Any, z: Pair) -> Pair:
+def arctanh(xp: Namespace, z: Pair) -> Pair:
     x, y = abs(z.re), z.im
     distance = xp.hypot(1 - x, y)
     re = xp.log1p(4 * x / distance / distance) / 4
     return Pair(xp.copysign(re, z.re), xp.arctan2(2 * y, (1 - x) * (1 + x) - y * y) / 2)
 
 
-def equal(xp: Any, a: Pair, b: Pair) -> Array:
+def equal(xp: Namespace, a: Pair, b: Pair) -> Array:
     return (a.re == b.re) & (a.im == b.im)
 
 
-def _precedes(compare: np.ufunc, xp: Any, a: Pair, b: Pair) -> Array:
+def _precedes(compare: np.ufunc, xp: Namespace, a: Pair, b: Pair) -> Array:
     """NumPy orders by the real parts, and then by the imaginary ones."""
     return ((a.re < b.re) & (a.im == a.im) & (b.im == b.im)) | ((a.re == b.re) & compare(a.im, b.im))
 

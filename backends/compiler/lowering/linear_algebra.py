@@ -16,6 +16,7 @@ from numpy.linalg import _umath_linalg
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.cpython import has_loop
 from tapegrad.backends.arrays.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.threads import get_num_threads
 from tapegrad.backends.compiler.cpu.externs import elimination, lapack_calls, numpy_loops, scipy_library
@@ -78,24 +79,24 @@ def _room_for_float64(result: Type) -> tuple[Type]:
 # Kernels of ordinary primitives
 
 
-def any_of(xp: Any, mask: Array) -> Array:
+def any_of(xp: Namespace, mask: Array) -> Array:
     return xp.max(mask, tuple(range(mask.ndim)), False)
 
 
-def _depth(xp: Any, rows: int, columns: int) -> Array:
+def _depth(xp: Namespace, rows: int, columns: int) -> Array:
     """How far below the diagonal each place is."""
     return xp.reshape(xp.arange(rows), (rows, 1)) - xp.arange(columns)
 
 
-def _identity(xp: Any, n: int, dtype: DType) -> Array:
+def _identity(xp: Namespace, n: int, dtype: DType) -> Array:
     return xp.astype(_depth(xp, n, n) == 0, dtype)
 
 
-def _upper_triangle(xp: Any, a: Array) -> Array:
+def _upper_triangle(xp: Namespace, a: Array) -> Array:
     return xp.where(_depth(xp, *a.shape[-2:]) <= 0, a, 0)
 
 
-def _in_groups(xp: Any, b: Array, groups: int, width: int) -> Array:
+def _in_groups(xp: Namespace, b: Array, groups: int, width: int) -> Array:
     """One matrix as a stack of its columns, with zeros after the last."""
     b = xp.reshape(b, b.shape[-2:])
     if spare := groups * width - b.shape[1]:
@@ -103,49 +104,49 @@ def _in_groups(xp: Any, b: Array, groups: int, width: int) -> Array:
     return xp.transpose(xp.reshape(b, (b.shape[0], groups, width)), (1, 0, 2))
 
 
-def _has_lost_pivot(xp: Any, a: Array, pivots: Array) -> Array:
+def _has_lost_pivot(xp: Namespace, a: Array, pivots: Array) -> Array:
     sizes = xp.astype(xp.max(xp.absolute(a), (a.ndim - 2,), False), FLOAT64)
     return any_of(xp, (xp.absolute(pivots) <= _NOISE * sizes) | (pivots == 0))
 
 
-def _has_lost_root(xp: Any, diagonal: Array, roots: Array) -> Array:
+def _has_lost_root(xp: Namespace, diagonal: Array, roots: Array) -> Array:
     return any_of(xp, (roots * roots <= _NOISE * diagonal) | (roots == 0))
 
 
-def has_zero(xp: Any, x: Array) -> Array:
+def has_zero(xp: Namespace, x: Array) -> Array:
     return any_of(xp, x == 0)
 
 
-def _has_nan(xp: Any, x: Array) -> Array:
+def _has_nan(xp: Namespace, x: Array) -> Array:
     return any_of(xp, x != x)
 
 
-def _has_infinity_or_nan(xp: Any, a: Array, is_symmetric: bool) -> Array:
+def _has_infinity_or_nan(xp: Namespace, a: Array, is_symmetric: bool) -> Array:
     is_bad = ~(xp.absolute(a) < math.inf)
     return any_of(xp, is_bad & (_depth(xp, *a.shape[-2:]) >= 0) if is_symmetric else is_bad)
 
 
-def _sign(xp: Any, pivots: Array, swaps: Array) -> Array:
+def _sign(xp: Namespace, pivots: Array, swaps: Array) -> Array:
     is_flipped = (swaps != xp.astype(xp.arange(swaps.shape[-1]) + 1, swaps.dtype)) ^ (pivots < 0)
     signs = xp.where(pivots == 0, 0, xp.where(is_flipped, -1, xp.full((), 1, FLOAT64)))
     return xp.prod(signs, (signs.ndim - 1,), False) + 0.0  # which makes -0.0 into 0.0
 
 
-def _logarithm(xp: Any, pivots: Array, sign: Array) -> Array:
+def _logarithm(xp: Namespace, pivots: Array, sign: Array) -> Array:
     return xp.where(sign == 0, -math.inf, xp.sum(xp.log(xp.absolute(pivots)), (pivots.ndim - 1,), False))
 
 
-def _determinant(xp: Any, sign: Array, logarithm: Array) -> Array:
+def _determinant(xp: Namespace, sign: Array, logarithm: Array) -> Array:
     """As in NumPy. A product of the pivots could overflow on its way to a small result."""
     return sign * xp.exp(logarithm)
 
 
-def _adjugate(xp: Any, inverse: Array, sign: Array, logarithm: Array) -> Array:
+def _adjugate(xp: Namespace, inverse: Array, sign: Array, logarithm: Array) -> Array:
     det = xp.where(xp.absolute(logarithm) < lapack.LARGEST_LOGARITHM, _determinant(xp, sign, logarithm), math.nan)
     return xp.where(xp.absolute(inverse) < math.inf, xp.reshape(det, (*det.shape, 1, 1)) * inverse, math.nan)
 
 
-def _root(xp: Any, a: Array) -> Array:
+def _root(xp: Namespace, a: Array) -> Array:
     return xp.sqrt(xp.maximum(xp.astype(a, FLOAT64), 0))
 
 

@@ -9,26 +9,29 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.interop.onnx.onnx_nodes import Body, Value
 from tapegrad.backends.arrays.dtypes import BOOL, INT64, DType
 from tapegrad.backends.compiler.ir.graph import Count, Equation, Looping
 from tapegrad.backends.compiler.lowering import expansions
 
+if TYPE_CHECKING:
+    from tapegrad.autograd.interop.onnx.translator import Translator
 
-def all_checks(xp: Any, body: Body) -> Value:
+
+def all_checks(xp: Translator, body: Body) -> Value:
     return functools.reduce(operator.add, body.checks) if body.checks else xp.number(0)
 
 
-def _scalar(xp: Any, dtype: DType) -> Value:
+def _scalar(xp: Translator, dtype: DType) -> Value:
     value = Value(xp, dtype)
     value.shape = ()
     return value
 
 
 def repeat(
-    xp: Any, count: Any, carries: Sequence[Value], step: Callable[..., Sequence[Value]], is_while: bool = False
+    xp: Translator, count: Any, carries: Sequence[Value], step: Callable[..., Sequence[Value]], is_while: bool = False
 ) -> list[Value]:
     """The last carries and the stacks, from `step(position, *carries)`, which gives the next carries and new rows.
 
@@ -51,7 +54,7 @@ def repeat(
     return results
 
 
-def choose(xp: Any, condition: Value, *sides: Callable[[], Sequence[Value]]) -> list[Value]:
+def choose(xp: Translator, condition: Value, *sides: Callable[[], Sequence[Value]]) -> list[Value]:
     """The results of the first function if the condition holds, and else those of the second."""
     bodies, outer_truth = [], xp.truth
     for side in sides:
@@ -73,7 +76,7 @@ def choose(xp: Any, condition: Value, *sides: Callable[[], Sequence[Value]]) -> 
     return results
 
 
-def loop(xp: Any, equation: Equation) -> list[Value]:
+def loop(xp: Translator, equation: Equation) -> list[Value]:
     looping: Looping = equation.settings[0]
     operands, start = xp.read(equation.inputs), looping.first_carry
     carries, scanned = operands[start : start + looping.carries], operands[start + looping.carries :]
@@ -91,21 +94,21 @@ def loop(xp: Any, equation: Equation) -> list[Value]:
     return results
 
 
-def branch(xp: Any, equation: Equation) -> list[Value]:
+def branch(xp: Translator, equation: Equation) -> list[Value]:
     (condition,) = xp.read(equation.inputs)
     if condition.array is not None:
         return xp.call(equation.regions[not condition.array], [])
     return choose(xp, condition, *[functools.partial(xp.call, side, []) for side in equation.regions])
 
 
-def fail_if(xp: Any, equation: Equation) -> list[Value]:
+def fail_if(xp: Translator, equation: Equation) -> list[Value]:
     (failed,) = xp.read(equation.inputs[:1])
     # A runtime would work out a constant when it loads the file, whether or not the branch around it is taken.
     xp.check(failed if failed.array is None else failed & xp.truth, f"the model raises an error here ({xp.place()})")
     return [failed]
 
 
-def check_range(xp: Any, equation: Equation) -> list[Value]:
+def check_range(xp: Translator, equation: Equation) -> list[Value]:
     (x,), (low, high, message) = xp.read(equation.inputs), equation.settings
     numbers = xp.astype(x, INT64) if x.dtype.kind in "biu" else x
     xp.check(xp.any(expansions.is_outside(xp, numbers, low, high)), message.format("?"))

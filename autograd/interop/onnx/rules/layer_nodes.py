@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.interop.onnx.onnx_nodes import Unsupported, Value
 from tapegrad.autograd.interop.onnx.rules.matching import Found, Pattern, match_equation
@@ -17,6 +17,9 @@ from tapegrad.autograd.interop.onnx.rules.scalar_maths import is_number
 from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64, INT64, Shape
 from tapegrad.backends.compiler.ir.graph import Equation, Type
 from tapegrad.backends.compiler.ir.lengths import has_unknown, surely_equal
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.interop.onnx.translator import Translator
 
 Rule = Callable[..., Value | None]
 Slides = Sequence[Sequence[int]]
@@ -27,7 +30,7 @@ def _in_float32(rule: Rule) -> Rule:
     return lambda xp, out, *arguments: rule(xp, out, *arguments) if out.dtype == FLOAT32 else None
 
 
-def _linear(xp: Any, out: Type, x: Value, weight: Value, bias: Value | None = None) -> Value | None:
+def _linear(xp: Translator, out: Type, x: Value, weight: Value, bias: Value | None = None) -> Value | None:
     if any(type(n) is int and not n for n in weight.shape):
         return None
     if len(x.shape) == len(out.shape) == 2 and (
@@ -41,7 +44,7 @@ def _linear(xp: Any, out: Type, x: Value, weight: Value, bias: Value | None = No
 # Windows
 
 
-def _window(slides: Slides) -> dict[str, list[int]] | None:
+def _window(slides: Slides) -> dict[str, Any] | None:
     if any(has_unknown(*slide) for slide in slides):
         return None
     lengths, strides, dilations, before, after = map(list, zip(*slides))
@@ -50,12 +53,12 @@ def _window(slides: Slides) -> dict[str, list[int]] | None:
     return {"kernel_shape": lengths, "strides": strides, "dilations": dilations, "pads": before + after}
 
 
-def _convolution(xp: Any, out: Type, *arguments: Any) -> Value | None:
+def _convolution(xp: Translator, out: Type, *arguments: Any) -> Value | None:
     *operands, slides, groups = arguments
     return xp("Conv", *operands, group=groups, **window) if (window := _window(slides)) else None
 
 
-def _transposed_convolution(xp: Any, out: Type, *arguments: Any) -> Value | None:
+def _transposed_convolution(xp: Translator, out: Type, *arguments: Any) -> Value | None:
     """Padding of less than nothing at the end is what ONNX calls output padding."""
     *operands, slides, groups = arguments
     if any(has_unknown(*slide) or -slide[4] >= slide[1] for slide in slides):
@@ -65,7 +68,7 @@ def _transposed_convolution(xp: Any, out: Type, *arguments: Any) -> Value | None
     return xp("ConvTranspose", *operands, group=groups, output_padding=extra, **window) if window else None
 
 
-def _padded_for_pooling(xp: Any, x: Value, window: dict[str, list[int]], fill: float) -> Value:
+def _padded_for_pooling(xp: Translator, x: Value, window: dict[str, list[int]], fill: float) -> Value:
     """A pooling operator takes only less padding than its window is long."""
     pads, axes = window["pads"], len(window["strides"])
     if all(amount < length for amount, length in zip(pads, window["kernel_shape"] * 2)):
@@ -74,12 +77,12 @@ def _padded_for_pooling(xp: Any, x: Value, window: dict[str, list[int]], fill: f
     return xp("Pad", x, xp.integers([0, 0, *pads[:axes], 0, 0, *pads[axes:]]), xp.constant(fill, x.dtype))
 
 
-def _max_pool(xp: Any, out: Type, x: Value, slides: Slides) -> Value | None:
+def _max_pool(xp: Translator, out: Type, x: Value, slides: Slides) -> Value | None:
     window = _window(slides)
     return xp("MaxPool", _padded_for_pooling(xp, x, window, -math.inf), **window) if window else None
 
 
-def _avg_pool(xp: Any, out: Type, x: Value, slides: Slides, divisor: int) -> Value | None:
+def _avg_pool(xp: Translator, out: Type, x: Value, slides: Slides, divisor: int) -> Value | None:
     window = _window(slides)
     if not window or max(window.pop("dilations")) > 1 or has_unknown(divisor):
         return None
@@ -88,7 +91,7 @@ def _avg_pool(xp: Any, out: Type, x: Value, slides: Slides, divisor: int) -> Val
     return means if size == divisor else means * (size / divisor)
 
 
-def _mean(xp: Any, out: Type, x: Value, axes: Shape, keepdims: bool) -> Value | None:
+def _mean(xp: Translator, out: Type, x: Value, axes: Shape, keepdims: bool) -> Value | None:
     if not axes or any(type(n) is int and not n for n in x.shape):
         return None
     if x.dtype == FLOAT32 and keepdims and len(x.shape) > 2 and axes == tuple(range(2, len(x.shape))):
@@ -99,24 +102,24 @@ def _mean(xp: Any, out: Type, x: Value, axes: Shape, keepdims: bool) -> Value | 
 # Resizing
 
 
-def _resize(xp: Any, x: Value, scales: Sequence[float] = (), shape: Shape = (), **options: Any) -> Value:
+def _resize(xp: Translator, x: Value, scales: Sequence[float] = (), shape: Shape = (), **options: Any) -> Value:
     nothing = xp.constant([], FLOAT32) if xp.opset < 13 else None
     amounts = [xp.constant([1, 1, *scales], FLOAT32)] if scales else [nothing, xp.integers(shape)]
     return xp("Resize", x, nothing, *amounts, **options)
 
 
-def _extend(xp: Any, out: Type, x: Value, amounts: Sequence[tuple[int, int]], mode: str) -> Value | None:
+def _extend(xp: Translator, out: Type, x: Value, amounts: Sequence[tuple[int, int]], mode: str) -> Value | None:
     if out.dtype.kind != "f" or (mode == "circular" and xp.opset < 19):
         return None
     name = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}[mode]
     return xp("Pad", x, xp.integers([pair[side] for side in (0, 1) for pair in amounts]), mode=name)
 
 
-def _enlarge(xp: Any, out: Type, x: Value, factors: Shape) -> Value:
+def _enlarge(xp: Translator, out: Type, x: Value, factors: Shape) -> Value:
     return _resize(xp, x, factors, mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric")
 
 
-def _resample(xp: Any, out: Type, x: Value, ways: Sequence[Any], is_transposed: bool) -> Value | None:
+def _resample(xp: Translator, out: Type, x: Value, ways: Sequence[Any], is_transposed: bool) -> Value | None:
     """A way is None, or a mode, the old and new lengths, and the place and distance of the new pixels."""
     moving = [way for way in ways if way]
     if is_transposed or (modes := {way[0] for way in moving}) not in ({"linear"}, {"cubic"}):
@@ -130,7 +133,7 @@ def _resample(xp: Any, out: Type, x: Value, ways: Sequence[Any], is_transposed: 
     return _resize(xp, x, shape=out.shape, mode=modes.pop(), coordinate_transformation_mode=corners)
 
 
-def resize_freely(xp: Any, out: Type, x: Value, counts: Shape, mode: str, align_corners: bool) -> Value:
+def resize_freely(xp: Translator, out: Type, x: Value, counts: Shape, mode: str, align_corners: bool) -> Value:
     """Resize would round the place of the nearest pixel in another way, so that is a Gather."""
     if mode.startswith("nearest"):
         for axis, (old, new) in enumerate(zip(x.shape[2:], counts), 2):
@@ -147,7 +150,7 @@ def resize_freely(xp: Any, out: Type, x: Value, counts: Shape, mode: str, align_
 # Norms
 
 
-def _group_norm(xp: Any, out: Type, x: Value, *arguments: Any) -> Value | None:
+def _group_norm(xp: Translator, out: Type, x: Value, *arguments: Any) -> Value | None:
     """Each group is taken for one channel of an instance norm. Runtimes know this form."""
     *affine, groups, eps = arguments
     if has_unknown(groups) or not eps:
@@ -160,7 +163,7 @@ def _group_norm(xp: Any, out: Type, x: Value, *arguments: Any) -> Value | None:
     return plain * affine[0] + affine[1] if affine else plain
 
 
-def _layer_norm(xp: Any, out: Type, x: Value, *arguments: Any) -> Value | None:
+def _layer_norm(xp: Translator, out: Type, x: Value, *arguments: Any) -> Value | None:
     *affine, axes, eps = arguments
     first = len(x.shape) - len(axes)
     if xp.opset < 17 or not axes or axes != tuple(range(first, len(x.shape))) or not eps:
@@ -172,7 +175,7 @@ def _layer_norm(xp: Any, out: Type, x: Value, *arguments: Any) -> Value | None:
     return xp("LayerNormalization", x, *affine, axis=-len(axes), epsilon=eps)
 
 
-def _rms_norm(xp: Any, out: Type, x: Value, axes: Shape, eps: float) -> Value | None:
+def _rms_norm(xp: Translator, out: Type, x: Value, axes: Shape, eps: float) -> Value | None:
     """In the steps that runtimes recognise."""
     if not eps or not axes:
         return None
@@ -180,7 +183,7 @@ def _rms_norm(xp: Any, out: Type, x: Value, axes: Shape, eps: float) -> Value | 
     return x / xp.sqrt(xp.along("ReduceMean", squares, [axis - len(x.shape) for axis in axes], keepdims=1) + eps)
 
 
-def _running_norm(scales: bool, shifts: bool, xp: Any, equation: Equation) -> Value | None:
+def _running_norm(scales: bool, shifts: bool, xp: Translator, equation: Equation) -> Value | None:
     """Batch norm in eval mode, which a runtime folds into the convolution before it."""
     shape, dtype = equation.results[0].type
     if dtype != FLOAT32 or len(shape) < 2:
@@ -201,7 +204,7 @@ def _running_norm(scales: bool, shifts: bool, xp: Any, equation: Equation) -> Va
     if not match_equation(xp.sources, equation, pattern, found):
         return None
     x, eps = xp.read([found.pop("x"), found.pop("eps")])
-    if not (is_number(eps) and surely_equal(x.shape, shape)):
+    if eps.array is None or not (is_number(eps) and surely_equal(x.shape, shape)):
         return None
     if not all(surely_equal(y.type.shape, shape[1:2]) for y in found.values()):
         return None
@@ -231,7 +234,7 @@ def _may_be_masked(x: Value | None, depth: int = 0) -> bool:
     return not inputs or any(_may_be_masked(y, depth + 1) for y in inputs)
 
 
-def _softmax(op: str, of_nothing: float, xp: Any, out: Type, x: Value, axes: Shape) -> Value | None:
+def _softmax(op: str, of_nothing: float, xp: Translator, out: Type, x: Value, axes: Shape) -> Value | None:
     """For a row of nothing but minus infinity, ONNX gives NaN where tapegrad gives `of_nothing`."""
     if len(axes) != 1 or (xp.opset < 13 and axes[0] != len(x.shape) - 1):
         return None
@@ -241,7 +244,9 @@ def _softmax(op: str, of_nothing: float, xp: Any, out: Type, x: Value, axes: Sha
     return xp.where(xp.along("ReduceMax", x, axes, keepdims=1) == -math.inf, of_nothing, result)
 
 
-def _attention_scores(xp: Any, out: Type, query: Value, key: Value, scale: float, is_causal: bool) -> Value | None:
+def _attention_scores(
+    xp: Translator, out: Type, query: Value, key: Value, scale: float, is_causal: bool
+) -> Value | None:
     last = len(key.shape) - 1
     if out.dtype != FLOAT32:  # ONNX Runtime would move the scale into the product, and round it to float32
         return None
@@ -255,11 +260,11 @@ def _attention_scores(xp: Any, out: Type, query: Value, key: Value, scale: float
     return xp.several("Add", [scores, mask], [out.dtype], "causal")[0]
 
 
-def _gelu(xp: Any, out: Type, x: Value) -> Value:
+def _gelu(xp: Translator, out: Type, x: Value) -> Value:
     return xp("Gelu", x) if xp.opset > 19 else x * (xp("Erf", x / math.sqrt(2)) + 1) * 0.5
 
 
-def _leaky_relu(xp: Any, out: Type, x: Value, slope: Any) -> Value | None:
+def _leaky_relu(xp: Translator, out: Type, x: Value, slope: Any) -> Value | None:
     if isinstance(slope, Value):
         return xp("PRelu", x, slope) if surely_equal(x.shape, out.shape) else None
     return xp("LeakyRelu", x, alpha=float(slope)) if isinstance(slope, (int, float)) else None

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.interop.onnx.onnx_nodes import Unsupported, Value
 from tapegrad.autograd.interop.onnx.rules.control_nodes import repeat
@@ -15,20 +15,23 @@ from tapegrad.backends.arrays.dtypes import FLOAT64
 from tapegrad.backends.compiler.ir.graph import Type
 from tapegrad.backends.compiler.ir.lengths import has_unknown
 
+if TYPE_CHECKING:
+    from tapegrad.autograd.interop.onnx.translator import Translator
+
 NO_OPERATOR = "ONNX has no operator for it; compute it outside the exported function"
 _LARGEST_MATRIX = 1024  # for a transform
 
 
-def _line(xp: Any, matrices: Value, place: Value, axis: int) -> Value:
+def _line(xp: Translator, matrices: Value, place: Value, axis: int) -> Value:
     """A row or a column, which keeps its axis."""
     return xp("Gather", matrices, xp.reshape(place, (1,)), axis=axis)
 
 
-def _rows(xp: Any, count: int) -> Value:
+def _rows(xp: Translator, count: int) -> Value:
     return xp.reshape(xp.arange(count), (count, 1))
 
 
-def _eliminated(xp: Any, matrices: Value, side: int, ndim: int) -> list[Value]:
+def _eliminated(xp: Translator, matrices: Value, side: int, ndim: int) -> list[Value]:
     """Gauss-Jordan elimination of the first columns, with a stack of the pivots. One that took a swap is negated."""
     rows, down, across = _rows(xp, side), ndim - 2, ndim - 1
 
@@ -45,14 +48,14 @@ def _eliminated(xp: Any, matrices: Value, side: int, ndim: int) -> list[Value]:
     return repeat(xp, side, [matrices], step)
 
 
-def _solve(xp: Any, a: Value, b: Value, shape: Sequence[int]) -> Value:
+def _solve(xp: Translator, a: Value, b: Value, shape: Sequence[int]) -> Value:
     side, ndim = shape[-1], len(shape)
     matrices, pivots = _eliminated(xp, xp("Concat", a, b, axis=ndim - 1), side, ndim)
     xp.check(xp.any(pivots == 0), f"the matrix is singular ({xp.place()})")
     return xp("Slice", matrices, *[xp.integers([n]) for n in (side, 2**62, ndim - 1)])
 
 
-def _cholesky(xp: Any, a: Value, shape: Sequence[int]) -> Value:
+def _cholesky(xp: Translator, a: Value, shape: Sequence[int]) -> Value:
     side, ndim = shape[-1], len(shape)
     rows, swapped = _rows(xp, side), (*range(ndim - 2), ndim - 1, ndim - 2)
 
@@ -66,7 +69,7 @@ def _cholesky(xp: Any, a: Value, shape: Sequence[int]) -> Value:
     return repeat(xp, side, [a, a], step)[1]
 
 
-def linalg(xp: Any, out: Type, *arguments: Any) -> list[Value]:
+def linalg(xp: Translator, out: Type, *arguments: Any) -> list[Value]:
     *given, name = arguments
     shape, (a, *others) = given[0].shape, [xp.astype(x, FLOAT64) for x in given]
     side, ndim = shape[-1], len(shape)
@@ -89,7 +92,7 @@ def linalg(xp: Any, out: Type, *arguments: Any) -> list[Value]:
     return [xp.astype(x, out.dtype) for x in results]
 
 
-def _transformed(xp: Any, re: Value, im: Value, length: int, is_inverse: bool) -> Value:
+def _transformed(xp: Translator, re: Value, im: Value, length: int, is_inverse: bool) -> Value:
     """From the parts of (lines, length), the unscaled transform in shape (lines, length, 2)."""
     is_power_of_two = not has_unknown(length) and not length & (length - 1)
     if has_unknown(length) or length > _LARGEST_MATRIX or (is_power_of_two and xp.opset > 16):
@@ -101,7 +104,7 @@ def _transformed(xp: Any, re: Value, im: Value, length: int, is_inverse: bool) -
     return xp("Concat", *[xp.along("Unsqueeze", x, [2]) for x in parts], axis=2)
 
 
-def fourier_lines(xp: Any, out: Type, *arguments: Any) -> Value:
+def fourier_lines(xp: Translator, out: Type, *arguments: Any) -> Value:
     *parts, kind, length, scale = arguments
     *stack, width = parts[0].shape
     lines = [xp.reshape(xp.astype(x, FLOAT64), (math.prod(stack), width)) for x in parts]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tapegrad.autograd.interop.onnx.onnx_nodes import Value
 from tapegrad.autograd.interop.onnx.rules.scalar_maths import Rule, is_number, widened
@@ -17,6 +17,9 @@ from tapegrad.backends.compiler.ir.graph import INPUT, Type
 from tapegrad.backends.compiler.ir.indices import Index, OpenRange, place_of_arrays, range_length, selected_shape
 from tapegrad.backends.compiler.ir.lengths import surely_equal
 
+if TYPE_CHECKING:
+    from tapegrad.autograd.interop.onnx.translator import Translator
+
 _RANGES = (range, OpenRange)
 _BEFORE_THE_START = -(2**63)
 
@@ -25,7 +28,7 @@ def _axes_of(index: Index) -> list[Any]:
     return [item for item in index if item is not None and item is not ...]
 
 
-def slice_of(xp: Any, x: Value, parts: dict[int, range | OpenRange]) -> Value:
+def slice_of(xp: Translator, x: Value, parts: dict[int, range | OpenRange]) -> Value:
     """`x` with a range taken from each of some axes."""
     if not parts:
         return x
@@ -43,7 +46,7 @@ def _is_whole(item: Any, length: int) -> bool:
     return isinstance(item, _RANGES) and surely_equal((item.start, range_length(item), item.step), (0, length, 1))
 
 
-def _read(xp: Any, x: Value, shape: Shape, index: Index, arrays: Sequence[Value]) -> Value:
+def _read(xp: Translator, x: Value, shape: Shape, index: Index, arrays: Sequence[Value]) -> Value:
     items = _axes_of(index)
     items += [OpenRange(0, n, 1) for n in shape[len(items) :]]
     x = slice_of(xp, x, {i: y for i, y in enumerate(items) if isinstance(y, _RANGES) and not _is_whole(y, shape[i])})
@@ -70,18 +73,18 @@ def _read(xp: Any, x: Value, shape: Shape, index: Index, arrays: Sequence[Value]
     return xp.transpose(x, [*range(count, count + at), *range(count), *range(count + at, count + len(others))])
 
 
-def _getitem(xp: Any, out: Type, x: Value, *rest: Any) -> Value:
+def _getitem(xp: Translator, out: Type, x: Value, *rest: Any) -> Value:
     *arrays, index = rest
     if x.node and x.node.op == "Range" and len(index) == 1 and not arrays and not out.shape:
         return xp.number(index[0])  # this is how the graph makes a number of a length
     return _read(xp, x, x.shape, index, arrays)
 
 
-def _positions(xp: Any, shape: Shape) -> Value:
+def _positions(xp: Translator, shape: Shape) -> Value:
     return xp.reshape(xp.arange(math.prod(shape)), shape)
 
 
-def _scattered(xp: Any, x: Value, shape: Shape, positions: Value, values: Value, **reduction: str) -> Value:
+def _scattered(xp: Translator, x: Value, shape: Shape, positions: Value, values: Value, **reduction: Any) -> Value:
     """`x` with values at some of its `_positions`."""
     dtype, flat = widened(x.dtype), xp.integers([-1])
     parts = [xp("Reshape", y, flat) for y in (xp.astype(x, dtype), positions, xp.astype(values, dtype))]
@@ -94,7 +97,7 @@ def _filling(x: Value) -> Value | None:
     return first if first is not None and is_number(first) else None
 
 
-def _setitem(xp: Any, out: Type, x: Value, value: Value, *rest: Any) -> Value:
+def _setitem(xp: Translator, out: Type, x: Value, value: Value, *rest: Any) -> Value:
     *arrays, index = rest
     part = selected_shape(x.shape, index, [array.shape for array in arrays])
     value = value if surely_equal(value.shape, part) else xp.broadcast_to(value, part)
@@ -115,13 +118,13 @@ def _setitem(xp: Any, out: Type, x: Value, value: Value, *rest: Any) -> Value:
     return xp("Concat", slice_of(xp, x, {axis: head}), value, slice_of(xp, x, {axis: tail}), axis=axis)
 
 
-def pad_freely(xp: Any, out: Type, x: Value, shape: Shape, starts: Shape, fill: float) -> Value:
+def pad_freely(xp: Translator, out: Type, x: Value, shape: Shape, starts: Shape, fill: float) -> Value:
     amounts = [*starts, *[new - old - start for new, old, start in zip(shape, x.shape, starts)]]
     wide = xp.astype(x, widened(x.dtype))
     return xp.astype(xp("Pad", wide, xp.integers(amounts), xp.astype(xp.constant(fill, x.dtype), wide.dtype)), x.dtype)
 
 
-def _write(xp: Any, x: Value, value: Value, index: Index, arrays: Sequence[Value], **reduction: str) -> Value:
+def _write(xp: Translator, x: Value, value: Value, index: Index, arrays: Sequence[Value], **reduction: str) -> Value:
     is_one_row = len(_axes_of(index)) == len(index) == 1 and not isinstance(index[0], _RANGES)
     if is_one_row and not any(array.shape for array in arrays):
         row = xp.astype(arrays[0], INT64) if arrays else xp.number(index[0])
@@ -130,7 +133,7 @@ def _write(xp: Any, x: Value, value: Value, index: Index, arrays: Sequence[Value
     return _scattered(xp, x, x.shape, positions, value, **reduction)
 
 
-def _add_at(xp: Any, out: Type, x: Value, value: Value, *rest: Any) -> Value:
+def _add_at(xp: Translator, out: Type, x: Value, value: Value, *rest: Any) -> Value:
     *arrays, index = rest
     part = selected_shape(x.shape, index, [array.shape for array in arrays])
     if any(array.shape for array in arrays):
@@ -140,7 +143,7 @@ def _add_at(xp: Any, out: Type, x: Value, value: Value, *rest: Any) -> Value:
     return _setitem(xp, out, x, total, *rest)
 
 
-def _windows(xp: Any, out: Type, x: Value, windows: Sequence[Window]) -> Value:
+def _windows(xp: Translator, out: Type, x: Value, windows: Sequence[Window]) -> Value:
     ndim = len(out.shape) - len(windows)
     lengths, steps = list(x.shape), []
     for count, (axis, size, step, dilation) in enumerate(windows):
@@ -151,14 +154,14 @@ def _windows(xp: Any, out: Type, x: Value, windows: Sequence[Window]) -> Value:
     return x
 
 
-def _add_windows(xp: Any, out: Type, values: Value, shape: Shape, windows: Sequence[Window]) -> Value:
+def _add_windows(xp: Translator, out: Type, values: Value, shape: Shape, windows: Sequence[Window]) -> Value:
     positions = _positions(xp, shape)
     positions.shape = shape
     shown = _windows(xp, Type(values.shape, INT64), positions, windows)
     return _scattered(xp, xp.full(shape, 0, out.dtype), shape, shown, values, reduction="add")
 
 
-def _concatenate(xp: Any, out: Type, *rest: Any) -> Value:
+def _concatenate(xp: Translator, out: Type, *rest: Any) -> Value:
     *parts, axis = rest
     parts = [xp.astype(x, out.dtype) for x in parts]
     return xp("Concat", *parts, axis=axis) if parts[1:] else parts[0]

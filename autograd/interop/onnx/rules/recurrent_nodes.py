@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tapegrad.autograd.interop.onnx.onnx_nodes import Value
 from tapegrad.autograd.interop.onnx.rules.matching import Found, Pattern, match
@@ -11,6 +11,9 @@ from tapegrad.backends.arrays.dtypes import FLOAT32
 from tapegrad.backends.compiler.ir.graph import Constant, Count, Equation, Operand
 from tapegrad.backends.compiler.ir.indices import OpenRange, range_length
 from tapegrad.backends.compiler.ir.lengths import surely_equal
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.interop.onnx.translator import Translator
 
 
 class _Cell(NamedTuple):
@@ -49,7 +52,7 @@ def _cells(width: int) -> list[_Cell]:
     return cells
 
 
-def recurrent_layer(xp: Any, equation: Equation) -> list[Value] | None:
+def recurrent_layer(xp: Translator, equation: Equation) -> list[Value] | None:
     """The results of a loop, if it is one direction of such a layer."""
     (looping,), (body,) = equation.settings, equation.regions
     count = looping.carries
@@ -92,7 +95,7 @@ def recurrent_layer(xp: Any, equation: Equation) -> list[Value] | None:
     return None
 
 
-def _as_operator(xp: Any, equation: Equation, cell: _Cell, outer: Found, inner: Found) -> list[Value]:
+def _as_operator(xp: Translator, equation: Equation, cell: _Cell, outer: Found, inner: Found) -> list[Value]:
     """`outer` has the input, with its weight and bias, and `inner` those of the state."""
     width = equation.inputs[0].type.shape[1]
     rows = xp.integers([gate * width + row for gate in cell.order for row in range(width)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.special
@@ -13,6 +13,9 @@ from tapegrad.autograd.interop.onnx.onnx_nodes import Unsupported, Value
 from tapegrad.autograd.interop.onnx.rules.scalar_maths import Rule, polynomial
 from tapegrad.backends.arrays.dtypes import FLOAT32, FLOAT64
 from tapegrad.backends.compiler.lowering.polygamma import polygamma
+
+if TYPE_CHECKING:
+    from tapegrad.autograd.interop.onnx.translator import Translator
 
 _ROOT_PI = math.sqrt(math.pi)
 _MIDDLE = 4.0  # the x that is taken to the middle of the interval from -1 to 1
@@ -34,21 +37,21 @@ def _erfcx_of_size(x: Value) -> Value:
     return polynomial(1 - 2 * _MIDDLE / (abs(x) + _MIDDLE), _scaled_tail()) / (1 + 2 * abs(x))
 
 
-def _erfcx(xp: Any, x: Value) -> Value:
+def _erfcx(xp: Translator, x: Value) -> Value:
     return xp.where(x < 0, 2 * xp.exp(x * x) - _erfcx_of_size(x), _erfcx_of_size(x))
 
 
-def _erfc(xp: Any, x: Value) -> Value:
+def _erfc(xp: Translator, x: Value) -> Value:
     tail = xp.exp(-x * x) * _erfcx_of_size(x)
     return xp.where(x < 0, 2 - tail, tail)
 
 
-def _erf(xp: Any, x: Value) -> Value:
+def _erf(xp: Translator, x: Value) -> Value:
     terms = [2 / _ROOT_PI * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(13)]
     return xp.where(abs(x) < 0.5, x * polynomial(x * x, terms), xp.copysign(1 - _erfc(xp, abs(x)), x))
 
 
-def _inverse(xp: Any, middle: Value, tail: Value) -> Value:
+def _inverse(xp: Translator, middle: Value, tail: Value) -> Value:
     """The x whose erf is `middle`, which has the size 1 - `tail`. Newton's method works on the smaller of the two."""
     height = -xp.log(tail)
     x = xp.where(tail > 0.5, abs(middle) * (_ROOT_PI / 2), xp.sqrt(height - xp.log(1 + math.pi * height) / 2))
@@ -59,7 +62,7 @@ def _inverse(xp: Any, middle: Value, tail: Value) -> Value:
     return xp.copysign(xp.where(tail == 0, math.inf, x), middle)
 
 
-def _gammaln(xp: Any, x: Value) -> Value:
+def _gammaln(xp: Translator, x: Value) -> Value:
     size = xp.where(x < 0, 1 - x, x)
     is_small = size < _STEPS
     z = xp.where(is_small, size + _STEPS, size)
@@ -71,7 +74,7 @@ def _gammaln(xp: Any, x: Value) -> Value:
     return xp.where(abs(x) == math.inf, x, xp.where((x == 1) | (x == 2), 0, xp.where(x < 0, reflected, direct)))
 
 
-def _gamma(xp: Any, x: Value) -> Value:
+def _gamma(xp: Translator, x: Value) -> Value:
     size = xp.exp(_gammaln(xp, x))
     negative = xp.where(x == xp.floor(x), math.nan, xp.where(xp.floor(x) % 2 == 0, size, -size))
     return xp.where(x < 0, negative, xp.copysign(size, x))
@@ -90,7 +93,7 @@ _SERIES: dict[str, Rule] = {
 }
 
 
-def special(xp: Any, x: Value, name: str, *order: int) -> Value:
+def special(xp: Translator, x: Value, name: str, *order: int) -> Value:
     if name == "erf" and x.dtype == FLOAT32:
         return xp("Erf", x)
     if name not in _SERIES or max(order, default=0) > 6:
