@@ -8,6 +8,7 @@ the code. Read the files in this order:
 | `problem.py` | the description of a product, or of a block of one |
 | `blocking.py` | the loops that cut it into blocks which stay in the caches |
 | `panels.py` | the copy that makes a block of B contiguous |
+| `fetching.py` | the requests that bring the next block from memory in good time |
 | `register_tile.py` | the innermost loop, which keeps a tile of C in registers |
 | `images.py` | the choice of code for a kernel, and the loops around a convolution's product |
 | `filters.py` | a convolution that transposes its filters a block at a time |

@@ -2,17 +2,20 @@
 
 A tile of C, `height` rows by `width` columns, stays in registers. Tiles above one another read the same panel of B,
 `depth` by `width`, which stays in the first-level cache. Panels beside one another meet the same block of A, `band`
-rows by `depth`, which stays in the second-level cache.
+rows by `depth`, which stays in the second-level cache. A band of C is finished a `stripe` of columns at a time, so that
+it goes out to memory only once.
 
 Each element of C takes its terms one at a time and in order, so the sizes of these blocks do not change its rounding.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 
 from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function
+from tapegrad.backends.compiler.cpu.matmul.fetching import fetch_b, fetch_c_below
 from tapegrad.backends.compiler.cpu.matmul.panels import pack
 from tapegrad.backends.compiler.cpu.matmul.problem import Axis, Problem
 from tapegrad.backends.compiler.cpu.matmul.register_tile import emit_tile, most_rows, tile_width
@@ -21,15 +24,21 @@ from tapegrad.backends.compiler.cpu.sizes import (
     are_known,
     blocks,
     both,
+    choose,
     either,
     even_size,
     known_or,
     round_up,
     smaller,
+    when,
 )
 
 PANEL_BYTES = 32 * 1024  # about a first-level cache
 BLOCK_BYTES = 384 * 1024  # part of a second-level cache
+STRIPE_BYTES = 2048 * 1024  # part of a last-level cache
+
+# A smaller matrix is likely to be in a near cache, and fewer tiles would be done before what they fetch has come.
+NEAR_BYTES, _FEWEST_FETCHING_TILES = 512 * 1024, 8
 
 # If A is transposed, as in a weight's gradient, each term of a tile may need a cache line, or even a page, of its own.
 _FAR_BYTES, _MOST_FAR_TERMS = 512, 96
@@ -59,14 +68,29 @@ def emit_product(function: Function, problem: Problem, width: int | None = None)
         # With its progress left to run time, the first block of a sum shares its code with the later ones.
         problem = problem._replace(progress=function.constant(0, INT64))
 
+    stripe = round_up(max(STRIPE_BYTES // (band * dtype.itemsize), 1), width)
+    is_b_far, is_c_far = (columns.length * x.length > NEAR_BYTES // dtype.itemsize for x in (terms, rows))
+    fetches_b = both(is_b_far, rows.length > _FEWEST_FETCHING_TILES * height)
+
+    def emit_block(block: Problem) -> None:
+        for left, column_count in blocks(function, block.columns.length, width):
+            unpacked = block.some_columns(left, column_count)
+            panel, readable = pack(function, unpacked, width, room, packs)
+            is_last = left + width >= block.columns.length
+            following = unpacked.moved(columns, choose(is_last, 0 - left, width))
+            following = following.moved(terms, choose(is_last, depth, 0))
+            for row, count in blocks(function, block.rows.length, height):
+                tile = panel.some_rows(row, count)
+                when(fetches_b, functools.partial(fetch_b, function, following, row, height, block.rows.length))
+                when(both(is_c_far, not tile.listed), functools.partial(fetch_c_below, function, tile))
+                emit_tile(function, tile, height, width, readable)
+
     for matrix in each_position(function, problem, outer):
         for top, row_count in blocks(function, rows.length, band):
-            for first, term_count in blocks(function, terms.length, depth):
-                block = matrix.some_rows(top, row_count).some_terms(first, term_count)
-                for left, column_count in blocks(function, columns.length, width):
-                    panel, readable = pack(function, block.some_columns(left, column_count), width, room, packs)
-                    for row, count in blocks(function, row_count, height):
-                        emit_tile(function, panel.some_rows(row, count), height, width, readable)
+            for left, column_count in blocks(function, columns.length, stripe):
+                part = matrix.some_rows(top, row_count).some_columns(left, column_count)
+                for first, term_count in blocks(function, terms.length, depth):
+                    emit_block(part.some_terms(first, term_count))
 
 
 def _separate_outer_axes(problem: Problem, tallest: int, deepest: int) -> tuple[list[Axis], Problem]:

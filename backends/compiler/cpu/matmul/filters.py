@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import math
 
-from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Index, Pointer
+from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Pointer
 from tapegrad.backends.compiler.cpu.loops import emit_loop
 from tapegrad.backends.compiler.cpu.matmul.blocking import each_position
+from tapegrad.backends.compiler.cpu.matmul.fetching import fetch_b
 from tapegrad.backends.compiler.cpu.matmul.problem import Problem
 from tapegrad.backends.compiler.cpu.matmul.register_tile import emit_tile, most_rows, tile_width
-from tapegrad.backends.compiler.cpu.sizes import blocks, even_size, known_or, when
+from tapegrad.backends.compiler.cpu.sizes import blocks, even_size, known_or
 from tapegrad.backends.compiler.ir.kernels import Access, Buffer, copy_kernel
-from tapegrad.backends.compiler.ir.nodes import span, strides_for
-
-_LINE_BYTES, _FETCHING_TILES = 64, 8
+from tapegrad.backends.compiler.ir.nodes import strides_for
 
 
 def copy_filters(function: Function, block: Problem, room: Pointer, width: int) -> None:
@@ -28,21 +27,6 @@ def copy_filters(function: Function, block: Problem, room: Pointer, width: int) 
     emit_loop(
         function, copy_kernel(shape, source, Access(buffer, 0, strides_for((*shape[:-1], width)))), [block.b, room]
     )
-
-
-def fetch_filters(function: Function, block: Problem, share: Index, shares: int) -> None:
-    """Asks for one of several shares of B to be brought from memory, while other work goes on."""
-    *near, far = sorted((*block.inner, block.columns), key=lambda axis: abs(known_or(axis.b, 0)))
-    low, high = span(tuple([known_or(x.length, 0) for x in near]), tuple([known_or(x.b, 0) for x in near]), 0)
-    count, step = -(-known_or(far.length, 0) // shares), _LINE_BYTES // block.b.dtype.itemsize
-
-    def fetch() -> None:
-        for i in function.range(0, count):
-            start = block.b + (share * count + i) * far.b
-            for place in function.range(low, high + step - 1, step):
-                (start + place).prefetch()
-
-    when(share < shares, fetch)
 
 
 def emit_filter_product(function: Function, problem: Problem) -> None:
@@ -60,5 +44,5 @@ def emit_filter_product(function: Function, problem: Problem) -> None:
             copy_filters(function, block, room, width)
             panel = block._replace(b=room, columns=block.columns._replace(b=1), inner=packed)
             for top, row_count in blocks(function, problem.rows.length, height):
-                fetch_filters(function, block.moved(groups, 1), top / height, _FETCHING_TILES)
+                fetch_b(function, block.moved(groups, 1), top, height, problem.rows.length)
                 emit_tile(function, panel.some_rows(top, row_count), height, width, width)

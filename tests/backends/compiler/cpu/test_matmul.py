@@ -22,6 +22,8 @@ def small_caches(monkeypatch):
     """Makes small products take several blocks along every axis."""
     monkeypatch.setattr(blocking, "PANEL_BYTES", 2048)
     monkeypatch.setattr(blocking, "BLOCK_BYTES", 16384)
+    monkeypatch.setattr(blocking, "STRIPE_BYTES", 8192)
+    monkeypatch.setattr(blocking, "NEAR_BYTES", 4096)
 
 
 def fenced(count, dtype, at_end):

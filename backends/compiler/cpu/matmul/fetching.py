@@ -1,0 +1,37 @@
+"""Asks for what a product will need next to be brought from memory, a share with each tile that it computes now."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+
+from tapegrad.backends.compiler.cpu.llvm_text import Function, Index, Pointer
+from tapegrad.backends.compiler.cpu.matmul.problem import Problem
+from tapegrad.backends.compiler.cpu.sizes import smaller
+
+_LINE_BYTES = 64
+
+
+def fetch_b(function: Function, block: Problem, done: Index, more: Index, total: Index) -> None:
+    """Fetches the share of a block's B that goes with `more` rows, when `done` of the `total` have had theirs."""
+    axes = (*block.inner, block.columns)
+    *near, far = sorted(axes, key=lambda axis: abs(axis.b) if isinstance(axis.b, int) else math.inf)
+    if near[0].b not in (1, -1):
+        return
+    first = block.b + sum((axis.length - 1) * axis.b for axis in near if isinstance(axis.b, int) and axis.b < 0)
+    length = functools.reduce(operator.mul, [axis.length for axis in near])
+    start, stop = (x * far.length / total for x in function.match(done, smaller(done + more, total)))
+    for i in function.range(start, stop):
+        _fetch_run(function, first + i * far.b, length)
+
+
+def fetch_c_below(function: Function, tile: Problem) -> None:
+    for i in function.range(tile.rows.length, 2 * tile.rows.length):
+        _fetch_run(function, tile.c + i * tile.rows.c, tile.columns.length)
+
+
+def _fetch_run(function: Function, first: Pointer, length: Index) -> None:
+    step = _LINE_BYTES // first.dtype.itemsize
+    for place in function.range(0, length + step - 1, step):
+        (first + place).prefetch()
