@@ -58,7 +58,8 @@ def schedule(kernels: list[Kernel], replacements: dict[Buffer, int], is_region: 
         if first not in blockers:
             wishes[first][buffer] = blockers
 
-    order = _order(kernels, {kernel: list(itertools.chain(*each.values())) for kernel, each in wishes.items()})
+    awaited = {kernel: list(itertools.chain(*each.values())) for kernel, each in wishes.items()}
+    order = _order(_with_checks_in_turn(kernels), awaited)
     for kernel, each in wishes.items():
         for buffer, blockers in each.items():
             if all(order[other] < order[kernel] for other in blockers):
@@ -66,6 +67,17 @@ def schedule(kernels: list[Kernel], replacements: dict[Buffer, int], is_region: 
                 kernel.after = kernel.after | blockers
                 _skip_if_idle(kernel)
     return list(order)
+
+
+def _with_checks_in_turn(kernels: list[Kernel]) -> list[Kernel]:
+    """Moves all that a check needs ahead of it, so that a later check does not overtake it and raise its own error."""
+    place = {kernel: i for i, kernel in enumerate(kernels)}
+    for check in (x for x in kernels if x.can_fail):
+        pending = [check]
+        while pending:
+            pending += (late := [x for x in pending.pop().after if place[x] > place[check]])
+            place |= dict.fromkeys(late, place[check])
+    return sorted(kernels, key=place.__getitem__)
 
 
 def order_barriers(kernels: list[Kernel]) -> None:

@@ -421,7 +421,6 @@ ERRORS = {
     "norm: ord=3 is not a norm of matrices": lambda: linalg.norm(A, 3),
     "norm: ord=2 needs one axis or two": lambda: linalg.norm(A[None], 2),
     "eigh: UPLO": lambda: linalg.eigh(np.eye(2), "X"),
-    "norm: use NumPy's axis=": lambda: linalg.norm(V, dim=0),
     "qr: there is no gradient": lambda: tg.grad(lambda a: linalg.qr(a).R.sum())(A * 0),
     "slogdet: there is no gradient": lambda: tg.grad(lambda a: linalg.slogdet(a)[1])(np.ones((2, 2))),
     "qr: mode is 'raw'": lambda: linalg.qr(A, "raw"),

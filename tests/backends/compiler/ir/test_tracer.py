@@ -11,6 +11,7 @@ from tapegrad.backends.compiler.ir import limits
 from tapegrad.backends.compiler.ir.inference import TYPE_RULES
 from tapegrad.backends.compiler.ir.symbols import TraceError
 from tapegrad.backends.compiler.ir.tracer import Tracer
+from tapegrad.backends.compiler.lowering import complex_pairs
 from tapegrad.backends.compiler.lowering.lower import lower
 from tapegrad.backends.compiler.lowering.primitive_rules import LOWERING_RULES
 
@@ -20,7 +21,8 @@ def primitives(graph):
 
 
 def test_every_primitive_has_a_type_rule_and_a_lowering_rule():
-    assert TYPE_RULES.keys() == LOWERING_RULES.keys()
+    assert TYPE_RULES.keys() - LOWERING_RULES.keys() <= complex_pairs.ELEMENTWISE.keys()  # These go before lowering.
+    assert LOWERING_RULES.keys() <= TYPE_RULES.keys()
 
 
 def test_tracing_neither_expands_nor_simplifies():
