@@ -260,5 +260,7 @@ def test_in_float64_from_an_example_of_one(case):
 
 @pytest.mark.parametrize("opset", [11, 13, 17, 23])
 def test_other_opsets(opset):
-    for make, inputs, _ in CASES[opset % 4 :: 4]:
+    for make, inputs, operator in CASES[opset % 4 :: 4]:
+        if operator == "ScatterElements" and opset < 16:  # it could not add until then
+            continue
         assert trip(built(make), inputs, (2, 3), opset_version=opset).model.opset_import[0].version == opset
