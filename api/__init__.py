@@ -31,15 +31,12 @@ from tapegrad.autograd.ops import fft, linalg
 from tapegrad.autograd.ops.activations import gelu, leaky_relu, log_softmax, relu, sigmoid, softmax, softplus
 from tapegrad.autograd.ops.arithmetic import (
     add,
-    astype,
-    copy,
     divide,
     floor_divide,
     maximum,
     minimum,
     multiply,
     negative,
-    positive,
     power,
     remainder,
     subtract,
@@ -61,6 +58,7 @@ from tapegrad.autograd.ops.arranging import (
     unstack,
     vsplit,
 )
+from tapegrad.autograd.ops.casting import astype, copy, positive
 from tapegrad.autograd.ops.complex_parts import angle, conjugate, imag, iscomplex, isreal, real, real_if_close
 from tapegrad.autograd.ops.counting import bincount
 from tapegrad.autograd.ops.creation import (
@@ -84,6 +82,7 @@ from tapegrad.autograd.ops.creation import (
 )
 from tapegrad.autograd.ops.cumulative import cumulative_prod, cumulative_sum
 from tapegrad.autograd.ops.diagonals import diag, diagflat, diagonal, trace, tril, triu
+from tapegrad.autograd.ops.dispersion import std, var
 from tapegrad.autograd.ops.elementary import (
     abs,
     absolute,
@@ -135,7 +134,7 @@ from tapegrad.autograd.ops.logic import (
     where,
 )
 from tapegrad.autograd.ops.neighbours import nextafter
-from tapegrad.autograd.ops.polynomials import polyfit, vander
+from tapegrad.autograd.ops.polynomials import polyfit, polyval, vander
 from tapegrad.autograd.ops.products import matmul
 from tapegrad.autograd.ops.random import (
     get_rng_state,
@@ -148,9 +147,9 @@ from tapegrad.autograd.ops.random import (
     randperm,
     set_rng_state,
 )
-from tapegrad.autograd.ops.reductions import all, any, argmax, argmin, logsumexp, max, mean, min, std, sum, var
+from tapegrad.autograd.ops.reductions import all, any, argmax, argmin, logsumexp, max, mean, min, sum
 from tapegrad.autograd.ops.rounding import ceil, divmod, floor, fmod, heaviside, modf, rint, round, trunc
-from tapegrad.autograd.ops.sampled import convolve, correlate, diff, gradient, interp, polyval, trapezoid, unwrap
+from tapegrad.autograd.ops.sampled import convolve, correlate, diff, gradient, interp, trapezoid, unwrap
 from tapegrad.autograd.ops.scans import cumprod, cumsum
 from tapegrad.autograd.ops.selecting import (
     choose,

@@ -28,7 +28,7 @@ import tapegrad.autograd.interop.pytorch.torch_sampling as _torch_sampling
 import tapegrad.autograd.interop.pytorch.torch_shapes as _torch_shapes
 import tapegrad.autograd.interop.pytorch.torch_statistics as _torch_statistics
 import tapegrad.autograd.interop.pytorch.torch_tensors as _torch_tensors
-import tapegrad.autograd.ops.arithmetic as _arithmetic
+import tapegrad.autograd.ops.casting as _casting
 import tapegrad.autograd.ops.complex_parts as _complex_parts
 import tapegrad.autograd.ops.linalg.determinants as _determinants
 import tapegrad.autograd.ops.linalg.solving as _solving
@@ -236,9 +236,6 @@ from tapegrad.autograd.jit.function import jit as jit
 from tapegrad.autograd.ops import fft as fft
 from tapegrad.autograd.ops import linalg as linalg
 from tapegrad.autograd.ops.activations import leaky_relu as leaky_relu
-from tapegrad.autograd.ops.arithmetic import astype as astype
-from tapegrad.autograd.ops.arithmetic import copy as copy
-from tapegrad.autograd.ops.arithmetic import positive as positive
 from tapegrad.autograd.ops.arranging import dsplit as dsplit
 from tapegrad.autograd.ops.arranging import fliplr as fliplr
 from tapegrad.autograd.ops.arranging import flipud as flipud
@@ -246,6 +243,9 @@ from tapegrad.autograd.ops.arranging import hsplit as hsplit
 from tapegrad.autograd.ops.arranging import pad as pad
 from tapegrad.autograd.ops.arranging import tile as tile
 from tapegrad.autograd.ops.arranging import vsplit as vsplit
+from tapegrad.autograd.ops.casting import astype as astype
+from tapegrad.autograd.ops.casting import copy as copy
+from tapegrad.autograd.ops.casting import positive as positive
 from tapegrad.autograd.ops.complex_parts import angle as angle
 from tapegrad.autograd.ops.complex_parts import conjugate as conjugate
 from tapegrad.autograd.ops.complex_parts import imag as imag
@@ -288,6 +288,7 @@ from tapegrad.autograd.ops.logic import isclose as isclose
 from tapegrad.autograd.ops.logic import where as where
 from tapegrad.autograd.ops.neighbours import nextafter as nextafter
 from tapegrad.autograd.ops.polynomials import polyfit as polyfit
+from tapegrad.autograd.ops.polynomials import polyval as polyval
 from tapegrad.autograd.ops.polynomials import vander as vander
 from tapegrad.autograd.ops.products import matmul as matmul
 from tapegrad.autograd.ops.random import get_rng_state as get_rng_state
@@ -305,7 +306,6 @@ from tapegrad.autograd.ops.rounding import round as round
 from tapegrad.autograd.ops.sampled import convolve as convolve
 from tapegrad.autograd.ops.sampled import correlate as correlate
 from tapegrad.autograd.ops.sampled import interp as interp
-from tapegrad.autograd.ops.sampled import polyval as polyval
 from tapegrad.autograd.ops.selecting import choose as choose
 from tapegrad.autograd.ops.selecting import copyto as copyto
 from tapegrad.autograd.ops.selecting import fill_diagonal as fill_diagonal
@@ -384,7 +384,7 @@ chunk = _torch_shapes.chunk
 clamp = _torch_arithmetic.clamp
 clamp_max = _torch_arithmetic.clamp_max
 clamp_min = _torch_arithmetic.clamp_min
-clone = _arithmetic.copy
+clone = _casting.copy
 complex = _complex_parts.from_parts
 det = _determinants.det
 detach = _tensor.Tensor.detach
@@ -444,10 +444,12 @@ rsqrt = _torch_arithmetic.rsqrt
 scatter = _torch_indexing.scatter
 scatter_add = _torch_indexing.scatter_add
 scatter_reduce = _torch_indexing.scatter_reduce
+set_default_device = _switch.use
 set_float32_matmul_precision = _torch_tensors.set_float32_matmul_precision
 set_grad_enabled = _grad_modes.set_grad_enabled
 set_num_threads = _threads.set_num_threads
 short = _numpy.int16
+slogdet = _determinants.slogdet
 std_mean = _torch_statistics.std_mean
 sub = _torch_arithmetic.sub
 t = _torch_shapes.t

@@ -15,7 +15,8 @@ from typing import Any
 _MOVED = {
     ("",): """
         autograd.anomaly autograd.checkpoint autograd.creation autograd.devices autograd.gradcheck autograd.jacobians
-        autograd.linalg.products autograd.modes autograd.ops.aliases autograd.ops.maths autograd.primitive
+        autograd.linalg.products autograd.modes autograd.ops.aliases autograd.ops.arithmetic autograd.ops.maths
+        autograd.ops.reductions autograd.ops.sampled autograd.primitive
         autograd.random autograd.tensor autograd.transforms autograd.vmap autograd.watch backends.compiler.builder
     """,
     (".autograd.ops.linalg",): """
@@ -55,7 +56,7 @@ def _find(old_module: str, namespaces: tuple[str, ...], name: str) -> Any:
 
 
 def add_stand_ins() -> None:
-    """An old name that is now a package, such as `nn.losses`, must be imported already. It then serves as its own."""
+    """An old name that is still in use, such as `nn.losses`, must be imported already. It is then its own stand-in."""
     for namespaces, old_modules in _MOVED.items():
         for name in old_modules.split():
             name = f"tapegrad.{name}"

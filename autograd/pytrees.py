@@ -10,7 +10,6 @@ import dataclasses
 import enum
 import functools
 import operator
-import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -33,8 +32,7 @@ _NUMBERS = {bool: "b", int: "i", float: "f", complex: "c"}
 
 def is_record(x: Any) -> bool:
     """Whether it is a dataclass or a namespace of data. A model is not, however it was declared."""
-    kind = type(x)
-    return (kind is types.SimpleNamespace or hasattr(kind, "__dataclass_fields__")) and not issubclass(kind, Watched)
+    return records.is_record(x) and not issubclass(type(x), Watched)
 
 
 def kind_of(x: Any) -> str:

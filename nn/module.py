@@ -13,7 +13,7 @@ from tapegrad.autograd.core.entry import next_number
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.jit.watch import Watched, asked_again, guards_itself
-from tapegrad.autograd.ops.arithmetic import split_target
+from tapegrad.autograd.ops.casting import split_target
 from tapegrad.autograd.recording.roles import SNAPSHOT
 from tapegrad.backends.arrays.dtypes import INEXACT, complex_dtype, is_complex
 from tapegrad.backends.arrays.switch import resolve

@@ -12,7 +12,7 @@ from tapegrad.autograd.ops.publish import FUNCTIONS
 PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
 MARK = "<!-- The rest of this page is written by tools/list_functions.py. -->\n"
 FAMILIES = {
-    "Arithmetic": ("arithmetic", "synonyms"),
+    "Arithmetic": ("arithmetic", "casting", "synonyms"),
     "Elementary functions": ("elementary",),
     "Complex numbers": ("complex_parts",),
     "Trigonometry": ("trigonometry",),
@@ -20,7 +20,7 @@ FAMILIES = {
     "Special functions": ("special",),
     "Activations": ("activations",),
     "Comparisons and logic": ("logic", "shifting"),
-    "Reductions": ("reductions", "factors", "scans", "cumulative"),
+    "Reductions": ("reductions", "dispersion", "factors", "scans", "cumulative"),
     "Statistics": ("statistics", "counting"),
     "Sorting": ("sorting",),
     "Selecting and writing": ("selecting",),

@@ -10,7 +10,7 @@ import numpy as np
 from tapegrad.autograd import pytrees
 from tapegrad.autograd.core.context import current_context, current_trace, is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor, wrap
-from tapegrad.autograd.ops.arithmetic import positive
+from tapegrad.autograd.ops.casting import positive
 from tapegrad.autograd.recording.operands import as_tensor, is_number
 from tapegrad.autograd.recording.weak import Weak, strong, weak
 from tapegrad.autograd.transforms.recorded_call import as_numbers, as_plain, gives_tensors

@@ -23,6 +23,7 @@ from tapegrad.autograd.hints import (
 )
 from tapegrad.autograd.interop.pytorch.torch_statistics import Found
 from tapegrad.autograd.interop.pytorch.torch_tensors import Maker, Step
+from tapegrad.autograd.ops.linalg.determinants import SlogdetResult
 from tapegrad.autograd.ops.random import Generator
 from tapegrad.autograd.recording.hooks import Handle
 
@@ -159,6 +160,12 @@ class _TorchSignatures:
         >>> print(tg.grad(tg.linalg.det)(np.array([[1.0, 2.0], [2.0, 4.0]])))
         [[ 4. -2.]
          [-2.  1.]]
+        """
+    def slogdet(self) -> SlogdetResult:
+        """The sign of `det` and the logarithm of its size, which does not overflow. Each has shape (...).
+
+        At a singular matrix they are 0 and -inf, and the gradient raises LinAlgError. If it is singular but for
+        rounding, the gradient is NaN.
         """
     def inverse(self) -> Tensor:
         """The inverses of (..., n, n). A singular matrix raises LinAlgError."""

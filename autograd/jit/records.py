@@ -9,7 +9,7 @@ from typing import Any
 
 def is_record(x: Any) -> bool:
     """Whether it is a dataclass or a namespace, which `make_record` can copy."""
-    return type(x) is types.SimpleNamespace or dataclasses.is_dataclass(type(x))
+    return type(x) is types.SimpleNamespace or hasattr(type(x), "__dataclass_fields__")
 
 
 def fields(record: Any) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor, positive
+from tapegrad.autograd.ops.casting import as_float_tensor, positive
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.publish import function

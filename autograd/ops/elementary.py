@@ -11,7 +11,8 @@ from tapegrad.autograd.core.context import is_grad_enabled
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, in_double_precision, maximum, minimum
+from tapegrad.autograd.ops.arithmetic import flat, maximum, minimum
+from tapegrad.autograd.ops.casting import as_float_tensor, in_double_precision
 from tapegrad.autograd.ops.complex_forms import complex_rules, holomorphic
 from tapegrad.autograd.ops.complex_parts import from_parts
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise, unary

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
-from tapegrad.autograd.ops.arithmetic import cast
+from tapegrad.autograd.ops.casting import cast
 from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.reductions import apply_reduction, count_of, masked

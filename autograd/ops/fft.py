@@ -12,8 +12,8 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.arranging import pad, roll
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.complex_parts import conjugate
 from tapegrad.autograd.ops.publish import function_of

@@ -12,7 +12,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Kind, Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
-from tapegrad.autograd.ops.arithmetic import cast
+from tapegrad.autograd.ops.casting import cast
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.ops.shapes import along, atleast_1d, atleast_2d, atleast_3d, reshaped

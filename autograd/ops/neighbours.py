@@ -8,7 +8,8 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import add, as_float_tensor
+from tapegrad.autograd.ops.arithmetic import add
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.shapes import broadcast_arrays
 from tapegrad.autograd.recording.operands import as_tensor

@@ -1,4 +1,4 @@
-"""Tables of powers, and polynomials fitted to data."""
+"""Polynomials: their values, tables of powers, and fits to data."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from tapegrad.autograd.control.conditional import is_known
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.joining import stack
 from tapegrad.autograd.ops.linalg.least_squares import lstsq, pinv
 from tapegrad.autograd.ops.linalg.norms import vector_norm
@@ -89,3 +89,17 @@ def polyfit(
     inverse = pinv(powers, 0.0) / scales[:, None]
     covariance = (inverse @ inverse.T.conj())[(..., *per_row[1:])]
     return coefficients, covariance.copy() if cov == "unscaled" else covariance * residuals / (len(x) - count)
+
+
+@function
+def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
+    """The polynomial with the coefficients `p`, highest power first, at `x`.
+
+    >>> tg.polyval([1, 0, -1], [2, 3])
+    Tensor([3, 8])
+    """
+    x = as_tensor(x)
+    value = x._off_tape().zero_()
+    for coefficient in as_tensor(p):
+        value = value * x + coefficient
+    return value

@@ -6,7 +6,8 @@ import operator
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor, flat, floor_divide, remainder
+from tapegrad.autograd.ops.arithmetic import flat, floor_divide, remainder
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.complex_parts import from_parts
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise

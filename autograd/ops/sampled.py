@@ -1,4 +1,4 @@
-"""Functions of sampled curves: differences, integrals, interpolation, convolution and polynomials."""
+"""Functions of sampled curves: differences, integrals, interpolation and convolution."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
-from tapegrad.autograd.ops.arithmetic import as_float_tensor, in_double_precision
 from tapegrad.autograd.ops.arranging import flip, pad
+from tapegrad.autograd.ops.casting import as_float_tensor, in_double_precision
 from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.complex_parts import conjugate_if_complex
 from tapegrad.autograd.ops.elementary import absolute
@@ -204,20 +204,6 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     a, v = _vectors("correlate", a, v, mode)
     v = conjugate_if_complex(v)
     return _slide(a, v, mode) if a.size >= v.size else flip(_slide(v, a, mode)).copy()
-
-
-@function
-def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
-    """The polynomial with the coefficients `p`, highest power first, at `x`.
-
-    >>> tg.polyval([1, 0, -1], [2, 3])
-    Tensor([3, 8])
-    """
-    x = as_tensor(x)
-    value = x._off_tape().zero_()
-    for coefficient in as_tensor(p):
-        value = value * x + coefficient
-    return value
 
 
 @function

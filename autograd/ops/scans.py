@@ -8,7 +8,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
-from tapegrad.autograd.ops.arithmetic import cast
+from tapegrad.autograd.ops.casting import cast
 from tapegrad.autograd.ops.complex_forms import holomorphic, takes_complex
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.settings import as_axis

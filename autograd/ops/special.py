@@ -13,7 +13,7 @@ from tapegrad.autograd.core.op import Kind, Op, Rule, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.activations import softplus
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.elementwise import as_floats, elementwise
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.ops.reductions import as_float

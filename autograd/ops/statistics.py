@@ -9,13 +9,13 @@ import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor, in_double_precision
+from tapegrad.autograd.ops.casting import as_float_tensor, in_double_precision
 from tapegrad.autograd.ops.complex_parts import conjugate_if_complex
 from tapegrad.autograd.ops.diagonals import diagonal
+from tapegrad.autograd.ops.dispersion import std, var
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import isnan, where
 from tapegrad.autograd.ops.publish import function
-from tapegrad.autograd.ops.reductions import std, var
 from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import atleast_2d, moveaxis, reshaped
 from tapegrad.autograd.ops.sorting import sort

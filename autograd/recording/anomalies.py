@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import linecache
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from tapegrad.autograd.core.context import attaching, current_context, current_trace
 from tapegrad.autograd.core.entry import Entry
 from tapegrad.autograd.core.op import Op
+from tapegrad.autograd.recording.keepsakes import users_frame
 from tapegrad.autograd.recording.short_errors import name_of_line
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
@@ -41,9 +41,7 @@ def _novelty(result: Array, operands: Sequence[Any]) -> str | None:
 
 
 def _users_line() -> str:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("tapegrad", "numpy", "contextlib"):
-        frame = frame.f_back
+    frame = users_frame()
     file, line = frame.f_code.co_filename, frame.f_lineno
     return f"{name_of_line(file, line)}\n    {linecache.getline(file, line).strip()}".rstrip()
 

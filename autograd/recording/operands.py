@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tapegrad.autograd import trees
-from tapegrad.autograd.core.context import current_context, current_trace
+from tapegrad.autograd.core.context import current_context, current_trace, is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.interop.pytorch.torch_calls import is_torch_program, refuse_in_torch_program
 from tapegrad.autograd.recording.leaving import leave_tape
@@ -162,3 +162,8 @@ def array_for_new_tensor(
         return compact(xp.astype(xp.asarray(source._off_tape()._data), dtype), times=1)
     array = source.astype(dtype, order="C" if copy else "K", copy=copy and xp.name == NUMPY.name)
     return xp.asarray(array if array.shape else array[()])
+
+
+def needs_gradient(*tensors: Tensor) -> bool:
+    """Whether an op on these would be recorded."""
+    return is_grad_enabled() and any(x.requires_grad for x in tensors)

@@ -6,7 +6,7 @@ from typing import SupportsIndex
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.creation import ones, zeros_like
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import where

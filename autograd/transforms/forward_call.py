@@ -13,7 +13,7 @@ from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.forward.follower import Follower
 from tapegrad.autograd.forward.sweep import Sweep
 from tapegrad.autograd.forward.transposing import Tangent, split
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.shapes import RESHAPE, TRANSPOSE
 from tapegrad.autograd.recording.batching import JOIN

@@ -12,7 +12,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.recording.grad_modes import enable_grad, no_grad
 from tapegrad.autograd.recording.operands import as_tensor
-from tapegrad.autograd.transforms import gradients
+from tapegrad.autograd.transforms.recorded_call import pull_back
 from tapegrad.backends.arrays.dtypes import FLOAT64, INEXACT, is_complex, real_dtype
 
 
@@ -82,16 +82,9 @@ def _as_real_vector(tensors: list[Tensor]) -> Tensor:
     return concatenate([part for x in tensors for part in ((x.real, x.imag) if is_complex(x) else (x,))], axis=None)
 
 
-def _slopes(outputs: Tensor, weights: np.ndarray, variables: list[Tensor], create_graph: bool) -> list[Tensor]:
-    found: Any = [None] * len(variables)
-    if outputs.requires_grad:
-        found = gradients.grad(outputs, variables, weights, True, create_graph, allow_unused=True)
-    return [x._off_tape().zero_() if slope is None else slope for x, slope in zip(variables, found)]
-
-
 def _jacobian(evaluate: Callable[[], Tensor], x: Tensor) -> np.ndarray:
     outputs = evaluate()
-    rows = [_slopes(outputs, row, [x], False)[0].numpy() for row in np.eye(len(outputs))]
+    rows = [pull_back([outputs], [row], [x], False)[0].numpy() for row in np.eye(len(outputs))]
     return np.reshape(rows, (len(outputs), *x.shape))
 
 
@@ -120,6 +113,6 @@ def _derivative(evaluate: Callable[[], Tensor], variables: list[Tensor]) -> Call
     def derivative() -> Tensor:
         outputs = evaluate()
         weights = np.random.default_rng(0).uniform(0.5, 1.5, len(outputs))
-        return _as_real_vector(_slopes(outputs + 0.5 * outputs.tanh(), weights, variables, True))
+        return _as_real_vector(pull_back([outputs + 0.5 * outputs.tanh()], [weights], variables, True))
 
     return derivative

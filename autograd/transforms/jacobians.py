@@ -21,7 +21,7 @@ from tapegrad.autograd.ops.shapes import RESHAPE
 from tapegrad.autograd.recording.attachments import hooks_of
 from tapegrad.autograd.recording.batching import JOIN, SPLIT
 from tapegrad.autograd.recording.joint import JointOp
-from tapegrad.autograd.recording.operands import as_tensor, namespace
+from tapegrad.autograd.recording.operands import as_tensor, namespace, needs_gradient
 from tapegrad.autograd.recording.scopes import Setting
 from tapegrad.autograd.transforms.differentiation import grad
 from tapegrad.autograd.transforms.forward_call import (
@@ -67,10 +67,6 @@ def _matching(caller: str, kind: str, given: Any, like: Any, field: pytrees.Fiel
     return [x for key, part in wanted.items() for x in _matching(caller, kind, items[key], part, fields[key])]
 
 
-def _is_recorded(tensors: Sequence[Tensor]) -> bool:
-    return is_grad_enabled() and any(x.requires_grad for x in tensors)
-
-
 def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`function(*primals)`, and a function from a cotangent like it to a tuple with the gradient of each primal.
 
@@ -82,7 +78,7 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
 
     def pullback(cotangent: Any) -> Any:
         weights = _matching("vjp", "cotangent", cotangent, run.value)
-        is_connected = (run.is_connected and is_grad_enabled()) or _is_recorded(weights)
+        is_connected = (run.is_connected and is_grad_enabled()) or needs_gradient(*weights)
         gradients = run.like_inputs(pull_back(run.outputs, weights, run.inputs, is_connected))
         return run.deliver(gradients, cotangent, is_connected)
 
@@ -112,7 +108,7 @@ def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence
 def _jvp(function: Callable[..., Any], primals: tuple[Any, ...], tangents: Any, has_aux: bool) -> Any:
     def start(run: Recording) -> tuple[Sweep, list[Any]]:
         directions = list(map(snapshot, _matching("jvp", "tangent", tangents, run.variables)))
-        return Sweep(_is_recorded(directions)), directions
+        return Sweep(needs_gradient(*directions)), directions
 
     run = ForwardCall(start, "jvp", function, primals, {}, tuple(range(len(primals))), has_aux)
     changes = run.like_outputs(list(map(as_result, run.found, run.outputs)))

@@ -11,7 +11,7 @@ from typing import Any
 from tapegrad.autograd import pytrees
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.creation import zeros
 from tapegrad.autograd.ops.indexing import GETITEM
 from tapegrad.autograd.ops.joining import concatenate

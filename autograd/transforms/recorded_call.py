@@ -19,7 +19,7 @@ from tapegrad.autograd.core.context import (
 from tapegrad.autograd.core.entry import history, next_number
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.interop import pandas_labels
-from tapegrad.autograd.ops.arithmetic import as_float_tensor, positive
+from tapegrad.autograd.ops.casting import as_float_tensor, positive
 from tapegrad.autograd.pytrees import is_anything, is_continuous
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.recording.paths import is_live_leaf

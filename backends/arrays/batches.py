@@ -11,7 +11,16 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from tapegrad.backends.arrays.dtypes import BOOL, Array, Shape
-from tapegrad.backends.arrays.namespace import OF_COMPLEX, REDUCTIONS, UFUNCS, Foreign, Namespace, ResultTypes, Window
+from tapegrad.backends.arrays.namespace import (
+    OF_COMPLEX,
+    REDUCTIONS,
+    UFUNCS,
+    Foreign,
+    Namespace,
+    ResultTypes,
+    Window,
+    has_arrays,
+)
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
 from tapegrad.backends.arrays.routines import Routine
 from tapegrad.backends.arrays.switch import namespace_of
@@ -90,10 +99,6 @@ def as_batch(value: Array, levels: tuple[Level, ...]) -> Array:
     return Batched(value, levels) if levels else value
 
 
-def _has_arrays(index: Index) -> bool:
-    return any(hasattr(item, "dtype") for item in index)
-
-
 def _place_of_arrays(index: Index) -> int | None:
     """Where an index's arrays and ints start, or None if they do not stand together."""
     places = [i for i, item in enumerate(index) if isinstance(item, int) or hasattr(item, "dtype")]
@@ -102,7 +107,7 @@ def _place_of_arrays(index: Index) -> int | None:
 
 def _suits_all(index: Index) -> bool:
     """Whether it does for all examples at once, after a slice for each level."""
-    return not _has_arrays(index) or (not levels_in(index) and _place_of_arrays(index) is not None)
+    return not has_arrays(index) or (not levels_in(index) and _place_of_arrays(index) is not None)
 
 
 class BatchedNamespace(Namespace):

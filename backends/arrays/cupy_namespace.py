@@ -31,6 +31,7 @@ from tapegrad.backends.arrays.namespace import (
     Namespace,
     ResultTypes,
     Window,
+    has_arrays,
     window_layout,
 )
 from tapegrad.backends.arrays.numpy_namespace import NUMPY, NumPyNamespace
@@ -205,7 +206,7 @@ class CuPyNamespace(NumPyNamespace):
 
     def setitem(self, x: Array, value: Array, index: Index, reuse: bool = False) -> Array:
         index, result = self._checked(index, x.shape), _to_overwrite(x, reuse)
-        if _has_arrays(index) and isinstance(value, cupy.ndarray):
+        if has_arrays(index) and isinstance(value, cupy.ndarray):
             # CuPy lets any of the writers to one element win, so all of them get the last one's value.
             addresses = cupy.arange(x.size).reshape(x.shape)[index]
             last = cupy.zeros(x.size, UINT64)
@@ -218,7 +219,7 @@ class CuPyNamespace(NumPyNamespace):
 
     def add_at(self, x: Array, value: Array, index: Index, reuse: bool = False) -> Array:
         index, result = self._checked(index, x.shape), _to_overwrite(x, reuse)
-        if not _has_arrays(index):
+        if not has_arrays(index):
             result[index] += value
             return result
         if is_complex(x):  # atomic addition exists for few dtypes
@@ -230,7 +231,7 @@ class CuPyNamespace(NumPyNamespace):
 
     def _checked(self, index: Index, shape: Shape) -> Index:
         """The index with its arrays on the device. One that is out of range raises, where CuPy would wrap it."""
-        if not _has_arrays(index):
+        if not has_arrays(index):
             return index
         named = sum(item is not None and item is not ... for item in index)
         items, axis = [], 0
@@ -245,7 +246,3 @@ class CuPyNamespace(NumPyNamespace):
 
 def _result_type(a: Array, b: Array) -> DType:
     return np.result_type(getattr(a, "dtype", a), getattr(b, "dtype", b))
-
-
-def _has_arrays(index: Index) -> bool:
-    return any(hasattr(item, "dtype") for item in index)

@@ -7,6 +7,7 @@ Arrays also offer Python's operators, `.shape`, `.ndim` and `.dtype`.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -156,3 +157,13 @@ def window_layout(shape: Shape, strides: Shape, windows: Sequence[Window]) -> tu
         lengths.append(size)
         steps.append(strides[axis] * dilation)
     return tuple(lengths), tuple([0 if length == 1 else step for length, step in zip(lengths, steps)])
+
+
+def polynomial(x: Array, terms: Sequence[Any]) -> Array:
+    """The constant term comes first."""
+    return functools.reduce(lambda total, term: total * x + term, reversed(terms))
+
+
+def has_arrays(index: tuple[Any, ...]) -> bool:
+    """Whether an index has more than ints and slices."""
+    return any(hasattr(item, "dtype") for item in index)

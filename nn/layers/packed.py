@@ -16,7 +16,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike, MaybeNone
-from tapegrad.autograd.ops.arithmetic import split_target
+from tapegrad.autograd.ops.casting import split_target
 from tapegrad.autograd.ops.creation import arange
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import where

@@ -11,7 +11,8 @@ from typing import Any
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.reductions import average, root_mean_square
+from tapegrad.autograd.ops.dispersion import root_mean_square
+from tapegrad.autograd.ops.reductions import average
 from tapegrad.backends.arrays.dtypes import Array, Shape
 from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.arrays.numpy_namespace import NUMPY

@@ -27,7 +27,7 @@ from tapegrad.autograd.capture.language.container_methods import call_method
 from tapegrad.autograd.capture.language.frames import EXITS, RESULT, Frame, bind_arguments
 from tapegrad.autograd.capture.language.keys import as_key
 from tapegrad.autograd.capture.language.statements import Statements
-from tapegrad.autograd.capture.language.syntax import Definition, definition_of
+from tapegrad.autograd.capture.language.syntax import Definition, cells_of, definition_of
 from tapegrad.autograd.capture.state.freezing import leaves_within
 from tapegrad.autograd.capture.state.places import Place
 from tapegrad.autograd.capture.tracebacks import Stopped, note_line
@@ -210,7 +210,7 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
             f"the code of {function.__name__}",
         )
     if function in outside:
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        for name, cell in cells_of(function).items():
             outside.note(cell, name)
     if function.__code__.co_qualname == "__create_fn__.<locals>.__init__":
         return _fill_dataclass(interpreter, function, args, kwargs)
@@ -261,7 +261,7 @@ def _interpret(
     values = bind_arguments(node.args, args, kwargs, functools.partial(_default, interpreter, function))
     if values is None:
         return function(*args, **kwargs)  # Python has the words for what is wrong, and raises before it runs anything
-    frame = Frame(interpreter, code, function.__globals__, dict(zip(code.co_freevars, function.__closure__ or ())))
+    frame = Frame(interpreter, code, function.__globals__, cells_of(function))
     frame.declare([*definition.variables, *EXITS, RESULT])
     frame.first_argument = args[0] if args else MISSING
     for name, value in values.items():

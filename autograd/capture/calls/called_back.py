@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tapegrad.autograd.capture.calls import purity
-from tapegrad.autograd.capture.language.syntax import nested_code
+from tapegrad.autograd.capture.language.syntax import cells_of, nested_code
 from tapegrad.autograd.capture.state.places import own_attributes
 from tapegrad.autograd.capture.values import ATOMS, is_a
 from tapegrad.autograd.jit.origins import is_users
@@ -19,7 +19,7 @@ from tapegrad.autograd.recording.operands import Proxy
 
 def with_values(function: Any, defaults: Any, values: dict[str, Any]) -> types.FunctionType:
     """A copy of a function, which has variables of its own for these values."""
-    pairs = zip(function.__code__.co_freevars, function.__closure__ or ())
+    pairs = cells_of(function).items()
     cells = tuple([types.CellType(values[name]) if name in values else cell for name, cell in pairs])
     made = types.FunctionType(function.__code__, function.__globals__, None, defaults, cells)
     made.__kwdefaults__ = function.__kwdefaults__

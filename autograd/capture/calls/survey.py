@@ -18,7 +18,7 @@ import numpy as np
 
 from tapegrad.autograd.capture.calls import purity
 from tapegrad.autograd.capture.calls.substitutes import SUBSTITUTING, with_substitutes
-from tapegrad.autograd.capture.language.syntax import nested_code
+from tapegrad.autograd.capture.language.syntax import cells_of, nested_code
 from tapegrad.autograd.capture.state import sparse_operands
 from tapegrad.autograd.capture.state.places import Attribute, Place, Variable, own_attributes
 from tapegrad.autograd.capture.values import ATOMS, MISSING, is_a, is_labelled
@@ -246,7 +246,7 @@ class _Survey:
                     except (ImportError, ValueError):
                         self._refuse(f"import {step.argval}")
                     self.visit(module, step.argval)
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        for name, cell in cells_of(function).items():
             self._hold(Variable(outside.note(cell, name) if is_outside else cell, name))
         if is_outside and not is_library:
             script = self._interpreter.trace.script

@@ -31,7 +31,6 @@ class Frame:
         self.is_library = is_library(names.get("__name__"))
         self.site: Any = None
         self.first_argument: Any = MISSING
-        self.declared_global: set[str] = set()
 
     def declare(self, names: Iterable[str]) -> None:
         for name in names:

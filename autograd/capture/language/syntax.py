@@ -197,6 +197,11 @@ def _compiled(node: Function, around: types.CodeType, free: tuple[str, ...]) -> 
     return next(x for x in list(nested_code(module))[3:] if x.co_name == name)
 
 
+def cells_of(function: types.FunctionType) -> dict[str, types.CellType]:
+    """The variables that a function closes over, by name."""
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+
+
 def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for inner in code.co_consts:

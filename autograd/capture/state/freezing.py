@@ -16,6 +16,7 @@ from tapegrad.autograd import trees
 from tapegrad.autograd.capture.calls import purity
 from tapegrad.autograd.capture.calls.called_back import changed_variable, with_values
 from tapegrad.autograd.capture.flow.selections import Selected
+from tapegrad.autograd.capture.language.syntax import cells_of
 from tapegrad.autograd.capture.language.traced_numbers import as_number
 from tapegrad.autograd.capture.state.places import Variable, attributes_of
 from tapegrad.autograd.capture.values import MISSING, Late, Moment, is_a, leaves
@@ -85,7 +86,7 @@ class Freezer:
 
     def _frozen_function(self, function: Any) -> Any:
         """A callback that the traced code has defined. The launcher gives it each call's values of its variables."""
-        cells = zip(function.__code__.co_freevars, function.__closure__ or ())
+        cells = cells_of(function).items()
         values = {
             name: value
             for name, cell in cells

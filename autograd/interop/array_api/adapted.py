@@ -7,7 +7,7 @@ from typing import Any, SupportsFloat
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike, Axis, DTypeLike, ShapeLike
 from tapegrad.autograd.interop import dlpack
-from tapegrad.autograd.ops import arithmetic, creation, elementary, shapes, sorting
+from tapegrad.autograd.ops import casting, creation, elementary, shapes, sorting
 from tapegrad.autograd.ops.arranging import flip
 from tapegrad.autograd.ops.indexing import true_places
 from tapegrad.autograd.ops.selecting import take_along_axis
@@ -47,7 +47,7 @@ def asarray(
 
 def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Tensor:
     """`tg.astype`, which also moves."""
-    return arithmetic.astype(x, dtype, copy=copy).to(device)
+    return casting.astype(x, dtype, copy=copy).to(device)
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:

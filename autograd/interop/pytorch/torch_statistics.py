@@ -8,7 +8,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.context import is_grad_enabled
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
-from tapegrad.autograd.ops import reductions, sorting
+from tapegrad.autograd.ops import dispersion, reductions, sorting
 from tapegrad.autograd.ops.linalg import norms
 from tapegrad.autograd.ops.logic import isclose, isnan, where
 from tapegrad.autograd.ops.selecting import take_along_axis
@@ -116,7 +116,7 @@ def var(
     correction: float | None = None,
 ) -> Tensor:
     """The variance. It divides by n - 1, or by n - correction."""
-    return reductions.var(x, dim, ddof=int(unbiased) if correction is None else correction, keepdims=keepdim)
+    return dispersion.var(x, dim, ddof=int(unbiased) if correction is None else correction, keepdims=keepdim)
 
 
 def std(
@@ -128,7 +128,7 @@ def std(
     correction: float | None = None,
 ) -> Tensor:
     """The square root of the variance, which divides by n - 1, or by n - correction."""
-    return reductions.std(x, dim, ddof=int(unbiased) if correction is None else correction, keepdims=keepdim)
+    return dispersion.std(x, dim, ddof=int(unbiased) if correction is None else correction, keepdims=keepdim)
 
 
 def var_mean(

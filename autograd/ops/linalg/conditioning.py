@@ -6,7 +6,7 @@ import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.linalg.decompositions import eigvalsh, svdvals
 from tapegrad.autograd.ops.linalg.matrices import as_matrices
 from tapegrad.autograd.ops.linalg.norms import matrix_norm

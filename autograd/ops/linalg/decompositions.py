@@ -20,7 +20,6 @@ from tapegrad.autograd.ops.linalg.matrices import (
     as_row,
     is_diagonal,
     mirrored,
-    needs_gradient,
     published,
     recorder,
     to_lower,
@@ -29,6 +28,7 @@ from tapegrad.autograd.ops.linalg.ties import Spectrum, are_apart
 from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.selecting import take_along_axis
 from tapegrad.autograd.ops.sorting import argsort
+from tapegrad.autograd.recording.operands import needs_gradient
 from tapegrad.backends.arrays.dtypes import Array, is_complex
 from tapegrad.backends.arrays.namespace import Namespace, conjugated
 

@@ -13,8 +13,9 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.ops.complex_forms import takes_complex
-from tapegrad.autograd.ops.linalg.matrices import any_along, frozen, largest_along, needs_gradient
+from tapegrad.autograd.ops.linalg.matrices import any_along, frozen, largest_along
 from tapegrad.autograd.ops.linalg.unknown import epsilon
+from tapegrad.autograd.recording.operands import needs_gradient
 from tapegrad.backends.arrays.dtypes import Array, Shape, is_complex
 from tapegrad.backends.arrays.namespace import Namespace
 

@@ -20,12 +20,12 @@ from tapegrad.autograd.ops.linalg.matrices import (
     frozen,
     is_diagonal,
     largest_along,
-    needs_gradient,
     published,
 )
 from tapegrad.autograd.ops.linalg.ties import differences
 from tapegrad.autograd.ops.linalg.unknown import epsilon, resolution, unknown
 from tapegrad.autograd.ops.products import swap_last
+from tapegrad.autograd.recording.operands import needs_gradient
 from tapegrad.backends.arrays import cusolver_calls
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape, complex_dtype
 from tapegrad.backends.arrays.namespace import Namespace, squared_size

@@ -13,7 +13,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor, in_double_precision
+from tapegrad.autograd.ops.casting import as_float_tensor, in_double_precision
 from tapegrad.autograd.ops.complex_forms import takes_complex
 from tapegrad.autograd.ops.linalg.bases import image_of, smooth_basis, turned
 from tapegrad.autograd.ops.linalg.decompositions import singular_spectrum, svdvals

@@ -9,13 +9,13 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from tapegrad.autograd.core.context import current_trace, is_grad_enabled
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.products import swap_last
 from tapegrad.autograd.ops.publish import FUNCTIONS, function
 from tapegrad.autograd.recording.higher_order import TensorNamespace
-from tapegrad.autograd.recording.operands import namespace
+from tapegrad.autograd.recording.operands import namespace, needs_gradient
 from tapegrad.backends.arrays import lapack
 from tapegrad.backends.arrays.dtypes import Array, DType, is_complex, real_dtype
 from tapegrad.backends.arrays.namespace import Namespace, conjugated
@@ -96,10 +96,6 @@ def two_valued(xp: Namespace, n: int, diagonal: float, others: float, dtype: DTy
 def diagonal_row(xp: Namespace, x: Array) -> Array:
     """The diagonals of square matrices, each as a row."""
     return xp.sum(xp.where(is_diagonal(xp, x.shape[-1]), x, 0), (x.ndim - 2,), True)
-
-
-def needs_gradient(*tensors: Tensor) -> bool:
-    return is_grad_enabled() and any(x.requires_grad for x in tensors)
 
 
 def lu_of(a: Tensor, *others: Tensor) -> lapack.LU | None:

@@ -11,11 +11,12 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import OPS, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.complex_forms import takes_complex
+from tapegrad.autograd.ops.dispersion import safe_to_square, scale_for_squares
 from tapegrad.autograd.ops.linalg.decompositions import svdvals
 from tapegrad.autograd.ops.linalg.matrices import as_matrices, published
-from tapegrad.autograd.ops.reductions import restore_axes, safe_to_square, scale_for_squares
+from tapegrad.autograd.ops.reductions import restore_axes
 from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import moveaxis, reshaped
 from tapegrad.autograd.ops.squares import root_share

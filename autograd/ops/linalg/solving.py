@@ -11,7 +11,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.linalg.contraction import contract
 from tapegrad.autograd.ops.linalg.matrices import as_matrices, depth, has_variants, lu_of, published, recorder

@@ -10,7 +10,7 @@ import numpy as np
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
 from tapegrad.autograd.ops import linalg
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.linalg.matrices import adjoint, as_matrices, mirrored
 from tapegrad.autograd.ops.linalg.unknown import epsilon
 from tapegrad.autograd.recording.operands import as_tensor

@@ -14,7 +14,7 @@ from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.linalg.matrices import as_matrices
 from tapegrad.autograd.ops.publish import function_of
 from tapegrad.autograd.ops.shapes import broadcast_to

@@ -14,7 +14,7 @@ import numpy as np
 from tapegrad.autograd.core.context import current_context, followed
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.publish import function_of
 from tapegrad.autograd.ops.shapes import moveaxis

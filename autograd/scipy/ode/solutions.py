@@ -11,7 +11,7 @@ import numpy as np
 from tapegrad.autograd.control.counted import scan
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, MaybeNone
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.joining import stack
 from tapegrad.autograd.ops.shapes import moveaxis
 from tapegrad.autograd.ops.sorting import argsort

@@ -8,8 +8,8 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
 from tapegrad.autograd.ops.arranging import flip, pad
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.publish import function_of
 from tapegrad.autograd.ops.settings import as_axes, one_of
 from tapegrad.autograd.recording.errors import broadcast_problem

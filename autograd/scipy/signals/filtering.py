@@ -13,7 +13,7 @@ from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.complex_forms import holomorphic
 from tapegrad.autograd.ops.joining import concatenate, stack
 from tapegrad.autograd.ops.settings import as_axis, one_of

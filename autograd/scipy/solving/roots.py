@@ -13,7 +13,7 @@ import numpy as np
 
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.publish import function_of
 from tapegrad.autograd.recording.operands import roaming
 from tapegrad.autograd.recording.weak import strong

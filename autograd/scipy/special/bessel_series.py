@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tapegrad.autograd.scipy.special.formulas import polynomial
 from tapegrad.backends.arrays.dtypes import Array
-from tapegrad.backends.arrays.namespace import Namespace
+from tapegrad.backends.arrays.namespace import Namespace, polynomial
 
 _SWITCH = 20  # the power series serves up to here, and Hankel's expansion from here on
 _POWERS, _INVERSE_POWERS = 34, 22  # the terms that each needs there

@@ -118,8 +118,3 @@ def times(xp: Namespace, factor: Array, x: Array) -> Array:
 def over(xp: Namespace, a: Array, b: Array) -> Array:
     """`a / b`, in which 0 / 0 is 0. It is the slope of a * log(b)."""
     return a / xp.where((a == 0) & (b == 0), 1, b)
-
-
-def polynomial(x: Array, terms: Sequence[Any]) -> Array:
-    """The constant term comes first."""
-    return functools.reduce(lambda total, term: total * x + term, reversed(terms))

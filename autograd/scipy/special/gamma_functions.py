@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
-from tapegrad.autograd.ops.arithmetic import as_float_tensor
+from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.creation import arange
 from tapegrad.autograd.ops.special import gammaln
 from tapegrad.autograd.scipy.special.formulas import Formula, Kernel, checked, choose, nan_unless

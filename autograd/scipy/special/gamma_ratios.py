@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 
 from tapegrad.autograd.core.op import OPS
-from tapegrad.autograd.scipy.special.formulas import choose, polynomial
+from tapegrad.autograd.scipy.special.formulas import choose
 from tapegrad.backends.arrays.dtypes import Array
-from tapegrad.backends.arrays.namespace import Namespace
+from tapegrad.backends.arrays.namespace import Namespace, polynomial
 
 _LARGE = 10
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
 from tapegrad.backends.arrays.dtypes import Array
+from tapegrad.backends.arrays.namespace import polynomial
 
 HIGHEST_ORDER = 6
 """The code grows with the order, so higher ones are left to SciPy."""
@@ -29,9 +29,9 @@ def polygamma(xp: Any, x: Array, order: int = 0) -> Array:
     cotangent = xp.sin(math.pi * (0.5 - xp.absolute(fraction))) / xp.sin(math.pi * fraction)
     slopes = [-(math.pi ** (order + 1)) * term for term in _cotangent_derivative(order)]
     if order % 2:
-        reflected = _polynomial(cotangent * cotangent, slopes[::2]) - direct
+        reflected = polynomial(cotangent * cotangent, slopes[::2]) - direct
     else:
-        reflected = _polynomial(cotangent * cotangent, slopes[1::2]) * cotangent + direct
+        reflected = polynomial(cotangent * cotangent, slopes[1::2]) * cotangent + direct
 
     if order:
         return xp.where((x <= 0) & (fraction == 0), (-1) ** (order + 1) * math.inf, xp.where(x < 0, reflected, direct))
@@ -47,8 +47,8 @@ def _digamma(xp: Any, x: Array) -> Array:
 
     # digamma(1 / u) = -log(u) - P(u). Dividing P by u - at_root leaves the slope of the chord between the two.
     terms = [0.5, *(float(_bernoulli(k) / k) for k in range(2, 2 * corrections + 1))]
-    chord = [_polynomial(at_root, terms[k:]) for k in range(len(terms))]
-    total = _polynomial(inverse, [at_root * term for term in chord]) * inverse
+    chord = [polynomial(at_root, terms[k:]) for k in range(len(terms))]
+    total = polynomial(inverse, [at_root * term for term in chord]) * inverse
     for k in reversed(range(steps)):
         total = total + float(1 / (_ROOT + k)) / (x + k if k else x)
     return xp.log1p(distance * at_root) + distance * total
@@ -66,15 +66,10 @@ def _derivative(x: Array, order: int) -> Array:
         for k in range(0, 2 * corrections + 1, 2)
     ]
     weight = sign * math.factorial(order)
-    total = over_power(_polynomial(inverse * inverse, terms) + weight / 2 * inverse, inverse, order)
+    total = over_power(polynomial(inverse * inverse, terms) + weight / 2 * inverse, inverse, order)
     for k in reversed(range(steps)):
         total = total + over_power(weight, 1 / (x + k), order + 1)
     return total
-
-
-def _polynomial(x: Any, terms: Sequence[float]) -> Any:
-    """The constant term comes first."""
-    return functools.reduce(lambda total, term: total * x + term, reversed(terms))
 
 
 def _cotangent_derivative(order: int) -> list[int]:
