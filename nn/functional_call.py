@@ -12,7 +12,7 @@ from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.jit.function import jit
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.autograd.transforms.transformed import Transformed
-from tapegrad.nn.module import Module
+from tapegrad.nn.module import Module, holds_parameters
 from tapegrad.nn.parameter import as_state
 
 
@@ -62,5 +62,14 @@ def _swapped(x: Any, swaps: dict[int, Any]) -> Any:
         return function if x.transform is jit else x.transform(function, *x.options)  # `jit` would compile each time
     if isinstance(x, types.MethodType) and id(x.__self__) in swaps:
         return types.MethodType(x.__func__, swaps[id(x.__self__)])
-    pairs = trees.children(x)
-    return x if pairs is None else trees.rebuild(type(x), x, [_swapped(item, swaps) for _, item in pairs])
+    if (pairs := trees.children(x)) is not None:
+        return trees.rebuild(type(x), x, [_swapped(item, swaps) for _, item in pairs])
+    if not holds_parameters(x):
+        return x
+    # A module also finds its parameters in deques, and in subclasses of tuples, lists and dicts.
+    if isinstance(x, tuple):
+        return tuple.__new__(type(x), [_swapped(item, swaps) for item in x])
+    container = copy.copy(x)
+    for key, item in x.items() if isinstance(x, dict) else enumerate(x):
+        container[key] = _swapped(item, swaps)
+    return container

@@ -22,6 +22,7 @@ __all__ = [
 
 T = TypeVar("T", bound=Tensor)
 
+_FARTHEST_TAIL = 37  # standard deviations. Beyond that, the chance of a draw is too small for a float64
 _LINEAR = ["linear", *(f"{name}{axes}d" for name in ("conv", "conv_transpose") for axes in (1, 2, 3))]
 _GAINS = {**dict.fromkeys(_LINEAR, 1.0), "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
 
@@ -77,8 +78,14 @@ def normal_(tensor: T, mean: float = 0.0, std: float = 1.0) -> T:
 
 def trunc_normal_(tensor: T, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0) -> T:
     """Like `normal_`, but it draws only values between `a` and `b`."""
-    low, high = (ndtr(as_tensor((limit - mean) / std)) for limit in (a, b))
-    return uniform(FLOAT64).then(lambda u: (mean + std * ndtri(low + (high - low) * u)).clip(a, b)).fill(tensor)
+    scale = -std if a > mean else std  # far above the mean `ndtr` rounds to 1, so such draws are mirrored
+    low, high = (ndtr(as_tensor((limit - mean) / scale)) for limit in (a, b))
+    if max(a - mean, mean - b) > _FARTHEST_TAIL * std:
+        raise ValueError(
+            f"trunc_normal_: the interval from {a} to {b} lies more than {_FARTHEST_TAIL} standard deviations from the "
+            f"mean {mean}, too far to draw from; a and b are values, not multiples of std"
+        )
+    return uniform(FLOAT64).then(lambda u: (mean + scale * ndtri(low + (high - low) * u)).clip(a, b)).fill(tensor)
 
 
 def orthogonal_(tensor: T, gain: float = 1.0) -> T:

@@ -38,6 +38,11 @@ def _has_any(container: Any, kind: Any) -> bool:
     return any(_has_any(x, kind) if isinstance(x, _CONTAINERS) else isinstance(x, kind) for x in items)
 
 
+def holds_parameters(x: Any) -> bool:
+    """Whether `x` is a container in which a module would find parameters or other modules."""
+    return isinstance(x, _CONTAINERS) and _has_any(x, (Parameter, Module))
+
+
 def _flatten(name: str, value: Any, kind: type) -> Iterator[tuple[str, Any]]:
     """An attribute if it is of this kind, or such items of the containers that it is made of."""
     if isinstance(value, kind):

@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from collections import deque
+from collections import defaultdict, deque
 
 import numpy as np
 import pytest
@@ -187,3 +187,38 @@ def test_repr_shows_the_structure():
 def test_a_missing_forward_is_named():
     with pytest.raises(NotImplementedError, match="Holder has no forward"):
         Holder()(1)
+
+
+class Layers(list):
+    pass
+
+
+class Pair(tuple):
+    pass
+
+
+CONTAINERS = {
+    "deque": lambda layer: deque([layer]),
+    "defaultdict": lambda layer: defaultdict(None, {0: layer}),
+    "a list's subclass": lambda layer: Layers([layer]),
+    "a tuple's subclass": lambda layer: Pair([layer]),
+}
+
+
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_functional_call_replaces_the_parameters_of_any_container(kind):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = CONTAINERS[kind](nn.Linear(1, 1, bias=False))
+
+        def forward(self, x):
+            return self.layers[0](x).sum()
+
+    model = Model()
+    before = model([3.0]).item()
+    loss = tg.value_and_grad(lambda weight: nn.functional_call(model, {"layers.0.weight": weight}, [3.0]))
+    for function in (loss, tg.jit(loss)):
+        value, slope = function(tg.tensor([[2.0]]))
+        assert (value.item(), slope.item()) == (6, 3)
+    assert model([3.0]).item() == before

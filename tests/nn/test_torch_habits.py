@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from numpy.testing import assert_allclose
 
 import tapegrad as tg
@@ -144,3 +145,12 @@ def test_orthogonal_and_truncated_starts():
     assert_allclose([wide @ wide.T / 4, tall.T @ tall], [np.eye(3)] * 2, atol=1e-6)
     values = nn.init.trunc_normal_(tg.zeros(20_000), mean=1, a=-1, b=3).numpy()
     assert abs(values - 1).max() < 2 and values.std() == pytest.approx(0.88, abs=0.02)
+
+
+@pytest.mark.parametrize(("a", "b"), [(9, 10), (-10, -9), (0.5, 2)])
+def test_trunc_normal_draws_from_either_tail(a, b):
+    tg.manual_seed(0)
+    values = nn.init.trunc_normal_(tg.zeros(5000), a=a, b=b).numpy()
+    assert scipy.stats.kstest(values, scipy.stats.truncnorm(a, b).cdf).pvalue > 1e-4
+    with pytest.raises(ValueError, match="not multiples of std"):
+        nn.init.trunc_normal_(tg.zeros(5), std=0.01, a=a, b=b)
