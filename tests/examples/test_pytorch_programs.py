@@ -15,10 +15,10 @@ FOLDER = Path(__file__).parents[2] / "examples" / "pytorch"
 compare = runpy.run_path(str(FOLDER / "compare.py"))
 
 SIZES = {
-    "vae": {"epochs": 2, "examples": 20, "batch_size": 8, "hidden_dim": 8, "latent_dim": 3},
+    "vae": {"epochs": 2, "examples": 16, "batch_size": 8, "hidden_dim": 8, "latent_dim": 3},
     "dcgan": {"epochs": 2, "examples": 9, "batch_size": 4, "width": 4, "depth": 1},
     "diffusion": {"epochs": 2, "examples": 8, "batch_size": 4, "size": 8, "width": 8, "timesteps": 5},
-    "translator": {"epochs": 1, "examples": 32, "batch_size": 8, "max_digits": 7, "embed_dim": 6, "hidden_dim": 16},
+    "translator": {"epochs": 4, "examples": 8, "batch_size": 8, "max_digits": 7, "embed_dim": 6, "hidden_dim": 16},
     "actor_critic": {"episodes": 6, "hidden_dim": 8},
     "dqn": {"episodes": 3, "batch_size": 16, "hidden_dim": 8},
     "graph_network": {"epochs": 4, "nodes": 40, "features": 6, "hidden_dim": 5},
