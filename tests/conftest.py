@@ -1,6 +1,7 @@
 """Fixtures for the whole suite, its options, and the skips for what a system lacks."""
 
 import contextlib
+import gc
 import importlib.util
 import os
 import re
@@ -33,23 +34,23 @@ def pytest_addoption(parser):
         default="cpu",
         help="where the tests make their tensors: the CPU, a real GPU, or the stand-in for CuPy",
     )
-    parser.addoption("--thorough", action="store_true", help="run all the random programs, and let NVRTC optimise")
+    parser.addoption("--thorough", action="store_true", help="run every case of the slow tests, and let NVRTC optimise")
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("thorough"):
-        left_out = [item for item in items if _is_past_its_quick_seeds(item)]
-        config.hook.pytest_deselected(items=left_out)
-        items[:] = [item for item in items if not _is_past_its_quick_seeds(item)]
+        config.hook.pytest_deselected(items=list(filter(_is_only_thorough, items)))
+        items[:] = [item for item in items if not _is_only_thorough(item)]
+    gc.freeze()  # Otherwise each collection of garbage would look through all the tests and what they import.
 
 
-def _is_past_its_quick_seeds(item):
-    marker = item.get_closest_marker("quick_seeds")
-    return marker is not None and item.callspec.params["seed"] not in marker.args[0]
+def _is_only_thorough(item):
+    marker = item.get_closest_marker("quick")
+    return marker is not None and any(item.callspec.params[name] not in kept for name, kept in marker.kwargs.items())
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "quick_seeds(seeds): the seeds to run unless --thorough is given")
+    config.addinivalue_line("markers", "quick(name=values): a parameter's values to run unless --thorough is given")
     # Compiled code stays out of the user's cache. This comes before collection, which may compile too.
     cache, patch = tempfile.TemporaryDirectory(prefix="tapegrad-", ignore_cleanup_errors=True), pytest.MonkeyPatch()
     patch.setenv("TAPEGRAD_CACHE_DIR", cache.name)

@@ -151,7 +151,7 @@ def _assumptions() -> Iterator[tuple[str, bool]]:
     yield "an object's type ends its header", field(Field, Field.TYPE) == id(type)
     pair = (Field, Flag)
     yield "a tuple holds its items inline", (field(pair, Field.LENGTH), field(pair, Field.ITEMS + 1)) == (2, id(Flag))
-    alive, dead = weakref.ref(Flag), weakref.ref(set())
+    alive, dead = weakref.ref(Flag), weakref.ref({0})
     yield (
         "a weak reference points to its object",
         [field(x, Field.REFERENT) for x in (alive, dead)] == [id(Flag), id(None)],

@@ -33,6 +33,7 @@ def test_checkpoints_save_memory_within_a_launch():
     assert arena_bytes(tg.checkpoint) < arena_bytes(lambda group, h: group(h)) / 3
 
 
+@pytest.mark.quick(name=["sine", "digits", "convnet"])
 @pytest.mark.parametrize("name", [name for name in TRAINING if name not in ("wide", "huge")])
 def test_the_losses_are_the_cpus_and_a_step_is_one_graph(gpu, name):
     def losses(jit, device):

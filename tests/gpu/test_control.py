@@ -52,7 +52,7 @@ def test_random_nested_programs(gpu, first_seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-@pytest.mark.quick_seeds(range(3))
+@pytest.mark.quick(seed=range(3))
 def test_random_programs_on_rows_that_blocks_can_share(gpu, either_way, seed):
     program = Nested(seed, shapes=[(), (40,), (40,), (40, 3)], steps=3)
     for slots in in_both_orders(gpu, plan(lower(program.graph, "cuda")), program.inputs):
@@ -60,7 +60,7 @@ def test_random_programs_on_rows_that_blocks_can_share(gpu, either_way, seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-@pytest.mark.quick_seeds(range(3))
+@pytest.mark.quick(seed=range(3))
 def test_random_programs_that_may_fail(gpu, either_way, seed):
     tangle = Tangle(seed)
     agrees(

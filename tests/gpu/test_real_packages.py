@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from gpu import standin
 from gpu.simulations import SIMULATIONS
-from gpu.support import TRAINING, cases_of, cuda_program, every_batch, planned, run_cases
+from gpu.support import BATCHES, TRAINING, cases_of, cuda_program, every_batch, planned, run_cases
 from region_programs import Nested
 
 import tapegrad as tg
@@ -148,6 +148,7 @@ def compiles(cupy, request):
     return lambda *arguments: all(b"level0" in compile_source(card, *arguments) for card in cards)
 
 
+@pytest.mark.quick(rows=BATCHES[::4])
 @every_batch
 def test_the_op_tables_kernels_compile(compiles, rows, request):
     program = planned(functools.partial(run_cases, cases_of(rows), "cpu", tg.jit))
@@ -155,6 +156,7 @@ def test_the_op_tables_kernels_compile(compiles, rows, request):
     assert compiles(program.source, *options)
 
 
+@pytest.mark.quick(name=["sine", "digits", "convnet", "transformer"])
 @pytest.mark.parametrize("name", TRAINING)
 def test_the_benchmarks_kernels_compile(compiles, name):
     assert compiles(cuda_program(name).source)

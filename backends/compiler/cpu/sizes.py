@@ -99,6 +99,11 @@ def blocks(function: Function, total: Index, size: int) -> Iterator[tuple[Index,
             yield start, smaller(total - start, size)
 
 
+def open_blocks(function: Function, total: Index, size: int) -> Iterator[tuple[Index, Index]]:
+    """`blocks` whose code is written once, since the last one's length is left to run time."""
+    return blocks(function, function.match(total)[0], size)
+
+
 def call_specialised(function: Function, body: Callable[..., None], *arguments: Any) -> None:
     """Calls `body(function, *arguments)` as a function of its own, which a module compiles only once.
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Index, Pointer, Value
-from tapegrad.backends.compiler.cpu.sizes import blocks, call_specialised, each_case, known_or, smaller
+from tapegrad.backends.compiler.cpu.sizes import blocks, call_specialised, each_case, known_or, open_blocks, smaller
 from tapegrad.backends.compiler.ir.kernels import Kernel
 from tapegrad.backends.compiler.ir.lengths import has_unknown
 
@@ -88,9 +88,9 @@ def emit_transposing(function: Function, kernel: Kernel, runs: Runs, pointers: S
             yield from each_position(axes[1:], source + i * reads[axes[0]], target + i * writes[axes[0]])
 
     for start, end in each_position(others, source, target):
-        for top, count in blocks(function, *function.match(row_count), most_rows):
+        for top, count in open_blocks(function, row_count, most_rows):
             listed(rows, runs.target, reads, top, count)
-            for left, length in blocks(function, *function.match(column_count), _MOST_COLUMNS):
+            for left, length in open_blocks(function, column_count, _MOST_COLUMNS):
                 listed(columns, runs.source, writes, left, length)
                 call_specialised(function, _block, start + left, rows, count, end + top, columns, length)
 

@@ -58,7 +58,7 @@ def check_sizes(seed, sizes=_SIZES):
     return len(compiled.programs)
 
 
-@pytest.mark.quick_seeds(range(7000, 7010))
+@pytest.mark.quick(seed=range(7000, 7010))
 @pytest.mark.parametrize("seed", range(7000, 7038))
 def test_a_random_program_has_eager_codes_results_and_a_fixed_shapes_bits(seed):
     assert check_sizes(seed) < len(_SIZES)

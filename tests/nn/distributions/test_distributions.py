@@ -96,7 +96,7 @@ def everything(make, count):
     return loss
 
 
-@pytest.mark.quick_seeds([[*CASES].index(name) for name in ("gamma", "bernoulli logits", "categorical", "triangle")])
+@pytest.mark.quick(seed=[[*CASES].index(name) for name in ("gamma", "bernoulli logits", "categorical", "triangle")])
 @pytest.mark.parametrize("seed", range(len(CASES)), ids=CASES)
 def test_float32_stays_and_compiled_code_draws_the_same(seed):
     make, first, second = [*CASES.values()][seed]

@@ -56,7 +56,7 @@ def check_other_batches(exported, arrays):
             exported.check(*resized)
 
 
-@pytest.mark.quick_seeds(range(0, len(ROWS), 3))
+@pytest.mark.quick(seed=range(0, len(ROWS), 3))
 @pytest.mark.parametrize("seed", range(len(ROWS)), ids=lambda seed: ROWS[seed].name)
 def test_a_row(seed, request):
     row, is_thorough = ROWS[seed], request.config.getoption("thorough")

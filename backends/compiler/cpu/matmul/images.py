@@ -17,7 +17,7 @@ from tapegrad.backends.compiler.cpu.matmul.filters import emit_filter_product
 from tapegrad.backends.compiler.cpu.matmul.problem import MOST_LISTED, Axis, Problem
 from tapegrad.backends.compiler.cpu.matmul.window_axes import WINOGRAD, WINOGRAD_GRADIENT
 from tapegrad.backends.compiler.cpu.matmul.winograd import emit_winograd, emit_winograd_gradient
-from tapegrad.backends.compiler.cpu.sizes import are_known, blocks, even_size, known_or, smaller
+from tapegrad.backends.compiler.cpu.sizes import are_known, even_size, known_or, open_blocks, smaller
 from tapegrad.backends.compiler.ir.kernels import Kernel
 
 _HEIGHTS = 24  # Tiles of most heights divide it.
@@ -49,7 +49,7 @@ def emit_matmul(function: Function, kernel: Kernel, pointers: Sequence[Pointer])
 def _bands(function: Function, axes: Sequence[Axis]) -> Iterator[tuple[Index, Index, Pointer]]:
     """Takes the positions on all the axes as one run. Yields a band's first position, their number and their list."""
     listed, total = function.stack(INT64, 2 * MOST_LISTED), functools.reduce(operator.mul, [x.length for x in axes])
-    for top, count in blocks(function, *function.match(total), even_size(total, _BAND, _HEIGHTS)):
+    for top, count in open_blocks(function, total, even_size(total, _BAND, _HEIGHTS)):
         _list_rows(function, listed, axes, top, count)
         yield top, count, listed
 

@@ -20,7 +20,7 @@ from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Index, Poi
 from tapegrad.backends.compiler.cpu.matmul.blocking import each_position, emit_product
 from tapegrad.backends.compiler.cpu.matmul.filters import copy_filters
 from tapegrad.backends.compiler.cpu.matmul.problem import Axis, Problem
-from tapegrad.backends.compiler.cpu.sizes import blocks, call_specialised, known_or, smaller, when
+from tapegrad.backends.compiler.cpu.sizes import blocks, call_specialised, known_or, open_blocks, smaller, when
 
 _COLUMNS = 64  # of a block of filters
 _PATCHES, _PATCHES_SUMMED = 24, 32  # that are mixed before they are multiplied
@@ -105,7 +105,7 @@ def _patch_counts(axes: Sequence[Axis]) -> list[Index]:
 
 
 def _groups(function: Function, axes: Sequence[Axis], size: int) -> Iterator[tuple[Index, Index]]:
-    return blocks(function, *function.match(functools.reduce(operator.mul, _patch_counts(axes))), size)
+    return open_blocks(function, functools.reduce(operator.mul, _patch_counts(axes)), size)
 
 
 def _store_pixels(function: Function, patch: _Patch, axes: Sequence[Axis], into: _Matrices, row: Index) -> None:
@@ -160,7 +160,7 @@ def emit_winograd(function: Function, problem: Problem) -> None:
 
 def _add_results(function: Function, patch: _Patch, axes: Sequence[Axis], products: _Matrices, row: Index) -> None:
     """A result past the end of an odd side goes to the place of the real one, which is then written over it."""
-    down, across = ([0, more * axis.c] for axis, more in zip(axes[-2:], patch.more))
+    down, across = (list[Index]((0, more * axis.c)) for axis, more in zip(axes[-2:], patch.more))
     results, lanes = (
         [patch.problem.c + y + x for y in down for x in across],
         function.target.lanes(products.first.dtype),
@@ -201,7 +201,7 @@ def emit_winograd_gradient(function: Function, problem: Problem) -> None:
 
 def _store_shares(function: Function, patch: _Patch, axes: Sequence[Axis], into: _Matrices, row: Index) -> None:
     """Mixes the gradients of a patch's results. One past the end of an odd side counts as 0."""
-    down, across = ([0, more * axis.b] for axis, more in zip(axes[-2:], patch.more))
+    down, across = (list[Index]((0, more * axis.b)) for axis, more in zip(axes[-2:], patch.more))
     results, lanes = [patch.problem.b + y + x for y in down for x in across], function.target.lanes(into.first.dtype)
     has_line, has_pixel = (more > 0 for more in patch.more)
     for column in function.range(0, into.columns, lanes):

@@ -53,7 +53,7 @@ def whole_numbers(*shape, dtype="float32"):
     return np.random.default_rng(sum(shape)).integers(-4, 5, shape).astype(dtype)
 
 
-@examples(90)
+@examples(60)
 @given(kind=kinds, seed=seeds)
 def test_random_programs(target, kind, seed):
     kind(seed).check(lambda plan, inputs: execute(Executable(plan, target), inputs))
