@@ -19,7 +19,7 @@ from region_programs import Nested
 import tapegrad as tg
 from tapegrad import backends
 from tapegrad.backends.arrays.dtypes import SUPPORTED
-from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, LINALG_OPTIONS, UFUNCS
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS, LINALG_OPTIONS, LOGICAL, UFUNCS
 from tapegrad.backends.compiler.cuda import cublas
 from tapegrad.backends.compiler.cuda.source import OPTIONS
 from tapegrad.backends.compiler.cuda.translation import CudaProgram
@@ -89,7 +89,8 @@ def test_every_name_in_the_backends_source_is_cupys(cupy):
 def test_cupy_gives_numpys_dtypes(cupy, name):
     """CuPy takes the first of its loops that the operands can be cast to."""
     ufunc, loops = getattr(np, name), [loop for loop in getattr(cupy, name).types if not set(loop) & set("EV")]
-    for dtypes in itertools.product(SUPPORTED, repeat=ufunc.nin):
+    given = [x for x in SUPPORTED if x.kind != "c" or name not in LOGICAL]  # The ops refuse those.
+    for dtypes in itertools.product(given, repeat=ufunc.nin):
         try:
             expected = ufunc.resolve_dtypes((*dtypes, None))[-1]
         except TypeError:
