@@ -192,7 +192,7 @@ class Interpreter:
     # Values
 
     def check_type(self, x: Any) -> None:
-        """For what shows a value's type."""
+        """Refuses to let the code see the type of a carry that had another type in the loop's first pass."""
         if id(x) in self.widened:
             raise TraceError(f"`{self.widened[id(x)][1]}` has another type in the first pass")
 
@@ -275,7 +275,7 @@ class Interpreter:
         return container if is_a(container, (tuple, frozenset)) else self.outside.contents(container, is_exact)
 
     def note_read(self, items: Any) -> None:
-        """For a list whose items or length are used. A loop that appends to it must then give it a buffer."""
+        """Notes that the code reads a list's items or length. A loop that appends to it then needs a buffer."""
         for region in self.outside.regions:
             region.inspected.add(id(items))
         if id(items) in self.growths:
@@ -309,7 +309,7 @@ class Interpreter:
         return is_a(x, (*ATOMS, Live)) or x is MISSING or type(x) is Unknown or x in self.outside or is_function
 
     def check_lasting(self, x: Any) -> None:
-        """For a function that the launcher will use. Its closure cannot hold what only the trace has."""
+        """Refuses a function that the launcher will call, if its closure holds values that only the trace has."""
         cells = x.__closure__ or () if type(x) is types.FunctionType and self.has_made(x) else ()
         held = (
             [

@@ -29,7 +29,7 @@ def is_for_the_user(error: BaseException, raised: BaseException | None) -> bool:
 
 
 def note_line(error: BaseException, frame: Any) -> None:
-    """Is called as the error leaves each interpreted function."""
+    """Adds a frame's line to an error's traceback, as the error leaves each interpreted function."""
     if frame.site is not None:
         vars(error).setdefault("_lines", []).append((frame.code, frame.names.get("__name__"), frame.site))
 

@@ -88,13 +88,13 @@ class Moment:
 
 @dataclass(eq=False)
 class Unknown:
-    """Is left in a variable whose value after a compiled loop or branch was not kept. To read it calls `give_up`."""
+    """Stands in a variable whose value after a compiled loop or branch was not kept. Reading it calls `give_up`."""
 
     give_up: Callable[[], Any]
 
 
 class Maybe(NamedTuple):
-    """Is left in a variable that is None unless a traced bool says that it `is_set`."""
+    """Stands in a variable that holds `value` if the traced bool `is_set` is true, and otherwise None."""
 
     is_set: Any
     value: Any

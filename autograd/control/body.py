@@ -255,7 +255,7 @@ class Body:
             return any((x.last_grad is None) != (x.outside.grad is None) for x in changed)
 
     def finish(self, surely_runs: bool) -> bool:
-        """Is called inside the body, after the user's code. Returns whether that must be traced again."""
+        """Ends the body's trace, after the user's code has run. Returns whether that must be traced again."""
         if any(map(hooks_of, [*self.boundary.passages, *(x.entry for x in self.imports.values() if x.entry)])):
             raise TraceError(
                 "a loop or a branch puts a hook on a tensor that comes from outside it or from the pass before; "
@@ -302,7 +302,7 @@ class Body:
         return is_new and leaf.first_grad is None and self.position is not None
 
     def commit_grads(self, surely_runs: bool) -> None:
-        """Is called outside, once the written tensors have their new values."""
+        """Sets `.grad` on the leaves outside, once the tensors that the body wrote have their new values."""
         for x in self.imports.values():
             leaf, holder = x.stand_in, self.lessons.grads.get(id(x.outer))
             if type(leaf) is _Leaf and leaf.last_grad is None and surely_runs:
@@ -314,15 +314,15 @@ class Body:
                     original._data, original._entry = holder._data, holder._entry
 
     def variables_around(self) -> list[Operand]:
-        """Those outside from which a gradient's body gets what it reads of this one, and of the earlier ones."""
+        """The variables outside from which a gradient's body gets what it reads of this body and of earlier ones."""
         return [*self.equation.uses(), *self.kept.values(), *(self.earlier.variables_around() if self.earlier else ())]
 
     def let_go(self) -> None:
-        """Is called last. The body lasts as long as the trace, and `vmap` would take its tensors to have leaked."""
+        """Drops the body's tensors. The body lasts as long as the trace, and `vmap` would take them to have leaked."""
         self.imports, self._adopted, self._outers, self.lessons = {}, {}, {}, Lessons()
 
     def links(self, skipped: Sequence[Import] = ()) -> list[Link]:
-        """Those of the imports. The gradient of each is a sum over the passes."""
+        """The links of the tensors that the body took from outside. The gradient of each is a sum over the passes."""
         imports = [x for x in self.imports.values() if x.entry is not None and x not in skipped]
         return [Link(x.entry, x.data, Passage.SHARED, x.outer._entry) for x in imports if x.entry]
 

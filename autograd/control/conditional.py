@@ -170,7 +170,7 @@ def _repeat_in_blocks(step: Callable[[Tensors], Tensors], state: Tensors) -> Ten
 
 
 def _common_kind(path: str, first: Kind, second: Kind) -> Kind:
-    """For what the two sides of a branch return at one place. A Python number takes the other's dtype."""
+    """The kind that suits what both sides of a branch return at one place. A Python number takes the other's dtype."""
     (shape, a, a_is_weak), (other_shape, b, b_is_weak) = first, second
     dtype = np.result_type(a, b) if a_is_weak and b_is_weak else b if a_is_weak else a
     fits = all(takes(x, dtype) if is_weak else x == dtype for _, x, is_weak in (first, second))

@@ -187,7 +187,7 @@ class Packer(NamedTuple):
 
 
 class TangentPacker:
-    """The same for what a sweep of forward mode carries for an entry, which may have several parts."""
+    """A `Packer` for forward mode, in which what a sweep carries for one entry may have several parts."""
 
     def __init__(self, sweep: Sweeping, is_careful: bool) -> None:
         self._sweep, self._packer = sweep, Packer(sweep.records, is_careful)

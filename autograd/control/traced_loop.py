@@ -60,7 +60,7 @@ class Stack(NamedTuple):
         return Stack(data.xp.transpose(data, (count, *range(count), *range(count + 1, data.ndim))), levels(x), x._entry)
 
     def tensor(self) -> Tensor:
-        """Only a stack of a fixed length can be a tensor."""
+        """The stack as a tensor, which is possible only if its length is fixed."""
         data, count = self.data, len(self.levels)
         array = as_batch(data.xp.transpose(data, (*range(1, count + 1), 0, *range(count + 1, data.ndim))), self.levels)
         return wrap(array) if self.entry is None or self.place is None else one_result(self.entry, self.place, array)
@@ -74,7 +74,10 @@ class _StackGradient(NamedTuple):
 
 
 class _LoopTangents(dict[int, Any]):
-    """Those of a loop's results, by their places. `stacks` has those of its stacks as another loop scans them."""
+    """The tangents of a loop's results, by their places.
+
+    `stacks` has those of its stacks, for a loop that scans them.
+    """
 
     def __init__(self) -> None:
         self.stacks: dict[int, list[Stack]] = {}
@@ -261,7 +264,7 @@ class _Tracing:
 
 
 class LoopOp(TracedOp):
-    """It has an operand for each link of its tape."""
+    """A whole traced loop as one op on the tape. It has an operand for each link of the tape inside it."""
 
     def __init__(self, body: Body, tape: InnerTape, new_rows: list[Symbol], count: Any, reverse: bool) -> None:
         super().__init__("loop", len(tape.links), len(tape.ends), tape.entries)

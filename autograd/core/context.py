@@ -47,7 +47,7 @@ def current_trace() -> Trace | None:
 
 
 def followed(function: Any) -> Any:
-    """A function of the user's, for our code to call. Under `jit` the trace must see what it reads and does."""
+    """What the library calls in place of a user's function, so that under `jit` the trace sees what that does."""
     trace = current_context().trace
     return function if trace is None else trace.follow(function)
 

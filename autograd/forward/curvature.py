@@ -163,7 +163,7 @@ def _derivatives(jacobian: Tangent, laplacian: Tangent) -> Derivatives | None:
 
 
 def _unzipped(given: list[Any]) -> tuple[list[Tangent], list[Tangent]]:
-    """It empties the list, as `pushed` may."""
+    """The Jacobians and the Laplacians of the operands, as two lists. It empties `given`, as `pushed` may."""
     jacobians, laplacians = [x and x.jacobian for x in given], [x and x.laplacian for x in given]
     given.clear()
     return jacobians, laplacians

@@ -68,13 +68,13 @@ class Follower:
         return not self._waits
 
     def note(self, entry: Entry) -> None:
-        """Is told of each new entry."""
+        """Adds a new entry to those that the sweep has yet to pass."""
         self._pending.append(weakref.ref(entry))
         if entry.holds_arrays or type(entry.op) is Pick:
             self._bytes += math.prod(entry.shape) * entry.dtype.itemsize
 
     def keep_up(self) -> None:
-        """Is called between ops."""
+        """Sweeps the new entries, if they have become many or large. It is called between ops."""
         if len(self._pending) > _MOST_ENTRIES * self._patience or self._bytes > _MOST_BYTES * self._patience:
             self._catch_up()
 

@@ -158,7 +158,7 @@ def _exec(interpreter: Interpreter, *args: Any) -> None:
 
 @HANDLERS.add(warnings.warn)
 def _warn(interpreter: Interpreter, message: Any, category: Any = None, stacklevel: int = 1, **unused: Any) -> None:
-    """It names the user's line, which the launcher is not called from."""
+    """Puts a warning off until after the program, and makes it name the user's line and not the launcher's."""
     frame = interpreter.users_frame
     place = frame.code.co_filename, getattr(frame.site, "lineno", 0), frame.names.get("__name__")
     registry = interpreter.outside.note(frame.names.setdefault("__warningregistry__", {}), "__warningregistry__")

@@ -230,7 +230,10 @@ def _call_function(interpreter: Interpreter, function: Any, args: tuple[Any, ...
 
 
 def _is_left_to_python(interpreter: Interpreter, args: tuple[Any, ...]) -> bool:
-    """For the user's call of another package's function. A method of a new object must change it at once."""
+    """Whether the user's call of another package's function becomes an effect, and is not interpreted.
+
+    A method of an object that the traced code made is always interpreted, since later code must see what it changes.
+    """
     if interpreter.site in interpreter.lessons.plain:
         return True
     is_new = any(purity.is_seen_into(x) and not is_core(type(x)) and x not in interpreter.outside for x in args[:1])

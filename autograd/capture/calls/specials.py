@@ -58,7 +58,7 @@ def call(interpreter: Interpreter, function: Any, args: tuple[Any, ...], kwargs:
 
 
 def _takes(handler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """A handler may have other names for its parameters than the function that it stands for."""
+    """Whether a handler accepts these arguments. Its parameters may have other names than the built-in function's."""
     try:
         inspect.signature(handler).bind(None, *args, **kwargs)
     except TypeError:

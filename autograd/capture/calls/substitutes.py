@@ -62,7 +62,11 @@ def _made(make: Function, shape: Any, dtype: Any = None) -> Tensor:
 
 
 def _of_numbers(name: str, *args: Any) -> Tensor:
-    """It gives NaN where `math` raises, so a solver can back away from a step that has left the domain."""
+    """A function of `math`, on tensors.
+
+    It gives NaN where `math` would raise, so that a solver can back away from a step that has left the function's
+    domain.
+    """
     first, *others = (FUNCTIONS["asarray"](x, np.float64).reshape(()) for x in args)
     if name == "log" and others:
         result = FUNCTIONS[name](first) / FUNCTIONS[name](*others)

@@ -84,7 +84,7 @@ def evaluate_surveyed(interpreter: Interpreter, code: types.CodeType, names: dic
 
 
 def guard_all(interpreter: Interpreter, thing: Any) -> None:
-    """For an object that is given to native code."""
+    """Guards everything that can be reached from an object, before code that is not interpreted gets it."""
     survey = _Survey(interpreter, "native code is given an object", will_run=False)
     survey.reads_all = True
     survey.visit(thing, interpreter.outside.path(thing))

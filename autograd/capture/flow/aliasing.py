@@ -60,7 +60,7 @@ class Link:
     is_refused: bool = False
 
     def last_use(self, of_each: dict[Memory, int]) -> int:
-        """That of the copy. What one pass hands to the next has ended with the loop."""
+        """When the copy was last used. A copy that one pass hands to the next is in use until the loop ends."""
         return self.held_until or of_each.get(self.copy, 0)
 
     def can_meet(self, path: Path) -> bool:
@@ -97,7 +97,7 @@ class Aliases:
         return self._memories.setdefault(id(owner), Memory(owner))
 
     def memories(self, values: Iterable[tuple[Form, Any]]) -> Memories:
-        """That of each array and container in some values, which have these forms."""
+        """The memory of each array and container inside these values."""
         return [self.memory(part) for form, x in values for _, part in parts_of(form, x)]
 
     def link(self, copies: Memories, sources: Memories, site: Any, time: int, are_shared: Iterable[bool]) -> None:
@@ -115,7 +115,7 @@ class Aliases:
             link.held_until = sys.maxsize
 
     def forbid_writes(self, site: Any, x: Any) -> Any:
-        """For a copy of which the source is not known. Returns it."""
+        """Notes that `x` is a copy of something unknown, so that a write to it is noticed. Returns `x`."""
         if not self._is_lasting(x):
             self.link([self.memory(x)], [Memory(None)], site, self.now(), [True])
             for part in items_of(x):

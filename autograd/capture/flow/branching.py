@@ -173,7 +173,7 @@ class _Branch:
         return self._tensors(number, [(form, stores[key][1]) for key, form in forms.items()])
 
     def _results(self, number: int) -> list[Tensor]:
-        """Is called for each side once both have been traced."""
+        """The tensors that one side returns. It is called for each side, once both have been traced."""
         if not number:
             places = {key: place for stores in self._stores for key, (place, _) in stores.items()}
             for place in places.values():

@@ -204,7 +204,7 @@ def parts_of(form: Form, x: Any) -> Iterator[tuple[Leaf | Nest, Any]]:
 
 
 def holes(form: Form, x: Any) -> Iterator[tuple[Leaf, Any]]:
-    """The same, for the leaves alone."""
+    """Each leaf of a form, with the part of `x` that stands in its place."""
     return ((part, value) for part, value in parts_of(form, x) if isinstance(part, Leaf))
 
 

@@ -40,7 +40,7 @@ class NeedsBuffer(BaseException):
 
 
 class NeedsTable(NeedsBuffer):
-    """The same, for a list whose items are set by a traced index."""
+    """Asks for a buffer for a list whose items are set by a traced index."""
 
 
 class Growth:
@@ -72,7 +72,7 @@ class Growth:
             self._counts[regions[-1] if regions else None] += items
 
     def note_loop(self, region: Region) -> None:
-        """Is called after a kept loop, whose passes are all like this one."""
+        """Counts the items that all passes of a kept loop append, given the region of one pass."""
         if self._counts and self._counts[region] and region.passes:
             self._count(self._counts[region] * region.passes[0])
 

@@ -22,7 +22,7 @@ _FEWEST_ROWS = 8
 
 
 class Buffer:
-    """It has a table for each kind of row, of which the first `count` are filled. `key` is the same in each trace."""
+    """A table for each kind of row, of which the first `count` are filled. `key` is the same in each trace."""
 
     def __init__(
         self, interpreter: Interpreter, key: Hashable, kinds: Sequence[tuple[Shape, DType]], rows: int | None

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Comprehension:
-    """It has a scope of its own, but what it first goes through is evaluated in the one `around` it."""
+    """One comprehension. It has a scope of its own, but its first iterable is evaluated in the scope `around` it."""
 
     def __init__(self, around: Expressions, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> None:
         self._interpreter, self._clauses = around.interpreter, node.generators
@@ -60,7 +60,7 @@ class Comprehension:
                 yield from self._passes(rest, scope.value(rest[0].iter)) if rest else [None]
 
     def _run(self, innermost: Callable[[], Iterable[Any]]) -> None:
-        """The same, as loops and branches."""
+        """Runs the clauses as nested loops and branches, with `innermost` as their body."""
         scope = self.scope
 
         def loop(clauses: list[ast.comprehension], source: Any) -> Iterable[Any]:
@@ -81,7 +81,7 @@ class Comprehension:
 
     @contextlib.contextmanager
     def _noting_line(self) -> Iterator[None]:
-        """It has a line of its own in a traceback."""
+        """Gives the comprehension a line of its own in the traceback of an error."""
         try:
             yield
         except Exception as error:

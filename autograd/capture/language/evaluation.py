@@ -26,7 +26,7 @@ _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 
 class Expressions:
-    """It has a method for each kind of node, named after it."""
+    """Evaluates expressions in one frame. There is a method for each kind of node, named after it."""
 
     def __init__(self, interpreter: Interpreter, frame: Frame) -> None:
         self.interpreter, self.frame = interpreter, frame
@@ -174,7 +174,10 @@ class Expressions:
         return choose(self.at(node), first, *sides[:: 1 if isinstance(node.op, ast.And) else -1])
 
     def truth(self, node: ast.expr, start: int = 0) -> Any:
-        """A bool, which may be traced. The operands of `and` and `or` then need not be of one kind."""
+        """Whether an expression is true, as a bool that may be traced.
+
+        Since only that is asked, the operands of `and` and `or` need not be of one kind.
+        """
         if not isinstance(node, ast.BoolOp):
             value = self.value(node)
             return operations.truth(self.at(node), value)

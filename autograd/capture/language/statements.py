@@ -225,7 +225,7 @@ class Statements(Expressions):
                 yield from unless_left(self.at(node), self.frame, lambda: self.block(node.orelse))
 
     def _finally(self, body: list[ast.stmt]) -> Run:
-        """It runs however the block before it was left."""
+        """Runs a `finally` block, however the block before it was left."""
         flags = {name: self.frame.exit(name) for name in EXITS if body}
         for name in flags:
             self.frame.set(name, False)

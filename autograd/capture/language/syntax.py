@@ -29,7 +29,7 @@ class Definition(NamedTuple):
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """Those below a node, without the insides of functions and the variables of comprehensions."""
+    """The nodes below this one, without the insides of functions and the variables of comprehensions."""
     for child in ast.iter_child_nodes(node):
         if not (isinstance(node, ast.comprehension) and child is node.target):
             yield child
@@ -118,7 +118,10 @@ def _is_source(node: Function, code: types.CodeType, lines: list[str]) -> bool:
 
 
 def _is_whole(node: ast.FunctionDef, lines: list[str]) -> bool:
-    """A function's last lines may have left no trace in its code, and so not be among those that were parsed."""
+    """Whether `node` has all the lines of its function.
+
+    Last lines that compile to nothing leave no trace in the code object, and so may not have been parsed.
+    """
     return any(
         isinstance(x, ast.FunctionDef) and (x.lineno, x.end_lineno) == (node.lineno, node.end_lineno)
         for x in ast.walk(_parsed("".join(lines)) or ast.Pass())

@@ -40,7 +40,7 @@ class Arrays:
         self._copies: list[tuple[np.ndarray, Tensor, Any]] = []  # each with the tensor's first symbol
 
     def new(self, result: Any) -> Any:
-        """Is given what NumPy has returned to traced code, and returns that or a stand-in."""
+        """Notes the arrays that NumPy has just returned to traced code. Returns them, or stand-ins for them."""
         if type(result) is tuple and any(type(x) is np.ndarray for x in result):
             return tuple(map(self.new, result))
         if type(result) is not np.ndarray or result in self._outside or self._origin(_root(result)) is not None:

@@ -97,7 +97,10 @@ class EarlyCalls:
         return self._bound(late, is_fresh)
 
     def from_table(self, late: Late, objects: list[Any]) -> Any:
-        """For a call inside a kept loop. NotImplemented if its results cannot be had for all passes at once."""
+        """The result of a call inside a kept loop, read from a table.
+
+        It is NotImplemented if the results of all passes cannot be had at once.
+        """
         self.check_unused(late, objects)
         return draws.from_table(self._interpreter, late, self._samples.get(_outline(late)))
 
@@ -218,7 +221,10 @@ class EarlyCalls:
         return x, script.constant(x)
 
     def draw_ahead(self, traces: list[draws.Passes]) -> None:
-        """Is called after a kept loop whose passes read what the launcher has drawn. All its traces read the same."""
+        """Has the launcher make the draws for all passes of a kept loop.
+
+        Every trace of that loop reads the same draws.
+        """
         passes, symbols = traces[-1], self._trace.symbols
         for other in traces[:-1]:
             for slot, twin in zip(*([x.slot for x, _ in draws.each_once(each)] for each in (passes, other))):
@@ -251,7 +257,7 @@ def name_of(function: Any) -> str:
 
 
 def is_sampler(function: Any) -> bool:
-    """It may be a method of a generator that the function has made."""
+    """Whether a function draws random numbers. It may be a method of a generator that the traced code made."""
     if type(function) is Late and function.function is getattr and type(holder := function.args[0]) is Late:
         function = getattr(holder.value, function.args[1], None)
     return purity.is_sampler(function)

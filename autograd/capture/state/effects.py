@@ -61,7 +61,10 @@ class Effects:
         self.steps.append(Late(place.setter(value), arguments, {}, is_in_order=True))
 
     def lazily(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """A pure call that cannot be made yet. If it reads outside state, it must see that as it is at this point."""
+        """Puts off a pure call whose arguments are not known yet.
+
+        If it reads outside state, it must see that as it is at this point.
+        """
         known = [x.value for x in args if type(x) is Late and x.variable]
         uses_up = any(is_a(x, Iterator) or (function in (list, tuple) and not purity.is_pure(type(x))) for x in known)
         if uses_up and function not in (getattr, hasattr, operator.is_, bool):
@@ -197,7 +200,7 @@ class Effects:
         return None
 
     def close_log(self) -> None:
-        """Is called after a loop or a branch."""
+        """Ends the log of a loop or a branch, so that the launcher makes the prints that it holds."""
         if self.log and not self._is_inside:
             if self.log.calls:
                 step, report = self.log.finish()

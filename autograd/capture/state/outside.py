@@ -193,7 +193,7 @@ class Outside:
         return self.array_as_input(value) if type(value) is np.ndarray and id(value) in self._lessons.traced else value
 
     def admit_object(self, value: Any, expression: str, path: str) -> Any:
-        """For an argument that is passed as it is."""
+        """Guards an argument that is passed to the function as it is, with no stand-in."""
         if is_a(value, Sparse):
             return sparse_operands.bound(self._interpreter, value, expression, path)
         if not self.is_exchanged(value, expression, (path, object), path):
@@ -277,7 +277,7 @@ class Outside:
         return [place for place, _ in self._originals.values()]
 
     def forget_loads(self) -> None:
-        """For after a call that might have changed anything."""
+        """Makes later loads read their places again, after a call that might have changed anything."""
         self._loaded.clear()
         self._script.forget()
 
@@ -318,7 +318,7 @@ class Outside:
         return any(type(key) is tuple and key[0] == id(container) for key in self._originals)
 
     def guard_keys(self, mapping: dict[Any, Any]) -> None:
-        """That a dict has the keys that it had before the trace stored to it."""
+        """Guards that a dict has the keys that it had before the trace stored to it."""
         changed = {
             key[1]: old for key, (_, old) in self._originals.items() if type(key) is tuple and key[0] == id(mapping)
         }

@@ -29,7 +29,7 @@ class FloatInfo(NamedTuple):
 
 
 def _dtype_of(x: Any) -> Any:
-    """That of an array. A dtype or a Python number stays as it is."""
+    """The dtype of an array. A dtype or a Python number stays as it is."""
     return x if isinstance(x, type) else getattr(x, "dtype", x)
 
 

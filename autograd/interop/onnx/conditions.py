@@ -20,7 +20,7 @@ _LONGEST = 1 << 56  # no array is longer
 
 
 class Condition(NamedTuple):
-    """That a formula is 0, or less than 0; or with `answer` false, that it is not. `line` is the user's."""
+    """Says whether a formula is 0, or whether it is less than 0. `line` is where the user's code asked."""
 
     formula: Length
     relation: str

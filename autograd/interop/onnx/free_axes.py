@@ -46,7 +46,11 @@ def _built_in(trace: Frozen) -> list[Condition]:
 
 
 def _most_general(freeze: Freeze, inputs: Sequence[Input], examples: Sequence[int]) -> Frozen:
-    """A length of 1 broadcasts, and one that happens to equal another may be taken for it. So others are tried too."""
+    """The trace that assumes least about the free lengths.
+
+    A length of 1 broadcasts, and one that happens to equal another may be taken for it, so other lengths than the
+    example's are tried too.
+    """
     trials = [[max(n, 2) for n in examples], [max(n, 2) + 1 + i for i, n in enumerate(examples)], list(examples)]
     trials.insert(2, [2 * n for n in trials[0]])
     found = []
