@@ -241,7 +241,10 @@ def _modes(model: Any, training: TrainingMode | bool) -> Iterator[Callable[[list
 
 
 def _is_batch_first(model: Any) -> bool:
-    """A model of the user's own may swap the axes for its layers, so only its own word counts."""
+    """Whether the batch is the first axis.
+
+    A user's own model may swap the axes for its layers, so only its own `batch_first` counts, and not theirs.
+    """
     parts = model.modules() if isinstance(model, Module) and is_ours(type(model)) else [model]
     return all(getattr(x, "batch_first", True) for x in parts)
 

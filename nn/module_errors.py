@@ -13,7 +13,10 @@ _START = "This happened in layer "
 
 @guards_itself
 def note_failure(module: Any, error: Exception) -> None:
-    """Is called as the error leaves each module, so the outermost one that holds the layer has the last word."""
+    """Adds the path of the layer that failed to an error.
+
+    Each module that the error leaves calls this, so the path is from the outermost one.
+    """
     layer = vars(error).setdefault("_layer", id(module))  # the layer itself would be pickled along with the error
     with contextlib.suppress(ValueError):  # a module that holds itself has no paths
         for path, inner in module.named_modules():

@@ -154,7 +154,10 @@ def _repeat(step: Callable[[Tensors], Tensors], state: Tensors) -> Tensors:
 
 
 def _repeat_in_blocks(step: Callable[[Tensors], Tensors], state: Tensors) -> Tensors:
-    """Block number k has k steps, under a checkpoint. So n steps make about √(2n) blocks, and none is longer."""
+    """Runs a `while_loop` in blocks, each under a checkpoint.
+
+    Block number k has k steps, so n steps make about √(2n) blocks, and none is longer than that.
+    """
 
     def inner(counted: Tensors) -> Tensors:
         _, left, *state = counted

@@ -111,7 +111,10 @@ def _trace(
 
 
 class BranchOp(TracedOp):
-    """Its `operands` are the entries outside that either side's tape is linked to. `ends` are like its results."""
+    """A traced branch as one op on the tape.
+
+    Its `operands` are the entries outside that either side's tape is linked to. `ends` are like its results.
+    """
 
     def __init__(self, flag: Symbol, bodies: Sequence[Body], tapes: Sequence[InnerTape], ends: list[Array]) -> None:
         self.flag, self.bodies, self.tapes, self.ends = flag, bodies, tapes, ends

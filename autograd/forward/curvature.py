@@ -62,7 +62,7 @@ class Derivatives(NamedTuple):
 
 
 class CurvatureSweep(Sweep):
-    """Its one level is that of the directions."""
+    """A sweep that also carries Laplacians. It has one level of `vmap`, whose examples are the directions."""
 
     width = 2
 

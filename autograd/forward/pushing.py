@@ -95,7 +95,10 @@ def saved(xp: Namespace, entry: Entry) -> tuple[Any, Sequence[Any]]:
 
 
 def pushed(entry: Entry, given: list[Tangent]) -> Tangent:
-    """For an op with one result. It may empty the list, so as to write to an array that nothing else holds."""
+    """The tangent of an op with one result.
+
+    It may empty the list, so as to write to an array that nothing else holds.
+    """
     xp, plain = namespaces(entry, given)
     way = way_for(entry, given)
     if way is TRANSPOSED:

@@ -54,7 +54,7 @@ class LiveLength(Length, Live):
         return self.unknowns.name_of(self)
 
     def rebind(self, value: Any, variable: str) -> None:
-        """It follows from the unknowns."""
+        """Does nothing, since a length's value follows from the unknowns."""
 
     def symbol(self) -> Symbol:
         return self._trace.xp.asarray(self)
@@ -224,7 +224,10 @@ class Sizes(Unknowns):
                 )
 
     def settled(self, choose: Callable[[], T]) -> T:
-        """A choice that would ask too many questions. It is made again for each new size, and must come out alike."""
+        """Makes a choice without guarding each question that it asks.
+
+        Instead it is made again for each new size, and must come out the same.
+        """
         if not self.lengths:
             return choose()
         self.is_asking = False
@@ -238,7 +241,7 @@ class Sizes(Unknowns):
 
     @property
     def first_lengths(self) -> tuple[int, ...]:
-        """Those that the function was first called with."""
+        """The lengths that the function was first called with."""
         return tuple([self._firsts.get(x.number, 0) for x in self.lengths])
 
     def finish(self) -> Callable[[], bool]:
@@ -260,7 +263,7 @@ class Sizes(Unknowns):
                 self.define(f"{unknown!r} = {formula}")
 
     def describe(self) -> list[str]:
-        """A line for each, for `explain`."""
+        """A line for each unknown length, for `explain`."""
         return [f"n{number} is {name}, {self._fate(number)}" for number, name in self.names.items()]
 
     def _fate(self, number: int) -> str:

@@ -190,6 +190,6 @@ def _with_recomputed(entries: Iterable[Entry]) -> list[Entry]:
 
 
 def _variables_held(op: CallOp) -> list[Operand]:
-    """Those that a backward pass through the op may read, apart from what its loops and branches do."""
+    """The variables that a backward pass through the op may read, apart from those of its loops and branches."""
     arrays = [whole(x) for entry in _with_recomputed(op.inner_entries) for x in _held(entry)]
     return [x.variable for x in arrays if type(x) is Symbol]

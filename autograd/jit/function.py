@@ -72,7 +72,7 @@ class _Cache:
         self._tries_programs = True
 
     def call_another(self, args: tuple[Any, ...], kwargs: dict[str, Any], stop: Miss | Exception) -> Any:
-        """Finds or makes the program for a call, which the last one that was used has `stop`ped short of."""
+        """Finds or makes the program for a call that the last one could not serve. `stop` says why not."""
         journal, traces, nearest = self.history.journal, self.traces, Miss(-1, "the outcome of a branch")
         tried, is_new, defers = self.programs[:1], False, False
         if not self._tries_programs:
@@ -278,6 +278,9 @@ def _is_data(x: Any) -> bool:
 
 
 def _runs_inline() -> bool:
-    """Inside another trace it is part of that. `checkpoint`, `detect_anomaly` and lanes must see each op."""
+    """Whether a jitted function is just called here, with no program of its own.
+
+    Inside another trace it becomes part of that, and `checkpoint`, `detect_anomaly` and lanes must see each op.
+    """
     context = current_context()
     return bool(context.trace or context.witnesses or context.lanes)

@@ -13,7 +13,7 @@ from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
 def guard_state(trace: Trace, tensors: dict[int, tuple[Tensor, str]]) -> None:
-    """`tensors` are those that the function has found outside, with their paths."""
+    """Guards the library's state, and the `tensors` that the function found outside, which come with their paths."""
     script = trace.script
     for holder, name in trace.library_state:
         path, state = f"`{type(holder).__name__}.{name}`", getattr(holder, name)

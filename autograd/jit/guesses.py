@@ -82,7 +82,10 @@ class Guesses:
         return len(self.taken) > len(self._journal.outcomes)
 
     def confirm(self) -> None:
-        """For what cannot be undone: the launcher goes on only if the guesses so far are known to hold."""
+        """Lets the launcher go on only if the guesses so far are known to hold.
+
+        It comes before a step that cannot be undone.
+        """
         if self.taken:
             self._confirmed.add(len(self.taken) - 1)
             outcomes = f"{self._script.constant(self._journal)}.outcomes[:{len(self.taken)}]"

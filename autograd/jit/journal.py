@@ -24,7 +24,7 @@ class Failure(NamedTuple):
 
 
 class Journal:
-    """It also has the `outcomes` that this call has shown some of the trace's guesses to have."""
+    """The results of one call's early calls, and the `outcomes` that it has shown the trace's guesses to have."""
 
     def __init__(self) -> None:
         self._results: dict[Hashable, Any] = {}

@@ -128,7 +128,7 @@ class Launcher:
         return frozenset(self._unread)
 
     def define(self, executable: Any, calls_python: bool) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
-        """A program that `calls_python` might be launched again while it runs."""
+        """The launcher as a Python function. A program that `calls_python` might be launched again while it runs."""
         script, feeds, results = self._script, self._trace.feeds, self._results
         if self.device == "cpu" and not calls_python:
             results.reuse_scalars()

@@ -12,7 +12,7 @@ from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
 def levels_now(earlier: tuple[Level, ...] = ()) -> tuple[Level, ...]:
-    """Those of an earlier call, and then any others that are under way."""
+    """The levels of an earlier call, and then any others that are under way."""
     return (*earlier, *sorted(x for x in current_context().levels if x not in earlier))
 
 
@@ -21,7 +21,11 @@ def _outline(levels: tuple[Level, ...]) -> list[tuple[int, bool, int]]:
 
 
 def _own_levels(real: tuple[Level, ...], had: tuple[Level, ...]) -> tuple[Level, ...]:
-    """They sort as the real ones do, since that is the order of a batch's axes. Forward mode may bring an old one."""
+    """A level of the trace's own for each real one.
+
+    They must sort as the real ones do, since that is the order of a batch's axes. Forward mode may bring a level that
+    is older than those that the trace already `had`.
+    """
     own = dict(zip(real, had))
     for level in real[len(had) :]:
         if above := [own[x].number for x in own if x > level]:

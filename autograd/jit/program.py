@@ -69,7 +69,10 @@ class Program:
 
 @without_collections()
 def compile_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History) -> Program:
-    """Sizes that have changed stay unknown if they can. Any error is that of a trace which knows them."""
+    """Traces and compiles a function for these arguments.
+
+    Lengths that have changed stay unknown if they can. If that fails, the error comes from a trace that knows them.
+    """
     traces: list[Trace] = []
 
     def compiled(seen: dict[Hashable, list[int]] | None) -> Program:

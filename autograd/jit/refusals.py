@@ -10,7 +10,7 @@ from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
 class Refusal(TraceError):
-    """One that is found before or after the user's line has run, so that no traceback leads to it."""
+    """A `TraceError` that names its own `line`, since it is found when no traceback leads to the user's code."""
 
     def __init__(self, message: str, line: str = "") -> None:
         super().__init__(message)

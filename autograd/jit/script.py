@@ -88,7 +88,7 @@ class Script:
         return self.constant(Miss(len(self.lines), cause))
 
     def guard(self, condition: str, cause: str, once: Any = None) -> None:
-        """A condition that has been written already is left out. `once` may stand for it in that."""
+        """Adds a test to the launcher, unless it has that test already. `once` identifies it in place of its text."""
         if (once or condition) not in self._guarded:
             self._guarded.add(once or condition)
             self.lines.append(f"if not ({condition}): return {self.miss(cause)}")
@@ -101,7 +101,7 @@ class Script:
         self._dropped.add(f"if not ({condition}")
 
     def forget(self) -> None:
-        """For after a line that may change anything: what has been read must be read again."""
+        """Makes later lines read and test everything again, after a line that may change anything."""
         self._variables.clear()
         self._guarded.clear()
 

@@ -52,7 +52,10 @@ _OUTSIDE = Op("outside", lambda xp: None, [])
 
 
 class StandIn(Tensor):
-    """Its `.grad` becomes an input of the program only if the function reads it before setting it."""
+    """The symbolic tensor that stands for one from outside.
+
+    Its `.grad` becomes an input of the program only if the function reads it before setting it.
+    """
 
     __slots__ = ("_trace", "current_grad", "source")
     current_grad: Array
@@ -208,7 +211,7 @@ class Trace:
         return self
 
     def check_gradient(self, outputs: list[Entry], inputs: list[Entry]) -> None:
-        """Is told of each call of `tg.autograd.grad`, in case it cannot see all the paths between these."""
+        """Refuses a call of `tg.autograd.grad` if a path from an input to an output might lie outside the trace."""
         if any(x.op is _OUTSIDE for x in inputs) and sum(x.op is _OUTSIDE for x in history(outputs)) > 1:
             raise _refuse_outside()  # one of those tensors may have been computed from the other
 
@@ -221,7 +224,7 @@ class Trace:
         return function if self.interpreter is None else self.interpreter.follow(function, is_body)
 
     def callers_globals(self) -> dict[str, Any]:
-        """Those of the function that the interpreter is in."""
+        """The globals of the function that the interpreter is in."""
         return {} if self.interpreter is None else self.interpreter.frame.names
 
     def running_line(self) -> Line | None:

@@ -49,7 +49,7 @@ def scale_for_squares(xp: Namespace, x: Array, axes: Shape, keepdims: bool) -> A
 
 
 def root_mean_square(xp: Namespace, x: Array, axes: Shape, keepdims: bool, ddof: int = 0) -> Array:
-    """It is right even where the squares would overflow or underflow."""
+    """The root of the mean square, which is right even where the squares would overflow or underflow."""
     limit = safe_to_square(x.dtype)
     if xp is NUMPY or not count_of(x, axes):  # with the values at hand, it is quicker to try the plain formula first
         with np.errstate(over="ignore", under="ignore"):

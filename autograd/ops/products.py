@@ -44,7 +44,7 @@ def _by_right(xp: Namespace, g: Array, out: Array, a: Array, b: Array) -> Array:
 
 
 def product_remedy(a: tuple[int, ...], b: tuple[int, ...]) -> str:
-    """Only those changes to `a @ b` that would make the shapes line up."""
+    """Advice for an error, which lists only those changes to `a @ b` that would make the shapes line up."""
     flip_a, flip_b = (f"{name}.{'T' if len(x) == 2 else 'mT'}" for name, x in (("a", a), ("b", b)))
     fitting = [f"a @ {flip_b}"] * (len(b) > 1 and a[-1] == b[-1])
     fitting += [f"{flip_a} @ b"] * (len(a) > 1 and a[-2] == b[-min(len(b), 2)])

@@ -41,7 +41,7 @@ def look_ahead(seeds: dict[Entry, Array], path: Path | None) -> frozenset[type]:
 
 
 class Seam:
-    """For each such entry, the pass calls `arrive`, then `rules`, and then `add` for each share."""
+    """For each entry that is not plain, `replay` calls `arrive`, then `rules`, and then `add` for each share."""
 
     __slots__ = ("__weakref__", "_checked", "_selected", "_xp")
     _selected: Array  # the mask of the gradient that arrived last, or None if all of it is in use

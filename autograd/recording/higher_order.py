@@ -35,7 +35,7 @@ class TensorNamespace(Namespace):
 
     @staticmethod
     def over(plain: Namespace) -> TensorNamespace:
-        """The one whose new tensors are made by `plain`."""
+        """The namespace on tensors whose arrays belong to `plain`."""
         return _OVER_NUMPY if plain is NUMPY else TensorNamespace(plain)
 
     def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor:

@@ -51,7 +51,7 @@ def keeping() -> Iterator[None]:
 
 
 def users_frame() -> FrameType:
-    """The innermost one that does more than pass on what the user has asked for."""
+    """The innermost frame of the user's code, outside tapegrad and the libraries that only pass a call on."""
     frame = sys._getframe()
     while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
@@ -67,7 +67,7 @@ def running_line() -> Line | None:
 
 
 def copy_if_allowed(data: Array) -> Array | None:
-    """No one array may take most of what is left."""
+    """A copy of an array, or None if it would take more than a quarter of what is left of the allowance."""
     if type(data) not in (ndarray, *DEVICE_ARRAYS) or 4 * data.nbytes > ALLOWANCE.nbytes:
         return None
     ALLOWANCE.nbytes -= data.nbytes

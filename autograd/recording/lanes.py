@@ -30,7 +30,7 @@ def _in_a_row(x: Array, levels: Sequence[Level]) -> Array:
 
 
 def has_examples(x: Tensor) -> bool:
-    """It has none if `vmap` was given an empty batch."""
+    """False if `x` comes from a `vmap` over an empty batch."""
     return all(level.size for level in levels_in([x._data]))
 
 
@@ -66,7 +66,7 @@ _BORROW.for_complex = True
 
 
 class Lanes:
-    """`flags` says which examples are active. At least one must be."""
+    """The examples that take one branch or pass. `flags` says which are active, and at least one must be."""
 
     def __init__(self, flags: Tensor) -> None:
         self.active = active = _among_active(flags._live()._data)

@@ -30,7 +30,7 @@ class Layout(NamedTuple):
 
     @staticmethod
     def of(view: np.ndarray, whole: Shape) -> Layout:
-        """For a view of a blank array."""
+        """The layout of a view of a blank array."""
         owner: Any = view if view.base is None else view.base
         return Layout(whole, view.ctypes.data - owner.ctypes.data if view.size else 0, view.shape, view.strides)
 

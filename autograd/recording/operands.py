@@ -98,7 +98,7 @@ def as_tensor(x: Any, dtype: DType | None = None) -> Tensor:
 
 
 def in_default_precision(dtype: DType) -> DType:
-    """The dtype for numbers that NumPy would give this one."""
+    """`dtype`, or its single-precision form if float32 is the default."""
     return SINGLE.get(dtype, dtype) if DEFAULT.of_tensors is FLOAT32 else dtype
 
 

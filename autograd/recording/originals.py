@@ -69,7 +69,10 @@ def converted_from(original: Tensor | ndarray, tensor: Tensor) -> Tensor:
 
 
 def note_constant(entry: Entry, place: int, operand: Tensor) -> None:
-    """For an operand that has no entry. A picture shows a scalar by its value, unless it has a name."""
+    """Notes on an entry what a picture needs of an operand that has none.
+
+    A scalar with no name needs nothing, since its value stays on the tape.
+    """
     holder = _holder(operand)
     data = holder._data
     if data.ndim or operand._name is not None:

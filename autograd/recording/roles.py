@@ -30,7 +30,7 @@ def is_scalar(x: Tensor) -> bool:
 
 
 def check_changes(caller: str, x: Tensor) -> None:
-    """For a method that writes in place. In PyTorch, a write to `x[i]` would reach `x`."""
+    """Refuses an in-place method on a scalar. In PyTorch, a write to `x[i]` would reach `x`, and here it would not."""
     if is_scalar(x):
         raise TypeError(
             f"{caller}: an element or a result with no axes is a number, which never changes, as in NumPy; "

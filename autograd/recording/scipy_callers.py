@@ -48,7 +48,7 @@ def scipy_remedy() -> str:
 
 
 def scipy_remedy_for(functions: Iterable[object]) -> str:
-    """The same, for the first such among these functions, methods and distributions."""
+    """Advice on what to use in place of the first of these that tapegrad has a version of, or else ""."""
     return _advice(map(_name_of, functions))
 
 
@@ -74,7 +74,7 @@ def _scipy_call() -> FrameType | None:
 
 
 def _names_in(frame: FrameType) -> Iterator[Name]:
-    """Those of a frame's function, of the object that it is a method of, and of any that it decorates."""
+    """The names of a frame's function, of the object that it is a method of, and of any function that it wraps."""
     variables = frame.f_locals
     yield frame.f_globals["__name__"], frame.f_code.co_name
     if frame.f_code.co_name == "__ua_function__":  # through which all of SciPy's transforms go

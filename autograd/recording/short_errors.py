@@ -56,14 +56,14 @@ def _users_part(entries: Iterable[types.TracebackType]) -> list[types.TracebackT
 
 
 def _is_explained(error: BaseException, innermost: types.TracebackType) -> bool:
-    """A message that tapegrad wrote names the cause. One that Python or NumPy wrote may not."""
+    """Whether tapegrad wrote the error's message, which then names the cause. Python's or NumPy's may not."""
     frame = innermost.tb_frame
     is_raised = is_ours(frame) and dis.opname[frame.f_code.co_code[innermost.tb_lasti]] == "RAISE_VARARGS"
     return vars(error).setdefault("_is_explained", is_raised or not isinstance(error, Exception))
 
 
 def with_short_errors(function: F) -> F:
-    """For a public function whose work goes many calls deep."""
+    """Decorates a public function whose work goes many calls deep, so that its errors leave those calls out."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -77,7 +77,7 @@ def with_short_errors(function: F) -> F:
 
 
 class ShortErrors:
-    """The same for a `with` block."""
+    """A `with` block whose errors leave out tapegrad's own frames."""
 
     def __enter__(self) -> None:
         pass

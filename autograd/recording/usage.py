@@ -180,7 +180,7 @@ class _Survey:
         return total
 
     def _moved(self, entry: Any, masks: dict[int, Array]) -> Array:
-        """For an op that only moves elements: it moves their masks too."""
+        """The mask of the result of an op that only moves elements, found by moving its operands' masks."""
         op = entry.op
         if len(masks) == op.arity and all(mask is None for mask in masks.values()):
             return None

@@ -33,7 +33,10 @@ class Colouring(NamedTuple):
 
 
 def _row_colours(structure: Structure, is_wanted: np.ndarray) -> np.ndarray:
-    """For the wanted entries. Each row in turn gets the lowest colour that none of its columns has yet."""
+    """Colours the rows, counting only wanted entries.
+
+    Each row gets the lowest colour that none of its columns has yet.
+    """
     starts, columns, _ = Structure(structure.rows[is_wanted], structure.columns[is_wanted], structure.shape).by_rows
     colours, listed = np.full(structure.shape[0], -1, np.int32), columns.data
     used = [0] * structure.shape[1]  # a bit for each colour

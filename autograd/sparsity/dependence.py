@@ -89,7 +89,7 @@ class Walk:
         return np.asarray(known.value)
 
     def factor(self, x: Operand, is_useful: Callable[[Any], Any]) -> Any:
-        """The same for a factor, whose zeros cut a dependence."""
+        """The known value of a factor, whose zeros cut a dependence. It is None if zeros cannot be trusted."""
         return self.value(x, is_useful=is_useful) if self._trusts_zeros else None
 
     def union(self, *parts: Sets) -> Sets:

@@ -88,7 +88,7 @@ def _recompute(last: Entry) -> None:
 
 
 def _reference(array: Array) -> Callable[[], Array]:
-    """A weak one, where it would otherwise keep memory alive."""
+    """A function that returns the array. It holds the array weakly, unless that is a scalar or a symbol."""
     return weakref.ref(array) if hasattr(array, "__dlpack__") and array.shape else lambda: array
 
 

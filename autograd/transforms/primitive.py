@@ -31,7 +31,7 @@ from tapegrad.backends.compiler.ir.symbols import TraceError
 
 
 class FirstOrderOp(UsersOp):
-    """Its rules cannot be differentiated, and forward mode must call them many times."""
+    """A user's op whose rules take plain arrays. They cannot be differentiated, and forward mode calls them often."""
 
 
 def _plain(result: Any) -> Array:

@@ -29,7 +29,7 @@ from tapegrad.autograd.transforms import gradients
 
 
 def as_numbers(x: Any, complaint: str) -> Tensor:
-    """`complaint` has {} for the type of an `x` that is no number or array."""
+    """`x` as a tensor. If it is no number or array, the error is `complaint`, with its type in place of {}."""
     try:
         return as_tensor(x)
     except TypeError as error:

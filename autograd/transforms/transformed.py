@@ -65,6 +65,9 @@ def _look_up(module: str, path: str) -> Any:
 
 
 def _restore(module: str, path: str, transform: Callable[..., Any], function: Any, *options: Any) -> Any:
-    """The one of that name in this process, which may have compiled already, or else a new one."""
+    """Unpickles a transformed function.
+
+    It takes the one of that name in this process, which may have compiled already, or else makes a new one.
+    """
     found = _look_up(module, path)
     return found if getattr(found, "__wrapped__", None) is function else transform(function, *options)

@@ -14,7 +14,7 @@ class Contents:
 
     @property
     def arrays(self) -> list[np.ndarray]:
-        """They are read-only."""
+        """The kept values, as read-only arrays."""
         return [np.frombuffer(data, dtype).reshape(shape) for shape, dtype, data in self._parts]
 
     def match(self, *arrays: np.ndarray) -> bool:

@@ -30,12 +30,12 @@ def _is_ordinary(x: Array) -> Array:
 
 
 def _are_ordinary(matrices: Sequence[Array]) -> bool:
-    """It waits for the GPU once."""
+    """Whether all the matrices are ordinary. It waits for the GPU only once."""
     return bool(functools.reduce(operator.and_, map(_is_ordinary, matrices)))
 
 
 def by_cusolver(function: Callable[..., Array | Sequence[Array]], *matrices: Array) -> Results:
-    """It works in float64, as NumPy does, where CuPy would stay in float32."""
+    """Calls one of CuPy's factorisations in float64, as NumPy does. It gives None if the CPU should do the work."""
     import cupyx
 
     if not _are_ordinary(matrices):

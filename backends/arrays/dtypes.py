@@ -39,12 +39,12 @@ def as_dtype(requested: Any) -> DType:
 
 
 def is_complex(x: Any) -> bool:
-    """Whether an array or a number is."""
+    """Whether an array or a number is complex."""
     return x.dtype.kind == "c" if hasattr(x, "dtype") else isinstance(x, complex)
 
 
 def real_dtype(dtype: DType) -> DType:
-    """That of the real and imaginary parts, or the dtype itself if it is real."""
+    """The dtype of the real and imaginary parts, or the dtype itself if it is real."""
     return dtype if dtype.kind != "c" else FLOAT32 if dtype == COMPLEX64 else FLOAT64
 
 

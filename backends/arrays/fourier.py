@@ -25,7 +25,7 @@ class Transform(NamedTuple):
 
     @property
     def reversed(self) -> Transform:
-        """It goes the other way, and is scaled as this one is."""
+        """The transform that goes the other way, and is scaled as this one is."""
         return self._replace(name=_OPPOSITES[self.name], norm=OPPOSITE_NORMS[self.norm])
 
 

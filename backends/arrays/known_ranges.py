@@ -21,7 +21,7 @@ _ranges: dict[int, tuple[weakref.ref[Array], Range | None]] = {}  # None for an 
 
 
 def note(x: Array, found: Range | None) -> Array:
-    """Returns `x`."""
+    """Remembers the range of an array's integers, and returns the array."""
     key, pop = id(x), _ranges.pop
     _ranges[key] = weakref.ref(x, lambda _: pop(key, None)), found
     return x

@@ -74,7 +74,7 @@ def _check_finite(name: str, a: np.ndarray) -> None:
 
 
 def _in_single_precision(name: str, a: np.ndarray, *others: np.ndarray) -> tuple[Array, ...] | None:
-    """None if it fails. NumPy will then say what is wrong, or succeed in float64."""
+    """Factors in float32, or gives None if that fails. NumPy will then say what is wrong, or succeed in float64."""
     if name not in _OF_ONE_MATRIX:
         return getattr(lu, name)(*others) if name in _THROUGH_LU and (lu := sound_lu(a)) else None
     try:

@@ -67,7 +67,7 @@ def _series(xp: Namespace, powers: Sequence[Jet], degree: int) -> Jet:
 
 
 def exponential(xp: Namespace, repeat: Repeat, a: Array, *steps: Array) -> Array:
-    """That of each matrix in a stack, or its derivative along each of the steps in turn."""
+    """The exponential of each matrix in a stack, or its derivative along each of the steps in turn."""
     n, info = a.shape[-1], np.finfo(a.dtype)
     degree, reach = _SERIES[info.dtype.itemsize]
     reach /= 1 + len(steps) / 3  # each derivative loses a term of the series

@@ -160,7 +160,7 @@ def window_layout(shape: Shape, strides: Shape, windows: Sequence[Window]) -> tu
 
 
 def polynomial(x: Array, terms: Sequence[Any]) -> Array:
-    """The constant term comes first."""
+    """The polynomial with these coefficients at `x`. The constant term comes first."""
     return functools.reduce(lambda total, term: total * x + term, reversed(terms))
 
 

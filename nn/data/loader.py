@@ -284,7 +284,10 @@ class DataLoader(Generic[Batch]):
         return reading.batch
 
     def _seed_of_workers(self) -> int:
-        """It looks at the stream but draws nothing, so that the rest of a run does not depend on `num_workers`."""
+        """The workers' seed for this pass.
+
+        It reads the random stream but draws nothing, so that the rest of a run does not depend on `num_workers`.
+        """
         state = get_rng_state() if self.generator is None else self.generator.get_state()
         return int(
             np.random.default_rng((int(state) if self.seed is None else self.seed, self.passes, 1)).integers(2**62)

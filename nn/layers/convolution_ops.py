@@ -93,7 +93,7 @@ class _Phase(NamedTuple):
 
 
 def _phases(slide: Slide, length: int) -> list[_Phase]:
-    """Those that any tap reaches, in a result of this length."""
+    """The phases that any tap reaches, in a result of this length."""
     common, phases = math.gcd(slide.stride, slide.dilation), []
     step = slide.stride // common
     for tap in range(max(slide.length - step, 0), slide.length):  # the last of its phase

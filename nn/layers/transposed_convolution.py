@@ -24,7 +24,10 @@ _OPS = TRANSPOSED_CONVOLUTION, TRANSPOSED_CONVOLUTION_WITHOUT_BIAS
 def _slides(
     name: str, window: Shape, stride: Ints, padding: Ints | str, output_padding: Ints, dilation: Ints
 ) -> Slides:
-    """Those of the convolution that this is the transpose of. Output padding is so much less padding at the end."""
+    """The slides of the convolution that this is the transpose of.
+
+    Output padding is so much less padding at the end.
+    """
     axes = len(window)
     strides, dilations = per_axis(name, "stride", stride, axes), per_axis(name, "dilation", dilation, axes)
     margins, extras = (

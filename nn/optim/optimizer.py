@@ -196,7 +196,7 @@ class Optimizer(Watched):
         return result
 
     def _warn_of_no_gradients(self) -> None:
-        """It is no error, since a program with several optimizers may leave one of them idle for a while."""
+        """Only warns, since a program with several optimizers may leave one of them idle for a while."""
         followed(warnings.warn)(
             f"{type(self).__name__}.step: none of its parameters has a gradient, so nothing is trained; call backward "
             "first, and if the model was made again, make the optimizer again too",

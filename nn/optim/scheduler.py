@@ -36,7 +36,10 @@ class LRScheduler:
         self.step() if last_epoch < 0 else self._go_on_after(last_epoch)
 
     def _go_on_after(self, epoch: int) -> None:
-        """The optimizer's rates mostly include that epoch's step already, so it is taken only if it is missing."""
+        """Sets the rates for a run that has finished this epoch.
+
+        The optimizer's rates mostly include that epoch's step already, so it is taken only if it is missing.
+        """
         found = self._rates()
         self._replay(epoch)
         unbroken, self.last_epoch = self._rates(), epoch

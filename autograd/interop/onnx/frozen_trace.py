@@ -103,7 +103,7 @@ class _Draft(Preview):
 
 
 class _Tracer(Tracer):
-    """A kernel may choose its method by the lengths. That is no condition if an operator of ONNX takes its place."""
+    """Forgets what a kernel has asked about lengths, if one of ONNX's operators takes the kernel's place."""
 
     def __init__(self, draft: _Draft, sizes: FreeSizes, opset: int) -> None:
         super().__init__(draft)
@@ -158,7 +158,7 @@ class _Trace(Trace):
 
 
 class _Journal(Journal):
-    """It refuses the draws of other libraries before they are made, and notes the other calls."""
+    """A journal that refuses other libraries' random draws before they are made, and notes the other calls."""
 
     def __init__(self, line: Callable[[], str]) -> None:
         super().__init__()

@@ -45,7 +45,10 @@ class Value(NDArrayOperatorsMixin):
 
 @dataclass(eq=False)
 class Node:
-    """One that has a `refusal` stands for what ONNX cannot do. That is an error only if something reads its outputs."""
+    """One operator of the graph.
+
+    A node with a `refusal` stands for what ONNX cannot do, which is an error only if something reads its outputs.
+    """
 
     op: str
     inputs: Sequence[Value | None]

@@ -54,7 +54,7 @@ _OF_OPERANDS: dict[str, Callable[..., Any]] = {
 
 
 def _name_of_call(settings: Sequence[Any]) -> str:
-    """That of the function which a primitive calls, through whatever wraps it."""
+    """The name of the function that a primitive calls, looking through whatever wraps it."""
     function, *rest = settings
     while hasattr(function, "func"):
         function = function.func
@@ -149,7 +149,10 @@ class Translator(Nodes):
         return COMPOSITES[name](self, out, *[next(unread) if x is INPUT else x for x in settings])
 
     def has_operator_for(self, equation: Equation, unknowns: int) -> bool:
-        """It tries the rule on blank values, so the nodes of this translator are of no use afterwards."""
+        """Whether an ONNX operator fits a composite op.
+
+        It tries the rule on blank values, so the nodes of this translator are of no use afterwards.
+        """
         operands, self.axes = [Value(self, x.type.dtype) for x in equation.inputs], [(Value(self, INT64), 0)] * unknowns
         self._bind(equation.inputs, operands)
         return equation.primitive == COMPOSITE and self._as_operator(equation, operands) is not None

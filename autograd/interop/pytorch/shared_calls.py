@@ -13,7 +13,7 @@ Verdict = Tensor | str | None
 
 
 def always(choices: str) -> Callable[..., Verdict]:
-    """For a function whose every such call could be either library's."""
+    """A judge that finds every call ambiguous, and offers the user these `choices`."""
     return lambda *args: choices
 
 

@@ -112,6 +112,6 @@ def is_torch_program(caller: FrameType) -> bool:
 
 
 def refuse_in_torch_program(caller: FrameType, name: str, choices: str) -> None:
-    """For a call that would silently differ from PyTorch's."""
+    """Raises if the caller's file uses tapegrad as `torch`, since this call would silently differ from PyTorch's."""
     if is_torch_program(caller):
         raise TypeError(f"{name}: this call means one thing in PyTorch and another here; {choices}")

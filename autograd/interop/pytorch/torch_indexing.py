@@ -126,7 +126,10 @@ def scatter_reduce(
 
 
 def _best(x: Tensor, axis: int, index: Tensor, src: Tensor, is_own: Tensor, is_largest: bool) -> Tensor:
-    """Of several writes to one place the last is kept, so the values are written in order."""
+    """Scatters the largest or the smallest value to each place.
+
+    Of several writes to one place the last is kept, so the values are sorted first.
+    """
     order = argsort(src, axis)[along(axis, slice(None, None, 1 if is_largest else -1))]
     best = scatter(x, axis, gather(index, axis, order), gather(src, axis, order))
     return where(is_own & (x > best if is_largest else x < best), x, best)

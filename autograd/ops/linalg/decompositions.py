@@ -126,7 +126,7 @@ def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
 def singular_spectrum(
     xp: Namespace, a: Array, factors: Sequence[Array], is_transposed: bool, is_regular: bool
 ) -> Spectrum:
-    """That of `a` or of its transpose, from the SVD of `a`."""
+    """The spectrum of `a` or of its transpose, from the SVD of `a`."""
     u, s, v = factors[0], factors[1], adjoint(xp, factors[2])
     return Spectrum(*((adjoint(xp, a), v, s, u) if is_transposed else (a, u, s, v)), False, is_regular)
 

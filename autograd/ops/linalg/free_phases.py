@@ -28,7 +28,7 @@ def _rule(xp: Namespace, g: Array, out: Array, a: Array, shape: Shape) -> Array:
 
 
 def _ones(xp: Namespace, a: Array, shape: Shape) -> Array:
-    """They are made from `a`, so that under `vmap` each example has its own."""
+    """An array of ones. It is computed from `a`, so that under `vmap` each example has its own."""
     corner = xp.getitem(a, (..., slice(1), slice(1)))
     return xp.broadcast_to(xp.where(corner == corner, 1, corner), shape)
 

@@ -26,7 +26,10 @@ from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
 def _euclidean(xp: Namespace, x: Array, axes: Shape, keepdims: bool) -> Array:
-    """It scales only extreme values, and by a power of 2, so that others give just what the plain formula does."""
+    """The Euclidean norm.
+
+    Only extreme values are scaled, by a power of 2, so others give just what the plain formula does.
+    """
     limit = safe_to_square(x.dtype)
     if xp is NUMPY:  # here the values can be read, so the search for the largest can wait until it is needed
         with np.errstate(all="ignore"):

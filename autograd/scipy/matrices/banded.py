@@ -54,7 +54,7 @@ def _padded(xp: Namespace, x: Array, axis: int, before: int, after: int) -> Arra
 
 
 def adjoint_band(xp: Namespace, band: Array, above: int) -> Array:
-    """That of the conjugate transpose: the diagonals come in reverse order, and each moves by its own distance."""
+    """The band of the conjugate transpose. The diagonals come in reverse order, and each moves by its own distance."""
     (*stack, rows, n), band = band.shape, conjugated(xp, band)
     last, width = band.ndim - 1, n + rows
     flipped = _padded(xp, xp.getitem(band, (..., slice(None, None, -1), slice(None))), last, rows - 1 - above, above)

@@ -144,7 +144,7 @@ def expm_frechet(
 
 
 def _cosine_and_sine(caller: str, a: ArrayLike) -> tuple[Tensor, Tensor]:
-    """They are blocks of the exponential of [[0, a], [-a, 0]], as those of a number are of a rotation."""
+    """cos(a) and sin(a), which are blocks of the exponential of [[0, a], [-a, 0]]."""
     a = as_square(caller, a, False, "A")
     n, zeros = a.shape[-1], recorder(a).full(a.shape, 0, a.dtype)
     rotation = expm(concatenate([concatenate([zeros, a], -1), concatenate([-a, zeros], -1)], -2))

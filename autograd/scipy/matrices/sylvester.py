@@ -32,7 +32,7 @@ _LARGEST_UNSPLIT = 100  # side of an unknown. LAPACK finds it element by element
 
 
 def _halves(t: np.ndarray) -> tuple[slice, slice]:
-    """They do not part a block of 2 by 2 on the diagonal of a Schur form."""
+    """Cuts a Schur form's rows in two, but never through a block of 2 by 2 on its diagonal."""
     middle = len(t) // 2
     middle += bool(t[middle, middle - 1])
     return slice(middle), slice(middle, None)

@@ -107,7 +107,7 @@ def _on_cpu(x: np.ndarray, taps: np.ndarray, results: int) -> np.ndarray:
 
 
 def _shift_by_shift(xp: Namespace, x: Array, taps: Array, shape: Shape) -> Array:
-    """The same with no array of all the products: a step for each tap, or for each result if those are fewer."""
+    """Convolves with no array of all the products: a step for each tap, or for each result if those are fewer."""
 
     def box(array: Array, corner: Shape, lengths: Shape) -> Array:
         return xp.getitem(array, (..., *[slice(i, i + n) for i, n in zip(corner, lengths)]))

@@ -59,7 +59,7 @@ def take_apart(x: Any, values: list[Any], around: tuple[Any, ...] = ()) -> Outli
 
 
 def put_together(outline: Outline, values: Iterator[Any]) -> Any:
-    """Is called while `jit` traces, with stand-ins for the values."""
+    """The function or value that an outline describes. While `jit` traces, the `values` are stand-ins."""
     identity: Any = outline.identity
     parts = [put_together(part, values) for part in outline.parts]
     match outline.kind:

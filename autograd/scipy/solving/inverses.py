@@ -46,7 +46,7 @@ def invertible(matrix: Tensor) -> Tensor:
 
 
 class Inverse:
-    """Is made under `no_grad`. It raises if it finds the Jacobian to be singular."""
+    """Divides by a Jacobian. Make it under `no_grad`. It raises if it finds the Jacobian to be singular."""
 
     def __init__(self, caller: str, equations: Map, x: Tensor, value: Tensor) -> None:
         raise NotImplementedError

@@ -55,7 +55,7 @@ def between_diagonals(source: Structure, lowest: float, highest: float) -> Rearr
 
 
 def in_both(a: Structure, b: Structure) -> Pairs:
-    """For the elementwise product of two merged structures."""
+    """The entries that two merged structures both have, for their elementwise product."""
 
     def make() -> Pairs:
         _, left, right = np.intersect1d(a.keys, b.keys, assume_unique=True, return_indices=True)

@@ -95,7 +95,7 @@ class SparseArray(Sparse):
         return (self._values, structure) if self._is_arranged else _arranged(self._values, structure, self.format)
 
     def _merged(self, caller: str) -> tuple[Tensor, Structure]:
-        """The same, with one entry for each position, row after row."""
+        """The values and the structure, with one entry for each position, row after row."""
         return summed(self._values, self._structure.known(caller).merged)
 
     # Layout

@@ -56,7 +56,7 @@ class _Layout:
 
     @functools.cached_property
     def places_for_cholesky(self) -> np.ndarray:
-        """Those of the lower entries, in the lower band form of LAPACK."""
+        """The places of the lower entries in LAPACK's lower band form."""
         rows, columns = self.ranks[self.lower_rows], self.ranks[self.lower_columns]
         return np.minimum(rows, columns) * (self.below + 1) + abs(rows - columns)
 

@@ -146,7 +146,7 @@ def structure_of(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int] |
 def compressed_structure(
     others: np.ndarray, starts: np.ndarray, shape: tuple[int, int] | None, caller: str
 ) -> Structure:
-    """The same, for the `indices` and `indptr` of the CSR format."""
+    """The structure that the `indices` and `indptr` of the CSR format describe."""
 
     def make() -> Structure:
         counts: np.ndarray = np.diff(starts.astype(INT64))

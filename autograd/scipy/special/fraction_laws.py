@@ -57,7 +57,10 @@ class FractionLaw(Law):
         return z
 
     def scipy_tail(self, xp: Namespace, upper: bool, z: Array, *shapes: Array) -> Array:
-        """It returns at once for an element that is 0, so callers put 0 where they need no value."""
+        """A tail from SciPy.
+
+        That returns at once for an element that is 0, so callers put 0 where they need no value.
+        """
         return from_scipy(xp, self.ufuncs[upper], *shapes, z)
 
     def tail(self, xp: Namespace, upper: bool, z: Array, *shapes: Array) -> Array:

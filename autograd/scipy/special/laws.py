@@ -167,7 +167,7 @@ class Law:
         return self._op(method, value, self.quantile_slopes(upper), reads_result=True)
 
     def quantile_slopes(self, upper: bool) -> list[Kernel]:
-        """Those by the chance and by each shape, given the quantile z. They keep the tail equal to the chance."""
+        """The derivatives of the quantile z by the chance and by each shape. They keep the tail equal to the chance."""
 
         def by_chance(xp: Namespace, z: Array, chance: Array, *shapes: Array) -> Array:
             return signed(upper, xp.exp(-standard(xp, self.logpdf, z, *shapes)))

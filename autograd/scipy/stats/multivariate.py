@@ -146,7 +146,7 @@ class FrozenNormal(Named):
         return (mean + (noise * where(is_kept, sqrt(where(is_kept, values, 1)), 0)) @ vectors.T).squeeze()
 
     def _log_densities(self, rows: Tensor, cov: Tensor) -> tuple[Tensor, Any]:
-        """Those of deviations (m, d) from the mean, and the rank of cov."""
+        """The log densities of deviations (m, d) from the mean, and the rank of cov."""
         if self.allow_singular:
             return _on_subspace(rows, diag(cov) if cov.ndim == 1 else cov)
         if cov.ndim == 1:

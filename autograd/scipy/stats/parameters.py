@@ -55,7 +55,7 @@ class Floats:
         return as_tensor(x, self.dtype)
 
     def whole_result(self, x: Tensor) -> Tensor:
-        """The same, in the shape that they broadcast to."""
+        """Like `result`, but in the shape that all the parameters broadcast to."""
         shape = broadcast_shapes(*[each.shape for each in self.each])
         return self.result(x + self.xp.full(shape, 0, x.dtype))
 

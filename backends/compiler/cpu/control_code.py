@@ -108,7 +108,7 @@ class _Writer:
 
 
 def _size(shape: Shape) -> int:
-    """It may be a word."""
+    """The number of elements. The length of a single axis may be a `Word`, which is known only at run time."""
     return shape[0] if len(shape) == 1 else math.prod(shape)
 
 
@@ -220,7 +220,7 @@ class _Region:
         self.elements.finish(element for x in kernel.accesses for element in self.store(x).held.values())
 
     def _check(self, kernel: Kernel) -> None:
-        """Only a check that has failed needs its operands in memory."""
+        """Writes a check. Its operands go to memory only if it has failed, since Python then reads them."""
         self._finish_operands(kernel)
         has_failed = self.elements.scalar(self.number(kernel.accesses[0]))
         before = {x.storage: self.store(x) for x in kernel.accesses}

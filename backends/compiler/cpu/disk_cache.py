@@ -64,7 +64,7 @@ def store(key: str, code: bytes) -> None:
 
 
 def _checksum(key: str, code: bytes) -> bytes:
-    """It covers the key too, so an entry is no good under another's name."""
+    """The checksum of an entry. It covers the key too, so a file is no good under another's name."""
     return hashlib.sha256(key.encode() + code).digest()
 
 

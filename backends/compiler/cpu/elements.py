@@ -69,7 +69,7 @@ def _width(count: int) -> int:
 
 
 class Elements:
-    """Those of one function. Its vectors have at most as many lanes as a register has of `unit`."""
+    """The elements that one function has. Its vectors have at most as many lanes as a register has of `unit`."""
 
     def __init__(self, function: Function, unit: DType) -> None:
         self.function, self.lanes = function, function.target.lanes(unit)
@@ -91,7 +91,7 @@ class Elements:
         return self._constants.setdefault((dtype, number.tobytes()), Element(dtype, number))
 
     def in_memory(self, base: Pointer, offset: int, dtype: DType) -> Element:
-        """It is loaded when it is used, so the memory must not change in between."""
+        """An element that lies in memory. It is loaded when it is used, so the memory must not change in between."""
         return self._known.setdefault((base, offset, dtype), Element(dtype, home=base, place=offset))
 
     def pointer(self, base: Pointer, offset: int, dtype: DType) -> Pointer:

@@ -53,7 +53,7 @@ def _grown(memory: Memory, nbytes: int) -> Memory:
 
 
 class Stacks:
-    """Those of one call of a program. `loops` has, for each loop that makes any, the bytes in a row of each."""
+    """The stacks of one call of a program. `loops` has, for each loop that makes any, the bytes in a row of each."""
 
     def __init__(self, loops: Sequence[Sequence[int]]) -> None:
         self._loops, self._starts = loops, record_starts(loops)

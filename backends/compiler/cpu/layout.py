@@ -49,7 +49,7 @@ class Layout:
         return place_of(access, len(self.slots), self.offsets)
 
     def used_after(self, series: list[Kernel]) -> set[Buffer | None]:
-        """Those of their buffers that later kernels use. The room of any other may have been given away."""
+        """The buffers of a series of kernels that later kernels use. The room of any other may have been given away."""
         inside = set(series)
         return {x.buffer for kernel in series for x in kernel.accesses if self._last_users[x.buffer] not in inside}
 

@@ -42,7 +42,7 @@ def choices_for(kernel: Kernel, target: Target) -> Choices:
 
 
 def most_lanes(kernel: Kernel, target: Target) -> int:
-    """Those for a long axis."""
+    """How many elements one turn of a kernel's loop takes, if its axis is long."""
     return _register_lanes(kernel, target) * _registers(kernel)
 
 

@@ -51,7 +51,7 @@ def scan(name: str, axis: int, *operands: np.ndarray) -> np.ndarray:
 
 
 def as_extern(name: str, shape: Shape, axis: int, dtype: DType) -> Extern:
-    """The same for a program, whose items are of the shape (outer, along, inner). Threads may share out its stack."""
+    """A running total as an extern, whose items are of shape (outer, along, inner). Threads may share out its stack."""
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     if has_unknown(*shape):
         item = Type((outer, shape[axis], inner), dtype)

@@ -49,7 +49,10 @@ def shared_scratch(nbytes: int) -> Scratch:
 
 
 class GrowingScratch(Scratch):
-    """For a program whose lengths change. It borrows from the shared scratch that suits the most it has needed."""
+    """The scratch of a program whose lengths change.
+
+    It borrows from the shared one that suits its largest need so far.
+    """
 
     def __init__(self) -> None:
         self._largest, self._shared = 0, Scratch()

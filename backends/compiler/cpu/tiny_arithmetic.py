@@ -48,7 +48,7 @@ class _Job(NamedTuple):
 
 
 class Arithmetic(Elements):
-    """That of one function, which has these tiny `kernels`."""
+    """Writes the arithmetic of one function, which has these tiny `kernels`."""
 
     def __init__(self, function: Function, kernels: Sequence[Kernel]) -> None:
         steps = [(step.dtype, x.points) for x in kernels for step in x.steps if step.op in OPERATIONS]

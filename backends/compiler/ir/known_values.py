@@ -127,7 +127,7 @@ class Scope:
         return result and Known(result.value, result.inputs | test.inputs)
 
     def _of_loop(self, equation: Equation, place: int) -> Known | None:
-        """Only the carries that the result depends on are followed."""
+        """The value of one result of a loop, if it can be known. It follows only the carries that this result needs."""
         (looping,), (body,), kind = equation.settings, equation.regions, equation.results[place].type
         start, is_open = looping.first_carry, looping.count is Count.WHILE
         count = self.value(equation.inputs[0]) if start else Known(None if is_open else looping.count)

@@ -37,7 +37,10 @@ def shape_cache(size: int) -> Callable[[F], F]:
 
 
 def forget_shapes() -> None:
-    """A cached result would keep a trace alive, and would spare the next program a question that it has to ask."""
+    """Empties the caches of shapes.
+
+    A cached result would keep a trace alive, and would spare the next program a question that it has to ask.
+    """
     for cache in _CACHES:
         cache.cache_clear()
 
@@ -150,7 +153,7 @@ class Length:
 
     @property
     def number(self) -> int:
-        """That of the unknown, for a length that is just one."""
+        """The number of the unknown, for a length whose formula is just one unknown."""
         return next(iter(self.terms))[0]
 
     def _made(self, terms: Terms) -> Any:

@@ -124,7 +124,7 @@ class Strided(NamedTuple):
 
     @property
     def moving_axes(self) -> list[int]:
-        """Those along which it does not just repeat."""
+        """The axes along which the view does not just repeat one element."""
         return [axis for axis, stride in enumerate(self.strides) if stride]
 
     def fills(self, size: int) -> bool:

@@ -141,7 +141,7 @@ def tanh(xp: Namespace, z: Pair) -> Pair:
 
 
 def _roots_about_one(xp: Namespace, z: Pair) -> tuple[Pair, Pair]:
-    """Those of 1 - z and 1 + z."""
+    """The square roots of 1 - z and 1 + z."""
     return sqrt(xp, Pair(1 - z.re, -z.im)), sqrt(xp, Pair(1 + z.re, z.im))
 
 

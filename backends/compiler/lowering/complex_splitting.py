@@ -49,7 +49,7 @@ def _side_by_side(type: Type) -> Type:
 
 
 class _Splitter:
-    """It adds the new equations to the draft of a tracer. Real variables stay as they are."""
+    """Writes equations in real and imaginary parts, into a tracer's draft. Real variables stay as they are."""
 
     def __init__(self) -> None:
         self.xp = Tracer()

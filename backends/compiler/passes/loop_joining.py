@@ -188,7 +188,7 @@ def _are_independent(first: Node, second: Node) -> bool:
 
 
 def _axes_in_registers(nodes: Iterable[Node]) -> Shape:
-    """Those of the reduction that goes innermost, and over the fewest axes."""
+    """The axes of the reduction that goes innermost, and over the fewest axes."""
     kinds = [node.detail for node in nodes if node.op in REDUCTIONS]
     return max(kinds, key=lambda axes: (axes[-1], -len(axes), axes), default=())
 

@@ -20,7 +20,7 @@ _UNCHECKED_INPUTS = {"check_range": 0, "fail_if": 0, "getitem": 1, "setitem": 2,
 
 
 def checked_inputs(equation: Equation) -> Sequence[Operand]:
-    """Those at whose values eager code may raise an error, which compiled code must then raise too."""
+    """The inputs at whose values eager code may raise an error, which compiled code must then raise too."""
     return equation.inputs[_UNCHECKED_INPUTS.get(equation.primitive, len(equation.inputs)) :]
 
 

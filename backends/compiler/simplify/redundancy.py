@@ -11,7 +11,7 @@ def remove_redundancy(graph: Graph) -> Graph:
 
 
 def _thin_branch(equation: Equation) -> list[Equation] | None:
-    """A result may be the same on both sides, or the same as another."""
+    """Drops a branch's results that are the same on both sides, or the same as another result."""
     kept: dict[tuple[Operand, Operand], Variable] = {}
     aliases = []
     for x, if_true, if_false in zip(equation.results, *[side.results for side in equation.regions]):
@@ -50,14 +50,17 @@ def _hoist_views(loop: Loop) -> list[Equation]:
 
 
 def _thin_carries(loop: Loop) -> list[Equation]:
-    """One that gets its current value again, or its first, never changes. So the body can capture it."""
+    """Drops the carries that never change, since they get their current or first value again.
+
+    The body captures them.
+    """
     steady = [x for x in loop.carries if x.next in (x.current, x.first) and x is not loop.flag]
     loop.carries = [x for x in loop.carries if x not in steady]
     return [alias(name, x.first) for x in steady for name in (x.current, x.last)]
 
 
 def _thin_stacks(loop: Loop, body: Graph) -> list[Equation]:
-    """A row may be in a scanned array or another stack already, or be the same at every position."""
+    """Drops the stacks whose rows are in a scanned array or another stack already, or are the same in every pass."""
     arrays = {row: array for array, row in loop.scans}
     stacks, loop.stacks, after = loop.stacks, [], []
     for stack in stacks:

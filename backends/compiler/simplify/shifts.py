@@ -135,7 +135,10 @@ class _Cutter:
 
 
 def _can_wait(equation: Equation, waiting: Container[Operand]) -> bool:
-    """A write to a stored array is left alone, since it may be done in place."""
+    """Whether an equation may be put off, to be computed piece by piece.
+
+    A write to a stored array may not, since it may be done in place.
+    """
     primitive, inputs, results, _, _ = equation
     if primitive == "getitem":
         return _is_long(inputs[0]) and _last_slice(equation) is not None

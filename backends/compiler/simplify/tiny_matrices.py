@@ -93,7 +93,10 @@ def _objects(items: Sequence[Any], shape: Shape) -> np.ndarray:
 
 
 class _Splitter:
-    """A variable that is a reshape of a stack may have its split in the shape of that stack."""
+    """Rewrites equations on stacks as equations on their pieces.
+
+    A variable that is a reshape of a stack may have its split in the shape of that stack.
+    """
 
     def __init__(self, splits: dict[Operand, _Split], stacked: dict[Operand, list[Operand]]) -> None:
         self._splits = splits

@@ -48,7 +48,7 @@ def _sum(xp: Translator, out: Type, x: Value, axes: Shape, keepdims: bool) -> Va
 
 
 def _prod(xp: Translator, out: Type, x: Value, axes: Shape, keepdims: bool) -> Value:
-    """It multiplies integers as floats too, so those take a loop."""
+    """ONNX Runtime's ReduceProd multiplies integers as floats, so integers take a loop."""
     if x.dtype.kind == "f" and axes:
         return xp.along("ReduceProd", x, axes, keepdims=int(keepdims))
     count, kept = math.prod([x.shape[i] for i in axes]), [i for i in range(len(x.shape)) if i not in axes]

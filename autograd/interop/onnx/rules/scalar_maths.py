@@ -145,7 +145,7 @@ def _right_shift(xp: Translator, a: Value, b: Value) -> Value:
 
 
 def _log(xp: Translator, x: Value) -> Value:
-    """A runtime's Sigmoid may round a tiny result to 0."""
+    """The logarithm. That of a sigmoid is a Softplus, since a runtime's Sigmoid may round a tiny result to 0."""
     return -xp("Softplus", xp("Neg", *x.node.inputs)) if x.node and x.node.op == "Sigmoid" else xp("Log", x)
 
 

@@ -41,7 +41,7 @@ def in_blocks(function: Function, total: Index, size: int, body: Callable[[Index
 
 
 def copy_matrix(function: Function, source: Item, target: Item) -> None:
-    """It converts to the target's dtype. A target whose rows are contiguous is written fastest."""
+    """Copies a matrix, in the target's dtype. A target whose rows are contiguous is written fastest."""
     rows, columns = source.shape
 
     def copy_rows(top: Index, count: int) -> None:

@@ -104,7 +104,10 @@ def _general(kernel: Kernel, target: Target) -> tuple[Routine, list[int]]:
 
 
 def _choices(kernel: Kernel, target: Target) -> Choices:
-    """Those of a fixed shape, as far as they decide the rounding. Lanes beyond the end of an axis add only zeros."""
+    """The choices that a program of fixed shape would make, as far as they decide the rounding.
+
+    Lanes beyond the end of an axis add only zeros.
+    """
     if not kernel.reduced and not any(meeting_writes(kernel, axis) for axis in range(len(kernel.shape))):
         usual = tuple([_USUAL if type(x) is Varying else x for x in kernel.shape])
         return choices_for(kernel.changed(usual, (), kernel.accesses), target)
