@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, NoReturn, SupportsIndex
+from typing import Literal, NoReturn, SupportsIndex
 
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis, Ints, ShapeLike
@@ -160,8 +160,9 @@ def split(x: ArrayLike, split_size_or_sections: Ints, dim: SupportsIndex = 0) ->
     """Views of parts of one length, of which the last may be shorter, or of these lengths."""
     x, axis = shapes.with_axis("split", x, dim)
     total, lengths = x.shape[axis], as_shape("split", (split_size_or_sections,))
-    bounds: Any
-    if not isinstance(split_size_or_sections, Sequence) and lengths[0] > 0:
+    is_one_length = not (isinstance(split_size_or_sections, Sequence) or getattr(split_size_or_sections, "ndim", False))
+    bounds: Iterable[int]
+    if is_one_length and lengths[0] > 0:
         bounds = [*range(0, total or 1, lengths[0]), total]
     elif sum(lengths) == total and min(lengths, default=0) >= 0:
         bounds = itertools.accumulate(lengths, initial=0)

@@ -250,3 +250,8 @@ ERRORS = {
 def test_bad_input_is_explained(message, mode):
     with pytest.raises((TypeError, ValueError, AttributeError), match=message):
         mode(ERRORS[message])(Tensor(np.ones((2, 3), "float32")))
+
+
+@pytest.mark.parametrize("make", [list, np.array, tg.tensor])
+def test_split_takes_its_lengths_from_any_vector(make):
+    assert [len(part) for part in tg.arange(5.0).split(make([2, 3]))] == [2, 3]
