@@ -213,8 +213,16 @@ def linspace(
         follows_default = dtype is None and values.ndim == 1
         return Tensor(values, dtype=in_default_precision(values.dtype) if follows_default else None, **options)
     kind = (as_tensor(first) * 1.0 + last if isinstance(first, Tensor) else first + as_tensor(last) * 1.0).detach()
-    fractions = as_tensor(np.linspace(0, 1, num, endpoint).reshape(num, *[1] * kind.ndim), kind.dtype)
-    points = asarray(first * (1 - fractions) + last * fractions, dtype)
+    column = (num, *[1] * kind.ndim)
+    if dtype is not None and as_dtype(dtype).kind in "iu":
+        # NumPy's formula, in float64: a point that should be whole must not come out just below and be rounded down.
+        steps, gaps = as_tensor(np.arange(num, dtype=np.float64).reshape(column)), max(num - endpoint, 1)
+        first, last = (x * as_tensor(np.ones(kind.shape)) for x in ends)
+        points = ((steps * ((last - first) / gaps) + first) * (steps < gaps) + last * (steps == gaps)) // 1
+    else:
+        fractions = as_tensor(np.linspace(0, 1, num, endpoint).reshape(column), kind.dtype)
+        points = first * (1 - fractions) + last * fractions
+    points = asarray(points, dtype)
     return points if points.requires_grad else Tensor(points, **options)
 
 

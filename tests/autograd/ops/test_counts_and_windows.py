@@ -51,3 +51,16 @@ def test_std_ignores_what_where_leaves_out(mode):
     assert slope(np.array([0.1, 0.1, 0.1, np.nan])).tolist() == [0, 0, 0, 0]
     with pytest.raises(ValueError, match="both ddof and correction"):
         tg.var([1, 2], ddof=1, correction=1)
+
+
+@pytest.mark.parametrize("endpoint", [True, False])
+@pytest.mark.parametrize(
+    "start, stop, num", [(0, 49, 50), (-3, 2, 4), (0, 1, 50), (9, 2, 1), (0, 1, 0), ([0, 5], 9, 7)]
+)
+def test_whole_numbers_between_tensors_are_numpys(start, stop, num, endpoint):
+    def points(first):
+        return tg.linspace(first, stop, num, endpoint, dtype="int64")
+
+    expected = np.linspace(start, stop, num, endpoint, dtype="int64")
+    for run in (points, tg.jit(points)):
+        np.testing.assert_array_equal(run(tg.tensor(start)).numpy(), expected, strict=True)
