@@ -10,6 +10,7 @@ from tapegrad.autograd.core.op import OPS, Kind, Op, Rule, define
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops import activations, trigonometry
+from tapegrad.autograd.ops.updates import overwrite
 from tapegrad.autograd.recording.operands import as_tensor
 from tapegrad.backends.arrays.dtypes import Array
 from tapegrad.backends.arrays.namespace import Namespace
@@ -25,7 +26,11 @@ def activation(name: str, forward: Callable[..., Array], rule: Rule) -> Op:
 
 def written_back(input: ArrayLike, result: Tensor, inplace: bool) -> Tensor:
     """With `inplace`, the input tensor takes the result. That saves no memory here, but a program may rely on it."""
-    return input.copy_(result) if inplace and isinstance(input, Tensor) else result
+    if not inplace or not isinstance(input, Tensor) or result is input:
+        return result
+    (tensor := input._live())._check_writable()
+    overwrite("inplace=True", tensor, result)
+    return input
 
 
 def relu(input: ArrayLike, inplace: bool = False) -> Tensor:

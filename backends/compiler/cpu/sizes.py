@@ -102,33 +102,3 @@ def blocks(function: Function, total: Index, size: int) -> Iterator[tuple[Index,
 def open_blocks(function: Function, total: Index, size: int) -> Iterator[tuple[Index, Index]]:
     """`blocks` whose code is written once, since the last one's length is left to run time."""
     return blocks(function, function.match(total)[0], size)
-
-
-def call_specialised(function: Function, body: Callable[..., None], *arguments: Any) -> None:
-    """Calls `body(function, *arguments)` as a function of its own, which a module compiles only once.
-
-    The values and pointers among the arguments, also inside tuples, become its parameters. Everything else is built
-    into its code, so calls share a function if they agree on that.
-    """
-    passed: list[Value | Pointer] = []
-
-    def note(x: Value | Pointer) -> tuple[type, str]:
-        passed.append(x)
-        return type(x), x.dtype.char
-
-    def write(callee: Function, *parameters: Value | Pointer) -> None:
-        remaining = iter(parameters)
-        body(callee, *_replaced(arguments, lambda _: next(remaining)))
-
-    key = body, _replaced(arguments, note)
-    kinds = [x.dtype if isinstance(x, Pointer) else (x.dtype,) for x in passed]
-    function.call(function.module.define(write, *kinds, key=key), passed)
-
-
-def _replaced(tree: Any, replace: Callable[[Value | Pointer], Any]) -> Any:
-    """Nested tuples, with `replace(x)` in the place of each value and pointer."""
-    if isinstance(tree, (Value, Pointer)):
-        return replace(tree)
-    if isinstance(tree, tuple):
-        return tuple.__new__(type(tree), [_replaced(item, replace) for item in tree])
-    return tree

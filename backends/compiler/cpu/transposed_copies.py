@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Index, Pointer, Value
-from tapegrad.backends.compiler.cpu.sizes import blocks, call_specialised, each_case, known_or, open_blocks, smaller
+from tapegrad.backends.compiler.cpu.sizes import blocks, each_case, known_or, open_blocks, smaller
+from tapegrad.backends.compiler.cpu.subroutines import call_shared
 from tapegrad.backends.compiler.ir.kernels import Kernel
 from tapegrad.backends.compiler.ir.lengths import has_unknown
 
@@ -92,7 +93,7 @@ def emit_transposing(function: Function, kernel: Kernel, runs: Runs, pointers: S
             listed(rows, runs.target, reads, top, count)
             for left, length in open_blocks(function, column_count, _MOST_COLUMNS):
                 listed(columns, runs.source, writes, left, length)
-                call_specialised(function, _block, start + left, rows, count, end + top, columns, length)
+                call_shared(function, _block, start + left, rows, count, end + top, columns, length)
 
 
 def _product(lengths: list[Index]) -> Index:

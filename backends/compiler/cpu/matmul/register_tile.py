@@ -14,7 +14,6 @@ from tapegrad.backends.compiler.cpu.llvm_text import Function, Index, Pointer, V
 from tapegrad.backends.compiler.cpu.matmul.problem import MOST_LISTED, Axis, Problem
 from tapegrad.backends.compiler.cpu.sizes import (
     are_known,
-    call_specialised,
     choose,
     each_case,
     either,
@@ -23,6 +22,7 @@ from tapegrad.backends.compiler.cpu.sizes import (
     smaller,
     when,
 )
+from tapegrad.backends.compiler.cpu.subroutines import call_specialised
 from tapegrad.backends.compiler.cpu.target import Target
 
 _MOST_ROWS = 14

@@ -16,11 +16,12 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from tapegrad.backends.compiler.cpu.llvm_text import INT64, Function, Index, Pointer, Value
+from tapegrad.backends.compiler.cpu.llvm_text import Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.matmul.blocking import each_position, emit_product
 from tapegrad.backends.compiler.cpu.matmul.filters import copy_filters
 from tapegrad.backends.compiler.cpu.matmul.problem import Axis, Problem
-from tapegrad.backends.compiler.cpu.sizes import blocks, call_specialised, known_or, open_blocks, smaller, when
+from tapegrad.backends.compiler.cpu.sizes import blocks, known_or, open_blocks, smaller, when
+from tapegrad.backends.compiler.cpu.subroutines import call_shared
 
 _COLUMNS = 64  # of a block of filters
 _PATCHES, _PATCHES_SUMMED = 24, 32  # that are mixed before they are multiplied
@@ -118,7 +119,7 @@ def _store_pixels(function: Function, patch: _Patch, axes: Sequence[Axis], into:
             cell.store(value)
 
 
-def _multiply(function: Function, pixels: _Matrices, b: _Matrices, c: _Matrices, count: Value, done: Index) -> None:
+def _multiply(function: Function, pixels: _Matrices, b: _Matrices, c: _Matrices, count: Index, done: Index) -> None:
     """The `count` rows of pixels times taps. If C has a row for each channel, it is their transpose times B instead."""
     stack, columns = Axis(16, pixels.apart, b.apart, c.apart), Axis(c.columns, 0, 1, 1)
     if isinstance(done, Value):
@@ -128,34 +129,41 @@ def _multiply(function: Function, pixels: _Matrices, b: _Matrices, c: _Matrices,
     emit_product(function, Problem((stack,), rows, columns, (terms,), pixels.first, b.first, c.first, progress=done))
 
 
+def _opened(function: Function, block: Problem, axes: Sequence[Axis]) -> tuple[Problem, tuple[Axis, ...]]:
+    """The block's pointers and these axes, with no number built in, so that all convolutions can share code."""
+    unused = Axis(1, 0, 0, 0)
+    bare = Problem((), unused, unused, (), block.a, block.b, block.c, progress=function.match(block.progress)[0])
+    return bare, tuple([Axis(*function.match(x.length, x.a, x.b, x.c)) for x in axes])
+
+
 def emit_winograd(function: Function, problem: Problem) -> None:
     """The inner axes are (blocks of channels, 3, 3, channels of a block), and the columns fill whole vectors."""
-    axes, (groups, *inner), lanes = (
-        [*problem.batch, problem.rows],
-        problem.inner,
-        function.target.lanes(problem.c.dtype),
-    )
+    axes, (groups, *inner) = [*problem.batch, problem.rows], problem.inner
     channels, most = known_or(inner[-1].length, 0), min(_COLUMNS, known_or(problem.columns.length, 0))
-    pixels = _Matrices.on_stack(function, problem.c, _PATCHES, channels)
-    widest_taps = _Matrices.on_stack(function, problem.c, channels, most)
-    widest_products = _Matrices.on_stack(function, problem.c, max(_PATCHES, -(-9 * channels // 16)), most)
-
-    problem = problem._replace(progress=function.constant(0, INT64))
+    room = _Matrices.on_stack(function, problem.c, max(_PATCHES, -(-9 * channels // 16)), most).first
     for left, count in blocks(function, problem.columns.length, most):
-        width = known_or(count, 0)
-        taps, products = widest_taps._replace(columns=width), _Matrices(widest_products.first, _PATCHES, width)
         for block in each_position(function, problem.some_columns(left, count), [groups]):
-            copy_filters(function, block._replace(inner=tuple(inner)), products.first, width)
-            for i in function.range(0, channels * width, lanes):
-                window = [(products.first + i + tap * channels * width).load(lanes) for tap in range(9)]
-                for cell, value in zip(taps.cells(0, i), _both_ways(_mix_taps, window)):
-                    cell.store(value)
-            for first, patches in _groups(function, axes, _PATCHES):
-                for row, patch in _each_patch(function, block, axes, first, patches):
-                    _store_pixels(function, patch, axes, pixels, row)
-                call_specialised(function, _multiply, pixels, taps, products, patches, 0)
-                for row, patch in _each_patch(function, block, axes, first, patches):
-                    _add_results(function, patch, axes, products, row)
+            copy_filters(function, block._replace(inner=tuple(inner)), room, width := known_or(count, 0))
+            call_shared(function, _convolve, *_opened(function, block, axes), room, channels, width)
+
+
+def _convolve(
+    function: Function, block: Problem, axes: Sequence[Axis], room: Pointer, channels: int, width: int
+) -> None:
+    """The `room` holds a block of filters as (3, 3, channels, width), and is then used for the products."""
+    lanes, products = function.target.lanes(room.dtype), _Matrices(room, _PATCHES, width)
+    pixels = _Matrices.on_stack(function, room, _PATCHES, channels)
+    taps = _Matrices.on_stack(function, room, channels, width)
+    for i in function.range(0, channels * width, lanes):
+        window = [(room + i + tap * channels * width).load(lanes) for tap in range(9)]
+        for cell, value in zip(taps.cells(0, i), _both_ways(_mix_taps, window)):
+            cell.store(value)
+    for first, patches in _groups(function, axes, _PATCHES):
+        for row, patch in _each_patch(function, block, axes, first, patches):
+            _store_pixels(function, patch, axes, pixels, row)
+        _multiply(function, pixels, taps, products, patches, 0)
+        for row, patch in _each_patch(function, block, axes, first, patches):
+            _add_results(function, patch, axes, products, row)
 
 
 def _add_results(function: Function, patch: _Patch, axes: Sequence[Axis], products: _Matrices, row: Index) -> None:
@@ -177,26 +185,31 @@ def _add_results(function: Function, patch: _Patch, axes: Sequence[Axis], produc
 
 def emit_winograd_gradient(function: Function, problem: Problem) -> None:
     """For the filters. The rows are (blocks of channels, 3, 3, channels of a block), and the terms are pixels."""
-    axes, (groups, down, across), lanes = problem.inner, problem.batch, function.target.lanes(problem.c.dtype)
-    channels, most = known_or(problem.rows.length, 0), min(_COLUMNS, known_or(problem.columns.length, 0))
-    pixels = _Matrices.on_stack(function, problem.c, _PATCHES_SUMMED, channels)
-    widest_shares = _Matrices.on_stack(function, problem.c, _PATCHES_SUMMED, most)
-    widest_totals = _Matrices.on_stack(function, problem.c, channels, most)
-
-    for left, count in blocks(function, problem.columns.length, most):
-        shares, totals = (x._replace(columns=known_or(count, 0)) for x in (widest_shares, widest_totals))
+    (groups, *window), channels = problem.batch, known_or(problem.rows.length, 0)
+    steps = tuple(function.match(*(axis.c for axis in (*window, problem.rows))))
+    for left, count in blocks(function, problem.columns.length, _COLUMNS):
         for block in each_position(function, problem.some_columns(left, count), [groups]):
-            for first, patches in _groups(function, axes, _PATCHES_SUMMED):
-                for row, patch in _each_patch(function, block, axes, first, patches):
-                    _store_pixels(function, patch, axes, pixels, row)
-                    _store_shares(function, patch, axes, shares, row)
-                call_specialised(function, _multiply, pixels, shares, totals, patches, first)
-            for channel in function.range(0, channels):
-                row_of_c = block.c + channel * problem.rows.c
-                for column in function.range(0, totals.columns, lanes):
-                    mixed = _both_ways(_mix_taps_backwards, [x.load(lanes) for x in totals.cells(channel, column)])
-                    for tap, value in enumerate(mixed):
-                        (row_of_c + column + down.c * (tap // 3) + across.c * (tap % 3)).store(value)
+            call_shared(function, _sum_patches, *_opened(function, block, problem.inner), steps, channels, count)
+
+
+def _sum_patches(
+    function: Function, block: Problem, axes: Sequence[Axis], steps: Sequence[Value], channels: int, width: int
+) -> None:
+    """The `steps` are those of C: down the window, across it, and from one channel to the next."""
+    lanes, (down, across, onward) = function.target.lanes(block.c.dtype), steps
+    pixels, shares = (_Matrices.on_stack(function, block.c, _PATCHES_SUMMED, n) for n in (channels, width))
+    totals = _Matrices.on_stack(function, block.c, channels, width)
+    for first, patches in _groups(function, axes, _PATCHES_SUMMED):
+        for row, patch in _each_patch(function, block, axes, first, patches):
+            _store_pixels(function, patch, axes, pixels, row)
+            _store_shares(function, patch, axes, shares, row)
+        _multiply(function, pixels, shares, totals, patches, first)
+    for channel in function.range(0, channels):
+        taps = [block.c + (onward * channel + down * y + across * x) for y in range(3) for x in range(3)]
+        for column in function.range(0, width, lanes):
+            mixed = _both_ways(_mix_taps_backwards, [x.load(lanes) for x in totals.cells(channel, column)])
+            for tap, value in zip(taps, mixed):
+                (tap + column).store(value)
 
 
 def _store_shares(function: Function, patch: _Patch, axes: Sequence[Axis], into: _Matrices, row: Index) -> None:
