@@ -74,7 +74,8 @@ class SparseArray(Sparse):
         return self._of, (self._values, self._structure, self._is_arranged)
 
     def _stays_plain(self, *others: Any) -> bool:
-        return self._is_plain and all(getattr(x, "_is_plain", not isinstance(x, Tensor)) for x in others)
+        are_plain = (x._is_plain if isinstance(x, SparseArray) else not isinstance(x, Tensor) for x in others)
+        return self._is_plain and all(are_plain)
 
     def _with_values(self, values: Tensor, *others: Any) -> SparseArray:
         if self._is_arranged:
