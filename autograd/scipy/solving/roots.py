@@ -9,18 +9,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tapegrad.autograd.core.tensor import Tensor, wrap
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.casting import as_float_tensor
 from tapegrad.autograd.ops.publish import function_of
-from tapegrad.autograd.recording.operands import roaming
+from tapegrad.autograd.recording.operands import namespace, roaming
 from tapegrad.autograd.recording.weak import strong
 from tapegrad.autograd.scipy.solving.compiled_solves import run_compiled
 from tapegrad.autograd.scipy.solving.equations import Solved, find_each, find_fixed_point, find_in_bracket, find_root
 from tapegrad.autograd.scipy.solving.outcomes import Result, as_count
 from tapegrad.autograd.scipy.solving.unknowns import check_choice, check_function, check_limit, refuse
+from tapegrad.backends.arrays.dtypes import FLOAT64
 
 Function = Callable[..., Any]
 
@@ -65,7 +64,7 @@ def _as_tuple(args: Any) -> tuple[Any, ...]:
 
 def _start(caller: str, x0: ArrayLike, is_vector: bool = False) -> Tensor:
     is_number = type(x0) in (int, float)  # to convert one in the general way would take longer than a small solve
-    x = roaming(wrap(np.float64(x0))) if is_number else strong(as_float_tensor(x0))  # type: ignore[arg-type]
+    x = roaming(wrap(namespace().full((), x0, FLOAT64))) if is_number else strong(as_float_tensor(x0))
     if not x.size:
         raise ValueError(f"{caller}: the starting point is empty; give a number for each unknown")
     return x.reshape(1) if is_vector and not x.shape else x
