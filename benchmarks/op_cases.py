@@ -92,6 +92,20 @@ def assign(m: Any, x: Any, y: Any) -> Any:
     return x
 
 
+def with_places(size: Size) -> list[np.ndarray]:
+    """A column for each element."""
+    return [uniform(size.matrix), np.random.default_rng(0).integers(0, size.matrix[1], size.matrix)]
+
+
+def law(name: str, method: str = "log_prob") -> Case:
+    """A distribution with two parameters."""
+    return Case(lambda m, a, b, x: getattr(getattr(m.distributions, name)(a, b), method)(x), matrices(3, 0.1, 0.9))
+
+
+def divergence(m: Any, a: Any, b: Any) -> Any:
+    return m.distributions.kl_divergence(m.distributions.Normal(a, b), m.distributions.Normal(0.0, 1.0))
+
+
 ONE, TWO = matrices(), matrices(2)
 FRACTION, POSITIVES, NEAR_1 = matrices(1, 0.1, 0.9), matrices(2, 0.5, 2), matrices(1, 0.99, 1.01)
 F = "nn.functional."
@@ -157,6 +171,33 @@ CASES = {
     **family(
         "mse_loss huber_loss binary_cross_entropy binary_cross_entropy_with_logits", matrices(2, 0.1, 0.9), prefix=F
     ),
+    "gather": Case(lambda m, x, places: x.gather(1, places), with_places),
+    "scatter_add": Case(lambda m, x, places: x.scatter_add(1, places, x), with_places),
+    "index_select": Case(lambda m, x, rows: x.index_select(0, rows), with_indices),
+    "index_add": Case(lambda m, x, rows: x.index_add(0, rows, x), with_indices),
+    "getitem-mask": Case(lambda m, mask, x: x[mask], lambda size: [*masks(1)(size), *ONE(size)]),
+    "masked_fill": Case(lambda m, mask, x: x.masked_fill(mask, 2.0), lambda size: [*masks(1)(size), *ONE(size)]),
+    "topk": Case(lambda m, x: x.topk(3)[0], distinct),
+    "sort": Case(named("sort", 1), distinct, lambda m, x: m.sort(x, 1)[0]),
+    **family("quantile", distinct, 0.3, 1),
+    **family("flip", ONE, (1,)),
+    **family("roll", ONE, 1, 1),
+    **family("tile", ONE, (1, 2)),
+    **family("repeat=repeat_interleave", ONE, 2, 1),
+    **family("tril trace diagonal diff trapezoid", ONE),
+    "gradient": Case(named("gradient", axis=1), ONE, lambda m, x: m.gradient(x, dim=1)[0]),
+    "pad": Case(named(F + "pad", (1, 2)), ONE),
+    "pad-reflect": Case(named(F + "pad", (1, 2), "reflect"), ONE),
+    **family("cov corrcoef", lambda size: factors(size)[:1]),
+    **family("cdist", factors),
+    "lstsq": Case(lambda m, x: m.linalg.lstsq(x[:, 1:], x[:, :1] + 1)[0], definite),
+    "rfft": Case(lambda m, x: abs(m.fft.rfft(x)), ONE),
+    "fft2": Case(lambda m, x, y: m.fft.ifft2(m.fft.fft2(x) * y).real, TWO),
+    "complex-exp": Case(lambda m, x, y: (m.exp(1j * x) * (y + 2j)).real, TWO),
+    "complex-divide": Case(lambda m, x, y: abs((x + 1j) / (y - 2j)), TWO),
+    **{name: law(name) for name in ("Normal", "Gamma", "Beta")},
+    "Categorical": Case(lambda m, x, rows: m.distributions.Categorical(logits=x).log_prob(rows), with_indices),
+    "kl_divergence": Case(divergence, POSITIVES),
 }
 # PyTorch has no gradient for these, or only one of zeros, so both sides time the forward pass alone.
 FORWARD_ONLY = {"floor_divide", "heaviside", "sign", "floor", "ceil", "trunc", "rint", "searchsorted"}

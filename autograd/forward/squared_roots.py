@@ -14,7 +14,7 @@ from tapegrad.autograd.control.inner_tape import pulled_back
 from tapegrad.autograd.core.entry import Entry, new_entry
 from tapegrad.autograd.recording.joint import JointOp, Take
 
-_ROOTS = ("absolute", "hypot", "norm", "std")
+_ROOTS = ("absolute", "distances", "hypot", "norm", "std")
 _SCALINGS = {"astype": 1, "divide": 1, "negative": 1, "reshape": 1, "multiply": 2}  # how many operands may be the root
 _MOST_SCALINGS = 3
 

@@ -204,8 +204,22 @@ def pad(
             ends = [stretched(fill, (*x.shape[:axis], n, *x.shape[axis + 1 :])) for fill, n in zip(fills, pair)]
             x = concatenate([ends[0], x, ends[1]], axis)
         else:
-            x = take(x, np.pad(np.arange(x.shape[axis]), pair, kind), axis)
+            before, after = (take(x, places, axis) for places in _margins(operator.index(x.shape[axis]), pair, kind))
+            x = concatenate([before, x, after], axis)
     return x
+
+
+def _margins(length: int, widths: list[int], mode: str) -> list[np.ndarray]:
+    """The places whose elements `pad` repeats before an axis, and those that it repeats after it."""
+    if not length:
+        raise ValueError(f"pad: an axis has no elements for mode={mode!r} to repeat; use mode='constant'")
+    ends = [np.arange(-widths[0], 0), np.arange(length, length + widths[1])]
+    if mode == "edge" or length == 1:
+        return [places.clip(0, length - 1) for places in ends]
+    if mode == "wrap":
+        return [places % length for places in ends]
+    period = 2 * length if mode == "symmetric" else 2 * length - 2
+    return [np.minimum(places % period, period - (mode == "symmetric") - places % period) for places in ends]
 
 
 @function

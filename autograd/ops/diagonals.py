@@ -6,6 +6,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
+from tapegrad.autograd.core.context import current_trace
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, DTypeLike
 from tapegrad.autograd.ops.creation import counted
@@ -74,7 +75,10 @@ def diag(x: ArrayLike, k: int = 0) -> Tensor:
 def _lower(caller: str, x: Tensor, k: int) -> Tensor:
     if not x.ndim:
         raise ValueError(f"{caller}: expected a matrix or a stack of them, but got a scalar")
-    return as_tensor(counted(x.shape[-min(x.ndim, 2)])[:, None] + k) >= counted(x.shape[-1])
+    rows, columns = counted(x.shape[-min(x.ndim, 2)])[:, None] + k, counted(x.shape[-1])
+    if current_trace() or x.device != "cpu":  # so that the mask is computed where it is used, and not stored or copied
+        rows = as_tensor(rows)
+    return as_tensor(rows >= columns)
 
 
 @function

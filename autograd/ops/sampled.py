@@ -75,6 +75,10 @@ def _slopes(f: Tensor, spacing: Any, axis: int, edge_order: int) -> Tensor:
         raise ValueError(f"gradient: axis {axis} has {f.shape[axis]} samples, but needs {edge_order + 1} or more")
     first, last, spacing = along(axis, slice(1)), along(axis, slice(-1, None)), as_float_tensor(spacing)
     steps = as_tensor(_steps("gradient", spacing, f, axis) if spacing.ndim else spacing, f.dtype)
+    if not spacing.ndim and edge_order == 1:
+        start, end = (diff(f[along(axis, part)], axis=axis) / steps for part in (slice(2), slice(-2, None)))
+        middle = (f[along(axis, slice(2, None))] - f[along(axis, slice(-2))]) / (2 * steps)
+        return concatenate([start, middle, end], axis)
     chords = diff(f, axis=axis) / steps
     (before, after), (left, right) = _neighbours(stretched(steps, chords.shape), axis), _neighbours(chords, axis)
     bend = (right - left) / (before + after)  # of the parabola through each three points

@@ -16,9 +16,10 @@ from tapegrad.autograd.ops.dispersion import std, var
 from tapegrad.autograd.ops.joining import concatenate
 from tapegrad.autograd.ops.logic import isnan, where
 from tapegrad.autograd.ops.publish import function
+from tapegrad.autograd.ops.selecting import take_along_axis
 from tapegrad.autograd.ops.settings import as_axes
 from tapegrad.autograd.ops.shapes import atleast_2d, moveaxis, reshaped
-from tapegrad.autograd.ops.sorting import sort
+from tapegrad.autograd.ops.sorting import argsort
 from tapegrad.autograd.recording.operands import as_tensor, is_number
 from tapegrad.backends.arrays.dtypes import BOOL, INEXACT
 from tapegrad.backends.compiler.ir.lengths import has_unknown
@@ -73,13 +74,15 @@ def quantile(x: ArrayLike, q: ArrayLike, axis: Axis | None = None, *, keepdims: 
     if not count or not ((fractions >= 0) & (fractions <= 1)).all():
         raise ValueError(f"quantile: expected fractions from 0 to 1 of 1 or more elements, but got {q} of {count}")
     shape = tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes)
-    ordered = sort(reshaped(moveaxis(x, axes, [*range(len(axes))]), (count, *shape)), 0)
+    lines = reshaped(moveaxis(x, axes, [*range(len(axes))]), (count, *shape))
     ranks: Any = as_tensor(fractions) * (count - 1) if has_unknown(count) else fractions * (count - 1)
-    below, above = ordered[np.floor(ranks).astype(int)], ordered[np.ceil(ranks).astype(int)]
+    places = np.stack([np.floor(ranks), np.ceil(ranks), 0 * ranks - 1]).astype(int)
+    chosen = take_along_axis(lines, argsort(lines, 0)[places.reshape(-1)], 0)
+    below, above, last = reshaped(chosen, (*places.shape, *shape))
     beyond = np.reshape(ranks - np.floor(ranks), ranks.shape + (1,) * len(shape))
     weight = as_tensor(beyond, x.dtype if is_number(q) else None)
     between = below * (1 - weight) + where(weight == 0, 0, above) * weight  # 0 * inf would be NaN
-    return where(isnan(ordered[-1]), ordered[-1], between)
+    return where(isnan(last), last, between)
 
 
 @function

@@ -33,6 +33,7 @@ from tapegrad.backends.compiler.ir.symbols import Symbol
 
 T = TypeVar("T")
 
+_MOST_REPLAYED = 4  # links of a chain, to find a view's layout
 _LEAST_SPARED = 4096  # elements. To copy a view of fewer takes less time than to find a place in its root
 
 _revision = object()
@@ -51,7 +52,7 @@ class View(Tensor):
     _argument: Any
     _is_dense: bool  # whether the chain has only reshapes
     _is_part: bool  # whether it has an index, and so may show only some of the elements
-    _layout: Layout | None  # in the root, once it has been asked for
+    _layout: Layout | None  # in the root. Every few links of a long chain keep theirs
     _recorded: bool
     _value: Tensor
     _root: Tensor  # where the chain of views starts. Every write ends there, so it alone need be watched
@@ -154,7 +155,9 @@ class View(Tensor):
 
         if trace and any(has_unknown(*x.shape) for x in (self._root, *links)):
             return trace.draft.settled(lambda: ask(blank()))
-        self._layout = Layout.of(array := blank(), shape)
+        array = blank()
+        if len(links) > _MOST_REPLAYED:
+            self._layout = Layout.of(array, shape)
         return ask(array)
 
     @property

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import SupportsIndex
 
+import numpy as np
+
 from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike
 from tapegrad.autograd.ops.casting import as_float_tensor
@@ -13,6 +15,8 @@ from tapegrad.autograd.ops.logic import where
 from tapegrad.autograd.ops.publish import function_of
 from tapegrad.autograd.ops.settings import as_axis
 from tapegrad.autograd.ops.shapes import moveaxis
+from tapegrad.autograd.recording.operands import as_tensor
+from tapegrad.backends.compiler.ir.lengths import has_unknown
 
 published = function_of("scipy.integrate")
 
@@ -65,6 +69,16 @@ def _ratio(a: Tensor, b: Tensor) -> Tensor:
     return where(b == 0, 0, a / where(b == 0, 1, b))
 
 
+def _simpsons_weights(count: int) -> np.ndarray:
+    """For samples that are 1 apart."""
+    weights, end = np.zeros(count), count - 1 - (count - 1) % 2
+    for i, weight in enumerate((1, 4, 1)):
+        weights[i : end - 1 + i : 2] += weight / 3
+    if count % 2 == 0:
+        weights[-3:] += np.array([-1, 8, 5]) / 12
+    return weights
+
+
 @published
 def simpson(y: ArrayLike, x: ArrayLike | None = None, *, dx: ArrayLike = 1.0, axis: SupportsIndex = -1) -> Tensor:
     """The integral of `y` along an axis, from a parabola through each pair of intervals. They may be uneven.
@@ -76,6 +90,8 @@ def simpson(y: ArrayLike, x: ArrayLike | None = None, *, dx: ArrayLike = 1.0, ax
     count = samples.shape[-1]
     if count < 3:
         return (steps * (samples[..., 1:] + samples[..., :-1]) / 2).sum(-1)
+    if x is None and count > 3 and not has_unknown(count) and not as_tensor(dx).ndim:
+        return (samples * _simpsons_weights(count).astype(samples.real.dtype)).sum(-1) * steps[0]
     end = count - 1 - (count - 1) % 2
     left, middle, right = (samples[..., i : end - 1 + i : 2] for i in range(3))
     a, b = steps[..., 0:end:2], steps[..., 1:end:2]

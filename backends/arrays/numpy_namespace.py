@@ -193,11 +193,7 @@ class NumPyNamespace(Namespace):
             shape = (-1, *result.shape[len(index) :])
             self.add_at(result.reshape(shape), value.reshape(shape), (rows,), True)
             return result
-        if (
-            np.size(value) > 1000
-            and result.flags.c_contiguous
-            and (flat := _flat_places(index, result.shape)) is not None
-        ):
+        if np.size(value) > 1000 and (flat := flat_places(result, index)) is not None:
             np.add.at(result.reshape(-1), flat.ravel(), value.reshape(-1))
             return result
         for item in index:
@@ -236,14 +232,16 @@ def _picks_along_an_axis(index: tuple[Any, ...], shape: Shape) -> bool:
     return is_whole and 0 <= places.min() <= places.max() < shape[len(index) - 1]
 
 
-def _flat_places(index: tuple[Any, ...], shape: Shape) -> np.ndarray | None:
-    """Where single elements lie in the flattened array, if each axis has an array of positions from 0 up."""
-    if not len(index) == len(shape) > 1 or any(type(item) is not np.ndarray or item.dtype != INT64 for item in index):
+def flat_places(x: np.ndarray, index: tuple[Any, ...]) -> np.ndarray | None:
+    """Where single elements lie in a contiguous array, if each axis has an array of positions from 0 up."""
+    if not len(index) == x.ndim > 1 or not x.flags.c_contiguous:
         return None
-    if any(item.min() < 0 or item.max() >= length for item, length in zip(index, shape)):
-        return None
+    for item, length in zip(index, x.shape):
+        # As unsigned, a negative position is too large.
+        if type(item) is not np.ndarray or item.dtype != INT64 or item.view(np.uint64).max(initial=0) >= length:
+            return None
     places = index[0]
-    for item, length in zip(index[1:], shape[1:]):
+    for item, length in zip(index[1:], x.shape[1:]):
         places = places * length + item
     return places
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from tapegrad.backends.arrays.dtypes import BOOL, INT64, Array, Shape
 from tapegrad.backends.arrays.namespace import LONG_HORNER, REDUCTIONS
-from tapegrad.backends.arrays.numpy_namespace import NUMPY, NumPyNamespace
+from tapegrad.backends.arrays.numpy_namespace import NUMPY, NumPyNamespace, flat_places
 from tapegrad.backends.eager import stable_sort
 from tapegrad.backends.eager.dispatch import fused, product
 from tapegrad.backends.eager.long_reductions import reduction
@@ -95,9 +96,18 @@ def _argsort(x: Array, axis: int) -> Array:
     return stable_sort.argsort(x, axis)
 
 
+def _getitem(x: Array, index: tuple[Any, ...]) -> Array:
+    """NumPy is several times slower with an array for each axis, as in `take_along_axis`, than with one in all."""
+    if len(index) > 1 and type(index[-1]) is type(index[0]) is np.ndarray and index[0].size + index[-1].size > 2000:
+        with contextlib.suppress(ValueError):  # the arrays do not broadcast, which NumPy will explain
+            if (places := flat_places(x, index)) is not None:
+                return x.take(places, mode="wrap")
+    return x[index]
+
+
 def attach() -> None:
     own = vars(NUMPY)
     own.update(run=_run, matmul=_matmul, cumsum=_cumsum, cumprod=_cumprod, horner=_horner)
-    own.update(argsort=_argsort, searchsorted=_searchsorted, _add_rows=_add_rows)
+    own.update(argsort=_argsort, searchsorted=_searchsorted, getitem=_getitem, _add_rows=_add_rows)
     for name, ufunc in REDUCTIONS.items():
         own[name] = functools.partial(_reduce, name, getattr(np, ufunc).reduce)

@@ -10,6 +10,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
 from tapegrad.autograd.ops import dispersion, reductions, sorting
 from tapegrad.autograd.ops.linalg import norms
+from tapegrad.autograd.ops.linalg.distances import distances
 from tapegrad.autograd.ops.logic import isclose, isnan, where
 from tapegrad.autograd.ops.selecting import take_along_axis
 from tapegrad.autograd.ops.shapes import along, expand_dims, squeeze, with_axis
@@ -171,7 +172,7 @@ def dist(x: ArrayLike, other: ArrayLike, p: float = 2) -> Tensor:
 
 def cdist(x1: ArrayLike, x2: ArrayLike, p: float = 2) -> Tensor:
     """The distance of each row of (..., m, d) from each row of (..., n, d), as (..., m, n)."""
-    return norm(as_tensor(x1)[..., :, None, :] - as_tensor(x2)[..., None, :, :], p, -1)
+    return distances(as_tensor(x1), as_tensor(x2), p)
 
 
 def allclose(x: ArrayLike, other: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:

@@ -132,7 +132,8 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> LstsqResult
     (m, n), dtype = a.shape[-2:], a.dtype
     a, columns = in_double_precision(a), in_double_precision(columns)  # as in NumPy, whose cutoff is for float64
     cutoff = _EPSILON * max(m, n) if rcond is None else _EPSILON if rcond < 0 else float(rcond)
-    inverse, s = pinv(a, cutoff), svdvals(a)
+    inverse, _, s, _ = apply(PINV, a, cutoff)
+    s = svdvals(a) if a.requires_grad else s  # the factors have no gradients
     x = inverse @ columns
     x = x + inverse @ (columns - a @ x)  # 0, but for the rounding errors of multiplying by an inverse
     residuals = squared_size(recorder(a), columns - a @ x).sum(axis=-2)

@@ -24,6 +24,7 @@ from tapegrad.backends.compiler.lowering.walker import Walker
 _MOST_BY_MATRICES = 512  # elements
 _RADIX, _LARGEST_MATRIX = 8, 32
 _MOST_LINES = 16  # for one call of NumPy's loop, which makes its plan anew each time
+_LEAST_SHARED = 4096  # elements. One call takes more lines if they have fewer, which no second thread would speed up
 
 
 def in_steps(xp: Any, x: Array, transform: Transform) -> tuple[Array] | None:
@@ -119,7 +120,7 @@ def _as_extern(
     if has_unknown(*stack):
         return None
     last = stack.pop() if stack else 1
-    lines = max(n for n in range(1, _MOST_LINES + 1) if last % n == 0)
+    lines = max(n for n in range(1, max(_MOST_LINES, min(last, _LEAST_SHARED // length)) + 1) if last % n == 0)
     shape, item = (*stack, last // lines, lines, width), (lines, *result.shape[len(parts[0].shape) - 1 :])
     ufunc = getattr(loops, f"rfft_n_{'odd' if length % 2 else 'even'}" if kind == "rfft" else kind)
     extern = Extern(

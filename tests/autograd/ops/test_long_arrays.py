@@ -103,3 +103,20 @@ def test_searchsorted(dtypes, length, side):
     table, values = np.sort(awkward(length, kind)), awkward((83, 121), sought)
     result = tg.searchsorted(tg.Tensor(table), tg.Tensor(values).T, side).numpy()
     np.testing.assert_array_equal(result, table.searchsorted(values.T, side), strict=True)
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("length", [1, 2, 5])
+def test_a_margin_may_be_longer_than_its_axis(mode, length):
+    x = np.arange(3.0 * length).reshape(3, length)
+    for widths in [(13, 0), (4, 11)]:
+        assert tg.pad(x, widths, mode).tolist() == np.pad(x, widths, mode).tolist()
+
+
+@pytest.mark.parametrize("least", [0, -50])
+def test_many_elements_are_picked_by_their_rows_and_columns(least):
+    x, columns = np.arange(3000.0).reshape(60, 50), np.random.default_rng(0).integers(least, 50, (60, 70))
+    assert tg.take_along_axis(x, columns, 1).tolist() == np.take_along_axis(x, columns, 1).tolist()
+    columns[3, 3] = 50  # in the flattened array, there is such a place
+    with pytest.raises(IndexError):
+        tg.take_along_axis(tg.tensor(x, device="cpu"), columns, 1)
