@@ -27,6 +27,7 @@ from tapegrad.backends.arrays.dtypes import (
 )
 from tapegrad.backends.arrays.namespace import Namespace, squared_size
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.eager.thresholds import Fusion
 
 
 def _deviations(xp: Namespace, x: Array, axes: Shape) -> Array:
@@ -74,7 +75,11 @@ def _deviation_rule(xp: Namespace, g: Array, out: Array, x: Array, axes: Shape, 
 
 
 VAR = define(
-    "var", lambda xp, x, axes, *rest: _mean_square(xp, _deviations(xp, x, axes), axes, *rest), [_variance_rule], ["x"]
+    "var",
+    lambda xp, x, axes, *rest: _mean_square(xp, _deviations(xp, x, axes), axes, *rest),
+    [_variance_rule],
+    ["x"],
+    fusion=Fusion.CHANNELS,
 )
 
 

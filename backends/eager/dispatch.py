@@ -18,7 +18,7 @@ from tapegrad.backends.arrays.threads import state_lock
 from tapegrad.backends.compiler.lowering.powers import is_multiplied
 from tapegrad.backends.eager.cache import calls, remember
 from tapegrad.backends.eager.describing import FIXED_NUMBERS, Call, Dense, Setting, describe
-from tapegrad.backends.eager.thresholds import NAMED, POWER, PRODUCT, WHOLE
+from tapegrad.backends.eager.thresholds import CHANNELS, NAMED, POWER, PRODUCT, WHOLE
 
 if TYPE_CHECKING:
     from tapegrad.backends.compiler.cpu.launch import Launch
@@ -67,11 +67,12 @@ def _choose(kernel: Callable[..., Any], args: Sequence[Any], row_axes: int, load
         return _on_numpy(kernel)
     if row_axes == PRODUCT:
         return prepare_product(kernel, args) or _on_numpy(kernel)
-    if row_axes == NAMED:
+    if row_axes in (NAMED, CHANNELS):
         axes, ndim = next(x for x in args if type(x) is tuple), max(map(len, shapes))
-        row_axes = len(axes)
-        if axes != tuple(range(ndim - row_axes, ndim)):
+        wanted = range(ndim - len(axes), ndim) if row_axes == NAMED else (0, *range(2, max(ndim, 4)))
+        if axes != tuple(wanted):
             return _on_numpy(kernel)
+        row_axes = len(axes) if row_axes == NAMED else WHOLE
     given = list(map(describe, args))
     settings = [x for x in given if isinstance(x, Setting)]
     # Each value of an int that is still known is a compilation, which a small array does not repay.

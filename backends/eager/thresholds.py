@@ -12,6 +12,7 @@ NAMED = -1  # those in its first argument that is a tuple, if they are the last
 WHOLE = -2  # it mixes rows, as a convolution does
 PRODUCT = -3  # it is one matrix product
 POWER = -4  # it is elementwise, and its last argument is an exponent
+CHANNELS = -5  # like WHOLE, if its first argument that is a tuple names all the axes of images but their channels
 
 MOST_BUILT_IN = 4
 """A row or a window this short is built into the code, which would otherwise leave most of a vector empty."""
@@ -28,6 +29,7 @@ class Fusion(enum.Enum):
     ROWS = 256, NAMED
     FEATURES = 1, NAMED  # NumPy takes many calls
     PRODUCT = 64, PRODUCT
+    CHANNELS = 1 << 16, CHANNELS
     WINDOWS = 1, WHOLE  # NumPy takes dozens of calls
     WHOLE = 1024, WHOLE  # from here on, this name means the member
     NEVER = sys.maxsize, 0

@@ -9,7 +9,7 @@ from tapegrad.backends.arrays.threads import get_num_threads
 from tapegrad.backends.compiler.cpu.launch import Launch
 from tapegrad.backends.compiler.cpu.open_kernels import Load
 from tapegrad.backends.compiler.cpu.open_plans import OpenPlan
-from tapegrad.backends.compiler.ir.lengths import has_unknown
+from tapegrad.backends.compiler.ir.lengths import has_unknown, surely_equal
 from tapegrad.backends.compiler.ir.nodes import Output
 from tapegrad.backends.compiler.plan import plan
 from tapegrad.backends.eager.describing import Setting, feeds_of, with_lengths, with_shared_lengths
@@ -29,11 +29,14 @@ def prepare_whole(kernel: Callable[..., Any], given: Sequence[Any], load: Load) 
             return _known(x)
         return with_lengths(x, lambda axis, n: int(n) if axis == _CHANNEL_AXIS or place in parameters else n)
 
-    if (traced := lowered(kernel, with_shared_lengths([settled(*each) for each in enumerate(given)]))) is None:
+    arguments = with_shared_lengths([settled(*each) for each in enumerate(given)])
+    if (traced := lowered(kernel, arguments)) is None:
         return None
     (graph, is_tuple), results = traced, []
     for place, (x, _) in enumerate(graph.outputs):  # each is stored in the order in which it is computed
         order = tuple(sorted(range(len(x.shape)), key=lambda axis: -x.strides[axis]))
+        if "weight" in names and surely_equal(x.shape, arguments[names.index("weight")].shape):
+            order = tuple(sorted(order))  # A filter's gradient is stored like the filter, for the optimizer's sake.
         graph.outputs[place] = Output(x.pick(order))
         results.append((x.shape, x.dtype, order))
     if any(node.op in ("host", "extern", "check") for node in graph.nodes()):

@@ -19,6 +19,7 @@ from tapegrad.backends.compiler.ir.nodes import strides_for
 from tapegrad.backends.compiler.plan import Plan
 
 _LARGE_FILTERS = 65_536  # elements
+_MANY_WINDOWS = 1024  # For so many, a copy of the filters takes little time beside the product.
 _MOST_TERMS = 144  # in a block of filters
 
 
@@ -135,4 +136,5 @@ def _reading_filters(product: Kernel, copy: Kernel) -> Kernel | None:
         return winograd
     block = math.gcd(inputs, 1 << max(_MOST_TERMS // math.prod(window), 1).bit_length() - 1)
     is_transposed = runs_of(copy.part(len(window), 0, block).coalesced())
-    return in_blocks(finer, finer.reduced, block) if is_transposed and copy.points > _LARGE_FILTERS else None
+    gains = is_transposed and copy.points > _LARGE_FILTERS and math.prod(product.shape[: cut - 1]) < _MANY_WINDOWS
+    return in_blocks(finer, finer.reduced, block) if gains else None

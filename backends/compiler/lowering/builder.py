@@ -50,6 +50,18 @@ class Part(NamedTuple):
     nodes: list[Node]
 
 
+def _permutation(x: Strided) -> list[int] | None:
+    """Which of its node's axes each axis of a view is, if the view only reorders them."""
+    places = {axis: place for place, axis in enumerate(zip(x.node.shape, dense_strides(x.node.shape)))}
+    order = [places.get(axis, -1) for axis in zip(x.shape, x.strides)]
+    return None if x.offset or sorted(order) != list(range(len(x.node.shape))) else order
+
+
+def _is_spread(node: Node, depth: int) -> bool:
+    """Whether it comes from broadcasts alone, in so many cheap steps."""
+    return depth > 0 and node.op in _CHEAP and all(_is_spread(x.node, depth - 1) for x in node.inputs if all(x.strides))
+
+
 class Builder:
     """Unless it `folds_all`, it leaves to the program whatever NumPy would round in another way.
 
@@ -196,14 +208,17 @@ class Builder:
 
     def _reordered(self, x: Strided) -> Strided:
         """`x`, computed anew in its reader's order if that costs little and nothing fixed its own. Then they fuse."""
-        if x.node not in self._unguided:
-            return x
-        layout, wanted = list(zip(x.node.shape, dense_strides(x.node.shape))), list(zip(x.shape, x.strides))
-        places = {axis: place for place, axis in enumerate(layout)}
-        order = [places.get(axis, -1) for axis in wanted]
-        if order == sorted(order) or x.offset or sorted(order) != list(range(len(layout))):
+        if x.node not in self._unguided or (order := _permutation(x)) is None or order == sorted(order):
             return x
         return self.map(x.node.op, [y.pick(order) for y in x.node.inputs], x.dtype)
+
+    def part(self, x: Strided, cut: Callable[[Strided], Strided], depth: int = _LONGEST_REORDERING) -> Strided:
+        """`cut(x)`. If `x` comes cheaply from smaller arrays, the part is computed from those instead."""
+        axes = long_axes(x.shape)
+        if not _is_spread(x.node, depth) or (order := _permutation(x.pick(axes))) is None:
+            return cut(x)
+        operands = [y.pick(order).placed(axes, x.shape) for y in x.node.inputs]
+        return self.map(x.node.op, [self.part(y, cut, depth - 1) for y in operands], x.dtype)
 
     def _identity(self, op: str, operands: Sequence[Strided], dtype: DType) -> Strided | None:
         """A cheaper form of an op, mostly for a constant operand. NaN and infinity rule out x·0 and x - x."""

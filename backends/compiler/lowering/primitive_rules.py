@@ -177,6 +177,10 @@ def _windows(walker: Walker, equation: Equation, operands: Operands, windows: Se
     return Strided(x.node, *window_layout(x.shape, x.strides, windows), x.offset)
 
 
+def _sliced(walker: Walker, index: tuple[OpenRange, ...], x: Strided) -> Strided:
+    return locate(walker, x, index, [])[0]
+
+
 def _add_windows(
     walker: Walker, equation: Equation, operands: Operands, shape: Shape, windows: Sequence[Window]
 ) -> Strided:
@@ -193,8 +197,8 @@ def _add_windows(
         parts.append([OpenRange(first, min(longest, size - first), 1) for first in range(0, size, longest)])
     for part in itertools.product(*parts):
         index = (*(OpenRange(0, n, 1) for n in values.shape[: len(shape)]), *part)
-        (target, _), (source, _) = (locate(walker, x, index, []) for x in (place, values))
-        total = builder.update("add_to", total, target, source, None)
+        cut = functools.partial(_sliced, walker, index)
+        total = builder.update("add_to", total, cut(place), builder.part(values, cut), None)
     return total
 
 

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from tapegrad.backends.compiler.cpu.llvm_text import Function, Index, Pointer, Value
 from tapegrad.backends.compiler.cpu.matmul.blocking import each_position, emit_product
+from tapegrad.backends.compiler.cpu.matmul.fetching import Runs, fetch_share, runs_in_b
 from tapegrad.backends.compiler.cpu.matmul.filters import copy_filters
 from tapegrad.backends.compiler.cpu.matmul.problem import Axis, Problem
 from tapegrad.backends.compiler.cpu.sizes import blocks, known_or, open_blocks, smaller, when
@@ -119,14 +120,12 @@ def _store_pixels(function: Function, patch: _Patch, axes: Sequence[Axis], into:
             cell.store(value)
 
 
-def _multiply(function: Function, pixels: _Matrices, b: _Matrices, c: _Matrices, count: Index, done: Index) -> None:
-    """The `count` rows of pixels times taps. If C has a row for each channel, it is their transpose times B instead."""
-    stack, columns = Axis(16, pixels.apart, b.apart, c.apart), Axis(c.columns, 0, 1, 1)
-    if isinstance(done, Value):
-        rows, terms = Axis(c.rows, 1, 0, c.columns), Axis(count, pixels.columns, b.columns, 0)
-    else:
-        rows, terms = Axis(count, pixels.columns, 0, c.columns), Axis(b.rows, 1, b.columns, 0)
-    emit_product(function, Problem((stack,), rows, columns, (terms,), pixels.first, b.first, c.first, progress=done))
+def _each_product(
+    function: Function, pixels: _Matrices, b: _Matrices, c: _Matrices, rows: Axis, terms: Axis
+) -> Iterator[tuple[Index, Problem]]:
+    for i in function.range(0, 16):
+        pointers = (x.first + i * x.apart for x in (pixels, b, c))
+        yield i, Problem.of([rows, Axis(c.columns, 0, 1, 1), terms], 1, list(pointers))
 
 
 def _opened(function: Function, block: Problem, axes: Sequence[Axis]) -> tuple[Problem, tuple[Axis, ...]]:
@@ -144,11 +143,13 @@ def emit_winograd(function: Function, problem: Problem) -> None:
     for left, count in blocks(function, problem.columns.length, most):
         for block in each_position(function, problem.some_columns(left, count), [groups]):
             copy_filters(function, block._replace(inner=tuple(inner)), room, width := known_or(count, 0))
-            call_shared(function, _convolve, *_opened(function, block, axes), room, channels, width)
+            first, *numbers = runs_in_b(block.moved(groups, 1)._replace(inner=tuple(inner)))
+            following = Runs(first, *function.match(*numbers))
+            call_shared(function, _convolve, *_opened(function, block, axes), following, room, channels, width)
 
 
 def _convolve(
-    function: Function, block: Problem, axes: Sequence[Axis], room: Pointer, channels: int, width: int
+    function: Function, block: Problem, axes: Sequence[Axis], following: Runs, room: Pointer, channels: int, width: int
 ) -> None:
     """The `room` holds a block of filters as (3, 3, channels, width), and is then used for the products."""
     lanes, products = function.target.lanes(room.dtype), _Matrices(room, _PATCHES, width)
@@ -161,7 +162,10 @@ def _convolve(
     for first, patches in _groups(function, axes, _PATCHES):
         for row, patch in _each_patch(function, block, axes, first, patches):
             _store_pixels(function, patch, axes, pixels, row)
-        _multiply(function, pixels, taps, products, patches, 0)
+        rows, terms = Axis(patches, channels, 0, width), Axis(channels, 1, width, 0)
+        for i, product in _each_product(function, pixels, taps, products, rows, terms):
+            when(first < 1, functools.partial(fetch_share, function, following, i, 1, 16))
+            emit_product(function, product)
         for row, patch in _each_patch(function, block, axes, first, patches):
             _add_results(function, patch, axes, products, row)
 
@@ -203,7 +207,9 @@ def _sum_patches(
         for row, patch in _each_patch(function, block, axes, first, patches):
             _store_pixels(function, patch, axes, pixels, row)
             _store_shares(function, patch, axes, shares, row)
-        _multiply(function, pixels, shares, totals, patches, first)
+        rows, terms = Axis(channels, 1, 0, width), Axis(patches, channels, width, 0)
+        for _, product in _each_product(function, pixels, shares, totals, rows, terms):
+            emit_product(function, product._replace(progress=first))
     for channel in function.range(0, channels):
         taps = [block.c + (onward * channel + down * y + across * x) for y in range(3) for x in range(3)]
         for column in function.range(0, width, lanes):

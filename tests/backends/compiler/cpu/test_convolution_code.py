@@ -114,3 +114,17 @@ def test_a_large_operand_is_transposed_in_squares(target, threads, shape, order,
     planned = plan(nodes_of(function, *arrays), joins_loops=True)
     assert any(runs_of(kernel.coalesced()) for kernel in planned.kernels)
     np.testing.assert_array_equal(run(planned, arrays, target, threads)[0], function(NUMPY, *arrays)[0])
+
+
+def test_eager_code_keeps_channels_last_through_a_write_and_stores_a_gradient_like_its_filters():
+    layer = tg.nn.Conv2d(8, 8, 3)
+    y = F.relu(layer(tg.randn(4, 8, 20, 20, dtype="float32")), inplace=True)
+    y.sum().backward()
+    assert y.numpy().strides[1] == 4 and layer.weight.grad.numpy().flags.c_contiguous
+
+
+def test_the_gradient_of_overlapping_pooling_stores_nothing_for_each_place_in_a_window():
+    gradient, x = tg.jit(tg.grad(lambda x: (F.max_pool2d(x, 3, 2, 1) ** 2).sum())), tg.randn(2, 16, 20, 20)
+    np.testing.assert_allclose(gradient(x), gradient.__wrapped__(x))
+    buffers = [access.buffer for kernel in gradient.programs[0].plan.kernels for access in kernel.accesses]
+    assert max(buffer.size for buffer in buffers if buffer) < 1.5 * x.numpy().size
