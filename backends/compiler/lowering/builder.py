@@ -186,7 +186,7 @@ class Builder:
         varies = [any(strides) for strides in zip(*(x.strides for x in operands))]
         axes = [axis for axis, length in enumerate(shape) if length != 1 and varies[axis]]
         guides = [x for x in operands if x.node not in self._unguided and all(x.strides[axis] for axis in axes)]
-        axes = _memory_order(guides, axes)
+        axes = memory_order(guides, axes)
         operands = [self._reordered(x.pick(axes)) for x in operands]
         result = self._folded(op, operands, dtype)
         if result is None:
@@ -266,7 +266,7 @@ class Builder:
                     constant_value(x) if x.size else np.empty([min(n, 1) for n in x.shape], x.dtype), axes, True
                 )
             return self.constant(result.astype(x.dtype)).broadcast(shape)
-        order = _memory_order([x], long_axes(x.shape))
+        order = memory_order([x], long_axes(x.shape))
         reduced = tuple(place for place, axis in enumerate(order) if axis in axes)
         kept = [axis for axis in order if axis not in axes]
         if not reduced:
@@ -316,7 +316,7 @@ class Builder:
         )
         if is_known and self._depth and base.size <= _LARGEST_FOLDED_UPDATE:  # or every pass would read it, as a mask
             return self.constant(_updated(op, base, place, value))
-        axes = long_axes(place.shape) if offsets else _memory_order([place], long_axes(place.shape))
+        axes = long_axes(place.shape) if offsets else memory_order([place], long_axes(place.shape))
         operands = [self._reordered(x.broadcast(place.shape).pick(axes)) for x in (value, offsets) if x is not None]
         detail = (place.pick(axes).strides, place.offset)
         result = self.node(op, [base.squeezed(), *operands], base.shape, base.dtype, detail)
@@ -349,7 +349,7 @@ def _mark() -> int:
     return Node("empty", (), (), BOOL).number
 
 
-def _memory_order(operands: Sequence[Strided], axes: list[int]) -> list[int]:
+def memory_order(operands: Sequence[Strided], axes: list[int]) -> list[int]:
     """The order in which most of the operands store these axes, so that channels-last images stay so.
 
     A matrix keeps its own order: it is cheaper to compute a product transposed than all that follows from it.

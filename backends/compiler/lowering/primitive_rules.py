@@ -26,9 +26,10 @@ from tapegrad.backends.arrays.namespace import (
 from tapegrad.backends.arrays.switch import namespace_of
 from tapegrad.backends.compiler.ir.graph import BRANCH, COMPOSITE, LOOP, Equation, Type
 from tapegrad.backends.compiler.ir.indices import Index, OpenRange
-from tapegrad.backends.compiler.ir.nodes import Strided, dense_strides, uniform_value
+from tapegrad.backends.compiler.ir.nodes import Strided, dense_strides, long_axes, uniform_value
 from tapegrad.backends.compiler.lowering import expansions
 from tapegrad.backends.compiler.lowering.addresses import locate
+from tapegrad.backends.compiler.lowering.builder import memory_order
 from tapegrad.backends.compiler.lowering.control_rules import lower_branch, lower_loop
 from tapegrad.backends.compiler.lowering.powers import is_multiplied, multiplied
 from tapegrad.backends.compiler.lowering.walker import Rule, Walker
@@ -203,9 +204,21 @@ def _add_windows(
 
 
 def _concatenate(walker: Walker, equation: Equation, parts: Operands, axis: int) -> Strided:
+    """Images that all have their channels last are joined in that order."""
     shape, dtype = equation.results[0].type
     if 0 in shape:
         return walker.builder.full(shape, 0, dtype)
+    axes = list(range(len(shape)))
+    if len(shape) < 4 or not all(all(x.strides) and len(long_axes(x.shape)) == len(shape) for x in parts):
+        return _joined(walker, equation, parts, axis, shape, dtype)
+    order = memory_order(parts, axes)
+    lengths = tuple([shape[i] for i in order])
+    return _joined(walker, equation, [x.pick(order) for x in parts], order.index(axis), lengths, dtype).placed(
+        order, shape
+    )
+
+
+def _joined(walker: Walker, equation: Equation, parts: Operands, axis: int, shape: Shape, dtype: DType) -> Strided:
     pieces, start, (last, last_pieces) = [], 0, walker.last_joined
     for part in parts:
         # Padding joins along each axis in turn. The pieces of the first join can go straight to their final places.

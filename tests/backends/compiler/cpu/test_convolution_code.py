@@ -128,3 +128,14 @@ def test_the_gradient_of_overlapping_pooling_stores_nothing_for_each_place_in_a_
     np.testing.assert_allclose(gradient(x), gradient.__wrapped__(x))
     buffers = [access.buffer for kernel in gradient.programs[0].plan.kernels for access in kernel.accesses]
     assert max(buffer.size for buffer in buffers if buffer) < 1.5 * x.numpy().size
+
+
+def test_images_with_their_channels_last_are_joined_in_that_order():
+    def joined(xp, x, y):
+        images = [xp.transpose(z, (0, 3, 1, 2)) for z in (x, y)]
+        return (xp.transpose(xp.concatenate(images, 1), (0, 2, 3, 1)),)
+
+    arrays = [whole_numbers(2, 5, 6, 8), whole_numbers(2, 5, 6, 3)]
+    planned = plan(nodes_of(joined, *arrays))
+    assert len(planned.kernels) == 2
+    np.testing.assert_array_equal(run(planned, arrays, "host", 1)[0], np.concatenate(arrays, 3))
