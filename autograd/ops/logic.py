@@ -15,7 +15,8 @@ from tapegrad.autograd.ops.elementwise import elementwise
 from tapegrad.autograd.ops.publish import function
 from tapegrad.autograd.recording.errors import broadcast_problem
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
-from tapegrad.backends.arrays.dtypes import BOOL, Array
+from tapegrad.backends.arrays.dtypes import BOOL, Array, is_complex
+from tapegrad.backends.arrays.namespace import Namespace
 from tapegrad.backends.eager.thresholds import Fusion
 
 equal = elementwise("equal", "a == b.", lambda xp, a, b: a == b, None, None)
@@ -50,11 +51,20 @@ logical_or = elementwise("logical_or", "Whether either is not 0.", lambda xp, a,
 logical_xor = elementwise("logical_xor", "Whether just one is 0.", lambda xp, a, b: xp.logical_xor(a, b), None, None)
 logical_not = elementwise("logical_not", "Whether x is 0.", lambda xp, x: xp.logical_not(x), None)
 
+
+def _size(xp: Namespace, x: Array) -> Array:
+    """Of a complex number, that of its larger part, or of an infinite one. The modulus might overflow."""
+    if not is_complex(x):
+        return xp.absolute(x)
+    real, imag = xp.absolute(xp.real(x)), xp.absolute(xp.imag(x))
+    return xp.where((real == _INFINITY) | (imag == _INFINITY), _INFINITY, xp.maximum(real, imag))
+
+
 _INFINITY = float("inf")
 isnan = elementwise("isnan", "Whether x is NaN.", lambda xp, x: x != x, None)
-isinf = elementwise("isinf", "Whether x is infinite.", lambda xp, x: xp.absolute(x) == _INFINITY, None)
+isinf = elementwise("isinf", "Whether x is infinite.", lambda xp, x: _size(xp, x) == _INFINITY, None)
 isfinite = elementwise(
-    "isfinite", "Whether x is neither NaN nor infinite.", lambda xp, x: xp.absolute(x) < _INFINITY, None
+    "isfinite", "Whether x is neither NaN nor infinite.", lambda xp, x: _size(xp, x) < _INFINITY, None
 )
 
 

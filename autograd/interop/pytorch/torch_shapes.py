@@ -139,7 +139,9 @@ def repeat_interleave(x: ArrayLike, repeats: ArrayLike, dim: SupportsIndex | Non
 def cat(tensors: Iterable[ArrayLike], dim: SupportsIndex = 0, *, axis: SupportsIndex | None = None) -> Tensor:
     """Joins tensors along an axis that they have. An empty vector fits any others."""
     parts = [as_tensor(x) for x in tensors]
-    return concatenate([x for x in parts if x.ndim != 1 or x.shape[0]] or parts, dim if axis is None else axis)
+    joined = concatenate([x for x in parts if x.ndim != 1 or x.shape[0]] or parts, dim if axis is None else axis)
+    floats = [x.dtype for x in parts if x.dtype.kind == "f"]
+    return joined.astype(floats[0]) if floats and joined.dtype.kind in "biu" else joined
 
 
 def narrow(x: ArrayLike, dim: SupportsIndex, start: int, length: int) -> Tensor:

@@ -315,3 +315,9 @@ def test_they_print_and_draw():
     loss = abs(first * first.conj() + z.sum())
     loss.backward()
     assert "4+3j" in str(tg.tape(loss)) and "4+3j" in tg.draw(loss, backward=True).source and "1+2j" in z._repr_html_()
+
+
+def test_a_number_whose_modulus_overflows_is_finite(mode):
+    z = np.array([complex(1.7e308, 1.7e308), complex(np.nan, np.inf), complex(1, np.nan), 1j])
+    found = mode(lambda z: (tg.isinf(z), tg.isfinite(z)))(tg.tensor(z))
+    assert [x.tolist() for x in found] == [np.isinf(z).tolist(), np.isfinite(z).tolist()]
