@@ -41,7 +41,7 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("thorough"):
         config.hook.pytest_deselected(items=list(filter(_is_only_thorough, items)))
         items[:] = [item for item in items if not _is_only_thorough(item)]
-    gc.freeze()  # Otherwise each collection of garbage would look through all the tests and what they import.
+    gc.set_threshold(20_000)  # Tracing makes many objects, and few of them are garbage.
 
 
 def _is_only_thorough(item):
@@ -102,6 +102,13 @@ class _SkipErrors:
         if report.failed and (match := re.search(self._pattern, report.longreprtext)):
             report.outcome, report.longrepr = "skipped", (report.fspath, 0, match.expand(self._reason))
         return report
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _freeze():
+    """Otherwise each collection of garbage would look through all the tests, and all that earlier ones compiled."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gpu.support import ROWS, cases_of, every_batch, run_cases, value_and_gradients
+from gpu.support import BATCHES, ROWS, cases_of, every_batch, run_cases, value_and_gradients
 from op_table.core_rows import tensors
 
 import tapegrad as tg
@@ -27,6 +27,7 @@ def has_arrays(sample):
     return any(isinstance(x, np.ndarray) for x in sample)
 
 
+@pytest.mark.quick(rows=BATCHES[::2])
 @every_batch
 def test_values_and_gradients(rows, mode):
     cases = cases_of(rows)

@@ -149,7 +149,7 @@ def compiles(cupy, request):
     return lambda *arguments: all(b"level0" in compile_source(card, *arguments) for card in cards)
 
 
-@pytest.mark.quick(rows=BATCHES[::4])
+@pytest.mark.quick(rows=BATCHES[1::6])
 @every_batch
 def test_the_op_tables_kernels_compile(compiles, rows, request):
     program = planned(functools.partial(run_cases, cases_of(rows), "cpu", tg.jit))

@@ -10,7 +10,7 @@ from tapegrad.autograd.core.tensor import Tensor
 from tapegrad.autograd.hints import ArrayLike, Axis
 from tapegrad.autograd.ops import dispersion, reductions, sorting
 from tapegrad.autograd.ops.linalg import norms
-from tapegrad.autograd.ops.linalg.distances import distances
+from tapegrad.autograd.ops.linalg.point_distances import distances
 from tapegrad.autograd.ops.logic import isclose, isnan, where
 from tapegrad.autograd.ops.selecting import take_along_axis
 from tapegrad.autograd.ops.shapes import along, expand_dims, squeeze, with_axis

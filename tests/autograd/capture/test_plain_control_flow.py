@@ -890,6 +890,7 @@ def test_a_loop_is_kept(case):
 
 
 @pytest.mark.parametrize("case", KEPT.values(), ids=KEPT)
+@pytest.mark.quick(case=[*KEPT.values()][::2])
 def test_the_gradient_of_a_loop_does_not_grow_with_its_length(case):
     assert_kept(case, tg.value_and_grad)
 

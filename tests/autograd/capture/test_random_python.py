@@ -10,7 +10,7 @@ SEEDS = range(60)
 
 
 @pytest.mark.filterwarnings("ignore:jit. .* has been compiled")  # the calls change much state on purpose
-@pytest.mark.quick(seed=range(30))
+@pytest.mark.quick(seed=range(12))
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_program(seed):
     program = PythonProgram(seed)

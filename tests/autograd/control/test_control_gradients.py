@@ -106,6 +106,7 @@ def test_eager_gradients_are_the_slopes_and_batches_are_their_examples(function)
 
 @pytest.mark.parametrize("function", FUNCTIONS)
 @pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.quick(function=[*FUNCTIONS][::2])
 def test_compiled_code_agrees_with_eager_code(function, transform):
     eager = TRANSFORMS[transform](function)
     compiled = tg.jit(eager)

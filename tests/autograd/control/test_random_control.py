@@ -21,12 +21,14 @@ def test_eager_code_agrees_with_pythons_own_loops_and_branches(seed):
 
 
 @pytest.mark.parametrize("seed", range(100 * ROUND, 101 * ROUND))
+@pytest.mark.quick(seed=range(100 * ROUND, 101 * ROUND, 2))
 def test_compiled_code_agrees_with_eager_code(seed):
     case = Case(seed)
     case.compare(case.run(tg, outer=tg.jit), case.run(tg, helpers=python_control))
 
 
 @pytest.mark.parametrize("seed", range(200 * ROUND, 201 * ROUND, 3))
+@pytest.mark.quick(seed=range(200 * ROUND, 201 * ROUND, 6))
 def test_a_transform_of_a_jitted_function_agrees_with_eager_code(seed):
     case = Case(seed)
     case.compare(case.run(tg, inner=as_call), case.run(tg, helpers=python_control))

@@ -58,7 +58,7 @@ def check_sizes(seed, sizes=_SIZES):
     return len(compiled.programs)
 
 
-@pytest.mark.quick(seed=range(7000, 7010))
+@pytest.mark.quick(seed=range(7000, 7004))
 @pytest.mark.parametrize("seed", range(7000, 7038))
 def test_a_random_program_has_eager_codes_results_and_a_fixed_shapes_bits(seed):
     assert check_sizes(seed) < len(_SIZES)
@@ -78,6 +78,7 @@ def stretched(sample, times):
 @pytest.mark.parametrize(
     "row", [x for x in ROWS if not re.match(_CANNOT_BE_STRETCHED, x.name)], ids=lambda row: row.name
 )
+@pytest.mark.quick(row=ROWS[::3])
 @np.errstate(all="ignore")
 def test_an_op_is_right_at_lengths_that_it_was_not_traced_at(row):
     def run(*arguments):

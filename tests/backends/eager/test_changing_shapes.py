@@ -141,6 +141,7 @@ def test_new_shapes_are_right_and_compile_nothing(name, compilations):
 
 
 @pytest.mark.parametrize("name", OPS)
+@pytest.mark.quick(name=[*OPS][::2])
 def test_edge_sizes_and_layouts(name, compilations, three_threads):
     for place, sizes in enumerate(EDGES):
         check(name, sizes, LAYOUTS[place % len(LAYOUTS)])

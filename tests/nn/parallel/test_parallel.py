@@ -230,6 +230,7 @@ def run(script, folder, processes):
 
 
 @pytest.mark.parametrize(("script", "resumes"), [(TRAINING, 4), (LOOPS, 0)], ids=["plain", "awkward"])
+@pytest.mark.quick(script=[TRAINING])
 def test_two_processes_match_one(script, resumes, tmp_path):
     for name, processes in (("one", 1), ("two", 2)):
         result = run(script, tmp_path / name, processes)
