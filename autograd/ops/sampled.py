@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any, SupportsIndex
 
+import numpy as np
+
 from tapegrad.autograd.core.apply import apply
 from tapegrad.autograd.core.op import Op, define
 from tapegrad.autograd.core.tensor import Tensor
@@ -28,6 +30,7 @@ from tapegrad.backends.arrays.dtypes import (
     Array,
 )
 from tapegrad.backends.arrays.namespace import Namespace
+from tapegrad.backends.arrays.numpy_namespace import NUMPY
 
 
 def _neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -163,6 +166,12 @@ def interp(
     return where(x < low, fp[0] if left is None else left, inside)
 
 
+def _correlated(xp: Namespace, signal: Array, kernel: Array) -> Array:
+    if xp is NUMPY and signal.dtype.kind == kernel.dtype.kind == "f":  # its matmul is slow on rows that overlap
+        return np.correlate(signal, kernel)
+    return xp.matmul(xp.windows(signal, ((0, kernel.shape[0], 1, 1),)), kernel)
+
+
 def _by_signal(xp: Namespace, g: Array, out: Array, signal: Array, kernel: Array) -> Array:
     margin = xp.full((kernel.shape[0] - 1,), 0, g.dtype)
     return xp.run(CORRELATE, xp.concatenate([margin, g, margin], 0), xp.getitem(kernel, (slice(None, None, -1),)))
@@ -170,7 +179,7 @@ def _by_signal(xp: Namespace, g: Array, out: Array, signal: Array, kernel: Array
 
 CORRELATE: Op = define(
     "correlate",
-    lambda xp, signal, kernel: xp.matmul(xp.windows(signal, ((0, kernel.shape[0], 1, 1),)), kernel),
+    _correlated,
     [_by_signal, lambda xp, g, out, signal, kernel: xp.run(CORRELATE, signal, g)],
     saves=("kernel", "signal"),
 )

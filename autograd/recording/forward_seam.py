@@ -117,8 +117,11 @@ def _for_complex(op: Op, arguments: list[Any]) -> Op:
         raise TypeError(f"{op.name}: not defined for complex numbers; take .real, .imag or abs() first")
     for i in op.places:
         if is_number(x := arguments[i]) and is_complex(x):
-            others = [y.dtype for y in arguments[: op.arity] if isinstance(y, Tensor)]
-            arguments[i] = as_tensor(x, np.result_type(*others, 1j)).to(_device_of(arguments))._live()
+            dtype = np.result_type(*[y.dtype for y in arguments[: op.arity] if isinstance(y, Tensor)], 1j)
+            if DEVICE_ARRAYS or current_context().trace:
+                arguments[i] = as_tensor(x, dtype).to(_device_of(arguments))._live()
+            else:  # the same, in a tenth of the time
+                arguments[i] = wrap(dtype.type(x))
     return op.for_complex if isinstance(op.for_complex, Op) else op
 
 

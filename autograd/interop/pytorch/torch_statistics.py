@@ -182,4 +182,6 @@ def allclose(x: ArrayLike, other: ArrayLike, rtol: float = 1e-5, atol: float = 1
 
 def isin(elements: ArrayLike, test_elements: ArrayLike) -> Tensor:
     """For each element, whether it is among the others."""
-    return (as_tensor(elements)[..., None] == as_tensor(test_elements).flatten()).any(-1)
+    from tapegrad.autograd.interop.array_api import sets  # the package loads on first use
+
+    return sets.isin(elements, test_elements)

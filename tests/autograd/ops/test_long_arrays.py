@@ -1,5 +1,7 @@
 """Scans, products, sorting and searching, on arrays that are large enough for their native kernels and for threads."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -120,3 +122,14 @@ def test_many_elements_are_picked_by_their_rows_and_columns(least):
     columns[3, 3] = 50  # in the flattened array, there is such a place
     with pytest.raises(IndexError):
         tg.take_along_axis(tg.tensor(x, device="cpu"), columns, 1)
+
+
+def test_isin_does_not_compare_every_pair():
+    elements, table = np.random.default_rng(0).integers(0, 10_000, (2, 4000))
+    tg.isin(elements, table)  # which compiles
+    tracemalloc.start()
+    found = tg.isin(elements, table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.tolist() == np.isin(elements, table).tolist()
+    assert peak < 4000**2 / 4
