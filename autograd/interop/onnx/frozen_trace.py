@@ -29,7 +29,9 @@ from tapegrad.autograd.ops import random
 from tapegrad.autograd.recording.operands import Proxy, as_tensor
 from tapegrad.autograd.recording.roles import made
 from tapegrad.backends.arrays.dtypes import Array, DType, Shape, is_complex
+from tapegrad.backends.arrays.namespace import DEVICE_ARRAYS
 from tapegrad.backends.arrays.numpy_namespace import NUMPY
+from tapegrad.backends.compiler.ir.draft import Draft
 from tapegrad.backends.compiler.ir.graph import Equation, Graph, Operand, Variable
 from tapegrad.backends.compiler.ir.lengths import forget_shapes
 from tapegrad.backends.compiler.ir.symbols import Symbol, TraceError
@@ -105,9 +107,13 @@ class _Draft(Preview):
 class _Tracer(Tracer):
     """Forgets what a kernel has asked about lengths, if one of ONNX's operators takes the kernel's place."""
 
-    def __init__(self, draft: _Draft, sizes: FreeSizes, opset: int) -> None:
-        super().__init__(draft)
+    def __init__(self, draft: Draft, sizes: FreeSizes, opset: int, device: str = "cpu") -> None:
+        super().__init__(draft, device)
+        self.has_externs = True  # The translator knows their work, whichever device the model is on.
         self._sizes, self._opset = sizes, opset
+
+    def on(self, device: str) -> Tracer:
+        return self.draft.tracers.get(device) or _Tracer(self.draft, self._sizes, self._opset, device)
 
     def run(self, op: Any, *arguments: Any) -> Array:
         conditions, equations = self._sizes.conditions, self.draft.equations
@@ -264,7 +270,8 @@ def _frozen(trace: _Trace, graph: Graph, count: int) -> Frozen:
     for slot, variable in list(enumerate(graph.inputs))[count:]:
         if (source := sources.get(slot)) is None:
             value = trace.script.value(trace.feeds[slot])
-            given.append(Given(_in_parts(np.asarray(value, variable.type.dtype))))
+            array = np.asarray(NUMPY.asarray(value) if type(value) in DEVICE_ARRAYS else value, variable.type.dtype)
+            given.append(Given(_in_parts(array)))
         elif source.original is random._counter:
             given.append(Given(None))
         else:

@@ -46,6 +46,7 @@ class Tracer(Namespace):
     def __init__(self, draft: Draft | None = None, device: str = "cpu") -> None:
         self.draft, self.device = draft or Draft(), device
         self.draft.tracers[device] = self
+        self.has_externs = device == "cpu"  # whether a program can call native routines
 
     def on(self, device: str) -> Tracer:
         """The tracer that adds to the same graph, and whose symbols stand for arrays on `device`."""

@@ -30,7 +30,7 @@ _LEAST_SHARED = 4096  # elements. One call takes more lines if they have fewer, 
 def in_steps(xp: Any, x: Array, transform: Transform) -> tuple[Array] | None:
     name, lengths, axes, norm = transform
     is_small = not has_unknown(x.size) and x.size <= _MOST_BY_MATRICES and max(map(_radix, lengths)) <= _LARGEST_MATRIX
-    if not is_small and xp.device != "cpu":
+    if not is_small and not xp.has_externs:
         return None
     is_inverse = name.startswith("i")
     steps = [("ifft" if is_inverse else "fft", axis + x.ndim, length) for axis, length in zip(axes, lengths)]
