@@ -117,7 +117,7 @@ def _shift_by_shift(xp: Namespace, x: Array, taps: Array, shape: Shape) -> Array
         terms = (box(x, i, shape) * box(taps, i, (1,) * len(i)) for i in np.ndindex(window))
         return functools.reduce(operator.add, terms)
     sums = [xp.sum(box(x, i, window) * taps, tuple(range(2, x.ndim)), False) for i in np.ndindex(shape)]
-    return xp.reshape(xp.concatenate(sums, 1), (x.shape[0], 1, *shape))
+    return xp.reshape(xp.concatenate(sums, 1), (sums[0].shape[0], 1, *shape))
 
 
 def _directly(xp: Namespace, a: Array, b: Array, part: Part) -> Array:

@@ -83,7 +83,9 @@ def test_the_sine_run_converges(mode):
     assert streak == 10
 
 
-def test_the_surface_run_converges(mode):
+def test_the_surface_run_converges(mode, pytestconfig):
+    if mode is tg.jit and pytestconfig.getoption("device") == "stand-in":
+        pytest.skip("imitating the GPU's threads for thousands of steps would take many minutes")
     model, grid = nn.MLP([2, 30, 30, 1], nn.Tanh), tg.tensor(np.mgrid[-1:1:50j, -1:1:50j].reshape(2, -1).T)
     step, error = sine_fitter(model, optim.Adam(model.parameters(), lr=1e-2), 400, grid, mode)
     for count in range(10_000):
