@@ -131,7 +131,7 @@ def table(title: str, figures: Figures, ratios: list[Ratio], with_mean: bool = F
 
 
 def steps_table(title: str, figures: Figures) -> str:
-    ratios = [("jit over the faster peer", JIT.name, _PEERS), ("eager over eager PyTorch", EAGER.name, [TORCH.name])]
+    ratios = [("jit over the best peer", JIT.name, _PEERS), ("eager over eager PyTorch", EAGER.name, [TORCH.name])]
     return table(f"{title}, µs", figures, ratios, with_mean=True)
 
 

@@ -11,10 +11,8 @@ import functools
 import json
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import chart
 import numpy as np
 import random_sizes
 import report
@@ -45,7 +43,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", choices=NAMES, default="cpu", help="where every engine runs (default cpu)")
     parser.add_argument("--json", action="store_true", help="print every measurement as JSON instead")
     parser.add_argument("--torch-compile", action="store_true", help="also time torch.compile, which takes minutes")
-    parser.add_argument("--chart", type=Path, metavar="PATH", help="draw the training steps there, as SVG")
     parser.add_argument("--random", type=int, metavar="SEED", help="time workloads whose sizes are drawn from a seed")
     parser.add_argument("--count", type=int, default=12, help="how many --random draws (default 12)")
     options = parser.parse_args()
@@ -59,8 +56,6 @@ def parse_arguments() -> argparse.Namespace:
     check_options(parser, options, [*NAMES[options.device], *options.spelled])
     if options.count < 1:
         parser.error("--count must be above 0")
-    if options.chart and not (options.chart.parent.is_dir() and WORKLOADS.keys() & options.names):
-        parser.error(f"--chart needs a folder that exists, and one of {', '.join(WORKLOADS)}")
     if options.torch_compile and options.device != "cpu":
         parser.error("--torch-compile is for the CPU only")
     from tapegrad import backends  # not at the top, which the peers' processes run too
@@ -144,8 +139,6 @@ def main() -> int:
     else:
         tables = list(report.gpu_tables(results) if options.device == "cuda" else cpu_tables(results, options))
         report.show(results, [*tables, report.import_table(imports)] if imports else tables, options.device)
-    if options.chart:
-        options.chart.write_text(chart.svg(report.microseconds(among(results, WORKLOADS))), encoding="utf-8")
     return report.status(results)
 
 
