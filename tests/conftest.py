@@ -45,8 +45,11 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _is_only_thorough(item):
+    def key(x):  # A case may hold arrays, which == would compare element by element.
+        return x if isinstance(x, (int, str)) else id(x)
+
     marker = item.get_closest_marker("quick")
-    return marker is not None and any(item.callspec.params[name] not in kept for name, kept in marker.kwargs.items())
+    return marker and any(key(item.callspec.params[name]) not in map(key, kept) for name, kept in marker.kwargs.items())
 
 
 def pytest_configure(config):
